@@ -1,0 +1,1 @@
+"""Fixtures for GCS on loopback."""

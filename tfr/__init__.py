@@ -1,0 +1,48 @@
+"""Convert tables to TFRecord shards, upload them, and read them back."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from tfr.errors import InputError, StorageError, TfrError, UsageError
+
+if TYPE_CHECKING:
+    from tfr.pipeline.api import convert, write_dataframe
+    from tfr.pipeline.result import Result
+    from tfr.reading.dataframe import read_dataframe
+    from tfr.reading.loader import feature_spec, load
+    from tfr.reading.verify import Report, verify
+
+__version__ = "0.1.0"
+
+__all__ = [
+    "InputError",
+    "Report",
+    "Result",
+    "StorageError",
+    "TfrError",
+    "UsageError",
+    "convert",
+    "feature_spec",
+    "load",
+    "read_dataframe",
+    "verify",
+    "write_dataframe",
+]
+
+# Imported on first use, so that `tfr --help` does not pay for Arrow.
+_HOMES = {
+    "convert": "tfr.pipeline.api",
+    "write_dataframe": "tfr.pipeline.api",
+    "Result": "tfr.pipeline.result",
+    "read_dataframe": "tfr.reading.dataframe",
+    "feature_spec": "tfr.reading.loader",
+    "load": "tfr.reading.loader",
+    "Report": "tfr.reading.verify",
+    "verify": "tfr.reading.verify",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'tfr' has no attribute {name!r}")
+    return getattr(import_module(_HOMES[name]), name)

@@ -1,0 +1,3 @@
+from tfr.cli.main import run
+
+run()

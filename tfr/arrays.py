@@ -1,0 +1,78 @@
+"""Move data between NumPy and Arrow without copies.
+
+`pyarrow.array()` and `Array.to_numpy()` import pandas, which costs more than a small conversion.
+"""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+from numpy.typing import DTypeLike, NDArray
+
+Numbers = NDArray[Any]
+Mask = NDArray[np.bool_]
+
+
+def _bitmap(mask: Mask | None) -> pa.Buffer | None:
+    return None if mask is None else pa.py_buffer(np.packbits(mask, bitorder="little"))
+
+
+def _unpack(bitmap: pa.Buffer, array: pa.Array) -> Mask:
+    bits = np.unpackbits(np.frombuffer(bitmap, np.uint8), count=array.offset + len(array), bitorder="little")
+    return bits[array.offset :].view(bool)
+
+
+def to_arrow(values: Numbers, valid: Mask | None = None) -> pa.Array:
+    """A flat Arrow array of numbers or booleans, null where `valid` is false."""
+    data = _bitmap(values) if values.dtype == bool else pa.py_buffer(np.ascontiguousarray(values))
+    return pa.Array.from_buffers(pa.from_numpy_dtype(values.dtype), values.size, [_bitmap(valid), data])
+
+
+def to_numpy(array: pa.Array, dtype: DTypeLike) -> Numbers:
+    """The values of an array of numbers or booleans. Those of nulls are arbitrary."""
+    if not len(array):
+        return np.empty(0, dtype)
+    if dtype is bool:
+        return _unpack(array.buffers()[1], array)
+    return np.frombuffer(array.buffers()[1], dtype, array.offset + len(array))[array.offset :]
+
+
+def valid_of(array: pa.Array) -> Mask:
+    return _unpack(array.buffers()[0], array) if array.null_count else np.ones(len(array), bool)
+
+
+def offsets_from(lengths: Numbers) -> Numbers:
+    offsets = np.zeros(lengths.size + 1, np.int64)
+    np.cumsum(lengths, out=offsets[1:])
+    return offsets
+
+
+def binary(offsets: Numbers, data: Any, valid: Mask | None = None) -> pa.Array:
+    """A large_binary array over any buffer, with int64 offsets."""
+    buffers = [_bitmap(valid), pa.py_buffer(offsets), pa.py_buffer(data)]
+    return pa.Array.from_buffers(pa.large_binary(), len(offsets) - 1, buffers)
+
+
+def binary_from(items: Sequence[bytes]) -> pa.Array:
+    return binary(offsets_from(np.fromiter(map(len, items), np.int64, len(items))), b"".join(items))
+
+
+def lists(offsets: Numbers, items: pa.Array, valid: Mask | None = None) -> pa.Array:
+    buffers = [_bitmap(valid), pa.py_buffer(offsets)]
+    return pa.Array.from_buffers(pa.large_list(items.type), len(offsets) - 1, buffers, children=[items])
+
+
+def offsets_of(array: pa.Array) -> Numbers:
+    """The offsets of a large_binary, large_string or large_list array."""
+    return np.frombuffer(array.buffers()[1], np.int64, len(array) + 1, 8 * array.offset)
+
+
+def bytes_of(array: pa.Array) -> memoryview:
+    """All values of a large_binary or large_string array, end to end."""
+    offsets = offsets_of(array)
+    return memoryview(array.buffers()[2] or b"").cast("B")[offsets[0] : offsets[-1]]
+
+
+def take(array: pa.Array, indices: Numbers) -> pa.Array:
+    return array.take(to_arrow(indices))

@@ -1,0 +1,21 @@
+"""CRC32C, which both TFRecord and GCS use."""
+
+import base64
+import os
+
+from fastcrc import crc32
+
+crc32c = crc32.iscsi  # crc32c(data), or crc32c(more, so_far)
+
+
+def crc_text(crc: int) -> str:
+    """The form that GCS and the manifest use."""
+    return base64.b64encode(crc.to_bytes(4, "big")).decode()
+
+
+def file_crc(path: str | os.PathLike[str]) -> str:
+    crc = 0
+    with open(path, "rb") as file:
+        while block := file.read(1 << 20):
+            crc = crc32c(block, crc)
+    return crc_text(crc)

@@ -1,0 +1,116 @@
+"""The manifest: what a dataset holds. It is written last, and the dataset exists when it does."""
+
+from typing import Literal
+
+import msgspec
+
+from tfr.errors import InputError
+
+FORMAT_VERSION = 1
+SUFFIX = ".manifest.json"
+
+Compression = Literal["GZIP", "ZLIB", "NONE"]
+Dtype = Literal["int64", "float32", "bytes"]
+
+
+class Feature(msgspec.Struct, frozen=True, omit_defaults=True):
+    name: str
+    type: str  # the column's `feature_type`
+    dtype: Dtype
+    shape: tuple[int, ...] | None  # () for one value, (n,) for a fixed list, None if the length varies
+    values: tuple[str, ...] | None = None  # a category's vocabulary
+
+
+class File(msgspec.Struct, frozen=True):
+    path: str  # relative to the manifest, with `/`
+    bytes: int
+    crc32c: str  # big-endian, in base64, as GCS shows it
+
+
+class Shard(File, frozen=True):
+    split: str | None
+    rows: int
+
+
+class Skipped(msgspec.Struct, frozen=True):
+    """Lines that are not rows."""
+
+    blank: int = 0
+    title: int = 0
+    header: int = 0
+
+
+class Input(msgspec.Struct, frozen=True):
+    """How one input file was read."""
+
+    path: str  # relative to the folder that holds all inputs
+    rows: int
+    compression: str | None
+    encoding: str
+    delimiter: str
+    quoting: bool
+    newline: str
+    decimal: str
+    header: Literal["name", "position"] | None
+
+
+class Manifest(msgspec.Struct, frozen=True, kw_only=True):
+    format_version: int
+    name: str
+    fingerprint: str
+    compression: Compression
+    rows: int
+    rejected: int
+    seed: int | None = None  # set if the rows are shuffled
+    features: tuple[Feature, ...]
+    missing: dict[str, int] = {}  # rows without the feature
+    truncated: dict[str, int] = {}  # rows whose tokens were cut to `length`
+    skipped: Skipped = Skipped()
+    inputs: tuple[Input, ...] = ()
+    shards: tuple[Shard, ...]
+    extras: tuple[File, ...] = ()  # DALI indexes and TFDS metadata
+
+    @property
+    def files(self) -> tuple[File, ...]:
+        return self.shards + self.extras
+
+    @property
+    def splits(self) -> dict[str, int]:
+        """Rows per split; empty if the dataset has none."""
+        rows: dict[str, int] = {}
+        for shard in self.shards:
+            if shard.split is not None:
+                rows[shard.split] = rows.get(shard.split, 0) + shard.rows
+        return rows
+
+    def to_json(self) -> bytes:
+        return msgspec.json.format(msgspec.json.encode(self), indent=1) + b"\n"
+
+
+class _Versioned(msgspec.Struct):
+    format_version: int
+
+
+def parse_manifest(content: bytes, where: str) -> Manifest:
+    try:
+        version = msgspec.json.decode(content, type=_Versioned).format_version
+        if version > FORMAT_VERSION:
+            raise InputError(
+                f"{where} has format_version {version}, and this tfr reads up to {FORMAT_VERSION}. "
+                "Upgrade tfr."
+            )
+        manifest = msgspec.json.decode(content, type=Manifest)
+    except (msgspec.DecodeError, UnicodeDecodeError) as error:
+        raise InputError(
+            f"{where} is not a tfr manifest ({error}). Restore it, or remove it and convert again."
+        ) from None
+    for file in manifest.files:
+        # tfr deletes what a manifest lists, so a listed path must not lead anywhere else.
+        if not stays_inside(file.path):
+            raise InputError(f"{where} lists {file.path!r}, which is outside the dataset's folder.")
+    return manifest
+
+
+def stays_inside(path: str) -> bool:
+    """Whether a relative path names something below its folder."""
+    return "\0" not in path and not {"", ".", ".."} & set(path.replace("\\", "/").split("/"))

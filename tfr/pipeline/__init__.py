@@ -1,0 +1,1 @@
+"""A conversion from start to end: plan, tasks, executors, resume."""

@@ -1,0 +1,1 @@
+"""Finished datasets, from tfr or any other tool: load, inspect, verify."""

@@ -1,0 +1,14 @@
+"""Local folders and GCS, behind one interface."""
+
+from tfr.storage.local import LocalStore
+from tfr.storage.store import Access, Entry, Store, is_gcs, join
+
+__all__ = ["Access", "Entry", "Store", "is_gcs", "join", "store_for"]
+
+
+def store_for(url: str, access: Access) -> Store:
+    if not is_gcs(url):
+        return LocalStore()
+    from tfr.storage.gcs import GcsStore  # Google's client takes longer to import than a small run
+
+    return GcsStore(access)

@@ -1,0 +1,73 @@
+"""What the rest of tfr needs from a place that holds files. A URL is a local path or `gs://...`."""
+
+import re
+from collections.abc import Iterator
+from typing import BinaryIO, Protocol
+
+import msgspec
+
+from tfr.errors import StorageError
+
+
+class Access(msgspec.Struct, frozen=True):
+    """How to reach GCS. It names a credentials file and never holds a secret."""
+
+    credentials: str | None = None
+    project: str | None = None
+    billing_project: str | None = None
+
+
+class Entry(msgspec.Struct, frozen=True):
+    """A file or an object, as it was when it was listed."""
+
+    url: str
+    size: int
+    version: str  # changes with the content: an object's generation, a file's times
+    crc32c: str | None = None  # the checksums are known for objects only
+    md5: str | None = None
+
+
+class Store(Protocol):
+    """Every method raises `StorageError`, with cause and remedy, when it fails."""
+
+    def stat(self, url: str) -> Entry | None:
+        """None if there is no such file; a folder is no file."""
+
+    def list(self, folder: str, prefix: str = "") -> Iterator[Entry]:
+        """The files directly in a folder whose names start with `prefix`; none if it is missing."""
+
+    def glob(self, pattern: str) -> Iterator[Entry]:
+        """The files that match `*`, `?`, `[a-z]` and `**`. Wildcards pass over hidden names."""
+
+    def open(self, entry: Entry, start: int = 0, end: int | None = None) -> BinaryIO:
+        """Stream stored bytes from `start`. The caller reads no further than `end`, if it gives one.
+
+        Reading raises `StorageError` rather than return bytes of another version of the file.
+        """
+
+    def read(self, url: str) -> bytes | None:
+        """A small file, whole; None if there is no such file."""
+
+    def write(self, url: str, content: bytes) -> Entry:
+        """Create or replace a file in one step."""
+
+    def delete(self, url: str) -> None:
+        """Remove a file, if it is there."""
+
+
+def changed(url: str) -> StorageError:
+    return StorageError(f"{url} changed while tfr was reading it. Run again once nothing writes to it.")
+
+
+def is_gcs(url: str) -> bool:
+    return url.startswith("gs://")
+
+
+def join(folder: str, name: str) -> str:
+    return f"{folder.rstrip('/')}/{name}" if folder else name
+
+
+def natural_key(url: str) -> tuple[list[str | int], str]:
+    """Sorts `part2` before `part10`."""
+    parts = re.split(r"([0-9]+)", url)
+    return [int(part) if odd % 2 else part for odd, part in enumerate(parts)], url

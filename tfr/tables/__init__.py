@@ -1,0 +1,1 @@
+"""Text files to Arrow arrays: finding files, dialects, scanning, cells and their types."""
