@@ -1,0 +1,217 @@
+"""Stream the records of a TFRecord file, checking every checksum on the way.
+
+A record is framed as: length (8 bytes), its masked CRC32C (4), the data, its masked CRC32C (4).
+"""
+
+import struct
+from collections.abc import Iterator
+from itertools import chain
+from typing import TYPE_CHECKING, BinaryIO, Literal
+
+import msgspec
+
+from tfr.checksum import crc32c, crc_text
+from tfr.errors import InputError
+from tfr.manifest import Compression
+
+if TYPE_CHECKING:
+    import zlib  # the same interface, with complete type information
+else:
+    from zlib_ng import zlib_ng as zlib
+
+Fault = Literal["truncated", "damaged"]
+
+_HEADER = struct.Struct("<QI")
+_FOOTER = struct.Struct("<I")
+_READ_SIZE = 1 << 16  # small, so that reading one record of a remote shard fetches little
+_INFLATE_SIZE = 1 << 20  # deflate can expand a thousandfold
+_MAX_RECORD = 2 << 30  # protobuf's own limit
+
+_SIGNATURES = {
+    b"PAR1": "a Parquet file",
+    b"ARROW1": "an Arrow file",
+    b"Obj\x01": "an Avro file",
+    b"PK\x03\x04": "a ZIP archive",
+    b"\x89HDF": "an HDF5 file",
+    b"\x93NUMPY": "a NumPy array",
+    b"\x89PNG": "a PNG image",
+    b"\xff\xd8\xff": "a JPEG image",
+    b"%PDF": "a PDF document",
+    b"BZh": "bzip2 data",
+    b"\xfd7zXZ": "xz data",
+    b"\x28\xb5\x2f\xfd": "zstd data",
+    b"\x1f\x8b\x08": "gzip data",
+    b"version https://git-lfs": "a Git LFS pointer",
+}
+
+
+class BadShard(InputError):
+    """A shard is cut short or corrupt. Records are counted from 1."""
+
+    def __init__(self, name: str, fault: Fault, record: int | None, message: str) -> None:
+        super().__init__(name, fault, record, message)  # all of them, so that it can be pickled
+        self.name, self.fault, self.record, self.message = name, fault, record, message
+
+    def __str__(self) -> str:
+        return f"{self.name} {self.message}"
+
+
+class NotRecords(BadShard):
+    """A file does not begin as a TFRecord file does."""
+
+
+class Checked(msgspec.Struct, frozen=True):
+    compression: Compression
+    rows: int
+    bytes: int
+    crc32c: str
+
+
+def check_stream(stream: BinaryIO, name: str = "The shard") -> Checked:
+    """Read a whole shard. Raises `BadShard`, which calls it `name`, at the first fault."""
+    reader = RecordReader(stream, name)
+    for _ in reader:
+        pass
+    return reader.checked()
+
+
+class RecordReader:
+    """One pass over a stream. Every record before a fault is yielded, and then `BadShard` is raised."""
+
+    def __init__(self, stream: BinaryIO, name: str) -> None:
+        self._stream, self._name = stream, name
+        self._rows = self._size = self._crc = 0
+        self._head = b""
+        while len(self._head) < _HEADER.size and (block := self._read()):
+            self._head += block
+        self.compression = _detect(self._head)
+
+    def checked(self) -> Checked:
+        """What has been read so far."""
+        return Checked(self.compression, self._rows, self._size, crc_text(self._crc))
+
+    def __iter__(self) -> Iterator[bytes]:
+        blocks: Iterator[bytes] = chain([self._head], iter(self._read, b""))
+        if self.compression != "NONE":
+            blocks = self._inflate(blocks)
+        pending: list[bytes] = []
+        held, needed = 0, _HEADER.size
+        for block in blocks:
+            pending.append(block)
+            held += len(block)
+            if held < needed:  # joining only now keeps a huge record linear
+                continue
+            data, start = b"".join(pending), 0
+            while held - start >= (needed := _HEADER.size):
+                length, crc = _HEADER.unpack_from(data, start)
+                if crc != _masked_crc(data[start : start + 8]):
+                    raise self._bad_header(data)
+                if length > _MAX_RECORD:
+                    raise self._bad("damaged", f"it claims {length:,} bytes, and a record holds up to 2 GiB")
+                if held - start < (needed := length + 16):
+                    break
+                record = data[start + 12 : start + 12 + length]
+                if _FOOTER.unpack_from(data, start + 12 + length)[0] != _masked_crc(record):
+                    raise self._bad("damaged", "its data does not match its checksum")
+                start += needed
+                self._rows += 1
+                yield record
+            pending, held = [data[start:]], held - start
+        if held:
+            rest = b"".join(pending)
+            if not self._rows and _identify(rest) and not _starts_with_header(rest):
+                raise self._bad_header(rest)
+            raise self._bad("truncated", "the file ends inside it")
+
+    def _read(self) -> bytes:
+        block = self._stream.read(_READ_SIZE)
+        self._size += len(block)
+        self._crc = crc32c(block, self._crc)
+        return block
+
+    def _inflate(self, blocks: Iterator[bytes]) -> Iterator[bytes]:
+        window_bits = 31 if self.compression == "GZIP" else 15
+        inflater = zlib.decompressobj(window_bits)
+        for block in blocks:
+            while block:
+                if inflater.eof:
+                    if self.compression != "GZIP" or not b"\x1f\x8b".startswith(block[:2]):
+                        raise self._bad("damaged", f"other bytes follow the {self.compression} data", "after")
+                    inflater = zlib.decompressobj(window_bits)
+                before = inflater.copy()
+                try:
+                    yield inflater.decompress(block, _INFLATE_SIZE)
+                except zlib.error as error:
+                    # The failed call lost its output. Replaying it finds the very record.
+                    try:
+                        yield from (before.decompress(block[i : i + 1]) for i in range(len(block)))
+                    except zlib.error:
+                        reason = str(error).rpartition(": ")[2]
+                        raise self._bad(
+                            "damaged", f"bad {self.compression} data ({reason})", "after"
+                        ) from None
+                    raise
+                block = inflater.unused_data if inflater.eof else inflater.unconsumed_tail
+        if not inflater.eof:
+            yield inflater.flush()
+        if not inflater.eof:
+            raise self._bad("truncated", f"the {self.compression} data has no end", "after")
+
+    def _bad(self, fault: Fault, cause: str, where: Literal["at", "after"] = "at") -> BadShard:
+        if (
+            self.compression == "ZLIB"
+            and not self._rows
+            and self._head[:2].isascii()
+            and _is_text(self._head)
+        ):
+            self.compression = "NONE"  # text can spell a zlib header, as "80,..." does
+            return self._bad_header(self._head)
+        record = self._rows + 1
+        place = f"after record {self._rows:,}" if where == "after" and self._rows else f"at record {record:,}"
+        return BadShard(self._name, fault, record, f"is {fault} {place}: {cause}. Copy or write it again.")
+
+    def _bad_header(self, data: bytes) -> BadShard:
+        if self._rows:
+            return self._bad("damaged", "its length does not match its checksum")
+        if what := _identify(data):
+            inside = "" if self.compression == "NONE" else f", compressed with {self.compression}"
+            message = f"is not a TFRecord file: it looks like {what}{inside}."
+            if what == "text":
+                message += " To convert a CSV or TSV file, start with `tfr init`."
+        else:
+            message = "is not a TFRecord file, or is damaged at record 1: it starts with no valid length."
+        return NotRecords(self._name, "damaged", 1, message)
+
+
+def _masked_crc(data: bytes) -> int:
+    crc = crc32c(data)
+    return ((crc >> 15 | crc << 17) + 0xA282EAD8) & 0xFFFFFFFF
+
+
+def _starts_with_header(data: bytes) -> bool:
+    return len(data) >= _HEADER.size and _HEADER.unpack_from(data)[1] == _masked_crc(data[:8])
+
+
+def _detect(head: bytes) -> Compression:
+    # First, because the length of a plain record can spell a gzip or zlib header.
+    if _starts_with_header(head):
+        return "NONE"
+    if head.startswith(b"\x1f\x8b"):
+        return "GZIP"
+    if len(head) >= 2 and head[0] & 0x8F == 8 and int.from_bytes(head[:2]) % 31 == 0:
+        return "ZLIB"
+    return "NONE"
+
+
+def _identify(data: bytes) -> str | None:
+    """What some other kind of file is, by its first bytes."""
+    for signature, what in _SIGNATURES.items():
+        if data.startswith(signature):
+            return what
+    if data[257:262] == b"ustar":
+        return "a tar archive"
+    return "text" if len(data) > 1 and _is_text(data) else None
+
+
+def _is_text(data: bytes) -> bool:
+    return data.startswith((b"\xff\xfe", b"\xfe\xff")) or all(b >= 32 or b in b"\t\n\r" for b in data[:512])
