@@ -1,0 +1,1 @@
+"""Benchmarks of tfr: run `python -m benchmarks --help` from the project root."""

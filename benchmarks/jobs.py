@@ -1,0 +1,50 @@
+"""The commands that the suites time: tfr, and its peers."""
+
+import subprocess
+import sys
+from functools import cache
+from pathlib import Path
+
+from benchmarks import environments
+from benchmarks.measure import Job, Measurement, measure
+from benchmarks.options import Options
+from benchmarks.workloads import Workload
+from benchmarks.workspace import PROGRAMS
+
+TFR = str(Path(sys.executable).with_name("tfr"))
+
+
+def convert(name: str, work: Workload, runs: int, *flags: str) -> Job:
+    return Job(name, [TFR, str(work.metadata), "--only-convert", *flags], runs)
+
+
+def against_peers(
+    work: Workload, own: list[Job], peers: list[str], options: Options
+) -> tuple[list[Job], dict[str, Measurement]]:
+    """Measure tfr's jobs in turn with the peers'. Returns the jobs that worked, and every result."""
+    jobs, absent = list(own), {}
+    for peer in peers:
+        python = environments.python_for(peer, options.peer_python)
+        if python is None:
+            absent[peer] = Measurement(error=f"could not be installed; see {environments.log_name(peer)}")
+            continue
+        command = [str(python), str(PROGRAMS / "peer.py"), peer, str(work.metadata), "out"]
+        if peer == "floor":
+            jobs.append(Job(peer, command, options.runs, may_fail=True))
+        else:
+            jobs.append(Job(peer, [*_loopback_only(), *command], options.peer_runs, may_fail=True))
+    results = measure(jobs) | absent
+    return [job for job in jobs if not results[job.name].error], results
+
+
+@cache
+def _loopback_only() -> list[str]:
+    """A prefix that runs a command with no network but loopback; empty if this machine has no way."""
+    for flags in ("-n", "-rn"):  # as root; as a user
+        prefix = ["unshare", flags, "sh", "-c", 'ip link set lo up && exec "$@"', "sh"]
+        try:
+            subprocess.run([*prefix, "true"], capture_output=True, check=True)
+        except (OSError, subprocess.CalledProcessError):
+            continue
+        return prefix
+    return []
