@@ -1,1 +1,63 @@
 """Fixtures for GCS on loopback."""
+
+import json
+import uuid
+from urllib.parse import quote
+
+import pytest
+
+from tests.support.proxy import Proxy, emulator
+
+
+class Cloud:
+    """A bucket that doesn't exist yet. These methods go around the proxy's rules, faults and log."""
+
+    def __init__(self, proxy):
+        self.proxy = proxy
+        self.bucket = f"bucket-{uuid.uuid4().hex[:12]}"
+        self.url = f"gs://{self.bucket}"
+
+    def create(self):
+        body = json.dumps({"name": self.bucket})
+        self.proxy.direct("POST", "/storage/v1/b", body, {"Content-Type": "application/json"})
+
+    def exists(self):
+        return self.proxy.direct("GET", f"/storage/v1/b/{self.bucket}").status == 200
+
+    def put(self, name, content):
+        self.create()
+        content = content.encode() if isinstance(content, str) else content
+        assert self.proxy.store(self.bucket, name, content).status == 200
+
+    def delete(self, name):
+        assert self.proxy.direct("DELETE", self.path(name)).status == 200
+
+    def objects(self, prefix=""):
+        """Full name -> content."""
+        listing = self.proxy.direct("GET", f"/storage/v1/b/{self.bucket}/o?prefix={quote(prefix)}")
+        names = [item["name"] for item in listing.json()["items"]] if listing.status == 200 else []
+        return {name: self.proxy.direct("GET", self.path(name) + "?alt=media").body for name in names}
+
+    def path(self, name):
+        """An object's path in the JSON API."""
+        return f"/storage/v1/b/{self.bucket}/o/{quote(name, safe='')}"
+
+
+@pytest.fixture(scope="session")
+def emulator_port():
+    with emulator() as port:
+        yield port
+
+
+@pytest.fixture
+def cloud(emulator_port, monkeypatch):
+    with Proxy(emulator_port) as proxy:
+        proxy.direct("GET", "/wipe")
+        monkeypatch.setenv("STORAGE_EMULATOR_HOST", proxy.url)
+        # A library that tries one of Google's hosts gets the proxy's refusal instead.
+        monkeypatch.setenv("https_proxy", proxy.url)
+        monkeypatch.setenv("no_proxy", "127.0.0.1,localhost")
+        # In this process only: a subprocess waits as long as it would for a user.
+        monkeypatch.setattr("tfr.storage.failures.FIRST_DELAY", 0.002)
+        monkeypatch.setattr("tfr.storage.failures.LONGEST_DELAY", 0.02)
+        yield Cloud(proxy)

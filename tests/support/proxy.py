@@ -1,0 +1,362 @@
+"""GCS on loopback: PyPI's emulator, behind a proxy that adds the rules it ignores, and faults.
+
+with emulator() as port, Proxy(port) as proxy:
+    os.environ["STORAGE_EMULATOR_HOST"] = proxy.url
+    proxy.fail(503, "reset", kind="upload", name="-00002-")
+"""
+
+import base64
+import http.client
+import json
+import re
+import socket
+import struct
+import subprocess
+import sys
+import threading
+import time
+from contextlib import closing, contextmanager, suppress
+from dataclasses import dataclass, field
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from urllib.parse import parse_qsl, quote, unquote, urlsplit
+
+import google_crc32c
+
+_EMULATOR = """
+import functools, http.server, logging, sys, threading
+from gcp_storage_emulator.server import RequestHandler
+from gcp_storage_emulator.storage import Storage
+
+logging.disable()
+# It would serialise its whole index after each write, which takes quadratic time and isn't read back.
+Storage._write_config_to_file = lambda self: None
+http.server.HTTPServer.request_queue_size = 128
+server = http.server.HTTPServer(("127.0.0.1", 0), functools.partial(RequestHandler, Storage(True)))
+threading.Thread(target=server.serve_forever, daemon=True).start()
+print(server.server_port, flush=True)
+sys.stdin.read()  # ends with the parent, however that ends
+"""
+
+WRITES = ("upload", "start", "chunk", "delete", "create_bucket")
+
+
+@contextmanager
+def emulator():
+    """Run the emulator, in memory, and yield its port."""
+    process = subprocess.Popen(
+        [sys.executable, "-c", _EMULATOR], stdin=subprocess.PIPE, stdout=subprocess.PIPE
+    )
+    with process:
+        try:
+            yield int(process.stdout.readline())
+        finally:
+            process.kill()
+
+
+@dataclass
+class Request:
+    """`kind` is one of `WRITES`, list, stat, download, list_buckets, get_bucket, token or other.
+
+    An `upload` is a whole object in one request; a resumable one is a `start` and its `chunk`s.
+    """
+
+    method: str
+    target: str = field(repr=False)
+    headers: object = field(repr=False)
+    body: bytes = field(repr=False)  # dropped once answered, but for a token request
+    kind: str = "other"
+    bucket: str = ""
+    name: str = ""  # of the object
+    query: dict = field(default_factory=dict)
+    meta: dict = field(default_factory=dict)  # the JSON that describes a new object or bucket
+    size: int = 0  # of the body
+    fault: object = None
+    status: int | None = None  # set once it has been carried out or refused
+
+
+@dataclass
+class Reply:
+    status: int
+    body: bytes = b""
+    headers: dict = field(default_factory=dict)
+
+    def json(self):
+        return json.loads(self.body)
+
+
+def _json(value, status=200):
+    return Reply(status, json.dumps(value).encode(), {"content-type": "application/json"})
+
+
+def _error(status, message):
+    return _json({"error": {"code": status, "message": message}}, status)
+
+
+class Proxy:
+    def __init__(self, emulator_port):
+        self.page_size = 1000
+        self.objects_only = False  # as roles/storage.objectUser: no call on buckets
+        self.read_only = False
+        self.requester_pays = False
+        self.foreign = set()  # buckets that the project doesn't list, though anyone may write to them
+        self.forbidden = set()  # buckets that the project doesn't list and that refuse every call
+        self.token = None  # if set, every call needs it, and `url + "/token"` hands it out
+        self.bandwidth = None  # bytes a second, over all connections and both directions
+        self.before = None  # called with each Request, on its own thread; may block
+        self.after = None  # the same, once it has been carried out and before the reply is sent
+        self.log = []
+        self._emulator_port = emulator_port
+        self._faults = []
+        self._sessions = {}
+        self._free_at = 0.0
+        self._lock = threading.Lock()
+        self._atomic = threading.Lock()  # makes a precondition and its write one step
+        self._server = _Server(("127.0.0.1", 0), _Handler)
+        self._server.proxy = self
+        self.url = f"http://127.0.0.1:{self._server.server_port}"
+
+    def __enter__(self):
+        threading.Thread(target=self._server.serve_forever, args=(0.01,), daemon=True).start()
+        return self
+
+    def __exit__(self, *_):
+        self._server.closed = True
+        self._server.shutdown()
+        self._server.server_close()
+
+    def fail(self, *faults, kind=None, name="", forever=False):
+        """Give the next requests of a kind (or kinds), whose object's name contains `name`, a fault each.
+
+        An HTTP status; "reset" (not carried out); "lost_reply" (carried out); "cut" (half the reply);
+        "corrupt" (a flipped byte of an upload or chunk); "corrupt_unnoticed" (an upload, stored though
+        damaged); "lost_session" or "short_chunk" (a chunk); None (let one pass).
+        """
+        kinds = (kind,) if isinstance(kind, str) else kind
+        with self._lock:
+            self._faults.append((list(faults), kinds, name, forever))
+
+    def heal(self):
+        with self._lock:
+            self._faults.clear()
+
+    def requests(self, *kinds, name=""):
+        return [r for r in self.log if (not kinds or r.kind in kinds) and name in r.name]
+
+    def direct(self, method, target, body=None, headers=None):
+        """Ask the emulator itself: no rules, faults or log."""
+        with closing(http.client.HTTPConnection("127.0.0.1", self._emulator_port, timeout=60)) as connection:
+            # The emulator builds session and media URLs from Host, so they lead back to the proxy.
+            connection.request(method, target, body, {"Host": urlsplit(self.url).netloc} | (headers or {}))
+            reply = connection.getresponse()
+            return Reply(reply.status, reply.read(), {k.lower(): v for k, v in reply.getheaders()})
+
+    def store(self, bucket, name, content):
+        """Write an object directly. A plain body spares the emulator its slow multipart parser."""
+        target = f"/upload/storage/v1/b/{bucket}/o?name={quote(name, safe='')}&uploadType="
+        if content:
+            return self.direct(
+                "POST", target + "media", content, {"Content-Type": "application/octet-stream"}
+            )
+        empty = b"\r\n--b\r\n\r\n{}\r\n--b\r\n\r\n\r\n--b--"
+        return self.direct(
+            "POST", target + "multipart", empty, {"Content-Type": "multipart/related; boundary=b"}
+        )
+
+    def handle(self, request):
+        """The reply, or None to reset the connection."""
+        self._classify(request)
+        with self._lock:
+            self.log.append(request)
+            request.fault = self._next_fault(request)
+        self._throttle(request.size)
+        if self.before:
+            self.before(request)
+        if request.fault == "reset":
+            return None
+        if isinstance(request.fault, int):
+            reply = _error(request.fault, "Scripted fault")
+        else:
+            with self._atomic:
+                reply = self._refusal(request) or self._carry_out(request)
+        request.status = reply.status
+        if request.kind != "token":
+            request.body = b""
+        if self.after:
+            self.after(request)
+        self._throttle(len(reply.body))
+        return None if request.fault == "lost_reply" else reply
+
+    def _classify(self, request):
+        url = urlsplit(request.target)
+        request.query, request.size = dict(parse_qsl(url.query)), len(request.body)
+        found = re.fullmatch(r"(/upload|/download)?/storage/v1/b(?:/([^/]+)(/o)?(?:/(.+))?)?", url.path)
+        if not found:
+            request.kind = "token" if url.path == "/token" else "other"
+            return
+        api, request.bucket, objects, request.name = (unquote(part or "") for part in found.groups())
+        if "upload_id" in request.query:
+            request.kind, request.name = "chunk", self._sessions[request.query["upload_id"]]["name"]
+        elif api == "/upload":
+            request.kind, meta = "start", request.body
+            if request.query["uploadType"] == "multipart":
+                boundary = request.body.partition(b"\r\n")[0]
+                _, meta, content, _ = request.body.split(boundary)
+                request.kind, request.body = "upload", content.partition(b"\r\n\r\n")[2][:-2]
+                meta = meta.partition(b"\r\n\r\n")[2]
+            request.meta = json.loads(meta)
+            request.name = request.meta["name"]
+        elif request.name:
+            request.kind = "download" if api else {"GET": "stat", "DELETE": "delete"}[request.method]
+        elif request.bucket:
+            request.kind = "list" if objects else "get_bucket"
+        elif request.method == "POST":
+            request.kind, request.meta = "create_bucket", json.loads(request.body)
+            request.bucket = request.meta["name"]
+        else:
+            request.kind = "list_buckets"
+
+    def _next_fault(self, request):
+        for faults, kinds, name, forever in self._faults:
+            if faults and (kinds is None or request.kind in kinds) and name in request.name:
+                return faults[0] if forever and len(faults) == 1 else faults.pop(0)
+        return None
+
+    def _throttle(self, size):
+        if self.bandwidth:
+            with self._lock:
+                self._free_at = done = max(self._free_at, time.monotonic()) + size / self.bandwidth
+            time.sleep(max(0, done - time.monotonic()))
+
+    def _refusal(self, request):
+        kind = request.kind
+        if kind == "other":
+            return _error(403, "Tests stay on loopback")
+        if kind == "token":
+            return None
+        if self.token and request.headers.get("Authorization") != f"Bearer {self.token}":
+            return _error(401, "Invalid Credentials")
+        if ("bucket" in kind and self.objects_only) or (kind in WRITES and self.read_only):
+            return _error(403, f"The account does not have {kind} access")
+        if kind == "create_bucket":
+            if not re.fullmatch(r"(?!goog)[a-z0-9][a-z0-9._-]{1,61}[a-z0-9]", request.bucket):
+                return _error(400, "Invalid bucket name")
+            if request.bucket in self.foreign | self.forbidden:
+                return _error(409, "The requested bucket name is not available")
+        elif request.bucket in self.forbidden:
+            return _error(403, f"The account does not have {kind} access")
+        elif self.requester_pays and request.bucket and "userProject" not in request.query:
+            return _error(400, "Bucket is a requester pays bucket but no user project provided.")
+        return None
+
+    def _carry_out(self, request):
+        if request.kind == "token":
+            return _json({"access_token": self.token, "token_type": "Bearer", "expires_in": 3600})
+        if request.kind in ("list", "list_buckets"):
+            return self._page(request)
+        if request.fault in ("corrupt", "corrupt_unnoticed"):
+            request.body = bytes([request.body[0] ^ 1]) + request.body[1:]
+        if request.kind == "chunk":
+            return self._chunk(request)
+        if request.name and (unmet := self._unmet_condition(request)):
+            return unmet
+        if request.kind == "upload":
+            crc = base64.b64encode(google_crc32c.Checksum(request.body).digest()).decode()
+            if request.meta.get("crc32c", crc) != crc and request.fault != "corrupt_unnoticed":
+                return _error(400, "Provided CRC32C doesn't match calculated CRC32C.")
+            return self.store(request.bucket, request.name, request.body)
+        reply = self._forward(request)
+        if request.kind == "start" and reply.status == 200:
+            session = dict(parse_qsl(urlsplit(reply.headers["location"]).query))["upload_id"]
+            self._sessions[session] = {"name": request.name, "received": 0}
+        if request.kind == "download" and (encoding := self._stat(request).get("contentEncoding")):
+            reply.headers["content-encoding"] = encoding
+        return reply
+
+    def _forward(self, request):
+        names = ("Content-Type", "Content-Range", "Range", "X-Upload-Content-Length", "X-Upload-Content-Type")
+        headers = {name: request.headers[name] for name in names if name in request.headers}
+        return self.direct(request.method, request.target, request.body, headers)
+
+    def _stat(self, request):
+        reply = self.direct("GET", f"/storage/v1/b/{request.bucket}/o/{quote(request.name, safe='')}")
+        return reply.json() if reply.status == 200 else {}
+
+    def _unmet_condition(self, request):
+        if not request.query.keys() & {"generation", "ifGenerationMatch"}:
+            return None
+        live = self._stat(request).get("generation", "0")
+        if request.query.get("generation", live) != live or (live == "0" and request.kind == "delete"):
+            return _error(404, "No such object")
+        if request.query.get("ifGenerationMatch", live) != live:
+            return _error(412, "At least one of the pre-conditions you specified did not hold.")
+        return None
+
+    def _page(self, request):
+        reply = self._forward(request)
+        if reply.status != 200:
+            return reply
+        hidden = self.foreign | self.forbidden if request.kind == "list_buckets" else ()
+        prefix, after = request.query.get("prefix", ""), request.query.get("pageToken", "")
+        items = {item["name"]: item for item in reply.json()["items"]}
+        names = sorted(
+            name for name in items if name.startswith(prefix) and name > after and name not in hidden
+        )
+        size = min(self.page_size, int(request.query.get("maxResults", self.page_size)))
+        more = {"nextPageToken": names[size - 1]} if len(names) > size else {}
+        return _json({"items": [items[name] for name in names[:size]]} | more)
+
+    def _chunk(self, request):
+        """As GCS does, take a repeated chunk, and repeat the last reply once the upload is over."""
+        session = self._sessions[request.query["upload_id"]]
+        if request.fault == "lost_session":
+            session["reply"] = _error(410, "The upload session is gone")
+        if "reply" in session:
+            return session["reply"]
+        first, last, total = map(int, re.findall(r"\d+", request.headers["Content-Range"]))
+        if first < session["received"]:
+            return Reply(308, headers={"range": f"bytes=0-{session['received'] - 1}"})
+        if request.fault == "short_chunk":
+            request.body = request.body[: len(request.body) // 2]
+        elif last + 1 == total and (unmet := self._unmet_condition(request)):
+            return unmet
+        reply = self._forward(request)
+        session["received"] += len(request.body)
+        if reply.status != 308:
+            session["reply"] = reply
+        return reply
+
+
+class _Server(ThreadingHTTPServer):
+    request_queue_size = 128
+    closed = False
+
+
+class _Handler(BaseHTTPRequestHandler):
+    protocol_version = "HTTP/1.1"
+    disable_nagle_algorithm = True
+
+    def handle(self):
+        with suppress(ConnectionError):  # tests kill clients
+            super().handle()
+
+    def answer(self):
+        length = int(self.headers.get("Content-Length", 0))
+        request = Request(self.command, self.path, self.headers, self.rfile.read(length))
+        whole = len(request.body) == length and not self.server.closed
+        reply = self.server.proxy.handle(request) if whole else None
+        if reply is None:
+            self.connection.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", 1, 0))
+            self.close_connection = True
+            self.connection.close()  # before the server's own shutdown, which would send FIN and not RST
+            return
+        self.send_response_only(reply.status)
+        for name, value in (reply.headers | {"content-length": len(reply.body)}).items():
+            self.send_header(name, value)
+        self.end_headers()
+        self.close_connection |= request.fault == "cut"
+        self.wfile.write(reply.body[: len(reply.body) // 2] if request.fault == "cut" else reply.body)
+
+    do_GET = do_POST = do_PUT = do_DELETE = do_CONNECT = answer
+
+    def log_message(self, *_):
+        pass
