@@ -18,7 +18,7 @@ from benchmarks import chart, environments, faults, workloads
 from benchmarks.measure import RunError, clear_outputs
 from benchmarks.options import CORES, PEERS, Options
 from benchmarks.report import Report
-from benchmarks.suites import dirty, load, peers, scale, shapes, sizes, startup
+from benchmarks.suites import dirty, load, peers, scale, shapes, sizes, startup, upload
 from benchmarks.workspace import WORK, stay_on_loopback
 
 SUITES = {
@@ -27,6 +27,7 @@ SUITES = {
     "dirty": dirty,
     "scale": scale,
     "sizes": sizes,
+    "upload": upload,
     "load": load,
     "startup": startup,
 }

@@ -10,7 +10,7 @@ LABELS = {
     "recipe": "TensorFlow recipe",
     "ray": "Ray Data",
 }
-WIDTH, LEFT, RIGHT, ROW, BAR = 640, 190, 100, 20, 13
+WIDTH, LEFT, RIGHT, ROW, BAR = 640, 190, 116, 20, 13
 
 # Mid-tones on no background: an image can't tell whether the page around it is light or dark.
 INK, OWN, OTHER = "#737c87", "#2f81f7", "#9aa4af"
@@ -47,7 +47,7 @@ def _bar(y: int, name: str, seconds: float | None, base: float, scale: float) ->
     if seconds is None:
         return [label, _text(LEFT, baseline, "failed")]
     width, fill = seconds * scale, OWN if own else OTHER
-    value = f"{seconds:.1f} s" if own else f"{seconds:.1f} s ({seconds / base:.0f}x)"
+    value = f"{seconds:.1f} s" if own else f"{seconds:.1f} s ({seconds / base:.1f}x)"
     return [
         label,
         f'<rect x="{LEFT}" y="{y}" width="{width:.1f}" height="{BAR}" rx="2" fill="{fill}"/>',
