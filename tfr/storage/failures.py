@@ -11,7 +11,7 @@ import requests
 import urllib3
 from google.api_core.exceptions import RetryError
 from google.api_core.retry import Retry
-from google.auth.exceptions import GoogleAuthError, TransportError
+from google.auth.exceptions import GoogleAuthError, InvalidOperation, TransportError
 
 from tfr.errors import StorageError, TfrError
 
@@ -86,9 +86,11 @@ def _reason(error: Any) -> str:
         except (ValueError, LookupError, TypeError):
             return f"HTTP {status}, {error.response.reason}"
     if isinstance(error, _NETWORK):
-        while (inner := error.__cause__ or error.__context__) is not None:
+        while isinstance(inner := error.__cause__ or error.__context__, (OSError, *_NETWORK)):
             error = inner
         return f"the connection failed ({getattr(error, 'strerror', None) or error})"
+    if isinstance(error, InvalidOperation):  # from trying to refresh anonymous credentials
+        return "HTTP 401, and no credentials were given"
     if isinstance(error, GoogleAuthError):
         return f"the credentials gave no access token ({next(iter(error.args), '')})"
     return f"{type(error).__name__}: {error}"
