@@ -81,6 +81,7 @@ class RecordReader:
     def __init__(self, stream: BinaryIO, name: str) -> None:
         self._stream, self._name = stream, name
         self._rows = self._size = self._crc = 0
+        self._expanded = self._unused = 0
         self._head = b""
         while len(self._head) < _HEADER.size and (block := self._read()):
             self._head += block
@@ -89,6 +90,10 @@ class RecordReader:
     def checked(self) -> Checked:
         """What has been read so far."""
         return Checked(self.compression, self._rows, self._size, crc_text(self._crc))
+
+    def expansion(self) -> float:
+        """Uncompressed bytes per stored byte, so far."""
+        return self._expanded / max(1, self._size - self._unused)
 
     def __iter__(self) -> Iterator[bytes]:
         blocks: Iterator[bytes] = chain([self._head], iter(self._read, b""))
@@ -99,6 +104,7 @@ class RecordReader:
         for block in blocks:
             pending.append(block)
             held += len(block)
+            self._expanded += len(block)
             if held < needed:  # joining only now keeps a huge record linear
                 continue
             data, start = b"".join(pending), 0
@@ -140,7 +146,7 @@ class RecordReader:
                     inflater = zlib.decompressobj(window_bits)
                 before = inflater.copy()
                 try:
-                    yield inflater.decompress(block, _INFLATE_SIZE)
+                    inflated = inflater.decompress(block, _INFLATE_SIZE)
                 except zlib.error as error:
                     # The failed call lost its output. Replaying it finds the very record.
                     try:
@@ -152,6 +158,8 @@ class RecordReader:
                         ) from None
                     raise
                 block = inflater.unused_data if inflater.eof else inflater.unconsumed_tail
+                self._unused = len(block)
+                yield inflated
         if not inflater.eof:
             yield inflater.flush()
         if not inflater.eof:

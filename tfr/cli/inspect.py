@@ -1,0 +1,68 @@
+"""`tfr inspect`."""
+
+from collections.abc import Callable
+
+import click
+
+from tfr.cli.output import say, show, show_json
+
+
+def reading_options(function: Callable[..., object]) -> Callable[..., object]:
+    """The options that inspect, cat and verify share."""
+    options = (
+        click.option(
+            "-g",
+            "--google-application-credentials",
+            "credentials",
+            metavar="FILE",
+            help="Credentials for a gs:// path. Default: Application Default Credentials.",
+        ),
+        click.option(
+            "--billing-project", metavar="ID", help="The project that pays for a requester-pays bucket."
+        ),
+        click.option(
+            "-v", "--verbose", is_flag=True, expose_value=False, help="Show the traceback of an error."
+        ),
+    )
+    for option in reversed(options):
+        function = option(function)
+    return function
+
+
+@click.command("inspect")
+@click.argument("path")
+@click.option("--split", metavar="NAME", help="Look at only this split.")
+@click.option("--json", "as_json", is_flag=True, help="Print the result as one JSON object.")
+@click.option("--html", type=click.Path(dir_okay=False), help="Also write a self-contained page with charts.")
+@reading_options
+def command(
+    path: str,
+    split: str | None,
+    as_json: bool,
+    html: str | None,
+    credentials: str | None,
+    billing_project: str | None,
+) -> None:
+    """Show a dataset's features, counts, statistics and warnings.
+
+    PATH is a folder, a manifest, a shard, a glob or a gs:// URL, written by tfr or any other tool.
+
+    \b
+    Example:
+      tfr inspect out/ --html report.html
+    """
+    from tfr.reading.find import find_dataset
+    from tfr.reading.inspection import inspect
+    from tfr.reading.page import as_page
+    from tfr.reading.text import as_text
+    from tfr.storage import Access, store_for
+
+    access = Access(credentials, billing_project=billing_project)
+    inspection = inspect(find_dataset(path, access).select(split))
+    if html:
+        store_for(html, access).write(html, as_page(inspection).encode())
+        say(f"Wrote {html}")
+    if as_json:
+        show_json(inspection.to_dict())
+    else:
+        show(as_text(inspection.facts))

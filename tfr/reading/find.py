@@ -1,0 +1,180 @@
+"""Find the dataset that a folder, a manifest, a shard or a glob stands for."""
+
+import glob
+import os
+from collections.abc import Iterable
+from dataclasses import replace
+from fnmatch import fnmatchcase
+from posixpath import basename, dirname
+
+from tfr.errors import InputError, UsageError
+from tfr.manifest import SUFFIX, Manifest, parse_manifest
+from tfr.reading import names
+from tfr.reading.dataset import Dataset, Part, in_parallel
+from tfr.records.read import BadShard, RecordReader
+from tfr.storage import Access, Entry, Store, is_gcs, join, store_for
+from tfr.storage.store import changed, natural_key
+
+Location = str | os.PathLike[str]
+
+
+def find_dataset(path: Location, access: Access | None = None) -> Dataset:
+    url = os.fspath(path)
+    if url.startswith("gs:/") and not is_gcs(url):
+        url = url.replace("gs:/", "gs://", 1)  # pathlib drops the second slash
+    elif not is_gcs(url):
+        url = os.path.expanduser(url).replace(os.sep, "/")
+    finder = _Finder(url, store_for(url, access or Access()))
+    if entry := finder.store.stat(url):
+        if url.endswith(SUFFIX):
+            return finder.whole(url)
+        return finder.chosen([entry], glob.escape(basename(url)))
+    if finder.listing(url) or not glob.has_magic(url) or os.path.isdir(url):
+        return finder.folder()
+    return finder.matching()
+
+
+class _Finder:
+    def __init__(self, path: str, store: Store) -> None:
+        self.path, self.store = path, store
+        self._listings: dict[str, dict[str, Entry]] = {}
+
+    def listing(self, folder: str) -> dict[str, Entry]:
+        """File name -> entry. One listing is far cheaper than a request for each shard."""
+        key = join(folder, "")
+        if key not in self._listings:
+            self._listings[key] = {basename(entry.url): entry for entry in self.store.list(folder)}
+        return self._listings[key]
+
+    def folder(self) -> Dataset:
+        entries = list(self.listing(self.path).values())
+        if not _manifests(entries) and not any(names.is_shard(entry.url) for entry in entries):
+            # As in train/ and test/.
+            below = self.store.glob(join(glob.escape(self.path), "*/*"))
+            entries += [entry for entry in below if _is_content(entry.url)]
+        manifests = _manifests(entries)
+        if len(manifests) == 1:
+            return self.whole(manifests[0])
+        self._refuse_several(manifests)
+        shards = self._shards(entries)
+        self._refuse_several(names.datasets(entry.url for entry in shards))
+        return replace(self.chosen(shards, "*"), others=_others(entries, (entry.url for entry in shards)))
+
+    def matching(self) -> Dataset:
+        entries = list(self.store.glob(self.path))
+        manifests = _manifests(entries)
+        if manifests and all(names.is_sidecar(entry.url) for entry in entries):
+            self._refuse_several(manifests)
+            return self.whole(manifests[0])
+        shards = self._shards(entries)
+        dataset = self.chosen(shards, basename(self.path))
+        return replace(dataset, others=_others(entries, (entry.url for entry in shards)))
+
+    def whole(self, url: str) -> Dataset:
+        """All that a manifest lists."""
+        folder, manifest = dirname(url), self._manifest(url)
+        if manifest.rows != sum(shard.rows for shard in manifest.shards):
+            raise InputError(f"{url} is damaged: its rows are not the sum of its shards'. Convert again.")
+        parts = self._parts(folder, manifest)
+        entries = self.listing(folder).values()
+        unlisted = _others(entries, (part.url for part in parts))
+        if unlisted:
+            # Dataset `a-b` has the same names as split `b` of dataset `a`.
+            claimed = {part.url for _, other in self._beside(folder, strict=False) for part in other}
+            unlisted = tuple(url for url in unlisted if url not in claimed and names.is_shard(url))
+        own = {names.series(part.url) for part in parts} | {join(folder, f"{manifest.name}.tfrecord-")}
+        strays = tuple(url for url in unlisted if names.series(url) in own - {None})
+        extras = tuple((join(folder, file.path), file) for file in manifest.extras)
+        others = tuple(sorted(set(unlisted) - set(strays)))
+        return Dataset(self.path, self.store, parts, manifest, extras, strays, others)
+
+    def chosen(self, entries: list[Entry], pattern: str) -> Dataset:
+        """Some files, and any that are missing though their names would match the pattern."""
+        unlisted = {join(dirname(entry.url), basename(entry.url)): entry for entry in entries}
+        parts: list[Part] = []
+        manifests: list[Manifest] = []
+        for folder in sorted({dirname(url) for url in unlisted}, key=natural_key):
+            for manifest, listed in self._beside(folder, strict=True):
+                if matched := [part for part in listed if fnmatchcase(basename(part.url), pattern)]:
+                    manifests.append(manifest)
+                    parts += matched
+        for part in parts:
+            unlisted.pop(part.url, None)
+        if len(manifests) == 1 and not unlisted:
+            return Dataset(self.path, self.store, tuple(parts), manifests[0])
+        gaps = names.gaps([*unlisted, *(part.url for part in parts)]) if unlisted else ()
+        urls = [*unlisted, *(url for url in gaps if fnmatchcase(basename(url), pattern))]
+        evident = all(map(names.split_of, urls))
+        for url in sorted(urls, key=natural_key):
+            parts.append(Part(url, names.split_of(url) if evident else None, unlisted.get(url), None))
+        return Dataset(self.path, self.store, tuple(parts))
+
+    def _manifest(self, url: str) -> Manifest:
+        content = self.store.read(url)
+        if content is None:
+            raise changed(url)
+        return parse_manifest(content, url)
+
+    def _beside(self, folder: str, strict: bool) -> Iterable[tuple[Manifest, tuple[Part, ...]]]:
+        """The datasets of a folder. A broken manifest matters only to shards that bear its name."""
+        for url in _manifests(self.listing(folder).values()):
+            try:
+                manifest = self._manifest(url)
+            except InputError:
+                if strict and basename(self.path).startswith(basename(url).removesuffix(SUFFIX)):
+                    raise
+                continue
+            yield manifest, self._parts(folder, manifest)
+
+    def _parts(self, folder: str, manifest: Manifest) -> tuple[Part, ...]:
+        urls = [join(folder, shard.path) for shard in manifest.shards]
+        return tuple(
+            Part(url, shard.split, self.listing(dirname(url)).get(basename(url)), shard)
+            for url, shard in zip(urls, manifest.shards, strict=True)
+        )
+
+    def _shards(self, entries: list[Entry]) -> list[Entry]:
+        """Those named like shards, and all of a kind with one that starts like a shard."""
+        unsure = [
+            entry for entry in entries if not names.is_sidecar(entry.url) and not names.is_shard(entry.url)
+        ]
+        sound = in_parallel(self._has_records, unsure)
+        kinds = {names.kind(entry.url) for entry, yes in zip(unsure, sound, strict=True) if yes}
+        shards = [entry for entry in entries if names.is_shard(entry.url)]
+        shards += [entry for entry in unsure if names.kind(entry.url) in kinds]
+        if shards:
+            return shards
+        if entries:
+            shown = ", ".join(sorted(basename(entry.url) for entry in entries)[:3])
+            raise InputError(f"{self.path} holds no TFRecord files, only others such as {shown}.")
+        raise InputError(
+            f"Nothing is at {self.path}. Give a dataset's folder, a manifest, a shard or a glob."
+        )
+
+    def _has_records(self, entry: Entry) -> bool:
+        with self.store.open(entry) as stream:
+            try:
+                return next(iter(RecordReader(stream, entry.url)), None) is not None
+            except BadShard as error:
+                return error.fault == "truncated" and entry.size > 12
+
+    def _refuse_several(self, datasets: list[str]) -> None:
+        if len(datasets) > 1:
+            listed = "".join(f"\n  {dataset}" for dataset in datasets)
+            raise UsageError(f"{self.path} holds {len(datasets)} datasets. Give one of them:{listed}")
+
+
+def _manifests(entries: Iterable[Entry]) -> list[str]:
+    urls = (entry.url for entry in entries if entry.url.endswith(SUFFIX))
+    return sorted(url for url in urls if not basename(url).startswith("."))
+
+
+def _is_content(url: str) -> bool:
+    """Whether a file in a subfolder is part of a dataset. Spark keeps unfinished ones in _temporary/."""
+    folder = basename(dirname(url))
+    return folder != "index" and folder[:1] != "_" and (names.is_shard(url) or url.endswith(SUFFIX))
+
+
+def _others(entries: Iterable[Entry], taken: Iterable[str]) -> tuple[str, ...]:
+    urls = {entry.url for entry in entries if not names.is_sidecar(entry.url)}
+    return tuple(sorted(urls - set(taken), key=natural_key))

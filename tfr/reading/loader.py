@@ -1,0 +1,228 @@
+"""A `tf.data` input pipeline in one call, with its steps in the order that is right and fast."""
+
+import os
+import warnings
+from collections.abc import Callable, Iterable, Mapping
+from numbers import Integral
+from typing import TYPE_CHECKING, Any
+
+from tfr.errors import InputError, UsageError, import_extra
+from tfr.reading.dataset import Dataset, Part, in_parallel, opened, unknown
+from tfr.reading.find import Location, find_dataset
+from tfr.reading.sample import Sample, take_sample
+from tfr.reading.spec import TF_DTYPES, Rule, Schema, declared_schema, inferred_schema, rule_for
+from tfr.storage import is_gcs
+
+if TYPE_CHECKING:
+    import tensorflow
+
+# Records move between threads in chunks: one at a time, the hand-over costs more than the reading.
+_CHUNK_ROWS, _CHUNK_BYTES = 256, 1 << 20
+_BUFFER_ROWS, _BUFFER_BYTES = 10_000, 256 << 20  # of the shuffle buffer
+_OPEN_SHARDS = 16  # mixed at once when shuffling
+_CHUNKS_AHEAD = 4
+
+
+def feature_spec(path: Location) -> dict[str, Any]:
+    """The features of a dataset, for `tf.io.parse_example`.
+
+    A missing float parses as NaN. Lists of varying length, and other features with gaps, are ragged.
+    """
+    tf = import_extra("tensorflow", "tensorflow", "tfr.feature_spec()")
+    schema, _ = _schema_of(find_dataset(path))
+    return {name: _parser(tf, rule_for(feature, schema)) for name, feature in schema.features.items()}
+
+
+def load(
+    path: Location,
+    *,
+    split: str | None = None,
+    batch_size: int | None = None,
+    shuffle: bool | int = False,
+    seed: int | None = None,
+    columns: Iterable[str] | None = None,
+    label: str | None = None,
+    defaults: Mapping[str, Any] | None = None,
+    map_fn: Callable[..., Any] | None = None,
+    cache: bool | Location = False,
+    repeat: bool | int = False,
+    drop_remainder: bool = False,
+    input_context: "tensorflow.distribute.InputContext | None" = None,
+) -> "tensorflow.data.Dataset":
+    """Load a dataset as dicts of tensors, or as `(features, label)`.
+
+    Args:
+        path: A folder, a manifest, a shard or a glob, local or gs://.
+        split: Read only this split. By default, all rows are read.
+        batch_size: Rows per batch. Without it, the dataset yields single rows.
+        shuffle: Shuffle shards and rows anew each epoch. A number sets the rows in the buffer.
+        seed: Makes the shuffle repeatable.
+        columns: Parse only these features.
+        label: The feature to yield apart from the others.
+        defaults: Feature name -> what to put where it is missing. A float needs none: it gets NaN.
+        map_fn: Applied in parallel to each element, after batching.
+        cache: Keep the records in memory after the first epoch, or in a file if this is a path.
+        repeat: Repeat forever, or this many times.
+        drop_remainder: Drop a last, smaller batch, so that shapes are static.
+        input_context: From `distribute_datasets_from_function`; gives each host its own shards.
+    """
+    tf = import_extra("tensorflow", "tensorflow", "tfr.load()")
+    _check_options(batch_size, shuffle, repeat, drop_remainder)
+    dataset = find_dataset(path).select(split)
+    dataset.check_sizes()
+    schema, sample = _schema_of(dataset)
+    rules = _rules(dataset, schema, columns, label, defaults or {})
+    spec = {name: _parser(tf, rule) for name, rule in rules.items()}
+    parts = _share(dataset, sample, input_context)
+    row_bytes = _row_bytes(parts, sample)
+    chunk = max(1, min(_CHUNK_ROWS, _CHUNK_BYTES // row_bytes))
+
+    data = _chunks(tf, dataset, parts, chunk, bool(shuffle), seed)
+    if cache:
+        data = data.cache("" if cache is True else os.fspath(cache))
+    if shuffle:
+        buffer = max(1, min(_BUFFER_ROWS, _BUFFER_BYTES // row_bytes)) if shuffle is True else shuffle
+        data = data.unbatch().shuffle(buffer, seed)
+    if repeat:
+        data = data.repeat(None if repeat is True else repeat)
+    data = (data.batch if shuffle else data.rebatch)(int(batch_size or chunk), drop_remainder)
+
+    def parse(records: Any) -> Any:
+        features = tf.io.parse_example(records, spec)
+        if label is None:
+            return features
+        return {name: tensor for name, tensor in features.items() if name != label}, features[label]
+
+    # The source of `parse` is plain, and AutoGraph would only slow the call down.
+    data = data.map(tf.autograph.experimental.do_not_convert(parse), tf.data.AUTOTUNE)
+    if batch_size is None:
+        data = data.unbatch()
+    if (length := _length(parts, batch_size or 1, repeat, drop_remainder)) is not None:
+        data = data.apply(tf.data.experimental.assert_cardinality(length))
+    if map_fn is not None:
+        data = data.map(map_fn, tf.data.AUTOTUNE)
+    if input_context is not None:
+        options = tf.data.Options()
+        options.experimental_distribute.auto_shard_policy = tf.data.experimental.AutoShardPolicy.OFF
+        data = data.with_options(options)
+    return data.prefetch(tf.data.AUTOTUNE)
+
+
+def _check_options(batch_size: int | None, shuffle: int, repeat: int, drop_remainder: bool) -> None:
+    if batch_size is not None and not (isinstance(batch_size, Integral) and batch_size > 0):
+        raise UsageError(f"batch_size must be a whole number above 0, not {batch_size!r}.")
+    for name, value in (("shuffle", shuffle), ("repeat", repeat)):
+        if value and not (isinstance(value, Integral) and value > 0):
+            raise UsageError(f"{name} must be True, False or a whole number above 0, not {value!r}.")
+    if drop_remainder and batch_size is None:
+        raise UsageError("drop_remainder needs a batch_size.")
+
+
+def _schema_of(dataset: Dataset) -> tuple[Schema, Sample | None]:
+    if schema := declared_schema(dataset):
+        return schema, None
+    sample = take_sample(dataset)
+    if not sample.complete:
+        warnings.warn(
+            f"No manifest gives the features of {dataset.path}, so they come from a sample of "
+            f"{sample.table.size:,} rows. A rarer feature is left out, and the shards were not checked "
+            "for truncation; `tfr verify` does that.",
+            stacklevel=3,
+        )
+    return inferred_schema(sample), sample
+
+
+def _rules(
+    dataset: Dataset,
+    schema: Schema,
+    columns: Iterable[str] | None,
+    label: str | None,
+    defaults: Mapping[str, Any],
+) -> dict[str, Rule]:
+    names = [columns] if isinstance(columns, str) else list(schema.features if columns is None else columns)
+    names += [] if label is None else [label]
+    for name in (*names, *defaults):
+        if name not in schema.features:
+            raise unknown("feature", name, schema.features, dataset.path)
+    if not names:
+        raise UsageError(f"There is no feature to load from {dataset.path}. `tfr inspect` lists them.")
+    rules = {name: rule_for(schema.features[name], schema, defaults.get(name)) for name in names}
+    unfilled = (name for name, rule in rules.items() if rule.default is None and defaults.get(name) is None)
+    gaps = [name for name in unfilled if schema.missing.get(name)]
+    # Without a manifest, a gap can't be told from a list of no values, so the feature loads as ragged.
+    if gaps and not schema.inferred:
+        counts = ", ".join(f"{name!r} in {schema.missing[name]:,}" for name in gaps)
+        example: dict[str, object] = {
+            f.name: [] if f.shape is None else "" if f.dtype == "bytes" else -1
+            for f in map(schema.features.__getitem__, gaps)
+        }
+        raise UsageError(
+            f"Rows of {dataset.path} lack a feature: {counts}. Say what to put there, as in "
+            f"defaults={example}, or leave the feature out with columns=[...]."
+        )
+    return rules
+
+
+def _parser(tf: Any, rule: Rule) -> Any:
+    dtype = getattr(tf, TF_DTYPES[rule.dtype])
+    if rule.shape is None:
+        # Row splits are int64 everywhere else in TensorFlow, and the two kinds don't combine.
+        return tf.io.RaggedFeature(dtype, row_splits_dtype=tf.int64)
+    return tf.io.FixedLenFeature(list(rule.shape), dtype, rule.default)
+
+
+def _share(dataset: Dataset, sample: Sample | None, context: Any) -> list[Part]:
+    """This host's shards. Empty ones are left out, so that no host gets only those."""
+    empty = {head.part.url for head in sample.heads if not head.records} if sample else set()
+    parts = [p for p in dataset.parts if (p.listed.rows if p.listed else p.size) and p.url not in empty]
+    if not parts:
+        raise InputError(f"The chosen shards of {dataset.path} hold no records.")
+    if context is None:
+        return parts
+    hosts = context.num_input_pipelines
+    if len(parts) < hosts:
+        raise UsageError(
+            f"{dataset.path} has fewer shards with rows ({len(parts)}) than there are hosts ({hosts}), so "
+            f"some would read nothing. Convert again with `--num-shards {10 * hosts}`."
+        )
+    return parts[context.input_pipeline_id :: hosts]
+
+
+def _row_bytes(parts: list[Part], sample: Sample | None) -> int:
+    """Roughly, to keep buffers of large records within memory."""
+    if sample:
+        sizes = [len(head.records[0]) for head in sample.heads if head.records]
+        return 1 + sum(sizes) // len(sizes)
+    return 1 + sum(part.size for part in parts) // sum(part.listed.rows for part in parts if part.listed)
+
+
+def _chunks(tf: Any, dataset: Dataset, parts: list[Part], chunk: int, shuffle: bool, seed: int | None) -> Any:
+    """Batches of serialized records, read by background threads."""
+
+    def detect(part: Part) -> str:
+        with opened(dataset.store, part) as reader:
+            return reader.compression
+
+    @tf.autograph.experimental.do_not_convert  # type: ignore[untyped-decorator]
+    def read(url: Any, compression: Any) -> Any:
+        return tf.data.TFRecordDataset(url, compression).batch(chunk)
+
+    manifest = dataset.manifest
+    kinds = [manifest.compression] * len(parts) if manifest else in_parallel(detect, parts)
+    # Absolute, since the files are opened later, perhaps from another working directory.
+    urls = [part.url if is_gcs(part.url) else os.path.abspath(part.url) for part in parts]
+    files = tf.data.Dataset.from_tensor_slices((urls, [kind.replace("NONE", "") for kind in kinds]))
+    if shuffle:
+        width = min(len(parts), _OPEN_SHARDS)
+        return files.shuffle(len(parts), seed).interleave(read, width, num_parallel_calls=width)
+    # A cycle of one keeps the order, while the next shards are still opened and read ahead.
+    return files.interleave(read, 1, block_length=_CHUNKS_AHEAD, num_parallel_calls=1)
+
+
+def _length(parts: list[Part], batch_size: int, repeat: int, drop_remainder: bool) -> int | None:
+    """The number of elements, which gives `len()` and Keras's progress bar, if it is known and finite."""
+    counts = [part.listed.rows for part in parts if part.listed]
+    if repeat is True or len(counts) < len(parts):
+        return None
+    rows = sum(counts) * (repeat or 1)
+    return rows // batch_size if drop_remainder else -(-rows // batch_size)

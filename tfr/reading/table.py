@@ -1,0 +1,79 @@
+"""Rows gathered into columns, and the features that the columns imply."""
+
+import re
+from array import array
+from collections.abc import Container, Iterable, MutableSequence
+from typing import Any
+
+from tfr.manifest import Dtype, Feature
+from tfr.records.decode import Row
+
+MIXED = "mixed"  # the type of a feature whose dtype differs between records
+
+_CONTROL = re.compile(rb"[\x00-\x08\x0e-\x1a\x1c-\x1f]")  # text has tabs, line ends and escape codes
+
+
+class Column:
+    """The values of one feature, end to end."""
+
+    def __init__(self, dtype: Dtype) -> None:
+        self.dtypes = [dtype]
+        self.rows = array("q")  # those that have the feature
+        self.lengths = array("q")
+        self.values: MutableSequence[Any] = (
+            [] if dtype == "bytes" else array("q" if dtype == "int64" else "f")
+        )
+
+    def infer(self, name: str) -> Feature:
+        dtype = self.dtypes[0]
+        lengths = set(self.lengths)
+        shape = () if lengths == {1} else (*lengths,) if len(lengths) == 1 and 0 not in lengths else None
+        if len(self.dtypes) > 1:
+            return Feature(name, MIXED, dtype, shape)
+        if dtype == "bytes" and not all(map(is_text, self.values)):
+            return Feature(name, "bytes", dtype, shape)
+        item = {"int64": "int", "float32": "float", "bytes": "str"}[dtype]
+        return Feature(name, item if shape == () else f"{item}_list", dtype, shape)
+
+
+class Table:
+    def __init__(self, rows: Iterable[Row], keep: Container[str] | None = None) -> None:
+        self.size = 0
+        self.columns: dict[str, Column] = {}
+        self.passed_over: set[str] = set()
+        for row in rows:
+            for name, (dtype, values) in row.items():
+                column = self.columns.get(name)
+                if column is None:
+                    if keep is not None and name not in keep:
+                        self.passed_over.add(name)
+                        continue
+                    column = self.columns[name] = Column(dtype)
+                if dtype not in column.dtypes:
+                    column.dtypes.append(dtype)
+                    column.values = list(column.values)
+                column.rows.append(self.size)
+                column.lengths.append(len(values))
+                column.values.extend(values)
+            self.size += 1
+
+    def column(self, feature: Feature) -> Column:
+        return self.columns.get(feature.name) or Column(feature.dtype)
+
+    def infer(self) -> tuple[Feature, ...]:
+        """By name, since writers put the features of a record in any order."""
+        return tuple(self.columns[name].infer(name) for name in sorted(self.columns))
+
+
+def is_text(value: bytes) -> bool:
+    if _CONTROL.search(value):
+        return False
+    try:
+        value.decode()
+    except UnicodeDecodeError:
+        return False
+    return True
+
+
+def holds_text(feature: Feature) -> bool:
+    return feature.type in ("str", "str_list")
