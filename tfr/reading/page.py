@@ -2,6 +2,7 @@
 
 import base64
 import html
+import re
 from collections.abc import Iterable, Iterator
 from importlib.resources import files
 from typing import Any
@@ -61,7 +62,7 @@ def as_page(inspection: Inspection) -> str:
         "main",
         tag("header", tag("p.brand", "tfr inspect"), tag("h1", title), tag("p.note", facts.basis)),
         tag("div.tiles", _tiles(facts)),
-        (tag("p.warning", tag("b", "Warning "), printable(w.message)) for w in facts.warnings),
+        (tag("p.warning", tag("b", "Warning "), _with_code(w.message)) for w in facts.warnings),
         tag("h2", "Features"),
         tag("div.cards", (_card(stats, facts) for stats in facts.features)),
         [tag("h2", "Label mix per shard")] if inspection.labels else [],
@@ -74,6 +75,11 @@ def as_page(inspection: Inspection) -> str:
         _shards(facts),
     )
     return f"<!doctype html>\n{tag('html', head, tag('body', body), lang='en')}\n"
+
+
+def _with_code(message: str) -> Iterator[str]:
+    parts = re.split(r"`(--[\w -]+)`", printable(message))
+    return (tag("code", part) if odd % 2 else part for odd, part in enumerate(parts))
 
 
 def _tiles(facts: Facts) -> Iterator[Markup]:

@@ -14,10 +14,10 @@ import msgspec
 from tfr.checksum import crc32c, crc_text
 from tfr.errors import InputError, StorageError
 from tfr.manifest import File
-from tfr.reading.dataset import Dataset, Part, confirm, in_parallel, missing, opened
+from tfr.reading.dataset import Dataset, Part, confirm, in_parallel, missing
 from tfr.reading.find import Location, find_dataset
 from tfr.reading.words import plural
-from tfr.records.read import BadShard
+from tfr.records.read import BadShard, check_stream
 from tfr.storage import Access, Store, is_gcs
 
 _WORTH_PROCESSES = 8 << 20
@@ -90,15 +90,14 @@ def _check_shard(store: Store, part: Part) -> int | Problem:
     if part.entry is None:
         return Problem(part.url, "missing", None, str(missing(part)))
     try:
-        with opened(store, part) as reader:
-            for _ in reader:
-                pass
-        confirm(part, reader.checked())
+        with store.open(part.entry) as stream:
+            found = check_stream(stream, part.url)
+        confirm(part, found)
     except BadShard as error:
         return Problem(part.url, error.fault, error.record, str(error))
     except StorageError as error:
         return Problem(part.url, "unreadable", None, str(error))
-    return reader.checked().rows
+    return found.rows
 
 
 def _check_extra(store: Store, url: str, listed: File) -> Problem | None:
