@@ -1,0 +1,180 @@
+"""Run the code of docs/training.md, and let other people's readers judge the converter's output."""
+
+import importlib.util
+import pickle
+import random
+import re
+import shlex
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import keras
+import numpy as np
+import pytest
+import tensorflow as tf
+
+import tfr
+from tests.reading.shards import ID, ids, publish
+from tests.support.run import ROOT, cli, manifest, metadata, read_rows
+from tfr.manifest import Feature, parse_manifest
+from tfr.records.tfds import check_tfds, tfds_files
+
+# Each reader gets a process that can't connect: TFDS looks for Google's buckets, and the `tfrecord`
+# package can't be imported beside TensorFlow.
+OFFLINE = """
+import pickle, sys
+
+def refuse(event, arguments):
+    if event in ("socket.connect", "socket.getaddrinfo"):
+        raise OSError("This test stays off the network.")
+
+sys.addaudithook(refuse)
+"""
+NO_BUCKETS = """
+from tensorflow_datasets.core.utils import gcs_utils
+gcs_utils._is_gcs_disabled = True
+"""
+
+
+def blocks(language):
+    return re.findall(rf"```{language}\n(.*?)```", (ROOT / "docs/training.md").read_text(), re.DOTALL)
+
+
+def block_with(text):
+    (block,) = [block for block in blocks("python") if text in block]
+    return block
+
+
+def convert_flowers(commands):
+    chance = random.Random(0)
+    kinds = {"setosa": (1.5, 0.2), "versicolor": (4.3, 1.3), "virginica": (5.9, 2.4)}
+    lines = [
+        f"{chance.gauss(length, 0.2):.3f},{chance.gauss(width, 0.1):.3f},{name}\n"
+        for name, (length, width) in kinds.items()
+        for _ in range(400)
+    ]
+    Path("flowers.csv").write_text(blocks("csv")[0] + "".join(lines))
+    Path("flowers.json").write_text(blocks("json")[0])
+    for command in commands.splitlines():
+        assert "Warning" not in cli(*shlex.split(command)[1:]).stdout
+
+
+def run_offline(script):
+    """The `result` of a script, run without a network where the machine allows that."""
+    isolate = ["unshare", "--net", "--map-root-user"]
+    allowed = (
+        shutil.which("unshare") and not subprocess.run([*isolate, "true"], capture_output=True).returncode
+    )
+    script += "\nopen('result', 'wb').write(pickle.dumps(result))"
+    command = [*(isolate if allowed else []), sys.executable, "-c", OFFLINE + script]
+    done = subprocess.run(command, capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
+    return pickle.loads(Path("result").read_bytes())
+
+
+def test_from_a_csv_to_a_trained_model():
+    convert_flowers(blocks("sh")[0])
+    keras.utils.set_random_seed(0)
+    page = {"strategy": tf.distribute.MirroredStrategy(["CPU:0"])}
+    exec(block_with("model.evaluate"), page)
+    assert page["accuracy"] > 0.9
+    exec(block_with("strategy.scope"), page)
+    assert page["history"].history["loss"][1] < page["history"].history["loss"][0]
+
+
+def test_tfds_reads_the_output():
+    convert_flowers(blocks("sh")[1])
+    columns = [
+        {"name": "a/n", "feature_type": "int"},
+        {"name": "x", "feature_type": "float"},
+        {"name": "yes", "feature_type": "bool"},
+        {"name": "text", "feature_type": "str"},
+        {"name": "raw", "feature_type": "bytes"},
+        {"name": "pair", "feature_type": "float_list", "length": 2},
+        {"name": "list", "feature_type": "int_list"},
+    ]
+    content = "1,0.5,y,한글,r,1 2,3 4 5\nbad,,,,,,\n,,n,,,3 4,\n"  # the second shard has no rows
+    path = metadata(content, columns, name="2024-a.b", batch_size=1)
+    tfr.convert(path, only_convert=True, compression_type="NONE", tfds=True)
+    script = """
+plain = lambda rows: [{name: getattr(v, "tolist", lambda: v)() for name, v in row.items()} for row in rows]
+other = tfds.builder_from_directory("out").as_dataset(split="train")
+result = plain(tfds.as_numpy(rows)), builder.info.features["species"].names, plain(tfds.as_numpy(other))
+"""
+    flowers, names, other = run_offline(NO_BUCKETS + block_with("builder_from_directory") + script)
+    expected = read_rows("flowers", "flowers", "train")
+    assert sorted(sorted(row.items()) for row in flowers) == sorted(sorted(row.items()) for row in expected)
+    assert names == ["setosa", "versicolor", "virginica"]
+    least = np.finfo("float32").min
+    assert other == [
+        {
+            "a/n": 1,
+            "x": 0.5,
+            "yes": True,
+            "text": "한글".encode(),
+            "raw": b"r",
+            "pair": [1, 2],
+            "list": [3, 4, 5],
+        },
+        {"a/n": -(2**63), "x": least, "yes": False, "text": b"", "raw": b"", "pair": [3, 4], "list": []},
+    ]
+
+
+@pytest.mark.parametrize(
+    ("name", "splits", "features"),
+    [("a{b}", [], [ID]), ("a", ["all"], [ID]), ("a", ["v1.0"], [ID]), ("a", ["_"], [ID]), ("a", [], [])],
+)
+def test_what_tfds_can_not_read_is_refused(name, splits, features):
+    with pytest.raises(tfr.UsageError, match="--tfds"):
+        check_tfds(name, splits, features)
+
+
+def test_tfds_is_told_of_no_empty_split_and_no_compressed_shard():
+    def files(compression):
+        publish(
+            {"full": [ids(1)], "void": [[]]}, [ID, Feature("x", "int", "int64", ())], compression=compression
+        )
+        return tfds_files(parse_manifest(Path("out/data.manifest.json").read_bytes(), "it"))
+
+    info = files("NONE")["dataset_info.json"]
+    assert (b"full" in info, b"void" in info) == (True, False)
+    with pytest.raises(tfr.UsageError, match="-c NONE"):
+        files("GZIP")
+
+
+def test_the_tfrecord_package_reads_the_output_by_its_index():
+    path = metadata("".join(f"{'x' * n},{n}\n" for n in range(1, 26)), batch_size=10)
+    tfr.convert(path, only_convert=True, compression_type="NONE", index=True)
+    shards = [shard["path"] for shard in manifest()["shards"]]
+    script = f"""
+from tfrecord.reader import tfrecord_loader
+from tfrecord.tools.tfrecord2idx import create_index
+
+result = []
+for shard in {shards}:
+    create_index(f"out/{{shard}}", f"{{shard}}.idx")
+    for worker in range(2):  # each seeks to its half
+        rows = tfrecord_loader(f"out/{{shard}}", f"out/index/{{shard}}.idx", shard=(worker, 2))
+        result += [int(row["y"][0]) for row in rows]
+"""
+    assert run_offline(script) == list(range(1, 26))
+    for shard in shards:
+        assert Path(f"out/index/{shard}.idx").read_text() == Path(f"{shard}.idx").read_text()
+
+
+@pytest.mark.skipif(
+    not (importlib.util.find_spec("nvidia") and importlib.util.find_spec("nvidia.dali")),
+    reason="DALI is over a gigabyte: pip install nvidia-dali-cuda120",
+)
+def test_dali_reads_the_output():
+    convert_flowers(blocks("sh")[1])
+    expected = [(row["length"], row["species"]) for row in read_rows("flowers", "flowers", "train")]
+    script = f"""
+result = []
+while len(result) < {len(expected)}:
+    result += zip(lengths.as_array().tolist(), species.as_array().tolist())
+    lengths, species = pipeline.run()
+"""
+    assert run_offline(block_with("pipeline_def") + script)[: len(expected)] == expected
