@@ -76,3 +76,19 @@ def bytes_of(array: pa.Array) -> memoryview:
 
 def take(array: pa.Array, indices: Numbers) -> pa.Array:
     return array.take(to_arrow(indices))
+
+
+def fixed_width(matrix: Numbers) -> pa.Array:
+    """A large_binary array with one value per row of a contiguous array."""
+    return binary(np.arange(len(matrix) + 1) * matrix[:1].nbytes, matrix)
+
+
+def distinct(keys: Numbers) -> tuple[list[int], Numbers]:
+    """The distinct values among non-negative integers, and where each key stands in that list."""
+    if not keys.size or keys.max() > 4 * keys.size + 65_536:
+        values, places = np.unique(keys, return_inverse=True)
+        return values.tolist(), places
+    counts = np.bincount(keys.ravel())  # several times faster than sorting
+    values = np.flatnonzero(counts)
+    counts[values] = np.arange(len(values))
+    return values.tolist(), counts.take(keys)

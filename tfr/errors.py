@@ -8,6 +8,7 @@ class TfrError(Exception):
     """The run or the check failed."""
 
     exit_code = 1
+    result: Any = None  # from a conversion: a `Result` that says how far it got
 
 
 class UsageError(TfrError):

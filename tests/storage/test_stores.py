@@ -104,14 +104,14 @@ def test_open_reads_a_range_in_full_pieces(store, root):
             content[100_007:400_007],
         ]
     with store.open(entry, 499_990) as stream:
-        assert (stream.read(100), stream.read(100)) == (content[-10:], b"")
+        assert (stream.read(), stream.read(100)) == (content[-10:], b"")
 
 
 def test_a_file_that_changes_fails_the_read(store, root):
     entry = store.write(f"{root}/a", b"old")
     store.write(entry.url, b"newer")
     with pytest.raises(StorageError, match="changed while"), store.open(entry) as stream:
-        stream.read(100)
+        stream.read()
 
 
 def test_a_disk_error_names_the_path():

@@ -23,7 +23,9 @@ def metadata(content=None, columns="t:str y:int", *, file="input.csv", name="dat
     if isinstance(columns, str):
         columns = [dict(zip(("name", "feature_type"), c.split(":"), strict=True)) for c in columns.split()]
     convert = {"from_path": file, "to_path": "out"} | convert
-    Path("m.json").write_text(json.dumps({"name": name, "convert": convert, "columns": columns} | (top or {})))
+    Path("m.json").write_text(
+        json.dumps({"name": name, "convert": convert, "columns": columns} | (top or {}))
+    )
     return "m.json"
 
 

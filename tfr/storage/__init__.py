@@ -3,7 +3,7 @@
 from tfr.storage.local import LocalStore
 from tfr.storage.store import Access, Entry, Store, is_gcs, join
 
-__all__ = ["Access", "Entry", "Store", "is_gcs", "join", "store_for"]
+__all__ = ["Access", "Entry", "LocalStore", "Store", "is_gcs", "join", "store_for"]
 
 
 def store_for(url: str, access: Access) -> Store:

@@ -73,6 +73,9 @@ class Destination:
         entry = self._objects.get(file.path)
         return entry is not None and has_content(entry, file.bytes, file.crc32c)
 
+    def listed(self, path: str) -> Entry | None:
+        return self._objects.get(path)
+
     def check(self, fingerprint: str, paths: Sequence[str], overwrite: bool) -> None:
         """Raise if `begin` would. Writes nothing."""
         if self.manifest and self.manifest.fingerprint != fingerprint and not overwrite:

@@ -94,7 +94,9 @@ class _PinnedFile(io.FileIO):
                 raise changed(self._entry.url)
         return count
 
-    readall = io.RawIOBase.readall  # FileIO's own would bypass the check
+    # FileIO's own would bypass the check.
+    read = io.RawIOBase.read  # type: ignore[assignment]
+    readall = io.RawIOBase.readall
 
 
 def _version(status: os.stat_result) -> str:

@@ -1,0 +1,88 @@
+"""Rows on their way from an input to the encoder."""
+
+from collections.abc import Iterator
+from typing import Generic, NamedTuple, Protocol, Self, TypeVar
+
+import msgspec
+import pyarrow as pa
+
+from tfr.arrays import Mask, valid_of
+
+
+class Features(NamedTuple):
+    """Features of one type. Handling them together keeps wide tables fast."""
+
+    names: tuple[str, ...]
+    # Row by row, len(names) values each: int64, float32, large_binary, or a large_list of one of
+    # them. A null leaves the feature out of its record.
+    values: pa.Array
+
+
+class Reject(msgspec.Struct, frozen=True):
+    file: str
+    line: int  # where the row starts, counted from 1
+    column: str | None
+    reason: str
+    text: str
+
+    def __str__(self) -> str:
+        column = f", column {self.column}" if self.column else ""
+        return f"{self.file}, line {self.line}{column}: {self.reason}"
+
+
+class Tally(msgspec.Struct, omit_defaults=True):
+    """What is worth knowing of some rows, beyond their records."""
+
+    rejected: dict[str, int] = {}  # by input file
+    missing: dict[str, int] = {}  # by feature
+    truncated: dict[str, int] = {}  # by column
+    warnings: dict[str, str] = {}  # the first for each column
+    referenced: int = 0  # the sum of the hashes of all files that cells name
+
+    def add(self, other: "Tally") -> None:
+        for field in ("rejected", "missing", "truncated"):
+            counts = getattr(self, field)
+            for key, count in getattr(other, field).items():
+                counts[key] = counts.get(key, 0) + count
+        self.warnings = other.warnings | self.warnings
+        self.referenced = (self.referenced + other.referenced) % 2**63
+
+    def count_missing(self, features: list[Features], kept: Mask) -> None:
+        for names, values in features:
+            if values.null_count:
+                counts = (~valid_of(values).reshape(len(kept), -1)[kept]).sum(axis=0).tolist()
+                self.missing |= {name: count for name, count in zip(names, counts, strict=True) if count}
+
+
+class Batch(NamedTuple):
+    features: list[Features]  # with arbitrary values in bad rows
+    kept: Mask  # false for bad rows
+    tally: Tally
+    rejects: list[Reject]
+    split_keys: list[Features]  # the values of `splits.column` or `splits.group_by`
+
+
+class Sliceable(Protocol):
+    def __len__(self) -> int: ...
+    def __getitem__(self, rows: slice, /) -> Self: ...
+
+
+S = TypeVar("S", bound=Sliceable)
+
+
+class Cutter(Generic[S]):
+    """Hands out a stream of blocks by row count, cutting blocks where needed."""
+
+    def __init__(self, blocks: Iterator[S]) -> None:
+        self._blocks = blocks
+        self._rest: S | None = None
+
+    def take(self, rows: int) -> Iterator[S]:
+        while rows:
+            block = next(self._blocks) if self._rest is None else self._rest
+            self._rest = None
+            if len(block) > rows:
+                block, self._rest = block[:rows], block[rows:]
+            rows -= len(block)
+            if len(block):
+                yield block

@@ -1,0 +1,138 @@
+"""`tfr convert`, which is also plain `tfr METADATA`."""
+
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any, TypeVar
+
+import click
+
+from tfr.cli.output import describe, say, show, show_json
+
+if TYPE_CHECKING:
+    from tfr.pipeline.result import Result
+
+F = TypeVar("F", bound=Callable[..., Any])
+
+_OPTIONAL_VALUE = ("--only-convert", "--only-upload")
+_BOOLEANS = ("true", "false", "t", "f", "yes", "no", "y", "n", "1", "0", "on", "off")
+
+
+class ConvertCommand(click.Command):
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        # In `--only-convert m.json`, the file is not the flag's value.
+        args = [
+            f"{word}=true" if word in _OPTIONAL_VALUE and following.lower() not in _BOOLEANS else word
+            for word, following in zip(args, [*args[1:], ""], strict=False)
+        ]
+        as_json = "--json" in args
+        try:
+            return super().parse_args(ctx, args)
+        except click.UsageError as error:
+            if as_json:
+                _show_failure(error)
+            raise
+
+
+def _flag(*names: str, help: str) -> Callable[[F], F]:
+    """Left out, a flag is None, so that the metadata's key holds."""
+    return click.option(*names, is_flag=True, default=None, help=help)
+
+
+@click.command("convert", cls=ConvertCommand, short_help="Convert CSV or TSV files, and upload the shards.")
+@click.argument("metadata")
+@click.option(
+    "-m", "--mode", metavar="csv|tsv", help="Override file_type. [default: the extension, else tsv]"
+)
+@click.option(
+    "--max-error", metavar="N", help="Fail past N bad rows, or a share such as 0.1%. [default: -1, no limit]"
+)
+@click.option("-c", "--compression-type", metavar="GZIP|ZLIB|NONE", help="[default: GZIP]")
+@click.option(
+    "--compression-level", type=int, metavar="1-9", help="Higher is smaller and slower. [default: 2]"
+)
+@click.option("--batch-size", type=int, metavar="N", help="Rows per shard. [default: 1000]")
+@click.option("--shard-size", metavar="SIZE", help="About this much per shard, such as 100MB.")
+@click.option("--num-shards", type=int, metavar="N", help="Exactly N shards per split.")
+@_flag("--shuffle/--no-shuffle", help="Shuffle all rows of all files.")
+@click.option("--seed", type=int, metavar="N", help="The seed of --shuffle. [default: 0]")
+@_flag("--index", help="Also write NVIDIA DALI's index. Needs -c NONE.")
+@_flag("--tfds", help="Also write metadata for TensorFlow Datasets. Needs -c NONE.")
+@click.option("--only-convert", type=bool, metavar="[BOOL]", help="Upload nothing.")
+@click.option("--only-upload", type=bool, metavar="[BOOL]", help="Upload the shards that are in to_path.")
+@click.option(
+    "--destination", metavar="gs://BUCKET/PREFIX", help="May hold {fingerprint}. [default: gs://NAME]"
+)
+@_flag("--overwrite", help="Replace a different dataset at the destination.")
+@_flag("--delete-after-upload", help="Delete each shard once it has arrived.")
+@click.option(
+    "-g",
+    "--google-application-credentials",
+    metavar="FILE",
+    help="[default: Application Default Credentials]",
+)
+@click.option("--gcp-project-id", metavar="ID", help="The project in which to create a missing bucket.")
+@click.option("--bucket-location", metavar="LOCATION", help="Where to create a missing bucket.")
+@click.option("--max-pool-size", type=int, metavar="N", help="Worker processes. [default: the usable cores]")
+@click.option(
+    "--chunksize",
+    "--chunk-size",
+    type=int,
+    metavar="N",
+    help="Most shards a worker gets at once. [default: 10]",
+)
+@click.option("--ray", metavar="ADDRESS", help="Run on a Ray cluster.")
+@click.option("--temp-dir", metavar="PATH", help="Where shuffles and splits spill. [default: in to_path]")
+@_flag("--dry-run", help="Check and count the input, and write nothing.")
+@click.option("--json", "as_json", is_flag=True, help="Print the result as one JSON object.")
+@click.option("-q", "--quiet", is_flag=True, help="Print only warnings, rejects and errors.")
+@click.option("-v", "--verbose", is_flag=True, help="Name each shard, and show tracebacks.")
+def command(metadata: str, as_json: bool, quiet: bool, verbose: bool, **options: Any) -> None:
+    """Convert the files that METADATA describes to TFRecord shards, and upload them.
+
+    Running it again resumes a stopped run, and does nothing if the dataset is in place.
+
+    \b
+    Examples:
+      tfr metadata.json --only-convert
+      tfr metadata.json --shuffle --shard-size 100MB --destination gs://my-bucket/reviews
+    """
+    try:
+        from tfr.cli.progress import display
+        from tfr.pipeline.api import convert
+
+        with display(quiet, verbose) as on_event:
+            result = convert(metadata, on_event=on_event, **options)
+    except BaseException as error:
+        if as_json:
+            _show_failure(error)
+        raise
+    _report_rejects(result)
+    if as_json:
+        show_json(vars(result))
+    elif not quiet:
+        show(_summary(result))
+
+
+def _show_failure(error: BaseException) -> None:
+    from tfr.pipeline.result import Result
+
+    show_json(vars(getattr(error, "result", None) or Result("failed", error=describe(error))))
+
+
+def _report_rejects(result: "Result") -> None:
+    from tfr.metadata.units import count_of
+
+    if result.rejected:
+        where = f"; see {result.rejects}" if result.rejects else " when this dataset was converted"
+        say("\n  ".join([f"Rejected {count_of(result.rejected, 'bad row')}{where}", *result.first_rejects]))
+
+
+def _summary(result: "Result") -> str:
+    from tfr.metadata.units import count_of, readable_size
+
+    verb = {"written": "Wrote", "unchanged": "Unchanged:", "planned": "Dry run: would write"}[result.status]
+    splits = ", ".join(f"{split} {rows:,}" for split, rows in result.splits.items())
+    rows = count_of(result.rows, "row") + (f" ({splits})" if splits else "")
+    about = "about " if result.status == "planned" else ""
+    uploaded = f", and uploaded {result.uploaded:,}" if result.uploaded else ""
+    shards = f"{about}{count_of(result.shards, 'shard')} ({readable_size(result.bytes)})"
+    return f"{verb} {rows} in {shards}{uploaded}: {result.manifest}"

@@ -1,0 +1,56 @@
+"""`tfr init`."""
+
+import os
+from typing import Any
+
+import click
+
+from tfr.cli.output import say
+from tfr.errors import UsageError
+
+
+@click.command("init", short_help="Infer a metadata file from CSV or TSV files.")
+@click.argument("files", nargs=-1, required=True)
+@click.option("-o", "--output", metavar="PATH", help="Write to this file. [default: standard output]")
+@click.option("--overwrite", is_flag=True, help="Replace that file if it exists.")
+@click.option("--name", help="The dataset's name. [default: from the files]")
+@click.option("--category", multiple=True, metavar="COLUMN", help="Make this column a category. Repeatable.")
+@click.option("--header/--no-header", default=None, help="Whether there is a header. [default: guessed]")
+@click.option("--delimiter", metavar="CHARACTER", help="[default: guessed]")
+@click.option("--encoding", metavar="NAME", help="[default: guessed]")
+@click.option("--decimal", type=click.Choice([".", ","]), help="[default: guessed]")
+@click.option(
+    "-g", "--google-application-credentials", "credentials", metavar="FILE", help="For gs:// files."
+)
+@click.option("--billing-project", metavar="ID", help="For a requester-pays bucket.")
+@click.option("-v", "--verbose", is_flag=True, help="Show tracebacks.")
+def command(
+    files: tuple[str, ...],
+    output: str | None,
+    overwrite: bool,
+    credentials: str | None,
+    billing_project: str | None,
+    verbose: bool,
+    **hints: Any,
+) -> None:
+    """Infer the dialect, encoding, header and column types of FILES, and write metadata for them.
+
+    FILES are paths, globs, folders or gs:// URLs.
+
+    \b
+    Example:
+      tfr init 'data/*.csv' --category label -o metadata.json
+    """
+    from tfr.inference.draft import Hints, draft_metadata, to_json
+    from tfr.storage import Access, LocalStore
+
+    if output and os.path.exists(output) and not overwrite:
+        raise UsageError(f"{output} exists. Pass --overwrite to replace it.")
+    metadata, notes = draft_metadata(files, Hints(**hints), Access(credentials, None, billing_project))
+    for note in notes:
+        say(note)
+    if output:
+        LocalStore().write(output, to_json(metadata).encode())
+        say(f"Wrote {output}. Check its types, then run: tfr {output} --only-convert")
+    else:
+        click.echo(to_json(metadata), nl=False)

@@ -1,0 +1,115 @@
+"""Show a conversion's events: bars on a terminal, and a line now and then in a log."""
+
+import os
+import sys
+import threading
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from typing import Any
+
+from tfr.cli.output import harmless, say
+from tfr.metadata.units import readable_size
+from tfr.pipeline.result import Advanced, Began, Event, Listener, Note
+
+BARS_AFTER = 0.3  # seconds; a shorter run never pays for importing rich
+LINE_EVERY = 15.0
+_TITLES = {"scan": "Scanning", "shuffle": "Shuffling", "split": "Splitting", "convert": "Converting"}
+
+
+@dataclass
+class Stage:
+    name: str
+    total: int
+    count: int = 0
+    bytes: int = 0
+    began: float = field(default_factory=time.monotonic)
+    latest: float = field(default_factory=time.monotonic)
+    bar: Any = None
+
+    @property
+    def title(self) -> str:
+        return _TITLES.get(self.name, "Uploading")
+
+    @property
+    def figures(self) -> str:
+        seconds = max(self.latest - self.began, 1e-3)
+        amount = f"{self.count:,} of {self.total:,} {'files' if self.name == 'upload' else 'rows'}"
+        if self.name == "scan":
+            amount = f"{readable_size(self.count)} of {readable_size(self.total)}"
+        figures = f"{amount}, {self.bytes / seconds / 1e6:.1f} MB/s"
+        if 0 < self.count < self.total:
+            minutes, rest = divmod(round(seconds * (self.total - self.count) / self.count), 60)
+            return f"{figures}, {minutes}:{rest:02} left"
+        return figures
+
+
+class Display:
+    def __init__(self, quiet: bool, verbose: bool) -> None:
+        self._levels = (
+            {"warning"} if quiet else {"warning", "info", "detail"} if verbose else {"warning", "info"}
+        )
+        self._quiet = quiet
+        self._on_terminal = (
+            sys.stderr.isatty() and os.environ.get("TERM") != "dumb" and not os.environ.get("CI")
+        )
+        self._stages: dict[str, Stage] = {}
+        self._shown = time.monotonic()
+        self._bars: Any = None
+        self._lock = threading.Lock()  # uploads report from a thread of their own
+
+    def on_event(self, event: Event) -> None:
+        with self._lock:
+            if isinstance(event, Began):
+                self._stages[event.stage] = Stage(event.stage, event.total)
+            elif isinstance(event, Advanced):
+                stage = self._stages[event.stage]
+                stage.count, stage.bytes = stage.count + event.amount, stage.bytes + event.bytes
+                stage.latest = time.monotonic()
+                if not self._quiet:
+                    self._draw() if self._on_terminal else self._log()
+            elif event.level in self._levels:
+                self._note(event)
+
+    def close(self) -> None:
+        if self._bars:
+            self._bars.stop()
+
+    def _note(self, note: Note) -> None:
+        text = f"Warning: {note.text}" if note.level == "warning" else note.text
+        if self._bars:
+            self._bars.console.out(harmless(text), highlight=False)
+        else:
+            say(text)
+
+    def _log(self) -> None:
+        if time.monotonic() - self._shown >= LINE_EVERY:
+            self._shown = time.monotonic()
+            for stage in self._stages.values():
+                if stage.count < stage.total:
+                    say(f"{stage.title}: {stage.figures}")
+
+    def _draw(self) -> None:
+        if not self._bars:
+            if time.monotonic() - self._shown < BARS_AFTER:
+                return
+            from rich.console import Console
+            from rich.progress import BarColumn, Progress
+
+            columns = "{task.description:<10}", BarColumn(20), "{task.fields[figures]}"
+            self._bars = Progress(*columns, console=Console(stderr=True), refresh_per_second=5)
+            self._bars.start()
+        for stage in self._stages.values():
+            if stage.bar is None:
+                stage.bar = self._bars.add_task(stage.title, total=stage.total, figures="")
+            self._bars.update(stage.bar, completed=stage.count, figures=stage.figures)
+
+
+@contextmanager
+def display(quiet: bool, verbose: bool) -> Iterator[Listener]:
+    shown = Display(quiet, verbose)
+    try:
+        yield shown.on_event
+    finally:
+        shown.close()

@@ -1,0 +1,1 @@
+"""`tfr init`: guess metadata from the files themselves."""

@@ -1,0 +1,179 @@
+"""Put the guesses together as a metadata file."""
+
+import json
+import os
+import re
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+from msgspec.structs import replace
+
+from tfr.errors import InputError, UsageError
+from tfr.inference.layout import Layout, guess_layout
+from tfr.inference.sample import Sample, all_values, read_sample, shared_encoding, some_of
+from tfr.inference.types import Guess, guess_type
+from tfr.metadata.load import load
+from tfr.metadata.model import Convert
+from tfr.metadata.spelling import unknown
+from tfr.metadata.units import count_of, readable_size
+from tfr.storage import Access, Entry
+from tfr.tables.dialect import sample_rows
+from tfr.tables.files import find_files
+from tfr.tables.sniff import Head, fold, header_names, open_head, sniff
+from tfr.tables.source import Source
+
+
+class Hints(NamedTuple):
+    """What the user knows better."""
+
+    name: str | None = None
+    category: Sequence[str] = ()
+    header: bool | None = None
+    delimiter: str | None = None
+    encoding: str | None = None
+    decimal: str | None = None
+
+
+def draft_metadata(patterns: Sequence[str], hints: Hints, access: Access) -> tuple[dict[str, Any], list[str]]:
+    """The metadata, and notes on how it was guessed."""
+    entries, notes = find_files(patterns, access)
+    sampled = some_of(entries)
+    name = hints.name or _dataset_name(entries)
+    convert = _checked(
+        name, encoding=hints.encoding or shared_encoding(sampled, access), delimiter=hints.delimiter
+    )
+    if convert.encoding != "utf-8" and not hints.encoding:
+        notes.append(f"The text is not UTF-8, and looks like {convert.encoding}. If not, pass --encoding.")
+
+    heads = [open_head(entry, convert, access) for entry in sampled]
+    heads = [head for head in heads if sample_rows(head.data, head.dialects[0], head.start, 1)]
+    if not heads:
+        raise InputError(f"{entries[0].url} has no rows to guess from.")
+    layout = guess_layout(heads[0], hints.header)
+    notes.append(f"{'There is a' if layout.header else 'There is no'} header: {layout.reason}.")
+    names, convert = _names(heads, layout, convert, notes)
+    if not convert.skip_header:
+        convert = replace(convert, delimiter=layout.dialect.delimiter)
+    sources = [sniff(head.file.entry, names, convert, access) for head in heads]
+    if wider := [source.url for source in sources if source.width > len(names)]:
+        notes.append(f"{wider[0]} has columns that {sources[0].url} lacks. They are left out.")
+
+    sample = read_sample(sources, len(names), access)
+    whole = sample.whole and len(sampled) == len(entries)
+    notes = [_sample_note(sample, whole, len(sampled), len(entries)), *notes]
+    if sample.misfits:
+        notes.append(
+            f"{count_of(len(sample.misfits), 'row')} won't convert, such as {sample.misfits[0]}. "
+            "Mend them, or raise max_error."
+        )
+    guesses = [guess_type(sample.column(field)) for field in range(len(names))]
+    decimal, types = _settle_decimal(names, guesses, hints.decimal, notes)
+    columns: list[dict[str, Any]] = [
+        {"name": n, "feature_type": t} for n, t in zip(names, types, strict=True)
+    ]
+    every = [sniff(entry, names, convert, access) for entry in entries] if hints.category else []
+    for column in hints.category:
+        if column not in names:
+            raise UsageError(f"--category names the {unknown('column', column, names[:50])}")
+        field = names.index(column)
+        columns[field] |= {"feature_type": "category", "values": all_values(every, field, column, access)}
+
+    settings = {
+        "from_path": patterns[0] if len(patterns) == 1 else list(patterns),
+        "to_path": "out",
+        **_dialect_keys(sources, convert, whole),
+        "decimal": decimal,
+        "shard_size": "100MB",
+        "max_error": 0,
+    }
+    return {"_guesses": notes, "name": name, "convert": settings, "columns": columns}, notes
+
+
+def to_json(metadata: dict[str, Any]) -> str:
+    """A line for each column, which is how people read and edit them."""
+    top = json.dumps(metadata | {"columns": []}, indent=2, ensure_ascii=False).removesuffix("[]\n}")
+    columns = ",\n".join(f"    {json.dumps(column, ensure_ascii=False)}" for column in metadata["columns"])
+    # json leaves these control codes as they are, and a terminal would act on them.
+    return re.sub("[\x7f-\x9f]", lambda match: f"\\u{ord(match[0]):04x}", f"{top}[\n{columns}\n  ]\n}}\n")
+
+
+def _checked(name: str, **keys: str | None) -> Convert:
+    columns = [{"name": "any", "feature_type": "str"}]
+    return load({"name": name, "convert": {"to_path": "out", **keys}, "columns": columns}, {})[0].convert
+
+
+def _dataset_name(entries: Sequence[Entry]) -> str:
+    stems = [os.path.basename(entry.url).partition(".")[0] for entry in entries]
+    stem = os.path.commonprefix(stems)  # noqa: RUF071
+    if len(stems) > 1:
+        stem = stem.rstrip("0123456789-_ ")
+        stem = stem if len(stem) > 2 else os.path.basename(os.path.dirname(os.path.abspath(entries[0].url)))
+    return re.sub(r"[^\w]+", "-", stem.lower())[:30].strip("-") or "data"
+
+
+def _names(
+    heads: list[Head], layout: Layout, convert: Convert, notes: list[str]
+) -> tuple[list[str], Convert]:
+    """The columns' names, and the keys that make tfr pass the header."""
+    given = header_names(layout.header) if layout.header else []
+    names: dict[str, str] = {}
+    for number, name in enumerate([*given, *[""] * (layout.width - len(given))], 1):
+        name = name.replace("\0", "") or f"column_{number}"
+        while fold(name) in names:
+            name = f"{name}_{number}"
+        names[fold(name)] = name
+    if not layout.header or list(names.values()) == given:
+        return list(names.values()), replace(convert, skip_header=bool(layout.header))
+
+    first, *others = heads
+    for head in others:
+        if not head.data.startswith(first.data[: layout.header.end].rstrip()):
+            raise InputError(
+                f"{first.file.url} has empty or repeated names in its header, and {head.file.url} starts "
+                "differently. Give each column a name of its own."
+            )
+    notes.append(
+        "The header has empty or repeated names, so skip_rows passes it, and columns go by position."
+    )
+    return list(names.values()), replace(convert, skip_rows=first.line_at(layout.header.end - 1))
+
+
+def _sample_note(sample: Sample, whole: bool, sampled: int, files: int) -> str:
+    amount = f"{count_of(sample.rows + len(sample.misfits), 'row')} ({readable_size(sample.size)})"
+    if whole:
+        return f"Sampled all {amount} of {count_of(files, 'file')}."
+    return (
+        f"Sampled {amount} from the start of {sampled:,} of {count_of(files, 'file')}. "
+        "A later row that doesn't fit stops the conversion, as max_error is 0."
+    )
+
+
+def _settle_decimal(
+    names: list[str], guesses: list[Guess], decimal: str | None, notes: list[str]
+) -> tuple[str, list[str]]:
+    numeric = ("int", "float")
+    points = any(g.with_point in numeric and g.with_comma not in numeric for g in guesses)
+    commas = any(g.with_comma in numeric and g.with_point not in numeric and g.has_commas for g in guesses)
+    decimal = decimal or ("." if points else "," if commas else None)
+    types: list[str] = [guess.with_comma if decimal == "," else guess.with_point for guess in guesses]
+    for field, guess in enumerate(guesses):
+        if not decimal and guess.has_commas and guess.with_point in numeric:
+            types[field] = "str"
+            notes.append(
+                f"The commas of {names[field]!r} may mark thousands or decimals, so it is text. See --decimal."
+            )
+    return decimal or ".", types
+
+
+def _dialect_keys(sources: list[Source], convert: Convert, whole: bool) -> dict[str, Any]:
+    """What all files agree on. The rest is left to be guessed file by file."""
+    delimiters = {source.dialect.delimiter for source in sources}
+    quoting = {source.dialect.quoting for source in sources} - {None} or {False if whole else "auto"}
+    encodings = {source.file.encoding for source in sources}
+    keys: dict[str, Any] = {}
+    if len(delimiters) == 1:
+        keys = {"file_type": "tsv" if delimiters == {"\t"} else "csv", "delimiter": delimiters.pop()}
+    keys["quoting"] = quoting.pop() if len(quoting) == 1 else "auto"
+    keys["encoding"] = encodings.pop() if len(encodings) == 1 else convert.encoding
+    keys["skip_header"] = convert.skip_header
+    return keys | ({"skip_rows": convert.skip_rows} if convert.skip_rows else {})

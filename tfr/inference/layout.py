@@ -1,0 +1,102 @@
+"""Guess a table's delimiter and header when nothing is declared."""
+
+import re
+from collections import Counter
+from itertools import pairwise
+from typing import NamedTuple
+
+from tfr.metadata.model import MAX_COLUMNS
+from tfr.tables.cells import too_wide
+from tfr.tables.dialect import NOT_TEXT, only_decimal_commas, sample_rows
+from tfr.tables.parsed import NULL_VALUES
+from tfr.tables.peek import Row
+from tfr.tables.sniff import MAX_TITLE_LINES, Head, header_names
+from tfr.tables.source import Dialect
+
+_NAME = re.compile(r"[^\W\d][\w()\[\]/%#.:-]*( [\w()\[\]/%#.:-]+){0,3}(?<![.])")
+
+
+class Layout(NamedTuple):
+    dialect: Dialect
+    width: int
+    header: Row | None
+    reason: str  # for or against a header
+
+
+def guess_layout(head: Head, has_header: bool | None) -> Layout:
+    dialect = max(head.dialects, key=lambda dialect: _merit(head, dialect))
+    rows = sample_rows(head.data, dialect, head.start, 200)
+    cells = _usual_cells(rows)
+    if cells > MAX_COLUMNS:
+        raise too_wide(head.file.url, head.line_at(rows[0].start))
+    width = max(row.filled for row in rows if len(row.raw) == cells) or 1
+    if rows[0].filled > width and len(rows[0].raw) <= cells:  # the last columns are empty so far
+        width = rows[0].filled
+    # A title is a short row above the first full one.
+    titles = next((n for n, row in enumerate(rows[: MAX_TITLE_LINES + 1]) if row.filled == width), 0)
+    if any(row.filled > max(width // 2, 2) or _has_values(row, width) for row in rows[:titles]):
+        titles = 0
+    first, *body = rows[titles:]
+    if has_header is None:
+        has_header, reason = _is_header(first, [row for row in body if row.fits(width)], width)
+    else:
+        reason = "as given"
+    return Layout(
+        dialect, max(width, first.filled) if has_header else width, first if has_header else None, reason
+    )
+
+
+def _usual_cells(rows: list[Row]) -> int:
+    """The commonest number of cells; of equally common ones, the latest, since titles come first."""
+    return Counter(len(row.raw) for row in reversed(rows)).most_common(1)[0][0]
+
+
+def _has_values(row: Row, width: int) -> bool:
+    return len(row.raw) == width and any(cell and NOT_TEXT.fullmatch(cell) for cell in row.cells)
+
+
+def _merit(head: Head, dialect: Dialect) -> float:
+    """How evenly a delimiter cuts the first rows. The file type's own wins a tie, as it comes first."""
+    rows = sample_rows(head.data, dialect, head.start)
+    cells = _usual_cells(rows)
+    is_default = dialect is head.dialects[0]
+    if cells == 1:
+        return 0.6 * is_default
+    first = next(n for n, row in enumerate(rows) if len(row.raw) == cells)
+    share = sum(len(row.raw) == cells for row in rows[first:]) / len(rows[first:])
+    penalty = 0.001 * first + 0.05 * only_decimal_commas(head.data, rows[first].start, dialect)
+    return share - penalty + 0.0005 * is_default if is_default or share >= 0.8 else 0
+
+
+def _is_header(first: Row, body: list[Row], width: int) -> tuple[bool, str]:
+    names = header_names(first)
+    columns = list(zip(*(row.cells[:width] for row in body), strict=False))
+    typed = []
+    for name, cells in zip(names, columns, strict=False):
+        values = [cell for cell in cells if not _is_null(cell.decode(errors="replace"))]
+        if values and sum(map(_is_value, values)) > 0.8 * len(values) and not _is_null(name):
+            typed.append(name)
+    if any(not _is_value(name.encode()) for name in typed):
+        return True, "the first row has words above columns of values"
+    if len(typed) >= 2 and all(re.fullmatch(r"(19|20)\d\d", name) for name in typed):
+        years = list(map(int, typed))
+        if len({later - earlier for earlier, later in pairwise(years)} - {0}) == 1 and len(typed) < width:
+            return True, "the first row has a run of years; if it is data, pass --no-header"
+    if typed:
+        return False, "the first row has values like the others"
+    recurs = any(name.encode() in cells for name, cells in zip(names, columns, strict=False))
+    if not recurs and any(names) and all(_NAME.fullmatch(name) for name in names if name):
+        return (
+            True,
+            "all columns are text, and the first row looks like names; if it is data, pass --no-header",
+        )
+    return False, "all columns are text, and the first row looks like the others; if not, pass --header"
+
+
+def _is_null(text: str) -> bool:
+    return text.strip().lower() in NULL_VALUES
+
+
+def _is_value(cell: bytes) -> bool:
+    cell = cell.strip()
+    return bool(NOT_TEXT.fullmatch(cell)) or cell.lower() in (b"yes", b"no") or cell[:1] + cell[-1:] == b"[]"

@@ -1,0 +1,117 @@
+"""Read the cells that guesses are made from."""
+
+import codecs
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow as pa
+
+from tfr import arrays
+from tfr.arrays import Numbers
+from tfr.errors import InputError, UsageError
+from tfr.storage import Access, Entry
+from tfr.storage.store import natural_key
+from tfr.tables.cells import split_cells
+from tfr.tables.encodings import bare_utf16, guess_encoding, is_utf8
+from tfr.tables.parsed import Style
+from tfr.tables.rows import Rows, split_rows
+from tfr.tables.source import Source
+from tfr.tables.streams import identify, read_text
+
+SAMPLE_BYTES = 32 << 20  # shared among the sampled files
+SAMPLE_FILES = 100
+MAX_CATEGORIES = 100_000
+
+
+class Sample(NamedTuple):
+    cells: pa.Array  # row by row
+    width: int
+    size: int
+    whole: bool  # whether every sampled file was read to its end
+    misfits: list[str]  # rows that have no cells, and why
+
+    @property
+    def rows(self) -> int:
+        return len(self.cells) // self.width
+
+    def column(self, field: int) -> pa.Array:
+        return arrays.take(self.cells, np.arange(field, len(self.cells), self.width))
+
+
+def some_of(entries: Sequence[Entry]) -> list[Entry]:
+    picks = np.unique(np.linspace(0, len(entries) - 1, SAMPLE_FILES).round().astype(int))
+    return [entries[pick] for pick in picks]
+
+
+def shared_encoding(entries: Sequence[Entry], access: Access) -> str:
+    """The encoding of the files that have no byte-order mark."""
+    utf8, other, lines = None, None, b""
+    for entry in entries:
+        file = identify(entry, access, None)
+        if file.bom:
+            continue
+        text = b"".join(read_text(file, access, end=SAMPLE_BYTES // len(entries)))
+        if encoding := bare_utf16(text[:4096]):
+            return encoding
+        try:
+            codecs.getincrementaldecoder("utf-8")().decode(text)
+            utf8 = utf8 if text.isascii() else entry.url
+        except UnicodeDecodeError:
+            wide = [
+                line
+                for line in text.splitlines()[: -1 if len(text) > 1 << 16 else None]
+                if not line.isascii()
+            ]
+            # Other encodings seldom make valid UTF-8, so such a file is UTF-8 with some damage.
+            if sum(map(is_utf8, wide[:1000])) <= len(wide[:1000]) / 2:
+                other, lines = entry.url, lines + b"\n".join(wide[:1000]) + b"\n"
+    if utf8 and other:
+        raise InputError(f"{utf8} is UTF-8 and {other} is not. Save all files in one encoding.")
+    return guess_encoding(lines) if other else "utf-8"
+
+
+def read_sample(sources: Sequence[Source], width: int, access: Access) -> Sample:
+    parts, misfits, size, whole = [arrays.binary_from([])], [], 0, True
+    for source in sources:
+        read = 0
+        for rows in _blocks(source, access):
+            if read > SAMPLE_BYTES // len(sources):
+                whole = False
+                break
+            cells, problems = _sound_cells(rows, np.arange(width))
+            parts.append(cells)
+            misfits += [f"{source.url}, line {rows.lines[row]}: {problems[row]}" for row in sorted(problems)]
+            read += rows.size
+        size += read
+    return Sample(pa.concat_arrays(parts), width, size, whole, misfits)
+
+
+def all_values(sources: Sequence[Source], field: int, name: str, access: Access) -> list[str]:
+    """A category's values. All rows are read, since one that is left out would make bad rows."""
+    values: set[bytes] = set()
+    for source in sources:
+        for rows in _blocks(source, access):
+            values.update(_sound_cells(rows, np.array([field]))[0].unique().to_pylist())
+            if len(values) > MAX_CATEGORIES:
+                raise UsageError(f"--category {name} has over {MAX_CATEGORIES:,} values. Leave it as text.")
+    # Words such as `None` and `NA` may well be labels, so only empty cells count as missing.
+    texts = {value.decode().strip() for value in values} - {""}
+    if all(map(Style().is_null, texts)):
+        raise UsageError(f"--category {name} has no values. Leave it as text.")
+    return sorted(texts, key=natural_key)
+
+
+def _blocks(source: Source, access: Access) -> Iterator[Rows]:
+    chunks = read_text(source.file, access, source.start, size=1 << 18)
+    return filter(len, map(Rows.without_blank, split_rows(chunks, source, source.start, source.line)))
+
+
+def _sound_cells(rows: Rows, fields: Numbers) -> tuple[pa.Array, dict[int, str]]:
+    cells = split_cells(rows)
+    for row in range(0 if is_utf8(rows.data) else len(rows)):
+        if not is_utf8(rows.text(row)):
+            cells.reject(row, f"the row is not valid {rows.source.file.encoding}")
+    sound = np.ones(len(rows), bool)
+    sound[list(cells.problems)] = False
+    return cells.fields(fields).filter(arrays.to_arrow(sound.repeat(len(fields)))), cells.problems

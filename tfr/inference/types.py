@@ -1,0 +1,86 @@
+"""Guess a column's type from its distinct cells, with the parsers that will convert it."""
+
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from tfr import arrays
+from tfr.metadata.model import Column, FeatureType
+from tfr.tables.parsed import NULL_VALUES, Parsed, Style, as_text
+from tfr.tables.times import ISO_TIMESTAMP
+from tfr.tables.values import parse_cells
+
+# As numbers, 007 would lose its zeros and a phone number its plus; an id past int64 would be rounded.
+_CODE = r"(^|[\s\[])[-+]?0\d|^\+\d{7}|^\d{20}"
+
+
+class Guess(NamedTuple):
+    with_point: FeatureType  # if the file has decimal points
+    with_comma: FeatureType
+    has_commas: bool
+
+
+def guess_type(cells: pa.Array) -> Guess:
+    texts = pc.ascii_trim_whitespace(as_text(cells.unique()))
+    is_null = pc.is_in(
+        pc.utf8_lower(texts), value_set=as_text(arrays.binary_from([*map(str.encode, NULL_VALUES)]))
+    )
+    has_gaps = bool(pc.any(is_null).as_py())
+    texts = texts.filter(pc.invert(is_null))
+    if not len(texts):
+        return Guess("str", "str", False)
+    numbers = [_number_type(texts, Style(".", ","), has_gaps), _number_type(texts, Style(",", "."), has_gaps)]
+    other = "str" if numbers[0] else _other_type(texts)
+    return Guess(numbers[0] or other, numbers[1] or other, _any(texts, ","))
+
+
+def _number_type(texts: pa.Array, style: Style, has_gaps: bool) -> FeatureType | None:
+    floats = _parsed(texts, "float", style)
+    if floats is None or _any(texts, _CODE):
+        return None
+    if _parsed(texts, "int", style) is None:
+        return None if _all(texts, r"^[-+]?\d+$") else "float"
+    # pandas writes an integer column with gaps as 5.0.
+    spelled_as_floats = _any(texts, f"[{style.decimal}]")
+    return "float" if spelled_as_floats and not has_gaps and not len(floats.inexact) else "int"
+
+
+def _other_type(texts: pa.Array) -> FeatureType:
+    booleans = _parsed(texts, "bool")
+    both = booleans is not None and len(np.unique(arrays.to_numpy(booleans.values, np.int64))) == 2
+    if booleans is not None and (both or _all(texts, "(?i)^(true|false)$")):
+        return "bool"
+    if _all(texts, f"^{ISO_TIMESTAMP.pattern}( UTC)?$") and _parsed(texts, "timestamp") is not None:
+        return "timestamp"
+    bracketed = _all(texts, r"(?s)^\[.*\]$")
+    # Spaces between numbers make a list, unless they may mark thousands.
+    separated = _all(texts, r"^[-+.\deE ]+$") and not _all(texts, r"^[-+]?\d{1,3}( \d{3})*(\.\d+)?$")
+    if (bracketed or (separated and _any(texts, " "))) and not _any(texts, _CODE):
+        if not _any(texts, r"\.") and _parsed(texts, "int_list") is not None:
+            return "int_list"
+        if _any(texts, "[.eEn]") and _parsed(texts, "float_list") is not None:
+            return "float_list"
+    if bracketed and _all(texts, r"^\[\s*[\"'\]]") and _parsed(texts, "str_list") is not None:
+        return "str_list"
+    return "str"
+
+
+def _parsed(texts: pa.Array, kind: FeatureType, style: Style | None = None) -> Parsed | None:
+    """None unless all cells are of this type. A few are tried first, since a bad cell is slow."""
+    for cells in (texts.slice(0, 20), texts):
+        parsed = parse_cells(
+            cells.view(pa.large_binary()), Column(name="x", feature_type=kind), style or Style()
+        )
+        if parsed.bad:
+            return None
+    return parsed
+
+
+def _any(texts: pa.Array, pattern: str) -> bool:
+    return bool(pc.any(pc.match_substring_regex(texts, pattern)).as_py())
+
+
+def _all(texts: pa.Array, pattern: str) -> bool:
+    return bool(pc.all(pc.match_substring_regex(texts, pattern)).as_py())

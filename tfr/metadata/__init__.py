@@ -1,0 +1,1 @@
+"""What to convert and how: the metadata file, and the options of one run."""

@@ -1,0 +1,100 @@
+"""Read a metadata file, and lay a run's options over it."""
+
+import json
+import os
+from collections.abc import Mapping
+from typing import Any
+
+from msgspec.structs import replace
+
+from tfr.errors import UsageError
+from tfr.metadata.model import MAX_COLUMNS, MAX_METADATA_BYTES, Convert, Metadata, Options, Run, Upload
+from tfr.metadata.rules import SIZING_KEYS, check_metadata, check_run
+from tfr.metadata.spelling import unknown, validated
+
+# The original tool's flags that differ from the keys they set.
+_KEYS = {"mode": "file_type", "gcp_project_id": "project", "bucket_location": "location"}
+_DELIMITERS = {"\\t": "\t", "tab": "\t", "comma": ",", "semicolon": ";", "pipe": "|", "space": " "}
+
+
+def load(source: str | os.PathLike[str] | Mapping[str, Any], options: Options) -> tuple[Metadata, Run]:
+    document = source if isinstance(source, Mapping) else _read(os.fspath(source))
+    try:
+        metadata = _parse(document)
+    except UsageError as error:
+        raise UsageError(error if source is document else f"{source}: {error}") from None
+    metadata, run = _overlay(metadata, options)
+    check_metadata(metadata)
+    check_run(run)
+    return metadata, run
+
+
+def _read(path: str) -> Any:
+    try:
+        with open(path, "rb") as file:
+            content = file.read(MAX_METADATA_BYTES + 1)
+    except OSError as error:
+        raise UsageError(
+            f"Can't read the metadata file {path}: {error.strerror}. `tfr init FILES... -o PATH` writes one."
+        ) from None
+    if path.lower().removesuffix(".gz").endswith((".csv", ".tsv")):
+        raise UsageError(f"{path} is data, not metadata. Start with `tfr init {path} -o metadata.json`.")
+    if len(content) > MAX_METADATA_BYTES:
+        raise UsageError(f"{path} is larger than 16 MiB, the limit for metadata. Is it the right file?")
+    try:
+        return json.loads(content, object_pairs_hook=_unique_keys)  # given bytes, json follows a BOM
+    except json.JSONDecodeError as error:
+        raise UsageError(
+            f"{path}, line {error.lineno}, column {error.colno}: {error.msg}. "
+            "JSON takes only double quotes, and no comments, trailing commas or lone backslashes."
+        ) from None
+    except UnicodeDecodeError as error:
+        line = content.count(b"\n", 0, error.start) + 1
+        raise UsageError(f"{path}, line {line}: this is not UTF-8. Save the file as UTF-8.") from None
+    except (RecursionError, ValueError) as error:
+        raise UsageError(f"{path} is not usable JSON: {error}.") from None
+
+
+def _unique_keys(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    section: dict[str, Any] = {}
+    for key, value in pairs:
+        if key in section and not key.startswith("_"):
+            raise ValueError(f"the key {key!r:.80} appears twice in one object; keep one")
+        section[key] = value
+    return section
+
+
+def _parse(document: Any) -> Metadata:
+    columns = document.get("columns") if isinstance(document, Mapping) else None
+    if isinstance(columns, list) and len(columns) > MAX_COLUMNS:
+        raise UsageError(f"columns lists {len(columns):,} columns, and the limit is {MAX_COLUMNS:,}.")
+    metadata = validated(document, Metadata)
+    if (delimiter := (metadata.convert.delimiter or "").lower()) in _DELIMITERS:
+        return replace(metadata, convert=replace(metadata.convert, delimiter=_DELIMITERS[delimiter]))
+    return metadata
+
+
+def _overlay(metadata: Metadata, options: Options) -> tuple[Metadata, Run]:
+    for name in options.keys() - Options.__annotations__.keys():
+        raise UsageError(f"tfr got the {unknown('option', name, Options.__annotations__)}")
+    given = {_KEYS.get(name, name): value for name, value in options.items() if value is not None}
+
+    def checked(model: Any, **needed: str) -> dict[str, Any]:
+        keys = [key for key in model.__struct_fields__ if key in given]
+        try:
+            section = validated(needed | {key: given[key] for key in keys}, model)
+        except UsageError as error:
+            key, _, problem = str(error).partition(" ")
+            flag = next((flag for flag in _KEYS if _KEYS[flag] == key), key).replace("_", "-")
+            raise UsageError(f"--{flag} ({key}) {problem}") from None
+        return {key: getattr(section, key) for key in keys}
+
+    convert = checked(Convert, to_path=".")
+    if convert.keys() & SIZING_KEYS:
+        convert = dict.fromkeys(SIZING_KEYS) | convert
+    metadata = replace(
+        metadata,
+        convert=replace(metadata.convert, **convert),
+        upload=replace(metadata.upload, **checked(Upload)),
+    )
+    return metadata, Run(**checked(Run))

@@ -1,0 +1,204 @@
+"""The keys of a metadata file. Validation and the JSON Schema both come from these definitions."""
+
+import os
+from collections.abc import Callable
+from typing import Annotated, Any, Literal, TypedDict
+
+import msgspec
+from msgspec import Meta
+
+from tfr.manifest import Compression, Dtype, Feature
+
+MAX_COLUMNS = 100_000
+MAX_ROW_BYTES = 64 << 20
+MAX_METADATA_BYTES = 16 << 20
+
+FeatureType = Literal[
+    "str", "bytes", "int", "bool", "float", "category",
+    "int_list", "float_list", "str_list", "timestamp", "file", "tokens",
+]  # fmt: skip
+FileType = Literal["csv", "tsv"]
+Text = Annotated[str, Meta(min_length=1)]
+Count = Annotated[int, Meta(ge=1, le=2**62)]
+Seed = Annotated[int, Meta(ge=-(2**63), le=2**63 - 1)]
+Paths = Text | Annotated[tuple[Text, ...], Meta(min_length=1)]
+Scalar = str | bool | int | float
+
+DTYPES: dict[str, Dtype] = {
+    **dict.fromkeys(["str", "bytes", "str_list", "file"], "bytes"),
+    **dict.fromkeys(["int", "bool", "category", "int_list", "timestamp", "tokens"], "int64"),
+    **dict.fromkeys(["float", "float_list"], "float32"),
+}
+LIST_TYPES = ("int_list", "float_list", "str_list")
+TOKEN_PARTS = ("input_ids", "attention_mask", "token_type_ids")
+# The keys that only some types take.
+TYPE_KEYS = {
+    "values": ("category",),
+    "separator": LIST_TYPES,
+    "length": (*LIST_TYPES, "tokens"),
+    "pad": LIST_TYPES,
+    "format": ("timestamp",),
+    "root": ("file",),
+    "tokenizer": ("tokens",),
+    "pair": ("tokens",),
+}
+
+
+class Section(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True, forbid_unknown_fields=True):
+    pass
+
+
+class Column(Section, frozen=True, kw_only=True):
+    """A column of the input, and the feature it becomes."""
+
+    name: Text
+    feature_type: FeatureType
+    source: Text | None = None
+    default: Scalar | tuple[Scalar, ...] | None = None
+    required: bool = False
+    skip: bool = False
+    values: Annotated[tuple[str, ...], Meta(min_length=1)] | None = None
+    separator: Text | None = None
+    length: Annotated[int, Meta(ge=1, le=1 << 24)] | None = None
+    pad: str | int | float | None = None
+    format: Text | None = None
+    root: Text | None = None
+    tokenizer: Text | None = None
+    pair: Text | None = None
+
+    @property
+    def header(self) -> str:
+        return self.source or self.name
+
+    @property
+    def features(self) -> list[Feature]:
+        kind = self.feature_type
+        is_list = kind in (*LIST_TYPES, "tokens")
+        shape = (self.length,) if self.length else None if is_list else ()
+        names = [f"{self.name}/{part}" for part in TOKEN_PARTS] if kind == "tokens" else [self.name]
+        return [Feature(name, kind, DTYPES[kind], shape, self.values) for name in names]
+
+
+class Convert(Section, frozen=True, kw_only=True):
+    """How to read the input and shape the dataset."""
+
+    from_path: Paths | None = None
+    to_path: Text
+    file_type: FileType | None = None
+    skip_header: bool = False
+    delimiter: Text | None = None
+    quoting: Literal["auto"] | bool = "auto"
+    encoding: Text | None = None
+    skip_rows: Annotated[int, Meta(ge=0, le=1_000_000)] = 0
+    null_values: tuple[str, ...] | None = None
+    decimal: Literal[".", ","] | None = None
+    thousands: Literal["", ",", ".", " ", "'", "_"] | None = None
+    max_error: Annotated[int, Meta(ge=-1)] | str = -1
+    compression_type: Compression = "GZIP"
+    # ISA-L at its level 2 is ten times as fast as zlib, for slightly larger files.
+    compression_level: Annotated[int, Meta(ge=1, le=9)] = 2
+    batch_size: Count | None = None
+    shard_size: Count | str | None = None
+    num_shards: Count | None = None
+    shuffle: bool = False
+    seed: Seed = 0
+    index: bool = False
+    tfds: bool = False
+
+
+class Upload(Section, frozen=True, kw_only=True):
+    """Where the dataset goes in Google Cloud Storage."""
+
+    destination: Text | None = None
+    project: Text | None = None
+    location: Text | None = None
+    billing_project: Text | None = None
+
+
+class Splits(Section, frozen=True, kw_only=True):
+    """How rows are divided: give one of `fractions`, `column` and `files`."""
+
+    fractions: dict[str, Annotated[float, Meta(gt=0, le=1)]] | None = None
+    group_by: Paths | None = None
+    seed: Seed = 0
+    column: Text | None = None
+    files: dict[str, Paths] | None = None
+
+    @property
+    def names(self) -> list[str]:
+        """Those that are known before reading."""
+        return list(self.fractions or self.files or ())
+
+    @property
+    def key_columns(self) -> tuple[str, ...]:
+        return listed(self.column or self.group_by)
+
+
+class Metadata(Section, frozen=True, kw_only=True):
+    """What tfr converts, and how."""
+
+    name: Text
+    convert: Convert
+    columns: Annotated[tuple[Column, ...], Meta(min_length=1, max_length=MAX_COLUMNS)]
+    upload: Upload = Upload()
+    splits: Splits | None = None
+
+    @property
+    def features(self) -> tuple[Feature, ...]:
+        return tuple(feature for column in self.columns if not column.skip for feature in column.features)
+
+
+class Run(Section, frozen=True, kw_only=True):
+    """The options that belong to one run, and never change the records."""
+
+    only_convert: bool = False
+    only_upload: bool = False
+    overwrite: bool = False
+    delete_after_upload: bool = False
+    dry_run: bool = False
+    max_pool_size: Count | None = None
+    chunksize: Count = 10  # the original tool's default
+    google_application_credentials: Text | None = None
+    temp_dir: Text | None = None
+    ray: Text | None = None
+
+
+class Options(TypedDict, total=False):
+    """The keyword arguments of `tfr.convert`: the flags, with `_` for `-`. None means not given."""
+
+    mode: str | None
+    max_error: int | str | None
+    compression_type: str | None
+    compression_level: int | None
+    batch_size: int | None
+    shard_size: int | str | None
+    num_shards: int | None
+    shuffle: bool | None
+    seed: int | None
+    index: bool | None
+    tfds: bool | None
+    destination: str | None
+    gcp_project_id: str | None
+    bucket_location: str | None
+    only_convert: bool | None
+    only_upload: bool | None
+    overwrite: bool | None
+    delete_after_upload: bool | None
+    dry_run: bool | None
+    max_pool_size: int | None
+    chunksize: int | None
+    google_application_credentials: str | os.PathLike[str] | None
+    temp_dir: str | os.PathLike[str] | None
+    ray: str | None
+    on_event: Callable[[Any], None] | None
+
+
+def listed(value: str | tuple[str, ...] | None) -> tuple[str, ...]:
+    return (value,) if isinstance(value, str) else value or ()
+
+
+def json_schema() -> dict[str, Any]:
+    schema = msgspec.json.schema(Metadata)
+    for section in schema["$defs"].values():
+        section["patternProperties"] = {r"^(_|\$schema$)": {}}
+    return {"$schema": "https://json-schema.org/draft/2020-12/schema", **schema}

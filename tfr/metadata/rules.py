@@ -1,0 +1,106 @@
+"""The rules that span several keys, or that a type can't express."""
+
+import codecs
+import math
+import re
+from collections import Counter
+from collections.abc import Iterable
+
+from tfr.errors import UsageError
+from tfr.metadata.model import TYPE_KEYS, Column, Convert, Metadata, Run, Splits
+from tfr.metadata.units import allowed_errors, size_in_bytes
+
+SIZING_KEYS = ("batch_size", "shard_size", "num_shards")
+NAME_RULE = "up to 100 bytes of letters, digits, spaces and _ . + = -, starting with a letter, a digit or _"
+
+
+def is_safe_name(name: str) -> bool:
+    """Whether a dataset or split name can be part of a file's name, and of a glob that finds it."""
+    return bool(re.fullmatch(r"\w[\w .+=-]*", name)) and len(name.encode()) <= 100
+
+
+def check_metadata(metadata: Metadata) -> None:
+    if not is_safe_name(metadata.name):
+        raise UsageError(f"name {metadata.name!r:.120} can't be part of a file name. Use {NAME_RULE}.")
+    _check_convert(metadata.convert)
+    for number, column in enumerate(metadata.columns):
+        _check_column(column, f"columns[{number}] ({column.name!r:.80})")
+    features = [feature.name for feature in metadata.features]
+    if not features:
+        raise UsageError("All columns have `skip`. Keep at least one.")
+    for names in ([column.name for column in metadata.columns], features):
+        if twice := _repeated(names):
+            raise UsageError(f"columns has the name {twice!r:.80} twice. Rename one, and set its `source`.")
+    if metadata.splits:
+        _check_splits(metadata.splits)
+    by_files = bool(metadata.splits and metadata.splits.files)
+    if by_files and metadata.convert.from_path:
+        raise UsageError("splits.files replaces convert.from_path. Remove one of them.")
+
+
+def check_run(run: Run) -> None:
+    if run.only_convert and run.only_upload:
+        raise UsageError("--only-convert and --only-upload exclude each other. Drop both to do both.")
+    if run.only_convert and run.delete_after_upload:
+        raise UsageError("--delete-after-upload needs an upload. Drop it, or drop --only-convert.")
+    if run.temp_dir and "://" in run.temp_dir and not run.temp_dir.startswith("gs://"):
+        raise UsageError("--temp-dir must be a folder or a gs:// URL.")
+
+
+def _check_convert(convert: Convert) -> None:
+    if len(sizing := [key for key in SIZING_KEYS if getattr(convert, key)]) > 1:
+        raise UsageError(f"{' and '.join(sizing)} exclude each other. Keep one.")
+    if convert.shard_size:
+        size_in_bytes(convert.shard_size)
+    allowed_errors(convert.max_error, 0)
+    if "://" in convert.to_path:
+        raise UsageError("convert.to_path is a local folder. Give a gs:// URL as --destination instead.")
+    for key in ("index", "tfds"):
+        if getattr(convert, key) and convert.compression_type != "NONE":
+            raise UsageError(f"--{key} needs uncompressed shards. Add `-c NONE`.")
+    delimiter = convert.delimiter
+    if delimiter and (len(delimiter) > 1 or not delimiter.isascii() or delimiter in '"\r\n'):
+        raise UsageError(f'convert.delimiter is {delimiter!r:.40}. Give one ASCII character, such as ";".')
+    if convert.decimal and convert.decimal == convert.thousands:
+        raise UsageError("convert.decimal and convert.thousands are the same mark. Change one.")
+    if convert.encoding:
+        try:
+            "a".encode(codecs.lookup(convert.encoding).name)
+        except (LookupError, UnicodeError):
+            raise UsageError(
+                f"convert.encoding {convert.encoding!r:.40} is unknown. Try utf-8, cp949 or windows-1252."
+            ) from None
+
+
+def _check_column(column: Column, where: str) -> None:
+    kind = column.feature_type
+    for key, kinds in TYPE_KEYS.items():
+        if getattr(column, key) is not None and kind not in kinds:
+            raise UsageError(f"{where}: `{key}` is for {', '.join(kinds)}, not for {kind}. Remove it.")
+    for key in {"category": ["values"], "tokens": ["tokenizer"]}.get(kind, []):
+        if getattr(column, key) is None:
+            raise UsageError(f"{where}: a {kind} column needs `{key}`.")
+    if column.values and (twice := _repeated(column.values)) is not None:
+        raise UsageError(f"{where}: `values` lists {twice!r:.80} twice. Remove one.")
+    if column.pad is not None and not column.length:
+        raise UsageError(f"{where}: `pad` needs `length`.")
+    if column.required and column.default is not None:
+        raise UsageError(f"{where}: `required` and `default` exclude each other. Keep one.")
+    if column.root and "://" in column.root:
+        raise UsageError(f"{where}: `root` must be a local folder. Copy or mount the files.")
+
+
+def _check_splits(splits: Splits) -> None:
+    if sum(map(bool, (splits.fractions, splits.column, splits.files))) != 1:
+        raise UsageError("splits needs exactly one of `fractions`, `column` and `files`.")
+    if splits.group_by and not splits.fractions:
+        raise UsageError("splits.group_by goes with splits.fractions only. Remove it.")
+    if splits.fractions and not math.isclose(total := sum(splits.fractions.values()), 1, abs_tol=1e-6):
+        raise UsageError(f"splits.fractions add up to {total:g}. Make them add up to 1.")
+    for name in splits.names:
+        if not is_safe_name(name):
+            raise UsageError(f"splits: {name!r:.120} can't be part of a file name. Use {NAME_RULE}.")
+
+
+def _repeated(names: Iterable[str]) -> str | None:
+    return next((name for name, count in Counter(names).items() if count > 1), None)

@@ -1,0 +1,121 @@
+"""Turn metadata as people type it into the spellings of the model, and name what is wrong."""
+
+import os
+import re
+from collections.abc import Callable, Iterable, Mapping
+from functools import cache
+from typing import Any, TypeVar
+
+import msgspec
+from msgspec import inspect
+
+from tfr.errors import UsageError
+
+T = TypeVar("T")
+
+BOOLEANS = {
+    **dict.fromkeys(["true", "t", "yes", "y", "1"], True),
+    **dict.fromkeys(["false", "f", "no", "n", "0"], False),
+}
+_ALIASES = {
+    **dict.fromkeys(["string", "text"], "str"),
+    **dict.fromkeys(["integer", "int32", "int64", "long"], "int"),
+    **dict.fromkeys(["float32"], "float"),
+    **dict.fromkeys(["byte", "binary"], "bytes"),
+    **dict.fromkeys(["datetime", "date"], "timestamp"),
+    "boolean": "bool",
+    "categorical": "category",
+    "string_list": "str_list",
+    "integer_list": "int_list",
+    "gz": "gzip",
+    "": "none",
+}
+_AS_TYPED = ("default", "pad")  # these hold a cell's value, which is never respelled
+_type_info: Callable[[Any], inspect.Type] = cache(inspect.type_info)
+
+
+def validated(value: Any, model: type[T], where: str = "") -> T:
+    try:
+        return msgspec.convert(_tidy(value, _type_info(model), where), model)
+    except msgspec.ValidationError as error:
+        problem, _, key = str(error).replace("`", "").partition(" - at $")
+        key = (where + key).lstrip(".") or "The metadata"
+        problem = problem.replace("Object missing required field", "needs the key").replace(" | null", "")
+        problem = problem.replace("Expected", "should be").replace(", got", ", not")
+        raise UsageError(f"{key} {problem}.") from None
+
+
+def unknown(kind: str, word: str, known: Iterable[str]) -> str:
+    import difflib
+
+    known = list(known)
+    by_case = {option.lower(): option for option in known}
+    if near := difflib.get_close_matches(word.lower()[:200], by_case, 1):
+        return f"unknown {kind} {word!r:.80}. Did you mean {by_case[near[0]]!r}?"
+    return f"unknown {kind} {word!r:.80}. Use one of: {', '.join(map(repr, known))}."
+
+
+def _tidy(value: Any, expected: inspect.Type, key: str) -> Any:
+    options = expected.types if isinstance(expected, inspect.UnionType) else (expected,)
+    by_kind: dict[type, Any] = {type(option): option for option in options}
+    if isinstance(value, os.PathLike):
+        value = os.fspath(value)
+    if isinstance(value, Mapping) and inspect.StructType in by_kind:
+        return _tidy_section(value, by_kind[inspect.StructType], key)
+    if isinstance(value, Mapping) and inspect.DictType in by_kind:
+        item = by_kind[inspect.DictType].value_type
+        return {k: _tidy(v, item, f"{key}.{k}") for k, v in value.items() if not _is_comment(k)}
+    if inspect.VarTupleType in by_kind:
+        if isinstance(value, str) and inspect.StrType not in by_kind and key.endswith("null_values"):
+            value = [value]
+        if isinstance(value, list | tuple):
+            item = by_kind[inspect.VarTupleType].item_type
+            return [_tidy(v, item, f"{key}[{i}]") for i, v in enumerate(value)]
+    return _tidy_scalar(value, by_kind, key)
+
+
+def _tidy_section(section: Mapping[Any, Any], model: inspect.StructType, key: str) -> dict[str, Any]:
+    fields = {field.name: field.type for field in model.fields}
+    tidy = {}
+    for name, value in section.items():
+        if _is_comment(name):
+            continue
+        if name not in fields:
+            raise UsageError(f"{key or 'The metadata'} has the {unknown('key', str(name), fields)}")
+        if value is not None:
+            inner = f"{key}.{name}".lstrip(".")
+            tidy[name] = value if name in _AS_TYPED else _tidy(value, fields[name], inner)
+    return tidy
+
+
+def _tidy_scalar(value: Any, by_kind: dict[type, Any], key: str) -> Any:
+    is_number = isinstance(value, int | float) and not isinstance(value, bool)
+    if isinstance(value, float) and value.is_integer() and inspect.IntType in by_kind:
+        return int(value)
+    if is_number and inspect.BoolType in by_kind:
+        return {0: False, 1: True}.get(value, value)
+    if is_number and inspect.StrType in by_kind and inspect.IntType not in by_kind:
+        return str(value)
+    if not isinstance(value, str):
+        return value
+    if re.search("[\0\ud800-\udfff]", value):
+        raise UsageError(f"{key} holds a NUL or half a surrogate pair. Remove it.")
+    word = value.strip().lower()
+    if inspect.BoolType in by_kind and word in BOOLEANS:
+        return BOOLEANS[word]
+    if inspect.IntType in by_kind and re.fullmatch(r"[+-]?[0-9]{1,30}", word):
+        return int(word)
+    if inspect.FloatType in by_kind and re.fullmatch(r"[0-9]*\.?[0-9]+", word):
+        return float(word)
+    if inspect.LiteralType not in by_kind or value in (choices := by_kind[inspect.LiteralType].values):
+        return value
+    word = word.lstrip(".")
+    for choice in choices:
+        if choice and choice.lower() in (word, _ALIASES.get(word)):
+            return choice
+    choices = (*choices, "true", "false") if inspect.BoolType in by_kind else choices
+    raise UsageError(f"{key} has the {unknown('value', value, choices)}")
+
+
+def _is_comment(key: Any) -> bool:
+    return isinstance(key, str) and (key.startswith("_") or key == "$schema")

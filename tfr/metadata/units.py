@@ -1,0 +1,44 @@
+"""Sizes such as `100MB`, and error limits such as `0.1%`."""
+
+import re
+from fractions import Fraction
+
+from tfr.errors import UsageError
+
+_NUMBER = r"(\d{1,18}(?:\.\d{0,18})?|\.\d{1,18})"
+
+
+def size_in_bytes(size: int | str) -> int:
+    """`MB` is 1000 * 1000 bytes, and `MiB` 1024 * 1024."""
+    match = re.fullmatch(_NUMBER + r" ?(?:([kmgt])(i?))?b?", str(size).strip().lower())
+    if match:
+        unit = (1024 if match[3] else 1000) ** " kmgt".index(match[2] or " ")
+        if (count := int(Fraction(match[1]) * unit)) >= 1000:
+            return count
+    raise UsageError(f"shard_size (--shard-size) is {size!r}. Give a size of 1kB or more, such as 100MB.")
+
+
+def allowed_errors(max_error: int | str, rows: int) -> int:
+    """How many of `rows` may be bad."""
+    text = str(max_error).strip()
+    if text == "-1":
+        return rows
+    if re.fullmatch(r"\d{1,18}", text):
+        return int(text)
+    if (match := re.fullmatch(_NUMBER + " ?%", text)) and Fraction(match[1]) <= 100:
+        return int(Fraction(match[1]) * rows / 100)
+    raise UsageError(
+        f"max_error (--max-error) is {max_error!r}. Give a count, a share such as 0.1%, or -1 for no limit."
+    )
+
+
+def readable_size(size: float) -> str:
+    for unit in ("B", "kB", "MB", "GB"):
+        if size < 999.5:
+            return f"{size:.0f} {unit}" if unit == "B" or size >= 100 else f"{size:.1f} {unit}"
+        size /= 1000
+    return f"{size:.1f} TB"
+
+
+def count_of(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"

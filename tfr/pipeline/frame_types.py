@@ -1,0 +1,94 @@
+"""Choose a feature type for each column of a DataFrame, and bring its values to the stored type."""
+
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from pyarrow import types
+
+from tfr import arrays
+from tfr.errors import InputError, UsageError
+from tfr.pipeline.result import Listener, Note
+
+
+def stored_columns(frame: Any, tell: Listener) -> tuple[list[dict[str, Any]], dict[str, pa.Array]]:
+    """The metadata's `columns`, and their values by name."""
+    if named := [name for name in frame.index.names if name is not None]:
+        tell(Note(f"The index {named[0]!r} is not written. Call reset_index() to keep it.", "warning"))
+    declared, values = [], {}
+    for name, series in frame.items():
+        try:
+            array = pa.array(series, from_pandas=True)
+            array = array.combine_chunks() if isinstance(array, pa.ChunkedArray) else array
+            keys, values[str(name)] = _stored(array, str(name), tell)
+        except (pa.ArrowException, OverflowError, UnicodeError) as error:
+            raise InputError(
+                f"Column {name!r} can't be stored as it is: {error}. Convert it with astype()."
+            ) from None
+        declared.append({"name": str(name), **keys})
+    return declared, values
+
+
+def _stored(array: pa.Array, name: str, tell: Listener) -> tuple[dict[str, Any], pa.Array]:
+    kind = array.type
+    if types.is_dictionary(kind):
+        if not len(array.dictionary) or not _is_text(kind.value_type):
+            return _stored(array.dictionary_decode(), name, tell)
+        return {"feature_type": "category", "values": array.dictionary.to_pylist()}, array.indices.cast(
+            pa.int64()
+        )
+    if types.is_list(kind) or types.is_large_list(kind) or types.is_fixed_size_list(kind):
+        return _stored_lists(array, name, tell)
+    if types.is_boolean(kind) or types.is_integer(kind):
+        return {"feature_type": "bool" if types.is_boolean(kind) else "int"}, array.cast(pa.int64())
+    if types.is_floating(kind):
+        return {"feature_type": "float"}, _narrow(array, name, tell)
+    if types.is_timestamp(kind) or types.is_date(kind):
+        times = array.cast(pa.timestamp("us", getattr(kind, "tz", None)))
+        return {"feature_type": "timestamp"}, times.view(pa.int64())
+    if _is_text(kind) or types.is_null(kind):
+        return {"feature_type": "str"}, array.cast(pa.large_string()).cast(pa.large_binary())
+    if types.is_binary(kind) or types.is_large_binary(kind) or types.is_fixed_size_binary(kind):
+        return {"feature_type": "bytes"}, array.cast(pa.large_binary())
+    raise UsageError(
+        f"Column {name!r} has the type {kind}, which no feature holds. Convert it with astype()."
+    )
+
+
+def _stored_lists(array: pa.Array, name: str, tell: Listener) -> tuple[dict[str, Any], pa.Array]:
+    keys, items = _stored(pc.list_flatten(array), name, tell)
+    kind = {"bool": "int"}.get(keys["feature_type"], keys["feature_type"])
+    if kind not in ("int", "float", "str"):
+        raise UsageError(f"Column {name!r} holds lists of {kind}. Lists may hold integers, floats or text.")
+    if kind == "float":
+        items = items.fill_null(np.nan)
+    if items.null_count:
+        raise InputError(
+            f"Column {name!r} has a list with a missing item, which a record can't hold. Fill it."
+        )
+    lengths = pc.list_value_length(array).fill_null(0).to_numpy()
+    valid = arrays.valid_of(array)
+    distinct = np.unique(lengths[valid]).tolist()
+    length = distinct[0] if len(distinct) == 1 and distinct[0] else None
+    return {"feature_type": f"{kind}_list", "length": length}, arrays.lists(
+        arrays.offsets_from(lengths), items, valid
+    )
+
+
+def _narrow(array: pa.Array, name: str, tell: Listener) -> pa.Array:
+    wide = array.cast(pa.float64()).fill_null(0).to_numpy()
+    with np.errstate(over="ignore"):
+        narrow = wide.astype(np.float32)
+    if len(overflows := wide[np.isinf(narrow) & np.isfinite(wide)]):
+        raise InputError(
+            f"Column {name!r}: {overflows[0]} is too large for float32. Scale or clip the column."
+        )
+    if len(lost := wide[(narrow != wide) & (wide == np.floor(wide)) & (np.abs(wide) < 2.0**64)]):
+        text = f"Column {name!r}: float32 stores {lost[0]:.0f} as a nearby number. The dtype Int64 is exact."
+        tell(Note(text, "warning"))
+    return arrays.to_arrow(narrow, arrays.valid_of(array))
+
+
+def _is_text(kind: pa.DataType) -> bool:
+    return bool(types.is_string(kind) or types.is_large_string(kind) or types.is_string_view(kind))

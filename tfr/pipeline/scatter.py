@@ -1,0 +1,149 @@
+"""Shuffle and split: encode all rows into spill files, from which the shard tasks then read.
+
+Each row gets a key that depends only on its number and the seed. Sorted by key, the rows are a
+uniform permutation, the same however the work was divided.
+"""
+
+import os
+from collections import defaultdict
+from collections.abc import Callable, Iterator
+from typing import Any, NamedTuple
+
+import numpy as np
+import pyarrow as pa
+
+from tfr import arrays
+from tfr.arrays import Numbers
+from tfr.metadata.model import Metadata, Splits
+from tfr.pipeline.executor import Executor
+from tfr.pipeline.plan import even_ranges
+from tfr.pipeline.shards import Report
+from tfr.pipeline.spill import SpillFile, SpillReader, SpillTable, write_spill
+from tfr.pipeline.splits import assign, check_split_count, mix, mixed_seed
+from tfr.pipeline.table import BatchReader, Opened, Table, encode_batch, size_of
+from tfr.storage import Access, join
+from tfr.storage.store import natural_key
+
+# A worker holds about three times this. Reads grow as the square of the number of spill files, so
+# the size grows with the input, up to four times.
+SPILL_BYTES = 48 << 20
+_MOST_BUCKETS = 1 << 16
+
+
+class ScatterJob(NamedTuple):
+    reader: BatchReader
+    splits: Splits | None  # None if the rows of a task share their split
+    seed: int | None  # None keeps the order
+    rows: int
+    buckets: int
+    spill_bytes: int
+    folder: str
+    access: Access
+
+
+class ScatterTask(NamedTuple):
+    place: Any
+    split: str | None
+    first: int  # the number of its first row, over all tables
+    rows: int
+
+
+class Scattered(NamedTuple):
+    report: Report
+    rows: int  # that were read
+    files: list[tuple[SpillFile, Numbers]]
+
+
+def needs_scatter(metadata: Metadata) -> bool:
+    return metadata.convert.shuffle or bool(metadata.splits and not metadata.splits.files)
+
+
+def spill_bytes_for(size: int) -> int:
+    return min(max(SPILL_BYTES, size // 1024), 4 * SPILL_BYTES)
+
+
+def scatter_tasks(opened: Opened, spill_bytes: int, workers: int) -> Iterator[ScatterTask]:
+    first = 0
+    for split, table in opened.tables.items():
+        for start, stop in even_ranges(table, spill_bytes * 2 // 3, workers):  # records outgrow their text
+            yield ScatterTask(table.locate(start, stop), split, first + start, stop - start)
+        first += table.rows
+
+
+def scatter(
+    opened: Opened,
+    metadata: Metadata,
+    folder: str,
+    access: Access,
+    executor: Executor,
+    on_report: Callable[[Report, int, int], None],
+) -> tuple[dict[str | None, Table], SpillReader]:
+    """`on_report` also gets the rows read and the bytes written."""
+    convert, splits = metadata.convert, metadata.splits
+    job = ScatterJob(
+        opened.reader,
+        None if splits and splits.files else splits,
+        convert.seed if convert.shuffle else None,
+        opened.rows,
+        min(opened.rows // 32 + 1, _MOST_BUCKETS),
+        spill_bytes_for(sum(map(size_of, opened.tables.values()))),
+        folder,
+        access,
+    )
+    files = []
+    counts: dict[str | None, Numbers] = defaultdict(lambda: np.zeros((job.buckets, 2), np.int64))
+    for done in executor.run(_scatter, job, scatter_tasks(opened, job.spill_bytes, executor.workers)):
+        on_report(done.report, done.rows, sum(file.entry.size for file, _ in done.files))
+        for file, own in done.files:
+            files.append(file)
+            counts[file.split][file.buckets.start : file.buckets.stop] += own
+        check_split_count(len(counts))
+    declared: list[str | None] = [*splits.names] if splits else []
+    names = [name for name in declared if name in counts] or sorted(
+        counts, key=lambda n: natural_key(n or "")
+    )
+    return {name: SpillTable(name, counts[name], job.spill_bytes) for name in names}, SpillReader(
+        files, access
+    )
+
+
+def _scatter(job: ScatterJob, task: ScatterTask) -> Iterator[Scattered]:
+    held: dict[str | None, list[tuple[Numbers, pa.Array]]] = defaultdict(list)
+    report, row, size = Report(task.first), task.first, 0
+    for batch in next(job.reader.read(task.place, [task.rows])):
+        records = report.absorb(encode_batch(batch))
+        keys = _keys(job, row, len(records))
+        masks = assign(job.splits, batch, records) if job.splits else {task.split: batch.kept}
+        for split, mask in masks.items():
+            if mask.all():
+                held[split].append((keys, records))
+            elif mask.any():
+                held[split].append((keys[mask], records.filter(arrays.to_arrow(mask))))
+        row += len(records)
+        size += records.nbytes + keys.nbytes + sum(200 + len(reject.text) for reject in batch.rejects)
+        if size >= job.spill_bytes or row == task.first + task.rows:
+            yield Scattered(report, row - report.position, [_flush(job, split, held) for split in list(held)])
+            report, size = Report(row), 0
+
+
+def _keys(job: ScatterJob, first: int, count: int) -> Numbers:
+    rows = np.arange(first, first + count, dtype=np.uint64)
+    if job.seed is None:
+        return rows * np.uint64((2**64 - 1) // job.rows)
+    return mix((rows + 1) * np.uint64(0x9E3779B97F4A7C15) + mixed_seed(job.seed))
+
+
+def _flush(
+    job: ScatterJob, split: str | None, held: dict[str | None, list[tuple[Numbers, pa.Array]]]
+) -> tuple[SpillFile, Numbers]:
+    keys = np.concatenate([keys for keys, _ in held[split]])
+    # A random name, so that a task that runs twice never replaces a file that is being read.
+    url = join(job.folder, f"{os.urandom(8).hex()}.spill")
+    return write_spill(
+        url,
+        job.access,
+        split,
+        keys,
+        pa.concat_arrays([records for _, records in held.pop(split)]),
+        job.buckets,
+    )

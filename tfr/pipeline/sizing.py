@@ -1,0 +1,52 @@
+"""Predict the size of shards from samples, since their names need their number before any is written."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from tfr import arrays
+from tfr.arrays import Numbers
+from tfr.batch import Reject
+from tfr.metadata.model import Convert
+from tfr.pipeline.executor import Executor, apply_all
+from tfr.pipeline.table import RecordReader, Table, bytes_before, size_of
+from tfr.records.write import compress
+
+_SAMPLE_BYTES = 1 << 18  # of input: many times the compressor's window
+_SAMPLE_OUTPUT = 4 << 20  # ends a sample early where rows grow a lot, as with images
+
+
+class Estimate(NamedTuple):
+    sizes: Numbers  # the bytes of shards before each row of the table's profile
+    rejects: list[Reject]  # among the sampled rows
+
+
+def estimate(table: Table, reader: RecordReader, convert: Convert, executor: Executor) -> Estimate:
+    rows, sizes = table.profile
+    count = min(max(size_of(table) // (8 << 20), 8), 128, size_of(table) // _SAMPLE_BYTES + 1)
+    spots = np.interp(np.arange(count) * (size_of(table) / count), sizes, rows).astype(np.int64)
+    starts = np.unique([table.entrance(min(row, table.rows - 1)) for row in spots.tolist()])
+    stops = np.interp(bytes_before(table, starts) + _SAMPLE_BYTES, sizes, rows).astype(np.int64)
+    ranges = zip(starts.tolist(), np.maximum(stops, starts + 1).tolist(), strict=True)
+    tasks = [(table.locate(start, stop), stop - start) for start, stop in ranges]
+    samples = apply_all(executor, _sample, (reader, convert), tasks, [_SAMPLE_BYTES] * len(tasks))
+
+    low, high = bytes_before(table, starts), bytes_before(table, starts + [sample[0] for sample in samples])
+    ratios = np.array([sample[1] for sample in samples]) / np.maximum(high - low, 1)
+    steps = np.diff(sizes) * np.interp((sizes[:-1] + sizes[1:]) / 2, (low + high) / 2, ratios)
+    rejects = dict.fromkeys(reject for sample in samples for reject in sample[2])
+    return Estimate(np.append(0, steps.cumsum()), list(rejects))
+
+
+def _sample(context: tuple[RecordReader, Convert], task: tuple[Any, int]) -> tuple[int, int, list[Reject]]:
+    """The rows read, their size in a shard, and the first bad ones."""
+    (reader, convert), (place, wanted) = context, task
+    blocks: list[memoryview] = []
+    rows, rejects = 0, []
+    for encoded in next(reader.read(place, [wanted])):
+        blocks.append(arrays.bytes_of(encoded.records))
+        rows += len(encoded.records)
+        rejects += encoded.rejects[:3]
+        if sum(map(len, blocks)) > _SAMPLE_OUTPUT:
+            break
+    return rows, sum(map(len, compress(blocks, convert.compression_type, convert.compression_level))), rejects

@@ -1,0 +1,182 @@
+"""Serialise columns as tf.train.Example messages, with no protobuf object and no Python per cell.
+
+An Example is a concatenation of byte strings: for each feature, a prefix that depends only on its
+name and the length of its value, then the value. So all distinct pieces go into one Arrow array,
+a matrix says which pieces make each row, and one `take` lays them end to end.
+"""
+
+from collections.abc import Sequence
+from functools import cache, lru_cache
+
+import numpy as np
+import pyarrow as pa
+
+from tfr import arrays
+from tfr.arrays import Numbers
+from tfr.batch import Features
+
+# Protobuf tags of length-delimited fields 1, 2 and 3.
+_FIRST, _SECOND, _THIRD = b"\x0a", b"\x12", b"\x1a"
+_KINDS = {pa.large_binary(): _FIRST, pa.float32(): _SECOND, pa.int64(): _THIRD}
+_SMALL = 1 << 14  # integers below this have a varint of one or two bytes, which comes from a table
+
+
+class _Pieces:
+    """Byte strings, numbered in the order they are added. Number 0 is empty."""
+
+    def __init__(self) -> None:
+        self.arrays = [arrays.binary_from([b""])]
+        self.count = 1
+
+    def add(self, array: pa.Array) -> int:
+        """Returns the number of the array's first value."""
+        self.arrays.append(array)
+        self.count += len(array)
+        return self.count - len(array)
+
+    def add_each(self, array: pa.Array) -> Numbers:
+        return np.arange(self.add(array), self.count)
+
+
+def encode(groups: Sequence[Features], rows: int) -> pa.Array:
+    """One serialised Example per row, as a large_binary array."""
+    if not rows:
+        return arrays.binary_from([])
+    pieces = _Pieces()
+    columns: list[Numbers] = []
+    sizes = np.zeros(rows, np.int64)
+    for group in groups:
+        entries = _float_entries if group.values.type == pa.float32() else _entries
+        numbers, group_sizes = entries(group, rows, pieces)
+        columns.append(numbers.reshape(rows, -1))
+        sizes += group_sizes
+    distinct_sizes, places = arrays.distinct(sizes)
+    heads = pieces.add(arrays.binary_from([_head(_FIRST, size) for size in distinct_sizes])) + places
+    layout = np.concatenate([heads[:, None], *columns], axis=1)
+    joined = arrays.take(pa.concat_arrays(pieces.arrays), layout)
+    return _regroup(joined, slice(None, None, layout.shape[1]))
+
+
+def _entries(group: Features, rows: int, pieces: _Pieces) -> tuple[Numbers, Numbers]:
+    """The numbers of a prefix and a value for each cell, and the bytes they add to each row."""
+    names, values = group
+    is_list = pa.types.is_large_list(values.type)
+    kind = _KINDS[values.type.value_type if is_list else values.type]
+    if kind == _THIRD and not is_list:
+        table, numbers, lengths = _varints(arrays.to_numpy(values, np.int64))
+        numbers = numbers + pieces.add(table)
+    else:
+        payloads = _pack_lists(values) if is_list else _regroup(values, slice(None))
+        numbers, lengths = pieces.add_each(payloads), np.diff(arrays.offsets_of(payloads))
+
+    # A key stands for a name and a length. Keys below `width` are missing values.
+    width = len(names)
+    keys = (lengths + 1) * width
+    if values.null_count:
+        valid = arrays.valid_of(values)
+        keys *= valid
+        numbers *= valid
+        lengths = lengths * valid
+    distinct_keys, places = arrays.distinct(keys.reshape(rows, width) + np.arange(width))
+    prefixes = arrays.binary_from(
+        [_prefix(names[key % width], kind, key // width - 1, is_list) for key in distinct_keys]
+    )
+    sizes = np.diff(arrays.offsets_of(prefixes)).take(places) + lengths.reshape(rows, width)
+    return np.stack([places.ravel() + pieces.add(prefixes), numbers], axis=1), np.einsum("ij->i", sizes)
+
+
+def _float_entries(group: Features, rows: int, pieces: _Pieces) -> tuple[Numbers, Numbers]:
+    """Floats have one width, so all of a row's entries are one template with the values filled in."""
+    template, slots, packed, ends = _float_template(group.names)
+    matrix = np.empty((rows, len(template)), np.uint8)
+    matrix[:] = template
+    matrix.reshape(-1).view(slots)[:] = arrays.to_numpy(group.values, np.float32).view(packed)
+    if not group.values.null_count:
+        return pieces.add_each(arrays.fixed_width(matrix)), np.full(rows, len(template))
+    offsets = np.append(0, np.arange(rows)[:, None] * len(template) + ends)
+    valid = arrays.valid_of(group.values)
+    sizes = np.einsum("ij->i", valid.reshape(rows, -1) * np.diff(ends, prepend=0))
+    return pieces.add_each(arrays.binary(offsets, matrix)) * valid, sizes
+
+
+@lru_cache(maxsize=64)
+def _float_template(names: tuple[str, ...]) -> tuple[Numbers, np.dtype[np.void], np.dtype[np.void], Numbers]:
+    entries = [_prefix(name, _SECOND, 4, False) + bytes(4) for name in names]
+    ends = np.cumsum([len(entry) for entry in entries])
+    fields, formats = [str(i) for i in range(len(names))], ["<u4"] * len(names)
+    slots = np.dtype({"names": fields, "formats": formats, "offsets": (ends - 4).tolist()})
+    packed = np.dtype({"names": fields, "formats": formats})
+    return np.frombuffer(b"".join(entries), np.uint8), slots, packed, ends
+
+
+def _pack_lists(lists: pa.Array) -> pa.Array:
+    """The items of each list as protobuf lays them out."""
+    offsets, items = arrays.offsets_of(lists), lists.values
+    if items.type == pa.float32():
+        return arrays.binary(offsets * 4, arrays.to_numpy(items, np.float32))
+    if items.type == pa.int64():
+        table, numbers, _ = _varints(arrays.to_numpy(items, np.int64))
+        return _regroup(arrays.take(table, numbers), offsets)
+    lengths, places = arrays.distinct(np.diff(arrays.offsets_of(items)))
+    heads = arrays.binary_from([_head(_FIRST, length) for length in lengths])
+    layout = np.stack([places, np.arange(len(items)) + len(heads)], axis=1)
+    return _regroup(arrays.take(pa.concat_arrays([heads, items]), layout), offsets * 2)
+
+
+def _regroup(array: pa.Array, cuts: Numbers | slice) -> pa.Array:
+    """The same bytes, cut only before the values at `cuts`, and with no nulls."""
+    return arrays.binary(np.ascontiguousarray(arrays.offsets_of(array)[cuts]), array.buffers()[2] or b"")
+
+
+def _varints(values: Numbers) -> tuple[pa.Array, Numbers, Numbers]:
+    """A table of varints, and each value's place in it and length."""
+    large = np.flatnonzero(values.view(np.uint64) >= _SMALL)
+    table, places = _small_varints(), values
+    if len(large):
+        table = pa.concat_arrays([table, _spell_varints(values[large])])
+        places = values.copy()
+        places[large] = np.arange(_SMALL, len(table))
+    return table, places, np.diff(arrays.offsets_of(table)).take(places)
+
+
+@cache
+def _small_varints() -> pa.Array:
+    return _spell_varints(np.arange(_SMALL))
+
+
+def _spell_varints(values: Numbers) -> pa.Array:
+    rest = values.astype(np.uint64)
+    width = len(_varint(int(rest.max())))
+    digits = np.empty((len(rest), width), np.uint8)
+    used = np.empty((len(rest), width), bool)
+    lengths = np.zeros(len(rest), np.int64)
+    more = np.ones(len(rest), bool)
+    for place in range(width):
+        used[:, place] = more
+        lengths += more
+        more = rest > 0x7F
+        digits[:, place] = rest.astype(np.uint8) | (more.view(np.uint8) << 7)
+        rest >>= 7
+    return arrays.binary(arrays.offsets_from(lengths), digits[used])
+
+
+@lru_cache(maxsize=1 << 17)
+def _prefix(name: str, kind: bytes, length: int, is_list: bool) -> bytes:
+    """All of a map entry of `Features` that comes before a value of `length` bytes."""
+    if length < 0:
+        return b""
+    # Lists of bytes bring a head per item, and protobuf writes nothing for an empty list.
+    prefix = b"" if is_list and (kind == _FIRST or not length) else _head(_FIRST, length)
+    prefix = _head(kind, len(prefix) + length) + prefix
+    prefix = _head(_SECOND, len(prefix) + length) + prefix
+    prefix = _head(_FIRST, len(name.encode())) + name.encode() + prefix
+    return _head(_FIRST, len(prefix) + length) + prefix
+
+
+@lru_cache(maxsize=1 << 14)
+def _head(tag: bytes, length: int) -> bytes:
+    return tag + _varint(length)
+
+
+def _varint(value: int) -> bytes:
+    return bytes([value]) if value < 0x80 else bytes([value & 0x7F | 0x80]) + _varint(value >> 7)

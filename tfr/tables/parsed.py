@@ -1,0 +1,96 @@
+"""What the parsers of all cell types share."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow as pa
+
+from tfr import arrays
+from tfr.arrays import Mask, Numbers
+
+NULL_VALUES = frozenset(["", "na", "n/a", "#n/a", "null", "none", "nan", "\\n"])
+
+
+class Style(NamedTuple):
+    """How a file spells its values."""
+
+    decimal: str = "."
+    thousands: str | None = None  # None takes any mark that can't be the decimal one
+    nulls: frozenset[str] = NULL_VALUES  # in lower case
+
+    def is_null(self, text: str) -> bool:
+        return text.strip().lower() in self.nulls
+
+
+class Parsed(NamedTuple):
+    values: pa.Array  # null where missing or bad
+    bad: dict[int, str]  # why, by cell
+    inexact: Numbers = np.empty(0, np.int64)  # cells that the stored type rounds in a way worth a warning
+    referenced: int = 0  # the sum of the hashes of the files that the cells name
+
+
+class BadValueError(ValueError):
+    """Says what is wrong, to follow the value: `is not a number`."""
+
+
+def parse_each(
+    texts: pa.Array, which: Numbers, parse: Callable[[str], float | None], values: Numbers, valid: Mask
+) -> dict[int, str]:
+    """Parse some of `texts` in Python, into `values` and `valid`. Returns the reasons of bad ones."""
+    bad = {}
+    for index, cell in zip(which.tolist(), arrays.take(texts, which).to_pylist(), strict=True):
+        text = cell.decode(errors="replace")
+        try:
+            value = parse(text)
+        except BadValueError as error:
+            bad[index] = f"{text!r:.80} {error}"
+        else:
+            values[index], valid[index] = 0 if value is None else value, value is not None
+    return bad
+
+
+def distinct_cells(cells: pa.Array) -> tuple[pa.Array, Numbers]:
+    """The distinct cells, and where each cell stands among them."""
+    coded = cells.dictionary_encode()
+    return coded.dictionary, arrays.to_numpy(coded.indices, np.int32)
+
+
+def spread(bad: dict[int, str], places: Numbers, cells: Numbers | None = None) -> dict[int, str]:
+    """Give the reasons of distinct values to all `cells` that hold them."""
+    hits = np.flatnonzero(np.isin(places, list(bad))) if bad else places[:0]
+    owners = hits if cells is None else cells[hits]
+    return dict(zip(owners.tolist(), map(bad.__getitem__, places[hits].tolist()), strict=True))
+
+
+def parse_distinct(cells: pa.Array, parse: Callable[[str], int | None]) -> Parsed:
+    """For types with few distinct values: Python sees each just once."""
+    texts, places = distinct_cells(cells)
+    values, valid = np.zeros(len(texts), np.int64), np.zeros(len(texts), bool)
+    bad = parse_each(texts, np.arange(len(texts)), parse, values, valid)
+    return Parsed(arrays.to_arrow(values.take(places), valid.take(places)), spread(bad, places))
+
+
+def as_text(cells: pa.Array, valid: Mask | None = None) -> pa.Array:
+    """The cells as large_string, null where `valid` is false."""
+    masked = arrays.binary(arrays.offsets_of(cells), cells.buffers()[2] or b"", valid)
+    return masked.view(pa.large_string())
+
+
+def cast_in_slices(cells: pa.Array, tried: Mask, to: pa.DataType, values: Numbers) -> Mask:
+    """Let Arrow parse the `tried` cells into `values`. Returns which of them it did.
+
+    One bad cell fails a whole cast, so slices confine the harm.
+    """
+    texts, done = as_text(cells, None if tried.all() else tried), tried.copy()
+    for start in range(0, len(cells), _SLICE):
+        try:
+            values[start : start + _SLICE] = arrays.to_numpy(
+                texts.slice(start, _SLICE).cast(to), values.dtype
+            )
+        except pa.ArrowInvalid:
+            done[start : start + _SLICE] = False
+    return done
+
+
+_SLICE = 4096
