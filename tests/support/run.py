@@ -64,3 +64,15 @@ def snapshot(folder="out"):
     """Every file below a folder, hidden ones too: relative path -> content."""
     files = (path for path in Path(folder).rglob("*") if path.is_file())
     return {str(path.relative_to(folder)): path.read_bytes() for path in files}
+
+
+def convert(content=None, columns="t:str y:int", *, options=None, **keys):
+    """Convert in this process, and return the records."""
+    import tfr
+
+    tfr.convert(metadata(content, columns, **keys), only_convert=True, **(options or {}))
+    return read_rows()
+
+
+def bad_lines():
+    return [reject["line"] for reject in rejects()]

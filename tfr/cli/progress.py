@@ -6,7 +6,7 @@ import threading
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Any
 
 from tfr.cli.output import harmless, say
@@ -24,8 +24,8 @@ class Stage:
     total: int
     count: int = 0
     bytes: int = 0
-    began: float = field(default_factory=time.monotonic)
-    latest: float = field(default_factory=time.monotonic)
+    began: float = 0
+    latest: float = 0
     bar: Any = None
 
     @property
@@ -62,7 +62,7 @@ class Display:
     def on_event(self, event: Event) -> None:
         with self._lock:
             if isinstance(event, Began):
-                self._stages[event.stage] = Stage(event.stage, event.total)
+                self._stages[event.stage] = Stage(event.stage, event.total, began=time.monotonic())
             elif isinstance(event, Advanced):
                 stage = self._stages[event.stage]
                 stage.count, stage.bytes = stage.count + event.amount, stage.bytes + event.bytes

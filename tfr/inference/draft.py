@@ -160,7 +160,7 @@ def _settle_decimal(
         if not decimal and guess.has_commas and guess.with_point in numeric:
             types[field] = "str"
             notes.append(
-                f"The commas of {names[field]!r} may mark thousands or decimals, so it is text. See --decimal."
+                f"{names[field]!r} is text, as its commas may mark thousands or decimals. See --decimal."
             )
     return decimal or ".", types
 
@@ -168,12 +168,12 @@ def _settle_decimal(
 def _dialect_keys(sources: list[Source], convert: Convert, whole: bool) -> dict[str, Any]:
     """What all files agree on. The rest is left to be guessed file by file."""
     delimiters = {source.dialect.delimiter for source in sources}
-    quoting = {source.dialect.quoting for source in sources} - {None} or {False if whole else "auto"}
+    quoting = {source.dialect.quoting for source in sources} - {None}
     encodings = {source.file.encoding for source in sources}
     keys: dict[str, Any] = {}
     if len(delimiters) == 1:
         keys = {"file_type": "tsv" if delimiters == {"\t"} else "csv", "delimiter": delimiters.pop()}
-    keys["quoting"] = quoting.pop() if len(quoting) == 1 else "auto"
+    keys["quoting"] = any(quoting) if len(quoting) == 1 or (whole and not quoting) else "auto"
     keys["encoding"] = encodings.pop() if len(encodings) == 1 else convert.encoding
     keys["skip_header"] = convert.skip_header
     return keys | ({"skip_rows": convert.skip_rows} if convert.skip_rows else {})

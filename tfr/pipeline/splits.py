@@ -21,8 +21,8 @@ def mix(values: Numbers) -> Numbers:
     """SplitMix64's output function: one-to-one on uint64, and every bit of input changes all of output."""
     values = (values ^ (values >> 30)) * np.uint64(0xBF58476D1CE4E5B9)
     values = (values ^ (values >> 27)) * np.uint64(0x94D049BB133111EB)
-    values ^= values >> 31
-    return values
+    mixed: Numbers = values ^ (values >> 31)
+    return mixed
 
 
 def mixed_seed(seed: int) -> Numbers:

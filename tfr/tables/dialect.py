@@ -26,7 +26,7 @@ def guess_newline(head: bytes) -> str:
     if b"\r" not in head:
         return "\n"
     bare = _QUOTED_IN_A_ROW.sub(b"", head)
-    if b"\n" not in bare and b"\r" in bare:
+    if b"\n" not in head or (b"\n" not in bare and b"\r" in bare):
         return "\r"
     first_line = head[: head.find(b"\n") + 1]
     if first_line.endswith(b"\r\r\n") and bare.count(b"\r\r\n") == bare.count(b"\n"):
