@@ -94,6 +94,8 @@ def test_guesses_are_written_down():
         ("text,label\nHello there.,greeting\n", ["text", "label"], 1),
         ("Hello there.,greeting\nBye.,farewell\n", ["column_1", "column_2"], 2),
         ("land,2019,2020\nx,1.5,2.5\n", ["land", "2019", "2020"], 1),
+        ("Who,,How\nid,name,score\n1,a,2\n", ["id", "name", "score"], 1),
+        ('id\ttext\tn\n1\t"a\nb"\t2\n2\t"c\nd"\t3\n', ["id", "text", "n"], 2),
         (",a,a\n0,1,2\n", ["column_1", "a", "a_3"], 1),
         ("a,b,notes\n1,2,\n3,4,\n", ["a", "b", "notes"], 2),
         ('text\n"a, b"\nc; d\n', ["text"], 2),
@@ -109,3 +111,8 @@ def test_a_category_has_the_values_of_all_rows_though_types_come_from_a_sample(m
     metadata, rows = infer("label,n\n" + "b,1\n" * 100_000 + "a,2\n", category=["label"])
     assert (metadata["columns"][0]["values"], rows[-1]) == (["a", "b"], {"label": 0, "n": 2})
     assert "from the start of 1 of 1 file" in metadata["_guesses"][0]
+
+
+def test_a_stray_word_that_makes_numbers_text_is_named():
+    metadata, _ = infer("n,v\n" + "1,2.5\n" * 9 + "2,#DIV/0!\n")
+    assert "'v' has mostly numbers, but is text because of '#DIV/0!'." in metadata["_guesses"]

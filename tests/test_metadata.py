@@ -119,3 +119,8 @@ def test_an_unknown_option_suggests_the_nearest():
 def test_units():
     assert list(map(size_in_bytes, ["100MB", "1.5 gib", "20k", 5000])) == [10**8, 3 << 29, 20_000, 5000]
     assert [allowed_errors(limit, 3000) for limit in (-1, 2, "0.1%", "0.09 %")] == [3000, 2, 3, 2]
+
+
+@pytest.mark.parametrize("name", ["리뷰 (v2)", "हिन्दी", "Moe\u0308"])
+def test_names_in_any_script(name):
+    assert load(document(name=name), {})[0].name == name

@@ -3,6 +3,7 @@
 import os
 import signal
 import sys
+from contextlib import suppress
 from importlib import import_module
 from types import FrameType
 from typing import NoReturn
@@ -53,12 +54,11 @@ def run() -> NoReturn:
     signal.signal(signal.SIGTERM, _stop)
     try:
         code = main(prog_name="tfr", standalone_mode=False) or 0
-        sys.stdout.flush()
-    except BrokenPipeError:
-        code = 0
     except (Exception, Stopped) as error:
         code = report_failure(error)
-    sys.stderr.flush()
+    for stream in (sys.stdout, sys.stderr):
+        with suppress(BrokenPipeError):
+            stream.flush()
     # An ordinary exit would wait for upload threads that are stuck on a dead connection.
     os._exit(code)
 

@@ -11,7 +11,7 @@ from msgspec.structs import replace
 from tfr.errors import InputError, UsageError
 from tfr.inference.layout import Layout, guess_layout
 from tfr.inference.sample import Sample, all_values, read_sample, shared_encoding, some_of
-from tfr.inference.types import Guess, guess_type
+from tfr.inference.types import Guess, guess_type, stray_word
 from tfr.metadata.load import load
 from tfr.metadata.model import Convert
 from tfr.metadata.spelling import unknown
@@ -71,6 +71,9 @@ def draft_metadata(patterns: Sequence[str], hints: Hints, access: Access) -> tup
     columns: list[dict[str, Any]] = [
         {"name": n, "feature_type": t} for n, t in zip(names, types, strict=True)
     ]
+    for field, kind in enumerate(types):
+        if kind == "str" and (word := stray_word(sample.column(field))):
+            notes.append(f"{names[field]!r} has mostly numbers, but is text because of {word!r:.60}.")
     every = [sniff(entry, names, convert, access) for entry in entries] if hints.category else []
     for column in hints.category:
         if column not in names:

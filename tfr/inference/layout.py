@@ -5,6 +5,8 @@ from collections import Counter
 from itertools import pairwise
 from typing import NamedTuple
 
+from msgspec.structs import replace
+
 from tfr.metadata.model import MAX_COLUMNS
 from tfr.tables.cells import too_wide
 from tfr.tables.dialect import NOT_TEXT, only_decimal_commas, sample_rows
@@ -24,7 +26,9 @@ class Layout(NamedTuple):
 
 
 def guess_layout(head: Head, has_header: bool | None) -> Layout:
-    dialect = max(head.dialects, key=lambda dialect: _merit(head, dialect))
+    # Whether tabs come with quoting is settled later, so both ways compete.
+    quoted = [replace(dialect, quoting=True) for dialect in head.dialects if dialect.quoting is None]
+    dialect = max([*head.dialects, *quoted], key=lambda dialect: _merit(head, dialect))
     rows = sample_rows(head.data, dialect, head.start, 200)
     cells = _usual_cells(rows)
     if cells > MAX_COLUMNS:
@@ -37,6 +41,8 @@ def guess_layout(head: Head, has_header: bool | None) -> Layout:
     if any(row.filled > max(width // 2, 2) or _has_values(row, width) for row in rows[:titles]):
         titles = 0
     first, *body = rows[titles:]
+    if body[1:] and _groups_columns(first, body[0], width) and _has_values(body[1], width):
+        first, *body = body
     if has_header is None:
         has_header, reason = _is_header(first, [row for row in body if row.fits(width)], width)
     else:
@@ -55,11 +61,20 @@ def _has_values(row: Row, width: int) -> bool:
     return len(row.raw) == width and any(cell and NOT_TEXT.fullmatch(cell) for cell in row.cells)
 
 
+def _groups_columns(upper: Row, lower: Row, width: int) -> bool:
+    """Whether a row holds a spreadsheet's merged headings, above the row that names each column."""
+    names = header_names(lower)
+    all_names = len(names) == width and all(
+        _NAME.fullmatch(name) and not _is_value(name.encode()) for name in names
+    )
+    return all_names and "" in header_names(upper)[1:] and not _has_values(upper, width)
+
+
 def _merit(head: Head, dialect: Dialect) -> float:
     """How evenly a delimiter cuts the first rows. The file type's own wins a tie, as it comes first."""
     rows = sample_rows(head.data, dialect, head.start)
     cells = _usual_cells(rows)
-    is_default = dialect is head.dialects[0]
+    is_default = dialect.delimiter == head.dialects[0].delimiter
     if cells == 1:
         return 0.6 * is_default
     first = next(n for n, row in enumerate(rows) if len(row.raw) == cells)

@@ -36,6 +36,15 @@ def guess_type(cells: pa.Array) -> Guess:
     return Guess(numbers[0] or other, numbers[1] or other, _any(texts, ","))
 
 
+def stray_word(cells: pa.Array) -> str | None:
+    """The first cell that is no number, in a column where most are."""
+    texts = pc.ascii_trim_whitespace(as_text(cells))
+    words = texts.filter(pc.invert(pc.match_substring_regex(texts, r"^[-+.,\deE]*$")))
+    if len(words) * 5 > len(texts) or not _any(texts, r"^[-+]?\d"):
+        return None
+    return next((word for word in words.unique().to_pylist() if not Style().is_null(word)), None)
+
+
 def _number_type(texts: pa.Array, style: Style, has_gaps: bool) -> FeatureType | None:
     floats = _parsed(texts, "float", style)
     if floats is None or _any(texts, _CODE):

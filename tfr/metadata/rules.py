@@ -2,27 +2,35 @@
 
 import codecs
 import math
+import os
 import re
 from collections import Counter
 from collections.abc import Iterable
 
 from tfr.errors import UsageError
-from tfr.metadata.model import TYPE_KEYS, Column, Convert, Metadata, Run, Splits
+from tfr.metadata.model import TYPE_KEYS, Column, Convert, Metadata, Run, Splits, listed
 from tfr.metadata.units import allowed_errors, size_in_bytes
 
 SIZING_KEYS = ("batch_size", "shard_size", "num_shards")
-NAME_RULE = "up to 100 bytes of letters, digits, spaces and _ . + = -, starting with a letter, a digit or _"
+NAME_RULE = 'up to 100 bytes of printable text, with none of / \\ * ? [ ] { } : " < > | and no leading dot'
 
 
 def is_safe_name(name: str) -> bool:
     """Whether a dataset or split name can be part of a file's name, and of a glob that finds it."""
-    return bool(re.fullmatch(r"\w[\w .+=-]*", name)) and len(name.encode()) <= 100
+    plain = re.fullmatch(r'(?![. ])[^/\\*?\[\]{}:"<>|]+', name) and name.isprintable()
+    return bool(plain) and len(name.encode()) <= 100
 
 
 def check_metadata(metadata: Metadata) -> None:
     if not is_safe_name(metadata.name):
         raise UsageError(f"name {metadata.name!r:.120} can't be part of a file name. Use {NAME_RULE}.")
     _check_convert(metadata.convert)
+    split_names = metadata.splits.names if metadata.splits else []
+    for path in (metadata.name, metadata.convert.to_path, *listed(metadata.convert.from_path), *split_names):
+        try:
+            os.fsencode(path)
+        except UnicodeError:
+            raise UsageError(f"This locale has no file names such as {path!r}. Set LC_ALL=C.UTF-8.") from None
     for number, column in enumerate(metadata.columns):
         _check_column(column, f"columns[{number}] ({column.name!r:.80})")
     features = [feature.name for feature in metadata.features]

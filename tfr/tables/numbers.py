@@ -27,6 +27,7 @@ from tfr.tables.parsed import (
 )
 
 _SWAP_MARKS = bytes.maketrans(b",.", b".,")
+_NARROW = {0xFEE0 + code: code for code in b"0123456789+-."}  # full-width forms, from East Asian keyboards
 _SPACES = " \xa0\u202f\u2009"
 _FLOAT32_LIMIT = 2.0**128 - 2.0**103  # from here on, a number rounds to infinity
 
@@ -138,7 +139,7 @@ def _tidy(cells: pa.Array, style: Style, whole: bool) -> tuple[pa.Array, Mask]:
 def _exact(text: str, style: Style, whole: bool) -> float | None:
     if style.is_null(text):
         return None
-    text = text.strip()
+    text = text.strip().translate(_NARROW)
     match = number_pattern(style.decimal, style.thousands).fullmatch(text)
     if not match:
         if not whole and re.fullmatch(r"[-+]?(inf|infinity|nan)", text.lower()):
