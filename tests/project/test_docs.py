@@ -1,0 +1,106 @@
+"""The docs say what the product does."""
+
+import dataclasses
+import json
+import os
+import re
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import jsonschema
+import pytest
+
+import tfr
+from tests.support.run import ROOT, read_rows
+from tfr.cli.main import COMMANDS, main
+from tfr.manifest import Manifest
+from tfr.metadata import model
+
+EXAMPLES = sorted(path.stem for path in (ROOT / "metadata_examples").glob("*.json"))
+PAGES = [*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")]
+
+
+def section(page, heading):
+    return (ROOT / "docs" / page).read_text().partition(heading)[2].partition("\n#")[0]
+
+
+def first_column(text):
+    return set(re.findall(r"`([^`]+)`", " ".join(re.findall(r"^\|[^|]*", text, re.MULTILINE))))
+
+
+@pytest.mark.parametrize("command", COMMANDS)
+def test_the_cli_page_lists_exactly_the_real_flags(command):
+    options = main.get_command(None, command).params
+    flags = {flag for option in options for flag in option.opts + option.secondary_opts if flag[0] == "-"}
+    assert first_column(section("cli.md", f"## `tfr {command}")) == flags
+
+
+def test_the_library_takes_every_flag():
+    flags = {option.name for option in main.get_command(None, "convert").params}
+    assert flags - {"metadata", "as_json", "quiet", "verbose"} == model.Options.__annotations__.keys() - {
+        "on_event"
+    }
+
+
+def test_all_keys_are_documented():
+    for heading, keys in [
+        ("`convert`", model.Convert),
+        ("`splits`", model.Splits),
+        ("`upload`", model.Upload),
+    ]:
+        assert first_column(section("metadata.md", f"## {heading}")) == set(keys.__struct_fields__)
+    for word in (*model.Column.__struct_fields__, *model.DTYPES):
+        assert f"`{word}`" in section("metadata.md", "## `columns`")
+    assert first_column(section("output.md", "## Manifest")) == set(Manifest.__struct_fields__)
+    assert first_column(section("cli.md", "### The result")) == {
+        f.name for f in dataclasses.fields(tfr.Result)
+    }
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_lead_somewhere(page):
+    targets = re.findall(r"\]\((?!http)([^)#]+)", page.read_text())
+    assert [target for target in targets if not (page.parent / target).exists()] == []
+
+
+def test_the_schema_is_current():
+    schema = json.loads((ROOT / "docs/metadata.schema.json").read_text())
+    assert schema == json.loads(json.dumps(model.json_schema())), "run `make schema`"
+    with pytest.raises(jsonschema.ValidationError, match="columns"):
+        jsonschema.validate({"name": "x", "convert": {"to_path": "out"}}, schema)
+
+
+@pytest.mark.parametrize("name", EXAMPLES)
+def test_an_example_fits_the_schema_and_converts(name):
+    shutil.copytree(ROOT / "metadata_examples", "examples", ignore=shutil.ignore_patterns("out"))
+    jsonschema.validate(json.loads(Path(f"examples/{name}.json").read_text()), model.json_schema())
+    result = tfr.convert(f"examples/{name}.json", only_convert=True, max_error=0)
+    assert len(read_rows("examples/out", name)) == result.rows > 0
+
+
+@pytest.mark.parametrize("readme", ["README.md", "README.ko.md"])
+def test_the_readmes_commands_run(readme, cloud):
+    """In a copy whose set-up is done. `make test` is what is running, and test_install.py covers pip."""
+    shutil.copytree(ROOT / "metadata_examples", "metadata_examples", ignore=shutil.ignore_patterns("out"))
+    for name in ("Makefile", "pyproject.toml"):
+        shutil.copy(ROOT / name, name)
+    Path(".venv").mkdir()
+    Path(".venv/bin").symlink_to(Path(sys.executable).parent)
+    Path(".venv/.installed").touch()
+    blocks = re.findall(r"```sh\n(.*?)```", (ROOT / readme).read_text(), re.DOTALL)
+    commands = [line.partition("#")[0].strip() for block in blocks for line in block.splitlines()]
+    assert commands[:2] == ["make example", "make test"]
+    assert "make test" in (ROOT / ".ci/run").read_text()
+    environment = os.environ | {
+        "PATH": f"{Path(sys.executable).parent}:{os.environ['PATH']}",
+        "MAKEFLAGS": "",
+    }
+    environment["GOOGLE_CLOUD_PROJECT"] = "test"
+    for command in commands:
+        if not command.startswith(("make test", "pip install")):
+            done = subprocess.run(command, shell=True, env=environment, capture_output=True, text=True)
+            assert done.returncode == 0, (command, done.stderr)
+    assert Path("metadata_examples/out/reviews.manifest.json").exists()
+    assert cloud.proxy.requests("upload", name="manifest")

@@ -1,0 +1,35 @@
+"""Datasets that released versions wrote open, whole. Never rewrite the fixtures."""
+
+import shutil
+from pathlib import Path
+
+import pandas as pd
+import pytest
+
+import tfr
+from tests.support.run import ROOT
+
+V1 = ROOT / "tests/fixtures/v1"
+
+
+def test_version_1_opens_whole():
+    report, frame = tfr.verify(V1 / "dataset"), tfr.read_dataframe(V1 / "dataset")
+    assert (report.ok, report.rows) == (True, 3)
+    assert frame["text"].tolist() == ['안녕, "you"', "plain", "last"]
+    assert frame["n"].tolist() == [-(2**63), 7, 8]
+    assert frame["score"].fillna(-1).tolist() == [1.5, -1, 2]
+    assert (frame["ok"].tolist(), frame["kind"].tolist()) == ([True, False, True], ["b", "a", "a"])
+    assert list(map(list, frame["ids"])) == [[1, 2], [], [3]]
+    assert frame["when"][1] == pd.Timestamp("2024-01-03T04:05:06Z")
+    assert [int(row["n"]) for row in tfr.load(V1 / "dataset")] == [-(2**63), 7, 8]
+
+
+def test_version_1_keeps_its_fingerprint():
+    shutil.copytree(V1, "copy")
+    assert tfr.convert("copy/metadata.json", only_convert=True).status == "unchanged"
+
+
+def test_a_later_version_asks_for_an_upgrade():
+    Path("data.manifest.json").write_text('{"format_version": 2}')
+    with pytest.raises(tfr.InputError, match="Upgrade tfr"):
+        tfr.read_dataframe("data.manifest.json")
