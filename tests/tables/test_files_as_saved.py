@@ -65,6 +65,7 @@ READ = {
     "header by position": ("sentence,y\na,1\nb,2\n", HEADER, AB, []),
     "header undeclared": ("y,t\n1,a\n2,b\n", {}, AB, []),
     "titles": ('Export, of "May\n\n"x",\nt,y\na,1\nb,2\nc,d\n', HEADER, AB, [7]),
+    "header far down": ("\n" * 40_000 + "t,y\na,1\nb,2\n", HEADER, AB, []),
     "skip_rows": ("junk\nmore,9\na,1\nb,2\nc,d\n", {"skip_rows": 2}, AB, [5]),
     "sep line": ("sep=;\r\nt;y\r\na;1\r\nb;2\r\n", HEADER, AB, []),
     "sep line, no header": ("sep=:\na:1\nb:2\n", {}, AB, []),

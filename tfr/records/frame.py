@@ -2,6 +2,7 @@
 
 import io
 from collections.abc import Iterator
+from functools import cache
 
 import numpy as np
 import pyarrow as pa
@@ -12,6 +13,7 @@ from tfr.arrays import Numbers
 from tfr.checksum import crc32c
 
 _HEADER = np.dtype([("length", "<u8"), ("crc", "<u4")])
+_CRC_OF_ZERO = crc32c(bytes(8))
 
 
 def frame(records: pa.Array) -> pa.Array:
@@ -19,11 +21,10 @@ def frame(records: pa.Array) -> pa.Array:
     if not len(records):
         return records
     lengths = np.diff(arrays.offsets_of(records))
-    distinct_lengths, places = arrays.distinct(lengths)
     headers = np.empty(len(records), _HEADER)
     headers["length"] = lengths
-    headers["crc"] = _masked_crcs(length.to_bytes(8, "little") for length in distinct_lengths).take(places)
-    footers = _masked_crcs(each(records))
+    headers["crc"] = _masked(_crcs_of_lengths(lengths))
+    footers = _masked(np.fromiter(map(crc32c, each(records)), np.uint32, len(records)))
     # The last argument is what Arrow puts between the others.
     return pc.binary_join_element_wise(arrays.fixed_width(headers), arrays.fixed_width(footers), records)
 
@@ -33,6 +34,19 @@ def each(records: pa.Array) -> Iterator[bytes]:
     return map(io.BytesIO(arrays.bytes_of(records)).read, np.diff(arrays.offsets_of(records)).tolist())
 
 
-def _masked_crcs(items: Iterator[bytes]) -> Numbers:
-    crcs = np.fromiter(map(crc32c, items), np.uint32)
+def _crcs_of_lengths(lengths: Numbers) -> Numbers:
+    """A CRC is linear, so that of eight bytes follows from a table for each byte's place."""
+    crcs = np.full(len(lengths), _CRC_OF_ZERO, np.uint32)
+    for place in range((int(lengths.max()).bit_length() + 7) // 8):
+        crcs ^= _byte_table(place).take(lengths >> 8 * place & 0xFF)
+    return crcs
+
+
+@cache
+def _byte_table(place: int) -> Numbers:
+    crcs = [crc32c((byte << 8 * place).to_bytes(8, "little")) for byte in range(256)]
+    return np.array(crcs, np.uint32) ^ np.uint32(_CRC_OF_ZERO)
+
+
+def _masked(crcs: Numbers) -> Numbers:
     return (((crcs >> 15) | (crcs << 17)) + np.uint32(0xA282EAD8)).astype("<u4")

@@ -13,7 +13,9 @@ SUFFIXES: dict[Compression, str] = {"GZIP": ".gz", "ZLIB": ".zlib", "NONE": ""}
 
 # A compressor's output depends on how its input is cut, so it always gets pieces of this size.
 _PIECE = 1 << 20
-_HIGHEST_ISAL_LEVEL = 2  # its level 3 is slower than zlib-ng's and packs no better
+# Levels 1 and 2 are ISA-L's. zlib-ng's are shifted, so that 6 packs as well as zlib's 6, which
+# TensorFlow uses. Its own 9 packs text worse than its 8.
+_ZLIB_NG_LEVELS = {3: 3, 4: 5, 5: 6, 6: 7, 7: 7, 8: 8, 9: 8}
 
 
 def compress(
@@ -23,7 +25,7 @@ def compress(
     if compression == "NONE":
         yield from blocks
         return
-    compressor = _library(level).compressobj(level, wbits=31 if compression == "GZIP" else 15)
+    compressor = _compressor(level, wbits=31 if compression == "GZIP" else 15)
     yield from map(compressor.compress, _even_pieces(blocks))
     yield compressor.flush()
 
@@ -34,12 +36,12 @@ def dali_index(lengths: Numbers) -> bytes:
     return "".join(map("{} {}\n".format, offsets.tolist(), lengths.tolist())).encode()
 
 
-def _library(level: int) -> Any:
-    if level <= _HIGHEST_ISAL_LEVEL:
-        return isal_zlib
+def _compressor(level: int, wbits: int) -> Any:
+    if level not in _ZLIB_NG_LEVELS:
+        return isal_zlib.compressobj(level, wbits=wbits)
     from zlib_ng import zlib_ng
 
-    return zlib_ng
+    return zlib_ng.compressobj(_ZLIB_NG_LEVELS[level], wbits=wbits)
 
 
 def _even_pieces(blocks: Iterable[memoryview]) -> Iterator[bytes | memoryview]:

@@ -44,7 +44,9 @@ def read_head(file: TextFile, access: Access, skip_rows: int = 0) -> bytes:
     size = feeds = returns = 0
     for chunk in read_text(file, access, size=_HEAD_BYTES):
         chunks.append(chunk)
-        size, feeds, returns = size + len(chunk), feeds + chunk.count(b"\n"), returns + chunk.count(b"\r")
+        size += len(chunk)
+        counted = chunk if feeds or returns else chunk.lstrip(b"\r\n ,;\t|")  # blank lines hold no header
+        feeds, returns = feeds + counted.count(b"\n"), returns + counted.count(b"\r")
         lines = max(feeds, returns) - skip_rows
         if lines >= _HEAD_LINES or (size > MAX_ROW_BYTES // 8 and feeds - skip_rows > 1):
             break

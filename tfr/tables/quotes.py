@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tfr.arrays import Numbers
+from tfr.arrays import Mask, Numbers
 from tfr.errors import InputError
 from tfr.metadata.model import MAX_ROW_BYTES
 from tfr.tables.source import Dialect
@@ -35,19 +35,26 @@ def find_quotes(data: bytes, dialect: Dialect, final: bool, url: str, line: int)
     # The padding lets the neighbours of any quote be looked up; index -1 is the start of a line.
     text = np.frombuffer(data + dialect.line_end * 3, np.uint8)
     at = np.flatnonzero(text == QUOTE)
-    misfits = _misfits(text, at, dialect)
+    before = text.take(at - 1)
+    starts_cell = (before == ord(dialect.delimiter)) | (before == ord(dialect.line_end))
+    opens, closes = starts_cell | (before == QUOTE), _closes(text, at, dialect)
+    if len(at) % 2 == 0 and opens[::2].all() and closes[1::2].all():
+        return Quotes(at, {})
+
+    # The quotes that fail if even ones open cells, and those that fail if odd ones do.
+    even = np.arange(len(at)) & 1 == 0
+    misfits = [_places(turn & ~opens | ~turn & ~closes) for turn in (even, ~even)]
+    cell_starts = _places(starts_cell)
     delimits = np.ones(len(at), bool)
     broken = {}
     first = 0  # the next quote that stands outside any cell
     while first < len(at):
         wrong = misfits[first % 2]
         quote = int(wrong[wrong.searchsorted(first)])
-        if (quote - first) % 2 == 0:  # in an unquoted cell, so it is text, and so is the rest of its run
+        if (quote - first) % 2 == 0:  # in an unquoted cell: it is text, as are all until one starts a cell
             if quote == len(at):
                 break
-            first = quote + 1
-            while first < len(at) and at[first] == at[first - 1] + 1:
-                first += 1
+            first = int(cell_starts[cell_starts.searchsorted(quote)])
             delimits[quote:first] = False
             continue
 
@@ -75,18 +82,19 @@ def find_quotes(data: bytes, dialect: Dialect, final: bool, url: str, line: int)
     return Quotes(at[delimits], broken)
 
 
-def _misfits(text: Numbers, at: Numbers, dialect: Dialect) -> tuple[Numbers, Numbers]:
-    """The quotes that fail if even ones open cells, and if odd ones do. Both end with len(at)."""
+def _closes(text: Numbers, at: Numbers, dialect: Dialect) -> Mask:
+    """Which quotes may close a cell, or be the first of a doubled quote."""
     line_end = ord(dialect.line_end)
-    borders = np.zeros(256, bool)
-    borders[[QUOTE, ord(dialect.delimiter), line_end]] = True
-    after = text[at + 1]
-    opens, closes = borders[text[at - 1]], borders[after]
-    for returns in range(1, dialect.returns + 1):
-        closes |= (after == 13) & (text[at + returns] == 13) & (text[at + returns + 1] == line_end)
+    after = text.take(at + 1)
+    closes: Mask = (after == ord(dialect.delimiter)) | (after == line_end) | (after == QUOTE)
+    if (returns := after == ord("\r")).any():
+        for count in range(1, dialect.returns + 1):
+            closes |= returns & (text[at + count] == ord("\r")) & (text[at + count + 1] == line_end)
     if len(text) > MAX_ROW_BYTES:
         closes[1:] &= np.diff(at) <= MAX_ROW_BYTES
-    even = np.zeros(len(at), bool)
-    even[::2] = True
-    if_even, if_odd = ((turn & opens) | (~turn & closes) for turn in (even, ~even))
-    return np.append(np.flatnonzero(~if_even), len(at)), np.append(np.flatnonzero(~if_odd), len(at))
+    return closes
+
+
+def _places(mask: Mask) -> Numbers:
+    """Where the mask is true, and last its length, so that a search always finds something."""
+    return np.append(np.flatnonzero(mask), len(mask))
