@@ -34,6 +34,8 @@ def tables(draw):
         own, names = names[:width], names[width:]
         kind, is_list = draw(st.sampled_from(list(SCALARS))), draw(st.booleans())
         arrow_type, value = SCALARS[kind]
+        if kind == "bytes_list" and draw(st.booleans()):  # of one length, which has a path of its own
+            value = st.binary(min_size=3, max_size=3)
         cell = st.lists(value, max_size=40) if is_list else value
         cell = st.none() | cell if draw(st.booleans()) else cell
         cells = [draw(cell) for _ in range(rows * width)]

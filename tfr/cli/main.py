@@ -1,5 +1,6 @@
 """The `tfr` command: picks a subcommand, and turns failures and signals into exit codes."""
 
+import gc
 import os
 import signal
 import sys
@@ -50,6 +51,8 @@ def run() -> NoReturn:
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     # Arrow's own allocator reserves a gigabyte of address space, which `ulimit -v` counts.
     os.environ.setdefault("ARROW_DEFAULT_MEMORY_POOL", "system")
+    # Imports make many objects and no garbage, so the collector need not look as often.
+    gc.set_threshold(200_000)
     signal.signal(signal.SIGINT, _stop)
     signal.signal(signal.SIGTERM, _stop)
     try:

@@ -18,6 +18,7 @@ from tfr.batch import Features
 # Protobuf tags of length-delimited fields 1, 2 and 3.
 _FIRST, _SECOND, _THIRD = b"\x0a", b"\x12", b"\x1a"
 _KINDS = {pa.large_binary(): _FIRST, pa.float32(): _SECOND, pa.int64(): _THIRD}
+_SHORT = 64  # bytes; for longer values a template saves nothing
 _SMALL = 1 << 14  # integers below this have a varint of one or two bytes, which comes from a table
 
 
@@ -46,8 +47,10 @@ def encode(groups: Sequence[Features], rows: int) -> pa.Array:
     columns: list[Numbers] = []
     sizes = np.zeros(rows, np.int64)
     for group in groups:
-        entries = _float_entries if group.values.type == pa.float32() else _entries
-        numbers, group_sizes = entries(group, rows, pieces)
+        if lengths := _fixed_lengths(group, rows):
+            numbers, group_sizes = _fixed_entries(group, rows, pieces, lengths)
+        else:
+            numbers, group_sizes = _entries(group, rows, pieces)
         columns.append(numbers.reshape(rows, -1))
         sizes += group_sizes
     distinct_sizes, places = arrays.distinct(sizes)
@@ -85,26 +88,47 @@ def _entries(group: Features, rows: int, pieces: _Pieces) -> tuple[Numbers, Numb
     return np.stack([places.ravel() + pieces.add(prefixes), numbers], axis=1), np.einsum("ij->i", sizes)
 
 
-def _float_entries(group: Features, rows: int, pieces: _Pieces) -> tuple[Numbers, Numbers]:
-    """Floats have one width, so all of a row's entries are one template with the values filled in."""
-    template, slots, packed, ends = _float_template(group.names)
+def _fixed_lengths(group: Features, rows: int) -> tuple[int, ...] | None:
+    """The bytes of each feature's value, if that is the same in all rows, as for floats and hashes."""
+    names, values = group
+    if values.type == pa.float32():
+        return (4,) * len(names)
+    if values.type != pa.large_binary():
+        return None
+    offsets = arrays.offsets_of(values)
+    first = np.diff(offsets[: len(names) + 1])
+    if offsets[-1] - offsets[0] != first.sum() * rows or not 0 < first.min() <= first.max() <= _SHORT:
+        return None
+    return tuple(first.tolist()) if (np.diff(offsets).reshape(rows, -1) == first).all() else None
+
+
+def _fixed_entries(
+    group: Features, rows: int, pieces: _Pieces, lengths: tuple[int, ...]
+) -> tuple[Numbers, Numbers]:
+    """All of a row's entries are one template with the values filled in, and so a single piece."""
+    names, values = group
+    template, slots, packed, ends = _template(names, _KINDS[values.type], lengths)
+    data = arrays.to_numpy(values, np.float32) if values.type == pa.float32() else arrays.bytes_of(values)
     matrix = np.empty((rows, len(template)), np.uint8)
     matrix[:] = template
-    matrix.reshape(-1).view(slots)[:] = arrays.to_numpy(group.values, np.float32).view(packed)
-    if not group.values.null_count:
+    matrix.reshape(-1).view(slots)[:] = np.frombuffer(data, packed)
+    if not values.null_count:
         return pieces.add_each(arrays.fixed_width(matrix)), np.full(rows, len(template))
     offsets = np.append(0, np.arange(rows)[:, None] * len(template) + ends)
-    valid = arrays.valid_of(group.values)
+    valid = arrays.valid_of(values)
     sizes = np.einsum("ij->i", valid.reshape(rows, -1) * np.diff(ends, prepend=0))
     return pieces.add_each(arrays.binary(offsets, matrix)) * valid, sizes
 
 
 @lru_cache(maxsize=64)
-def _float_template(names: tuple[str, ...]) -> tuple[Numbers, np.dtype[np.void], np.dtype[np.void], Numbers]:
-    entries = [_prefix(name, _SECOND, 4, False) + bytes(4) for name in names]
+def _template(
+    names: tuple[str, ...], kind: bytes, lengths: tuple[int, ...]
+) -> tuple[Numbers, np.dtype[np.void], np.dtype[np.void], Numbers]:
+    """A row's entries with empty values; its values there and packed, as dtypes; each entry's end."""
+    entries = [_prefix(name, kind, n, False) + bytes(n) for name, n in zip(names, lengths, strict=True)]
     ends = np.cumsum([len(entry) for entry in entries])
-    fields, formats = [str(i) for i in range(len(names))], ["<u4"] * len(names)
-    slots = np.dtype({"names": fields, "formats": formats, "offsets": (ends - 4).tolist()})
+    fields, formats = [str(i) for i in range(len(names))], [f"V{length}" for length in lengths]
+    slots = np.dtype({"names": fields, "formats": formats, "offsets": (ends - lengths).tolist()})
     packed = np.dtype({"names": fields, "formats": formats})
     return np.frombuffer(b"".join(entries), np.uint8), slots, packed, ends
 

@@ -71,9 +71,9 @@ def find_quotes(data: bytes, dialect: Dialect, final: bool, url: str, line: int)
         elif reach < end_of_line:
             broken[start] = CLOSES_EARLY
         else:
-            opens, closes = (line + data.count(dialect.line_end, 0, offset) for offset in (start, reach))
+            top, bottom = (line + data.count(dialect.line_end, 0, offset) for offset in (start, reach))
             raise InputError(
-                f"{url}, line {opens}: a quote opens here and closes on line {closes} before other text, so "
+                f"{url}, line {top}: a quote opens here and closes on line {bottom} before other text, so "
                 "it is unclear where the rows end. Mend the quotes, or set convert.quoting to false if they "
                 "are plain text."
             )
@@ -87,9 +87,9 @@ def _closes(text: Numbers, at: Numbers, dialect: Dialect) -> Mask:
     line_end = ord(dialect.line_end)
     after = text.take(at + 1)
     closes: Mask = (after == ord(dialect.delimiter)) | (after == line_end) | (after == QUOTE)
-    if (returns := after == ord("\r")).any():
+    if (at_return := after == ord("\r")).any():
         for count in range(1, dialect.returns + 1):
-            closes |= returns & (text[at + count] == ord("\r")) & (text[at + count + 1] == line_end)
+            closes |= at_return & (text[at + count] == ord("\r")) & (text[at + count + 1] == line_end)
     if len(text) > MAX_ROW_BYTES:
         closes[1:] &= np.diff(at) <= MAX_ROW_BYTES
     return closes
