@@ -112,7 +112,7 @@ class Proxy:
         self._lock = threading.Lock()
         self._atomic = threading.Lock()  # makes a precondition and its write one step
         self._server = _Server(("127.0.0.1", 0), _Handler)
-        self._server.proxy = self
+        self._server.proxy, self._server.connections = self, {}
         self.url = f"http://127.0.0.1:{self._server.server_port}"
 
     def __enter__(self):
@@ -138,6 +138,13 @@ class Proxy:
     def heal(self):
         with self._lock:
             self._faults.clear()
+
+    def hang_up(self):
+        """Close every connection and wait for its request, so that nothing of a stopped run lands later."""
+        for connection, thread in self._server.connections.copy().items():
+            with suppress(OSError):
+                connection.shutdown(socket.SHUT_RDWR)
+            thread.join()
 
     def requests(self, *kinds, name=""):
         return [r for r in self.log if (not kinds or r.kind in kinds) and name in r.name]
@@ -336,8 +343,10 @@ class _Handler(BaseHTTPRequestHandler):
     disable_nagle_algorithm = True
 
     def handle(self):
+        self.server.connections[self.connection] = threading.current_thread()
         with suppress(ConnectionError):  # tests kill clients
             super().handle()
+        del self.server.connections[self.connection]
 
     def answer(self):
         length = int(self.headers.get("Content-Length", 0))

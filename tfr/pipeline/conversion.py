@@ -16,6 +16,7 @@ from tfr.pipeline.executor import Executor, local_executor
 from tfr.pipeline.existing import existing_dataset
 from tfr.pipeline.fingerprint import fingerprint
 from tfr.pipeline.ledger import Ledger, first_rejects, too_many
+from tfr.pipeline.process import signals_held
 from tfr.pipeline.result import Event, Listener, Note, Result
 from tfr.pipeline.scatter import needs_scatter
 from tfr.pipeline.shipping import Shipping
@@ -28,7 +29,6 @@ from tfr.tables.files import resolve
 
 if TYPE_CHECKING:
     from tfr.pipeline.cluster import Cluster
-    from tfr.storage.destination import Destination
 
 
 class Input(Protocol):
@@ -57,10 +57,9 @@ class Conversion:
         # Each node of a cluster uses its own credentials.
         self._worker_access = Access(None, upload.project, upload.billing_project) if run.ray else self.access
         self._notes: list[str] = []
-        self._shipping = Shipping(None, run.overwrite, self.tell)
-        self._destination: Destination | None = None
+        self._shipping = Shipping(run, self.tell)
         self._ledger: Ledger | None = None
-        self._fingerprint: str | None = None
+        self._fingerprint = ""
 
     def tell(self, event: Event) -> None:
         if isinstance(event, Note) and event.level != "detail":
@@ -74,28 +73,35 @@ class Conversion:
             check_tfds(self._metadata.name, (), source.features)
         # Workers start first, so that they inherit neither the lock nor a connection.
         with closing(self._executor(source)) as executor, ExitStack() as stack:
-            self._connect()
+            self._shipping.connect(self._metadata, self.access)
             stack.enter_context(nullcontext() if self._run.dry_run else self._workspace.locked())
             stack.callback(executor.close)  # before the work folder is cleaned
             self._check_shared(executor)
-            self._look(fingerprint(self._metadata, source.content(executor, self._worker_access)))
-            return self._reuse() or self._write(source, executor)
+            self._fingerprint = fingerprint(self._metadata, source.content(executor, self._worker_access))
+            self._shipping.look(self._fingerprint)
+            if manifest := self._finished():
+                self._check_rejected(manifest)
+                return self._upload(manifest)
+            return (self._forecast if self._run.dry_run else self._write)(source, executor)
 
     def upload(self, bases: list[str]) -> Result:
         """--only-upload. `to_path` is tried from each of `bases` in turn."""
         workspaces = [self._workspace_at(base) for base in bases]
         self._workspace = next((w for w in workspaces if os.path.isdir(w.folder)), workspaces[0])
-        self._connect()
-        with nullcontext() if self._run.dry_run else self._workspace.locked():
+        self._shipping.connect(self._metadata, self.access)
+        # Shards may lie on a read-only disk, where no lock can be made.
+        may_change = self._run.delete_after_upload or os.access(self._workspace.folder, os.W_OK)
+        with self._workspace.locked() if may_change and not self._run.dry_run else nullcontext():
             manifest = existing_dataset(self._workspace, self._metadata.name, self.tell)
-            self._look(manifest.fingerprint)
+            self._fingerprint = manifest.fingerprint
+            self._shipping.look(self._fingerprint)
             return self._upload(manifest)
 
     def failure(self, error: TfrError) -> Result:
         ledger = self._ledger
         return Result(
             "failed",
-            fingerprint=self._fingerprint,
+            fingerprint=self._fingerprint or None,
             rejected=ledger.rejected if ledger else 0,
             uploaded=self._shipping.uploaded,
             error=str(error),
@@ -120,49 +126,24 @@ class Conversion:
     def _check_shared(self, cluster: Any) -> None:
         if not self._run.ray or self._run.dry_run:
             return
-        url = self._destination.url if self._destination else None
+        url = self._shipping.destination.url if self._shipping.destination else None
         remedy = "Put to_path on a disk that all nodes mount, or upload to a --destination."
-        nodes.check_shared(cluster, url or os.path.abspath(self._workspace.work), remedy, self._worker_access)
+        folder = url or os.path.abspath(self._workspace.work.path)
+        nodes.check_shared(cluster, folder, remedy, self._worker_access)
         if self._run.temp_dir and needs_scatter(self._metadata):
             folder = os.path.dirname(spill_folder(self._run, self._workspace, url))
             remedy = "Give --temp-dir a gs:// URL, or a disk that all nodes mount."
             nodes.check_shared(cluster, folder, remedy, self._worker_access)
 
-    def _connect(self) -> None:
-        if not self._run.only_convert:
-            from tfr.storage.destination import Destination  # Google's client is slow to import
-
-            upload = self._metadata.upload
-            self._destination = Destination(
-                self._metadata.name, upload.destination, self.access, upload.location
-            )
-            self._destination.connect(create=not self._run.dry_run)
-
-    def _look(self, fingerprint: str) -> None:
-        """Afterwards, `_shipping` has a destination only if that lacks this dataset."""
-        self._fingerprint = fingerprint
-        if destination := self._destination:
-            destination.look(fingerprint)
-            destination.check(fingerprint, (), self._run.overwrite)
-            there = destination.manifest
-            if not there or there.fingerprint != fingerprint or not all(map(destination.holds, there.files)):
-                self._shipping.destination = destination
-            elif not self._run.dry_run:
-                destination.tidy()
-
-    def _reuse(self) -> Result | None:
-        """The result, if nothing needs converting."""
+    def _finished(self) -> Manifest | None:
+        """This dataset's manifest, here or at the destination, if nothing needs converting."""
         workspace, local = self._workspace, self._workspace.manifest()
         if local and local.fingerprint == self._fingerprint and all(map(workspace.holds, local.files)):
-            self._check_rejected(local)
-            return self._upload(local)
-        if not self._destination or not self._destination.manifest or self._shipping.destination:
+            return local
+        # A local dataset that is stale, damaged or half made is mended even if the destination is complete.
+        if keeps_shards(self._run) and (local or workspace.journal.is_for(self._fingerprint)):
             return None
-        # The destination is complete. A local dataset that is stale, damaged or half made is still mended.
-        if keeps_shards(self._run) and (local or workspace.has_begun(self._fingerprint or "")):
-            return None
-        self._check_rejected(self._destination.manifest)
-        return self._upload(self._destination.manifest)
+        return self._shipping.found
 
     def _check_rejected(self, manifest: Manifest) -> None:
         if manifest.rejected > allowed_errors(
@@ -175,32 +156,28 @@ class Conversion:
         """Send a finished dataset, unless the destination has it."""
         shipping, paths = self._shipping, [file.path for file in manifest.files]
         if self._run.dry_run:
-            if shipping.destination:
-                shipping.destination.check(manifest.fingerprint, paths, self._run.overwrite)
-            return self._result("planned" if shipping.destination else "unchanged", manifest)
+            shipping.check(manifest.fingerprint, paths)
+            return self._result("planned" if shipping.pending else "unchanged", manifest)
         # The local manifest lists these files, so none is deleted before all have arrived.
         with shipping.sending(manifest.fingerprint, paths, delete=False):
             shipping.put(self._workspace.folder, manifest.files)
         shipping.publish(manifest)
-        if self._run.delete_after_upload:
-            self._workspace.remove_dataset(paths if self._run.only_upload else ())
-        if not self._run.only_upload:
-            self._workspace.settle()
-        return self._result("written" if shipping.destination else "unchanged", manifest)
+        self._settle(manifest)
+        return self._result("written" if shipping.pending else "unchanged", manifest)
+
+    def _forecast(self, source: Input, executor: Executor) -> Result:
+        planned = forecast(self._metadata, source.open(executor, self._worker_access), executor, self.tell)
+        return replace(
+            planned, manifest=self._manifest_url, fingerprint=self._fingerprint, notes=tuple(self._notes)
+        )
 
     def _write(self, source: Input, executor: Executor) -> Result:
-        opened = source.open(executor, self._worker_access)
-        if self._run.dry_run:
-            planned = forecast(self._metadata, opened, executor, self.tell)
-            return replace(
-                planned, manifest=self._manifest_url, fingerprint=self._fingerprint, notes=tuple(self._notes)
-            )
-        workspace = self._workspace
+        workspace, opened = self._workspace, source.open(executor, self._worker_access)
         self._ledger = Ledger(self._metadata, opened, workspace, self.tell)
         manifest = Writing(
             self._metadata,
             self._run,
-            self._fingerprint or "",
+            self._fingerprint,
             source.features,
             opened,
             executor,
@@ -211,25 +188,37 @@ class Conversion:
             self.tell,
         ).write()
         executor.close()
-        workspace.remove_spill()
+        workspace.work.remove_spill()
         try:
             source.confirm_unchanged(self._ledger.tally)
         except StorageError:
-            workspace.forget()
+            workspace.journal.end()
             raise
+        workspace.stage(manifest)
         # The destination comes first: if it fails, the earlier local dataset is still whole.
         self._shipping.publish(manifest)
-        if keeps_shards(self._run) or self._run.delete_after_upload:
-            workspace.commit(manifest if keeps_shards(self._run) else None)
-        else:
-            workspace.commit_rejects()
+        with signals_held():
+            if keeps_shards(self._run):
+                workspace.commit(manifest)
+            self._settle(manifest)
         for note in advice(manifest, self._metadata):
             self.tell(note)
         return self._result("written", manifest)
 
+    def _settle(self, manifest: Manifest) -> None:
+        """Clear up, now that the dataset is in place."""
+        run, workspace = self._run, self._workspace
+        if run.delete_after_upload:
+            workspace.remove_dataset(manifest, adopted=manifest.files if run.only_upload else ())
+        elif not keeps_shards(run):
+            workspace.commit_rejects(manifest)
+        if not run.only_upload:  # which leaves a stopped conversion to be resumed
+            workspace.journal.end()
+
     @property
     def _manifest_url(self) -> str:
-        return self._destination.manifest_url if self._destination else self._workspace.manifest_path
+        destination = self._shipping.destination
+        return destination.manifest_url if destination else self._workspace.manifest_path
 
     def _result(self, status: Literal["written", "unchanged", "planned"], manifest: Manifest) -> Result:
         examples = first_rejects(self._workspace.rejects_path, 3) if manifest.rejected else ()

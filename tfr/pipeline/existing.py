@@ -28,7 +28,7 @@ def existing_dataset(workspace: Workspace, name: str, tell: Listener) -> Manifes
                     "Run without --only-upload to write it again."
                 )
         return manifest
-    if workspace.has_begun(""):
+    if workspace.is_unfinished():
         raise InputError(
             f"Converting {name!r} in {workspace.folder} did not finish. Run without --only-upload."
         )

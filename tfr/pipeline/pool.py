@@ -35,6 +35,11 @@ class Pool:
             with theirs, signals_held():
                 for _ in range(workers):
                     self._start(theirs)
+        except OSError as error:
+            self.close()
+            raise TfrError(
+                f"Can't start a worker process: {error}. Lower --max-pool-size; 1 needs no worker."
+            ) from error
         except BaseException:
             self.close()
             raise
@@ -83,7 +88,8 @@ class Pool:
                 process.start()
             else:
                 # Not multiprocessing's "spawn", which would run the caller's script again.
-                code = _START.format(path=sys.path, pipe=theirs.fileno(), lifeline=lifeline.fileno())
+                path = [str(entry) for entry in sys.path]
+                code = _START.format(path=path, pipe=theirs.fileno(), lifeline=lifeline.fileno())
                 shared = [theirs.fileno(), lifeline.fileno()]
                 process = subprocess.Popen([sys.executable, "-c", code], pass_fds=shared)
         self._processes[ours] = process

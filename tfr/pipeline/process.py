@@ -1,15 +1,27 @@
 """Settings of the running process."""
 
 import signal
+import threading
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
+
+_STOPS = (signal.SIGINT, signal.SIGTERM)
 
 
 @contextmanager
 def signals_held() -> Iterator[None]:
     """Put off SIGINT and SIGTERM during a short step that must not stop halfway."""
-    before = signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT, signal.SIGTERM])
-    try:
+    mask = signal.pthread_sigmask(signal.SIG_BLOCK, [])
+    with ExitStack() as stack:
+        # New processes inherit the mask. It covers only this thread, so the handlers are swapped too.
+        stack.callback(signal.pthread_sigmask, signal.SIG_SETMASK, mask)
+        signal.pthread_sigmask(signal.SIG_BLOCK, _STOPS)
+        for number in _STOPS if threading.current_thread() is threading.main_thread() else ():
+            if callable(signal.getsignal(number)):
+                stack.callback(signal.signal, number, signal.signal(number, _send_to_this_thread))
         yield
-    finally:
-        signal.pthread_sigmask(signal.SIG_SETMASK, before)
+
+
+def _send_to_this_thread(number: int, frame: object) -> None:
+    """Here the signal is blocked, so it waits."""
+    signal.pthread_kill(threading.get_ident(), number)

@@ -41,17 +41,17 @@ class Writing:
 
     def write(self) -> Manifest:
         """Returns once all files are staged or uploaded, and none is published."""
+        self.workspace.journal.begin(self.fingerprint)
         tables, reader = self._arrange()
         plan = Plan(self.metadata.name, self.metadata.convert, tables, self._cuts(tables, reader))
         paths = self._paths(plan)
         delete = not keeps_shards(self.run)
-        if not delete:
-            self.workspace.check(paths)
+        self.workspace.check(() if delete else paths)
         with self.shipping.sending(self.fingerprint, paths, delete):
             self._write_shards(plan, reader, paths)
             manifest = self.ledger.manifest(self.fingerprint, self.features)
             if self.metadata.convert.tfds:
-                staging = self.workspace.staging
+                staging = self.workspace.work.staging
                 extras = [write_file(staging, path, [data]) for path, data in tfds_files(manifest).items()]
                 self.shipping.put(staging, extras)
                 manifest = replace(manifest, extras=(*manifest.extras, *extras))
@@ -64,17 +64,18 @@ class Writing:
         }
         reader: RecordReader = Encoder(self.opened.reader)
         if needs_scatter(self.metadata):
+            if destination := self.shipping.pending:
+                destination.check_writable()  # else a refusal would come only after the scatter
             stage = Began("shuffle" if self.metadata.convert.shuffle else "split", self.opened.rows)
             self.tell(stage)
 
             def on_report(report: Report, rows: int, size: int) -> None:
-                self.workspace.record(report)
+                self.workspace.journal.record(report)
                 self.ledger.add(report)
                 self.tell(Advanced(stage.stage, rows, size))
 
-            destination = self.shipping.destination
             folder = spill_folder(self.run, self.workspace, destination.url if destination else None)
-            self.workspace.use_spill(folder)
+            self.workspace.work.use_spill(folder)
             tables, reader = scatter(
                 self.opened, self.metadata, folder, self.access, self.executor, on_report
             )
@@ -108,21 +109,21 @@ class Writing:
     def _write_shards(self, plan: Plan, reader: RecordReader, paths: list[str]) -> None:
         self.tell(Began("convert", sum(shard.rows for shard in plan.shards)))
         done: set[int] = set()
-        for report in self.workspace.resume(self.fingerprint, plan.digest, self._is_intact):
+        for report in self.workspace.journal.resume(self.fingerprint, plan.digest, self._is_intact):
             done.update(range(report.position, report.position + len(report.shards)))
             self._accept(report, plan, by_worker=False)
         if done:
             self.tell(Note(f"Resumed after {count_of(len(done), 'finished shard')}."))
 
         target: str | Remote = (
-            os.path.abspath(self.workspace.staging) if self.run.ray else self.workspace.staging
+            os.path.abspath(self.workspace.work.staging) if self.run.ray else self.workspace.work.staging
         )
-        if self.run.ray and (destination := self.shipping.destination):
+        if self.run.ray and (destination := self.shipping.pending):
             earlier = {path: entry for path in paths if (entry := destination.listed(path))}
             target = Remote(destination.url, self.access, earlier)
         tasks = plan.tasks(done, self.run.chunksize, self.executor.workers)
         for report in self.executor.run(write_shards, ShardJob(reader, self.metadata.convert, target), tasks):
-            self.workspace.record(report)
+            self.workspace.journal.record(report)
             self._accept(report, plan, by_worker=isinstance(target, Remote))
 
     def _accept(self, report: Report, plan: Plan, by_worker: bool) -> None:
@@ -134,11 +135,11 @@ class Writing:
         if by_worker:
             self.shipping.sent_by_worker(report.files, report.uploaded)
         else:
-            self.shipping.put(self.workspace.staging, report.files)
+            self.shipping.put(self.workspace.work.staging, report.files)
 
     def _is_intact(self, report: Report) -> bool:
-        remote = None if keeps_shards(self.run) else self.shipping.destination
-        return all((remote and remote.holds(file)) or self.workspace.reclaim(file) for file in report.files)
+        remote = None if keeps_shards(self.run) else self.shipping.pending
+        return all((remote and remote.holds(f)) or self.workspace.has_staged(f) for f in report.files)
 
 
 def keeps_shards(run: Run) -> bool:
@@ -148,7 +149,7 @@ def keeps_shards(run: Run) -> bool:
 
 def spill_folder(run: Run, workspace: Workspace, destination: str | None) -> str:
     """By default beside the output: the system's temporary folder is often small, or in memory."""
-    parent = run.temp_dir or (destination if run.ray else None) or workspace.work
+    parent = run.temp_dir or (destination if run.ray else None) or workspace.work.path
     if "://" not in parent:
         parent = os.path.abspath(os.path.expanduser(parent))
     return join(parent, f".tfr-spill-{os.urandom(8).hex()}")

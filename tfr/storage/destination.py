@@ -90,6 +90,18 @@ class Destination:
             ours |= set(self._journal.paths) - other_owners(self._store, self.url, self._name).keys()
         refuse_foreign(self._store, self.url, self._name, paths, ours)
 
+    def check_writable(self) -> None:
+        """Raise if the account may not write here. No object has generation 1, so none is written."""
+        url = join(self.url, f".{self._name}.probe")
+        with _before_converting():
+            try:
+                self._store.write(url, b"probe", if_version="1")
+            except GcsError as error:
+                if error.status != 412:
+                    raise
+            else:
+                self._store.delete(url)  # an emulator may ignore the condition
+
     def begin(self, fingerprint: str, paths: Sequence[str], overwrite: bool) -> None:
         """Claim the place for this run, and withdraw the dataset that is there."""
         self._read_records()
@@ -126,7 +138,10 @@ class Destination:
 
     def publish(self, manifest: Manifest) -> None:
         """Confirm every object, remove the stale ones, and write the manifest."""
-        journal = self._own_journal()
+        journal = self._journal
+        if journal is None or not self._holds_journal():
+            self._remove_strays(manifest)
+            raise self._overtaken()
         paths = {file.path for file in manifest.files}
         self._objects = entries_like(self._store, self.url, paths.union(journal.paths))
         for file in manifest.files:
@@ -135,7 +150,9 @@ class Destination:
                     f"{join(self.url, file.path)} is missing or differs from what was sent, so the dataset "
                     "was not published. Run again to send it again."
                 )
-        self._remove((self._objects.keys() & journal.paths) - paths)
+        if stale := (self._objects.keys() & journal.paths) - paths:
+            self._own_journal()
+            self._remove(stale)
         version = self._store.write(self.manifest_url, manifest.to_json(), if_version=ABSENT).version
         if not self._remove_journal():
             # The run that began meanwhile saw no manifest to withdraw, and may now replace our objects.
@@ -175,23 +192,30 @@ class Destination:
         with self._store.open(entry) as stream:
             return stream.read(entry.size), entry.version
 
-    def _own_journal(self) -> _Journal:
+    def _holds_journal(self) -> bool:
         entry = self._store.stat(self._journal_url)
-        if self._journal is None or entry is None or entry.version != self._journal_version:
+        return entry is not None and entry.version == self._journal_version
+
+    def _own_journal(self) -> None:
+        if self._journal is None or not self._holds_journal():
             raise self._overtaken()
-        return self._journal
 
     def _overtaken(self) -> StorageError:
         return StorageError(
             f"Another run of {self._name!r} has taken over {self.url}. Let it finish, and run again."
         )
 
+    def _remove_strays(self, manifest: Manifest) -> None:
+        """Take back what this run sent after it was overtaken, which nothing would ever list."""
+        self._objects = entries_like(self._store, self.url, [file.path for file in manifest.files])
+        self._read_records()
+        wanted = self._published().union(self._journal.paths if self._journal else ())
+        self._journal = None  # it is the other run's
+        self._remove({file.path for file in manifest.files if self.holds(file)} - wanted)
+
     def _remove(self, stale: set[str]) -> None:
-        if not stale:
-            return
         theirs = other_owners(self._store, self.url, self._name)
         entries = [self._objects[path] for path in stale if path not in theirs]
-        self._own_journal()
         with ThreadPool(_DELETERS) as pool:  # unlike an executor's, its threads never hold up an exit
             pool.map(lambda entry: self._store.delete(entry.url, if_version=entry.version), entries)
 

@@ -1,0 +1,167 @@
+"""One small job, and ways to run it and to see what it did."""
+
+import json
+import os
+import re
+import shutil
+import signal
+import subprocess
+import sys
+import threading
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+import pytest
+
+import tfr
+from tests.support.proxy import WRITES
+from tests.support.run import metadata, snapshot
+from tfr.checksum import crc32c, crc_text
+from tfr.pipeline.result import Note
+
+MANIFEST = "data.manifest.json"
+PATIENCE = 120  # seconds; only a failing test waits this long
+
+# Each takes another path through planning and writing.
+SHAPES = {
+    "plain": {},
+    "shuffle": {"shuffle": True},
+    "splits": {"top": {"splits": {"fractions": {"train": 0.7, "test": 0.3}}}},
+    "shard_size": {"batch_size": None, "shard_size": 1000, "compression_type": "NONE"},
+    "index": {"index": True, "compression_type": "NONE"},
+    "tfds": {"tfds": True, "compression_type": "NONE"},
+}
+
+
+def table(rows=120, word="new"):
+    """One row in 25 is bad."""
+    return "".join(f"{word} row {n},{'bad' if n % 25 == 7 else n}\n" for n in range(rows))
+
+
+def job(rows=120, word="new", **keys):
+    """Write the input and m.json. By default that makes 12 shards."""
+    return metadata(table(rows, word), **{"batch_size": 10} | keys)
+
+
+def shard(number, count=12):
+    return f"data.tfrecord-{number:05}-of-{count:05}.gz"
+
+
+def run(cloud=None, **options):
+    where = {"destination": f"{cloud.url}/set"} if cloud else {"only_convert": True}
+    return tfr.convert("m.json", **{"chunksize": 2} | where | options)
+
+
+def flags(cloud=None, **options):
+    """What `run` does, as a command line."""
+    where = ["--destination", f"{cloud.url}/set"] if cloud else ["--only-convert"]
+    switches = [f"--{name.replace('_', '-')}" for name, value in options.items() if value]
+    return ["m.json", "--chunksize", "2", *where, *switches]
+
+
+def clean():
+    """The files of an undisturbed run."""
+    document = json.loads(Path("m.json").read_text())
+    document["convert"]["to_path"] = "clean"
+    tfr.convert(document, only_convert=True)
+    files = snapshot("clean")
+    shutil.rmtree("clean")
+    return files
+
+
+def published(files):
+    return {path: content for path, content in files.items() if "rejects" not in path}
+
+
+def unpublished(files):
+    return {path: content for path, content in files.items() if "rejects" in path}
+
+
+def remote(cloud, prefix="set/"):
+    return {name.removeprefix(prefix): content for name, content in cloud.objects(prefix).items()}
+
+
+def sent(cloud):
+    """The shards and extras whose upload was asked for."""
+    names = (request.name.removeprefix("set/") for request in cloud.proxy.requests("upload", "start"))
+    return [name for name in names if not name.endswith((".journal.json", ".manifest.json", ".probe"))]
+
+
+def writes(cloud):
+    return cloud.proxy.requests(*WRITES)
+
+
+def stamps(folder="out"):
+    """These change if a file is written again, even with the same bytes."""
+    files = (path for path in Path(folder).rglob("*") if path.is_file())
+    return {str(path): (path.stat().st_ino, path.stat().st_mtime_ns) for path in files}
+
+
+def assert_manifest_is_true(files):
+    listed = json.loads(files[MANIFEST]) if MANIFEST in files else {"shards": [], "extras": []}
+    for file in listed["shards"] + listed["extras"]:
+        assert crc_text(crc32c(files[file["path"]])) == file["crc32c"], file["path"]
+
+
+def on(text, action):
+    """An `on_event` that acts on the notes that start with `text`."""
+    return lambda event: isinstance(event, Note) and event.text.startswith(text) and action()
+
+
+class Interrupted(BaseException):
+    pass
+
+
+def interrupt():
+    raise Interrupted
+
+
+def stop_after(name, cloud=None, **options):
+    before = set(threading.enumerate())
+    with pytest.raises(Interrupted):
+        run(cloud, on_event=on(f"Converted {name}", interrupt), **options)
+    # In a process that lives on, uploads that were under way still arrive.
+    for thread in set(threading.enumerate()) - before:
+        if thread.name == "tfr-upload":
+            thread.join()
+
+
+@contextmanager
+def shards_written():
+    """Collect the names of the shards that this process writes."""
+    names, replace = [], os.replace
+
+    def watched(source, target):
+        if source.endswith(".partial") and re.search(r"files/[^/]*tfrecord", target):
+            names.append(os.path.basename(target))
+        replace(source, target)
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(os, "replace", watched)
+        yield names
+
+
+@contextmanager
+def started(arguments, wrapper=(), **plan):
+    """The command under driver.py, in a process group of its own."""
+    command = [*wrapper, sys.executable, Path(__file__).with_name("driver.py"), json.dumps(plan), *arguments]
+    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
+    with subprocess.Popen(command, start_new_session=True, **pipes) as process:
+        try:
+            yield process
+        except BaseException:
+            with suppress(ProcessLookupError):
+                os.killpg(process.pid, signal.SIGKILL)
+            raise
+
+
+def finish(process, code):
+    """Workers inherit the pipes, so this returns only if none of them is left."""
+    out, err = process.communicate(timeout=PATIENCE)
+    assert process.returncode == code, err
+    return out, err
+
+
+def drive(arguments, code, **plan):
+    with started(arguments, **plan) as process:
+        return finish(process, code)
