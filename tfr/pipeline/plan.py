@@ -16,6 +16,7 @@ from tfr.records.write import SUFFIXES
 
 DEFAULT_BATCH_SIZE = 1000  # the original tool's
 _CHUNK_BYTES = 16 << 20  # larger shards are reported, and so uploaded, one by one
+_MOST_RUN_UP = 32  # rows that a task may decode and drop, for each row of its own
 
 
 class Planned(NamedTuple):
@@ -118,9 +119,11 @@ def _chunks(
 
 def _may_cut(table: Table, start: int, row: int, workers: int) -> bool:
     """Whether a task that began at `start` should end before `row`."""
-    if row - start >= table.rows / workers:  # a costly start beats an idle worker
+    run_up = row - table.entrance(row)
+    # A costly start beats an idle worker, but a thousand workers must not each read half of a file.
+    if row - start >= max(table.rows / workers, run_up / _MOST_RUN_UP):
         return True
     least = min(table.least_task_bytes, size_of(table) / (4 * workers))
     if least and bytes_before(table, row) - bytes_before(table, start) < least:
         return False
-    return table.entrance(row) == row
+    return not run_up

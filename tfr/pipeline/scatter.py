@@ -4,6 +4,7 @@ Each row gets a key that depends only on its number and the seed. Sorted by key,
 uniform permutation, the same however the work was divided.
 """
 
+import math
 import os
 from collections import defaultdict
 from collections.abc import Callable, Iterator
@@ -15,18 +16,21 @@ import pyarrow as pa
 from tfr import arrays
 from tfr.arrays import Numbers
 from tfr.metadata.model import Metadata, Splits
-from tfr.pipeline.executor import Executor
+from tfr.pipeline.executor import Executor, apply_all
 from tfr.pipeline.plan import even_ranges
 from tfr.pipeline.shards import Report
-from tfr.pipeline.spill import SpillFile, SpillReader, SpillTable, write_spill
+from tfr.pipeline.spill import SpillFile, SpillReader, SpillTable, read_spills, write_spill
 from tfr.pipeline.splits import assign, check_split_count, mix, mixed_seed
 from tfr.pipeline.table import BatchReader, Opened, Table, encode_batch, size_of
-from tfr.storage import Access, join
+from tfr.storage import Access, join, store_for
 from tfr.storage.store import natural_key
 
-# A worker holds about three times this. Reads grow as the square of the number of spill files, so
-# the size grows with the input, up to four times.
+# A worker holds about three times this. Fewer files mean fewer reads, so the size grows with the
+# input, up to four times.
 SPILL_BYTES = 48 << 20
+# Each task of a shuffle reads a slice of every spill file. Past this many, the slices are so thin
+# that it pays to write the data once more, into files that each hold a narrow range of keys.
+REGROUP_FILES = 512
 _MOST_BUCKETS = 1 << 16
 
 
@@ -52,6 +56,11 @@ class Scattered(NamedTuple):
     report: Report
     rows: int  # that were read
     files: list[tuple[SpillFile, Numbers]]
+
+
+class RegroupTask(NamedTuple):
+    files: list[SpillFile]
+    buckets: range
 
 
 def needs_scatter(metadata: Metadata) -> bool:
@@ -102,9 +111,43 @@ def scatter(
     names = [name for name in declared if name in counts] or sorted(
         counts, key=lambda n: natural_key(n or "")
     )
-    return {name: SpillTable(name, counts[name], job.spill_bytes) for name in names}, SpillReader(
-        files, access
-    )
+    if convert.shuffle:
+        by_split = [[file for file in files if file.split == name] for name in names]
+        files = [file for own in by_split for file in _regrouped(own, job, executor)]
+    tables: dict[str | None, Table] = {n: SpillTable(n, counts[n], job.spill_bytes) for n in names}
+    return tables, SpillReader(files, access)
+
+
+def _regrouped(files: list[SpillFile], job: ScatterJob, executor: Executor) -> list[SpillFile]:
+    """Merge each group of about √n files and cut it by key, so that reads grow as n√n and not as n²."""
+    if len(files) <= REGROUP_FILES:
+        return files
+    new: list[SpillFile] = []
+    tasks: list[RegroupTask] = []
+    spent: list[str] = []
+    size = math.isqrt(len(files))
+    for start in range(0, len(files), size):
+        group = files[start : start + size]
+        pieces = math.ceil(sum(file.entry.size for file in group) / job.spill_bytes)
+        cuts = sorted({job.buckets * piece // pieces for piece in range(pieces + 1)})
+        tasks += [RegroupTask(group, buckets) for buckets in map(range, cuts, cuts[1:])]
+        spent += [file.entry.url for file in group]
+        # In rounds that keep all workers busy, so that the old and new files don't all exist at once.
+        if len(tasks) >= 8 * executor.workers or start + size >= len(files):
+            new += executor.run(_regroup, job, tasks)
+            apply_all(executor, _delete, job.access, spent, [0] * len(spent))
+            tasks, spent = [], []
+    return new
+
+
+def _regroup(job: ScatterJob, task: RegroupTask) -> Iterator[SpillFile]:
+    keys, records = read_spills(task.files, task.buckets, job.access)
+    if len(keys):
+        yield write_spill(_new_url(job), job.access, task.files[0].split, keys, records, job.buckets)[0]
+
+
+def _delete(access: Access, url: str) -> None:
+    store_for(url, access).delete(url)
 
 
 def _scatter(job: ScatterJob, task: ScatterTask) -> Iterator[Scattered]:
@@ -137,13 +180,16 @@ def _flush(
     job: ScatterJob, split: str | None, held: dict[str | None, list[tuple[Numbers, pa.Array]]]
 ) -> tuple[SpillFile, Numbers]:
     keys = np.concatenate([keys for keys, _ in held[split]])
-    # A random name, so that a task that runs twice never replaces a file that is being read.
-    url = join(job.folder, f"{os.urandom(8).hex()}.spill")
     return write_spill(
-        url,
+        _new_url(job),
         job.access,
         split,
         keys,
         pa.concat_arrays([records for _, records in held.pop(split)]),
         job.buckets,
     )
+
+
+def _new_url(job: ScatterJob) -> str:
+    # A random name, so that a task that runs twice never replaces a file that is being read.
+    return join(job.folder, f"{os.urandom(8).hex()}.spill")

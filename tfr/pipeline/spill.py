@@ -86,38 +86,37 @@ class SpillReader(NamedTuple):
         return ((Encoded(block, Tally(), []) for block in records.take(count)) for count in counts)
 
     def _merge(self, split: str | None, run: range) -> Iterator[pa.Array]:
-        files = [
-            file
-            for file in self.files
-            if file.split == split and file.buckets.start < run.stop and run.start < file.buckets.stop
-        ]
-        if not files:
-            return
-        if is_gcs(files[0].entry.url):
-            from multiprocessing.pool import ThreadPool
+        files = [file for file in self.files if file.split == split]
+        keys, records = read_spills(files, run, self.access)
+        for block in np.array_split(keys.argsort(), len(arrays.bytes_of(records)) // _BLOCK_BYTES + 1):
+            if len(block):
+                yield arrays.take(records, block)
 
-            with ThreadPool(8) as pool:  # the reads are small, so their latency is what counts
-                parts = pool.map(lambda file: self._read_run(file, run), files)
-        else:
-            parts = [self._read_run(file, run) for file in files]
-        pairs = np.concatenate([pairs for pairs, _ in parts])
-        records = arrays.binary(arrays.offsets_from(pairs[:, 1]), b"".join(data for _, data in parts))
-        del parts
-        order = pairs[:, 0].view(np.uint64).argsort()
-        for block in np.array_split(order, len(arrays.bytes_of(records)) // _BLOCK_BYTES + 1):
-            yield arrays.take(records, block)
 
-    def _read_run(self, file: SpillFile, run: range) -> tuple[Numbers, bytes]:
-        def read(start: int, end: int) -> bytes:
-            return b"".join(read_stored(file.entry, self.access, start, end, size=end - start))
+def read_spills(files: Sequence[SpillFile], run: range, access: Access) -> tuple[Numbers, pa.Array]:
+    """The keys and records that these files have in a run of buckets, file after file."""
+    files = [file for file in files if file.buckets.start < run.stop and run.start < file.buckets.stop]
+    if files and is_gcs(files[0].entry.url):
+        from multiprocessing.pool import ThreadPool
 
-        low, high = (
-            max(run.start - file.buckets.start, 0),
-            min(run.stop, file.buckets.stop) - file.buckets.start,
-        )
-        index = np.frombuffer(read(low * _PAIR, (high + 1) * _PAIR), np.int64).reshape(-1, 2)
-        (first_row, first_byte), (last_row, last_byte) = index[[0, -1]].tolist()
-        keys_at = (len(file.buckets) + 1) * _PAIR
-        records_at = keys_at + file.rows * _PAIR
-        pairs = np.frombuffer(read(keys_at + first_row * _PAIR, keys_at + last_row * _PAIR), np.int64)
-        return pairs.reshape(-1, 2), read(records_at + first_byte, records_at + last_byte)
+        with ThreadPool(8) as pool:  # the reads are small, so their latency is what counts
+            parts = pool.map(lambda file: _read_run(file, run, access), files)
+    else:
+        parts = [_read_run(file, run, access) for file in files]
+    pairs = np.concatenate([np.empty((0, 2), np.int64), *(pairs for pairs, _ in parts)])
+    records = arrays.binary(arrays.offsets_from(pairs[:, 1]), b"".join(data for _, data in parts))
+    return pairs[:, 0].view(np.uint64), records
+
+
+def _read_run(file: SpillFile, run: range, access: Access) -> tuple[Numbers, bytes]:
+    def read(start: int, end: int) -> bytes:
+        return b"".join(read_stored(file.entry, access, start, end, size=end - start))
+
+    low = max(run.start - file.buckets.start, 0)
+    high = min(run.stop, file.buckets.stop) - file.buckets.start
+    index = np.frombuffer(read(low * _PAIR, (high + 1) * _PAIR), np.int64).reshape(-1, 2)
+    (first_row, first_byte), (last_row, last_byte) = index[[0, -1]].tolist()
+    keys_at = (len(file.buckets) + 1) * _PAIR
+    records_at = keys_at + file.rows * _PAIR
+    pairs = np.frombuffer(read(keys_at + first_row * _PAIR, keys_at + last_row * _PAIR), np.int64)
+    return pairs.reshape(-1, 2), read(records_at + first_byte, records_at + last_byte)
