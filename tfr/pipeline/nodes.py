@@ -10,6 +10,8 @@ from tfr.storage import Access, Entry, LocalStore, is_gcs, join, store_for
 if TYPE_CHECKING:
     from tfr.pipeline.cluster import Cluster
 
+_OWN_CREDENTIALS = "Each node uses its own Application Default Credentials: -g applies only to this machine."
+
 
 def check_input(
     cluster: "Cluster", entries: list[Entry], roots: list[str], tokens: bool, access: Access
@@ -32,22 +34,35 @@ def check_shared(cluster: "Cluster", folder: str, remedy: str, access: Access) -
 
 
 def _input_complaint(samples: list[Entry], roots: list[str], tokens: bool, access: Access) -> str | None:
-    remedy = "Put the input in a bucket that each node's own credentials can read, or on a shared disk."
+    remedy = "Put the input in a bucket, or on a disk that all nodes mount at the same path."
     try:
         if tokens:
             import_extra("tokenizers", "tokens", "The type `tokens`")
-        unseen = [entry.url for entry in samples if store_for(entry.url, access).stat(entry.url) != entry]
     except TfrError as error:
-        return f"can't read the input. {error}"
-    unseen += [root for root in roots if not os.path.isdir(root)]
-    return f"can't see {unseen[0]} as this machine does. {remedy}" if unseen else None
+        return f"lacks a package. {error}"
+    for entry in samples:
+        try:
+            found = store_for(entry.url, access).stat(entry.url)
+        except TfrError as error:
+            return f"can't read the input. {error} {_OWN_CREDENTIALS if is_gcs(entry.url) else remedy}"
+        if found is None:
+            return f"can't see {entry.url}. {remedy}"
+        if found != entry:
+            return f"sees another version of {entry.url}: it has just changed, or is a copy. {remedy}"
+    return next((f"can't see {root}. {remedy}" for root in roots if not os.path.isdir(root)), None)
 
 
 def _bucket_complaint(url: str, access: Access) -> str | None:
+    from tfr.storage.failures import GcsError
+    from tfr.storage.gcs import GcsStore
+
+    store, probe = GcsStore(access), join(url, f".{os.urandom(8).hex()}.probe")
     try:
-        store_for(url, access).stat(join(url, "probe"))
+        store.write(probe, b"probe", if_version="1")  # no object has that generation, so none is written
+        store.delete(probe)  # an emulator may ignore the condition
     except TfrError as error:
-        return f"can't reach {url} with its own credentials. {error}"
+        if not (isinstance(error, GcsError) and error.status == 412):
+            return f"can't write to {url}. {error} {_OWN_CREDENTIALS}"
     return None
 
 
