@@ -98,7 +98,9 @@ def command(metadata: str, as_json: bool, quiet: bool, verbose: bool, **options:
     try:
         from tfr.cli.progress import display
         from tfr.pipeline.api import convert
+        from tfr.pipeline.process import reuse_memory
 
+        reuse_memory()
         with display(quiet, verbose) as on_event:
             result = convert(metadata, on_event=on_event, **options)
     except BaseException as error:

@@ -18,7 +18,7 @@ from typing import Any, NoReturn
 
 from tfr.errors import TfrError
 from tfr.pipeline.executor import C, R, T
-from tfr.pipeline.process import signals_held
+from tfr.pipeline.process import reuse_memory, signals_held
 
 # These keep threads of their own, whose locks a forked child would inherit.
 _UNSAFE_TO_FORK = {"tensorflow", "torch", "jax", "ray"}
@@ -116,6 +116,7 @@ def serve(pipe_number: int, lifeline: int, inherited: Iterable[Connection] = ())
     signal.signal(signal.SIGTERM, signal.SIG_DFL)
     signal.pthread_sigmask(signal.SIG_SETMASK, [])
     threading.Thread(target=_exit_with_parent, args=[lifeline], daemon=True).start()
+    reuse_memory()
     pipe = Connection(pipe_number)
     with suppress(EOFError, OSError):
         while True:

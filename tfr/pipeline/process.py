@@ -1,9 +1,10 @@
 """Settings of the running process."""
 
+import ctypes
 import signal
 import threading
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 
 _STOPS = (signal.SIGINT, signal.SIGTERM)
 
@@ -25,3 +26,12 @@ def signals_held() -> Iterator[None]:
 def _send_to_this_thread(number: int, frame: object) -> None:
     """Here the signal is blocked, so it waits."""
     signal.pthread_kill(threading.get_ident(), number)
+
+
+def reuse_memory() -> None:
+    """Make glibc keep freed blocks. By default it maps each large array afresh, at a fault per page."""
+    trim_threshold, mmap_threshold = -1, -3  # from malloc.h
+    with suppress(AttributeError, OSError):  # another C library
+        mallopt = ctypes.CDLL(None).mallopt
+        mallopt(mmap_threshold, 16 << 20)
+        mallopt(trim_threshold, 64 << 20)

@@ -19,7 +19,7 @@ from tfr.tables.schema import Group, Schema
 from tfr.tables.tokens import tokenize
 from tfr.tables.values import parse_cells
 
-_BATCH_COST = 12 << 20  # bytes in memory; bounds a batch of short rows that become long records
+_BATCH_COST = 3 << 20  # bytes beyond the text; the arrays of a larger batch fall out of the cache
 _MERGE_BELOW = 1 << 19  # bytes of text; a batch per small file would be mostly overhead
 _WARNINGS = {
     "timestamp": "has digits past the microsecond, which are dropped",

@@ -113,5 +113,6 @@ def _unquote(text: Numbers, bounds: Numbers, quotes: Numbers) -> Numbers:
     if not len(doubled):
         return text
     flat = bounds.ravel()
-    flat -= np.bincount(flat.searchsorted(doubled, "right"), minlength=len(flat) + 1)[:-1].cumsum()
-    return np.delete(text, doubled)
+    low, high = int(flat[0]), max(flat[-1], quotes[-1]) + 1
+    flat -= np.bincount(flat.searchsorted(doubled, "right"), minlength=len(flat) + 1)[:-1].cumsum() + low
+    return np.delete(text[low:high], doubled - low)

@@ -15,6 +15,7 @@ from tfr.tables.schema import Schema
 from tfr.tables.source import Source
 from tfr.tables.streams import read_text
 
+READ_BYTES = 4 << 20  # most tasks take one read, and so no row is cut and joined again
 _SHORT_RUN_UP = 2 << 20
 
 
@@ -50,7 +51,8 @@ class TextReader(NamedTuple):
 
     def _blocks(self, span: Span) -> Iterator[Rows]:
         source, start, end, line, skip, wanted = span
-        for block in split_rows(read_text(source.file, self.access, start, end), source, start, line):
+        chunks = read_text(source.file, self.access, start, end, READ_BYTES)
+        for block in split_rows(chunks, source, start, line):
             block = block.without_blank()
             part = block[skip : skip + wanted]
             skip, wanted = max(skip - len(block), 0), wanted - len(part)

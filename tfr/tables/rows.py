@@ -53,7 +53,7 @@ def split_rows(chunks: Iterator[bytes], source: Source, offset: int, line: int) 
     rest = b""
     ahead = next(chunks, None)
     while ahead is not None:
-        parts, size = [rest], 0
+        parts, size = [rest] if rest else [], 0  # joining one part copies nothing
         while ahead is not None and size <= len(rest) // 2:  # growing in proportion keeps long rows linear
             parts.append(ahead)
             size += len(ahead)
@@ -76,7 +76,7 @@ def _split(data: bytes, source: Source, offset: int, line: int, final: bool) -> 
     """The whole rows of `data`, and the bytes and lines they take."""
     dialect = source.dialect
     text = np.frombuffer(data, np.uint8)
-    breaks = np.flatnonzero(text == ord(dialect.line_end))
+    breaks = _find_rare(text, ord(dialect.line_end))
     whole_lines = int(breaks[-1]) + 1 if len(breaks) else 0
     if len(data) - whole_lines > MAX_ROW_BYTES + dialect.returns:
         raise too_long(source.url, line + len(breaks))
@@ -99,3 +99,14 @@ def _split(data: bytes, source: Source, offset: int, line: int, final: bool) -> 
         raise too_long(source.url, lines[-1])
     rows = Rows(source, data, offset, quotes, starts[:-1], ends, lines[:-1])
     return rows, int(starts[-1]), int(lines[-1]) - line
+
+
+def _find_rare(text: Numbers, byte: int) -> Numbers:
+    """Where a byte stands. Looking first at eight bytes at a time halves the cost."""
+    found = np.empty(len(text) // 8 * 8 + 8, bool)
+    found[-8:] = False
+    np.equal(text, byte, out=found[: len(text)])
+    words = np.flatnonzero(found.view(np.uint64) != 0)
+    hits = np.flatnonzero(found.view(np.uint64).take(words).view(bool))
+    places: Numbers = words.take(hits >> 3) << 3 | hits & 7
+    return places

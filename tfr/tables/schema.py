@@ -137,6 +137,6 @@ def _default(column: Column) -> pa.Array | None:
 
 def _cost(column: Column) -> int:
     if column.feature_type == "file":
-        return 1 << 19
+        return 1 << 17
     parts = 3 if column.feature_type == "tokens" else 1
     return parts * (len(column.name) + 16 + 8 * (column.length or 0))
