@@ -31,6 +31,9 @@ def against_peers(
         command = [str(python), str(PROGRAMS / "peer.py"), peer, str(work.metadata), "out"]
         if peer == "floor":
             jobs.append(Job(peer, command, options.runs, may_fail=True))
+        elif peer == "ray" and not _loopback_only():
+            # Ray's start-up asks cloud metadata addresses, even with usage statistics off.
+            absent[peer] = Measurement(error="runs only where `unshare -n` can keep it on loopback")
         else:
             jobs.append(Job(peer, [*_loopback_only(), *command], options.peer_runs, may_fail=True))
     results = measure(jobs) | absent

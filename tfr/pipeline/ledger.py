@@ -67,7 +67,7 @@ class Ledger:
     def _bad_rows(self, problem: str, url: str | None = None) -> InputError:
         self.rejects_path = self._workspace.keep_rejects_of_failure()
         [first] = first_rejects(self.rejects_path, 1, url)
-        return InputError(f"{problem}\n  {first}\nThe bad rows found so far are in {self.rejects_path}.")
+        return InputError(f"{problem} The bad rows so far are in {self.rejects_path}:\n  {first}")
 
 
 def too_many(rejected: int, metadata: Metadata) -> str:

@@ -30,8 +30,8 @@ def _send_to_this_thread(number: int, frame: object) -> None:
 
 def reuse_memory() -> None:
     """Make glibc keep freed blocks. By default it maps each large array afresh, at a fault per page."""
-    trim_threshold, mmap_threshold = -1, -3  # from malloc.h
+    trim_threshold, most_mappings = -1, -4  # from malloc.h
     with suppress(AttributeError, OSError):  # another C library
         mallopt = ctypes.CDLL(None).mallopt
-        mallopt(mmap_threshold, 16 << 20)
-        mallopt(trim_threshold, 64 << 20)
+        mallopt(most_mappings, 0)
+        mallopt(trim_threshold, 256 << 20)

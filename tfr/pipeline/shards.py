@@ -20,6 +20,7 @@ from tfr.pipeline.table import Encoded, RecordReader
 from tfr.records.write import compress, dali_index
 from tfr.storage import Access, Entry, join
 from tfr.storage.local import disk_errors, replacing
+from tfr.threads import in_threads
 
 
 class Report(msgspec.Struct, omit_defaults=True):
@@ -111,8 +112,6 @@ def _write_shard(
 
 
 def _upload(report: Report, folder: str, remote: Remote) -> int:
-    from multiprocessing.pool import ThreadPool
-
     from tfr.storage.gcs import ABSENT, GcsStore, has_content
 
     def send(file: File) -> bool:
@@ -123,5 +122,4 @@ def _upload(report: Report, folder: str, remote: Remote) -> int:
         GcsStore(remote.access).upload(path, join(remote.url, file.path), file, if_version=version)
         return isinstance(file, Shard)
 
-    with ThreadPool(min(len(report.files), 8)) as pool:
-        return sum(pool.map(send, report.files))
+    return sum(in_threads(send, report.files))

@@ -6,6 +6,7 @@ three ranged reads, and the number of files grows only with the size of the data
 """
 
 from collections.abc import Iterator, Sequence
+from itertools import chain
 from typing import NamedTuple
 
 import numpy as np
@@ -17,6 +18,7 @@ from tfr.batch import Cutter, Tally
 from tfr.pipeline.table import Encoded
 from tfr.storage import Access, Entry, is_gcs, store_for
 from tfr.tables.streams import read_stored
+from tfr.threads import in_threads
 
 _PAIR = 16  # bytes in a row of the index or of the keys
 _BLOCK_BYTES = 2 << 20
@@ -34,17 +36,23 @@ def write_spill(
 ) -> tuple[SpillFile, Numbers]:
     """Also returns the rows and bytes in each of the file's buckets."""
     order = keys.argsort()
-    keys, records = keys.take(order), arrays.take(records, order)
+    keys, lengths = keys.take(order), np.diff(arrays.offsets_of(records)).take(order)
     numbers = ((keys >> 32) * np.uint64(buckets) >> 32).astype(np.int64)
     own = range(int(numbers[0]), int(numbers[-1]) + 1)
-    offsets = arrays.offsets_of(records)
     rows = numbers.searchsorted(np.arange(own.start, own.stop + 1))
-    index = np.stack([rows, offsets[rows]], axis=1)
-    pairs = np.stack([keys.view(np.int64), np.diff(offsets)], axis=1)
-    content = b"".join([index.tobytes(), pairs.tobytes(), arrays.bytes_of(records)])
-    return SpillFile(store_for(url, access).write(url, content), split, own, len(keys)), np.diff(
-        index, axis=0
+    index = np.stack([rows, arrays.offsets_from(lengths)[rows]], axis=1)
+    pairs = np.stack([keys.view(np.int64), lengths], axis=1)
+    pieces = chain(
+        [index.data.cast("B"), pairs.data.cast("B")], map(arrays.bytes_of, _in_order(records, order))
     )
+    entry = store_for(url, access).write(url, pieces)
+    return SpillFile(entry, split, own, len(keys)), np.diff(index, axis=0)
+
+
+def _in_order(records: pa.Array, order: Numbers) -> Iterator[pa.Array]:
+    """A block at a time, which stays in the cache for whatever comes next."""
+    blocks = np.array_split(order, len(arrays.bytes_of(records)) // _BLOCK_BYTES + 1)
+    return (arrays.take(records, block) for block in blocks if len(block))
 
 
 class Place(NamedTuple):
@@ -88,19 +96,14 @@ class SpillReader(NamedTuple):
     def _merge(self, split: str | None, run: range) -> Iterator[pa.Array]:
         files = [file for file in self.files if file.split == split]
         keys, records = read_spills(files, run, self.access)
-        for block in np.array_split(keys.argsort(), len(arrays.bytes_of(records)) // _BLOCK_BYTES + 1):
-            if len(block):
-                yield arrays.take(records, block)
+        return _in_order(records, keys.argsort())
 
 
 def read_spills(files: Sequence[SpillFile], run: range, access: Access) -> tuple[Numbers, pa.Array]:
     """The keys and records that these files have in a run of buckets, file after file."""
     files = [file for file in files if file.buckets.start < run.stop and run.start < file.buckets.stop]
     if files and is_gcs(files[0].entry.url):
-        from multiprocessing.pool import ThreadPool
-
-        with ThreadPool(8) as pool:  # the reads are small, so their latency is what counts
-            parts = pool.map(lambda file: _read_run(file, run, access), files)
+        parts = in_threads(lambda file: _read_run(file, run, access), files)  # small reads, so latency counts
     else:
         parts = [_read_run(file, run, access) for file in files]
     pairs = np.concatenate([np.empty((0, 2), np.int64), *(pairs for pairs, _ in parts)])

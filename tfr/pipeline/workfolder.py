@@ -19,6 +19,7 @@ from tfr.errors import StorageError
 from tfr.pipeline.process import signals_held
 from tfr.storage import Access, LocalStore, store_for
 from tfr.storage.local import disk_errors
+from tfr.threads import in_threads
 
 _MEANINGFUL_WITHOUT_JOURNAL = {"lock", "commit", "spill-url", "rejects.jsonl"}
 
@@ -72,9 +73,8 @@ class WorkFolder:
     def remove_spill(self) -> None:
         if url := os.fsdecode(self.read("spill-url")):
             store = store_for(url, self._access)
-            for entry in list(store.list(url)):
-                if entry.url.endswith((".spill", ".partial")):
-                    store.delete(entry.url)
+            urls = [entry.url for entry in store.list(url) if entry.url.endswith((".spill", ".partial"))]
+            in_threads(store.delete, urls)
             with suppress(OSError):
                 os.rmdir(url)
             self.remove("spill-url")

@@ -10,7 +10,6 @@ import os
 import threading
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from multiprocessing.pool import ThreadPool
 
 import msgspec
 
@@ -21,8 +20,7 @@ from tfr.storage.failures import GcsError
 from tfr.storage.gcs import ABSENT, GcsStore, has_content
 from tfr.storage.ownership import TFDS_FILES, entries_like, other_owners, refuse_foreign
 from tfr.storage.store import Access, Entry, join
-
-_DELETERS = 8  # within the client's pool of 10 connections
+from tfr.threads import in_threads
 
 
 class _Journal(msgspec.Struct, frozen=True):
@@ -216,8 +214,7 @@ class Destination:
     def _remove(self, stale: set[str]) -> None:
         theirs = other_owners(self._store, self.url, self._name)
         entries = [self._objects[path] for path in stale if path not in theirs]
-        with ThreadPool(_DELETERS) as pool:  # unlike an executor's, its threads never hold up an exit
-            pool.map(lambda entry: self._store.delete(entry.url, if_version=entry.version), entries)
+        in_threads(lambda entry: self._store.delete(entry.url, if_version=entry.version), entries)
 
     def _remove_journal(self) -> bool:
         """False if it is another run's by now."""

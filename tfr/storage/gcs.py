@@ -14,7 +14,7 @@ from tfr.storage.client import client_for
 from tfr.storage.failures import GcsError, gcs_errors, patiently
 from tfr.storage.local import disk_errors
 from tfr.storage.patterns import literal_prefix, matches
-from tfr.storage.store import Access, Entry, changed, join
+from tfr.storage.store import Access, Content, Entry, changed, join
 
 CHUNK = 8 << 20  # held in memory, and has to travel within one time-out
 FIRST_READ = 64 << 10  # many readers want only the head of a file
@@ -72,9 +72,9 @@ class GcsStore:
                 return bytes(bucket.blob(name).download_as_bytes(raw_download=True, **patiently()))
         return None
 
-    def write(self, url: str, content: bytes, *, if_version: str | None = None) -> Entry:
-        crc = crc_text(crc32c(content))
-        return self._put(lambda: io.BytesIO(content), url, len(content), crc, if_version)
+    def write(self, url: str, content: Content, *, if_version: str | None = None) -> Entry:
+        whole = content if isinstance(content, bytes) else b"".join(content)
+        return self._put(lambda: io.BytesIO(whole), url, len(whole), crc_text(crc32c(whole)), if_version)
 
     def delete(self, url: str, *, if_version: str | None = None) -> None:
         with _unless_missing(), gcs_errors("delete", url):

@@ -10,7 +10,7 @@ from contextlib import contextmanager, suppress
 from typing import Any, BinaryIO
 
 from tfr.errors import StorageError
-from tfr.storage.store import Entry, changed, join
+from tfr.storage.store import Content, Entry, changed, join
 
 
 @contextmanager
@@ -68,12 +68,13 @@ class LocalStore:
             return f.read()
         return None
 
-    def write(self, url: str, content: bytes) -> Entry:
+    def write(self, url: str, content: Content) -> Entry:
         with disk_errors("write", url):
             os.makedirs(os.path.dirname(url) or ".", exist_ok=True)
             with replacing(url) as file:
-                file.write(content)
-            return Entry(url, len(content), _version(os.stat(url)))
+                file.writelines([content] if isinstance(content, bytes) else content)
+            status = os.stat(url)
+        return Entry(url, status.st_size, _version(status))
 
     def delete(self, url: str) -> None:
         with disk_errors("delete", url), suppress(FileNotFoundError):

@@ -1,12 +1,14 @@
 """What the rest of tfr needs from a place that holds files. A URL is a local path or `gs://...`."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import BinaryIO, Protocol
 
 import msgspec
 
 from tfr.errors import StorageError
+
+Content = bytes | Iterable[bytes | memoryview]
 
 
 class Access(msgspec.Struct, frozen=True):
@@ -48,7 +50,7 @@ class Store(Protocol):
     def read(self, url: str) -> bytes | None:
         """A small file, whole; None if there is no such file."""
 
-    def write(self, url: str, content: bytes) -> Entry:
+    def write(self, url: str, content: Content) -> Entry:
         """Create or replace a file in one step."""
 
     def delete(self, url: str) -> None:
