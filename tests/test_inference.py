@@ -31,6 +31,8 @@ TYPES = [
     (["1,234", "2,500"], "str"),
     (["1,234,567", "12"], "int"),
     (["1,5", "2"], "float"),
+    (["1 234,5", "12,5"], "float"),
+    (["+33 6 12 34 56 78"], "str"),
     (["0", "1"], "int"),
     (["True", "false", ""], "bool"),
     (["no", "no"], "str"),
@@ -78,7 +80,6 @@ def test_guesses_are_written_down():
         "quoting": False,
         "encoding": "cp949",
         "skip_header": True,
-        "decimal": ".",
         "shard_size": "100MB",
         "max_error": 0,
     }
@@ -97,6 +98,12 @@ def test_guesses_are_written_down():
         ("Who,,How\nid,name,score\n1,a,2\n", ["id", "name", "score"], 1),
         ('id\ttext\tn\n1\t"a\nb"\t2\n2\t"c\nd"\t3\n', ["id", "text", "n"], 2),
         (",a,a\n0,1,2\n", ["column_1", "a", "a_3"], 1),
+        ("text,label,\ngood,pos,\nso so,neg,check\nfine,pos,\n", ["text", "label", "column_3"], 3),
+        ("Made:,2024-05-01,,\na,b,c,d\n1,2,3,4\n", ["a", "b", "c", "d"], 1),
+        ("39,?,Male\n50,13,Female\n38,9,Male\n", ["column_1", "column_2", "column_3"], 3),
+        (",0,1\n0,0.5,0.2\n", ["column_1", "0", "1"], 1),
+        ("user,0,1\nu1,0.5,0.2\n", ["user", "0", "1"], 1),
+        ("u0,0,1\nu1,4,2\n", ["column_1", "column_2", "column_3"], 2),
         ("a,b,notes\n1,2,\n3,4,\n", ["a", "b", "notes"], 2),
         ('text\n"a, b"\nc; d\n', ["text"], 2),
     ],
@@ -116,3 +123,26 @@ def test_a_category_has_the_values_of_all_rows_though_types_come_from_a_sample(m
 def test_a_stray_word_that_makes_numbers_text_is_named():
     metadata, _ = infer("n,v\n" + "1,2.5\n" * 9 + "2,#DIV/0!\n")
     assert "'v' has mostly numbers, but is text because of '#DIV/0!'." in metadata["_guesses"]
+
+
+def test_points_between_semicolons_are_not_guessed():
+    content = "Stadt;Einwohner\nA;12.000\nB;999\n"
+    assert (infer(content)[1][0]["Einwohner"], infer(content, decimal=",")[1][0]["Einwohner"]) == (
+        "12.000",
+        12000,
+    )
+
+
+@pytest.mark.parametrize(
+    ("first", "second"), [(",a,b", ",a,bonus"), ("a,a,b", "a,a,bonus"), ("a,b,c", "a,b,d")]
+)
+def test_files_whose_headers_differ_are_refused(first, second):
+    Path("1.csv").write_text(f"{first}\n1,2,3\n")
+    Path("2.csv").write_text(f"{second}\n1,2,3\n")
+    with pytest.raises(tfr.InputError, match=r"2\.csv"):
+        draft_metadata(["*.csv"], Hints(), Access())
+
+
+def test_only_delimiters_are_no_rows():
+    with pytest.raises(tfr.InputError, match="no rows"):
+        infer(";;\n;;\n")

@@ -65,6 +65,7 @@ WRONG = [
     (document(columns=[{"name": "t", "feature_type": "str"}] * 2), "'t' twice"),
     (document(columns=[{}] * 100_001), "100,000"),
     (document(column={"feature_type": "category"}), "needs `values`"),
+    (document(column={"feature_type": "str_list", "length": 2, "pad": "\ud800"}), "surrogate"),
     (document(column={"length": 3}), "`length` is for"),
     (document(column={"feature_type": "int", "default": "x"}), "`default` 'x' is not an integer"),
     (document(column={"feature_type": "int_list", "length": 2, "pad": 0.5}), "`pad`"),

@@ -55,6 +55,7 @@ def test_the_original_tools_commands(command):
         ("--shard-size 1MB --num-shards 2", "exclude"),
         ("--only-upload", "exclude"),
         ("--suffle", "--shuffle"),
+        ("--bogus --json", "--bogus"),
     ],
 )
 def test_bad_flags_exit_2_with_one_json_object(flags, word):
@@ -78,8 +79,25 @@ def test_only_verbose_shows_a_traceback():
 
 def test_a_dry_run_counts_and_writes_nothing():
     done = cli(metadata("a,1\n" * 1500 + "b,x\n"), "--only-convert", "--dry-run")
-    assert "1,501 rows in about 2 shards" in done.stdout
+    assert "1,500 rows in about 2 shards" in done.stdout
     assert ("line 1501" in done.stderr, Path("out").exists()) == (True, False)
+
+
+@pytest.mark.parametrize(("flag", "word"), [("--max-error=0", "line 2"), ("--num-shards=3", "too few")])
+def test_a_dry_run_fails_where_the_run_must(flag, word):
+    assert word in cli(metadata("a,1\nb,x\n"), "--only-convert", "--dry-run", flag, code=1).stderr
+
+
+def test_json_tells_of_the_rejects_that_fail_a_run_whether_new_or_old():
+    command = [metadata("a,1\nb,x\n"), "--only-convert", "--json"]
+    for _ in range(2):
+        result = json.loads(cli(*command, "--max-error", "0", code=1).stdout)
+        assert (result["rejected"], result["rejects"], len(result["first_rejects"])) == (
+            1,
+            "out/data.rejects.jsonl",
+            1,
+        )
+        cli(*command)
 
 
 def test_paths_start_beside_the_metadata_if_nothing_matches_here():
@@ -121,7 +139,14 @@ def test_a_terminal_gets_bars(cloud):
             while chunk := os.read(ours, 4096):
                 shown += chunk
     assert process.returncode == 0
-    for words in ("Converting", "3,000 of 3,000 rows", "Uploading", "3 of 3 files", "MB/s"):
+    for words in (
+        "Converting",
+        "12.0 kB of 12.0 kB",
+        "3,000 of 3,000 rows",
+        "Uploading",
+        "3 of 3 files",
+        "MB/s",
+    ):
         assert words in shown.decode()
 
 

@@ -55,6 +55,8 @@ READ = {
     "mixed line ends": ("a,1\r\nb,2\nc,3\r", {}, rows("a", "b", "c"), []),
     "CR lines": ('a,1\r"b\nc",2\rx,y\r', {}, rows("a", "b\nc"), [3]),
     "CR lines, bare quote": ('"a\t1\rb\t2\r', TSV, rows('"a', "b"), []),
+    "CRLF after many CRs": ("\r" * 9 + "a,1\r" + ",\r" * 40_000 + ",\r\nb,2\r\n", {}, AB, []),
+    "UTF-16 in either order": ("a,1\nb,2\n".encode("utf-16-be"), {"encoding": "utf-16"}, AB, []),
     "CR CR LF": ('a,1\r\r\nb,"2"\r\r\n', {}, AB, []),
     "CR in text": ("a\rb\t1\nc\t2\n", TSV, rows("a\rb", "c"), []),
     "NUL and other controls": ("a\0b,1\n\x0c\u2028,2\n", {}, rows("a\0b", "\x0c\u2028"), []),
@@ -158,7 +160,7 @@ def test_each_file_has_its_own_header_and_dialect():
     Path("in").mkdir()
     Path("in/part10.csv").write_text("y;t\n3;c\n")
     Path("in/part2.csv").write_text("t,y\na,1\nb,2")
-    Path("in/part3.csv").write_text("")
+    Path("in/part3.csv").write_text(" \n")
     Path("in/README.md").write_text("These are the parts.")
     assert convert(from_path="in", **HEADER) == rows("a", "b", "c")
     read = [(file["path"], file["delimiter"], file["rows"]) for file in manifest()["inputs"]]
@@ -219,3 +221,19 @@ def test_a_quote_that_stays_open_past_the_row_limit_breaks_only_its_line(monkeyp
     with small_blocks():
         assert len(convert(b'"open,1\n' + PLAIN + b'"b",2\n')) == 2001
     assert bad_lines() == [1]
+
+
+@pytest.mark.parametrize(
+    ("content", "columns", "level"),
+    [
+        ("Title\nt,y\na,1\n", "t:str y:int", "INFO"),
+        ("x,1\nt,y\na,1\n", "t:str y:int", "WARNING"),
+        ("text,label\na,1\n", "t:str y:int", "INFO"),
+        ("x,1\na,1\n", "t:str y:int", "WARNING"),
+        ('v\n1.234\n"1,5"\n', "v:float", "WARNING"),
+    ],
+)
+def test_an_adaptation_that_may_cost_or_change_rows_is_a_warning(content, columns, level, caplog):
+    caplog.set_level("INFO", "tfr")
+    convert(content, columns, **HEADER)
+    assert [record.levelname for record in caplog.records if record.name == "tfr"] == [level]

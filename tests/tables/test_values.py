@@ -69,7 +69,17 @@ CASES = {
             "2024-03-01 00:00:00 UTC": micros(2024, 3, 1),
             "1969-12-31T23:59:59": -(10**6),
         }
-        | dict.fromkeys(["2023-02-30", "01/02/2024", "1701011200", "2024-03-01T25:00"], BAD)
+        | dict.fromkeys(
+            [
+                "2023-02-30",
+                "01/02/2024",
+                "1701011200",
+                "2024-03-01T25:00",
+                "2024-03-01T10.5",
+                "2024-03-01T10:00+05:99",
+            ],
+            BAD,
+        )
         | NULLS,
     ),
     "timestamp, format": ({"format": "%d/%m/%Y"}, {"01/02/2024": micros(2024, 2, 1), "30/02/2024": BAD}),
@@ -98,9 +108,14 @@ CASES = {
             "[]": [],
             '["a", null]': BAD,
             "[a, b]": BAD,
+            "('a', 'b')": BAD,
+            '["a", "b"': BAD,
         },
     ),
-    "str_list, separator": ({"separator": "|"}, {"a b| c||": ["a b", " c", "", ""], "NA": MISSING}),
+    "str_list, separator": (
+        {"separator": "|"},
+        {"a b| c||": ["a b", " c", "", ""], "NA": MISSING, "[a|b]": BAD},
+    ),
     "int, default": ({"default": -1}, {"": -1, "NA": -1, "3": 3, "x": BAD}),
     "int, required": ({"required": True}, {"": BAD, "3": 3}),
     "str, default": ({"default": "?"}, {"": "?", "NA": "NA"}),
@@ -127,7 +142,7 @@ def test_spellings(case):
 
 
 def test_null_values_replace_the_usual_ones():
-    wanted = {"-999": MISSING, " ?": MISSING, "": MISSING, "NA": BAD, "5": 5}
+    wanted = {"-999": MISSING, "-999.0": MISSING, " ?": MISSING, "": MISSING, "NA": BAD, "5": 5}
     assert outcomes("int", {}, list(wanted), null_values=[-999, "?"]) == wanted
 
 
@@ -199,3 +214,24 @@ def test_the_manifest_has_types_shapes_and_vocabularies():
         {"name": "l", "type": "float_list", "dtype": "float32", "shape": [2]},
         {"name": "s", "type": "str_list", "dtype": "bytes", "shape": None},
     ]
+
+
+def test_a_missing_value_is_no_evidence_of_the_decimal_mark():
+    assert (
+        convert("a;-99.9\nb;1,500\nc;2,25\n", "t:str v:float", null_values=["-99.9"], delimiter=";")[1]["v"]
+        == 1.5
+    )
+
+
+def test_a_unix_time_with_a_fraction_is_warned_of():
+    assert (
+        "column t: 1700000061.5"
+        in tfr.convert(metadata("1700000061.5\n", "t:float"), only_convert=True).notes[0]
+    )
+
+
+def test_defaults_that_python_calls_equal_stay_apart():
+    columns = [
+        {"name": n, "feature_type": "str", "default": d} for n, d in [("a", 0), ("b", False), ("c", 1)]
+    ]
+    assert convert(",,x\n", columns) == [{"a": "0", "b": "false", "c": "x"}]

@@ -23,7 +23,7 @@ class ConvertCommand(click.Command):
             f"{word}=true" if word in _OPTIONAL_VALUE and following.lower() not in _BOOLEANS else word
             for word, following in zip(args, [*args[1:], ""], strict=False)
         ]
-        as_json = "--json" in args
+        as_json = "--json" in args  # click consumes `args`
         try:
             return super().parse_args(ctx, args)
         except click.UsageError as error:

@@ -3,7 +3,7 @@
 import json
 import os
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
 
 from msgspec.structs import replace
@@ -17,9 +17,8 @@ from tfr.metadata.model import Convert
 from tfr.metadata.spelling import unknown
 from tfr.metadata.units import count_of, readable_size
 from tfr.storage import Access, Entry
-from tfr.tables.dialect import sample_rows
 from tfr.tables.files import find_files
-from tfr.tables.sniff import Head, fold, header_names, open_head, sniff
+from tfr.tables.sniff import Head, check_headers_agree, fold, header_names, open_head, sniff
 from tfr.tables.source import Source
 
 
@@ -46,15 +45,25 @@ def draft_metadata(patterns: Sequence[str], hints: Hints, access: Access) -> tup
         notes.append(f"The text is not UTF-8, and looks like {convert.encoding}. If not, pass --encoding.")
 
     heads = [open_head(entry, convert, access) for entry in sampled]
-    heads = [head for head in heads if sample_rows(head.data, head.dialects[0], head.start, 1)]
+    heads = [head for head in heads if head.data[head.start :].strip(b' \t\r\n,;|"')]
     if not heads:
         raise InputError(f"{entries[0].url} has no rows to guess from.")
     layout = guess_layout(heads[0], hints.header)
     notes.append(f"{'There is a' if layout.header else 'There is no'} header: {layout.reason}.")
-    names, convert = _names(heads, layout, convert, notes)
+    names, convert = _names(heads[0], layout, convert)
+    if layout.header and not convert.skip_header:
+        _check_same_start(
+            heads[0],
+            layout.header.end,
+            (open_head(e, replace(convert, skip_rows=0), access) for e in entries),
+        )
+        notes.append(
+            "The header has repeated or missing names, so skip_rows passes it, and columns go by position."
+        )
     if not convert.skip_header:
         convert = replace(convert, delimiter=layout.dialect.delimiter)
     sources = [sniff(head.file.entry, names, convert, access) for head in heads]
+    check_headers_agree(sources)
     if wider := [source.url for source in sources if source.width > len(names)]:
         notes.append(f"{wider[0]} has columns that {sources[0].url} lacks. They are left out.")
 
@@ -67,7 +76,7 @@ def draft_metadata(patterns: Sequence[str], hints: Hints, access: Access) -> tup
             "Mend them, or raise max_error."
         )
     guesses = [guess_type(sample.column(field)) for field in range(len(names))]
-    decimal, types = _settle_decimal(names, guesses, hints.decimal, notes)
+    decimal, types = _settle_decimal(names, guesses, hints.decimal, layout.dialect.delimiter, notes)
     columns: list[dict[str, Any]] = [
         {"name": n, "feature_type": t} for n, t in zip(names, types, strict=True)
     ]
@@ -85,7 +94,7 @@ def draft_metadata(patterns: Sequence[str], hints: Hints, access: Access) -> tup
         "from_path": patterns[0] if len(patterns) == 1 else list(patterns),
         "to_path": "out",
         **_dialect_keys(sources, convert, whole),
-        "decimal": decimal,
+        **({"decimal": decimal} if decimal else {}),
         "shard_size": "100MB",
         "max_error": 0,
     }
@@ -114,9 +123,7 @@ def _dataset_name(entries: Sequence[Entry]) -> str:
     return re.sub(r"[^\w]+", "-", stem.lower())[:30].strip("-") or "data"
 
 
-def _names(
-    heads: list[Head], layout: Layout, convert: Convert, notes: list[str]
-) -> tuple[list[str], Convert]:
+def _names(head: Head, layout: Layout, convert: Convert) -> tuple[list[str], Convert]:
     """The columns' names, and the keys that make tfr pass the header."""
     given = header_names(layout.header) if layout.header else []
     names: dict[str, str] = {}
@@ -125,20 +132,24 @@ def _names(
         while fold(name) in names:
             name = f"{name}_{number}"
         names[fold(name)] = name
-    if not layout.header or list(names.values()) == given:
-        return list(names.values()), replace(convert, skip_header=bool(layout.header))
+    declared = list(names.values())
+    # A header on the first line whose only fault is an empty name, as pandas writes, matches by position.
+    only_unnamed = len(given) == len(declared) and all(
+        g in ("", d) for g, d in zip(given, declared, strict=True)
+    )
+    if not layout.header or declared == given or (only_unnamed and layout.header.start == head.start):
+        return declared, replace(convert, skip_header=bool(layout.header))
+    return declared, replace(convert, skip_rows=head.line_at(layout.header.end - 1))
 
-    first, *others = heads
-    for head in others:
-        if not head.data.startswith(first.data[: layout.header.end].rstrip()):
+
+def _check_same_start(first: Head, end: int, heads: Iterable[Head]) -> None:
+    lines = first.data[:end].splitlines()
+    for head in heads:
+        if head.data.strip() and head.data[: 2 * end].splitlines()[: len(lines)] != lines:
             raise InputError(
-                f"{first.file.url} has empty or repeated names in its header, and {head.file.url} starts "
+                f"{first.file.url} has repeated or missing names in its header, and {head.file.url} starts "
                 "differently. Give each column a name of its own."
             )
-    notes.append(
-        "The header has empty or repeated names, so skip_rows passes it, and columns go by position."
-    )
-    return list(names.values()), replace(convert, skip_rows=first.line_at(layout.header.end - 1))
 
 
 def _sample_note(sample: Sample, whole: bool, sampled: int, files: int) -> str:
@@ -152,20 +163,22 @@ def _sample_note(sample: Sample, whole: bool, sampled: int, files: int) -> str:
 
 
 def _settle_decimal(
-    names: list[str], guesses: list[Guess], decimal: str | None, notes: list[str]
-) -> tuple[str, list[str]]:
+    names: list[str], guesses: list[Guess], decimal: str | None, delimiter: str, notes: list[str]
+) -> tuple[str | None, list[str]]:
     numeric = ("int", "float")
     points = any(g.with_point in numeric and g.with_comma not in numeric for g in guesses)
     commas = any(g.with_comma in numeric and g.with_point not in numeric and g.has_commas for g in guesses)
     decimal = decimal or ("." if points else "," if commas else None)
     types: list[str] = [guess.with_comma if decimal == "," else guess.with_point for guess in guesses]
     for field, guess in enumerate(guesses):
-        if not decimal and guess.has_commas and guess.with_point in numeric:
+        # Between semicolons, 12.000 is as likely to be twelve thousand.
+        marked = guess.has_commas or (guess.has_points and delimiter == ";")
+        if not decimal and marked and guess.with_point in numeric:
             types[field] = "str"
             notes.append(
-                f"{names[field]!r} is text, as its commas may mark thousands or decimals. See --decimal."
+                f"{names[field]!r} is text, as its marks may be for thousands or decimals. See --decimal."
             )
-    return decimal or ".", types
+    return decimal, types
 
 
 def _dialect_keys(sources: list[Source], convert: Convert, whole: bool) -> dict[str, Any]:

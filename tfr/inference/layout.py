@@ -38,7 +38,8 @@ def guess_layout(head: Head, has_header: bool | None) -> Layout:
         width = rows[0].filled
     # A title is a short row above the first full one.
     titles = next((n for n, row in enumerate(rows[: MAX_TITLE_LINES + 1]) if row.filled == width), 0)
-    if any(row.filled > max(width // 2, 2) or _has_values(row, width) for row in rows[:titles]):
+    clear_header = _are_names(rows[titles]) and any(_has_values(row, width) for row in rows[titles + 1 :][:5])
+    if not all(_is_title(row, cells, width, clear_header) for row in rows[:titles]):
         titles = 0
     first, *body = rows[titles:]
     if body[1:] and _groups_columns(first, body[0], width) and _has_values(body[1], width):
@@ -61,18 +62,28 @@ def _has_values(row: Row, width: int) -> bool:
     return len(row.raw) == width and any(cell and NOT_TEXT.fullmatch(cell) for cell in row.cells)
 
 
+def _is_title(row: Row, cells: int, width: int, above_header: bool) -> bool:
+    """A row that is padded to the usual number of cells may instead just have its last ones empty."""
+    if len(row.raw) == cells and not (above_header and row.filled <= width // 2):
+        return row.filled == 1 and not _has_values(row, width)
+    return row.filled <= max(width // 2, 2) and not (row.filled == width - 1 > 1 and _are_names(row))
+
+
+def _are_names(row: Row) -> bool:
+    return all(_NAME.fullmatch(name) and not _is_value(name.encode()) for name in header_names(row))
+
+
 def _groups_columns(upper: Row, lower: Row, width: int) -> bool:
     """Whether a row holds a spreadsheet's merged headings, above the row that names each column."""
-    names = header_names(lower)
-    all_names = len(names) == width and all(
-        _NAME.fullmatch(name) and not _is_value(name.encode()) for name in names
-    )
+    all_names = lower.filled == width and _are_names(lower)
     return all_names and "" in header_names(upper)[1:] and not _has_values(upper, width)
 
 
 def _merit(head: Head, dialect: Dialect) -> float:
     """How evenly a delimiter cuts the first rows. The file type's own wins a tie, as it comes first."""
     rows = sample_rows(head.data, dialect, head.start)
+    if not rows:
+        return 0
     cells = _usual_cells(rows)
     is_default = dialect.delimiter == head.dialects[0].delimiter
     if cells == 1:
@@ -91,14 +102,15 @@ def _is_header(first: Row, body: list[Row], width: int) -> tuple[bool, str]:
         values = [cell for cell in cells if not _is_null(cell.decode(errors="replace"))]
         if values and sum(map(_is_value, values)) > 0.8 * len(values) and not _is_null(name):
             typed.append(name)
-    if any(not _is_value(name.encode()) for name in typed):
+    values = [name for name in typed if _is_value(name.encode())]
+    if len(values) < len(typed) / 2:
         return True, "the first row has words above columns of values"
-    if len(typed) >= 2 and all(re.fullmatch(r"(19|20)\d\d", name) for name in typed):
-        years = list(map(int, typed))
-        if len({later - earlier for earlier, later in pairwise(years)} - {0}) == 1 and len(typed) < width:
-            return True, "the first row has a run of years; if it is data, pass --no-header"
+    # Small counts are common in data, so 0, 1, 2 counts only above columns that hold other things.
+    above_fractions = any(b"." in cell for cells in columns for cell in cells)
+    if _is_series(values) and (len(values) < width if values[0] != "0" else above_fractions or not names[0]):
+        return True, "the first row has a run of years or of column numbers; if it is data, pass --no-header"
     if typed:
-        return False, "the first row has values like the others"
+        return False, "the first row has values like the others; if it is a header, pass --header"
     recurs = any(name.encode() in cells for name, cells in zip(names, columns, strict=False))
     if not recurs and any(names) and all(_NAME.fullmatch(name) for name in names if name):
         return (
@@ -106,6 +118,14 @@ def _is_header(first: Row, body: list[Row], width: int) -> tuple[bool, str]:
             "all columns are text, and the first row looks like names; if it is data, pass --no-header",
         )
     return False, "all columns are text, and the first row looks like the others; if not, pass --header"
+
+
+def _is_series(names: list[str]) -> bool:
+    """Years at even steps, or 0, 1, 2 and so on, as pandas names columns."""
+    if len(names) < 2 or not all(re.fullmatch(r"(19|20)\d\d", name) for name in names):
+        return len(names) >= 2 and names == list(map(str, range(len(names))))
+    steps = {later - earlier for earlier, later in pairwise(map(int, names))}
+    return len(steps) == 1 and 0 not in steps
 
 
 def _is_null(text: str) -> bool:

@@ -13,13 +13,14 @@ from tfr.tables.times import ISO_TIMESTAMP
 from tfr.tables.values import parse_cells
 
 # As numbers, 007 would lose its zeros and a phone number its plus; an id past int64 would be rounded.
-_CODE = r"(^|[\s\[])[-+]?0\d|^\+\d{7}|^\d{20}"
+_CODE = r"(^|[\s\[])[-+]?0\d|^\+(\d{7}|\d+ )|^\d{20}"
 
 
 class Guess(NamedTuple):
     with_point: FeatureType  # if the file has decimal points
     with_comma: FeatureType
-    has_commas: bool
+    has_commas: bool = False
+    has_points: bool = False
 
 
 def guess_type(cells: pa.Array) -> Guess:
@@ -30,10 +31,10 @@ def guess_type(cells: pa.Array) -> Guess:
     has_gaps = bool(pc.any(is_null).as_py())
     texts = texts.filter(pc.invert(is_null))
     if not len(texts):
-        return Guess("str", "str", False)
+        return Guess("str", "str")
     numbers = [_number_type(texts, Style(".", ","), has_gaps), _number_type(texts, Style(",", "."), has_gaps)]
     other = "str" if numbers[0] else _other_type(texts)
-    return Guess(numbers[0] or other, numbers[1] or other, _any(texts, ","))
+    return Guess(numbers[0] or other, numbers[1] or other, _any(texts, ","), _any(texts, r"\."))
 
 
 def stray_word(cells: pa.Array) -> str | None:
@@ -46,6 +47,8 @@ def stray_word(cells: pa.Array) -> str | None:
 
 
 def _number_type(texts: pa.Array, style: Style, has_gaps: bool) -> FeatureType | None:
+    if _any(texts, rf"\d\D\d{{3}}[{style.decimal}]\d"):  # else spaces may be a phone number's
+        style = style._replace(thousands=None)
     floats = _parsed(texts, "float", style)
     if floats is None or _any(texts, _CODE):
         return None

@@ -60,6 +60,8 @@ def _tidy(value: Any, expected: inspect.Type, key: str) -> Any:
     by_kind: dict[type, Any] = {type(option): option for option in options}
     if isinstance(value, os.PathLike):
         value = os.fspath(value)
+    elif type(value).__module__ == "numpy":
+        value = value.tolist()
     if isinstance(value, Mapping) and inspect.StructType in by_kind:
         return _tidy_section(value, by_kind[inspect.StructType], key)
     if isinstance(value, Mapping) and inspect.DictType in by_kind:
@@ -84,7 +86,7 @@ def _tidy_section(section: Mapping[Any, Any], model: inspect.StructType, key: st
             raise UsageError(f"{key or 'The metadata'} has the {unknown('key', str(name), fields)}")
         if value is not None:
             inner = f"{key}.{name}".lstrip(".")
-            tidy[name] = value if name in _AS_TYPED else _tidy(value, fields[name], inner)
+            tidy[name] = _as_typed(value, inner) if name in _AS_TYPED else _tidy(value, fields[name], inner)
     return tidy
 
 
@@ -98,9 +100,7 @@ def _tidy_scalar(value: Any, by_kind: dict[type, Any], key: str) -> Any:
         return str(value)
     if not isinstance(value, str):
         return value
-    if re.search("[\0\ud800-\udfff]", value):
-        raise UsageError(f"{key} holds a NUL or half a surrogate pair. Remove it.")
-    word = value.strip().lower()
+    word = _as_typed(value, key).strip().lower()
     if inspect.BoolType in by_kind and word in BOOLEANS:
         return BOOLEANS[word]
     if inspect.IntType in by_kind and re.fullmatch(r"[+-]?[0-9]{1,30}", word):
@@ -115,6 +115,12 @@ def _tidy_scalar(value: Any, by_kind: dict[type, Any], key: str) -> Any:
             return choice
     choices = (*choices, "true", "false") if inspect.BoolType in by_kind else choices
     raise UsageError(f"{key} has the {unknown('value', value, choices)}")
+
+
+def _as_typed(value: Any, key: str) -> Any:
+    if isinstance(value, str) and re.search("[\0\ud800-\udfff]", value):
+        raise UsageError(f"{key} holds a NUL or half a surrogate pair. Remove it.")
+    return value
 
 
 def _is_comment(key: Any) -> bool:

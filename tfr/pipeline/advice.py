@@ -1,12 +1,15 @@
 """What to tell the user about a dataset, before or after it is written."""
 
+import math
 from collections.abc import Iterator
 
+from tfr.errors import InputError
 from tfr.manifest import Manifest
 from tfr.metadata.model import Metadata
-from tfr.metadata.units import count_of, readable_size, size_in_bytes
+from tfr.metadata.units import allowed_errors, count_of, readable_size, size_in_bytes
 from tfr.pipeline.executor import Executor
-from tfr.pipeline.plan import DEFAULT_BATCH_SIZE
+from tfr.pipeline.ledger import too_many
+from tfr.pipeline.plan import cuts_by_count
 from tfr.pipeline.result import Listener, Note, Result
 from tfr.pipeline.sizing import estimate
 from tfr.pipeline.table import Encoder, Opened
@@ -30,19 +33,24 @@ def advice(manifest: Manifest, metadata: Metadata) -> Iterator[Note]:
 
 
 def forecast(metadata: Metadata, opened: Opened, executor: Executor, tell: Listener) -> Result:
-    """For a dry run. Rows are counted, and sizes estimated from samples."""
-    convert = metadata.convert
-    fractions = (metadata.splits and metadata.splits.fractions) or {"": 1.0}
-    shards = total = 0
-    for table in opened.tables.values():
+    """For a dry run. Rows are counted, and sizes and bad rows come from samples."""
+    convert, splits = metadata.convert, metadata.splits
+    fractions = (splits and splits.fractions) or {"": 1.0}
+    shards = total = rejected = 0
+    for split, table in opened.tables.items():
         if not table.rows:
             continue
         sizes, rejects = estimate(table, Encoder(opened.reader), convert, executor)
-        total += int(sizes[-1])
+        total, rejected = total + int(sizes[-1]), rejected + len(rejects)
+        if rejected > allowed_errors(convert.max_error, opened.rows):
+            raise InputError(f"{too_many(rejected, metadata)}\n  {rejects[0]}")
         for reject in rejects[:3]:
             tell(Note(f"A sampled row is bad: {reject}", "warning"))
-        amount, per_shard = table.rows, convert.batch_size or DEFAULT_BATCH_SIZE
-        if convert.shard_size:
-            amount, per_shard = int(sizes[-1]), size_in_bytes(convert.shard_size)
-        shards += sum(convert.num_shards or -(-round(amount * f) // per_shard) for f in fractions.values())
-    return Result("planned", rows=opened.rows, shards=shards, bytes=total)
+        for share in fractions.values():
+            if convert.shard_size:
+                shards += math.ceil(sizes[-1] * share / size_in_bytes(convert.shard_size))
+            else:
+                shards += len(cuts_by_count(math.ceil(table.rows * share), convert, split)) - 1
+    if splits and splits.column:
+        tell(Note("A dry run doesn't read splits.column, so shards are counted as for one split."))
+    return Result("planned", rows=opened.rows - rejected, rejected=rejected, shards=shards, bytes=total)

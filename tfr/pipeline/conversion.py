@@ -59,6 +59,7 @@ class Conversion:
         self._notes: list[str] = []
         self._shipping = Shipping(run, self.tell)
         self._ledger: Ledger | None = None
+        self._rejected_before = 0  # by a dataset in place, if that is what fails the run
         self._fingerprint = ""
 
     def tell(self, event: Event) -> None:
@@ -99,13 +100,17 @@ class Conversion:
 
     def failure(self, error: TfrError) -> Result:
         ledger = self._ledger
+        rejected, path = (ledger.rejected, ledger.rejects_path) if ledger else (self._rejected_before, None)
+        if self._rejected_before and os.path.exists(self._workspace.rejects_path):
+            path = self._workspace.rejects_path
         return Result(
             "failed",
             fingerprint=self._fingerprint or None,
-            rejected=ledger.rejected if ledger else 0,
+            rejected=rejected,
             uploaded=self._shipping.uploaded,
             error=str(error),
-            rejects=ledger.rejects_path if ledger else None,
+            rejects=path,
+            first_rejects=first_rejects(path, 3) if path else (),
             notes=tuple(self._notes),
         )
 
@@ -149,6 +154,7 @@ class Conversion:
         if manifest.rejected > allowed_errors(
             self._metadata.convert.max_error, manifest.rows + manifest.rejected
         ):
+            self._rejected_before = manifest.rejected
             examples = "".join(f"\n  {reject}" for reject in first_rejects(self._workspace.rejects_path, 1))
             raise InputError(too_many(manifest.rejected, self._metadata) + examples)
 

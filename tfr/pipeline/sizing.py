@@ -46,7 +46,7 @@ def _sample(context: tuple[RecordReader, Convert], task: tuple[Any, int]) -> tup
     for encoded in next(reader.read(place, [wanted])):
         blocks.append(arrays.bytes_of(encoded.records))
         rows += len(encoded.records)
-        rejects += encoded.rejects[:3]
+        rejects += encoded.rejects[:100]
         if sum(map(len, blocks)) > _SAMPLE_OUTPUT:
             break
     return rows, sum(map(len, compress(blocks, convert.compression_type, convert.compression_level))), rejects

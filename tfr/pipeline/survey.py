@@ -2,7 +2,7 @@
 
 import os
 from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -12,11 +12,12 @@ from tfr.errors import InputError
 from tfr.manifest import Input
 from tfr.metadata.units import count_of
 from tfr.pipeline.executor import Executor, apply_all
+from tfr.pipeline.result import Note
 from tfr.storage import Access, Entry
 from tfr.tables.index import IndexedFile
 from tfr.tables.scan import Scanned, Stretch, scan
 from tfr.tables.schema import Schema
-from tfr.tables.sniff import settle_quoting, sniff
+from tfr.tables.sniff import check_headers_agree, settle_quoting, sniff
 from tfr.tables.source import Source
 
 STRETCH_BYTES = 16 << 20
@@ -41,7 +42,7 @@ def survey(
     on_bytes: Callable[[int], None],
 ) -> list[IndexedFile]:
     sources = apply_all(executor, _sniff, (schema, access), entries, [0] * len(entries))
-    _check_headers_agree(sources)
+    check_headers_agree(sources)
     size = sum(source.file.entry.size * (4 if source.file.compression else 1) for source in sources)
     job = _Survey(
         schema, access, max(STRETCH_BYTES, size // _MOST_STRETCHES), max(MARK_SPACING, size // _MOST_MARKS)
@@ -63,16 +64,15 @@ def survey(
     return [_index(source, parts, schema) for source, parts in zip(sources, scans, strict=True)]
 
 
-def adaptations(sources: Sequence[Source]) -> list[str]:
+def adaptations(sources: Sequence[Source]) -> Iterator[Note]:
     """What tfr adapted to, each thing said once."""
     urls = defaultdict(list)
     for source in sources:
         for note in source.notes:
             urls[note].append(source.url)
-    return [
-        f"{first}{' and ' + count_of(len(others), 'other file') if others else ''}: {note}."
-        for note, (first, *others) in urls.items()
-    ]
+    for (text, doubtful), (first, *others) in urls.items():
+        files = f"{first} and {count_of(len(others), 'other file')}" if others else first
+        yield Note(f"{files}: {text}.", "warning" if doubtful else "info")
 
 
 def describe(files: Sequence[IndexedFile]) -> tuple[Input, ...]:
@@ -109,18 +109,6 @@ def _scan(job: _Survey, stretch: Stretch) -> Scanned | None:
     return scan(stretch, job.schema, job.access, job.spacing)
 
 
-def _check_headers_agree(sources: Sequence[Source]) -> None:
-    headed = [source for source in sources if source.header]
-    first = next((source for source in headed if source.header == "position"), None)
-    for source in headed if first else ():
-        if first and source.header_text != first.header_text:
-            raise InputError(
-                f"{first.url}, line {first.line - 1}: the header lacks the declared names, and differs "
-                f"from that of {source.url}, so positions can't be trusted. Make the headers agree, or "
-                "set `source`."
-            )
-
-
 def _stretches(source: Source, size: int) -> list[Stretch]:
     starts = (
         list(range(source.start, source.file.entry.size - size // 4, size)) if source.file.seekable else []
@@ -141,7 +129,7 @@ def _scan_all(
 ) -> list[list[Scanned]]:
     by_file = [_stretches(source, job.stretch_bytes) for source in sources]
     stretches = [stretch for own in by_file for stretch in own]
-    sizes = [max((s.end or s.source.file.entry.size) - s.start, 0) for s in stretches]
+    sizes = [(s.end or s.source.file.entry.size) - (0 if s.line else s.start) for s in stretches]
     guesses = iter(apply_all(executor, _scan, job, stretches, sizes, on_bytes))
     scans = []
     for source, own in zip(sources, by_file, strict=True):
@@ -174,7 +162,10 @@ def _index(source: Source, parts: list[Scanned], schema: Schema) -> IndexedFile:
             'thousands or for decimals, and no other number tells. Set convert.decimal to "." or ",".'
         )
     if settled and settled.decimal == ",":
-        source = source.noting("numbers have decimal commas (convert.decimal overrides that)")
+        source = source.noting(
+            "numbers have decimal commas, so 1.234 is 1234 (convert.decimal overrides that)",
+            doubtful=source.dialect.delimiter == ",",  # programs that write them use another delimiter
+        )
     if not row:
         source = source.noting("there are no rows")
     skipped = replace(source.skipped, blank=source.skipped.blank + sum(part.blank for part in parts))

@@ -98,7 +98,7 @@ class TextInput:
             others = " and the other input files have" if files[1:] else " has"
             raise InputError(f"{sources[0].url}{others} no rows. Check from_path, skip_header and skip_rows.")
         for note in adaptations(sources):
-            self._tell(Note(note, "warning" if "skip_header" in note else "info"))
+            self._tell(note)
         by_url = {file.source.url: file for file in files}
         tables: dict[str | None, Table] = {
             split: TextTable([by_url[entry.url] for entry in entries])

@@ -35,7 +35,7 @@ def guess_newline(head: bytes) -> str:
 
 
 def sample_rows(head: bytes, dialect: Dialect, start: int, count: int = _SAMPLE) -> list[Row]:
-    return list(islice((row for row in peek_rows(head, dialect, start) if any(row.raw)), count))
+    return list(islice((row for row in peek_rows(head, dialect, start) if row.filled), count))
 
 
 def fitting_dialect(head: bytes, start: int, dialects: list[Dialect], width: int, url: str) -> Dialect:

@@ -22,6 +22,7 @@ _ITEM_STYLE = Style(thousands="", nulls=frozenset([""]))
 _LISTS = pa.large_list(pa.large_string())
 _PYTHON_TEXT = r"""'(?:[^'\\]|\\.)*+'|"(?:[^"\\]|\\.)*+\""""
 _PYTHON_LIST = re.compile(rf"\[\s*(?:(?:{_PYTHON_TEXT})(?:\s*,\s*|\s+|(?=\])))*+\]")
+_STARTS_AS_LITERAL = r"""^[\[({]("[^"]*"|'[^']*'),"""
 Splitter = Callable[[pa.Array], pa.Array]
 
 
@@ -41,7 +42,9 @@ def parse_lists(cells: pa.Array, style: Style, column: Column) -> Parsed:
     bad: dict[int, str] = {}
     forms: list[tuple[Mask, pa.Array, Splitter]]
     if column.feature_type == "str_list":
-        forms, literal = _text_forms(trimmed, filled, bad)
+        forms, literal = _text_forms(trimmed, filled, column.separator or ",", bad)
+        unclosed = valid & ~bracketed & _mask(pc.match_substring_regex(trimmed, _STARTS_AS_LITERAL))
+        bad |= {cell: _not_a_list(trimmed[cell].as_py()) for cell in np.flatnonzero(unclosed).tolist()}
         forms.append((valid & ~bracketed | filled & ~literal, texts, separated))
     else:
         commas = filled & holding(inner, b",")
@@ -101,7 +104,7 @@ def _split_quoted(texts: pa.Array, quote: str) -> pa.Array:
 
 
 def _text_forms(
-    trimmed: pa.Array, filled: Mask, bad: dict[int, str]
+    trimmed: pa.Array, filled: Mask, separator: str, bad: dict[int, str]
 ) -> tuple[list[tuple[Mask, pa.Array, Splitter]], Mask]:
     """The ways to split JSON and Python lists of text, and which cells are such lists.
 
@@ -122,12 +125,16 @@ def _text_forms(
         if (items := _literal_items(text)) is not None:
             found.append(items)
             complex_[index] = True
-        elif text[1:].lstrip()[0] in "\"'[" or ("," in text and "]" not in text[:-1]):
-            bad[index] = f'{text!r:.80} is not a list of quoted texts, such as ["a", "b"]'
+        elif text[1:].lstrip()[0] in "\"'[" or (separator in text and "]" not in text[:-1]):
+            bad[index] = _not_a_list(text)
     lengths = np.fromiter(map(len, found), np.int64, len(found))
     flat = as_text(arrays.binary_from([item for items in found for item in items]))
     forms.append((complex_, trimmed, lambda _: arrays.lists(arrays.offsets_from(lengths), flat)))
     return forms, literal | complex_
+
+
+def _not_a_list(text: str) -> str:
+    return f'{text!r:.80} is not a list of quoted texts, such as ["a", "b"]'
 
 
 def _literal_items(text: str) -> list[bytes] | None:

@@ -7,10 +7,10 @@ import numpy as np
 import pyarrow.compute as pc
 
 from tfr import arrays
-from tfr.arrays import Numbers
 from tfr.tables.cells import split_cells
 from tfr.tables.numbers import holding, number_pattern
 from tfr.tables.rows import Rows
+from tfr.tables.schema import Schema
 
 _EITHER_WAY = r"^\s*[+-]?[1-9][0-9]{0,2}[.,][0-9]{3}\s*$"
 
@@ -21,24 +21,22 @@ class Evidence(NamedTuple):
     decimal: str | None  # None if the cell, like `1,234`, can be read both ways
 
 
-def find_evidence(rows: Rows, fields: Numbers, whole: Numbers) -> Evidence | None:
-    """The first number that settles the mark, else the first that needs it settled.
-
-    `fields` are the numeric fields, and `whole` says which of them are integers.
-    """
+def find_evidence(rows: Rows, schema: Schema) -> Evidence | None:
+    """The first number that settles the mark, else the first that needs it settled."""
     dialect = rows.source.dialect
     may_hold_commas = b"," in rows.data and (dialect.delimiter != "," or len(rows.quotes.positions))
     if not may_hold_commas and b"." not in rows.data:
         return None
     # Most files settle it in their first row.
-    return next(filter(_settles, [_search(rows[:1], fields, whole)]), None) or _search(rows, fields, whole)
+    return next(filter(_settles, [_search(rows[:1], schema)]), None) or _search(rows, schema)
 
 
 def _settles(evidence: Evidence | None) -> bool:
     return bool(evidence and evidence.decimal)
 
 
-def _search(rows: Rows, fields: Numbers, whole: Numbers) -> Evidence | None:
+def _search(rows: Rows, schema: Schema) -> Evidence | None:
+    fields, whole, style = schema.numeric_fields, schema.whole, schema.style(None)
     cells = split_cells(rows).fields(fields)
     marked = np.flatnonzero(holding(cells, b",."))
     if len(marked) > 100:  # leave Python only the cells that may settle it, and the first doubts
@@ -48,6 +46,8 @@ def _search(rows: Rows, fields: Numbers, whole: Numbers) -> Evidence | None:
     doubt = None
     for index in marked.tolist():
         cell = cells[index].as_py().decode(errors="replace").strip()
+        if style.is_null(cell):
+            continue
         row, field = divmod(index, len(fields))
         readings = [mark for mark in ".," if _reads(cell, mark, whole[field])]
         # Outside files with semicolons, `1.234` is a fraction unless other cells say otherwise.

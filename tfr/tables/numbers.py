@@ -6,6 +6,7 @@ replacements make plain, so that Python sees only distinct leftovers.
 
 import math
 import re
+from contextlib import suppress
 from decimal import Decimal, InvalidOperation
 from functools import cache, partial
 
@@ -42,7 +43,7 @@ def parse_floats(cells: pa.Array, style: Style) -> Parsed:
     narrow = np.where(valid, values, 0).astype(np.float32) if valid is not None else values.astype(np.float32)
     large = np.flatnonzero(np.abs(narrow) >= 2**24)
     exact = values[large]
-    lost = (narrow[large] != exact) & (exact == np.floor(exact)) & (np.abs(exact) < 2.0**64)
+    lost = (np.abs(exact) < 2.0**64) & (np.trunc(exact) != narrow[large])
     return Parsed(arrays.to_arrow(narrow, valid), bad, large[lost])
 
 
@@ -74,8 +75,9 @@ def number_pattern(decimal: str, thousands: str | None) -> re.Pattern[str]:
 def _parse(cells: pa.Array, style: Style, whole: bool) -> tuple[Numbers, Mask | None, dict[int, str]]:
     values = np.empty(len(cells), np.int64 if whole else np.float64)
     plain = _with_point(cells, style)
-    valid = _cast(plain, _looks_plain(plain, whole) & ~_numeric_nulls(cells, style), values)
-    if valid.all():
+    valid = _cast(plain, _looks_plain(plain, whole), values)
+    nulls = _numeric_nulls(style, whole)
+    if valid.all() and not nulls:
         return values, None, {}
 
     rest = np.flatnonzero(~valid & (np.diff(arrays.offsets_of(cells)) > 0))
@@ -83,10 +85,10 @@ def _parse(cells: pa.Array, style: Style, whole: bool) -> tuple[Numbers, Mask | 
     found, done = np.zeros(len(texts), values.dtype), np.zeros(len(texts), bool)
     if len(texts) > 50:
         tidied, sound = _tidy(_with_point(texts, style), style, whole)
-        done = _cast(tidied, sound & ~_numeric_nulls(texts, style), found)
+        done = _cast(tidied, sound, found)
     bad = parse_each(texts, np.flatnonzero(~done), partial(_exact, style=style, whole=whole), found, done)
     values[rest], valid[rest] = found.take(places), done.take(places)
-    return values, valid, spread(bad, places, rest)
+    return values, valid & ~np.isin(values, nulls) if nulls else valid, spread(bad, places, rest)
 
 
 def _cast(cells: pa.Array, tried: Mask, values: Numbers) -> Mask:
@@ -113,13 +115,14 @@ def _looks_plain(cells: pa.Array, whole: bool) -> Mask:
     return plain & ~holding(cells, b",.xX" if whole else b",")
 
 
-def _numeric_nulls(cells: pa.Array, style: Style) -> Mask:
-    """Which cells hold a `null_values` entry that would pass for a number, such as -999."""
-    nulls = [null.encode() for null in style.nulls if re.search("[0-9]", null)]
-    if not nulls:
-        return np.zeros(len(cells), bool)
-    texts = pc.ascii_lower(pc.ascii_trim_whitespace(as_text(cells)))
-    return arrays.to_numpy(pc.is_in(texts, value_set=as_text(arrays.binary_from(nulls))), bool)
+@cache
+def _numeric_nulls(style: Style, whole: bool) -> list[float]:
+    """The `null_values` that are numbers, such as -999. They count in any spelling."""
+    numbers = []
+    for null in style.nulls:
+        with suppress(BadValueError):
+            numbers.append(_exact(null, style._replace(nulls=frozenset()), whole))
+    return [number for number in numbers if number is not None and not math.isnan(number)]
 
 
 def _tidy(cells: pa.Array, style: Style, whole: bool) -> tuple[pa.Array, Mask]:

@@ -40,7 +40,7 @@ class Rows:
         """Drop empty lines, rows of only delimiters and, if rows have several cells, lines of spaces."""
         delimiter = self.source.dialect.delimiter.encode()
         blank = self.starts == self.ends
-        first = np.frombuffer(self.data, np.uint8).take(self.starts)
+        first = np.frombuffer(self.data, np.uint8).take(self.starts, mode="clip")
         for row in np.flatnonzero(~blank & ((first == ord(delimiter)) | (first <= ord(" ")))).tolist():
             text = self.text(row)
             spaces = self.source.width > 1 and delimiter not in text and text.isspace()
@@ -91,6 +91,8 @@ def _split(data: bytes, source: Source, offset: int, line: int, final: bool) -> 
     starts = np.concatenate([[0], breaks + 1])
     lines = np.concatenate([[line], last_lines + (line + 1)])
     ends = breaks
+    if dialect.newline == "\r":  # the LF of a CRLF among CRs
+        starts[:-1] += text.take(starts[:-1]) == ord("\n")
     for _ in range(dialect.returns if b"\r" in data else 0):
         ends = ends - ((text.take(ends - 1) == 13) & (ends > starts[:-1]))
     if len(data) > MAX_ROW_BYTES and (long := ends - starts[:-1] > MAX_ROW_BYTES).any():

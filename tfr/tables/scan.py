@@ -78,7 +78,7 @@ def _scan(stretch: Stretch, schema: Schema, access: Access, spacing: int) -> Sca
             rows += len(owned)
             has_quote = has_quote or b'"' in block.data
             if wants_evidence and not (evidence and evidence.decimal):
-                new = find_evidence(owned, schema.numeric_fields, schema.whole)
+                new = find_evidence(owned, schema)
                 if new and (new.decimal or not evidence):
                     evidence = new._replace(line=new.line - first[1])
         if stop < len(block):

@@ -69,11 +69,12 @@ def build_schema(metadata: Metadata, base: str) -> Schema:
         fields.setdefault(column.header, len(fields))
         return column
 
-    alike: dict[Column, list[Column]] = {}
+    alike: dict[str, list[Column]] = {}
     for column in metadata.columns:
         if not column.skip:
             own_name = column.name if column.feature_type == "tokens" else ""
-            alike.setdefault(replace(column, name=own_name, source=None), []).append(column)
+            # By repr, since a default of 0 equals one of false.
+            alike.setdefault(repr(replace(column, name=own_name, source=None)), []).append(column)
     groups = []
     for columns in alike.values():
         kind = columns[0]

@@ -83,8 +83,6 @@ def sniff(entry: Entry, fields: Sequence[str], convert: Convert, access: Access)
         source = source.noting(f"read as {head.file.encoding}, as its byte-order mark says")
     if source.dialect.newline == "\r":
         source = source.noting("lines end with CR")
-    if source.skipped.title > convert.skip_rows:
-        source = source.noting("skipped the title lines at the top")
     return settle_quoting(source, access) if b'"' in head.data else source
 
 
@@ -98,6 +96,18 @@ def settle_quoting(source: Source, access: Access) -> Source:
         if quoting
         else "quotes are kept as text (convert.quoting true would read them as in CSV)"
     )
+
+
+def check_headers_agree(sources: Sequence[Source]) -> None:
+    headed = [source for source in sources if source.header]
+    first = next((source for source in headed if source.header == "position"), None)
+    for source in headed if first else ():
+        if first and source.header_text != first.header_text:
+            raise InputError(
+                f"{first.url}, line {first.line - 1}: the header lacks the declared names, and differs "
+                f"from that of {source.url}, so positions can't be trusted. Make the headers agree, or "
+                "set `source`."
+            )
 
 
 def header_names(row: Row) -> list[str]:
@@ -120,7 +130,7 @@ def _with_header(head: Head, fields: Sequence[str], convert: Convert) -> Source:
     if len(matches) > 1:
         raise head.error(matches[0][1], "several delimiters give the declared names. Set convert.delimiter.")
     if matches:
-        return _by_name(head, *matches[0], fields)
+        return _below_titles(head, *matches[0], fields)
 
     dialect = fitting_dialect(head.data, head.start, head.dialects, len(fields), head.file.url)
     rows = sample_rows(head.data, dialect, head.start, MAX_TITLE_LINES + 1)
@@ -139,12 +149,21 @@ def _without_header(head: Head, fields: Sequence[str]) -> Source:
             note = (
                 "the first row holds the declared names, so it is read as a header; set convert.skip_header"
             )
-            return _by_name(head, dialect, row, fields).noting(note)
+            return _by_name(head, dialect, row, fields).noting(note, doubtful=True)
     return head.source(dialect, len(fields))
 
 
 def _has_names(row: Row, wanted: set[str]) -> bool:
     return len(row.raw) >= len(wanted) and wanted <= set(map(fold, header_names(row)))
+
+
+def _below_titles(head: Head, dialect: Dialect, header: Row, fields: Sequence[str]) -> Source:
+    source = _by_name(head, dialect, header, fields)
+    titles = sample_rows(head.data[: header.start], dialect, head.start)
+    if not titles:
+        return source
+    note = f"the header is on line {head.line_at(header.start)}, so the title lines above it are skipped"
+    return source.noting(note, doubtful=any(row.filled == source.width for row in titles))  # they may be rows
 
 
 def _by_name(head: Head, dialect: Dialect, header: Row, fields: Sequence[str]) -> Source:
@@ -188,8 +207,9 @@ def _by_position(head: Head, dialect: Dialect, rows: list[Row], fields: Sequence
             "Correct the column's `name`, or give its name in the header as `source`.",
         )
     source = replace(head.source(dialect, len(fields), header), header="position")
+    has_numbers = any(re.fullmatch(r"[-+]?[\d.,]+", name) for name in names)  # it may be a row
     note = f"the header has other names ({_some(names)}), so columns are taken by position"
-    return replace(source, header_text="\t".join(map(fold, names))).noting(note)
+    return replace(source, header_text="\t".join(map(fold, names))).noting(note, doubtful=has_numbers)
 
 
 def _is_most(row: Row, wanted: set[str]) -> bool:

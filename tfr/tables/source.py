@@ -40,11 +40,11 @@ class Source(msgspec.Struct, frozen=True):
     header_text: str = ""  # kept if matched by position, to compare between files
     decimal: str | None = None  # None until the file shows one
     skipped: Skipped = Skipped()
-    notes: tuple[str, ...] = ()  # what tfr adapted to
+    notes: tuple[tuple[str, bool], ...] = ()  # what tfr adapted to, and whether that may be a mistake
 
     @property
     def url(self) -> str:
         return self.file.url
 
-    def noting(self, note: str) -> "Source":
-        return msgspec.structs.replace(self, notes=(*self.notes, note))
+    def noting(self, note: str, doubtful: bool = False) -> "Source":
+        return msgspec.structs.replace(self, notes=(*self.notes, (note, doubtful)))

@@ -11,7 +11,7 @@ import msgspec
 from tfr.errors import InputError
 from tfr.storage import Access, Entry, store_for
 from tfr.storage.store import changed
-from tfr.tables.encodings import BOMS, to_utf8
+from tfr.tables.encodings import BOMS, bare_utf16, to_utf8
 
 CHUNK_BYTES = 1 << 20
 _COMPRESSIONS = {
@@ -57,7 +57,9 @@ def identify(entry: Entry, access: Access, encoding: str | None) -> TextFile:
         if start.startswith(bom):
             return TextFile(entry, compression, marked, len(bom))
     name = codecs.lookup(encoding or "utf-8").name.removesuffix("-sig")
-    return TextFile(entry, compression, f"{name}-le" if name in ("utf-16", "utf-32") else name)
+    if name in ("utf-16", "utf-32"):  # these names leave the byte order to a mark
+        name = (name == "utf-16" and bare_utf16(start)) or f"{name}-le"
+    return TextFile(entry, compression, name)
 
 
 def read_stored(

@@ -22,9 +22,15 @@ from tfr.tables.parsed import (
 
 _DATE = r"[1-9]\d{3}-\d\d-\d\d"
 _TIME = r"[T ]\d\d:\d\d(:\d\d(\.\d{1,6})?)?"
-_ZONE = r"(Z|[-+]\d\d:\d\d)"
+_ZONE = r"(Z|[-+]\d\d:[0-5]\d)"
 _COMMON_FORMS = {None: f"^{_DATE}({_TIME})?$", "UTC": f"^{_DATE}{_TIME}{_ZONE}$"}
 ISO_TIMESTAMP = re.compile(f"{_DATE}({_TIME}{_ZONE}?)?")
+# Python alone would take a bare Unix time as a date, and 10.5 as half a second past ten.
+_ISO_8601 = re.compile(
+    r"\d{4}-?(\d\d-?\d\d|W\d\d-?\d)"
+    r"([T ]\d\d(:?\d\d(:?\d\d([.,]\d+)?)?)?( ?UTC|Z|[-+]\d\d(:?[0-5]\d)?)?)?",
+    re.IGNORECASE,
+)
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 
 
@@ -51,9 +57,9 @@ def _exact(text: str, style: Style, format: str | None) -> int | None:
     try:
         if format:
             time = datetime.strptime(text, format)
-        elif re.match(r"\d{4}-?[\dW]\d-?\d\d?([T ]|$)|\d{4}-W", text.upper()):
+        elif _ISO_8601.fullmatch(text):
             time = datetime.fromisoformat(re.sub(" ?UTC$", "Z", text.upper()))
-        else:  # Python would take any character between date and time, and so a bare Unix time
+        else:
             raise ValueError
     except (ValueError, re.error):
         form = f"of the form {format}" if format else "in ISO 8601 (set `format` for other forms)"
