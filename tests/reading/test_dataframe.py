@@ -1,3 +1,5 @@
+from datetime import UTC, date, datetime
+
 import pandas as pd
 import pytest
 from pandas.testing import assert_frame_equal
@@ -59,3 +61,80 @@ def test_a_bad_shard_fails(spoil, fault):
     spoil(publish([ids(9), ids(9)])[1], -6)
     with pytest.raises(tfr.InputError, match=fault):
         tfr.read_dataframe("out")
+
+
+NOON = datetime(2024, 1, 2, 12)
+
+
+@pytest.mark.parametrize(
+    ("cells", "message"),
+    [
+        ([date(2024, 1, 1), NOON], "mixes date and datetime"),
+        ([NOON, None, 5], "mixes datetime and int"),
+        ([date(2024, 1, 1), 5], "mixes date and int"),
+        ([NOON, NOON.replace(tzinfo=UTC)], "time zone"),
+        ([pd.Timestamp("2024-01-01 00:00:00.000000001")], "nanoseconds"),
+    ],
+)
+def test_times_that_would_change_are_refused(cells, message):
+    with pytest.raises(tfr.InputError, match=message):
+        tfr.write_dataframe(pd.DataFrame({"t": pd.Series(cells, dtype=object)}), "out")
+
+
+def test_times_as_objects_are_kept():
+    cells = [NOON, None, pd.NaT, pd.Timestamp(NOON)]
+    tfr.write_dataframe(pd.DataFrame({"t": pd.Series(cells, dtype=object)}), "out")
+    assert tfr.read_dataframe("out")["t"].dropna().tolist() == [NOON.replace(tzinfo=UTC)] * 2
+
+
+@pytest.mark.parametrize(
+    ("value", "index", "warning"),
+    [
+        (0.1, 7, None),
+        (float("inf"), 0, None),
+        (1e30, 0, None),
+        (1, "a", "index is not written"),
+        (1, NOON, "index is not written"),
+        (1700000001.5, 0, "stores 1700000001.5 as 1700000000"),
+        (2.0**24 + 1, 0, "stores 16777217 as 16777216"),
+    ],
+)
+def test_a_loss_is_warned_of(caplog, value, index, warning):
+    tfr.write_dataframe(pd.DataFrame({"x": [value]}, index=[index]), "out")
+    assert warning in caplog.text if warning else not caplog.text
+
+
+@pytest.mark.parametrize("group_by", [None, "n", "kind", ["x", "n"]])
+@pytest.mark.parametrize("number", [None, 0.5])
+def test_appending_a_row_moves_no_other(group_by, number):
+    rows = [{"id": n, "n": 2**40 + n, "x": n / 2, "kind": f"k{n}", "list": [n]} for n in range(100)]
+    added = {"id": 100, "n": number, "x": 0.1, "kind": "a", "list": []}
+    splits = {"fractions": {"train": 0.5, "test": 0.5}, "group_by": group_by}
+    found = []
+    for folder, table in (("before", rows), ("after", [*rows, added])):
+        tfr.write_dataframe(pd.DataFrame(table).astype({"kind": "category"}), folder, splits=splits)
+        found.append(set(tfr.read_dataframe(folder, split="test")["id"]) - {100})
+    assert found[0] == found[1]
+    assert 30 < len(found[0]) < 70
+
+
+@pytest.mark.parametrize(
+    ("frame", "splits", "message"),
+    [
+        (pd.DataFrame({"a": [[1]]}), {"column": "a"}, "holds lists"),
+        (pd.DataFrame({"a": [b"\xff"]}), {"column": "a"}, "or bytes"),
+        (pd.Series([1]), None, "to_frame"),
+        ({"a": [1]}, None, "not a dict"),
+        (pd.DataFrame([[1, 2]], columns=[1, "1"]), None, "DataFrame has 2 columns named '1'"),
+        (pd.DataFrame(index=[0]), None, "DataFrame has no columns"),
+    ],
+)
+def test_misuse_is_explained(frame, splits, message):
+    with pytest.raises(tfr.UsageError, match=message):
+        tfr.write_dataframe(frame, "out", splits=splits)
+
+
+def test_a_column_names_the_splits():
+    frame = pd.DataFrame({"id": [0, 1], "fold": pd.Categorical(["train", "test"])})
+    tfr.write_dataframe(frame, "out", splits={"column": "fold"})
+    assert tfr.read_dataframe("out", split="test")["id"].tolist() == [1]

@@ -170,3 +170,13 @@ def test_only_the_loader_needs_tensorflow():
     """
     done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
     assert "UsageError: tfr.load() needs tensorflow" in done.stderr
+
+
+def test_the_page_never_replaces_a_file_of_the_dataset():
+    publish({"train": [ids(2)], "test": [ids(2)]})
+    before = {path: path.read_bytes() for path in Path("out").iterdir()}
+    for path in before:
+        command = ["inspect", "out", "--split", "test", "--html", f"out/../{path}"]
+        result = subprocess.run([sys.executable, "-m", "tfr", *command], capture_output=True, text=True)
+        assert (result.returncode, "would overwrite" in result.stderr) == (2, True)
+    assert {path: path.read_bytes() for path in Path("out").iterdir()} == before

@@ -148,3 +148,25 @@ def test_a_feature_with_two_dtypes_can_be_left_out():
     with pytest.raises(tfr.UsageError, match="dtype of 'x' differs"):
         tfr.load("a.tfrec")
     assert loaded(tfr.load("a.tfrec", columns=["id"])) == [0, 1]
+
+
+def test_one_cache_path_serves_each_split_host_and_version_its_own_rows():
+    def cached(**options):
+        return loaded(tfr.load("out", cache="cache", **options))
+
+    publish({"train": [ids(2), ids(2, 4)], "test": [ids(4, 6)]}, compression="NONE")
+    assert (cached(split="train"), cached(split="test")) == ([0, 1, 2, 3], [4, 5])
+    hosts = [tf.distribute.InputContext(2, host) for host in range(2)]
+    assert [cached(split="train", input_context=host) for host in hosts] == [[0, 1], [2, 3]]
+    publish({"train": [ids(2), ids(2, 4)], "test": [ids(6, 8)]}, compression="NONE")
+    assert cached(split="test") == [6, 7]
+    files = set(Path().glob("cache*"))
+    assert cached(split="train") == [0, 1, 2, 3]
+    assert set(Path().glob("cache*")) == files
+
+
+@pytest.mark.parametrize("options", [{"label": ["id"]}, {"columns": [["id"]]}])
+def test_a_list_is_no_name(options):
+    publish([ids(2)])
+    with pytest.raises(tfr.UsageError, match="feature"):
+        tfr.load("out", **options)

@@ -8,6 +8,8 @@ import pytest
 import tfr
 from tests.runs.job import MANIFEST, job, published, remote, run, shard, stamps, stop_after, unpublished
 from tests.support.run import snapshot
+from tfr.manifest import parse_manifest
+from tfr.reading.find import find_dataset
 
 
 def test_our_dataset_is_sent_without_its_input(cloud):
@@ -76,3 +78,20 @@ def test_another_tools_truncated_or_incomplete_shards_are_refused(cloud):
     with pytest.raises(tfr.TfrError, match=shard(1, 3)):
         run(cloud, only_upload=True)
     assert remote(cloud) == {}
+
+
+@pytest.mark.parametrize(("second", "splits"), [("test", {"train": 50, "test": 50}), ("more", {})])
+def test_splits_in_names_are_published(cloud, second, splits):
+    job()
+    write_with_tensorflow([f"ds-{split}.tfrecord-00000-of-00001.gz" for split in ("train", second)])
+    run(cloud, only_upload=True)
+    assert parse_manifest(remote(cloud)[MANIFEST], MANIFEST).splits == splits
+    assert set(find_dataset("out/*").splits) == set(splits)
+
+
+@pytest.mark.parametrize("names", [["a_0-of-2.tfrecord"], ["a-0-of-2.tfrecord", "a-5-of-2.tfrecord"]])
+def test_a_gap_that_readers_see_is_refused(cloud, names):
+    job()
+    write_with_tensorflow(names)
+    with pytest.raises(tfr.TfrError, match=r"lacks a.1-of-2"):
+        run(cloud, only_upload=True)

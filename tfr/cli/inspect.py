@@ -5,6 +5,7 @@ from collections.abc import Callable
 import click
 
 from tfr.cli.output import say, show, show_json
+from tfr.errors import UsageError
 
 
 def reading_options(function: Callable[..., object]) -> Callable[..., object]:
@@ -58,7 +59,10 @@ def command(
     from tfr.storage import Access, store_for
 
     access = Access(credentials, billing_project=billing_project)
-    inspection = inspect(find_dataset(path, access).select(split))
+    dataset = find_dataset(path, access)
+    if html and dataset.holds(html):
+        raise UsageError(f"--html {html} would overwrite a dataset's file. Give a name such as report.html.")
+    inspection = inspect(dataset.select(split))
     if html:
         store_for(html, access).write(html, as_page(inspection).encode())
         say(f"Wrote {html}")

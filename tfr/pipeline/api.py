@@ -55,14 +55,14 @@ def write_dataframe(
     if options.get("only_convert") is None:
         options["only_convert"] = not options.get("destination")
     notes: list[Event] = []
-    columns, values = stored_columns(df, notes.append)
+    columns, values, unrounded = stored_columns(df, notes.append)
     document = {"name": name, "convert": {"to_path": to_path}, "columns": columns, "splits": splits}
     loaded, run = load(document, options)
     conversion = Conversion(loaded, run, options.get("on_event") or _log)
     for note in notes:
         conversion.tell(note)
     with _attaching_result(conversion):
-        return conversion.convert(FrameInput(loaded, values))
+        return conversion.convert(FrameInput(loaded, values, unrounded))
 
 
 @contextmanager

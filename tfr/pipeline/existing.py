@@ -2,12 +2,12 @@
 
 import os
 import re
-from collections import Counter
 from contextlib import closing
 
 import msgspec
 import xxhash
 
+from tfr import names
 from tfr.errors import InputError
 from tfr.manifest import FORMAT_VERSION, Manifest, Shard
 from tfr.pipeline.executor import apply_all, local_executor
@@ -62,7 +62,11 @@ def _adopt(folder: str, name: str, tell: Listener) -> Manifest:
         )
     _check_complete(folder, list(own))
 
-    shards = tuple(Shard(path, check.bytes, check.crc32c, None, check.rows) for path, check in own.items())
+    urls = {path: files[path].url.replace(os.sep, "/") for path in own}
+    splits = names.splits(urls.values())
+    shards = tuple(
+        Shard(path, check.bytes, check.crc32c, splits[urls[path]], check.rows) for path, check in own.items()
+    )
     return Manifest(
         format_version=FORMAT_VERSION,
         name=name,
@@ -90,10 +94,9 @@ def _check(_: None, entry: Entry) -> Checked | None:
 
 
 def _check_complete(folder: str, paths: list[str]) -> None:
-    numbered = filter(None, (re.fullmatch(r"(.*)-\d+-of-(\d+)(.*)", path) for path in paths))
-    for (stem, total, suffix), count in Counter(match.groups() for match in numbered).items():
-        if count < int(total):
-            raise InputError(
-                f"{folder} holds {count:,} of the {int(total):,} shards {stem}-*-of-{total}{suffix}. "
-                "Restore the others, so that no part of a dataset is published as the whole."
-            )
+    if absent := list(names.gaps(paths)):
+        total = len(paths) + len(absent)
+        raise InputError(
+            f"{folder} holds {len(paths):,} of the {total:,} shards that the names count, and lacks "
+            f"{absent[0]}. Restore what is missing, so that no part of a dataset is published as the whole."
+        )

@@ -1,5 +1,7 @@
 """Choose a feature type for each column of a DataFrame, and bring its values to the stored type."""
 
+from collections import Counter
+from datetime import date, datetime
 from typing import Any
 
 import numpy as np
@@ -8,16 +10,22 @@ import pyarrow.compute as pc
 from pyarrow import types
 
 from tfr import arrays
-from tfr.errors import InputError, UsageError
+from tfr.errors import InputError, UsageError, import_extra
 from tfr.pipeline.result import Listener, Note
 
+Columns = dict[str, pa.Array]
 
-def stored_columns(frame: Any, tell: Listener) -> tuple[list[dict[str, Any]], dict[str, pa.Array]]:
-    """The metadata's `columns`, and their values by name."""
+
+def stored_columns(frame: Any, tell: Listener) -> tuple[list[dict[str, Any]], Columns, Columns]:
+    """The metadata's `columns`, their values by name, and the floats before they were rounded."""
+    _check_frame(frame)
     if named := [name for name in frame.index.names if name is not None]:
         tell(Note(f"The index {named[0]!r} is not written. Call reset_index() to keep it.", "warning"))
-    declared, values = [], {}
+    elif len(frame) and frame.index.inferred_type != "integer":  # integers are mostly just row numbers
+        tell(Note("The index is not written. Call reset_index() to keep it.", "warning"))
+    declared, values, unrounded = [], {}, {}
     for name, series in frame.items():
+        _check_times(series.cat.categories if series.dtype.name == "category" else series, str(name))
         try:
             array = pa.array(series, from_pandas=True)
             array = array.combine_chunks() if isinstance(array, pa.ChunkedArray) else array
@@ -27,7 +35,45 @@ def stored_columns(frame: Any, tell: Listener) -> tuple[list[dict[str, Any]], di
                 f"Column {name!r} can't be stored as it is: {error}. Convert it with astype()."
             ) from None
         declared.append({"name": str(name), **keys})
-    return declared, values
+        if keys["feature_type"] == "float":
+            unrounded[str(name)] = array.cast(pa.float64())
+    return declared, values, unrounded
+
+
+def _check_frame(frame: Any) -> None:
+    pandas = import_extra("pandas", "pandas", "tfr.write_dataframe()")
+    if not isinstance(frame, pandas.DataFrame):
+        advice = "Call its to_frame()." if isinstance(frame, pandas.Series) else "Convert it to one."
+        raise UsageError(f"write_dataframe takes a pandas DataFrame, not a {type(frame).__name__}. {advice}")
+    if not len(frame.columns):
+        raise UsageError("The DataFrame has no columns, so there is nothing to write.")
+    name, count = Counter(map(str, frame.columns)).most_common(1)[0]
+    if count > 1:
+        raise UsageError(f"The DataFrame has {count} columns named {name!r}. Rename or drop all but one.")
+
+
+def _check_times(values: Any, name: str) -> None:
+    """Arrow forces objects into the type of the first: a time of day is cut, a number becomes a date."""
+    if values.dtype != object:
+        return
+    cells = values.dropna().tolist()
+    if not any(issubclass(kind, date | np.datetime64) for kind in set(map(type, cells))):
+        return
+    if len(kinds := sorted(set(map(_kind_of, cells)))) > 1:
+        raise InputError(
+            f"Column {name!r} mixes {' and '.join(kinds)}. Give it one type, as with pandas.to_datetime()."
+        )
+    for cell in cells:
+        if getattr(cell, "nanosecond", 0):
+            raise InputError(
+                f"Column {name!r}: {cell} has nanoseconds, and a timestamp holds microseconds. Round it."
+            )
+
+
+def _kind_of(cell: object) -> str:
+    if isinstance(cell, datetime):
+        return "datetime" if cell.tzinfo is None else "datetime with a time zone"
+    return "date" if isinstance(cell, date) else type(cell).__name__
 
 
 def _stored(array: pa.Array, name: str, tell: Listener) -> tuple[dict[str, Any], pa.Array]:
@@ -78,14 +124,19 @@ def _stored_lists(array: pa.Array, name: str, tell: Listener) -> tuple[dict[str,
 
 def _narrow(array: pa.Array, name: str, tell: Listener) -> pa.Array:
     wide = array.cast(pa.float64()).fill_null(0).to_numpy()
-    with np.errstate(over="ignore"):
+    with np.errstate(over="ignore", invalid="ignore"):
         narrow = wide.astype(np.float32)
+        errors = np.abs(narrow - wide)
     if len(overflows := wide[np.isinf(narrow) & np.isfinite(wide)]):
         raise InputError(
             f"Column {name!r}: {overflows[0]} is too large for float32. Scale or clip the column."
         )
-    if len(lost := wide[(narrow != wide) & (wide == np.floor(wide)) & (np.abs(wide) < 2.0**64)]):
-        text = f"Column {name!r}: float32 stores {lost[0]:.0f} as a nearby number. The dtype Int64 is exact."
+    if len(lost := wide[(errors >= 1) & (np.abs(wide) < 2.0**64)]):
+        shown = np.format_float_positional(lost[0], trim="-")
+        text = (
+            f"Column {name!r}: float32 stores {shown} as {float(np.float32(lost[0])):.0f}. "
+            "The dtype Int64 is exact for whole numbers."
+        )
         tell(Note(text, "warning"))
     return arrays.to_arrow(narrow, arrays.valid_of(array))
 

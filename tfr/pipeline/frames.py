@@ -26,7 +26,9 @@ class FrameInput:
     base = ""
     least_task_bytes = 0
 
-    def __init__(self, metadata: Metadata, columns: dict[str, pa.Array]) -> None:
+    def __init__(
+        self, metadata: Metadata, columns: dict[str, pa.Array], unrounded: dict[str, pa.Array]
+    ) -> None:
         self.features = metadata.features
         splits = metadata.splits
         self._names, keys = list(columns), splits.key_columns if splits else ()
@@ -34,7 +36,7 @@ class FrameInput:
             raise UsageError("A DataFrame has no files to split by. Use splits.fractions or splits.column.")
         for key in set(keys) - set(columns):
             raise UsageError(f"splits names {key!r}, which is no column of the DataFrame.")
-        key_columns = [self._key(metadata, key, columns[key]) for key in keys]
+        key_columns = _split_keys(metadata, columns, unrounded)
         everything = [*columns.values(), *key_columns]
         self._frame = pa.record_batch(everything, names=[str(n) for n in range(len(everything))])
         self.rows, self.work = self._frame.num_rows, self._frame.nbytes
@@ -48,6 +50,8 @@ class FrameInput:
         digest = xxhash.xxh3_128()
         for batch in _batches(self._frame, self._names):
             digest.update(arrays.bytes_of(encode(batch.features, len(batch.kept))))
+            for key in batch.split_keys:  # they hold digits that float32 drops from the records
+                digest.update(arrays.bytes_of(encode([key], len(batch.kept))))
         return digest.hexdigest()
 
     def open(self, executor: Executor, access: Access) -> Opened:
@@ -64,19 +68,47 @@ class FrameInput:
     def entrance(self, row: int) -> int:
         return row
 
-    @staticmethod
-    def _key(metadata: Metadata, name: str, values: pa.Array) -> pa.Array:
-        """A category by its text, as when it is read from a file."""
-        column = next(column for column in metadata.columns if column.name == name)
-        if column.values:
-            values = pa.array(column.values, pa.large_binary()).take(values)
-        if metadata.splits and metadata.splits.column:
-            values = values.cast(pa.large_string())
-            for split in values.unique().to_pylist():
-                if not is_safe_name(split or ""):
-                    raise InputError(f"Column {name!r}: {split!r:.80} can't name a split. Use {NAME_RULE}.")
-            return values.cast(pa.large_binary())
-        return values
+
+def _split_keys(
+    metadata: Metadata, columns: dict[str, pa.Array], unrounded: dict[str, pa.Array]
+) -> list[pa.Array]:
+    """What decides a row's split. Not the record: its codes and types depend on the other rows."""
+    splits = metadata.splits
+    if not splits:
+        return []
+    vocabularies = {column.name: column.values for column in metadata.columns}
+    keys = {name: columns[name] for name in splits.key_columns or sorted(columns)}
+    for name, values in keys.items():
+        if vocabulary := vocabularies[name]:  # by its text, as when it is read from a file
+            keys[name] = pa.array(vocabulary, pa.large_binary()).take(values)
+    if splits.column:
+        return [_split_names(name, values) for name, values in keys.items()]
+    # pandas turns integers into floats for one NaN or fraction. So each number goes to a key for
+    # whole numbers or to one for the rest, and the null in the other adds nothing to the hash.
+    rest = {}
+    for name in keys.keys() & unrounded.keys():
+        wide, valid = unrounded[name].fill_null(0).to_numpy(), arrays.valid_of(unrounded[name])
+        whole = (wide == np.floor(wide)) & (np.abs(wide) < 2.0**63)
+        keys[name] = arrays.to_arrow(np.where(whole, wide, 0).astype(np.int64), valid & whole)
+        if not whole.all():
+            rest[name] = arrays.to_arrow(wide.astype(np.float32), ~whole)
+    if not rest:
+        return list(keys.values())
+    blank = arrays.to_arrow(np.zeros(len(wide), np.int64), np.zeros(len(wide), bool))
+    return [*keys.values(), *(rest.get(name, blank) for name in keys)]
+
+
+def _split_names(name: str, values: pa.Array) -> pa.Array:
+    try:
+        values = values.cast(pa.large_string())
+    except pa.ArrowException:
+        raise UsageError(
+            f"splits.column names {name!r}, which holds lists or bytes. Give a column of split names."
+        ) from None
+    for split in values.unique().to_pylist():
+        if not is_safe_name(split or ""):
+            raise InputError(f"Column {name!r}: {split!r:.80} can't name a split. Use {NAME_RULE}.")
+    return values.cast(pa.large_binary())
 
 
 class FrameReader(NamedTuple):

@@ -1,5 +1,6 @@
 """A set of shards, and reading them so that no fault goes unnoticed."""
 
+import os
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Executor, ThreadPoolExecutor
 from contextlib import contextmanager
@@ -8,10 +9,10 @@ from difflib import get_close_matches
 from typing import TypeVar
 
 from tfr.errors import InputError, UsageError
-from tfr.manifest import File, Manifest, Shard
+from tfr.manifest import SUFFIX, File, Manifest, Shard
 from tfr.records.decode import Row, decode
 from tfr.records.read import BadShard, Checked, RecordReader
-from tfr.storage import Entry, Store
+from tfr.storage import Entry, Store, is_gcs
 
 T = TypeVar("T")
 U = TypeVar("U")
@@ -61,6 +62,13 @@ class Dataset:
         if split not in self.splits:
             raise unknown("split", split, self.splits, self.path)
         return replace(self, parts=tuple(part for part in self.parts if part.split == split))
+
+    def holds(self, url: str) -> bool:
+        """Whether this is one of its files, however it is spelled. Any manifest counts."""
+        own = [part.url for part in self.parts] + [extra for extra, _ in self.extras]
+        if not is_gcs(url):
+            url, own = os.path.realpath(url), [os.path.realpath(path) for path in own if not is_gcs(path)]
+        return url.endswith(SUFFIX) or url in own
 
     def check_sizes(self) -> None:
         """Fail now on all that can be told without reading."""

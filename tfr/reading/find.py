@@ -7,9 +7,9 @@ from dataclasses import replace
 from fnmatch import fnmatchcase
 from posixpath import basename, dirname
 
+from tfr import names
 from tfr.errors import InputError, UsageError
 from tfr.manifest import SUFFIX, Manifest, parse_manifest
-from tfr.reading import names
 from tfr.reading.dataset import Dataset, Part, in_parallel
 from tfr.records.read import BadShard, RecordReader
 from tfr.storage import Access, Entry, Store, is_gcs, join, store_for
@@ -104,9 +104,9 @@ class _Finder:
             return Dataset(self.path, self.store, tuple(parts), manifests[0])
         gaps = names.gaps([*unlisted, *(part.url for part in parts)]) if unlisted else ()
         urls = [*unlisted, *(url for url in gaps if fnmatchcase(basename(url), pattern))]
-        evident = all(map(names.split_of, urls))
+        splits = names.splits(urls)
         for url in sorted(urls, key=natural_key):
-            parts.append(Part(url, names.split_of(url) if evident else None, unlisted.get(url), None))
+            parts.append(Part(url, splits[url], unlisted.get(url), None))
         return Dataset(self.path, self.store, tuple(parts))
 
     def _manifest(self, url: str) -> Manifest:

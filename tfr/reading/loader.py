@@ -6,6 +6,8 @@ from collections.abc import Callable, Iterable, Mapping
 from numbers import Integral
 from typing import TYPE_CHECKING, Any
 
+import xxhash
+
 from tfr.errors import InputError, UsageError, import_extra
 from tfr.reading.dataset import Dataset, Part, in_parallel, opened, unknown
 from tfr.reading.find import Location, find_dataset
@@ -61,13 +63,15 @@ def load(
         label: The feature to yield apart from the others.
         defaults: Feature name -> what to put where it is missing. A float needs none: it gets NaN.
         map_fn: Applied in parallel to each element, after batching.
-        cache: Keep the records in memory after the first epoch, or in a file if this is a path.
+        cache: Keep the records in memory after the first epoch, or in files that start with this path.
         repeat: Repeat forever, or this many times.
         drop_remainder: Drop a last, smaller batch, so that shapes are static.
         input_context: From `distribute_datasets_from_function`; gives each host its own shards.
     """
     tf = import_extra("tensorflow", "tensorflow", "tfr.load()")
     _check_options(batch_size, shuffle, repeat, drop_remainder)
+    if label is not None and not isinstance(label, str):
+        raise UsageError(f"label must be one feature's name, not {label!r}. For several, use map_fn.")
     dataset = find_dataset(path).select(split)
     dataset.check_sizes()
     schema, sample = _schema_of(dataset)
@@ -79,7 +83,7 @@ def load(
 
     data = _chunks(tf, dataset, parts, chunk, bool(shuffle), seed)
     if cache:
-        data = data.cache("" if cache is True else os.fspath(cache))
+        data = data.cache("" if cache is True else _cache_name(cache, parts))
     if shuffle:
         buffer = max(1, min(_BUFFER_ROWS, _BUFFER_BYTES // row_bytes)) if shuffle is True else shuffle
         data = data.unbatch().shuffle(buffer, seed)
@@ -142,7 +146,7 @@ def _rules(
     names = [columns] if isinstance(columns, str) else list(schema.features if columns is None else columns)
     names += [] if label is None else [label]
     for name in (*names, *defaults):
-        if name not in schema.features:
+        if not isinstance(name, str) or name not in schema.features:
             raise unknown("feature", name, schema.features, dataset.path)
     if not names:
         raise UsageError(f"There is no feature to load from {dataset.path}. `tfr inspect` lists them.")
@@ -188,6 +192,19 @@ def _share(dataset: Dataset, sample: Sample | None, context: Any) -> list[Part]:
     return parts[context.input_pipeline_id :: hosts]
 
 
+def _cache_name(prefix: Location, parts: list[Part]) -> str:
+    """TensorFlow serves whatever cache it finds under a name, so the name must stand for the shards."""
+    shards = [
+        (_absolute(part), part.size, part.listed.crc32c if part.listed else part.entry and part.entry.version)
+        for part in parts
+    ]
+    return f"{os.fspath(prefix)}-{xxhash.xxh3_64_hexdigest(ascii(shards).encode())}"
+
+
+def _absolute(part: Part) -> str:
+    return part.url if is_gcs(part.url) else os.path.abspath(part.url)
+
+
 def _row_bytes(parts: list[Part], sample: Sample | None) -> int:
     """Roughly, to keep buffers of large records within memory."""
     if sample:
@@ -210,7 +227,7 @@ def _chunks(tf: Any, dataset: Dataset, parts: list[Part], chunk: int, shuffle: b
     manifest = dataset.manifest
     kinds = [manifest.compression] * len(parts) if manifest else in_parallel(detect, parts)
     # Absolute, since the files are opened later, perhaps from another working directory.
-    urls = [part.url if is_gcs(part.url) else os.path.abspath(part.url) for part in parts]
+    urls = [_absolute(part) for part in parts]
     files = tf.data.Dataset.from_tensor_slices((urls, [kind.replace("NONE", "") for kind in kinds]))
     if shuffle:
         width = min(len(parts), _OPEN_SHARDS)

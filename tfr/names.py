@@ -56,7 +56,13 @@ def gaps(urls: Iterable[str]) -> Iterator[str]:
             yield f"{head}{absent:0{min(map(len, spelled))}}-of-{total}{tail}"
 
 
-def split_of(url: str) -> str | None:
+def splits(urls: Iterable[str]) -> dict[str, str | None]:
+    """The split of each shard. A word in only some of the names is taken for chance."""
+    found = {url: _split_of(url) for url in urls}
+    return found if all(found.values()) else dict.fromkeys(found)
+
+
+def _split_of(url: str) -> str | None:
     folder, name = posixpath.split(url)
     if words := _SPLIT.findall(name):
         return str(words[-1])
