@@ -5,12 +5,13 @@ from datetime import date, datetime
 from typing import Any
 
 import numpy as np
+import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 from pyarrow import types
 
 from tfr import arrays
-from tfr.errors import InputError, UsageError, import_extra
+from tfr.errors import InputError, UsageError
 from tfr.pipeline.result import Listener, Note
 
 Columns = dict[str, pa.Array]
@@ -41,9 +42,8 @@ def stored_columns(frame: Any, tell: Listener) -> tuple[list[dict[str, Any]], Co
 
 
 def _check_frame(frame: Any) -> None:
-    pandas = import_extra("pandas", "pandas", "tfr.write_dataframe()")
-    if not isinstance(frame, pandas.DataFrame):
-        advice = "Call its to_frame()." if isinstance(frame, pandas.Series) else "Convert it to one."
+    if not isinstance(frame, pd.DataFrame):
+        advice = "Call its to_frame()." if isinstance(frame, pd.Series) else "Convert it to one."
         raise UsageError(f"write_dataframe takes a pandas DataFrame, not a {type(frame).__name__}. {advice}")
     if not len(frame.columns):
         raise UsageError("The DataFrame has no columns, so there is nothing to write.")
