@@ -215,9 +215,10 @@ def test_a_dry_run_writes_nothing(cloud, shape):
     job(**SHAPES[shape])
     before = sorted(Path().rglob("*"))
     planned = run(cloud, dry_run=True, delete_after_upload=True, temp_dir="temp")
-    assert (planned.status, planned.rows) == ("planned", 120)
+    assert (planned.status, planned.rows, planned.rejected) == ("planned", 115, 5)
     assert (sorted(Path().rglob("*")), writes(cloud), cloud.exists()) == (before, [], False)
-    assert run().fingerprint == planned.fingerprint
+    real = run()
+    assert (real.fingerprint, real.rows) == (planned.fingerprint, planned.rows)
     before = stamps()
     for only_upload in (False, True):
         assert run(cloud, dry_run=True, delete_after_upload=True, only_upload=only_upload).status == "planned"
