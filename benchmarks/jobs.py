@@ -1,8 +1,6 @@
 """The commands that the suites time: tfr, and its peers."""
 
-import subprocess
 import sys
-from functools import cache
 from pathlib import Path
 
 from benchmarks import environments
@@ -10,6 +8,7 @@ from benchmarks.measure import Job, Measurement, measure
 from benchmarks.options import Options
 from benchmarks.workloads import Workload
 from benchmarks.workspace import PROGRAMS
+from tests.support.network import loopback_only
 
 TFR = str(Path(sys.executable).with_name("tfr"))
 
@@ -31,23 +30,10 @@ def against_peers(
         command = [str(python), str(PROGRAMS / "peer.py"), peer, str(work.metadata), "out"]
         if peer == "floor":
             jobs.append(Job(peer, command, options.runs, may_fail=True))
-        elif peer == "ray" and not _loopback_only():
+        elif peer == "ray" and not loopback_only():
             # Ray's start-up asks cloud metadata addresses, even with usage statistics off.
             absent[peer] = Measurement(error="runs only where `unshare -n` can keep it on loopback")
         else:
-            jobs.append(Job(peer, [*_loopback_only(), *command], options.peer_runs, may_fail=True))
+            jobs.append(Job(peer, [*loopback_only(), *command], options.peer_runs, may_fail=True))
     results = measure(jobs) | absent
     return [job for job in jobs if not results[job.name].error], results
-
-
-@cache
-def _loopback_only() -> list[str]:
-    """A prefix that runs a command with no network but loopback; empty if this machine has no way."""
-    for flags in ("-n", "-rn"):  # as root; as a user
-        prefix = ["unshare", flags, "sh", "-c", 'ip link set lo up && exec "$@"', "sh"]
-        try:
-            subprocess.run([*prefix, "true"], capture_output=True, check=True)
-        except (OSError, subprocess.CalledProcessError):
-            continue
-        return prefix
-    return []

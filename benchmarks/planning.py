@@ -115,9 +115,9 @@ def print_rates(path: Path, runs: int) -> None:
     size = turns[0][0][0] / 1e6
     print(f"MB of input a second on one core, over {size:,.0f} MB; medians of {runs}")
     for name, seconds in [
-        ("SCAN_RATE", [plain[1] for plain, _ in turns]),
-        ("CONVERT_RATE", [plain[2] for plain, _ in turns]),
-        ("SHUFFLE_RATE", [shuffled[2] for _, shuffled in turns]),
+        ("Scan", [plain[1] for plain, _ in turns]),
+        ("Convert", [plain[2] for plain, _ in turns]),
+        ("Shuffle", [shuffled[2] for _, shuffled in turns]),
     ]:
         print(f"{name:14}{size / statistics.median(seconds):7.1f}")
 

@@ -4,7 +4,6 @@ python -m tests.support.cluster [pytest options]
 """
 
 import os
-import subprocess
 import sys
 import tempfile
 import time
@@ -13,20 +12,9 @@ from typing import NamedTuple
 
 import pytest
 
+from tests.support.network import loopback_only
 from tests.support.proxy import Proxy
 from tests.support.run import ROOT
-
-
-def loopback_only():
-    """A prefix that gives a command no network but loopback; empty if this machine has no way."""
-    for flags in ("-n", "-rn"):  # as root; as a user
-        prefix = ["unshare", flags, "sh", "-c", 'ip link set lo up && exec "$@"', "sh"]
-        try:
-            subprocess.run([*prefix, "true"], capture_output=True, check=True)
-        except (OSError, subprocess.CalledProcessError):
-            continue
-        return prefix
-    return []
 
 
 def cases_command(*options):
