@@ -100,3 +100,13 @@ def test_a_failed_first_run_leaves_only_its_rejects():
     job(5)
     run()
     assert snapshot() == clean()
+
+
+@pytest.mark.parametrize("name", [shard(3), "data.rejects.jsonl"])
+def test_a_folder_in_the_way_is_named_and_kept(name):
+    job()
+    Path("out", name).mkdir(parents=True)
+    Path("out", name, "notes.txt").write_text("mine")
+    with pytest.raises(tfr.StorageError, match=f"{name} is in the way"):
+        run()
+    assert snapshot() == {f"{name}/notes.txt": b"mine"}

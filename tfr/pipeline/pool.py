@@ -13,6 +13,7 @@ import threading
 import traceback
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
+from itertools import islice
 from multiprocessing.connection import Connection, Pipe, wait
 from typing import Any, NoReturn
 
@@ -46,26 +47,26 @@ class Pool:
 
     def run(self, function: Callable[[C, T], Iterable[R]], context: C, tasks: Iterable[T]) -> Iterator[R]:
         waiting = iter(tasks)
-        busy = []
+        busy = 0
         for pipe, task in zip(self._processes, waiting, strict=False):
             self._send(pipe, "call", (function, context))
             self._send(pipe, "task", task)
-            busy.append(pipe)
+            busy += 1
         while busy:
-            ready: list[Any] = wait(list(self._processes))
-            for pipe in ready:
-                kind, value = self._receive(pipe)
+            # "done" comes right after a task's last result. Looking twice finds it, so that the worker
+            # gets its next task before the consumer gets the result.
+            messages = self._messages(timeout=None) + self._messages(timeout=0)
+            for pipe in (pipe for pipe, kind, _ in messages if kind == "done"):
+                busy -= 1
+                for task in islice(waiting, 1):
+                    self._send(pipe, "task", task)
+                    busy += 1
+            for pipe, kind, value in messages:
                 if kind == "error":
                     raise value
                 if kind == "result":
                     yield value
                     self._send(pipe, "taken", None)
-                    continue
-                busy.remove(pipe)
-                for task in waiting:
-                    self._send(pipe, "task", task)
-                    busy.append(pipe)
-                    break
 
     def close(self) -> None:
         with signals_held():
@@ -98,6 +99,10 @@ class Pool:
         with suppress(OSError):  # the next receive tells why
             pipe.send((kind, value))
 
+    def _messages(self, timeout: float | None) -> list[tuple[Connection, str, Any]]:
+        ready: list[Any] = wait(list(self._processes), timeout)
+        return [(pipe, *self._receive(pipe)) for pipe in ready]
+
     def _receive(self, pipe: Connection) -> Any:
         try:
             return pipe.recv()
@@ -118,28 +123,35 @@ def serve(pipe_number: int, lifeline: int, inherited: Iterable[Connection] = ())
     threading.Thread(target=_exit_with_parent, args=[lifeline], daemon=True).start()
     reuse_memory()
     pipe = Connection(pipe_number)
+    untaken = False  # whether the consumer has yet to take the last result
     with suppress(EOFError, OSError):
         while True:
             kind, value = pipe.recv()
             if kind == "call":
                 function, context = value
             elif kind == "task":
-                _work(pipe, function, context, value)
+                untaken = _work(pipe, function, context, value, untaken)
+            elif kind == "taken":
+                untaken = False
     os._exit(0)
 
 
-def _work(pipe: Connection, function: Callable[[Any, Any], Iterable[Any]], context: Any, task: Any) -> None:
+def _work(
+    pipe: Connection, function: Callable[[Any, Any], Iterable[Any]], context: Any, task: Any, untaken: bool
+) -> bool:
     try:
-        for number, result in enumerate(function(context, task)):
-            if number:
-                pipe.recv()  # wait until the result before this one is taken
+        for result in function(context, task):
+            if untaken:
+                pipe.recv()  # "taken"
             pipe.send(("result", result))
+            untaken = True
     except Exception as error:
         known = error if isinstance(error, TfrError | MemoryError) else RuntimeError(repr(error))
         known.add_note("In a worker:\n" + traceback.format_exc())
         pipe.send(("error", known))
     else:
         pipe.send(("done", None))
+    return untaken
 
 
 def _exit_with_parent(lifeline: int) -> None:
