@@ -11,7 +11,7 @@ test: .venv/.installed-dev
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
-	$(BIN)/pytest -q -n 2 --dist loadgroup
+	tests/contained $(BIN)/pytest -q -rs -n 2 --dist loadgroup
 
 schema: .venv/.installed
 	$(BIN)/python -c "import json, tfr.metadata.model as m; print(json.dumps(m.json_schema(), indent=1))" > docs/metadata.schema.json

@@ -2,7 +2,6 @@
 
 import os
 import shutil
-import signal
 import statistics
 import subprocess
 import sys
@@ -15,6 +14,7 @@ from pathlib import Path
 import psutil
 
 from benchmarks.workspace import WORK
+from tests.support.processes import has_ended, kill_group
 
 OUTPUTS = WORK / "outputs"
 SAMPLE_SECONDS = 0.02
@@ -86,7 +86,7 @@ def clear_outputs() -> None:
 
 def _seconds(job: Job) -> float:
     with _running(job) as (process, started):
-        process.wait()
+        has_ended(process, wait=True)
         seconds = time.perf_counter() - started
     if seconds > 1:  # quicker runs come by the dozen
         print(f"  {job.name}: {seconds:.2f} s", file=sys.stderr)
@@ -98,7 +98,7 @@ def _peak_memory(job: Job) -> int:
     peak = 0
     with _running(job) as (process, _):
         root = psutil.Process(process.pid)
-        while process.poll() is None:
+        while not has_ended(process):
             total = 0
             for member in [root, *root.children(recursive=True)]:
                 with suppress(psutil.Error):  # it has just ended
@@ -134,9 +134,7 @@ def _running(job: Job) -> Iterator[tuple[subprocess.Popen[bytes], float]]:
         try:
             yield process, started
         finally:
-            with suppress(ProcessLookupError):  # a leftover worker would slow the next job
-                os.killpg(process.pid, signal.SIGKILL)
-            process.wait()
+            kill_group(process)  # a leftover worker would slow the next job
     if process.returncode:
         raise RunError(failure(process.returncode, log.read_text(errors="replace")))
 

@@ -5,7 +5,6 @@ import pickle
 import random
 import re
 import shlex
-import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -17,6 +16,7 @@ import tensorflow as tf
 
 import tfr
 from tests.reading.shards import ID, ids, publish
+from tests.support.network import needs_loopback_only
 from tests.support.run import ROOT, cli, manifest, metadata, read_rows
 from tfr.manifest import Feature, parse_manifest
 from tfr.records.tfds import check_tfds, tfds_files
@@ -62,13 +62,9 @@ def convert_flowers(commands):
 
 
 def run_offline(script):
-    """The `result` of a script, run without a network where the machine allows that."""
-    isolate = ["unshare", "--net", "--map-root-user"]
-    allowed = (
-        shutil.which("unshare") and not subprocess.run([*isolate, "true"], capture_output=True).returncode
-    )
+    """The `result` of a script, run with no network but loopback."""
     script += "\nopen('result', 'wb').write(pickle.dumps(result))"
-    command = [*(isolate if allowed else []), sys.executable, "-c", OFFLINE + script]
+    command = [*needs_loopback_only(), sys.executable, "-c", OFFLINE + script]
     done = subprocess.run(command, capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
     return pickle.loads(Path("result").read_bytes())

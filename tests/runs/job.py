@@ -4,16 +4,16 @@ import json
 import os
 import re
 import shutil
-import signal
 import subprocess
 import sys
 import threading
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from pathlib import Path
 
 import pytest
 
 import tfr
+from tests.support.processes import kill_group
 from tests.support.proxy import WRITES
 from tests.support.run import metadata, snapshot
 from tfr.checksum import crc32c, crc_text
@@ -150,8 +150,7 @@ def started(arguments, wrapper=(), **plan):
         try:
             yield process
         except BaseException:
-            with suppress(ProcessLookupError):
-                os.killpg(process.pid, signal.SIGKILL)
+            kill_group(process)
             raise
 
 

@@ -1,14 +1,14 @@
 """Runs the cases in ray_*.py, in a process that has no network but loopback. And life without Ray."""
 
 import os
-import signal
 import subprocess
 import sys
-from contextlib import suppress
 
 import pytest
 
 from tests.support.cluster import cases_command
+from tests.support.network import needs_loopback_only
+from tests.support.processes import has_ended, kill_group
 from tests.support.run import ROOT, metadata
 
 
@@ -16,6 +16,7 @@ from tests.support.run import ROOT, metadata
 @pytest.mark.timeout(900)
 def test_on_a_cluster(tmp_path):
     """To run or debug single cases: python -m tests.support.cluster -k NAME."""
+    needs_loopback_only()
     command = cases_command("-q", "--tb=short", f"--basetemp={tmp_path / 'cases'}")
     environment = {name: value for name, value in os.environ.items() if not name.startswith("PYTEST_")}
     with open("log", "w") as log:
@@ -23,10 +24,10 @@ def test_on_a_cluster(tmp_path):
             command, cwd=ROOT, env=environment, stdout=log, stderr=log, start_new_session=True
         )
     try:
-        assert process.wait() == 0, (tmp_path / "log").read_text()
+        has_ended(process, wait=True)
     finally:
-        with suppress(ProcessLookupError):  # whatever is left of the cluster
-            os.killpg(process.pid, signal.SIGKILL)
+        code = kill_group(process)  # whatever is left of the cluster
+    assert code == 0, (tmp_path / "log").read_text()
 
 
 def python(code):

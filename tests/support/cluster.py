@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 import pytest
 
-from tests.support.network import loopback_only
+from tests.support.network import NO_NAMESPACE, loopback_only
 from tests.support.proxy import Proxy
 from tests.support.run import ROOT
 
@@ -23,9 +23,12 @@ def cases_command(*options):
     return [*loopback_only(), sys.executable, "-m", "pytest", "-p", "no:cacheprovider", *files, *options]
 
 
-def until(condition):
-    """Wait for a true value. Only the test's own time-out ends the wait."""
+def until(condition, seconds=120):
+    """Wait for a true value. The deadline also ends a wait in a thread, which no test's time-out reaches."""
+    deadline = time.monotonic() + seconds
     while not (value := condition()):
+        if time.monotonic() > deadline:
+            raise TimeoutError(f"Waited {seconds} s in vain.")
         time.sleep(0.05)
     return value
 
@@ -125,5 +128,7 @@ def local_cluster(emulator_port):
 
 
 if __name__ == "__main__":
+    if not loopback_only():
+        sys.exit(f"This {NO_NAMESPACE}.")
     command = cases_command(*sys.argv[1:])
     os.execvp(command[0], command)

@@ -3,6 +3,8 @@
 import subprocess
 from functools import cache
 
+NO_NAMESPACE = "needs `unshare -n` and `ip`, to keep other people's programs off the open network"
+
 
 @cache
 def loopback_only():
@@ -15,3 +17,10 @@ def loopback_only():
             continue
         return prefix
     return ()
+
+
+def needs_loopback_only():
+    """That prefix. Skips the test if there is none."""
+    import pytest
+
+    return loopback_only() or pytest.skip(NO_NAMESPACE)
