@@ -21,15 +21,15 @@ import numpy as np
 
 import tfr
 from benchmarks.workspace import WORK, stay_on_loopback
+from tfr.inputs.base import Opened, size_of
+from tfr.inputs.csv.row_index.table import IndexedFile, TextTable
+from tfr.inputs.csv.source import Dialect, Source
+from tfr.inputs.streams import TextFile
 from tfr.metadata.model import Convert
 from tfr.pipeline.plan import Plan, cuts_by_count
 from tfr.pipeline.result import Began, Event
-from tfr.pipeline.scatter import scatter_tasks, spill_bytes_for
-from tfr.pipeline.table import Opened, size_of
+from tfr.shuffle.scatter import scatter_tasks, spill_bytes_for
 from tfr.storage import Entry
-from tfr.tables.index import IndexedFile, TextTable
-from tfr.tables.source import Dialect, Source
-from tfr.tables.streams import TextFile
 
 FILES, SHARDS, WORKERS = 10_000, 100_000, 1000
 ROW_BYTES = 200

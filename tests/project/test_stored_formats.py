@@ -7,7 +7,7 @@ import pandas as pd
 import pytest
 
 import tfr
-from tests.runs.job import shard, shards_written
+from tests.support.job import shard, shards_written
 from tests.support.run import ROOT, bad_lines, read_rows
 
 V1 = ROOT / "tests/fixtures/v1"

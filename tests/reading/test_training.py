@@ -19,7 +19,7 @@ from tests.reading.shards import ID, ids, publish
 from tests.support.network import needs_loopback_only
 from tests.support.run import ROOT, cli, manifest, metadata, read_rows
 from tfr.manifest import Feature, parse_manifest
-from tfr.records.tfds import check_tfds, tfds_files
+from tfr.output.tfds import check_tfds, tfds_files
 
 # Each reader gets a process that can't connect: TFDS looks for Google's buckets, and the `tfrecord`
 # package can't be imported beside TensorFlow.

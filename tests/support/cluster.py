@@ -19,7 +19,7 @@ from tests.support.run import ROOT
 
 def cases_command(*options):
     """The cases aren't named test_*.py, so that only this command collects them."""
-    files = sorted(map(str, (ROOT / "tests/scale").glob("ray_*.py")))
+    files = sorted(map(str, (ROOT / "tests/execution/ray").glob("ray_*.py")))
     return [*loopback_only(), sys.executable, "-m", "pytest", "-p", "no:cacheprovider", *files, *options]
 
 

@@ -97,8 +97,8 @@ def command(metadata: str, as_json: bool, quiet: bool, verbose: bool, **options:
     """
     try:
         from tfr.cli.progress import display
+        from tfr.execution.process import reuse_memory
         from tfr.pipeline.api import convert
-        from tfr.pipeline.process import reuse_memory
 
         reuse_memory()
         with display(quiet, verbose) as on_event:

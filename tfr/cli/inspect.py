@@ -53,9 +53,9 @@ def command(
       tfr inspect out/ --html report.html
     """
     from tfr.reading.find import find_dataset
-    from tfr.reading.inspection import inspect
-    from tfr.reading.page import as_page
-    from tfr.reading.text import as_text
+    from tfr.reading.inspect.html import as_page
+    from tfr.reading.inspect.inspection import inspect
+    from tfr.reading.inspect.text import as_text
     from tfr.storage import Access, store_for
 
     access = Access(credentials, billing_project=billing_project)

@@ -12,14 +12,14 @@ from tfr.errors import InputError, UsageError
 from tfr.inference.layout import Layout, guess_layout
 from tfr.inference.sample import Sample, all_values, read_sample, shared_encoding, some_of
 from tfr.inference.types import Guess, guess_type, stray_word
+from tfr.inputs.csv.detect.sniff import Head, check_headers_agree, fold, header_names, open_head, sniff
+from tfr.inputs.csv.source import Source
+from tfr.inputs.discover import find_files
 from tfr.metadata.load import load
 from tfr.metadata.model import Convert
 from tfr.metadata.spelling import unknown
 from tfr.metadata.units import count_of, readable_size
 from tfr.storage import Access, Entry
-from tfr.tables.files import find_files
-from tfr.tables.sniff import Head, check_headers_agree, fold, header_names, open_head, sniff
-from tfr.tables.source import Source
 
 
 class Hints(NamedTuple):

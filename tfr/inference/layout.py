@@ -7,13 +7,13 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
+from tfr.inputs.csv.cells import too_wide
+from tfr.inputs.csv.detect.dialect import NOT_TEXT, only_decimal_commas, sample_rows
+from tfr.inputs.csv.detect.peek import Row
+from tfr.inputs.csv.detect.sniff import MAX_TITLE_LINES, Head, header_names
+from tfr.inputs.csv.source import Dialect
 from tfr.metadata.model import MAX_COLUMNS
-from tfr.tables.cells import too_wide
-from tfr.tables.dialect import NOT_TEXT, only_decimal_commas, sample_rows
-from tfr.tables.parsed import NULL_VALUES
-from tfr.tables.peek import Row
-from tfr.tables.sniff import MAX_TITLE_LINES, Head, header_names
-from tfr.tables.source import Dialect
+from tfr.values.base import NULL_VALUES
 
 _NAME = re.compile(r"[^\W\d][\w()\[\]/%#.:-]*( [\w()\[\]/%#.:-]+){0,3}(?<![.])")
 

@@ -10,14 +10,14 @@ import pyarrow as pa
 from tfr import arrays
 from tfr.arrays import Numbers
 from tfr.errors import InputError, UsageError
+from tfr.inputs.csv.cells import split_cells
+from tfr.inputs.csv.rows import Rows, split_rows
+from tfr.inputs.csv.source import Source
+from tfr.inputs.encodings import bare_utf16, guess_encoding, is_utf8
+from tfr.inputs.streams import identify, read_text
 from tfr.storage import Access, Entry
 from tfr.storage.store import natural_key
-from tfr.tables.cells import split_cells
-from tfr.tables.encodings import bare_utf16, guess_encoding, is_utf8
-from tfr.tables.parsed import Style
-from tfr.tables.rows import Rows, split_rows
-from tfr.tables.source import Source
-from tfr.tables.streams import identify, read_text
+from tfr.values.base import Style
 
 SAMPLE_BYTES = 32 << 20  # shared among the sampled files
 SAMPLE_FILES = 100

@@ -8,9 +8,9 @@ import pyarrow.compute as pc
 
 from tfr import arrays
 from tfr.metadata.model import Column, FeatureType
-from tfr.tables.parsed import NULL_VALUES, Parsed, Style, as_text
-from tfr.tables.times import ISO_TIMESTAMP
-from tfr.tables.values import parse_cells
+from tfr.values.base import NULL_VALUES, Parsed, Style, as_text
+from tfr.values.parse import parse_cells
+from tfr.values.times import ISO_TIMESTAMP
 
 # As numbers, 007 would lose its zeros and a phone number its plus; an id past int64 would be rounded.
 _CODE = r"(^|[\s\[])[-+]?0\d|^\+(\d{7}|\d+ )|^\d{20}"

@@ -1,1 +1,1 @@
-"""A conversion from start to end: plan, tasks, executors, resume."""
+"""A conversion from start to end: the plan, its tasks and the result."""

@@ -7,11 +7,11 @@ from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any, Unpack
 
 from tfr.errors import TfrError, UsageError
+from tfr.inputs.csv.input import TextInput
 from tfr.metadata.load import load
 from tfr.metadata.model import Options
 from tfr.pipeline.conversion import Conversion
 from tfr.pipeline.result import Event, Note, Result
-from tfr.pipeline.text_input import TextInput
 
 if TYPE_CHECKING:
     import pandas
@@ -47,8 +47,8 @@ def write_dataframe(
     `splits` is as in the metadata, and options are as for `convert`. Nothing is uploaded unless
     there is a `destination`, or `only_convert` is false.
     """
-    from tfr.pipeline.frame_types import stored_columns
-    from tfr.pipeline.frames import FrameInput
+    from tfr.inputs.arrow.dataframe import stored_columns
+    from tfr.inputs.arrow.input import FrameInput
 
     if options.get("only_upload"):
         raise UsageError("write_dataframe has no only_upload. Call tfr.convert for that.")

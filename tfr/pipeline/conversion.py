@@ -7,28 +7,28 @@ from typing import TYPE_CHECKING, Any, Literal, Protocol
 
 from tfr.batch import Tally
 from tfr.errors import InputError, StorageError, TfrError
+from tfr.execution.executor import Executor, local_executor
+from tfr.execution.process import signals_held
+from tfr.execution.ray import nodes
+from tfr.inputs.base import Opened
+from tfr.inputs.discover import resolve
 from tfr.manifest import Feature, Manifest
 from tfr.metadata.model import Metadata, Run
 from tfr.metadata.units import allowed_errors
-from tfr.pipeline import nodes
-from tfr.pipeline.advice import advice, forecast
-from tfr.pipeline.executor import Executor, local_executor
-from tfr.pipeline.existing import existing_dataset
+from tfr.output.adopt import existing_dataset
+from tfr.output.local.folder import Workspace
+from tfr.output.routes import Shipping
+from tfr.output.tfds import check_tfds
+from tfr.pipeline.dry_run import advice, forecast
 from tfr.pipeline.fingerprint import fingerprint
-from tfr.pipeline.ledger import Ledger, first_rejects, too_many
-from tfr.pipeline.process import signals_held
 from tfr.pipeline.result import Event, Listener, Note, Result
-from tfr.pipeline.scatter import needs_scatter
-from tfr.pipeline.shipping import Shipping
-from tfr.pipeline.table import Opened
-from tfr.pipeline.workspace import Workspace
+from tfr.pipeline.totals import Ledger, first_rejects, too_many
 from tfr.pipeline.writing import Writing, keeps_shards, spill_folder
-from tfr.records.tfds import check_tfds
+from tfr.shuffle.scatter import needs_scatter
 from tfr.storage import Access
-from tfr.tables.files import resolve
 
 if TYPE_CHECKING:
-    from tfr.pipeline.cluster import Cluster
+    from tfr.execution.ray.cluster import Cluster
 
 
 class Input(Protocol):
@@ -120,7 +120,7 @@ class Conversion:
     def _executor(self, source: Input) -> Executor:
         if not self._run.ray:
             return local_executor(source.work, self._run.max_pool_size)
-        from tfr.pipeline.cluster import Cluster
+        from tfr.execution.ray.cluster import Cluster
 
         with ExitStack() as on_failure:
             cluster = on_failure.enter_context(closing(Cluster(self._run.ray)))

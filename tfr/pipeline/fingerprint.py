@@ -7,13 +7,13 @@ import msgspec
 import xxhash
 from msgspec.structs import replace
 
+from tfr.execution.executor import Executor, apply_all
+from tfr.inputs.streams import read_stored
 from tfr.manifest import FORMAT_VERSION
 from tfr.metadata.model import Metadata, Upload, listed
 from tfr.metadata.units import size_in_bytes
-from tfr.pipeline.executor import Executor, apply_all
 from tfr.pipeline.plan import DEFAULT_BATCH_SIZE
 from tfr.storage import Access, Entry
-from tfr.tables.streams import read_stored
 
 _PIECE_BYTES = 32 << 20  # part of the format: another size would change every fingerprint
 

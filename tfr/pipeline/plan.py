@@ -9,9 +9,9 @@ import xxhash
 
 from tfr.arrays import Numbers
 from tfr.errors import TfrError
+from tfr.inputs.base import Table, bytes_before, size_of
 from tfr.metadata.model import Convert
 from tfr.metadata.units import count_of
-from tfr.pipeline.table import Table, bytes_before, size_of
 from tfr.records.write import SUFFIXES
 
 DEFAULT_BATCH_SIZE = 1000  # the original tool's

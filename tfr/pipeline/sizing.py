@@ -7,9 +7,9 @@ import numpy as np
 from tfr import arrays
 from tfr.arrays import Numbers
 from tfr.batch import Reject
+from tfr.execution.executor import Executor, apply_all
+from tfr.inputs.base import RecordReader, Table, bytes_before, size_of
 from tfr.metadata.model import Convert
-from tfr.pipeline.executor import Executor, apply_all
-from tfr.pipeline.table import RecordReader, Table, bytes_before, size_of
 from tfr.records.write import compress
 
 _SAMPLE_BYTES = 1 << 18  # of input: many times the compressor's window

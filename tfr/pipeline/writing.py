@@ -7,22 +7,22 @@ from dataclasses import dataclass
 from msgspec.structs import replace
 
 from tfr.arrays import Numbers
+from tfr.execution.executor import Executor
+from tfr.inputs.base import Encoder, Opened, RecordReader, Table
 from tfr.manifest import Feature, Manifest
 from tfr.metadata.model import Metadata, Run
 from tfr.metadata.units import count_of, size_in_bytes
-from tfr.pipeline.executor import Executor
-from tfr.pipeline.ledger import Ledger
+from tfr.output.local.folder import Workspace
+from tfr.output.ownership import TFDS_FILES
+from tfr.output.routes import Shipping
+from tfr.output.tfds import check_tfds, tfds_files
 from tfr.pipeline.plan import Plan, cuts_by_count, cuts_by_size, index_path
 from tfr.pipeline.result import Advanced, Began, Listener, Note
-from tfr.pipeline.scatter import needs_scatter, scatter
-from tfr.pipeline.shards import Remote, Report, ShardJob, write_file, write_shards
-from tfr.pipeline.shipping import Shipping
+from tfr.pipeline.shard_task import Remote, Report, ShardJob, write_file, write_shards
 from tfr.pipeline.sizing import estimate
-from tfr.pipeline.table import Encoder, Opened, RecordReader, Table
-from tfr.pipeline.workspace import Workspace
-from tfr.records.tfds import check_tfds, tfds_files
+from tfr.pipeline.totals import Ledger
+from tfr.shuffle.scatter import needs_scatter, scatter
 from tfr.storage import Access, join
-from tfr.storage.ownership import TFDS_FILES
 
 
 @dataclass

@@ -9,10 +9,10 @@ import pandas as pd
 
 from tfr.errors import InputError, UsageError
 from tfr.manifest import Feature
+from tfr.reading.columns import MIXED, Column, Table, holds_text
 from tfr.reading.dataset import read_rows, unknown
 from tfr.reading.find import Location, find_dataset
 from tfr.reading.spec import declared_schema
-from tfr.reading.table import MIXED, Column, Table, holds_text
 
 
 def read_dataframe(

@@ -7,9 +7,9 @@ from dataclasses import replace
 from fnmatch import fnmatchcase
 from posixpath import basename, dirname
 
-from tfr import names
 from tfr.errors import InputError, UsageError
 from tfr.manifest import SUFFIX, Manifest, parse_manifest
+from tfr.output import foreign_names
 from tfr.reading.dataset import Dataset, Part, in_parallel
 from tfr.records.read import BadShard, RecordReader
 from tfr.storage import Access, Entry, Store, is_gcs, join, store_for
@@ -48,7 +48,7 @@ class _Finder:
 
     def folder(self) -> Dataset:
         entries = list(self.listing(self.path).values())
-        if not _manifests(entries) and not any(names.is_shard(entry.url) for entry in entries):
+        if not _manifests(entries) and not any(foreign_names.is_shard(entry.url) for entry in entries):
             # As in train/ and test/.
             below = self.store.glob(join(glob.escape(self.path), "*/*"))
             entries += [entry for entry in below if _is_content(entry.url)]
@@ -57,13 +57,13 @@ class _Finder:
             return self.whole(manifests[0])
         self._refuse_several(manifests)
         shards = self._shards(entries)
-        self._refuse_several(names.datasets(entry.url for entry in shards))
+        self._refuse_several(foreign_names.datasets(entry.url for entry in shards))
         return replace(self.chosen(shards, "*"), others=_others(entries, (entry.url for entry in shards)))
 
     def matching(self) -> Dataset:
         entries = list(self.store.glob(self.path))
         manifests = _manifests(entries)
-        if manifests and all(names.is_sidecar(entry.url) for entry in entries):
+        if manifests and all(foreign_names.is_sidecar(entry.url) for entry in entries):
             self._refuse_several(manifests)
             return self.whole(manifests[0])
         shards = self._shards(entries)
@@ -81,9 +81,11 @@ class _Finder:
         if unlisted:
             # Dataset `a-b` has the same names as split `b` of dataset `a`.
             claimed = {part.url for _, other in self._beside(folder, strict=False) for part in other}
-            unlisted = tuple(url for url in unlisted if url not in claimed and names.is_shard(url))
-        own = {names.series(part.url) for part in parts} | {join(folder, f"{manifest.name}.tfrecord-")}
-        strays = tuple(url for url in unlisted if names.series(url) in own - {None})
+            unlisted = tuple(url for url in unlisted if url not in claimed and foreign_names.is_shard(url))
+        own = {foreign_names.series(part.url) for part in parts} | {
+            join(folder, f"{manifest.name}.tfrecord-")
+        }
+        strays = tuple(url for url in unlisted if foreign_names.series(url) in own - {None})
         extras = tuple((join(folder, file.path), file) for file in manifest.extras)
         others = tuple(sorted(set(unlisted) - set(strays)))
         return Dataset(self.path, self.store, parts, manifest, extras, strays, others)
@@ -102,9 +104,9 @@ class _Finder:
             unlisted.pop(part.url, None)
         if len(manifests) == 1 and not unlisted:
             return Dataset(self.path, self.store, tuple(parts), manifests[0])
-        gaps = names.gaps([*unlisted, *(part.url for part in parts)]) if unlisted else ()
+        gaps = foreign_names.gaps([*unlisted, *(part.url for part in parts)]) if unlisted else ()
         urls = [*unlisted, *(url for url in gaps if fnmatchcase(basename(url), pattern))]
-        splits = names.splits(urls)
+        splits = foreign_names.splits(urls)
         for url in sorted(urls, key=natural_key):
             parts.append(Part(url, splits[url], unlisted.get(url), None))
         return Dataset(self.path, self.store, tuple(parts))
@@ -136,12 +138,14 @@ class _Finder:
     def _shards(self, entries: list[Entry]) -> list[Entry]:
         """Those named like shards, and all of a kind with one that starts like a shard."""
         unsure = [
-            entry for entry in entries if not names.is_sidecar(entry.url) and not names.is_shard(entry.url)
+            entry
+            for entry in entries
+            if not foreign_names.is_sidecar(entry.url) and not foreign_names.is_shard(entry.url)
         ]
         sound = in_parallel(self._has_records, unsure)
-        kinds = {names.kind(entry.url) for entry, yes in zip(unsure, sound, strict=True) if yes}
-        shards = [entry for entry in entries if names.is_shard(entry.url)]
-        shards += [entry for entry in unsure if names.kind(entry.url) in kinds]
+        kinds = {foreign_names.kind(entry.url) for entry, yes in zip(unsure, sound, strict=True) if yes}
+        shards = [entry for entry in entries if foreign_names.is_shard(entry.url)]
+        shards += [entry for entry in unsure if foreign_names.kind(entry.url) in kinds]
         if shards:
             return shards
         if entries:
@@ -172,9 +176,9 @@ def _manifests(entries: Iterable[Entry]) -> list[str]:
 def _is_content(url: str) -> bool:
     """Whether a file in a subfolder is part of a dataset. Spark keeps unfinished ones in _temporary/."""
     folder = basename(dirname(url))
-    return folder != "index" and folder[:1] != "_" and (names.is_shard(url) or url.endswith(SUFFIX))
+    return folder != "index" and folder[:1] != "_" and (foreign_names.is_shard(url) or url.endswith(SUFFIX))
 
 
 def _others(entries: Iterable[Entry], taken: Iterable[str]) -> tuple[str, ...]:
-    urls = {entry.url for entry in entries if not names.is_sidecar(entry.url)}
+    urls = {entry.url for entry in entries if not foreign_names.is_sidecar(entry.url)}
     return tuple(sorted(urls - set(taken), key=natural_key))

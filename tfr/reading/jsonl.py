@@ -12,9 +12,9 @@ import numpy as np
 
 from tfr.errors import InputError
 from tfr.manifest import Feature
+from tfr.reading.columns import Table, holds_text, is_text
 from tfr.reading.dataset import Dataset, read_rows
 from tfr.reading.spec import declared_schema
-from tfr.reading.table import Table, holds_text, is_text
 from tfr.records.decode import Row, Values
 
 _LOOK_AHEAD = 200  # rows that tell a list from a single value, without a manifest

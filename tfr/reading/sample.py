@@ -7,8 +7,8 @@ from itertools import accumulate
 
 from tfr.errors import InputError
 from tfr.manifest import Compression
+from tfr.reading.columns import Table
 from tfr.reading.dataset import Dataset, Part, confirm, in_parallel, opened
-from tfr.reading.table import Table
 from tfr.records.decode import Row, decode
 
 READ_BYTES = 128 << 20  # of records, over all shards; they are held in memory

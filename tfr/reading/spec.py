@@ -9,9 +9,9 @@ import numpy as np
 
 from tfr.errors import UsageError
 from tfr.manifest import Dtype, Feature
+from tfr.reading.columns import MIXED
 from tfr.reading.dataset import Dataset
 from tfr.reading.sample import Sample
-from tfr.reading.table import MIXED
 
 TF_DTYPES = {"int64": "int64", "float32": "float32", "bytes": "string"}
 

@@ -16,9 +16,9 @@ from tfr.errors import InputError, StorageError
 from tfr.manifest import File
 from tfr.reading.dataset import Dataset, Part, confirm, in_parallel, missing
 from tfr.reading.find import Location, find_dataset
-from tfr.reading.words import plural
 from tfr.records.read import BadShard, check_stream
 from tfr.storage import Access, Store, is_gcs
+from tfr.words import plural
 
 _WORTH_PROCESSES = 8 << 20
 

@@ -9,6 +9,6 @@ __all__ = ["Access", "Entry", "LocalStore", "Store", "is_gcs", "join", "store_fo
 def store_for(url: str, access: Access) -> Store:
     if not is_gcs(url):
         return LocalStore()
-    from tfr.storage.gcs import GcsStore  # Google's client takes longer to import than a small run
+    from tfr.storage.gcs.objects import GcsStore  # Google's client takes longer to import than a small run
 
     return GcsStore(access)

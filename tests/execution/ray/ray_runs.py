@@ -1,0 +1,263 @@
+"""Whole runs on two nodes. This process is connected to Ray already, and a `tfr` command is not."""
+
+import json
+import os
+import signal
+import subprocess
+import threading
+from pathlib import Path
+
+import pandas as pd
+import pytest
+import ray
+
+import tfr
+from tests.support.cluster import until
+from tests.support.corpus import BAD, ROWS, dataset, in_bucket, local_run, on_disk, uploaded
+from tests.support.run import TFR, cli, metadata, rejects, snapshot
+from tfr.execution.ray.cluster import Cluster
+from tfr.pipeline.result import Advanced
+
+FRACTIONS = {"splits": {"fractions": {"train": 0.8, "test": 0.2}}}
+JOBS = {
+    "plain": {},
+    "shuffle": {"shuffle": True},
+    "splits": {"top": FRACTIONS},
+    "both": {"shuffle": True, "top": FRACTIONS, "shard_size": "100kB"},
+    "extras": {"compression_type": "NONE", "index": True, "tfds": True},
+}
+each_job = pytest.mark.parametrize("job", JOBS.values(), ids=JOBS)
+
+
+def to_bucket(cluster, cloud, **options):
+    return tfr.convert("m.json", ray=cluster.address, destination=f"{cloud.url}/out", **options)
+
+
+def asked(cluster, *kinds, name=""):
+    return [request for node in cluster.nodes for request in node.proxy.requests(*kinds, name=name)]
+
+
+def moved(proxy):
+    """The objects that were read or written. A check of write access is refused, and writes none."""
+    requests = proxy.requests("download", "upload", "start", "chunk")
+    return [r.name for r in requests if not (r.name.endswith(".probe") and r.status == 412)]
+
+
+def wait_for_each_other(cluster, name):
+    """Hold uploads until every node has begun one, so that a slow node isn't left without work."""
+
+    def hold(request):
+        if request.kind == "upload" and name in request.name:
+            until(lambda: all(node.proxy.requests("upload", name=name) for node in nodes))
+
+    nodes = list(cluster.nodes)
+    for node in nodes:
+        node.proxy.before = hold
+
+
+@each_job
+def test_folder_to_folder(cluster, job):
+    wanted = local_run(on_disk(), **job)
+    earlier = cluster.all_tasks()
+    result = tfr.convert("m.json", ray=cluster.address, only_convert=True)
+    assert (result.status, result.rows, result.rejected) == ("written", ROWS - BAD, BAD)
+    assert dataset() == wanted  # and so no spill file or probe is left
+    assert [reject["line"] for reject in rejects()] == [15] * BAD
+    nodes = {task.node for task in cluster.all_tasks() - earlier if task.name == "tfr.write_shards"}
+    assert nodes == {node.id for node in cluster.nodes}
+    assert ray.is_initialized()  # the caller's connection is the caller's to close
+
+
+@each_job
+def test_bucket_to_bucket(cluster, cloud, job):
+    wanted = local_run(in_bucket(cloud), **job)
+    cloud.proxy.log.clear()
+    wait_for_each_other(cluster, ".tfrecord-")
+    result = to_bucket(cluster, cloud)
+    assert uploaded(cloud) == wanted  # and so no spill object is left
+    assert result.uploaded == result.shards
+    assert all(node.proxy.requests("upload", name=".tfrecord-") for node in cluster.nodes)
+    assert bool(asked(cluster, "upload", name=".spill")) == bool(job.keys() & {"shuffle", "top"})
+
+    # No data through the driver: it moves only JSON, and keeps only the rejects.
+    assert {os.path.splitext(name)[1] for name in moved(cloud.proxy)} == {".json"}
+    assert list(snapshot()) == ["data.rejects.jsonl"]
+
+
+def test_results_that_reach_the_driver_are_small(cluster, monkeypatch):
+    sizes, run = [], Cluster.run
+
+    def measured(*arguments):
+        for result in run(*arguments):
+            sizes.append(len(ray.cloudpickle.dumps(result)))
+            yield result
+
+    monkeypatch.setattr(Cluster, "run", measured)
+    path = metadata(from_path=on_disk(), shuffle=True)
+    result = tfr.convert(path, ray=cluster.address, only_convert=True)
+    assert 0 < sum(sizes) < result.bytes / 10
+
+
+def test_a_regrouped_shuffle_that_spills_to_a_bucket(cluster, cloud, monkeypatch):
+    wanted = local_run(on_disk(), shuffle=True)
+    cloud.create()
+    monkeypatch.setattr("tfr.shuffle.scatter.SPILL_BYTES", 200_000)
+    monkeypatch.setattr("tfr.shuffle.scatter.REGROUP_FILES", 3)
+    tfr.convert("m.json", ray=cluster.address, only_convert=True, temp_dir=f"{cloud.url}/temp")
+    assert dataset() == wanted
+    assert asked(cluster, "delete", name="temp/")
+    assert cloud.objects() == {}
+
+
+def test_a_dataframe(cluster):
+    frame = pd.DataFrame({"n": range(3000), "t": [f"text {n}" for n in range(3000)]})
+    tfr.write_dataframe(frame, "local", shuffle=True)
+    tfr.write_dataframe(frame, "out", shuffle=True, ray=cluster.address)
+    assert dataset() == dataset("local")
+
+
+def test_tasks_in_flight_are_bounded(cluster):
+    handed_out = []
+    tasks = (handed_out.append(n) or [n] for n in range(60))
+    executor = Cluster(cluster.address)
+    ahead = [len(handed_out) - taken for taken, _ in enumerate(executor.run(map, str, tasks))]
+    assert len(ahead) == 60
+    assert 2 <= max(ahead) <= 6  # twice the cores, and two
+
+
+def test_the_credentials_file_stays_with_the_driver(cluster, cloud, monkeypatch):
+    cloud.proxy.token = "drivers-token"
+    user = {"type": "authorized_user", "client_id": "i", "client_secret": "s", "refresh_token": "r"}
+    Path("drivers-key.json").write_text(json.dumps(user))
+    monkeypatch.setattr("google.oauth2.credentials._GOOGLE_OAUTH2_TOKEN_ENDPOINT", f"{cloud.proxy.url}/token")
+    sent = []
+
+    def watch(owner, method):
+        original = getattr(owner, method)
+
+        def watched(*arguments, **options):
+            sent.append(ray.cloudpickle.dumps(options.get("args", arguments)))
+            if "args" in options:
+                sent.append(ray.cloudpickle.dumps(arguments[0]._function))
+            return original(*arguments, **options)
+
+        monkeypatch.setattr(owner, method, watched)
+
+    watch(ray, "put")
+    watch(ray.remote_function.RemoteFunction, "_remote")
+    metadata(from_path=in_bucket(cloud), shuffle=True)
+    assert to_bucket(cluster, cloud, google_application_credentials="drivers-key.json").status == "written"
+    assert any(b"part2.csv" in message for message in sent)
+    assert not any(b"drivers-" in message for message in sent)
+    assert {request.headers["Authorization"] for request in asked(cluster)} == {None}
+
+
+@pytest.mark.parametrize("shuffle", [False, True])
+def test_a_failed_run_resumes_and_then_is_unchanged(cluster, cloud, shuffle):
+    wanted = local_run(in_bucket(cloud), batch_size=500, shuffle=shuffle)
+    some_done = threading.Event()
+
+    def on_event(event):
+        if isinstance(event, Advanced) and event.stage == "convert":
+            some_done.set()
+
+    for node in cluster.nodes:
+        node.proxy.before = lambda request: "-00011-" in request.name and some_done.wait()
+        node.proxy.fail(403, kind="upload", name="-00011-", forever=True)
+    with pytest.raises(tfr.StorageError, match=r"-00011-of-00012\.gz: HTTP 403"):
+        to_bucket(cluster, cloud, on_event=on_event)
+    arrived = [name for name in uploaded(cloud) if name != ".data.journal.json"]
+    assert arrived
+    assert all(".tfrecord-" in name for name in arrived)  # no manifest, and no spill
+
+    for node in cluster.nodes:
+        node.proxy.heal()
+        node.proxy.log.clear()
+    result = to_bucket(cluster, cloud)
+    assert any(note.startswith("Resumed after") for note in result.notes)
+    assert uploaded(cloud) == wanted
+    assert not any(asked(cluster, "upload", name=name) for name in arrived)
+
+    for node in cluster.nodes:
+        node.proxy.log.clear()
+    assert to_bucket(cluster, cloud).status == "unchanged"
+    assert [moved(node.proxy) for node in cluster.nodes] == [[], []]
+
+
+def test_overwrite(cluster, cloud):
+    wanted = local_run(in_bucket(cloud), shuffle=True)
+    to_bucket(cluster, cloud, shuffle=False)
+    assert to_bucket(cluster, cloud, overwrite=True).uploaded == 6
+    assert uploaded(cloud) == wanted
+
+
+def test_an_object_that_changes_in_mid_run_fails_it(cluster, cloud):
+    def meddle(event):
+        if event == ("convert", ROWS):
+            cloud.put("in/part2.csv", "a,1\n")
+
+    metadata(from_path=in_bucket(cloud))
+    with pytest.raises(tfr.StorageError, match=r"in/part2\.csv changed while tfr was reading it"):
+        to_bucket(cluster, cloud, on_event=meddle)
+    assert "data.manifest.json" not in uploaded(cloud)
+
+
+def test_an_unexpected_failure_of_a_task_is_one_line(cluster):
+    with pytest.raises(tfr.TfrError, match=r"^A Ray task failed with MemoryError\. Check the nodes"):
+        list(Cluster(cluster.address).run(map, bytearray, [[1 << 62]]))
+
+
+@pytest.mark.parametrize("stage", [".spill", ".tfrecord-"])
+def test_a_node_is_lost_in_mid_run(cluster, cloud, stage):
+    wanted = local_run(in_bucket(cloud), batch_size=500, shuffle=True)
+    victim, once, killed = cluster.nodes[1], threading.Lock(), threading.Event()
+
+    def kill(request):  # its object has arrived, and its task will never report
+        if request.kind == "upload" and stage in request.name and once.acquire(blocking=False):
+            cluster.kill(victim)
+            killed.set()
+
+    wait_for_each_other(cluster, stage)
+    victim.proxy.after = kill
+    try:
+        result = to_bucket(cluster, cloud)
+    finally:
+        if once.locked():
+            killed.wait()
+            cluster.nodes[1] = cluster.add()
+            cluster.settle()
+    assert once.locked()
+    assert result.status == "written"
+    assert uploaded(cloud) == wanted
+    assert tfr.verify(f"{cloud.url}/out").ok
+
+
+def test_the_command_stops_on_sigterm_and_cleans_up(cluster, cloud):
+    metadata(from_path=in_bucket(cloud), shuffle=True)
+    arguments = ["m.json", "--ray", cluster.address, "--destination", f"{cloud.url}/out", "--json"]
+    reading, stopped = threading.Event(), threading.Event()
+
+    def hold(request):
+        if request.kind == "download" and request.name.endswith(".spill"):
+            reading.set()
+            stopped.wait()
+
+    for node in cluster.nodes:
+        node.proxy.before = hold
+    with subprocess.Popen([*TFR, *arguments], stdout=subprocess.PIPE) as process:
+        try:
+            until(lambda: reading.is_set() or process.poll() is not None)
+            process.send_signal(signal.SIGTERM)
+            assert process.wait() == 143
+        finally:
+            process.kill()
+            stopped.set()
+        assert json.loads(process.stdout.read())["error"] == "Stopped by SIGTERM."
+    assert list(uploaded(cloud)) == [".data.journal.json"]
+
+
+def test_the_command(cluster, cloud):
+    wanted = local_run(in_bucket(cloud))
+    done = cli("m.json", "--ray", cluster.address, "--destination", f"{cloud.url}/out", "--json")
+    assert json.loads(done.stdout)["uploaded"] == 6
+    assert uploaded(cloud) == wanted

@@ -1,0 +1,239 @@
+"""Each kind of awkward file, with the records it must give."""
+
+import bz2
+import codecs
+import gzip
+import lzma
+import sys
+import zipfile
+from pathlib import Path
+
+import pytest
+
+import tfr
+from tests.support.run import bad_lines, convert, manifest, metadata, rejects
+from tests.support.small import small_blocks
+
+if sys.version_info >= (3, 14):
+    from compression import zstd
+else:
+    from backports import zstd
+
+HEADER, TSV = {"skip_header": True}, {"file": "input.tsv"}
+COMPRESSORS = [gzip.compress, bz2.compress, lzma.compress, zstd.compress]
+PLAIN = b"".join(b"r,%d\n" % n for n in range(2000))
+
+
+def rows(*texts):
+    return [{"t": text, "y": y} for y, text in enumerate(texts, 1)]
+
+
+AB = rows("a", "b")
+READ = {
+    "quoted break": ('"a, b\nc",1\n"say ""x""",2\n', {}, rows("a, b\nc", 'say "x"'), []),
+    "only quotes": ('"",1\n"""",2\n"""""",3', {}, rows("", '"', '""'), []),
+    "inch marks": ('5" nail,1\n7"" nail,2\n"x",3\n', {}, rows('5" nail', '7"" nail', "x"), []),
+    "never closes": ('a,1\n"open,9\nb,2\n', {}, AB, [2]),
+    "never closes, last line": ('a,1\nb,2\nc,"3', {}, AB, [3]),
+    "closes early": ('a,1\n"x"y,"9\n"b",2\n', {}, AB, [2]),
+    "closes early after a break": ('a,1\n"x\ny","9"9\nb,2\n', {}, AB, [2]),
+    "quoting off": ('"a,1\nb",2\n', {"quoting": False}, rows('"a', 'b"'), []),
+    "quoted CRLF is kept": ('"a\r\nb",1\r\nc,"2"\r\n', {}, rows("a\r\nb", "c"), []),
+    "tsv quotes that would merge rows": ('"hi\t1\nbye"\t2\n', TSV, rows('"hi', 'bye"'), []),
+    "tsv speech": ('"Hi"\t1\nplain\t2\n', TSV, rows('"Hi"', "plain"), []),
+    "tsv stray quote": ('"a ""b"""\t1\n"Hi," she said\t2\n', TSV, rows('"a ""b"""', '"Hi," she said'), []),
+    "tsv doubled quote": ('"say ""x"""\t1\nplain\t2\n', TSV, rows('say "x"', "plain"), []),
+    "tsv quoted tab": ('"a\tb"\t1\nc\t2\n', TSV, rows("a\tb", "c"), []),
+    "tsv quoted break": ('c\t1\n"a\nb"\t2\n', TSV, rows("c", "a\nb"), []),
+    "tsv from R": ('"t"\t"y"\n"a"\t1\n"b"\t2\n', TSV | HEADER, AB, []),
+    "tsv quoting on": ('"a"\t1\nb\t2\n', TSV | {"quoting": True}, AB, []),
+    "ragged": ("a,1\nshort\nb,2\nx,3,extra\n", {}, AB, [2, 4]),
+    "ragged rows that even out": ("a,1\nb,2\nx,3,4\ny\n", {}, AB, [3, 4]),
+    "line after a break": ('"a\n\nb",1\n\nc,oops\n', {}, rows("a\n\nb"), [5]),
+    "blank rows": ("\na,1\n\n,\n,,,\r\n  \nb,2\n\n", {}, AB, []),
+    "empty cells past the end": ('a,1,,\nb,2,"", \n', {}, AB, []),
+    "mixed line ends": ("a,1\r\nb,2\nc,3\r", {}, rows("a", "b", "c"), []),
+    "CR lines": ('a,1\r"b\nc",2\rx,y\r', {}, rows("a", "b\nc"), [3]),
+    "CR lines, bare quote": ('"a\t1\rb\t2\r', TSV, rows('"a', "b"), []),
+    "CRLF after many CRs": ("\r" * 9 + "a,1\r" + ",\r" * 40_000 + ",\r\nb,2\r\n", {}, AB, []),
+    "UTF-16 in either order": ("a,1\nb,2\n".encode("utf-16-be"), {"encoding": "utf-16"}, AB, []),
+    "CR CR LF": ('a,1\r\r\nb,"2"\r\r\n', {}, AB, []),
+    "CR in text": ("a\rb\t1\nc\t2\n", TSV, rows("a\rb", "c"), []),
+    "NUL and other controls": ("a\0b,1\n\x0c\u2028,2\n", {}, rows("a\0b", "\x0c\u2028"), []),
+    "long cell": ("x" * 3_000_000 + ",1\nb,2\n", {}, rows("x" * 3_000_000, "b"), []),
+    "header reordered": ("Y ,note,T\n1,n,a\n2,n,b\n", HEADER, AB, []),
+    "header from pandas": (",t,y\n0,a,1\n1,b,2\n", HEADER, AB, []),
+    "header with a break": ('t,"a\nnote",y,\na,,1,\nb,,2,\nc,,z,\n', HEADER, AB, [5]),
+    "header by position": ("sentence,y\na,1\nb,2\n", HEADER, AB, []),
+    "header undeclared": ("y,t\n1,a\n2,b\n", {}, AB, []),
+    "titles": ('Export, of "May\n\n"x",\nt,y\na,1\nb,2\nc,d\n', HEADER, AB, [7]),
+    "header far down": ("\n" * 40_000 + "t,y\na,1\nb,2\n", HEADER, AB, []),
+    "skip_rows": ("junk\nmore,9\na,1\nb,2\nc,d\n", {"skip_rows": 2}, AB, [5]),
+    "sep line": ("sep=;\r\nt;y\r\na;1\r\nb;2\r\n", HEADER, AB, []),
+    "sep line, no header": ("sep=:\na:1\nb:2\n", {}, AB, []),
+    "semicolons": ("a;1\nb;2\n", {}, AB, []),
+    "bars and commas": ("a,x|1\nb|2\n", {}, rows("a,x", "b"), []),
+    "tabs in a .csv": ("t\ty\na\t1\nb\t2\n", HEADER, AB, []),
+    "commas in a .tsv": ('"a,x",1\nb,2\n', TSV, rows("a,x", "b"), []),
+    "no extension is tsv": ("a,x\t1\n", {"file": "input"}, rows("a,x"), []),
+    "declared delimiter": ("a^1\nb^2\n", {"delimiter": "^"}, AB, []),
+    "BOM before a quote": (codecs.BOM_UTF8 + b'"t",y\na,1\nb,2\n', HEADER, AB, []),
+    "UTF-16": ("t\ty\r\n안녕\t1\r\n".encode("utf-16"), HEADER, rows("안녕"), []),
+    "UTF-16 big-endian": ("\ufeff😀,1\n".encode("utf-16-be"), {}, rows("😀"), []),
+    "UTF-32": ("é,1\n".encode("utf-32"), {}, rows("é"), []),
+    "BOM wins": ("é,1\n".encode("utf-8-sig"), {"encoding": "cp949"}, rows("é"), []),
+    "CP949": ("똠방,1\n".encode("cp949"), {"encoding": "CP949"}, rows("똠방"), []),
+    "CP949 damaged": (b"a,1\nx\xb0,7\ny,8\xb0\nb,2\n", {"encoding": "cp949"}, AB, [2, 3]),
+    "Windows-1252": (b"caf\xe9 \x80,1\n\x81,2\n", {"encoding": "windows-1252"}, rows("café €"), [2]),
+    "UTF-8 declared": (b"a,1\n\xff,9\nb,2\n", {"encoding": "utf-8"}, AB, [2]),
+    "text stays text": ("null,1\nNA,2\n007,3\n,4\n x ,5\n", {}, rows("null", "NA", "007", "", " x "), []),
+    "gzip of UTF-16": (gzip.compress("a,1\nb,2\n".encode("utf-16")), {}, AB, []),
+}
+REFUSED = {
+    "ambiguous quote": ('a,1\n"b,2\nc,3\n"d" x,4\n', {}, "input.csv, line 2.*line 4.*quoting"),
+    "all rows bad": ("a,x\nb,z\n", {}, "(?s)input.csv.*line 1"),
+    "empty": ("", {}, "input.csv has no rows"),
+    "only a header": ("t,y\n", HEADER, "input.csv has no rows"),
+    "header lacks a name": ("t\na\n", HEADER, "line 1.*lacks 'y'"),
+    "header name out of place": ("y,other\n1,a\n", HEADER, "lacks 't'"),
+    "header name twice": ("t,y,T\na,1,b\n", HEADER, "'t' more than once"),
+    "too many titles": ("title\n" * 21 + "t,y\na,1\n", HEADER, "header lacks"),
+    "two delimiters fit": ("a;b|1\nc;d|2\n", {}, "line 1.*delimiter"),
+    "decimal commas or cells": ("a;1,5\nb;2,5\n", {}, "delimiter"),
+    "CP949": ("a,1\n안녕하세요,2\n".encode("cp949"), {}, "line 2.*encoding.*cp949"),
+    "CP949 header": ("문장,번호\na,1\n".encode("cp949"), HEADER, "line 1.*cp949"),
+    "Windows-1252": (b"caf\xe9,1\n", {}, "line 1.*windows-1252"),
+    "late bad byte": (PLAIN * 9 + b"\xe9,1\n", {}, "line 18001.*encoding"),
+    "UTF-16 without a BOM": ("a,1\nb,2\n".encode("utf-16-le"), {}, "utf-16-le"),
+    "too many columns": ("a," * 100_005 + "1\n", {}, "100,000 columns"),
+    "too many columns in the header": ("a," * 100_005 + "1\n", HEADER, "100,000 columns"),
+}
+
+
+@pytest.mark.parametrize(("content", "keys", "wanted", "bad"), READ.values(), ids=READ)
+def test_read(content, keys, wanted, bad):
+    assert convert(content, **keys) == wanted
+    assert bad_lines() == bad
+
+
+@pytest.mark.parametrize(("content", "keys", "message"), REFUSED.values(), ids=REFUSED)
+def test_refused(content, keys, message):
+    with pytest.raises(tfr.InputError, match=message):
+        convert(content, **keys)
+    assert not Path("out/data.manifest.json").exists()
+
+
+@pytest.mark.parametrize("compress", COMPRESSORS)
+def test_compressed_members_are_read_in_turn(compress):
+    assert convert(compress(b"a,1\nb") + compress(b"") + compress(b",2\n") + bytes(8)) == AB
+
+
+@pytest.mark.parametrize("compress", COMPRESSORS)
+@pytest.mark.parametrize("damage", [lambda data: data[:-5], lambda data: b"junk" + data[4:]])
+def test_a_damaged_member_fails_the_run(compress, damage):
+    with pytest.raises(tfr.InputError, match=r"input\.csv is (truncated|damaged)"):
+        convert(compress(PLAIN) + damage(compress(PLAIN)))
+
+
+def test_a_workbook_is_named_as_such():
+    with zipfile.ZipFile("input.csv", "w") as book:
+        book.writestr("sheet", "a,1")
+    with pytest.raises(tfr.InputError, match="Excel"):
+        convert()
+
+
+@pytest.mark.parametrize("compress", [bytes, gzip.compress])
+def test_guesses_use_evidence_wherever_it_is(compress):
+    content = "a\t1.234\n" + "b\t7\n" * 20_000 + '"x ""y""\nz"\t2,5\n'
+    with small_blocks(4096, 20_000, 1000):
+        found = convert(compress(content.encode()), "t:str v:float", **TSV)
+    assert (len(found), found[0], found[-1]) == (20_002, {"t": "a", "v": 1234}, {"t": 'x "y"\nz', "v": 2.5})
+
+
+def test_bytes_are_not_validated_but_their_neighbours_are():
+    assert convert(b'"\xff""",a\n', "b:bytes t:str") == [{"b": '\udcff"', "t": "a"}]
+    with pytest.raises(tfr.InputError, match="line 2"):
+        convert(b"\xff,a\nb,\xff\n", "b:bytes t:str")
+
+
+def test_each_file_has_its_own_header_and_dialect():
+    Path("in").mkdir()
+    Path("in/part10.csv").write_text("y;t\n3;c\n")
+    Path("in/part2.csv").write_text("t,y\na,1\nb,2")
+    Path("in/part3.csv").write_text(" \n")
+    Path("in/README.md").write_text("These are the parts.")
+    assert convert(from_path="in", **HEADER) == rows("a", "b", "c")
+    read = [(file["path"], file["delimiter"], file["rows"]) for file in manifest()["inputs"]]
+    assert read == [("part2.csv", ",", 2), ("part3.csv", ",", 0), ("part10.csv", ";", 1)]
+
+
+def test_headers_taken_by_position_must_agree():
+    Path("a.csv").write_text("p,q\na,1\n")
+    Path("b.csv").write_text("q,p\n2,b\n")
+    with pytest.raises(tfr.InputError, match=r"a\.csv.*b\.csv"):
+        convert(from_path="*.csv", **HEADER)
+
+
+def test_one_wholly_bad_file_fails_the_run():
+    Path("b.csv").write_text("x,y\n")
+    with pytest.raises(tfr.InputError, match=r"Every row of b\.csv"):
+        convert("a,1\n", from_path="*.csv")
+
+
+def test_outputs_and_the_metadata_are_never_inputs():
+    for _ in range(2):
+        assert convert("a,1\nx,y\nb,2\n", from_path="**/*") == AB
+
+
+def test_a_name_with_brackets_is_no_glob():
+    assert convert("a,1\nb,2\n", file="sales[1].csv") == AB
+
+
+def test_source_and_skip():
+    columns = [
+        {"name": "t", "feature_type": "str", "source": "Text"},
+        {"name": "note", "feature_type": "int", "skip": True},
+        {"name": "y", "feature_type": "int"},
+    ]
+    assert convert("y,note,text\n1,?,a\n2,?,b\n", columns, **HEADER) == AB
+    assert convert("a,?,1\nb,?,2\n", columns) == AB
+
+
+def test_the_manifest_and_the_rejects_account_for_every_line():
+    result = tfr.convert(metadata("Title\n\nt,y\na,\n\nb,x\n", **HEADER), only_convert=True)
+    assert manifest()["skipped"] == {"blank": 2, "title": 1, "header": 1}
+    assert (manifest()["missing"], result.rows, result.rejected) == ({"y": 1}, 1, 1)
+    assert rejects() == [
+        {"file": "input.csv", "line": 6, "column": "y", "reason": "'x' is not an integer", "text": "b,x"}
+    ]
+    assert "title lines" in result.notes[0]
+
+
+@pytest.mark.parametrize("start", [b"", b"a,1\n" * 100])
+def test_a_row_past_the_limit_is_refused(start):
+    with pytest.raises(tfr.InputError, match=rf"line {start.count(10) + 1}.*64 MiB"):
+        convert(gzip.compress(start) + gzip.compress(b"x" * 2**20) * 65 + gzip.compress(b",1\n"))
+
+
+def test_a_quote_that_stays_open_past_the_row_limit_breaks_only_its_line(monkeypatch):
+    for module in ("quotes", "rows"):
+        monkeypatch.setattr(f"tfr.inputs.csv.{module}.MAX_ROW_BYTES", 1000)
+    with small_blocks():
+        assert len(convert(b'"open,1\n' + PLAIN + b'"b",2\n')) == 2001
+    assert bad_lines() == [1]
+
+
+@pytest.mark.parametrize(
+    ("content", "columns", "level"),
+    [
+        ("Title\nt,y\na,1\n", "t:str y:int", "INFO"),
+        ("x,1\nt,y\na,1\n", "t:str y:int", "WARNING"),
+        ("text,label\na,1\n", "t:str y:int", "INFO"),
+        ("x,1\na,1\n", "t:str y:int", "WARNING"),
+        ('v\n1.234\n"1,5"\n', "v:float", "WARNING"),
+    ],
+)
+def test_an_adaptation_that_may_cost_or_change_rows_is_a_warning(content, columns, level, caplog):
+    caplog.set_level("INFO", "tfr")
+    convert(content, columns, **HEADER)
+    assert [record.levelname for record in caplog.records if record.name == "tfr"] == [level]

@@ -1,0 +1,1 @@
+"""Run tasks on a Ray cluster. Importing these modules does not import Ray."""

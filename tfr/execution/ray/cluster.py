@@ -1,0 +1,167 @@
+"""Run tasks on a Ray cluster. Ray schedules them, and runs them again when a node is lost.
+
+Results are awaited as futures. Within `ray.wait` or `ray.get`, the exception that a signal handler
+raises would turn into a SystemError.
+"""
+
+import logging
+import pickle
+import signal
+import socket
+import time
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import Future, wait
+from functools import lru_cache
+from itertools import islice
+from queue import Empty, SimpleQueue
+from typing import Any
+
+from tfr import __version__
+from tfr.errors import TfrError, import_extra
+from tfr.execution.executor import C, R, T
+
+_RECOUNT_SECONDS = 5  # a cluster may grow during a run
+_HTTP2_GREETING = b"PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n\0\0\0\4\0\0\0\0\0"
+
+
+class Cluster:
+    workers: int
+
+    def __init__(self, address: str) -> None:
+        self._ray = ray = import_extra("ray", "ray", "--ray")
+        self._running: dict[Future[Any], Any] = {}  # each with Ray's reference to its task
+        self._owns_connection = not ray.is_initialized()
+        try:
+            if self._owns_connection:
+                _connect(ray, address)
+            self._count_cores()
+            if not ray.cluster_resources().get("CPU"):  # no failure, since an autoscaler may start from none
+                logging.getLogger("tfr").warning(
+                    "The Ray cluster has no CPUs yet. Waiting for a node with some."
+                )
+            self._check_versions()
+        except BaseException:
+            self.close()
+            raise
+
+    def run(self, function: Callable[[C, T], Iterable[R]], context: C, tasks: Iterable[T]) -> Iterator[R]:
+        ray, waiting = self._ray, iter(tasks)
+        name = f"tfr.{function.__name__.lstrip('_')}"
+        remote = ray.remote(scheduling_strategy="SPREAD", name=name)(_collect)
+        shared = ray.put(pickle.dumps((function, context)))
+        finished: SimpleQueue[Future[Any]] = SimpleQueue()
+        while True:
+            if time.monotonic() - self._counted_at > _RECOUNT_SECONDS:
+                self._count_cores()
+            # Enough to keep all cores busy, and to show an autoscaler that there is more.
+            for task in islice(waiting, max(2 * self.workers + 2 - len(self._running), 0)):
+                reference = remote.remote(shared, task)
+                future = reference.future()
+                self._running[future] = reference
+                future.add_done_callback(finished.put)
+            if not self._running:
+                return
+            try:
+                future = finished.get(timeout=_RECOUNT_SECONDS)
+            except Empty:
+                continue
+            del self._running[future]
+            yield from self._get(future)
+
+    def check_nodes(self, check: Callable[[], str | None]) -> None:
+        """Run `check` on each node that takes tasks, and fail with the first complaint."""
+        ray = self._ray
+        from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
+
+        nodes = [node for node in ray.nodes() if node["Alive"] and node["Resources"].get("CPU")]
+        remote = ray.remote(num_cpus=0)(lambda: check())
+        places = [NodeAffinitySchedulingStrategy(node["NodeID"], soft=True) for node in nodes]
+        answers = [remote.options(scheduling_strategy=place).remote() for place in places]
+        for node, answer in zip(nodes, answers, strict=True):
+            if complaint := self._get(answer.future()):
+                raise TfrError(
+                    f"The Ray node {node['NodeManagerAddress']} ({node['NodeID'][:8]}) {complaint}"
+                )
+
+    def close(self) -> None:
+        running, self._running = self._running, {}
+        for reference in running.values():
+            self._ray.cancel(reference, force=True)
+        wait(running, timeout=10)  # so that none writes after the clean-up
+        if self._owns_connection:
+            self._owns_connection = False
+            self._ray.shutdown()
+
+    def _count_cores(self) -> None:
+        self.workers = max(int(self._ray.cluster_resources().get("CPU", 0)), 1)
+        self._counted_at = time.monotonic()
+
+    def _check_versions(self) -> None:
+        wanted = __version__
+
+        def check() -> str | None:  # nested, so that Ray sends its code to nodes that lack tfr
+            remedy = f"Install tfr {wanted} on every node, from the same clone or git URL."
+            try:
+                from importlib import import_module
+
+                found = import_module("tfr").__version__
+                if found == wanted:
+                    import_module("tfr.pipeline.shard_task")
+            except (ImportError, AttributeError) as error:
+                return f"can't import tfr ({error}). {remedy}"
+            return None if found == wanted else f"has tfr {found}. {remedy}"
+
+        self.check_nodes(check)
+
+    def _get(self, future: Future[Any]) -> Any:
+        try:
+            return future.result()
+        except self._ray.exceptions.RayError as error:
+            cause = getattr(error, "cause", None) or error
+            if isinstance(cause, TfrError):
+                raise cause from error
+            reason = str(cause).strip().partition("\n")[0].rstrip(".")
+            raise TfrError(
+                f"A Ray task failed with {type(cause).__name__}{': ' if reason else ''}{reason}. "
+                "Check the nodes and run again: finished shards are kept."
+            ) from error
+
+
+def _connect(ray: Any, address: str) -> None:
+    on_sigterm = signal.getsignal(signal.SIGTERM)
+    try:
+        _knock(address)
+        ray.init(address=address, log_to_driver=False, logging_level=logging.ERROR)
+    except (OSError, ValueError, RuntimeError, ImportError, ray.exceptions.RayError) as error:
+        reason = str(getattr(error, "strerror", None) or error).rstrip(".")
+        raise TfrError(
+            f"Can't connect to a Ray cluster at {address}: {reason}. "
+            "Run tfr on one of its nodes, with the HOST:PORT that `ray start --head` printed, or `auto`."
+        ) from error
+    finally:
+        if signal.getsignal(signal.SIGTERM) is not on_sigterm:  # Ray put in its own, which exits with 15
+            signal.signal(signal.SIGTERM, on_sigterm)
+
+
+def _knock(address: str) -> None:
+    """Raise if Ray is clearly not there. Ray itself would go on trying for many minutes."""
+    host, _, port = address.removeprefix("ray://").rpartition(":")
+    if not port.isdigit():
+        return
+    if "://" in host or int(port) > 65_535:
+        raise ValueError("that is not a host and a port")
+    with socket.create_connection((host.strip("[]"), int(port)), timeout=10) as connection:
+        connection.sendall(_HTTP2_GREETING)
+        if connection.recv(1) >= b" ":  # gRPC answers in binary, with TLS or without
+            raise ValueError("another service answers there, such as Ray's dashboard")
+
+
+def _collect(call: bytes, task: Any) -> list[Any]:
+    function, context = _unpack(call)
+    return list(function(context, task))
+
+
+@lru_cache(maxsize=1)
+def _unpack(call: bytes) -> Any:
+    """Once for each worker, not for each task: a context may list every shard or spill file."""
+    return pickle.loads(call)

@@ -1,0 +1,74 @@
+"""Check at the start that every node of a cluster can reach what its tasks will need."""
+
+import os
+from functools import partial
+from typing import TYPE_CHECKING
+
+from tfr.errors import TfrError, import_extra
+from tfr.storage import Access, Entry, LocalStore, is_gcs, join, store_for
+
+if TYPE_CHECKING:
+    from tfr.execution.ray.cluster import Cluster
+
+_OWN_CREDENTIALS = "Each node uses its own Application Default Credentials: -g applies only to this machine."
+
+
+def check_input(
+    cluster: "Cluster", entries: list[Entry], roots: list[str], tokens: bool, access: Access
+) -> None:
+    """One file of each of the first folders stands for the rest."""
+    samples = list({os.path.dirname(entry.url): entry for entry in entries}.values())[:8]
+    cluster.check_nodes(partial(_input_complaint, samples, roots, tokens, access))
+
+
+def check_shared(cluster: "Cluster", folder: str, remedy: str, access: Access) -> None:
+    """A folder of the same name on each node's own disk would scatter the output."""
+    if is_gcs(folder):
+        cluster.check_nodes(partial(_bucket_complaint, folder, access))
+        return
+    probe = LocalStore().write(join(folder, f".{os.urandom(8).hex()}.partial"), b"")
+    try:
+        cluster.check_nodes(partial(_folder_complaint, probe.url, remedy))
+    finally:
+        LocalStore().delete(probe.url)
+
+
+def _input_complaint(samples: list[Entry], roots: list[str], tokens: bool, access: Access) -> str | None:
+    remedy = "Put the input in a bucket, or on a disk that all nodes mount at the same path."
+    try:
+        if tokens:
+            import_extra("tokenizers", "tokens", "The type `tokens`")
+    except TfrError as error:
+        return f"lacks a package. {error}"
+    for entry in samples:
+        try:
+            found = store_for(entry.url, access).stat(entry.url)
+        except TfrError as error:
+            return f"can't read the input. {error} {_OWN_CREDENTIALS if is_gcs(entry.url) else remedy}"
+        if found is None:
+            return f"can't see {entry.url}. {remedy}"
+        if found != entry:
+            return f"sees another version of {entry.url}: it has just changed, or is a copy. {remedy}"
+    return next((f"can't see {root}. {remedy}" for root in roots if not os.path.isdir(root)), None)
+
+
+def _bucket_complaint(url: str, access: Access) -> str | None:
+    from tfr.storage.gcs.failures import GcsError
+    from tfr.storage.gcs.objects import GcsStore
+
+    store, probe = GcsStore(access), join(url, f".{os.urandom(8).hex()}.probe")
+    try:
+        store.write(probe, b"probe", if_version="1")  # no object has that generation, so none is written
+        store.delete(probe)  # an emulator may ignore the condition
+    except TfrError as error:
+        if not (isinstance(error, GcsError) and error.status == 412):
+            return f"can't write to {url}. {error} {_OWN_CREDENTIALS}"
+    return None
+
+
+def _folder_complaint(probe: str, remedy: str) -> str | None:
+    return (
+        None
+        if os.path.exists(probe)
+        else f"doesn't share {os.path.dirname(probe)} with this machine. {remedy}"
+    )

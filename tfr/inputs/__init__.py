@@ -1,0 +1,1 @@
+"""Tables of any format as batches of features. A new format starts at base.py."""

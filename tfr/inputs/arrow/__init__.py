@@ -1,0 +1,1 @@
+"""Tables that are Arrow arrays already, such as a pandas DataFrame."""

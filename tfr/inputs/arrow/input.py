@@ -1,0 +1,130 @@
+"""A pandas DataFrame as the input of a run."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+import pyarrow as pa
+import xxhash
+
+from tfr import arrays
+from tfr.batch import Batch, Cutter, Features, Tally
+from tfr.errors import InputError, UsageError
+from tfr.execution.executor import Executor
+from tfr.inputs.base import Opened
+from tfr.metadata.model import Metadata
+from tfr.metadata.rules import NAME_RULE, is_safe_name
+from tfr.records.encode import encode
+from tfr.storage import Access
+
+_BATCH_BYTES = 2 << 20
+
+
+class FrameInput:
+    """Both an `Input` and its only `Table`. `columns` are already of the types that are stored."""
+
+    base = ""
+    least_task_bytes = 0
+
+    def __init__(
+        self, metadata: Metadata, columns: dict[str, pa.Array], unrounded: dict[str, pa.Array]
+    ) -> None:
+        self.features = metadata.features
+        splits = metadata.splits
+        self._names, keys = list(columns), splits.key_columns if splits else ()
+        if splits and splits.files:
+            raise UsageError("A DataFrame has no files to split by. Use splits.fractions or splits.column.")
+        for key in set(keys) - set(columns):
+            raise UsageError(f"splits names {key!r}, which is no column of the DataFrame.")
+        key_columns = _split_keys(metadata, columns, unrounded)
+        everything = [*columns.values(), *key_columns]
+        self._frame = pa.record_batch(everything, names=[str(n) for n in range(len(everything))])
+        self.rows, self.work = self._frame.num_rows, self._frame.nbytes
+        self.profile = np.array([0.0, self.rows]), np.array([0.0, self.work])
+
+    def check_nodes(self, cluster: Any, access: Access) -> None:
+        pass  # rows travel in the tasks
+
+    def content(self, executor: Executor, access: Access) -> Any:
+        """A hash of the records, since Arrow's buffers hold arbitrary bytes under nulls."""
+        digest = xxhash.xxh3_128()
+        for batch in _batches(self._frame, self._names):
+            digest.update(arrays.bytes_of(encode(batch.features, len(batch.kept))))
+            for key in batch.split_keys:  # they hold digits that float32 drops from the records
+                digest.update(arrays.bytes_of(encode([key], len(batch.kept))))
+        return digest.hexdigest()
+
+    def open(self, executor: Executor, access: Access) -> Opened:
+        if not self.rows:
+            raise InputError("The DataFrame has no rows, so there is nothing to write.")
+        return Opened({None: self}, FrameReader(self._names), {})
+
+    def confirm_unchanged(self, tally: Tally) -> None:
+        pass
+
+    def locate(self, start: int, stop: int) -> pa.RecordBatch:
+        return self._frame.take(np.arange(start, stop))  # a slice would be pickled with all of its parent
+
+    def entrance(self, row: int) -> int:
+        return row
+
+
+def _split_keys(
+    metadata: Metadata, columns: dict[str, pa.Array], unrounded: dict[str, pa.Array]
+) -> list[pa.Array]:
+    """What decides a row's split. Not the record: its codes and types depend on the other rows."""
+    splits = metadata.splits
+    if not splits:
+        return []
+    vocabularies = {column.name: column.values for column in metadata.columns}
+    keys = {name: columns[name] for name in splits.key_columns or sorted(columns)}
+    for name, values in keys.items():
+        if vocabulary := vocabularies[name]:  # by its text, as when it is read from a file
+            keys[name] = pa.array(vocabulary, pa.large_binary()).take(values)
+    if splits.column:
+        return [_split_names(name, values) for name, values in keys.items()]
+    # pandas turns integers into floats for one NaN or fraction. So each number goes to a key for
+    # whole numbers or to one for the rest, and the null in the other adds nothing to the hash.
+    rest = {}
+    for name in keys.keys() & unrounded.keys():
+        wide, valid = unrounded[name].fill_null(0).to_numpy(), arrays.valid_of(unrounded[name])
+        whole = (wide == np.floor(wide)) & (np.abs(wide) < 2.0**63)
+        keys[name] = arrays.to_arrow(np.where(whole, wide, 0).astype(np.int64), valid & whole)
+        if not whole.all():
+            rest[name] = arrays.to_arrow(wide.astype(np.float32), ~whole)
+    if not rest:
+        return list(keys.values())
+    blank = arrays.to_arrow(np.zeros(len(wide), np.int64), np.zeros(len(wide), bool))
+    return [*keys.values(), *(rest.get(name, blank) for name in keys)]
+
+
+def _split_names(name: str, values: pa.Array) -> pa.Array:
+    try:
+        values = values.cast(pa.large_string())
+    except pa.ArrowException:
+        raise UsageError(
+            f"splits.column names {name!r}, which holds lists or bytes. Give a column of split names."
+        ) from None
+    for split in values.unique().to_pylist():
+        if not is_safe_name(split or ""):
+            raise InputError(f"Column {name!r}: {split!r:.80} can't name a split. Use {NAME_RULE}.")
+    return values.cast(pa.large_binary())
+
+
+class FrameReader(NamedTuple):
+    names: list[str]  # of the first columns; any others are split keys
+
+    def read(self, place: pa.RecordBatch, counts: Sequence[int]) -> Iterator[Iterator[Batch]]:
+        rows = Cutter(iter([place]))
+        return (_batches(next(rows.take(count)), self.names) for count in counts)
+
+
+def _batches(frame: pa.RecordBatch, names: list[str]) -> Iterator[Batch]:
+    step = max(len(frame) * _BATCH_BYTES // max(frame.nbytes, 1), 1)
+    for start in range(0, len(frame), step):
+        # A copy, since the encoder packs all items of a list array, also those outside a slice.
+        columns = frame.take(np.arange(start, min(start + step, len(frame)))).columns
+        features = [Features((name,), values) for name, values in zip(names, columns, strict=False)]
+        kept, tally = np.ones(len(columns[0]), bool), Tally()
+        tally.count_missing(features, kept)
+        yield Batch(features, kept, tally, [], [Features(("",), key) for key in columns[len(names) :]])

@@ -1,0 +1,163 @@
+"""Turn rows of text into a batch of features, and account for each row that fails."""
+
+from bisect import bisect_right
+from collections.abc import Iterator
+from itertools import accumulate
+
+import numpy as np
+import pyarrow as pa
+
+from tfr import arrays
+from tfr.arrays import Mask, Numbers
+from tfr.batch import Batch, Features, Reject, Tally
+from tfr.inputs.columns import Group, Schema
+from tfr.inputs.csv.cells import Cells, split_cells
+from tfr.inputs.csv.rows import Rows
+from tfr.inputs.encodings import is_utf8, not_utf8
+from tfr.metadata.rules import NAME_RULE, is_safe_name
+from tfr.values.base import BadValueError, as_text, parse_distinct
+from tfr.values.parse import parse_cells
+from tfr.values.tokens import tokenize
+
+_BATCH_COST = 3 << 20  # bytes beyond the text; the arrays of a larger batch fall out of the cache
+_MERGE_BELOW = 1 << 19  # bytes of text; a batch per small file would be mostly overhead
+_WARNINGS = {
+    "timestamp": "has digits past the microsecond, which are dropped",
+    "float": "is stored as a nearby number, since float32 has 24 bits. The type `int` is exact",
+}
+
+
+def to_batches(blocks: Iterator[Rows], schema: Schema) -> Iterator[Batch]:
+    most_rows = max(_BATCH_COST // schema.row_cost, 1)
+    held: list[Cells] = []
+    rows = size = 0
+    for block in blocks:
+        for start in range(0, len(block), most_rows):
+            part = block[start : start + most_rows]
+            other_style = held and held[0].rows.source.decimal != part.source.decimal
+            if other_style or size >= _MERGE_BELOW or rows + len(part) > most_rows:
+                yield _Builder(held, schema).build()
+                held, rows, size = [], 0, 0
+            held.append(_checked_cells(part, schema))
+            rows, size = rows + len(part), size + part.size
+    if held:
+        yield _Builder(held, schema).build()
+
+
+def _checked_cells(rows: Rows, schema: Schema) -> Cells:
+    """Cut rows into cells, and deal with those that are not valid text."""
+    cells, source = split_cells(rows), rows.source
+    if rows.data.isascii() or _is_text(rows):
+        return cells
+    raw = schema.raw_fields if source.file.encoding == "utf-8" else ()
+    raw_places = {source.places[field] if source.places else field for field in raw}
+    for row in range(len(rows)):
+        if is_utf8(rows.text(row)):
+            continue
+        bounds = enumerate(cells.bounds[row].tolist())
+        if raw and all(place in raw_places or is_utf8(bytes(cells.data[a:b])) for place, (a, b) in bounds):
+            continue
+        if not (schema.convert.encoding or source.file.bom):
+            raise not_utf8(
+                source.url, rows.lines[row], rows.data[rows.starts[row] : rows.ends[: row + 200][-1]]
+            )
+        cells.reject(row, f"the row is not valid {source.file.encoding}")
+    return cells
+
+
+def _is_text(rows: Rows) -> bool:
+    try:
+        as_text(arrays.binary(np.array([rows.starts[0], rows.ends[-1]]), rows.data)).validate(full=True)
+    except pa.ArrowInvalid:
+        return False
+    return True
+
+
+class _Builder:
+    """Makes one batch from the cells of one or more files."""
+
+    def __init__(self, parts: list[Cells], schema: Schema) -> None:
+        self.parts, self.schema = parts, schema
+        self.style = schema.style(parts[0].rows.source.decimal)
+        *self.firsts, self.rows = accumulate((len(part.rows) for part in parts), initial=0)
+        self.tally = Tally()
+        self.truncated: dict[str, Mask] = {}
+        # The first thing wrong with each bad row: the column, if it is one's fault, and the reason.
+        self.problems: dict[int, tuple[str | None, str]] = {
+            first + row: (None, reason)
+            for first, part in zip(self.firsts, parts, strict=True)
+            for row, reason in part.problems.items()
+        }
+
+    def build(self) -> Batch:
+        features = [made for group in self.schema.groups for made in self._features(group)]
+        split_keys = [Features(group.names, self._values(group)) for group in self.schema.split_groups]
+        if self.schema.names_splits:
+            self._blame(self.schema.split_groups[0], parse_distinct(split_keys[0].values, _check_split).bad)
+
+        kept = np.ones(self.rows, bool)
+        kept[list(self.problems)] = False
+        self.tally.count_missing(features, kept)
+        self.tally.truncated = {name: int((cut & kept).sum()) for name, cut in self.truncated.items()}
+        rejects = [self._reject(row) for row in sorted(self.problems)]
+        return Batch(features, kept, self.tally, rejects, split_keys)
+
+    def _cells(self, fields: Numbers) -> pa.Array:
+        cells = [part.fields(fields) for part in self.parts]
+        return cells[0] if len(cells) == 1 else pa.concat_arrays(cells)
+
+    def _features(self, group: Group) -> list[Features]:
+        values = self._values(group)
+        if not group.tokenizer:
+            return [Features(group.names, values)]
+        pairs = None if group.pair is None else self._cells(group.pair)
+        parts, self.truncated[group.kind.name] = tokenize(values, pairs, group.tokenizer, group.kind.length)
+        return [Features((f.name,), part) for f, part in zip(group.kind.features, parts, strict=True)]
+
+    def _values(self, group: Group) -> pa.Array:
+        cells = self._cells(group.fields)
+        values, bad, inexact, referenced = parse_cells(cells, group.kind, self.style)
+        self.tally.referenced += referenced
+        self._blame(group, bad)
+        if len(inexact):
+            self._warn(group, cells, inexact)
+        if values.null_count and group.kind.required:
+            missing = np.flatnonzero(~arrays.valid_of(values)).tolist()
+            self._blame(group, dict.fromkeys(missing, "the value is missing, and the column is `required`"))
+        if values.null_count and group.default is not None:
+            places = np.where(arrays.valid_of(values), np.arange(len(values)), len(values))
+            return arrays.take(pa.concat_arrays([values, group.default]), places)
+        return values
+
+    def _blame(self, group: Group, reasons: dict[int, str]) -> None:
+        for cell in sorted(reasons):
+            row, column = divmod(cell, len(group.names))
+            self.problems.setdefault(row, (group.names[column], reasons[cell]))
+
+    def _warn(self, group: Group, cells: pa.Array, inexact: Numbers) -> None:
+        problem = _WARNINGS[group.kind.feature_type.removesuffix("_list")]
+        for cell in inexact[np.unique(inexact % len(group.names), return_index=True)[1]].tolist():
+            row, column = divmod(cell, len(group.names))
+            rows, row = self._locate(row)
+            name, text = group.names[column], cells[cell].as_py().decode()
+            place = f"{rows.source.url}, line {rows.lines[row]}, column {name}"
+            self.tally.warnings[name] = f"{place}: {text:.60} {problem}."
+
+    def _locate(self, row: int) -> tuple[Rows, int]:
+        part = bisect_right(self.firsts, row) - 1
+        return self.parts[part].rows, row - self.firsts[part]
+
+    def _reject(self, row: int) -> Reject:
+        column, reason = self.problems[row]
+        rows, row = self._locate(row)
+        url = rows.source.url
+        self.tally.rejected[url] = self.tally.rejected.get(url, 0) + 1
+        return Reject(
+            url, int(rows.lines[row]), column, reason, rows.text(row).decode(errors="backslashreplace")
+        )
+
+
+def _check_split(name: str) -> int:
+    if not is_safe_name(name.strip()):
+        raise BadValueError(f"can't name a split: that takes {NAME_RULE}")
+    return 0

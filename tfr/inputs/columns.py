@@ -1,0 +1,143 @@
+"""The metadata's columns, arranged for converting blocks of cells."""
+
+import json
+import os
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow as pa
+from msgspec.structs import replace
+
+from tfr import arrays
+from tfr.arrays import Numbers
+from tfr.errors import UsageError
+from tfr.inputs.discover import resolve
+from tfr.metadata.model import Column, Convert, Metadata
+from tfr.values.base import NULL_VALUES, Style
+from tfr.values.lists import parse_pad
+from tfr.values.parse import parse_cells
+from tfr.values.tokens import fetch_tokenizer
+
+
+class Group(NamedTuple):
+    """Columns that differ only in name, and are parsed together."""
+
+    kind: Column  # the first of them
+    names: tuple[str, ...]
+    fields: Numbers
+    default: pa.Array | None
+    pair: Numbers | None = None  # for tokens: the field of the second text
+    tokenizer: str = ""  # and the tokenizer's JSON
+
+
+@dataclass(frozen=True)
+class Schema:
+    convert: Convert
+    fields: tuple[str, ...]  # the header names that are needed; a field is a place in this list
+    groups: list[Group]
+    split_groups: list[Group]  # `splits.column` or `splits.group_by`
+    names_splits: bool  # whether that is `splits.column`
+    raw_fields: frozenset[int]  # those that need not be text
+    numeric_fields: Numbers
+    whole: Numbers  # which of those are integers
+    row_cost: int  # about the bytes that a row takes in memory beyond its text
+
+    def style(self, decimal: str | None) -> Style:
+        declared = self.convert.null_values
+        nulls = NULL_VALUES if declared is None else frozenset(["", *(v.strip().lower() for v in declared)])
+        return Style(decimal or ".", self.convert.thousands, nulls)
+
+    @property
+    def declared_decimal(self) -> str | None:
+        return self.convert.decimal or {",": ".", ".": ","}.get(self.convert.thousands or "")
+
+    def has(self, feature_type: str) -> bool:
+        return any(group.kind.feature_type == feature_type for group in self.groups)
+
+
+def build_schema(metadata: Metadata, base: str) -> Schema:
+    """`base` is the folder that relative paths start at."""
+    by_name = {column.name: column for column in metadata.columns}
+    fields = {header: field for field, header in enumerate(dict.fromkeys(c.header for c in metadata.columns))}
+
+    def referred(name: str, key: str) -> Column:
+        """The column that a key names: a declared one, or one that only the header has."""
+        column = by_name.get(name) or Column(name=name, feature_type="str")
+        if column.header not in fields and not metadata.convert.skip_header:
+            raise UsageError(f'{key} names {name!r}, which is no column. Declare it, with "skip": true.')
+        fields.setdefault(column.header, len(fields))
+        return column
+
+    alike: dict[str, list[Column]] = {}
+    for column in metadata.columns:
+        if not column.skip:
+            own_name = column.name if column.feature_type == "tokens" else ""
+            # By repr, since a default of 0 equals one of false.
+            alike.setdefault(repr(replace(column, name=own_name, source=None)), []).append(column)
+    groups = []
+    for columns in alike.values():
+        kind = columns[0]
+        group = _group(columns, fields, base)
+        if kind.tokenizer:
+            pair = np.array([fields[referred(kind.pair, "`pair`").header]]) if kind.pair else None
+            group = group._replace(pair=pair, tokenizer=fetch_tokenizer(kind, resolve(kind.tokenizer, base)))
+        groups.append(group)
+
+    splits = metadata.splits
+    split_groups = []
+    for name in splits.key_columns if splits else ():
+        column = referred(name, "splits")
+        # A key that is a number is parsed, so that 7 and 7.0 are one group.
+        if (splits and splits.column) or column.feature_type not in ("int", "float", "bool", "timestamp"):
+            column = Column(name=column.name, feature_type="str", source=column.source)
+        split_groups.append(_group([column], fields, base))
+
+    kept = [column for column in metadata.columns if not column.skip]
+    numeric = {fields[c.header]: c.feature_type == "int" for c in kept if c.feature_type in ("int", "float")}
+    text_fields = {fields[c.header] for c in metadata.columns if c.feature_type != "bytes"}
+    text_fields |= {int(group.pair[0]) for group in groups if group.pair is not None}
+    return Schema(
+        metadata.convert,
+        tuple(fields),
+        groups,
+        split_groups,
+        bool(splits and splits.column),
+        frozenset(fields[c.header] for c in metadata.columns) - text_fields,
+        np.array(sorted(numeric), np.int64),
+        np.array([numeric[field] for field in sorted(numeric)], bool),
+        sum(map(_cost, kept)),
+    )
+
+
+def _group(columns: list[Column], fields: dict[str, int], base: str) -> Group:
+    kind = columns[0]
+    if kind.feature_type == "file":
+        kind = replace(kind, root=os.path.abspath(resolve(kind.root or ".", base)))
+        if not os.path.isdir(kind.root or ""):
+            raise UsageError(f"Column {kind.name!r}: its `root`, {kind.root}, is not a folder.")
+    if kind.pad is not None and (pad := parse_pad(kind)).values.null_count:
+        raise UsageError(f"Column {kind.name!r}: its `pad` {pad.bad.get(0, 'is empty')}.")
+    names = tuple(column.name for column in columns)
+    return Group(kind, names, np.array([fields[column.header] for column in columns]), _default(kind))
+
+
+def _default(column: Column) -> pa.Array | None:
+    """The default, parsed as if it stood in a cell."""
+    if column.default is None:
+        return None
+    text = column.default if isinstance(column.default, str) else json.dumps(column.default)
+    style = Style(thousands="", nulls=frozenset([""]))
+    parsed = parse_cells(
+        arrays.binary_from([text.encode(errors="replace")]), replace(column, default=None), style
+    )
+    if parsed.values.null_count:
+        raise UsageError(f"Column {column.name!r}: its `default` {parsed.bad.get(0, 'is empty')}.")
+    return parsed.values
+
+
+def _cost(column: Column) -> int:
+    if column.feature_type == "file":
+        return 1 << 17
+    parts = 3 if column.feature_type == "tokens" else 1
+    return parts * (len(column.name) + 16 + 8 * (column.length or 0))

@@ -1,0 +1,118 @@
+"""Cut rows into cells.
+
+NumPy finds delimiters several times as fast as Arrow's CSV reader makes columns of text, and that
+reader breaks our rules on quotes, lone CRs and ragged rows.
+"""
+
+import re
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow as pa
+
+from tfr import arrays
+from tfr.arrays import Numbers
+from tfr.errors import InputError
+from tfr.inputs.csv.quotes import QUOTE
+from tfr.inputs.csv.rows import Rows
+from tfr.metadata.model import MAX_COLUMNS
+from tfr.metadata.units import count_of
+
+
+class Cells(NamedTuple):
+    rows: Rows
+    bounds: Numbers  # [row, cell, start or end], in `data`
+    data: bytes | Numbers
+    problems: dict[int, str]  # why a row has no cells; its own are empty
+
+    def fields(self, fields: Numbers) -> pa.Array:
+        """The cells of some fields, row by row."""
+        places = self.rows.source.places
+        rows, width, _ = self.bounds.shape
+        # In this array, which copies nothing, the cells alternate with the gaps between them.
+        with_gaps = arrays.binary(self.bounds.ravel(), self.data)
+        columns = fields if places is None else np.take(places, fields)
+        return arrays.take(with_gaps, np.arange(0, 2 * width * rows, 2 * width)[:, None] + 2 * columns)
+
+    def reject(self, row: int, reason: str) -> None:
+        self.problems.setdefault(row, reason)
+        self.bounds[row] = self.bounds[row, 0, 0]
+
+
+def split_cells(rows: Rows) -> Cells:
+    width = rows.source.width
+    text = np.frombuffer(rows.data, np.uint8)
+    low, high = int(rows.starts[0]), int(rows.ends[-1])
+    quotes = rows.quotes.positions
+    quotes = quotes[quotes.searchsorted(low) : quotes.searchsorted(high)]
+    cuts = _delimiters(text, low, high, quotes, ord(rows.source.dialect.delimiter))
+
+    bounds = np.empty((len(rows), width, 2), np.int64)
+    bounds[:, 0, 0], bounds[:, -1, 1] = rows.starts, rows.ends
+    problems: dict[int, str] = {}
+    inner = cuts.reshape(len(rows), width - 1) if len(cuts) == len(rows) * (width - 1) else None
+    if inner is None or (rows.starts > inner[:, :1].T).any() or (rows.ends <= inner[:, -1:].T).any():
+        inner, bounds[:, -1, 1], problems = _fit_ragged(rows, cuts)
+    bounds[:, :-1, 1] = inner
+    np.add(inner, 1, out=bounds[:, 1:, 0])
+    for start, reason in rows.quotes.broken.items():
+        if low <= start < high:
+            problems[int(rows.starts.searchsorted(start, "right")) - 1] = reason
+    if problems:
+        bad = list(problems)
+        bounds[bad] = rows.starts[bad, None, None]
+    return Cells(rows, bounds, _unquote(text, bounds, quotes) if len(quotes) else rows.data, problems)
+
+
+def too_wide(url: str, line: int) -> InputError:
+    return InputError(
+        f"{url}, line {line}: this row has more than {MAX_COLUMNS:,} columns, the limit. "
+        "Check the file's line ends, or put the values into one list column."
+    )
+
+
+def _delimiters(text: Numbers, low: int, high: int, quotes: Numbers, delimiter: int) -> Numbers:
+    marked = text[low:high] == delimiter
+    if not len(quotes):
+        return np.flatnonzero(marked) + low
+    marked[quotes - low] = True
+    marks = np.flatnonzero(marked)
+    marks += low
+    is_quote = text.take(marks) == QUOTE
+    return marks.compress(~(is_quote | np.logical_xor.accumulate(is_quote)))
+
+
+def _fit_ragged(rows: Rows, cuts: Numbers) -> tuple[Numbers, Numbers, dict[int, str]]:
+    """Each row's inner delimiters and its end, less any empty cells past the last column."""
+    source, width = rows.source, rows.source.width
+    first = cuts.searchsorted(rows.starts)
+    counts = cuts.searchsorted(rows.ends) - first + 1
+    if counts.max() > MAX_COLUMNS + 1:
+        raise too_wide(source.url, rows.lines[counts.argmax()])
+    if not len(cuts):
+        cuts = rows.starts
+    ends = np.where(counts > width, cuts.take(first + width - 1, mode="clip"), rows.ends)
+    empty_cell = rb'(?:""| *+)' if source.dialect.quoting else rb" *+"
+    empty_cells = re.compile(b"(?:%s%s)*+" % (re.escape(source.dialect.delimiter.encode()), empty_cell))
+    problems = {
+        row: f"{count_of(int(counts[row]), 'cell')} where {width} are expected"
+        for row in np.flatnonzero(rows.ends - ends != counts - width).tolist()
+        if counts[row] < width or not empty_cells.fullmatch(rows.data, ends[row], rows.ends[row])
+    }
+    return cuts.take(first[:, None] + np.arange(width - 1), mode="clip"), ends, problems
+
+
+def _unquote(text: Numbers, bounds: Numbers, quotes: Numbers) -> Numbers:
+    """Move `bounds` inside the outer quotes, and return the text with doubled quotes made single."""
+    starts, ends = bounds[..., 0], bounds[..., 1]
+    quoted = (text.take(starts, mode="clip") == QUOTE) & (ends > starts)
+    starts += quoted
+    ends -= quoted
+    closers, openers = quotes[1:-1:2], quotes[2::2]
+    doubled = closers[closers + 1 == openers]
+    if not len(doubled):
+        return text
+    flat = bounds.ravel()
+    low, high = int(flat[0]), max(flat[-1], quotes[-1]) + 1
+    flat -= np.bincount(flat.searchsorted(doubled, "right"), minlength=len(flat) + 1)[:-1].cumsum() + low
+    return np.delete(text[low:high], doubled - low)

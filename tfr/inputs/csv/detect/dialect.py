@@ -1,0 +1,118 @@
+"""Guess a file's line ends, its delimiter, and whether a TSV file was written with quoting."""
+
+import re
+from collections.abc import Iterator
+from itertools import islice
+
+from msgspec.structs import replace
+
+from tfr.errors import InputError
+from tfr.inputs.csv.detect.peek import QUOTED_CELL, Row, peek_row, peek_rows
+from tfr.inputs.csv.source import Dialect, Source
+from tfr.inputs.streams import read_text
+from tfr.metadata.model import MAX_ROW_BYTES
+from tfr.storage import Access
+
+DELIMITERS = {",": "commas", ";": "semicolons", "\t": "tabs", "|": "bars"}
+_SAMPLE = 100
+_QUOTED_IN_A_ROW = re.compile(rb'(?<![^,;\t|\r\n])"(?:[^"]++|"")*+(?:"(?![^,;\t|\r\n])|\Z)')
+# What writers that quote all text still leave bare: numbers, times, booleans and missing values.
+NOT_TEXT = re.compile(
+    rb"[-+0-9.,:/ eETZ]*[0-9][.Z]?|true|false|-?inf|#?n/?a|nan|null|none|\\n|", re.IGNORECASE
+)
+
+
+def guess_newline(head: bytes) -> str:
+    if b"\r" not in head:
+        return "\n"
+    bare = _QUOTED_IN_A_ROW.sub(b"", head)
+    if b"\n" not in head or (b"\n" not in bare and b"\r" in bare):
+        return "\r"
+    first_line = head[: head.find(b"\n") + 1]
+    if first_line.endswith(b"\r\r\n") and bare.count(b"\r\r\n") == bare.count(b"\n"):
+        return "\r\r\n"  # Python's csv module writes this on Windows, unless told `newline=""`
+    return "\r\n" if first_line.endswith(b"\r\n") else "\n"
+
+
+def sample_rows(head: bytes, dialect: Dialect, start: int, count: int = _SAMPLE) -> list[Row]:
+    return list(islice((row for row in peek_rows(head, dialect, start) if row.filled), count))
+
+
+def fitting_dialect(head: bytes, start: int, dialects: list[Dialect], width: int, url: str) -> Dialect:
+    """The first dialect, unless it doesn't give rows of `width` cells and exactly one other does."""
+    default, *others = dialects
+    others = [dialect for dialect in others if dialect.delimiter.encode() in head]
+    if width == 1 or not others:
+        return default
+    own = _fit(head, start, default, width)
+    if own == 1 and not only_decimal_commas(head, start, default):
+        return default
+    fits = {dialect: _fit(head, start, dialect, width) for dialect in others}
+    better = [dialect for dialect, fit in fits.items() if fit > 0.5 and (fit > own or fit == 1)]
+    if not better:
+        return default
+    if len(better) == 1 and own <= 0.5:
+        return better[0]
+    rivals = " and ".join(DELIMITERS[dialect.delimiter] for dialect in [default] * (own > 0.5) + better)
+    line = head.count(default.line_end, 0, start) + 1
+    raise InputError(f"{url}, line {line}: {rivals} each give {width} columns. Set convert.delimiter.")
+
+
+def _fit(head: bytes, start: int, dialect: Dialect, width: int) -> float:
+    """The share of the first rows that have `width` cells."""
+    if dialect.quoting is None:
+        return max(_fit(head, start, replace(dialect, quoting=quoting), width) for quoting in (False, True))
+    rows = sample_rows(head, dialect, start, 30)
+    return sum(row.fits(width) for row in rows) / max(len(rows), 1)
+
+
+def only_decimal_commas(head: bytes, start: int, dialect: Dialect) -> bool:
+    """Whether all commas may be decimal marks, as in `a;1,5`."""
+    return dialect.delimiter == "," and b"," not in re.sub(rb"[;\t]-?\d+,\d", b"", head[start:])
+
+
+def written_with_quoting(source: Source, access: Access) -> bool:
+    """Judge by the first cells that hold quotes, wherever in the file they are."""
+    quoting, bare = replace(source.dialect, quoting=True), replace(source.dialect, quoting=False)
+    seen, needed, all_text_quoted = 0, False, True
+    for text, row in _evidence(source, access, quoting):
+        for cell in row.raw:
+            if b'"' not in cell:
+                all_text_quoted = all_text_quoted and bool(NOT_TEXT.fullmatch(cell))
+            elif QUOTED_CELL.fullmatch(cell):
+                seen += 1
+                needed = needed or b'""' in cell[1:-1]
+            else:
+                return False
+        lines = list(peek_rows(text, bare))
+        if len(lines) > 1 or len(lines[0].raw) > len(row.raw):  # a cell holds a line break or a tab
+            if all(line.fits(source.width) for line in lines) and not row.fits(source.width):
+                return False
+            if len(lines) > 1 and all(len(line.raw) == source.width for line in lines):
+                return False
+            needed = needed or row.fits(source.width)
+        if seen >= _SAMPLE:
+            break
+    return seen > 0 and (needed or all_text_quoted)
+
+
+def _evidence(source: Source, access: Access, dialect: Dialect) -> Iterator[tuple[bytes, Row]]:
+    """The first rows, and after them each row that holds a quote; with their text."""
+    chunks = read_text(source.file, access, source.start, size=1 << 18)
+    data, start, count, final = b"", 0, 0, False
+    while start < len(data) or not final:
+        if count >= _SAMPLE:
+            quote = data.find(b'"', start) % (len(data) + 1)
+            start = max(start, data.rfind(dialect.line_end, start, quote) + 1)
+        row = peek_row(data, dialect, start)
+        # A row may go on in the next chunk if it touches the end, or has a cell that is still open.
+        unfinished = row.end == len(data) or _OPEN_CELL.match(data, start)
+        if unfinished and not final and len(data) - start <= MAX_ROW_BYTES:
+            more = b"".join(islice(chunks, 1 + ((len(data) - start) >> 18)))
+            data, start, final = data[start:] + more, 0, not more
+        elif start < len(data):
+            yield data[start : row.end], row
+            start, count = row.end, count + 1
+
+
+_OPEN_CELL = re.compile(rb'(?:(?:"(?:[^"]++|"")*+"|[^"\t\r\n]*+)\t)*+"(?:[^"]++|"")*+"?\r*\Z')

@@ -1,0 +1,100 @@
+"""Decide which quotes of a block delimit cells, which are text, and which break their row."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from tfr.arrays import Mask, Numbers
+from tfr.errors import InputError
+from tfr.inputs.csv.source import Dialect
+from tfr.metadata.model import MAX_ROW_BYTES
+
+QUOTE = ord('"')
+NEVER_CLOSES = "a quote opens a cell and never closes"
+CLOSES_EARLY = "text follows a closing quote (a quote inside a quoted cell must be doubled)"
+
+
+class Quotes(NamedTuple):
+    # A byte is inside a quoted cell if an odd number of these come before it. A doubled quote
+    # counts as a close and an open.
+    positions: Numbers
+    broken: dict[int, str]  # where a broken cell starts, and why
+
+
+NO_QUOTES = Quotes(np.empty(0, np.int64), {})
+
+
+def find_quotes(data: bytes, dialect: Dialect, final: bool, url: str, line: int) -> Quotes:
+    """`data` starts with a row. Unless `final`, it ends with a line, perhaps inside a cell.
+
+    In well-formed text, quotes open and close in turn. NumPy finds the quotes that can't play the
+    part their turn gives them, and only those cost a step in Python.
+    """
+    if not dialect.quoting or b'"' not in data:
+        return NO_QUOTES
+    # The padding lets the neighbours of any quote be looked up; index -1 is the start of a line.
+    text = np.frombuffer(data + dialect.line_end * 3, np.uint8)
+    at = np.flatnonzero(text == QUOTE)
+    before = text.take(at - 1)
+    starts_cell = (before == ord(dialect.delimiter)) | (before == ord(dialect.line_end))
+    opens, closes = starts_cell | (before == QUOTE), _closes(text, at, dialect)
+    if len(at) % 2 == 0 and opens[::2].all() and closes[1::2].all():
+        return Quotes(at, {})
+
+    # The quotes that fail if even ones open cells, and those that fail if odd ones do.
+    even = np.arange(len(at)) & 1 == 0
+    misfits = [_places(turn & ~opens | ~turn & ~closes) for turn in (even, ~even)]
+    cell_starts = _places(starts_cell)
+    delimits = np.ones(len(at), bool)
+    broken = {}
+    first = 0  # the next quote that stands outside any cell
+    while first < len(at):
+        wrong = misfits[first % 2]
+        quote = int(wrong[wrong.searchsorted(first)])
+        if (quote - first) % 2 == 0:  # in an unquoted cell: it is text, as are all until one starts a cell
+            if quote == len(at):
+                break
+            first = int(cell_starts[cell_starts.searchsorted(quote)])
+            delimits[quote:first] = False
+            continue
+
+        opener = quote - 1
+        while opener > first and at[opener] == at[opener - 1] + 1:
+            opener -= 2
+        start = int(at[opener])
+        end_of_line = data.find(dialect.line_end, start) % (len(data) + 1)
+        reach = int(at[quote]) if quote < len(at) else len(data)
+        if reach - start > MAX_ROW_BYTES or (quote == len(at) and final):
+            broken[start] = NEVER_CLOSES
+        elif quote == len(at):
+            break  # more data may close it
+        elif reach < end_of_line:
+            broken[start] = CLOSES_EARLY
+        else:
+            top, bottom = (line + data.count(dialect.line_end, 0, offset) for offset in (start, reach))
+            raise InputError(
+                f"{url}, line {top}: a quote opens here and closes on line {bottom} before other text, so "
+                "it is unclear where the rows end. Mend the quotes, or set convert.quoting to false if they "
+                "are plain text."
+            )
+        first = int(at.searchsorted(end_of_line))
+        delimits[opener:first] = False
+    return Quotes(at[delimits], broken)
+
+
+def _closes(text: Numbers, at: Numbers, dialect: Dialect) -> Mask:
+    """Which quotes may close a cell, or be the first of a doubled quote."""
+    line_end = ord(dialect.line_end)
+    after = text.take(at + 1)
+    closes: Mask = (after == ord(dialect.delimiter)) | (after == line_end) | (after == QUOTE)
+    if (at_return := after == ord("\r")).any():
+        for count in range(1, dialect.returns + 1):
+            closes |= at_return & (text[at + count] == ord("\r")) & (text[at + count + 1] == line_end)
+    if len(text) > MAX_ROW_BYTES:
+        closes[1:] &= np.diff(at) <= MAX_ROW_BYTES
+    return closes
+
+
+def _places(mask: Mask) -> Numbers:
+    """Where the mask is true, and last its length, so that a search always finds something."""
+    return np.append(np.flatnonzero(mask), len(mask))

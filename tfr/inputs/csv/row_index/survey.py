@@ -1,0 +1,173 @@
+"""Sniff and scan all input files, in parallel also within one file."""
+
+import os
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Sequence
+from typing import NamedTuple
+
+import numpy as np
+from msgspec.structs import replace
+
+from tfr.errors import InputError
+from tfr.execution.executor import Executor, apply_all
+from tfr.inputs.columns import Schema
+from tfr.inputs.csv.detect.sniff import check_headers_agree, settle_quoting, sniff
+from tfr.inputs.csv.row_index.scan import Scanned, Stretch, scan
+from tfr.inputs.csv.row_index.table import IndexedFile
+from tfr.inputs.csv.source import Source
+from tfr.manifest import Input
+from tfr.metadata.units import count_of
+from tfr.pipeline.result import Note
+from tfr.storage import Access, Entry
+
+STRETCH_BYTES = 16 << 20
+MARK_SPACING = 16 << 10
+# Both grow with the input, so that the index of a terabyte stays within tens of megabytes.
+_MOST_STRETCHES = 10_000
+_MOST_MARKS = 1_000_000
+
+
+class _Survey(NamedTuple):
+    schema: Schema
+    access: Access
+    stretch_bytes: int
+    spacing: int
+
+
+def survey(
+    entries: Sequence[Entry],
+    schema: Schema,
+    access: Access,
+    executor: Executor,
+    on_bytes: Callable[[int], None],
+) -> list[IndexedFile]:
+    sources = apply_all(executor, _sniff, (schema, access), entries, [0] * len(entries))
+    check_headers_agree(sources)
+    size = sum(source.file.entry.size * (4 if source.file.compression else 1) for source in sources)
+    job = _Survey(
+        schema, access, max(STRETCH_BYTES, size // _MOST_STRETCHES), max(MARK_SPACING, size // _MOST_MARKS)
+    )
+    scans = _scan_all(sources, job, executor, on_bytes)
+
+    # A TSV file whose first quote comes late was scanned as if quotes were text.
+    late = [
+        n for n, s in enumerate(sources) if s.dialect.quoting is None and any(p.has_quote for p in scans[n])
+    ]
+    sizes = [sources[n].file.entry.size for n in late]
+    for n, source in zip(
+        late, apply_all(executor, _settle, access, [sources[n] for n in late], sizes), strict=True
+    ):
+        sources[n] = source
+    quoted = [n for n in late if sources[n].dialect.quoting]
+    for n, again in zip(quoted, _scan_all([sources[n] for n in quoted], job, executor), strict=True):
+        scans[n] = again
+    return [_index(source, parts, schema) for source, parts in zip(sources, scans, strict=True)]
+
+
+def adaptations(sources: Sequence[Source]) -> Iterator[Note]:
+    """What tfr adapted to, each thing said once."""
+    urls = defaultdict(list)
+    for source in sources:
+        for note in source.notes:
+            urls[note].append(source.url)
+    for (text, doubtful), (first, *others) in urls.items():
+        files = f"{first} and {count_of(len(others), 'other file')}" if others else first
+        yield Note(f"{files}: {text}.", "warning" if doubtful else "info")
+
+
+def describe(files: Sequence[IndexedFile]) -> tuple[Input, ...]:
+    """For the manifest, which holds no absolute path."""
+    paths = [os.path.abspath(file.source.url.replace("gs://", "/", 1)) for file in files]
+    folder = os.path.commonpath([os.path.dirname(path) for path in paths])
+    names = [os.path.basename(path) if folder == "/" else os.path.relpath(path, folder) for path in paths]
+    return tuple(
+        Input(
+            name.encode(errors="backslashreplace").decode(),
+            int(marks[-1, 1]),
+            source.file.compression,
+            source.file.encoding,
+            source.dialect.delimiter,
+            bool(source.dialect.quoting),
+            source.dialect.newline,
+            source.decimal or ".",
+            source.header,
+        )
+        for name, (source, marks) in zip(names, files, strict=True)
+    )
+
+
+def _sniff(context: tuple[Schema, Access], entry: Entry) -> Source:
+    schema, access = context
+    return sniff(entry, schema.fields, schema.convert, access)
+
+
+def _settle(access: Access, source: Source) -> Source:
+    return settle_quoting(source, access)
+
+
+def _scan(job: _Survey, stretch: Stretch) -> Scanned | None:
+    return scan(stretch, job.schema, job.access, job.spacing)
+
+
+def _stretches(source: Source, size: int) -> list[Stretch]:
+    starts = (
+        list(range(source.start, source.file.entry.size - size // 4, size)) if source.file.seekable else []
+    )
+    starts = starts or [source.start]
+    ends: list[int | None] = [*starts[1:], None]
+    return [
+        Stretch(source, start, end, source.line if start == source.start else None)
+        for start, end in zip(starts, ends, strict=True)
+    ]
+
+
+def _scan_all(
+    sources: Sequence[Source],
+    job: _Survey,
+    executor: Executor,
+    on_bytes: Callable[[int], None] = lambda _: None,
+) -> list[list[Scanned]]:
+    by_file = [_stretches(source, job.stretch_bytes) for source in sources]
+    stretches = [stretch for own in by_file for stretch in own]
+    sizes = [(s.end or s.source.file.entry.size) - (0 if s.line else s.start) for s in stretches]
+    guesses = iter(apply_all(executor, _scan, job, stretches, sizes, on_bytes))
+    scans = []
+    for source, own in zip(sources, by_file, strict=True):
+        parts: list[Scanned] = []
+        offset, line = source.start, source.line
+        for stretch, part in zip(own, guesses, strict=False):
+            if part is None or part.start != offset:  # the guess was wrong, and now the start is known
+                [part] = apply_all(executor, _scan, job, [Stretch(source, offset, stretch.end, line)], [0])
+            assert part is not None
+            parts.append(part)
+            offset, line = part.end, line + part.lines
+        scans.append(parts)
+    return scans
+
+
+def _index(source: Source, parts: list[Scanned], schema: Schema) -> IndexedFile:
+    marks, evidence = [], []
+    row, line = 0, source.line
+    for part in parts:
+        marks.append(part.marks + np.array([0, row, line]))
+        if part.evidence:
+            evidence.append(part.evidence._replace(line=line + part.evidence.line))
+        row, line = row + part.rows, line + part.lines
+    marks.append(np.array([[parts[-1].end, row, line]]))
+
+    settled = next((found for found in evidence if found.decimal), None)
+    if evidence and not settled:
+        raise InputError(
+            f"{source.url}, line {evidence[0].line}: the mark in {evidence[0].cell!r} may stand for "
+            'thousands or for decimals, and no other number tells. Set convert.decimal to "." or ",".'
+        )
+    if settled and settled.decimal == ",":
+        source = source.noting(
+            "numbers have decimal commas, so 1.234 is 1234 (convert.decimal overrides that)",
+            doubtful=source.dialect.delimiter == ",",  # programs that write them use another delimiter
+        )
+    if not row:
+        source = source.noting("there are no rows")
+    skipped = replace(source.skipped, blank=source.skipped.blank + sum(part.blank for part in parts))
+    decimal = schema.declared_decimal or (settled.decimal if settled else None)
+    return IndexedFile(replace(source, decimal=decimal, skipped=skipped), np.concatenate(marks))

@@ -1,0 +1,114 @@
+"""Cut text into rows. The scan and the conversion both use this, so they agree on every row."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from tfr.arrays import Mask, Numbers
+from tfr.errors import InputError
+from tfr.inputs.csv.quotes import Quotes, find_quotes
+from tfr.inputs.csv.source import Source
+from tfr.metadata.model import MAX_ROW_BYTES
+
+
+@dataclass(frozen=True, slots=True)
+class Rows:
+    source: Source
+    data: bytes
+    offset: int  # of `data` in the file
+    quotes: Quotes
+    starts: Numbers  # in `data`
+    ends: Numbers  # before the line end
+    lines: Numbers
+
+    def __len__(self) -> int:
+        return len(self.starts)
+
+    def __getitem__(self, rows: slice | Mask) -> "Rows":
+        picked = self.starts[rows], self.ends[rows], self.lines[rows]
+        return Rows(self.source, self.data, self.offset, self.quotes, *picked)
+
+    @property
+    def size(self) -> int:
+        return int(self.ends[-1] - self.starts[0])
+
+    def text(self, row: int) -> bytes:
+        return self.data[self.starts[row] : self.ends[row]]
+
+    def without_blank(self) -> "Rows":
+        """Drop empty lines, rows of only delimiters and, if rows have several cells, lines of spaces."""
+        delimiter = self.source.dialect.delimiter.encode()
+        blank = self.starts == self.ends
+        first = np.frombuffer(self.data, np.uint8).take(self.starts, mode="clip")
+        for row in np.flatnonzero(~blank & ((first == ord(delimiter)) | (first <= ord(" ")))).tolist():
+            text = self.text(row)
+            spaces = self.source.width > 1 and delimiter not in text and text.isspace()
+            blank[row] = spaces or not text.strip(delimiter)
+        return self[~blank] if blank.any() else self
+
+
+def split_rows(chunks: Iterator[bytes], source: Source, offset: int, line: int) -> Iterator[Rows]:
+    """All rows, blank ones too, of text that starts with a row at `offset` and `line`."""
+    rest = b""
+    ahead = next(chunks, None)
+    while ahead is not None:
+        parts, size = [rest] if rest else [], 0  # joining one part copies nothing
+        while ahead is not None and size <= len(rest) // 2:  # growing in proportion keeps long rows linear
+            parts.append(ahead)
+            size += len(ahead)
+            ahead = next(chunks, None)
+        data = b"".join(parts)
+        rows, used, lines = _split(data, source, offset, line, final=ahead is None)
+        if len(rows):
+            yield rows
+        rest, offset, line = data[used:], offset + used, line + lines
+
+
+def too_long(url: str, line: int) -> InputError:
+    return InputError(
+        f"{url}, line {line}: this row is longer than 64 MiB, the limit. Check the file's line ends, or "
+        "move large values into files and use the type `file`."
+    )
+
+
+def _split(data: bytes, source: Source, offset: int, line: int, final: bool) -> tuple[Rows, int, int]:
+    """The whole rows of `data`, and the bytes and lines they take."""
+    dialect = source.dialect
+    text = np.frombuffer(data, np.uint8)
+    breaks = _find_rare(text, ord(dialect.line_end))
+    whole_lines = int(breaks[-1]) + 1 if len(breaks) else 0
+    if len(data) - whole_lines > MAX_ROW_BYTES + dialect.returns:
+        raise too_long(source.url, line + len(breaks))
+    if final and whole_lines < len(data):
+        breaks, whole_lines = np.append(breaks, len(data)), len(data)
+
+    quotes = find_quotes(data[:whole_lines] if dialect.quoting else b"", dialect, final, source.url, line)
+    last_lines = np.arange(len(breaks))
+    if len(quotes.positions):
+        last_lines = np.flatnonzero(quotes.positions.searchsorted(breaks) & 1 == 0)
+        breaks = breaks[last_lines]
+    starts = np.concatenate([[0], breaks + 1])
+    lines = np.concatenate([[line], last_lines + (line + 1)])
+    ends = breaks
+    if dialect.newline == "\r":  # the LF of a CRLF among CRs
+        starts[:-1] += text.take(starts[:-1]) == ord("\n")
+    for _ in range(dialect.returns if b"\r" in data else 0):
+        ends = ends - ((text.take(ends - 1) == 13) & (ends > starts[:-1]))
+    if len(data) > MAX_ROW_BYTES and (long := ends - starts[:-1] > MAX_ROW_BYTES).any():
+        raise too_long(source.url, lines[long.argmax()])
+    if len(data) - starts[-1] > 3 * MAX_ROW_BYTES:  # cell after cell spans lines, and the row never ends
+        raise too_long(source.url, lines[-1])
+    rows = Rows(source, data, offset, quotes, starts[:-1], ends, lines[:-1])
+    return rows, int(starts[-1]), int(lines[-1]) - line
+
+
+def _find_rare(text: Numbers, byte: int) -> Numbers:
+    """Where a byte stands. Looking first at eight bytes at a time halves the cost."""
+    found = np.empty(len(text) // 8 * 8 + 8, bool)
+    found[-8:] = False
+    np.equal(text, byte, out=found[: len(text)])
+    words = np.flatnonzero(found.view(np.uint64) != 0)
+    hits = np.flatnonzero(found.view(np.uint64).take(words).view(bool))
+    places: Numbers = words.take(hits >> 3) << 3 | hits & 7
+    return places

@@ -1,0 +1,83 @@
+"""Find the input files that `from_path` names."""
+
+import glob
+import os
+import re
+from collections.abc import Iterable
+
+from tfr.errors import UsageError
+from tfr.output.ownership import TFDS_FILES
+from tfr.storage import Access, Entry, is_gcs, join, store_for
+from tfr.storage.store import natural_key
+
+# What tfr writes, for any dataset. These are never inputs, whatever a glob matches.
+_OUTPUT = re.compile(r"\.tfrecord-\d+-of-\d+[^/]*$|\.manifest\.json$|\.rejects\.jsonl$")
+_TABLE = re.compile(r"\.(csv|tsv|tab)(\.(gz|gzip|bz2|xz|zst|zstd))?$", re.IGNORECASE)
+
+
+def find_files(
+    patterns: Iterable[str], access: Access, base: str = "", ignore: str | None = None
+) -> tuple[list[Entry], list[str]]:
+    """Each pattern's files in natural order, no file twice; and notes on what was passed over."""
+    found: dict[str, Entry] = {}
+    notes: list[str] = []
+    ignored = _identity(ignore) if ignore else ""
+    for pattern in patterns:
+        url = resolve(pattern, base)
+        entries = [entry for entry in _match(pattern, base, access, notes) if not _is_output(entry.url)]
+        entries.sort(key=lambda entry: natural_key(entry.url))
+        named = {_identity(entry.url): entry for entry in entries}
+        named.pop(ignored, None)
+        if not named:
+            where = (
+                "" if is_gcs(url) or os.path.isabs(url) else " Relative paths start at the working directory."
+            )
+            raise NoFilesError(f"from_path {url!r} matches no file.{where}")
+        found |= named
+    for url in found:
+        if re.search("[\ud800-\udfff]", url):
+            raise UsageError(f"The name of {url} is not UTF-8, so tfr can't report on it. Rename the file.")
+    return list(found.values()), notes
+
+
+class NoFilesError(UsageError):
+    pass
+
+
+def resolve(path: str, base: str) -> str:
+    return path if is_gcs(path) else os.path.join(base, os.path.expanduser(path))
+
+
+def file_type_of(url: str) -> str | None:
+    """The file type that a name's extension gives."""
+    match = _TABLE.search(url)
+    return match and ("csv" if match[1].lower() == "csv" else "tsv")
+
+
+def _match(pattern: str, base: str, access: Access, notes: list[str]) -> list[Entry]:
+    url = resolve(pattern, base)
+    store = store_for(url, access)
+    # A name is first taken as it stands, since `sales[2024].csv` is also a glob.
+    if not url.endswith("/") and (entry := store.stat(url)):
+        return [entry]
+    if glob.has_magic(pattern) and not os.path.isdir(url):
+        return list(store.glob(resolve(pattern, glob.escape(base))))
+    if os.path.exists(url) and not os.path.isdir(url):
+        raise UsageError(f"{url} is a pipe or a device. tfr reads its input twice, so save it as a file.")
+    entries = [entry for entry in store.glob(join(glob.escape(url), "**/*")) if not _is_output(entry.url)]
+    tables = [entry for entry in entries if file_type_of(entry.url)]
+    if tables and len(tables) < len(entries):
+        other = min(entry.url for entry in entries if not file_type_of(entry.url))
+        notes.append(
+            f"{url}: passed over {len(entries) - len(tables):,} of its files that are not .csv or .tsv, "
+            f"such as {other}. A glob in from_path takes any file."
+        )
+    return tables or entries
+
+
+def _is_output(url: str) -> bool:
+    return bool(_OUTPUT.search(url)) or os.path.basename(url) in TFDS_FILES
+
+
+def _identity(url: str) -> str:
+    return url if is_gcs(url) else os.path.abspath(url)

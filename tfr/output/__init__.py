@@ -1,0 +1,1 @@
+"""Name the files of a dataset, and put them in place so that a kill never loses one."""

@@ -1,0 +1,106 @@
+"""`.NAME.work/`, where a run keeps all that is not yet part of the dataset.
+
+lock            held for the whole run
+journal         the fingerprint and plan, then a line for each run of finished shards
+files/          those shards, and last the rejects and the manifest
+rejects/        the bad rows of each run of shards
+rejects.jsonl   those of a failed run
+commit          during a commit, what it moves and deletes
+spill-url       where spill files are, if there are any
+"""
+
+import fcntl
+import os
+import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+
+from tfr.errors import StorageError
+from tfr.execution.process import signals_held
+from tfr.execution.threads import in_threads
+from tfr.storage import Access, LocalStore, store_for
+from tfr.storage.local import disk_errors
+
+_MEANINGFUL_WITHOUT_JOURNAL = {"lock", "commit", "spill-url", "rejects.jsonl"}
+
+
+class WorkFolder:
+    def __init__(self, parent: str, name: str, access: Access) -> None:
+        self._parent, self._name, self._access = parent, name, access
+        self.path = os.path.join(parent, f".{name}.work")
+        self.staging = self.file("files")
+
+    def file(self, name: str) -> str:
+        return os.path.join(self.path, name)
+
+    def has(self, name: str) -> bool:
+        return os.path.exists(self.file(name))
+
+    def read(self, name: str) -> bytes:
+        return LocalStore().read(self.file(name)) or b""
+
+    def write(self, name: str, content: bytes) -> None:
+        LocalStore().write(self.file(name), content)
+
+    def remove(self, *names: str) -> None:
+        for path in map(self.file, names):
+            shutil.rmtree(path, ignore_errors=True)
+            with suppress(OSError):
+                os.unlink(path)
+
+    @contextmanager
+    def locked(self) -> Iterator[None]:
+        """On leaving, only what a later run can use stays."""
+        existed = os.path.isdir(self._parent)
+        with disk_errors("write to", self._parent):
+            lock = self._lock()
+        try:
+            self.remove_spill()
+            yield
+        finally:
+            try:
+                with suppress(StorageError):  # the next run tries again
+                    self.remove_spill()
+            finally:
+                with signals_held():
+                    self._clear([self.path] if existed else [self.path, self._parent])
+                    os.close(lock)
+
+    def use_spill(self, url: str) -> None:
+        """Note the folder first, so that the next run can remove it if this one is killed."""
+        self.write("spill-url", os.fsencode(url))
+
+    def remove_spill(self) -> None:
+        if url := os.fsdecode(self.read("spill-url")):
+            store = store_for(url, self._access)
+            urls = [entry.url for entry in store.list(url) if entry.url.endswith((".spill", ".partial"))]
+            in_threads(store.delete, urls)
+            with suppress(OSError):
+                os.rmdir(url)
+            self.remove("spill-url")
+
+    def _lock(self) -> int:
+        while True:
+            os.makedirs(self.path, exist_ok=True)
+            with suppress(FileNotFoundError):  # a run that was just ending removed the folder
+                lock = os.open(self.file("lock"), os.O_CREAT | os.O_RDWR, 0o666)
+                try:
+                    fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+                except BlockingIOError:
+                    os.close(lock)
+                    raise StorageError(
+                        f"Another run is writing {self._name!r} in {self._parent}. Wait for it, or stop it."
+                    ) from None
+                if os.fstat(lock).st_nlink:
+                    return lock
+                os.close(lock)
+
+    def _clear(self, folders: list[str]) -> None:
+        """Remove the scratch, the lock, and then `folders` if they are empty."""
+        if not self.has("journal"):
+            with suppress(OSError):
+                self.remove(*set(os.listdir(self.path)) - _MEANINGFUL_WITHOUT_JOURNAL)
+        self.remove("lock")
+        with suppress(OSError):
+            for folder in folders:
+                os.rmdir(folder)

@@ -1,0 +1,253 @@
+"""One dataset's place in a bucket, and the order of writes that keeps it safe to kill.
+
+    connect, look, begin (journal in, manifest out), send ..., publish (manifest in, journal out)
+
+The journal lists every object that may be ours while no manifest does. Its generation also says
+which run may write: the one that began last.
+"""
+
+import os
+import threading
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
+
+import msgspec
+
+from tfr.errors import StorageError
+from tfr.execution.threads import in_threads
+from tfr.manifest import SUFFIX, File, Manifest, parse_manifest, stays_inside
+from tfr.output.ownership import TFDS_FILES, entries_like, other_owners, refuse_foreign
+from tfr.storage.gcs.buckets import parse_destination, prepare_bucket
+from tfr.storage.gcs.failures import GcsError
+from tfr.storage.gcs.objects import ABSENT, GcsStore, has_content
+from tfr.storage.store import Access, Entry, join
+
+
+class _Journal(msgspec.Struct, frozen=True):
+    fingerprint: str
+    run: str  # random, so that no two runs write the same bytes
+    paths: tuple[str, ...]
+
+
+class Destination:
+    def __init__(self, name: str, url: str | None, access: Access, location: str | None) -> None:
+        self._name = name
+        self._bucket, self._prefix = parse_destination(name, url)
+        self._guessed = url is None
+        self._access = access
+        self._location = location
+        self._store = GcsStore(access)
+        self.url = self._folder("{fingerprint}")
+        self.manifest: Manifest | None = None
+        self._journal: _Journal | None = None
+        self._manifest_version = self._journal_version = ABSENT
+        self._objects: dict[str, Entry] = {}
+        self._looked_for: set[str] = set()
+
+    @property
+    def manifest_url(self) -> str:
+        return join(self.url, self._name + SUFFIX)
+
+    @property
+    def _journal_url(self) -> str:
+        return join(self.url, f".{self._name}.journal.json")
+
+    def connect(self, create: bool = True) -> None:
+        """Check the credentials and the bucket, and create it if it is missing."""
+        prefix = join(self._prefix, self._name).partition("{fingerprint}")[0]
+        with _before_converting():
+            prepare_bucket(
+                self._bucket, prefix, self._access, self._location, create=create, guessed=self._guessed
+            )
+
+    def look(self, fingerprint: str) -> None:
+        """Settle the URL, and read what is there now."""
+        self.url = self._folder(fingerprint)
+        self._read_records()
+        self._objects, self._looked_for = {}, set()
+        self._look_for([self._name, f"index/{self._name}", *TFDS_FILES, *self._published()])
+
+    def holds(self, file: File) -> bool:
+        entry = self._objects.get(file.path)
+        return entry is not None and has_content(entry, file.bytes, file.crc32c)
+
+    def listed(self, path: str) -> Entry | None:
+        return self._objects.get(path)
+
+    def check(self, fingerprint: str, paths: Sequence[str], overwrite: bool) -> None:
+        """Raise if `begin` would. Writes nothing."""
+        if self.manifest and self.manifest.fingerprint != fingerprint and not overwrite:
+            raise StorageError(
+                f"{self.url} holds a different dataset called {self._name!r}. Pass --overwrite to replace "
+                "it, or put {fingerprint} in --destination to keep every version."
+            )
+        self._look_for(paths)
+        ours = self._published()
+        if self._journal:
+            # A journal lists plans too, and another dataset may have taken such a name since.
+            ours |= set(self._journal.paths) - other_owners(self._store, self.url, self._name).keys()
+        refuse_foreign(self._store, self.url, self._name, paths, ours)
+
+    def check_writable(self) -> None:
+        """Raise if the account may not write here. No object has generation 1, so none is written."""
+        url = join(self.url, f".{self._name}.probe")
+        with _before_converting():
+            try:
+                self._store.write(url, b"probe", if_version="1")
+            except GcsError as error:
+                if error.status != 412:
+                    raise
+            else:
+                self._store.delete(url)  # an emulator may ignore the condition
+
+    def begin(self, fingerprint: str, paths: Sequence[str], overwrite: bool) -> None:
+        """Claim the place for this run, and withdraw the dataset that is there."""
+        self._read_records()
+        self.check(fingerprint, paths, overwrite)
+        known = self._published().union(paths, self._journal.paths if self._journal else ())
+        journal = _Journal(fingerprint, os.urandom(8).hex(), tuple(sorted(known)))
+        with _before_converting():
+            content = msgspec.json.encode(journal)
+            entry = self._store.write(self._journal_url, content, if_version=self._journal_version)
+            self._journal, self._journal_version = journal, entry.version
+            if self.manifest:
+                self._store.delete(self.manifest_url, if_version=self._manifest_version)
+        self.manifest = None
+
+    def send(
+        self,
+        path: str,
+        file: File,
+        sent: Callable[[int], None] | None = None,
+        stop: threading.Event | None = None,
+    ) -> bool:
+        """Upload a local file unless it is there already; True if it was sent. Thread-safe."""
+        if self.holds(file):
+            return False
+        # Only the run that holds the journal replaces an object: one that was overtaken would
+        # damage the dataset of the run that overtook it.
+        version = ABSENT
+        if earlier := self._objects.get(file.path):
+            self._own_journal()
+            version = earlier.version
+        url = join(self.url, file.path)
+        self._store.upload(path, url, file, sent, stop, if_version=version, on_conflict=self._own_journal)
+        return True
+
+    def publish(self, manifest: Manifest) -> None:
+        """Confirm every object, remove the stale ones, and write the manifest."""
+        journal = self._journal
+        if journal is None or not self._holds_journal():
+            self._remove_strays(manifest)
+            raise self._overtaken()
+        paths = {file.path for file in manifest.files}
+        self._objects = entries_like(self._store, self.url, paths.union(journal.paths))
+        for file in manifest.files:
+            if not self.holds(file):
+                raise StorageError(
+                    f"{join(self.url, file.path)} is missing or differs from what was sent, so the dataset "
+                    "was not published. Run again to send it again."
+                )
+        if stale := (self._objects.keys() & journal.paths) - paths:
+            self._own_journal()
+            self._remove(stale)
+        version = self._store.write(self.manifest_url, manifest.to_json(), if_version=ABSENT).version
+        if not self._remove_journal():
+            # The run that began meanwhile saw no manifest to withdraw, and may now replace our objects.
+            self._store.delete(self.manifest_url, if_version=version)
+            raise self._overtaken()
+        self.manifest, self._manifest_version = manifest, version
+
+    def tidy(self) -> None:
+        """Remove the journal of a run that was killed just after it published."""
+        if self._journal and self.manifest and self._journal.fingerprint == self.manifest.fingerprint:
+            self._remove_journal()
+
+    def _folder(self, fingerprint: str) -> str:
+        return f"gs://{self._bucket}/{self._prefix}".replace("{fingerprint}", fingerprint).rstrip("/")
+
+    def _published(self) -> set[str]:
+        return {file.path for file in self.manifest.files} if self.manifest else set()
+
+    def _look_for(self, paths: Iterable[str]) -> None:
+        """Add to the listing whatever it doesn't cover yet."""
+        covered = (self._name, f"index/{self._name}") if self._looked_for else ()
+        new = {path for path in paths if not _starts_in_folder(path, covered)} - self._looked_for
+        self._objects |= entries_like(self._store, self.url, new)
+        self._looked_for |= new
+
+    def _read_records(self) -> None:
+        # The journal first: a run that publishes after this read changes it, and `begin` notices.
+        content, self._journal_version = self._read(self._journal_url)
+        self._journal = None if content is None else _parse_journal(content, self._journal_url)
+        content, self._manifest_version = self._read(self.manifest_url)
+        self.manifest = None if content is None else parse_manifest(content, self.manifest_url)
+
+    def _read(self, url: str) -> tuple[bytes | None, str]:
+        entry = self._store.stat(url)
+        if entry is None:
+            return None, ABSENT
+        with self._store.open(entry) as stream:
+            return stream.read(entry.size), entry.version
+
+    def _holds_journal(self) -> bool:
+        entry = self._store.stat(self._journal_url)
+        return entry is not None and entry.version == self._journal_version
+
+    def _own_journal(self) -> None:
+        if self._journal is None or not self._holds_journal():
+            raise self._overtaken()
+
+    def _overtaken(self) -> StorageError:
+        return StorageError(
+            f"Another run of {self._name!r} has taken over {self.url}. Let it finish, and run again."
+        )
+
+    def _remove_strays(self, manifest: Manifest) -> None:
+        """Take back what this run sent after it was overtaken, which nothing would ever list."""
+        self._objects = entries_like(self._store, self.url, [file.path for file in manifest.files])
+        self._read_records()
+        wanted = self._published().union(self._journal.paths if self._journal else ())
+        self._journal = None  # it is the other run's
+        self._remove({file.path for file in manifest.files if self.holds(file)} - wanted)
+
+    def _remove(self, stale: set[str]) -> None:
+        theirs = other_owners(self._store, self.url, self._name)
+        entries = [self._objects[path] for path in stale if path not in theirs]
+        in_threads(lambda entry: self._store.delete(entry.url, if_version=entry.version), entries)
+
+    def _remove_journal(self) -> bool:
+        """False if it is another run's by now."""
+        try:
+            self._store.delete(self._journal_url, if_version=self._journal_version)
+        except GcsError as error:
+            if error.status == 412:
+                return False
+            raise
+        self._journal, self._journal_version = None, ABSENT
+        return True
+
+
+def _starts_in_folder(path: str, stems: Sequence[str]) -> bool:
+    """Whether a listing of one of `stems`, which doesn't descend, would show the path."""
+    return any(path.startswith(stem) and "/" not in path[len(stem) :] for stem in stems)
+
+
+def _parse_journal(content: bytes, url: str) -> _Journal:
+    try:
+        journal = msgspec.json.decode(content, type=_Journal)
+        if all(map(stays_inside, journal.paths)):
+            return journal
+    except (msgspec.DecodeError, UnicodeDecodeError):
+        pass
+    raise StorageError(f"{url} is not a tfr journal. Remove it and run again.")
+
+
+@contextmanager
+def _before_converting() -> Iterator[None]:
+    try:
+        yield
+    except StorageError as error:
+        raise StorageError(
+            f"{error} To upload as another account, pass -g FILE; to upload nothing, --only-convert."
+        ) from error

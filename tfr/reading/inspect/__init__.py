@@ -1,0 +1,1 @@
+"""`tfr inspect`: statistics and warnings, as text or as a page."""

@@ -1,0 +1,61 @@
+"""An inspection as plain text."""
+
+import textwrap
+from collections.abc import Iterator
+from itertools import takewhile
+
+from tfr.reading.inspect.captions import counts_text, details, missing_text, type_text
+from tfr.reading.inspect.inspection import Facts, ShardFacts
+from tfr.words import plural, printable, size_text
+
+_SHARDS_SHOWN = 12
+_TOP_SHOWN = 5
+
+
+def as_text(facts: Facts) -> str:
+    return "\n".join(_lines(facts))
+
+
+def short_paths(shards: list[ShardFacts]) -> list[str]:
+    """Without the folder that they share."""
+    paths = [shard.path.split("/") for shard in shards]
+    levels = zip(*(path[:-1] for path in paths), strict=False)
+    shared = len(list(takewhile(lambda folders: len(set(folders)) == 1, levels)))
+    return [printable("/".join(path[shared:])) for path in paths]
+
+
+def _lines(facts: Facts) -> Iterator[str]:
+    about = "" if facts.rows_exact else "about "
+    compression = "uncompressed" if facts.compression == "NONE" else facts.compression
+    rejected = f", {plural(facts.rejected, 'row')} rejected" if facts.rejected else ""
+    yield (
+        f"{printable(facts.name or facts.path)}: {about}{plural(facts.rows, 'row')} in "
+        f"{plural(len(facts.shards), 'shard')}, {size_text(facts.bytes)}, {compression}{rejected}"
+    )
+    yield facts.basis
+    if facts.splits:
+        yield "\nSplits"
+        width = max(len(printable(split)) for split in facts.splits)
+        for split, rows in facts.splits.items():
+            yield f"  {printable(split):{width}}  {about}{plural(rows, 'row')} ({rows / facts.rows:.1%})"
+
+    yield "\nFeatures"
+    for stats in facts.features:
+        heading = [f"{printable(stats.name)}: {type_text(stats)}", missing_text(stats, facts.missing_of)]
+        yield "  " + ", ".join(filter(None, heading))
+        top = [("top", counts_text(stats.top[:_TOP_SHOWN]))] if stats.top else []
+        yield from (f"    {name:10}  {text}" for name, text in details(stats) + top)
+
+    yield "\nShards"
+    shown = facts.shards[:_SHARDS_SHOWN]
+    paths = short_paths(facts.shards)[:_SHARDS_SHOWN]
+    for path, shard in zip(paths, shown, strict=True):
+        count = "not sampled" if shard.rows is None else about + plural(shard.rows, "row")
+        yield f"  {path:{max(map(len, paths))}}  {count:>12}  {size_text(shard.bytes):>8}"
+    if len(facts.shards) > len(shown):
+        yield f"  and {len(facts.shards) - len(shown):,} more, which --json lists"
+
+    yield "\n" + facts.feature_spec
+    for advice in facts.warnings:
+        message = f"Warning: {printable(advice.message)}"
+        yield "\n" + textwrap.fill(message, 100, break_long_words=False, break_on_hyphens=False)

@@ -1,0 +1,1 @@
+"""Put rows into their splits and their final order, through spill files."""

@@ -1,0 +1,195 @@
+"""Shuffle and split: encode all rows into spill files, from which the shard tasks then read.
+
+Each row gets a key that depends only on its number and the seed. Sorted by key, the rows are a
+uniform permutation, the same however the work was divided.
+"""
+
+import math
+import os
+from collections import defaultdict
+from collections.abc import Callable, Iterator
+from typing import Any, NamedTuple
+
+import numpy as np
+import pyarrow as pa
+
+from tfr import arrays
+from tfr.arrays import Numbers
+from tfr.execution.executor import Executor, apply_all
+from tfr.inputs.base import BatchReader, Opened, Table, encode_batch, size_of
+from tfr.metadata.model import Metadata, Splits
+from tfr.pipeline.plan import even_ranges
+from tfr.pipeline.shard_task import Report
+from tfr.shuffle.spill import SpillFile, SpillReader, SpillTable, read_spills, write_spill
+from tfr.shuffle.splits import assign, check_split_count, mix, mixed_seed
+from tfr.storage import Access, join, store_for
+from tfr.storage.store import natural_key
+
+# A worker holds about three times this. Fewer files mean fewer reads, so the size grows with the
+# input, up to four times.
+SPILL_BYTES = 48 << 20
+# Each task of a shuffle reads a slice of every spill file. Past this many, the slices are so thin
+# that it pays to write the data once more, into files that each hold a narrow range of keys.
+REGROUP_FILES = 512
+_MOST_BUCKETS = 1 << 16
+
+
+class ScatterJob(NamedTuple):
+    reader: BatchReader
+    splits: Splits | None  # None if the rows of a task share their split
+    seed: int | None  # None keeps the order
+    rows: int
+    buckets: int
+    spill_bytes: int
+    folder: str
+    access: Access
+
+
+class ScatterTask(NamedTuple):
+    place: Any
+    split: str | None
+    first: int  # the number of its first row, over all tables
+    rows: int
+
+
+class Scattered(NamedTuple):
+    report: Report
+    rows: int  # that were read
+    files: list[tuple[SpillFile, Numbers]]
+
+
+class RegroupTask(NamedTuple):
+    files: list[SpillFile]
+    buckets: range
+
+
+def needs_scatter(metadata: Metadata) -> bool:
+    return metadata.convert.shuffle or bool(metadata.splits and not metadata.splits.files)
+
+
+def spill_bytes_for(size: int) -> int:
+    return min(max(SPILL_BYTES, size // 1024), 4 * SPILL_BYTES)
+
+
+def scatter_tasks(opened: Opened, spill_bytes: int, workers: int) -> Iterator[ScatterTask]:
+    first = 0
+    for split, table in opened.tables.items():
+        for start, stop in even_ranges(table, spill_bytes * 2 // 3, workers):  # records outgrow their text
+            yield ScatterTask(table.locate(start, stop), split, first + start, stop - start)
+        first += table.rows
+
+
+def scatter(
+    opened: Opened,
+    metadata: Metadata,
+    folder: str,
+    access: Access,
+    executor: Executor,
+    on_report: Callable[[Report, int, int], None],
+) -> tuple[dict[str | None, Table], SpillReader]:
+    """`on_report` also gets the rows read and the bytes written."""
+    convert, splits = metadata.convert, metadata.splits
+    job = ScatterJob(
+        opened.reader,
+        None if splits and splits.files else splits,
+        convert.seed if convert.shuffle else None,
+        opened.rows,
+        min(opened.rows // 32 + 1, _MOST_BUCKETS),
+        spill_bytes_for(sum(map(size_of, opened.tables.values()))),
+        folder,
+        access,
+    )
+    files = []
+    counts: dict[str | None, Numbers] = defaultdict(lambda: np.zeros((job.buckets, 2), np.int64))
+    for done in executor.run(_scatter, job, scatter_tasks(opened, job.spill_bytes, executor.workers)):
+        on_report(done.report, done.rows, sum(file.entry.size for file, _ in done.files))
+        for file, own in done.files:
+            files.append(file)
+            counts[file.split][file.buckets.start : file.buckets.stop] += own
+        check_split_count(len(counts))
+    declared: list[str | None] = [*splits.names] if splits else []
+    names = [name for name in declared if name in counts] or sorted(
+        counts, key=lambda n: natural_key(n or "")
+    )
+    if convert.shuffle:
+        by_split = [[file for file in files if file.split == name] for name in names]
+        files = [file for own in by_split for file in _regrouped(own, job, executor)]
+    tables: dict[str | None, Table] = {n: SpillTable(n, counts[n], job.spill_bytes) for n in names}
+    return tables, SpillReader(files, access)
+
+
+def _regrouped(files: list[SpillFile], job: ScatterJob, executor: Executor) -> list[SpillFile]:
+    """Merge each group of about √n files and cut it by key, so that reads grow as n√n and not as n²."""
+    if len(files) <= REGROUP_FILES:
+        return files
+    new: list[SpillFile] = []
+    tasks: list[RegroupTask] = []
+    spent: list[str] = []
+    size = math.isqrt(len(files))
+    for start in range(0, len(files), size):
+        group = files[start : start + size]
+        pieces = math.ceil(sum(file.entry.size for file in group) / job.spill_bytes)
+        cuts = sorted({job.buckets * piece // pieces for piece in range(pieces + 1)})
+        tasks += [RegroupTask(group, buckets) for buckets in map(range, cuts, cuts[1:])]
+        spent += [file.entry.url for file in group]
+        # In rounds that keep all workers busy, so that the old and new files don't all exist at once.
+        if len(tasks) >= 8 * executor.workers or start + size >= len(files):
+            new += executor.run(_regroup, job, tasks)
+            apply_all(executor, _delete, job.access, spent, [0] * len(spent))
+            tasks, spent = [], []
+    return new
+
+
+def _regroup(job: ScatterJob, task: RegroupTask) -> Iterator[SpillFile]:
+    keys, records = read_spills(task.files, task.buckets, job.access)
+    if len(keys):
+        yield write_spill(_new_url(job), job.access, task.files[0].split, keys, records, job.buckets)[0]
+
+
+def _delete(access: Access, url: str) -> None:
+    store_for(url, access).delete(url)
+
+
+def _scatter(job: ScatterJob, task: ScatterTask) -> Iterator[Scattered]:
+    held: dict[str | None, list[tuple[Numbers, pa.Array]]] = defaultdict(list)
+    report, row, size = Report(task.first), task.first, 0
+    for batch in next(job.reader.read(task.place, [task.rows])):
+        records = report.absorb(encode_batch(batch))
+        keys = _keys(job, row, len(records))
+        masks = assign(job.splits, batch, records) if job.splits else {task.split: batch.kept}
+        for split, mask in masks.items():
+            if mask.all():
+                held[split].append((keys, records))
+            elif mask.any():
+                held[split].append((keys[mask], records.filter(arrays.to_arrow(mask))))
+        row += len(records)
+        size += records.nbytes + keys.nbytes + sum(200 + len(reject.text) for reject in batch.rejects)
+        if size >= job.spill_bytes or row == task.first + task.rows:
+            yield Scattered(report, row - report.position, [_flush(job, split, held) for split in list(held)])
+            report, size = Report(row), 0
+
+
+def _keys(job: ScatterJob, first: int, count: int) -> Numbers:
+    rows = np.arange(first, first + count, dtype=np.uint64)
+    if job.seed is None:
+        return rows * np.uint64((2**64 - 1) // job.rows)
+    return mix((rows + 1) * np.uint64(0x9E3779B97F4A7C15) + mixed_seed(job.seed))
+
+
+def _flush(
+    job: ScatterJob, split: str | None, held: dict[str | None, list[tuple[Numbers, pa.Array]]]
+) -> tuple[SpillFile, Numbers]:
+    keys = np.concatenate([keys for keys, _ in held[split]])
+    return write_spill(
+        _new_url(job),
+        job.access,
+        split,
+        keys,
+        pa.concat_arrays([records for _, records in held.pop(split)]),
+        job.buckets,
+    )
+
+
+def _new_url(job: ScatterJob) -> str:
+    # A random name, so that a task that runs twice never replaces a file that is being read.
+    return join(job.folder, f"{os.urandom(8).hex()}.spill")

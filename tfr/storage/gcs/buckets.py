@@ -1,0 +1,114 @@
+"""Choose a bucket, and make sure that it exists and is the user's."""
+
+import re
+from typing import Any
+
+from tfr.errors import StorageError, UsageError
+from tfr.manifest import stays_inside
+from tfr.storage.gcs.client import client_for, emulator_host
+from tfr.storage.gcs.failures import GcsError, gcs_errors, patiently
+from tfr.storage.store import Access
+
+_ELSEWHERE = "Pass --destination gs://BUCKET/PREFIX, or --only-convert to upload nothing."
+_RULES = "3 to 63 lower-case letters, digits, `-`, `_` and `.`, with a letter or digit at each end"
+
+
+def parse_destination(name: str, url: str | None) -> tuple[str, str]:
+    """The bucket, and the prefix with no slash at either end."""
+    if url is None:
+        # GCS refuses to create these, though Google's own buckets have such names.
+        if not _is_bucket_name(name) or name.startswith("goog") or "google" in name:
+            raise UsageError(
+                f"With no destination, the bucket is called {name!r} like the dataset, and that is no "
+                f"legal bucket name ({_RULES}, and not Google's name). {_ELSEWHERE}"
+            )
+        return name, ""
+    bucket, _, prefix = url.removeprefix("gs://").partition("/")
+    prefix = prefix.rstrip("/")
+    if not url.startswith("gs://"):
+        problem = "does not start with gs://"
+    elif not _is_bucket_name(bucket):
+        problem = f"has no legal bucket name ({_RULES})"
+    elif prefix and not (stays_inside(prefix) and prefix.isprintable()):
+        problem = "has a prefix with an empty part, `.`, `..` or a control character"
+    elif re.search("[{}]", prefix.replace("{fingerprint}", "")):
+        problem = "has a placeholder other than {fingerprint}"
+    else:
+        return bucket, prefix
+    raise UsageError(f"The destination {url!r} {problem}. {_ELSEWHERE}")
+
+
+def _is_bucket_name(name: str) -> bool:
+    return (
+        re.fullmatch(r"[a-z0-9][a-z0-9._-]{1,220}[a-z0-9]", name) is not None
+        and all(0 < len(part) <= 63 for part in name.split("."))
+        and re.fullmatch(r"\d+(\.\d+){3}", name) is None
+    )
+
+
+def prepare_bucket(
+    name: str, prefix: str, access: Access, location: str | None, *, create: bool, guessed: bool
+) -> None:
+    """Check that objects under `prefix` can be listed. A `guessed` name may be a stranger's bucket."""
+    client = client_for(access)
+    bucket = client.bucket(name, user_project=access.billing_project)
+    try:
+        _probe(bucket, prefix)
+    except GcsError as error:
+        if error.status == 404:
+            if not create or _create(client, bucket, location):
+                return
+            _probe(bucket, prefix)
+        else:
+            if guessed and error.status in (400, 403):
+                _require_own(client, name)  # the likelier cause, and the more useful message
+            raise
+    if guessed:
+        _require_own(client, name)
+
+
+def _probe(bucket: Any, prefix: str) -> None:
+    # Object roles may not read a bucket's metadata, but they may list it.
+    with gcs_errors("use", f"gs://{bucket.name}"):
+        next(bucket.list_blobs(prefix=prefix, max_results=1, **patiently(first_contact=True)).pages)
+
+
+def _create(client: Any, bucket: Any, location: str | None) -> bool:
+    """False if it exists by now: someone was quicker, or the reply to our first try was lost."""
+    if not _has_project(client):
+        raise StorageError(
+            f"gs://{bucket.name} does not exist, and the credentials name no project to create it in. "
+            "Pass --gcp-project-id, or an existing bucket as --destination."
+        )
+    try:
+        with gcs_errors("create the missing bucket", f"gs://{bucket.name}"):
+            client.create_bucket(bucket, location=location, user_project=bucket.user_project, **patiently())
+    except GcsError as error:
+        if error.status == 409:
+            return False
+        raise
+    return True
+
+
+def _require_own(client: Any, name: str) -> None:
+    """Bucket names are global, and anyone can make a bucket that everyone may write to."""
+    doubt = "no project is set (--gcp-project-id)"
+    if _has_project(client):
+        project = f"project {client.project}" if client.project else "the project"
+        doubt = f"{project} does not list it"
+        try:
+            with gcs_errors("list the buckets of", project):
+                if any(found.name == name for found in client.list_buckets(prefix=name, **patiently())):
+                    return
+        except GcsError as error:
+            if error.status != 403:
+                raise
+            doubt = f"the account may not list the buckets of {project}"
+    raise StorageError(
+        f"The bucket gs://{name}, named after the dataset, may be someone else's: {doubt}. "
+        f"If it is yours, pass --destination gs://{name}; if not, pass a --destination that is."
+    )
+
+
+def _has_project(client: Any) -> bool:
+    return bool(client.project or emulator_host())

@@ -1,0 +1,267 @@
+"""Objects in Google Cloud Storage. Nothing here needs more than object permissions."""
+
+import io
+import os
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import Any, BinaryIO
+
+from tfr.checksum import crc32c, crc_text, file_crc
+from tfr.errors import StorageError
+from tfr.manifest import File
+from tfr.storage.gcs.client import client_for
+from tfr.storage.gcs.failures import GcsError, gcs_errors, patiently
+from tfr.storage.gcs.patterns import literal_prefix, matches
+from tfr.storage.local import disk_errors
+from tfr.storage.store import Access, Content, Entry, changed, join
+
+CHUNK = 8 << 20  # held in memory, and has to travel within one time-out
+FIRST_READ = 64 << 10  # many readers want only the head of a file
+ATTEMPTS = 5  # at sending a whole file; each request within one has its own retries
+ABSENT = "0"  # as a precondition, the version of an object that doesn't exist
+
+_LISTED = "items(name,size,generation,crc32c,md5Hash),nextPageToken"
+
+
+class GcsStore:
+    """A `Store`. With `if_version`, a change fails with status 412 unless the object has that version."""
+
+    def __init__(self, access: Access) -> None:
+        self._access = access
+
+    def stat(self, url: str) -> Entry | None:
+        bucket, name = self._locate(url)
+        if not _is_file(name):
+            return None
+        with gcs_errors("read", url):
+            blob = bucket.get_blob(name, **patiently())
+            return None if blob is None else _entry(blob)
+
+    def list(self, folder: str, prefix: str = "") -> Iterator[Entry]:
+        return self._list(join(folder, prefix), recursive=False)
+
+    def glob(self, pattern: str) -> Iterator[Entry]:
+        prefix = literal_prefix(pattern)
+        if prefix == pattern:
+            return filter(None, [self.stat(pattern)])
+        if prefix.count("/") < 3:
+            raise StorageError(f"{pattern} has a wildcard in its bucket's name. Name one bucket.")
+        rest = pattern[len(prefix) :]
+        entries = self._list(prefix, recursive="/" in rest or "**" in rest)
+        return (entry for entry in entries if matches(pattern, entry.url))
+
+    def open(self, entry: Entry, start: int = 0, end: int | None = None) -> BinaryIO:
+        def fetch(first: int, count: int) -> bytes:
+            blob = self._blob(entry.url, generation=int(entry.version))
+            with _unless_missing(), gcs_errors("read", entry.url):
+                # A range has no checksum of its own.
+                content: bytes = blob.download_as_bytes(
+                    start=first, end=first + count - 1, raw_download=True, checksum=None, **patiently()
+                )
+                if len(content) == count:
+                    return content
+            raise changed(entry.url)
+
+        return io.BufferedReader(_Ranges(fetch, start, entry.size if end is None else min(end, entry.size)))
+
+    def read(self, url: str) -> bytes | None:
+        bucket, name = self._locate(url)
+        if _is_file(name):
+            with _unless_missing(), gcs_errors("read", url):
+                return bytes(bucket.blob(name).download_as_bytes(raw_download=True, **patiently()))
+        return None
+
+    def write(self, url: str, content: Content, *, if_version: str | None = None) -> Entry:
+        whole = content if isinstance(content, bytes) else b"".join(content)
+        return self._put(lambda: io.BytesIO(whole), url, len(whole), crc_text(crc32c(whole)), if_version)
+
+    def delete(self, url: str, *, if_version: str | None = None) -> None:
+        with _unless_missing(), gcs_errors("delete", url):
+            self._blob(url).delete(if_generation_match=_generation(if_version), **patiently())
+
+    def upload(
+        self,
+        path: str,
+        url: str,
+        file: File,
+        sent: Callable[[int], None] | None = None,
+        stop: threading.Event | None = None,
+        *,
+        if_version: str | None = None,
+        on_conflict: Callable[[], object] | None = None,
+    ) -> None:
+        """Copy a local file, which has to be as `file` describes it. `sent` gets each byte once.
+
+        If the object is not at `if_version`, it is still replaced if `on_conflict` returns.
+        """
+        reported = 0
+        differs = StorageError(f"{path} no longer has its recorded size and checksum. Convert again.")
+
+        def reached(offset: int) -> None:
+            nonlocal reported
+            if sent and offset > reported:
+                sent(offset - reported)
+                reported = offset
+
+        def before_chunk(offset: int) -> None:
+            if stop and stop.is_set():
+                raise StorageError(f"The upload to {url} was stopped. Run again to resume.")
+            reached(offset)  # the client reads a chunk once the ones before it have arrived
+
+        def source() -> io.FileIO:
+            before_chunk(0)
+            with disk_errors("read", path):
+                if os.path.getsize(path) != file.bytes:
+                    raise differs
+                return _WatchedFile(path, before_chunk)
+
+        try:
+            self._put(source, url, file.bytes, file.crc32c, if_version, stop, on_conflict)
+        except GcsError as error:
+            with disk_errors("read", path):
+                if error.status == 400 and file_crc(path) != file.crc32c:
+                    raise differs from error
+            raise
+        reached(file.bytes)
+
+    def _put(
+        self,
+        source: Callable[[], BinaryIO],
+        url: str,
+        size: int,
+        crc: str,
+        if_version: str | None,
+        stop: threading.Event | None = None,
+        on_conflict: Callable[[], object] | None = None,
+    ) -> Entry:
+        failure: StorageError
+        for _ in range(ATTEMPTS):
+            blob = self._blob(url, chunk_size=CHUNK)
+            blob.crc32c = crc  # the server refuses any other body, so the client needn't hash it again
+            try:
+                with source() as stream, gcs_errors("write", url):
+                    blob.upload_from_file(
+                        stream,
+                        size=size,
+                        content_type="application/" + ("json" if url.endswith(".json") else "octet-stream"),
+                        checksum=None,
+                        if_generation_match=_generation(if_version),
+                        **patiently(stop),
+                    )
+                    entry = _entry(blob)
+            except GcsError as error:
+                if error.status == 412:
+                    # If a reply was lost, the retry trips over the object that the first try made.
+                    found = self.stat(url)
+                    if found and has_content(found, size, crc):
+                        return found
+                    if on_conflict is None:
+                        raise
+                    on_conflict()
+                    if_version = found.version if found else ABSENT
+                elif not _needs_fresh_start(error):
+                    raise
+                failure = error
+                continue
+            if has_content(entry, size, crc):
+                return entry
+            self.delete(url, if_version=entry.version)
+            if_version = if_version and ABSENT
+            failure = StorageError(f"{url} arrived damaged each time. Check the network and run again.")
+        raise failure
+
+    def _list(self, url: str, recursive: bool) -> Iterator[Entry]:
+        bucket, prefix = self._locate(url)
+        with _unless_missing(), gcs_errors("list", url):
+            delimiter = None if recursive else "/"
+            for blob in bucket.list_blobs(prefix=prefix, delimiter=delimiter, fields=_LISTED, **patiently()):
+                if _is_file(blob.name):
+                    yield _entry(blob)
+
+    def _locate(self, url: str) -> tuple[Any, str]:
+        bucket, _, name = url.removeprefix("gs://").partition("/")
+        if not (bucket[:1].isalnum() and bucket[-1:].isalnum()):
+            raise StorageError(f"{url} names no bucket. Write it as gs://BUCKET/PATH.")
+        return client_for(self._access).bucket(bucket, user_project=self._access.billing_project), name
+
+    def _blob(self, url: str, **options: int) -> Any:
+        bucket, name = self._locate(url)
+        with gcs_errors("use", url):
+            return bucket.blob(name, **options)
+
+
+def has_content(entry: Entry, size: int, crc: str) -> bool:
+    return (entry.size, entry.crc32c) == (size, crc)
+
+
+class _Ranges(io.RawIOBase):
+    """A stream over ranged requests that grow as the reader goes on."""
+
+    def __init__(self, fetch: Callable[[int, int], bytes], start: int, end: int) -> None:
+        self._fetch = fetch
+        self._position = start
+        self._end = end
+        self._step = FIRST_READ
+        self._held = memoryview(b"")
+
+    def readable(self) -> bool:
+        return True
+
+    def tell(self) -> int:
+        return self._position
+
+    def readinto(self, buffer: Any) -> int:
+        if not self._held and self._position < self._end:
+            count = min(max(self._step, len(buffer)), CHUNK, self._end - self._position)
+            self._held = memoryview(self._fetch(self._position, count))
+            self._step = 4 * count
+        count = min(len(buffer), len(self._held))
+        buffer[:count] = self._held[:count]
+        self._held = self._held[count:]
+        self._position += count
+        return count
+
+
+class _WatchedFile(io.FileIO):
+    """Tells its offset before each read, since the client has no hook between chunks."""
+
+    def __init__(self, path: str, before_read: Callable[[int], None]) -> None:
+        super().__init__(path)
+        self._before_read = before_read
+
+    def read(self, size: int | None = -1, /) -> bytes:
+        self._before_read(self.tell())
+        with disk_errors("read", str(self.name)):
+            return super().read(size)
+
+
+def _needs_fresh_start(error: GcsError) -> bool:
+    """Whether sending the whole file again can help, where repeating one request can't."""
+    if error.status == 400:
+        return "crc32c" in str(error).lower()
+    # The session is lost (404, 410), or the server kept less of a chunk than the client assumes.
+    return error.status in (308, 404, 410) or isinstance(error.__cause__, ValueError)
+
+
+@contextmanager
+def _unless_missing() -> Iterator[None]:
+    try:
+        yield
+    except GcsError as error:
+        if error.status != 404:
+            raise
+
+
+def _is_file(name: str) -> bool:
+    # Consoles make an empty object named `folder/` to show a folder.
+    return bool(name) and not name.endswith("/")
+
+
+def _generation(version: str | None) -> int | None:
+    return None if version is None else int(version)
+
+
+def _entry(blob: Any) -> Entry:
+    url = f"gs://{blob.bucket.name}/{blob.name}"
+    return Entry(url, blob.size, str(blob.generation), blob.crc32c, blob.md5_hash)

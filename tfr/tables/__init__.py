@@ -1,1 +1,0 @@
-"""Text files to Arrow arrays: finding files, dialects, scanning, cells and their types."""

@@ -1,0 +1,1 @@
+"""Cells of text as the values of each feature type."""

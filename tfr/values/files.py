@@ -1,0 +1,47 @@
+"""The type `file`: a cell names a file, and the feature holds its bytes."""
+
+import os
+
+import numpy as np
+import pyarrow as pa
+import xxhash
+
+from tfr import arrays
+from tfr.metadata.model import MAX_ROW_BYTES
+from tfr.values.base import BadValueError, Parsed, Style
+
+
+def read_attachments(cells: pa.Array, style: Style, root: str) -> Parsed:
+    root = os.path.realpath(root)
+    contents, valid = [b""] * len(cells), np.zeros(len(cells), bool)
+    bad, digest = {}, 0
+    for index, cell in enumerate(cells.to_pylist()):
+        if style.is_null(name := cell.decode()):
+            continue
+        try:
+            contents[index], valid[index] = _read(name, root), True
+        except BadValueError as error:
+            bad[index] = f"{name!r:.200} {error}"
+        else:
+            digest += xxhash.xxh3_64_intdigest(contents[index], xxhash.xxh3_64_intdigest(cell))
+    joined = arrays.binary_from(contents)
+    return Parsed(
+        arrays.binary(arrays.offsets_of(joined), joined.buffers()[2], valid), bad, referenced=digest
+    )
+
+
+def _read(name: str, root: str) -> bytes:
+    try:
+        path = os.path.realpath(os.path.join(root, name))
+        if os.path.commonpath([root, path]) != root:
+            raise BadValueError("leads outside the column's `root`")
+        if not os.path.isfile(path):  # opening a pipe would hang
+            raise BadValueError("is not a file under the column's `root`")
+        if os.path.getsize(path) > MAX_ROW_BYTES:
+            raise BadValueError("is larger than 64 MiB, the limit for a row")
+        with open(path, "rb") as file:
+            return file.read()
+    except BadValueError:
+        raise
+    except (OSError, ValueError) as error:
+        raise BadValueError(f"can't be read: {getattr(error, 'strerror', error)}") from None

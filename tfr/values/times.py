@@ -1,0 +1,67 @@
+"""Parse cells as microseconds since 1970, UTC. A time without a zone is taken as UTC."""
+
+import re
+from datetime import UTC, datetime, timedelta
+from functools import partial
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from tfr import arrays
+from tfr.values.base import (
+    BadValueError,
+    Parsed,
+    Style,
+    as_text,
+    cast_in_slices,
+    distinct_cells,
+    parse_each,
+    spread,
+)
+
+_DATE = r"[1-9]\d{3}-\d\d-\d\d"
+_TIME = r"[T ]\d\d:\d\d(:\d\d(\.\d{1,6})?)?"
+_ZONE = r"(Z|[-+]\d\d:[0-5]\d)"
+_COMMON_FORMS = {None: f"^{_DATE}({_TIME})?$", "UTC": f"^{_DATE}{_TIME}{_ZONE}$"}
+ISO_TIMESTAMP = re.compile(f"{_DATE}({_TIME}{_ZONE}?)?")
+# Python alone would take a bare Unix time as a date, and 10.5 as half a second past ten.
+_ISO_8601 = re.compile(
+    r"\d{4}-?(\d\d-?\d\d|W\d\d-?\d)"
+    r"([T ]\d\d(:?\d\d(:?\d\d([.,]\d+)?)?)?( ?UTC|Z|[-+]\d\d(:?[0-5]\d)?)?)?",
+    re.IGNORECASE,
+)
+_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
+
+
+def parse_timestamps(cells: pa.Array, style: Style, format: str | None) -> Parsed:
+    texts, places = distinct_cells(cells)
+    values, done = np.zeros(len(texts), np.int64), np.zeros(len(texts), bool)
+    # Arrow's strptime turns February 30 into March, so it gets only the common forms of ISO 8601.
+    if not format and not any(re.search("[0-9]", null) for null in style.nulls):
+        for zone, pattern in _COMMON_FORMS.items():
+            found = np.zeros_like(values)
+            tried = arrays.to_numpy(pc.match_substring_regex(texts, pattern), bool)
+            cast = cast_in_slices(texts, tried, pa.timestamp("us", zone), found)
+            values[cast], done[cast] = found[cast], True
+    bad = parse_each(texts, np.flatnonzero(~done), partial(_exact, style=style, format=format), values, done)
+    finer = arrays.to_numpy(pc.match_substring_regex(as_text(texts), r"[.,]\d{6}0*[1-9]"), bool) & done
+    parsed = arrays.to_arrow(values.take(places), done.take(places))
+    return Parsed(parsed, spread(bad, places), np.flatnonzero(finer.take(places)))
+
+
+def _exact(text: str, style: Style, format: str | None) -> int | None:
+    if style.is_null(text):
+        return None
+    text = text.strip()
+    try:
+        if format:
+            time = datetime.strptime(text, format)
+        elif _ISO_8601.fullmatch(text):
+            time = datetime.fromisoformat(re.sub(" ?UTC$", "Z", text.upper()))
+        else:
+            raise ValueError
+    except (ValueError, re.error):
+        form = f"of the form {format}" if format else "in ISO 8601 (set `format` for other forms)"
+        raise BadValueError(f"is not a time {form}") from None
+    return (time.replace(tzinfo=time.tzinfo or UTC) - _EPOCH) // timedelta(microseconds=1)
