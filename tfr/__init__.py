@@ -7,7 +7,7 @@ from tfr.errors import InputError, StorageError, TfrError, UsageError
 
 if TYPE_CHECKING:
     from tfr.pipeline.api import convert, write_dataframe
-    from tfr.pipeline.result import Result
+    from tfr.pipeline.result import Advanced, Began, Note, Result
     from tfr.reading.dataframe import read_dataframe
     from tfr.reading.loader import feature_spec, load
     from tfr.reading.verify import Report, verify
@@ -15,7 +15,10 @@ if TYPE_CHECKING:
 __version__ = "0.1.0"
 
 __all__ = [
+    "Advanced",
+    "Began",
     "InputError",
+    "Note",
     "Report",
     "Result",
     "StorageError",
@@ -33,7 +36,7 @@ __all__ = [
 _HOMES = {
     "convert": "tfr.pipeline.api",
     "write_dataframe": "tfr.pipeline.api",
-    "Result": "tfr.pipeline.result",
+    **dict.fromkeys(["Advanced", "Began", "Note", "Result"], "tfr.pipeline.result"),
     "read_dataframe": "tfr.reading.dataframe",
     "feature_spec": "tfr.reading.loader",
     "load": "tfr.reading.loader",

@@ -54,6 +54,11 @@ def binary(offsets: Numbers, data: Any, valid: Mask | None = None) -> pa.Array:
     return pa.Array.from_buffers(pa.large_binary(), len(offsets) - 1, buffers)
 
 
+def with_valid(array: pa.Array, valid: Mask | None) -> pa.Array:
+    """The same bytes as large_binary values, null where `valid` is false."""
+    return binary(offsets_of(array), array.buffers()[2] or b"", valid)
+
+
 def binary_from(items: Sequence[bytes]) -> pa.Array:
     return binary(offsets_from(np.fromiter(map(len, items), np.int64, len(items))), b"".join(items))
 

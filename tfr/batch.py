@@ -1,4 +1,4 @@
-"""Rows on their way from an input to the encoder."""
+"""Rows on their way from an input to a shard, and what is reported of them."""
 
 from collections.abc import Iterator
 from typing import Generic, NamedTuple, Protocol, Self, TypeVar
@@ -7,6 +7,7 @@ import msgspec
 import pyarrow as pa
 
 from tfr.arrays import Mask, valid_of
+from tfr.manifest import File, Shard
 
 
 class Features(NamedTuple):
@@ -60,6 +61,33 @@ class Batch(NamedTuple):
     tally: Tally
     rejects: list[Reject]
     split_keys: list[Features]  # the values of `splits.column` or `splits.group_by`
+
+
+class Encoded(NamedTuple):
+    records: pa.Array  # a framed record for each row; empty for a bad one
+    tally: Tally
+    rejects: list[Reject]
+
+
+class TaskReport(msgspec.Struct, omit_defaults=True):
+    """What a worker says of a run of rows. Good rows never pass through the parent."""
+
+    position: int  # orders the reports of one run; for shards, the number of the first
+    shards: list[Shard] = []
+    extras: list[File] = []
+    tally: Tally = msgspec.field(default_factory=Tally)
+    rejects: list[Reject] = []
+    uploaded: int | None = None  # shards that the worker sent itself; None if it staged them
+
+    @property
+    def files(self) -> list[File]:
+        return [*self.shards, *self.extras]
+
+    def absorb(self, encoded: Encoded) -> pa.Array:
+        """Take over the counts and rejects of some rows, and return their records."""
+        self.tally.add(encoded.tally)
+        self.rejects += encoded.rejects
+        return encoded.records
 
 
 class Sliceable(Protocol):

@@ -2,6 +2,7 @@
 
 import base64
 import os
+from typing import Any
 
 from fastcrc import crc32
 
@@ -9,7 +10,7 @@ crc32c = crc32.iscsi  # crc32c(data), or crc32c(more, so_far)
 
 
 def crc_text(crc: int) -> str:
-    """The form that GCS and the manifest use."""
+    """Spell a CRC as GCS and the manifest do: big-endian, in base64."""
     return base64.b64encode(crc.to_bytes(4, "big")).decode()
 
 
@@ -19,3 +20,8 @@ def file_crc(path: str | os.PathLike[str]) -> str:
         while block := file.read(1 << 20):
             crc = crc32c(block, crc)
     return crc_text(crc)
+
+
+def masked(crc: Any) -> Any:
+    """Scramble a CRC, or an array of them, as TFRecord stores it."""
+    return ((crc >> 15 | crc << 17) + 0xA282EAD8) & 0xFFFFFFFF

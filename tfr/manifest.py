@@ -40,7 +40,7 @@ class Skipped(msgspec.Struct, frozen=True):
     header: int = 0
 
 
-class Input(msgspec.Struct, frozen=True):
+class InputFile(msgspec.Struct, frozen=True):
     """How one input file was read."""
 
     path: str  # relative to the folder that holds all inputs
@@ -66,7 +66,7 @@ class Manifest(msgspec.Struct, frozen=True, kw_only=True):
     missing: dict[str, int] = {}  # rows without the feature
     truncated: dict[str, int] = {}  # rows whose tokens were cut to `length`
     skipped: Skipped = Skipped()
-    inputs: tuple[Input, ...] = ()
+    inputs: tuple[InputFile, ...] = ()
     shards: tuple[Shard, ...]
     extras: tuple[File, ...] = ()  # DALI indexes and TFDS metadata
 

@@ -1,18 +1,31 @@
 """Counts, sizes and names as a person reads them."""
 
+import re
+from collections.abc import Sequence
 
-def plural(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'s' * (count != 1)}"
 
-
-def size_text(size: float) -> str:
+def readable_size(size: float) -> str:
     for unit in ("B", "kB", "MB", "GB"):
         if size < 999.5:
-            return f"{size:.3g} {unit}"
+            return f"{size:.0f} {unit}" if unit == "B" or size >= 100 else f"{size:.1f} {unit}"
         size /= 1000
-    return f"{size:,.1f} TB"
+    return f"{size:.1f} TB"
+
+
+def count_of(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
 
 
 def printable(text: str) -> str:
     """Control codes, line breaks and direction marks, spelled out so that they do nothing."""
     return "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text)
+
+
+def some(items: Sequence[str], most: int) -> str:
+    """List the first few items, and count the rest."""
+    return ", ".join(items[:most]) + (f" and {len(items) - most:,} more" if len(items) > most else "")
+
+
+def escaped_json(text: str) -> str:
+    """Escape the characters that JSON allows as they are, but that steer a terminal or end a line."""
+    return re.sub("[\x7f-\x9f\u2028-\u202e\u2066-\u2069]", lambda match: f"\\u{ord(match[0]):04x}", text)

@@ -149,7 +149,7 @@ def test_the_next_run_removes_the_spill_files_of_a_killed_one():
 def test_fresh_workers_take_any_sys_path(monkeypatch):
     job()
     expected = clean()
-    monkeypatch.setattr("tfr.execution.executor.BYTES_PER_WORKER", 1)
+    monkeypatch.setattr("tfr.execution.local.BYTES_PER_WORKER", 1)
     monkeypatch.setattr("tfr.execution.pool._can_fork", lambda: False)
     monkeypatch.setattr(sys, "path", [*sys.path, Path("notebooks")])
     run(max_pool_size=2)
@@ -158,7 +158,7 @@ def test_fresh_workers_take_any_sys_path(monkeypatch):
 
 def test_workers_that_cannot_start_are_one_message(monkeypatch):
     job()
-    monkeypatch.setattr("tfr.execution.executor.BYTES_PER_WORKER", 1)
+    monkeypatch.setattr("tfr.execution.local.BYTES_PER_WORKER", 1)
     monkeypatch.setattr("tfr.execution.pool._can_fork", lambda: False)
     monkeypatch.setattr(sys, "executable", "missing-python")
     with pytest.raises(tfr.TfrError, match=r"Can't start a worker.*--max-pool-size"):

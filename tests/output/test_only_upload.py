@@ -56,7 +56,7 @@ def write_with_tensorflow(names, compression="GZIP"):
 def test_another_tools_shards_are_sent_with_a_manifest(cloud, monkeypatch, compression):
     job()
     if compression == "GZIP":  # a pool, with TensorFlow in its parent
-        monkeypatch.setattr("tfr.execution.executor.BYTES_PER_WORKER", 1)
+        monkeypatch.setattr("tfr.execution.local.BYTES_PER_WORKER", 1)
     write_with_tensorflow([f"part-{number}.tfrecord" for number in range(3)], compression)
     shards = snapshot()
     for name in ("_SUCCESS", "README.md"):

@@ -58,7 +58,7 @@ def test_an_upload_finishes_before_the_last_shard_is_converted(cloud, shape):
 def test_slow_uploads_hold_conversion_back_and_bound_the_disk(cloud, monkeypatch, workers):
     job(800)
     expected = clean()
-    monkeypatch.setattr("tfr.execution.executor.BYTES_PER_WORKER", 1)
+    monkeypatch.setattr("tfr.execution.local.BYTES_PER_WORKER", 1)
     room = uploads.CONSUMERS + uploads.BACKLOG
     full, on_disk = threading.Event(), []
 

@@ -9,7 +9,7 @@ import pytest
 import tfr
 from tests.support.run import convert, manifest, metadata, read_rows, read_shards, rejects, snapshot
 from tests.support.small import small_blocks
-from tfr.execution import executor
+from tfr.execution import local
 
 
 def numbered(start, stop):
@@ -46,7 +46,7 @@ def test_tensorflow_reads_each_compression(compression, suffix, level):
     ids=["plain", "shuffled", "split"],
 )
 def test_pool_size_and_chunksize_do_not_change_a_byte(keys, monkeypatch):
-    monkeypatch.setattr(executor, "BYTES_PER_WORKER", 1)
+    monkeypatch.setattr(local, "BYTES_PER_WORKER", 1)
     monkeypatch.setattr("tfr.inputs.csv.row_index.survey.STRETCH_BYTES", 50_000)
     Path("b.csv").write_bytes(gzip.compress((numbered(12_000, 20_000) + "bad\n").encode()))
     outputs = []
@@ -60,7 +60,7 @@ def test_pool_size_and_chunksize_do_not_change_a_byte(keys, monkeypatch):
 
 @pytest.mark.parametrize("files", [1, 40])
 def test_work_is_cut_into_tasks_for_all_workers(files, monkeypatch):
-    class Counting(executor.Inline):
+    class Counting(local.Inline):
         workers = 4
 
         def run(self, function, context, tasks):
@@ -78,14 +78,14 @@ def test_work_is_cut_into_tasks_for_all_workers(files, monkeypatch):
 
 
 def test_small_inputs_start_no_pool():
-    assert isinstance(executor.local_executor(1_000_000, 8), executor.Inline)
+    assert isinstance(local.local_executor(1_000_000, 8), local.Inline)
 
 
 def test_cores_follow_the_cgroup_quota(tmp_path):
     (tmp_path / "cpu.max").write_text("max 100000\n")
-    assert executor.usable_cores(tmp_path) == executor.usable_cores(tmp_path / "absent")
+    assert local.usable_cores(tmp_path) == local.usable_cores(tmp_path / "absent")
     (tmp_path / "cpu.max").write_text("50000 100000\n")
-    assert executor.usable_cores(tmp_path) == 1
+    assert local.usable_cores(tmp_path) == 1
 
 
 def test_num_shards_is_exact():

@@ -153,3 +153,9 @@ def test_names_and_flags_stay(released):
     assert all(getattr(tfr, name) and name in tfr.__all__ for name in released["exports"])
     for command, then in released["flags"].items():
         assert set(then) <= set(flags(command))
+
+
+def test_events_are_exported():
+    events = []
+    tfr.convert(metadata("a;1\n"), only_convert=True, on_event=events.append)
+    assert set(map(type, events)) == {tfr.Note, tfr.Began, tfr.Advanced}

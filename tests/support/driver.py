@@ -18,7 +18,7 @@ os.environ["OPENBLAS_NUM_THREADS"] = "1"
 import psutil
 
 from tfr.cli.main import run
-from tfr.execution import executor
+from tfr.execution import local
 
 plan = json.loads(sys.argv.pop(1))
 parent = psutil.Process()
@@ -46,7 +46,7 @@ def strike():
 
 
 if plan.get("pool"):
-    executor.BYTES_PER_WORKER = 1
+    local.BYTES_PER_WORKER = 1
     sys.argv += ["--max-pool-size", "2"]
 if plan.get("pool") == "fresh":
     threading.Thread(target=threading.Event().wait, daemon=True).start()

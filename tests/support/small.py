@@ -13,6 +13,6 @@ def small_blocks(chunk=64, stretch=200, spacing=50, run_up=30):
         patch.setattr(streams.read_text, "__defaults__", (0, None, chunk))
         patch.setattr("tfr.inputs.csv.row_index.table.READ_BYTES", chunk)
         patch.setattr("tfr.inputs.csv.row_index.survey.STRETCH_BYTES", stretch)
-        patch.setattr("tfr.inputs.csv.row_index.survey.MARK_SPACING", spacing)
+        patch.setattr("tfr.inputs.csv.row_index.survey.WAYPOINT_SPACING", spacing)
         patch.setattr("tfr.inputs.csv.row_index.scan._RUN_UP", run_up)
         yield

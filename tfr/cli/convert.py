@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 import click
 
 from tfr.cli.output import describe, say, show, show_json
+from tfr.words import count_of, readable_size
 
 if TYPE_CHECKING:
     from tfr.pipeline.result import Result
@@ -33,7 +34,7 @@ class ConvertCommand(click.Command):
 
 
 def _flag(*names: str, help: str) -> Callable[[F], F]:
-    """Left out, a flag is None, so that the metadata's key holds."""
+    """Declare a flag that is None when left out, so that the metadata's key holds."""
     return click.option(*names, is_flag=True, default=None, help=help)
 
 
@@ -121,16 +122,12 @@ def _show_failure(error: BaseException) -> None:
 
 
 def _report_rejects(result: "Result") -> None:
-    from tfr.metadata.units import count_of
-
     if result.rejected:
         where = f"; see {result.rejects}" if result.rejects else " when this dataset was converted"
         say("\n  ".join([f"Rejected {count_of(result.rejected, 'bad row')}{where}", *result.first_rejects]))
 
 
 def _summary(result: "Result") -> str:
-    from tfr.metadata.units import count_of, readable_size
-
     verb = {"written": "Wrote", "unchanged": "Unchanged:", "planned": "Dry run: would write"}[result.status]
     splits = ", ".join(f"{split} {rows:,}" for split, rows in result.splits.items())
     rows = count_of(result.rows, "row") + (f" ({splits})" if splits else "")

@@ -5,6 +5,7 @@ from typing import Any
 
 import click
 
+from tfr.cli.inspect import reading_options
 from tfr.cli.output import say
 from tfr.errors import UsageError
 
@@ -19,18 +20,13 @@ from tfr.errors import UsageError
 @click.option("--delimiter", metavar="CHARACTER", help="[default: guessed]")
 @click.option("--encoding", metavar="NAME", help="[default: guessed]")
 @click.option("--decimal", type=click.Choice([".", ","]), help="[default: guessed]")
-@click.option(
-    "-g", "--google-application-credentials", "credentials", metavar="FILE", help="For gs:// files."
-)
-@click.option("--billing-project", metavar="ID", help="For a requester-pays bucket.")
-@click.option("-v", "--verbose", is_flag=True, help="Show tracebacks.")
+@reading_options
 def command(
     files: tuple[str, ...],
     output: str | None,
     overwrite: bool,
     credentials: str | None,
     billing_project: str | None,
-    verbose: bool,
     **hints: Any,
 ) -> None:
     """Infer the dialect, encoding, header and column types of FILES, and write metadata for them.

@@ -9,7 +9,7 @@ from tfr.errors import UsageError
 
 
 def reading_options(function: Callable[..., object]) -> Callable[..., object]:
-    """The options that inspect, cat and verify share."""
+    """The options that all commands but convert share."""
     options = (
         click.option(
             "-g",

@@ -6,7 +6,6 @@ import signal
 import sys
 from contextlib import suppress
 from importlib import import_module
-from types import FrameType
 from typing import NoReturn
 
 import click
@@ -66,5 +65,5 @@ def run() -> NoReturn:
     os._exit(code)
 
 
-def _stop(number: int, frame: FrameType | None) -> None:
+def _stop(number: int, _: object) -> None:
     raise Stopped(number)

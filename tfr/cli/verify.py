@@ -22,7 +22,7 @@ def command(path: str, as_json: bool, credentials: str | None, billing_project: 
     from tfr.reading.verify import verify_path
     from tfr.storage import Access
 
-    report = verify_path(path, Access(credentials, billing_project=billing_project), may_fork=True)
+    report = verify_path(path, Access(credentials, billing_project=billing_project), all_cores=True)
     if as_json:
         show_json(report.to_dict())
     else:

@@ -1,23 +1,19 @@
-"""Where tasks run: in this process, in a pool, or on a Ray cluster."""
+"""What the pipeline needs of anything that runs tasks."""
 
-import math
-import os
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import suppress
-from pathlib import Path
 from typing import Any, Protocol, TypeVar
 
 C = TypeVar("C")
 T = TypeVar("T")
 R = TypeVar("R")
 
-# Below this much work, counted in bytes of plain text, starting processes costs more than it saves.
-BYTES_PER_WORKER = 2 << 20
 _BUNDLE_BYTES = 16 << 20
 _FILE_COST = 100_000  # opening a file is about as much work as reading this many bytes
 
 
 class Executor(Protocol):
+    """Runs tasks. The function, its context, the tasks and the results must all survive pickling."""
+
     workers: int
 
     def run(self, function: Callable[[C, T], Iterable[R]], context: C, tasks: Iterable[T]) -> Iterator[R]:
@@ -28,40 +24,6 @@ class Executor(Protocol):
 
     def close(self) -> None:
         """Stop all work, now."""
-
-
-class Inline:
-    workers = 1
-
-    def run(self, function: Callable[[C, T], Iterable[R]], context: C, tasks: Iterable[T]) -> Iterator[R]:
-        return (result for task in tasks for result in function(context, task))
-
-    def close(self) -> None:
-        pass
-
-
-def local_executor(work: int, max_pool_size: int | None) -> Executor:
-    workers = min(max_pool_size or usable_cores(), work // BYTES_PER_WORKER)
-    if workers <= 1:
-        return Inline()
-    from tfr.execution.pool import Pool
-
-    return Pool(workers)
-
-
-def usable_cores(cgroups: Path = Path("/sys/fs/cgroup")) -> int:
-    """The cores that this process may use: a container often sees many more than its quota."""
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-    own = Path()
-    with suppress(OSError):
-        own = Path(Path("/proc/self/cgroup").read_text().rpartition("::/")[2].strip())
-    limits = [[cgroups / group / "cpu.max"] for group in (own, *own.parents)]
-    limits.append([cgroups / "cpu/cpu.cfs_quota_us", cgroups / "cpu/cpu.cfs_period_us"])
-    for files in limits:
-        with suppress(OSError, ValueError):
-            quota, period = map(int, " ".join(file.read_text() for file in files).split())
-            cores = min(cores, math.ceil(quota / period)) if quota > 0 else cores
-    return cores
 
 
 def apply_all(

@@ -160,7 +160,7 @@ def _exit_with_parent(lifeline: int) -> None:
 
 
 def _can_fork() -> bool:
-    """Forking saves each worker its imports."""
+    """Whether it is safe to fork this process, which saves each worker its imports."""
     alone = threading.active_count() == 1 and not _UNSAFE_TO_FORK & sys.modules.keys()
     return sys.platform == "linux" and alone and not multiprocessing.current_process().daemon
 

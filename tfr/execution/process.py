@@ -23,8 +23,8 @@ def signals_held() -> Iterator[None]:
         yield
 
 
-def _send_to_this_thread(number: int, frame: object) -> None:
-    """Here the signal is blocked, so it waits."""
+def _send_to_this_thread(number: int, _: object) -> None:
+    """Pass a signal on to this thread, where it is blocked and so waits."""
     signal.pthread_kill(threading.get_ident(), number)
 
 

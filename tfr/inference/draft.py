@@ -10,20 +10,21 @@ from msgspec.structs import replace
 
 from tfr.errors import InputError, UsageError
 from tfr.inference.layout import Layout, guess_layout
-from tfr.inference.sample import Sample, all_values, read_sample, shared_encoding, some_of
+from tfr.inference.sample import CellSample, all_values, read_sample, shared_encoding, some_of
 from tfr.inference.types import Guess, guess_type, stray_word
-from tfr.inputs.csv.detect.sniff import Head, check_headers_agree, fold, header_names, open_head, sniff
+from tfr.inputs.csv.detect.peek import Head
+from tfr.inputs.csv.detect.sniff import check_headers_agree, fold, header_names, open_head, sniff
 from tfr.inputs.csv.source import Source
 from tfr.inputs.discover import find_files
 from tfr.metadata.load import load
 from tfr.metadata.model import Convert
 from tfr.metadata.spelling import unknown
-from tfr.metadata.units import count_of, readable_size
 from tfr.storage import Access, Entry
+from tfr.words import count_of, escaped_json, readable_size
 
 
 class Hints(NamedTuple):
-    """What the user knows better."""
+    """The flags of `tfr init` that replace a guess."""
 
     name: str | None = None
     category: Sequence[str] = ()
@@ -102,11 +103,10 @@ def draft_metadata(patterns: Sequence[str], hints: Hints, access: Access) -> tup
 
 
 def to_json(metadata: dict[str, Any]) -> str:
-    """A line for each column, which is how people read and edit them."""
+    """Print metadata with a line for each column, which is how people read and edit them."""
     top = json.dumps(metadata | {"columns": []}, indent=2, ensure_ascii=False).removesuffix("[]\n}")
     columns = ",\n".join(f"    {json.dumps(column, ensure_ascii=False)}" for column in metadata["columns"])
-    # json leaves these control codes as they are, and a terminal would act on them.
-    return re.sub("[\x7f-\x9f]", lambda match: f"\\u{ord(match[0]):04x}", f"{top}[\n{columns}\n  ]\n}}\n")
+    return escaped_json(f"{top}[\n{columns}\n  ]\n}}\n")
 
 
 def _checked(name: str, **keys: str | None) -> Convert:
@@ -152,7 +152,7 @@ def _check_same_start(first: Head, end: int, heads: Iterable[Head]) -> None:
             )
 
 
-def _sample_note(sample: Sample, whole: bool, sampled: int, files: int) -> str:
+def _sample_note(sample: CellSample, whole: bool, sampled: int, files: int) -> str:
     amount = f"{count_of(sample.rows + len(sample.misfits), 'row')} ({readable_size(sample.size)})"
     if whole:
         return f"Sampled all {amount} of {count_of(files, 'file')}."
@@ -182,7 +182,7 @@ def _settle_decimal(
 
 
 def _dialect_keys(sources: list[Source], convert: Convert, whole: bool) -> dict[str, Any]:
-    """What all files agree on. The rest is left to be guessed file by file."""
+    """The dialect keys that all files agree on. The rest is left to be guessed file by file."""
     delimiters = {source.dialect.delimiter for source in sources}
     quoting = {source.dialect.quoting for source in sources} - {None}
     encodings = {source.file.encoding for source in sources}

@@ -8,12 +8,12 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from tfr.inputs.csv.cells import too_wide
-from tfr.inputs.csv.detect.dialect import NOT_TEXT, only_decimal_commas, sample_rows
-from tfr.inputs.csv.detect.peek import Row
-from tfr.inputs.csv.detect.sniff import MAX_TITLE_LINES, Head, header_names
+from tfr.inputs.csv.detect.dialect import NOT_TEXT, only_decimal_commas
+from tfr.inputs.csv.detect.peek import Head, PeekedRow
+from tfr.inputs.csv.detect.sniff import MAX_TITLE_LINES, header_names
 from tfr.inputs.csv.source import Dialect
 from tfr.metadata.model import MAX_COLUMNS
-from tfr.values.base import NULL_VALUES
+from tfr.values.base import Style
 
 _NAME = re.compile(r"[^\W\d][\w()\[\]/%#.:-]*( [\w()\[\]/%#.:-]+){0,3}(?<![.])")
 
@@ -21,7 +21,7 @@ _NAME = re.compile(r"[^\W\d][\w()\[\]/%#.:-]*( [\w()\[\]/%#.:-]+){0,3}(?<![.])")
 class Layout(NamedTuple):
     dialect: Dialect
     width: int
-    header: Row | None
+    header: PeekedRow | None
     reason: str  # for or against a header
 
 
@@ -29,7 +29,7 @@ def guess_layout(head: Head, has_header: bool | None) -> Layout:
     # Whether tabs come with quoting is settled later, so both ways compete.
     quoted = [replace(dialect, quoting=True) for dialect in head.dialects if dialect.quoting is None]
     dialect = max([*head.dialects, *quoted], key=lambda dialect: _merit(head, dialect))
-    rows = sample_rows(head.data, dialect, head.start, 200)
+    rows = head.rows(dialect, 200)
     cells = _usual_cells(rows)
     if cells > MAX_COLUMNS:
         raise too_wide(head.file.url, head.line_at(rows[0].start))
@@ -53,27 +53,27 @@ def guess_layout(head: Head, has_header: bool | None) -> Layout:
     )
 
 
-def _usual_cells(rows: list[Row]) -> int:
+def _usual_cells(rows: list[PeekedRow]) -> int:
     """The commonest number of cells; of equally common ones, the latest, since titles come first."""
     return Counter(len(row.raw) for row in reversed(rows)).most_common(1)[0][0]
 
 
-def _has_values(row: Row, width: int) -> bool:
+def _has_values(row: PeekedRow, width: int) -> bool:
     return len(row.raw) == width and any(cell and NOT_TEXT.fullmatch(cell) for cell in row.cells)
 
 
-def _is_title(row: Row, cells: int, width: int, above_header: bool) -> bool:
-    """A row that is padded to the usual number of cells may instead just have its last ones empty."""
+def _is_title(row: PeekedRow, cells: int, width: int, above_header: bool) -> bool:
+    """Whether a short row is a title. One padded to the usual cells may be data with its last ones empty."""
     if len(row.raw) == cells and not (above_header and row.filled <= width // 2):
         return row.filled == 1 and not _has_values(row, width)
     return row.filled <= max(width // 2, 2) and not (row.filled == width - 1 > 1 and _are_names(row))
 
 
-def _are_names(row: Row) -> bool:
+def _are_names(row: PeekedRow) -> bool:
     return all(_NAME.fullmatch(name) and not _is_value(name.encode()) for name in header_names(row))
 
 
-def _groups_columns(upper: Row, lower: Row, width: int) -> bool:
+def _groups_columns(upper: PeekedRow, lower: PeekedRow, width: int) -> bool:
     """Whether a row holds a spreadsheet's merged headings, above the row that names each column."""
     all_names = lower.filled == width and _are_names(lower)
     return all_names and "" in header_names(upper)[1:] and not _has_values(upper, width)
@@ -81,7 +81,7 @@ def _groups_columns(upper: Row, lower: Row, width: int) -> bool:
 
 def _merit(head: Head, dialect: Dialect) -> float:
     """How evenly a delimiter cuts the first rows. The file type's own wins a tie, as it comes first."""
-    rows = sample_rows(head.data, dialect, head.start)
+    rows = head.rows(dialect)
     if not rows:
         return 0
     cells = _usual_cells(rows)
@@ -94,13 +94,13 @@ def _merit(head: Head, dialect: Dialect) -> float:
     return share - penalty + 0.0005 * is_default if is_default or share >= 0.8 else 0
 
 
-def _is_header(first: Row, body: list[Row], width: int) -> tuple[bool, str]:
+def _is_header(first: PeekedRow, body: list[PeekedRow], width: int) -> tuple[bool, str]:
     names = header_names(first)
     columns = list(zip(*(row.cells[:width] for row in body), strict=False))
     typed = []
     for name, cells in zip(names, columns, strict=False):
-        values = [cell for cell in cells if not _is_null(cell.decode(errors="replace"))]
-        if values and sum(map(_is_value, values)) > 0.8 * len(values) and not _is_null(name):
+        values = [cell for cell in cells if not Style().is_null(cell.decode(errors="replace"))]
+        if values and sum(map(_is_value, values)) > 0.8 * len(values) and not Style().is_null(name):
             typed.append(name)
     values = [name for name in typed if _is_value(name.encode())]
     if len(values) < len(typed) / 2:
@@ -121,15 +121,11 @@ def _is_header(first: Row, body: list[Row], width: int) -> tuple[bool, str]:
 
 
 def _is_series(names: list[str]) -> bool:
-    """Years at even steps, or 0, 1, 2 and so on, as pandas names columns."""
+    """Whether names are years at even steps, or 0, 1, 2 and so on, as pandas numbers columns."""
     if len(names) < 2 or not all(re.fullmatch(r"(19|20)\d\d", name) for name in names):
         return len(names) >= 2 and names == list(map(str, range(len(names))))
     steps = {later - earlier for earlier, later in pairwise(map(int, names))}
     return len(steps) == 1 and 0 not in steps
-
-
-def _is_null(text: str) -> bool:
-    return text.strip().lower() in NULL_VALUES
 
 
 def _is_value(cell: bytes) -> bool:

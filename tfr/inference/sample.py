@@ -13,8 +13,9 @@ from tfr.errors import InputError, UsageError
 from tfr.inputs.csv.cells import split_cells
 from tfr.inputs.csv.rows import Rows, split_rows
 from tfr.inputs.csv.source import Source
-from tfr.inputs.encodings import bare_utf16, guess_encoding, is_utf8
+from tfr.inputs.encodings import bare_utf16, guess_encoding
 from tfr.inputs.streams import identify, read_text
+from tfr.signatures import is_utf8
 from tfr.storage import Access, Entry
 from tfr.storage.store import natural_key
 from tfr.values.base import Style
@@ -24,7 +25,7 @@ SAMPLE_FILES = 100
 MAX_CATEGORIES = 100_000
 
 
-class Sample(NamedTuple):
+class CellSample(NamedTuple):
     cells: pa.Array  # row by row
     width: int
     size: int
@@ -71,7 +72,7 @@ def shared_encoding(entries: Sequence[Entry], access: Access) -> str:
     return guess_encoding(lines) if other else "utf-8"
 
 
-def read_sample(sources: Sequence[Source], width: int, access: Access) -> Sample:
+def read_sample(sources: Sequence[Source], width: int, access: Access) -> CellSample:
     parts, misfits, size, whole = [arrays.binary_from([])], [], 0, True
     for source in sources:
         read = 0
@@ -84,7 +85,7 @@ def read_sample(sources: Sequence[Source], width: int, access: Access) -> Sample
             misfits += [f"{source.url}, line {rows.lines[row]}: {problems[row]}" for row in sorted(problems)]
             read += rows.size
         size += read
-    return Sample(pa.concat_arrays(parts), width, size, whole, misfits)
+    return CellSample(pa.concat_arrays(parts), width, size, whole, misfits)
 
 
 def all_values(sources: Sequence[Source], field: int, name: str, access: Access) -> list[str]:

@@ -8,7 +8,7 @@ import pyarrow.compute as pc
 
 from tfr import arrays
 from tfr.metadata.model import Column, FeatureType
-from tfr.values.base import NULL_VALUES, Parsed, Style, as_text
+from tfr.values.base import Parsed, Style, as_text, matching, null_cells
 from tfr.values.parse import parse_cells
 from tfr.values.times import ISO_TIMESTAMP
 
@@ -25,11 +25,8 @@ class Guess(NamedTuple):
 
 def guess_type(cells: pa.Array) -> Guess:
     texts = pc.ascii_trim_whitespace(as_text(cells.unique()))
-    is_null = pc.is_in(
-        pc.utf8_lower(texts), value_set=as_text(arrays.binary_from([*map(str.encode, NULL_VALUES)]))
-    )
-    has_gaps = bool(pc.any(is_null).as_py())
-    texts = texts.filter(pc.invert(is_null))
+    is_null = null_cells(texts, Style())
+    has_gaps, texts = bool(is_null.any()), texts.filter(arrays.to_arrow(~is_null))
     if not len(texts):
         return Guess("str", "str")
     numbers = [_number_type(texts, Style(".", ","), has_gaps), _number_type(texts, Style(",", "."), has_gaps)]
@@ -80,7 +77,7 @@ def _other_type(texts: pa.Array) -> FeatureType:
 
 
 def _parsed(texts: pa.Array, kind: FeatureType, style: Style | None = None) -> Parsed | None:
-    """None unless all cells are of this type. A few are tried first, since a bad cell is slow."""
+    """Parse cells as a type, or return None if any fails. A few go first, since a bad cell is slow."""
     for cells in (texts.slice(0, 20), texts):
         parsed = parse_cells(
             cells.view(pa.large_binary()), Column(name="x", feature_type=kind), style or Style()
@@ -91,8 +88,8 @@ def _parsed(texts: pa.Array, kind: FeatureType, style: Style | None = None) -> P
 
 
 def _any(texts: pa.Array, pattern: str) -> bool:
-    return bool(pc.any(pc.match_substring_regex(texts, pattern)).as_py())
+    return bool(matching(texts, pattern).any())
 
 
 def _all(texts: pa.Array, pattern: str) -> bool:
-    return bool(pc.all(pc.match_substring_regex(texts, pattern)).as_py())
+    return bool(matching(texts, pattern).all())

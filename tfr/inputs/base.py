@@ -1,64 +1,82 @@
-"""What the pipeline needs of any source of rows: text files, a DataFrame, or spill files."""
+"""All that the pipeline knows of an input format.
 
-from collections.abc import Iterator, Sequence
-from typing import Any, NamedTuple, Protocol
+An `Input` stands for the data of a run, and lives in the parent. Opening it gives a `Table` of numbered
+rows for the planner, and a `BatchReader` for the workers. A table describes any range of its rows as a
+*place*, of a type of the format's own, and the reader turns a place into batches.
 
-import numpy as np
+csv/input.py implements this for files, and arrow/input.py for a table in memory. A format whose values
+need `default`, `required` and rejects gives `Block`s to `batches.to_batches`. To test a new format, add
+it to `INPUTS` in tests/inputs/test_contract.py, which checks the promises below.
+"""
+
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Generic, NamedTuple, Protocol, TypeVar
+
 import pyarrow as pa
 
-from tfr import arrays
 from tfr.arrays import Numbers
-from tfr.batch import Batch, Reject, Tally
-from tfr.manifest import Input, Skipped
-from tfr.records.encode import encode
-from tfr.records.frame import frame
+from tfr.batch import Batch, Tally
+from tfr.execution.executor import Executor
+from tfr.manifest import Feature, InputFile, Skipped
+from tfr.storage import Access, Entry
+
+Place = TypeVar("Place")
+Made = TypeVar("Made", covariant=True)
+Taken = TypeVar("Taken", contravariant=True)
 
 
-class Table(Protocol):
-    """Numbered rows, as the planner sees them."""
+class Table(Protocol[Made]):
+    """Rows numbered from 0, bad ones included, in an order that the input alone decides."""
 
     rows: int
-    profile: tuple[Numbers, Numbers]  # some row numbers, from 0 to `rows`, and the bytes before each
-    least_task_bytes: int  # reading less at a time is wasteful
+    profile: tuple[Numbers, Numbers]  # rising row numbers, from 0 to `rows`, and the bytes before each
+    least_task_bytes: int  # reading less at a time is wasteful; 0 if it never is
 
-    def locate(self, start: int, stop: int) -> Any:
-        """A small description of these rows, for the table's reader."""
+    def locate(self, start: int, stop: int) -> Made:
+        """Describe any range of one or more rows as a place, which is pickled into a task. Reads nothing."""
 
     def entrance(self, row: int) -> int:
         """The nearest row, at or before this one, at which reading can start cheaply."""
 
 
-class BatchReader(Protocol):
-    def read(self, place: Any, counts: Sequence[int]) -> Iterator[Iterator[Batch]]:
-        """For each count in turn, batches that hold the next so many rows of the place."""
+class Reader(Protocol[Taken, Made]):
+    """The workers' side of a table. It is pickled, so it holds no open file or connection."""
+
+    def read(self, place: Taken, counts: Sequence[int]) -> Iterator[Iterator[Made]]:
+        """For each count in turn, yield an iterator over exactly the next so many rows of the place.
+
+        The counts add up to the place's rows. The caller drains each inner iterator before it takes the
+        next, or stops for good, so all may share one stream. A row gives the same values in any process,
+        any number of times, and whatever place or batch it is in. If the input has changed, this raises.
+        """
 
 
-class Encoded(NamedTuple):
-    records: pa.Array  # a framed record for each row; empty for a bad one
-    tally: Tally
-    rejects: list[Reject]
+BatchReader = Reader[Place, Batch]
 
 
-class RecordReader(Protocol):
-    def read(self, place: Any, counts: Sequence[int]) -> Iterator[Iterator[Encoded]]: ...
+class Block(Protocol):
+    """Neighbouring rows of one file, cut into cells."""
+
+    url: str
+    lines: Numbers  # where each row starts in the file, counted from 1
+    size: int  # about the rows' bytes
+    decimal: str | None  # the mark in the file's numbers, if it is known
+    problems: dict[int, str]  # the reason for each row that is bad as a whole; its cells are empty
+
+    def fields(self, fields: Numbers) -> pa.Array:
+        """The cells of some of `ColumnSet.fields`, row by row, as large_binary."""
+
+    def text(self, row: int) -> bytes:
+        """A row as the file has it, for its reject."""
 
 
-class Encoder(NamedTuple):
-    """Makes a `RecordReader` of a `BatchReader`."""
-
-    batches: BatchReader
-
-    def read(self, place: Any, counts: Sequence[int]) -> Iterator[Iterator[Encoded]]:
-        return (map(encode_batch, batches) for batches in self.batches.read(place, counts))
-
-
-class Opened(NamedTuple):
+class Opened(NamedTuple, Generic[Place]):
     """An input whose rows are counted."""
 
-    tables: dict[str | None, Table]  # by split, if files decide the splits
-    reader: BatchReader
+    tables: Mapping[str | None, Table[Place]]  # by split if files decide the splits, else under None
+    reader: BatchReader[Place]
     file_rows: dict[str, int]  # by URL
-    inputs: tuple[Input, ...] = ()
+    inputs: tuple[InputFile, ...] = ()
     skipped: Skipped = Skipped()
 
     @property
@@ -66,18 +84,22 @@ class Opened(NamedTuple):
         return sum(table.rows for table in self.tables.values())
 
 
-def encode_batch(batch: Batch) -> Encoded:
-    records = frame(encode(batch.features, len(batch.kept)))
-    if batch.rejects:
-        lengths = np.diff(arrays.offsets_of(records)) * batch.kept
-        kept = records.filter(arrays.to_arrow(batch.kept))
-        records = arrays.binary(arrays.offsets_from(lengths), arrays.bytes_of(kept))
-    return Encoded(records, batch.tally, batch.rejects)
+class Input(Protocol[Place]):
+    """The data of one run. `executor` runs its tasks, and `access` is how those reach GCS."""
 
+    base: str  # the folder that relative paths start at
+    entries: list[Entry]  # the files that workers read; none if rows travel in the places
+    features: tuple[Feature, ...]
+    work: int  # about how much work converting is, in bytes of plain text
 
-def bytes_before(table: Table, rows: Any) -> Any:
-    return np.interp(rows, *table.profile)
+    def content(self, executor: Executor, access: Access) -> object:
+        """Return JSON data that stands for the input in the fingerprint. Called first, on every run.
 
+        It changes if any record would, and never with paths, times, the executor or tfr's version.
+        """
 
-def size_of(table: Table) -> int:
-    return int(table.profile[1][-1])
+    def open(self, executor: Executor, access: Access) -> Opened[Place]:
+        """Count the rows, or raise `InputError` if there are none. Not called for an unchanged dataset."""
+
+    def confirm_unchanged(self, tally: Tally) -> None:
+        """Raise `StorageError` if the input differs from what `content` saw. `tally` is of all rows."""

@@ -1,7 +1,7 @@
-"""Turn rows of text into a batch of features, and account for each row that fails."""
+"""Turn cells of any format into batches of features: types, `default`, `required`, and rejects."""
 
 from bisect import bisect_right
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from itertools import accumulate
 
 import numpy as np
@@ -10,76 +10,42 @@ import pyarrow as pa
 from tfr import arrays
 from tfr.arrays import Mask, Numbers
 from tfr.batch import Batch, Features, Reject, Tally
-from tfr.inputs.columns import Group, Schema
-from tfr.inputs.csv.cells import Cells, split_cells
-from tfr.inputs.csv.rows import Rows
-from tfr.inputs.encodings import is_utf8, not_utf8
+from tfr.inputs.base import Block
+from tfr.inputs.columns import ColumnSet, Group
 from tfr.metadata.rules import NAME_RULE, is_safe_name
-from tfr.values.base import BadValueError, as_text, parse_distinct
+from tfr.values.base import BadValueError, parse_distinct
 from tfr.values.parse import parse_cells
 from tfr.values.tokens import tokenize
 
-_BATCH_COST = 3 << 20  # bytes beyond the text; the arrays of a larger batch fall out of the cache
-_MERGE_BELOW = 1 << 19  # bytes of text; a batch per small file would be mostly overhead
+_MERGE_BELOW = 1 << 19  # bytes of input; a batch per small file would be mostly overhead
 _WARNINGS = {
     "timestamp": "has digits past the microsecond, which are dropped",
     "float": "is stored as a nearby number, since float32 has 24 bits. The type `int` is exact",
 }
 
 
-def to_batches(blocks: Iterator[Rows], schema: Schema) -> Iterator[Batch]:
-    most_rows = max(_BATCH_COST // schema.row_cost, 1)
-    held: list[Cells] = []
+def to_batches(blocks: Iterable[Block], columns: ColumnSet) -> Iterator[Batch]:
+    """Parse blocks of at most `columns.batch_rows` rows. Small blocks share a batch."""
+    held: list[Block] = []
     rows = size = 0
     for block in blocks:
-        for start in range(0, len(block), most_rows):
-            part = block[start : start + most_rows]
-            other_style = held and held[0].rows.source.decimal != part.source.decimal
-            if other_style or size >= _MERGE_BELOW or rows + len(part) > most_rows:
-                yield _Builder(held, schema).build()
-                held, rows, size = [], 0, 0
-            held.append(_checked_cells(part, schema))
-            rows, size = rows + len(part), size + part.size
+        other_style = held and held[0].decimal != block.decimal
+        if other_style or size >= _MERGE_BELOW or rows + len(block.lines) > columns.batch_rows:
+            yield _Builder(held, columns).build()
+            held, rows, size = [], 0, 0
+        held.append(block)
+        rows, size = rows + len(block.lines), size + block.size
     if held:
-        yield _Builder(held, schema).build()
-
-
-def _checked_cells(rows: Rows, schema: Schema) -> Cells:
-    """Cut rows into cells, and deal with those that are not valid text."""
-    cells, source = split_cells(rows), rows.source
-    if rows.data.isascii() or _is_text(rows):
-        return cells
-    raw = schema.raw_fields if source.file.encoding == "utf-8" else ()
-    raw_places = {source.places[field] if source.places else field for field in raw}
-    for row in range(len(rows)):
-        if is_utf8(rows.text(row)):
-            continue
-        bounds = enumerate(cells.bounds[row].tolist())
-        if raw and all(place in raw_places or is_utf8(bytes(cells.data[a:b])) for place, (a, b) in bounds):
-            continue
-        if not (schema.convert.encoding or source.file.bom):
-            raise not_utf8(
-                source.url, rows.lines[row], rows.data[rows.starts[row] : rows.ends[: row + 200][-1]]
-            )
-        cells.reject(row, f"the row is not valid {source.file.encoding}")
-    return cells
-
-
-def _is_text(rows: Rows) -> bool:
-    try:
-        as_text(arrays.binary(np.array([rows.starts[0], rows.ends[-1]]), rows.data)).validate(full=True)
-    except pa.ArrowInvalid:
-        return False
-    return True
+        yield _Builder(held, columns).build()
 
 
 class _Builder:
     """Makes one batch from the cells of one or more files."""
 
-    def __init__(self, parts: list[Cells], schema: Schema) -> None:
-        self.parts, self.schema = parts, schema
-        self.style = schema.style(parts[0].rows.source.decimal)
-        *self.firsts, self.rows = accumulate((len(part.rows) for part in parts), initial=0)
+    def __init__(self, parts: list[Block], columns: ColumnSet) -> None:
+        self.parts, self.columns = parts, columns
+        self.style = columns.style(parts[0].decimal)
+        *self.firsts, self.rows = accumulate((len(part.lines) for part in parts), initial=0)
         self.tally = Tally()
         self.truncated: dict[str, Mask] = {}
         # The first thing wrong with each bad row: the column, if it is one's fault, and the reason.
@@ -90,10 +56,10 @@ class _Builder:
         }
 
     def build(self) -> Batch:
-        features = [made for group in self.schema.groups for made in self._features(group)]
-        split_keys = [Features(group.names, self._values(group)) for group in self.schema.split_groups]
-        if self.schema.names_splits:
-            self._blame(self.schema.split_groups[0], parse_distinct(split_keys[0].values, _check_split).bad)
+        features = [made for group in self.columns.groups for made in self._features(group)]
+        split_keys = [Features(group.names, self._values(group)) for group in self.columns.split_groups]
+        if self.columns.names_splits:
+            self._blame(self.columns.split_groups[0], parse_distinct(split_keys[0].values, _check_split).bad)
 
         kept = np.ones(self.rows, bool)
         kept[list(self.problems)] = False
@@ -138,22 +104,22 @@ class _Builder:
         problem = _WARNINGS[group.kind.feature_type.removesuffix("_list")]
         for cell in inexact[np.unique(inexact % len(group.names), return_index=True)[1]].tolist():
             row, column = divmod(cell, len(group.names))
-            rows, row = self._locate(row)
+            block, row = self._locate(row)
             name, text = group.names[column], cells[cell].as_py().decode()
-            place = f"{rows.source.url}, line {rows.lines[row]}, column {name}"
+            place = f"{block.url}, line {block.lines[row]}, column {name}"
             self.tally.warnings[name] = f"{place}: {text:.60} {problem}."
 
-    def _locate(self, row: int) -> tuple[Rows, int]:
+    def _locate(self, row: int) -> tuple[Block, int]:
         part = bisect_right(self.firsts, row) - 1
-        return self.parts[part].rows, row - self.firsts[part]
+        return self.parts[part], row - self.firsts[part]
 
     def _reject(self, row: int) -> Reject:
         column, reason = self.problems[row]
-        rows, row = self._locate(row)
-        url = rows.source.url
+        block, row = self._locate(row)
+        url = block.url
         self.tally.rejected[url] = self.tally.rejected.get(url, 0) + 1
         return Reject(
-            url, int(rows.lines[row]), column, reason, rows.text(row).decode(errors="backslashreplace")
+            url, int(block.lines[row]), column, reason, block.text(row).decode(errors="backslashreplace")
         )
 
 

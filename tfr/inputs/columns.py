@@ -19,6 +19,8 @@ from tfr.values.lists import parse_pad
 from tfr.values.parse import parse_cells
 from tfr.values.tokens import fetch_tokenizer
 
+_BATCH_COST = 3 << 20  # bytes beyond the input; the arrays of a larger batch fall out of the cache
+
 
 class Group(NamedTuple):
     """Columns that differ only in name, and are parsed together."""
@@ -32,7 +34,9 @@ class Group(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Schema:
+class ColumnSet:
+    """All that a worker needs to turn cells into features."""
+
     convert: Convert
     fields: tuple[str, ...]  # the header names that are needed; a field is a place in this list
     groups: list[Group]
@@ -41,7 +45,7 @@ class Schema:
     raw_fields: frozenset[int]  # those that need not be text
     numeric_fields: Numbers
     whole: Numbers  # which of those are integers
-    row_cost: int  # about the bytes that a row takes in memory beyond its text
+    batch_rows: int  # the most that a batch may have
 
     def style(self, decimal: str | None) -> Style:
         declared = self.convert.null_values
@@ -56,8 +60,8 @@ class Schema:
         return any(group.kind.feature_type == feature_type for group in self.groups)
 
 
-def build_schema(metadata: Metadata, base: str) -> Schema:
-    """`base` is the folder that relative paths start at."""
+def arrange_columns(metadata: Metadata, base: str) -> ColumnSet:
+    """Group the columns, check their keys, and fetch their tokenizers. Relative paths start at `base`."""
     by_name = {column.name: column for column in metadata.columns}
     fields = {header: field for field, header in enumerate(dict.fromkeys(c.header for c in metadata.columns))}
 
@@ -97,7 +101,7 @@ def build_schema(metadata: Metadata, base: str) -> Schema:
     numeric = {fields[c.header]: c.feature_type == "int" for c in kept if c.feature_type in ("int", "float")}
     text_fields = {fields[c.header] for c in metadata.columns if c.feature_type != "bytes"}
     text_fields |= {int(group.pair[0]) for group in groups if group.pair is not None}
-    return Schema(
+    return ColumnSet(
         metadata.convert,
         tuple(fields),
         groups,
@@ -106,14 +110,19 @@ def build_schema(metadata: Metadata, base: str) -> Schema:
         frozenset(fields[c.header] for c in metadata.columns) - text_fields,
         np.array(sorted(numeric), np.int64),
         np.array([numeric[field] for field in sorted(numeric)], bool),
-        sum(map(_cost, kept)),
+        max(_BATCH_COST // sum(map(_cost, kept)), 1),
     )
+
+
+def root_of(column: Column, base: str) -> str:
+    """The folder in which the cells of a `file` column name their files."""
+    return os.path.abspath(resolve(column.root or ".", base))
 
 
 def _group(columns: list[Column], fields: dict[str, int], base: str) -> Group:
     kind = columns[0]
     if kind.feature_type == "file":
-        kind = replace(kind, root=os.path.abspath(resolve(kind.root or ".", base)))
+        kind = replace(kind, root=root_of(kind, base))
         if not os.path.isdir(kind.root or ""):
             raise UsageError(f"Column {kind.name!r}: its `root`, {kind.root}, is not a folder.")
     if kind.pad is not None and (pad := parse_pad(kind)).values.null_count:
@@ -137,6 +146,7 @@ def _default(column: Column) -> pa.Array | None:
 
 
 def _cost(column: Column) -> int:
+    """About the bytes that a cell takes in memory beyond its text."""
     if column.feature_type == "file":
         return 1 << 17
     parts = 3 if column.feature_type == "tokens" else 1

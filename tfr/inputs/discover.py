@@ -6,12 +6,10 @@ import re
 from collections.abc import Iterable
 
 from tfr.errors import UsageError
-from tfr.output.ownership import TFDS_FILES
+from tfr.output.naming import is_output
 from tfr.storage import Access, Entry, is_gcs, join, store_for
-from tfr.storage.store import natural_key
+from tfr.storage.store import absolute, natural_key
 
-# What tfr writes, for any dataset. These are never inputs, whatever a glob matches.
-_OUTPUT = re.compile(r"\.tfrecord-\d+-of-\d+[^/]*$|\.manifest\.json$|\.rejects\.jsonl$")
 _TABLE = re.compile(r"\.(csv|tsv|tab)(\.(gz|gzip|bz2|xz|zst|zstd))?$", re.IGNORECASE)
 
 
@@ -21,12 +19,12 @@ def find_files(
     """Each pattern's files in natural order, no file twice; and notes on what was passed over."""
     found: dict[str, Entry] = {}
     notes: list[str] = []
-    ignored = _identity(ignore) if ignore else ""
+    ignored = absolute(ignore) if ignore else ""
     for pattern in patterns:
         url = resolve(pattern, base)
-        entries = [entry for entry in _match(pattern, base, access, notes) if not _is_output(entry.url)]
+        entries = [entry for entry in _match(pattern, base, access, notes) if not is_output(entry.url)]
         entries.sort(key=lambda entry: natural_key(entry.url))
-        named = {_identity(entry.url): entry for entry in entries}
+        named = {absolute(entry.url): entry for entry in entries}
         named.pop(ignored, None)
         if not named:
             where = (
@@ -64,7 +62,7 @@ def _match(pattern: str, base: str, access: Access, notes: list[str]) -> list[En
         return list(store.glob(resolve(pattern, glob.escape(base))))
     if os.path.exists(url) and not os.path.isdir(url):
         raise UsageError(f"{url} is a pipe or a device. tfr reads its input twice, so save it as a file.")
-    entries = [entry for entry in store.glob(join(glob.escape(url), "**/*")) if not _is_output(entry.url)]
+    entries = [entry for entry in store.glob(join(glob.escape(url), "**/*")) if not is_output(entry.url)]
     tables = [entry for entry in entries if file_type_of(entry.url)]
     if tables and len(tables) < len(entries):
         other = min(entry.url for entry in entries if not file_type_of(entry.url))
@@ -73,11 +71,3 @@ def _match(pattern: str, base: str, access: Access, notes: list[str]) -> list[En
             f"such as {other}. A glob in from_path takes any file."
         )
     return tables or entries
-
-
-def _is_output(url: str) -> bool:
-    return bool(_OUTPUT.search(url)) or os.path.basename(url) in TFDS_FILES
-
-
-def _identity(url: str) -> str:
-    return url if is_gcs(url) else os.path.abspath(url)

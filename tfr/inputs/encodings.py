@@ -16,25 +16,17 @@ BOMS = {
 }
 
 # What doesn't decode becomes 0xFF, which is never valid UTF-8, so its row is found and rejected later.
-codecs.register_error("tfr-mark", lambda error: ("\udcff", error.end))
+codecs.register_error("tfr-invalid", lambda error: ("\udcff", error.end))
 
 
 def to_utf8(chunks: Iterator[bytes], encoding: str, url: str) -> Iterator[bytes]:
-    decoder = codecs.getincrementaldecoder(encoding)("tfr-mark")
+    decoder = codecs.getincrementaldecoder(encoding)("tfr-invalid")
     try:
         for chunk in chunks:
             yield decoder.decode(chunk).encode(errors="surrogateescape")
         yield decoder.decode(b"", True).encode(errors="surrogateescape")
     except UnicodeError as error:
         raise InputError(f"{url} can't be read as {encoding} ({error}). Correct convert.encoding.") from None
-
-
-def is_utf8(data: bytes) -> bool:
-    try:
-        data.decode()
-    except UnicodeDecodeError:
-        return False
-    return True
 
 
 def bare_utf16(sample: bytes) -> str | None:

@@ -1,7 +1,6 @@
 """Read any input file as chunks of UTF-8, whatever its compression and encoding."""
 
 import codecs
-import re
 import sys
 from collections.abc import Callable, Iterator
 from typing import Any
@@ -10,22 +9,11 @@ import msgspec
 
 from tfr.errors import InputError
 from tfr.inputs.encodings import BOMS, bare_utf16, to_utf8
+from tfr.signatures import COMPRESSIONS, kind_of
 from tfr.storage import Access, Entry, store_for
 from tfr.storage.store import changed
 
 CHUNK_BYTES = 1 << 20
-_COMPRESSIONS = {
-    "gzip": re.compile(rb"\x1f\x8b"),
-    "bzip2": re.compile(rb"BZh[1-9](1AY&SY|\x17rE8P\x90)"),
-    "xz": re.compile(rb"\xfd7zXZ\x00"),
-    "zstd": re.compile(rb"\x28\xb5\x2f\xfd|[\x50-\x5f]\x2a\x4d\x18"),
-}
-_NOT_TEXT = {
-    "a ZIP archive or an Excel workbook": re.compile(rb"PK\x03\x04"),
-    "an Excel workbook": re.compile(rb"\xd0\xcf\x11\xe0"),
-    "a Parquet file": re.compile(rb"PAR1\x15"),
-    "a tar archive": re.compile(rb"(?s).{257}ustar(\x00| {2})"),
-}
 
 
 class TextFile(msgspec.Struct, frozen=True):
@@ -47,12 +35,11 @@ class TextFile(msgspec.Struct, frozen=True):
 def identify(entry: Entry, access: Access, encoding: str | None) -> TextFile:
     """Tell compression and encoding from a file's first bytes. A byte-order mark wins over `encoding`."""
     start = next(read_stored(entry, access, 0, 512), b"")
-    compression = next((name for name, magic in _COMPRESSIONS.items() if magic.match(start)), None)
+    compression = next((name for name in COMPRESSIONS if kind_of(start) == f"{name} data"), None)
     if compression:
         start = next(read_text(TextFile(entry, compression), access, size=512), b"")
-    for kind, magic in _NOT_TEXT.items():
-        if magic.match(start):
-            raise InputError(f"{entry.url} is {kind}, not text. Unpack it, or save it as CSV.")
+    if kind := kind_of(start):
+        raise InputError(f"{entry.url} is {kind}, not text. Unpack it, or save it as CSV.")
     for bom, marked in BOMS.items():
         if start.startswith(bom):
             return TextFile(entry, compression, marked, len(bom))

@@ -19,7 +19,7 @@ FeatureType = Literal[
 ]  # fmt: skip
 FileType = Literal["csv", "tsv"]
 Text = Annotated[str, Meta(min_length=1)]
-Count = Annotated[int, Meta(ge=1, le=2**62)]
+Positive = Annotated[int, Meta(ge=1, le=2**62)]
 Seed = Annotated[int, Meta(ge=-(2**63), le=2**63 - 1)]
 Paths = Text | Annotated[tuple[Text, ...], Meta(min_length=1)]
 Scalar = str | bool | int | float
@@ -97,9 +97,9 @@ class Convert(Section, frozen=True, kw_only=True):
     compression_type: Compression = "GZIP"
     # ISA-L at its level 2 is ten times as fast as zlib, for slightly larger files.
     compression_level: Annotated[int, Meta(ge=1, le=9)] = 2
-    batch_size: Count | None = None
-    shard_size: Count | str | None = None
-    num_shards: Count | None = None
+    batch_size: Positive | None = None
+    shard_size: Positive | str | None = None
+    num_shards: Positive | None = None
     shuffle: bool = False
     seed: Seed = 0
     index: bool = False
@@ -156,8 +156,8 @@ class Run(Section, frozen=True, kw_only=True):
     overwrite: bool = False
     delete_after_upload: bool = False
     dry_run: bool = False
-    max_pool_size: Count | None = None
-    chunksize: Count = 10  # the original tool's default
+    max_pool_size: Positive | None = None
+    chunksize: Positive = 10  # the original tool's default
     google_application_credentials: Text | None = None
     temp_dir: Text | None = None
     ray: Text | None = None

@@ -30,15 +30,3 @@ def allowed_errors(max_error: int | str, rows: int) -> int:
     raise UsageError(
         f"max_error (--max-error) is {max_error!r}. Give a count, a share such as 0.1%, or -1 for no limit."
     )
-
-
-def readable_size(size: float) -> str:
-    for unit in ("B", "kB", "MB", "GB"):
-        if size < 999.5:
-            return f"{size:.0f} {unit}" if unit == "B" or size >= 100 else f"{size:.1f} {unit}"
-        size /= 1000
-    return f"{size:.1f} TB"
-
-
-def count_of(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'' if number == 1 else 's'}"

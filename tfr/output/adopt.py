@@ -8,10 +8,12 @@ import msgspec
 import xxhash
 
 from tfr.errors import InputError
-from tfr.execution.executor import apply_all, local_executor
+from tfr.execution.executor import apply_all
+from tfr.execution.local import local_executor
 from tfr.manifest import FORMAT_VERSION, Manifest, Shard
 from tfr.output import foreign_names
-from tfr.output.local.folder import Workspace
+from tfr.output.local.folder import DatasetFolder
+from tfr.output.naming import is_shard_name
 from tfr.output.ownership import other_owners
 from tfr.pipeline.result import Listener, Note
 from tfr.records.read import Checked, NotRecords, check_stream
@@ -19,20 +21,19 @@ from tfr.storage import Entry, LocalStore
 from tfr.storage.store import natural_key
 
 
-def existing_dataset(workspace: Workspace, name: str, tell: Listener) -> Manifest:
-    if manifest := workspace.manifest():
+def existing_dataset(folder: DatasetFolder, name: str, tell: Listener) -> Manifest:
+    """The manifest of the whole dataset in a folder. Shards that have none get a new one."""
+    if manifest := folder.manifest():
         for file in manifest.files:
-            if not workspace.holds(file):
+            if not folder.holds(file):
                 raise InputError(
-                    f"{os.path.join(workspace.folder, file.path)} is missing or differs from its manifest. "
+                    f"{os.path.join(folder.path, file.path)} is missing or differs from its manifest. "
                     "Run without --only-upload to write it again."
                 )
         return manifest
-    if workspace.is_unfinished():
-        raise InputError(
-            f"Converting {name!r} in {workspace.folder} did not finish. Run without --only-upload."
-        )
-    return _adopt(workspace.folder, name, tell)
+    if folder.is_unfinished():
+        raise InputError(f"Converting {name!r} in {folder.path} did not finish. Run without --only-upload.")
+    return _adopt(folder.path, name, tell)
 
 
 def _adopt(folder: str, name: str, tell: Listener) -> Manifest:
@@ -80,8 +81,8 @@ def _adopt(folder: str, name: str, tell: Listener) -> Manifest:
 
 
 def _check(_: None, entry: Entry) -> Checked | None:
-    """None for a file that is no shard and isn't named like one."""
-    named = re.search(r"\.tfrec\w*(-\d+-of-\d+)?(\.(gz|gzip|zlib|z))?$", entry.url)
+    """Read a shard in full. Return None for a file that is no shard and isn't named like one."""
+    named = is_shard_name(entry.url)
     if not named and not entry.size:
         return None
     try:

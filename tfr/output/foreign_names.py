@@ -1,4 +1,4 @@
-"""What the name of a file says about it, when no manifest does."""
+"""What the names of another tool's files say about them, when no manifest does."""
 
 import posixpath
 import re
@@ -57,7 +57,7 @@ def gaps(urls: Iterable[str]) -> Iterator[str]:
 
 
 def splits(urls: Iterable[str]) -> dict[str, str | None]:
-    """The split of each shard. A word in only some of the names is taken for chance."""
+    """Find each file's split from its name. Return no splits unless every name has a word like `train`."""
     found = {url: _split_of(url) for url in urls}
     return found if all(found.values()) else dict.fromkeys(found)
 

@@ -9,16 +9,15 @@ import msgspec
 
 from tfr.errors import StorageError
 from tfr.manifest import SUFFIX
+from tfr.output.naming import TFDS_FILES
 from tfr.storage.store import Entry, Store, join
-
-TFDS_FILES = ("dataset_info.json", "features.json")  # the only outputs without the dataset's name
 
 
 class _Listed(msgspec.Struct):
     path: str
 
 
-class _Claims(msgspec.Struct):
+class _Listing(msgspec.Struct):
     """Just enough of a manifest that those of other versions of tfr count too."""
 
     shards: list[_Listed]
@@ -27,8 +26,8 @@ class _Claims(msgspec.Struct):
 
 def refuse_foreign(store: Store, folder: str, name: str, paths: Iterable[str], ours: Collection[str]) -> None:
     """Raise if writing `paths` would replace a file of another dataset or tool."""
-    unclaimed = set(paths).difference(ours)
-    taken = sorted(unclaimed & entries_like(store, folder, unclaimed).keys())
+    new = set(paths).difference(ours)
+    taken = sorted(new & entries_like(store, folder, new).keys())
     owners = other_owners(store, folder, name) if taken else {}
     for path in taken:
         if path in owners:
@@ -51,10 +50,10 @@ def other_owners(store: Store, folder: str, name: str) -> dict[str, str]:
         if not file_name.endswith(SUFFIX) or file_name == name + SUFFIX:
             continue
         try:
-            claims = msgspec.json.decode(store.read(entry.url) or b"", type=_Claims)
+            listing = msgspec.json.decode(store.read(entry.url) or b"", type=_Listing)
         except (msgspec.DecodeError, UnicodeDecodeError):
             continue  # another tool's file
-        owners |= {file.path: file_name.removesuffix(SUFFIX) for file in claims.shards + claims.extras}
+        owners |= {file.path: file_name.removesuffix(SUFFIX) for file in listing.shards + listing.extras}
     return owners
 
 

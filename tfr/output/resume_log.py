@@ -7,14 +7,16 @@ from contextlib import suppress
 
 import msgspec
 
+from tfr.batch import TaskReport
+from tfr.manifest import File
 from tfr.output.local.work_folder import WorkFolder
-from tfr.pipeline.shard_task import Report
+from tfr.output.naming import INDEX_FOLDER
 from tfr.storage.local import disk_errors, replacing
 
 _lines = msgspec.json.Encoder().encode_lines
 
 
-class Journal:
+class ResumeLog:
     def __init__(self, work: WorkFolder) -> None:
         self._work = work
         self._header = b""
@@ -28,35 +30,36 @@ class Journal:
         if not self.is_for(fingerprint):
             self._work.remove("journal", "files", "rejects")
 
-    def resume(self, fingerprint: str, plan: str, usable: Callable[[Report], bool]) -> list[Report]:
-        """The finished work of earlier runs with this fingerprint and plan."""
+    def resume(self, fingerprint: str, plan: str, holds: Callable[[File], bool]) -> list[TaskReport]:
+        """Return the earlier reports for this fingerprint and plan whose files all pass `holds`."""
         self._header = f"{fingerprint} {plan}\n".encode()
-        journal = self._work.read("journal")
+        log = self._work.read("journal")
         reports = []
-        for line in journal.splitlines()[1:] if journal.startswith(self._header) else ():
+        for line in log.splitlines()[1:] if log.startswith(self._header) else ():
             with suppress(msgspec.DecodeError, UnicodeDecodeError):  # the run was killed within this line
-                reports.append(msgspec.json.decode(line, type=Report))
-        reports = [report for report in reports if self._has_its_rejects(report) and usable(report)]
+                reports.append(msgspec.json.decode(line, type=TaskReport))
+        reports = [r for r in reports if self._has_its_rejects(r) and all(map(holds, r.files))]
         self._with_rejects += [report.position for report in reports if report.tally.rejected]
         if reports:
             self._work.write("journal", self._header + _lines(reports))
         else:
             self._work.remove("journal", "files")
         with disk_errors("write to", self._work.path):
-            os.makedirs(os.path.join(self._work.staging, "index"), exist_ok=True)
+            os.makedirs(os.path.join(self._work.staging, INDEX_FOLDER), exist_ok=True)
         return reports
 
-    def record(self, report: Report) -> None:
+    def record(self, report: TaskReport) -> None:
         """Keep a report's rejects, and note its shards as finished."""
         if report.rejects:
             self._work.write(f"rejects/{report.position}", _lines(report.rejects))
             self._with_rejects.append(report.position)
         if report.shards:
-            entry = msgspec.structs.replace(report, rejects=[], uploaded=0)
-            with disk_errors("write to", self._work.path), open(self._work.file("journal"), "ab") as journal:
-                journal.write((b"" if journal.tell() else self._header) + _lines([entry]))
+            entry = msgspec.structs.replace(report, rejects=[], uploaded=None)
+            with disk_errors("write to", self._work.path), open(self._work.file("journal"), "ab") as log:
+                log.write((b"" if log.tell() else self._header) + _lines([entry]))
 
     def gather_rejects(self, path: str) -> None:
+        """Write all rejects so far to one file, in the order of the input."""
         with replacing(path) as whole:
             for position in sorted(self._with_rejects):
                 with open(self._work.file(f"rejects/{position}"), "rb") as part:
@@ -66,5 +69,5 @@ class Journal:
         """Drop what this run and earlier ones left."""
         self._work.remove("journal", "rejects.jsonl")
 
-    def _has_its_rejects(self, report: Report) -> bool:
+    def _has_its_rejects(self, report: TaskReport) -> bool:
         return not report.tally.rejected or self._work.has(f"rejects/{report.position}")

@@ -1,12 +1,16 @@
-"""Find out what the destination lacks, and send it files as they become ready."""
+"""The ways that shards can take from a worker to their place. A run chooses one, and then just calls it."""
 
 import os
-from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager
-from typing import TYPE_CHECKING
+from collections.abc import Iterable, Iterator
+from contextlib import AbstractContextManager, contextmanager
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Protocol
 
+from tfr.batch import TaskReport
+from tfr.execution.process import signals_held
 from tfr.manifest import File, Manifest, Shard
 from tfr.metadata.model import Metadata, Run
+from tfr.output.local.folder import DatasetFolder
 from tfr.pipeline.result import Advanced, Began, Listener, Note
 from tfr.storage import Access
 
@@ -14,65 +18,168 @@ if TYPE_CHECKING:
     from tfr.output.remote.destination import Destination
 
 
-class Shipping:
-    """Does nothing if there is nothing to send, so that the run loop need not ask."""
+class Route(Protocol):
+    """A run calls `find`. It then calls `complete` with what was found, or else the rest in this order."""
 
-    def __init__(self, run: Run, tell: Listener) -> None:
-        self._run, self._tell = run, tell
-        self.destination: Destination | None = None
-        self.pending: Destination | None = None  # the destination, if it lacks this dataset
-        self.found: Manifest | None = None  # else its manifest
-        self.uploaded = 0
+    uploaded: int  # shards that this run sent
 
-    def connect(self, metadata: Metadata, access: Access) -> None:
-        if not self._run.only_convert:
-            from tfr.output.remote.destination import Destination  # Google's client is slow to import
+    def manifest_url(self) -> str:
+        """Where the dataset's manifest is, or will be."""
 
-            upload = metadata.upload
-            self.destination = Destination(metadata.name, upload.destination, access, upload.location)
-            self.destination.connect(create=not self._run.dry_run)
+    def shared_folder(self) -> str:
+        """The folder or prefix that workers write to."""
 
-    def look(self, fingerprint: str) -> None:
-        if not (destination := self.destination):
+    def find(self, fingerprint: str) -> Manifest | None:
+        """Look at what is in place. Return the dataset's manifest if nothing needs converting."""
+
+    def complete(self, manifest: Manifest) -> bool:
+        """Send a converted dataset where it is lacking, unless this is a dry run. Return whether it was."""
+
+    def receiving(self, paths: list[str]) -> AbstractContextManager["str | Destination"]:
+        """Make room for these files, and give where workers put them. Leaving waits for all to arrive."""
+
+    def holds(self, file: File) -> bool:
+        """Whether a file that a stopped run wrote can still be used."""
+
+    def accept(self, report: TaskReport) -> None:
+        """Take some finished files. This may block, which holds the workers back."""
+
+    def publish(self, manifest: Manifest) -> None:
+        """Make the files the dataset. If the bucket fails, the earlier local dataset is still whole."""
+
+
+def choose_route(
+    metadata: Metadata, run: Run, folder: DatasetFolder, access: Access, worker_access: Access, tell: Listener
+) -> Route:
+    """Decide where shards go, and connect to the bucket if there is one."""
+    if run.only_convert:
+        return ToFolder(folder)
+    from tfr.output.remote.destination import Destination  # Google's client is slow to import
+
+    destination = Destination(metadata.name, metadata.upload.destination, access, metadata.upload.location)
+    destination.connect(create=not run.dry_run)
+    kind = ToBucketFromWorkers if run.ray else ToBucket if run.delete_after_upload else ToFolderAndBucket
+    return kind(folder, destination, run, worker_access, tell)
+
+
+@dataclass
+class ToFolder:
+    """Shards are staged in the work folder, and then replace the local dataset."""
+
+    _folder: DatasetFolder
+    uploaded = 0
+
+    def manifest_url(self) -> str:
+        return self._folder.manifest_path
+
+    def shared_folder(self) -> str:
+        return os.path.abspath(self._folder.work.path)
+
+    def find(self, fingerprint: str) -> Manifest | None:
+        return self._folder.whole(fingerprint)
+
+    def complete(self, manifest: Manifest) -> bool:
+        return False
+
+    @contextmanager
+    def receiving(self, paths: list[str]) -> Iterator["str | Destination"]:
+        self._folder.check(paths)
+        yield os.path.abspath(self._folder.work.staging)
+
+    def holds(self, file: File) -> bool:
+        return self._folder.has_staged(file)
+
+    def accept(self, report: TaskReport) -> None:
+        """The files stay staged until the commit."""
+
+    def publish(self, manifest: Manifest) -> None:
+        with signals_held():
+            self._commit(manifest)
+            self._folder.resume_log.end()
+
+    def _commit(self, manifest: Manifest) -> None:
+        self._folder.commit(manifest)
+
+
+@dataclass
+class ToFolderAndBucket(ToFolder):
+    """Each staged shard is also uploaded, unless the bucket has the whole dataset already."""
+
+    _destination: "Destination"
+    _run: Run
+    _worker_access: Access
+    _tell: Listener
+    _fingerprint: str = ""
+    _there: Manifest | None = None  # set if the bucket has the whole dataset
+
+    def manifest_url(self) -> str:
+        return self._destination.manifest_url
+
+    def find(self, fingerprint: str) -> Manifest | None:
+        self._look(fingerprint)
+        # A local dataset that is stale, damaged or half made is mended even if the bucket's is whole.
+        begun = self._folder.manifest() or self._folder.resume_log.is_for(fingerprint)
+        found = super().find(fingerprint) if begun else self._there
+        if not (found or self._there or self._run.dry_run):
+            self._destination.check_writable()  # else a refusal would come only after the scan and shuffle
+        return found
+
+    def complete(self, manifest: Manifest) -> bool:
+        self._look(manifest.fingerprint)
+        paths = [file.path for file in manifest.files]
+        if self._there:
+            return False
+        if self._run.dry_run:
+            self._destination.check(manifest.fingerprint, paths, self._run.overwrite)
+            return True
+        # The local manifest lists these files, so none is deleted before all have arrived.
+        with self._uploading(paths, delete=False):
+            self._put(self._folder.path, manifest.files)
+        self._destination.publish(manifest)
+        return True
+
+    @contextmanager
+    def receiving(self, paths: list[str]) -> Iterator["str | Destination"]:
+        with super().receiving(paths) as staging, self._uploading(paths, delete=False):
+            yield staging
+
+    def accept(self, report: TaskReport) -> None:
+        self._put(self._folder.work.staging, report.files)
+
+    def publish(self, manifest: Manifest) -> None:
+        if not self._there:
+            self._destination.publish(manifest)
+        super().publish(manifest)
+
+    def _put(self, folder: str, files: Iterable[File]) -> None:
+        for file in () if self._there else files:
+            self._queue.put(os.path.join(folder, file.path), file)
+
+    def _look(self, fingerprint: str) -> None:
+        """Find out, once, whether the bucket has this dataset. Raise if it holds another that must stay."""
+        if self._fingerprint:
             return
+        self._fingerprint, destination = fingerprint, self._destination
         destination.look(fingerprint)
         destination.check(fingerprint, (), self._run.overwrite)
         there = destination.manifest
         if there and there.fingerprint == fingerprint and all(map(destination.holds, there.files)):
-            self.found = there
+            self._there = there
             if not self._run.dry_run:
                 destination.tidy()
-        else:
-            self.pending = destination
-
-    def check(self, fingerprint: str, paths: Sequence[str]) -> None:
-        if self.pending:
-            self.pending.check(fingerprint, paths, self._run.overwrite)
 
     @contextmanager
-    def sending(self, fingerprint: str, paths: list[str], delete: bool) -> Iterator[None]:
-        """Within this, `put` may be called. Leaving it waits for all uploads."""
-        if not self.pending:
+    def _uploading(self, paths: list[str], delete: bool) -> Iterator[None]:
+        """Claim the destination, and upload what `_put` gets."""
+        if self._there:
             yield
             return
         from tfr.output.remote.uploads import UploadQueue  # asyncio is slow to import
 
-        self.pending.begin(fingerprint, paths, self._run.overwrite)
+        self._destination.begin(self._fingerprint, paths, self._run.overwrite)
         self._tell(Began("upload", len(paths)))
-        with UploadQueue(self.pending.send, self._on_bytes, self._on_done, delete) as self._queue:
+        with UploadQueue(self._destination.send, self._on_bytes, self._on_done, delete) as self._queue:
             yield
-
-    def put(self, folder: str, files: Iterable[File]) -> None:
-        for file in files if self.pending else ():
-            self._queue.put(os.path.join(folder, file.path), file)
-
-    def sent_by_worker(self, files: list[File], uploaded: int) -> None:
-        self.uploaded += uploaded
-        self._tell(Advanced("upload", len(files), sum(file.bytes for file in files)))
-
-    def publish(self, manifest: Manifest) -> None:
-        if self.pending:
-            self.pending.publish(manifest)
 
     def _on_bytes(self, count: int) -> None:
         self._tell(Advanced("upload", bytes=count))
@@ -81,3 +188,49 @@ class Shipping:
         self.uploaded += uploaded and isinstance(file, Shard)
         self._tell(Advanced("upload", amount=1))
         self._tell(Note(f"{'Uploaded' if uploaded else 'Already there:'} {file.path}", "detail"))
+
+
+class ToBucket(ToFolderAndBucket):
+    """Each staged shard is deleted once it has arrived, and no local dataset is made."""
+
+    def find(self, fingerprint: str) -> Manifest | None:
+        return super().find(fingerprint) or self._there
+
+    def complete(self, manifest: Manifest) -> bool:
+        lacked = super().complete(manifest)
+        if not self._run.dry_run:
+            self._commit(manifest)
+        return lacked
+
+    @contextmanager
+    def receiving(self, paths: list[str]) -> Iterator["str | Destination"]:
+        with ToFolder.receiving(self, []) as staging, self._uploading(paths, delete=True):
+            yield staging
+
+    def holds(self, file: File) -> bool:
+        return self._destination.holds(file) or super().holds(file)
+
+    def _commit(self, manifest: Manifest) -> None:
+        if self._run.delete_after_upload:
+            self._folder.remove_dataset(manifest, adopted=manifest.files if self._run.only_upload else ())
+        else:
+            self._folder.commit_rejects(manifest)
+
+
+class ToBucketFromWorkers(ToBucket):
+    """A cluster's workers upload shards from their own disks, so none passes through this machine."""
+
+    def shared_folder(self) -> str:
+        return self._destination.url
+
+    @contextmanager
+    def receiving(self, paths: list[str]) -> Iterator["str | Destination"]:
+        with super().receiving(paths):
+            yield self._destination.with_access(self._worker_access)
+
+    def accept(self, report: TaskReport) -> None:
+        if report.uploaded is None:  # a stopped run's files, or those that this machine writes
+            super().accept(report)
+        else:
+            self.uploaded += report.uploaded
+            self._tell(Advanced("upload", len(report.files), sum(file.bytes for file in report.files)))

@@ -7,6 +7,7 @@ from typing import Any
 
 from tfr.errors import UsageError
 from tfr.manifest import Feature, Manifest, Shard
+from tfr.output.naming import TFDS_FILES, shard_stem
 
 _CLASSES = "tensorflow_datasets.core.features"
 _ONLY_SPLIT = "train"  # TFDS has no dataset without splits
@@ -44,10 +45,8 @@ def tfds_files(manifest: Manifest) -> dict[str, bytes]:
         ],
     }
     features = {f.name: _feature(f, bool(manifest.missing.get(f.name))) for f in manifest.features}
-    return {
-        "dataset_info.json": _dump(info),
-        "features.json": _dump(_connector("features_dict.FeaturesDict", featuresDict={"features": features})),
-    }
+    described = _connector("features_dict.FeaturesDict", featuresDict={"features": features})
+    return dict(zip(TFDS_FILES, map(_dump, (info, described)), strict=True))
 
 
 def _identifier(name: str) -> str:
@@ -57,11 +56,10 @@ def _identifier(name: str) -> str:
 
 def _split(name: str, shards: list[Shard]) -> dict[str, Any]:
     split = shards[0].split
-    # Spelled out, since TFDS's own {DATASET} stands for the identifier.
-    stem = name if split is None else f"{name}-{split}"
     return {
         "name": split or _ONLY_SPLIT,
-        "filepathTemplate": f"{stem}.tfrecord-{{SHARD_X_OF_Y}}",
+        # Spelled out, since TFDS's own {DATASET} stands for the identifier.
+        "filepathTemplate": shard_stem(name, split) + "{SHARD_X_OF_Y}",
         "numBytes": str(sum(shard.bytes for shard in shards)),
         "shardLengths": [str(shard.rows) for shard in shards],
     }

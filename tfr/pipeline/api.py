@@ -2,12 +2,11 @@
 
 import logging
 import os
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any, Unpack
 
-from tfr.errors import TfrError, UsageError
-from tfr.inputs.csv.input import TextInput
+from tfr.errors import UsageError
+from tfr.inputs.csv.input import CsvInput
 from tfr.metadata.load import load
 from tfr.metadata.model import Options
 from tfr.pipeline.conversion import Conversion
@@ -27,11 +26,11 @@ def convert(metadata: str | os.PathLike[str] | Mapping[str, Any], **options: Unp
     path = None if isinstance(metadata, Mapping) else os.fspath(metadata)
     loaded, run = load(metadata, options)
     conversion = Conversion(loaded, run, options.get("on_event") or _log)
-    with _attaching_result(conversion):
+    with conversion.reporting_failure():
         if run.only_upload:
             return conversion.upload(["", os.path.dirname(path or "")])
         base = os.getcwd() if run.ray else ""  # a cluster's workers have working directories of their own
-        return conversion.convert(TextInput(loaded, path, conversion.access, conversion.tell, base))
+        return conversion.convert(CsvInput(loaded, path, conversion.access, conversion.tell, base))
 
 
 def write_dataframe(
@@ -48,7 +47,7 @@ def write_dataframe(
     there is a `destination`, or `only_convert` is false.
     """
     from tfr.inputs.arrow.dataframe import stored_columns
-    from tfr.inputs.arrow.input import FrameInput
+    from tfr.inputs.arrow.input import ArrowInput
 
     if options.get("only_upload"):
         raise UsageError("write_dataframe has no only_upload. Call tfr.convert for that.")
@@ -61,17 +60,8 @@ def write_dataframe(
     conversion = Conversion(loaded, run, options.get("on_event") or _log)
     for note in notes:
         conversion.tell(note)
-    with _attaching_result(conversion):
-        return conversion.convert(FrameInput(loaded, values, unrounded))
-
-
-@contextmanager
-def _attaching_result(conversion: Conversion) -> Iterator[None]:
-    try:
-        yield
-    except TfrError as error:
-        error.result = conversion.failure(error)
-        raise
+    with conversion.reporting_failure():
+        return conversion.convert(ArrowInput(loaded, values, unrounded))
 
 
 def _log(event: Event) -> None:

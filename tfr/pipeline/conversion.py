@@ -1,244 +1,243 @@
 """One run from start to end: find out what is in place already, and do the rest."""
 
 import os
-from contextlib import ExitStack, closing, nullcontext
-from dataclasses import replace
-from typing import TYPE_CHECKING, Any, Literal, Protocol
+from collections.abc import Iterator, Mapping
+from contextlib import ExitStack, closing, contextmanager, nullcontext
+from typing import Any
 
-from tfr.batch import Tally
-from tfr.errors import InputError, StorageError, TfrError
-from tfr.execution.executor import Executor, local_executor
-from tfr.execution.process import signals_held
-from tfr.execution.ray import nodes
-from tfr.inputs.base import Opened
+from msgspec.structs import replace
+
+from tfr.batch import TaskReport
+from tfr.errors import StorageError, TfrError
+from tfr.execution.executor import Executor
+from tfr.execution.local import local_executor
+from tfr.inputs.base import Input, Opened, Place, Table
+from tfr.inputs.columns import root_of
 from tfr.inputs.discover import resolve
-from tfr.manifest import Feature, Manifest
+from tfr.inputs.encoded import EncodedReader, Encoder
+from tfr.manifest import Manifest
 from tfr.metadata.model import Metadata, Run
-from tfr.metadata.units import allowed_errors
 from tfr.output.adopt import existing_dataset
-from tfr.output.local.folder import Workspace
-from tfr.output.routes import Shipping
-from tfr.output.tfds import check_tfds
-from tfr.pipeline.dry_run import advice, forecast
+from tfr.output.local.folder import DatasetFolder
+from tfr.output.routes import Route, ToFolder, choose_route
+from tfr.output.tfds import check_tfds, tfds_files
+from tfr.pipeline.dry_run import forecast
 from tfr.pipeline.fingerprint import fingerprint
-from tfr.pipeline.result import Event, Listener, Note, Result
-from tfr.pipeline.totals import Ledger, first_rejects, too_many
-from tfr.pipeline.writing import Writing, keeps_shards, spill_folder
-from tfr.shuffle.scatter import needs_scatter
-from tfr.storage import Access
-
-if TYPE_CHECKING:
-    from tfr.execution.ray.cluster import Cluster
-
-
-class Input(Protocol):
-    base: str  # the folder that relative paths start at
-    features: tuple[Feature, ...]
-
-    @property
-    def work(self) -> int:
-        """About how much work converting is, in bytes of plain text."""
-
-    def check_nodes(self, cluster: "Cluster", access: Access) -> None: ...
-
-    def content(self, executor: Executor, access: Access) -> Any:
-        """What stands for the input in the fingerprint."""
-
-    def open(self, executor: Executor, access: Access) -> Opened: ...
-
-    def confirm_unchanged(self, tally: Tally) -> None: ...
+from tfr.pipeline.plan import Plan
+from tfr.pipeline.result import Advanced, Began, Event, Listener, Note, Result, Status
+from tfr.pipeline.shard_task import ShardJob, write_file, write_shards
+from tfr.pipeline.sizing import choose_cuts
+from tfr.pipeline.totals import Totals, first_rejects
+from tfr.shuffle.scatter import needs_scatter, scatter
+from tfr.storage import Access, join
+from tfr.storage.store import absolute
+from tfr.words import count_of
 
 
 class Conversion:
-    def __init__(self, metadata: Metadata, run: Run, listener: Listener | None) -> None:
+    """Call `convert` or `upload`, once."""
+
+    def __init__(self, metadata: Metadata, run: Run, listener: Listener) -> None:
         self._metadata, self._run, self._listener = metadata, run, listener
         upload = metadata.upload
         self.access = Access(run.google_application_credentials, upload.project, upload.billing_project)
         # Each node of a cluster uses its own credentials.
         self._worker_access = Access(None, upload.project, upload.billing_project) if run.ray else self.access
         self._notes: list[str] = []
-        self._shipping = Shipping(run, self.tell)
-        self._ledger: Ledger | None = None
-        self._rejected_before = 0  # by a dataset in place, if that is what fails the run
+        self._totals = Totals(metadata, self.tell)
+        self._folder = self._folder_at("")  # until the input says where paths start
+        self._route: Route = ToFolder(self._folder)  # until the run has connected
         self._fingerprint = ""
 
     def tell(self, event: Event) -> None:
         if isinstance(event, Note) and event.level != "detail":
             self._notes.append(event.text)
-        if self._listener:
-            self._listener(event)
+        self._listener(event)
 
-    def convert(self, source: Input) -> Result:
-        self._workspace = self._workspace_at(source.base)
+    def convert(self, source: Input[Place]) -> Result:
+        self._folder = self._folder_at(source.base)
         if self._metadata.convert.tfds:
             check_tfds(self._metadata.name, (), source.features)
         # Workers start first, so that they inherit neither the lock nor a connection.
-        with closing(self._executor(source)) as executor, ExitStack() as stack:
-            self._shipping.connect(self._metadata, self.access)
-            stack.enter_context(nullcontext() if self._run.dry_run else self._workspace.locked())
+        self._executor = executor = self._start_workers(source.work)
+        with closing(executor), ExitStack() as stack:
+            self._connect()
+            stack.enter_context(nullcontext() if self._run.dry_run else self._folder.locked())
             stack.callback(executor.close)  # before the work folder is cleaned
-            self._check_shared(executor)
+            if self._run.ray:
+                self._check_nodes(source)
             self._fingerprint = fingerprint(self._metadata, source.content(executor, self._worker_access))
-            self._shipping.look(self._fingerprint)
-            if manifest := self._finished():
-                self._check_rejected(manifest)
-                return self._upload(manifest)
-            return (self._forecast if self._run.dry_run else self._write)(source, executor)
+            if manifest := self._route.find(self._fingerprint):
+                self._totals.check_earlier(manifest, self._folder.rejects_path)
+                return self._complete(manifest)
+            opened = source.open(executor, self._worker_access)
+            if self._run.dry_run:
+                planned = forecast(self._metadata, opened, executor, self.tell)
+                return self._result("planned", None, manifest=self._route.manifest_url(), **planned)
+            manifest = self._write(source, opened)
+            executor.close()
+            self._publish(source, manifest)
+            return self._succeeded("written", manifest)
 
     def upload(self, bases: list[str]) -> Result:
-        """--only-upload. `to_path` is tried from each of `bases` in turn."""
-        workspaces = [self._workspace_at(base) for base in bases]
-        self._workspace = next((w for w in workspaces if os.path.isdir(w.folder)), workspaces[0])
-        self._shipping.connect(self._metadata, self.access)
+        """Send the dataset that is in `to_path`, which is tried from each of `bases` in turn."""
+        folders = [self._folder_at(base) for base in bases]
+        self._folder = next((folder for folder in folders if os.path.isdir(folder.path)), folders[0])
+        self._connect()
         # Shards may lie on a read-only disk, where no lock can be made.
-        may_change = self._run.delete_after_upload or os.access(self._workspace.folder, os.W_OK)
-        with self._workspace.locked() if may_change and not self._run.dry_run else nullcontext():
-            manifest = existing_dataset(self._workspace, self._metadata.name, self.tell)
+        may_change = self._run.delete_after_upload or os.access(self._folder.path, os.W_OK)
+        with self._folder.locked() if may_change and not self._run.dry_run else nullcontext():
+            manifest = existing_dataset(self._folder, self._metadata.name, self.tell)
             self._fingerprint = manifest.fingerprint
-            self._shipping.look(self._fingerprint)
-            return self._upload(manifest)
+            return self._complete(manifest)
 
-    def failure(self, error: TfrError) -> Result:
-        ledger = self._ledger
-        rejected, path = (ledger.rejected, ledger.rejects_path) if ledger else (self._rejected_before, None)
-        if self._rejected_before and os.path.exists(self._workspace.rejects_path):
-            path = self._workspace.rejects_path
-        return Result(
-            "failed",
-            fingerprint=self._fingerprint or None,
-            rejected=rejected,
-            uploaded=self._shipping.uploaded,
-            error=str(error),
-            rejects=path,
-            first_rejects=first_rejects(path, 3) if path else (),
-            notes=tuple(self._notes),
+    @contextmanager
+    def reporting_failure(self) -> Iterator[None]:
+        """Give any `TfrError` a `result` that says how far the run got."""
+        try:
+            yield
+        except TfrError as error:
+            rejected, path = self._totals.rejected, self._totals.rejects_path
+            error.result = self._result("failed", path, rejected=rejected, error=str(error))
+            raise
+
+    def _folder_at(self, base: str) -> DatasetFolder:
+        return DatasetFolder(resolve(self._metadata.convert.to_path, base), self._metadata.name, self.access)
+
+    def _connect(self) -> None:
+        self._route = choose_route(
+            self._metadata, self._run, self._folder, self.access, self._worker_access, self.tell
         )
 
-    def _workspace_at(self, base: str) -> Workspace:
-        return Workspace(resolve(self._metadata.convert.to_path, base), self._metadata.name, self.access)
-
-    def _executor(self, source: Input) -> Executor:
+    def _start_workers(self, work: int) -> Executor:
         if not self._run.ray:
-            return local_executor(source.work, self._run.max_pool_size)
+            return local_executor(work, self._run.max_pool_size)
         from tfr.execution.ray.cluster import Cluster
 
-        with ExitStack() as on_failure:
-            cluster = on_failure.enter_context(closing(Cluster(self._run.ray)))
-            source.check_nodes(cluster, self._worker_access)
-            on_failure.pop_all()
-        return cluster
+        self._cluster = Cluster(self._run.ray)
+        return self._cluster
 
-    def _check_shared(self, cluster: Any) -> None:
-        if not self._run.ray or self._run.dry_run:
-            return
-        url = self._shipping.destination.url if self._shipping.destination else None
-        remedy = "Put to_path on a disk that all nodes mount, or upload to a --destination."
-        folder = url or os.path.abspath(self._workspace.work.path)
-        nodes.check_shared(cluster, folder, remedy, self._worker_access)
-        if self._run.temp_dir and needs_scatter(self._metadata):
-            folder = os.path.dirname(spill_folder(self._run, self._workspace, url))
-            remedy = "Give --temp-dir a gs:// URL, or a disk that all nodes mount."
-            nodes.check_shared(cluster, folder, remedy, self._worker_access)
+    def _check_nodes(self, source: Input[Place]) -> None:
+        """Raise unless every node of the cluster can read the input, and write where its tasks will."""
+        from tfr.execution.ray.nodes import check_input, check_shared
 
-    def _finished(self) -> Manifest | None:
-        """This dataset's manifest, here or at the destination, if nothing needs converting."""
-        workspace, local = self._workspace, self._workspace.manifest()
-        if local and local.fingerprint == self._fingerprint and all(map(workspace.holds, local.files)):
-            return local
-        # A local dataset that is stale, damaged or half made is mended even if the destination is complete.
-        if keeps_shards(self._run) and (local or workspace.journal.is_for(self._fingerprint)):
-            return None
-        return self._shipping.found
-
-    def _check_rejected(self, manifest: Manifest) -> None:
-        if manifest.rejected > allowed_errors(
-            self._metadata.convert.max_error, manifest.rows + manifest.rejected
-        ):
-            self._rejected_before = manifest.rejected
-            examples = "".join(f"\n  {reject}" for reject in first_rejects(self._workspace.rejects_path, 1))
-            raise InputError(too_many(manifest.rejected, self._metadata) + examples)
-
-    def _upload(self, manifest: Manifest) -> Result:
-        """Send a finished dataset, unless the destination has it."""
-        shipping, paths = self._shipping, [file.path for file in manifest.files]
+        columns = [column for column in self._metadata.columns if not column.skip]
+        roots = [root_of(column, source.base) for column in columns if column.feature_type == "file"]
+        tokens = any(column.tokenizer for column in columns)
+        check_input(self._cluster, source.entries, roots, tokens, self._worker_access)
         if self._run.dry_run:
-            shipping.check(manifest.fingerprint, paths)
-            return self._result("planned" if shipping.pending else "unchanged", manifest)
-        # The local manifest lists these files, so none is deleted before all have arrived.
-        with shipping.sending(manifest.fingerprint, paths, delete=False):
-            shipping.put(self._workspace.folder, manifest.files)
-        shipping.publish(manifest)
-        self._settle(manifest)
-        return self._result("written" if shipping.pending else "unchanged", manifest)
+            return
+        remedy = "Put to_path on a disk that all nodes mount, or upload to a --destination."
+        check_shared(self._cluster, self._route.shared_folder(), remedy, self._worker_access)
+        if self._run.temp_dir and needs_scatter(self._metadata):
+            remedy = "Give --temp-dir a gs:// URL, or a disk that all nodes mount."
+            check_shared(self._cluster, self._spill_parent(), remedy, self._worker_access)
 
-    def _forecast(self, source: Input, executor: Executor) -> Result:
-        planned = forecast(self._metadata, source.open(executor, self._worker_access), executor, self.tell)
-        return replace(
-            planned, manifest=self._manifest_url, fingerprint=self._fingerprint, notes=tuple(self._notes)
-        )
+    def _spill_parent(self) -> str:
+        """Where spill files go: by default with the shards, as /tmp is often small or in memory."""
+        return absolute(resolve(self._run.temp_dir or self._route.shared_folder(), ""))
 
-    def _write(self, source: Input, executor: Executor) -> Result:
-        workspace, opened = self._workspace, source.open(executor, self._worker_access)
-        self._ledger = Ledger(self._metadata, opened, workspace, self.tell)
-        manifest = Writing(
-            self._metadata,
-            self._run,
-            self._fingerprint,
-            source.features,
-            opened,
-            executor,
-            self._worker_access,
-            workspace,
-            self._shipping,
-            self._ledger,
-            self.tell,
-        ).write()
-        executor.close()
-        workspace.work.remove_spill()
+    def _complete(self, manifest: Manifest) -> Result:
+        """End a run whose dataset is converted already."""
+        lacked = self._route.complete(manifest)
+        if not (self._run.dry_run or self._run.only_upload):  # those leave a stopped run to be resumed
+            self._folder.resume_log.end()
+        done: Status = "planned" if self._run.dry_run else "written"
+        return self._succeeded(done if lacked else "unchanged", manifest)
+
+    def _write(self, source: Input[Place], opened: Opened[Place]) -> Manifest:
+        """Stage or upload all files, and return the manifest, which is not published yet."""
+        name, convert = self._metadata.name, self._metadata.convert
+        self._totals.begin(opened, self._folder)
+        self._folder.resume_log.begin(self._fingerprint)
+        tables, reader = self._arrange(opened)
+        for split in self._metadata.splits.names if self._metadata.splits else ():
+            if split not in tables:
+                self.tell(Note(f"The split {split!r} got no rows, and so has no shard.", "warning"))
+        if convert.tfds:
+            check_tfds(name, filter(None, tables), source.features)
+        cuts = {s: choose_cuts(table, s, reader, convert, self._executor) for s, table in tables.items()}
+        plan = Plan(name, convert, tables, cuts)
+        with self._route.receiving(plan.paths) as target:
+            self._write_shards(plan, ShardJob(reader, convert, target))
+            manifest = self._totals.manifest(self._fingerprint, source.features)
+            contents = tfds_files(manifest) if convert.tfds else {}
+            extras = [write_file(self._folder.work.staging, path, [data]) for path, data in contents.items()]
+            self._route.accept(TaskReport(0, extras=extras))
+        return replace(manifest, extras=(*manifest.extras, *extras))
+
+    def _arrange(self, opened: Opened[Place]) -> tuple[Mapping[str | None, Table[Any]], EncodedReader[Any]]:
+        """Return the rows of each split in their final order, after a shuffle or split if there is one."""
+        if not needs_scatter(self._metadata):
+            return {s: table for s, table in opened.tables.items() if table.rows}, Encoder(opened.reader)
+        stage = Began("shuffle" if self._metadata.convert.shuffle else "split", opened.rows)
+        self.tell(stage)
+
+        def on_report(report: TaskReport, rows: int, size: int) -> None:
+            self._folder.resume_log.record(report)
+            self._totals.add(report)
+            self.tell(Advanced(stage.stage, rows, size))
+
+        folder = join(self._spill_parent(), f".tfr-spill-{os.urandom(8).hex()}")
+        self._folder.work.use_spill(folder)
+        return scatter(opened, self._metadata, folder, self._worker_access, self._executor, on_report)
+
+    def _write_shards(self, plan: Plan, job: ShardJob) -> None:
+        """Keep the shards that a stopped run finished, and have the workers write the others."""
+        log = self._folder.resume_log
+        self.tell(Began("convert", sum(shard.rows for shard in plan.shards)))
+        done: set[int] = set()
+        for report in log.resume(self._fingerprint, plan.digest, self._route.holds):
+            done.update(range(report.position, report.position + len(report.shards)))
+            self._accept(report, plan)
+        if done:
+            self.tell(Note(f"Resumed after {count_of(len(done), 'finished shard')}."))
+        tasks = plan.tasks(done, self._run.chunksize, self._executor.workers)
+        for report in self._executor.run(write_shards, job, tasks):
+            log.record(report)
+            self._accept(report, plan)
+
+    def _accept(self, report: TaskReport, plan: Plan) -> None:
+        self._totals.add(report)
+        planned = plan.shards[report.position : report.position + len(report.shards)]
+        self.tell(Advanced("convert", sum(s.rows for s in planned), sum(s.bytes for s in report.shards)))
+        for shard in report.shards:
+            self.tell(Note(f"Converted {shard.path}", "detail"))
+        self._route.accept(report)
+
+    def _publish(self, source: Input[Place], manifest: Manifest) -> None:
+        """Make the written files the dataset, unless the input has changed meanwhile."""
+        self._folder.work.remove_spill()
         try:
-            source.confirm_unchanged(self._ledger.tally)
+            source.confirm_unchanged(self._totals.tally)
         except StorageError:
-            workspace.journal.end()
+            self._folder.resume_log.end()
             raise
-        workspace.stage(manifest)
-        # The destination comes first: if it fails, the earlier local dataset is still whole.
-        self._shipping.publish(manifest)
-        with signals_held():
-            if keeps_shards(self._run):
-                workspace.commit(manifest)
-            self._settle(manifest)
-        for note in advice(manifest, self._metadata):
-            self.tell(note)
-        return self._result("written", manifest)
+        self._folder.stage(manifest)
+        self._route.publish(manifest)
+        self._totals.advise(manifest)
 
-    def _settle(self, manifest: Manifest) -> None:
-        """Clear up, now that the dataset is in place."""
-        run, workspace = self._run, self._workspace
-        if run.delete_after_upload:
-            workspace.remove_dataset(manifest, adopted=manifest.files if run.only_upload else ())
-        elif not keeps_shards(run):
-            workspace.commit_rejects(manifest)
-        if not run.only_upload:  # which leaves a stopped conversion to be resumed
-            workspace.journal.end()
-
-    @property
-    def _manifest_url(self) -> str:
-        destination = self._shipping.destination
-        return destination.manifest_url if destination else self._workspace.manifest_path
-
-    def _result(self, status: Literal["written", "unchanged", "planned"], manifest: Manifest) -> Result:
-        examples = first_rejects(self._workspace.rejects_path, 3) if manifest.rejected else ()
-        return Result(
+    def _succeeded(self, status: Status, manifest: Manifest) -> Result:
+        return self._result(
             status,
-            self._manifest_url,
-            manifest.fingerprint,
-            manifest.rows,
-            manifest.rejected,
-            len(manifest.shards),
-            self._shipping.uploaded,
+            self._folder.rejects_path if manifest.rejected else None,
+            manifest=self._route.manifest_url(),
+            rows=manifest.rows,
+            rejected=manifest.rejected,
+            shards=len(manifest.shards),
             bytes=sum(shard.bytes for shard in manifest.shards),
             splits=manifest.splits,
-            rejects=self._workspace.rejects_path if examples else None,
+        )
+
+    def _result(self, status: Status, rejects: str | None, **figures: Any) -> Result:
+        """Add to some figures what every result has, however the run ended."""
+        examples = first_rejects(rejects, 3) if rejects else ()
+        return Result(
+            status,
+            fingerprint=self._fingerprint or None,
+            uploaded=self._route.uploaded,
+            rejects=rejects if examples else None,
             first_rejects=examples,
             notes=tuple(self._notes),
+            **figures,
         )

@@ -2,21 +2,21 @@
 
 import math
 from collections.abc import Collection, Iterator, Mapping
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import xxhash
 
 from tfr.arrays import Numbers
 from tfr.errors import TfrError
-from tfr.inputs.base import Table, bytes_before, size_of
+from tfr.inputs.base import Table
+from tfr.inputs.ranges import bytes_before, may_cut
 from tfr.metadata.model import Convert
-from tfr.metadata.units import count_of
-from tfr.records.write import SUFFIXES
+from tfr.output.naming import TFDS_FILES, index_path, shard_path
+from tfr.words import count_of
 
 DEFAULT_BATCH_SIZE = 1000  # the original tool's
 _CHUNK_BYTES = 16 << 20  # larger shards are reported, and so uploaded, one by one
-_MOST_RUN_UP = 32  # rows that a task may decode and drop, for each row of its own
 
 
 class Planned(NamedTuple):
@@ -27,12 +27,8 @@ class Planned(NamedTuple):
 
 
 class Task(NamedTuple):
-    place: Any
+    place: object
     chunks: list[list[Planned]]  # a worker reports after each
-
-
-def index_path(shard_path: str) -> str:
-    return f"index/{shard_path}.idx"
 
 
 def cuts_by_count(rows: int, convert: Convert, split: str | None) -> Numbers:
@@ -47,44 +43,35 @@ def cuts_by_count(rows: int, convert: Convert, split: str | None) -> Numbers:
     return np.arange(convert.num_shards + 1) * rows // convert.num_shards
 
 
-def cuts_by_size(rows: Numbers, sizes: Numbers, size: float) -> Numbers:
-    """Cuts about `size` apart, given the size before some rows."""
-    cuts = np.interp(np.arange(0, sizes[-1], size), sizes, rows).round().astype(np.int64)
-    return np.unique(np.concatenate([[0], cuts, [int(rows[-1])]]))
-
-
-def even_ranges(table: Table, size: int, workers: int) -> Iterator[tuple[int, int]]:
-    """Ranges of about `size` bytes, or longer where reading can't start cheaply."""
-    start = 0
-    for cut in cuts_by_size(*table.profile, max(min(size, size_of(table) / workers), 1))[1:].tolist():
-        if cut == table.rows or _may_cut(table, start, cut, workers):
-            yield start, cut
-            start = cut
-
-
 class Plan:
+    """The shards of a dataset, given where the rows of each split are cut."""
+
     def __init__(
         self,
         name: str,
         convert: Convert,
-        tables: Mapping[str | None, Table],
+        tables: Mapping[str | None, Table[object]],
         cuts: Mapping[str | None, Numbers],
     ) -> None:
         self._tables, self._cuts = tables, cuts
         self.shards: list[Planned] = []
-        suffix = SUFFIXES[convert.compression_type]
         for split, own in cuts.items():
-            stem, count = name if split is None else f"{name}-{split}", len(own) - 1
             for n, rows in enumerate(np.diff(own).tolist()):
-                path = f"{stem}.tfrecord-{n:05}-of-{count:05}{suffix}"
+                path = shard_path(name, split, n, len(own) - 1, convert.compression_type)
                 self.shards.append(Planned(len(self.shards), path, split, rows))
+        self.paths = [shard.path for shard in self.shards]  # of all files but the manifest
+        if convert.index:
+            self.paths += [index_path(path) for path in self.paths]
+        if convert.tfds:
+            self.paths += TFDS_FILES
 
     @property
     def digest(self) -> str:
-        """Sizes are estimated, so other library versions may cut the same rows elsewhere."""
+        """A hash of the cuts. A resume compares it, since other library versions may estimate other sizes."""
         return xxhash.xxh3_64_hexdigest(np.concatenate(list(self._cuts.values())).tobytes())
 
     def tasks(self, done: Collection[int], chunksize: int, workers: int) -> Iterator[Task]:
+        """Tasks that write all shards whose numbers are not `done`, in order."""
         first = 0
         for split, cuts in self._cuts.items():
             table, shards = self._tables[split], self.shards[first : first + len(cuts) - 1]
@@ -92,7 +79,7 @@ class Plan:
             chunks: list[list[Planned]] = []
             start = stop = 0
             for low, high in _chunks(table, cuts, [s.number in done for s in shards], chunksize, workers):
-                if chunks and (cuts[low] != stop or _may_cut(table, start, stop, workers)):
+                if chunks and (cuts[low] != stop or may_cut(table, start, stop, workers)):
                     yield Task(table.locate(start, stop), chunks)
                     chunks = []
                 start, stop = start if chunks else int(cuts[low]), int(cuts[high])
@@ -102,7 +89,7 @@ class Plan:
 
 
 def _chunks(
-    table: Table, cuts: Numbers, done: list[bool], most: int, workers: int
+    table: Table[object], cuts: Numbers, done: list[bool], most: int, workers: int
 ) -> Iterator[tuple[int, int]]:
     """Runs of shards that are still to do. They shrink near the end, so that workers finish together."""
     sizes = bytes_before(table, cuts).tolist()
@@ -115,15 +102,3 @@ def _chunks(
             high += 1
         yield low, high
         left, low = left - (high - low), high
-
-
-def _may_cut(table: Table, start: int, row: int, workers: int) -> bool:
-    """Whether a task that began at `start` should end before `row`."""
-    run_up = row - table.entrance(row)
-    # A costly start beats an idle worker, but a thousand workers must not each read half of a file.
-    if row - start >= max(table.rows / workers, run_up / _MOST_RUN_UP):
-        return True
-    least = min(table.least_task_bytes, size_of(table) / (4 * workers))
-    if least and bytes_before(table, row) - bytes_before(table, start) < least:
-        return False
-    return not run_up

@@ -1,13 +1,18 @@
-"""What a conversion reports: events while it runs, and a result at the end."""
+"""What a conversion reports: events while it runs, and a result at the end.
+
+These are public, and imported from here. The module imports no other, so every layer may use it.
+"""
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 
+Status = Literal["written", "unchanged", "failed", "planned"]  # "planned" is for a dry run
+
 
 @dataclass(frozen=True)
 class Result:
-    status: Literal["written", "unchanged", "failed", "planned"]  # "planned" is for a dry run
+    status: Status
     manifest: str | None = None  # its URL if there is a destination, else its path
     fingerprint: str | None = None
     rows: int = 0
@@ -23,16 +28,22 @@ class Result:
 
 
 class Note(NamedTuple):
+    """Something to tell the user."""
+
     text: str
     level: Literal["detail", "info", "warning"] = "info"
 
 
 class Began(NamedTuple):
+    """A stage has started."""
+
     stage: Literal["scan", "shuffle", "split", "convert", "upload"]
     total: int  # bytes for "scan", files for "upload", else rows
 
 
 class Advanced(NamedTuple):
+    """A stage has done this much more."""
+
     stage: str
     amount: int = 0  # in the unit of the stage's total
     bytes: int = 0

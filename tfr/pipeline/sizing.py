@@ -1,6 +1,6 @@
 """Predict the size of shards from samples, since their names need their number before any is written."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -8,8 +8,12 @@ from tfr import arrays
 from tfr.arrays import Numbers
 from tfr.batch import Reject
 from tfr.execution.executor import Executor, apply_all
-from tfr.inputs.base import RecordReader, Table, bytes_before, size_of
+from tfr.inputs.base import Place, Table
+from tfr.inputs.encoded import EncodedReader
+from tfr.inputs.ranges import bytes_before, cuts_by_size, size_of
 from tfr.metadata.model import Convert
+from tfr.metadata.units import size_in_bytes
+from tfr.pipeline.plan import cuts_by_count
 from tfr.records.write import compress
 
 _SAMPLE_BYTES = 1 << 18  # of input: many times the compressor's window
@@ -21,7 +25,20 @@ class Estimate(NamedTuple):
     rejects: list[Reject]  # among the sampled rows
 
 
-def estimate(table: Table, reader: RecordReader, convert: Convert, executor: Executor) -> Estimate:
+def choose_cuts(
+    table: Table[Place], split: str | None, reader: EncodedReader[Place], convert: Convert, executor: Executor
+) -> Numbers:
+    """The first row of each shard, and last the number of rows."""
+    if not convert.shard_size:
+        return cuts_by_count(table.rows, convert, split)
+    sizes = estimate(table, reader, convert, executor).sizes
+    return cuts_by_size(table.profile[0], sizes, size_in_bytes(convert.shard_size))
+
+
+def estimate(
+    table: Table[Place], reader: EncodedReader[Place], convert: Convert, executor: Executor
+) -> Estimate:
+    """Convert and compress samples from all over a table, to predict the size of its shards."""
     rows, sizes = table.profile
     count = min(max(size_of(table) // (8 << 20), 8), 128, size_of(table) // _SAMPLE_BYTES + 1)
     spots = np.interp(np.arange(count) * (size_of(table) / count), sizes, rows).astype(np.int64)
@@ -38,8 +55,10 @@ def estimate(table: Table, reader: RecordReader, convert: Convert, executor: Exe
     return Estimate(np.append(0, steps.cumsum()), list(rejects))
 
 
-def _sample(context: tuple[RecordReader, Convert], task: tuple[Any, int]) -> tuple[int, int, list[Reject]]:
-    """The rows read, their size in a shard, and the first bad ones."""
+def _sample(
+    context: tuple[EncodedReader[Place], Convert], task: tuple[Place, int]
+) -> tuple[int, int, list[Reject]]:
+    """Convert some rows. Return how many, their size in a shard, and the first bad ones."""
     (reader, convert), (place, wanted) = context, task
     blocks: list[memoryview] = []
     rows, rejects = 0, []

@@ -4,34 +4,51 @@ from itertools import islice
 
 import msgspec
 
-from tfr.batch import Reject, Tally
+from tfr.batch import Reject, Tally, TaskReport
 from tfr.errors import InputError
-from tfr.inputs.base import Opened
+from tfr.inputs.base import Opened, Place
 from tfr.manifest import FORMAT_VERSION, Feature, Manifest
 from tfr.metadata.model import Metadata
-from tfr.metadata.units import allowed_errors, count_of
-from tfr.output.local.folder import Workspace
+from tfr.metadata.units import allowed_errors
+from tfr.output.advice import small_shards
+from tfr.output.local.folder import DatasetFolder
 from tfr.pipeline.result import Listener, Note
-from tfr.pipeline.shard_task import Report
+from tfr.words import count_of
+
+_MANY_SHARDS = 100
 
 
-class Ledger:
-    def __init__(self, metadata: Metadata, opened: Opened, workspace: Workspace, tell: Listener) -> None:
-        self._metadata, self._opened, self._workspace, self._tell = metadata, opened, workspace, tell
-        self._allowed = allowed_errors(metadata.convert.max_error, opened.rows)
-        self._reports: dict[int, Report] = {}
+class Totals:
+    """A run calls `check_earlier`, or else `begin`, `add` and `manifest`."""
+
+    def __init__(self, metadata: Metadata, tell: Listener) -> None:
+        self._metadata, self._tell = metadata, tell
+        self._reports: dict[int, TaskReport] = {}
         self.tally = Tally()
         self.rejected = 0
         self.rejects_path: str | None = None  # set if bad rows failed the run
 
-    def add(self, report: Report) -> None:
+    def check_earlier(self, manifest: Manifest, path: str) -> None:
+        """Raise if a dataset in place, whose rejects are at `path`, has more than this run allows."""
+        rows = manifest.rows + manifest.rejected
+        if manifest.rejected > allowed_errors(self._metadata.convert.max_error, rows):
+            self.rejected, self.rejects_path = manifest.rejected, path
+            examples = "".join(f"\n  {reject}" for reject in first_rejects(path, 1))
+            raise InputError(too_many(manifest.rejected, self._metadata) + examples)
+
+    def begin(self, opened: Opened[Place], folder: DatasetFolder) -> None:
+        self._opened, self._folder = opened, folder
+        self._allowed = allowed_errors(self._metadata.convert.max_error, opened.rows)
+
+    def add(self, report: TaskReport) -> None:
+        """Count a report, and raise if the bad rows are now too many."""
         for column, warning in report.tally.warnings.items():
             if column not in self.tally.warnings:
                 self._tell(Note(warning, "warning"))
         self.tally.add(report.tally)
         self.rejected += sum(report.tally.rejected.values())
         if report.shards:
-            self._reports[report.position] = Report(report.position, report.shards, report.extras)
+            self._reports[report.position] = TaskReport(report.position, report.shards, report.extras)
         if self.rejected > self._allowed:
             raise self._bad_rows(too_many(self.rejected, self._metadata))
         for url in report.tally.rejected:
@@ -64,8 +81,19 @@ class Ledger:
             extras=tuple(extra for report in reports for extra in report.extras),
         )
 
+    def advise(self, manifest: Manifest) -> None:
+        """Tell what is worth knowing of a dataset that has just been written."""
+        for column, rows in manifest.truncated.items():
+            if rows:
+                text = f"Column {column}: {count_of(rows, 'row')} truncated to `length` tokens."
+                self._tell(Note(text, "warning"))
+        convert = self._metadata.convert
+        by_default = not (convert.batch_size or convert.shard_size or convert.num_shards)
+        if by_default and (advice := small_shards([shard.bytes for shard in manifest.shards], _MANY_SHARDS)):
+            self._tell(Note(advice))
+
     def _bad_rows(self, problem: str, url: str | None = None) -> InputError:
-        self.rejects_path = self._workspace.keep_rejects_of_failure()
+        self.rejects_path = self._folder.keep_rejects_of_failure()
         [first] = first_rejects(self.rejects_path, 1, url)
         return InputError(f"{problem} The bad rows so far are in {self.rejects_path}:\n  {first}")
 
@@ -78,6 +106,7 @@ def too_many(rejected: int, metadata: Metadata) -> str:
 
 
 def first_rejects(path: str, count: int, url: str | None = None) -> tuple[str, ...]:
+    """The first entries of a rejects file in words; with `url`, only those of that input file."""
     try:
         with open(path, "rb") as lines:
             rejects = map(msgspec.json.Decoder(Reject).decode, lines)

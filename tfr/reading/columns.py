@@ -7,13 +7,14 @@ from typing import Any
 
 from tfr.manifest import Dtype, Feature
 from tfr.records.decode import Row
+from tfr.signatures import is_utf8
 
 MIXED = "mixed"  # the type of a feature whose dtype differs between records
 
 _CONTROL = re.compile(rb"[\x00-\x08\x0e-\x1a\x1c-\x1f]")  # text has tabs, line ends and escape codes
 
 
-class Column:
+class FeatureValues:
     """The values of one feature, end to end."""
 
     def __init__(self, dtype: Dtype) -> None:
@@ -36,10 +37,10 @@ class Column:
         return Feature(name, item if shape == () else f"{item}_list", dtype, shape)
 
 
-class Table:
+class DecodedRows:
     def __init__(self, rows: Iterable[Row], keep: Container[str] | None = None) -> None:
         self.size = 0
-        self.columns: dict[str, Column] = {}
+        self.columns: dict[str, FeatureValues] = {}
         self.passed_over: set[str] = set()
         for row in rows:
             for name, (dtype, values) in row.items():
@@ -48,7 +49,7 @@ class Table:
                     if keep is not None and name not in keep:
                         self.passed_over.add(name)
                         continue
-                    column = self.columns[name] = Column(dtype)
+                    column = self.columns[name] = FeatureValues(dtype)
                 if dtype not in column.dtypes:
                     column.dtypes.append(dtype)
                     column.values = list(column.values)
@@ -57,22 +58,16 @@ class Table:
                 column.values.extend(values)
             self.size += 1
 
-    def column(self, feature: Feature) -> Column:
-        return self.columns.get(feature.name) or Column(feature.dtype)
+    def column(self, feature: Feature) -> FeatureValues:
+        return self.columns.get(feature.name) or FeatureValues(feature.dtype)
 
     def infer(self) -> tuple[Feature, ...]:
-        """By name, since writers put the features of a record in any order."""
+        """Infer the features, and sort them by name, since writers put them in any order."""
         return tuple(self.columns[name].infer(name) for name in sorted(self.columns))
 
 
 def is_text(value: bytes) -> bool:
-    if _CONTROL.search(value):
-        return False
-    try:
-        value.decode()
-    except UnicodeDecodeError:
-        return False
-    return True
+    return not _CONTROL.search(value) and is_utf8(value)
 
 
 def holds_text(feature: Feature) -> bool:

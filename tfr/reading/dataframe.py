@@ -9,8 +9,8 @@ import pandas as pd
 
 from tfr.errors import InputError, UsageError
 from tfr.manifest import Feature
-from tfr.reading.columns import MIXED, Column, Table, holds_text
-from tfr.reading.dataset import read_rows, unknown
+from tfr.reading.columns import MIXED, DecodedRows, FeatureValues, holds_text
+from tfr.reading.dataset import not_found, read_rows
 from tfr.reading.find import Location, find_dataset
 from tfr.reading.spec import declared_schema
 
@@ -27,7 +27,7 @@ def read_dataframe(
     schema = declared_schema(dataset)
     if schema:
         _check_names(names, schema.features, dataset.path)
-    table = Table(islice(read_rows(dataset), limit), None if names is None else set(names))
+    table = DecodedRows(islice(read_rows(dataset), limit), None if names is None else set(names))
     features = schema.features if schema else {feature.name: feature for feature in table.infer()}
     _check_names(names, [*features, *sorted(table.passed_over)], dataset.path)
     chosen = features.values() if names is None else [features[name] for name in names]
@@ -38,10 +38,10 @@ def read_dataframe(
 def _check_names(names: list[str] | None, known: Iterable[str], path: str) -> None:
     for name in names or ():
         if name not in known:
-            raise unknown("feature", name, known, path)
+            raise not_found("feature", name, known, path)
 
 
-def _to_pandas(feature: Feature, column: Column, size: int) -> Any:
+def _to_pandas(feature: Feature, column: FeatureValues, size: int) -> Any:
     if feature.type != MIXED and (
         column.dtypes != [feature.dtype] or (feature.shape == () and set(column.lengths) - {1})
     ):
@@ -66,7 +66,7 @@ def _to_pandas(feature: Feature, column: Column, size: int) -> Any:
     return pd.arrays.IntegerArray(values, absent)
 
 
-def _objects(feature: Feature, column: Column, size: int) -> list[Any]:
+def _objects(feature: Feature, column: FeatureValues, size: int) -> list[Any]:
     """A value or a list for each row, and None where the feature is missing."""
     values = [value.decode() for value in column.values] if holds_text(feature) else list(column.values)
     if feature.shape != ():

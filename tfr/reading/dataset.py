@@ -1,23 +1,16 @@
 """A set of shards, and reading them so that no fault goes unnoticed."""
 
 import os
-from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import Executor, ThreadPoolExecutor
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from difflib import get_close_matches
-from typing import TypeVar
 
 from tfr.errors import InputError, UsageError
 from tfr.manifest import SUFFIX, File, Manifest, Shard
 from tfr.records.decode import Row, decode
 from tfr.records.read import BadShard, Checked, RecordReader
 from tfr.storage import Entry, Store, is_gcs
-
-T = TypeVar("T")
-U = TypeVar("U")
-
-THREADS = 8  # within the ten connections that Google's client keeps
 
 
 @dataclass(frozen=True)
@@ -50,7 +43,7 @@ class Dataset:
 
     @property
     def rows(self) -> int | None:
-        """Known only from a manifest."""
+        """The number of rows, or None unless a manifest lists every shard."""
         counts = [part.listed.rows for part in self.parts if part.listed]
         return sum(counts) if len(counts) == len(self.parts) else None
 
@@ -60,7 +53,7 @@ class Dataset:
         if not self.splits:
             raise UsageError(f"{self.path} has no splits. Leave the split out, or pick shards with a glob.")
         if split not in self.splits:
-            raise unknown("split", split, self.splits, self.path)
+            raise not_found("split", split, self.splits, self.path)
         return replace(self, parts=tuple(part for part in self.parts if part.split == split))
 
     def holds(self, url: str) -> bool:
@@ -71,7 +64,7 @@ class Dataset:
         return url.endswith(SUFFIX) or url in own
 
     def check_sizes(self) -> None:
-        """Fail now on all that can be told without reading."""
+        """Raise if a shard is missing, or has another size than its manifest says."""
         for part in self.parts:
             if part.entry is None:
                 raise missing(part)
@@ -84,7 +77,7 @@ def missing(part: Part) -> InputError:
     return InputError(f"{part.url} is missing, though {source}. Copy or write it again.")
 
 
-def unknown(what: str, name: str, known: Iterable[str], path: str) -> UsageError:
+def not_found(what: str, name: str, known: Iterable[str], path: str) -> UsageError:
     names = get_close_matches(str(name), known := list(known), n=1)
     shown = ", ".join(map(repr, known[:20])) + (", ..." if len(known) > 20 else "")
     hint = f"Did you mean {names[0]!r}?" if names else f"It has {shown}."
@@ -101,7 +94,7 @@ def opened(store: Store, part: Part) -> Iterator[RecordReader]:
 
 
 def confirm(part: Part, found: Checked) -> None:
-    """Catch what a shard's own checksums can't: a cut between records, or another shard in its place."""
+    """Raise if a shard that was read in full differs from its manifest, as after a cut between records."""
     listed = part.listed
     if listed is None:
         if not found.bytes and part.url.endswith((".gz", ".gzip", ".zlib")):
@@ -128,18 +121,6 @@ def read_rows(dataset: Dataset) -> Iterator[Row]:
             for number, record in enumerate(reader, 1):
                 yield decode(record, part.url, number)
         confirm(part, reader.checked())
-
-
-def in_parallel(function: Callable[[T], U], items: Iterable[T], pool: Executor | None = None) -> list[U]:
-    """`map` on threads, or on a pool that this shuts down. A failure or a signal waits for nothing."""
-    pool = pool or ThreadPoolExecutor(THREADS)
-    try:
-        results = list(pool.map(function, items))
-    except BaseException:
-        pool.shutdown(wait=False, cancel_futures=True)
-        raise
-    pool.shutdown()
-    return results
 
 
 def _describe(shard: Checked | Shard) -> str:

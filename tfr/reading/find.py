@@ -8,9 +8,11 @@ from fnmatch import fnmatchcase
 from posixpath import basename, dirname
 
 from tfr.errors import InputError, UsageError
+from tfr.execution.threads import in_threads
 from tfr.manifest import SUFFIX, Manifest, parse_manifest
-from tfr.output import foreign_names
-from tfr.reading.dataset import Dataset, Part, in_parallel
+from tfr.output import foreign_names as foreign
+from tfr.output.naming import INDEX_FOLDER, shard_stem
+from tfr.reading.dataset import Dataset, Part
 from tfr.records.read import BadShard, RecordReader
 from tfr.storage import Access, Entry, Store, is_gcs, join, store_for
 from tfr.storage.store import changed, natural_key
@@ -40,7 +42,7 @@ class _Finder:
         self._listings: dict[str, dict[str, Entry]] = {}
 
     def listing(self, folder: str) -> dict[str, Entry]:
-        """File name -> entry. One listing is far cheaper than a request for each shard."""
+        """List a folder's files by name, once. One listing is far cheaper than a request for each shard."""
         key = join(folder, "")
         if key not in self._listings:
             self._listings[key] = {basename(entry.url): entry for entry in self.store.list(folder)}
@@ -48,7 +50,7 @@ class _Finder:
 
     def folder(self) -> Dataset:
         entries = list(self.listing(self.path).values())
-        if not _manifests(entries) and not any(foreign_names.is_shard(entry.url) for entry in entries):
+        if not _manifests(entries) and not any(foreign.is_shard(entry.url) for entry in entries):
             # As in train/ and test/.
             below = self.store.glob(join(glob.escape(self.path), "*/*"))
             entries += [entry for entry in below if _is_content(entry.url)]
@@ -57,13 +59,13 @@ class _Finder:
             return self.whole(manifests[0])
         self._refuse_several(manifests)
         shards = self._shards(entries)
-        self._refuse_several(foreign_names.datasets(entry.url for entry in shards))
+        self._refuse_several(foreign.datasets(entry.url for entry in shards))
         return replace(self.chosen(shards, "*"), others=_others(entries, (entry.url for entry in shards)))
 
     def matching(self) -> Dataset:
         entries = list(self.store.glob(self.path))
         manifests = _manifests(entries)
-        if manifests and all(foreign_names.is_sidecar(entry.url) for entry in entries):
+        if manifests and all(foreign.is_sidecar(entry.url) for entry in entries):
             self._refuse_several(manifests)
             return self.whole(manifests[0])
         shards = self._shards(entries)
@@ -71,7 +73,7 @@ class _Finder:
         return replace(dataset, others=_others(entries, (entry.url for entry in shards)))
 
     def whole(self, url: str) -> Dataset:
-        """All that a manifest lists."""
+        """The dataset that a manifest lists."""
         folder, manifest = dirname(url), self._manifest(url)
         if manifest.rows != sum(shard.rows for shard in manifest.shards):
             raise InputError(f"{url} is damaged: its rows are not the sum of its shards'. Convert again.")
@@ -80,18 +82,16 @@ class _Finder:
         unlisted = _others(entries, (part.url for part in parts))
         if unlisted:
             # Dataset `a-b` has the same names as split `b` of dataset `a`.
-            claimed = {part.url for _, other in self._beside(folder, strict=False) for part in other}
-            unlisted = tuple(url for url in unlisted if url not in claimed and foreign_names.is_shard(url))
-        own = {foreign_names.series(part.url) for part in parts} | {
-            join(folder, f"{manifest.name}.tfrecord-")
-        }
-        strays = tuple(url for url in unlisted if foreign_names.series(url) in own - {None})
+            theirs = {part.url for _, other in self._beside(folder, strict=False) for part in other}
+            unlisted = tuple(url for url in unlisted if url not in theirs and foreign.is_shard(url))
+        own = {foreign.series(part.url) for part in parts} | {join(folder, shard_stem(manifest.name))}
+        strays = tuple(url for url in unlisted if foreign.series(url) in own - {None})
         extras = tuple((join(folder, file.path), file) for file in manifest.extras)
         others = tuple(sorted(set(unlisted) - set(strays)))
         return Dataset(self.path, self.store, parts, manifest, extras, strays, others)
 
     def chosen(self, entries: list[Entry], pattern: str) -> Dataset:
-        """Some files, and any that are missing though their names would match the pattern."""
+        """A dataset of some files, with any that are missing though their names would match the pattern."""
         unlisted = {join(dirname(entry.url), basename(entry.url)): entry for entry in entries}
         parts: list[Part] = []
         manifests: list[Manifest] = []
@@ -104,9 +104,9 @@ class _Finder:
             unlisted.pop(part.url, None)
         if len(manifests) == 1 and not unlisted:
             return Dataset(self.path, self.store, tuple(parts), manifests[0])
-        gaps = foreign_names.gaps([*unlisted, *(part.url for part in parts)]) if unlisted else ()
+        gaps = foreign.gaps([*unlisted, *(part.url for part in parts)]) if unlisted else ()
         urls = [*unlisted, *(url for url in gaps if fnmatchcase(basename(url), pattern))]
-        splits = foreign_names.splits(urls)
+        splits = foreign.splits(urls)
         for url in sorted(urls, key=natural_key):
             parts.append(Part(url, splits[url], unlisted.get(url), None))
         return Dataset(self.path, self.store, tuple(parts))
@@ -136,16 +136,16 @@ class _Finder:
         )
 
     def _shards(self, entries: list[Entry]) -> list[Entry]:
-        """Those named like shards, and all of a kind with one that starts like a shard."""
+        """Pick the shards: files named like one, and files of the same kind as one that holds records."""
         unsure = [
             entry
             for entry in entries
-            if not foreign_names.is_sidecar(entry.url) and not foreign_names.is_shard(entry.url)
+            if not foreign.is_sidecar(entry.url) and not foreign.is_shard(entry.url)
         ]
-        sound = in_parallel(self._has_records, unsure)
-        kinds = {foreign_names.kind(entry.url) for entry, yes in zip(unsure, sound, strict=True) if yes}
-        shards = [entry for entry in entries if foreign_names.is_shard(entry.url)]
-        shards += [entry for entry in unsure if foreign_names.kind(entry.url) in kinds]
+        sound = in_threads(self._has_records, unsure)
+        kinds = {foreign.kind(entry.url) for entry, yes in zip(unsure, sound, strict=True) if yes}
+        shards = [entry for entry in entries if foreign.is_shard(entry.url)]
+        shards += [entry for entry in unsure if foreign.kind(entry.url) in kinds]
         if shards:
             return shards
         if entries:
@@ -176,9 +176,9 @@ def _manifests(entries: Iterable[Entry]) -> list[str]:
 def _is_content(url: str) -> bool:
     """Whether a file in a subfolder is part of a dataset. Spark keeps unfinished ones in _temporary/."""
     folder = basename(dirname(url))
-    return folder != "index" and folder[:1] != "_" and (foreign_names.is_shard(url) or url.endswith(SUFFIX))
+    return folder != INDEX_FOLDER and folder[:1] != "_" and (foreign.is_shard(url) or url.endswith(SUFFIX))
 
 
 def _others(entries: Iterable[Entry], taken: Iterable[str]) -> tuple[str, ...]:
-    urls = {entry.url for entry in entries if not foreign_names.is_sidecar(entry.url)}
+    urls = {entry.url for entry in entries if not foreign.is_sidecar(entry.url)}
     return tuple(sorted(urls - set(taken), key=natural_key))

@@ -3,7 +3,6 @@
 import base64
 import json
 import math
-import re
 from collections.abc import Iterator, Mapping
 from itertools import chain, islice
 from typing import Any
@@ -12,14 +11,13 @@ import numpy as np
 
 from tfr.errors import InputError
 from tfr.manifest import Feature
-from tfr.reading.columns import Table, holds_text, is_text
+from tfr.reading.columns import DecodedRows, holds_text, is_text
 from tfr.reading.dataset import Dataset, read_rows
 from tfr.reading.spec import declared_schema
 from tfr.records.decode import Row, Values
+from tfr.words import escaped_json
 
 _LOOK_AHEAD = 200  # rows that tell a list from a single value, without a manifest
-# JSON allows these as they are, but they steer a terminal or end a line for some readers.
-_UNSAFE = re.compile("[\x7f-\x9f\u2028-\u202e\u2066-\u2069]")
 _encode = json.JSONEncoder(ensure_ascii=False, allow_nan=False).encode
 
 
@@ -35,7 +33,7 @@ def json_lines(dataset: Dataset) -> Iterator[str]:
         head.extend(islice(rows, _LOOK_AHEAD))
     except InputError as error:
         fault = error
-    features = {feature.name: feature for feature in Table(head).infer()}
+    features = {feature.name: feature for feature in DecodedRows(head).infer()}
     yield from (_line(row, features, declared=False) for row in chain(head, rows))
     if fault:
         raise fault
@@ -50,8 +48,7 @@ def _line(row: Row, features: Mapping[str, Feature], declared: bool) -> str:
     names = [name for name in features if name in row]
     if len(names) < len(row):
         names += sorted(row.keys() - features.keys())
-    text = _encode({name: _cell(row[name], features.get(name), declared) for name in names})
-    return _UNSAFE.sub(lambda match: f"\\u{ord(match[0]):04x}", text)
+    return escaped_json(_encode({name: _cell(row[name], features.get(name), declared) for name in names}))
 
 
 def _cell(stored: Values, feature: Feature | None, declared: bool) -> Any:

@@ -9,11 +9,12 @@ from typing import TYPE_CHECKING, Any
 import xxhash
 
 from tfr.errors import InputError, UsageError, import_extra
-from tfr.reading.dataset import Dataset, Part, in_parallel, opened, unknown
+from tfr.execution.threads import in_threads
+from tfr.reading.dataset import Dataset, Part, not_found, opened
 from tfr.reading.find import Location, find_dataset
 from tfr.reading.sample import Sample, take_sample
 from tfr.reading.spec import TF_DTYPES, Rule, Schema, declared_schema, inferred_schema, rule_for
-from tfr.storage import is_gcs
+from tfr.storage.store import absolute
 
 if TYPE_CHECKING:
     import tensorflow
@@ -147,7 +148,7 @@ def _rules(
     names += [] if label is None else [label]
     for name in (*names, *defaults):
         if not isinstance(name, str) or name not in schema.features:
-            raise unknown("feature", name, schema.features, dataset.path)
+            raise not_found("feature", name, schema.features, dataset.path)
     if not names:
         raise UsageError(f"There is no feature to load from {dataset.path}. `tfr inspect` lists them.")
     rules = {name: rule_for(schema.features[name], schema, defaults.get(name)) for name in names}
@@ -177,7 +178,7 @@ def _parser(tf: Any, rule: Rule) -> Any:
 
 def _share(dataset: Dataset, sample: Sample | None, context: Any) -> list[Part]:
     """This host's shards. Empty ones are left out, so that no host gets only those."""
-    empty = {head.part.url for head in sample.heads if not head.records} if sample else set()
+    empty = {start.part.url for start in sample.starts if not start.records} if sample else set()
     parts = [p for p in dataset.parts if (p.listed.rows if p.listed else p.size) and p.url not in empty]
     if not parts:
         raise InputError(f"The chosen shards of {dataset.path} hold no records.")
@@ -193,22 +194,22 @@ def _share(dataset: Dataset, sample: Sample | None, context: Any) -> list[Part]:
 
 
 def _cache_name(prefix: Location, parts: list[Part]) -> str:
-    """TensorFlow serves whatever cache it finds under a name, so the name must stand for the shards."""
+    """Name a cache after its shards, since TensorFlow serves whatever it finds under a name."""
     shards = [
-        (_absolute(part), part.size, part.listed.crc32c if part.listed else part.entry and part.entry.version)
+        (
+            absolute(part.url),
+            part.size,
+            part.listed.crc32c if part.listed else part.entry and part.entry.version,
+        )
         for part in parts
     ]
     return f"{os.fspath(prefix)}-{xxhash.xxh3_64_hexdigest(ascii(shards).encode())}"
 
 
-def _absolute(part: Part) -> str:
-    return part.url if is_gcs(part.url) else os.path.abspath(part.url)
-
-
 def _row_bytes(parts: list[Part], sample: Sample | None) -> int:
-    """Roughly, to keep buffers of large records within memory."""
+    """Estimate the size of a record, to keep buffers of large ones within memory."""
     if sample:
-        sizes = [len(head.records[0]) for head in sample.heads if head.records]
+        sizes = [len(start.records[0]) for start in sample.starts if start.records]
         return 1 + sum(sizes) // len(sizes)
     return 1 + sum(part.size for part in parts) // sum(part.listed.rows for part in parts if part.listed)
 
@@ -225,9 +226,9 @@ def _chunks(tf: Any, dataset: Dataset, parts: list[Part], chunk: int, shuffle: b
         return tf.data.TFRecordDataset(url, compression).batch(chunk)
 
     manifest = dataset.manifest
-    kinds = [manifest.compression] * len(parts) if manifest else in_parallel(detect, parts)
+    kinds = [manifest.compression] * len(parts) if manifest else in_threads(detect, parts)
     # Absolute, since the files are opened later, perhaps from another working directory.
-    urls = [_absolute(part) for part in parts]
+    urls = [absolute(part.url) for part in parts]
     files = tf.data.Dataset.from_tensor_slices((urls, [kind.replace("NONE", "") for kind in kinds]))
     if shuffle:
         width = min(len(parts), _OPEN_SHARDS)

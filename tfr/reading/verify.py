@@ -1,11 +1,7 @@
 """Check every checksum and count of a dataset."""
 
-import multiprocessing
 import os
-import signal
-import sys
-import threading
-from concurrent.futures import Executor, ProcessPoolExecutor
+from contextlib import closing
 from functools import partial
 from typing import Any, Literal
 
@@ -13,14 +9,15 @@ import msgspec
 
 from tfr.checksum import crc32c, crc_text
 from tfr.errors import InputError, StorageError
+from tfr.execution.executor import apply_all
+from tfr.execution.local import local_executor, usable_cores
+from tfr.execution.threads import in_threads
 from tfr.manifest import File
-from tfr.reading.dataset import Dataset, Part, confirm, in_parallel, missing
+from tfr.reading.dataset import Dataset, Part, confirm, missing
 from tfr.reading.find import Location, find_dataset
 from tfr.records.read import BadShard, check_stream
 from tfr.storage import Access, Store, is_gcs
-from tfr.words import plural
-
-_WORTH_PROCESSES = 8 << 20
+from tfr.words import count_of, some
 
 
 class Problem(msgspec.Struct, frozen=True):
@@ -48,8 +45,8 @@ class Report(msgspec.Struct, frozen=True):
     def __str__(self) -> str:
         if self.ok:
             against = ", as the manifest lists them" if self.manifest else ""
-            return f"OK: {plural(self.rows, 'row')} in {plural(self.shards, 'shard')}{against}."
-        return "\n".join([*map(str, self.problems), f"FAILED: {plural(len(self.problems), 'problem')}."])
+            return f"OK: {count_of(self.rows, 'row')} in {count_of(self.shards, 'shard')}{against}."
+        return "\n".join([*map(str, self.problems), f"FAILED: {count_of(len(self.problems), 'problem')}."])
 
     def to_dict(self) -> dict[str, Any]:
         return dict(msgspec.to_builtins(self))
@@ -60,19 +57,17 @@ def verify(path: Location) -> Report:
     return verify_path(path, Access())
 
 
-def verify_path(path: Location, access: Access, may_fork: bool = False) -> Report:
-    """`may_fork` is for a program that runs no other threads; it lets the check use all cores."""
+def verify_path(path: Location, access: Access, all_cores: bool = False) -> Report:
+    """Do what `verify` does. With `all_cores`, a large local dataset is checked by worker processes."""
     try:
         dataset = find_dataset(path, access)
     except (InputError, StorageError) as error:
         problem = Problem(os.fspath(path), "unreadable", None, str(error))
         return Report(False, 0, 0, 0, False, [problem], [])
     size = sum(part.size for part in dataset.parts)
-    forks = may_fork and sys.platform == "linux" and size > _WORTH_PROCESSES and not is_gcs(dataset.path)
-    pool = _processes(len(dataset.parts)) if forks else None
-    outcomes = in_parallel(partial(_check_shard, dataset.store), dataset.parts, pool)
+    outcomes = _check_shards(dataset, size if all_cores and not is_gcs(dataset.path) else 0)
     problems = [outcome for outcome in outcomes if isinstance(outcome, Problem)]
-    problems += filter(None, in_parallel(lambda extra: _check_extra(dataset.store, *extra), dataset.extras))
+    problems += filter(None, in_threads(lambda extra: _check_extra(dataset.store, *extra), dataset.extras))
     problems += [
         Problem(
             url, "extra", None, f"{url} is extra: the manifest doesn't list it, yet a glob would. Remove it."
@@ -85,8 +80,17 @@ def verify_path(path: Location, access: Access, may_fork: bool = False) -> Repor
     )
 
 
+def _check_shards(dataset: Dataset, work: int) -> list[int | Problem]:
+    """Check each shard: in processes if `work` is worth them, as small records keep the interpreter busy."""
+    store, parts = dataset.store, dataset.parts
+    with closing(local_executor(work, min(len(parts), usable_cores()))) as executor:
+        if executor.workers > 1:
+            return apply_all(executor, _check_shard, store, parts, [part.size for part in parts])
+    return in_threads(partial(_check_shard, store), parts)
+
+
 def _check_shard(store: Store, part: Part) -> int | Problem:
-    """Its rows, or what is wrong."""
+    """Read a shard in full. Return its number of rows, or what is wrong."""
     if part.entry is None:
         return Problem(part.url, "missing", None, str(missing(part)))
     try:
@@ -121,30 +125,7 @@ def _notes(dataset: Dataset) -> list[str]:
     if dataset.rows is None:
         notes.append("There is no manifest, so the number of rows could not be checked.")
     if empty := [part.url for part in dataset.parts if part.entry and not part.size and not part.listed]:
-        notes.append(f"Empty: {_some(empty)}.")
+        notes.append(f"Empty: {some(empty, 3)}.")
     if dataset.others:
-        notes.append(f"Not taken as part of this dataset, and not checked: {_some(list(dataset.others))}.")
+        notes.append(f"Not taken as part of this dataset, and not checked: {some(dataset.others, 3)}.")
     return notes
-
-
-def _some(urls: list[str]) -> str:
-    return ", ".join(urls[:3]) + (f" and {len(urls) - 3:,} more" if len(urls) > 3 else "")
-
-
-def _processes(tasks: int) -> Executor:
-    # Checking small records is bound by the interpreter, which threads would share.
-    workers = min(tasks, len(os.sched_getaffinity(0)))
-    return ProcessPoolExecutor(workers, multiprocessing.get_context("fork"), _follow_parent)
-
-
-def _follow_parent() -> None:
-    """Leave signals to the parent, and end when it does, however it ends."""
-
-    def wait() -> None:
-        if parent := multiprocessing.parent_process():
-            parent.join()
-            os._exit(1)
-
-    signal.signal(signal.SIGINT, signal.SIG_IGN)
-    signal.signal(signal.SIGTERM, signal.SIG_DFL)
-    threading.Thread(target=wait, daemon=True).start()

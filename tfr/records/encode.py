@@ -30,7 +30,7 @@ class _Pieces:
         self.count = 1
 
     def add(self, array: pa.Array) -> int:
-        """Returns the number of the array's first value."""
+        """Add an array's values, and return the number of the first."""
         self.arrays.append(array)
         self.count += len(array)
         return self.count - len(array)
@@ -105,7 +105,7 @@ def _fixed_lengths(group: Features, rows: int) -> tuple[int, ...] | None:
 def _fixed_entries(
     group: Features, rows: int, pieces: _Pieces, lengths: tuple[int, ...]
 ) -> tuple[Numbers, Numbers]:
-    """All of a row's entries are one template with the values filled in, and so a single piece."""
+    """Like `_entries`, for values of fixed lengths: fill them into a template, to get one piece a row."""
     names, values = group
     template, slots, packed, ends = _template(names, _KINDS[values.type], lengths)
     data = arrays.to_numpy(values, np.float32) if values.type == pa.float32() else arrays.bytes_of(values)

@@ -10,7 +10,7 @@ import pyarrow.compute as pc
 
 from tfr import arrays
 from tfr.arrays import Numbers
-from tfr.checksum import crc32c
+from tfr.checksum import crc32c, masked
 
 _HEADER = np.dtype([("length", "<u8"), ("crc", "<u4")])
 _CRC_OF_ZERO = crc32c(bytes(8))
@@ -23,8 +23,8 @@ def frame(records: pa.Array) -> pa.Array:
     lengths = np.diff(arrays.offsets_of(records))
     headers = np.empty(len(records), _HEADER)
     headers["length"] = lengths
-    headers["crc"] = _masked(_crcs_of_lengths(lengths))
-    footers = _masked(np.fromiter(map(crc32c, each(records)), np.uint32, len(records)))
+    headers["crc"] = masked(_crcs_of_lengths(lengths))
+    footers = masked(np.fromiter(map(crc32c, each(records)), np.uint32, len(records))).astype("<u4")
     # The last argument is what Arrow puts between the others.
     return pc.binary_join_element_wise(arrays.fixed_width(headers), arrays.fixed_width(footers), records)
 
@@ -35,7 +35,7 @@ def each(records: pa.Array) -> Iterator[bytes]:
 
 
 def _crcs_of_lengths(lengths: Numbers) -> Numbers:
-    """A CRC is linear, so that of eight bytes follows from a table for each byte's place."""
+    """The CRC of each length's eight bytes. A CRC is linear, so a table for each byte's place gives it."""
     crcs = np.full(len(lengths), _CRC_OF_ZERO, np.uint32)
     for place in range((int(lengths.max()).bit_length() + 7) // 8):
         crcs ^= _byte_table(place).take(lengths >> 8 * place & 0xFF)
@@ -46,7 +46,3 @@ def _crcs_of_lengths(lengths: Numbers) -> Numbers:
 def _byte_table(place: int) -> Numbers:
     crcs = [crc32c((byte << 8 * place).to_bytes(8, "little")) for byte in range(256)]
     return np.array(crcs, np.uint32) ^ np.uint32(_CRC_OF_ZERO)
-
-
-def _masked(crcs: Numbers) -> Numbers:
-    return (((crcs >> 15) | (crcs << 17)) + np.uint32(0xA282EAD8)).astype("<u4")

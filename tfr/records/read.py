@@ -10,9 +10,10 @@ from typing import TYPE_CHECKING, BinaryIO, Literal
 
 import msgspec
 
-from tfr.checksum import crc32c, crc_text
+from tfr.checksum import crc32c, crc_text, masked
 from tfr.errors import InputError
 from tfr.manifest import Compression
+from tfr.signatures import kind_of
 
 if TYPE_CHECKING:
     import zlib  # the same interface, with complete type information
@@ -26,23 +27,6 @@ _FOOTER = struct.Struct("<I")
 _READ_SIZE = 1 << 16  # small, so that reading one record of a remote shard fetches little
 _INFLATE_SIZE = 1 << 20  # deflate can expand a thousandfold
 _MAX_RECORD = 2 << 30  # protobuf's own limit
-
-_SIGNATURES = {
-    b"PAR1": "a Parquet file",
-    b"ARROW1": "an Arrow file",
-    b"Obj\x01": "an Avro file",
-    b"PK\x03\x04": "a ZIP archive",
-    b"\x89HDF": "an HDF5 file",
-    b"\x93NUMPY": "a NumPy array",
-    b"\x89PNG": "a PNG image",
-    b"\xff\xd8\xff": "a JPEG image",
-    b"%PDF": "a PDF document",
-    b"BZh": "bzip2 data",
-    b"\xfd7zXZ": "xz data",
-    b"\x28\xb5\x2f\xfd": "zstd data",
-    b"\x1f\x8b\x08": "gzip data",
-    b"version https://git-lfs": "a Git LFS pointer",
-}
 
 
 class BadShard(InputError):
@@ -110,14 +94,14 @@ class RecordReader:
             data, start = b"".join(pending), 0
             while held - start >= (needed := _HEADER.size):
                 length, crc = _HEADER.unpack_from(data, start)
-                if crc != _masked_crc(data[start : start + 8]):
+                if crc != masked(crc32c(data[start : start + 8])):
                     raise self._bad_header(data)
                 if length > _MAX_RECORD:
                     raise self._bad("damaged", f"it claims {length:,} bytes, and a record holds up to 2 GiB")
                 if held - start < (needed := length + 16):
                     break
                 record = data[start + 12 : start + 12 + length]
-                if _FOOTER.unpack_from(data, start + 12 + length)[0] != _masked_crc(record):
+                if _FOOTER.unpack_from(data, start + 12 + length)[0] != masked(crc32c(record)):
                     raise self._bad("damaged", "its data does not match its checksum")
                 start += needed
                 self._rows += 1
@@ -191,13 +175,8 @@ class RecordReader:
         return NotRecords(self._name, "damaged", 1, message)
 
 
-def _masked_crc(data: bytes) -> int:
-    crc = crc32c(data)
-    return ((crc >> 15 | crc << 17) + 0xA282EAD8) & 0xFFFFFFFF
-
-
 def _starts_with_header(data: bytes) -> bool:
-    return len(data) >= _HEADER.size and _HEADER.unpack_from(data)[1] == _masked_crc(data[:8])
+    return len(data) >= _HEADER.size and _HEADER.unpack_from(data)[1] == masked(crc32c(data[:8]))
 
 
 def _detect(head: bytes) -> Compression:
@@ -213,12 +192,7 @@ def _detect(head: bytes) -> Compression:
 
 def _identify(data: bytes) -> str | None:
     """What some other kind of file is, by its first bytes."""
-    for signature, what in _SIGNATURES.items():
-        if data.startswith(signature):
-            return what
-    if data[257:262] == b"ustar":
-        return "a tar archive"
-    return "text" if len(data) > 1 and _is_text(data) else None
+    return kind_of(data) or ("text" if len(data) > 1 and _is_text(data) else None)
 
 
 def _is_text(data: bytes) -> bool:

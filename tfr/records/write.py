@@ -9,8 +9,6 @@ from isal import isal_zlib
 from tfr.arrays import Numbers
 from tfr.manifest import Compression
 
-SUFFIXES: dict[Compression, str] = {"GZIP": ".gz", "ZLIB": ".zlib", "NONE": ""}
-
 # A compressor's output depends on how its input is cut, so it always gets pieces of this size.
 _PIECE = 1 << 20
 # Levels 1 and 2 are ISA-L's. zlib-ng's are shifted, so that 6 packs as well as zlib's 6, which

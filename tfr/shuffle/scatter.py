@@ -15,11 +15,12 @@ import pyarrow as pa
 
 from tfr import arrays
 from tfr.arrays import Numbers
+from tfr.batch import TaskReport
 from tfr.execution.executor import Executor, apply_all
-from tfr.inputs.base import BatchReader, Opened, Table, encode_batch, size_of
+from tfr.inputs.base import BatchReader, Opened
+from tfr.inputs.encoded import encode_batch
+from tfr.inputs.ranges import even_ranges, size_of
 from tfr.metadata.model import Metadata, Splits
-from tfr.pipeline.plan import even_ranges
-from tfr.pipeline.shard_task import Report
 from tfr.shuffle.spill import SpillFile, SpillReader, SpillTable, read_spills, write_spill
 from tfr.shuffle.splits import assign, check_split_count, mix, mixed_seed
 from tfr.storage import Access, join, store_for
@@ -35,7 +36,7 @@ _MOST_BUCKETS = 1 << 16
 
 
 class ScatterJob(NamedTuple):
-    reader: BatchReader
+    reader: BatchReader[Any]
     splits: Splits | None  # None if the rows of a task share their split
     seed: int | None  # None keeps the order
     rows: int
@@ -53,7 +54,7 @@ class ScatterTask(NamedTuple):
 
 
 class Scattered(NamedTuple):
-    report: Report
+    report: TaskReport
     rows: int  # that were read
     files: list[tuple[SpillFile, Numbers]]
 
@@ -71,7 +72,7 @@ def spill_bytes_for(size: int) -> int:
     return min(max(SPILL_BYTES, size // 1024), 4 * SPILL_BYTES)
 
 
-def scatter_tasks(opened: Opened, spill_bytes: int, workers: int) -> Iterator[ScatterTask]:
+def scatter_tasks(opened: Opened[Any], spill_bytes: int, workers: int) -> Iterator[ScatterTask]:
     first = 0
     for split, table in opened.tables.items():
         for start, stop in even_ranges(table, spill_bytes * 2 // 3, workers):  # records outgrow their text
@@ -80,14 +81,17 @@ def scatter_tasks(opened: Opened, spill_bytes: int, workers: int) -> Iterator[Sc
 
 
 def scatter(
-    opened: Opened,
+    opened: Opened[Any],
     metadata: Metadata,
     folder: str,
     access: Access,
     executor: Executor,
-    on_report: Callable[[Report, int, int], None],
-) -> tuple[dict[str | None, Table], SpillReader]:
-    """`on_report` also gets the rows read and the bytes written."""
+    on_report: Callable[[TaskReport, int, int], None],
+) -> tuple[dict[str | None, SpillTable], SpillReader]:
+    """Write all rows to spill files in `folder`. Return each split's table, in its final order, and a reader.
+
+    `on_report` gets each task's report, with the rows it read and the bytes it wrote.
+    """
     convert, splits = metadata.convert, metadata.splits
     job = ScatterJob(
         opened.reader,
@@ -114,8 +118,7 @@ def scatter(
     if convert.shuffle:
         by_split = [[file for file in files if file.split == name] for name in names]
         files = [file for own in by_split for file in _regrouped(own, job, executor)]
-    tables: dict[str | None, Table] = {n: SpillTable(n, counts[n], job.spill_bytes) for n in names}
-    return tables, SpillReader(files, access)
+    return {n: SpillTable(n, counts[n], job.spill_bytes) for n in names}, SpillReader(files, access)
 
 
 def _regrouped(files: list[SpillFile], job: ScatterJob, executor: Executor) -> list[SpillFile]:
@@ -152,7 +155,7 @@ def _delete(access: Access, url: str) -> None:
 
 def _scatter(job: ScatterJob, task: ScatterTask) -> Iterator[Scattered]:
     held: dict[str | None, list[tuple[Numbers, pa.Array]]] = defaultdict(list)
-    report, row, size = Report(task.first), task.first, 0
+    report, row, size = TaskReport(task.first), task.first, 0
     for batch in next(job.reader.read(task.place, [task.rows])):
         records = report.absorb(encode_batch(batch))
         keys = _keys(job, row, len(records))
@@ -166,7 +169,7 @@ def _scatter(job: ScatterJob, task: ScatterTask) -> Iterator[Scattered]:
         size += records.nbytes + keys.nbytes + sum(200 + len(reject.text) for reject in batch.rejects)
         if size >= job.spill_bytes or row == task.first + task.rows:
             yield Scattered(report, row - report.position, [_flush(job, split, held) for split in list(held)])
-            report, size = Report(row), 0
+            report, size = TaskReport(row), 0
 
 
 def _keys(job: ScatterJob, first: int, count: int) -> Numbers:

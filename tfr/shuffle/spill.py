@@ -14,9 +14,8 @@ import pyarrow as pa
 
 from tfr import arrays
 from tfr.arrays import Numbers
-from tfr.batch import Cutter, Tally
+from tfr.batch import Cutter, Encoded, Tally
 from tfr.execution.threads import in_threads
-from tfr.inputs.base import Encoded
 from tfr.inputs.streams import read_stored
 from tfr.storage import Access, Entry, is_gcs, store_for
 
@@ -34,7 +33,7 @@ class SpillFile(NamedTuple):
 def write_spill(
     url: str, access: Access, split: str | None, keys: Numbers, records: pa.Array, buckets: int
 ) -> tuple[SpillFile, Numbers]:
-    """Also returns the rows and bytes in each of the file's buckets."""
+    """Write records to one spill file, sorted by key. Return the rows and bytes in each bucket."""
     order = keys.argsort()
     keys, lengths = keys.take(order), np.diff(arrays.offsets_of(records)).take(order)
     numbers = ((keys >> 32) * np.uint64(buckets) >> 32).astype(np.int64)
@@ -50,12 +49,12 @@ def write_spill(
 
 
 def _in_order(records: pa.Array, order: Numbers) -> Iterator[pa.Array]:
-    """A block at a time, which stays in the cache for whatever comes next."""
+    """Yield the records in `order`, in blocks small enough to stay in the processor's cache."""
     blocks = np.array_split(order, len(arrays.bytes_of(records)) // _BLOCK_BYTES + 1)
     return (arrays.take(records, block) for block in blocks if len(block))
 
 
-class Place(NamedTuple):
+class SpillPlace(NamedTuple):
     split: str | None
     runs: list[range]  # of buckets; each fits in memory
     skip: int  # rows of the first bucket
@@ -72,12 +71,12 @@ class SpillTable:
         rows, first = np.unique(self._rows, return_index=True)
         self.profile = rows.astype(float), self._bytes[first].astype(float)
 
-    def locate(self, start: int, stop: int) -> Place:
+    def locate(self, start: int, stop: int) -> SpillPlace:
         low, high = int(self._rows.searchsorted(start, "right")) - 1, int(self._rows.searchsorted(stop))
         count = round((self._bytes[high] - self._bytes[low]) / self.least_task_bytes) or 1
         inner = self._bytes.searchsorted(np.linspace(self._bytes[low], self._bytes[high], count + 1)[1:-1])
         cuts = np.unique([low, *inner, high]).tolist()
-        return Place(self._split, list(map(range, cuts, cuts[1:])), start - int(self._rows[low]))
+        return SpillPlace(self._split, list(map(range, cuts, cuts[1:])), start - int(self._rows[low]))
 
     def entrance(self, row: int) -> int:
         return row
@@ -87,7 +86,7 @@ class SpillReader(NamedTuple):
     files: list[SpillFile]
     access: Access
 
-    def read(self, place: Place, counts: Sequence[int]) -> Iterator[Iterator[Encoded]]:
+    def read(self, place: SpillPlace, counts: Sequence[int]) -> Iterator[Iterator[Encoded]]:
         records = Cutter(block for run in place.runs for block in self._merge(place.split, run))
         for _ in records.take(place.skip):
             pass

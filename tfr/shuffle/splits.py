@@ -30,7 +30,7 @@ def mixed_seed(seed: int) -> Numbers:
 
 
 def assign(splits: Splits, batch: Batch, records: pa.Array) -> dict[str | None, Mask]:
-    """The good rows of each split."""
+    """Return a mask of the batch's good rows for each split that gets any."""
     masks: dict[str | None, Mask] = {}
     if splits.fractions:
         if batch.split_keys:  # by value alone, so that a group has one split in all datasets with this seed

@@ -1,5 +1,6 @@
 """What the rest of tfr needs from a place that holds files. A URL is a local path or `gs://...`."""
 
+import os
 import re
 from collections.abc import Iterable, Iterator
 from typing import BinaryIO, Protocol
@@ -33,7 +34,7 @@ class Store(Protocol):
     """Every method raises `StorageError`, with cause and remedy, when it fails."""
 
     def stat(self, url: str) -> Entry | None:
-        """None if there is no such file; a folder is no file."""
+        """Look up a file. Return None if there is none; a folder is no file."""
 
     def list(self, folder: str, prefix: str = "") -> Iterator[Entry]:
         """The files directly in a folder whose names start with `prefix`; none if it is missing."""
@@ -65,11 +66,15 @@ def is_gcs(url: str) -> bool:
     return url.startswith("gs://")
 
 
+def absolute(url: str) -> str:
+    return url if is_gcs(url) else os.path.abspath(url)
+
+
 def join(folder: str, name: str) -> str:
     return f"{folder.rstrip('/')}/{name}" if folder else name
 
 
 def natural_key(url: str) -> tuple[list[str | int], str]:
-    """Sorts `part2` before `part10`."""
+    """A sort key that puts `part2` before `part10`."""
     parts = re.split(r"([0-9]+)", url)
     return [int(part) if odd % 2 else part for odd, part in enumerate(parts)], url

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from tfr import arrays
 from tfr.arrays import Mask, Numbers
@@ -64,7 +65,7 @@ def spread(bad: dict[int, str], places: Numbers, cells: Numbers | None = None) -
 
 
 def parse_distinct(cells: pa.Array, parse: Callable[[str], int | None]) -> Parsed:
-    """For types with few distinct values: Python sees each just once."""
+    """Parse cells to int64 with one call of `parse` for each distinct cell."""
     texts, places = distinct_cells(cells)
     values, valid = np.zeros(len(texts), np.int64), np.zeros(len(texts), bool)
     bad = parse_each(texts, np.arange(len(texts)), parse, values, valid)
@@ -73,8 +74,22 @@ def parse_distinct(cells: pa.Array, parse: Callable[[str], int | None]) -> Parse
 
 def as_text(cells: pa.Array, valid: Mask | None = None) -> pa.Array:
     """The cells as large_string, null where `valid` is false."""
-    masked = arrays.binary(arrays.offsets_of(cells), cells.buffers()[2] or b"", valid)
-    return masked.view(pa.large_string())
+    return arrays.with_valid(cells, valid).view(pa.large_string())
+
+
+def matching(texts: pa.Array, pattern: str) -> Mask:
+    """Which texts hold a match of a regular expression, in RE2's syntax."""
+    return arrays.to_numpy(pc.match_substring_regex(texts, pattern), bool)
+
+
+def null_cells(trimmed: pa.Array, style: Style) -> Mask:
+    """Which texts, already without outer spaces, spell a missing value."""
+    nulls = [null.encode() for null in style.nulls]
+    short = np.flatnonzero(np.diff(arrays.offsets_of(trimmed)) <= max(map(len, nulls)))
+    found = np.zeros(len(trimmed), bool)
+    lower = pc.utf8_lower(arrays.take(trimmed, short))
+    found[short] = arrays.to_numpy(pc.is_in(lower, value_set=as_text(arrays.binary_from(nulls))), bool)
+    return found
 
 
 def cast_in_slices(cells: pa.Array, tried: Mask, to: pa.DataType, values: Numbers) -> Mask:

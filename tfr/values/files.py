@@ -11,7 +11,7 @@ from tfr.metadata.model import MAX_ROW_BYTES
 from tfr.values.base import BadValueError, Parsed, Style
 
 
-def read_attachments(cells: pa.Array, style: Style, root: str) -> Parsed:
+def read_files(cells: pa.Array, style: Style, root: str) -> Parsed:
     root = os.path.realpath(root)
     contents, valid = [b""] * len(cells), np.zeros(len(cells), bool)
     bad, digest = {}, 0
@@ -24,10 +24,7 @@ def read_attachments(cells: pa.Array, style: Style, root: str) -> Parsed:
             bad[index] = f"{name!r:.200} {error}"
         else:
             digest += xxhash.xxh3_64_intdigest(contents[index], xxhash.xxh3_64_intdigest(cell))
-    joined = arrays.binary_from(contents)
-    return Parsed(
-        arrays.binary(arrays.offsets_of(joined), joined.buffers()[2], valid), bad, referenced=digest
-    )
+    return Parsed(arrays.with_valid(arrays.binary_from(contents), valid), bad, referenced=digest)
 
 
 def _read(name: str, root: str) -> bytes:

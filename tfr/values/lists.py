@@ -14,7 +14,7 @@ import pyarrow.compute as pc
 from tfr import arrays
 from tfr.arrays import Mask, Numbers
 from tfr.metadata.model import Column
-from tfr.values.base import Parsed, Style, as_text
+from tfr.values.base import Parsed, Style, as_text, matching, null_cells
 from tfr.values.numbers import holding, parse_floats, parse_ints
 
 # Inside a list, a comma is never part of a number, and an item can't be left out.
@@ -29,7 +29,7 @@ Splitter = Callable[[pa.Array], pa.Array]
 def parse_lists(cells: pa.Array, style: Style, column: Column) -> Parsed:
     texts = as_text(cells)
     trimmed = pc.ascii_trim_whitespace(texts)
-    valid = ~_is_null(trimmed, style)
+    valid = ~null_cells(trimmed, style)
     bracketed = valid & _mask(pc.starts_with(trimmed, "[")) & _mask(pc.ends_with(trimmed, "]"))
     inner = pc.ascii_trim_whitespace(_strip_ends(trimmed, 1)) if bracketed.any() else trimmed
     filled = bracketed & (np.diff(arrays.offsets_of(inner)) > 0)
@@ -43,7 +43,7 @@ def parse_lists(cells: pa.Array, style: Style, column: Column) -> Parsed:
     forms: list[tuple[Mask, pa.Array, Splitter]]
     if column.feature_type == "str_list":
         forms, literal = _text_forms(trimmed, filled, column.separator or ",", bad)
-        unclosed = valid & ~bracketed & _mask(pc.match_substring_regex(trimmed, _STARTS_AS_LITERAL))
+        unclosed = valid & ~bracketed & matching(trimmed, _STARTS_AS_LITERAL)
         bad |= {cell: _not_a_list(trimmed[cell].as_py()) for cell in np.flatnonzero(unclosed).tolist()}
         forms.append((valid & ~bracketed | filled & ~literal, texts, separated))
     else:
@@ -81,15 +81,6 @@ def _mask(array: pa.Array) -> Mask:
     return arrays.to_numpy(array, bool)
 
 
-def _is_null(trimmed: pa.Array, style: Style) -> Mask:
-    nulls = [null.encode() for null in style.nulls]
-    short = np.flatnonzero(np.diff(arrays.offsets_of(trimmed)) <= max(map(len, nulls)))
-    found = np.zeros(len(trimmed), bool)
-    lower = pc.utf8_lower(arrays.take(trimmed, short))
-    found[short] = _mask(pc.is_in(lower, value_set=as_text(arrays.binary_from(nulls))))
-    return found
-
-
 def _strip_ends(texts: pa.Array, count: int) -> pa.Array:
     return as_text(pc.binary_slice(texts.view(pa.large_binary()), count, -count))
 
@@ -114,7 +105,7 @@ def _text_forms(
     literal = np.zeros(len(trimmed), bool)
     for quote in "\"'" if filled.any() else "":
         item = f"{quote}[^{quote}\\\\]*{quote}"
-        simple = filled & _mask(pc.match_substring_regex(trimmed, rf"^\[{item}(, {item})*\]$"))
+        simple = filled & matching(trimmed, rf"^\[{item}(, {item})*\]$")
         forms.append((simple, trimmed, partial(_split_quoted, quote=quote)))
         literal |= simple
 

@@ -23,6 +23,7 @@ from tfr.values.base import (
     as_text,
     cast_in_slices,
     distinct_cells,
+    matching,
     parse_each,
     spread,
 )
@@ -131,7 +132,7 @@ def _tidy(cells: pa.Array, style: Style, whole: bool) -> tuple[pa.Array, Mask]:
     grouped = style.thousands is None or style.thousands in (",", ".")
     digits = r"(\d+|[1-9]\d{0,2}(,\d{3})+)" if grouped else r"\d+"
     pattern = rf"^[-+]?{digits}(\.0*)?$" if whole else rf"^[-+]?{digits}(\.\d*)?([eE]-?\d+|[eE]\+\d+)?$"
-    sound = arrays.to_numpy(pc.match_substring_regex(texts, pattern), bool)
+    sound = matching(texts, pattern)
     texts = pc.ascii_ltrim(pc.replace_substring(texts, ",", ""), "+")
     if whole:
         texts = pc.list_flatten(pc.list_slice(pc.split_pattern(texts, "."), 0, 1))

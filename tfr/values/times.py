@@ -6,16 +6,15 @@ from functools import partial
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from tfr import arrays
 from tfr.values.base import (
     BadValueError,
     Parsed,
     Style,
-    as_text,
     cast_in_slices,
     distinct_cells,
+    matching,
     parse_each,
     spread,
 )
@@ -41,11 +40,11 @@ def parse_timestamps(cells: pa.Array, style: Style, format: str | None) -> Parse
     if not format and not any(re.search("[0-9]", null) for null in style.nulls):
         for zone, pattern in _COMMON_FORMS.items():
             found = np.zeros_like(values)
-            tried = arrays.to_numpy(pc.match_substring_regex(texts, pattern), bool)
+            tried = matching(texts, pattern)
             cast = cast_in_slices(texts, tried, pa.timestamp("us", zone), found)
             values[cast], done[cast] = found[cast], True
     bad = parse_each(texts, np.flatnonzero(~done), partial(_exact, style=style, format=format), values, done)
-    finer = arrays.to_numpy(pc.match_substring_regex(as_text(texts), r"[.,]\d{6}0*[1-9]"), bool) & done
+    finer = matching(texts, r"[.,]\d{6}0*[1-9]") & done
     parsed = arrays.to_arrow(values.take(places), done.take(places))
     return Parsed(parsed, spread(bad, places), np.flatnonzero(finer.take(places)))
 

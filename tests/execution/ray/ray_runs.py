@@ -191,6 +191,22 @@ def test_overwrite(cluster, cloud):
     assert uploaded(cloud) == wanted
 
 
+def test_workers_replace_nothing_once_another_run_has_taken_over(cluster, cloud):
+    def take_over(event):
+        if event == ("convert", ROWS - BAD):
+            cloud.put("out/.data.journal.json", json.dumps({"fingerprint": "", "run": "", "paths": []}))
+
+    def shards():
+        return {name: content for name, content in uploaded(cloud).items() if ".tfrecord-" in name}
+
+    metadata(from_path=in_bucket(cloud))
+    to_bucket(cluster, cloud)
+    before = shards()
+    with pytest.raises(tfr.StorageError, match="Another run"):
+        to_bucket(cluster, cloud, shuffle=True, overwrite=True, on_event=take_over)
+    assert shards() == before
+
+
 def test_an_object_that_changes_in_mid_run_fails_it(cluster, cloud):
     def meddle(event):
         if event == ("convert", ROWS):

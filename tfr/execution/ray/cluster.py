@@ -163,5 +163,5 @@ def _collect(call: bytes, task: Any) -> list[Any]:
 
 @lru_cache(maxsize=1)
 def _unpack(call: bytes) -> Any:
-    """Once for each worker, not for each task: a context may list every shard or spill file."""
+    """Unpickle a function and its context, once for each worker: it may list every shard or spill file."""
     return pickle.loads(call)

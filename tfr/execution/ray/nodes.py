@@ -2,27 +2,24 @@
 
 import os
 from functools import partial
-from typing import TYPE_CHECKING
 
 from tfr.errors import TfrError, import_extra
+from tfr.execution.ray.cluster import Cluster
 from tfr.storage import Access, Entry, LocalStore, is_gcs, join, store_for
-
-if TYPE_CHECKING:
-    from tfr.execution.ray.cluster import Cluster
 
 _OWN_CREDENTIALS = "Each node uses its own Application Default Credentials: -g applies only to this machine."
 
 
 def check_input(
-    cluster: "Cluster", entries: list[Entry], roots: list[str], tokens: bool, access: Access
+    cluster: Cluster, entries: list[Entry], roots: list[str], tokens: bool, access: Access
 ) -> None:
-    """One file of each of the first folders stands for the rest."""
+    """Raise unless each node sees the input, and has `tokenizers` if needed. Tries a few of the files."""
     samples = list({os.path.dirname(entry.url): entry for entry in entries}.values())[:8]
     cluster.check_nodes(partial(_input_complaint, samples, roots, tokens, access))
 
 
-def check_shared(cluster: "Cluster", folder: str, remedy: str, access: Access) -> None:
-    """A folder of the same name on each node's own disk would scatter the output."""
+def check_shared(cluster: Cluster, folder: str, remedy: str, access: Access) -> None:
+    """Raise unless each node reaches this very folder or prefix, and not one of its own with that name."""
     if is_gcs(folder):
         cluster.check_nodes(partial(_bucket_complaint, folder, access))
         return
@@ -53,16 +50,12 @@ def _input_complaint(samples: list[Entry], roots: list[str], tokens: bool, acces
 
 
 def _bucket_complaint(url: str, access: Access) -> str | None:
-    from tfr.storage.gcs.failures import GcsError
     from tfr.storage.gcs.objects import GcsStore
 
-    store, probe = GcsStore(access), join(url, f".{os.urandom(8).hex()}.probe")
     try:
-        store.write(probe, b"probe", if_version="1")  # no object has that generation, so none is written
-        store.delete(probe)  # an emulator may ignore the condition
+        GcsStore(access).check_writable(url)
     except TfrError as error:
-        if not (isinstance(error, GcsError) and error.status == 412):
-            return f"can't write to {url}. {error} {_OWN_CREDENTIALS}"
+        return f"can't write to {url}. {error} {_OWN_CREDENTIALS}"
     return None
 
 

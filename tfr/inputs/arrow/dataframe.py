@@ -14,18 +14,18 @@ from tfr import arrays
 from tfr.errors import InputError, UsageError
 from tfr.pipeline.result import Listener, Note
 
-Columns = dict[str, pa.Array]
+Arrays = dict[str, pa.Array]
 
 
-def stored_columns(frame: Any, tell: Listener) -> tuple[list[dict[str, Any]], Columns, Columns]:
+def stored_columns(df: Any, tell: Listener) -> tuple[list[dict[str, Any]], Arrays, Arrays]:
     """The metadata's `columns`, their values by name, and the floats before they were rounded."""
-    _check_frame(frame)
-    if named := [name for name in frame.index.names if name is not None]:
+    _check_dataframe(df)
+    if named := [name for name in df.index.names if name is not None]:
         tell(Note(f"The index {named[0]!r} is not written. Call reset_index() to keep it.", "warning"))
-    elif len(frame) and frame.index.inferred_type != "integer":  # integers are mostly just row numbers
+    elif len(df) and df.index.inferred_type != "integer":  # integers are mostly just row numbers
         tell(Note("The index is not written. Call reset_index() to keep it.", "warning"))
     declared, values, unrounded = [], {}, {}
-    for name, series in frame.items():
+    for name, series in df.items():
         _check_times(series.cat.categories if series.dtype.name == "category" else series, str(name))
         try:
             array = pa.array(series, from_pandas=True)
@@ -41,19 +41,19 @@ def stored_columns(frame: Any, tell: Listener) -> tuple[list[dict[str, Any]], Co
     return declared, values, unrounded
 
 
-def _check_frame(frame: Any) -> None:
-    if not isinstance(frame, pd.DataFrame):
-        advice = "Call its to_frame()." if isinstance(frame, pd.Series) else "Convert it to one."
-        raise UsageError(f"write_dataframe takes a pandas DataFrame, not a {type(frame).__name__}. {advice}")
-    if not len(frame.columns):
+def _check_dataframe(df: Any) -> None:
+    if not isinstance(df, pd.DataFrame):
+        advice = "Call its to_frame()." if isinstance(df, pd.Series) else "Convert it to one."
+        raise UsageError(f"write_dataframe takes a pandas DataFrame, not a {type(df).__name__}. {advice}")
+    if not len(df.columns):
         raise UsageError("The DataFrame has no columns, so there is nothing to write.")
-    name, count = Counter(map(str, frame.columns)).most_common(1)[0]
+    name, count = Counter(map(str, df.columns)).most_common(1)[0]
     if count > 1:
         raise UsageError(f"The DataFrame has {count} columns named {name!r}. Rename or drop all but one.")
 
 
 def _check_times(values: Any, name: str) -> None:
-    """Arrow forces objects into the type of the first: a time of day is cut, a number becomes a date."""
+    """Raise if objects mix times with other things, which Arrow would force into the type of the first."""
     if values.dtype != object:
         return
     cells = values.dropna().tolist()

@@ -1,7 +1,7 @@
-"""A pandas DataFrame as the input of a run."""
+"""Arrow arrays in memory as the input of a run."""
 
 from collections.abc import Iterator, Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -15,12 +15,12 @@ from tfr.inputs.base import Opened
 from tfr.metadata.model import Metadata
 from tfr.metadata.rules import NAME_RULE, is_safe_name
 from tfr.records.encode import encode
-from tfr.storage import Access
+from tfr.storage import Access, Entry
 
 _BATCH_BYTES = 2 << 20
 
 
-class FrameInput:
+class ArrowInput:
     """Both an `Input` and its only `Table`. `columns` are already of the types that are stored."""
 
     base = ""
@@ -30,6 +30,7 @@ class FrameInput:
         self, metadata: Metadata, columns: dict[str, pa.Array], unrounded: dict[str, pa.Array]
     ) -> None:
         self.features = metadata.features
+        self.entries: list[Entry] = []
         splits = metadata.splits
         self._names, keys = list(columns), splits.key_columns if splits else ()
         if splits and splits.files:
@@ -38,32 +39,29 @@ class FrameInput:
             raise UsageError(f"splits names {key!r}, which is no column of the DataFrame.")
         key_columns = _split_keys(metadata, columns, unrounded)
         everything = [*columns.values(), *key_columns]
-        self._frame = pa.record_batch(everything, names=[str(n) for n in range(len(everything))])
-        self.rows, self.work = self._frame.num_rows, self._frame.nbytes
+        self._table = pa.record_batch(everything, names=[str(n) for n in range(len(everything))])
+        self.rows, self.work = self._table.num_rows, self._table.nbytes
         self.profile = np.array([0.0, self.rows]), np.array([0.0, self.work])
 
-    def check_nodes(self, cluster: Any, access: Access) -> None:
-        pass  # rows travel in the tasks
-
-    def content(self, executor: Executor, access: Access) -> Any:
+    def content(self, executor: Executor, access: Access) -> object:
         """A hash of the records, since Arrow's buffers hold arbitrary bytes under nulls."""
         digest = xxhash.xxh3_128()
-        for batch in _batches(self._frame, self._names):
+        for batch in _batches(self._table, self._names):
             digest.update(arrays.bytes_of(encode(batch.features, len(batch.kept))))
             for key in batch.split_keys:  # they hold digits that float32 drops from the records
                 digest.update(arrays.bytes_of(encode([key], len(batch.kept))))
         return digest.hexdigest()
 
-    def open(self, executor: Executor, access: Access) -> Opened:
+    def open(self, executor: Executor, access: Access) -> Opened[pa.RecordBatch]:
         if not self.rows:
             raise InputError("The DataFrame has no rows, so there is nothing to write.")
-        return Opened({None: self}, FrameReader(self._names), {})
+        return Opened({None: self}, ArrowReader(self._names), {})
 
     def confirm_unchanged(self, tally: Tally) -> None:
         pass
 
     def locate(self, start: int, stop: int) -> pa.RecordBatch:
-        return self._frame.take(np.arange(start, stop))  # a slice would be pickled with all of its parent
+        return self._table.take(np.arange(start, stop))  # a slice would be pickled with all of its parent
 
     def entrance(self, row: int) -> int:
         return row
@@ -72,7 +70,7 @@ class FrameInput:
 def _split_keys(
     metadata: Metadata, columns: dict[str, pa.Array], unrounded: dict[str, pa.Array]
 ) -> list[pa.Array]:
-    """What decides a row's split. Not the record: its codes and types depend on the other rows."""
+    """The values that decide each row's split. A record won't do: its types depend on the other rows."""
     splits = metadata.splits
     if not splits:
         return []
@@ -111,7 +109,7 @@ def _split_names(name: str, values: pa.Array) -> pa.Array:
     return values.cast(pa.large_binary())
 
 
-class FrameReader(NamedTuple):
+class ArrowReader(NamedTuple):
     names: list[str]  # of the first columns; any others are split keys
 
     def read(self, place: pa.RecordBatch, counts: Sequence[int]) -> Iterator[Iterator[Batch]]:
@@ -119,11 +117,11 @@ class FrameReader(NamedTuple):
         return (_batches(next(rows.take(count)), self.names) for count in counts)
 
 
-def _batches(frame: pa.RecordBatch, names: list[str]) -> Iterator[Batch]:
-    step = max(len(frame) * _BATCH_BYTES // max(frame.nbytes, 1), 1)
-    for start in range(0, len(frame), step):
+def _batches(table: pa.RecordBatch, names: list[str]) -> Iterator[Batch]:
+    step = max(len(table) * _BATCH_BYTES // max(table.nbytes, 1), 1)
+    for start in range(0, len(table), step):
         # A copy, since the encoder packs all items of a list array, also those outside a slice.
-        columns = frame.take(np.arange(start, min(start + step, len(frame)))).columns
+        columns = table.take(np.arange(start, min(start + step, len(table)))).columns
         features = [Features((name,), values) for name, values in zip(names, columns, strict=False)]
         kept, tally = np.ones(len(columns[0]), bool), Tally()
         tally.count_missing(features, kept)

@@ -5,7 +5,6 @@ reader breaks our rules on quotes, lone CRs and ragged rows.
 """
 
 import re
-from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -13,17 +12,27 @@ import pyarrow as pa
 from tfr import arrays
 from tfr.arrays import Numbers
 from tfr.errors import InputError
+from tfr.inputs.columns import ColumnSet
 from tfr.inputs.csv.quotes import QUOTE
 from tfr.inputs.csv.rows import Rows
+from tfr.inputs.encodings import not_utf8
 from tfr.metadata.model import MAX_COLUMNS
-from tfr.metadata.units import count_of
+from tfr.signatures import is_utf8
+from tfr.values.base import as_text
+from tfr.words import count_of
 
 
-class Cells(NamedTuple):
-    rows: Rows
-    bounds: Numbers  # [row, cell, start or end], in `data`
-    data: bytes | Numbers
-    problems: dict[int, str]  # why a row has no cells; its own are empty
+class Cells:
+    """A `Block` of CSV."""
+
+    def __init__(self, rows: Rows, bounds: Numbers, data: bytes | Numbers, problems: dict[int, str]) -> None:
+        """`bounds` is indexed [row, cell, start or end], and points into `data`."""
+        self.rows, self.bounds, self.data, self.problems = rows, bounds, data, problems
+        self.url, self.decimal = rows.source.url, rows.source.decimal
+        self.lines, self.size = rows.lines, rows.size
+
+    def text(self, row: int) -> bytes:
+        return self.rows.text(row)
 
     def fields(self, fields: Numbers) -> pa.Array:
         """The cells of some fields, row by row."""
@@ -40,12 +49,11 @@ class Cells(NamedTuple):
 
 
 def split_cells(rows: Rows) -> Cells:
+    """Cut rows into as many cells as the file has columns, and note the rows that don't fit."""
     width = rows.source.width
     text = np.frombuffer(rows.data, np.uint8)
     low, high = int(rows.starts[0]), int(rows.ends[-1])
-    quotes = rows.quotes.positions
-    quotes = quotes[quotes.searchsorted(low) : quotes.searchsorted(high)]
-    cuts = _delimiters(text, low, high, quotes, ord(rows.source.dialect.delimiter))
+    quotes, cuts = rows.quotes.between(low, high), rows.delimiters()
 
     bounds = np.empty((len(rows), width, 2), np.int64)
     bounds[:, 0, 0], bounds[:, -1, 1] = rows.starts, rows.ends
@@ -64,22 +72,40 @@ def split_cells(rows: Rows) -> Cells:
     return Cells(rows, bounds, _unquote(text, bounds, quotes) if len(quotes) else rows.data, problems)
 
 
+def checked_cells(rows: Rows, columns: ColumnSet) -> Cells:
+    """Cut rows into cells, and reject or refuse the rows that are not valid text."""
+    cells, source = split_cells(rows), rows.source
+    if rows.data.isascii() or _is_text(rows):
+        return cells
+    raw = columns.raw_fields if source.file.encoding == "utf-8" else ()
+    raw_places = {source.places[field] if source.places else field for field in raw}
+    for row in range(len(rows)):
+        if is_utf8(rows.text(row)):
+            continue
+        bounds = enumerate(cells.bounds[row].tolist())
+        if raw and all(place in raw_places or is_utf8(bytes(cells.data[a:b])) for place, (a, b) in bounds):
+            continue
+        if not (columns.convert.encoding or source.file.bom):
+            raise not_utf8(
+                source.url, rows.lines[row], rows.data[rows.starts[row] : rows.ends[: row + 200][-1]]
+            )
+        cells.reject(row, f"the row is not valid {source.file.encoding}")
+    return cells
+
+
+def _is_text(rows: Rows) -> bool:
+    try:
+        as_text(arrays.binary(np.array([rows.starts[0], rows.ends[-1]]), rows.data)).validate(full=True)
+    except pa.ArrowInvalid:
+        return False
+    return True
+
+
 def too_wide(url: str, line: int) -> InputError:
     return InputError(
         f"{url}, line {line}: this row has more than {MAX_COLUMNS:,} columns, the limit. "
         "Check the file's line ends, or put the values into one list column."
     )
-
-
-def _delimiters(text: Numbers, low: int, high: int, quotes: Numbers, delimiter: int) -> Numbers:
-    marked = text[low:high] == delimiter
-    if not len(quotes):
-        return np.flatnonzero(marked) + low
-    marked[quotes - low] = True
-    marks = np.flatnonzero(marked)
-    marks += low
-    is_quote = text.take(marks) == QUOTE
-    return marks.compress(~(is_quote | np.logical_xor.accumulate(is_quote)))
 
 
 def _fit_ragged(rows: Rows, cuts: Numbers) -> tuple[Numbers, Numbers, dict[int, str]]:

@@ -5,7 +5,6 @@ from typing import NamedTuple
 import numpy as np
 
 from tfr.arrays import Mask, Numbers
-from tfr.errors import InputError
 from tfr.inputs.csv.source import Dialect
 from tfr.metadata.model import MAX_ROW_BYTES
 
@@ -19,14 +18,19 @@ class Quotes(NamedTuple):
     # counts as a close and an open.
     positions: Numbers
     broken: dict[int, str]  # where a broken cell starts, and why
+    unclear: tuple[int, int] | None = None  # the quotes of the first broken cell that spans lines
+
+    def between(self, start: int, end: int) -> Numbers:
+        return self.positions[self.positions.searchsorted(start) : self.positions.searchsorted(end)]
 
 
 NO_QUOTES = Quotes(np.empty(0, np.int64), {})
 
 
-def find_quotes(data: bytes, dialect: Dialect, final: bool, url: str, line: int) -> Quotes:
-    """`data` starts with a row. Unless `final`, it ends with a line, perhaps inside a cell.
+def find_quotes(data: bytes, dialect: Dialect, final: bool) -> Quotes:
+    """Find the quotes that open and close cells, and the cells whose quotes are broken.
 
+    `data` starts with a row. Unless `final`, it ends with a line, perhaps inside a cell.
     In well-formed text, quotes open and close in turn. NumPy finds the quotes that can't play the
     part their turn gives them, and only those cost a step in Python.
     """
@@ -46,7 +50,7 @@ def find_quotes(data: bytes, dialect: Dialect, final: bool, url: str, line: int)
     misfits = [_places(turn & ~opens | ~turn & ~closes) for turn in (even, ~even)]
     cell_starts = _places(starts_cell)
     delimits = np.ones(len(at), bool)
-    broken = {}
+    broken, unclear = {}, None
     first = 0  # the next quote that stands outside any cell
     while first < len(at):
         wrong = misfits[first % 2]
@@ -68,18 +72,12 @@ def find_quotes(data: bytes, dialect: Dialect, final: bool, url: str, line: int)
             broken[start] = NEVER_CLOSES
         elif quote == len(at):
             break  # more data may close it
-        elif reach < end_of_line:
-            broken[start] = CLOSES_EARLY
         else:
-            top, bottom = (line + data.count(dialect.line_end, 0, offset) for offset in (start, reach))
-            raise InputError(
-                f"{url}, line {top}: a quote opens here and closes on line {bottom} before other text, so "
-                "it is unclear where the rows end. Mend the quotes, or set convert.quoting to false if they "
-                "are plain text."
-            )
+            broken[start] = CLOSES_EARLY
+            unclear = unclear or ((start, reach) if reach > end_of_line else None)
         first = int(at.searchsorted(end_of_line))
         delimits[opener:first] = False
-    return Quotes(at[delimits], broken)
+    return Quotes(at[delimits], broken, unclear)
 
 
 def _closes(text: Numbers, at: Numbers, dialect: Dialect) -> Mask:

@@ -1,4 +1,4 @@
-"""Cut text into rows. The scan and the conversion both use this, so they agree on every row."""
+"""Cut text into rows. Detection, the scan and the conversion all use this, so they agree on every row."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -7,7 +7,7 @@ import numpy as np
 
 from tfr.arrays import Mask, Numbers
 from tfr.errors import InputError
-from tfr.inputs.csv.quotes import Quotes, find_quotes
+from tfr.inputs.csv.quotes import QUOTE, Quotes, find_quotes
 from tfr.inputs.csv.source import Source
 from tfr.metadata.model import MAX_ROW_BYTES
 
@@ -36,6 +36,19 @@ class Rows:
     def text(self, row: int) -> bytes:
         return self.data[self.starts[row] : self.ends[row]]
 
+    def delimiters(self) -> Numbers:
+        """Where the delimiters of these rows stand in `data`. Those inside quotes are left out."""
+        text, low, high = np.frombuffer(self.data, np.uint8), int(self.starts[0]), int(self.ends[-1])
+        quotes = self.quotes.between(low, high)
+        wanted = text[low:high] == ord(self.source.dialect.delimiter)
+        wanted[quotes - low] = True
+        found = np.flatnonzero(wanted)
+        found += low
+        if not len(quotes):
+            return found
+        is_quote = text.take(found) == QUOTE
+        return found.compress(~(is_quote | np.logical_xor.accumulate(is_quote)))
+
     def without_blank(self) -> "Rows":
         """Drop empty lines, rows of only delimiters and, if rows have several cells, lines of spaces."""
         delimiter = self.source.dialect.delimiter.encode()
@@ -48,8 +61,13 @@ class Rows:
         return self[~blank] if blank.any() else self
 
 
-def split_rows(chunks: Iterator[bytes], source: Source, offset: int, line: int) -> Iterator[Rows]:
-    """All rows, blank ones too, of text that starts with a row at `offset` and `line`."""
+def split_rows(
+    chunks: Iterator[bytes], source: Source, offset: int, line: int, lenient: bool = False
+) -> Iterator[Rows]:
+    """All rows, blank ones too, of text that starts with a row at `offset` and `line`.
+
+    A quote that leaves it unclear where a row ends raises, or if `lenient`, breaks only its line.
+    """
     rest = b""
     ahead = next(chunks, None)
     while ahead is not None:
@@ -60,6 +78,13 @@ def split_rows(chunks: Iterator[bytes], source: Source, offset: int, line: int) 
             ahead = next(chunks, None)
         data = b"".join(parts)
         rows, used, lines = _split(data, source, offset, line, final=ahead is None)
+        if rows.quotes.unclear and not lenient:
+            top, bottom = (line + data.count(source.dialect.line_end, 0, at) for at in rows.quotes.unclear)
+            raise InputError(
+                f"{source.url}, line {top}: a quote opens here and closes on line {bottom} before other "
+                "text, so it is unclear where the rows end. Mend the quotes, or set convert.quoting to "
+                "false if they are plain text."
+            )
         if len(rows):
             yield rows
         rest, offset, line = data[used:], offset + used, line + lines
@@ -83,7 +108,7 @@ def _split(data: bytes, source: Source, offset: int, line: int, final: bool) -> 
     if final and whole_lines < len(data):
         breaks, whole_lines = np.append(breaks, len(data)), len(data)
 
-    quotes = find_quotes(data[:whole_lines] if dialect.quoting else b"", dialect, final, source.url, line)
+    quotes = find_quotes(data[:whole_lines] if dialect.quoting else b"", dialect, final)
     last_lines = np.arange(len(breaks))
     if len(quotes.positions):
         last_lines = np.flatnonzero(quotes.positions.searchsorted(breaks) & 1 == 0)
@@ -104,7 +129,7 @@ def _split(data: bytes, source: Source, offset: int, line: int, final: bool) -> 
 
 
 def _find_rare(text: Numbers, byte: int) -> Numbers:
-    """Where a byte stands. Looking first at eight bytes at a time halves the cost."""
+    """Find all offsets of a byte. Looking first at eight bytes at a time halves the cost."""
     found = np.empty(len(text) // 8 * 8 + 8, bool)
     found[-8:] = False
     np.equal(text, byte, out=found[: len(text)])

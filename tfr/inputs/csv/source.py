@@ -1,6 +1,5 @@
 """All that is known of how to read one input file."""
 
-import re
 from typing import Literal
 
 import msgspec
@@ -23,10 +22,6 @@ class Dialect(msgspec.Struct, frozen=True):
     def returns(self) -> int:
         """How many CRs before that byte belong to the line end."""
         return {"\r": 0, "\r\r\n": 2}.get(self.newline, 1)
-
-    @property
-    def end_pattern(self) -> bytes:
-        return b"\r{0,%d}(?:%s|\\Z)" % (self.returns, re.escape(self.line_end))
 
 
 class Source(msgspec.Struct, frozen=True):

@@ -16,8 +16,9 @@ from tfr.errors import StorageError
 from tfr.execution.process import signals_held
 from tfr.manifest import SUFFIX, File, Manifest, parse_manifest, stays_inside
 from tfr.output.local.work_folder import WorkFolder
+from tfr.output.naming import REJECTS_SUFFIX
 from tfr.output.ownership import other_owners, refuse_foreign
-from tfr.output.resume_log import Journal
+from tfr.output.resume_log import ResumeLog
 from tfr.storage import Access, LocalStore
 from tfr.storage.local import disk_errors
 
@@ -32,13 +33,13 @@ class _Commit(msgspec.Struct, frozen=True):
     move: list[str]  # from staging; a manifest comes last
 
 
-class Workspace:
-    def __init__(self, folder: str, name: str, access: Access) -> None:
-        self.folder, self._name = folder, name
-        self._manifest, self._rejects = name + SUFFIX, f"{name}.rejects.jsonl"
+class DatasetFolder:
+    def __init__(self, path: str, name: str, access: Access) -> None:
+        self.path, self._name = path, name
+        self._manifest, self._rejects = name + SUFFIX, name + REJECTS_SUFFIX
         self.manifest_path, self.rejects_path = self._placed(self._manifest), self._placed(self._rejects)
-        self.work = WorkFolder(folder, name, access)
-        self.journal = Journal(self.work)
+        self.work = WorkFolder(path, name, access)
+        self.resume_log = ResumeLog(self.work)
 
     @contextmanager
     def locked(self) -> Iterator[None]:
@@ -49,6 +50,12 @@ class Workspace:
     def manifest(self) -> Manifest | None:
         content = _store.read(self.manifest_path)
         return None if content is None else parse_manifest(content, self.manifest_path)
+
+    def whole(self, fingerprint: str) -> Manifest | None:
+        """The manifest, if the dataset has this fingerprint and all its files are intact."""
+        found = self.manifest()
+        same = found and found.fingerprint == fingerprint and all(map(self.holds, found.files))
+        return found if same else None
 
     def holds(self, file: File) -> bool:
         return _is_intact(self._placed(file.path), file)
@@ -61,7 +68,7 @@ class Workspace:
 
     def check(self, paths: Sequence[str]) -> None:
         """Refuse to replace what is someone else's, or what a commit would fail on halfway."""
-        refuse_foreign(_store, self.folder, self._name, paths, {file.path for file in self._listed()})
+        refuse_foreign(_store, self.path, self._name, paths, {file.path for file in self._listed()})
         placed = [self._placed(path) for path in (*paths, self._rejects, self._manifest)]
         parents = {os.path.dirname(path) for path in placed}
         blocked = [parent for parent in parents if os.path.lexists(parent) and not os.path.isdir(parent)]
@@ -70,15 +77,15 @@ class Workspace:
             raise StorageError(f"{blocked[0]} is in the way of the dataset {self._name!r}. Move it away.")
 
     def keep_rejects_of_failure(self) -> str:
-        """Returns where they are: never in the place of an earlier dataset's."""
+        """Save the bad rows of a failed run, without replacing an earlier dataset's. Return the path."""
         path = self.work.file("rejects.jsonl") if os.path.exists(self.manifest_path) else self.rejects_path
-        self.journal.gather_rejects(path)
+        self.resume_log.gather_rejects(path)
         return path
 
     def stage(self, manifest: Manifest) -> None:
-        """Write all that still needs room on the disk."""
+        """Write the rejects and the manifest to the work folder, so that the commit needs no more room."""
         if manifest.rejected:
-            self.journal.gather_rejects(self._staged(self._rejects))
+            self.resume_log.gather_rejects(self._staged(self._rejects))
         _store.write(self._staged(self._manifest), manifest.to_json())
 
     def commit(self, manifest: Manifest) -> None:
@@ -97,7 +104,7 @@ class Workspace:
         self._commit(_Commit(list(files), stale_rejects, self._staged_rejects(uploaded)))
 
     def commit_rejects(self, uploaded: Manifest) -> None:
-        """For a dataset whose shards never came to this machine."""
+        """Put only the rejects in place, for a dataset whose shards never came to this machine."""
         self._move(self._staged_rejects(uploaded))
 
     def _commit(self, commit: _Commit) -> None:
@@ -126,9 +133,9 @@ class Workspace:
             self._carry_out(self._rest_of(commit, move))
 
     def _rest_of(self, commit: _Commit, move: list[str]) -> _Commit:
-        """Since the kill, another dataset or tool may have taken some of these names."""
-        theirs = other_owners(_store, self.folder, self._name)
-        refuse_foreign(_store, self.folder, self._name, move, set(move) - theirs.keys())
+        """What is left of a killed commit, less any file that another dataset or tool has taken since."""
+        theirs = other_owners(_store, self.path, self._name)
+        refuse_foreign(_store, self.path, self._name, move, set(move) - theirs.keys())
         delete = [f for f in commit.delete if f.path not in theirs and stays_inside(f.path) and self.holds(f)]
         delete_rejects = commit.delete_rejects and self._rejects not in commit.move
         return _Commit(delete, delete_rejects, list(filter(stays_inside, move)))
@@ -145,11 +152,11 @@ class Workspace:
         return manifest.files if manifest else ()
 
     def _staged_rejects(self, manifest: Manifest) -> list[str]:
-        staged = self.journal.is_for(manifest.fingerprint) and os.path.exists(self._staged(self._rejects))
+        staged = self.resume_log.is_for(manifest.fingerprint) and os.path.exists(self._staged(self._rejects))
         return [self._rejects] if staged else []
 
     def _placed(self, path: str) -> str:
-        return os.path.join(self.folder, path)
+        return os.path.join(self.path, path)
 
     def _staged(self, path: str) -> str:
         return os.path.join(self.work.staging, path)

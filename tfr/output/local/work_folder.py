@@ -1,7 +1,7 @@
 """`.NAME.work/`, where a run keeps all that is not yet part of the dataset.
 
 lock            held for the whole run
-journal         the fingerprint and plan, then a line for each run of finished shards
+journal         the resume log: the fingerprint and plan, then a line for each run of finished shards
 files/          those shards, and last the rejects and the manifest
 rejects/        the bad rows of each run of shards
 rejects.jsonl   those of a failed run
@@ -21,7 +21,7 @@ from tfr.execution.threads import in_threads
 from tfr.storage import Access, LocalStore, store_for
 from tfr.storage.local import disk_errors
 
-_MEANINGFUL_WITHOUT_JOURNAL = {"lock", "commit", "spill-url", "rejects.jsonl"}
+_MEANINGFUL_WITHOUT_LOG = {"lock", "commit", "spill-url", "rejects.jsonl"}
 
 
 class WorkFolder:
@@ -50,7 +50,7 @@ class WorkFolder:
 
     @contextmanager
     def locked(self) -> Iterator[None]:
-        """On leaving, only what a later run can use stays."""
+        """Keep other runs out. On leaving, remove all that a later run can't use."""
         existed = os.path.isdir(self._parent)
         with disk_errors("write to", self._parent):
             lock = self._lock()
@@ -67,7 +67,7 @@ class WorkFolder:
                     os.close(lock)
 
     def use_spill(self, url: str) -> None:
-        """Note the folder first, so that the next run can remove it if this one is killed."""
+        """Note where spill files will go, so that the next run can remove them if this one is killed."""
         self.write("spill-url", os.fsencode(url))
 
     def remove_spill(self) -> None:
@@ -99,7 +99,7 @@ class WorkFolder:
         """Remove the scratch, the lock, and then `folders` if they are empty."""
         if not self.has("journal"):
             with suppress(OSError):
-                self.remove(*set(os.listdir(self.path)) - _MEANINGFUL_WITHOUT_JOURNAL)
+                self.remove(*set(os.listdir(self.path)) - _MEANINGFUL_WITHOUT_LOG)
         self.remove("lock")
         with suppress(OSError):
             for folder in folders:

@@ -1,29 +1,31 @@
 """One dataset's place in a bucket, and the order of writes that keeps it safe to kill.
 
-    connect, look, begin (journal in, manifest out), send ..., publish (manifest in, journal out)
+    connect, look, begin (claim in, manifest out), send ..., publish (manifest in, claim out)
 
-The journal lists every object that may be ours while no manifest does. Its generation also says
-which run may write: the one that began last.
+The claim, stored as `.NAME.journal.json`, lists every object that may be ours while no manifest does.
+Its generation also says which run may write: the one that began last.
 """
 
 import os
 import threading
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
+from copy import copy
 
 import msgspec
 
 from tfr.errors import StorageError
 from tfr.execution.threads import in_threads
 from tfr.manifest import SUFFIX, File, Manifest, parse_manifest, stays_inside
-from tfr.output.ownership import TFDS_FILES, entries_like, other_owners, refuse_foreign
+from tfr.output.naming import INDEX_FOLDER, TFDS_FILES
+from tfr.output.ownership import entries_like, other_owners, refuse_foreign
 from tfr.storage.gcs.buckets import parse_destination, prepare_bucket
 from tfr.storage.gcs.failures import GcsError
 from tfr.storage.gcs.objects import ABSENT, GcsStore, has_content
 from tfr.storage.store import Access, Entry, join
 
 
-class _Journal(msgspec.Struct, frozen=True):
+class _Claim(msgspec.Struct, frozen=True):
     fingerprint: str
     run: str  # random, so that no two runs write the same bytes
     paths: tuple[str, ...]
@@ -39,8 +41,8 @@ class Destination:
         self._store = GcsStore(access)
         self.url = self._folder("{fingerprint}")
         self.manifest: Manifest | None = None
-        self._journal: _Journal | None = None
-        self._manifest_version = self._journal_version = ABSENT
+        self._claim: _Claim | None = None
+        self._manifest_version = self._claim_version = ABSENT
         self._objects: dict[str, Entry] = {}
         self._looked_for: set[str] = set()
 
@@ -49,7 +51,7 @@ class Destination:
         return join(self.url, self._name + SUFFIX)
 
     @property
-    def _journal_url(self) -> str:
+    def _claim_url(self) -> str:
         return join(self.url, f".{self._name}.journal.json")
 
     def connect(self, create: bool = True) -> None:
@@ -65,14 +67,11 @@ class Destination:
         self.url = self._folder(fingerprint)
         self._read_records()
         self._objects, self._looked_for = {}, set()
-        self._look_for([self._name, f"index/{self._name}", *TFDS_FILES, *self._published()])
+        self._look_for([self._name, f"{INDEX_FOLDER}/{self._name}", *TFDS_FILES, *self._published()])
 
     def holds(self, file: File) -> bool:
         entry = self._objects.get(file.path)
         return entry is not None and has_content(entry, file.bytes, file.crc32c)
-
-    def listed(self, path: str) -> Entry | None:
-        return self._objects.get(path)
 
     def check(self, fingerprint: str, paths: Sequence[str], overwrite: bool) -> None:
         """Raise if `begin` would. Writes nothing."""
@@ -83,33 +82,32 @@ class Destination:
             )
         self._look_for(paths)
         ours = self._published()
-        if self._journal:
-            # A journal lists plans too, and another dataset may have taken such a name since.
-            ours |= set(self._journal.paths) - other_owners(self._store, self.url, self._name).keys()
+        if self._claim:
+            # A claim lists plans too, and another dataset may have taken such a name since.
+            ours |= set(self._claim.paths) - other_owners(self._store, self.url, self._name).keys()
         refuse_foreign(self._store, self.url, self._name, paths, ours)
 
     def check_writable(self) -> None:
-        """Raise if the account may not write here. No object has generation 1, so none is written."""
-        url = join(self.url, f".{self._name}.probe")
+        """Raise if the account may not write here."""
         with _before_converting():
-            try:
-                self._store.write(url, b"probe", if_version="1")
-            except GcsError as error:
-                if error.status != 412:
-                    raise
-            else:
-                self._store.delete(url)  # an emulator may ignore the condition
+            self._store.check_writable(self.url)
+
+    def with_access(self, access: Access) -> "Destination":
+        """A copy that can `send` from another machine, under this run's claim."""
+        other = copy(self)
+        other._access, other._store = access, GcsStore(access)
+        return other
 
     def begin(self, fingerprint: str, paths: Sequence[str], overwrite: bool) -> None:
         """Claim the place for this run, and withdraw the dataset that is there."""
         self._read_records()
         self.check(fingerprint, paths, overwrite)
-        known = self._published().union(paths, self._journal.paths if self._journal else ())
-        journal = _Journal(fingerprint, os.urandom(8).hex(), tuple(sorted(known)))
+        known = self._published().union(paths, self._claim.paths if self._claim else ())
+        claim = _Claim(fingerprint, os.urandom(8).hex(), tuple(sorted(known)))
         with _before_converting():
-            content = msgspec.json.encode(journal)
-            entry = self._store.write(self._journal_url, content, if_version=self._journal_version)
-            self._journal, self._journal_version = journal, entry.version
+            content = msgspec.json.encode(claim)
+            entry = self._store.write(self._claim_url, content, if_version=self._claim_version)
+            self._claim, self._claim_version = claim, entry.version
             if self.manifest:
                 self._store.delete(self.manifest_url, if_version=self._manifest_version)
         self.manifest = None
@@ -124,44 +122,44 @@ class Destination:
         """Upload a local file unless it is there already; True if it was sent. Thread-safe."""
         if self.holds(file):
             return False
-        # Only the run that holds the journal replaces an object: one that was overtaken would
+        # Only the run that holds the claim replaces an object: one that was overtaken would
         # damage the dataset of the run that overtook it.
         version = ABSENT
         if earlier := self._objects.get(file.path):
-            self._own_journal()
+            self._require_claim()
             version = earlier.version
         url = join(self.url, file.path)
-        self._store.upload(path, url, file, sent, stop, if_version=version, on_conflict=self._own_journal)
+        self._store.upload(path, url, file, sent, stop, if_version=version, on_conflict=self._require_claim)
         return True
 
     def publish(self, manifest: Manifest) -> None:
         """Confirm every object, remove the stale ones, and write the manifest."""
-        journal = self._journal
-        if journal is None or not self._holds_journal():
+        claim = self._claim
+        if claim is None or not self._holds_claim():
             self._remove_strays(manifest)
             raise self._overtaken()
         paths = {file.path for file in manifest.files}
-        self._objects = entries_like(self._store, self.url, paths.union(journal.paths))
+        self._objects = entries_like(self._store, self.url, paths.union(claim.paths))
         for file in manifest.files:
             if not self.holds(file):
                 raise StorageError(
                     f"{join(self.url, file.path)} is missing or differs from what was sent, so the dataset "
                     "was not published. Run again to send it again."
                 )
-        if stale := (self._objects.keys() & journal.paths) - paths:
-            self._own_journal()
+        if stale := (self._objects.keys() & claim.paths) - paths:
+            self._require_claim()
             self._remove(stale)
         version = self._store.write(self.manifest_url, manifest.to_json(), if_version=ABSENT).version
-        if not self._remove_journal():
+        if not self._remove_claim():
             # The run that began meanwhile saw no manifest to withdraw, and may now replace our objects.
             self._store.delete(self.manifest_url, if_version=version)
             raise self._overtaken()
         self.manifest, self._manifest_version = manifest, version
 
     def tidy(self) -> None:
-        """Remove the journal of a run that was killed just after it published."""
-        if self._journal and self.manifest and self._journal.fingerprint == self.manifest.fingerprint:
-            self._remove_journal()
+        """Remove the claim of a run that was killed just after it published."""
+        if self._claim and self.manifest and self._claim.fingerprint == self.manifest.fingerprint:
+            self._remove_claim()
 
     def _folder(self, fingerprint: str) -> str:
         return f"gs://{self._bucket}/{self._prefix}".replace("{fingerprint}", fingerprint).rstrip("/")
@@ -171,15 +169,15 @@ class Destination:
 
     def _look_for(self, paths: Iterable[str]) -> None:
         """Add to the listing whatever it doesn't cover yet."""
-        covered = (self._name, f"index/{self._name}") if self._looked_for else ()
+        covered = (self._name, f"{INDEX_FOLDER}/{self._name}") if self._looked_for else ()
         new = {path for path in paths if not _starts_in_folder(path, covered)} - self._looked_for
         self._objects |= entries_like(self._store, self.url, new)
         self._looked_for |= new
 
     def _read_records(self) -> None:
-        # The journal first: a run that publishes after this read changes it, and `begin` notices.
-        content, self._journal_version = self._read(self._journal_url)
-        self._journal = None if content is None else _parse_journal(content, self._journal_url)
+        # The claim first: a run that publishes after this read changes it, and `begin` notices.
+        content, self._claim_version = self._read(self._claim_url)
+        self._claim = None if content is None else _parse_claim(content, self._claim_url)
         content, self._manifest_version = self._read(self.manifest_url)
         self.manifest = None if content is None else parse_manifest(content, self.manifest_url)
 
@@ -190,12 +188,12 @@ class Destination:
         with self._store.open(entry) as stream:
             return stream.read(entry.size), entry.version
 
-    def _holds_journal(self) -> bool:
-        entry = self._store.stat(self._journal_url)
-        return entry is not None and entry.version == self._journal_version
+    def _holds_claim(self) -> bool:
+        entry = self._store.stat(self._claim_url)
+        return entry is not None and entry.version == self._claim_version
 
-    def _own_journal(self) -> None:
-        if self._journal is None or not self._holds_journal():
+    def _require_claim(self) -> None:
+        if self._claim is None or not self._holds_claim():
             raise self._overtaken()
 
     def _overtaken(self) -> StorageError:
@@ -207,8 +205,8 @@ class Destination:
         """Take back what this run sent after it was overtaken, which nothing would ever list."""
         self._objects = entries_like(self._store, self.url, [file.path for file in manifest.files])
         self._read_records()
-        wanted = self._published().union(self._journal.paths if self._journal else ())
-        self._journal = None  # it is the other run's
+        wanted = self._published().union(self._claim.paths if self._claim else ())
+        self._claim = None  # it is the other run's
         self._remove({file.path for file in manifest.files if self.holds(file)} - wanted)
 
     def _remove(self, stale: set[str]) -> None:
@@ -216,15 +214,15 @@ class Destination:
         entries = [self._objects[path] for path in stale if path not in theirs]
         in_threads(lambda entry: self._store.delete(entry.url, if_version=entry.version), entries)
 
-    def _remove_journal(self) -> bool:
-        """False if it is another run's by now."""
+    def _remove_claim(self) -> bool:
+        """Delete our claim. Return False if another run has replaced it."""
         try:
-            self._store.delete(self._journal_url, if_version=self._journal_version)
+            self._store.delete(self._claim_url, if_version=self._claim_version)
         except GcsError as error:
             if error.status == 412:
                 return False
             raise
-        self._journal, self._journal_version = None, ABSENT
+        self._claim, self._claim_version = None, ABSENT
         return True
 
 
@@ -233,11 +231,11 @@ def _starts_in_folder(path: str, stems: Sequence[str]) -> bool:
     return any(path.startswith(stem) and "/" not in path[len(stem) :] for stem in stems)
 
 
-def _parse_journal(content: bytes, url: str) -> _Journal:
+def _parse_claim(content: bytes, url: str) -> _Claim:
     try:
-        journal = msgspec.json.decode(content, type=_Journal)
-        if all(map(stays_inside, journal.paths)):
-            return journal
+        claim = msgspec.json.decode(content, type=_Claim)
+        if all(map(stays_inside, claim.paths)):
+            return claim
     except (msgspec.DecodeError, UnicodeDecodeError):
         pass
     raise StorageError(f"{url} is not a tfr journal. Remove it and run again.")

@@ -10,14 +10,14 @@ from typing import Any
 import numpy as np
 
 from tfr.manifest import Feature
-from tfr.reading.columns import Column
+from tfr.reading.columns import FeatureValues
 from tfr.reading.inspect.captions import details, missing_text, number_text, type_text, value_text
 from tfr.reading.inspect.images import thumbnail
 from tfr.reading.inspect.inspection import Facts, Inspection
 from tfr.reading.inspect.sortedness import Labels
 from tfr.reading.inspect.statistics import Count, Spread, Statistics, display
 from tfr.reading.inspect.text import short_paths
-from tfr.words import printable, size_text
+from tfr.words import printable, readable_size
 
 _RECORDS = 12
 _RECORD_COLUMNS = 50
@@ -90,7 +90,7 @@ def _tiles(facts: Facts) -> Iterator[Markup]:
         *([("rejected", f"{facts.rejected:,}")] if facts.rejected else []),
         ("features", f"{len(facts.features):,}"),
         ("shards", f"{len(facts.shards):,}"),
-        ("uncompressed" if facts.compression == "NONE" else facts.compression, size_text(facts.bytes)),
+        ("uncompressed" if facts.compression == "NONE" else facts.compression, readable_size(facts.bytes)),
     ]
     return (tag("div.panel", tag("b", value), tag("span", name)) for name, value in tiles)
 
@@ -142,10 +142,10 @@ def _mix(labels: Labels, inspection: Inspection) -> Markup:
     names = [value_text(display(labels.feature, value)) for value in labels.values]
     groups = np.array_split(np.arange(len(names)), min(len(names), _COLOURS))
     legend = [names[g[0]] if len(g) == 1 else f"{names[g[0]]} to {names[g[-1]]}" for g in groups]
-    shards = [(head, span) for head, span in zip(sample.heads, sample.spans, strict=True) if span]
+    shards = [(start, span) for start, span in zip(sample.starts, sample.spans, strict=True) if span]
     shown = shards[:: -(-len(shards) // _MIX_SHARDS)]
     columns = []
-    for head, span in shown:
+    for start, span in shown:
         codes = labels.codes[span.start : span.stop]
         counts = np.bincount(codes[codes >= 0], minlength=len(names))
         blocks = (
@@ -153,7 +153,7 @@ def _mix(labels: Labels, inspection: Inspection) -> Markup:
             for colour, group in enumerate(groups)
             if (count := counts[group].sum())
         )
-        title = f"{printable(head.part.url)}: {np.count_nonzero(counts)} of {len(names)} values"
+        title = f"{printable(start.part.url)}: {np.count_nonzero(counts)} of {len(names)} values"
         columns.append(tag("div", blocks, title=title))
     which = "each shard" if len(shown) == len(inspection.facts.shards) else f"{len(shown)} of the shards"
     return tag(
@@ -174,7 +174,7 @@ def _records(inspection: Inspection) -> Markup:
     return _table([printable(feature.name) for feature in features], zip(*cells, strict=True))
 
 
-def _cells(feature: Feature, column: Column, rows: list[int]) -> Iterator[Markup]:
+def _cells(feature: Feature, column: FeatureValues, rows: list[int]) -> Iterator[Markup]:
     ends = np.cumsum(column.lengths)
     for row, place in zip(rows, np.searchsorted(column.rows, rows), strict=True):
         if place == len(column.rows) or column.rows[place] != row:
@@ -201,7 +201,7 @@ def _shards(facts: Facts) -> Markup:
         [
             tag("td", path),
             tag("td", "" if shard.rows is None else f"{about}{shard.rows:,}"),
-            tag("td", size_text(shard.bytes)),
+            tag("td", readable_size(shard.bytes)),
         ]
         for path, shard in zip(short_paths(facts.shards), facts.shards[:_SHARDS], strict=False)
     ]

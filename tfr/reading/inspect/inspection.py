@@ -5,16 +5,16 @@ from typing import Any, Literal
 
 import msgspec
 
+from tfr.output.advice import small_shards
 from tfr.reading.columns import MIXED
 from tfr.reading.dataset import Dataset
 from tfr.reading.inspect.sortedness import Labels, clumping, labels_of
 from tfr.reading.inspect.statistics import Statistics, summarise
 from tfr.reading.sample import Sample, take_sample
 from tfr.reading.spec import Schema, declared_schema, inferred_schema, spec_source
-from tfr.words import plural, size_text
+from tfr.words import count_of
 
-_SMALL_SHARD = 10_000_000  # TensorFlow's guidance is 10 MB and up
-_MANY_SHARDS = 32  # fewer are quick to open, whatever their size
+_FEW_SHARDS = 32  # so many are quick to open, whatever their size
 
 
 class ShardFacts(msgspec.Struct, frozen=True):
@@ -69,7 +69,7 @@ def inspect(dataset: Dataset) -> Inspection:
     features = schema.features.values()
     shards = _shards(dataset, sample)
     # Shards that were not sampled are taken to be as dense as those that were.
-    density = sum(head.rows for head in sample.heads) / sum(head.part.size for head in sample.heads)
+    density = sum(start.rows for start in sample.starts) / sum(start.part.size for start in sample.starts)
     counts = [round(shard.bytes * density) if shard.rows is None else shard.rows for shard in shards]
     splits = dict.fromkeys(dataset.splits, 0)
     for shard, count in zip(shards, counts, strict=True):
@@ -88,7 +88,7 @@ def inspect(dataset: Dataset) -> Inspection:
     facts = Facts(
         path=dataset.path,
         name=manifest.name if manifest else None,
-        compression=", ".join(sorted({head.compression for head in sample.heads if head.part.size})),
+        compression=", ".join(sorted({start.compression for start in sample.starts if start.part.size})),
         rows=sum(counts),
         rows_exact=dataset.rows is not None or sample.all_read,
         bytes=sum(shard.bytes for shard in shards),
@@ -96,7 +96,7 @@ def inspect(dataset: Dataset) -> Inspection:
         splits=splits,
         sampled=not sample.complete,
         sample_rows=table.size,
-        sample_shards=len(sample.heads),
+        sample_shards=len(sample.starts),
         basis=_basis(sample, schema, len(shards)),
         missing_of=missing_of,
         features=[summarise(f, table.column(f), missing.get(f.name, 0)) for f in features],
@@ -108,7 +108,7 @@ def inspect(dataset: Dataset) -> Inspection:
 
 
 def _shards(dataset: Dataset, sample: Sample) -> list[ShardFacts]:
-    rows = {head.part.url: head.rows for head in sample.heads}
+    rows = {start.part.url: start.rows for start in sample.starts}
     return [
         ShardFacts(part.url, part.split, part.listed.rows if part.listed else rows.get(part.url), part.size)
         for part in dataset.parts
@@ -120,11 +120,12 @@ def _basis(sample: Sample, schema: Schema, shards: int) -> str:
     if sample.complete:
         return f"{what} cover every row."
     source = "the one shard" if shards == 1 else f"all {shards:,} shards"
-    if len(sample.heads) < shards:
-        source = f"{len(sample.heads):,} evenly spaced shards of {shards:,}"
-    if not all(head.whole for head in sample.heads):
+    if len(sample.starts) < shards:
+        source = f"{len(sample.starts):,} evenly spaced shards of {shards:,}"
+    if not all(start.whole for start in sample.starts):
         source = f"the start of {source}"
-    return f"{what} come from a sample of {plural(sample.table.size, 'row')}, taken at random from {source}."
+    rows = count_of(sample.table.size, "row")
+    return f"{what} come from a sample of {rows}, taken at random from {source}."
 
 
 def _named_as_label(labels: Labels) -> bool:
@@ -135,8 +136,8 @@ def _named_as_label(labels: Labels) -> bool:
 def _sorted_by(labels: list[Labels], sample: Sample) -> Iterator[Advice]:
     # Each split apart: splits may differ from one another, and are never read as one.
     splits: dict[str | None, list[range]] = {}
-    for head, span in zip(sample.heads, sample.spans, strict=True):
-        splits.setdefault(head.part.split, []).append(span)
+    for start, span in zip(sample.starts, sample.spans, strict=True):
+        splits.setdefault(start.part.split, []).append(span)
     for candidate in labels:
         for split, spans in splits.items():
             if found := clumping(candidate, spans):
@@ -153,14 +154,8 @@ def _sorted_by(labels: list[Labels], sample: Sample) -> Iterator[Advice]:
 
 
 def _other_advice(dataset: Dataset, schema: Schema, sample: Sample) -> Iterator[Advice]:
-    count = len(dataset.parts)
-    mean = sum(part.size for part in dataset.parts) // count
-    if count > _MANY_SHARDS * max(1, len(dataset.splits)) and mean < _SMALL_SHARD:
-        message = (
-            f"The {count:,} shards are small, {size_text(mean)} on average, and opening each takes time, "
-            "most of all in a bucket. Convert with `--shard-size 100MB`, or with `--num-shards` of ten "
-            "for each reading host."
-        )
+    many = _FEW_SHARDS * max(1, len(dataset.splits)) + 1
+    if message := small_shards([part.size for part in dataset.parts], many):
         yield Advice("small_shards", None, message)
     for name, feature in schema.features.items():
         if feature.type == MIXED:
@@ -171,7 +166,7 @@ def _other_advice(dataset: Dataset, schema: Schema, sample: Sample) -> Iterator[
             yield Advice("mixed_dtypes", name, message)
     if beside := dataset.strays + dataset.others:
         message = (
-            f"Left out, as no part of this dataset: {plural(len(beside), 'file')}, such as {beside[0]}. "
+            f"Left out, as no part of this dataset: {count_of(len(beside), 'file')}, such as {beside[0]}. "
             "To read such a file, give its path."
         )
         yield Advice("other_files", None, message)

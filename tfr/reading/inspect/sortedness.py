@@ -8,7 +8,7 @@ import numpy as np
 
 from tfr.arrays import Numbers
 from tfr.manifest import Feature
-from tfr.reading.columns import MIXED, Table
+from tfr.reading.columns import MIXED, DecodedRows
 
 _MOST_LABELS = 1000
 _ROWS_PER_LABEL = 5  # on average; with fewer, the feature is more like an id
@@ -33,8 +33,8 @@ class Clumping:
     labels: int
 
 
-def labels_of(feature: Feature, table: Table) -> Labels | None:
-    """None unless the feature could be a label."""
+def labels_of(feature: Feature, table: DecodedRows) -> Labels | None:
+    """Number a feature's distinct values, or return None if it is unlike a label."""
     column = table.column(feature)
     if feature.shape != () or feature.type in (MIXED, "timestamp") or len(column.values) != len(column.rows):
         return None

@@ -8,7 +8,7 @@ import msgspec
 import numpy as np
 
 from tfr.manifest import Dtype, Feature
-from tfr.reading.columns import MIXED, Column, holds_text, is_text
+from tfr.reading.columns import MIXED, FeatureValues, holds_text, is_text
 from tfr.reading.inspect.images import identify
 from tfr.reading.jsonl import shortest
 
@@ -53,7 +53,7 @@ class Statistics(msgspec.Struct, kw_only=True):
     images: Images | None = None
 
 
-def summarise(feature: Feature, column: Column, missing: int) -> Statistics:
+def summarise(feature: Feature, column: FeatureValues, missing: int) -> Statistics:
     stats = Statistics(
         name=feature.name, type=feature.type, dtype=feature.dtype, shape=feature.shape, missing=missing
     )

@@ -6,7 +6,7 @@ from itertools import takewhile
 
 from tfr.reading.inspect.captions import counts_text, details, missing_text, type_text
 from tfr.reading.inspect.inspection import Facts, ShardFacts
-from tfr.words import plural, printable, size_text
+from tfr.words import count_of, printable, readable_size
 
 _SHARDS_SHOWN = 12
 _TOP_SHOWN = 5
@@ -17,7 +17,7 @@ def as_text(facts: Facts) -> str:
 
 
 def short_paths(shards: list[ShardFacts]) -> list[str]:
-    """Without the folder that they share."""
+    """The shards' paths, without the folder that they share."""
     paths = [shard.path.split("/") for shard in shards]
     levels = zip(*(path[:-1] for path in paths), strict=False)
     shared = len(list(takewhile(lambda folders: len(set(folders)) == 1, levels)))
@@ -27,17 +27,17 @@ def short_paths(shards: list[ShardFacts]) -> list[str]:
 def _lines(facts: Facts) -> Iterator[str]:
     about = "" if facts.rows_exact else "about "
     compression = "uncompressed" if facts.compression == "NONE" else facts.compression
-    rejected = f", {plural(facts.rejected, 'row')} rejected" if facts.rejected else ""
+    rejected = f", {count_of(facts.rejected, 'row')} rejected" if facts.rejected else ""
     yield (
-        f"{printable(facts.name or facts.path)}: {about}{plural(facts.rows, 'row')} in "
-        f"{plural(len(facts.shards), 'shard')}, {size_text(facts.bytes)}, {compression}{rejected}"
+        f"{printable(facts.name or facts.path)}: {about}{count_of(facts.rows, 'row')} in "
+        f"{count_of(len(facts.shards), 'shard')}, {readable_size(facts.bytes)}, {compression}{rejected}"
     )
     yield facts.basis
     if facts.splits:
         yield "\nSplits"
         width = max(len(printable(split)) for split in facts.splits)
         for split, rows in facts.splits.items():
-            yield f"  {printable(split):{width}}  {about}{plural(rows, 'row')} ({rows / facts.rows:.1%})"
+            yield f"  {printable(split):{width}}  {about}{count_of(rows, 'row')} ({rows / facts.rows:.1%})"
 
     yield "\nFeatures"
     for stats in facts.features:
@@ -50,8 +50,8 @@ def _lines(facts: Facts) -> Iterator[str]:
     shown = facts.shards[:_SHARDS_SHOWN]
     paths = short_paths(facts.shards)[:_SHARDS_SHOWN]
     for path, shard in zip(paths, shown, strict=True):
-        count = "not sampled" if shard.rows is None else about + plural(shard.rows, "row")
-        yield f"  {path:{max(map(len, paths))}}  {count:>12}  {size_text(shard.bytes):>8}"
+        count = "not sampled" if shard.rows is None else about + count_of(shard.rows, "row")
+        yield f"  {path:{max(map(len, paths))}}  {count:>12}  {readable_size(shard.bytes):>8}"
     if len(facts.shards) > len(shown):
         yield f"  and {len(facts.shards) - len(shown):,} more, which --json lists"
 

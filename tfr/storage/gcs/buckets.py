@@ -74,7 +74,7 @@ def _probe(bucket: Any, prefix: str) -> None:
 
 
 def _create(client: Any, bucket: Any, location: str | None) -> bool:
-    """False if it exists by now: someone was quicker, or the reply to our first try was lost."""
+    """Create a bucket. Return False if someone was quicker, or the reply to our first try was lost."""
     if not _has_project(client):
         raise StorageError(
             f"gs://{bucket.name} does not exist, and the credentials name no project to create it in. "
@@ -91,7 +91,7 @@ def _create(client: Any, bucket: Any, location: str | None) -> bool:
 
 
 def _require_own(client: Any, name: str) -> None:
-    """Bucket names are global, and anyone can make a bucket that everyone may write to."""
+    """Raise unless the project lists the bucket. Names are global, and a stranger may let all write."""
     doubt = "no project is set (--gcp-project-id)"
     if _has_project(client):
         project = f"project {client.project}" if client.project else "the project"

@@ -80,6 +80,17 @@ class GcsStore:
         with _unless_missing(), gcs_errors("delete", url):
             self._blob(url).delete(if_generation_match=_generation(if_version), **patiently())
 
+    def check_writable(self, folder: str) -> None:
+        """Raise if the account may not write under a prefix. Leaves no object."""
+        url = join(folder, f".{os.urandom(8).hex()}.probe")
+        try:
+            self.write(url, b"probe", if_version="1")  # no object has that generation, so none is written
+        except GcsError as error:
+            if error.status != 412:
+                raise
+        else:
+            self.delete(url)  # an emulator may ignore the condition
+
     def upload(
         self,
         path: str,

@@ -4,12 +4,12 @@ import re
 from typing import NamedTuple
 
 import numpy as np
-import pyarrow.compute as pc
 
 from tfr import arrays
-from tfr.inputs.columns import Schema
+from tfr.inputs.columns import ColumnSet
 from tfr.inputs.csv.cells import split_cells
 from tfr.inputs.csv.rows import Rows
+from tfr.values.base import matching
 from tfr.values.numbers import holding, number_pattern
 
 _EITHER_WAY = r"^\s*[+-]?[1-9][0-9]{0,2}[.,][0-9]{3}\s*$"
@@ -21,27 +21,27 @@ class Evidence(NamedTuple):
     decimal: str | None  # None if the cell, like `1,234`, can be read both ways
 
 
-def find_evidence(rows: Rows, schema: Schema) -> Evidence | None:
+def find_evidence(rows: Rows, columns: ColumnSet) -> Evidence | None:
     """The first number that settles the mark, else the first that needs it settled."""
     dialect = rows.source.dialect
     may_hold_commas = b"," in rows.data and (dialect.delimiter != "," or len(rows.quotes.positions))
     if not may_hold_commas and b"." not in rows.data:
         return None
     # Most files settle it in their first row.
-    return next(filter(_settles, [_search(rows[:1], schema)]), None) or _search(rows, schema)
+    return next(filter(_settles, [_search(rows[:1], columns)]), None) or _search(rows, columns)
 
 
 def _settles(evidence: Evidence | None) -> bool:
     return bool(evidence and evidence.decimal)
 
 
-def _search(rows: Rows, schema: Schema) -> Evidence | None:
-    fields, whole, style = schema.numeric_fields, schema.whole, schema.style(None)
+def _search(rows: Rows, columns: ColumnSet) -> Evidence | None:
+    fields, whole, style = columns.numeric_fields, columns.whole, columns.style(None)
     cells = split_cells(rows).fields(fields)
     marked = np.flatnonzero(holding(cells, b",."))
     if len(marked) > 100:  # leave Python only the cells that may settle it, and the first doubts
         texts = arrays.take(cells, marked)
-        unclear = arrays.to_numpy(pc.match_substring_regex(texts, _EITHER_WAY), bool)
+        unclear = matching(texts, _EITHER_WAY)
         marked = marked[~unclear | holding(texts, b",") | whole[marked % len(fields)].astype(bool)]
     doubt = None
     for index in marked.tolist():

@@ -2,15 +2,16 @@
 
 import re
 from collections.abc import Iterator
-from itertools import islice
 
+import numpy as np
 from msgspec.structs import replace
 
 from tfr.errors import InputError
-from tfr.inputs.csv.detect.peek import QUOTED_CELL, Row, peek_row, peek_rows
+from tfr.inputs.csv.detect.peek import QUOTED_CELL, Head, PeekedRow, peek_block, peek_rows
+from tfr.inputs.csv.quotes import QUOTE
+from tfr.inputs.csv.rows import split_rows
 from tfr.inputs.csv.source import Dialect, Source
 from tfr.inputs.streams import read_text
-from tfr.metadata.model import MAX_ROW_BYTES
 from tfr.storage import Access
 
 DELIMITERS = {",": "commas", ";": "semicolons", "\t": "tabs", "|": "bars"}
@@ -23,6 +24,7 @@ NOT_TEXT = re.compile(
 
 
 def guess_newline(head: bytes) -> str:
+    """The line end of a file that starts like this."""
     if b"\r" not in head:
         return "\n"
     bare = _QUOTED_IN_A_ROW.sub(b"", head)
@@ -34,35 +36,31 @@ def guess_newline(head: bytes) -> str:
     return "\r\n" if first_line.endswith(b"\r\n") else "\n"
 
 
-def sample_rows(head: bytes, dialect: Dialect, start: int, count: int = _SAMPLE) -> list[Row]:
-    return list(islice((row for row in peek_rows(head, dialect, start) if row.filled), count))
-
-
-def fitting_dialect(head: bytes, start: int, dialects: list[Dialect], width: int, url: str) -> Dialect:
+def fitting_dialect(head: Head, width: int) -> Dialect:
     """The first dialect, unless it doesn't give rows of `width` cells and exactly one other does."""
-    default, *others = dialects
-    others = [dialect for dialect in others if dialect.delimiter.encode() in head]
+    default, *others = head.dialects
+    others = [dialect for dialect in others if dialect.delimiter.encode() in head.data]
     if width == 1 or not others:
         return default
-    own = _fit(head, start, default, width)
-    if own == 1 and not only_decimal_commas(head, start, default):
+    own = _fit(head, default, width)
+    if own == 1 and not only_decimal_commas(head.data, head.start, default):
         return default
-    fits = {dialect: _fit(head, start, dialect, width) for dialect in others}
+    fits = {dialect: _fit(head, dialect, width) for dialect in others}
     better = [dialect for dialect, fit in fits.items() if fit > 0.5 and (fit > own or fit == 1)]
     if not better:
         return default
     if len(better) == 1 and own <= 0.5:
         return better[0]
     rivals = " and ".join(DELIMITERS[dialect.delimiter] for dialect in [default] * (own > 0.5) + better)
-    line = head.count(default.line_end, 0, start) + 1
-    raise InputError(f"{url}, line {line}: {rivals} each give {width} columns. Set convert.delimiter.")
+    where = f"{head.file.url}, line {head.line_at(head.start)}"
+    raise InputError(f"{where}: {rivals} each give {width} columns. Set convert.delimiter.")
 
 
-def _fit(head: bytes, start: int, dialect: Dialect, width: int) -> float:
+def _fit(head: Head, dialect: Dialect, width: int) -> float:
     """The share of the first rows that have `width` cells."""
     if dialect.quoting is None:
-        return max(_fit(head, start, replace(dialect, quoting=quoting), width) for quoting in (False, True))
-    rows = sample_rows(head, dialect, start, 30)
+        return max(_fit(head, replace(dialect, quoting=quoting), width) for quoting in (False, True))
+    rows = head.rows(dialect, 30)
     return sum(row.fits(width) for row in rows) / max(len(rows), 1)
 
 
@@ -72,10 +70,10 @@ def only_decimal_commas(head: bytes, start: int, dialect: Dialect) -> bool:
 
 
 def written_with_quoting(source: Source, access: Access) -> bool:
-    """Judge by the first cells that hold quotes, wherever in the file they are."""
+    """Whether a TSV file's quotes delimit cells, by the first cells that hold any, wherever they are."""
     quoting, bare = replace(source.dialect, quoting=True), replace(source.dialect, quoting=False)
     seen, needed, all_text_quoted = 0, False, True
-    for text, row in _evidence(source, access, quoting):
+    for row in _evidence(replace(source, dialect=quoting), access):
         for cell in row.raw:
             if b'"' not in cell:
                 all_text_quoted = all_text_quoted and bool(NOT_TEXT.fullmatch(cell))
@@ -84,7 +82,7 @@ def written_with_quoting(source: Source, access: Access) -> bool:
                 needed = needed or b'""' in cell[1:-1]
             else:
                 return False
-        lines = list(peek_rows(text, bare))
+        lines = list(peek_rows([row.text], source.file, bare))
         if len(lines) > 1 or len(lines[0].raw) > len(row.raw):  # a cell holds a line break or a tab
             if all(line.fits(source.width) for line in lines) and not row.fits(source.width):
                 return False
@@ -96,23 +94,12 @@ def written_with_quoting(source: Source, access: Access) -> bool:
     return seen > 0 and (needed or all_text_quoted)
 
 
-def _evidence(source: Source, access: Access, dialect: Dialect) -> Iterator[tuple[bytes, Row]]:
-    """The first rows, and after them each row that holds a quote; with their text."""
+def _evidence(source: Source, access: Access) -> Iterator[PeekedRow]:
+    """The first rows, and after them each row that holds a quote."""
     chunks = read_text(source.file, access, source.start, size=1 << 18)
-    data, start, count, final = b"", 0, 0, False
-    while start < len(data) or not final:
-        if count >= _SAMPLE:
-            quote = data.find(b'"', start) % (len(data) + 1)
-            start = max(start, data.rfind(dialect.line_end, start, quote) + 1)
-        row = peek_row(data, dialect, start)
-        # A row may go on in the next chunk if it touches the end, or has a cell that is still open.
-        unfinished = row.end == len(data) or _OPEN_CELL.match(data, start)
-        if unfinished and not final and len(data) - start <= MAX_ROW_BYTES:
-            more = b"".join(islice(chunks, 1 + ((len(data) - start) >> 18)))
-            data, start, final = data[start:] + more, 0, not more
-        elif start < len(data):
-            yield data[start : row.end], row
-            start, count = row.end, count + 1
-
-
-_OPEN_CELL = re.compile(rb'(?:(?:"(?:[^"]++|"")*+"|[^"\t\r\n]*+)\t)*+"(?:[^"]++|"")*+"?\r*\Z')
+    for rows in split_rows(chunks, source, source.start, source.line, lenient=True):
+        quotes = np.flatnonzero(np.frombuffer(rows.data, np.uint8) == QUOTE)
+        chosen = quotes.searchsorted(rows.starts) < quotes.searchsorted(rows.ends)
+        chosen |= rows.lines < source.line + _SAMPLE
+        if chosen.any():
+            yield from peek_block(rows[chosen])

@@ -4,53 +4,24 @@ import re
 import unicodedata
 from collections import Counter
 from collections.abc import Sequence
-from typing import NamedTuple
 
 from msgspec.structs import replace
 
 from tfr.errors import InputError
 from tfr.inputs.csv.cells import too_wide
-from tfr.inputs.csv.detect.dialect import (
-    DELIMITERS,
-    fitting_dialect,
-    guess_newline,
-    sample_rows,
-    written_with_quoting,
-)
-from tfr.inputs.csv.detect.peek import Row, read_head
+from tfr.inputs.csv.detect.dialect import DELIMITERS, fitting_dialect, guess_newline, written_with_quoting
+from tfr.inputs.csv.detect.peek import Head, PeekedRow, read_head
 from tfr.inputs.csv.source import Dialect, Source
 from tfr.inputs.discover import file_type_of
-from tfr.inputs.encodings import bare_utf16, is_utf8, not_utf8
-from tfr.inputs.streams import TextFile, identify
-from tfr.manifest import Skipped
+from tfr.inputs.encodings import bare_utf16, not_utf8
+from tfr.inputs.streams import identify
 from tfr.metadata.model import MAX_COLUMNS, Convert
+from tfr.signatures import is_utf8
 from tfr.storage import Access, Entry
+from tfr.words import some
 
 MAX_TITLE_LINES = 20
 _SEP_LINE = re.compile(rb'"?sep=([\t -!#-~])"?[,;\t|]*(?:\r*\n|\r)', re.IGNORECASE)
-
-
-class Head(NamedTuple):
-    """The start of a file, and the dialects it may have, the likeliest first."""
-
-    file: TextFile
-    data: bytes
-    start: int  # after `skip_rows` and any `sep=` line
-    dialects: list[Dialect]
-
-    def line_at(self, offset: int) -> int:
-        return self.data.count(self.dialects[0].line_end, 0, offset) + 1
-
-    def error(self, row: Row, message: str) -> InputError:
-        return InputError(f"{self.file.url}, line {self.line_at(row.start)}: {message}")
-
-    def source(self, dialect: Dialect, width: int, header: Row | None = None) -> Source:
-        """The file, with rows that start after `header`."""
-        above = self.data[: header.start if header else self.start].split(dialect.line_end)[:-1]
-        blank = sum(not line.strip(dialect.delimiter.encode() + b" \r") for line in above)
-        start = header.end if header else self.start
-        skipped = Skipped(blank=blank, title=len(above) - blank, header=int(header is not None))
-        return Source(self.file, dialect, width, start, self.line_at(start), skipped=skipped)
 
 
 def default_delimiter(url: str, convert: Convert) -> str:
@@ -80,7 +51,7 @@ def open_head(entry: Entry, convert: Convert, access: Access) -> Head:
 
 
 def sniff(entry: Entry, fields: Sequence[str], convert: Convert, access: Access) -> Source:
-    """`fields` are the header names that the metadata needs, in its order."""
+    """Work out how to read a file. `fields` are the header names that the metadata needs, in its order."""
     head = open_head(entry, convert, access)
     source = _with_header(head, fields, convert) if convert.skip_header else _without_header(head, fields)
     if (delimiter := source.dialect.delimiter) != default_delimiter(entry.url, convert):
@@ -93,6 +64,7 @@ def sniff(entry: Entry, fields: Sequence[str], convert: Convert, access: Access)
 
 
 def settle_quoting(source: Source, access: Access) -> Source:
+    """Decide whether the quotes of a TSV file delimit cells, unless that is known."""
     if source.dialect.quoting is not None:
         return source
     quoting = written_with_quoting(source, access)
@@ -105,6 +77,7 @@ def settle_quoting(source: Source, access: Access) -> Source:
 
 
 def check_headers_agree(sources: Sequence[Source]) -> None:
+    """Raise if columns go by position in one file, and another file has a different header."""
     headed = [source for source in sources if source.header]
     first = next((source for source in headed if source.header == "position"), None)
     for source in headed if first else ():
@@ -116,11 +89,12 @@ def check_headers_agree(sources: Sequence[Source]) -> None:
             )
 
 
-def header_names(row: Row) -> list[str]:
+def header_names(row: PeekedRow) -> list[str]:
     return [cell.decode(errors="replace").strip() for cell in row.cells[: row.filled]]
 
 
 def fold(name: str) -> str:
+    """A header name in the form in which names are compared."""
     return unicodedata.normalize("NFC", name.strip().casefold())
 
 
@@ -128,7 +102,7 @@ def _with_header(head: Head, fields: Sequence[str], convert: Convert) -> Source:
     wanted = set(map(fold, fields))
     matches = []
     for dialect in head.dialects:
-        rows = sample_rows(head.data, dialect, head.start, MAX_TITLE_LINES + 1)
+        rows = head.rows(dialect, MAX_TITLE_LINES + 1)
         if header := next((row for row in rows if _has_names(row, wanted)), None):
             matches.append((dialect, header))
             if dialect is head.dialects[0]:
@@ -138,19 +112,19 @@ def _with_header(head: Head, fields: Sequence[str], convert: Convert) -> Source:
     if matches:
         return _below_titles(head, *matches[0], fields)
 
-    dialect = fitting_dialect(head.data, head.start, head.dialects, len(fields), head.file.url)
-    rows = sample_rows(head.data, dialect, head.start, MAX_TITLE_LINES + 1)
+    dialect = fitting_dialect(head, len(fields))
+    rows = head.rows(dialect, MAX_TITLE_LINES + 1)
     if not rows:
         return head.source(dialect, len(fields))
     for row in rows:
-        if not convert.encoding and not is_utf8(head.data[row.start : row.end]):
+        if not convert.encoding and not is_utf8(row.text):
             raise not_utf8(head.file.url, head.line_at(row.start), head.data[row.start :])
     return _by_position(head, dialect, rows, fields)
 
 
 def _without_header(head: Head, fields: Sequence[str]) -> Source:
-    dialect = fitting_dialect(head.data, head.start, head.dialects, len(fields), head.file.url)
-    for row in sample_rows(head.data, dialect, head.start, 1):
+    dialect = fitting_dialect(head, len(fields))
+    for row in head.rows(dialect, 1):
         if row.filled == len(fields) and _has_names(row, set(map(fold, fields))):
             note = (
                 "the first row holds the declared names, so it is read as a header; set convert.skip_header"
@@ -159,20 +133,20 @@ def _without_header(head: Head, fields: Sequence[str]) -> Source:
     return head.source(dialect, len(fields))
 
 
-def _has_names(row: Row, wanted: set[str]) -> bool:
+def _has_names(row: PeekedRow, wanted: set[str]) -> bool:
     return len(row.raw) >= len(wanted) and wanted <= set(map(fold, header_names(row)))
 
 
-def _below_titles(head: Head, dialect: Dialect, header: Row, fields: Sequence[str]) -> Source:
+def _below_titles(head: Head, dialect: Dialect, header: PeekedRow, fields: Sequence[str]) -> Source:
     source = _by_name(head, dialect, header, fields)
-    titles = sample_rows(head.data[: header.start], dialect, head.start)
+    titles = head._replace(data=head.data[: header.start]).rows(dialect)
     if not titles:
         return source
     note = f"the header is on line {head.line_at(header.start)}, so the title lines above it are skipped"
     return source.noting(note, doubtful=any(row.filled == source.width for row in titles))  # they may be rows
 
 
-def _by_name(head: Head, dialect: Dialect, header: Row, fields: Sequence[str]) -> Source:
+def _by_name(head: Head, dialect: Dialect, header: PeekedRow, fields: Sequence[str]) -> Source:
     names = header_names(header)
     if len(names) > MAX_COLUMNS:
         raise too_wide(head.file.url, head.line_at(header.start))
@@ -196,7 +170,7 @@ def _by_name(head: Head, dialect: Dialect, header: Row, fields: Sequence[str]) -
     return replace(source, header="name", places=None if in_order else tuple(places))
 
 
-def _by_position(head: Head, dialect: Dialect, rows: list[Row], fields: Sequence[str]) -> Source:
+def _by_position(head: Head, dialect: Dialect, rows: list[PeekedRow], fields: Sequence[str]) -> Source:
     header, wanted = rows[0], set(map(fold, fields))
     if len(header.raw) > MAX_COLUMNS + 1:
         raise too_wide(head.file.url, head.line_at(header.start))
@@ -218,10 +192,9 @@ def _by_position(head: Head, dialect: Dialect, rows: list[Row], fields: Sequence
     return replace(source, header_text="\t".join(map(fold, names))).noting(note, doubtful=has_numbers)
 
 
-def _is_most(row: Row, wanted: set[str]) -> bool:
+def _is_most(row: PeekedRow, wanted: set[str]) -> bool:
     return len(wanted & set(map(fold, header_names(row)))) > max(len(wanted) / 2, 1)
 
 
 def _some(names: Sequence[str]) -> str:
-    more = f" and {len(names) - 8:,} more" if len(names) > 8 else ""
-    return ", ".join(f"{name!r:.60}" for name in names[:8]) + more
+    return some([f"{name!r:.60}" for name in names], 8)

@@ -10,25 +10,25 @@ from msgspec.structs import replace
 
 from tfr.errors import InputError
 from tfr.execution.executor import Executor, apply_all
-from tfr.inputs.columns import Schema
+from tfr.inputs.columns import ColumnSet
 from tfr.inputs.csv.detect.sniff import check_headers_agree, settle_quoting, sniff
 from tfr.inputs.csv.row_index.scan import Scanned, Stretch, scan
 from tfr.inputs.csv.row_index.table import IndexedFile
 from tfr.inputs.csv.source import Source
-from tfr.manifest import Input
-from tfr.metadata.units import count_of
+from tfr.manifest import InputFile
 from tfr.pipeline.result import Note
 from tfr.storage import Access, Entry
+from tfr.words import count_of
 
 STRETCH_BYTES = 16 << 20
-MARK_SPACING = 16 << 10
+WAYPOINT_SPACING = 16 << 10
 # Both grow with the input, so that the index of a terabyte stays within tens of megabytes.
 _MOST_STRETCHES = 10_000
-_MOST_MARKS = 1_000_000
+_MOST_WAYPOINTS = 1_000_000
 
 
 class _Survey(NamedTuple):
-    schema: Schema
+    columns: ColumnSet
     access: Access
     stretch_bytes: int
     spacing: int
@@ -36,16 +36,19 @@ class _Survey(NamedTuple):
 
 def survey(
     entries: Sequence[Entry],
-    schema: Schema,
+    columns: ColumnSet,
     access: Access,
     executor: Executor,
     on_bytes: Callable[[int], None],
 ) -> list[IndexedFile]:
-    sources = apply_all(executor, _sniff, (schema, access), entries, [0] * len(entries))
+    sources = apply_all(executor, _sniff, (columns, access), entries, [0] * len(entries))
     check_headers_agree(sources)
     size = sum(source.file.entry.size * (4 if source.file.compression else 1) for source in sources)
     job = _Survey(
-        schema, access, max(STRETCH_BYTES, size // _MOST_STRETCHES), max(MARK_SPACING, size // _MOST_MARKS)
+        columns,
+        access,
+        max(STRETCH_BYTES, size // _MOST_STRETCHES),
+        max(WAYPOINT_SPACING, size // _MOST_WAYPOINTS),
     )
     scans = _scan_all(sources, job, executor, on_bytes)
 
@@ -61,7 +64,7 @@ def survey(
     quoted = [n for n in late if sources[n].dialect.quoting]
     for n, again in zip(quoted, _scan_all([sources[n] for n in quoted], job, executor), strict=True):
         scans[n] = again
-    return [_index(source, parts, schema) for source, parts in zip(sources, scans, strict=True)]
+    return [_index(source, parts, columns) for source, parts in zip(sources, scans, strict=True)]
 
 
 def adaptations(sources: Sequence[Source]) -> Iterator[Note]:
@@ -75,15 +78,15 @@ def adaptations(sources: Sequence[Source]) -> Iterator[Note]:
         yield Note(f"{files}: {text}.", "warning" if doubtful else "info")
 
 
-def describe(files: Sequence[IndexedFile]) -> tuple[Input, ...]:
-    """For the manifest, which holds no absolute path."""
+def describe(files: Sequence[IndexedFile]) -> tuple[InputFile, ...]:
+    """Say for the manifest how each file was read, with paths made relative."""
     paths = [os.path.abspath(file.source.url.replace("gs://", "/", 1)) for file in files]
     folder = os.path.commonpath([os.path.dirname(path) for path in paths])
     names = [os.path.basename(path) if folder == "/" else os.path.relpath(path, folder) for path in paths]
     return tuple(
-        Input(
+        InputFile(
             name.encode(errors="backslashreplace").decode(),
-            int(marks[-1, 1]),
+            int(waypoints[-1, 1]),
             source.file.compression,
             source.file.encoding,
             source.dialect.delimiter,
@@ -92,13 +95,13 @@ def describe(files: Sequence[IndexedFile]) -> tuple[Input, ...]:
             source.decimal or ".",
             source.header,
         )
-        for name, (source, marks) in zip(names, files, strict=True)
+        for name, (source, waypoints) in zip(names, files, strict=True)
     )
 
 
-def _sniff(context: tuple[Schema, Access], entry: Entry) -> Source:
-    schema, access = context
-    return sniff(entry, schema.fields, schema.convert, access)
+def _sniff(context: tuple[ColumnSet, Access], entry: Entry) -> Source:
+    columns, access = context
+    return sniff(entry, columns.fields, columns.convert, access)
 
 
 def _settle(access: Access, source: Source) -> Source:
@@ -106,7 +109,7 @@ def _settle(access: Access, source: Source) -> Source:
 
 
 def _scan(job: _Survey, stretch: Stretch) -> Scanned | None:
-    return scan(stretch, job.schema, job.access, job.spacing)
+    return scan(stretch, job.columns, job.access, job.spacing)
 
 
 def _stretches(source: Source, size: int) -> list[Stretch]:
@@ -145,15 +148,15 @@ def _scan_all(
     return scans
 
 
-def _index(source: Source, parts: list[Scanned], schema: Schema) -> IndexedFile:
-    marks, evidence = [], []
+def _index(source: Source, parts: list[Scanned], columns: ColumnSet) -> IndexedFile:
+    waypoints, evidence = [], []
     row, line = 0, source.line
     for part in parts:
-        marks.append(part.marks + np.array([0, row, line]))
+        waypoints.append(part.waypoints + np.array([0, row, line]))
         if part.evidence:
             evidence.append(part.evidence._replace(line=line + part.evidence.line))
         row, line = row + part.rows, line + part.lines
-    marks.append(np.array([[parts[-1].end, row, line]]))
+    waypoints.append(np.array([[parts[-1].end, row, line]]))
 
     settled = next((found for found in evidence if found.decimal), None)
     if evidence and not settled:
@@ -169,5 +172,5 @@ def _index(source: Source, parts: list[Scanned], schema: Schema) -> IndexedFile:
     if not row:
         source = source.noting("there are no rows")
     skipped = replace(source.skipped, blank=source.skipped.blank + sum(part.blank for part in parts))
-    decimal = schema.declared_decimal or (settled.decimal if settled else None)
-    return IndexedFile(replace(source, decimal=decimal, skipped=skipped), np.concatenate(marks))
+    decimal = columns.declared_decimal or (settled.decimal if settled else None)
+    return IndexedFile(replace(source, decimal=decimal, skipped=skipped), np.concatenate(waypoints))

@@ -8,7 +8,8 @@ import numpy as np
 from tfr.arrays import Numbers
 from tfr.batch import Batch, Cutter
 from tfr.inputs.batches import to_batches
-from tfr.inputs.columns import Schema
+from tfr.inputs.columns import ColumnSet
+from tfr.inputs.csv.cells import Cells, checked_cells
 from tfr.inputs.csv.rows import Rows, split_rows
 from tfr.inputs.csv.source import Source
 from tfr.inputs.streams import read_text
@@ -21,11 +22,11 @@ _SHORT_RUN_UP = 2 << 20
 
 class IndexedFile(NamedTuple):
     source: Source
-    marks: Numbers  # [offset, row, line] of the first row and some others, and last of the file's end
+    waypoints: Numbers  # [offset, row, line] of the first row and some others, and last of the file's end
 
     @property
     def rows(self) -> int:
-        return int(self.marks[-1, 1])
+        return int(self.waypoints[-1, 1])
 
 
 class Span(NamedTuple):
@@ -42,12 +43,17 @@ class Span(NamedTuple):
 class TextReader(NamedTuple):
     """The workers' side of `TextTable`."""
 
-    schema: Schema
+    columns: ColumnSet
     access: Access
 
     def read(self, spans: Sequence[Span], counts: Sequence[int]) -> Iterator[Iterator[Batch]]:
         rows = Cutter(block for span in spans for block in self._blocks(span))
-        return (to_batches(rows.take(count), self.schema) for count in counts)
+        return (to_batches(self._cells(rows.take(count)), self.columns) for count in counts)
+
+    def _cells(self, blocks: Iterator[Rows]) -> Iterator[Cells]:
+        step = self.columns.batch_rows
+        parts = (block[start : start + step] for block in blocks for start in range(0, len(block), step))
+        return (checked_cells(part, self.columns) for part in parts)
 
     def _blocks(self, span: Span) -> Iterator[Rows]:
         source, start, end, line, skip, wanted = span
@@ -71,8 +77,8 @@ class TextTable:
         self.rows = int(self._firsts[-1])
         rows, sizes = [np.zeros(1)], [np.zeros(1)]
         for first, file in zip(self._firsts, self._files, strict=False):
-            rows.append(first + file.marks[1:, 1])
-            sizes.append(sizes[-1][-1] + file.marks[1:, 0] - file.marks[0, 0])
+            rows.append(first + file.waypoints[1:, 1])
+            sizes.append(sizes[-1][-1] + file.waypoints[1:, 0] - file.waypoints[0, 0])
         self.least_task_bytes = 0
         self.profile = np.concatenate(rows), np.concatenate(sizes)
 
@@ -80,18 +86,17 @@ class TextTable:
         spans = []
         while start < stop:
             number = int(self._firsts.searchsorted(start, "right")) - 1
-            (source, marks), first = self._files[number], int(self._firsts[number])
+            (source, waypoints), first = self._files[number], int(self._firsts[number])
             rows = min(stop, int(self._firsts[number + 1])) - start
-            offset, row, line = marks[marks[:, 1].searchsorted(start - first, "right") - 1].tolist()
-            end = int(marks[marks[:, 1].searchsorted(start - first + rows), 0])
+            offset, row, line = waypoints[waypoints[:, 1].searchsorted(start - first, "right") - 1].tolist()
+            end = int(waypoints[waypoints[:, 1].searchsorted(start - first + rows), 0])
             spans.append(Span(source, offset, end, line, start - first - row, rows))
             start += rows
         return spans
 
     def entrance(self, row: int) -> int:
-        """The nearest row, at or before this one, that can be reached without decoding much."""
         number = int(self._firsts.searchsorted(row, "right")) - 1
-        (source, marks), first = self._files[number], int(self._firsts[number])
-        if source.file.seekable or marks[marks[:, 1].searchsorted(row - first), 0] < _SHORT_RUN_UP:
+        (source, waypoints), first = self._files[number], int(self._firsts[number])
+        if source.file.seekable or waypoints[waypoints[:, 1].searchsorted(row - first), 0] < _SHORT_RUN_UP:
             return row
         return first

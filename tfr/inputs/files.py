@@ -1,0 +1,86 @@
+"""What all inputs that are files share, whatever their format."""
+
+import os
+from collections.abc import Mapping, Sequence
+
+import xxhash
+
+from tfr.errors import UsageError
+from tfr.execution.executor import Executor, apply_all
+from tfr.inputs.discover import NoFilesError, find_files
+from tfr.inputs.streams import read_stored
+from tfr.metadata.model import Metadata, Paths, listed
+from tfr.pipeline.result import Listener, Note
+from tfr.storage import Access, Entry, LocalStore, is_gcs
+from tfr.storage.store import changed
+
+_PIECE_BYTES = 32 << 20  # part of the format: another size would change every fingerprint
+
+
+def files_by_split(
+    metadata: Metadata, path: str | None, access: Access, tell: Listener, base: str
+) -> tuple[dict[str | None, list[Entry]], str]:
+    """Find each split's files, and the folder that relative paths start at.
+
+    That is `base`, or else the folder of the metadata file at `path`. Unless files decide the splits,
+    all are under None.
+    """
+    by_split: Mapping[str | None, Paths | None] = {None: metadata.convert.from_path}
+    if metadata.splits and metadata.splits.files:
+        by_split = dict(metadata.splits.files.items())
+    if not all(by_split.values()):
+        raise UsageError("convert needs the key from_path.")
+
+    def find(base: str) -> dict[str | None, list[Entry]]:
+        files = {}
+        for split, patterns in by_split.items():
+            files[split], notes = find_files(listed(patterns), access, base, ignore=path)
+            for note in notes:
+                tell(Note(note, "warning"))
+        urls = [entry.url for entries in files.values() for entry in entries]
+        if len(set(urls)) < len(urls):
+            raise UsageError("splits.files puts one file into two splits. Make the patterns distinct.")
+        return files
+
+    try:
+        return find(base), base
+    except NoFilesError as error:
+        if not path or not os.path.dirname(path):
+            raise
+        base = os.path.join(base, os.path.dirname(path))
+        try:
+            files = find(base)
+        except NoFilesError:
+            raise error from None
+    tell(Note(f"from_path matches nothing here, so paths start beside the metadata, in {base}."))
+    return files, base
+
+
+def confirm_files(entries: Sequence[Entry]) -> None:
+    """Raise if a local file has changed since it was found. An object is always read at one generation."""
+    for entry in entries:
+        if not is_gcs(entry.url) and LocalStore().stat(entry.url) != entry:
+            raise changed(entry.url)
+
+
+def file_digests(entries: Sequence[Entry], access: Access, executor: Executor) -> list[str]:
+    """Hash each local file. For an object, use the checksums that GCS keeps instead of downloading it."""
+    pieces = [
+        (entry, start)
+        for entry in entries
+        if not entry.crc32c
+        for start in range(0, entry.size, _PIECE_BYTES)
+    ]
+    sizes = [min(entry.size - start, _PIECE_BYTES) for entry, start in pieces]
+    digests = {entry.url: f"{entry.size} {entry.crc32c} {entry.md5}" for entry in entries}
+    for (entry, _), digest in zip(pieces, apply_all(executor, _digest, access, pieces, sizes), strict=True):
+        digests[entry.url] = xxhash.xxh3_128_hexdigest((digests[entry.url] + digest).encode())
+    return [digests[entry.url] for entry in entries]
+
+
+def _digest(access: Access, piece: tuple[Entry, int]) -> str:
+    entry, start = piece
+    digest = xxhash.xxh3_128()
+    for chunk in read_stored(entry, access, start, start + _PIECE_BYTES, size=1 << 18):
+        digest.update(chunk)
+    return digest.hexdigest()

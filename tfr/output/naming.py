@@ -1,0 +1,38 @@
+"""The names of the files that make a dataset. They are part of the format."""
+
+import posixpath
+import re
+
+from tfr.manifest import SUFFIX, Compression
+
+INDEX_FOLDER = "index"
+REJECTS_SUFFIX = ".rejects.jsonl"
+TFDS_FILES = ("dataset_info.json", "features.json")  # the only outputs without the dataset's name
+
+_SUFFIXES: dict[Compression, str] = {"GZIP": ".gz", "ZLIB": ".zlib", "NONE": ""}
+_SHARD = re.compile(r"\.tfrec\w*(-\d+-of-\d+)?(\.(gz|gzip|zlib|z))?$")
+
+
+def shard_stem(name: str, split: str | None = None) -> str:
+    """What the names of a split's shards start with, before their numbers."""
+    return f"{name}.tfrecord-" if split is None else f"{name}-{split}.tfrecord-"
+
+
+def shard_path(name: str, split: str | None, number: int, count: int, compression: Compression) -> str:
+    return f"{shard_stem(name, split)}{number:05}-of-{count:05}{_SUFFIXES[compression]}"
+
+
+def index_path(shard: str) -> str:
+    return f"{INDEX_FOLDER}/{shard}.idx"
+
+
+def is_shard_name(url: str) -> bool:
+    """Whether a name says that its file holds TFRecords, as tfr's names and most other tools' do."""
+    return bool(_SHARD.search(url))
+
+
+def is_output(url: str) -> bool:
+    """Whether tfr writes files of this name, for any dataset."""
+    name = posixpath.basename(url)
+    numbered = re.search(re.escape(shard_stem("")) + r"\d+-of-\d+", name)
+    return bool(numbered) or name.endswith((SUFFIX, REJECTS_SUFFIX)) or name in TFDS_FILES

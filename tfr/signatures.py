@@ -1,0 +1,38 @@
+"""Tell what some bytes are: text, or a known kind of file."""
+
+import re
+
+COMPRESSIONS = ("gzip", "bzip2", "xz", "zstd")
+
+# Each is long enough that no table starts with it: PAR1 alone is also the name of a gene.
+_SIGNATURES = {
+    "gzip data": rb"\x1f\x8b",
+    "bzip2 data": rb"BZh[1-9](1AY&SY|\x17rE8P\x90)",
+    "xz data": rb"\xfd7zXZ\x00",
+    "zstd data": rb"\x28\xb5\x2f\xfd|[\x50-\x5f]\x2a\x4d\x18",
+    "a ZIP archive or an Excel workbook": rb"PK\x03\x04",
+    "an Excel workbook": rb"\xd0\xcf\x11\xe0",
+    "a tar archive": rb"(?s).{257}ustar(\x00| {2})",
+    "a Parquet file": rb"PAR1[\x00\x15]",
+    "an Arrow file": rb"ARROW1\x00",
+    "an Avro file": rb"Obj\x01",
+    "an HDF5 file": rb"\x89HDF",
+    "a NumPy array": rb"\x93NUMPY",
+    "a PNG image": rb"\x89PNG",
+    "a JPEG image": rb"\xff\xd8\xff",
+    "a PDF document": rb"%PDF-\d",
+    "a Git LFS pointer": rb"version https://git-lfs",
+}
+
+
+def kind_of(start: bytes) -> str | None:
+    """Name a file by its first 512 bytes, as in "a Parquet file". None for text and for unknown kinds."""
+    return next((kind for kind, signature in _SIGNATURES.items() if re.match(signature, start)), None)
+
+
+def is_utf8(data: bytes) -> bool:
+    try:
+        data.decode()
+    except UnicodeDecodeError:
+        return False
+    return True
