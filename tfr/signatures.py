@@ -20,6 +20,10 @@ _SIGNATURES = {
     "a NumPy array": rb"\x93NUMPY",
     "a PNG image": rb"\x89PNG",
     "a JPEG image": rb"\xff\xd8\xff",
+    "a GIF image": rb"(?s)GIF8[79]a.{0,9}\x00",
+    "a TIFF image": rb"II\*\x00|MM\x00\*",
+    "a WebP image, or a WAV or AVI file": rb"(?s)RIFF.{4}(WEBP|WAVE|AVI )",
+    "an SQLite database": rb"SQLite format 3\x00",
     "a PDF document": rb"%PDF-\d",
     "a Git LFS pointer": rb"version https://git-lfs",
 }

@@ -1,9 +1,11 @@
 import gzip
+import random
 from pathlib import Path
 
 import pytest
 
 import tfr
+from tests.reading.shards import image
 from tests.support.run import read_rows
 from tfr.inference.draft import Hints, draft_metadata, to_json
 from tfr.storage import Access
@@ -33,6 +35,14 @@ TYPES = [
     (["1,5", "2"], "float"),
     (["1 234,5", "12,5"], "float"),
     (["+33 6 12 34 56 78"], "str"),
+    (["12E3", "45E1", "7"], "str"),
+    (["1e+05", "20"], "int"),
+    (["1.5", "2e3"], "float"),
+    (["843.733", "1.250", "3,5"], "str"),
+    (["843,733"] * 9 + ["3.5"], "str"),
+    (["843.733"] * 500 + ["3,5"], "str"),
+    (["01/02/2024", "03/04/2024"], "str"),
+    (["13/02/24"], "str"),
     (["0", "1"], "int"),
     (["True", "false", ""], "bool"),
     (["no", "no"], "str"),
@@ -61,6 +71,21 @@ FORMS = {
     "trailing delimiters": "name,score,,\ncafé,1.5,,\nb,2,,\n",
     "Windows-1252": "name,score\ncafé,1.5\nb,2\n".encode("cp1252"),
     "UTF-16 tabs": "name\tscore\r\ncafé\t1.5\r\nb\t2\r\n".encode("utf-16"),
+    "padded title": ",,Report of May\nname,score,\ncafé,1.5,\nb,2,\n",
+    "title with commas": "Saved as new set,Run 22 on Monday, March 3\nname,score\ncafé,1.5\nb,2\n",
+    "comments": "# made by us, in May\n# v2\nname,score\ncafé,1.5\nb,2\n",
+    "units": "name,score\n,points\ncafé,1.5\nb,2\n",
+    "units in brackets": "name,score\ntext,[cm]\ncafé,1.5\nb,2\n",
+    "total": "name,score\ncafé,1.5\nb,2\nTotal,3.5\n",
+    "header again": "name,score\ncafé,1.5\n\ufeffname,score\nb,2\n",
+    "R's row names": '"name" "score"\n"1" "café" 1.5\n"2" "b" 2\n',
+    "padded": "name, score\ncafé, 1.5\nb, 2\n",
+    "single quotes": "'name','score'\n'café',1.5\n'b',2\n",
+    "double colons": "name::score\ncafé::1.5\nb::2\n",
+    "double bars": "name||score\ncafé||1.5\nb||2\n",
+    "aligned": "name  score\ncafé    1.5\nb         2\n",
+    "CR lines, final LF": "name,score\rcafé,1.5\rb,2\n",
+    "UTF-16 without a BOM": "name,score\ncafé,1.5\nb,2\n".encode("utf-16-le"),
     "gzip": gzip.compress('"name"\t"score"\n"café"\t1.5\n"b"\t2\n'.encode()),
 }
 
@@ -80,6 +105,7 @@ def test_guesses_are_written_down():
         "quoting": False,
         "encoding": "cp949",
         "skip_header": True,
+        "match_header": "name",
         "shard_size": "100MB",
         "max_error": 0,
     }
@@ -105,6 +131,19 @@ def test_guesses_are_written_down():
         ("user,0,1\nu1,0.5,0.2\n", ["user", "0", "1"], 1),
         ("u0,0,1\nu1,4,2\n", ["column_1", "column_2", "column_3"], 2),
         ("a,b,notes\n1,2,\n3,4,\n", ["a", "b", "notes"], 2),
+        ("town,share,2016 vote%\nAda,45%,79.1%\nBly,30%,51.0%\n", ["town", "share", "2016 vote%"], 2),
+        ("Who is it?,Your e-mail?\nAl B.,al@x.org\nCy D.,cy@y.org\n", ["Who is it?", "Your e-mail?"], 2),
+        ("Like it?,Why so?\n" + "Lots,Fun\nNever,Dull\n" * 6, ["Like it?", "Why so?"], 12),
+        ("A-17,red\nB-20,blue\nC-31,green\n", ["column_1", "column_2"], 3),
+        ("Results,,\n1,2,3\n4,5,6\n", ["column_1", "column_2", "column_3"], 2),
+        ("Staff list,,\nname,town,team\nAl,Ada,red\n", ["name", "town", "team"], 1),
+        ("id,seen,rank\n,Response,Film A\n101,Yes,3\n102,No,1\n", ["id", "seen", "rank"], 2),
+        ("t,y,z\na,?,?\nb,2,3\nc,4,5\n", ["t", "y", "z"], 3),
+        ("t,y\nTotal,1\nb,2\nTotal,3\n", ["t", "y"], 3),
+        ("a,b,,\n" + "1,2,,\n" * 200 + "3,4,x,\n", ["a", "b", "column_3"], 201),
+        ("1,2,,\n" * 200 + "3,4,,y\n", ["column_1", "column_2", "column_3", "column_4"], 201),
+        ("name\nJohn Smith\nAda King\n", ["name"], 2),
+        ("name\nstd::map\nstd::set\n", ["name"], 2),
         ('text\n"a, b"\nc; d\n', ["text"], 2),
     ],
 )
@@ -146,3 +185,89 @@ def test_files_whose_headers_differ_are_refused(first, second):
 def test_only_delimiters_are_no_rows():
     with pytest.raises(tfr.InputError, match="no rows"):
         infer(";;\n;;\n")
+
+
+@pytest.mark.parametrize(
+    ("content", "keys", "text"),
+    [
+        ('n,t\n1,"say \\"hi\\", ok"\n2,b\n', {"escape": "\\"}, 'say "hi", ok'),
+        ("n,t\n1,a\\,b\n2,b\n", {"escape": "\\"}, "a,b"),
+        ("n,t\n1,'it\\'s, ok'\n2,b\n", {"escape": "\\", "quote": "'"}, "it's, ok"),
+        ('n, t\n1, "red, big"\n2, "b"\n', {"trim": True}, "red, big"),
+        ("n::t\n1::Fly, The (1986)|x\n2::b\n", {"delimiter": "::"}, "Fly, The (1986)|x"),
+        ('n   t\n1   "a b"\n22  c\n', {"delimiter": "whitespace"}, "a b"),
+        ("n,t\n1,'Tis so\n2,'b'\n3,c\n", {}, "'Tis so"),
+        ('n,t\n1,"C:\\"\n2, b\n', {}, "C:\\"),
+    ],
+)
+def test_dialect_keys_are_found_where_they_are_needed(content, keys, text):
+    metadata, rows = infer(content)
+    found = {key: metadata["convert"].get(key) for key in ("escape", "quote", "trim", "delimiter")}
+    assert found == {"escape": None, "quote": None, "trim": None, "delimiter": ","} | keys
+    assert rows[0] == {"n": 1, "t": text}
+
+
+def test_an_escape_that_first_shows_late_is_found():
+    assert infer("n,t\n" + "1,a\n" * 3000 + '2,"a \\"b\\""\n')[1][-1] == {"n": 2, "t": 'a "b"'}
+
+
+@pytest.mark.parametrize(
+    "cells",
+    [
+        ["2024/03/04"],
+        ["04/03/2024", "13/03/2024"],
+        ["3/4/2024", "3/13/2024"],
+        ["04-Mar-2024"],
+        ["March 4, 2024"],
+    ],
+)
+def test_dates_that_read_one_way_are_typed(cells):
+    assert infer("n,day\n" + "".join(f'1,"{cell}"\n' for cell in cells))[1][0]["day"] == 1709510400 * 10**6
+
+
+@pytest.mark.parametrize(
+    ("content", "note"),
+    [
+        ("n,day\n1,04/03/2024\n", "%d/%m/%Y or %m/%d/%Y"),
+        ("a:1\nb:2\n", "just one column"),
+        ('n,v\n1,843.733\n2,1.250\n3,"3,5"\n', "--decimal"),
+    ],
+)
+def test_what_is_unclear_is_named(content, note):
+    assert note in " ".join(infer(content)[0]["_guesses"])
+
+
+def test_a_word_under_the_header_is_not_guessed():
+    content = "t,y\ngood,pending\nb,2\nc,3\n"
+    with pytest.raises(tfr.InputError, match=r"line 2.*--header-rows"):
+        infer(content)
+    assert [len(infer(content, header_rows=rows)[1]) for rows in (1, 2)] == [3, 2]
+
+
+def test_a_column_that_is_renamed_later_stops_the_run():
+    infer(",price\n0,1.5\n")
+    Path("data.csv").write_text(",discount\n0,0.5\n")
+    with pytest.raises(tfr.InputError, match="lacks 'price'"):
+        tfr.convert("m.json", only_convert=True)
+
+
+@pytest.mark.parametrize(
+    ("content", "kind"),
+    [
+        (image("JPEG", 8, 8), "a JPEG image"),
+        (image("GIF", 8, 8), "a GIF image"),
+        (image("BMP", 8, 8), "binary"),
+        (random.Random(0).randbytes(4000), "binary"),
+    ],
+    ids=["JPEG", "GIF", "BMP", "noise"],
+)
+def test_binary_files_are_refused_by_name(content, kind):
+    with pytest.raises(tfr.InputError, match=rf"data\.csv is {kind}"):
+        infer(content)
+
+
+def test_damaged_utf8_is_still_utf8():
+    Path("data.csv").write_bytes("t,y\ncafé,1\nüber,2\n".encode() + b"\xff,3\n")
+    metadata, notes = draft_metadata(["data.csv"], Hints(), Access())
+    assert metadata["convert"]["encoding"] == "utf-8"
+    assert "line 4: the row is not valid utf-8" in " ".join(notes)

@@ -116,3 +116,35 @@ def test_splits_by_files(shuffle):
 def test_an_empty_split_is_warned_of():
     path = metadata("a,1\n", top={"splits": {"fractions": {"a": 0.999999, "b": 0.000001}}})
     assert "'b' got no rows" in tfr.convert(path, only_convert=True).notes[0]
+
+
+@pytest.mark.parametrize(
+    "columns",
+    [
+        [{"name": "y", "feature_type": "int"}, {"name": "t", "feature_type": "bytes"}],
+        [
+            {"name": "t", "feature_type": "str", "skip": True},
+            {"name": "y", "feature_type": "int", "required": True},
+        ],
+        [
+            {"name": "z", "source": "t", "feature_type": "str_list", "length": 9, "pad": "-"},
+            {"name": "y", "feature_type": "int", "default": 0},
+            {"name": "again", "source": "y", "feature_type": "float"},
+        ],
+    ],
+    ids=["order and type", "skip and required", "name, length and default"],
+)
+def test_group_by_all_columns_moves_no_row_when_they_are_declared_otherwise(columns):
+    content, splits = "t,y\n" + numbered(500), {"fractions": FRACTIONS, "group_by": "*"}
+    before = by_split(content, splits, skip_header=True)
+    assert 70 < len(before["test"]) < 130
+    assert by_split(content, splits, columns, skip_header=True) == before
+
+
+def test_group_by_all_columns_keeps_its_hashes():
+    splits = {"fractions": {"a": 0.5, "b": 0.5}, "group_by": "*"}
+    assert (
+        by_split(numbered(12), splits)["a"]
+        == by_split(numbered(12), splits, "z:str y:int")["a"]
+        == [1, 2, 4, 6, 8, 10]
+    )

@@ -1,5 +1,6 @@
 import math
 import re
+import time
 from datetime import UTC, datetime
 from decimal import Decimal
 from pathlib import Path
@@ -83,6 +84,10 @@ CASES = {
         | NULLS,
     ),
     "timestamp, format": ({"format": "%d/%m/%Y"}, {"01/02/2024": micros(2024, 2, 1), "30/02/2024": BAD}),
+    "timestamp, zone and offset": (
+        {"format": "%d %b %Y %H:%M %z (%Z)"},
+        {"1 Mar 2024 09:00 +0900 (KST)": micros(2024, 3, 1), "1 Mar 2024 09:00 +0900": BAD},
+    ),
     "int_list": (
         {},
         {"[1, 2]": [1, 2], " 3  4\t5 ": [3, 4, 5], "[ 6 -7]": [6, -7], "[]": [], "[ ]": [], "8": 8}
@@ -235,3 +240,33 @@ def test_defaults_that_python_calls_equal_stay_apart():
         {"name": n, "feature_type": "str", "default": d} for n, d in [("a", 0), ("b", False), ("c", 1)]
     ]
     assert convert(",,x\n", columns) == [{"a": "0", "b": "false", "c": "x"}]
+
+
+@pytest.mark.parametrize("zone", ["UTC0", "KST-9", "EST5EDT"])
+def test_a_zone_name_reads_the_same_on_any_machine(zone, monkeypatch):
+    wanted = {f"2024-03-01 09:00 {name}": micros(2024, 3, 1, 9) for name in ("UTC", "GMT")}
+    wanted |= {f"2024-03-01 09:00 {name}": BAD for name in ("KST", "EST", "EDT")}
+    try:
+        with monkeypatch.context() as patch:
+            patch.setenv("TZ", zone)
+            time.tzset()
+            assert outcomes("timestamp", {"format": "%Y-%m-%d %H:%M %Z"}, list(wanted)) == wanted
+    finally:
+        time.tzset()
+    assert "names the zone KST" in rejects()[0]["reason"]
+
+
+@pytest.mark.parametrize(
+    ("content", "kind", "advised"),
+    [
+        ("1550083467\n", "float", "int"),
+        ("1550083467.346\n", "float", "str"),
+        ("1550083467\n1550083467.346\n", "float", "str"),
+        ("9300000000000000001\n", "float", "str"),
+        ("1 1550083467\n", "float_list", "int_list"),
+    ],
+)
+def test_the_type_advised_for_lost_precision_takes_the_cells(content, kind, advised):
+    [warning] = tfr.convert(metadata(content, f"v:{kind}"), only_convert=True).notes
+    assert re.findall("`(.*?)`", warning) == [advised]
+    assert len(convert(content, f"v:{advised}", max_error=0)) == content.count("\n")

@@ -17,7 +17,14 @@ from tfr.errors import UsageError
 @click.option("--name", help="The dataset's name. [default: from the files]")
 @click.option("--category", multiple=True, metavar="COLUMN", help="Make this column a category. Repeatable.")
 @click.option("--header/--no-header", default=None, help="Whether there is a header. [default: guessed]")
-@click.option("--delimiter", metavar="CHARACTER", help="[default: guessed]")
+@click.option(
+    "--header-rows", type=click.IntRange(1, 20), metavar="N", help="Rows of the header. [default: guessed]"
+)
+@click.option("--skip-rows", type=int, default=0, metavar="N", help="Lines to skip at the top of each file.")
+@click.option("--delimiter", metavar="TEXT", help='Such as ";", "::" or whitespace. [default: guessed]')
+@click.option("--quote", metavar="CHARACTER", help="[default: guessed]")
+@click.option("--escape", metavar="CHARACTER", help="[default: guessed]")
+@click.option("--trim", is_flag=True, help="Drop spaces at the start of each cell. [default: guessed]")
 @click.option("--encoding", metavar="NAME", help="[default: guessed]")
 @click.option("--decimal", type=click.Choice([".", ","]), help="[default: guessed]")
 @reading_options

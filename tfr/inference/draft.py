@@ -6,21 +6,28 @@ import re
 from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
 
+import msgspec
 from msgspec.structs import replace
 
+from tfr import arrays
 from tfr.errors import InputError, UsageError
+from tfr.inference.columns import guess_columns
+from tfr.inference.dialect import guess_dialect
 from tfr.inference.layout import Layout, guess_layout
-from tfr.inference.sample import CellSample, all_values, read_sample, shared_encoding, some_of
-from tfr.inference.types import Guess, guess_type, stray_word
+from tfr.inference.sample import CellSample, all_values, find_footer, read_sample, shared_encoding, some_of
+from tfr.inputs.csv.detect.dialect import DELIMITERS
+from tfr.inputs.csv.detect.header import unique_names
 from tfr.inputs.csv.detect.peek import Head
-from tfr.inputs.csv.detect.sniff import check_headers_agree, fold, header_names, open_head, sniff
-from tfr.inputs.csv.source import Source
+from tfr.inputs.csv.detect.sniff import open_head, sniff
+from tfr.inputs.csv.source import Dialect, Source
 from tfr.inputs.discover import find_files
 from tfr.metadata.load import load
 from tfr.metadata.model import Convert
 from tfr.metadata.spelling import unknown
 from tfr.storage import Access, Entry
 from tfr.words import count_of, escaped_json, readable_size
+
+_HEAD_BYTES = 1 << 20  # in which the dialect is looked for
 
 
 class Hints(NamedTuple):
@@ -32,6 +39,11 @@ class Hints(NamedTuple):
     delimiter: str | None = None
     encoding: str | None = None
     decimal: str | None = None
+    quote: str | None = None
+    escape: str | None = None
+    trim: bool = False
+    skip_rows: int = 0
+    header_rows: int | None = None
 
 
 def draft_metadata(patterns: Sequence[str], hints: Hints, access: Access) -> tuple[dict[str, Any], list[str]]:
@@ -39,36 +51,33 @@ def draft_metadata(patterns: Sequence[str], hints: Hints, access: Access) -> tup
     entries, notes = find_files(patterns, access)
     sampled = some_of(entries)
     name = hints.name or _dataset_name(entries)
-    convert = _checked(
-        name, encoding=hints.encoding or shared_encoding(sampled, access), delimiter=hints.delimiter
-    )
+    given = {key: getattr(hints, key) for key in ("delimiter", "quote", "escape", "trim", "skip_rows")}
+    convert = _checked(name, encoding=hints.encoding or shared_encoding(sampled, access), **given)
     if convert.encoding != "utf-8" and not hints.encoding:
         notes.append(f"The text is not UTF-8, and looks like {convert.encoding}. If not, pass --encoding.")
 
-    heads = [open_head(entry, convert, access) for entry in sampled]
-    heads = [head for head in heads if head.data[head.start :].strip(b' \t\r\n,;|"')]
-    if not heads:
+    filled = [entry for entry in sampled if _has_rows(open_head(entry, convert, access))]
+    if not filled:
         raise InputError(f"{entries[0].url} has no rows to guess from.")
-    layout = guess_layout(heads[0], hints.header)
-    notes.append(f"{'There is a' if layout.header else 'There is no'} header: {layout.reason}.")
-    names, convert = _names(heads[0], layout, convert)
-    if layout.header and not convert.skip_header:
-        _check_same_start(
-            heads[0],
-            layout.header.end,
-            (open_head(e, replace(convert, skip_rows=0), access) for e in entries),
-        )
-        notes.append(
-            "The header has repeated or missing names, so skip_rows passes it, and columns go by position."
-        )
-    if not convert.skip_header:
-        convert = replace(convert, delimiter=layout.dialect.delimiter)
-    sources = [sniff(head.file.entry, names, convert, access) for head in heads]
-    check_headers_agree(sources)
-    if wider := [source.url for source in sources if source.width > len(names)]:
+    head = open_head(filled[0], convert, access, _HEAD_BYTES)
+    dialect = guess_dialect(head)
+    layout = guess_layout(head, dialect, hints.header, hints.header_rows)
+    convert = _with_layout(_with_dialect(convert, dialect, layout, notes), head, layout, notes)
+    if convert.skip_rows > hints.skip_rows:
+        _check_same_start(head, layout.first.start, (open_head(e, convert, access) for e in entries))
+    names = _names(filled[0], layout, convert, access)
+    sources = [sniff(entry, names, convert, access) for entry in filled]
+    notes += [f"{sources[0].url}: {remark.text}." for remark in sources[0].remarks if remark.doubtful]
+    if wider := [source.url for source in sources if source.width > sources[0].width]:
         notes.append(f"{wider[0]} has columns that {sources[0].url} lacks. They are left out.")
+    if len(names) == 1 and not hints.delimiter:
+        notes.append("Found just one column. If there are more, pass --delimiter.")
+    if footer := next(filter(None, (find_footer(source, access) for source in sources)), None):
+        notes.append(
+            f"The last row starts with {footer!r}, so `footer` skips it. If it is data, remove that key."
+        )
 
-    sample = read_sample(sources, len(names), access)
+    sample = read_sample(sources, len(names), footer, access)
     whole = sample.whole and len(sampled) == len(entries)
     notes = [_sample_note(sample, whole, len(sampled), len(entries)), *notes]
     if sample.misfits:
@@ -76,25 +85,18 @@ def draft_metadata(patterns: Sequence[str], hints: Hints, access: Access) -> tup
             f"{count_of(len(sample.misfits), 'row')} won't convert, such as {sample.misfits[0]}. "
             "Mend them, or raise max_error."
         )
-    guesses = [guess_type(sample.column(field)) for field in range(len(names))]
-    decimal, types = _settle_decimal(names, guesses, hints.decimal, layout.dialect.delimiter, notes)
-    columns: list[dict[str, Any]] = [
-        {"name": n, "feature_type": t} for n, t in zip(names, types, strict=True)
-    ]
-    for field, kind in enumerate(types):
-        if kind == "str" and (word := stray_word(sample.column(field))):
-            notes.append(f"{names[field]!r} has mostly numbers, but is text because of {word!r:.60}.")
+    columns, decimal = guess_columns(names, sample, hints.decimal, dialect.delimiter, notes)
     every = [sniff(entry, names, convert, access) for entry in entries] if hints.category else []
     for column in hints.category:
         if column not in names:
             raise UsageError(f"--category names the {unknown('column', column, names[:50])}")
-        field = names.index(column)
-        columns[field] |= {"feature_type": "category", "values": all_values(every, field, column, access)}
+        values = all_values(every, names.index(column), column, footer, access)
+        columns[names.index(column)] = {"name": column, "feature_type": "category", "values": values}
 
     settings = {
         "from_path": patterns[0] if len(patterns) == 1 else list(patterns),
         "to_path": "out",
-        **_dialect_keys(sources, convert, whole),
+        **_dialect_keys(sources, replace(convert, footer=footer), whole),
         **({"decimal": decimal} if decimal else {}),
         "shard_size": "100MB",
         "max_error": 0,
@@ -109,7 +111,7 @@ def to_json(metadata: dict[str, Any]) -> str:
     return escaped_json(f"{top}[\n{columns}\n  ]\n}}\n")
 
 
-def _checked(name: str, **keys: str | None) -> Convert:
+def _checked(name: str, **keys: object) -> Convert:
     columns = [{"name": "any", "feature_type": "str"}]
     return load({"name": name, "convert": {"to_path": "out", **keys}, "columns": columns}, {})[0].convert
 
@@ -123,32 +125,62 @@ def _dataset_name(entries: Sequence[Entry]) -> str:
     return re.sub(r"[^\w]+", "-", stem.lower())[:30].strip("-") or "data"
 
 
-def _names(head: Head, layout: Layout, convert: Convert) -> tuple[list[str], Convert]:
-    """The columns' names, and the keys that make tfr pass the header."""
-    given = header_names(layout.header) if layout.header else []
-    names: dict[str, str] = {}
-    for number, name in enumerate([*given, *[""] * (layout.width - len(given))], 1):
-        name = name.replace("\0", "") or f"column_{number}"
-        while fold(name) in names:
-            name = f"{name}_{number}"
-        names[fold(name)] = name
-    declared = list(names.values())
-    # A header on the first line whose only fault is an empty name, as pandas writes, matches by position.
-    only_unnamed = len(given) == len(declared) and all(
-        g in ("", d) for g, d in zip(given, declared, strict=True)
+def _has_rows(head: Head) -> bool:
+    return bool(head.data[head.start :].strip(b' \t\r\n,;|"'))
+
+
+def _with_dialect(convert: Convert, dialect: Dialect, layout: Layout, notes: list[str]) -> Convert:
+    """Set the keys of a dialect. Each file's header can tell which of the usual delimiters it has."""
+    quote = None if dialect.quote == '"' else dialect.quote
+    delimiter = convert.delimiter if layout.header and dialect.delimiter in DELIMITERS else dialect.delimiter
+    found = replace(
+        convert, delimiter=delimiter, quote=quote, escape=dialect.escape or None, trim=dialect.trim
     )
-    if not layout.header or declared == given or (only_unnamed and layout.header.start == head.start):
-        return declared, replace(convert, skip_header=bool(layout.header))
-    return declared, replace(convert, skip_rows=head.line_at(layout.header.end - 1))
+    for key, note in [
+        ("quote", "Cells stand between single quotes"),
+        ("escape", "A backslash makes the quote or delimiter after it text"),
+        ("trim", "Spaces at the start of a cell are dropped"),
+    ]:
+        if getattr(found, key) != getattr(convert, key):
+            notes.append(f"{note}. If that is wrong, remove `{key}`.")
+    return found
+
+
+def _with_layout(convert: Convert, head: Head, layout: Layout, notes: list[str]) -> Convert:
+    """Set the keys that lead past a file's titles and header."""
+    notes.append(f"{'There is a' if layout.header else 'There is no'} header: {layout.reason}.")
+    line = head.line_at(layout.first.start)
+    has_titles = bool(head.data[head.start : layout.first.start].strip(b" \t\r\n,;|"))
+    if has_titles:
+        notes.append(f"The table starts on line {line}. The lines above it are skipped as titles.")
+    if not layout.header:
+        return replace(convert, skip_rows=line - 1) if has_titles else convert
+    if layout.header[1:]:
+        line = head.line_at(layout.header[1].start)
+        notes.append(
+            f"The header goes on in line {line}, which is skipped. If that is data, pass --header-rows 1."
+        )
+    return replace(convert, skip_header=True, match_header="name", header_rows=len(layout.header))
+
+
+def _names(entry: Entry, layout: Layout, convert: Convert, access: Access) -> list[str]:
+    """Name the columns, with any past the last name that some sampled row has a value in."""
+    names = unique_names(layout.header[0].names if layout.header else [], max(layout.cells, layout.width))
+    if len(names) > layout.width:
+        sample = read_sample([sniff(entry, names, convert, access)], len(names), None, access)
+        while len(names) > layout.width and not bytes(arrays.bytes_of(sample.column(len(names) - 1))).strip():
+            names.pop()
+    return names
 
 
 def _check_same_start(first: Head, end: int, heads: Iterable[Head]) -> None:
+    """Raise unless all files start with the titles that `skip_rows` will skip in each."""
     lines = first.data[:end].splitlines()
     for head in heads:
         if head.data.strip() and head.data[: 2 * end].splitlines()[: len(lines)] != lines:
             raise InputError(
-                f"{first.file.url} has repeated or missing names in its header, and {head.file.url} starts "
-                "differently. Give each column a name of its own."
+                f"{first.file.url} starts with a title and has no header, and {head.file.url} starts "
+                "differently. If all files have that many title lines, pass --skip-rows."
             )
 
 
@@ -162,25 +194,6 @@ def _sample_note(sample: CellSample, whole: bool, sampled: int, files: int) -> s
     )
 
 
-def _settle_decimal(
-    names: list[str], guesses: list[Guess], decimal: str | None, delimiter: str, notes: list[str]
-) -> tuple[str | None, list[str]]:
-    numeric = ("int", "float")
-    points = any(g.with_point in numeric and g.with_comma not in numeric for g in guesses)
-    commas = any(g.with_comma in numeric and g.with_point not in numeric and g.has_commas for g in guesses)
-    decimal = decimal or ("." if points else "," if commas else None)
-    types: list[str] = [guess.with_comma if decimal == "," else guess.with_point for guess in guesses]
-    for field, guess in enumerate(guesses):
-        # Between semicolons, 12.000 is as likely to be twelve thousand.
-        marked = guess.has_commas or (guess.has_points and delimiter == ";")
-        if not decimal and marked and guess.with_point in numeric:
-            types[field] = "str"
-            notes.append(
-                f"{names[field]!r} is text, as its marks may be for thousands or decimals. See --decimal."
-            )
-    return decimal, types
-
-
 def _dialect_keys(sources: list[Source], convert: Convert, whole: bool) -> dict[str, Any]:
     """The dialect keys that all files agree on. The rest is left to be guessed file by file."""
     delimiters = {source.dialect.delimiter for source in sources}
@@ -192,4 +205,5 @@ def _dialect_keys(sources: list[Source], convert: Convert, whole: bool) -> dict[
     keys["quoting"] = any(quoting) if len(quoting) == 1 or (whole and not quoting) else "auto"
     keys["encoding"] = encodings.pop() if len(encodings) == 1 else convert.encoding
     keys["skip_header"] = convert.skip_header
-    return keys | ({"skip_rows": convert.skip_rows} if convert.skip_rows else {})
+    optional = ("match_header", "header_rows", "skip_rows", "footer", "quote", "escape", "trim")
+    return keys | {key: value for key, value in msgspec.to_builtins(convert).items() if key in optional}

@@ -1,123 +1,203 @@
-"""Guess a table's delimiter and header when nothing is declared."""
+"""Guess where a table's header and rows start when nothing is declared."""
 
 import re
 from collections import Counter
 from itertools import pairwise
 from typing import NamedTuple
 
-from msgspec.structs import replace
-
+from tfr.inference.dialect import usual_cells
 from tfr.inputs.csv.cells import too_wide
-from tfr.inputs.csv.detect.dialect import NOT_TEXT, only_decimal_commas
-from tfr.inputs.csv.detect.peek import Head, PeekedRow
-from tfr.inputs.csv.detect.sniff import MAX_TITLE_LINES, header_names
+from tfr.inputs.csv.detect.header import MAX_TITLE_LINES
+from tfr.inputs.csv.detect.peek import NOT_TEXT, Head, PeekedRow
 from tfr.inputs.csv.source import Dialect
 from tfr.metadata.model import MAX_COLUMNS
 from tfr.values.base import Style
 
 _NAME = re.compile(r"[^\W\d][\w()\[\]/%#.:-]*( [\w()\[\]/%#.:-]+){0,3}(?<![.])")
+_AMOUNT = re.compile(r"[-+(]?[$€£¥₩]?-?[\d.,]*\d ?[%$€)]?")
+_PLACEHOLDER = re.compile(r"[-?.*_ ]*|#\w.*[!?]|unknown|missing|n\.a\.|tbd", re.IGNORECASE)
+_UNIT = re.compile(r"\(.*\)|\[.*\]|-*")
 
 
 class Layout(NamedTuple):
-    dialect: Dialect
     width: int
-    header: PeekedRow | None
+    cells: int  # in most rows, with any empty ones past the last column
+    header: list[PeekedRow]  # the row of names, and any rows of units or subheadings below it
+    first: PeekedRow  # of the table, after any titles
     reason: str  # for or against a header
 
 
-def guess_layout(head: Head, has_header: bool | None) -> Layout:
-    # Whether tabs come with quoting is settled later, so both ways compete.
-    quoted = [replace(dialect, quoting=True) for dialect in head.dialects if dialect.quoting is None]
-    dialect = max([*head.dialects, *quoted], key=lambda dialect: _merit(head, dialect))
+class _Table:
+    """The first rows of a file, as text, and which of their columns hold values."""
+
+    def __init__(self, rows: list[PeekedRow]) -> None:
+        self.cells = usual_cells(rows)
+        self.width = max(row.filled for row in rows if len(row.raw) == self.cells) or 1
+        self.rows = rows
+        self.texts = [(row.names + [""] * self.width)[: self.width] for row in rows]
+        counts = [
+            sum(map(_is_value, texts)) * row.fits(self.width)
+            for row, texts in zip(rows, self.texts, strict=True)
+        ]
+        usual = sorted(filter(None, counts)) or [0]
+        full = (
+            n for n, count in enumerate(counts[: MAX_TITLE_LINES + 2]) if count > usual[len(usual) // 2] / 2
+        )
+        self.start = next(full, None)  # the first row of values, or a header of years
+        self.columns = self.columns_below(max((self.start or 0) - 1, 0))
+        self.typed = [n for n, cells in enumerate(self.columns) if _mostly(list(map(_is_value, cells)))]
+
+    def columns_below(self, number: int) -> list[list[str]]:
+        """The cells that are not missing, in the rows after one. Repeats of that row are left out."""
+        pairs = zip(self.rows[number + 1 :], self.texts[number + 1 :], strict=True)
+        top = [texts for texts in self.texts[: number + 1] if not any(map(_is_value, texts))]
+        body = [texts for row, texts in pairs if row.fits(self.width) and texts not in top]
+        return [[texts[n] for texts in body if not _is_null(texts[n])] for n in range(self.width)]
+
+    def words(self, number: int) -> list[str]:
+        """A row's words above columns of values, less those that stand for a missing value."""
+        cells = ((self.texts[number][n], self.columns[n]) for n in self.typed)
+        return [
+            c
+            for c, below in cells
+            if not (_is_value(c) or _is_null(c) or _PLACEHOLDER.fullmatch(c) or c in below)
+        ]
+
+    def names(self, number: int) -> int:
+        """How many different cells a row has."""
+        return len(set(self.texts[number]) - {""})
+
+    def is_sparse(self, number: int) -> bool:
+        """Whether at least half of a row's cells are empty."""
+        return 2 * self.texts[number].count("") >= self.width
+
+    def has_values(self, number: int) -> bool:
+        return any(_is_value(self.texts[number][n]) for n in self.typed)
+
+
+def guess_layout(head: Head, dialect: Dialect, has_header: bool | None, header_rows: int | None) -> Layout:
     rows = head.rows(dialect, 200)
-    cells = _usual_cells(rows)
-    if cells > MAX_COLUMNS:
+    if usual_cells(rows) > MAX_COLUMNS:
         raise too_wide(head.file.url, head.line_at(rows[0].start))
-    width = max(row.filled for row in rows if len(row.raw) == cells) or 1
-    if rows[0].filled > width and len(rows[0].raw) <= cells:  # the last columns are empty so far
-        width = rows[0].filled
-    # A title is a short row above the first full one.
-    titles = next((n for n, row in enumerate(rows[: MAX_TITLE_LINES + 1]) if row.filled == width), 0)
-    clear_header = _are_names(rows[titles]) and any(_has_values(row, width) for row in rows[titles + 1 :][:5])
-    if not all(_is_title(row, cells, width, clear_header) for row in rows[:titles]):
-        titles = 0
-    first, *body = rows[titles:]
-    if body[1:] and _groups_columns(first, body[0], width) and _has_values(body[1], width):
-        first, *body = body
-    if has_header is None:
-        has_header, reason = _is_header(first, [row for row in body if row.fits(width)], width)
-    else:
-        reason = "as given"
-    return Layout(
-        dialect, max(width, first.filled) if has_header else width, first if has_header else None, reason
-    )
+    table = _Table(rows)
+    number = _likeliest_header(table)
+    reason = "as given"
+    if has_header is None and not header_rows:
+        has_header, reason = _is_header(table, number)
+    if not (has_header or header_rows):
+        titles = next(n for n in range(len(rows)) if n == len(rows) - 1 or not _is_title(table, n))
+        return Layout(table.width, table.cells, [], rows[titles], reason)
+    header = rows[number : number + (header_rows or _header_rows(head, table, number))]
+    return Layout(header[0].filled, min(table.cells, len(header[0].raw)), header, header[0], reason)
 
 
-def _usual_cells(rows: list[PeekedRow]) -> int:
-    """The commonest number of cells; of equally common ones, the latest, since titles come first."""
-    return Counter(len(row.raw) for row in reversed(rows)).most_common(1)[0][0]
+def _likeliest_header(table: _Table) -> int:
+    """The row that is the header if there is one. Any rows above it are titles."""
+    rows, start = table.rows, table.start
+    if start is None or not table.typed:
+        # A title is a short row above the first full one. A padded one may be data with empty cells.
+        full = (
+            n
+            for n, row in enumerate(rows[: MAX_TITLE_LINES + 1])
+            if row.fits(table.width) and table.names(n) > 1
+        )
+        first = next(full, 0)
+        padded = any(len(row.raw) == table.cells for row in rows[:first])
+        short = all(table.names(n) <= max(table.width // 2, 2) for n in range(first))
+        like_names = table.names(first) >= table.width - 1 and _are_names(table.texts[first])
+        lacks_a_name = first and len(rows[0].raw) == table.cells - 1 > 1 and _are_names(rows[0].names)
+        return first if short and (like_names or not padded) and not lacks_a_name else 0
+    series = _is_series([cell for cell in table.texts[start] if _is_value(cell)])
+    if series and all(table.is_sparse(n) for n in range(start)):
+        return start
+    # A row that lacks one cell may be R's header, or one that has lost a delimiter.
+    fitting = [
+        n for n in range(start) if rows[n].filled <= table.cells and len(rows[n].raw) >= table.width - 1
+    ]
+
+    def likeness(n: int) -> tuple[int, int, bool, bool]:
+        return len(table.words(n)), table.names(n), rows[n + 1].fits(table.width), rows[n].text[:1] != b"#"
+
+    return max(fitting, key=likeness, default=0)
 
 
-def _has_values(row: PeekedRow, width: int) -> bool:
-    return len(row.raw) == width and any(cell and NOT_TEXT.fullmatch(cell) for cell in row.cells)
+def _is_title(table: _Table, number: int) -> bool:
+    """Whether a row at the top of a table with no header is evidently none of its rows."""
+    if not table.typed or table.start is None or number >= table.start:
+        return False
+    misfit = bool(table.words(number)) or not table.rows[number].fits(table.width)
+    return misfit and table.is_sparse(number) and not table.has_values(number)
 
 
-def _is_title(row: PeekedRow, cells: int, width: int, above_header: bool) -> bool:
-    """Whether a short row is a title. One padded to the usual cells may be data with its last ones empty."""
-    if len(row.raw) == cells and not (above_header and row.filled <= width // 2):
-        return row.filled == 1 and not _has_values(row, width)
-    return row.filled <= max(width // 2, 2) and not (row.filled == width - 1 > 1 and _are_names(row))
+def _header_rows(head: Head, table: _Table, number: int) -> int:
+    """How many rows the header has: the names, and below them any units or subheadings."""
+    count = 1
+    while number + count < (table.start or 0) and not table.has_values(below := number + count):
+        words = table.words(below)
+        if not words or table.width == 1 or not table.rows[below].fits(table.width):
+            break
+        others = [cell for n, cell in enumerate(table.texts[below]) if n not in table.typed]
+        if len(words) == 1 and not (_UNIT.fullmatch(words[0]) or all(map(_UNIT.fullmatch, others))):
+            raise head.error(
+                table.rows[below],
+                f"{words[0]!r:.60} stands above a column of values, so this may be a row, a second header "
+                "row, or the header under a title. Pass --header-rows 1 or 2, or --skip-rows.",
+            )
+        count += 1
+    return count
 
 
-def _are_names(row: PeekedRow) -> bool:
-    return all(_NAME.fullmatch(name) and not _is_value(name.encode()) for name in header_names(row))
-
-
-def _groups_columns(upper: PeekedRow, lower: PeekedRow, width: int) -> bool:
-    """Whether a row holds a spreadsheet's merged headings, above the row that names each column."""
-    all_names = lower.filled == width and _are_names(lower)
-    return all_names and "" in header_names(upper)[1:] and not _has_values(upper, width)
-
-
-def _merit(head: Head, dialect: Dialect) -> float:
-    """How evenly a delimiter cuts the first rows. The file type's own wins a tie, as it comes first."""
-    rows = head.rows(dialect)
-    if not rows:
-        return 0
-    cells = _usual_cells(rows)
-    is_default = dialect.delimiter == head.dialects[0].delimiter
-    if cells == 1:
-        return 0.6 * is_default
-    first = next(n for n, row in enumerate(rows) if len(row.raw) == cells)
-    share = sum(len(row.raw) == cells for row in rows[first:]) / len(rows[first:])
-    penalty = 0.001 * first + 0.05 * only_decimal_commas(head.data, rows[first].start, dialect)
-    return share - penalty + 0.0005 * is_default if is_default or share >= 0.8 else 0
-
-
-def _is_header(first: PeekedRow, body: list[PeekedRow], width: int) -> tuple[bool, str]:
-    names = header_names(first)
-    columns = list(zip(*(row.cells[:width] for row in body), strict=False))
-    typed = []
-    for name, cells in zip(names, columns, strict=False):
-        values = [cell for cell in cells if not Style().is_null(cell.decode(errors="replace"))]
-        if values and sum(map(_is_value, values)) > 0.8 * len(values) and not Style().is_null(name):
-            typed.append(name)
-    values = [name for name in typed if _is_value(name.encode())]
+def _is_header(table: _Table, number: int) -> tuple[bool, str]:
+    names, columns = table.texts[number], table.columns_below(number)
+    typed = [names[n] for n in table.typed if not _is_null(names[n])]
+    values = [name for name in typed if _is_value(name) or _PLACEHOLDER.fullmatch(name)]
+    if table.width > 2 and names[0] and not any(names[1:]) and len(table.rows[number].raw) >= table.width:
+        return False, "the first row has one cell, as a title has; if it is a header, pass --header"
     if len(values) < len(typed) / 2:
         return True, "the first row has words above columns of values"
     # Small counts are common in data, so 0, 1, 2 counts only above columns that hold other things.
-    above_fractions = any(b"." in cell for cells in columns for cell in cells)
-    if _is_series(values) and (len(values) < width if values[0] != "0" else above_fractions or not names[0]):
+    above_fractions = any("." in cell for cells in columns for cell in cells)
+    values = [name for name in names if _is_value(name)]
+    if _is_series(values) and (
+        len(values) < len(names) if values[0] != "0" else above_fractions or not names[0]
+    ):
         return True, "the first row has a run of years or of column numbers; if it is data, pass --no-header"
     if typed:
         return False, "the first row has values like the others; if it is a header, pass --header"
-    recurs = any(name.encode() in cells for name, cells in zip(names, columns, strict=False))
-    if not recurs and any(names) and all(_NAME.fullmatch(name) for name in names if name):
+    votes = sum(
+        _stands_out(name, cells) for name, cells in zip(names, columns, strict=True) if name and cells
+    )
+    if votes > 0 or (not votes and any(names) and _are_names(table.rows[number].names)):
         return (
             True,
             "all columns are text, and the first row looks like names; if it is data, pass --no-header",
         )
     return False, "all columns are text, and the first row looks like the others; if not, pass --header"
+
+
+def _stands_out(name: str, cells: list[str]) -> int:
+    """1 if a cell is unlike the column of text below it, -1 if it is like it, and 0 if that can't be told."""
+    if name in cells:
+        return -1
+    shape, count = Counter(map(_shape, cells)).most_common(1)[0]
+    if count > 0.8 * len(cells) and re.search("[0@/]", shape):  # codes, addresses and the like
+        return -1 if _shape(name) == shape else 1
+    if _mostly([bool(re.search(r"\d", cell)) for cell in cells]) and not re.search(r"\d", name):
+        return 1
+    # Where hardly any value comes only once, a new one is a surprise.
+    return int(len(cells) >= 10 and list(Counter(cells).values()).count(1) < len(cells) / 20)
+
+
+def _shape(cell: str) -> str:
+    return re.sub(r"\d+", "0", re.sub(r"[^\W\d]+", "a", cell))
+
+
+def _mostly(answers: list[bool]) -> bool:
+    return sum(answers) > 0.8 * len(answers)
+
+
+def _are_names(cells: list[str]) -> bool:
+    return all(_NAME.fullmatch(cell) and not _is_value(cell) for cell in cells if cell)
 
 
 def _is_series(names: list[str]) -> bool:
@@ -128,6 +208,15 @@ def _is_series(names: list[str]) -> bool:
     return len(steps) == 1 and 0 not in steps
 
 
-def _is_value(cell: bytes) -> bool:
-    cell = cell.strip()
-    return bool(NOT_TEXT.fullmatch(cell)) or cell.lower() in (b"yes", b"no") or cell[:1] + cell[-1:] == b"[]"
+def _is_null(cell: str) -> bool:
+    return Style().is_null(cell)
+
+
+def _is_value(cell: str) -> bool:
+    """Whether a cell is a number, an amount, a time, a boolean or a list."""
+    plain = NOT_TEXT.fullmatch(cell.encode()) or _AMOUNT.fullmatch(cell)
+    return not _is_null(cell) and (
+        bool(plain)
+        or cell.lower() in ("yes", "no")
+        or (cell[:1] + cell[-1:] == "[]" and not cell[1:-1].isalpha())
+    )

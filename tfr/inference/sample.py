@@ -1,7 +1,8 @@
 """Read the cells that guesses are made from."""
 
-import codecs
+from collections import deque
 from collections.abc import Iterator, Sequence
+from itertools import chain, pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -11,9 +12,12 @@ from tfr import arrays
 from tfr.arrays import Numbers
 from tfr.errors import InputError, UsageError
 from tfr.inputs.csv.cells import split_cells
+from tfr.inputs.csv.detect.peek import first_word, fold, peek_rows
+from tfr.inputs.csv.repeats import data_rows
+from tfr.inputs.csv.row_index.settle import TOTAL
 from tfr.inputs.csv.rows import Rows, split_rows
 from tfr.inputs.csv.source import Source
-from tfr.inputs.encodings import bare_utf16, guess_encoding
+from tfr.inputs.encodings import guess_encoding, wide_encoding
 from tfr.inputs.streams import identify, read_text
 from tfr.signatures import is_utf8
 from tfr.storage import Access, Entry
@@ -22,6 +26,7 @@ from tfr.values.base import Style
 
 SAMPLE_BYTES = 32 << 20  # shared among the sampled files
 SAMPLE_FILES = 100
+_TAIL_BYTES = 1 << 18
 MAX_CATEGORIES = 100_000
 
 
@@ -47,36 +52,57 @@ def some_of(entries: Sequence[Entry]) -> list[Entry]:
 
 def shared_encoding(entries: Sequence[Entry], access: Access) -> str:
     """The encoding of the files that have no byte-order mark."""
-    utf8, other, lines = None, None, b""
+    utf8, other, lines = None, None, list[bytes]()
     for entry in entries:
-        file = identify(entry, access, None)
-        if file.bom:
-            continue
-        text = b"".join(read_text(file, access, end=SAMPLE_BYTES // len(entries)))
-        if encoding := bare_utf16(text[:4096]):
+        file = identify(entry, access, "utf-8")
+        text = b"" if file.bom else b"".join(read_text(file, access, end=SAMPLE_BYTES // len(entries)))
+        if encoding := wide_encoding(text[:512]):
             return encoding
-        try:
-            codecs.getincrementaldecoder("utf-8")().decode(text)
-            utf8 = utf8 if text.isascii() else entry.url
-        except UnicodeDecodeError:
-            wide = [
-                line
-                for line in text.splitlines()[: -1 if len(text) > 1 << 16 else None]
-                if not line.isascii()
-            ]
-            # Other encodings seldom make valid UTF-8, so such a file is UTF-8 with some damage.
-            if sum(map(is_utf8, wide[:1000])) <= len(wide[:1000]) / 2:
-                other, lines = entry.url, lines + b"\n".join(wide[:1000]) + b"\n"
+        if text[:4096].count(0) > max(len(text[:4096]) / 20, 4) and not guess_encoding(text[:4096]):
+            raise _binary(entry.url)
+        # The lines that tell, less the last of a long file, which may end inside a character.
+        wide = [
+            line for line in text.splitlines()[: -1 if len(text) > 1 << 16 else None] if not line.isascii()
+        ]
+        if (
+            sum(map(is_utf8, wide[:1000])) > len(wide[:1000]) / 2
+        ):  # any others are damaged, and will be rejects
+            utf8 = entry.url
+        elif wide:
+            other, lines = entry.url, [*lines, *text[:200].splitlines()[:1], *wide[:1000]]
     if utf8 and other:
         raise InputError(f"{utf8} is UTF-8 and {other} is not. Save all files in one encoding.")
-    return guess_encoding(lines) if other else "utf-8"
+    if not (encoding := guess_encoding(b"\n".join(lines)) if other else "utf-8"):
+        raise _binary(str(other))
+    return encoding
 
 
-def read_sample(sources: Sequence[Source], width: int, access: Access) -> CellSample:
+def _binary(url: str) -> InputError:
+    return InputError(
+        f"{url} is binary data, not text. Give CSV or TSV files; if it is one, pass --encoding."
+    )
+
+
+def find_footer(source: Source, access: Access) -> str | None:
+    """The word, such as Total, that starts the file's last row and no other row near it."""
+    end = source.file.entry.size - source.file.bom
+    if source.file.seekable and end - source.start > _TAIL_BYTES:
+        chunks = read_text(source.file, access, end - _TAIL_BYTES)
+    elif end <= SAMPLE_BYTES // 8:
+        chunks = read_text(source.file, access, source.start)
+    else:  # the end can't be reached cheaply, and the conversion will warn of a total
+        return None
+    tail = b"".join(deque(chunks, 2))[-_TAIL_BYTES:].splitlines()[-50:]
+    rows = (row for line in tail for row in peek_rows([line], source.file, source.dialect) if row.filled)
+    *others, last = ["", *(next(filter(None, row.names), "") for row in rows)]
+    return last if TOTAL.fullmatch(last) and last not in others and len(others) > 1 else None
+
+
+def read_sample(sources: Sequence[Source], width: int, footer: str | None, access: Access) -> CellSample:
     parts, misfits, size, whole = [arrays.binary_from([])], [], 0, True
     for source in sources:
         read = 0
-        for rows in _blocks(source, access):
+        for rows in _blocks(source, access, footer):
             if read > SAMPLE_BYTES // len(sources):
                 whole = False
                 break
@@ -88,11 +114,13 @@ def read_sample(sources: Sequence[Source], width: int, access: Access) -> CellSa
     return CellSample(pa.concat_arrays(parts), width, size, whole, misfits)
 
 
-def all_values(sources: Sequence[Source], field: int, name: str, access: Access) -> list[str]:
+def all_values(
+    sources: Sequence[Source], field: int, name: str, footer: str | None, access: Access
+) -> list[str]:
     """A category's values. All rows are read, since one that is left out would make bad rows."""
     values: set[bytes] = set()
     for source in sources:
-        for rows in _blocks(source, access):
+        for rows in _blocks(source, access, footer):
             values.update(_sound_cells(rows, np.array([field]))[0].unique().to_pylist())
             if len(values) > MAX_CATEGORIES:
                 raise UsageError(f"--category {name} has over {MAX_CATEGORIES:,} values. Leave it as text.")
@@ -103,9 +131,14 @@ def all_values(sources: Sequence[Source], field: int, name: str, access: Access)
     return sorted(texts, key=natural_key)
 
 
-def _blocks(source: Source, access: Access) -> Iterator[Rows]:
+def _blocks(source: Source, access: Access, footer: str | None = None) -> Iterator[Rows]:
+    """The rows of a file that a conversion would read."""
     chunks = read_text(source.file, access, source.start, size=1 << 18)
-    return filter(len, map(Rows.without_blank, split_rows(chunks, source, source.start, source.line)))
+    blocks = filter(len, map(data_rows, split_rows(chunks, source, source.start, source.line)))
+    for rows, following in pairwise(chain(blocks, [None])):
+        assert rows is not None
+        is_footer = following is None and footer and fold(first_word(rows[-1:])) == fold(footer)
+        yield from filter(len, [rows[:-1] if is_footer else rows])
 
 
 def _sound_cells(rows: Rows, fields: Numbers) -> tuple[pa.Array, dict[int, str]]:

@@ -1,5 +1,6 @@
 """Guess a column's type from its distinct cells, with the parsers that will convert it."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -7,6 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from tfr import arrays
+from tfr.inference.dates import date_formats
 from tfr.metadata.model import Column, FeatureType
 from tfr.values.base import Parsed, Style, as_text, matching, null_cells
 from tfr.values.parse import parse_cells
@@ -21,6 +23,7 @@ class Guess(NamedTuple):
     with_comma: FeatureType
     has_commas: bool = False
     has_points: bool = False
+    formats: Sequence[str] = ()  # that read a column of text as dates
 
 
 def guess_type(cells: pa.Array) -> Guess:
@@ -31,7 +34,8 @@ def guess_type(cells: pa.Array) -> Guess:
         return Guess("str", "str")
     numbers = [_number_type(texts, Style(".", ","), has_gaps), _number_type(texts, Style(",", "."), has_gaps)]
     other = "str" if numbers[0] else _other_type(texts)
-    return Guess(numbers[0] or other, numbers[1] or other, _any(texts, ","), _any(texts, r"\."))
+    formats = date_formats(texts) if other == "str" and not any(numbers) else []
+    return Guess(numbers[0] or other, numbers[1] or other, _any(texts, ","), _any(texts, r"\."), formats)
 
 
 def stray_word(cells: pa.Array) -> str | None:
@@ -48,6 +52,8 @@ def _number_type(texts: pa.Array, style: Style, has_gaps: bool) -> FeatureType |
         style = style._replace(thousands=None)
     floats = _parsed(texts, "float", style)
     if floats is None or _any(texts, _CODE):
+        return None
+    if _any(texts, r"^\d+[eE]\d+$") and not _any(texts, r"[.,]|[eE][-+]"):  # programs write 1.2E4 or 1e+05
         return None
     if _parsed(texts, "int", style) is None:
         return None if _all(texts, r"^[-+]?\d+$") else "float"

@@ -6,22 +6,20 @@ from itertools import accumulate
 
 import numpy as np
 import pyarrow as pa
+from msgspec.structs import replace
 
 from tfr import arrays
 from tfr.arrays import Mask, Numbers
 from tfr.batch import Batch, Features, Reject, Tally
 from tfr.inputs.base import Block
 from tfr.inputs.columns import ColumnSet, Group
+from tfr.metadata.model import Column
 from tfr.metadata.rules import NAME_RULE, is_safe_name
-from tfr.values.base import BadValueError, parse_distinct
+from tfr.values.base import BadValueError, Style, parse_distinct
 from tfr.values.parse import parse_cells
 from tfr.values.tokens import tokenize
 
 _MERGE_BELOW = 1 << 19  # bytes of input; a batch per small file would be mostly overhead
-_WARNINGS = {
-    "timestamp": "has digits past the microsecond, which are dropped",
-    "float": "is stored as a nearby number, since float32 has 24 bits. The type `int` is exact",
-}
 
 
 def to_batches(blocks: Iterable[Block], columns: ColumnSet) -> Iterator[Batch]:
@@ -101,13 +99,17 @@ class _Builder:
             self.problems.setdefault(row, (group.names[column], reasons[cell]))
 
     def _warn(self, group: Group, cells: pa.Array, inexact: Numbers) -> None:
-        problem = _WARNINGS[group.kind.feature_type.removesuffix("_list")]
-        for cell in inexact[np.unique(inexact % len(group.names), return_index=True)[1]].tolist():
-            row, column = divmod(cell, len(group.names))
+        width = len(group.names)
+        for cell in inexact[np.unique(inexact % width, return_index=True)[1]].tolist():
+            row, column = divmod(cell, width)
             block, row = self._locate(row)
             name, text = group.names[column], cells[cell].as_py().decode()
-            place = f"{block.url}, line {block.lines[row]}, column {name}"
-            self.tally.warnings[name] = f"{place}: {text:.60} {problem}."
+            problem = _loss(
+                arrays.take(cells, np.arange(cell, len(cells), width)[:20]), group.kind, self.style
+            )
+            self.tally.warnings[name] = (
+                f"{block.url}, line {block.lines[row]}, column {name}: {text:.60} {problem}."
+            )
 
     def _locate(self, row: int) -> tuple[Block, int]:
         part = bisect_right(self.firsts, row) - 1
@@ -121,6 +123,17 @@ class _Builder:
         return Reject(
             url, int(block.lines[row]), column, reason, block.text(row).decode(errors="backslashreplace")
         )
+
+
+def _loss(cells: pa.Array, kind: Column, style: Style) -> str:
+    """Say what the stored type loses of a column's cells, and name a type that would keep them."""
+    if kind.feature_type == "timestamp":
+        return "has digits past the microsecond, which are dropped"
+    whole = "int" if kind.feature_type == "float" else "int_list"
+    problem = "is stored as a nearby number, since float32 has 24 bits"
+    if parse_cells(cells, replace(kind, feature_type=whole, pad=None, length=None), style).bad:
+        return f"{problem}. Subtract an offset in the input, or keep all digits as the type `str`"
+    return f"{problem}. The type `{whole}` is exact for whole numbers"
 
 
 def _check_split(name: str) -> int:

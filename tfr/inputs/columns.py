@@ -13,7 +13,7 @@ from tfr import arrays
 from tfr.arrays import Numbers
 from tfr.errors import UsageError
 from tfr.inputs.discover import resolve
-from tfr.metadata.model import Column, Convert, Metadata
+from tfr.metadata.model import ALL_COLUMNS, Column, Convert, Metadata
 from tfr.values.base import NULL_VALUES, Style
 from tfr.values.lists import parse_pad
 from tfr.values.parse import parse_cells
@@ -90,7 +90,16 @@ def arrange_columns(metadata: Metadata, base: str) -> ColumnSet:
 
     splits = metadata.splits
     split_groups = []
-    for name in splits.key_columns if splits else ():
+    keys = list(splits.key_columns if splits else ())
+    if metadata.groups_by_all:
+        keys = [key for key in keys if key != ALL_COLUMNS]
+        headers = list(dict.fromkeys(column.header for column in metadata.columns))
+        if metadata.convert.skip_header:  # without one, the order of columns is fixed and their names are not
+            headers.sort(key=str.casefold)
+        split_groups.append(
+            _group([Column(name=header, feature_type="str") for header in headers], fields, base)
+        )
+    for name in keys:
         column = referred(name, "splits")
         # A key that is a number is parsed, so that 7 and 7.0 are one group.
         if (splits and splits.column) or column.feature_type not in ("int", "float", "bool", "timestamp"):

@@ -9,6 +9,7 @@ from tfr.errors import UsageError
 from tfr.output.naming import is_output
 from tfr.storage import Access, Entry, is_gcs, join, store_for
 from tfr.storage.store import absolute, natural_key
+from tfr.words import some
 
 _TABLE = re.compile(r"\.(csv|tsv|tab)(\.(gz|gzip|bz2|xz|zst|zstd))?$", re.IGNORECASE)
 
@@ -19,20 +20,24 @@ def find_files(
     """Each pattern's files in natural order, no file twice; and notes on what was passed over."""
     found: dict[str, Entry] = {}
     notes: list[str] = []
-    ignored = absolute(ignore) if ignore else ""
+    links: list[str] = []
+    ignored = identity(ignore) if ignore else ""
     for pattern in patterns:
         url = resolve(pattern, base)
         entries = [entry for entry in _match(pattern, base, access, notes) if not is_output(entry.url)]
         entries.sort(key=lambda entry: natural_key(entry.url))
-        named = {absolute(entry.url): entry for entry in entries}
-        named.pop(ignored, None)
+        named = [(real, entry) for entry in entries if (real := identity(entry.url)) != ignored]
         if not named:
             where = (
                 "" if is_gcs(url) or os.path.isabs(url) else " Relative paths start at the working directory."
             )
             raise NoFilesError(f"from_path {url!r} matches no file.{where}")
-        found |= named
-    for url in found:
+        for real, entry in named:
+            if absolute(first := found.setdefault(real, entry).url) != absolute(entry.url):
+                links.append(f"{entry.url} is {first}")
+    if links:
+        notes.append(f"Links give some files several names, and each file is read once: {some(links, 3)}.")
+    for url in (absolute(entry.url) for entry in found.values()):
         if re.search("[\ud800-\udfff]", url):
             raise UsageError(f"The name of {url} is not UTF-8, so tfr can't report on it. Rename the file.")
     return list(found.values()), notes
@@ -40,6 +45,11 @@ def find_files(
 
 class NoFilesError(UsageError):
     pass
+
+
+def identity(url: str) -> str:
+    """What all names of one file have in common."""
+    return url if is_gcs(url) else os.path.realpath(url)
 
 
 def resolve(path: str, base: str) -> str:

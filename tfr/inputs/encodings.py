@@ -29,37 +29,28 @@ def to_utf8(chunks: Iterator[bytes], encoding: str, url: str) -> Iterator[bytes]
         raise InputError(f"{url} can't be read as {encoding} ({error}). Correct convert.encoding.") from None
 
 
-def bare_utf16(sample: bytes) -> str | None:
-    """The encoding of UTF-16 text that has no byte-order mark, known by its line ends."""
-    for order in ("le", "be"):
-        if b"\0" in sample and re.search("[\r\n]", text := sample.decode(f"utf-16-{order}", "replace")):
-            whole = "\0" not in text and "\ufffd" not in text[:-1]
-            if whole and sample.count(0) >= text.count("\n") + 1:
-                return f"utf-16-{order}"
-    return None
+def guess_encoding(sample: bytes) -> str | None:
+    """The likeliest encoding of some bytes, or None if they are no text."""
+    from chardet import EncodingEra, detect
+
+    # The code pages of DOS and the early Macs are rare, yet win on short samples of Western text.
+    eras = EncodingEra.MODERN_WEB | EncodingEra.LEGACY_ISO
+    encoding = detect(sample, encoding_era=eras, prefer_superset=True)["encoding"]
+    return encoding and encoding.lower()
 
 
-def guess_encoding(sample: bytes) -> str:
-    """The likeliest encoding of lines that are not UTF-8."""
-    if encoding := bare_utf16(sample):
-        return encoding
-    text = sample.decode("cp949", "replace")
-    wide = [char for char in text if not char.isascii()]
-    common_hangul = sum("가" <= char <= "힣" and len(char.encode("euc_kr")) == 2 for char in wide)
-    if common_hangul >= 0.8 * len(wide) and "\ufffd" not in text:
-        return "cp949"
-    # Western text has its accented letters one or two at a time.
-    runs = re.findall(rb"[\x80-\xff]+", sample)
-    if sum(map(len, runs)) > 1.5 * len(runs):
-        from charset_normalizer import from_bytes
-
-        if best := from_bytes(sample).best():
-            return best.encoding
-    return "latin-1" if "\ufffd" in sample.decode("cp1252", "replace") else "windows-1252"
+def wide_encoding(start: bytes) -> str | None:
+    """Name UTF-16 or UTF-32 that has no byte-order mark. Of ASCII, it is valid UTF-8 that is full of NULs."""
+    if b"\0" not in start or re.search(rb"(?<!\0)[\r\n](?!\0)", start):  # each line end would have one
+        return None
+    guess = guess_encoding(start)
+    return guess if guess and guess.startswith(("utf-16", "utf-32")) else None
 
 
 def not_utf8(url: str, line: int, sample: bytes) -> InputError:
+    guess = guess_encoding(sample)
+    hint = f'"{guess}" looks likely' if guess else "if it is text at all: it looks like binary data"
     return InputError(
-        f'{url}, line {line}: this is not UTF-8. Set convert.encoding; "{guess_encoding(sample)}" looks '
-        'likely. With "utf-8" set there, lines like this one become rejects.'
+        f"{url}, line {line}: this is not UTF-8. Set convert.encoding; {hint}. "
+        'With "utf-8" set there, lines like this one become rejects.'
     )

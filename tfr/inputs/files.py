@@ -7,7 +7,7 @@ import xxhash
 
 from tfr.errors import UsageError
 from tfr.execution.executor import Executor, apply_all
-from tfr.inputs.discover import NoFilesError, find_files
+from tfr.inputs.discover import NoFilesError, find_files, identity
 from tfr.inputs.streams import read_stored
 from tfr.metadata.model import Metadata, Paths, listed
 from tfr.pipeline.result import Listener, Note
@@ -37,9 +37,14 @@ def files_by_split(
             files[split], notes = find_files(listed(patterns), access, base, ignore=path)
             for note in notes:
                 tell(Note(note, "warning"))
-        urls = [entry.url for entries in files.values() for entry in entries]
-        if len(set(urls)) < len(urls):
-            raise UsageError("splits.files puts one file into two splits. Make the patterns distinct.")
+        splits: dict[str, str | None] = {}
+        for split, entries in files.items() if len(files) > 1 else ():
+            for entry in entries:
+                if (first := splits.setdefault(identity(entry.url), split)) != split:
+                    raise UsageError(
+                        f"splits.files puts {entry.url} into two splits, {first!r} and {split!r}, by one "
+                        "name or by two. Make the patterns distinct."
+                    )
         return files
 
     try:

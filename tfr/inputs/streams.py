@@ -8,7 +8,7 @@ from typing import Any
 import msgspec
 
 from tfr.errors import InputError
-from tfr.inputs.encodings import BOMS, bare_utf16, to_utf8
+from tfr.inputs.encodings import BOMS, guess_encoding, not_utf8, to_utf8, wide_encoding
 from tfr.signatures import COMPRESSIONS, kind_of
 from tfr.storage import Access, Entry, store_for
 from tfr.storage.store import changed
@@ -44,8 +44,10 @@ def identify(entry: Entry, access: Access, encoding: str | None) -> TextFile:
         if start.startswith(bom):
             return TextFile(entry, compression, marked, len(bom))
     name = codecs.lookup(encoding or "utf-8").name.removesuffix("-sig")
-    if name in ("utf-16", "utf-32"):  # these names leave the byte order to a mark
-        name = (name == "utf-16" and bare_utf16(start)) or f"{name}-le"
+    if not encoding and wide_encoding(start):
+        raise not_utf8(entry.url, 1, start)
+    if name in ("utf-16", "utf-32"):  # these names leave the byte order open
+        name += "-be" if guess_encoding(start) == f"{name}-be" else "-le"
     return TextFile(entry, compression, name)
 
 

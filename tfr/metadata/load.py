@@ -8,13 +8,23 @@ from typing import Any
 from msgspec.structs import replace
 
 from tfr.errors import UsageError
-from tfr.metadata.model import MAX_COLUMNS, MAX_METADATA_BYTES, Convert, Metadata, Options, Run, Upload
+from tfr.metadata.model import (
+    MAX_COLUMNS,
+    MAX_METADATA_BYTES,
+    WHITESPACE,
+    Convert,
+    Metadata,
+    Options,
+    Run,
+    Upload,
+)
 from tfr.metadata.rules import SIZING_KEYS, check_metadata, check_run
 from tfr.metadata.spelling import unknown, validated
 
 # The original tool's flags that differ from the keys they set.
 _KEYS = {"mode": "file_type", "gcp_project_id": "project", "bucket_location": "location"}
 _DELIMITERS = {"\\t": "\t", "tab": "\t", "comma": ",", "semicolon": ";", "pipe": "|", "space": " "}
+_DELIMITERS |= {WHITESPACE: WHITESPACE, "\\s+": WHITESPACE}  # the second is pandas' spelling
 
 
 def load(source: str | os.PathLike[str] | Mapping[str, Any], options: Options) -> tuple[Metadata, Run]:

@@ -12,6 +12,8 @@ from tfr.manifest import Compression, Dtype, Feature
 MAX_COLUMNS = 100_000
 MAX_ROW_BYTES = 64 << 20
 MAX_METADATA_BYTES = 16 << 20
+WHITESPACE = "whitespace"  # as a delimiter: any run of spaces and tabs
+ALL_COLUMNS = "*"  # in splits.group_by
 
 FeatureType = Literal[
     "str", "bytes", "int", "bool", "float", "category",
@@ -86,8 +88,14 @@ class Convert(Section, frozen=True, kw_only=True):
     to_path: Text
     file_type: FileType | None = None
     skip_header: bool = False
+    match_header: Literal["auto", "name"] = "auto"
+    header_rows: Annotated[int, Meta(ge=1, le=20)] = 1
+    footer: Text | None = None
     delimiter: Text | None = None
     quoting: Literal["auto"] | bool = "auto"
+    quote: Text | None = None
+    escape: Text | None = None
+    trim: bool = False
     encoding: Text | None = None
     skip_rows: Annotated[int, Meta(ge=0, le=1_000_000)] = 0
     null_values: tuple[str, ...] | None = None
@@ -142,6 +150,12 @@ class Metadata(Section, frozen=True, kw_only=True):
     columns: Annotated[tuple[Column, ...], Meta(min_length=1, max_length=MAX_COLUMNS)]
     upload: Upload = Upload()
     splits: Splits | None = None
+
+    @property
+    def groups_by_all(self) -> bool:
+        """Whether splits.group_by stands for all columns, and not for one that is called `*`."""
+        by_all = self.splits is not None and ALL_COLUMNS in listed(self.splits.group_by)
+        return by_all and all(column.name != ALL_COLUMNS for column in self.columns)
 
     @property
     def features(self) -> tuple[Feature, ...]:

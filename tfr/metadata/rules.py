@@ -4,11 +4,12 @@ import codecs
 import math
 import os
 import re
+import string
 from collections import Counter
 from collections.abc import Iterable
 
 from tfr.errors import UsageError
-from tfr.metadata.model import TYPE_KEYS, Column, Convert, Metadata, Run, Splits, listed
+from tfr.metadata.model import TYPE_KEYS, WHITESPACE, Column, Convert, Metadata, Run, Splits, listed
 from tfr.metadata.units import allowed_errors, size_in_bytes
 
 SIZING_KEYS = ("batch_size", "shard_size", "num_shards")
@@ -66,9 +67,7 @@ def _check_convert(convert: Convert) -> None:
     for key in ("index", "tfds"):
         if getattr(convert, key) and convert.compression_type != "NONE":
             raise UsageError(f"--{key} needs uncompressed shards. Add `-c NONE`.")
-    delimiter = convert.delimiter
-    if delimiter and (len(delimiter) > 1 or not delimiter.isascii() or delimiter in '"\r\n'):
-        raise UsageError(f'convert.delimiter is {delimiter!r:.40}. Give one ASCII character, such as ";".')
+    _check_dialect(convert)
     if convert.decimal and convert.decimal == convert.thousands:
         raise UsageError("convert.decimal and convert.thousands are the same mark. Change one.")
     if convert.encoding:
@@ -78,6 +77,28 @@ def _check_convert(convert: Convert) -> None:
             raise UsageError(
                 f"convert.encoding {convert.encoding!r:.40} is unknown. Try utf-8, cp949 or windows-1252."
             ) from None
+
+
+def _check_dialect(convert: Convert) -> None:
+    quote, delimiter = convert.quote or '"', convert.delimiter or ","
+    for key in ("quote", "escape"):
+        if (value := getattr(convert, key)) and not (len(value) == 1 and value in string.punctuation):
+            raise UsageError(f"convert.{key} is {value!r:.40}. Give one ASCII punctuation character.")
+    if convert.quote and convert.quoting is False:
+        raise UsageError("convert.quote has no effect while convert.quoting is false. Remove one of them.")
+    if convert.escape == quote:
+        raise UsageError("convert.escape is the quote. Remove it: a doubled quote is always read as one.")
+    # A word is more likely a name that tfr doesn't know, such as "colon".
+    wordlike = len(delimiter) > 1 and delimiter.isalpha() and delimiter != WHITESPACE
+    if wordlike or len(delimiter) > 16 or set(delimiter) & {quote, convert.escape, "\r", "\n"}:
+        raise UsageError(
+            f'convert.delimiter is {delimiter!r:.40}. Give up to 16 characters, such as ";" or "::", with no '
+            f'quote, escape or line end among them, or "{WHITESPACE}".'
+        )
+    if not convert.skip_header and (convert.match_header == "name" or convert.header_rows > 1):
+        raise UsageError(
+            "convert.match_header and convert.header_rows need a header. Set convert.skip_header."
+        )
 
 
 def _check_column(column: Column, where: str) -> None:

@@ -1,6 +1,6 @@
 """Assign rows to splits. These hashes are part of the format: changing them would move rows."""
 
-from itertools import accumulate
+from itertools import accumulate, count, islice
 
 import numpy as np
 import pyarrow as pa
@@ -34,7 +34,8 @@ def assign(splits: Splits, batch: Batch, records: pa.Array) -> dict[str | None, 
     masks: dict[str | None, Mask] = {}
     if splits.fractions:
         if batch.split_keys:  # by value alone, so that a group has one split in all datasets with this seed
-            keys = [Features((str(n),), key.values) for n, key in enumerate(batch.split_keys)]
+            numbered = map(str, count())
+            keys = [Features(tuple(islice(numbered, len(key.names))), key.values) for key in batch.split_keys]
             records = encode(keys, len(records))
         hashes = np.fromiter(map(xxhash.xxh3_64_intdigest, each(records)), np.uint64, len(records))
         names = sorted(splits.fractions)  # the order of keys in a JSON object must not matter
@@ -49,8 +50,8 @@ def assign(splits: Splits, batch: Batch, records: pa.Array) -> dict[str | None, 
     return masks
 
 
-def check_split_count(count: int) -> None:
-    if count > MAX_SPLITS:
+def check_split_count(splits: int) -> None:
+    if splits > MAX_SPLITS:
         raise InputError(
             f"splits.column gives more than {MAX_SPLITS} splits, the limit. To keep the rows of each value "
             "together, name the column in splits.group_by, with splits.fractions."

@@ -65,7 +65,8 @@ def number_pattern(decimal: str, thousands: str | None) -> re.Pattern[str]:
     # Groups of three, or the lakhs and crores of 1,23,45,678.
     groups = r"[1-9]\d{0,2}(?:(?P<a>[M])\d{3})(?:(?P=a)\d{3})*|[1-9]\d?(?:,\d\d)+,\d{3}"
     groups = groups if "," in marks else groups.partition("|")[0]
-    digits = rf"\d*|{groups.replace('M', marks)}" if marks else r"\d*"
+    # Nobody groups the digits before an exponent, so the mark in 1.234e-05 is a decimal one.
+    digits = rf"\d*|(?:{groups.replace('M', marks)})(?![eE])" if marks else r"\d*"
     return re.compile(
         rf"(?P<sign>[-+\u2212]?)(?=[{decimal}]?\d)(?P<digits>{digits})"
         rf"(?:[{decimal}](?P<fraction>\d*))?(?:[eE](?P<power>[-+]?\d+))?",
@@ -131,7 +132,7 @@ def _tidy(cells: pa.Array, style: Style, whole: bool) -> tuple[pa.Array, Mask]:
     texts = pc.ascii_trim_whitespace(as_text(cells))
     grouped = style.thousands is None or style.thousands in (",", ".")
     digits = r"(\d+|[1-9]\d{0,2}(,\d{3})+)" if grouped else r"\d+"
-    pattern = rf"^[-+]?{digits}(\.0*)?$" if whole else rf"^[-+]?{digits}(\.\d*)?([eE]-?\d+|[eE]\+\d+)?$"
+    pattern = rf"^[-+]?{digits}(\.0*)?$" if whole else rf"^[-+]?({digits}(\.\d*)?|\d+(\.\d*)?[eE][-+]?\d+)$"
     sound = matching(texts, pattern)
     texts = pc.ascii_ltrim(pc.replace_substring(texts, ",", ""), "+")
     if whole:
@@ -150,7 +151,7 @@ def _exact(text: str, style: Style, whole: bool) -> float | None:
             return None if math.isnan(float(text)) and "nan" in style.nulls else float(text)
         other = ",.".replace(style.decimal, "")
         hint = (
-            f" with this file's decimal mark, {style.decimal!r}"
+            f" with this file's decimal mark, {style.decimal!r} (see convert.decimal)"
             if number_pattern(other, "").fullmatch(text)
             else ""
         )

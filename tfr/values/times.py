@@ -55,12 +55,30 @@ def _exact(text: str, style: Style, format: str | None) -> int | None:
     text = text.strip()
     try:
         if format:
-            time = datetime.strptime(text, format)
+            time = _strptime(text, format)
         elif _ISO_8601.fullmatch(text):
             time = datetime.fromisoformat(re.sub(" ?UTC$", "Z", text.upper()))
         else:
             raise ValueError
+    except BadValueError:
+        raise
     except (ValueError, re.error):
         form = f"of the form {format}" if format else "in ISO 8601 (set `format` for other forms)"
         raise BadValueError(f"is not a time {form}") from None
     return (time.replace(tzinfo=time.tzinfo or UTC) - _EPOCH) // timedelta(microseconds=1)
+
+
+def _strptime(text: str, format: str) -> datetime:
+    """Like `strptime`, whose %Z takes the names of this machine's zone, and then ignores them."""
+    pieces = re.split("(%.)", format)
+    if "%Z" not in pieces:
+        return datetime.strptime(text, format)
+    for zone in reversed(re.findall(r"[A-Za-z]+", text)):
+        try:
+            time = datetime.strptime(text, "".join(zone if piece == "%Z" else piece for piece in pieces))
+        except ValueError:
+            continue
+        if time.tzinfo or zone.upper() in ("UTC", "GMT", "Z"):
+            return time
+        raise BadValueError(f"names the zone {zone}, and such names are ambiguous. Give an offset, for %z")
+    raise ValueError

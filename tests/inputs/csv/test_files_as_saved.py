@@ -87,6 +87,53 @@ READ = {
     "Windows-1252": (b"caf\xe9 \x80,1\n\x81,2\n", {"encoding": "windows-1252"}, rows("café €"), [2]),
     "UTF-8 declared": (b"a,1\n\xff,9\nb,2\n", {"encoding": "utf-8"}, AB, [2]),
     "text stays text": ("null,1\nNA,2\n007,3\n,4\n x ,5\n", {}, rows("null", "NA", "007", "", " x "), []),
+    "CR lines, final LF": ("a,1\rb,2\n", {}, AB, []),
+    "CR lines, final CRLF and LF": ('a,1\rb,"2"\r\n\n', {}, AB, []),
+    "many CR lines, final LF": ("y,t\r" + ",\r" * 40_000 + '1,a\r2,"b"\n', HEADER, AB, []),
+    "NULs at line ends": ("1,a\0\n2,b\0\n", {"columns": "y:int t:str"}, rows("a\0", "b\0"), []),
+    "BOM inside": ('a,1\n\ufeff"b,c",2\n\ufeffd,3\n\ufeff\n', {}, rows("a", "b,c", "d"), []),
+    "header again": ("t,y\na,1\nt,y\r\nb,2\nt,y", HEADER, AB, []),
+    "header again, with a BOM": ('\ufeff"t",y\na,1\n\ufeff"t",y\nb,2\n', HEADER, AB, []),
+    "header again, spelled otherwise": ('t,y\na,1\n"T","Y",\nb,2\n', HEADER, AB, []),
+    "header again, in UTF-16": (
+        "t,y\na,1\n".encode("utf-16") + "t,y\nb,2\n".encode("utf-16"),
+        HEADER,
+        AB,
+        [],
+    ),
+    "header again, by position": ("p,q\na,1\np,q\nb,2\n", HEADER, AB, []),
+    "title and header again": ("May,\nt,y\na,1\nMay,\nt,y\nb,2\n", HEADER, AB, []),
+    "header_rows": ("t,y\n,cm\na,1\nt,y\n,cm\nb,2\nc,x\n", HEADER | {"header_rows": 2}, AB, [7]),
+    "footer": ("a,1\nb,2\nTOTAL,3\n\n", {"footer": "Total"}, AB, []),
+    "footer's word above the end": ("Total,1\nb,2\n", {"footer": "Total"}, rows("Total", "b"), []),
+    "match_header": ("Y,t\n1,a\n2,b\n", HEADER | {"match_header": "name"}, AB, []),
+    "R's row names": ('"t"\t"y"\n"1"\t"a"\t1\n"2"\t"b"\t2\n', TSV | HEADER, AB, []),
+    "R's row names, by position": ('"p","q"\n"Fiat","a",1\n"Audi","b",2\n', HEADER, AB, []),
+    "a delimiter ends all rows but the header": ("t,y\na,1,\nb,2,\n", HEADER, AB, []),
+    "escape": (
+        '"say \\"hi\\", ok",1\na\\,b,2\n"C:\\\\",3\nC:\\temp,4\nx\\\ny,5\nbad\n\\"z,6',
+        {"escape": "\\"},
+        rows('say "hi", ok', "a,b", "C:\\", "C:\\temp", "x\ny", '"z'),
+        [7],
+    ),
+    "escape in a tsv": ('"a \\"b\\""\t1\nc\\\td\t2\n', TSV | {"escape": "\\"}, rows('a "b"', "c\td"), []),
+    "escaped last line end": ("1,a\\\n", {"escape": "\\", "columns": "y:int t:str"}, rows("a\n"), []),
+    "single quotes": ("'a, it''s',1\n\"b,2\n", {"quote": "'"}, rows("a, it's", '"b'), []),
+    "single quotes in a tsv": ("'a'\t1\nb\t2\n", TSV | {"quote": "'"}, AB, []),
+    "trim": ('  "a, b",  1\n c ,2\n , \n', {"trim": True}, rows("a, b", "c "), []),
+    "long delimiter": (
+        'a:b::1\n"c::d"::2::\n::\n:e::3\nf\n',
+        {"delimiter": "::"},
+        rows("a:b", "c::d", ":e"),
+        [5],
+    ),
+    "wide delimiter": ("é§1\n", {"delimiter": "§"}, rows("é"), []),
+    "whitespace": (
+        ' a \t 1 \r\n"b  c" "2"  \n  \nd  \n',
+        {"delimiter": "whitespace"},
+        rows("a", "b  c"),
+        [4],
+    ),
     "gzip of UTF-16": (gzip.compress("a,1\nb,2\n".encode("utf-16")), {}, AB, []),
 }
 REFUSED = {
@@ -105,6 +152,20 @@ REFUSED = {
     "Windows-1252": (b"caf\xe9,1\n", {}, "line 1.*windows-1252"),
     "late bad byte": (PLAIN * 9 + b"\xe9,1\n", {}, "line 18001.*encoding"),
     "UTF-16 without a BOM": ("a,1\nb,2\n".encode("utf-16-le"), {}, "utf-16-le"),
+    "renamed column": ("t,discount\na,1\n", HEADER | {"match_header": "name"}, "line 1.*lacks 'y'"),
+    "header lost a delimiter": ("t,y,agekids\na,1,30,\nb,2,41,3\n", HEADER, "line 1.*3 cells.*have 4"),
+    "quoted header lost a delimiter": ('"t","y","u""v"\n"a",1,2,3\n"b",2,3,4\n', HEADER, "3 cells.*have 4"),
+    "unquoted row names": ("t,y\n1,a,1\n2,b,2\n", HEADER, "line 1.*row names"),
+    "header again, in another order": ("t,y\na,1\ny,t\n2,b\n", HEADER, "line 3.*another order"),
+    "needs escape": ('"say \\"hi\\"",1\n', {}, "convert.escape"),
+    "needs escape, over lines": ('"a\nsay \\"hi\\"",1\n', {}, "convert.escape"),
+    "needs quote": ("'a,b',1\n", {}, "convert.quote"),
+    "needs quote, under a header": ("t,y\n'a,b',1\n", HEADER, "convert.quote"),
+    "needs trim": ('1, "a,b"\n', {}, "convert.trim"),
+    "needs a long delimiter": ("a::1\n", {}, 'convert.delimiter to "::"'),
+    "header needs a long delimiter": ("t::y\na::1\n", HEADER, 'convert.delimiter to "::"'),
+    "needs whitespace": ("a   1\n", {}, 'convert.delimiter to "whitespace"'),
+    "a JPEG": (b"\xff\xd8\xff\xe0,1\n", {"encoding": "latin-1"}, "input.csv is a JPEG image"),
     "too many columns": ("a," * 100_005 + "1\n", {}, "100,000 columns"),
     "too many columns in the header": ("a," * 100_005 + "1\n", HEADER, "100,000 columns"),
 }
@@ -144,10 +205,10 @@ def test_a_workbook_is_named_as_such():
 
 @pytest.mark.parametrize("compress", [bytes, gzip.compress])
 def test_guesses_use_evidence_wherever_it_is(compress):
-    content = "a\t1.234\n" + "b\t7\n" * 20_000 + '"x ""y""\nz"\t2,5\n'
+    content = "b\t7\n" * 20_000 + '"x ""y""\nz"\t2,5\n' + "a\t1.234\n"
     with small_blocks(4096, 20_000, 1000):
         found = convert(compress(content.encode()), "t:str v:float", **TSV)
-    assert (len(found), found[0], found[-1]) == (20_002, {"t": "a", "v": 1234}, {"t": 'x "y"\nz', "v": 2.5})
+    assert (len(found), found[-1], found[-2]) == (20_002, {"t": "a", "v": 1234}, {"t": 'x "y"\nz', "v": 2.5})
 
 
 def test_bytes_are_not_validated_but_their_neighbours_are():
@@ -230,10 +291,105 @@ def test_a_quote_that_stays_open_past_the_row_limit_breaks_only_its_line(monkeyp
         ("x,1\nt,y\na,1\n", "t:str y:int", "WARNING"),
         ("text,label\na,1\n", "t:str y:int", "INFO"),
         ("x,1\na,1\n", "t:str y:int", "WARNING"),
-        ('v\n1.234\n"1,5"\n', "v:float", "WARNING"),
+        ('v\n"1,5"\n1.234\n', "v:float", "WARNING"),
+        ("t,discount\na,1\n", "t:str y:int", "WARNING"),
+        ("t,y\na,1\n,\n", "t:str y:int", "WARNING"),
+        ("t,y\na,1\nt,y\n", "t:str y:int", "WARNING"),
+        ("t,y\na,1\nTotal,1\n", "t:str y:int", "WARNING"),
+        ('y,t\n1, "a"\n', "t:str y:int", "WARNING"),
+        ("t,y\n'a',1\n'b',2\n", "t:str y:int", "WARNING"),
     ],
 )
 def test_an_adaptation_that_may_cost_or_change_rows_is_a_warning(content, columns, level, caplog):
     caplog.set_level("INFO", "tfr")
     convert(content, columns, **HEADER)
     assert [record.levelname for record in caplog.records if record.name == "tfr"] == [level]
+
+
+@pytest.mark.parametrize("blocks", [(1 << 20, 1 << 24), (7, 20)])
+@pytest.mark.parametrize(
+    ("content", "kept", "bad"),
+    [
+        ("1,30,\n2,,41,\n3,50,\n", [1, 3], [2]),
+        ('1,30,""\n2,,41,""\n3,50,x\n', [1, 3], [2]),
+        ("1,30,,\n2,,41,,\n3,50,x,\n", [1, 3], [2]),
+        ("1,30,x\n" * 150 + "1,30,\n" * 50 + "2,,41,\n", [1] * 200, [201]),
+        ("1,30,,\n2,41,,\n3,50,\n", [1, 2, 3], []),
+        ("1,30,x\n2,41,y,\n3,50,z\n", [1, 2, 3], []),
+    ],
+    ids=["empty", "quoted", "all rows end with a delimiter", "empty only later", "usual", "never empty"],
+)
+def test_a_wider_row_is_bad_where_the_last_column_is_often_empty(content, kept, bad, blocks):
+    with small_blocks(*blocks):
+        assert [row["id"] for row in convert(content, "id:int age:str note:str")] == kept
+    assert bad_lines() == bad
+
+
+def test_rows_that_are_skipped_are_counted_over_all_files():
+    Path("b.csv").write_text("t,y\n,\nc,3\nt,y\n")
+    path = metadata("t,y\na,1\n,\n\n,\nt,y\nb,2\n", from_path="*.csv", **HEADER)
+    assert tfr.convert(path, only_convert=True).notes == (
+        "b.csv and 1 other file: skipped 3 rows whose cells are all empty.",
+        "b.csv and 1 other file: skipped 2 rows where the header or a title comes again.",
+    )
+    assert manifest()["skipped"] == {"blank": 4, "title": 0, "header": 4}
+
+
+def test_a_row_is_no_repeat_of_a_header_of_numbers():
+    assert convert("0,1\n0,1\n1,0\n", "0:int 1:int", **HEADER) == [{"0": 0, "1": 1}, {"0": 1, "1": 0}]
+
+
+def test_row_names_can_be_kept():
+    found = convert('"y"\n"Fiat"\t1\n', "row.names:str y:int", **TSV, **HEADER)
+    assert found == [{"row.names": "Fiat", "y": 1}]
+
+
+@pytest.mark.parametrize(
+    "cells",
+    [
+        ["843.733", "1.250", "3,5"],
+        ["3,5", "843.733", "1.250"],
+        ["843.733"] * 20 + ["3,5"] * 3,
+        ["3,5"] * 2 + ["843.733"] * 5000,
+        ["843.733"] * 50 + ["1.234,5"],
+        ["843,733"] * 50 + ["3.5"],
+        ["843,733"] * 50 + ["3,5"],
+        ["843,733"] * 5000 + ["3.5"] * 9000,
+    ],
+    ids=lambda cells: f"{cells[0]} to {cells[-1]}, {len(cells)}",
+)
+def test_a_few_numbers_do_not_settle_the_mark_for_many(cells):
+    with (
+        small_blocks(300, 1000),
+        pytest.raises(tfr.InputError, match=r"input\.tsv, line \d.*convert\.decimal"),
+    ):
+        convert("".join(f"a\t{cell}\n" for cell in cells), "t:str v:float", **TSV)
+
+
+def test_a_late_decimal_comma_is_a_bad_row():
+    found = convert("a\t843.750\n" * 5000 + "b\t3,5\n", "t:str v:float", **TSV)
+    assert (found, bad_lines()) == ([{"t": "a", "v": 843.75}] * 5000, [5001])
+
+
+@pytest.mark.parametrize(
+    ("content", "values"),
+    [
+        ("1.250e-01;a\n2.500E+03;b\n", [0.125, 2500]),
+        ("1,250e-01;a\n2,5;b\n1.250e1;c\n", [0.125, 2.5]),
+        ("1.234;a\n2,5;b\n0,25;c\n", [1234, 2.5, 0.25]),
+    ],
+)
+def test_marks_that_leave_no_doubt(content, values):
+    assert [row["v"] for row in convert(content, "v:float t:str", delimiter=";")] == values
+
+
+def test_a_file_with_several_names_is_read_once():
+    Path("in").mkdir()
+    Path("link").symlink_to("in")
+    path = metadata("a,1\nb,2\n", file="in/b.csv", from_path=["in/b.csv", "./in/b.csv", "link/*.csv"])
+    result = tfr.convert(path, only_convert=True)
+    assert result.rows == 2
+    assert "link/b.csv is in/b.csv" in result.notes[0]
+    for other in ("./in/b.csv", "link", "in/../in/b.csv"):
+        with pytest.raises(tfr.UsageError, match=r"b\.csv into two splits, 'train' and 'test'"):
+            convert(from_path=None, top={"splits": {"files": {"train": "in/b.csv", "test": other}}})

@@ -2,6 +2,7 @@ import csv
 import gzip
 import io
 import shutil
+from statistics import multimode
 
 import numpy as np
 from hypothesis import HealthCheck, given, settings
@@ -13,6 +14,7 @@ from tests.support.small import small_blocks
 
 COLUMNS = "t:str y:int u:str v:float"
 TEXT = st.text(st.sampled_from('ab 1"",;|\t\n\r\'é.'), max_size=12)
+ODD_TEXT = st.text(st.sampled_from("ab  \"'\\,:|~\t\né"), max_size=8)
 ROW = st.fixed_dictionaries(
     {
         "t": TEXT,
@@ -62,6 +64,34 @@ def test_any_dialect_gives_the_same_records_at_any_boundaries(rows, blocks, batc
     )
 
 
+@quick
+@given(
+    st.lists(st.tuples(ODD_TEXT, st.integers(0, 99), ODD_TEXT), min_size=1, max_size=15), BLOCKS, st.data()
+)
+def test_declared_dialects_give_what_was_written(rows, blocks, data):
+    def pick(*options):
+        return data.draw(st.sampled_from(options))
+
+    delimiter, quote, escape = pick(",", "::", "|~|", "whitespace"), pick('"', "'"), pick(None, "\\")
+    trim, newline = pick(False, True), pick("\n", "\r\n")
+
+    def cell(text):
+        padding = " " * pick(0, 1, 3) * (trim or delimiter == "whitespace")
+        if text.isalnum() and pick(False, True):
+            return padding + text
+        if escape:
+            text = text.replace(escape, escape * 2)
+        return padding + quote + text.replace(quote, (escape or quote) + quote) + quote
+
+    between = pick(" ", "\t ") if delimiter == "whitespace" else delimiter
+    content = "".join(between.join(cell(str(value)) for value in row) + newline for row in rows)
+    shutil.rmtree("out", ignore_errors=True)
+    with small_blocks(*blocks):
+        keys = {"delimiter": delimiter, "quote": quote, "escape": escape, "trim": trim}
+        found = convert(content, "t:str y:int u:str", batch_size=4, options={"chunksize": 1}, **keys)
+    assert [(row["t"], row["y"], row["u"]) for row in found] == rows
+
+
 def reference(text):
     """The design's rules for CSV, a character at a time: (line, cells or None) for each row."""
     at, found = 0, []
@@ -88,8 +118,12 @@ def reference(text):
                 break
         if text[start:end].strip(","):
             fits = cells is not None and len(cells) >= 2 and not any(cells[2:])
-            found.append((text.count("\n", 0, start) + 1, cells[:2] if fits else None))
-    return found
+            found.append((text.count("\n", 0, start) + 1, cells if fits else None))
+    sound = [cells for _, cells in found if cells]
+    usual = min(multimode(map(len, sound)))
+    lasts = [cells[1] for cells in sound if len(cells) == usual]
+    most = usual if lasts.count("") >= 0.1 * len(lasts) else len(text)
+    return [(line, cells[:2] if cells and len(cells) <= most else None) for line, cells in found]
 
 
 @quick

@@ -133,11 +133,12 @@ def _narrow(array: pa.Array, name: str, tell: Listener) -> pa.Array:
         )
     if len(lost := wide[(errors >= 1) & (np.abs(wide) < 2.0**64)]):
         shown = np.format_float_positional(lost[0], trim="-")
-        text = (
-            f"Column {name!r}: float32 stores {shown} as {float(np.float32(lost[0])):.0f}. "
-            "The dtype Int64 is exact for whole numbers."
+        whole = (wide == np.trunc(wide)).all() and np.abs(wide).max() < 2.0**63
+        remedy = (
+            "The dtype Int64 is exact for whole numbers" if whole else "Subtract an offset to keep its digits"
         )
-        tell(Note(text, "warning"))
+        stored = f"{float(np.float32(lost[0])):.0f}"
+        tell(Note(f"Column {name!r}: float32 stores {shown} as {stored}. {remedy}.", "warning"))
     return arrays.to_arrow(narrow, arrays.valid_of(array))
 
 

@@ -32,7 +32,7 @@ class ArrowInput:
         self.features = metadata.features
         self.entries: list[Entry] = []
         splits = metadata.splits
-        self._names, keys = list(columns), splits.key_columns if splits else ()
+        self._names, keys = list(columns), splits.key_columns if splits and not metadata.groups_by_all else ()
         if splits and splits.files:
             raise UsageError("A DataFrame has no files to split by. Use splits.fractions or splits.column.")
         for key in set(keys) - set(columns):
@@ -75,7 +75,8 @@ def _split_keys(
     if not splits:
         return []
     vocabularies = {column.name: column.values for column in metadata.columns}
-    keys = {name: columns[name] for name in splits.key_columns or sorted(columns)}
+    named = () if metadata.groups_by_all else splits.key_columns
+    keys = {name: columns[name] for name in named or sorted(columns)}
     for name, values in keys.items():
         if vocabulary := vocabularies[name]:  # by its text, as when it is read from a file
             keys[name] = pa.array(vocabulary, pa.large_binary()).take(values)

@@ -13,7 +13,7 @@ from tfr import arrays
 from tfr.arrays import Numbers
 from tfr.errors import InputError
 from tfr.inputs.columns import ColumnSet
-from tfr.inputs.csv.quotes import QUOTE
+from tfr.inputs.csv.hints import key_for
 from tfr.inputs.csv.rows import Rows
 from tfr.inputs.encodings import not_utf8
 from tfr.metadata.model import MAX_COLUMNS
@@ -50,11 +50,8 @@ class Cells:
 
 def split_cells(rows: Rows) -> Cells:
     """Cut rows into as many cells as the file has columns, and note the rows that don't fit."""
-    width = rows.source.width
-    text = np.frombuffer(rows.data, np.uint8)
-    low, high = int(rows.starts[0]), int(rows.ends[-1])
-    quotes, cuts = rows.quotes.between(low, high), rows.delimiters()
-
+    width, low, high = rows.source.width, int(rows.starts[0]), int(rows.ends[-1])
+    cuts = rows.delimiters()
     bounds = np.empty((len(rows), width, 2), np.int64)
     bounds[:, 0, 0], bounds[:, -1, 1] = rows.starts, rows.ends
     problems: dict[int, str] = {}
@@ -63,13 +60,17 @@ def split_cells(rows: Rows) -> Cells:
         inner, bounds[:, -1, 1], problems = _fit_ragged(rows, cuts)
     bounds[:, :-1, 1] = inner
     np.add(inner, 1, out=bounds[:, 1:, 0])
-    for start, reason in rows.quotes.broken.items():
-        if low <= start < high:
-            problems[int(rows.starts.searchsorted(start, "right")) - 1] = reason
+    rows.skeleton.trim(bounds[..., 0], bounds[..., 1])
+    problems = {
+        row: why + key_for(rows.text(row), rows.source) for row, why in (problems | rows.broken()).items()
+    }
     if problems:
         bad = list(problems)
         bounds[bad] = rows.starts[bad, None, None]
-    return Cells(rows, bounds, _unquote(text, bounds, quotes) if len(quotes) else rows.data, problems)
+    quotes, escapes = rows.quotes.between(low, high), rows.skeleton.escapes
+    escapes = escapes[escapes.searchsorted(low) : escapes.searchsorted(high)]
+    data = _unquote(rows, bounds, quotes, escapes) if len(quotes) or len(escapes) else rows.data
+    return Cells(rows, bounds, data, problems)
 
 
 def checked_cells(rows: Rows, columns: ColumnSet) -> Cells:
@@ -118,27 +119,33 @@ def _fit_ragged(rows: Rows, cuts: Numbers) -> tuple[Numbers, Numbers, dict[int, 
     if not len(cuts):
         cuts = rows.starts
     ends = np.where(counts > width, cuts.take(first + width - 1, mode="clip"), rows.ends)
-    empty_cell = rb'(?:""| *+)' if source.dialect.quoting else rb" *+"
-    empty_cells = re.compile(b"(?:%s%s)*+" % (re.escape(source.dialect.delimiter.encode()), empty_cell))
+    data, delimiter, gap, *_ = rows.skeleton
+    empty_quotes = re.escape(source.dialect.quote.encode() * 2) if source.dialect.quoting else b""
+    empty_cells = re.compile(b"(?:%s[%s ]*+(?:%s)?)*+" % (re.escape(delimiter), gap, empty_quotes))
+    too_many = counts > (source.most_cells or MAX_COLUMNS + 1)
     problems = {
         row: f"{count_of(int(counts[row]), 'cell')} where {width} are expected"
-        for row in np.flatnonzero(rows.ends - ends != counts - width).tolist()
-        if counts[row] < width or not empty_cells.fullmatch(rows.data, ends[row], rows.ends[row])
+        for row in np.flatnonzero((rows.ends - ends != counts - width) | too_many).tolist()
+        if counts[row] < width or too_many[row] or not empty_cells.fullmatch(data, ends[row], rows.ends[row])
     }
     return cuts.take(first[:, None] + np.arange(width - 1), mode="clip"), ends, problems
 
 
-def _unquote(text: Numbers, bounds: Numbers, quotes: Numbers) -> Numbers:
-    """Move `bounds` inside the outer quotes, and return the text with doubled quotes made single."""
-    starts, ends = bounds[..., 0], bounds[..., 1]
-    quoted = (text.take(starts, mode="clip") == QUOTE) & (ends > starts)
-    starts += quoted
-    ends -= quoted
+def _unquote(rows: Rows, bounds: Numbers, quotes: Numbers, escapes: Numbers) -> Numbers:
+    """Move `bounds` inside the outer quotes. Return the text without escapes, and with no quote doubled."""
+    text = np.frombuffer(rows.data, np.uint8)
+    if len(quotes):
+        starts, ends = bounds[..., 0], bounds[..., 1]
+        quoted = (text.take(starts, mode="clip") == ord(rows.source.dialect.quote)) & (ends > starts)
+        starts += quoted
+        ends -= quoted
     closers, openers = quotes[1:-1:2], quotes[2::2]
-    doubled = closers[closers + 1 == openers]
-    if not len(doubled):
+    dropped = closers[closers + 1 == openers]
+    if len(escapes):
+        dropped = np.sort(np.append(dropped, escapes))
+    if not len(dropped):
         return text
     flat = bounds.ravel()
-    low, high = int(flat[0]), max(flat[-1], quotes[-1]) + 1
-    flat -= np.bincount(flat.searchsorted(doubled, "right"), minlength=len(flat) + 1)[:-1].cumsum() + low
-    return np.delete(text[low:high], doubled - low)
+    low, high = int(rows.starts[0]), int(rows.ends[-1])
+    flat -= np.bincount(flat.searchsorted(dropped, "right"), minlength=len(flat) + 1)[:-1].cumsum() + low
+    return np.delete(text[low:high], dropped - low)

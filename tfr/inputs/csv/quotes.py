@@ -5,10 +5,10 @@ from typing import NamedTuple
 import numpy as np
 
 from tfr.arrays import Mask, Numbers
+from tfr.inputs.csv.skeleton import Skeleton, one_of
 from tfr.inputs.csv.source import Dialect
 from tfr.metadata.model import MAX_ROW_BYTES
 
-QUOTE = ord('"')
 NEVER_CLOSES = "a quote opens a cell and never closes"
 CLOSES_EARLY = "text follows a closing quote (a quote inside a quoted cell must be doubled)"
 
@@ -27,21 +27,22 @@ class Quotes(NamedTuple):
 NO_QUOTES = Quotes(np.empty(0, np.int64), {})
 
 
-def find_quotes(data: bytes, dialect: Dialect, final: bool) -> Quotes:
+def find_quotes(skeleton: Skeleton, end: int, dialect: Dialect, final: bool) -> Quotes:
     """Find the quotes that open and close cells, and the cells whose quotes are broken.
 
-    `data` starts with a row. Unless `final`, it ends with a line, perhaps inside a cell.
+    The text starts with a row. Unless `final`, `end` is that of a line, perhaps inside a cell.
     In well-formed text, quotes open and close in turn. NumPy finds the quotes that can't play the
     part their turn gives them, and only those cost a step in Python.
     """
-    if not dialect.quoting or b'"' not in data:
+    if not dialect.quoting or skeleton.data.find(ord(dialect.quote), 0, end) < 0:
         return NO_QUOTES
+    data, borders = skeleton.data[:end], skeleton.delimiter + skeleton.gap + dialect.line_end
     # The padding lets the neighbours of any quote be looked up; index -1 is the start of a line.
     text = np.frombuffer(data + dialect.line_end * 3, np.uint8)
-    at = np.flatnonzero(text == QUOTE)
+    at = np.flatnonzero(text == ord(dialect.quote))
     before = text.take(at - 1)
-    starts_cell = (before == ord(dialect.delimiter)) | (before == ord(dialect.line_end))
-    opens, closes = starts_cell | (before == QUOTE), _closes(text, at, dialect)
+    starts_cell = one_of(before, borders)
+    opens, closes = starts_cell | (before == ord(dialect.quote)), _closes(text, at, borders, dialect)
     if len(at) % 2 == 0 and opens[::2].all() and closes[1::2].all():
         return Quotes(at, {})
 
@@ -80,11 +81,11 @@ def find_quotes(data: bytes, dialect: Dialect, final: bool) -> Quotes:
     return Quotes(at[delimits], broken, unclear)
 
 
-def _closes(text: Numbers, at: Numbers, dialect: Dialect) -> Mask:
+def _closes(text: Numbers, at: Numbers, borders: bytes, dialect: Dialect) -> Mask:
     """Which quotes may close a cell, or be the first of a doubled quote."""
     line_end = ord(dialect.line_end)
     after = text.take(at + 1)
-    closes: Mask = (after == ord(dialect.delimiter)) | (after == line_end) | (after == QUOTE)
+    closes = one_of(after, borders + dialect.quote.encode())
     if (at_return := after == ord("\r")).any():
         for count in range(1, dialect.returns + 1):
             closes |= at_return & (text[at + count] == ord("\r")) & (text[at + count + 1] == line_end)

@@ -7,7 +7,9 @@ import numpy as np
 
 from tfr.arrays import Mask, Numbers
 from tfr.errors import InputError
-from tfr.inputs.csv.quotes import QUOTE, Quotes, find_quotes
+from tfr.inputs.csv.hints import key_for
+from tfr.inputs.csv.quotes import Quotes, find_quotes
+from tfr.inputs.csv.skeleton import Skeleton, skeleton_of
 from tfr.inputs.csv.source import Source
 from tfr.metadata.model import MAX_ROW_BYTES
 
@@ -17,6 +19,7 @@ class Rows:
     source: Source
     data: bytes
     offset: int  # of `data` in the file
+    skeleton: Skeleton
     quotes: Quotes
     starts: Numbers  # in `data`
     ends: Numbers  # before the line end
@@ -25,9 +28,9 @@ class Rows:
     def __len__(self) -> int:
         return len(self.starts)
 
-    def __getitem__(self, rows: slice | Mask) -> "Rows":
+    def __getitem__(self, rows: slice | Mask | Numbers) -> "Rows":
         picked = self.starts[rows], self.ends[rows], self.lines[rows]
-        return Rows(self.source, self.data, self.offset, self.quotes, *picked)
+        return Rows(self.source, self.data, self.offset, self.skeleton, self.quotes, *picked)
 
     @property
     def size(self) -> int:
@@ -38,27 +41,38 @@ class Rows:
 
     def delimiters(self) -> Numbers:
         """Where the delimiters of these rows stand in `data`. Those inside quotes are left out."""
-        text, low, high = np.frombuffer(self.data, np.uint8), int(self.starts[0]), int(self.ends[-1])
+        text, low, high = self.skeleton.array, int(self.starts[0]), int(self.ends[-1])
         quotes = self.quotes.between(low, high)
-        wanted = text[low:high] == ord(self.source.dialect.delimiter)
+        wanted = text[low:high] == ord(self.skeleton.delimiter)
         wanted[quotes - low] = True
         found = np.flatnonzero(wanted)
         found += low
         if not len(quotes):
             return found
-        is_quote = text.take(found) == QUOTE
+        is_quote = text.take(found) == ord(self.source.dialect.quote)
         return found.compress(~(is_quote | np.logical_xor.accumulate(is_quote)))
 
-    def without_blank(self) -> "Rows":
-        """Drop empty lines, rows of only delimiters and, if rows have several cells, lines of spaces."""
-        delimiter = self.source.dialect.delimiter.encode()
-        blank = self.starts == self.ends
-        first = np.frombuffer(self.data, np.uint8).take(self.starts, mode="clip")
-        for row in np.flatnonzero(~blank & ((first == ord(delimiter)) | (first <= ord(" ")))).tolist():
-            text = self.text(row)
+    def broken(self) -> dict[int, str]:
+        """What is wrong with the quotes of each row that has broken ones."""
+        found = ((at, why) for at, why in self.quotes.broken.items() if self.starts[0] <= at < self.ends[-1])
+        return {int(self.starts.searchsorted(at, "right")) - 1: why for at, why in found}
+
+    def blank(self) -> Mask:
+        """Find empty lines, rows of only delimiters and, if rows have several cells, lines of spaces."""
+        data, delimiter, gap, *_ = self.skeleton
+        blank: Mask = self.starts == self.ends
+        first = self.skeleton.array.take(self.starts, mode="clip")
+        last = self.skeleton.array.take(self.ends - 1, mode="clip")
+        filler = np.zeros(256, bool)
+        filler[[*range(ord(" ") + 1), *delimiter, *gap]] = True
+        for row in np.flatnonzero(~blank & filler.take(first) & filler.take(last)).tolist():
+            text = data[self.starts[row] : self.ends[row]]
             spaces = self.source.width > 1 and delimiter not in text and text.isspace()
-            blank[row] = spaces or not text.strip(delimiter)
-        return self[~blank] if blank.any() else self
+            blank[row] = spaces or not text.strip(delimiter + gap)
+        return blank
+
+    def without(self, rows: Mask) -> "Rows":
+        return self[~rows] if rows.any() else self
 
 
 def split_rows(
@@ -79,11 +93,13 @@ def split_rows(
         data = b"".join(parts)
         rows, used, lines = _split(data, source, offset, line, final=ahead is None)
         if rows.quotes.unclear and not lenient:
-            top, bottom = (line + data.count(source.dialect.line_end, 0, at) for at in rows.quotes.unclear)
+            opens, closes = rows.quotes.unclear
+            top, bottom = (line + data.count(source.dialect.line_end, 0, at) for at in (opens, closes))
+            hint = key_for(data[data.rfind(source.dialect.line_end, 0, opens) + 1 : closes + 2], source)
             raise InputError(
                 f"{source.url}, line {top}: a quote opens here and closes on line {bottom} before other "
                 "text, so it is unclear where the rows end. Mend the quotes, or set convert.quoting to "
-                "false if they are plain text."
+                f"false if they are plain text{hint}."
             )
         if len(rows):
             yield rows
@@ -100,18 +116,24 @@ def too_long(url: str, line: int) -> InputError:
 def _split(data: bytes, source: Source, offset: int, line: int, final: bool) -> tuple[Rows, int, int]:
     """The whole rows of `data`, and the bytes and lines they take."""
     dialect = source.dialect
-    text = np.frombuffer(data, np.uint8)
-    breaks = _find_rare(text, ord(dialect.line_end))
+    if final and dialect.newline == "\r":  # editors and `echo` end any file with LF
+        data = data.rstrip(b"\n").ljust(len(data), b"\r")
+    breaks = _find_rare(np.frombuffer(data, np.uint8), ord(dialect.line_end))
     whole_lines = int(breaks[-1]) + 1 if len(breaks) else 0
     if len(data) - whole_lines > MAX_ROW_BYTES + dialect.returns:
         raise too_long(source.url, line + len(breaks))
-    if final and whole_lines < len(data):
+    skeleton = skeleton_of(data, dialect, breaks)
+    text = skeleton.array
+    if final and not skeleton.data.endswith(dialect.line_end):
         breaks, whole_lines = np.append(breaks, len(data)), len(data)
 
-    quotes = find_quotes(data[:whole_lines] if dialect.quoting else b"", dialect, final)
+    quotes = find_quotes(skeleton, whole_lines, dialect, final)
     last_lines = np.arange(len(breaks))
-    if len(quotes.positions):
-        last_lines = np.flatnonzero(quotes.positions.searchsorted(breaks) & 1 == 0)
+    if len(quotes.positions) or len(skeleton.escapes):
+        ends_row = quotes.positions.searchsorted(breaks) & 1 == 0
+        if len(skeleton.escapes):
+            ends_row &= (breaks == len(data)) | (text.take(breaks, mode="clip") == ord(dialect.line_end))
+        last_lines = np.flatnonzero(ends_row)
         breaks = breaks[last_lines]
     starts = np.concatenate([[0], breaks + 1])
     lines = np.concatenate([[line], last_lines + (line + 1)])
@@ -124,7 +146,7 @@ def _split(data: bytes, source: Source, offset: int, line: int, final: bool) -> 
         raise too_long(source.url, lines[long.argmax()])
     if len(data) - starts[-1] > 3 * MAX_ROW_BYTES:  # cell after cell spans lines, and the row never ends
         raise too_long(source.url, lines[-1])
-    rows = Rows(source, data, offset, quotes, starts[:-1], ends, lines[:-1])
+    rows = Rows(source, data, offset, skeleton, quotes, starts[:-1], ends, lines[:-1])
     return rows, int(starts[-1]), int(lines[-1]) - line
 
 

@@ -1,64 +1,117 @@
-"""Find out from its numbers whether a file uses a decimal point or a decimal comma."""
+"""Find out from its first numbers whether a file uses a decimal point or a decimal comma.
+
+Many numbers, such as `1,5`, can be read in only one way. `1.234` and `1,234` can be read in both, and
+the wrong reading is off by a factor of a thousand, so a stray cell must not decide it for the others.
+"""
 
 import re
+from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
+import pyarrow as pa
 
 from tfr import arrays
+from tfr.arrays import Mask, Numbers
 from tfr.inputs.columns import ColumnSet
 from tfr.inputs.csv.cells import split_cells
 from tfr.inputs.csv.rows import Rows
-from tfr.values.base import matching
+from tfr.values.base import Style
 from tfr.values.numbers import holding, number_pattern
 
-_EITHER_WAY = r"^\s*[+-]?[1-9][0-9]{0,2}[.,][0-9]{3}\s*$"
+_ENOUGH = 100  # numbers with a mark
+_SHAPE = str.maketrans("23456789", "1" * 8)  # how a number can be read depends only on this
+# The kinds of numbers. One that can be read in only one way has its decimal mark as its kind.
+_DOTTED = "d"  # 1.234, which has a decimal point unless the file has decimal commas
+_OPEN = "o"  # 1,234, which is read only once the mark is known
+_LIKELY_COMMA = "c"  # the same between semicolons, or 1.234 as an integer there: any decimal comma settles it
 
 
 class Evidence(NamedTuple):
-    line: int
-    cell: str
-    decimal: str | None  # None if the cell, like `1,234`, can be read both ways
+    """The first numbers of a file that have a mark."""
+
+    kinds: str = ""  # one for each
+    examples: dict[str, tuple[int, str]] = {}  # the line and text of the first of each kind  # noqa: RUF012
+
+    @property
+    def enough(self) -> bool:
+        return len(self.kinds) >= _ENOUGH
+
+    def followed_by(self, later: "Evidence", lines: int = 0) -> "Evidence":
+        """Add later numbers, whose lines are `lines` further down than they say."""
+        moved = {kind: (line + lines, cell) for kind, (line, cell) in later.examples.items()}
+        return Evidence((self.kinds + later.kinds)[:_ENOUGH], moved | self.examples)
+
+    @property
+    def mark(self) -> str | None:
+        """The decimal mark of the first number that can be read in only one way."""
+        return next((kind for kind in self.kinds if kind in ".,"), None)
+
+    def doubt(self) -> str | None:
+        """Why the mark can't be trusted, with the line of a number that depends on it; None if it can."""
+        at_risk = [
+            k for k in self.kinds if k in ((_DOTTED, _OPEN) if self.mark == "," else (_OPEN, _LIKELY_COMMA))
+        ]
+        if not at_risk:
+            return None
+        line, cell = self.examples[at_risk[0]]
+        problem = f"line {line}: the mark in {cell!r} may stand for thousands or for decimals"
+        if not self.mark:
+            return f"{problem}, and no number near it tells"
+        sure, (sure_line, sure_cell) = self.kinds.count(self.mark), self.examples[self.mark]
+        # Later numbers decide only if they outnumber these. Earlier ones need only be more than a stray few.
+        if sure > len(at_risk) or (
+            sure_line <= line and (sure == len(at_risk) or sure > max(len(at_risk) / 10, 1))
+        ):
+            return None
+        return f"{problem}, and too few numbers such as {sure_cell!r} on line {sure_line} tell"
 
 
-def find_evidence(rows: Rows, columns: ColumnSet) -> Evidence | None:
-    """The first number that settles the mark, else the first that needs it settled."""
-    dialect = rows.source.dialect
-    may_hold_commas = b"," in rows.data and (dialect.delimiter != "," or len(rows.quotes.positions))
-    if not may_hold_commas and b"." not in rows.data:
-        return None
-    # Most files settle it in their first row.
-    return next(filter(_settles, [_search(rows[:1], columns)]), None) or _search(rows, columns)
+def find_evidence(rows: Rows, columns: ColumnSet, found: Evidence) -> Evidence:
+    """Add to what was `found` the numbers of the rows that follow it, until there are enough."""
+    delimiter, fields = rows.source.dialect.delimiter, columns.numeric_fields
+    may_hold_commas = b"," in rows.data and (
+        delimiter != "," or len(rows.quotes.positions) or rows.skeleton.gap
+    )
+    if may_hold_commas or b"." in rows.data:
+        first = _ENOUGH // len(fields) + 1  # these are enough in most files
+        for part in (rows[:first], rows[first:]):
+            if len(part) and not found.enough:
+                cells = split_cells(part).fields(fields)
+                found = found.followed_by(
+                    evidence_in(cells, part.lines, columns.whole, columns.style(None), delimiter)
+                )
+    return found
 
 
-def _settles(evidence: Evidence | None) -> bool:
-    return bool(evidence and evidence.decimal)
-
-
-def _search(rows: Rows, columns: ColumnSet) -> Evidence | None:
-    fields, whole, style = columns.numeric_fields, columns.whole, columns.style(None)
-    cells = split_cells(rows).fields(fields)
+def evidence_in(cells: pa.Array, lines: Numbers, whole: Mask, style: Style, delimiter: str) -> Evidence:
+    """Look at the numbers of some rows. `whole` says which of each row's cells are integers."""
+    kinds, examples = "", dict[str, tuple[int, str]]()
     marked = np.flatnonzero(holding(cells, b",."))
-    if len(marked) > 100:  # leave Python only the cells that may settle it, and the first doubts
-        texts = arrays.take(cells, marked)
-        unclear = matching(texts, _EITHER_WAY)
-        marked = marked[~unclear | holding(texts, b",") | whole[marked % len(fields)].astype(bool)]
-    doubt = None
-    for index in marked.tolist():
-        cell = cells[index].as_py().decode(errors="replace").strip()
-        if style.is_null(cell):
-            continue
-        row, field = divmod(index, len(fields))
-        readings = [mark for mark in ".," if _reads(cell, mark, whole[field])]
-        # Outside files with semicolons, `1.234` is a fraction unless other cells say otherwise.
-        dotted = "," not in cell and re.match(_EITHER_WAY, cell)
-        if dotted and not (whole[field] and rows.source.dialect.delimiter == ";"):
-            continue
-        if len(readings) == 1 and not dotted:
-            return Evidence(int(rows.lines[row]), cell, readings[0])
-        if readings:
-            doubt = doubt or Evidence(int(rows.lines[row]), cell, None)
-    return doubt
+    for start in range(0, len(marked), _ENOUGH):
+        some = marked[start : start + _ENOUGH]
+        for index, raw in zip(some.tolist(), arrays.take(cells, some).to_pylist(), strict=True):
+            row, column = divmod(index, len(whole))
+            cell = raw.decode(errors="replace").strip()
+            if not style.is_null(cell) and (
+                kind := _kind(cell.translate(_SHAPE), bool(whole[column]), delimiter == ";")
+            ):
+                kinds += kind
+                examples.setdefault(kind, (int(lines[row]), cell))
+        if len(kinds) >= _ENOUGH:
+            break
+    return Evidence(kinds[:_ENOUGH], examples)
+
+
+@lru_cache(maxsize=4096)
+def _kind(cell: str, whole: bool, semicolons: bool) -> str:
+    """What a cell says of the decimal mark; empty if it is no number."""
+    readings = [mark for mark in ".," if _reads(cell, mark, whole)]
+    if re.fullmatch(r"[+-]?1[01]{0,2}\.[01]{3}", cell):
+        if whole:
+            return _LIKELY_COMMA if semicolons else _DOTTED if len(readings) == 2 else ""
+        return _DOTTED
+    return (_LIKELY_COMMA if semicolons else _OPEN) if len(readings) == 2 else "".join(readings)
 
 
 def _reads(cell: str, decimal: str, whole: bool) -> bool:

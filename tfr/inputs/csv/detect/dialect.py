@@ -7,8 +7,7 @@ import numpy as np
 from msgspec.structs import replace
 
 from tfr.errors import InputError
-from tfr.inputs.csv.detect.peek import QUOTED_CELL, Head, PeekedRow, peek_block, peek_rows
-from tfr.inputs.csv.quotes import QUOTE
+from tfr.inputs.csv.detect.peek import NOT_TEXT, Head, PeekedRow, peek_block, peek_rows
 from tfr.inputs.csv.rows import split_rows
 from tfr.inputs.csv.source import Dialect, Source
 from tfr.inputs.streams import read_text
@@ -17,10 +16,6 @@ from tfr.storage import Access
 DELIMITERS = {",": "commas", ";": "semicolons", "\t": "tabs", "|": "bars"}
 _SAMPLE = 100
 _QUOTED_IN_A_ROW = re.compile(rb'(?<![^,;\t|\r\n])"(?:[^"]++|"")*+(?:"(?![^,;\t|\r\n])|\Z)')
-# What writers that quote all text still leave bare: numbers, times, booleans and missing values.
-NOT_TEXT = re.compile(
-    rb"[-+0-9.,:/ eETZ]*[0-9][.Z]?|true|false|-?inf|#?n/?a|nan|null|none|\\n|", re.IGNORECASE
-)
 
 
 def guess_newline(head: bytes) -> str:
@@ -29,6 +24,8 @@ def guess_newline(head: bytes) -> str:
         return "\n"
     bare = _QUOTED_IN_A_ROW.sub(b"", head)
     if b"\n" not in head or (b"\n" not in bare and b"\r" in bare):
+        return "\r"
+    if b"\r" in (inner := bare.rstrip(b"\r\n")) and b"\n" not in inner:  # the only LF ends the file
         return "\r"
     first_line = head[: head.find(b"\n") + 1]
     if first_line.endswith(b"\r\r\n") and bare.count(b"\r\r\n") == bare.count(b"\n"):
@@ -69,17 +66,34 @@ def only_decimal_commas(head: bytes, start: int, dialect: Dialect) -> bool:
     return dialect.delimiter == "," and b"," not in re.sub(rb"[;\t]-?\d+,\d", b"", head[start:])
 
 
+def spaces_before_quotes(rows: list[PeekedRow]) -> bool:
+    """Whether a cell would be a quoted one, but for the spaces before it."""
+    spaced = ((row, cell) for row in rows for cell in row.raw if cell.startswith(b" "))
+    return any(row.is_quoted(cell.lstrip(b" ")) for row, cell in spaced)
+
+
+def text_in_single_quotes(rows: list[PeekedRow]) -> bool:
+    """Whether all text stands between single quotes: that below the first row, or else that in it."""
+    for part in (rows[1:], rows[:1]):
+        texts = (cell.strip() for row in part for cell in row.raw if not NOT_TEXT.fullmatch(cell.strip()))
+        quoted = (len(text) > 1 and text[:1] == text[-1:] == b"'" for text in texts)
+        if (first := next(quoted, None)) is not None:
+            return first and all(quoted)
+    return False
+
+
 def written_with_quoting(source: Source, access: Access) -> bool:
     """Whether a TSV file's quotes delimit cells, by the first cells that hold any, wherever they are."""
     quoting, bare = replace(source.dialect, quoting=True), replace(source.dialect, quoting=False)
+    escaped_quote = source.dialect.escape.encode() + b'"'
     seen, needed, all_text_quoted = 0, False, True
     for row in _evidence(replace(source, dialect=quoting), access):
         for cell in row.raw:
-            if b'"' not in cell:
+            if b'"' not in (cell.replace(escaped_quote, b"") if source.dialect.escape else cell):
                 all_text_quoted = all_text_quoted and bool(NOT_TEXT.fullmatch(cell))
-            elif QUOTED_CELL.fullmatch(cell):
+            elif row.is_quoted(cell):
                 seen += 1
-                needed = needed or b'""' in cell[1:-1]
+                needed = needed or b'"' in cell[1:-1]
             else:
                 return False
         lines = list(peek_rows([row.text], source.file, bare))
@@ -98,7 +112,7 @@ def _evidence(source: Source, access: Access) -> Iterator[PeekedRow]:
     """The first rows, and after them each row that holds a quote."""
     chunks = read_text(source.file, access, source.start, size=1 << 18)
     for rows in split_rows(chunks, source, source.start, source.line, lenient=True):
-        quotes = np.flatnonzero(np.frombuffer(rows.data, np.uint8) == QUOTE)
+        quotes = np.flatnonzero(np.frombuffer(rows.data, np.uint8) == ord(source.dialect.quote))
         chosen = quotes.searchsorted(rows.starts) < quotes.searchsorted(rows.ends)
         chosen |= rows.lines < source.line + _SAMPLE
         if chosen.any():

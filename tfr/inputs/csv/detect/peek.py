@@ -1,10 +1,13 @@
 """Look at the few rows that guesses are made from, one by one, however many cells each has."""
 
 import re
-from collections.abc import Iterable, Iterator
-from itertools import islice, pairwise
+import unicodedata
+from collections.abc import Iterable, Iterator, Sequence
+from functools import cache
+from itertools import islice
 from typing import NamedTuple
 
+import numpy as np
 from msgspec.structs import replace
 
 from tfr.errors import InputError
@@ -15,16 +18,21 @@ from tfr.manifest import Skipped
 from tfr.metadata.model import MAX_COLUMNS, MAX_ROW_BYTES
 from tfr.storage import Access
 
-QUOTED_CELL = re.compile(rb'"(?:[^"]++|"")*+"')
 _HEAD_LINES = 50
 _HEAD_BYTES = 1 << 15
 _PEEK_BYTES = 1 << 13
+# What writers that quote all text still leave bare: numbers, times, booleans and missing values.
+NOT_TEXT = re.compile(
+    rb"[-+0-9.,:/ eETZ]*[0-9][.Z]?|true|false|-?inf|#?n/?a|nan|null|none|\\n|", re.IGNORECASE
+)
 
 
 class PeekedRow(NamedTuple):
     start: int
     text: bytes  # with its line end
-    raw: list[bytes]  # the cells, with their quotes
+    raw: list[bytes]  # the cells, with their quotes and escapes
+    dialect: Dialect
+    broken: bool = False  # by a quote
 
     @property
     def end(self) -> int:
@@ -32,18 +40,59 @@ class PeekedRow(NamedTuple):
 
     @property
     def cells(self) -> list[bytes]:
-        return [cell[1:-1].replace(b'""', b'"') if QUOTED_CELL.fullmatch(cell) else cell for cell in self.raw]
+        """The values. Well-formed quotes are removed even if the file's quoting is undecided."""
+        if not self.dialect.escape and self.dialect.quote.encode() not in self.text:
+            return self.raw
+        whole, in_quotes, in_bare = _patterns(self.dialect)
+        return [
+            in_quotes.sub(rb"\1", cell[1:-1]) if whole.fullmatch(cell) else in_bare.sub(rb"\1", cell)
+            for cell in self.raw
+        ]
+
+    @property
+    def names(self) -> list[str]:
+        """The cells as a header has them: without outer spaces, and without empty ones at the end."""
+        return [cell.decode(errors="replace").strip() for cell in self.cells[: self.filled]]
 
     @property
     def filled(self) -> int:
         """How many cells there are, less empty ones at the end."""
         count = len(self.raw)
-        while count and self.raw[count - 1].strip() in (b"", b'""'):
+        while count and self.raw[count - 1].strip() in (b"", self.dialect.quote.encode() * 2):
             count -= 1
         return count
 
     def fits(self, width: int) -> bool:
         return len(self.raw) == width or self.filled <= width <= len(self.raw)
+
+    def is_quoted(self, cell: bytes) -> bool:
+        return bool(_patterns(self.dialect)[0].fullmatch(cell))
+
+
+def fold(name: str) -> str:
+    """A header name in the form in which names are compared."""
+    return unicodedata.normalize("NFC", name.strip().casefold())
+
+
+@cache
+def _patterns(dialect: Dialect) -> tuple[re.Pattern[bytes], ...]:
+    """Match a quoted cell; a character with the quote or escape before it; the same outside quotes."""
+    quote, escape = re.escape(dialect.quote.encode()), re.escape(dialect.escape.encode())
+    special = b"[%s%s%s\r\n]" % (quote, escape, re.escape(dialect.delimiter.encode()[:1]))
+    before = b"%s(?=%s)" % (escape, special) if escape else b"(?!)"
+    whole = b"%s(?:%s.|%s%s|[^%s%s]++|%s)*+%s" % (
+        quote,
+        before,
+        quote,
+        quote,
+        quote,
+        escape,
+        escape or b"(?!)",
+        quote,
+    )
+    return tuple(
+        re.compile(p, re.DOTALL) for p in (whole, b"(?:%s|%s)(.)" % (before, quote), before + b"(.)")
+    )
 
 
 class Head(NamedTuple):
@@ -60,12 +109,12 @@ class Head(NamedTuple):
     def error(self, row: PeekedRow, message: str) -> InputError:
         return InputError(f"{self.file.url}, line {self.line_at(row.start)}: {message}")
 
-    def source(self, dialect: Dialect, width: int, header: PeekedRow | None = None) -> Source:
-        """The file, with rows that start after `header`."""
-        above = self.data[: header.start if header else self.start].split(dialect.line_end)[:-1]
+    def source(self, dialect: Dialect, width: int, header: Sequence[PeekedRow] = ()) -> Source:
+        """The file, with rows that start after the rows of its `header`."""
+        above = self.data[: header[0].start if header else self.start].split(dialect.line_end)[:-1]
         blank = sum(not line.strip(dialect.delimiter.encode() + b" \r") for line in above)
-        start = header.end if header else self.start
-        skipped = Skipped(blank=blank, title=len(above) - blank, header=int(header is not None))
+        start = header[-1].end if header else self.start
+        skipped = Skipped(blank=blank, title=len(above) - blank, header=len(header))
         return Source(self.file, dialect, width, start, self.line_at(start), skipped=skipped)
 
     def rows(self, dialect: Dialect, count: int = 100) -> list[PeekedRow]:
@@ -75,8 +124,8 @@ class Head(NamedTuple):
         return list(islice((row for row in rows if row.filled), count))
 
 
-def read_head(file: TextFile, access: Access, skip_rows: int = 0) -> bytes:
-    """The first whole lines of a file: enough to hold a title, a header and some rows."""
+def read_head(file: TextFile, access: Access, skip_rows: int = 0, least: int = 0) -> bytes:
+    """The first whole lines of a file: enough to hold a title, a header and some rows, and `least` bytes."""
     chunks: list[bytes] = []
     size = feeds = returns = 0
     for chunk in read_text(file, access, size=_HEAD_BYTES):
@@ -85,7 +134,7 @@ def read_head(file: TextFile, access: Access, skip_rows: int = 0) -> bytes:
         counted = chunk if feeds or returns else chunk.lstrip(b"\r\n ,;\t|")  # blank lines hold no header
         feeds, returns = feeds + counted.count(b"\n"), returns + counted.count(b"\r")
         lines = max(feeds, returns) - skip_rows
-        if lines >= _HEAD_LINES or (size > MAX_ROW_BYTES // 8 and feeds - skip_rows > 1):
+        if (lines >= _HEAD_LINES and size >= least) or (size > MAX_ROW_BYTES // 8 and feeds - skip_rows > 1):
             break
         if size > MAX_ROW_BYTES + 2:
             if lines > 0:
@@ -105,15 +154,26 @@ def peek_rows(
         yield from peek_block(rows)
 
 
+def first_word(rows: Rows) -> str:
+    """The first cell of the first row that is not empty."""
+    return next(filter(None, next(peek_block(rows)).names), "")
+
+
 def peek_block(rows: Rows) -> Iterator[PeekedRow]:
     """The same rows, one by one. With quoting undecided, quotes count within a line."""
-    data, (file, dialect) = rows.data, (rows.source.file, rows.source.dialect)
-    cuts = rows.delimiters()
-    for start, end in zip(map(int, rows.starts), map(int, rows.ends), strict=True):
+    if not len(rows):
+        return
+    data, file, dialect = rows.data, rows.source.file, rows.source.dialect
+    cuts, broken = rows.delimiters(), rows.broken()
+    for row, (start, end) in enumerate(zip(map(int, rows.starts), map(int, rows.ends), strict=True)):
         text = data[start : data.find(dialect.line_end, end) + 1 or len(data)]
-        if dialect.quoting is None and b'"' in text:
+        if dialect.quoting is None and dialect.quote.encode() in text:
             yield from peek_rows([text], file, replace(dialect, quoting=True), rows.offset + start)
             continue
         own = cuts[cuts.searchsorted(start) : cuts.searchsorted(end)][: MAX_COLUMNS + 1].tolist()
-        raw = [data[before + 1 : after] for before, after in pairwise([start - 1, *own, end])]
-        yield PeekedRow(rows.offset + start, text, raw)
+        firsts, lasts = [start, *(cut + 1 for cut in own)], [*own, end]
+        if rows.skeleton.gap:
+            rows.skeleton.trim(*(bounds := np.array([firsts, lasts])))
+            firsts, lasts = bounds.tolist()
+        raw = [data[first:last] for first, last in zip(firsts, lasts, strict=True)]
+        yield PeekedRow(rows.offset + start, text, raw, dialect, row in broken)

@@ -1,5 +1,6 @@
 """Count the rows of part of a file, and note where some of them start."""
 
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
 import numpy as np
@@ -8,7 +9,10 @@ from tfr.arrays import Numbers
 from tfr.errors import InputError
 from tfr.inputs.columns import ColumnSet
 from tfr.inputs.csv.detect.decimal_mark import Evidence, find_evidence
-from tfr.inputs.csv.rows import split_rows
+from tfr.inputs.csv.detect.peek import first_word
+from tfr.inputs.csv.detect.widths import Widths, count_widths
+from tfr.inputs.csv.repeats import repeats
+from tfr.inputs.csv.rows import Rows, split_rows
 from tfr.inputs.csv.source import Source
 from tfr.inputs.streams import read_text
 from tfr.storage import Access
@@ -26,15 +30,22 @@ class Stretch(NamedTuple):
     line: int | None  # given if `start` is known to be the start of a row, on this line
 
 
-class Scanned(NamedTuple):
+@dataclass
+class Scanned:
+    """What a stretch holds. Its rows and lines count from 0 at `start`."""
+
     start: int  # of the stretch's first row
     end: int  # of its last row, after the line end
-    rows: int
-    lines: int
-    blank: int
-    waypoints: Numbers  # [offset, row, line] of some rows; rows and lines count from 0 at `start`
-    has_quote: bool
-    evidence: Evidence | None
+    waypoints: Numbers  # [offset, row, line] of some rows
+    rows: int = 0
+    lines: int = 0
+    blank: int = 0  # lines that are no rows
+    empty: int = 0  # those among them that could be rows of missing values
+    repeats: int = 0  # of the heading
+    last: tuple[int, str] | None = None  # the line and the first word of the last row
+    has_quote: bool = False
+    evidence: Evidence = field(default_factory=Evidence)
+    widths: Widths = field(default_factory=Widths)
 
 
 def scan(stretch: Stretch, columns: ColumnSet, access: Access, spacing: int) -> Scanned | None:
@@ -55,38 +66,57 @@ def _scan(stretch: Stretch, columns: ColumnSet, access: Access, spacing: int) ->
     source, low, high, line = stretch
     offset = low if line else max(low - _RUN_UP, source.start)
     chunks = read_text(source.file, access, offset)
-    wants_evidence = len(columns.numeric_fields) and not columns.declared_decimal
-    first: tuple[int, int] | None = None  # offset and line
-    waypoints, rows, blank, has_quote, evidence = [np.empty((0, 3), np.int64)], 0, 0, False, None
-    end = None
+    found, waypoints = Scanned(low, low, np.empty((0, 3), np.int64)), list[Numbers]()
+    first_line, last_row = None, None
     for block in split_rows(chunks, source, offset, line or 1):
         starts = block.starts + block.offset
         begin, stop = starts.searchsorted(low), starts.searchsorted(high) if high else len(block)
         if begin == len(block):
             continue
-        first = first or (int(starts[begin]), int(block.lines[begin]))
-        owned = block[begin:stop].without_blank()
-        blank += int(stop - begin) - len(owned)
-        if len(owned):
-            steps = (owned.starts + block.offset) // spacing
-            picked = np.flatnonzero(steps[1:] != steps[:-1]) + 1
-            if not rows or steps[0] != waypoints[-1][-1, 0] // spacing:
-                picked = np.append(0, picked)
+        if first_line is None:
+            found.start, first_line = int(starts[begin]), int(block.lines[begin])
+        if len(rows := _data_rows(block[begin:stop], found)):
+            before = waypoints[-1][-1, 0] // spacing if waypoints else -1
+            picked = np.flatnonzero(np.diff((rows.starts + block.offset) // spacing, prepend=before))
             if len(picked):
-                found = [owned.starts[picked] + block.offset, picked + rows, owned.lines[picked] - first[1]]
-                waypoints.append(np.stack(found, axis=1))
-            rows += len(owned)
-            has_quote = has_quote or b'"' in block.data
-            if wants_evidence and not (evidence and evidence.decimal):
-                new = find_evidence(owned, columns)
-                if new and (new.decimal or not evidence):
-                    evidence = new._replace(line=new.line - first[1])
-        if stop < len(block):
-            end = int(starts[stop]), int(block.lines[stop])
+                own = [
+                    rows.starts[picked] + block.offset,
+                    picked + found.rows,
+                    rows.lines[picked] - first_line,
+                ]
+                waypoints.append(np.stack(own, axis=1))
+            _look_at(rows, columns, found)
+            last_row = rows[-1:]
+        ends_here = stop < len(block)
+        found.end = int(starts[stop]) if ends_here else block.offset + len(block.data)
+        found.lines = int(block.lines[stop if ends_here else -1]) - first_line
+        if ends_here:
             break
-        end = block.offset + len(block.data), int(block.lines[-1])
-    if first is None or end is None:
-        return Scanned(low, low, 0, 0, 0, waypoints[0], False, None) if line else None
-    return Scanned(
-        first[0], end[0], rows, end[1] - first[1], blank, np.concatenate(waypoints), has_quote, evidence
-    )
+    if first_line is None:
+        return found if line else None
+    if last_row:
+        found.last = int(last_row.lines[0]) - first_line, first_word(last_row)[:200]
+    found.waypoints = np.concatenate([found.waypoints, *waypoints])
+    found.evidence = Evidence().followed_by(found.evidence, -first_line)
+    return found
+
+
+def _data_rows(rows: Rows, found: Scanned) -> Rows:
+    """Count the lines that are no rows of the table, and return the others."""
+    if (blank := rows.blank()).any():
+        firsts = rows.skeleton.array.take(rows.starts[blank], mode="clip")
+        empty = (firsts == ord(rows.skeleton.delimiter)) | (rows.source.width == 1)
+        found.blank, found.empty = found.blank + len(firsts), found.empty + int(empty.sum())
+    rows = rows.without(blank)
+    repeated = repeats(rows)
+    found.repeats += int(repeated.sum())
+    return rows.without(repeated)
+
+
+def _look_at(rows: Rows, columns: ColumnSet, found: Scanned) -> None:
+    """Count rows, and note what they show of the file's quoting, widths and decimal mark."""
+    found.rows += len(rows)
+    found.has_quote = found.has_quote or b'"' in rows.data
+    count_widths(rows, found.widths)
+    if len(columns.numeric_fields) and not columns.declared_decimal and not found.evidence.enough:
+        found.evidence = find_evidence(rows, columns, found.evidence)

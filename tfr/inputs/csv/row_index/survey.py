@@ -1,18 +1,16 @@
 """Sniff and scan all input files, in parallel also within one file."""
 
 import os
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
-import numpy as np
-from msgspec.structs import replace
-
-from tfr.errors import InputError
 from tfr.execution.executor import Executor, apply_all
 from tfr.inputs.columns import ColumnSet
-from tfr.inputs.csv.detect.sniff import check_headers_agree, settle_quoting, sniff
+from tfr.inputs.csv.detect.header import check_headers_agree
+from tfr.inputs.csv.detect.sniff import settle_quoting, sniff
 from tfr.inputs.csv.row_index.scan import Scanned, Stretch, scan
+from tfr.inputs.csv.row_index.settle import settle
 from tfr.inputs.csv.row_index.table import IndexedFile
 from tfr.inputs.csv.source import Source
 from tfr.manifest import InputFile
@@ -58,23 +56,25 @@ def survey(
     ]
     sizes = [sources[n].file.entry.size for n in late]
     for n, source in zip(
-        late, apply_all(executor, _settle, access, [sources[n] for n in late], sizes), strict=True
+        late, apply_all(executor, _settle_quoting, access, [sources[n] for n in late], sizes), strict=True
     ):
         sources[n] = source
     quoted = [n for n in late if sources[n].dialect.quoting]
     for n, again in zip(quoted, _scan_all([sources[n] for n in quoted], job, executor), strict=True):
         scans[n] = again
-    return [_index(source, parts, columns) for source, parts in zip(sources, scans, strict=True)]
+    return [settle(source, parts, columns) for source, parts in zip(sources, scans, strict=True)]
 
 
 def adaptations(sources: Sequence[Source]) -> Iterator[Note]:
     """What tfr adapted to, each thing said once."""
-    urls = defaultdict(list)
+    urls, rows = defaultdict(list), Counter[str]()
     for source in sources:
-        for note in source.notes:
-            urls[note].append(source.url)
+        for remark in source.remarks:
+            urls[remark.text, remark.doubtful].append(source.url)
+            rows[remark.text] += remark.rows
     for (text, doubtful), (first, *others) in urls.items():
         files = f"{first} and {count_of(len(others), 'other file')}" if others else first
+        text = text.replace("{}", count_of(rows[text], "row"), 1) if rows[text] else text
         yield Note(f"{files}: {text}.", "warning" if doubtful else "info")
 
 
@@ -104,7 +104,7 @@ def _sniff(context: tuple[ColumnSet, Access], entry: Entry) -> Source:
     return sniff(entry, columns.fields, columns.convert, access)
 
 
-def _settle(access: Access, source: Source) -> Source:
+def _settle_quoting(access: Access, source: Source) -> Source:
     return settle_quoting(source, access)
 
 
@@ -146,31 +146,3 @@ def _scan_all(
             offset, line = part.end, line + part.lines
         scans.append(parts)
     return scans
-
-
-def _index(source: Source, parts: list[Scanned], columns: ColumnSet) -> IndexedFile:
-    waypoints, evidence = [], []
-    row, line = 0, source.line
-    for part in parts:
-        waypoints.append(part.waypoints + np.array([0, row, line]))
-        if part.evidence:
-            evidence.append(part.evidence._replace(line=line + part.evidence.line))
-        row, line = row + part.rows, line + part.lines
-    waypoints.append(np.array([[parts[-1].end, row, line]]))
-
-    settled = next((found for found in evidence if found.decimal), None)
-    if evidence and not settled:
-        raise InputError(
-            f"{source.url}, line {evidence[0].line}: the mark in {evidence[0].cell!r} may stand for "
-            'thousands or for decimals, and no other number tells. Set convert.decimal to "." or ",".'
-        )
-    if settled and settled.decimal == ",":
-        source = source.noting(
-            "numbers have decimal commas, so 1.234 is 1234 (convert.decimal overrides that)",
-            doubtful=source.dialect.delimiter == ",",  # programs that write them use another delimiter
-        )
-    if not row:
-        source = source.noting("there are no rows")
-    skipped = replace(source.skipped, blank=source.skipped.blank + sum(part.blank for part in parts))
-    decimal = columns.declared_decimal or (settled.decimal if settled else None)
-    return IndexedFile(replace(source, decimal=decimal, skipped=skipped), np.concatenate(waypoints))

@@ -10,6 +10,7 @@ from tfr.batch import Batch, Cutter
 from tfr.inputs.batches import to_batches
 from tfr.inputs.columns import ColumnSet
 from tfr.inputs.csv.cells import Cells, checked_cells
+from tfr.inputs.csv.repeats import data_rows
 from tfr.inputs.csv.rows import Rows, split_rows
 from tfr.inputs.csv.source import Source
 from tfr.inputs.streams import read_text
@@ -59,7 +60,7 @@ class TextReader(NamedTuple):
         source, start, end, line, skip, wanted = span
         chunks = read_text(source.file, self.access, start, end, READ_BYTES)
         for block in split_rows(chunks, source, start, line):
-            block = block.without_blank()
+            block = data_rows(block)
             part = block[skip : skip + wanted]
             skip, wanted = max(skip - len(block), 0), wanted - len(part)
             yield part

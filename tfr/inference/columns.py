@@ -1,0 +1,67 @@
+"""Settle the types of all columns, which share one decimal mark, and say what was left as text."""
+
+from typing import Any, Literal
+
+import numpy as np
+
+from tfr import arrays
+from tfr.inference.sample import CellSample
+from tfr.inference.types import Guess, guess_type, stray_word
+from tfr.inputs.csv.detect.decimal_mark import evidence_in
+from tfr.values.base import Style
+
+_NUMERIC = ("int", "float")
+
+
+def guess_columns(
+    names: list[str], sample: CellSample, decimal: str | None, delimiter: str, notes: list[str]
+) -> tuple[list[dict[str, Any]], str | None]:
+    """The metadata's `columns`, and its `decimal` if the sample shows one. Adds to `notes`."""
+    guesses = [guess_type(sample.column(field)) for field in range(len(names))]
+    shown = None if decimal else _decimal_of(guesses)
+    disputed = shown is not None and not _is_trusted(shown, guesses, sample, delimiter)
+    decimal = decimal or (None if disputed else shown)
+    columns = []
+    for field, (name, guess) in enumerate(zip(names, guesses, strict=True)):
+        column: dict[str, Any] = {
+            "name": name,
+            "feature_type": guess.with_comma if decimal == "," else guess.with_point,
+        }
+        # Between semicolons, 12.000 is as likely to be twelve thousand.
+        points = guess.has_points and (delimiter == ";" or (disputed and guess.with_comma in _NUMERIC))
+        numeric = guess.with_point in _NUMERIC or (disputed and guess.with_comma in _NUMERIC)
+        if not decimal and numeric and (guess.has_commas or points):
+            column["feature_type"] = "str"
+            notes.append(f"{name!r} is text, as its marks may be for thousands or decimals. See --decimal.")
+        elif len(guess.formats) == 1 and "%y" not in guess.formats[0]:
+            column |= {"feature_type": "timestamp", "format": guess.formats[0]}
+        elif guess.formats:
+            notes.append(
+                f"{name!r} may hold dates, but is text as their order or century is unclear. To store them, "
+                f"make it a timestamp with the `format` {' or '.join(guess.formats)}."
+            )
+        elif column["feature_type"] == "str" and (word := stray_word(sample.column(field))):
+            notes.append(f"{name!r} has mostly numbers, but is text because of {word!r:.60}.")
+        columns.append(column)
+    return columns, decimal
+
+
+def _decimal_of(guesses: list[Guess]) -> Literal[".", ","] | None:
+    """The mark that makes numbers of a column which the other mark leaves as text."""
+    if any(g.with_point in _NUMERIC and g.with_comma not in _NUMERIC for g in guesses):
+        return "."
+    commas = any(g.with_comma in _NUMERIC and g.with_point not in _NUMERIC and g.has_commas for g in guesses)
+    return "," if commas else None
+
+
+def _is_trusted(decimal: str, guesses: list[Guess], sample: CellSample, delimiter: str) -> bool:
+    """Whether a conversion would come to this mark by itself, and so no stray cell has decided it."""
+    types = np.array([guess.with_comma if decimal == "," else guess.with_point for guess in guesses])
+    fields, rows = (
+        np.flatnonzero(np.isin(types, _NUMERIC)),
+        np.arange(min(sample.rows, 2_000_000 // len(types) + 1)),
+    )
+    cells = arrays.take(sample.cells, rows[:, None] * sample.width + fields)
+    # Whether a column is of integers follows from the mark, so it is no evidence for it.
+    evidence = evidence_in(cells, rows, np.zeros(len(fields), bool), Style(), delimiter)
+    return not evidence.doubt() and ((evidence.mark or ".") == decimal or not evidence.kinds)

@@ -1,0 +1,140 @@
+"""Guess a table's delimiter, quotes, escapes and padding when nothing is declared."""
+
+import re
+from collections import Counter
+from collections.abc import Iterator
+from itertools import combinations
+
+from msgspec.structs import replace
+
+from tfr.inputs.csv.detect.dialect import (
+    DELIMITERS,
+    only_decimal_commas,
+    spaces_before_quotes,
+    text_in_single_quotes,
+)
+from tfr.inputs.csv.detect.peek import Head, PeekedRow
+from tfr.inputs.csv.hints import RARE_DELIMITER
+from tfr.inputs.csv.source import Dialect
+from tfr.metadata.model import WHITESPACE
+
+_STYLE_ROWS = 20_000
+_NUMBER = re.compile(rb"[-+]?[0-9]*[.,]?[0-9]+([eE][-+]?[0-9]+)?")
+
+
+def guess_dialect(head: Head) -> Dialect:
+    """The dialect that cuts the first rows most evenly."""
+    # Whether tabs come with quoting is settled later, so both ways compete.
+    quoted = [replace(dialect, quoting=True) for dialect in head.dialects if dialect.quoting is None]
+    rare = _rare_delimiters(head) if len(head.dialects) > 1 else ()
+    others = [replace(head.dialects[0], delimiter=delimiter, quoting=True) for delimiter in rare]
+    styled = [_with_style(head, dialect) for dialect in [*head.dialects, *quoted, *others]]
+    return max(styled, key=lambda dialect: _merit(head, dialect))
+
+
+def usual_cells(rows: list[PeekedRow]) -> int:
+    """The commonest number of cells; of equally common ones, the latest, since titles come first."""
+    return Counter(len(row.raw) for row in reversed(rows)).most_common(1)[0][0]
+
+
+def _rare_delimiters(head: Head) -> Iterator[str]:
+    """Delimiters beyond the usual four that the first line has, and that are no part of its text."""
+    first = head.data[head.start :].lstrip().partition(head.dialects[0].line_end)[0]
+    for run in dict.fromkeys(RARE_DELIMITER.findall(first)):
+        # Unless bars always come in pairs, a pair is an empty cell.
+        if run.decode() not in DELIMITERS and (run[:1] == b":" or run[:1] not in first.replace(run, b"")):
+            yield run.decode()
+    if not re.search(rb"[,;|]", re.sub(rb'"[^"]*"|[0-9],[0-9]', b"", first)):
+        yield WHITESPACE
+
+
+def _with_style(head: Head, dialect: Dialect) -> Dialect:
+    """Add the keys `escape`, `quote` and `trim` that mend rows, or that the rows clearly show."""
+    delimiter = b" " if dialect.delimiter == WHITESPACE else dialect.delimiter.encode()
+    cut, keys = re.escape(delimiter), dict[str, object]()
+    if not dialect.escape and re.search(rb"\\(['\"]|%s)" % cut, head.data):
+        keys["escape"] = "\\"
+    if (
+        dialect.quote == '"'
+        and dialect.quoting is not False
+        and re.search(b"'(%s|[\r\n]|$)" % cut, head.data)
+    ):
+        keys["quote"] = "'"
+    if not dialect.trim and delimiter != b" " and delimiter + b" " in head.data:
+        keys["trim"] = True
+    if not keys or (delimiter not in head.data and dialect is not head.dialects[0]):
+        return dialect
+    rows = head.rows(dialect, _STYLE_ROWS)
+    shown = {
+        "escape": _escaped_quotes(rows),
+        "quote": text_in_single_quotes(rows[:200]),
+        "trim": _padded(rows),
+    }
+    if not any(shown[key] for key in keys) and _sound(rows) == 1:
+        return dialect
+
+    def styled(chosen: tuple[str, ...]) -> Dialect:
+        quoting = True if "quote" in chosen else dialect.quoting
+        return replace(dialect, quoting=quoting, **{key: keys[key] for key in chosen})
+
+    def score(chosen: tuple[str, ...]) -> tuple[float, int]:
+        own = head.rows(styled(chosen), _STYLE_ROWS) if chosen else rows
+        return _sound(own), sum(1 if shown[key] else -1 for key in chosen)
+
+    return styled(max((chosen for n in range(len(keys) + 1) for chosen in combinations(keys, n)), key=score))
+
+
+def _sound(rows: list[PeekedRow]) -> float:
+    """The share of rows that have the usual number of cells, and no broken quote."""
+    cells = usual_cells(rows) if rows else 0
+    return sum(len(row.raw) == cells and not row.broken for row in rows) / max(len(rows), 1)
+
+
+def _escaped_quotes(rows: list[PeekedRow]) -> bool:
+    """Whether there are quotes, and each has a backslash before it."""
+    text = b"".join(row.text for row in rows)
+    return 0 < text.count(b'"') == text.count(b'\\"')
+
+
+def _padded(rows: list[PeekedRow]) -> bool:
+    """Whether spaces come before a quoted cell, or after every delimiter."""
+    after = (cell.startswith(b" ") for row in rows[len(rows) > 1 :] for cell in row.raw[1:] if cell)
+    return (next(after, False) and all(after)) or spaces_before_quotes(rows)
+
+
+def _merit(head: Head, dialect: Dialect) -> float:
+    """How evenly a delimiter cuts the first rows. The file type's own wins a tie, and a long one over it."""
+    rows = head.rows(dialect)
+    if not rows:
+        return 0
+    cells = usual_cells(rows)
+    is_default = dialect.delimiter == head.dialects[0].delimiter
+    if cells == 1:
+        return 0.6 * is_default
+    first = next(n for n, row in enumerate(rows) if len(row.raw) == cells)
+    share = sum(len(row.raw) == cells for row in rows[first:]) / len(rows[first:])
+    merit = (
+        share
+        - 0.001 * first
+        - 0.05 * only_decimal_commas(head.data[: rows[-1].end], rows[first].start, dialect)
+    )
+    if dialect.delimiter == WHITESPACE and not is_default:
+        return merit - 0.0002 if _are_columns(rows, first, share) else 0
+    if dialect.delimiter == "\t" and all(len(row.raw) > 1 for row in rows[first:]):
+        return max(merit, 0.7) + 0.0005 * is_default  # text seldom has a tab in every line
+    if is_default or share >= 0.8:
+        return merit + 0.0005 * is_default + 0.0006 * (len(dialect.delimiter) > 1)
+    return 0
+
+
+def _are_columns(rows: list[PeekedRow], first: int, share: float) -> bool:
+    """Whether words between spaces are cells, and not a sentence or a name."""
+    body = [row for row in rows[first:] if len(row.raw) == len(rows[first].raw)]
+    aligned = sum(bool(re.search(rb"\S[ \t]{2,}\S", row.text)) for row in body) > len(body) / 2
+    if aligned and share >= 0.8:
+        return True
+    columns = zip(*(row.raw for row in body[len(body) > 1 :]), strict=True)
+    typed = any(
+        all(_NUMBER.fullmatch(cell) or body[0].is_quoted(cell) for cell in column) for column in columns
+    )
+    return typed and share == 1 and (not first or all(map(rows[0].is_quoted, rows[0].raw)))

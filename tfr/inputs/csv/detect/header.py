@@ -1,0 +1,229 @@
+"""Find a file's header, and the column of each declared name."""
+
+import re
+from collections import Counter
+from collections.abc import Sequence
+from itertools import zip_longest
+
+from msgspec.structs import replace
+
+from tfr.errors import InputError
+from tfr.inputs.csv.cells import too_wide
+from tfr.inputs.csv.detect.dialect import fitting_dialect
+from tfr.inputs.csv.detect.peek import NOT_TEXT, Head, PeekedRow, fold
+from tfr.inputs.csv.hints import key_for
+from tfr.inputs.csv.source import Dialect, Source
+from tfr.inputs.encodings import not_utf8
+from tfr.metadata.model import MAX_COLUMNS, Convert
+from tfr.signatures import is_utf8
+from tfr.words import count_of, some
+
+MAX_TITLE_LINES = 20
+ROW_NAMES = "row.names"  # R's own name for the column that its headers leave out
+
+
+def with_header(head: Head, fields: Sequence[str], convert: Convert) -> Source:
+    """Read a file by the header that has all `fields`, or else by position under its first row."""
+    wanted, by_name = set(map(fold, fields)), convert.match_header == "name"
+    matches = []
+    for dialect in head.dialects:
+        rows = head.rows(dialect, MAX_TITLE_LINES + 10 + convert.header_rows)
+        titles = (n for n, row in enumerate(rows[: MAX_TITLE_LINES + 1]) if _has_names(row, wanted, by_name))
+        if (found := next(titles, None)) is not None:
+            matches.append((dialect, rows, found))
+            if dialect is head.dialects[0]:
+                break
+    if len(matches) > 1:
+        _, rows, found = matches[0]
+        raise head.error(rows[found], "several delimiters give the declared names. Set convert.delimiter.")
+    if matches:
+        return _below_titles(head, *matches[0], fields, convert)
+
+    dialect = fitting_dialect(head, len(fields))
+    rows = head.rows(dialect, MAX_TITLE_LINES + 1)
+    if not rows:
+        return head.source(dialect, len(fields))
+    for row in rows:
+        if not convert.encoding and not is_utf8(row.text):
+            raise not_utf8(head.file.url, head.line_at(row.start), head.data[row.start :])
+    return _by_position(head, dialect, rows, fields, convert)
+
+
+def without_header(head: Head, fields: Sequence[str], convert: Convert) -> Source:
+    """Read a file by position, unless its first row turns out to hold the declared names."""
+    dialect = fitting_dialect(head, len(fields))
+    for row in head.rows(dialect, 1):
+        if row.filled == len(fields) and _has_names(row, set(map(fold, fields)), False):
+            note = (
+                "the first row holds the declared names, so it is read as a header; set convert.skip_header"
+            )
+            return _by_name(head, dialect, head.rows(dialect, 10), fields, convert).noting(
+                note, doubtful=True
+            )
+    return head.source(dialect, len(fields))
+
+
+def check_headers_agree(sources: Sequence[Source]) -> None:
+    """Raise if columns go by position in one file, and another file has a different header."""
+    headed = [source for source in sources if source.header]
+    first = next((source for source in headed if source.header == "position"), None)
+    for source in headed if first else ():
+        if first and source.header_text != first.header_text:
+            raise InputError(
+                f"{first.url}, line {first.line - 1}: the header lacks the declared names, and differs "
+                f"from that of {source.url}, so positions can't be trusted. Make the headers agree, or "
+                "set `source`."
+            )
+
+
+def unique_names(names: Sequence[str], width: int) -> list[str]:
+    """Give each of `width` columns a name of its own: `column_3` if it has none, `a_3` if `a` is taken."""
+    found: dict[str, str] = {}
+    for number, name in enumerate([*names, *[""] * (width - len(names))], 1):
+        name = name.replace("\0", "") or f"column_{number}"
+        while fold(name) in found:
+            name = f"{name}_{number}"
+        found[fold(name)] = name
+    return list(found.values())
+
+
+def has_row_names(head: Head, header: PeekedRow, body: Sequence[PeekedRow]) -> bool:
+    """Whether the rows start with a name that the header has no cell for, as R writes them.
+
+    Raises if the header is too short in any other way, since its names may then be on the wrong columns.
+    """
+    count = len(header.raw)
+    longer = [row for row in body if len(row.raw) > count]
+    if len(longer) < 0.9 * len(body) or all(row.filled <= count for row in longer):
+        return False
+    firsts = [row.raw[0] for row in longer]
+    # R quotes all names and no number. A delimiter lost between two quoted names leaves a quote in one.
+    quoted = all(map(header.is_quoted, header.raw + firsts)) and not any('"' in name for name in header.names)
+    numbers = (cell for row in longer for cell in row.raw[1:] if re.fullmatch(rb'"-?[0-9.]+"', cell))
+    all_quoted = all(row.is_quoted(cell) for row in longer for cell in row.raw) and any(numbers)
+    usual = Counter(len(row.raw) for row in longer).most_common(1)[0][0]
+    if quoted and not all_quoted and usual == count + 1 and len(set(firsts)) == len(firsts):
+        return True
+    hint = key_for(longer[0].text.rstrip(b"\r\n"), head.source(header.dialect, count))
+    raise head.error(
+        header,
+        f"the header has {count_of(count, 'cell')}, and the rows below have {usual}, so its names may be on "
+        f"the wrong columns{hint}. Give it a name for each column, also for a first one of row names. Or "
+        "pass it with convert.skip_rows (--skip-rows for init), and take all columns in order.",
+    )
+
+
+def _has_names(row: PeekedRow, wanted: set[str], numbered: bool) -> bool:
+    """Whether a row has all wanted names. With `numbered`, those of `unique_names` count too."""
+    if len(row.raw) + 1 < len(wanted):
+        return False
+    absent = wanted - {ROW_NAMES, *map(fold, row.names)}
+    if absent and numbered:
+        absent -= set(map(fold, unique_names(row.names, len(row.raw))))
+    return not absent and bool(wanted - {ROW_NAMES} or ROW_NAMES in map(fold, row.names))
+
+
+def _below_titles(
+    head: Head, dialect: Dialect, rows: list[PeekedRow], found: int, fields: Sequence[str], convert: Convert
+) -> Source:
+    source = _by_name(head, dialect, rows[found:], fields, convert)
+    if not found:
+        return source
+    titles = [row for row in rows[:found] if row.filled != source.width]  # the others may be rows
+    note = f"the header is on line {head.line_at(rows[found].start)}, so the title lines above it are skipped"
+    source = replace(source, heading=source.heading + _heading(titles))
+    return source.noting(note, doubtful=len(titles) < found)
+
+
+def _by_name(
+    head: Head, dialect: Dialect, rows: list[PeekedRow], fields: Sequence[str], convert: Convert
+) -> Source:
+    """`rows` start with the header."""
+    header = rows[0]
+    source, names = _under_header(head, dialect, rows, convert)
+    found: dict[str, list[int]] = {}
+    declared = Counter(map(fold, fields))
+    unique = unique_names(names, len(names) + len(header.raw) - header.filled)
+    for place, (name, own) in enumerate(zip_longest(map(fold, names), map(fold, unique), fillvalue="")):
+        numbered = convert.match_header == "name" and own in declared
+        found.setdefault(own if numbered else name, []).append(place)
+    places = []
+    for field in fields:
+        if fold(field) not in found:
+            raise _lacking(head, header, [field], source)
+        candidates = found[fold(field)]
+        if declared[fold(field)] > 1:  # both `a` and `A` are declared, so case tells them apart
+            candidates = [place for place in candidates if names[place : place + 1] == [field.strip()]]
+        if len(candidates) != 1:
+            problem = (
+                "more than once. Rename one" if candidates else "in another letter case only. Set `source`"
+            )
+            raise head.error(header, f"the header has the column {field!r} {problem}.")
+        places += candidates
+    in_order = places == list(range(len(places)))
+    width = max(source.width, max(places) + 1)
+    return replace(source, header="name", width=width, places=None if in_order else tuple(places))
+
+
+def _by_position(
+    head: Head, dialect: Dialect, rows: list[PeekedRow], fields: Sequence[str], convert: Convert
+) -> Source:
+    header, wanted = rows[0], set(map(fold, fields))
+    names = header.names
+    misplaced = (fold(name) in wanted - {fold(field)} for name, field in zip(names, fields, strict=False))
+    # A later row with declared names is the real header, short of a column, under a title.
+    closest = max(rows, key=lambda row: _shared(row, wanted))
+    later = closest is not header and _shared(closest, wanted) > max(len(wanted) / 2, 1)
+    if len(header.raw) > MAX_COLUMNS + 1:
+        raise too_wide(head.file.url, head.line_at(header.start))
+    if convert.match_header == "name" or len(names) != len(fields) or later or any(misplaced):
+        present = set(map(fold, closest.names + unique_names(closest.names, len(closest.raw))))
+        absent = [field for field in fields if fold(field) not in present] or fields
+        raise _lacking(head, closest, absent, head.source(dialect, len(fields)))
+    source, all_names = _under_header(head, dialect, rows, convert)
+    places = tuple(range(1, len(all_names))) if len(all_names) > len(names) else None
+    source = replace(source, header="position", header_text="\t".join(map(fold, names)), places=places)
+    if any(re.fullmatch(r"[-+]?[\d.,]+", name) for name in names):  # it may be a row, and so may its like
+        note = f"the header has other names ({_some(names)}), so columns are taken by position"
+        return replace(source, heading=()).noting(note, doubtful=True)
+    if not _shared(header, wanted):
+        return source.noting(f"the header has other names ({_some(names)}), so columns are taken by position")
+    pairs = [f"{n!r:.60} as {f!r:.60}" for n, f in zip(names, fields, strict=True) if fold(n) != fold(f)]
+    note = f"columns are taken by position, which stores {some(pairs, 8)}"
+    return source.noting(f'{note} (convert.match_header "name" refuses that)', doubtful=True)
+
+
+def _under_header(
+    head: Head, dialect: Dialect, rows: list[PeekedRow], convert: Convert
+) -> tuple[Source, list[str]]:
+    """The file below a header that starts at the first of `rows`, and the name of each of its columns."""
+    header, names = rows[: convert.header_rows], rows[0].names
+    if len(names) > MAX_COLUMNS:
+        raise too_wide(head.file.url, head.line_at(rows[0].start))
+    source = replace(head.source(dialect, len(names), header), heading=_heading(header))
+    if not has_row_names(head, rows[0], rows[convert.header_rows :]):
+        return source, names
+    note = f"the header has no name for the first column, so that is read as R's {ROW_NAMES}"
+    return replace(source, width=len(rows[0].raw) + 1).noting(note, doubtful=True), [ROW_NAMES, *names]
+
+
+def _heading(rows: Sequence[PeekedRow]) -> tuple[bytes, ...]:
+    """The text of those rows that could not be data, as a header of `0,1` could."""
+    return tuple(row.text for row in rows if not all(NOT_TEXT.fullmatch(cell.strip()) for cell in row.cells))
+
+
+def _shared(row: PeekedRow, wanted: set[str]) -> int:
+    return len(wanted & set(map(fold, row.names)))
+
+
+def _lacking(head: Head, header: PeekedRow, absent: Sequence[str], source: Source) -> InputError:
+    hint = key_for(header.text.rstrip(), source)
+    return head.error(
+        header,
+        f"the header lacks {_some(absent)}; it has {_some(header.names)}{hint}. "
+        "Correct the column's `name`, or give its name in the header as `source`.",
+    )
+
+
+def _some(names: Sequence[str]) -> str:
+    return some([f"{name!r:.60}" for name in names], 8)

@@ -1,0 +1,47 @@
+"""Tell a delimiter too many inside a row from a harmless one at its end.
+
+Both leave an empty cell past the last column, if that column is empty in the row. So where it is often
+empty, a row that is wider than the file's usual ones can't be trusted.
+"""
+
+from collections import Counter
+
+import numpy as np
+
+from tfr.inputs.csv.cells import split_cells
+from tfr.inputs.csv.rows import Rows
+from tfr.inputs.csv.skeleton import one_of
+
+_ENOUGH = 2000  # rows with an empty last column
+_OFTEN = 0.1
+
+Widths = Counter[tuple[int, bool]]  # rows by their number of cells, and by whether the last column is empty
+
+
+def count_widths(rows: Rows, widths: Widths) -> None:
+    """Add some rows to `widths`, unless it has enough."""
+    if (
+        sum(count for (cells, empty), count in widths.items() if empty or cells > rows.source.width)
+        >= _ENOUGH
+    ):
+        return
+    _, delimiter, gap, *_ = skeleton = rows.skeleton
+    last, before = (skeleton.array.take(rows.ends - back, mode="clip") for back in (1, 2))
+    quote = ord(rows.source.dialect.quote)
+    if not (one_of(last, delimiter + gap + b" ") | ((last == quote) & (before == quote))).any():
+        widths[rows.source.width, False] += len(rows)  # no row ends with an empty cell
+        return
+    cuts, cells = rows.delimiters(), split_cells(rows)
+    counts = cuts.searchsorted(rows.ends) - cuts.searchsorted(rows.starts) + 1
+    keys = 2 * counts + (cells.bounds[:, -1, 0] == cells.bounds[:, -1, 1])
+    for key, count in zip(*np.unique(np.delete(keys, list(cells.problems)), return_counts=True), strict=True):
+        widths[int(key) // 2, bool(key % 2)] += int(count)
+
+
+def most_cells(widths: Widths) -> int | None:
+    """The most cells that a row may have, or None if empty ones past the last column are harmless."""
+    rows = {cells: widths[cells, False] + widths[cells, True] for cells, _ in sorted(widths)}
+    if not rows:
+        return None
+    usual = max(rows, key=rows.__getitem__)
+    return usual if widths[usual, True] >= _OFTEN * rows[usual] else None

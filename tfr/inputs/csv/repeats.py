@@ -1,0 +1,75 @@
+"""Find a header or title that comes again further down, as in files that `cat` has joined."""
+
+import codecs
+from functools import lru_cache
+
+import numpy as np
+
+from tfr import arrays
+from tfr.arrays import Mask, Numbers
+from tfr.errors import InputError
+from tfr.inputs.csv.detect.peek import PeekedRow, fold, peek_block, peek_rows
+from tfr.inputs.csv.rows import Rows
+from tfr.inputs.csv.source import Source
+
+# A row's weight is the sum of those of its ASCII letters and digits. So it is the same in any letter
+# case, with any quotes, and in any order of columns, and few other rows share it.
+_WEIGHTS = np.array([pow(7, b | 32, 2**31 - 1) * bytes([b]).isalnum() for b in range(256)], np.int64)
+
+
+def data_rows(rows: Rows) -> Rows:
+    """Drop all that is no row of the table: blank lines, and repeats of its heading."""
+    rows = rows.without(rows.blank())
+    return rows.without(repeats(rows))
+
+
+def repeats(rows: Rows) -> Mask:
+    """Find the rows that repeat one of the file's heading. Raise at a header with another order."""
+    found, source = np.zeros(len(rows), bool), rows.source
+    for text in source.heading:
+        names = _names(next(peek_rows([text], source.file, source.dialect)), source)
+        likely = _likely(rows, text, names)
+        for row, peeked in zip(likely.tolist(), peek_block(rows[likely]), strict=True):
+            found[row] |= (own := _names(peeked, source)) == names
+            if own != names and sorted(own) == sorted(names):
+                raise InputError(
+                    f"{source.url}, line {rows.lines[row]}: the header comes again, with its columns in "
+                    "another order. Cut the file in two here. If this is a row, pass the header with "
+                    "convert.skip_rows instead of skip_header."
+                )
+    return found
+
+
+def _names(row: PeekedRow, source: Source) -> tuple[str, ...]:
+    """A row's cells as they are compared. In a single column, a word in another case is more likely data."""
+    return tuple(row.names if source.width == 1 else map(fold, row.names))
+
+
+def _likely(rows: Rows, text: bytes, names: tuple[str, ...]) -> Numbers:
+    """The few rows that may hold these names, found without a step in Python for any other."""
+    lengths = rows.ends - rows.starts
+    least = len("".join(names).encode()) + len(names) - 1
+    likely = np.flatnonzero(
+        (lengths >= min(least, len(text.rstrip()))) & (lengths <= len(text) + 3 * len(names) + 8)
+    )
+    data = np.frombuffer(rows.data, np.uint8)
+    firsts = rows.starts[likely]
+    firsts = firsts + (data.take(firsts) == ord(rows.source.dialect.quote))
+    likely = likely[_initials(text, names).take(data.take(firsts, mode="clip"))]
+    if not len(likely):
+        return np.empty(0, np.int64)
+    bounds = np.stack([rows.starts[likely], rows.ends[likely]], axis=1).ravel()
+    texts = arrays.take(arrays.binary(bounds, rows.data), np.arange(0, len(bounds), 2))
+    weights = _WEIGHTS.take(np.frombuffer(arrays.bytes_of(texts), np.uint8))
+    wanted = _WEIGHTS.take(np.frombuffer("".join(names).encode(), np.uint8)).sum()
+    chosen: Numbers = likely[np.add.reduceat(weights, arrays.offsets_of(texts)[:-1]) == wanted]
+    return chosen
+
+
+@lru_cache(maxsize=64)
+def _initials(text: bytes, names: tuple[str, ...]) -> Mask:
+    """The bytes that a repeat may start with, after any quote."""
+    table = np.zeros(256, bool)
+    starts = {case(name).encode()[:1] for name in names for case in (str.lower, str.upper)}
+    table[list(b"".join([*starts, text[:1], codecs.BOM_UTF8[:1], b' "']))] = True
+    return table

@@ -1,0 +1,65 @@
+"""Put the scans of a file's stretches together, and decide what only the whole file can show."""
+
+import re
+
+import numpy as np
+from msgspec.structs import replace
+
+from tfr.errors import InputError
+from tfr.inputs.columns import ColumnSet
+from tfr.inputs.csv.detect.decimal_mark import Evidence
+from tfr.inputs.csv.detect.peek import fold
+from tfr.inputs.csv.detect.widths import Widths, most_cells
+from tfr.inputs.csv.row_index.scan import Scanned
+from tfr.inputs.csv.row_index.table import IndexedFile
+from tfr.inputs.csv.source import Source
+
+TOTAL = re.compile(r"((grand|overall) )?totals?:?|sum:?|summe|gesamt|합계|총계|合計|合计", re.IGNORECASE)
+
+
+def settle(source: Source, parts: list[Scanned], columns: ColumnSet) -> IndexedFile:
+    found, evidence, last = [], Evidence(), (0, "")
+    row, line = 0, source.line
+    for part in parts:
+        found.append(part.waypoints + np.array([0, row, line]))
+        evidence = evidence.followed_by(part.evidence, line)
+        last = (line + part.last[0], part.last[1]) if part.last else last
+        row, line = row + part.rows, line + part.lines
+    waypoints = np.concatenate(found)
+
+    source = _with_skipped(_with_decimal(source, evidence, columns), parts)
+    if row and columns.convert.footer and fold(last[1]) == fold(columns.convert.footer):
+        row -= 1
+        skipped = replace(source.skipped, title=source.skipped.title + 1)
+        source = replace(source, skipped=skipped).noting("skipped {} that convert.footer names", rows=1)
+    elif TOTAL.fullmatch(last[1]):
+        note = f"the last row starts with {last[1]!r}, and is kept; convert.footer would skip it"
+        source = source.noting(note, doubtful=True)
+    if not row:
+        source = source.noting("there are no rows")
+    source = replace(source, most_cells=most_cells(sum((part.widths for part in parts), Widths())))
+    return IndexedFile(source, np.vstack([waypoints[waypoints[:, 1] < row], [parts[-1].end, row, line]]))
+
+
+def _with_decimal(source: Source, evidence: Evidence, columns: ColumnSet) -> Source:
+    if doubt := evidence.doubt():
+        raise InputError(f'{source.url}, {doubt}. Set convert.decimal to "." or ",".')
+    if evidence.mark == ",":
+        source = source.noting(
+            "numbers have decimal commas, so 1.234 is 1234 (convert.decimal overrides that)",
+            doubtful=source.dialect.delimiter == ",",  # programs that write them use another delimiter
+        )
+    return replace(source, decimal=columns.declared_decimal or evidence.mark)
+
+
+def _with_skipped(source: Source, parts: list[Scanned]) -> Source:
+    """Count the lines that are no rows, and warn of those that could be taken for some."""
+    if empty := sum(part.empty for part in parts):
+        source = source.noting("skipped {} whose cells are all empty", doubtful=True, rows=empty)
+    if repeats := sum(part.repeats for part in parts):
+        source = source.noting(
+            "skipped {} where the header or a title comes again", doubtful=True, rows=repeats
+        )
+    blank = source.skipped.blank + sum(part.blank for part in parts)
+    skipped = replace(source.skipped, blank=blank, header=source.skipped.header + repeats)
+    return replace(source, skipped=skipped, heading=source.heading if repeats else ())
