@@ -2,7 +2,9 @@ from pathlib import Path
 
 import pytest
 
+import tfr
 from tests.reading.shards import ids, publish, write
+from tests.support.run import cli
 from tfr import InputError, UsageError
 from tfr.reading.dataset import read_rows
 from tfr.reading.find import find_dataset
@@ -80,6 +82,49 @@ def test_splits_come_from_names(pattern):
     assert found("d", "train") == [0, 1]
     with pytest.raises(UsageError, match="Did you mean 'test'"):
         found("d", "tests")
+
+
+@pytest.mark.parametrize("folder", ["Split-", "split="])
+@pytest.mark.parametrize("stem", ["data_tfrecord", "train_data"])
+def test_a_folder_such_as_tfxs_names_any_split(folder, stem):
+    splits = ["train", "eval", "holdout"]
+    for number, split in enumerate(splits):
+        write(f"d/{folder}{split}/{stem}-00000-of-00001.gz", ids(number, number + 1), "GZIP")
+    for path in ("d", "d/*/*"):
+        assert [found(path, split) for split in splits] == [[0], [1], [2]]
+
+
+@pytest.mark.parametrize("discarded", ["text", "nothing", "records"])
+def test_splits_are_read_beside_another_series_and_every_reader_says_so(discarded):
+    write("d/train-00000-of-00001.tfrecord.gz", ids(2), "GZIP")
+    write("d/test-00000-of-00001.tfrecord.gz", ids(2, 3), "GZIP")
+    other = write("d/discarded-data-00000-of-00001", ids(9, 10) if discarded == "records" else [])
+    if discarded == "text":
+        other.write_text("{'split': 'DISCARD', 'image_uri': 'a.jpg'}\n")
+    assert (found("d", "train"), found("d", "test"), found("d")) == ([0, 1], [2], [2, 0, 1])
+    for read in (tfr.load, tfr.feature_spec, tfr.read_dataframe):
+        with pytest.warns(UserWarning, match=f"Left out.*{other}") as caught:
+            read("d")
+        assert caught[0].filename == __file__
+    for command in ("cat", "inspect", "verify"):
+        done = cli(command, "d")
+        assert other.name in done.stderr + done.stdout
+
+
+def test_one_split_is_read_beside_text_but_not_beside_other_records():
+    write("d/train-00000-of-00001", ids(2))
+    write("d/other-00000-of-00001", ids(2, 3))
+    with pytest.raises(UsageError, match="2 datasets"):
+        found("d")
+    Path("d/other-00000-of-00001").write_text("a line of text, and no record\n")
+    assert found("d") == [0, 1]
+
+
+def test_the_splits_of_two_datasets_are_not_mixed():
+    for stem in ("a-train", "a-test", "b-train", "discarded-data"):
+        write(f"d/{stem}-00000-of-00001", ids(1))
+    with pytest.raises(UsageError, match="4 datasets"):
+        found("d")
 
 
 def test_a_word_within_a_word_is_no_split():

@@ -48,3 +48,39 @@ def test_other_records_are_named_for_what_they_are(record, what):
     with pytest.raises(InputError, match=what) as caught:
         decode(record if isinstance(record, bytes) else record.SerializeToString(), "shard", 7)
     assert "record 7" in str(caught.value)
+
+
+def example_list(examples, context=None):
+    """An ExampleListWithContext: each Example as field 1, and the context as field 2."""
+    fields = [(b"\x0a", row) for row in examples] + ([] if context is None else [(b"\x12", context)])
+    # A BytesList has the same length prefix, after a tag of its own.
+    return b"".join(
+        tag + tf.train.BytesList(value=[serialized(row)]).SerializeToString()[1:] for tag, row in fields
+    )
+
+
+ROWS = st.dictionaries(st.text(), VALUES, min_size=1)
+
+
+@given(st.lists(ROWS, min_size=1), st.none() | ROWS | st.just({}))
+def test_an_example_list_is_never_taken_for_an_example(examples, context):
+    with pytest.raises(InputError, match=r"ExampleListWithContext records \(record 7\)"):
+        decode(example_list(examples, context), "shard", 7)
+
+
+@pytest.mark.parametrize(
+    ("examples", "context"),
+    [([{"relevance": ("int64", [1])}], None), ([], {"query": ("bytes", [b"a"])}), ([{}, {}], None)],
+    ids=["no context", "no examples", "no features"],
+)
+def test_a_sparse_example_list_is_named_too(examples, context):
+    with pytest.raises(InputError, match="ExampleListWithContext"):
+        decode(example_list(examples, context), "shard", 1)
+
+
+@given(ROWS, st.text())
+def test_a_sequence_example_is_never_taken_for_an_example_list(context, name):
+    record = tf.train.SequenceExample.FromString(serialized(context))
+    record.feature_lists.feature_list[name].feature.add().int64_list.value.append(1)
+    with pytest.raises(InputError, match="SequenceExample"):
+        decode(record.SerializeToString(), "shard", 1)

@@ -7,6 +7,7 @@ from itertools import islice
 import click
 
 from tfr.cli.inspect import reading_options
+from tfr.cli.output import say
 
 
 @click.command("cat")
@@ -30,6 +31,8 @@ def command(
     from tfr.storage import Access
 
     dataset = find_dataset(path, Access(credentials, billing_project=billing_project)).select(split)
+    if dataset.warning:
+        say(f"Warning: {dataset.warning}")
     output = sys.stdout.buffer  # JSON is UTF-8, whatever the locale
     with suppress(BrokenPipeError):  # as after `| head`; click would exit with 1
         try:

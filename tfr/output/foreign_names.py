@@ -12,6 +12,7 @@ _SIDECAR = re.compile(
     re.IGNORECASE,
 )
 _SPLIT = re.compile(r"(?<![a-zA-Z])(train|training|val|valid|validation|dev|eval|test|testing)(?![a-zA-Z])")
+_SPLIT_FOLDER = re.compile(r"(?:Split-|split=)(.+)")  # TFX's, and a partition of Spark's
 _MOST_SHARDS = 1_000_000  # past this, the number in a name is something else
 
 
@@ -57,16 +58,19 @@ def gaps(urls: Iterable[str]) -> Iterator[str]:
 
 
 def splits(urls: Iterable[str]) -> dict[str, str | None]:
-    """Find each file's split from its name. Return no splits unless every name has a word like `train`."""
-    found = {url: _split_of(url) for url in urls}
+    """Find each file's split from its path. Return no splits unless every file has one."""
+    found = {url: split_of(url) for url in urls}
     return found if all(found.values()) else dict.fromkeys(found)
 
 
-def _split_of(url: str) -> str | None:
+def split_of(url: str) -> str | None:
+    """The split that a folder such as `Split-eval` names, or else a word such as `train`."""
     folder, name = posixpath.split(url)
+    parent = posixpath.basename(folder)
+    if named := _SPLIT_FOLDER.fullmatch(parent):
+        return named[1]
     if words := _SPLIT.findall(name):
         return str(words[-1])
-    parent = posixpath.basename(folder).removeprefix("split=")
     return parent if _SPLIT.fullmatch(parent) else None
 
 

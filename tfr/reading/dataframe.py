@@ -11,7 +11,7 @@ from tfr.errors import InputError, UsageError
 from tfr.manifest import Feature
 from tfr.reading.columns import MIXED, DecodedRows, FeatureValues, holds_text
 from tfr.reading.dataset import not_found, read_rows
-from tfr.reading.find import Location, find_dataset
+from tfr.reading.find import Location, find_and_warn
 from tfr.reading.spec import declared_schema
 
 
@@ -21,7 +21,7 @@ def read_dataframe(
     """Read rows in order: those of `split`, only the features in `columns`, and at most `limit`."""
     if limit is not None and limit < 0:
         raise UsageError(f"limit must be 0 or more, not {limit}.")
-    dataset = find_dataset(path).select(split)
+    dataset = find_and_warn(path).select(split)
     dataset.check_sizes()
     names = None if columns is None else [columns] if isinstance(columns, str) else list(columns)
     schema = declared_schema(dataset)

@@ -11,6 +11,7 @@ from tfr.manifest import SUFFIX, File, Manifest, Shard
 from tfr.records.decode import Row, decode
 from tfr.records.read import BadShard, Checked, RecordReader
 from tfr.storage import Entry, Store, is_gcs
+from tfr.words import some
 
 
 @dataclass(frozen=True)
@@ -36,6 +37,17 @@ class Dataset:
     extras: tuple[tuple[str, File], ...] = ()  # with their URLs; only if the whole dataset was asked for
     strays: tuple[str, ...] = ()  # named like its shards, but not in its manifest
     others: tuple[str, ...] = ()  # files beside it that were passed over, and might be shards
+    left_out: tuple[str, ...] = ()  # those of the others that are numbered like shards, but are in no split
+
+    @property
+    def warning(self) -> str | None:
+        """What whoever reads the rows has to be told."""
+        if not self.left_out:
+            return None
+        return (
+            f"Only the splits of {self.path} are read. Left out, as part of no split: "
+            f"{some(self.left_out, 3)}. To read such files, give a glob."
+        )
 
     @property
     def splits(self) -> list[str]:

@@ -2,6 +2,7 @@
 
 import glob
 import os
+import warnings
 from collections.abc import Iterable
 from dataclasses import replace
 from fnmatch import fnmatchcase
@@ -36,6 +37,14 @@ def find_dataset(path: Location, access: Access | None = None) -> Dataset:
     return finder.matching()
 
 
+def find_and_warn(path: Location) -> Dataset:
+    """Find a dataset for a public function, and warn its caller of files that were left out."""
+    dataset = find_dataset(path)
+    if dataset.warning:
+        warnings.warn(dataset.warning, stacklevel=3)
+    return dataset
+
+
 class _Finder:
     def __init__(self, path: str, store: Store) -> None:
         self.path, self.store = path, store
@@ -59,8 +68,9 @@ class _Finder:
             return self.whole(manifests[0])
         self._refuse_several(manifests)
         shards = self._shards(entries)
-        self._refuse_several(foreign.datasets(entry.url for entry in shards))
-        return replace(self.chosen(shards, "*"), others=_others(entries, (entry.url for entry in shards)))
+        taken = self._one_dataset(shards)
+        urls = [entry.url for entry in taken]
+        return replace(self.chosen(taken, "*"), others=_others(entries, urls), left_out=_others(shards, urls))
 
     def matching(self) -> Dataset:
         entries = list(self.store.glob(self.path))
@@ -154,6 +164,19 @@ class _Finder:
         raise InputError(
             f"Nothing is at {self.path}. Give a dataset's folder, a manifest, a shard or a glob."
         )
+
+    def _one_dataset(self, shards: list[Entry]) -> list[Entry]:
+        """All the shards, or the splits among several series, as beside TFRecorder's `discarded-data-*`."""
+        datasets = foreign.datasets(entry.url for entry in shards)
+        named = [entry for entry in shards if foreign.split_of(entry.url)]
+        if datasets and named and not foreign.datasets(entry.url for entry in named):
+            rest = [entry for entry in shards if not foreign.split_of(entry.url)]
+            # One split beside other records is as likely to be one of two datasets.
+            several = len({foreign.split_of(entry.url) for entry in named}) > 1
+            if several or not any(in_threads(self._has_records, rest)):
+                return named
+        self._refuse_several(datasets)
+        return shards
 
     def _has_records(self, entry: Entry) -> bool:
         with self.store.open(entry) as stream:

@@ -11,7 +11,7 @@ import xxhash
 from tfr.errors import InputError, UsageError, import_extra
 from tfr.execution.threads import in_threads
 from tfr.reading.dataset import Dataset, Part, not_found, opened
-from tfr.reading.find import Location, find_dataset
+from tfr.reading.find import Location, find_and_warn
 from tfr.reading.sample import Sample, take_sample
 from tfr.reading.spec import TF_DTYPES, Rule, Schema, declared_schema, inferred_schema, rule_for
 from tfr.storage.store import absolute
@@ -32,7 +32,7 @@ def feature_spec(path: Location) -> dict[str, Any]:
     A missing float parses as NaN. Lists of varying length, and other features with gaps, are ragged.
     """
     tf = import_extra("tensorflow", "tensorflow", "tfr.feature_spec()")
-    schema, _ = _schema_of(find_dataset(path))
+    schema, _ = _schema_of(find_and_warn(path))
     return {name: _parser(tf, rule_for(feature, schema)) for name, feature in schema.features.items()}
 
 
@@ -73,7 +73,7 @@ def load(
     _check_options(batch_size, shuffle, repeat, drop_remainder)
     if label is not None and not isinstance(label, str):
         raise UsageError(f"label must be one feature's name, not {label!r}. For several, use map_fn.")
-    dataset = find_dataset(path).select(split)
+    dataset = find_and_warn(path).select(split)
     dataset.check_sizes()
     schema, sample = _schema_of(dataset)
     rules = _rules(dataset, schema, columns, label, defaults or {})

@@ -14,6 +14,7 @@ Row = dict[str, Values]
 
 # The wire format of Example. Its map is declared as the list of entries that it is on the wire, which
 # Python walks faster; each list is named for its dtype; `feature_lists` is SequenceExample's.
+# ExampleList is TF-Ranking's ExampleListWithContext, whose fields have the same numbers.
 _SCHEMA = """
 name: "example.proto" syntax: "proto3"
 message_type { name: "Bytes" field { name: "value" number: 1 type: TYPE_BYTES label: LABEL_REPEATED } }
@@ -37,10 +38,16 @@ message_type {
   field { name: "features" number: 1 type_name: "Features" }
   field { name: "feature_lists" number: 2 type: TYPE_BYTES label: LABEL_REPEATED }
 }
+message_type {
+  name: "ExampleList"
+  field { name: "examples" number: 1 type_name: "Example" label: LABEL_REPEATED }
+  field { name: "context" number: 2 type_name: "Example" }
+}
 """
 _pool = descriptor_pool.DescriptorPool()  # private, so that it can't clash with TensorFlow's
 _pool.Add(text_format.Parse(_SCHEMA, descriptor_pb2.FileDescriptorProto()))
 _Example = message_factory.GetMessageClass(_pool.FindMessageTypeByName("Example"))
+_ExampleList = message_factory.GetMessageClass(_pool.FindMessageTypeByName("ExampleList"))
 
 
 def decode(record: bytes, shard: str, number: int) -> Row:
@@ -52,6 +59,8 @@ def decode(record: bytes, shard: str, number: int) -> Row:
     if len(UnknownFieldSet(example)):
         raise _not_example(record, shard, number)
     if any(example.feature_lists):
+        if _is_example_list(record):
+            raise _not_example(record, shard, number)
         raise InputError(
             f"{shard} holds tf.train.SequenceExample records (record {number:,}), and tfr reads only "
             "tf.train.Example. Parse them with tf.io.parse_sequence_example; `tfr verify` can check them."
@@ -61,12 +70,31 @@ def decode(record: bytes, shard: str, number: int) -> Row:
         feature = entry.feature
         if dtype := feature.WhichOneof("dtype"):
             row[entry.name] = dtype, getattr(feature, dtype).value[:]
+        elif not entry.HasField("feature") and _is_example_list(record):
+            raise _not_example(record, shard, number)  # without a context, it parses as names with no values
     if not row and len(UnknownFieldSet(example.features)):
         raise _not_example(record, shard, number)
     return row
 
 
+def _is_example_list(record: bytes) -> bool:
+    """Whether a record parses as an ExampleListWithContext, with no field left over."""
+    try:
+        found = _ExampleList.FromString(record)
+    except DecodeError:
+        return False
+    size = found.ByteSize()
+    found.DiscardUnknownFields()
+    return found.ByteSize() == size and not any(e.feature_lists for e in (*found.examples, found.context))
+
+
 def _not_example(record: bytes, shard: str, number: int) -> InputError:
+    if _is_example_list(record):
+        return InputError(
+            f"{shard} holds TF-Ranking's ExampleListWithContext records (record {number:,}), and tfr reads "
+            "only tf.train.Example. Parse them with tensorflow_ranking.data.parse_from_example_list; "
+            "`tfr verify` can check them."
+        )
     what = "a TensorBoard event" if b"brain.Event:" in record[:64] else f"data that starts {record[:24]!r}"
     return InputError(
         f"{shard} is a TFRecord file, but record {number:,} is not a tf.train.Example: it is {what}. "
