@@ -78,6 +78,12 @@ class TaskReport(msgspec.Struct, omit_defaults=True):
     tally: Tally = msgspec.field(default_factory=Tally)
     rejects: list[Reject] = []
     uploaded: int | None = None  # shards that the worker sent itself; None if it staged them
+    rejects_crc32c: str | None = None  # in the resume log: of the file that holds the rejects
+
+    @property
+    def numbers(self) -> range:
+        """The numbers of its shards."""
+        return range(self.position, self.position + len(self.shards))
 
     @property
     def files(self) -> list[File]:

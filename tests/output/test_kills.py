@@ -12,6 +12,7 @@ from pathlib import Path
 import pytest
 
 import tfr
+from tests.output.states import restore, states_of
 from tests.support.job import (
     MANIFEST,
     SHAPES,
@@ -137,33 +138,6 @@ def test_sigkill_and_rerun(cloud, stage, case):
     assert not Path("out/.data.work").exists()
     assert finished.isdisjoint(written)
     assert [name for name in sent(cloud) if arrived.get(name) == expected[name]] == []
-
-
-def states_of(action, monkeypatch):
-    """Copy `out` before each rename and removal: that is what a kill there would leave."""
-    states, busy = [], threading.Lock()
-
-    def copying(operation):
-        def call(*arguments, **options):
-            with busy:
-                if (state := snapshot()) not in states:
-                    states.append(state)
-                return operation(*arguments, **options)
-
-        return call
-
-    with monkeypatch.context() as patch:
-        for name in ("replace", "unlink"):
-            patch.setattr(os, name, copying(getattr(os, name)))
-        action()
-    return states
-
-
-def restore(state):
-    shutil.rmtree("out", ignore_errors=True)
-    for path, content in state.items():
-        Path("out", path).parent.mkdir(parents=True, exist_ok=True)
-        Path("out", path).write_bytes(content)
 
 
 @pytest.mark.parametrize("shape", ["plain", "shuffle", "tfds", "index"])

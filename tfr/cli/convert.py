@@ -63,6 +63,7 @@ def _flag(*names: str, help: str) -> Callable[[F], F]:
     "--destination", metavar="gs://BUCKET/PREFIX", help="May hold {fingerprint}. [default: gs://NAME]"
 )
 @_flag("--overwrite", help="Replace a different dataset at the destination.")
+@_flag("--force", help="Convert everything again, although the dataset is in place.")
 @_flag("--delete-after-upload", help="Delete each shard once it has arrived.")
 @click.option(
     "-g",

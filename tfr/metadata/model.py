@@ -154,6 +154,7 @@ class Run(Section, frozen=True, kw_only=True):
     only_convert: bool = False
     only_upload: bool = False
     overwrite: bool = False
+    force: bool = False
     delete_after_upload: bool = False
     dry_run: bool = False
     max_pool_size: Positive | None = None
@@ -183,6 +184,7 @@ class Options(TypedDict, total=False):
     only_convert: bool | None
     only_upload: bool | None
     overwrite: bool | None
+    force: bool | None
     delete_after_upload: bool | None
     dry_run: bool | None
     max_pool_size: int | None

@@ -51,6 +51,11 @@ def check_run(run: Run) -> None:
         raise UsageError("--only-convert and --only-upload exclude each other. Drop both to do both.")
     if run.only_convert and run.delete_after_upload:
         raise UsageError("--delete-after-upload needs an upload. Drop it, or drop --only-convert.")
+    if run.force and run.only_upload:
+        raise UsageError(
+            "--force converts again, and --only-upload converts nothing. Drop one; to replace what is at "
+            "the destination, pass --overwrite."
+        )
     if run.temp_dir and "://" in run.temp_dir and not run.temp_dir.startswith("gs://"):
         raise UsageError("--temp-dir must be a folder or a gs:// URL.")
 

@@ -1,5 +1,6 @@
 """Find the dataset that --only-upload sends: tfr's own, or shards that another tool wrote."""
 
+import glob
 import os
 import re
 from contextlib import closing
@@ -15,6 +16,7 @@ from tfr.output import foreign_names
 from tfr.output.local.folder import DatasetFolder
 from tfr.output.naming import is_shard_name
 from tfr.output.ownership import other_owners
+from tfr.output.unfinished import unfinished_in
 from tfr.pipeline.result import Listener, Note
 from tfr.records.read import Checked, NotRecords, check_stream
 from tfr.storage import Entry, LocalStore
@@ -23,6 +25,11 @@ from tfr.storage.store import natural_key
 
 def existing_dataset(folder: DatasetFolder, name: str, tell: Listener) -> Manifest:
     """The manifest of the whole dataset in a folder. Shards that have none get a new one."""
+    if folder.resume_log.is_forced:
+        raise InputError(
+            f"A forced run on {name!r} in {folder.path} did not finish. Run without --only-upload, or remove "
+            f"{folder.work.path} to send the earlier dataset."
+        )
     if manifest := folder.manifest():
         for file in manifest.files:
             if not folder.holds(file):
@@ -50,6 +57,9 @@ def _adopt(folder: str, name: str, tell: Listener) -> Manifest:
     } or found
     if not own:
         raise InputError(f"{folder} holds no TFRecord shards. Check to_path, or run without --only-upload.")
+    for dataset in unfinished_in(LocalStore(), glob.escape(folder)):
+        if not dataset.paths.isdisjoint(own):
+            raise dataset.error()
     if others := [path for path in found if path not in own]:
         tell(
             Note(

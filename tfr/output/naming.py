@@ -7,6 +7,7 @@ from tfr.manifest import SUFFIX, Compression
 
 INDEX_FOLDER = "index"
 REJECTS_SUFFIX = ".rejects.jsonl"
+WORK_SUFFIX, CLAIM_SUFFIX = ".work", ".journal.json"  # after a dot and the dataset's name
 TFDS_FILES = ("dataset_info.json", "features.json")  # the only outputs without the dataset's name
 
 _SUFFIXES: dict[Compression, str] = {"GZIP": ".gz", "ZLIB": ".zlib", "NONE": ""}
@@ -29,6 +30,11 @@ def index_path(shard: str) -> str:
 def is_shard_name(url: str) -> bool:
     """Whether a name says that its file holds TFRecords, as tfr's names and most other tools' do."""
     return bool(_SHARD.search(url))
+
+
+def is_shard_of(name: str, path: str) -> bool:
+    """Whether a dataset of this name could have a shard at this path."""
+    return bool(re.fullmatch(rf"{re.escape(name)}(-.+)?\.tfrecord-\d+-of-\d+(\.gz|\.zlib)?", path))
 
 
 def is_output(url: str) -> bool:

@@ -8,7 +8,7 @@ from collections.abc import Collection, Iterable
 import msgspec
 
 from tfr.errors import StorageError
-from tfr.manifest import SUFFIX
+from tfr.manifest import FORMAT_VERSION, SUFFIX, Manifest
 from tfr.output.naming import TFDS_FILES
 from tfr.storage.store import Entry, Store, join
 
@@ -55,6 +55,26 @@ def other_owners(store: Store, folder: str, name: str) -> dict[str, str]:
             continue  # another tool's file
         owners |= {file.path: file_name.removesuffix(SUFFIX) for file in listing.shards + listing.extras}
     return owners
+
+
+def conflict(one: Manifest | None, other: Manifest | None) -> bool:
+    """Whether two datasets have one fingerprint but differ, as when only one is from a corrected tfr."""
+    if not one or not other or one.fingerprint != other.fingerprint:
+        return False
+    return (one.files, one.rejected) != (other.files, other.rejected)
+
+
+def is_remnant(content: bytes, whole: bytes) -> bool:
+    """Whether `content` could be what a power cut left of `whole`: its start, with zeros for some bytes."""
+    return len(content) <= len(whole) and all(a in (b, 0) for a, b in zip(content, whole, strict=False))
+
+
+def is_damaged_manifest(content: bytes) -> bool:
+    """Whether a file is what a power cut left of a manifest that this tfr could have written."""
+    if b"\0" not in content and content.rstrip().endswith(b"\n}"):
+        return False
+    starts = (b'{\n "format_version": %d,\n "name": ' % v for v in range(1, FORMAT_VERSION + 1))
+    return any(is_remnant(content[: len(start)], start) for start in starts)
 
 
 def entries_like(store: Store, folder: str, stems: Iterable[str]) -> dict[str, Entry]:

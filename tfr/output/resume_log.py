@@ -2,18 +2,17 @@
 
 import os
 import shutil
-from collections.abc import Callable
-from contextlib import suppress
+from collections import Counter
+from collections.abc import Callable, Iterator
 
 import msgspec
 
-from tfr.batch import TaskReport
-from tfr.manifest import File
+from tfr.batch import Reject, TaskReport
+from tfr.checksum import crc32c, crc_text, file_crc
 from tfr.output.local.work_folder import WorkFolder
 from tfr.output.naming import INDEX_FOLDER
+from tfr.output.seal import is_sealed, seal
 from tfr.storage.local import disk_errors, replacing
-
-_lines = msgspec.json.Encoder().encode_lines
 
 
 class ResumeLog:
@@ -21,6 +20,16 @@ class ResumeLog:
         self._work = work
         self._header = b""
         self._with_rejects: list[int] = []  # the positions of reports that have some
+
+    @property
+    def is_forced(self) -> bool:
+        """Whether a forced run has begun, and no run has finished since."""
+        return self._work.has("forced")
+
+    def force(self) -> None:
+        """Drop all earlier work, and have every run convert until one finishes."""
+        self._work.remove("journal", "files", "rejects")
+        self._work.write("forced", b"")
 
     def is_for(self, fingerprint: str) -> bool:
         return self._work.read("journal").startswith(f"{fingerprint} ".encode())
@@ -30,18 +39,21 @@ class ResumeLog:
         if not self.is_for(fingerprint):
             self._work.remove("journal", "files", "rejects")
 
-    def resume(self, fingerprint: str, plan: str, holds: Callable[[File], bool]) -> list[TaskReport]:
-        """Return the earlier reports for this fingerprint and plan whose files all pass `holds`."""
-        self._header = f"{fingerprint} {plan}\n".encode()
-        log = self._work.read("journal")
-        reports = []
-        for line in log.splitlines()[1:] if log.startswith(self._header) else ():
-            with suppress(msgspec.DecodeError, UnicodeDecodeError):  # the run was killed within this line
-                reports.append(msgspec.json.decode(line, type=TaskReport))
-        reports = [r for r in reports if self._has_its_rejects(r) and all(map(holds, r.files))]
+    def resume(self, fingerprint: str, plan: str, usable: Callable[[TaskReport], bool]) -> list[TaskReport]:
+        """Return the earlier reports for this fingerprint and plan that are sound and `usable`.
+
+        No shard is in two of them.
+        """
+        self._header = f"{fingerprint} {plan} sealed\n".encode()
+        reports: list[TaskReport] = []
+        done: set[int] = set()
+        for report in self._logged():
+            if done.isdisjoint(report.numbers) and usable(report) and self._has_its_rejects(report):
+                reports.append(report)
+                done.update(report.numbers)
         self._with_rejects += [report.position for report in reports if report.tally.rejected]
         if reports:
-            self._work.write("journal", self._header + _lines(reports))
+            self._work.write("journal", self._header + b"".join(map(self._line, reports)))
         else:
             self._work.remove("journal", "files")
         with disk_errors("write to", self._work.path):
@@ -50,13 +62,15 @@ class ResumeLog:
 
     def record(self, report: TaskReport) -> None:
         """Keep a report's rejects, and note its shards as finished."""
+        entry = msgspec.structs.replace(report, rejects=[], uploaded=None)
         if report.rejects:
-            self._work.write(f"rejects/{report.position}", _lines(report.rejects))
+            part = msgspec.json.Encoder().encode_lines(report.rejects)
+            self._work.write(f"rejects/{report.position}", part)
             self._with_rejects.append(report.position)
+            entry.rejects_crc32c = crc_text(crc32c(part))
         if report.shards:
-            entry = msgspec.structs.replace(report, rejects=[], uploaded=None)
             with disk_errors("write to", self._work.path), open(self._work.file("journal"), "ab") as log:
-                log.write((b"" if log.tell() else self._header) + _lines([entry]))
+                log.write((b"" if log.tell() else self._header) + self._line(entry))
 
     def gather_rejects(self, path: str) -> None:
         """Write all rejects so far to one file, in the order of the input."""
@@ -69,5 +83,37 @@ class ResumeLog:
         """Drop what this run and earlier ones left."""
         self._work.remove("journal", "rejects.jsonl")
 
+    def _line(self, report: TaskReport) -> bytes:
+        return seal(report, self._header) + b"\n"
+
+    def _logged(self) -> Iterator[TaskReport]:
+        """The reports of the lines that no kill or power cut has damaged."""
+        header, *lines = self._work.read("journal").split(b"\n")
+        if header + b"\n" == self._header:
+            lines = [line for line in lines if is_sealed(line, self._header)]
+        elif header + b" sealed\n" != self._header:  # the first release's log has no checksums
+            return
+        for line in lines:
+            try:
+                yield msgspec.json.decode(line, type=TaskReport)
+            except (msgspec.DecodeError, UnicodeDecodeError):
+                continue
+
     def _has_its_rejects(self, report: TaskReport) -> bool:
-        return not report.tally.rejected or self._work.has(f"rejects/{report.position}")
+        if not report.tally.rejected:
+            return True
+        path = self._work.file(f"rejects/{report.position}")
+        if not report.rejects_crc32c:
+            return count_rejects(path) == report.tally.rejected
+        with disk_errors("read", path):
+            return os.path.exists(path) and file_crc(path) == report.rejects_crc32c
+
+
+def count_rejects(path: str) -> Counter[str]:
+    """Count the entries of a rejects file by input file. One with a broken line counts as empty."""
+    try:
+        with open(path, "rb") as lines:
+            decode = msgspec.json.Decoder(Reject).decode
+            return Counter(decode(line if line.endswith(b"\n") else b"").file for line in lines)
+    except (OSError, msgspec.DecodeError, UnicodeDecodeError):
+        return Counter()

@@ -7,10 +7,12 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Protocol
 
 from tfr.batch import TaskReport
+from tfr.errors import StorageError
 from tfr.execution.process import signals_held
 from tfr.manifest import File, Manifest, Shard
 from tfr.metadata.model import Metadata, Run
 from tfr.output.local.folder import DatasetFolder
+from tfr.output.ownership import conflict
 from tfr.pipeline.result import Advanced, Began, Listener, Note
 from tfr.storage import Access
 
@@ -29,8 +31,8 @@ class Route(Protocol):
     def shared_folder(self) -> str:
         """The folder or prefix that workers write to."""
 
-    def find(self, fingerprint: str) -> Manifest | None:
-        """Look at what is in place. Return the dataset's manifest if nothing needs converting."""
+    def find(self, fingerprint: str, force: bool) -> Manifest | None:
+        """Look at what is in place. Return the dataset's manifest, unless it needs converting or `force`."""
 
     def complete(self, manifest: Manifest) -> bool:
         """Send a converted dataset where it is lacking, unless this is a dry run. Return whether it was."""
@@ -75,8 +77,8 @@ class ToFolder:
     def shared_folder(self) -> str:
         return os.path.abspath(self._folder.work.path)
 
-    def find(self, fingerprint: str) -> Manifest | None:
-        return self._folder.whole(fingerprint)
+    def find(self, fingerprint: str, force: bool) -> Manifest | None:
+        return None if force else self._folder.whole(fingerprint)
 
     def complete(self, manifest: Manifest) -> bool:
         return False
@@ -115,11 +117,20 @@ class ToFolderAndBucket(ToFolder):
     def manifest_url(self) -> str:
         return self._destination.manifest_url
 
-    def find(self, fingerprint: str) -> Manifest | None:
+    def find(self, fingerprint: str, force: bool) -> Manifest | None:
         self._look(fingerprint)
+        local = self._folder.manifest()
+        if not force and conflict(local, self._destination.manifest):
+            # Either may be the corrected one, and only the input can tell.
+            self._tell(Note(f"{self._conflict()} Both are converted again.", "warning"))
+            if not self._run.dry_run:
+                self._folder.resume_log.force()
+            force = True
+        if force:
+            self._there = None
         # A local dataset that is stale, damaged or half made is mended even if the bucket's is whole.
-        begun = self._folder.manifest() or self._folder.resume_log.is_for(fingerprint)
-        found = super().find(fingerprint) if begun else self._there
+        begun = local or self._folder.is_damaged() or self._folder.resume_log.is_for(fingerprint)
+        found = super().find(fingerprint, force) if begun else self._there
         if not (found or self._there or self._run.dry_run):
             self._destination.check_writable()  # else a refusal would come only after the scan and shuffle
         return found
@@ -127,6 +138,13 @@ class ToFolderAndBucket(ToFolder):
     def complete(self, manifest: Manifest) -> bool:
         self._look(manifest.fingerprint)
         paths = [file.path for file in manifest.files]
+        if conflict(manifest, self._destination.manifest):
+            if not self._run.overwrite:
+                raise StorageError(
+                    f"{self._conflict()} Pass --overwrite to send the local one, or run without "
+                    "--only-upload to convert both again."
+                )
+            self._there = None
         if self._there:
             return False
         if self._run.dry_run:
@@ -143,13 +161,28 @@ class ToFolderAndBucket(ToFolder):
         with super().receiving(paths) as staging, self._uploading(paths, delete=False):
             yield staging
 
+    def holds(self, file: File) -> bool:
+        # A stopped run's file that differs from the bucket's may be from before a correction.
+        return super().holds(file) and (not self._there or self._destination.holds(file))
+
     def accept(self, report: TaskReport) -> None:
         self._put(self._folder.work.staging, report.files)
 
     def publish(self, manifest: Manifest) -> None:
+        if conflict(manifest, self._there):  # the local dataset was mended, and came out otherwise
+            self._tell(Note(f"{self._conflict()} The new one replaces that in the bucket.", "warning"))
+            self._there = None
+            with self._uploading([file.path for file in manifest.files], delete=False):
+                self._put(self._folder.work.staging, manifest.files)
         if not self._there:
             self._destination.publish(manifest)
         super().publish(manifest)
+
+    def _conflict(self) -> str:
+        return (
+            f"The datasets in {self._folder.path} and at {self._destination.url} have the same fingerprint "
+            "but differ, as when two versions of tfr wrote them."
+        )
 
     def _put(self, folder: str, files: Iterable[File]) -> None:
         for file in () if self._there else files:
@@ -193,8 +226,9 @@ class ToFolderAndBucket(ToFolder):
 class ToBucket(ToFolderAndBucket):
     """Each staged shard is deleted once it has arrived, and no local dataset is made."""
 
-    def find(self, fingerprint: str) -> Manifest | None:
-        return super().find(fingerprint) or self._there
+    def find(self, fingerprint: str, force: bool) -> Manifest | None:
+        # Rejects that a stopped run staged have no checksum, so a resume gathers them again.
+        return super().find(fingerprint, force or self._folder.owes_rejects(fingerprint)) or self._there
 
     def complete(self, manifest: Manifest) -> bool:
         lacked = super().complete(manifest)

@@ -29,9 +29,9 @@ from tfr.pipeline.shard_task import ShardJob, write_file, write_shards
 from tfr.pipeline.sizing import choose_cuts
 from tfr.pipeline.totals import Totals, first_rejects
 from tfr.shuffle.scatter import needs_scatter, scatter
-from tfr.storage import Access, join
+from tfr.storage import Access
 from tfr.storage.store import absolute
-from tfr.words import count_of
+from tfr.words import count_of, some
 
 
 class Conversion:
@@ -64,10 +64,11 @@ class Conversion:
             self._connect()
             stack.enter_context(nullcontext() if self._run.dry_run else self._folder.locked())
             stack.callback(executor.close)  # before the work folder is cleaned
+            force = self._forced()
             if self._run.ray:
                 self._check_nodes(source)
             self._fingerprint = fingerprint(self._metadata, source.content(executor, self._worker_access))
-            if manifest := self._route.find(self._fingerprint):
+            if manifest := self._route.find(self._fingerprint, force):
                 self._totals.check_earlier(manifest, self._folder.rejects_path)
                 return self._complete(manifest)
             opened = source.open(executor, self._worker_access)
@@ -108,6 +109,15 @@ class Conversion:
         self._route = choose_route(
             self._metadata, self._run, self._folder, self.access, self._worker_access, self.tell
         )
+
+    def _forced(self) -> bool:
+        """Begin a forced run if this is one. Return whether what is in place has to be converted again."""
+        log = self._folder.resume_log
+        if self._run.force and not self._run.dry_run:
+            log.force()
+        elif log.is_forced and not self._run.force:
+            self.tell(Note("A forced run stopped before it finished, and this run takes it up."))
+        return self._run.force or log.is_forced
 
     def _start_workers(self, work: int) -> Executor:
         if not self._run.ray:
@@ -178,8 +188,7 @@ class Conversion:
             self._totals.add(report)
             self.tell(Advanced(stage.stage, rows, size))
 
-        folder = join(self._spill_parent(), f".tfr-spill-{os.urandom(8).hex()}")
-        self._folder.work.use_spill(folder)
+        folder = self._folder.work.new_spill(self._spill_parent())
         return scatter(opened, self._metadata, folder, self._worker_access, self._executor, on_report)
 
     def _write_shards(self, plan: Plan, job: ShardJob) -> None:
@@ -187,8 +196,12 @@ class Conversion:
         log = self._folder.resume_log
         self.tell(Began("convert", sum(shard.rows for shard in plan.shards)))
         done: set[int] = set()
-        for report in log.resume(self._fingerprint, plan.digest, self._route.holds):
-            done.update(range(report.position, report.position + len(report.shards)))
+
+        def usable(report: TaskReport) -> bool:
+            return plan.agrees_with(report) and all(map(self._route.holds, report.files))
+
+        for report in log.resume(self._fingerprint, plan.digest, usable):
+            done.update(report.numbers)
             self._accept(report, plan)
         if done:
             self.tell(Note(f"Resumed after {count_of(len(done), 'finished shard')}."))
@@ -214,7 +227,11 @@ class Conversion:
             self._folder.resume_log.end()
             raise
         self._folder.stage(manifest)
+        damaged = self._folder.is_damaged()
         self._route.publish(manifest)
+        if damaged and (left := self._folder.unlisted(manifest)):
+            cause = "The list of the earlier dataset's files was damaged, so tfr can't tell if these are its"
+            self.tell(Note(f"{cause}: {some(left, 3)}. Remove them if they are.", "warning"))
         self._totals.advise(manifest)
 
     def _succeeded(self, status: Status, manifest: Manifest) -> Result:

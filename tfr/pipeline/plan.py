@@ -8,6 +8,7 @@ import numpy as np
 import xxhash
 
 from tfr.arrays import Numbers
+from tfr.batch import TaskReport
 from tfr.errors import TfrError
 from tfr.inputs.base import Table
 from tfr.inputs.ranges import bytes_before, may_cut
@@ -53,7 +54,7 @@ class Plan:
         tables: Mapping[str | None, Table[object]],
         cuts: Mapping[str | None, Numbers],
     ) -> None:
-        self._tables, self._cuts = tables, cuts
+        self._tables, self._cuts, self._index = tables, cuts, convert.index
         self.shards: list[Planned] = []
         for split, own in cuts.items():
             for n, rows in enumerate(np.diff(own).tolist()):
@@ -69,6 +70,18 @@ class Plan:
     def digest(self) -> str:
         """A hash of the cuts. A resume compares it, since other library versions may estimate other sizes."""
         return xxhash.xxh3_64_hexdigest(np.concatenate(list(self._cuts.values())).tobytes())
+
+    def agrees_with(self, report: TaskReport) -> bool:
+        """Whether a report has the planned files, and accounts for all their rows."""
+        planned = self.shards[report.numbers.start : report.numbers.stop]
+        indexes = [index_path(shard.path) for shard in planned if self._index]
+        rows = sum(shard.rows for shard in report.shards) + sum(report.tally.rejected.values())
+        return (
+            [(s.number, s.path, s.split) for s in planned]
+            == [(n, s.path, s.split) for n, s in enumerate(report.shards, report.position)]
+            and [extra.path for extra in report.extras] == indexes
+            and rows == sum(shard.rows for shard in planned)
+        )
 
     def tasks(self, done: Collection[int], chunksize: int, workers: int) -> Iterator[Task]:
         """Tasks that write all shards whose numbers are not `done`, in order."""

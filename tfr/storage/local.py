@@ -40,6 +40,16 @@ def replacing(path: str | os.PathLike[str]) -> Iterator[BinaryIO]:
             raise
 
 
+def sync(path: str) -> None:
+    """Wait until a file, or the names in a folder, would outlast a power cut."""
+    with disk_errors("write", path):
+        descriptor = os.open(path, os.O_RDONLY)
+        try:
+            os.fsync(descriptor)
+        finally:
+            os.close(descriptor)
+
+
 class LocalStore:
     def stat(self, url: str) -> Entry | None:
         with disk_errors("read", url):

@@ -12,6 +12,7 @@ import pytest
 import ray
 
 import tfr
+from tests.output.faulty import faulty_reader
 from tests.support.cluster import until
 from tests.support.corpus import BAD, ROWS, dataset, in_bucket, local_run, on_disk, uploaded
 from tests.support.run import TFR, cli, metadata, rejects, snapshot
@@ -82,6 +83,17 @@ def test_bucket_to_bucket(cluster, cloud, job):
     # No data through the driver: it moves only JSON, and keeps only the rejects.
     assert {os.path.splitext(name)[1] for name in moved(cloud.proxy)} == {".json"}
     assert list(snapshot()) == ["data.rejects.jsonl"]
+
+
+def test_force_corrects_the_bucket_and_leaves_no_wrong_local_dataset(cluster, cloud):
+    wanted = local_run(on_disk())
+    with faulty_reader():
+        tfr.convert("m.json", destination=f"{cloud.url}/out", max_pool_size=1)
+    assert to_bucket(cluster, cloud).status == "unchanged"
+    assert uploaded(cloud) != wanted
+    assert to_bucket(cluster, cloud, force=True).status == "written"
+    assert (uploaded(cloud), list(snapshot()), len(rejects())) == (wanted, ["data.rejects.jsonl"], BAD)
+    assert to_bucket(cluster, cloud).status == "unchanged"
 
 
 def test_results_that_reach_the_driver_are_small(cluster, monkeypatch):

@@ -1,55 +1,57 @@
-"""One dataset's place in a local folder, and the order of writes that keeps it safe to kill.
+"""One dataset's place in a local folder.
 
 A run stages its files in the work folder, so the earlier dataset stays whole until the new one is
-complete. A commit then writes down all it will do before it does any of it, and if it is killed,
-the next run finishes it.
+complete. Only then does it commit them.
 """
 
 import os
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
-import msgspec
-
-from tfr.checksum import file_crc
-from tfr.errors import StorageError
-from tfr.execution.process import signals_held
-from tfr.manifest import SUFFIX, File, Manifest, parse_manifest, stays_inside
+from tfr.errors import InputError, StorageError
+from tfr.manifest import SUFFIX, File, Manifest, parse_manifest
+from tfr.output.local.commit import Committer, described, is_intact
 from tfr.output.local.work_folder import WorkFolder
-from tfr.output.naming import REJECTS_SUFFIX
-from tfr.output.ownership import other_owners, refuse_foreign
+from tfr.output.naming import REJECTS_SUFFIX, TFDS_FILES, is_shard_of
+from tfr.output.ownership import conflict, is_damaged_manifest, is_remnant, other_owners, refuse_foreign
 from tfr.output.resume_log import ResumeLog
 from tfr.storage import Access, LocalStore
-from tfr.storage.local import disk_errors
+from tfr.storage.local import sync
 
 _store = LocalStore()
-
-
-class _Commit(msgspec.Struct, frozen=True):
-    """The steps after the earlier manifest is removed, in order."""
-
-    delete: list[File]
-    delete_rejects: bool
-    move: list[str]  # from staging; a manifest comes last
 
 
 class DatasetFolder:
     def __init__(self, path: str, name: str, access: Access) -> None:
         self.path, self._name = path, name
-        self._manifest, self._rejects = name + SUFFIX, name + REJECTS_SUFFIX
-        self.manifest_path, self.rejects_path = self._placed(self._manifest), self._placed(self._rejects)
         self.work = WorkFolder(path, name, access)
         self.resume_log = ResumeLog(self.work)
+        self._committer = Committer(path, name, self.work)
+        self._placed, self._staged = self._committer.placed, self._committer.staged
+        self._manifest, self._rejects = name + SUFFIX, name + REJECTS_SUFFIX
+        self.manifest_path, self.rejects_path = self._placed(self._manifest), self._placed(self._rejects)
+        # What this run staged. It trusts none that an earlier run did.
+        self._staged_rejects: list[File] = []
+        self._staged_manifest: list[File] = []
 
     @contextmanager
     def locked(self) -> Iterator[None]:
         with self.work.locked():
-            self._finish_killed_commit()
+            if self.work.has("commit"):
+                self._committer.recover(has_manifest=self.manifest() is not None)
             yield
 
     def manifest(self) -> Manifest | None:
+        """The manifest in place. What a power cut left of one counts as none."""
         content = _store.read(self.manifest_path)
-        return None if content is None else parse_manifest(content, self.manifest_path)
+        if content is None:
+            return None
+        try:
+            return parse_manifest(content, self.manifest_path)
+        except InputError:
+            if is_damaged_manifest(content):
+                return None
+            raise
 
     def whole(self, fingerprint: str) -> Manifest | None:
         """The manifest, if the dataset has this fingerprint and all its files are intact."""
@@ -58,17 +60,35 @@ class DatasetFolder:
         return found if same else None
 
     def holds(self, file: File) -> bool:
-        return _is_intact(self._placed(file.path), file)
+        return is_intact(self._placed(file.path), file)
 
     def has_staged(self, file: File) -> bool:
-        return _is_intact(self._staged(file.path), file)
+        return is_intact(self._staged(file.path), file)
+
+    def is_damaged(self) -> bool:
+        """Whether a dataset was here, and no manifest says any more which files are its own."""
+        return (self.work.has("commit") or os.path.isfile(self.manifest_path)) and not self.manifest()
 
     def is_unfinished(self) -> bool:
-        return self.work.has("journal") or self.work.has("commit")
+        return self.work.has("journal") or self.is_damaged()
+
+    def owes_rejects(self, fingerprint: str) -> bool:
+        """Whether a run on this dataset stopped with its rejects staged, but not in place."""
+        return self.resume_log.is_for(fingerprint) and os.path.exists(self._staged(self._rejects))
+
+    def unlisted(self, manifest: Manifest) -> list[str]:
+        """The files in place that are named like the dataset's shards, but are in no manifest."""
+        listed = {file.path for file in manifest.files} | other_owners(_store, self.path, self._name).keys()
+        names = (os.path.basename(entry.url) for entry in _store.list(self.path, self._name))
+        return sorted(self._placed(n) for n in names if is_shard_of(self._name, n) and n not in listed)
 
     def check(self, paths: Sequence[str]) -> None:
         """Refuse to replace what is someone else's, or what a commit would fail on halfway."""
-        refuse_foreign(_store, self.path, self._name, paths, {file.path for file in self._listed()})
+        ours = {file.path for file in self._listed()}
+        if self.is_damaged():
+            theirs = other_owners(_store, self.path, self._name)
+            ours = {path for path in TFDS_FILES if path not in theirs and self._may_be_ours(path)}
+        refuse_foreign(_store, self.path, self._name, paths, ours)
         placed = [self._placed(path) for path in (*paths, self._rejects, self._manifest)]
         parents = {os.path.dirname(path) for path in placed}
         blocked = [parent for parent in parents if os.path.lexists(parent) and not os.path.isdir(parent)]
@@ -86,7 +106,9 @@ class DatasetFolder:
         """Write the rejects and the manifest to the work folder, so that the commit needs no more room."""
         if manifest.rejected:
             self.resume_log.gather_rejects(self._staged(self._rejects))
+            self._staged_rejects = [self._synced(self._rejects)]
         _store.write(self._staged(self._manifest), manifest.to_json())
+        self._staged_manifest = [self._synced(self._manifest)]
 
     def commit(self, manifest: Manifest) -> None:
         """Replace the earlier dataset with the staged one."""
@@ -94,75 +116,41 @@ class DatasetFolder:
         self.check(paths)
         new = set(paths)
         stale = [file for file in self._listed() if file.path not in new]
-        self._commit(_Commit(stale, True, [*paths, *self._staged_rejects(manifest), self._manifest]))
+        self._committer.commit(stale, True, [*manifest.files, *self._staged_rejects, *self._staged_manifest])
 
     def remove_dataset(self, uploaded: Manifest, adopted: Sequence[File] = ()) -> None:
         """Delete the local dataset and any `adopted` shards. The rejects of the `uploaded` one stay."""
         earlier = self.manifest()
-        stale_rejects = not uploaded.rejected or bool(earlier and earlier.fingerprint != uploaded.fingerprint)
         files = earlier.files if earlier else adopted
-        self._commit(_Commit(list(files), stale_rejects, self._staged_rejects(uploaded)))
+        if self.is_damaged():
+            theirs = other_owners(_store, self.path, self._name)
+            files = [file for file in uploaded.files if file.path not in theirs and self.holds(file)]
+        another = earlier and (earlier.fingerprint != uploaded.fingerprint or conflict(earlier, uploaded))
+        self._committer.commit(files, not uploaded.rejected or bool(another), self._staged_rejects)
 
     def commit_rejects(self, uploaded: Manifest) -> None:
-        """Put only the rejects in place, for a dataset whose shards never came to this machine."""
-        self._move(self._staged_rejects(uploaded))
+        """Put only the rejects in place, for a dataset whose shards never came to this machine.
 
-    def _commit(self, commit: _Commit) -> None:
-        with signals_held():
-            self.work.write("commit", msgspec.json.encode(commit))
-            self._carry_out(commit)
-
-    def _carry_out(self, commit: _Commit) -> None:
-        _store.delete(self.manifest_path)
-        for file in commit.delete:
-            _store.delete(self._placed(file.path))
-        if commit.delete_rejects:
-            _store.delete(self.rejects_path)
-        self._move(commit.move)
-        self.work.remove("commit")
-
-    def _finish_killed_commit(self) -> None:
-        try:
-            commit = msgspec.json.decode(self.work.read("commit"), type=_Commit)
-        except msgspec.DecodeError:  # there is none
-            return
-        move = [path for path in commit.move if os.path.exists(self._staged(path))]
-        if commit.move and not move:  # only its record was left
-            self.work.remove("commit")
-        else:
-            self._carry_out(self._rest_of(commit, move))
-
-    def _rest_of(self, commit: _Commit, move: list[str]) -> _Commit:
-        """What is left of a killed commit, less any file that another dataset or tool has taken since."""
-        theirs = other_owners(_store, self.path, self._name)
-        refuse_foreign(_store, self.path, self._name, move, set(move) - theirs.keys())
-        delete = [f for f in commit.delete if f.path not in theirs and stays_inside(f.path) and self.holds(f)]
-        delete_rejects = commit.delete_rejects and self._rejects not in commit.move
-        return _Commit(delete, delete_rejects, list(filter(stays_inside, move)))
-
-    def _move(self, paths: list[str]) -> None:
-        for path in paths:
-            with disk_errors("write", self._placed(path)):
-                if "/" in path:
-                    os.makedirs(os.path.dirname(self._placed(path)), exist_ok=True)
-                os.replace(self._staged(path), self._placed(path))
+        A local dataset goes only if it is damaged, or would pass for the uploaded one though it differs.
+        """
+        earlier = self.manifest()
+        converted = self.resume_log.is_for(uploaded.fingerprint)
+        if conflict(earlier, uploaded) or self.is_damaged() or (converted and not earlier):
+            self.remove_dataset(uploaded)
+        elif converted:
+            self._committer.move([file.path for file in self._staged_rejects])
+        self.work.remove("forced")
 
     def _listed(self) -> tuple[File, ...]:
         manifest = self.manifest()
         return manifest.files if manifest else ()
 
-    def _staged_rejects(self, manifest: Manifest) -> list[str]:
-        staged = self.resume_log.is_for(manifest.fingerprint) and os.path.exists(self._staged(self._rejects))
-        return [self._rejects] if staged else []
+    def _synced(self, path: str) -> File:
+        """Sync a staged file that no manifest lists, since no checksum guards it once it is in place."""
+        sync(self._staged(path))
+        return described(self._staged(path))
 
-    def _placed(self, path: str) -> str:
-        return os.path.join(self.path, path)
-
-    def _staged(self, path: str) -> str:
-        return os.path.join(self.work.staging, path)
-
-
-def _is_intact(path: str, file: File) -> bool:
-    entry = _store.stat(path)
-    with disk_errors("read", path):
-        return entry is not None and entry.size == file.bytes and file_crc(path) == file.crc32c
+    def _may_be_ours(self, path: str) -> bool:
+        """Whether the file in place is a copy or a remnant of the staged one, or it is too early to tell."""
+        old, new = (_store.read(url) or b"" for url in (self._placed(path), self._staged(path)))
+        return not self._staged_manifest or is_remnant(old, new)

@@ -5,12 +5,14 @@ journal         the resume log: the fingerprint and plan, then a line for each r
 files/          those shards, and last the rejects and the manifest
 rejects/        the bad rows of each run of shards
 rejects.jsonl   those of a failed run
-commit          during a commit, what it moves and deletes
+commit          during a commit, what it moves and deletes; empty if it was taken back
+forced          from the start of a forced run until it, or a run that resumes it, has finished
 spill-url       where spill files are, if there are any
 """
 
 import fcntl
 import os
+import re
 import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -18,16 +20,18 @@ from contextlib import contextmanager, suppress
 from tfr.errors import StorageError
 from tfr.execution.process import signals_held
 from tfr.execution.threads import in_threads
-from tfr.storage import Access, LocalStore, store_for
+from tfr.output.naming import WORK_SUFFIX
+from tfr.storage import Access, LocalStore, join, store_for
 from tfr.storage.local import disk_errors
 
-_MEANINGFUL_WITHOUT_LOG = {"lock", "commit", "spill-url", "rejects.jsonl"}
+_MEANINGFUL_WITHOUT_LOG = {"lock", "commit", "forced", "spill-url", "rejects.jsonl"}
+_SPILL_URL = re.compile(r"[^\0]*/\.tfr-spill-[0-9a-f]{16}")
 
 
 class WorkFolder:
     def __init__(self, parent: str, name: str, access: Access) -> None:
         self._parent, self._name, self._access = parent, name, access
-        self.path = os.path.join(parent, f".{name}.work")
+        self.path = os.path.join(parent, f".{name}{WORK_SUFFIX}")
         self.staging = self.file("files")
 
     def file(self, name: str) -> str:
@@ -66,18 +70,21 @@ class WorkFolder:
                     self._clear([self.path] if existed else [self.path, self._parent])
                     os.close(lock)
 
-    def use_spill(self, url: str) -> None:
-        """Note where spill files will go, so that the next run can remove them if this one is killed."""
+    def new_spill(self, parent: str) -> str:
+        """Name a folder for spill files, and note it, so that the next run can remove them after a kill."""
+        url = join(parent, f".tfr-spill-{os.urandom(8).hex()}")
         self.write("spill-url", os.fsencode(url))
+        return url
 
     def remove_spill(self) -> None:
-        if url := os.fsdecode(self.read("spill-url")):
+        url = os.fsdecode(self.read("spill-url"))
+        if _SPILL_URL.fullmatch(url):  # else it is damaged, and may lead to a folder of someone else's
             store = store_for(url, self._access)
             urls = [entry.url for entry in store.list(url) if entry.url.endswith((".spill", ".partial"))]
             in_threads(store.delete, urls)
             with suppress(OSError):
                 os.rmdir(url)
-            self.remove("spill-url")
+        self.remove("spill-url")
 
     def _lock(self) -> int:
         while True:

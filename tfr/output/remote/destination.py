@@ -16,19 +16,14 @@ import msgspec
 
 from tfr.errors import StorageError
 from tfr.execution.threads import in_threads
-from tfr.manifest import SUFFIX, File, Manifest, parse_manifest, stays_inside
-from tfr.output.naming import INDEX_FOLDER, TFDS_FILES
+from tfr.manifest import SUFFIX, File, Manifest, parse_manifest
+from tfr.output.naming import CLAIM_SUFFIX, INDEX_FOLDER, TFDS_FILES
 from tfr.output.ownership import entries_like, other_owners, refuse_foreign
+from tfr.output.remote.claim import Claim, parse_claim
 from tfr.storage.gcs.buckets import parse_destination, prepare_bucket
 from tfr.storage.gcs.failures import GcsError
 from tfr.storage.gcs.objects import ABSENT, GcsStore, has_content
 from tfr.storage.store import Access, Entry, join
-
-
-class _Claim(msgspec.Struct, frozen=True):
-    fingerprint: str
-    run: str  # random, so that no two runs write the same bytes
-    paths: tuple[str, ...]
 
 
 class Destination:
@@ -41,7 +36,7 @@ class Destination:
         self._store = GcsStore(access)
         self.url = self._folder("{fingerprint}")
         self.manifest: Manifest | None = None
-        self._claim: _Claim | None = None
+        self._claim: Claim | None = None
         self._manifest_version = self._claim_version = ABSENT
         self._objects: dict[str, Entry] = {}
         self._looked_for: set[str] = set()
@@ -52,7 +47,7 @@ class Destination:
 
     @property
     def _claim_url(self) -> str:
-        return join(self.url, f".{self._name}.journal.json")
+        return join(self.url, f".{self._name}{CLAIM_SUFFIX}")
 
     def connect(self, create: bool = True) -> None:
         """Check the credentials and the bucket, and create it if it is missing."""
@@ -103,7 +98,7 @@ class Destination:
         self._read_records()
         self.check(fingerprint, paths, overwrite)
         known = self._published().union(paths, self._claim.paths if self._claim else ())
-        claim = _Claim(fingerprint, os.urandom(8).hex(), tuple(sorted(known)))
+        claim = Claim(fingerprint, os.urandom(8).hex(), tuple(sorted(known)))
         with _before_converting():
             content = msgspec.json.encode(claim)
             entry = self._store.write(self._claim_url, content, if_version=self._claim_version)
@@ -177,7 +172,9 @@ class Destination:
     def _read_records(self) -> None:
         # The claim first: a run that publishes after this read changes it, and `begin` notices.
         content, self._claim_version = self._read(self._claim_url)
-        self._claim = None if content is None else _parse_claim(content, self._claim_url)
+        self._claim = None if content is None else parse_claim(content)
+        if content is not None and self._claim is None:
+            raise StorageError(f"{self._claim_url} is not a tfr journal. Remove it and run again.")
         content, self._manifest_version = self._read(self.manifest_url)
         self.manifest = None if content is None else parse_manifest(content, self.manifest_url)
 
@@ -229,16 +226,6 @@ class Destination:
 def _starts_in_folder(path: str, stems: Sequence[str]) -> bool:
     """Whether a listing of one of `stems`, which doesn't descend, would show the path."""
     return any(path.startswith(stem) and "/" not in path[len(stem) :] for stem in stems)
-
-
-def _parse_claim(content: bytes, url: str) -> _Claim:
-    try:
-        claim = msgspec.json.decode(content, type=_Claim)
-        if all(map(stays_inside, claim.paths)):
-            return claim
-    except (msgspec.DecodeError, UnicodeDecodeError):
-        pass
-    raise StorageError(f"{url} is not a tfr journal. Remove it and run again.")
 
 
 @contextmanager

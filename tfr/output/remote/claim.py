@@ -1,0 +1,20 @@
+"""The claim, which lists every object that may be a dataset's while no manifest does."""
+
+import msgspec
+
+from tfr.manifest import stays_inside
+
+
+class Claim(msgspec.Struct, frozen=True):
+    fingerprint: str
+    run: str  # random, so that no two runs write the same bytes
+    paths: tuple[str, ...]
+
+
+def parse_claim(content: bytes) -> Claim | None:
+    """Read a claim. Return None if it is damaged, or is something else."""
+    try:
+        claim = msgspec.json.decode(content, type=Claim)
+    except (msgspec.DecodeError, UnicodeDecodeError):
+        return None
+    return claim if all(map(stays_inside, claim.paths)) else None
