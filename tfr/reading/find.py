@@ -3,7 +3,7 @@
 import glob
 import os
 import warnings
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from dataclasses import replace
 from fnmatch import fnmatchcase
 from posixpath import basename, dirname
@@ -12,7 +12,8 @@ from tfr.errors import InputError, UsageError
 from tfr.execution.threads import in_threads
 from tfr.manifest import SUFFIX, Manifest, parse_manifest
 from tfr.output import foreign_names as foreign
-from tfr.output.naming import INDEX_FOLDER, shard_stem
+from tfr.output.naming import INDEX_FOLDER, is_output, is_shard_of, shard_stem
+from tfr.output.unfinished import unfinished_in
 from tfr.reading.dataset import Dataset, Part
 from tfr.records.read import BadShard, RecordReader
 from tfr.storage import Access, Entry, Store, is_gcs, join, store_for
@@ -31,9 +32,13 @@ def find_dataset(path: Location, access: Access | None = None) -> Dataset:
     if entry := finder.store.stat(url):
         if url.endswith(SUFFIX):
             return finder.whole(url)
+        finder.refuse_unfinished(glob.escape(url))
         return finder.chosen([entry], glob.escape(basename(url)))
     if finder.listing(url) or not glob.has_magic(url) or os.path.isdir(url):
+        if is_output(url) and not finder.listing(url):  # a file that a run has deleted, or yet to write
+            finder.refuse_unfinished(glob.escape(url))
         return finder.folder()
+    finder.refuse_unfinished(url)
     return finder.matching()
 
 
@@ -57,13 +62,25 @@ class _Finder:
             self._listings[key] = {basename(entry.url): entry for entry in self.store.list(folder)}
         return self._listings[key]
 
+    def refuse_unfinished(self, pattern: str) -> None:
+        """Raise if a glob matches a file of an unfinished dataset, or would once that is finished."""
+        folders = pattern if basename(pattern) == "**" else dirname(pattern)
+        for dataset in unfinished_in(self.store, folders):
+            if any(fnmatchcase(path, basename(pattern)) for path in dataset.paths):
+                raise dataset.error()
+
     def folder(self) -> Dataset:
         entries = list(self.listing(self.path).values())
-        if not _manifests(entries) and not any(foreign.is_shard(entry.url) for entry in entries):
+        unfinished = list(unfinished_in(self.store, glob.escape(self.path)))
+        if not (unfinished or _manifests(entries) or any(foreign.is_shard(entry.url) for entry in entries)):
             # As in train/ and test/.
             below = self.store.glob(join(glob.escape(self.path), "*/*"))
             entries += [entry for entry in below if _is_content(entry.url)]
+            unfinished += unfinished_in(self.store, join(glob.escape(self.path), "[!_.]*"))
         manifests = _manifests(entries)
+        if unfinished:
+            listed = "".join(f"\n  {url}" for url in manifests)
+            raise unfinished[0].error(listed and f" To read another dataset, give its manifest:{listed}")
         if len(manifests) == 1:
             return self.whole(manifests[0])
         self._refuse_several(manifests)
@@ -92,7 +109,7 @@ class _Finder:
         unlisted = _others(entries, (part.url for part in parts))
         if unlisted:
             # Dataset `a-b` has the same names as split `b` of dataset `a`.
-            theirs = {part.url for _, other in self._beside(folder, strict=False) for part in other}
+            theirs = {part.url for _, other in self._beside(folder) for part in other}
             unlisted = tuple(url for url in unlisted if url not in theirs and foreign.is_shard(url))
         own = {foreign.series(part.url) for part in parts} | {join(folder, shard_stem(manifest.name))}
         strays = tuple(url for url in unlisted if foreign.series(url) in own - {None})
@@ -106,7 +123,7 @@ class _Finder:
         parts: list[Part] = []
         manifests: list[Manifest] = []
         for folder in sorted({dirname(url) for url in unlisted}, key=natural_key):
-            for manifest, listed in self._beside(folder, strict=True):
+            for manifest, listed in self._beside(folder, unlisted):
                 if matched := [part for part in listed if fnmatchcase(basename(part.url), pattern)]:
                     manifests.append(manifest)
                     parts += matched
@@ -127,13 +144,17 @@ class _Finder:
             raise changed(url)
         return parse_manifest(content, url)
 
-    def _beside(self, folder: str, strict: bool) -> Iterable[tuple[Manifest, tuple[Part, ...]]]:
-        """The datasets of a folder. A broken manifest matters only to shards that bear its name."""
+    def _beside(
+        self, folder: str, wanted: Collection[str] = ()
+    ) -> Iterable[tuple[Manifest, tuple[Part, ...]]]:
+        """The datasets of a folder. A broken manifest matters only to `wanted` shards that bear its name."""
         for url in _manifests(self.listing(folder).values()):
             try:
                 manifest = self._manifest(url)
             except InputError:
-                if strict and basename(self.path).startswith(basename(url).removesuffix(SUFFIX)):
+                name = basename(url).removesuffix(SUFFIX)
+                own = any(dirname(shard) == folder and is_shard_of(name, basename(shard)) for shard in wanted)
+                if own or (wanted and basename(self.path).startswith(name)):
                     raise
                 continue
             yield manifest, self._parts(folder, manifest)
