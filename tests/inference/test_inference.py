@@ -32,6 +32,7 @@ TYPES = [
     (["192.168.100.200"], "str"),
     (["1,234", "2,500"], "str"),
     (["1,234,567", "12"], "int"),
+    (["1\xa0200", "7"], "int"),
     (["1,5", "2"], "float"),
     (["1 234,5", "12,5"], "float"),
     (["+33 6 12 34 56 78"], "str"),
@@ -229,6 +230,10 @@ def test_dates_that_read_one_way_are_typed(cells):
     ("content", "note"),
     [
         ("n,day\n1,04/03/2024\n", "%d/%m/%Y or %m/%d/%Y"),
+        ("n,v\n1,$5\n2,$7.50\n", "text because of '$5'"),
+        ("n,v\n1,3.5-\n2,7\n", "text because of '3.5-'"),
+        ("n,v\n1,3.0\n2,7.0\n", "only whole numbers"),
+        ("n,day\n1,45355\n", "spreadsheet's dates"),
         ("a:1\nb:2\n", "just one column"),
         ('n,v\n1,843.733\n2,1.250\n3,"3,5"\n', "--decimal"),
     ],

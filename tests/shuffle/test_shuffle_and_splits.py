@@ -2,6 +2,7 @@ from collections import Counter
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pytest
 
 import tfr
@@ -115,7 +116,7 @@ def test_splits_by_files(shuffle):
 
 def test_an_empty_split_is_warned_of():
     path = metadata("a,1\n", top={"splits": {"fractions": {"a": 0.999999, "b": 0.000001}}})
-    assert "'b' got no rows" in tfr.convert(path, only_convert=True).notes[0]
+    assert "'b' got no rows" in tfr.convert(path, only_convert=True).notes[-1]
 
 
 @pytest.mark.parametrize(
@@ -148,3 +149,13 @@ def test_group_by_all_columns_keeps_its_hashes():
         == by_split(numbered(12), splits, "z:str y:int")["a"]
         == [1, 2, 4, 6, 8, 10]
     )
+
+
+@pytest.mark.parametrize("group_by", [None, "*", "t"])
+def test_fractions_without_group_by_are_always_warned_of(group_by):
+    splits = {"fractions": FRACTIONS, "group_by": group_by}
+    path = metadata(numbered(100), top={"splits": splits})
+    results = [tfr.convert(path, only_convert=True, dry_run=dry_run) for dry_run in (True, False, False)]
+    results.append(tfr.write_dataframe(pd.DataFrame({"t": range(100)}), "frame", splits=splits))
+    assert [result.status for result in results] == ["planned", "written", "unchanged", "written"]
+    assert {any("no group_by" in note for note in result.notes) for result in results} == {not group_by}

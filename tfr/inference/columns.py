@@ -1,14 +1,16 @@
 """Settle the types of all columns, which share one decimal mark, and say what was left as text."""
 
+import re
 from typing import Any, Literal
 
 import numpy as np
+import pyarrow as pa
 
 from tfr import arrays
 from tfr.inference.sample import CellSample
 from tfr.inference.types import Guess, guess_type, stray_word
 from tfr.inputs.csv.detect.decimal_mark import evidence_in
-from tfr.values.base import Style
+from tfr.values.base import Style, matching
 
 _NUMERIC = ("int", "float")
 
@@ -40,10 +42,22 @@ def guess_columns(
                 f"{name!r} may hold dates, but is text as their order or century is unclear. To store them, "
                 f"make it a timestamp with the `format` {' or '.join(guess.formats)}."
             )
-        elif column["feature_type"] == "str" and (word := stray_word(sample.column(field))):
-            notes.append(f"{name!r} has mostly numbers, but is text because of {word!r:.60}.")
+        elif remark := _remark(name, column["feature_type"], sample.column(field)):
+            notes.append(f"{name!r} {remark}.")
         columns.append(column)
     return columns, decimal
+
+
+def _remark(name: str, kind: str, cells: pa.Array) -> str | None:
+    """Say why a column has another type than its values suggest."""
+    if kind == "str" and (word := stray_word(cells)):
+        return f"has mostly numbers, but is text because of {word!r:.60}"
+    if kind == "float" and not matching(cells, r"[.,]\d*[1-9]|[eEiI]").any():
+        return "has only whole numbers, but is a float since they are written with a decimal mark"
+    dated = kind == "int" and re.search("(?i)date|day|time", name)
+    if dated and matching(cells, r"^([2-5]\d{4})?$").all():
+        return "is an int, but may hold a spreadsheet's dates, which count days from 1900"
+    return None
 
 
 def _decimal_of(guesses: list[Guess]) -> Literal[".", ","] | None:

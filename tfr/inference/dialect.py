@@ -9,8 +9,8 @@ from msgspec.structs import replace
 
 from tfr.inputs.csv.detect.dialect import (
     DELIMITERS,
+    is_padded,
     only_decimal_commas,
-    spaces_before_quotes,
     text_in_single_quotes,
 )
 from tfr.inputs.csv.detect.peek import Head, PeekedRow
@@ -68,7 +68,7 @@ def _with_style(head: Head, dialect: Dialect) -> Dialect:
     shown = {
         "escape": _escaped_quotes(rows),
         "quote": text_in_single_quotes(rows[:200]),
-        "trim": _padded(rows),
+        "trim": is_padded(rows),
     }
     if not any(shown[key] for key in keys) and _sound(rows) == 1:
         return dialect
@@ -94,12 +94,6 @@ def _escaped_quotes(rows: list[PeekedRow]) -> bool:
     """Whether there are quotes, and each has a backslash before it."""
     text = b"".join(row.text for row in rows)
     return 0 < text.count(b'"') == text.count(b'\\"')
-
-
-def _padded(rows: list[PeekedRow]) -> bool:
-    """Whether spaces come before a quoted cell, or after every delimiter."""
-    after = (cell.startswith(b" ") for row in rows[len(rows) > 1 :] for cell in row.raw[1:] if cell)
-    return (next(after, False) and all(after)) or spaces_before_quotes(rows)
 
 
 def _merit(head: Head, dialect: Dialect) -> float:

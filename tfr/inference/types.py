@@ -16,6 +16,8 @@ from tfr.values.times import ISO_TIMESTAMP
 
 # As numbers, 007 would lose its zeros and a phone number its plus; an id past int64 would be rounded.
 _CODE = r"(^|[\s\[])[-+]?0\d|^\+(\d{7}|\d+ )|^\d{20}"
+_GROUPING = "\xa0\u202f\u2009'\u2019"  # these stand between digits only as thousands marks
+_AMOUNT = r"^[-+($€£¥₩ ]*\.?\d[\d., ]*([eE][-+]?\d+|[-)]| ?[%$€°]\w?| \pL{1,3})?$"
 
 
 class Guess(NamedTuple):
@@ -39,17 +41,18 @@ def guess_type(cells: pa.Array) -> Guess:
 
 
 def stray_word(cells: pa.Array) -> str | None:
-    """The first cell that is no number, in a column where most are."""
+    """The first cell that is no number, in a column where most are numbers, or amounts such as `$5`."""
     texts = pc.ascii_trim_whitespace(as_text(cells))
-    words = texts.filter(pc.invert(pc.match_substring_regex(texts, r"^[-+.,\deE]*$")))
-    if len(words) * 5 > len(texts) or not _any(texts, r"^[-+]?\d"):
+    texts = texts.filter(arrays.to_arrow(~null_cells(texts, Style())))
+    words = ~matching(texts, r"^[-+]?[.,\d]+([eE][-+]?\d+)?$")
+    if not words.any() or matching(texts, _AMOUNT).mean() < 0.8:
         return None
-    return next((word for word in words.unique().to_pylist() if not Style().is_null(word)), None)
+    return str(texts[int(words.argmax())].as_py())
 
 
 def _number_type(texts: pa.Array, style: Style, has_gaps: bool) -> FeatureType | None:
-    if _any(texts, rf"\d\D\d{{3}}[{style.decimal}]\d"):  # else spaces may be a phone number's
-        style = style._replace(thousands=None)
+    if _any(texts, rf"\d\D\d{{3}}[{style.decimal}]\d|\d[{_GROUPING}]\d"):
+        style = style._replace(thousands=None)  # plain spaces alone may be a phone number's
     floats = _parsed(texts, "float", style)
     if floats is None or _any(texts, _CODE):
         return None

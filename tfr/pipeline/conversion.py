@@ -29,6 +29,7 @@ from tfr.pipeline.shard_task import ShardJob, write_file, write_shards
 from tfr.pipeline.sizing import choose_cuts
 from tfr.pipeline.totals import Totals, first_rejects
 from tfr.shuffle.scatter import needs_scatter, scatter
+from tfr.shuffle.splits import UNGROUPED
 from tfr.storage import Access
 from tfr.storage.store import absolute
 from tfr.words import count_of, some
@@ -58,6 +59,9 @@ class Conversion:
         self._folder = self._folder_at(source.base)
         if self._metadata.convert.tfds:
             check_tfds(self._metadata.name, (), source.features)
+        splits = self._metadata.splits
+        if splits and splits.fractions and not splits.group_by:
+            self.tell(Note(UNGROUPED, "warning"))
         # Workers start first, so that they inherit neither the lock nor a connection.
         self._executor = executor = self._start_workers(source.work)
         with closing(executor), ExitStack() as stack:

@@ -15,6 +15,10 @@ from tfr.records.frame import each
 from tfr.values.base import distinct_cells
 
 MAX_SPLITS = 100
+UNGROUPED = (
+    "splits.fractions has no group_by, so a change to any column's type or keys may move rows between "
+    'splits. Set splits.group_by to "*", or to the columns that identify a row. They then move once more.'
+)
 
 
 def mix(values: Numbers) -> Numbers:

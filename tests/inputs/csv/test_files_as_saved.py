@@ -297,6 +297,7 @@ def test_a_quote_that_stays_open_past_the_row_limit_breaks_only_its_line(monkeyp
         ("t,y\na,1\nt,y\n", "t:str y:int", "WARNING"),
         ("t,y\na,1\nTotal,1\n", "t:str y:int", "WARNING"),
         ('y,t\n1, "a"\n', "t:str y:int", "WARNING"),
+        ("y, t\n1, a\n2, b\n", "t:str y:int", "WARNING"),
         ("t,y\n'a',1\n'b',2\n", "t:str y:int", "WARNING"),
     ],
 )

@@ -66,10 +66,12 @@ def only_decimal_commas(head: bytes, start: int, dialect: Dialect) -> bool:
     return dialect.delimiter == "," and b"," not in re.sub(rb"[;\t]-?\d+,\d", b"", head[start:])
 
 
-def spaces_before_quotes(rows: list[PeekedRow]) -> bool:
-    """Whether a cell would be a quoted one, but for the spaces before it."""
-    spaced = ((row, cell) for row in rows for cell in row.raw if cell.startswith(b" "))
-    return any(row.is_quoted(cell.lstrip(b" ")) for row, cell in spaced)
+def is_padded(rows: list[PeekedRow]) -> bool:
+    """Whether spaces come before a quoted cell, or before all other cells that follow a delimiter."""
+    bare = (cell for row in rows[len(rows) > 1 :] for cell in row.raw[1:] if cell and not row.is_quoted(cell))
+    spaced = (cell.startswith(b" ") for cell in bare)
+    before_quotes = (row.is_quoted(cell.lstrip(b" ")) for row in rows for cell in row.raw if cell[:1] == b" ")
+    return (next(spaced, False) and all(spaced)) or any(before_quotes)
 
 
 def text_in_single_quotes(rows: list[PeekedRow]) -> bool:

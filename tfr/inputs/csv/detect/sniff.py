@@ -8,7 +8,7 @@ from msgspec.structs import replace
 from tfr.inputs.csv.detect.dialect import (
     DELIMITERS,
     guess_newline,
-    spaces_before_quotes,
+    is_padded,
     text_in_single_quotes,
     written_with_quoting,
 )
@@ -59,21 +59,18 @@ def sniff(entry: Entry, fields: Sequence[str], convert: Convert, access: Access)
         source = source.noting(f"read as {head.file.encoding}, as its byte-order mark says")
     if source.dialect.newline == "\r":
         source = source.noting("lines end with CR")
-    source = _noting_kept_quotes(source, head, convert)
+    source = _noting_kept_syntax(source, head, convert)
     return settle_quoting(source, access) if b'"' in head.data else source
 
 
-def _noting_kept_quotes(source: Source, head: Head, convert: Convert) -> Source:
-    """Warn of quotes that stay in the text for lack of a key. No row need be bad for that."""
-    if convert.quoting is False or not re.search(b"'| \"", head.data[: 1 << 12]):
-        return source
-    rows = head.rows(source.dialect, 20)
-    if spaces_before_quotes(rows):
-        return source.noting(
-            "quotes that follow spaces are kept as text (convert.trim reads them)", doubtful=True
-        )
-    if not convert.quote and text_in_single_quotes(rows):
-        return source.noting("single quotes are kept as text (convert.quote reads them)", doubtful=True)
+def _noting_kept_syntax(source: Source, head: Head, convert: Convert) -> Source:
+    """Warn of padding and quotes that stay in the text for lack of a key. No row need be bad for that."""
+    start, delimiter = head.data[: 1 << 12], source.dialect.delimiter.encode()
+    if not convert.trim and delimiter + b" " in start and is_padded(head.rows(source.dialect, 20)):
+        note = "spaces after delimiters, and any quotes after those, are kept as text (see convert.trim)"
+        return source.noting(note, doubtful=True)
+    if not convert.quote and b"'" in start and text_in_single_quotes(head.rows(source.dialect, 20)):
+        return source.noting("single quotes are kept as text (see convert.quote)", doubtful=True)
     return source
 
 
