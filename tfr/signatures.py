@@ -2,17 +2,17 @@
 
 import re
 
-COMPRESSIONS = ("gzip", "bzip2", "xz", "zstd")
+COMPRESSIONS = {f"{name} data": name for name in ("gzip", "bzip2", "xz", "zstd")}  # by kind
 
 # Each is long enough that no table starts with it: PAR1 alone is also the name of a gene.
 _SIGNATURES = {
     "gzip data": rb"\x1f\x8b",
-    "bzip2 data": rb"BZh[1-9](1AY&SY|\x17rE8P\x90)",
+    "bzip2 data": rb"BZh[1-9](?:1AY&SY|\x17rE8P\x90)",
     "xz data": rb"\xfd7zXZ\x00",
     "zstd data": rb"\x28\xb5\x2f\xfd|[\x50-\x5f]\x2a\x4d\x18",
     "a ZIP archive or an Excel workbook": rb"PK\x03\x04",
     "an Excel workbook": rb"\xd0\xcf\x11\xe0",
-    "a tar archive": rb"(?s).{257}ustar(\x00| {2})",
+    "a tar archive": rb".{257}ustar(?:\x00| {2})",
     "a Parquet file": rb"PAR1[\x00\x15]",
     "an Arrow file": rb"ARROW1\x00",
     "an Avro file": rb"Obj\x01",
@@ -20,18 +20,20 @@ _SIGNATURES = {
     "a NumPy array": rb"\x93NUMPY",
     "a PNG image": rb"\x89PNG",
     "a JPEG image": rb"\xff\xd8\xff",
-    "a GIF image": rb"(?s)GIF8[79]a.{0,9}\x00",
+    "a GIF image": rb"GIF8[79]a.{0,9}\x00",
     "a TIFF image": rb"II\*\x00|MM\x00\*",
-    "a WebP image, or a WAV or AVI file": rb"(?s)RIFF.{4}(WEBP|WAVE|AVI )",
+    "a WebP image, or a WAV or AVI file": rb"RIFF.{4}(?:WEBP|WAVE|AVI )",
     "an SQLite database": rb"SQLite format 3\x00",
     "a PDF document": rb"%PDF-\d",
     "a Git LFS pointer": rb"version https://git-lfs",
 }
+_ANY = re.compile(b"|".join(b"(%s)" % signature for signature in _SIGNATURES.values()), re.DOTALL)
 
 
 def kind_of(start: bytes) -> str | None:
     """Name a file by its first 512 bytes, as in "a Parquet file". None for text and for unknown kinds."""
-    return next((kind for kind, signature in _SIGNATURES.items() if re.match(signature, start)), None)
+    match = _ANY.match(start)
+    return list(_SIGNATURES)[match.lastindex - 1] if match and match.lastindex else None
 
 
 def is_utf8(data: bytes) -> bool:

@@ -12,7 +12,7 @@ from tfr import arrays
 from tfr.arrays import Numbers
 from tfr.errors import InputError, UsageError
 from tfr.inputs.csv.cells import split_cells
-from tfr.inputs.csv.detect.peek import first_word, fold, peek_rows
+from tfr.inputs.csv.detect.peek import first_word, fold
 from tfr.inputs.csv.repeats import data_rows
 from tfr.inputs.csv.row_index.settle import TOTAL
 from tfr.inputs.csv.rows import Rows, split_rows
@@ -93,8 +93,7 @@ def find_footer(source: Source, access: Access) -> str | None:
     else:  # the end can't be reached cheaply, and the conversion will warn of a total
         return None
     tail = b"".join(deque(chunks, 2))[-_TAIL_BYTES:].splitlines()[-50:]
-    rows = (row for line in tail for row in peek_rows([line], source.file, source.dialect) if row.filled)
-    *others, last = ["", *(next(filter(None, row.names), "") for row in rows)]
+    *others, last = ["", *filter(None, (first_word(line, source) for line in tail))]
     return last if TOTAL.fullmatch(last) and last not in others and len(others) > 1 else None
 
 
@@ -137,7 +136,7 @@ def _blocks(source: Source, access: Access, footer: str | None = None) -> Iterat
     blocks = filter(len, map(data_rows, split_rows(chunks, source, source.start, source.line)))
     for rows, following in pairwise(chain(blocks, [None])):
         assert rows is not None
-        is_footer = following is None and footer and fold(first_word(rows[-1:])) == fold(footer)
+        is_footer = following is None and footer and fold(first_word(rows.text(-1), source)) == fold(footer)
         yield from filter(len, [rows[:-1] if is_footer else rows])
 
 

@@ -3,7 +3,8 @@
 import glob
 import os
 import re
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
+from functools import cache
 
 from tfr.errors import UsageError
 from tfr.output.naming import is_output
@@ -21,6 +22,7 @@ def find_files(
     found: dict[str, Entry] = {}
     notes: list[str] = []
     links: list[str] = []
+    identity = identities()
     ignored = identity(ignore) if ignore else ""
     for pattern in patterns:
         url = resolve(pattern, base)
@@ -47,9 +49,17 @@ class NoFilesError(UsageError):
     pass
 
 
-def identity(url: str) -> str:
-    """What all names of one file have in common."""
-    return url if is_gcs(url) else os.path.realpath(url)
+def identities() -> Callable[[str], str]:
+    """Make a function that gives what all names of one file have in common. It resolves a folder once."""
+    real = cache(os.path.realpath)
+
+    def identity(url: str) -> str:
+        if is_gcs(url):
+            return url
+        folder, name = os.path.split(url)
+        return real(url) if os.path.islink(url) else os.path.join(real(folder), name)
+
+    return identity
 
 
 def resolve(path: str, base: str) -> str:

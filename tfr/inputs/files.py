@@ -7,7 +7,7 @@ import xxhash
 
 from tfr.errors import UsageError
 from tfr.execution.executor import Executor, apply_all
-from tfr.inputs.discover import NoFilesError, find_files, identity
+from tfr.inputs.discover import NoFilesError, find_files, identities
 from tfr.inputs.streams import read_stored
 from tfr.metadata.model import Metadata, Paths, listed
 from tfr.pipeline.result import Listener, Note
@@ -37,7 +37,7 @@ def files_by_split(
             files[split], notes = find_files(listed(patterns), access, base, ignore=path)
             for note in notes:
                 tell(Note(note, "warning"))
-        splits: dict[str, str | None] = {}
+        splits, identity = dict[str, str | None](), identities()
         for split, entries in files.items() if len(files) > 1 else ():
             for entry in entries:
                 if (first := splits.setdefault(identity(entry.url), split)) != split:

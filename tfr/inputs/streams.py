@@ -35,7 +35,7 @@ class TextFile(msgspec.Struct, frozen=True):
 def identify(entry: Entry, access: Access, encoding: str | None) -> TextFile:
     """Tell compression and encoding from a file's first bytes. A byte-order mark wins over `encoding`."""
     start = next(read_stored(entry, access, 0, 512), b"")
-    compression = next((name for name in COMPRESSIONS if kind_of(start) == f"{name} data"), None)
+    compression = COMPRESSIONS.get(kind_of(start) or "")
     if compression:
         start = next(read_text(TextFile(entry, compression), access, size=512), b"")
     if kind := kind_of(start):

@@ -19,25 +19,26 @@ _WEIGHTS = np.array([pow(7, b | 32, 2**31 - 1) * bytes([b]).isalnum() for b in r
 
 def data_rows(rows: Rows) -> Rows:
     """Drop all that is no row of the table: blank lines, and repeats of its heading."""
-    rows = rows.without(rows.blank())
-    return rows.without(repeats(rows))
+    return without_repeats(rows.without(rows.blank()))
 
 
-def repeats(rows: Rows) -> Mask:
-    """Find the rows that repeat one of the file's heading. Raise at a header with another order."""
-    found, source = np.zeros(len(rows), bool), rows.source
+def without_repeats(rows: Rows) -> Rows:
+    """Drop the rows that repeat one of the file's heading. Raise at a header with another order."""
+    source = rows.source
     for text in source.heading:
+        found = np.zeros(len(rows), bool)
         names = _names(next(peek_rows([text], source.file, source.dialect)), source)
         likely = _likely(rows, text, names)
         for row, peeked in zip(likely.tolist(), peek_block(rows[likely]), strict=True):
-            found[row] |= (own := _names(peeked, source)) == names
+            found[row] = (own := _names(peeked, source)) == names
             if own != names and sorted(own) == sorted(names):
                 raise InputError(
                     f"{source.url}, line {rows.lines[row]}: the header comes again, with its columns in "
                     "another order. Cut the file in two here. If this is a row, pass the header with "
                     "convert.skip_rows instead of skip_header."
                 )
-    return found
+        rows = rows.without(found)
+    return rows
 
 
 def _names(row: PeekedRow, source: Source) -> tuple[str, ...]:

@@ -52,7 +52,11 @@ def with_header(head: Head, fields: Sequence[str], convert: Convert) -> Source:
 def without_header(head: Head, fields: Sequence[str], convert: Convert) -> Source:
     """Read a file by position, unless its first row turns out to hold the declared names."""
     dialect = fitting_dialect(head, len(fields))
-    for row in head.rows(dialect, 1):
+    line = head.data[head.start :].lstrip(b"\r\n\t ,;|").partition(dialect.line_end)[0]
+    # Most first lines plainly lack a name, which saves cutting them: that counts with thousands of files.
+    folded = fold(line.decode(errors="replace"))
+    likely = not dialect.plain or dialect.quote in folded or all(fold(name) in folded for name in fields)
+    for row in head.rows(dialect, 1) if likely or not line.strip(dialect.delimiter.encode() + b"\r") else ():
         if row.filled == len(fields) and _has_names(row, set(map(fold, fields)), False):
             note = (
                 "the first row holds the declared names, so it is read as a header; set convert.skip_header"

@@ -154,9 +154,10 @@ def peek_rows(
         yield from peek_block(rows)
 
 
-def first_word(rows: Rows) -> str:
-    """The first cell of the first row that is not empty."""
-    return next(filter(None, next(peek_block(rows)).names), "")
+def first_word(row: bytes, source: Source) -> str:
+    """The first cell of a row that is not empty."""
+    names = (name for peeked in peek_rows([row], source.file, source.dialect) for name in peeked.names)
+    return next(filter(None, names), "")
 
 
 def peek_block(rows: Rows) -> Iterator[PeekedRow]:

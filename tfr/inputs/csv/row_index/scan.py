@@ -9,9 +9,8 @@ from tfr.arrays import Numbers
 from tfr.errors import InputError
 from tfr.inputs.columns import ColumnSet
 from tfr.inputs.csv.detect.decimal_mark import Evidence, find_evidence
-from tfr.inputs.csv.detect.peek import first_word
 from tfr.inputs.csv.detect.widths import Widths, count_widths
-from tfr.inputs.csv.repeats import repeats
+from tfr.inputs.csv.repeats import without_repeats
 from tfr.inputs.csv.rows import Rows, split_rows
 from tfr.inputs.csv.source import Source
 from tfr.inputs.streams import read_text
@@ -42,7 +41,7 @@ class Scanned:
     blank: int = 0  # lines that are no rows
     empty: int = 0  # those among them that could be rows of missing values
     repeats: int = 0  # of the heading
-    last: tuple[int, str] | None = None  # the line and the first word of the last row
+    last: bytes = b""  # the start of the last row
     has_quote: bool = False
     evidence: Evidence = field(default_factory=Evidence)
     widths: Widths = field(default_factory=Widths)
@@ -67,7 +66,7 @@ def _scan(stretch: Stretch, columns: ColumnSet, access: Access, spacing: int) ->
     offset = low if line else max(low - _RUN_UP, source.start)
     chunks = read_text(source.file, access, offset)
     found, waypoints = Scanned(low, low, np.empty((0, 3), np.int64)), list[Numbers]()
-    first_line, last_row = None, None
+    first_line = None
     for block in split_rows(chunks, source, offset, line or 1):
         starts = block.starts + block.offset
         begin, stop = starts.searchsorted(low), starts.searchsorted(high) if high else len(block)
@@ -76,17 +75,13 @@ def _scan(stretch: Stretch, columns: ColumnSet, access: Access, spacing: int) ->
         if first_line is None:
             found.start, first_line = int(starts[begin]), int(block.lines[begin])
         if len(rows := _data_rows(block[begin:stop], found)):
-            before = waypoints[-1][-1, 0] // spacing if waypoints else -1
-            picked = np.flatnonzero(np.diff((rows.starts + block.offset) // spacing, prepend=before))
+            offsets = rows.starts + block.offset
+            steps = np.concatenate([waypoints[-1][-1:, 0] if waypoints else [-1], offsets]) // spacing
+            picked = np.flatnonzero(steps[1:] != steps[:-1])
             if len(picked):
-                own = [
-                    rows.starts[picked] + block.offset,
-                    picked + found.rows,
-                    rows.lines[picked] - first_line,
-                ]
+                own = [offsets[picked], picked + found.rows, rows.lines[picked] - first_line]
                 waypoints.append(np.stack(own, axis=1))
             _look_at(rows, columns, found)
-            last_row = rows[-1:]
         ends_here = stop < len(block)
         found.end = int(starts[stop]) if ends_here else block.offset + len(block.data)
         found.lines = int(block.lines[stop if ends_here else -1]) - first_line
@@ -94,8 +89,6 @@ def _scan(stretch: Stretch, columns: ColumnSet, access: Access, spacing: int) ->
             break
     if first_line is None:
         return found if line else None
-    if last_row:
-        found.last = int(last_row.lines[0]) - first_line, first_word(last_row)[:200]
     found.waypoints = np.concatenate([found.waypoints, *waypoints])
     found.evidence = Evidence().followed_by(found.evidence, -first_line)
     return found
@@ -108,14 +101,15 @@ def _data_rows(rows: Rows, found: Scanned) -> Rows:
         empty = (firsts == ord(rows.skeleton.delimiter)) | (rows.source.width == 1)
         found.blank, found.empty = found.blank + len(firsts), found.empty + int(empty.sum())
     rows = rows.without(blank)
-    repeated = repeats(rows)
-    found.repeats += int(repeated.sum())
-    return rows.without(repeated)
+    kept = without_repeats(rows)
+    found.repeats += len(rows) - len(kept)
+    return kept
 
 
 def _look_at(rows: Rows, columns: ColumnSet, found: Scanned) -> None:
     """Count rows, and note what they show of the file's quoting, widths and decimal mark."""
     found.rows += len(rows)
+    found.last = rows.text(-1).lstrip(rows.skeleton.delimiter)[:200]
     found.has_quote = found.has_quote or b'"' in rows.data
     count_widths(rows, found.widths)
     if len(columns.numeric_fields) and not columns.declared_decimal and not found.evidence.enough:

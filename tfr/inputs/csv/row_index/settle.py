@@ -1,6 +1,8 @@
 """Put the scans of a file's stretches together, and decide what only the whole file can show."""
 
 import re
+from functools import reduce
+from operator import iadd
 
 import numpy as np
 from msgspec.structs import replace
@@ -8,8 +10,8 @@ from msgspec.structs import replace
 from tfr.errors import InputError
 from tfr.inputs.columns import ColumnSet
 from tfr.inputs.csv.detect.decimal_mark import Evidence
-from tfr.inputs.csv.detect.peek import fold
-from tfr.inputs.csv.detect.widths import Widths, most_cells
+from tfr.inputs.csv.detect.peek import first_word, fold
+from tfr.inputs.csv.detect.widths import most_cells
 from tfr.inputs.csv.row_index.scan import Scanned
 from tfr.inputs.csv.row_index.table import IndexedFile
 from tfr.inputs.csv.source import Source
@@ -18,26 +20,28 @@ TOTAL = re.compile(r"((grand|overall) )?totals?:?|sum:?|summe|gesamt|합계|총�
 
 
 def settle(source: Source, parts: list[Scanned], columns: ColumnSet) -> IndexedFile:
-    found, evidence, last = [], Evidence(), (0, "")
+    found, evidence, last = [], Evidence(), b""
     row, line = 0, source.line
     for part in parts:
         found.append(part.waypoints + np.array([0, row, line]))
         evidence = evidence.followed_by(part.evidence, line)
-        last = (line + part.last[0], part.last[1]) if part.last else last
+        last = part.last or last
         row, line = row + part.rows, line + part.lines
     waypoints = np.concatenate(found)
 
     source = _with_skipped(_with_decimal(source, evidence, columns), parts)
-    if row and columns.convert.footer and fold(last[1]) == fold(columns.convert.footer):
+    likely = columns.convert.footer or TOTAL.search(last[:40].decode(errors="replace"))
+    word = first_word(last, source) if likely else ""
+    if row and columns.convert.footer and fold(word) == fold(columns.convert.footer):
         row -= 1
         skipped = replace(source.skipped, title=source.skipped.title + 1)
         source = replace(source, skipped=skipped).noting("skipped {} that convert.footer names", rows=1)
-    elif TOTAL.fullmatch(last[1]):
-        note = f"the last row starts with {last[1]!r}, and is kept; convert.footer would skip it"
+    elif TOTAL.fullmatch(word):
+        note = f"the last row starts with {word!r}, and is kept; convert.footer would skip it"
         source = source.noting(note, doubtful=True)
     if not row:
         source = source.noting("there are no rows")
-    source = replace(source, most_cells=most_cells(sum((part.widths for part in parts), Widths())))
+    source = replace(source, most_cells=most_cells(reduce(iadd, (part.widths for part in parts))))
     return IndexedFile(source, np.vstack([waypoints[waypoints[:, 1] < row], [parts[-1].end, row, line]]))
 
 
