@@ -21,6 +21,7 @@ _SIGNATURES = {
     "a PNG image": rb"\x89PNG",
     "a JPEG image": rb"\xff\xd8\xff",
     "a GIF image": rb"GIF8[79]a.{0,9}\x00",
+    "a BMP image": rb"BM.{4}\x00{4}",
     "a TIFF image": rb"II\*\x00|MM\x00\*",
     "a WebP image, or a WAV or AVI file": rb"RIFF.{4}(?:WEBP|WAVE|AVI )",
     "an SQLite database": rb"SQLite format 3\x00",

@@ -37,6 +37,7 @@ TYPES = [
     (["1 234,5", "12,5"], "float"),
     (["+33 6 12 34 56 78"], "str"),
     (["12E3", "45E1", "7"], "str"),
+    (["12E3 4"], "str"),
     (["1e+05", "20"], "int"),
     (["1.5", "2e3"], "float"),
     (["843.733", "1.250", "3,5"], "str"),
@@ -74,6 +75,10 @@ FORMS = {
     "UTF-16 tabs": "name\tscore\r\ncafé\t1.5\r\nb\t2\r\n".encode("utf-16"),
     "padded title": ",,Report of May\nname,score,\ncafé,1.5,\nb,2,\n",
     "title with commas": "Saved as new set,Run 22 on Monday, March 3\nname,score\ncafé,1.5\nb,2\n",
+    "title with a year": "Sales report, 2024\nname,score\ncafé,1.5\nb,2\n",
+    "ruled": "name  score\n----  -----\ncafé    1.5\nb         2\n",
+    "CR lines, blank at the end": "name,score\rcafé,1.5\r\rb,2\r\r",
+    "total with more words": "name;score\ncafé;1,5\nb;2\nTotal (all);3,5\n",
     "comments": "# made by us, in May\n# v2\nname,score\ncafé,1.5\nb,2\n",
     "units": "name,score\n,points\ncafé,1.5\nb,2\n",
     "units in brackets": "name,score\ntext,[cm]\ncafé,1.5\nb,2\n",
@@ -135,6 +140,16 @@ def test_guesses_are_written_down():
         ("town,share,2016 vote%\nAda,45%,79.1%\nBly,30%,51.0%\n", ["town", "share", "2016 vote%"], 2),
         ("Who is it?,Your e-mail?\nAl B.,al@x.org\nCy D.,cy@y.org\n", ["Who is it?", "Your e-mail?"], 2),
         ("Like it?,Why so?\n" + "Lots,Fun\nNever,Dull\n" * 6, ["Like it?", "Why so?"], 12),
+        ("Your name?,Where do you live?\nAnn,Paris\nBob,Rome\n", ["Your name?", "Where do you live?"], 2),
+        ("Staff, March\nname,city,job\nAnn,Paris,a\nBob,Rome,b\n", ["name", "city", "job"], 2),
+        ("time,v\n[s],[m/s]\n1,2.5\n2,3.5\n", ["time", "v"], 2),
+        ("id,pb,cd\nA,<0.1,ND\nB,2.5,3.5\nC,1.5,2.5\n", ["id", "pb", "cd"], 3),
+        ("firm,n\nShell,1\nBP,2\nTotal,77\n", ["firm", "n"], 3),
+        ("id,n\n1,5\n2,6\nTotal,\n", ["id", "n"], 2),
+        (",0,1\n0,1.5,2.5\n1,3.5,4.5\n" * 2, ["column_1", "0", "1"], 4),
+        ('"a"\t"b"\n"TP53"\t1\t2\n"MYC"\t3\t4\n', ["row.names", "a", "b"], 2),
+        ("std::map,1\nstd::set,2\n", ["column_1", "column_2"], 2),
+        ("a,b\n1,x\0\0\0\0\0\n", ["a", "b"], 1),
         ("A-17,red\nB-20,blue\nC-31,green\n", ["column_1", "column_2"], 3),
         ("Results,,\n1,2,3\n4,5,6\n", ["column_1", "column_2", "column_3"], 2),
         ("Staff list,,\nname,town,team\nAl,Ada,red\n", ["name", "town", "team"], 1),
@@ -183,9 +198,10 @@ def test_files_whose_headers_differ_are_refused(first, second):
         draft_metadata(["*.csv"], Hints(), Access())
 
 
-def test_only_delimiters_are_no_rows():
+@pytest.mark.parametrize("content", [";;\n;;\n", "\x0c\n"])
+def test_only_delimiters_are_no_rows(content):
     with pytest.raises(tfr.InputError, match="no rows"):
-        infer(";;\n;;\n")
+        infer(content)
 
 
 @pytest.mark.parametrize(
@@ -230,6 +246,7 @@ def test_dates_that_read_one_way_are_typed(cells):
     ("content", "note"),
     [
         ("n,day\n1,04/03/2024\n", "%d/%m/%Y or %m/%d/%Y"),
+        ("n,day\n1,04-Mar-24\n", "%d-%b-%y"),
         ("n,v\n1,$5\n2,$7.50\n", "text because of '$5'"),
         ("n,v\n1,3.5-\n2,7\n", "text because of '3.5-'"),
         ("n,v\n1,3.0\n2,7.0\n", "only whole numbers"),
@@ -261,7 +278,7 @@ def test_a_column_that_is_renamed_later_stops_the_run():
     [
         (image("JPEG", 8, 8), "a JPEG image"),
         (image("GIF", 8, 8), "a GIF image"),
-        (image("BMP", 8, 8), "binary"),
+        (image("BMP", 8, 8), "a BMP image"),
         (random.Random(0).randbytes(4000), "binary"),
     ],
     ids=["JPEG", "GIF", "BMP", "noise"],

@@ -22,6 +22,7 @@ _SHORT_YEARS = [
     for mark in "/.-"
     for parts in (("%d", "%m", "%y"), ("%m", "%d", "%y"), ("%y", "%m", "%d"))
 ]
+_SHORT_YEARS += ["%d-%b-%y", "%d %b %y"]
 _TIMES = ["", " %H:%M", " %H:%M:%S", " %H:%M:%S.%f", " %I:%M %p", " %I:%M:%S %p"]
 _MOST_TRIED = 20_000  # distinct cells; Python takes several microseconds for each
 

@@ -97,7 +97,7 @@ def _escaped_quotes(rows: list[PeekedRow]) -> bool:
 
 
 def _merit(head: Head, dialect: Dialect) -> float:
-    """How evenly a delimiter cuts the first rows. The file type's own wins a tie, and a long one over it."""
+    """How evenly a delimiter cuts the first rows. The file type's own wins a tie, and `||` over `|`."""
     rows = head.rows(dialect)
     if not rows:
         return 0
@@ -117,7 +117,11 @@ def _merit(head: Head, dialect: Dialect) -> float:
     if dialect.delimiter == "\t" and all(len(row.raw) > 1 for row in rows[first:]):
         return max(merit, 0.7) + 0.0005 * is_default  # text seldom has a tab in every line
     if is_default or share >= 0.8:
-        return merit + 0.0005 * is_default + 0.0006 * (len(dialect.delimiter) > 1)
+        return (
+            merit
+            + 0.0005 * is_default
+            + 0.0006 * (len(dialect.delimiter) > 1 and dialect.delimiter[0] != ":")
+        )
     return 0
 
 

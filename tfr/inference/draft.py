@@ -4,6 +4,7 @@ import json
 import os
 import re
 from collections.abc import Iterable, Sequence
+from itertools import takewhile
 from typing import Any, NamedTuple
 
 import msgspec
@@ -13,10 +14,11 @@ from tfr import arrays
 from tfr.errors import InputError, UsageError
 from tfr.inference.columns import guess_columns
 from tfr.inference.dialect import guess_dialect
+from tfr.inference.footer import find_footer
 from tfr.inference.layout import Layout, guess_layout
-from tfr.inference.sample import CellSample, all_values, find_footer, read_sample, shared_encoding, some_of
+from tfr.inference.sample import CellSample, all_values, read_sample, shared_encoding, some_of
 from tfr.inputs.csv.detect.dialect import DELIMITERS
-from tfr.inputs.csv.detect.header import unique_names
+from tfr.inputs.csv.detect.header import ROW_NAMES, check_headers_agree, has_row_names, unique_names
 from tfr.inputs.csv.detect.peek import Head
 from tfr.inputs.csv.detect.sniff import open_head, sniff
 from tfr.inputs.csv.source import Dialect, Source
@@ -65,8 +67,9 @@ def draft_metadata(patterns: Sequence[str], hints: Hints, access: Access) -> tup
     convert = _with_layout(_with_dialect(convert, dialect, layout, notes), head, layout, notes)
     if convert.skip_rows > hints.skip_rows:
         _check_same_start(head, layout.first.start, (open_head(e, convert, access) for e in entries))
-    names = _names(filled[0], layout, convert, access)
+    names = _names(head, layout, convert, access)
     sources = [sniff(entry, names, convert, access) for entry in filled]
+    check_headers_agree(sources)
     notes += [f"{sources[0].url}: {remark.text}." for remark in sources[0].remarks if remark.doubtful]
     if wider := [source.url for source in sources if source.width > sources[0].width]:
         notes.append(f"{wider[0]} has columns that {sources[0].url} lacks. They are left out.")
@@ -160,16 +163,22 @@ def _with_layout(convert: Convert, head: Head, layout: Layout, notes: list[str])
         notes.append(
             f"The header goes on in line {line}, which is skipped. If that is data, pass --header-rows 1."
         )
-    return replace(convert, skip_header=True, match_header="name", header_rows=len(layout.header))
+    rows = takewhile(lambda row: row.start <= layout.header[-1].start, head.lines_from(layout.first))
+    return replace(convert, skip_header=True, match_header="name", header_rows=len(list(rows)))
 
 
-def _names(entry: Entry, layout: Layout, convert: Convert, access: Access) -> list[str]:
+def _names(head: Head, layout: Layout, convert: Convert, access: Access) -> list[str]:
     """Name the columns, with any past the last name that some sampled row has a value in."""
     names = unique_names(layout.header[0].names if layout.header else [], max(layout.cells, layout.width))
     if len(names) > layout.width:
-        sample = read_sample([sniff(entry, names, convert, access)], len(names), None, access)
+        sample = read_sample([sniff(head.file.entry, names, convert, access)], len(names), None, access)
         while len(names) > layout.width and not bytes(arrays.bytes_of(sample.column(len(names) - 1))).strip():
             names.pop()
+    body = head._replace(start=layout.header[-1].end).rows(layout.first.dialect, 30) if layout.header else []
+    if has_row_names(head, layout.first, body) and not all(
+        row.cells[0].isdigit() for row in body if row.raw != layout.first.raw
+    ):
+        return [ROW_NAMES, *names]  # mere row numbers are left out
     return names
 
 

@@ -5,6 +5,7 @@ from collections import Counter
 from itertools import pairwise
 from typing import NamedTuple
 
+from tfr.errors import InputError
 from tfr.inference.dialect import usual_cells
 from tfr.inputs.csv.cells import too_wide
 from tfr.inputs.csv.detect.header import MAX_TITLE_LINES
@@ -13,9 +14,10 @@ from tfr.inputs.csv.source import Dialect
 from tfr.metadata.model import MAX_COLUMNS
 from tfr.values.base import Style
 
-_NAME = re.compile(r"[^\W\d][\w()\[\]/%#.:-]*( [\w()\[\]/%#.:-]+){0,3}(?<![.])")
+_NAME = re.compile(r"[^\W\d][\w()\[\]/%#.:'&-]*( [\w()\[\]/%#.:'&-]+){0,3}(?<![.])")
 _AMOUNT = re.compile(r"[-+(]?[$€£¥₩]?-?[\d.,]*\d ?[%$€)]?")
-_PLACEHOLDER = re.compile(r"[-?.*_ ]*|#\w.*[!?]|unknown|missing|n\.a\.|tbd", re.IGNORECASE)
+_PLACEHOLDER = re.compile(r"[-?.*_ ]*|#\w.*[!?]|[<>≤≥~].*|unknown|missing|n\.?[ad]\.?|tbd", re.IGNORECASE)
+_LIST = re.compile(r"\[\s*([-+.\d\"'].*)?\]", re.DOTALL)
 _UNIT = re.compile(r"\(.*\)|\[.*\]|-*")
 
 
@@ -76,7 +78,9 @@ class _Table:
 
 
 def guess_layout(head: Head, dialect: Dialect, has_header: bool | None, header_rows: int | None) -> Layout:
-    rows = head.rows(dialect, 200)
+    rows = _without_prose(head.rows(dialect, 200))
+    if not rows:
+        raise InputError(f"{head.file.url} has no rows to guess from.")
     if usual_cells(rows) > MAX_COLUMNS:
         raise too_wide(head.file.url, head.line_at(rows[0].start))
     table = _Table(rows)
@@ -89,6 +93,19 @@ def guess_layout(head: Head, dialect: Dialect, has_header: bool | None, header_r
         return Layout(table.width, table.cells, [], rows[titles], reason)
     header = rows[number : number + (header_rows or _header_rows(head, table, number))]
     return Layout(header[0].filled, min(table.cells, len(header[0].raw)), header, header[0], reason)
+
+
+def _without_prose(rows: list[PeekedRow]) -> list[PeekedRow]:
+    """Drop a title such as `Sales, 2024`, with spaces after its commas where the header has none."""
+    for number, (row, below) in enumerate(pairwise(rows[: MAX_TITLE_LINES + 1])):
+        if len(row.raw) < 2 or not all(cell.startswith(b" ") for cell in row.raw[1:]):
+            break
+        # A header may be spaced so too, but it would be all names, and as wide as the rows.
+        unlike_header = len(row.raw) != len(below.raw) or not _are_names(row.names)
+        spaced = any(cell.startswith(b" ") for cell in below.raw)
+        if unlike_header and not spaced and below.filled > 1 and _are_names(below.names):
+            return rows[number + 1 :]
+    return rows
 
 
 def _likeliest_header(table: _Table) -> int:
@@ -134,10 +151,11 @@ def _header_rows(head: Head, table: _Table, number: int) -> int:
     count = 1
     while number + count < (table.start or 0) and not table.has_values(below := number + count):
         words = table.words(below)
-        if not words or table.width == 1 or not table.rows[below].fits(table.width):
+        is_rule = all(re.fullmatch("--+|==+", cell) for cell in table.texts[below])
+        if not (words or is_rule) or table.width == 1 or not table.rows[below].fits(table.width):
             break
         others = [cell for n, cell in enumerate(table.texts[below]) if n not in table.typed]
-        if len(words) == 1 and not (_UNIT.fullmatch(words[0]) or all(map(_UNIT.fullmatch, others))):
+        if not (all(map(_UNIT.fullmatch, words)) or all(map(_UNIT.fullmatch, others))):
             raise head.error(
                 table.rows[below],
                 f"{words[0]!r:.60} stands above a column of values, so this may be a row, a second header "
@@ -179,6 +197,8 @@ def _stands_out(name: str, cells: list[str]) -> int:
     """1 if a cell is unlike the column of text below it, -1 if it is like it, and 0 if that can't be told."""
     if name in cells:
         return -1
+    if name.endswith("?"):  # a survey's question
+        return -1 if any(cell.endswith("?") for cell in cells) else 1
     shape, count = Counter(map(_shape, cells)).most_common(1)[0]
     if count > 0.8 * len(cells) and re.search("[0@/]", shape):  # codes, addresses and the like
         return -1 if _shape(name) == shape else 1
@@ -214,9 +234,5 @@ def _is_null(cell: str) -> bool:
 
 def _is_value(cell: str) -> bool:
     """Whether a cell is a number, an amount, a time, a boolean or a list."""
-    plain = NOT_TEXT.fullmatch(cell.encode()) or _AMOUNT.fullmatch(cell)
-    return not _is_null(cell) and (
-        bool(plain)
-        or cell.lower() in ("yes", "no")
-        or (cell[:1] + cell[-1:] == "[]" and not cell[1:-1].isalpha())
-    )
+    plain = NOT_TEXT.fullmatch(cell.encode()) or _AMOUNT.fullmatch(cell) or _LIST.fullmatch(cell)
+    return not _is_null(cell) and (bool(plain) or cell.lower() in ("yes", "no"))

@@ -1,6 +1,5 @@
 """Read the cells that guesses are made from."""
 
-from collections import deque
 from collections.abc import Iterator, Sequence
 from itertools import chain, pairwise
 from typing import NamedTuple
@@ -14,7 +13,6 @@ from tfr.errors import InputError, UsageError
 from tfr.inputs.csv.cells import split_cells
 from tfr.inputs.csv.detect.peek import first_word, fold
 from tfr.inputs.csv.repeats import data_rows
-from tfr.inputs.csv.row_index.settle import TOTAL
 from tfr.inputs.csv.rows import Rows, split_rows
 from tfr.inputs.csv.source import Source
 from tfr.inputs.encodings import guess_encoding, wide_encoding
@@ -26,7 +24,6 @@ from tfr.values.base import Style
 
 SAMPLE_BYTES = 32 << 20  # shared among the sampled files
 SAMPLE_FILES = 100
-_TAIL_BYTES = 1 << 18
 MAX_CATEGORIES = 100_000
 
 
@@ -58,43 +55,19 @@ def shared_encoding(entries: Sequence[Entry], access: Access) -> str:
         text = b"" if file.bom else b"".join(read_text(file, access, end=SAMPLE_BYTES // len(entries)))
         if encoding := wide_encoding(text[:512]):
             return encoding
-        if text[:4096].count(0) > max(len(text[:4096]) / 20, 4) and not guess_encoding(text[:4096]):
-            raise _binary(entry.url)
         # The lines that tell, less the last of a long file, which may end inside a character.
         wide = [
             line for line in text.splitlines()[: -1 if len(text) > 1 << 16 else None] if not line.isascii()
         ]
-        if (
-            sum(map(is_utf8, wide[:1000])) > len(wide[:1000]) / 2
-        ):  # any others are damaged, and will be rejects
+        if sum(map(is_utf8, wide[:1000])) > len(wide[:1000]) / 2:  # the others will be rejects
             utf8 = entry.url
         elif wide:
             other, lines = entry.url, [*lines, *text[:200].splitlines()[:1], *wide[:1000]]
     if utf8 and other:
         raise InputError(f"{utf8} is UTF-8 and {other} is not. Save all files in one encoding.")
     if not (encoding := guess_encoding(b"\n".join(lines)) if other else "utf-8"):
-        raise _binary(str(other))
+        raise InputError(f"{other} is binary data, not text. If it is a table, pass --encoding.")
     return encoding
-
-
-def _binary(url: str) -> InputError:
-    return InputError(
-        f"{url} is binary data, not text. Give CSV or TSV files; if it is one, pass --encoding."
-    )
-
-
-def find_footer(source: Source, access: Access) -> str | None:
-    """The word, such as Total, that starts the file's last row and no other row near it."""
-    end = source.file.entry.size - source.file.bom
-    if source.file.seekable and end - source.start > _TAIL_BYTES:
-        chunks = read_text(source.file, access, end - _TAIL_BYTES)
-    elif end <= SAMPLE_BYTES // 8:
-        chunks = read_text(source.file, access, source.start)
-    else:  # the end can't be reached cheaply, and the conversion will warn of a total
-        return None
-    tail = b"".join(deque(chunks, 2))[-_TAIL_BYTES:].splitlines()[-50:]
-    *others, last = ["", *filter(None, (first_word(line, source) for line in tail))]
-    return last if TOTAL.fullmatch(last) and last not in others and len(others) > 1 else None
 
 
 def read_sample(sources: Sequence[Source], width: int, footer: str | None, access: Access) -> CellSample:

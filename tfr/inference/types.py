@@ -54,9 +54,7 @@ def _number_type(texts: pa.Array, style: Style, has_gaps: bool) -> FeatureType |
     if _any(texts, rf"\d\D\d{{3}}[{style.decimal}]\d|\d[{_GROUPING}]\d"):
         style = style._replace(thousands=None)  # plain spaces alone may be a phone number's
     floats = _parsed(texts, "float", style)
-    if floats is None or _any(texts, _CODE):
-        return None
-    if _any(texts, r"^\d+[eE]\d+$") and not _any(texts, r"[.,]|[eE][-+]"):  # programs write 1.2E4 or 1e+05
+    if floats is None or _has_codes(texts):
         return None
     if _parsed(texts, "int", style) is None:
         return None if _all(texts, r"^[-+]?\d+$") else "float"
@@ -75,7 +73,7 @@ def _other_type(texts: pa.Array) -> FeatureType:
     bracketed = _all(texts, r"(?s)^\[.*\]$")
     # Spaces between numbers make a list, unless they may mark thousands.
     separated = _all(texts, r"^[-+.\deE ]+$") and not _all(texts, r"^[-+]?\d{1,3}( \d{3})*(\.\d+)?$")
-    if (bracketed or (separated and _any(texts, " "))) and not _any(texts, _CODE):
+    if (bracketed or (separated and _any(texts, " "))) and not _has_codes(texts):
         if not _any(texts, r"\.") and _parsed(texts, "int_list") is not None:
             return "int_list"
         if _any(texts, "[.eEn]") and _parsed(texts, "float_list") is not None:
@@ -83,6 +81,11 @@ def _other_type(texts: pa.Array) -> FeatureType:
     if bracketed and _all(texts, r"^\[\s*[\"'\]]") and _parsed(texts, "str_list") is not None:
         return "str_list"
     return "str"
+
+
+def _has_codes(texts: pa.Array) -> bool:
+    """Whether some cells only look like numbers. Programs write 1.2E4 or 1e+05, but not 12E3."""
+    return _any(texts, _CODE) or (_any(texts, r"\d[eE]\d") and not _any(texts, r"\.|\d,\d|[eE][-+]"))
 
 
 def _parsed(texts: pa.Array, kind: FeatureType, style: Style | None = None) -> Parsed | None:

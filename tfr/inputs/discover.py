@@ -4,6 +4,7 @@ import glob
 import os
 import re
 from collections.abc import Callable, Iterable
+from contextlib import suppress
 from functools import cache
 
 from tfr.errors import UsageError
@@ -56,6 +57,9 @@ def identities() -> Callable[[str], str]:
     def identity(url: str) -> str:
         if is_gcs(url):
             return url
+        with suppress(OSError):  # whatever reads the file reports that
+            if (status := os.stat(url)).st_nlink > 1:  # only then, as some mounts make up their inodes
+                return f"{status.st_dev}:{status.st_ino}"
         folder, name = os.path.split(url)
         return real(url) if os.path.islink(url) else os.path.join(real(folder), name)
 

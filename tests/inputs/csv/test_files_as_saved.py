@@ -104,6 +104,13 @@ READ = {
     "header again, by position": ("p,q\na,1\np,q\nb,2\n", HEADER, AB, []),
     "title and header again": ("May,\nt,y\na,1\nMay,\nt,y\nb,2\n", HEADER, AB, []),
     "header_rows": ("t,y\n,cm\na,1\nt,y\n,cm\nb,2\nc,x\n", HEADER | {"header_rows": 2}, AB, [7]),
+    "header_rows, with an empty one": ("t,y\n,\n\na,1\nb,2\n", HEADER | {"header_rows": 2}, AB, []),
+    "sep line again": ("sep=,\nt,y\na,1\nsep=,\nt,y\nb,2\n", HEADER, AB, []),
+    "skipped title again": ("May,\nt,y\na,1\nMay,\nt,y\nb,2\n", HEADER | {"skip_rows": 1}, AB, []),
+    "R's row names, last column empty": ('"t","y","u"\n"1","a",1,\n"2","b",2,\n', HEADER, AB, []),
+    "R's row names, a row short": ('"t","y"\n"1","a",1\n"2",6\n"3","b",2\n', HEADER, AB, [3]),
+    "R's files joined": ('"t","y"\n"1","a",1\n"t","y"\n"1","b",2\n', HEADER, AB, []),
+    "trim around quotes": ('"a, b" , 1\n"c"  ,"2" \n', {"trim": True}, rows("a, b", "c"), []),
     "footer": ("a,1\nb,2\nTOTAL,3\n\n", {"footer": "Total"}, AB, []),
     "footer's word above the end": ("Total,1\nb,2\n", {"footer": "Total"}, rows("Total", "b"), []),
     "match_header": ("Y,t\n1,a\n2,b\n", HEADER | {"match_header": "name"}, AB, []),
@@ -155,6 +162,7 @@ REFUSED = {
     "renamed column": ("t,discount\na,1\n", HEADER | {"match_header": "name"}, "line 1.*lacks 'y'"),
     "header lost a delimiter": ("t,y,agekids\na,1,30,\nb,2,41,3\n", HEADER, "line 1.*3 cells.*have 4"),
     "quoted header lost a delimiter": ('"t","y","u""v"\n"a",1,2,3\n"b",2,3,4\n', HEADER, "3 cells.*have 4"),
+    "short header, shown late": ("t,y\n" + "a,1,\n" * 99 + "b,2,3\nc,4,\n", HEADER, "2 cells.*have 3"),
     "unquoted row names": ("t,y\n1,a,1\n2,b,2\n", HEADER, "line 1.*row names"),
     "header again, in another order": ("t,y\na,1\ny,t\n2,b\n", HEADER, "line 3.*another order"),
     "needs escape": ('"say \\"hi\\"",1\n', {}, "convert.escape"),
@@ -205,10 +213,10 @@ def test_a_workbook_is_named_as_such():
 
 @pytest.mark.parametrize("compress", [bytes, gzip.compress])
 def test_guesses_use_evidence_wherever_it_is(compress):
-    content = "b\t7\n" * 20_000 + '"x ""y""\nz"\t2,5\n' + "a\t1.234\n"
+    content = "b\t7\n" * 20_000 + '"x ""y""\nz"\t2,5\n' + "a\t1.234\nb\t0,5\n"
     with small_blocks(4096, 20_000, 1000):
         found = convert(compress(content.encode()), "t:str v:float", **TSV)
-    assert (len(found), found[-1], found[-2]) == (20_002, {"t": "a", "v": 1234}, {"t": 'x "y"\nz', "v": 2.5})
+    assert (len(found), found[-2], found[-3]) == (20_003, {"t": "a", "v": 1234}, {"t": 'x "y"\nz', "v": 2.5})
 
 
 def test_bytes_are_not_validated_but_their_neighbours_are():
@@ -291,7 +299,7 @@ def test_a_quote_that_stays_open_past_the_row_limit_breaks_only_its_line(monkeyp
         ("x,1\nt,y\na,1\n", "t:str y:int", "WARNING"),
         ("text,label\na,1\n", "t:str y:int", "INFO"),
         ("x,1\na,1\n", "t:str y:int", "WARNING"),
-        ('v\n"1,5"\n1.234\n', "v:float", "WARNING"),
+        ('v\n"1,5"\n"2,5"\n1.234\n', "v:float", "WARNING"),
         ("t,discount\na,1\n", "t:str y:int", "WARNING"),
         ("t,y\na,1\n,\n", "t:str y:int", "WARNING"),
         ("t,y\na,1\nt,y\n", "t:str y:int", "WARNING"),
@@ -315,10 +323,19 @@ def test_an_adaptation_that_may_cost_or_change_rows_is_a_warning(content, column
         ('1,30,""\n2,,41,""\n3,50,x\n', [1, 3], [2]),
         ("1,30,,\n2,,41,,\n3,50,x,\n", [1, 3], [2]),
         ("1,30,x\n" * 150 + "1,30,\n" * 50 + "2,,41,\n", [1] * 200, [201]),
+        ("1,30, \n2,,41, \n3,50, \n", [1, 3], [2]),
         ("1,30,,\n2,41,,\n3,50,\n", [1, 2, 3], []),
         ("1,30,x\n2,41,y,\n3,50,z\n", [1, 2, 3], []),
     ],
-    ids=["empty", "quoted", "all rows end with a delimiter", "empty only later", "usual", "never empty"],
+    ids=[
+        "empty",
+        "quoted",
+        "all rows end with a delimiter",
+        "empty only later",
+        "spaces",
+        "usual",
+        "never empty",
+    ],
 )
 def test_a_wider_row_is_bad_where_the_last_column_is_often_empty(content, kept, bad, blocks):
     with small_blocks(*blocks):
@@ -350,6 +367,8 @@ def test_row_names_can_be_kept():
     [
         ["843.733", "1.250", "3,5"],
         ["3,5", "843.733", "1.250"],
+        ["3,5", "843.733"],
+        ["843.733"] + ["5"] * 500 + ["3,5", "4,5"],
         ["843.733"] * 20 + ["3,5"] * 3,
         ["3,5"] * 2 + ["843.733"] * 5000,
         ["843.733"] * 50 + ["1.234,5"],
@@ -377,6 +396,8 @@ def test_a_late_decimal_comma_is_a_bad_row():
     [
         ("1.250e-01;a\n2.500E+03;b\n", [0.125, 2500]),
         ("1,250e-01;a\n2,5;b\n1.250e1;c\n", [0.125, 2.5]),
+        ("3,5;a\n" + "12.25;b\n" * 2 + "843.750;c\n", [12.25, 12.25, 843.75]),
+        ("1,234;a\n1,234.5;b\n", [1234, 1234.5]),
         ("1.234;a\n2,5;b\n0,25;c\n", [1234, 2.5, 0.25]),
     ],
 )
@@ -391,6 +412,18 @@ def test_a_file_with_several_names_is_read_once():
     result = tfr.convert(path, only_convert=True)
     assert result.rows == 2
     assert "link/b.csv is in/b.csv" in result.notes[0]
-    for other in ("./in/b.csv", "link", "in/../in/b.csv"):
-        with pytest.raises(tfr.UsageError, match=r"b\.csv into two splits, 'train' and 'test'"):
+    Path("hard.csv").hardlink_to("in/b.csv")
+    for other in ("./in/b.csv", "link", "hard.csv", "in/../in/b.csv"):
+        with pytest.raises(tfr.UsageError, match=r"\.csv into two splits, 'train' and 'test'"):
             convert(from_path=None, top={"splits": {"files": {"train": "in/b.csv", "test": other}}})
+
+
+def test_numbers_with_three_decimals_need_no_majority():
+    found = convert("a\t5,125\nb\t7,375\nc\t0,625\n" * 100, "t:str v:float", **TSV)
+    assert [row["v"] for row in found] == [5.125, 7.375, 0.625] * 100
+
+
+def test_a_file_without_the_second_header_row_stops_the_run():
+    Path("b.csv").write_text("t,y\nb,2\nc,3\n")
+    with pytest.raises(tfr.InputError, match=r"b\.csv, line 2.*header_rows.*a\.csv"):
+        convert("t,y\n,cm\na,1\n", file="a.csv", from_path="*.csv", header_rows=2, **HEADER)

@@ -37,10 +37,13 @@ class Cells:
     def fields(self, fields: Numbers) -> pa.Array:
         """The cells of some fields, row by row."""
         places = self.rows.source.places
+        return self.columns(fields if places is None else np.take(places, fields))
+
+    def columns(self, columns: Numbers) -> pa.Array:
+        """The cells of some of the file's columns, row by row."""
         rows, width, _ = self.bounds.shape
         # In this array, which copies nothing, the cells alternate with the gaps between them.
         with_gaps = arrays.binary(self.bounds.ravel(), self.data)
-        columns = fields if places is None else np.take(places, fields)
         return arrays.take(with_gaps, np.arange(0, 2 * width * rows, 2 * width)[:, None] + 2 * columns)
 
     def reject(self, row: int, reason: str) -> None:

@@ -74,10 +74,11 @@ def _byte_order_marks(data: bytes, breaks: Numbers) -> Numbers:
 
 
 def _blank_out_spaces(text: Numbers, in_runs: bool, spaces: bytes, dialect: Dialect) -> None:
-    """Make a gap of the spaces before each cell. With `in_runs`, a run between two cells is a delimiter."""
+    """Make a gap of spaces before a cell or after its quotes. With `in_runs`, others are delimiters."""
     starts, ends = _edges(one_of(text, spaces)).reshape(-1, 2).T
     leading = one_of(text[starts - 1], b"\n" + dialect.line_end + _DELIMITER + _GAP)
-    chosen = leading | in_runs
+    after_quote = (text[starts - 1] == ord(dialect.quote)) & one_of(text[ends], b"\r\n" + _DELIMITER)
+    chosen = leading | after_quote | in_runs
     steps = np.zeros(len(text), np.int8)
     steps[starts[chosen]], steps[ends[chosen]] = 1, -1
     text[steps.cumsum(dtype=np.int8).view(bool)] = ord(_GAP)

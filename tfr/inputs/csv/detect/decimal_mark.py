@@ -20,6 +20,7 @@ from tfr.values.base import Style
 from tfr.values.numbers import holding, number_pattern
 
 _ENOUGH = 100  # numbers with a mark
+_NEAR = 100  # lines
 _SHAPE = str.maketrans("23456789", "1" * 8)  # how a number can be read depends only on this
 # The kinds of numbers. One that can be read in only one way has its decimal mark as its kind.
 _DOTTED = "d"  # 1.234, which has a decimal point unless the file has decimal commas
@@ -44,8 +45,8 @@ class Evidence(NamedTuple):
 
     @property
     def mark(self) -> str | None:
-        """The decimal mark of the first number that can be read in only one way."""
-        return next((kind for kind in self.kinds if kind in ".,"), None)
+        """The mark of most numbers that can be read in only one way; in a tie, that of the first."""
+        return max(dict.fromkeys(k for k in self.kinds if k in ".,"), key=self.kinds.count, default=None)
 
     def doubt(self) -> str | None:
         """Why the mark can't be trusted, with the line of a number that depends on it; None if it can."""
@@ -59,12 +60,13 @@ class Evidence(NamedTuple):
         if not self.mark:
             return f"{problem}, and no number near it tells"
         sure, (sure_line, sure_cell) = self.kinds.count(self.mark), self.examples[self.mark]
-        # Later numbers decide only if they outnumber these. Earlier ones need only be more than a stray few.
-        if sure > len(at_risk) or (
-            sure_line <= line and (sure == len(at_risk) or sure > max(len(at_risk) / 10, 1))
-        ):
+        # Numbers that come later may make thousands of earlier ones only if they outnumber them.
+        multiplies = self.mark == "." or _DOTTED in at_risk
+        needed = len(at_risk) if multiplies and sure_line > line else len(at_risk) / 10
+        if sure > max(needed, 1) and sure_line <= line + _NEAR:
             return None
-        return f"{problem}, and too few numbers such as {sure_cell!r} on line {sure_line} tell"
+        few = f"numbers such as {sure_cell!r} on line {sure_line} are too few or too late to tell"
+        return f"{problem}, and {few}"
 
 
 def find_evidence(rows: Rows, columns: ColumnSet, found: Evidence) -> Evidence:
@@ -97,7 +99,7 @@ def evidence_in(cells: pa.Array, lines: Numbers, whole: Mask, style: Style, deli
                 kind := _kind(cell.translate(_SHAPE), bool(whole[column]), delimiter == ";")
             ):
                 kinds += kind
-                examples.setdefault(kind, (int(lines[row]), cell))
+                examples.setdefault(kind[0], (int(lines[row]), cell))
         if len(kinds) >= _ENOUGH:
             break
     return Evidence(kinds[:_ENOUGH], examples)
@@ -111,7 +113,10 @@ def _kind(cell: str, whole: bool, semicolons: bool) -> str:
         if whole:
             return _LIKELY_COMMA if semicolons else _DOTTED if len(readings) == 2 else ""
         return _DOTTED
-    return (_LIKELY_COMMA if semicolons else _OPEN) if len(readings) == 2 else "".join(readings)
+    if len(readings) == 2:
+        return _LIKELY_COMMA if semicolons else _OPEN
+    shows_thousands = cell.count(".") + cell.count(",") > 1  # as 1,234.5 does, which so counts twice
+    return "".join(readings) * (1 + shows_thousands)
 
 
 def _reads(cell: str, decimal: str, whole: bool) -> bool:

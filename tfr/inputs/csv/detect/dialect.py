@@ -69,9 +69,9 @@ def only_decimal_commas(head: bytes, start: int, dialect: Dialect) -> bool:
 def is_padded(rows: list[PeekedRow]) -> bool:
     """Whether spaces come before a quoted cell, or before all other cells that follow a delimiter."""
     bare = (cell for row in rows[len(rows) > 1 :] for cell in row.raw[1:] if cell and not row.is_quoted(cell))
-    spaced = (cell.startswith(b" ") for cell in bare)
+    spaced = [cell.startswith(b" ") for cell in bare]
     before_quotes = (row.is_quoted(cell.lstrip(b" ")) for row in rows for cell in row.raw if cell[:1] == b" ")
-    return (next(spaced, False) and all(spaced)) or any(before_quotes)
+    return (len(spaced) > 1 and all(spaced)) or any(before_quotes)
 
 
 def text_in_single_quotes(rows: list[PeekedRow]) -> bool:

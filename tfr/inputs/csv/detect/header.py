@@ -3,7 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Sequence
-from itertools import zip_longest
+from itertools import islice, zip_longest
 
 from msgspec.structs import replace
 
@@ -19,6 +19,7 @@ from tfr.signatures import is_utf8
 from tfr.words import count_of, some
 
 MAX_TITLE_LINES = 20
+_LOOKED_AHEAD = 1 << 14  # bytes
 ROW_NAMES = "row.names"  # R's own name for the column that its headers leave out
 
 
@@ -68,8 +69,13 @@ def without_header(head: Head, fields: Sequence[str], convert: Convert) -> Sourc
 
 
 def check_headers_agree(sources: Sequence[Source]) -> None:
-    """Raise if columns go by position in one file, and another file has a different header."""
+    """Raise if headers differ below their names, or in their names where columns go by position."""
     headed = [source for source in sources if source.header]
+    for source in (source for source in headed if source.subheadings != headed[0].subheadings):
+        raise InputError(
+            f"{source.url}, line {source.line - 1}: what convert.header_rows skips differs from that in "
+            f"{headed[0].url}, so it may be data. Give all files the same header."
+        )
     first = next((source for source in headed if source.header == "position"), None)
     for source in headed if first else ():
         if first and source.header_text != first.header_text:
@@ -97,23 +103,40 @@ def has_row_names(head: Head, header: PeekedRow, body: Sequence[PeekedRow]) -> b
     Raises if the header is too short in any other way, since its names may then be on the wrong columns.
     """
     count = len(header.raw)
+    body = [row for row in body if row.raw != header.raw]
     longer = [row for row in body if len(row.raw) > count]
-    if len(longer) < 0.9 * len(body) or all(row.filled <= count for row in longer):
+    if len(longer) <= len(body) / 2:
         return False
-    firsts = [row.raw[0] for row in longer]
-    # R quotes all names and no number. A delimiter lost between two quoted names leaves a quote in one.
-    quoted = all(map(header.is_quoted, header.raw + firsts)) and not any('"' in name for name in header.names)
-    numbers = (cell for row in longer for cell in row.raw[1:] if re.fullmatch(rb'"-?[0-9.]+"', cell))
-    all_quoted = all(row.is_quoted(cell) for row in longer for cell in row.raw) and any(numbers)
     usual = Counter(len(row.raw) for row in longer).most_common(1)[0][0]
-    if quoted and not all_quoted and usual == count + 1 and len(set(firsts)) == len(firsts):
-        return True
+    # Where the extra cell is always empty, it is more likely a delimiter that ends each row.
+    filled = any(row.filled > count for row in longer)
+    if usual == count + 1 and _is_r_layout(header, longer):
+        return filled or all(row.cells[0].isdigit() for row in longer)
+    if len(longer) < 0.9 * len(body):
+        return False
+    if not filled:
+        below = head._replace(start=longer[-1].end, data=head.data[: longer[-1].end + _LOOKED_AHEAD])
+        later = below.rows(header.dialect, _LOOKED_AHEAD)[:-1]  # the last may be cut off
+        if not any(count < row.filled <= len(row.raw) == usual for row in later):
+            return False
     hint = key_for(longer[0].text.rstrip(b"\r\n"), head.source(header.dialect, count))
     raise head.error(
         header,
         f"the header has {count_of(count, 'cell')}, and the rows below have {usual}, so its names may be on "
         f"the wrong columns{hint}. Give it a name for each column, also for a first one of row names. Or "
         "pass it with convert.skip_rows (--skip-rows for init), and take all columns in order.",
+    )
+
+
+def _is_r_layout(header: PeekedRow, rows: list[PeekedRow]) -> bool:
+    """Whether the quotes are R's: around all names and around each row's own name, and around no number."""
+    firsts = [row.raw[0] for row in rows]
+    numbers = (cell for row in rows for cell in row.raw[1:] if re.fullmatch(rb'"-?[0-9.]+"', cell))
+    return (
+        all(map(header.is_quoted, header.raw + firsts))
+        and not any('"' in name for name in header.names)  # as when a delimiter between two is lost
+        and not (any(numbers) and all(row.is_quoted(cell) for row in rows for cell in row.raw))
+        and (len(set(firsts)) == len(firsts) or all(row.cells[0].isdigit() for row in rows))
     )
 
 
@@ -201,11 +224,24 @@ def _under_header(
     head: Head, dialect: Dialect, rows: list[PeekedRow], convert: Convert
 ) -> tuple[Source, list[str]]:
     """The file below a header that starts at the first of `rows`, and the name of each of its columns."""
-    header, names = rows[: convert.header_rows], rows[0].names
+    names = rows[0].names
     if len(names) > MAX_COLUMNS:
         raise too_wide(head.file.url, head.line_at(rows[0].start))
-    source = replace(head.source(dialect, len(names), header), heading=_heading(header))
-    if not has_row_names(head, rows[0], rows[convert.header_rows :]):
+    header = (
+        list(islice(head.lines_from(rows[0]), convert.header_rows)) if convert.header_rows > 1 else rows[:1]
+    )
+    # What `skip_rows` passes may come again too, unless it is as wide as a row.
+    passed = (
+        head._replace(start=0, data=head.data[: head.start]).rows(dialect, MAX_TITLE_LINES)
+        if head.start
+        else []
+    )
+    heading = _heading([*header, *(row for row in passed if row.filled != len(names))])
+    subheadings = "\t".join(sorted(fold(name) for row in header[1:] for name in row.names if name))
+    source = replace(head.source(dialect, len(names), header), heading=heading, subheadings=subheadings)
+    if any(NOT_TEXT.fullmatch(cell) for row in header[1:] for cell in row.cells if cell[-1:].isdigit()):
+        source = source.noting("convert.header_rows skips a row that holds numbers", doubtful=True)
+    if not has_row_names(head, rows[0], [row for row in rows if row.start >= source.start]):
         return source, names
     note = f"the header has no name for the first column, so that is read as R's {ROW_NAMES}"
     return replace(source, width=len(rows[0].raw) + 1).noting(note, doubtful=True), [ROW_NAMES, *names]
@@ -213,7 +249,8 @@ def _under_header(
 
 def _heading(rows: Sequence[PeekedRow]) -> tuple[bytes, ...]:
     """The text of those rows that could not be data, as a header of `0,1` could."""
-    return tuple(row.text for row in rows if not all(NOT_TEXT.fullmatch(cell.strip()) for cell in row.cells))
+    of_values = (all(map(NOT_TEXT.fullmatch, row.cells)) and row.names[:1] != [""] for row in rows)
+    return tuple(row.text for row, values in zip(rows, of_values, strict=True) if not values)
 
 
 def _shared(row: PeekedRow, wanted: set[str]) -> int:

@@ -123,6 +123,11 @@ class Head(NamedTuple):
         rows = peek_rows(chunks, self.file, dialect, self.start)
         return list(islice((row for row in rows if row.filled), count))
 
+    def lines_from(self, first: PeekedRow) -> Iterator[PeekedRow]:
+        """The rows from one on, as `header_rows` counts them: with those of empty cells, less blank lines."""
+        rows = peek_rows([self.data[first.start :]], self.file, first.dialect, first.start)
+        return (row for row in rows if row.filled or len(row.raw) > 1)
+
 
 def read_head(file: TextFile, access: Access, skip_rows: int = 0, least: int = 0) -> bytes:
     """The first whole lines of a file: enough to hold a title, a header and some rows, and `least` bytes."""
@@ -150,7 +155,7 @@ def peek_rows(
     chunks: Iterable[bytes], file: TextFile, dialect: Dialect, start: int = 0
 ) -> Iterator[PeekedRow]:
     """The rows, blank ones too, of text that begins at the offset `start`."""
-    for rows in split_rows(iter(chunks), Source(file, dialect, 0), start, 1, lenient=True):
+    for rows in split_rows(filter(None, chunks), Source(file, dialect, 0), start, 1, lenient=True):
         yield from peek_block(rows)
 
 

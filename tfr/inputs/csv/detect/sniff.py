@@ -69,7 +69,8 @@ def _noting_kept_syntax(source: Source, head: Head, convert: Convert) -> Source:
     if not convert.trim and delimiter + b" " in start and is_padded(head.rows(source.dialect, 20)):
         note = "spaces after delimiters, and any quotes after those, are kept as text (see convert.trim)"
         return source.noting(note, doubtful=True)
-    if not convert.quote and b"'" in start and text_in_single_quotes(head.rows(source.dialect, 20)):
+    single = not convert.quote and any(b"'" + after in start for after in (delimiter, b"\r", b"\n"))
+    if single and text_in_single_quotes(head.rows(source.dialect, 20)):
         return source.noting("single quotes are kept as text (see convert.quote)", doubtful=True)
     return source
 

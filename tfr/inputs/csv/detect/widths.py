@@ -7,10 +7,13 @@ empty, a row that is wider than the file's usual ones can't be trusted.
 from collections import Counter
 
 import numpy as np
+import pyarrow.compute as pc
 
+from tfr import arrays
 from tfr.inputs.csv.cells import split_cells
 from tfr.inputs.csv.rows import Rows
 from tfr.inputs.csv.skeleton import one_of
+from tfr.values.base import as_text
 
 _ENOUGH = 2000  # rows with an empty last column
 _OFTEN = 0.1
@@ -33,7 +36,8 @@ def count_widths(rows: Rows, widths: Widths) -> None:
         return
     cuts, cells = rows.delimiters(), split_cells(rows)
     counts = cuts.searchsorted(rows.ends) - cuts.searchsorted(rows.starts) + 1
-    keys = 2 * counts + (cells.bounds[:, -1, 0] == cells.bounds[:, -1, 1])
+    lasts = pc.ascii_trim_whitespace(as_text(cells.columns(np.array([rows.source.width - 1]))))
+    keys = 2 * counts + (np.diff(arrays.offsets_of(lasts)) == 0)
     for key, count in zip(*np.unique(np.delete(keys, list(cells.problems)), return_counts=True), strict=True):
         widths[int(key) // 2, bool(key % 2)] += int(count)
 

@@ -16,7 +16,9 @@ from tfr.inputs.csv.row_index.scan import Scanned
 from tfr.inputs.csv.row_index.table import IndexedFile
 from tfr.inputs.csv.source import Source
 
-TOTAL = re.compile(r"((grand|overall) )?totals?:?|sum:?|summe|gesamt|합계|총계|合計|合计", re.IGNORECASE)
+TOTAL = re.compile(
+    r"((grand|overall) )?totals?\b.{0,16}|sum:?|summe|gesamt|합계|총계|合計|合计", re.IGNORECASE
+)
 
 
 def settle(source: Source, parts: list[Scanned], columns: ColumnSet) -> IndexedFile:
@@ -51,7 +53,7 @@ def _with_decimal(source: Source, evidence: Evidence, columns: ColumnSet) -> Sou
     if evidence.mark == ",":
         source = source.noting(
             "numbers have decimal commas, so 1.234 is 1234 (convert.decimal overrides that)",
-            doubtful=source.dialect.delimiter == ",",  # programs that write them use another delimiter
+            doubtful=source.dialect.delimiter != ";",  # which programs that write them mostly use
         )
     return replace(source, decimal=columns.declared_decimal or evidence.mark)
 
