@@ -146,6 +146,7 @@ def test_guesses_are_written_down():
         ("id,pb,cd\nA,<0.1,ND\nB,2.5,3.5\nC,1.5,2.5\n", ["id", "pb", "cd"], 3),
         ("firm,n\nShell,1\nBP,2\nTotal,77\n", ["firm", "n"], 3),
         ("id,n\n1,5\n2,6\nTotal,\n", ["id", "n"], 2),
+        ("id\tn\n1\t5\n2\t6\nTotal\t\n\t\n\n", ["id", "n"], 2),
         (",0,1\n0,1.5,2.5\n1,3.5,4.5\n" * 2, ["column_1", "0", "1"], 4),
         ('"a"\t"b"\n"TP53"\t1\t2\n"MYC"\t3\t4\n', ["row.names", "a", "b"], 2),
         ("std::map,1\nstd::set,2\n", ["column_1", "column_2"], 2),

@@ -24,7 +24,9 @@ def find_footer(source: Source, access: Access) -> str | None:
         return None  # the conversion will warn of a total
     start = max(source.start, size - 2 * _TAIL_BYTES) if source.file.seekable else source.start
     tail = b"".join(deque(read_text(source.file, access, start), 2))
-    lines = tail[-_TAIL_BYTES:].strip().splitlines()
+    lines = tail[-_TAIL_BYTES:].splitlines()
+    while lines and not lines[-1].strip(b" \t,;|"):
+        lines.pop()
     ends = [
         row for line in lines[-1:] for row in peek_rows([line], source.file, source.dialect) if row.filled
     ]
