@@ -9,7 +9,7 @@ from tfr.arrays import Mask, Numbers
 from tfr.errors import InputError
 from tfr.inputs.csv.hints import key_for
 from tfr.inputs.csv.quotes import Quotes, find_quotes
-from tfr.inputs.csv.skeleton import Skeleton, skeleton_of
+from tfr.inputs.csv.skeleton import Skeleton, one_of, skeleton_of
 from tfr.inputs.csv.source import Source
 from tfr.metadata.model import MAX_ROW_BYTES
 
@@ -62,10 +62,7 @@ class Rows:
         data, delimiter, gap, *_ = self.skeleton
         blank: Mask = self.starts == self.ends
         first = self.skeleton.array.take(self.starts, mode="clip")
-        last = self.skeleton.array.take(self.ends - 1, mode="clip")
-        filler = np.zeros(256, bool)
-        filler[[*range(ord(" ") + 1), *delimiter, *gap]] = True
-        for row in np.flatnonzero(~blank & filler.take(first) & filler.take(last)).tolist():
+        for row in np.flatnonzero(~blank & ((first <= ord(" ")) | one_of(first, delimiter + gap))).tolist():
             text = data[self.starts[row] : self.ends[row]]
             spaces = self.source.width > 1 and delimiter not in text and text.isspace()
             blank[row] = spaces or not text.strip(delimiter + gap)

@@ -10,6 +10,7 @@ import numpy as np
 import pyarrow.compute as pc
 
 from tfr import arrays
+from tfr.arrays import Mask
 from tfr.inputs.csv.cells import split_cells
 from tfr.inputs.csv.rows import Rows
 from tfr.inputs.csv.skeleton import one_of
@@ -17,6 +18,7 @@ from tfr.values.base import as_text
 
 _ENOUGH = 2000  # rows with an empty last column
 _OFTEN = 0.1
+_RARE = 200  # one row in so many
 
 Widths = Counter[tuple[int, bool]]  # rows by their number of cells, and by whether the last column is empty
 
@@ -28,11 +30,8 @@ def count_widths(rows: Rows, widths: Widths) -> None:
         >= _ENOUGH
     ):
         return
-    _, delimiter, gap, *_ = skeleton = rows.skeleton
-    last, before = (skeleton.array.take(rows.ends - back, mode="clip") for back in (1, 2))
-    quote = ord(rows.source.dialect.quote)
-    if not (one_of(last, delimiter + gap + b" ") | ((last == quote) & (before == quote))).any():
-        widths[rows.source.width, False] += len(rows)  # no row ends with an empty cell
+    if np.count_nonzero(_may_end_empty(rows)) <= len(rows) // _RARE:  # too few to matter, so no cell is cut
+        widths[rows.source.width, False] += len(rows)
         return
     cuts, cells = rows.delimiters(), split_cells(rows)
     counts = cuts.searchsorted(rows.ends) - cuts.searchsorted(rows.starts) + 1
@@ -40,6 +39,16 @@ def count_widths(rows: Rows, widths: Widths) -> None:
     keys = 2 * counts + (np.diff(arrays.offsets_of(lasts)) == 0)
     for key, count in zip(*np.unique(np.delete(keys, list(cells.problems)), return_counts=True), strict=True):
         widths[int(key) // 2, bool(key % 2)] += int(count)
+
+
+def _may_end_empty(rows: Rows) -> Mask:
+    """Tell from their last bytes which rows may end with a cell of nothing, of spaces, or of two quotes."""
+    text, borders = rows.skeleton.array, rows.skeleton.delimiter + rows.skeleton.gap
+    third, second, last = text.take(rows.ends - np.array([[3], [2], [1]]), mode="clip")
+    quote = ord(rows.source.dialect.quote)
+    quotes = (last == quote) & (second == quote) & one_of(third, borders)
+    found: Mask = one_of(last, borders) | quotes | ((last == ord(" ")) & one_of(second, borders + b" "))
+    return found
 
 
 def most_cells(widths: Widths) -> int | None:
