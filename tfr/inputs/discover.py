@@ -3,6 +3,7 @@
 import glob
 import os
 import re
+import stat
 from collections.abc import Callable, Iterable
 from contextlib import suppress
 from functools import cache
@@ -36,7 +37,8 @@ def find_files(
             )
             raise NoFilesError(f"from_path {url!r} matches no file.{where}")
         for real, entry in named:
-            if absolute(first := found.setdefault(real, entry).url) != absolute(entry.url):
+            first = found.setdefault(real, entry).url
+            if first != entry.url and absolute(first) != absolute(entry.url):
                 links.append(f"{entry.url} is {first}")
     if links:
         notes.append(f"Links give some files several names, and each file is read once: {some(links, 3)}.")
@@ -57,11 +59,13 @@ def identities() -> Callable[[str], str]:
     def identity(url: str) -> str:
         if is_gcs(url):
             return url
-        with suppress(OSError):  # whatever reads the file reports that
-            if (status := os.stat(url)).st_nlink > 1:  # only then, as some mounts make up their inodes
-                return f"{status.st_dev}:{status.st_ino}"
         folder, name = os.path.split(url)
-        return real(url) if os.path.islink(url) else os.path.join(real(folder), name)
+        with suppress(OSError):  # whatever reads the file reports that
+            if stat.S_ISLNK((status := os.lstat(url)).st_mode):
+                status, (folder, name) = os.stat(url), os.path.split(real(url))
+            if status.st_nlink > 1:  # only then, as some mounts make up their inodes
+                return f"{status.st_dev}:{status.st_ino}"
+        return f"{real(folder)}/{name}"
 
     return identity
 

@@ -40,6 +40,8 @@ class Evidence(NamedTuple):
 
     def followed_by(self, later: "Evidence", lines: int = 0) -> "Evidence":
         """Add later numbers, whose lines are `lines` further down than they say."""
+        if not later.kinds:
+            return self
         moved = {kind: (line + lines, cell) for kind, (line, cell) in later.examples.items()}
         return Evidence((self.kinds + later.kinds)[:_ENOUGH], moved | self.examples)
 
@@ -50,9 +52,8 @@ class Evidence(NamedTuple):
 
     def doubt(self) -> str | None:
         """Why the mark can't be trusted, with the line of a number that depends on it; None if it can."""
-        at_risk = [
-            k for k in self.kinds if k in ((_DOTTED, _OPEN) if self.mark == "," else (_OPEN, _LIKELY_COMMA))
-        ]
+        doubtful = (_DOTTED, _OPEN) if self.mark == "," else (_OPEN, _LIKELY_COMMA)
+        at_risk = [kind for kind in self.kinds if kind in doubtful]
         if not at_risk:
             return None
         line, cell = self.examples[at_risk[0]]
@@ -77,7 +78,7 @@ def find_evidence(rows: Rows, columns: ColumnSet, found: Evidence) -> Evidence:
     )
     if may_hold_commas or b"." in rows.data:
         first = _ENOUGH // len(fields) + 1  # these are enough in most files
-        for part in (rows[:first], rows[first:]):
+        for part in (rows[:first], rows[first:]) if len(rows) > 10 * first else [rows]:
             if len(part) and not found.enough:
                 cells = split_cells(part).fields(fields)
                 found = found.followed_by(

@@ -137,7 +137,7 @@ def read_head(file: TextFile, access: Access, skip_rows: int = 0, least: int = 0
         chunks.append(chunk)
         size += len(chunk)
         counted = chunk if feeds or returns else chunk.lstrip(b"\r\n ,;\t|")  # blank lines hold no header
-        feeds, returns = feeds + counted.count(b"\n"), returns + counted.count(b"\r")
+        feeds, returns = feeds + counted.count(b"\n"), returns + (b"\r" in counted and counted.count(b"\r"))
         lines = max(feeds, returns) - skip_rows
         if (lines >= _HEAD_LINES and size >= least) or (size > MAX_ROW_BYTES // 8 and feeds - skip_rows > 1):
             break

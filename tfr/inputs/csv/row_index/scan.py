@@ -1,8 +1,8 @@
 """Count the rows of part of a file, and note where some of them start."""
 
-from dataclasses import dataclass, field
 from typing import NamedTuple
 
+import msgspec
 import numpy as np
 
 from tfr.arrays import Numbers
@@ -29,8 +29,7 @@ class Stretch(NamedTuple):
     line: int | None  # given if `start` is known to be the start of a row, on this line
 
 
-@dataclass
-class Scanned:
+class Scanned(msgspec.Struct):
     """What a stretch holds. Its rows and lines count from 0 at `start`."""
 
     start: int  # of the stretch's first row
@@ -43,8 +42,8 @@ class Scanned:
     repeats: int = 0  # of the heading
     last: bytes = b""  # the start of the last row
     has_quote: bool = False
-    evidence: Evidence = field(default_factory=Evidence)
-    widths: Widths = field(default_factory=Widths)
+    evidence: Evidence = Evidence()
+    widths: Widths = {}
 
 
 def scan(stretch: Stretch, columns: ColumnSet, access: Access, spacing: int) -> Scanned | None:
@@ -80,7 +79,7 @@ def _scan(stretch: Stretch, columns: ColumnSet, access: Access, spacing: int) ->
             picked = np.flatnonzero(steps[1:] != steps[:-1])
             if len(picked):
                 own = [offsets[picked], picked + found.rows, rows.lines[picked] - first_line]
-                waypoints.append(np.stack(own, axis=1))
+                waypoints.append(np.array(own).T)
             _look_at(rows, columns, found)
         ends_here = stop < len(block)
         found.end = int(starts[stop]) if ends_here else block.offset + len(block.data)
@@ -89,7 +88,7 @@ def _scan(stretch: Stretch, columns: ColumnSet, access: Access, spacing: int) ->
             break
     if first_line is None:
         return found if line else None
-    found.waypoints = np.concatenate([found.waypoints, *waypoints])
+    found.waypoints = np.concatenate(waypoints) if waypoints else found.waypoints
     found.evidence = Evidence().followed_by(found.evidence, -first_line)
     return found
 

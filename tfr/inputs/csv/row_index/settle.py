@@ -1,8 +1,6 @@
 """Put the scans of a file's stretches together, and decide what only the whole file can show."""
 
 import re
-from functools import reduce
-from operator import iadd
 
 import numpy as np
 from msgspec.structs import replace
@@ -29,13 +27,13 @@ def settle(source: Source, parts: list[Scanned], columns: ColumnSet) -> IndexedF
         evidence = evidence.followed_by(part.evidence, line)
         last = part.last or last
         row, line = row + part.rows, line + part.lines
-    waypoints = np.concatenate(found)
 
     source = _with_skipped(_with_decimal(source, evidence, columns), parts)
     likely = columns.convert.footer or TOTAL.search(last[:40].decode(errors="replace"))
     word = first_word(last, source) if likely else ""
     if row and columns.convert.footer and fold(word) == fold(columns.convert.footer):
         row -= 1
+        found = [waypoints[waypoints[:, 1] < row] for waypoints in found]
         skipped = replace(source.skipped, title=source.skipped.title + 1)
         source = replace(source, skipped=skipped).noting("skipped {} that convert.footer names", rows=1)
     elif TOTAL.fullmatch(word):
@@ -43,11 +41,13 @@ def settle(source: Source, parts: list[Scanned], columns: ColumnSet) -> IndexedF
         source = source.noting(note, doubtful=True)
     if not row:
         source = source.noting("there are no rows")
-    source = replace(source, most_cells=most_cells(reduce(iadd, (part.widths for part in parts))))
-    return IndexedFile(source, np.vstack([waypoints[waypoints[:, 1] < row], [parts[-1].end, row, line]]))
+    source = replace(source, most_cells=most_cells([part.widths for part in parts]))
+    return IndexedFile(source, np.concatenate([*found, np.array([[parts[-1].end, row, line]])]))
 
 
 def _with_decimal(source: Source, evidence: Evidence, columns: ColumnSet) -> Source:
+    if not evidence.kinds:
+        return replace(source, decimal=columns.declared_decimal)
     if doubt := evidence.doubt():
         raise InputError(f'{source.url}, {doubt}. Set convert.decimal to "." or ",".')
     if evidence.mark == ",":
@@ -55,7 +55,7 @@ def _with_decimal(source: Source, evidence: Evidence, columns: ColumnSet) -> Sou
             "numbers have decimal commas, so 1.234 is 1234 (convert.decimal overrides that)",
             doubtful=source.dialect.delimiter != ";",  # which programs that write them mostly use
         )
-    return replace(source, decimal=columns.declared_decimal or evidence.mark)
+    return replace(source, decimal=evidence.mark)
 
 
 def _with_skipped(source: Source, parts: list[Scanned]) -> Source:

@@ -81,8 +81,8 @@ def adaptations(sources: Sequence[Source]) -> Iterator[Note]:
 def describe(files: Sequence[IndexedFile]) -> tuple[InputFile, ...]:
     """Say for the manifest how each file was read, with paths made relative."""
     paths = [os.path.abspath(file.source.url.replace("gs://", "/", 1)) for file in files]
-    folder = os.path.commonpath([os.path.dirname(path) for path in paths])
-    names = [os.path.basename(path) if folder == "/" else os.path.relpath(path, folder) for path in paths]
+    folder = os.path.commonpath(list({os.path.dirname(path) for path in paths}))
+    names = [os.path.basename(path) if folder == "/" else path[len(folder) + 1 :] for path in paths]
     return tuple(
         InputFile(
             name.encode(errors="backslashreplace").decode(),
