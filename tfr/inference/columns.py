@@ -25,13 +25,11 @@ def guess_columns(
     decimal = decimal or (None if disputed else shown)
     columns = []
     for field, (name, guess) in enumerate(zip(names, guesses, strict=True)):
-        column: dict[str, Any] = {
-            "name": name,
-            "feature_type": guess.with_comma if decimal == "," else guess.with_point,
-        }
+        column: dict[str, Any] = {"name": name, "feature_type": guess.with_mark(decimal)}
+        rival = disputed and guess.with_comma in _NUMERIC
         # Between semicolons, 12.000 is as likely to be twelve thousand.
-        points = guess.has_points and (delimiter == ";" or (disputed and guess.with_comma in _NUMERIC))
-        numeric = guess.with_point in _NUMERIC or (disputed and guess.with_comma in _NUMERIC)
+        points = guess.has_points and (delimiter == ";" or rival)
+        numeric = guess.with_point in _NUMERIC or rival
         if not decimal and numeric and (guess.has_commas or points):
             column["feature_type"] = "str"
             notes.append(f"{name!r} is text, as its marks may be for thousands or decimals. See --decimal.")
@@ -70,7 +68,7 @@ def _decimal_of(guesses: list[Guess]) -> Literal[".", ","] | None:
 
 def _is_trusted(decimal: str, guesses: list[Guess], sample: CellSample, delimiter: str) -> bool:
     """Whether a conversion would come to this mark by itself, and so no stray cell has decided it."""
-    types = np.array([guess.with_comma if decimal == "," else guess.with_point for guess in guesses])
+    types = np.array([guess.with_mark(decimal) for guess in guesses])
     fields, rows = (
         np.flatnonzero(np.isin(types, _NUMERIC)),
         np.arange(min(sample.rows, 2_000_000 // len(types) + 1)),

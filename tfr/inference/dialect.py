@@ -50,7 +50,7 @@ def _rare_delimiters(head: Head) -> Iterator[str]:
 
 def _with_style(head: Head, dialect: Dialect) -> Dialect:
     """Add the keys `escape`, `quote` and `trim` that mend rows, or that the rows clearly show."""
-    delimiter = b" " if dialect.delimiter == WHITESPACE else dialect.delimiter.encode()
+    delimiter = dialect.delimiter_bytes
     cut, keys = re.escape(delimiter), dict[str, object]()
     if not dialect.escape and re.search(rb"\\(['\"]|%s)" % cut, head.data):
         keys["escape"] = "\\"

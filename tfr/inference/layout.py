@@ -19,6 +19,7 @@ _AMOUNT = re.compile(r"[-+(]?[$€£¥₩]?-?[\d.,]*\d ?[%$€)]?")
 _PLACEHOLDER = re.compile(r"[-?.*_ ]*|#\w.*[!?]|[<>≤≥~].*|unknown|missing|n\.?[ad]\.?|tbd", re.IGNORECASE)
 _LIST = re.compile(r"\[\s*([-+.\d\"'].*)?\]", re.DOTALL)
 _UNIT = re.compile(r"\(.*\)|\[.*\]|-*")
+_is_null = Style().is_null
 
 
 class Layout(NamedTuple):
@@ -226,10 +227,6 @@ def _is_series(names: list[str]) -> bool:
         return len(names) >= 2 and names == list(map(str, range(len(names))))
     steps = {later - earlier for earlier, later in pairwise(map(int, names))}
     return len(steps) == 1 and 0 not in steps
-
-
-def _is_null(cell: str) -> bool:
-    return Style().is_null(cell)
 
 
 def _is_value(cell: str) -> bool:

@@ -103,7 +103,7 @@ def all_values(
     return sorted(texts, key=natural_key)
 
 
-def _blocks(source: Source, access: Access, footer: str | None = None) -> Iterator[Rows]:
+def _blocks(source: Source, access: Access, footer: str | None) -> Iterator[Rows]:
     """The rows of a file that a conversion would read."""
     chunks = read_text(source.file, access, source.start, size=1 << 18)
     blocks = filter(len, map(data_rows, split_rows(chunks, source, source.start, source.line)))

@@ -27,6 +27,10 @@ class Guess(NamedTuple):
     has_points: bool = False
     formats: Sequence[str] = ()  # that read a column of text as dates
 
+    def with_mark(self, decimal: str | None) -> FeatureType:
+        """The type under a decimal mark, which is a point unless it is known to be a comma."""
+        return self.with_comma if decimal == "," else self.with_point
+
 
 def guess_type(cells: pa.Array) -> Guess:
     texts = pc.ascii_trim_whitespace(as_text(cells.unique()))

@@ -14,7 +14,7 @@ _LOOKED_AT = 1 << 14  # bytes of a row
 def key_for(row: bytes, source: Source) -> str:
     """A remedy in brackets, to follow what is wrong with the row; empty if no key looks likely."""
     dialect, row = source.dialect, row[:_LOOKED_AT]
-    delimiter = b" " if dialect.delimiter == WHITESPACE else dialect.delimiter.encode()
+    delimiter = dialect.delimiter_bytes
     quote = dialect.quote.encode()
     keys: dict[str, object] = {}
     if not dialect.escape and any(b"\\" + byte in row for byte in (quote, b"'", delimiter)):

@@ -6,6 +6,7 @@ import msgspec
 
 from tfr.inputs.streams import TextFile
 from tfr.manifest import Skipped
+from tfr.metadata.model import WHITESPACE
 
 
 class Dialect(msgspec.Struct, frozen=True):
@@ -15,6 +16,11 @@ class Dialect(msgspec.Struct, frozen=True):
     quote: str = '"'
     escape: str = ""
     trim: bool = False
+
+    @property
+    def delimiter_bytes(self) -> bytes:
+        """What to look for in text to find the delimiter. A space stands for any whitespace."""
+        return b" " if self.delimiter == WHITESPACE else self.delimiter.encode()
 
     @property
     def plain(self) -> bool:

@@ -6,7 +6,7 @@ them back to the work folder, and converts what is damaged again.
 """
 
 import os
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 from contextlib import suppress
 
 import msgspec
@@ -102,13 +102,14 @@ class Committer:
         if self._manifest not in arrived:
             _store.delete(self.placed(self._manifest))
         delete_rejects = commit.delete_rejects and self._rejects not in commit.move
-        self._carry_out(Commit(self._stale(commit), delete_rejects, list(filter(stays_inside, waiting))))
+        stale = self._stale(commit, theirs)
+        self._carry_out(Commit(stale, delete_rejects, list(filter(stays_inside, waiting))))
 
     def _take_back(self, commit: Commit) -> None:
         """Leave no file of either dataset in place, and the new ones where a resume looks for them."""
         theirs = other_owners(_store, self._folder, self._name)
         _store.delete(self.placed(self._manifest))
-        for file in self._stale(commit):
+        for file in self._stale(commit, theirs):
             _store.delete(self.placed(file.path))
         for path in commit.move:
             if path in theirs or not (stays_inside(path) and is_output(path)):
@@ -119,9 +120,8 @@ class Committer:
                 _move(self.placed(path), self.staged(path))
         self._work.write("commit", b"")
 
-    def _stale(self, commit: Commit) -> list[File]:
+    def _stale(self, commit: Commit, theirs: Container[str]) -> list[File]:
         """The files that a killed commit was to delete, and that are still the earlier dataset's."""
-        theirs = other_owners(_store, self._folder, self._name)
         files = (file for file in commit.delete if file.path not in theirs and stays_inside(file.path))
         return [file for file in files if is_intact(self.placed(file.path), file)]
 
