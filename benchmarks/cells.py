@@ -1,7 +1,7 @@
 """The synthetic tables. Each takes a seeded generator and returns a function that makes its cells."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from itertools import pairwise
 
 import numpy as np
@@ -11,11 +11,12 @@ Cells = Callable[[int, int], list[list[str]]]  # (first row, row count) -> colum
 
 @dataclass(frozen=True)
 class Table:
-    cells: Callable[[np.random.Generator], Cells]
+    cells: Callable[[np.random.Generator], Cells] | None  # None if the workload writes its own lines
     file_type: str
     types: dict[str, str]
     rows_at_once: int = 20_000
     multiline: bool = False
+    keys: dict[str, dict[str, object]] = field(default_factory=dict)  # of some columns, beyond their type
 
 
 def _ids(first: int, rows: int) -> list[str]:
@@ -107,6 +108,16 @@ def wide(rng: np.random.Generator) -> Cells:
         *(_measurements(rng, rows) for _ in range(1000)),
         *(_counts(rng, 1 + i % 5, rows) for i in range(1000)),
     ]
+
+
+def very_wide(rng: np.random.Generator) -> Cells:
+    """3,000 columns, measurements and counters in turn, with one cell in fifty empty."""
+
+    def column(number: int, rows: int) -> list[str]:
+        cells = _counts(rng, 1 + number % 5, rows) if number % 2 else _measurements(rng, rows)
+        return np.where(rng.random(rows) < 0.02, "", cells).tolist()
+
+    return lambda first, rows: [column(number, rows) for number in range(3000)]
 
 
 def _numbered(prefix: str, count: int, kind: str) -> dict[str, str]:

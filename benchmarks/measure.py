@@ -1,6 +1,7 @@
 """Time whole processes in turn, and measure their memory in a run of its own."""
 
 import os
+import resource
 import shutil
 import statistics
 import subprocess
@@ -27,6 +28,7 @@ class RunError(Exception):
 @dataclass
 class Measurement:
     seconds: list[float] = field(default_factory=list)
+    cpu_seconds: list[float] = field(default_factory=list)  # of all processes together
     peak_bytes: int = 0
     output_bytes: int = 0
     error: str | None = None
@@ -34,6 +36,10 @@ class Measurement:
     @property
     def median(self) -> float:
         return statistics.median(self.seconds)
+
+    @property
+    def cpu_median(self) -> float:
+        return statistics.median(self.cpu_seconds)
 
 
 @dataclass
@@ -45,6 +51,7 @@ class Job:
     runs: int
     may_fail: bool = False  # a peer's failure is a result; tfr's ends the suite
     prepare: Callable[["Job"], None] | None = None  # before each run, outside the timing
+    exit_code: int = 0
 
     @property
     def folder(self) -> Path:
@@ -72,7 +79,9 @@ def measure(jobs: list[Job]) -> dict[str, Measurement]:
                     result.peak_bytes = _peak_memory(job)
                     result.output_bytes = _output_bytes(job)
                 else:
+                    before = _cpu_of_children()
                     result.seconds.append(_seconds(job))
+                    result.cpu_seconds.append(_cpu_of_children() - before)
             except RunError as error:
                 if not job.may_fail:
                     raise RunError(f"{job.name} {error}") from None
@@ -91,6 +100,11 @@ def _seconds(job: Job) -> float:
     if seconds > 1:  # quicker runs come by the dozen
         print(f"  {job.name}: {seconds:.2f} s", file=sys.stderr)
     return seconds
+
+
+def _cpu_of_children() -> float:
+    usage = resource.getrusage(resource.RUSAGE_CHILDREN)
+    return usage.ru_utime + usage.ru_stime
 
 
 def _peak_memory(job: Job) -> int:
@@ -135,7 +149,7 @@ def _running(job: Job) -> Iterator[tuple[subprocess.Popen[bytes], float]]:
             yield process, started
         finally:
             kill_group(process)  # a leftover worker would slow the next job
-    if process.returncode:
+    if process.returncode != job.exit_code:
         raise RunError(failure(process.returncode, log.read_text(errors="replace")))
 
 

@@ -85,7 +85,11 @@ def cached(name: str, megabytes: float, table: Table, write: Callable[[Workload]
             "skip_header": False,
             "to_path": "out",  # each job runs in a folder of its own
         },
-        "columns": [{"name": column, "feature_type": kind} for column, kind in table.types.items()],
+        "columns": [
+            {"name": column, "feature_type": kind, **table.keys.get(column, {})}
+            | ({"root": str(work.folder)} if kind == "file" else {})
+            for column, kind in table.types.items()
+        ],
         # For the harness and the peers. tfr ignores keys that start with `_`.
         "_counts": vars(counts),
         "_multiline": table.multiline,
@@ -95,7 +99,11 @@ def cached(name: str, megabytes: float, table: Table, write: Callable[[Workload]
 
 
 def clean(name: str, megabytes: float) -> Workload:
-    table = TABLES[name]
+    return written(name, megabytes, TABLES[name])
+
+
+def written(name: str, megabytes: float, table: Table) -> Workload:
+    """A table's own cells, up to a size."""
 
     def lines() -> Iterator[str]:
         cells, size = table.cells(np.random.default_rng(SEED)), 0
