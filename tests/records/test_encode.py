@@ -12,7 +12,7 @@ from tfr import arrays
 from tfr.batch import Features
 from tfr.records.encode import encode
 from tfr.records.frame import frame
-from tfr.records.write import compress
+from tfr.records.write import Compressor
 
 EDGES = [0, -1, 127, 128, 16383, 16384, 2**56, 2**63 - 1, -(2**63)]
 LENGTHS = [0, 100, 120, 127, 128, 16370, 16384, 70_000]  # around each longer length prefix
@@ -64,6 +64,15 @@ def test_framing_is_tensorflows(tmp_path):
         for record in records:
             writer.write(record)
     assert arrays.bytes_of(frame(arrays.binary_from(records))) == (tmp_path / "theirs").read_bytes()
+
+
+def compress(blocks, compression, level):
+    pieces = []
+    compressor = Compressor(pieces.append, compression, level)
+    for block in blocks:
+        compressor.add(block)
+    compressor.finish()
+    return pieces
 
 
 @pytest.mark.parametrize("level", range(1, 10))

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator
 
 import msgspec
 
-from tfr.batch import Reject, TaskReport
+from tfr.batch import Reject, Tally, TaskReport
 from tfr.checksum import crc32c, crc_text, file_crc
 from tfr.output.local.work_folder import WorkFolder
 from tfr.output.naming import INDEX_FOLDER
@@ -19,7 +19,10 @@ class ResumeLog:
     def __init__(self, work: WorkFolder) -> None:
         self._work = work
         self._header = b""
-        self._with_rejects: list[int] = []  # the positions of reports that have some
+        self._with_rejects: set[int] = set()  # the positions of reports that have some
+        self._ahead: dict[
+            int, tuple[Tally, int]
+        ] = {}  # what came ahead of shards, and the CRC of its rejects
 
     @property
     def is_forced(self) -> bool:
@@ -45,13 +48,14 @@ class ResumeLog:
         No shard is in two of them.
         """
         self._header = f"{fingerprint} {plan} sealed\n".encode()
+        self._ahead.clear()  # a scatter's positions are rows, not shards
         reports: list[TaskReport] = []
         done: set[int] = set()
         for report in self._logged():
             if done.isdisjoint(report.numbers) and usable(report) and self._has_its_rejects(report):
                 reports.append(report)
                 done.update(report.numbers)
-        self._with_rejects += [report.position for report in reports if report.tally.rejected]
+        self._with_rejects.update(report.position for report in reports if report.tally.rejected)
         if reports:
             self._work.write("journal", self._header + b"".join(map(self._line, reports)))
         else:
@@ -62,15 +66,23 @@ class ResumeLog:
 
     def record(self, report: TaskReport) -> None:
         """Keep a report's rejects, and note its shards as finished."""
-        entry = msgspec.structs.replace(report, rejects=[], uploaded=None)
+        position = report.position
+        tally, crc = self._ahead.pop(position, (Tally(), 0))
         if report.rejects:
-            part = msgspec.json.Encoder().encode_lines(report.rejects)
-            self._work.write(f"rejects/{report.position}", part)
-            self._with_rejects.append(report.position)
-            entry.rejects_crc32c = crc_text(crc32c(part))
+            with disk_errors("write to", self._work.path):
+                os.makedirs(self._work.file("rejects"), exist_ok=True)
+                with open(self._work.file(f"rejects/{position}"), "ab" if tally.rejected else "wb") as part:
+                    part.write(report.rejects)
+            self._with_rejects.add(position)
+            crc = crc32c(report.rejects, crc)
+        tally.add(report.tally)
         if report.shards:
+            entry = TaskReport(position, report.shards, report.extras, tally)
+            entry.rejects_crc32c = crc_text(crc) if tally.rejected else None
             with disk_errors("write to", self._work.path), open(self._work.file("journal"), "ab") as log:
                 log.write((b"" if log.tell() else self._header) + self._line(entry))
+        elif tally.rejected:
+            self._ahead[position] = tally, crc
 
     def gather_rejects(self, path: str) -> None:
         """Write all rejects so far to one file, in the order of the input."""

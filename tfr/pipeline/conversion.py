@@ -173,10 +173,10 @@ class Conversion:
         cuts = {s: choose_cuts(table, s, reader, convert, self._executor) for s, table in tables.items()}
         plan = Plan(name, convert, tables, cuts)
         with self._route.receiving(plan.paths) as target:
-            self._write_shards(plan, ShardJob(reader, convert, target))
+            self._write_shards(plan, ShardJob(reader, convert, target, self._totals.allowed))
             manifest = self._totals.manifest(self._fingerprint, source.features)
             contents = tfds_files(manifest) if convert.tfds else {}
-            extras = [write_file(self._folder.work.staging, path, [data]) for path, data in contents.items()]
+            extras = [write_file(self._folder.work.staging, path, data) for path, data in contents.items()]
             self._route.accept(TaskReport(0, extras=extras))
         return replace(manifest, extras=(*manifest.extras, *extras))
 

@@ -75,7 +75,7 @@ class Plan:
         """Whether a report has the planned files, and accounts for all their rows."""
         planned = self.shards[report.numbers.start : report.numbers.stop]
         indexes = [index_path(shard.path) for shard in planned if self._index]
-        rows = sum(shard.rows for shard in report.shards) + sum(report.tally.rejected.values())
+        rows = sum(shard.rows for shard in report.shards) + report.rejected
         return (
             [(s.number, s.path, s.split) for s in planned]
             == [(n, s.path, s.split) for n, s in enumerate(report.shards, report.position)]

@@ -2,15 +2,15 @@
 
 import os
 import tempfile
-from collections.abc import Iterable, Iterator
-from typing import TYPE_CHECKING, Any, NamedTuple
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, nullcontext
+from typing import TYPE_CHECKING, Any, BinaryIO, NamedTuple
 
 import numpy as np
 import pyarrow as pa
 
 from tfr import arrays
-from tfr.arrays import Numbers
-from tfr.batch import Cutter, Encoded, TaskReport
+from tfr.batch import Cutter, TaskReport
 from tfr.checksum import crc32c, crc_text
 from tfr.execution.threads import in_threads
 from tfr.inputs.encoded import EncodedReader
@@ -18,7 +18,7 @@ from tfr.manifest import File, Shard
 from tfr.metadata.model import Convert
 from tfr.output.naming import INDEX_FOLDER, index_path
 from tfr.pipeline.plan import Planned, Task
-from tfr.records.write import compress, dali_index
+from tfr.records.write import Compressor, dali_index
 from tfr.storage.local import disk_errors, replacing
 
 if TYPE_CHECKING:
@@ -29,64 +29,87 @@ class ShardJob(NamedTuple):
     reader: EncodedReader[Any]
     convert: Convert
     target: "str | Destination"  # a folder to write to, or a bucket to upload to
+    allowed: int  # bad rows, in the whole run
 
 
 def write_shards(job: ShardJob, task: Task) -> Iterator[TaskReport]:
-    """Write a task's shards, and report after each chunk of them."""
+    """Write a task's shards. Report after each chunk of them, and after each block with bad rows."""
+    rejected = 0
+    for report in _write_chunks(job, task):
+        yield report
+        rejected += report.rejected
+        if rejected > job.allowed:  # the run has failed, but Ray passes that on only when the task ends
+            return
+
+
+def write_file(folder: str, path: str, content: bytes) -> File:
+    """Write a file in one step, and return its entry for the manifest."""
+    with replacing(os.path.join(folder, path)) as stream:
+        file = _Summed(path, stream)
+        file.write(content)
+    return file.entry()
+
+
+class _Summed:
+    """Writes to a stream, and keeps the size and checksum."""
+
+    def __init__(self, path: str, stream: BinaryIO) -> None:
+        self._path, self._stream = path, stream
+        self._size = self._crc = 0
+
+    def write(self, data: bytes | memoryview) -> None:
+        self._stream.write(data)
+        self._size, self._crc = self._size + len(data), crc32c(data, self._crc)
+
+    def entry(self) -> File:
+        return File(self._path, self._size, crc_text(self._crc))
+
+
+def _write_chunks(job: ShardJob, task: Task) -> Iterator[TaskReport]:
     counts = [sum(shard.rows for shard in chunk) for chunk in task.chunks]
     for chunk, blocks in zip(task.chunks, job.reader.read(task.place, counts), strict=False):
-        if isinstance(job.target, str):
-            yield _write_chunk(chunk, blocks, job.convert, job.target)
-            continue
-        with (
-            disk_errors("write to", tempfile.gettempdir()),
-            tempfile.TemporaryDirectory(prefix="tfr-") as folder,
-        ):
-            os.mkdir(os.path.join(folder, INDEX_FOLDER))
-            report = _write_chunk(chunk, blocks, job.convert, folder)
-            report.uploaded = _upload(report, folder, job.target)
+        report = TaskReport(chunk[0].number)
+        records = Cutter(map(report.absorb, blocks))
+        with nullcontext(job.target) if isinstance(job.target, str) else _scratch_folder() as folder:
+            for planned in chunk:
+                yield from _write_shard(planned, records.take(planned.rows), job.convert, folder, report)
+            if not isinstance(job.target, str):
+                report.uploaded = _upload(report, folder, job.target)
         yield report
 
 
-def write_file(folder: str, path: str, pieces: Iterable[bytes | memoryview]) -> File:
-    """Write a file in one step, and return its entry for the manifest."""
-    size = crc = 0
-    with replacing(os.path.join(folder, path)) as file:
-        for piece in pieces:
-            file.write(piece)
-            size, crc = size + len(piece), crc32c(piece, crc)
-    return File(path, size, crc_text(crc))
-
-
-def _write_chunk(
-    chunk: list[Planned], blocks: Iterator[Encoded], convert: Convert, folder: str
-) -> TaskReport:
-    report = TaskReport(chunk[0].number)
-    records = Cutter(map(report.absorb, blocks))
-    for planned in chunk:
-        _write_shard(planned, records.take(planned.rows), convert, folder, report)
-    return report
+@contextmanager
+def _scratch_folder() -> Iterator[str]:
+    with disk_errors("write to", tempfile.gettempdir()), tempfile.TemporaryDirectory(prefix="tfr-") as folder:
+        os.mkdir(os.path.join(folder, INDEX_FOLDER))
+        yield folder
 
 
 def _write_shard(
     planned: Planned, blocks: Iterator[pa.Array], convert: Convert, folder: str, report: TaskReport
-) -> None:
-    rows = 0
-    lengths: list[Numbers] = []
+) -> Iterator[TaskReport]:
+    """Write a shard and its index, and add them to `report`. Yield the bad rows as they come."""
+    rows = size = 0
+    with ExitStack() as stack:
 
-    def counted(block: pa.Array) -> memoryview:
-        nonlocal rows
-        own = np.diff(arrays.offsets_of(block))
-        rows += int(np.count_nonzero(own))
-        if convert.index:
-            lengths.append(own[own > 0])
-        return arrays.bytes_of(block)
+        def create(path: str) -> _Summed:
+            return _Summed(path, stack.enter_context(replacing(os.path.join(folder, path))))
 
-    pieces = compress(map(counted, blocks), convert.compression_type, convert.compression_level)
-    file = write_file(folder, planned.path, pieces)
+        index = create(index_path(planned.path)) if convert.index else None
+        shard = create(planned.path)
+        compressor = Compressor(shard.write, convert.compression_type, convert.compression_level)
+        for block in blocks:
+            yield from report.send_ahead()
+            lengths, data = np.diff(arrays.offsets_of(block)), arrays.bytes_of(block)
+            compressor.add(data)
+            if index:
+                index.write(dali_index(lengths[lengths > 0], size))
+            rows, size = rows + int(np.count_nonzero(lengths)), size + len(data)
+        compressor.finish()
+    file = shard.entry()
     report.shards.append(Shard(file.path, file.bytes, file.crc32c, planned.split, rows))
-    if convert.index:
-        report.extras.append(write_file(folder, index_path(file.path), [dali_index(np.concatenate(lengths))]))
+    if index:
+        report.extras.append(index.entry())
 
 
 def _upload(report: TaskReport, folder: str, destination: "Destination") -> int:

@@ -14,10 +14,11 @@ from tfr.inputs.ranges import bytes_before, cuts_by_size, size_of
 from tfr.metadata.model import Convert
 from tfr.metadata.units import size_in_bytes
 from tfr.pipeline.plan import cuts_by_count
-from tfr.records.write import compress
+from tfr.records.write import Compressor
 
 _SAMPLE_BYTES = 1 << 18  # of input: many times the compressor's window
 _SAMPLE_OUTPUT = 4 << 20  # ends a sample early where rows grow a lot, as with images
+_LEAST_SAMPLE_ROWS = 20  # even then, since files differ a lot in size
 
 
 class Estimate(NamedTuple):
@@ -60,12 +61,16 @@ def _sample(
 ) -> tuple[int, int, list[Reject]]:
     """Convert some rows. Return how many, their size in a shard, and the first bad ones."""
     (reader, convert), (place, wanted) = context, task
-    blocks: list[memoryview] = []
-    rows, rejects = 0, []
+    sizes: list[int] = []
+    compressor = Compressor(
+        lambda data: sizes.append(len(data)), convert.compression_type, convert.compression_level
+    )
+    rows, size, rejects = 0, 0, []
     for encoded in next(reader.read(place, [wanted])):
-        blocks.append(arrays.bytes_of(encoded.records))
-        rows += len(encoded.records)
+        compressor.add(data := arrays.bytes_of(encoded.records))
+        rows, size = rows + len(encoded.records), size + len(data)
         rejects += encoded.rejects[:100]
-        if sum(map(len, blocks)) > _SAMPLE_OUTPUT:
+        if size > _SAMPLE_OUTPUT and rows >= _LEAST_SAMPLE_ROWS:
             break
-    return rows, sum(map(len, compress(blocks, convert.compression_type, convert.compression_level))), rejects
+    compressor.finish()
+    return rows, sum(sizes), rejects

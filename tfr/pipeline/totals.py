@@ -38,7 +38,7 @@ class Totals:
 
     def begin(self, opened: Opened[Place], folder: DatasetFolder) -> None:
         self._opened, self._folder = opened, folder
-        self._allowed = allowed_errors(self._metadata.convert.max_error, opened.rows)
+        self.allowed = allowed_errors(self._metadata.convert.max_error, opened.rows)
 
     def add(self, report: TaskReport) -> None:
         """Count a report, and raise if the bad rows are now too many."""
@@ -46,10 +46,10 @@ class Totals:
             if column not in self.tally.warnings:
                 self._tell(Note(warning, "warning"))
         self.tally.add(report.tally)
-        self.rejected += sum(report.tally.rejected.values())
+        self.rejected += report.rejected
         if report.shards:
             self._reports[report.position] = TaskReport(report.position, report.shards, report.extras)
-        if self.rejected > self._allowed:
+        if self.rejected > self.allowed:
             raise self._bad_rows(too_many(self.rejected, self._metadata))
         for url in report.tally.rejected:
             if self.tally.rejected[url] == self._opened.file_rows.get(url):

@@ -1,6 +1,6 @@
 """Compress framed records into a shard."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -16,39 +16,46 @@ _PIECE = 1 << 20
 _ZLIB_NG_LEVELS = {3: 3, 4: 5, 5: 6, 6: 7, 7: 7, 8: 8, 9: 8}
 
 
-def compress(
-    blocks: Iterable[memoryview], compression: Compression, level: int
-) -> Iterator[bytes | memoryview]:
-    """One gzip member (with no time stamp), one zlib stream, or the bytes as they are."""
-    if compression == "NONE":
-        yield from blocks
-        return
-    compressor = _compressor(level, wbits=31 if compression == "GZIP" else 15)
-    yield from map(compressor.compress, _even_pieces(blocks))
-    yield compressor.flush()
+class Compressor:
+    """Writes one gzip member (with no time stamp), one zlib stream, or the bytes as they are."""
+
+    def __init__(self, write: Callable[[Any], object], compression: Compression, level: int) -> None:
+        self._write = write
+        wbits = 31 if compression == "GZIP" else 15
+        self._stream = None if compression == "NONE" else _stream(level, wbits)
+        self._held: list[memoryview] = []
+        self._room = _PIECE
+
+    def add(self, block: memoryview) -> None:
+        if self._stream is None:
+            self._write(block)
+            return
+        while len(block) >= self._room:
+            self._held.append(block[: self._room])
+            block = block[self._room :]
+            self._compress_held(self._stream)
+        self._held.append(block)
+        self._room -= len(block)
+
+    def finish(self) -> None:
+        if self._stream is not None:
+            self._compress_held(self._stream)
+            self._write(self._stream.flush())
+
+    def _compress_held(self, stream: Any) -> None:
+        held, self._held, self._room = self._held, [], _PIECE
+        self._write(stream.compress(held[0] if len(held) == 1 else b"".join(held)))
 
 
-def dali_index(lengths: Numbers) -> bytes:
-    """A line `offset length` for each framed record."""
-    offsets = np.cumsum(lengths) - lengths
+def dali_index(lengths: Numbers, start: int) -> bytes:
+    """A line `offset length` for each framed record. The first is at the offset `start`."""
+    offsets = start + np.cumsum(lengths) - lengths
     return "".join(map("{} {}\n".format, offsets.tolist(), lengths.tolist())).encode()
 
 
-def _compressor(level: int, wbits: int) -> Any:
+def _stream(level: int, wbits: int) -> Any:
     if level not in _ZLIB_NG_LEVELS:
         return isal_zlib.compressobj(level, wbits=wbits)
     from zlib_ng import zlib_ng
 
     return zlib_ng.compressobj(_ZLIB_NG_LEVELS[level], wbits=wbits)
-
-
-def _even_pieces(blocks: Iterable[memoryview]) -> Iterator[bytes | memoryview]:
-    held: list[memoryview] = []
-    room = _PIECE
-    for block in blocks:
-        while len(block) >= room:
-            yield b"".join([*held, block[:room]]) if held else block[:room]
-            block, held, room = block[room:], [], _PIECE
-        held.append(block)
-        room -= len(block)
-    yield held[0] if len(held) == 1 else b"".join(held)

@@ -21,6 +21,7 @@ from tfr.inputs.base import BatchReader, Opened
 from tfr.inputs.encoded import encode_batch
 from tfr.inputs.ranges import even_ranges, size_of
 from tfr.metadata.model import Metadata, Splits
+from tfr.metadata.units import allowed_errors
 from tfr.shuffle.spill import SpillFile, SpillReader, SpillTable, read_spills, write_spill
 from tfr.shuffle.splits import assign, check_split_count, mix, mixed_seed
 from tfr.storage import Access, join, store_for
@@ -44,6 +45,7 @@ class ScatterJob(NamedTuple):
     spill_bytes: int
     folder: str
     access: Access
+    allowed: int  # bad rows, in the whole run
 
 
 class ScatterTask(NamedTuple):
@@ -102,6 +104,7 @@ def scatter(
         spill_bytes_for(sum(map(size_of, opened.tables.values()))),
         folder,
         access,
+        allowed_errors(convert.max_error, opened.rows),
     )
     files = []
     counts: dict[str | None, Numbers] = defaultdict(lambda: np.zeros((job.buckets, 2), np.int64))
@@ -155,7 +158,9 @@ def _delete(access: Access, url: str) -> None:
 
 def _scatter(job: ScatterJob, task: ScatterTask) -> Iterator[Scattered]:
     held: dict[str | None, list[tuple[Numbers, pa.Array]]] = defaultdict(list)
-    report, row, size = TaskReport(task.first), task.first, 0
+    report = TaskReport(task.first)
+    row = told = task.first
+    size = rejected = 0
     for batch in next(job.reader.read(task.place, [task.rows])):
         records = report.absorb(encode_batch(batch))
         keys = _keys(job, row, len(records))
@@ -165,11 +170,14 @@ def _scatter(job: ScatterJob, task: ScatterTask) -> Iterator[Scattered]:
                 held[split].append((keys, records))
             elif mask.any():
                 held[split].append((keys[mask], records.filter(arrays.to_arrow(mask))))
-        row += len(records)
-        size += records.nbytes + keys.nbytes + sum(200 + len(reject.text) for reject in batch.rejects)
-        if size >= job.spill_bytes or row == task.first + task.rows:
-            yield Scattered(report, row - report.position, [_flush(job, split, held) for split in list(held)])
-            report, size = TaskReport(row), 0
+        row, size = row + len(records), size + records.nbytes + keys.nbytes
+        is_full = size >= job.spill_bytes or row == task.first + task.rows
+        if is_full or report.rejects:
+            yield Scattered(report, row - told, [_flush(job, split, held) for split in list(held) if is_full])
+            rejected += report.rejected
+            report, told, size = TaskReport(task.first), row, 0 if is_full else size
+        if rejected > job.allowed:  # the run has failed, but Ray passes that on only when the task ends
+            return
 
 
 def _keys(job: ScatterJob, first: int, count: int) -> Numbers:
