@@ -3,7 +3,7 @@
 `pyarrow.array()` and `Array.to_numpy()` import pandas, which costs more than a small conversion.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -46,6 +46,15 @@ def offsets_from(lengths: Numbers) -> Numbers:
     offsets = np.zeros(lengths.size + 1, np.int64)
     np.cumsum(lengths, out=offsets[1:])
     return offsets
+
+
+def slices_within(sizes: Numbers, budget: int) -> Iterator[slice]:
+    """Cut items into runs whose sizes add up to at most `budget`. A larger item stands alone."""
+    before, start = offsets_from(sizes), 0
+    while start < len(sizes):
+        stop = max(int(before.searchsorted(before[start] + budget, "right")) - 1, start + 1)
+        yield slice(start, stop)
+        start = stop
 
 
 def binary(offsets: Numbers, data: Any, valid: Mask | None = None) -> pa.Array:

@@ -6,7 +6,7 @@ from typing import Generic, NamedTuple, Protocol, Self, TypeVar
 import msgspec
 import pyarrow as pa
 
-from tfr.arrays import Mask, valid_of
+from tfr.arrays import Mask, Numbers, valid_of
 from tfr.manifest import File, Shard
 
 
@@ -17,6 +17,7 @@ class Features(NamedTuple):
     # Row by row, len(names) values each: int64, float32, large_binary, or a large_list of one of
     # them. A null leaves the feature out of its record.
     values: pa.Array
+    ranks: Numbers | None = None  # all of a record's features are sorted by these, if they have some
 
 
 class Reject(msgspec.Struct, frozen=True):
@@ -49,7 +50,7 @@ class Tally(msgspec.Struct, omit_defaults=True):
         self.referenced = (self.referenced + other.referenced) % 2**63
 
     def count_missing(self, features: list[Features], kept: Mask) -> None:
-        for names, values in features:
+        for names, values, _ in features:
             if values.null_count:
                 counts = (~valid_of(values).reshape(len(kept), -1)[kept]).sum(axis=0).tolist()
                 self.missing |= {name: count for name, count in zip(names, counts, strict=True) if count}

@@ -63,6 +63,9 @@ class Block(Protocol):
     decimal: str | None  # the mark in the file's numbers, if it is known
     problems: dict[int, str]  # the reason for each row that is bad as a whole; its cells are empty
 
+    def __getitem__(self, rows: slice) -> "Block":
+        """One or more of its rows, from `rows.start` to `rows.stop`."""
+
     def fields(self, fields: Numbers) -> pa.Array:
         """The cells of some of `ColumnSet.fields`, row by row, as large_binary."""
 

@@ -16,25 +16,40 @@ from tfr.inputs.columns import ColumnSet, Group
 from tfr.metadata.model import Column
 from tfr.metadata.rules import NAME_RULE, is_safe_name
 from tfr.values.base import BadValueError, Style, parse_distinct
+from tfr.values.files import file_sizes
 from tfr.values.parse import parse_cells
 from tfr.values.tokens import tokenize
 
 _MERGE_BELOW = 1 << 19  # bytes of input; a batch per small file would be mostly overhead
+_REFERENCED_BYTES = 16 << 20  # of the files that a batch's cells name, unless one row has more
 
 
 def to_batches(blocks: Iterable[Block], columns: ColumnSet) -> Iterator[Batch]:
     """Parse blocks of at most `columns.batch_rows` rows. Small blocks share a batch."""
     held: list[Block] = []
-    rows = size = 0
-    for block in blocks:
-        other_style = held and held[0].decimal != block.decimal
-        if other_style or size >= _MERGE_BELOW or rows + len(block.lines) > columns.batch_rows:
+    rows = size = referenced = 0
+    for block, own in _by_referenced_bytes(blocks, columns):
+        is_full = size >= _MERGE_BELOW or rows + len(block.lines) > columns.batch_rows
+        if held and (is_full or referenced + own > _REFERENCED_BYTES or held[0].decimal != block.decimal):
             yield _Builder(held, columns).build()
-            held, rows, size = [], 0, 0
+            held, rows, size, referenced = [], 0, 0, 0
         held.append(block)
-        rows, size = rows + len(block.lines), size + block.size
+        rows, size, referenced = rows + len(block.lines), size + block.size, referenced + own
     if held:
         yield _Builder(held, columns).build()
+
+
+def _by_referenced_bytes(blocks: Iterable[Block], columns: ColumnSet) -> Iterator[tuple[Block, int]]:
+    """Cut blocks whose cells name large files. Give each part with the bytes of its files."""
+    groups = [group for group in columns.groups if group.kind.feature_type == "file"]
+    for block in blocks:
+        if not groups:
+            yield block, 0
+            continue
+        by_cell = [file_sizes(block.fields(group.fields), group.kind.root or ".") for group in groups]
+        sizes = np.hstack([own.reshape(len(block.lines), -1) for own in by_cell]).sum(axis=1)
+        for part in arrays.slices_within(sizes, _REFERENCED_BYTES):
+            yield block[part], int(sizes[part].sum())
 
 
 class _Builder:
@@ -73,10 +88,11 @@ class _Builder:
     def _features(self, group: Group) -> list[Features]:
         values = self._values(group)
         if not group.tokenizer:
-            return [Features(group.names, values)]
+            return [Features(group.names, values, group.ranks)]
         pairs = None if group.pair is None else self._cells(group.pair)
         parts, self.truncated[group.kind.name] = tokenize(values, pairs, group.tokenizer, group.kind.length)
-        return [Features((f.name,), part) for f, part in zip(group.kind.features, parts, strict=True)]
+        made = zip(group.kind.features, parts, strict=True)
+        return [Features((feature.name,), part, group.ranks) for feature, part in made]
 
     def _values(self, group: Group) -> pa.Array:
         cells = self._cells(group.fields)
@@ -88,9 +104,10 @@ class _Builder:
         if values.null_count and group.kind.required:
             missing = np.flatnonzero(~arrays.valid_of(values)).tolist()
             self._blame(group, dict.fromkeys(missing, "the value is missing, and the column is `required`"))
-        if values.null_count and group.default is not None:
-            places = np.where(arrays.valid_of(values), np.arange(len(values)), len(values))
-            return arrays.take(pa.concat_arrays([values, group.default]), places)
+        if values.null_count and group.defaults is not None:
+            own = np.arange(len(values))
+            places = np.where(arrays.valid_of(values), own, len(values) + own % len(group.names))
+            return arrays.take(pa.concat_arrays([values, group.defaults]), places)
         return values
 
     def _blame(self, group: Group, reasons: dict[int, str]) -> None:

@@ -3,6 +3,7 @@
 import json
 import os
 from dataclasses import dataclass
+from itertools import chain
 from typing import NamedTuple
 
 import numpy as np
@@ -20,15 +21,18 @@ from tfr.values.parse import parse_cells
 from tfr.values.tokens import fetch_tokenizer
 
 _BATCH_COST = 3 << 20  # bytes beyond the input; the arrays of a larger batch fall out of the cache
+_GROUP_COST = 16 << 10  # the least for each group, whose steps take the same time for few rows as for many
+_MOST_ROWS = 1 << 15  # all may be bad, and a reject takes about a kilobyte
 
 
 class Group(NamedTuple):
-    """Columns that differ only in name, and are parsed together."""
+    """Columns that differ only in name and in the value of their `default`, and are parsed together."""
 
     kind: Column  # the first of them
     names: tuple[str, ...]
     fields: Numbers
-    default: pa.Array | None
+    defaults: pa.Array | None  # one for each column
+    ranks: Numbers | None = None  # as in `Features`
     pair: Numbers | None = None  # for tokens: the field of the second text
     tokenizer: str = ""  # and the tokenizer's JSON
 
@@ -73,16 +77,16 @@ def arrange_columns(metadata: Metadata, base: str) -> ColumnSet:
         fields.setdefault(column.header, len(fields))
         return column
 
-    alike: dict[str, list[Column]] = {}
-    for column in metadata.columns:
-        if not column.skip:
-            own_name = column.name if column.feature_type == "tokens" else ""
-            # By repr, since a default of 0 equals one of false.
-            alike.setdefault(repr(replace(column, name=own_name, source=None)), []).append(column)
+    kept = [column for column in metadata.columns if not column.skip]
+    alike, same = _alike(kept, by_default=False), _alike(kept, by_default=True)
+    # Records have columns with the same default side by side, and a split may depend on their bytes.
+    ranks = {column.name: rank for rank, column in enumerate(chain(*same))}
     groups = []
-    for columns in alike.values():
+    for columns in alike:
         kind = columns[0]
         group = _group(columns, fields, base)
+        if len(alike) < len(same):
+            group = group._replace(ranks=np.array([ranks[name] for name in group.names]))
         if kind.tokenizer:
             pair = np.array([fields[referred(kind.pair, "`pair`").header]]) if kind.pair else None
             group = group._replace(pair=pair, tokenizer=fetch_tokenizer(kind, resolve(kind.tokenizer, base)))
@@ -106,7 +110,6 @@ def arrange_columns(metadata: Metadata, base: str) -> ColumnSet:
             column = Column(name=column.name, feature_type="str", source=column.source)
         split_groups.append(_group([column], fields, base))
 
-    kept = [column for column in metadata.columns if not column.skip]
     numeric = {fields[c.header]: c.feature_type == "int" for c in kept if c.feature_type in ("int", "float")}
     text_fields = {fields[c.header] for c in metadata.columns if c.feature_type != "bytes"}
     text_fields |= {int(group.pair[0]) for group in groups if group.pair is not None}
@@ -119,13 +122,24 @@ def arrange_columns(metadata: Metadata, base: str) -> ColumnSet:
         frozenset(fields[c.header] for c in metadata.columns) - text_fields,
         np.array(sorted(numeric), np.int64),
         np.array([numeric[field] for field in sorted(numeric)], bool),
-        max(_BATCH_COST // sum(map(_cost, kept)), 1),
+        _batch_rows(kept, groups),
     )
 
 
 def root_of(column: Column, base: str) -> str:
     """The folder in which the cells of a `file` column name their files."""
     return os.path.abspath(resolve(column.root or ".", base))
+
+
+def _alike(columns: list[Column], by_default: bool) -> list[list[Column]]:
+    """Gather the columns that differ only in name or, unless `by_default`, in which default they have."""
+    found: dict[str, list[Column]] = {}
+    for column in columns:
+        name = column.name if column.feature_type == "tokens" else ""
+        default = column.default if by_default else column.default is None
+        # By repr, since a default of 0 equals one of false.
+        found.setdefault(repr(replace(column, name=name, source=None, default=default)), []).append(column)
+    return list(found.values())
 
 
 def _group(columns: list[Column], fields: dict[str, int], base: str) -> Group:
@@ -137,21 +151,25 @@ def _group(columns: list[Column], fields: dict[str, int], base: str) -> Group:
     if kind.pad is not None and (pad := parse_pad(kind)).values.null_count:
         raise UsageError(f"Column {kind.name!r}: its `pad` {pad.bad.get(0, 'is empty')}.")
     names = tuple(column.name for column in columns)
-    return Group(kind, names, np.array([fields[column.header] for column in columns]), _default(kind))
+    places = np.array([fields[column.header] for column in columns])
+    return Group(kind, names, places, None if kind.default is None else _defaults(columns, kind))
 
 
-def _default(column: Column) -> pa.Array | None:
-    """The default, parsed as if it stood in a cell."""
-    if column.default is None:
-        return None
-    text = column.default if isinstance(column.default, str) else json.dumps(column.default)
-    style = Style(thousands="", nulls=frozenset([""]))
-    parsed = parse_cells(
-        arrays.binary_from([text.encode(errors="replace")]), replace(column, default=None), style
-    )
-    if parsed.values.null_count:
-        raise UsageError(f"Column {column.name!r}: its `default` {parsed.bad.get(0, 'is empty')}.")
+def _defaults(columns: list[Column], kind: Column) -> pa.Array:
+    """Each column's default, parsed as if it stood in a cell."""
+    texts = (c.default if isinstance(c.default, str) else json.dumps(c.default) for c in columns)
+    cells = arrays.binary_from([text.encode(errors="replace") for text in texts])
+    parsed = parse_cells(cells, replace(kind, default=None), Style(thousands="", nulls=frozenset([""])))
+    for place in np.flatnonzero(~arrays.valid_of(parsed.values)).tolist():
+        raise UsageError(
+            f"Column {columns[place].name!r}: its `default` {parsed.bad.get(place, 'is empty')}."
+        )
     return parsed.values
+
+
+def _batch_rows(columns: list[Column], groups: list[Group]) -> int:
+    cost = sum(map(_cost, columns)) + sum(g.defaults.nbytes for g in groups if g.defaults is not None)
+    return min(max(max(_BATCH_COST, _GROUP_COST * len(groups)) // cost, 1), _MOST_ROWS)
 
 
 def _cost(column: Column) -> int:

@@ -23,11 +23,11 @@ _SMALL = 1 << 14  # integers below this have a varint of one or two bytes, which
 
 
 class _Pieces:
-    """Byte strings, numbered in the order they are added. Number 0 is empty."""
+    """Byte strings, numbered in the order they are added, after an empty one and the short varints."""
 
     def __init__(self) -> None:
-        self.arrays = [arrays.binary_from([b""])]
-        self.count = 1
+        self.arrays = [_first_pieces()]
+        self.count = len(self.arrays[0])
 
     def add(self, array: pa.Array) -> int:
         """Add an array's values, and return the number of the first."""
@@ -38,6 +38,17 @@ class _Pieces:
     def add_each(self, array: pa.Array) -> Numbers:
         return np.arange(self.add(array), self.count)
 
+    def add_varints(self, values: Numbers) -> tuple[Numbers, Numbers]:
+        """Return the number and the length of each integer's varint."""
+        numbers, lengths = values + 1, (values >= 0x80) + 1
+        if len(large := np.flatnonzero(values.view(np.uint64) >= _SMALL)):
+            varints = _spell_varints(values[large])
+            numbers[large], lengths[large] = self.add_each(varints), np.diff(arrays.offsets_of(varints))
+        return numbers, lengths
+
+    def take(self, numbers: Numbers) -> pa.Array:
+        return arrays.take(pa.concat_arrays(self.arrays), numbers)
+
 
 def encode(groups: Sequence[Features], rows: int) -> pa.Array:
     """One serialised Example per row, as a large_binary array."""
@@ -45,6 +56,7 @@ def encode(groups: Sequence[Features], rows: int) -> pa.Array:
         return arrays.binary_from([])
     pieces = _Pieces()
     columns: list[Numbers] = []
+    ranks: list[Numbers] = []  # of the pieces in `columns`
     sizes = np.zeros(rows, np.int64)
     for group in groups:
         if lengths := _fixed_lengths(group, rows):
@@ -53,21 +65,23 @@ def encode(groups: Sequence[Features], rows: int) -> pa.Array:
             numbers, group_sizes = _entries(group, rows, pieces)
         columns.append(numbers.reshape(rows, -1))
         sizes += group_sizes
+        if group.ranks is not None:
+            ranks.append(group.ranks.repeat(columns[-1].shape[1] // len(group.names)))
     distinct_sizes, places = arrays.distinct(sizes)
     heads = pieces.add(arrays.binary_from([_head(_FIRST, size) for size in distinct_sizes])) + places
     layout = np.concatenate([heads[:, None], *columns], axis=1)
-    joined = arrays.take(pa.concat_arrays(pieces.arrays), layout)
-    return _regroup(joined, slice(None, None, layout.shape[1]))
+    if ranks:
+        layout = layout.take(np.concatenate([[-1], *ranks]).argsort(kind="stable"), axis=1)
+    return _regroup(pieces.take(layout), slice(None, None, layout.shape[1]))
 
 
 def _entries(group: Features, rows: int, pieces: _Pieces) -> tuple[Numbers, Numbers]:
     """The numbers of a prefix and a value for each cell, and the bytes they add to each row."""
-    names, values = group
+    names, values, _ = group
     is_list = pa.types.is_large_list(values.type)
     kind = _KINDS[values.type.value_type if is_list else values.type]
     if kind == _THIRD and not is_list:
-        table, numbers, lengths = _varints(arrays.to_numpy(values, np.int64))
-        numbers = numbers + pieces.add(table)
+        numbers, lengths = pieces.add_varints(arrays.to_numpy(values, np.int64))
     else:
         payloads = _pack_lists(values) if is_list else _regroup(values, slice(None))
         numbers, lengths = pieces.add_each(payloads), np.diff(arrays.offsets_of(payloads))
@@ -90,7 +104,7 @@ def _entries(group: Features, rows: int, pieces: _Pieces) -> tuple[Numbers, Numb
 
 def _fixed_lengths(group: Features, rows: int) -> tuple[int, ...] | None:
     """The bytes of each feature's value, if that is the same in all rows, as for floats and hashes."""
-    names, values = group
+    names, values, _ = group
     if values.type == pa.float32():
         return (4,) * len(names)
     if values.type != pa.large_binary():
@@ -106,13 +120,13 @@ def _fixed_entries(
     group: Features, rows: int, pieces: _Pieces, lengths: tuple[int, ...]
 ) -> tuple[Numbers, Numbers]:
     """Like `_entries`, for values of fixed lengths: fill them into a template, to get one piece a row."""
-    names, values = group
+    names, values, _ = group
     template, slots, packed, ends = _template(names, _KINDS[values.type], lengths)
     data = arrays.to_numpy(values, np.float32) if values.type == pa.float32() else arrays.bytes_of(values)
     matrix = np.empty((rows, len(template)), np.uint8)
     matrix[:] = template
     matrix.reshape(-1).view(slots)[:] = np.frombuffer(data, packed)
-    if not values.null_count:
+    if not values.null_count and group.ranks is None:
         return pieces.add_each(arrays.fixed_width(matrix)), np.full(rows, len(template))
     offsets = np.append(0, np.arange(rows)[:, None] * len(template) + ends)
     valid = arrays.valid_of(values)
@@ -139,8 +153,9 @@ def _pack_lists(lists: pa.Array) -> pa.Array:
     if items.type == pa.float32():
         return arrays.binary(offsets * 4, arrays.to_numpy(items, np.float32))
     if items.type == pa.int64():
-        table, numbers, _ = _varints(arrays.to_numpy(items, np.int64))
-        return _regroup(arrays.take(table, numbers), offsets)
+        pieces = _Pieces()
+        numbers, _ = pieces.add_varints(arrays.to_numpy(items, np.int64))
+        return _regroup(pieces.take(numbers), offsets)
     lengths, places = arrays.distinct(np.diff(arrays.offsets_of(items)))
     heads = arrays.binary_from([_head(_FIRST, length) for length in lengths])
     layout = np.stack([places, np.arange(len(items)) + len(heads)], axis=1)
@@ -152,20 +167,9 @@ def _regroup(array: pa.Array, cuts: Numbers | slice) -> pa.Array:
     return arrays.binary(np.ascontiguousarray(arrays.offsets_of(array)[cuts]), array.buffers()[2] or b"")
 
 
-def _varints(values: Numbers) -> tuple[pa.Array, Numbers, Numbers]:
-    """A table of varints, and each value's place in it and length."""
-    large = np.flatnonzero(values.view(np.uint64) >= _SMALL)
-    table, places = _small_varints(), values
-    if len(large):
-        table = pa.concat_arrays([table, _spell_varints(values[large])])
-        places = values.copy()
-        places[large] = np.arange(_SMALL, len(table))
-    return table, places, np.diff(arrays.offsets_of(table)).take(places)
-
-
 @cache
-def _small_varints() -> pa.Array:
-    return _spell_varints(np.arange(_SMALL))
+def _first_pieces() -> pa.Array:
+    return pa.concat_arrays([arrays.binary_from([b""]), _spell_varints(np.arange(_SMALL))])
 
 
 def _spell_varints(values: Numbers) -> pa.Array:

@@ -22,7 +22,7 @@ from tfr.inputs.encoded import encode_batch
 from tfr.inputs.ranges import even_ranges, size_of
 from tfr.metadata.model import Metadata, Splits
 from tfr.metadata.units import allowed_errors
-from tfr.shuffle.spill import SpillFile, SpillReader, SpillTable, read_spills, write_spill
+from tfr.shuffle.spill import BucketRun, SpillFile, SpillReader, SpillTable, write_spill
 from tfr.shuffle.splits import assign, check_split_count, mix, mixed_seed
 from tfr.storage import Access, join, store_for
 from tfr.storage.store import natural_key
@@ -121,7 +121,8 @@ def scatter(
     if convert.shuffle:
         by_split = [[file for file in files if file.split == name] for name in names]
         files = [file for own in by_split for file in _regrouped(own, job, executor)]
-    return {n: SpillTable(n, counts[n], job.spill_bytes) for n in names}, SpillReader(files, access)
+    tables = {name: SpillTable(name, counts[name], job.spill_bytes) for name in names}
+    return tables, SpillReader(files, access, job.spill_bytes)
 
 
 def _regrouped(files: list[SpillFile], job: ScatterJob, executor: Executor) -> list[SpillFile]:
@@ -147,9 +148,10 @@ def _regrouped(files: list[SpillFile], job: ScatterJob, executor: Executor) -> l
 
 
 def _regroup(job: ScatterJob, task: RegroupTask) -> Iterator[SpillFile]:
-    keys, records = read_spills(task.files, task.buckets, job.access)
-    if len(keys):
-        yield write_spill(_new_url(job), job.access, task.files[0].split, keys, records, job.buckets)[0]
+    run, split = BucketRun(task.files, task.buckets, job.access), task.files[0].split
+    for part in run.parts(job.spill_bytes):
+        keys = run.keys.take(np.sort(part))
+        yield write_spill(_new_url(job), job.access, split, keys, run.read(part)[0], job.buckets)[0]
 
 
 def _delete(access: Access, url: str) -> None:

@@ -5,7 +5,7 @@ before each of its buckets, each record's key and length, and the records. So an
 three ranged reads, and the number of files grows only with the size of the data.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from itertools import chain
 from typing import NamedTuple
 
@@ -15,7 +15,7 @@ import pyarrow as pa
 from tfr import arrays
 from tfr.arrays import Numbers
 from tfr.batch import Cutter, Encoded, Tally
-from tfr.execution.threads import in_threads
+from tfr.execution.threads import R, T, in_threads
 from tfr.inputs.streams import read_stored
 from tfr.storage import Access, Entry, is_gcs, store_for
 
@@ -56,7 +56,7 @@ def _in_order(records: pa.Array, order: Numbers) -> Iterator[pa.Array]:
 
 class SpillPlace(NamedTuple):
     split: str | None
-    runs: list[range]  # of buckets; each fits in memory
+    runs: list[range]  # of buckets; the keys of each fit in memory
     skip: int  # rows of the first bucket
 
 
@@ -85,40 +85,80 @@ class SpillTable:
 class SpillReader(NamedTuple):
     files: list[SpillFile]
     access: Access
+    run_bytes: int
 
     def read(self, place: SpillPlace, counts: Sequence[int]) -> Iterator[Iterator[Encoded]]:
-        records = Cutter(block for run in place.runs for block in self._merge(place.split, run))
-        for _ in records.take(place.skip):
-            pass
+        records = Cutter(self._merge(place, sum(counts)))
         return ((Encoded(block, Tally(), []) for block in records.take(count)) for count in counts)
 
-    def _merge(self, split: str | None, run: range) -> Iterator[pa.Array]:
-        files = [file for file in self.files if file.split == split]
-        keys, records = read_spills(files, run, self.access)
-        return _in_order(records, keys.argsort())
+    def _merge(self, place: SpillPlace, wanted: int) -> Iterator[pa.Array]:
+        files, skip = [file for file in self.files if file.split == place.split], place.skip
+        for buckets in place.runs:
+            run = BucketRun(files, buckets, self.access)
+            for order in run.parts(self.run_bytes, slice(skip, skip + wanted)):
+                yield from _in_order(*run.read(order))
+                wanted -= len(order)
+            skip = 0
 
 
-def read_spills(files: Sequence[SpillFile], run: range, access: Access) -> tuple[Numbers, pa.Array]:
-    """The keys and records that these files have in a run of buckets, file after file."""
-    files = [file for file in files if file.buckets.start < run.stop and run.start < file.buckets.stop]
-    if files and is_gcs(files[0].entry.url):
-        parts = in_threads(lambda file: _read_run(file, run, access), files)  # small reads, so latency counts
-    else:
-        parts = [_read_run(file, run, access) for file in files]
-    pairs = np.concatenate([np.empty((0, 2), np.int64), *(pairs for pairs, _ in parts)])
-    records = arrays.binary(arrays.offsets_from(pairs[:, 1]), b"".join(data for _, data in parts))
-    return pairs[:, 0].view(np.uint64), records
+class BucketRun:
+    """The records that some spill files have in a run of buckets, numbered file after file.
 
+    Only their keys are held, since even one bucket of large records may not fit in memory.
+    """
 
-def _read_run(file: SpillFile, run: range, access: Access) -> tuple[Numbers, bytes]:
-    def read(start: int, end: int) -> bytes:
-        return b"".join(read_stored(file.entry, access, start, end, size=end - start))
+    def __init__(self, files: Sequence[SpillFile], buckets: range, access: Access) -> None:
+        self._access = access
+        self._files = [f for f in files if f.buckets.start < buckets.stop and buckets.start < f.buckets.stop]
+        found = self._each(lambda file: self._read_keys(file, buckets), self._files)
+        pairs = np.concatenate([np.empty((0, 2), np.int64), *(pairs for pairs, _ in found)])
+        self.keys, self._lengths = pairs[:, 0].view(np.uint64), pairs[:, 1]
+        self._before = arrays.offsets_from(self._lengths)
+        self._firsts = arrays.offsets_from(np.array([len(pairs) for pairs, _ in found], np.int64))
+        # Added to `_before`, these give a record's offset in its file.
+        self._shifts = np.array([start for _, start in found], np.int64) - self._before[self._firsts[:-1]]
 
-    low = max(run.start - file.buckets.start, 0)
-    high = min(run.stop, file.buckets.stop) - file.buckets.start
-    index = np.frombuffer(read(low * _PAIR, (high + 1) * _PAIR), np.int64).reshape(-1, 2)
-    (first_row, first_byte), (last_row, last_byte) = index[[0, -1]].tolist()
-    keys_at = (len(file.buckets) + 1) * _PAIR
-    records_at = keys_at + file.rows * _PAIR
-    pairs = np.frombuffer(read(keys_at + first_row * _PAIR, keys_at + last_row * _PAIR), np.int64)
-    return pairs.reshape(-1, 2), read(records_at + first_byte, records_at + last_byte)
+    def parts(self, size: int, rows: slice = slice(None)) -> Iterator[Numbers]:
+        """Sort the records by key, and cut those at `rows` into parts of about `size` bytes."""
+        order = self.keys.argsort()[rows]
+        return (order[part] for part in arrays.slices_within(self._lengths.take(order), size * 3 // 2))
+
+    def read(self, part: Numbers) -> tuple[pa.Array, Numbers]:
+        """Return a part's records, file after file, and the order that sorts them."""
+        chosen = np.zeros(len(self.keys), bool)
+        chosen[part] = True
+        numbers = np.flatnonzero(chosen)
+        ranges = [  # a file is sorted by key, so its share is in one piece
+            (file.entry, shift + int(self._before[own[0]]), shift + int(self._before[own[-1] + 1]))
+            for file, shift, own in zip(
+                self._files,
+                self._shifts.tolist(),
+                np.split(numbers, numbers.searchsorted(self._firsts[1:-1])),
+                strict=True,
+            )
+            if len(own)
+        ]
+        data = b"".join(self._each(lambda where: self._read(*where), ranges))
+        return arrays.binary(arrays.offsets_from(self._lengths.take(numbers)), data), chosen.cumsum().take(
+            part
+        ) - 1
+
+    def _read_keys(self, file: SpillFile, buckets: range) -> tuple[Numbers, int]:
+        """Return the key and length of each of a file's records, and the offset of the first record."""
+        low = max(buckets.start - file.buckets.start, 0)
+        high = min(buckets.stop, file.buckets.stop) - file.buckets.start
+        (first_row, first_byte), (last_row, _) = self._read_pairs(file, low, high + 1)[[0, -1]].tolist()
+        keys_at = len(file.buckets) + 1
+        pairs = self._read_pairs(file, keys_at + first_row, keys_at + last_row)
+        return pairs, (keys_at + file.rows) * _PAIR + first_byte
+
+    def _read_pairs(self, file: SpillFile, start: int, stop: int) -> Numbers:
+        return np.frombuffer(self._read(file.entry, start * _PAIR, stop * _PAIR), np.int64).reshape(-1, 2)
+
+    def _read(self, entry: Entry, start: int, end: int) -> bytes:
+        return b"".join(read_stored(entry, self._access, start, end, size=end - start))
+
+    def _each(self, function: Callable[[T], R], items: Sequence[T]) -> list[R]:
+        if self._files and is_gcs(self._files[0].entry.url):
+            return in_threads(function, items)  # small reads, so latency counts
+        return list(map(function, items))

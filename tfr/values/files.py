@@ -1,12 +1,14 @@
 """The type `file`: a cell names a file, and the feature holds its bytes."""
 
 import os
+from contextlib import suppress
 
 import numpy as np
 import pyarrow as pa
 import xxhash
 
 from tfr import arrays
+from tfr.arrays import Numbers
 from tfr.metadata.model import MAX_ROW_BYTES
 from tfr.values.base import BadValueError, Parsed, Style
 
@@ -25,6 +27,15 @@ def read_files(cells: pa.Array, style: Style, root: str) -> Parsed:
         else:
             digest += xxhash.xxh3_64_intdigest(contents[index], xxhash.xxh3_64_intdigest(cell))
     return Parsed(arrays.with_valid(arrays.binary_from(contents), valid), bad, referenced=digest)
+
+
+def file_sizes(cells: pa.Array, root: str) -> Numbers:
+    """The size of the file that each cell names, or 0 if there is none."""
+    sizes = np.zeros(len(cells), np.int64)
+    for index, cell in enumerate(cells.to_pylist()):
+        with suppress(OSError, ValueError):  # reading it tells why
+            sizes[index] = os.path.getsize(os.path.join(root, cell.decode()))
+    return sizes
 
 
 def _read(name: str, root: str) -> bytes:

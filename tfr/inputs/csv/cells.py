@@ -31,6 +31,12 @@ class Cells:
         self.url, self.decimal = rows.source.url, rows.source.decimal
         self.lines, self.size = rows.lines, rows.size
 
+    def __getitem__(self, rows: slice) -> "Cells":
+        problems = {
+            row - rows.start: why for row, why in self.problems.items() if rows.start <= row < rows.stop
+        }
+        return Cells(self.rows[rows], self.bounds[rows], self.data, problems)
+
     def text(self, row: int) -> bytes:
         return self.rows.text(row)
 
