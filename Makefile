@@ -1,5 +1,6 @@
 PYTHON ?= python3
 BIN = .venv/bin
+OLD_TOKENIZERS = .venv/tokenizers-0.22 .venv/tokenizers-0.23
 
 .PHONY: example test schema
 
@@ -7,7 +8,7 @@ example: .venv/.installed
 	$(BIN)/tfr metadata_examples/reviews.json --only-convert
 	$(BIN)/tfr cat metadata_examples/out/reviews.manifest.json -n 2
 
-test: .venv/.installed-dev
+test: .venv/.installed-dev $(OLD_TOKENIZERS)
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
@@ -27,3 +28,7 @@ $(BIN)/pip:
 .venv/.installed-dev: pyproject.toml | $(BIN)/pip
 	$(BIN)/pip install -q -e ".[dev]"
 	@touch $@ .venv/.installed
+
+# Beside the environment, which can hold only one version. Their dependencies come from there.
+.venv/tokenizers-%: | .venv/.installed-dev
+	$(BIN)/pip install -q --no-deps --target $@ "tokenizers==$*.*"

@@ -1,10 +1,40 @@
+import json
+import os
+import random
+import threading
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from pathlib import Path
+
 import pytest
+import xxhash
 from tokenizers import Padding, Tokenizer, Truncation
 
-from tests.support.run import ROOT, convert, manifest
+import tfr
+from tests.support.run import ROOT, cli, convert, manifest, metadata, read_rows
+from tfr.metadata.model import Column
+from tfr.values.tokens import fetch_tokenizer
 
 NAME = "google-bert/bert-base-multilingual-cased"
 PAIRS = ROOT / "metadata_examples/data/korean_pairs.tsv"
+# It has no post-processor, and so no special tokens.
+SMALL = {
+    "version": "1.0",
+    "added_tokens": [],
+    "pre_tokenizer": {"type": "WhitespaceSplit"},
+    "model": {
+        "type": "WordLevel",
+        "unk_token": "?",
+        "vocab": {"?": 0, "a": 1, "b": 2, "<pad>": 3, "<end>": 4},
+    },
+}
+LEFT = {
+    "strategy": {"Fixed": 50},
+    "direction": "Left",
+    "pad_to_multiple_of": None,
+    "pad_id": 2,
+    "pad_type_id": 1,
+    "pad_token": "b",
+}
 
 
 @pytest.fixture(scope="module")
@@ -41,3 +71,133 @@ def test_the_fingerprint_covers_the_tokenizer(tokenizer_file):
         found += convert("tfrecord\n", [{"name": "x", "feature_type": "tokens", "tokenizer": "mine.json"}])
         tokenizer.add_tokens(["tfrecord"])
     assert len(found[0]["x/input_ids"]) > len(found[1]["x/input_ids"]) == 3
+
+
+def tokens(name="x", tokenizer="small", **keys):
+    return {"name": name, "source": "t", "feature_type": "tokens", "tokenizer": tokenizer, **keys}
+
+
+def save_small(folder="small", config=None, **keys):
+    Path(folder).mkdir(exist_ok=True)
+    Path(folder, "tokenizer.json").write_text(json.dumps(SMALL | keys))
+    if config is not None:
+        Path(folder, "tokenizer_config.json").write_text(json.dumps(config))
+
+
+@pytest.fixture(params=["0.22", "0.23"])
+def old_line(request):
+    """The environment of a process that imports an older tokenizers."""
+    folder = ROOT / f".venv/tokenizers-{request.param}"
+    if not folder.is_dir():
+        pytest.skip(f"needs `make {folder.relative_to(ROOT)}`")
+    return os.environ | {"PYTHONPATH": os.pathsep.join([str(folder), str(ROOT)])}
+
+
+def test_both_lines_of_tokenizers_give_the_same_records(old_line):
+    chance, words = random.Random(0), ["a", "b", "[SEP]", "Héllo,", "토큰을", "日本語", "😀", "unbelievably"]
+    texts = [" ".join(chance.choices(words, k=chance.randrange(9))) for _ in range(600)]
+    content = "t\tu\n" + "".join(f"{t}\t{u}.\n" for t, u in zip(texts[::2], texts[1::2], strict=True))
+    save_small(config={"pad_token": "<end>"})
+    cutting = {"direction": "Left", "max_length": 2, "strategy": "LongestFirst", "stride": 0}
+    save_small("left", padding=LEFT, truncation=cutting)
+    columns = [
+        tokens(f"{n}-{pair}-{length}", tokenizer, pair=pair, length=length)
+        for n, tokenizer in enumerate([NAME, "small", "left"])
+        for pair, length in [(None, None), (None, 6), ("u", None), ("u", 9), ("u", 12)]
+    ]
+    expected = convert(content, columns, file="a.tsv", skip_header=True)
+    first = manifest()
+    cli("m.json", "--only-convert", env=old_line)
+    assert manifest()["fingerprint"] != first["fingerprint"]  # so the other line did write them
+    assert (read_rows(), manifest()["truncated"]) == (expected, first["truncated"])
+
+
+def test_the_old_line_says_what_to_do_with_a_file_of_the_new(old_line):
+    Tokenizer.from_str(json.dumps(SMALL)).save("new.json")
+    done = cli(metadata("a\n", [tokens(tokenizer="new.json")]), "--only-convert", code=2, env=old_line)
+    assert "that 1.x saved. Give the original" in " ".join(done.stderr.split())
+
+
+@pytest.mark.parametrize(
+    ("config", "keys", "ids"),
+    [
+        (None, {}, [1, 3]),
+        ({"pad_token": None}, {}, [1, 3]),
+        ({"pad_token": "unknown"}, {}, [1, 3]),
+        ({"pad_token": "<end>"}, {}, [1, 4]),
+        ({"pad_token": {"content": "?"}}, {}, [1, 0]),
+        (None, {"padding": LEFT}, [2, 1]),
+        ({"pad_token": "<end>"}, {"padding": LEFT}, [4, 1]),
+    ],
+)
+def test_the_pad_token(config, keys, ids):
+    save_small(config=config, **keys)
+    for tokenizer in ("small", "small/tokenizer.json"):
+        [row] = convert("a\n", [tokens(tokenizer=tokenizer, length=2)], options={"force": True})
+        assert row["x/input_ids"] == ids
+
+
+@pytest.mark.parametrize(
+    ("pad_token", "length", "status"),
+    [("<end>", 2, "written"), ("<pad>", 2, "unchanged"), ("<end>", None, "unchanged")],
+)
+def test_a_config_changes_the_fingerprint_only_if_it_changes_the_padding(pad_token, length, status):
+    save_small()
+    released = xxhash.xxh3_128_hexdigest(Tokenizer.from_file("small/tokenizer.json").to_str().encode())
+    assert fetch_tokenizer(Column(name="x", feature_type="tokens", length=length), "small").digest == released
+    convert("a\n", [tokens(length=length)])
+    save_small(config={"pad_token": pad_token})
+    assert tfr.convert("m.json", only_convert=True).status == status
+
+
+@pytest.mark.parametrize("config", [[], {"pad_token": 3}, {"pad_token": {}}])
+def test_a_broken_config_is_refused(config):
+    save_small(config=config)
+    with pytest.raises(tfr.UsageError, match=r"tokenizer_config\.json.*Mend or remove it"):
+        convert("a\n", [tokens(length=2)])
+
+
+class Hub(BaseHTTPRequestHandler):
+    """Serves the folder hub/ as any model. While hub/down exists, it serves only the tokenizer."""
+
+    def do_HEAD(self):
+        file = Path("hub", self.path.rpartition("/")[2])
+        down = Path("hub/down").exists() and file.name != "tokenizer.json"
+        content = file.read_bytes() if file.is_file() and not down else b""
+        self.send_response(403 if down else 200 if content else 404)
+        if not content and not down:
+            self.send_header("X-Error-Code", "EntryNotFound")
+        self.send_header("X-Repo-Commit", "0" * 40)
+        self.send_header("ETag", xxhash.xxh3_64_hexdigest(content))
+        self.send_header("Content-Length", str(len(content)))
+        self.end_headers()
+        self.wfile.write(content if self.command == "GET" else b"")
+
+    do_GET = do_HEAD
+
+
+@pytest.fixture
+def hub():
+    """The environment of a process that downloads from `Hub`, into an empty cache."""
+    with ThreadingHTTPServer(("127.0.0.1", 0), Hub) as server:
+        threading.Thread(target=server.serve_forever, args=[0.01]).start()
+        own = {"HF_ENDPOINT": f"http://127.0.0.1:{server.server_port}", "HF_HOME": os.path.abspath("home")}
+        yield {name: value for name, value in os.environ.items() if not name.startswith("HF_")} | own
+        server.shutdown()
+
+
+@pytest.mark.parametrize(("config", "pad"), [({"pad_token": "<end>"}, 4), (None, 3)])
+def test_an_outage_of_the_hub_does_not_change_the_pad_token(hub, config, pad):
+    def padded(**variables):
+        cli("m.json", "--only-convert", env=hub | variables)
+        return read_rows()[0]["x/input_ids"]
+
+    metadata("a\n", [tokens(tokenizer="some/model", length=2)])
+    save_small("hub", config)
+    Path("hub/down").touch()
+    assert "HF_HUB_OFFLINE=1" in cli("m.json", "--only-convert", code=2, env=hub).stderr
+    assert padded(HF_HUB_OFFLINE="1") == [1, 3]
+    Path("hub/down").unlink()
+    assert padded() == [1, pad]
+    Path("hub/down").touch()
+    assert padded() == [1, pad]

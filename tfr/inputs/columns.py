@@ -18,7 +18,7 @@ from tfr.metadata.model import ALL_COLUMNS, Column, Convert, Metadata
 from tfr.values.base import NULL_VALUES, Style
 from tfr.values.lists import parse_pad
 from tfr.values.parse import parse_cells
-from tfr.values.tokens import fetch_tokenizer
+from tfr.values.tokens import TokenizerSpec, fetch_tokenizer
 
 _BATCH_COST = 3 << 20  # bytes beyond the input; the arrays of a larger batch fall out of the cache
 _GROUP_COST = 16 << 10  # the least for each group, whose steps take the same time for few rows as for many
@@ -34,7 +34,7 @@ class Group(NamedTuple):
     defaults: pa.Array | None  # one for each column
     ranks: Numbers | None = None  # as in `Features`
     pair: Numbers | None = None  # for tokens: the field of the second text
-    tokenizer: str = ""  # and the tokenizer's JSON
+    tokenizer: TokenizerSpec | None = None
 
 
 @dataclass(frozen=True)

@@ -2,8 +2,6 @@
 
 from collections.abc import Iterator
 
-import xxhash
-
 from tfr.batch import Tally
 from tfr.errors import InputError
 from tfr.execution.executor import Executor
@@ -56,9 +54,7 @@ class CsvInput:
             "files": file_digests(self.entries, access, executor),
             "delimiters": [default_delimiter(entry.url, self._columns.convert) for entry in self.entries],
             "files_per_split": [len(entries) for entries in self._files.values()],
-            "tokenizers": [
-                xxhash.xxh3_128_hexdigest(g.tokenizer.encode()) for g in self._columns.groups if g.tokenizer
-            ],
+            "tokenizers": [g.tokenizer.digest for g in self._columns.groups if g.tokenizer],
             "referenced": self._referenced,
         }
 
