@@ -6,18 +6,22 @@ from functools import partial
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from tfr import arrays
 from tfr.values.base import (
     BadValueError,
     Parsed,
     Style,
+    as_text,
     cast_in_slices,
     distinct_cells,
     matching,
+    null_cells,
     parse_each,
     spread,
 )
+from tfr.values.time_formats import parse_formatted
 
 _DATE = r"[1-9]\d{3}-\d\d-\d\d"
 _TIME = r"[T ]\d\d:\d\d(:\d\d(\.\d{1,6})?)?"
@@ -36,8 +40,11 @@ _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 def parse_timestamps(cells: pa.Array, style: Style, format: str | None) -> Parsed:
     texts, places = distinct_cells(cells)
     values, done = np.zeros(len(texts), np.int64), np.zeros(len(texts), bool)
-    # Arrow's strptime turns February 30 into March, so it gets only the common forms of ISO 8601.
-    if not format and not any(re.search("[0-9]", null) for null in style.nulls):
+    if format:  # not for Arrow's strptime, which turns February 30 into March
+        trimmed = pc.ascii_trim_whitespace(as_text(texts))
+        values, done = parse_formatted(trimmed, format)
+        done &= ~null_cells(as_text(trimmed, done), style)
+    elif not any(re.search("[0-9]", null) for null in style.nulls):
         for zone, pattern in _COMMON_FORMS.items():
             found = np.zeros_like(values)
             tried = matching(texts, pattern)
