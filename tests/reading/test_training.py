@@ -19,7 +19,9 @@ from tests.reading.shards import ID, ids, publish
 from tests.support.network import needs_loopback_only
 from tests.support.run import ROOT, cli, manifest, metadata, read_rows
 from tfr.manifest import Feature, parse_manifest
+from tfr.metadata.model import Convert
 from tfr.output.tfds import check_tfds, tfds_files
+from tfr.pipeline.plan import Plan
 
 # Each reader gets a process that can't connect: TFDS looks for Google's buckets, and the `tfrecord`
 # package can't be imported beside TensorFlow.
@@ -116,6 +118,24 @@ result = plain(tfds.as_numpy(rows)), builder.info.features["species"].names, pla
         },
         {"a/n": -(2**63), "x": least, "yes": False, "text": b"", "raw": b"", "pair": [3, 4], "list": []},
     ]
+
+
+def test_shards_have_the_names_that_tfds_looks_for():
+    def names(count, tfds):
+        convert = Convert(compression_type="NONE", tfds=tfds)
+        return Plan("data", convert, {}, {None: np.arange(count + 1)}).paths[:count]
+
+    publish([ids(1)], compression="NONE")
+    listed = parse_manifest(Path("out/data.manifest.json").read_bytes(), "it")
+    for file, content in tfds_files(listed).items():
+        Path("out", file).write_bytes(content)
+    script = """
+import tensorflow_datasets as tfds
+template = tfds.builder_from_directory("out").info.splits["train"].filename_template
+result = [template.sharded_filenames(count) for count in (99_999, 100_000)]
+"""
+    assert run_offline(NO_BUCKETS + script) == [names(99_999, True), names(100_000, True)]
+    assert names(100_000, False)[0] == "data.tfrecord-00000-of-100000"
 
 
 @pytest.mark.parametrize(

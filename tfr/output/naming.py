@@ -10,6 +10,7 @@ REJECTS_SUFFIX = ".rejects.jsonl"
 WORK_SUFFIX, CLAIM_SUFFIX = ".work", ".journal.json"  # after a dot and the dataset's name
 TFDS_FILES = ("dataset_info.json", "features.json")  # the only outputs without the dataset's name
 
+_DIGITS = 5  # the fewest in the numbers of a shard's name
 _SUFFIXES: dict[Compression, str] = {"GZIP": ".gz", "ZLIB": ".zlib", "NONE": ""}
 _SHARD = re.compile(r"\.tfrec\w*(-\d+-of-\d+)?(\.(gz|gzip|zlib|z))?$")
 
@@ -19,8 +20,12 @@ def shard_stem(name: str, split: str | None = None) -> str:
     return f"{name}.tfrecord-" if split is None else f"{name}-{split}.tfrecord-"
 
 
-def shard_path(name: str, split: str | None, number: int, count: int, compression: Compression) -> str:
-    return f"{shard_stem(name, split)}{number:05}-of-{count:05}{_SUFFIXES[compression]}"
+def shard_path(
+    name: str, split: str | None, number: int, count: int, compression: Compression, tfds: bool = False
+) -> str:
+    """A shard's name. With `tfds`, the number has as many digits as the count, since TFDS looks for that."""
+    digits = max(_DIGITS, len(str(count))) if tfds else _DIGITS
+    return f"{shard_stem(name, split)}{number:0{digits}}-of-{count:0{_DIGITS}}{_SUFFIXES[compression]}"
 
 
 def index_path(shard: str) -> str:

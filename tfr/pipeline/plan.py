@@ -58,7 +58,7 @@ class Plan:
         self.shards: list[Planned] = []
         for split, own in cuts.items():
             for n, rows in enumerate(np.diff(own).tolist()):
-                path = shard_path(name, split, n, len(own) - 1, convert.compression_type)
+                path = shard_path(name, split, n, len(own) - 1, convert.compression_type, convert.tfds)
                 self.shards.append(Planned(len(self.shards), path, split, rows))
         self.paths = [shard.path for shard in self.shards]  # of all files but the manifest
         if convert.index:
