@@ -1,13 +1,12 @@
 """Read any input file as chunks of UTF-8, whatever its compression and encoding."""
 
 import codecs
-import sys
-from collections.abc import Callable, Iterator
-from typing import Any
+from collections.abc import Iterator
 
 import msgspec
 
 from tfr.errors import InputError
+from tfr.inputs.compressed import decompress
 from tfr.inputs.encodings import BOMS, guess_encoding, not_utf8, to_utf8, wide_encoding
 from tfr.signatures import COMPRESSIONS, kind_of
 from tfr.storage import Access, Entry, store_for
@@ -74,9 +73,10 @@ def read_text(
         return read_stored(
             file.entry, access, file.bom + start, None if end is None else file.bom + end, size
         )
-    chunks = read_stored(file.entry, access, size=max(size // 4, 1 << 14))
     if file.compression:
-        chunks = _decompress(chunks, file, size)
+        chunks = _decompressed(file.entry, file.compression, access, size)
+    else:
+        chunks = read_stored(file.entry, access, size=max(size // 4, 1 << 14))
     chunks = _between(chunks, file.bom, None)
     if file.encoding != "utf-8":
         chunks = to_utf8(chunks, file.encoding, file.url)
@@ -93,43 +93,6 @@ def _between(chunks: Iterator[bytes], start: int, end: int | None) -> Iterator[b
             return
 
 
-def _decompress(chunks: Iterator[bytes], file: TextFile, size: int) -> Iterator[bytes]:
-    """Read member after member. Python's own bz2 and lzma files drop a damaged later member in silence."""
-    make, damaged = _decompressor(file.compression)
-    member = None
-    for data in chunks:
-        while data or (member and not member.needs_input):
-            if member is None:
-                if not (data := data.lstrip(b"\0")):  # padding
-                    break
-                member = make()
-            try:
-                text = member.decompress(data, size)
-            except damaged as error:
-                raise InputError(
-                    f"{file.url} is damaged: {file.compression} says {error}. Copy or make the file again."
-                ) from None
-            data, member = (member.unused_data, None) if member.eof else (b"", member)
-            yield text
-    if member:
-        raise InputError(f"{file.url} is truncated: its {file.compression} data ends early. Copy it again.")
-
-
-def _decompressor(compression: str | None) -> tuple[Callable[[], Any], Any]:
-    if compression == "gzip":
-        from isal import igzip_lib
-
-        return lambda: igzip_lib.IgzipDecompressor(igzip_lib.DECOMP_GZIP), igzip_lib.IsalError
-    if compression == "bzip2":
-        import bz2
-
-        return bz2.BZ2Decompressor, OSError
-    if compression == "xz":
-        import lzma
-
-        return lambda: lzma.LZMADecompressor(memlimit=1 << 30), lzma.LZMAError
-    if sys.version_info >= (3, 14):
-        from compression import zstd
-    else:
-        from backports import zstd
-    return zstd.ZstdDecompressor, zstd.ZstdError
+def _decompressed(entry: Entry, compression: str, access: Access, size: int) -> Iterator[bytes]:
+    with store_for(entry.url, access).open(entry) as stream:
+        yield from decompress(stream, compression, entry.url, size)
