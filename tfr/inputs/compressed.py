@@ -5,8 +5,6 @@ from collections.abc import Callable, Iterator
 from functools import partial
 from typing import Any, BinaryIO
 
-from zlib_ng import gzip_ng, zlib_ng
-
 from tfr.errors import InputError
 
 _SLICE_BYTES = 16 << 10  # at the end of each member, what is left of its slice is copied
@@ -17,6 +15,8 @@ def decompress(stream: BinaryIO, compression: str, url: str, size: int) -> Itera
     try:
         if compression == "gzip":
             # ISA-L is faster on one long member, but takes several times as long to start each.
+            from zlib_ng import gzip_ng, zlib_ng
+
             damaged: Any = (gzip_ng.BadGzipFile, zlib_ng.error)
             yield from iter(partial(gzip_ng.open(stream).read, size), b"")
         else:
