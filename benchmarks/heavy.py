@@ -78,7 +78,7 @@ def with_defaults(times: int, distinct: bool) -> Workload:
 
 def long_cells(megabytes: int, count: int, quotes: bool) -> Workload:
     """Rows with a quoted cell of many lines. Each line has doubled quotes, or apostrophes in their place."""
-    line = 'she said ""this is line {}"", and went on\n'.replace('"', '"' if quotes else "'")
+    line = '""this is line {}"", she said, and went on\n'.replace('"', '"' if quotes else "'")
 
     def write(work: Workload) -> Counts:
         cell = "".join(map(line.format, range(1_000_000, 1_000_000 + megabytes * 10**6 // (len(line) + 5))))

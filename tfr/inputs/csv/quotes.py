@@ -43,13 +43,14 @@ def find_quotes(skeleton: Skeleton, end: int, dialect: Dialect, final: bool) -> 
     before = text.take(at - 1)
     starts_cell = one_of(before, borders)
     opens, closes = starts_cell | (before == ord(dialect.quote)), _closes(text, at, borders, dialect)
-    if len(at) % 2 == 0 and opens[::2].all() and closes[1::2].all():
+    may_close = not final and len(data) <= MAX_ROW_BYTES
+    if (len(at) % 2 == 0 or may_close) and opens[::2].all() and closes[1::2].all():
         return Quotes(at, {})
 
     # The quotes that fail if even ones open cells, and those that fail if odd ones do.
     even = np.arange(len(at)) & 1 == 0
     misfits = [_places(turn & ~opens | ~turn & ~closes) for turn in (even, ~even)]
-    cell_starts = _places(starts_cell)
+    cell_starts, openers = _places(starts_cell), [_places(turn & starts_cell) for turn in (even, ~even)]
     delimits = np.ones(len(at), bool)
     broken, unclear = {}, None
     first = 0  # the next quote that stands outside any cell
@@ -63,9 +64,8 @@ def find_quotes(skeleton: Skeleton, end: int, dialect: Dialect, final: bool) -> 
             delimits[quote:first] = False
             continue
 
-        opener = quote - 1
-        while opener > first and at[opener] == at[opener - 1] + 1:
-            opener -= 2
+        own = openers[first % 2]
+        opener = int(own[own.searchsorted(quote) - 1])
         start = int(at[opener])
         end_of_line = data.find(dialect.line_end, start) % (len(data) + 1)
         reach = int(at[quote]) if quote < len(at) else len(data)

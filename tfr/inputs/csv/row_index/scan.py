@@ -1,5 +1,6 @@
 """Count the rows of part of a file, and note where some of them start."""
 
+from itertools import chain
 from typing import NamedTuple
 
 import msgspec
@@ -64,6 +65,10 @@ def _scan(stretch: Stretch, columns: ColumnSet, access: Access, spacing: int) ->
     source, low, high, line = stretch
     offset = low if line else max(low - _RUN_UP, source.start)
     chunks = read_text(source.file, access, offset)
+    head = next(chunks, b"")
+    if not line and _is_inside_a_cell(head[:_RUN_UP], source):
+        return None
+    chunks = chain(filter(None, [head]), chunks)
     found, waypoints = Scanned(low, low, np.empty((0, 3), np.int64)), list[Numbers]()
     first_line = None
     for block in split_rows(chunks, source, offset, line or 1):
@@ -91,6 +96,14 @@ def _scan(stretch: Stretch, columns: ColumnSet, access: Access, spacing: int) ->
     found.waypoints = np.concatenate(waypoints) if waypoints else found.waypoints
     found.evidence = Evidence().followed_by(found.evidence, -first_line)
     return found
+
+
+def _is_inside_a_cell(text: bytes, source: Source) -> bool:
+    """Whether all quotes are doubled, and would break rows. To scan on would take a slow step for each."""
+    quote = source.dialect.quote.encode()
+    if quote not in text or quote in text.strip(quote).replace(2 * quote, b""):
+        return False
+    return any(rows.quotes.broken for rows in split_rows(iter([text]), source, 0, 1, lenient=True))
 
 
 def _data_rows(rows: Rows, found: Scanned) -> Rows:

@@ -139,6 +139,8 @@ def _scan_all(
         parts: list[Scanned] = []
         offset, line = source.start, source.line
         for stretch, part in zip(own, guesses, strict=False):
+            if stretch.end and offset >= stretch.end:  # no row starts in it
+                continue
             if part is None or part.start != offset:  # the guess was wrong, and now the start is known
                 [part] = apply_all(executor, _scan, job, [Stretch(source, offset, stretch.end, line)], [0])
             assert part is not None
