@@ -5,24 +5,31 @@ from typing import Any, Literal
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from tfr import arrays
+from tfr.arrays import Numbers
+from tfr.inference.questions import SampledColumns
 from tfr.inference.sample import CellSample
-from tfr.inference.types import Guess, guess_type, stray_word
+from tfr.inference.types import Guess, guess_types
 from tfr.inputs.csv.detect.decimal_mark import evidence_in
-from tfr.values.base import Style, matching
+from tfr.values.base import Style, as_text, matching, null_cells
 
 _NUMERIC = ("int", "float")
+_NUMBER = r"^[-+]?[.,\d]+([eE][-+]?\d+)?$"
+_AMOUNT = r"^[-+($€£¥₩ ]*\.?\d[\d., ]*([eE][-+]?\d+|[-)]| ?[%$€°]\w?| \pL{1,3})?$"
 
 
 def guess_columns(
     names: list[str], sample: CellSample, decimal: str | None, delimiter: str, notes: list[str]
 ) -> tuple[list[dict[str, Any]], str | None]:
     """The metadata's `columns`, and its `decimal` if the sample shows one. Adds to `notes`."""
-    guesses = [guess_type(sample.column(field)) for field in range(len(names))]
+    sampled = SampledColumns(sample)
+    guesses = guess_types(sampled)
     shown = None if decimal else _decimal_of(guesses)
     disputed = shown is not None and not _is_trusted(shown, guesses, sample, delimiter)
     decimal = decimal or (None if disputed else shown)
+    remarks = _remarks(names, np.array([guess.with_mark(decimal) for guess in guesses]), sampled, sample)
     columns = []
     for field, (name, guess) in enumerate(zip(names, guesses, strict=True)):
         column: dict[str, Any] = {"name": name, "feature_type": guess.with_mark(decimal)}
@@ -40,22 +47,33 @@ def guess_columns(
                 f"{name!r} may hold dates, but is text as their order or century is unclear. To store them, "
                 f"make it a timestamp with the `format` {' or '.join(guess.formats)}."
             )
-        elif remark := _remark(name, column["feature_type"], sample.column(field)):
-            notes.append(f"{name!r} {remark}.")
+        elif field in remarks:
+            notes.append(f"{name!r} {remarks[field]}.")
         columns.append(column)
     return columns, decimal
 
 
-def _remark(name: str, kind: str, cells: pa.Array) -> str | None:
-    """Say why a column has another type than its values suggest."""
-    if kind == "str" and (word := stray_word(cells)):
-        return f"has mostly numbers, but is text because of {word!r:.60}"
-    if kind == "float" and not matching(cells, r"[.,]\d*[1-9]|[eEiI]").any():
-        return "has only whole numbers, but is a float since they are written with a decimal mark"
-    dated = kind == "int" and re.search("(?i)date|day|time", name)
-    if dated and matching(cells, r"^([2-5]\d{4})?$").all():
-        return "is an int, but may hold a spreadsheet's dates, which count days from 1900"
-    return None
+def _remarks(names: list[str], types: Numbers, columns: SampledColumns, sample: CellSample) -> dict[int, str]:
+    """Say of some columns why they have another type than their values suggest."""
+    remarks = {}
+    texts, floats = types == "str", types == "float"
+    amounts = texts & (columns.count(_AMOUNT, texts) >= 0.8 * columns.values)
+    for field in np.flatnonzero(amounts & ~columns.all(_NUMBER, amounts)).tolist():
+        word = _stray_word(sample.column(field))
+        remarks[field] = f"has mostly numbers, but is text because of {word!r:.60}"
+    for field in np.flatnonzero(floats & ~columns.any(r"[.,]\d*[1-9]|[eEiI]", floats)).tolist():
+        remarks[field] = "has only whole numbers, but is a float since they are written with a decimal mark"
+    dated = (types == "int") & [bool(re.search("(?i)date|day|time", name)) for name in names]
+    for field in np.flatnonzero(columns.all(r"^\d{5}$", dated)).tolist():
+        if matching(sample.column(field), r"^([2-5]\d{4})?$").all():
+            remarks[field] = "is an int, but may hold a spreadsheet's dates, which count days from 1900"
+    return remarks
+
+
+def _stray_word(cells: pa.Array) -> str:
+    """The first cell that is neither a number nor missing."""
+    texts = pc.ascii_trim_whitespace(as_text(cells))
+    return str(texts[int((matching(texts, _NUMBER) | null_cells(texts, Style())).argmin())].as_py())
 
 
 def _decimal_of(guesses: list[Guess]) -> Literal[".", ","] | None:

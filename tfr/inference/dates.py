@@ -1,9 +1,13 @@
 """Find the `format` of a column of dates that are not in ISO 8601."""
 
-import re
-from datetime import datetime
+from functools import partial
 
+import numpy as np
 import pyarrow as pa
+
+from tfr.arrays import Mask, Numbers
+from tfr.inference.questions import SampledColumns
+from tfr.values.time_formats import parse_formatted
 
 _DATES = [
     *(
@@ -24,23 +28,17 @@ _SHORT_YEARS = [
 ]
 _SHORT_YEARS += ["%d-%b-%y", "%d %b %y"]
 _TIMES = ["", " %H:%M", " %H:%M:%S", " %H:%M:%S.%f", " %I:%M %p", " %I:%M:%S %p"]
-_MOST_TRIED = 20_000  # distinct cells; Python takes several microseconds for each
 
 
-def date_formats(texts: pa.Array) -> list[str]:
-    """The formats that read all of some distinct cells. There is just one only if it leaves no doubt."""
-    first = texts[0].as_py()
-    if len(first) > 40 or not re.match(r"\w{1,9}[-/. ]\w{1,9}[-/., ]+\d", first):
-        return []
-    formats = [date + time for date in _DATES + _SHORT_YEARS for time in _TIMES if _reads(first, date + time)]
-    cells = texts.to_pylist()[:: len(texts) // _MOST_TRIED + 1] if formats else []
-    formats = [format for format in formats if all(_reads(cell, format) for cell in cells)]
-    return formats[:1] if formats and "%b" in formats[0] else formats  # May is both short and long
+def date_formats(columns: SampledColumns, among: Mask) -> list[list[str]]:
+    """For each column, the formats that read all its cells. There is just one only if it leaves no doubt."""
+    among = columns.all(r"^\w{1,9}[-/. ]+\w{1,9}[-/., ]+\d.{0,30}$", among)
+    found: list[list[str]] = [[] for _ in among]
+    for format in (date + time for date in _DATES + _SHORT_YEARS for time in _TIMES if among.any()):
+        for field in np.flatnonzero(columns.never(partial(_misfits, format=format), among)):
+            found[field].append(format)
+    return [own[:1] if own and "%b" in own[0] else own for own in found]  # May is both short and long
 
 
-def _reads(cell: str, format: str) -> bool:
-    try:
-        datetime.strptime(cell, format)
-    except ValueError:
-        return False
-    return True
+def _misfits(cells: pa.Array, format: str) -> Numbers:
+    return np.flatnonzero(~parse_formatted(cells, format)[1])

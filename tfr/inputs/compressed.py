@@ -18,7 +18,7 @@ def decompress(stream: BinaryIO, compression: str, url: str, size: int) -> Itera
             from zlib_ng import gzip_ng, zlib_ng
 
             damaged: Any = (gzip_ng.BadGzipFile, zlib_ng.error)
-            yield from iter(partial(gzip_ng.open(stream).read, size), b"")
+            yield from iter(partial(gzip_ng.open(stream).read, size), b"")  # type: ignore[no-untyped-call]
         else:
             make, damaged = _decompressor(compression)
             yield from _members(stream, make, size)
