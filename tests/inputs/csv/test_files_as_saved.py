@@ -3,6 +3,7 @@
 import bz2
 import codecs
 import gzip
+import io
 import lzma
 import sys
 import zipfile
@@ -13,6 +14,7 @@ import pytest
 import tfr
 from tests.support.run import bad_lines, convert, manifest, metadata, rejects
 from tests.support.small import small_blocks
+from tfr.inputs.compressed import decompress
 
 if sys.version_info >= (3, 14):
     from compression import zstd
@@ -20,7 +22,7 @@ else:
     from backports import zstd
 
 HEADER, TSV = {"skip_header": True}, {"file": "input.tsv"}
-COMPRESSORS = [gzip.compress, bz2.compress, lzma.compress, zstd.compress]
+COMPRESSORS = {gzip.compress: "gzip", bz2.compress: "bzip2", lzma.compress: "xz", zstd.compress: "zstd"}
 PLAIN = b"".join(b"r,%d\n" % n for n in range(2000))
 
 
@@ -202,6 +204,20 @@ def test_compressed_members_are_read_in_turn(compress):
 def test_a_damaged_member_fails_the_run(compress, damage):
     with pytest.raises(tfr.InputError, match=r"input\.csv is (truncated|damaged)"):
         convert(compress(PLAIN) + damage(compress(PLAIN)))
+
+
+@pytest.mark.parametrize("compress", COMPRESSORS)
+def test_a_member_for_each_row_is_read_in_large_chunks(compress):
+    lines = PLAIN.splitlines(keepends=True)[:500]
+    chunks = list(
+        decompress(io.BytesIO(b"".join(map(compress, lines))), COMPRESSORS[compress], "input", 2000)
+    )
+    assert chunks == [b"".join(lines)[:2000], b"".join(lines)[2000:]]
+
+
+def test_zstd_with_a_long_window():
+    stream = zstd.ZstdCompressor(options={zstd.CompressionParameter.window_log: 31})  # as `--long=31` is
+    assert convert(stream.compress(b"a,1\nb,2\n") + stream.flush()) == AB
 
 
 def test_a_workbook_is_named_as_such():
