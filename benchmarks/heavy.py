@@ -50,9 +50,10 @@ def large_records(times: int) -> Workload:
 def _of_files(name: str, times: int, rows: int, contents: Iterator[bytes]) -> Workload:
     def write(work: Workload) -> Counts:
         sizes = [(work.folder / f"{n}.bin").write_bytes(content) for n, content in enumerate(contents)]
-        return Counts(work.write_lines(f"{n},{n % len(sizes)}.bin" for n in range(rows)))
+        caption = "word " * 400  # a table of a few bytes would start no workers
+        return Counts(work.write_lines(f"{n},{n % len(sizes)}.bin,{caption}" for n in range(rows)))
 
-    return cached(name, MEGABYTES * times, _table(id="int", content="file"), write)
+    return cached(name, MEGABYTES * times, _table(id="int", content="file", caption="str"), write)
 
 
 def gzipped(times: int, member_rows: int | None) -> Workload:

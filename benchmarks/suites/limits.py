@@ -15,7 +15,8 @@ from benchmarks.workspace import PROGRAMS
 SIZES = (1, 10)
 MOST_SLOWDOWN = 3
 MAX_ERROR = 1000
-BLOCK_ROWS = 80_000  # of two columns
+BY_SIZE = ["--shard-size=100MB"]  # so that every worker has a shard to write
+BLOCK_ROWS = 32_768
 
 
 def run(options: Options, report: Report) -> None:
@@ -41,7 +42,9 @@ def _memory(times: int, report: Report) -> None:
     for case, work, flags, limit in [
         (f"{bad.counts.rejected:,} rejects in one shard", bad, ["--num-shards=1", "--max-error=-1"], 350),
         (f"{files.counts.rows} files of 20 MB", files, [], 700),
+        (f"{files.counts.rows} files of 20 MB, by size", files, BY_SIZE, 700),
         (f"{files.counts.rows} files of 20 MB, shuffled", files, ["--shuffle"], 700),
+        (f"{files.counts.rows} files of 20 MB, shuffled, by size", files, [*BY_SIZE, "--shuffle"], 700),
     ]:
         job = jobs.convert("tfr", work, 0, *flags)
         _peak(case, measure([job])["tfr"], limit, report)

@@ -2,6 +2,7 @@ import gzip
 import random
 from pathlib import Path
 
+import pandas as pd
 import pytest
 
 import tfr
@@ -63,6 +64,21 @@ TYPES = [
 def test_types(cells, kind):
     metadata, rows = infer("n,v\n" + "".join(f'{n},"{cell}"\n' for n, cell in enumerate(cells)))
     assert (metadata["columns"][1]["feature_type"], len(rows)) == (kind, len(cells))
+
+
+def test_a_column_gets_the_same_type_beside_any_others():
+    alone = [(cells, kind) for cells, kind in TYPES if not any("," in cell for cell in cells)]
+    rows = [[cells[n % len(cells)] for cells, _ in alone] for n in range(30)]
+    content = pd.DataFrame(rows).add_prefix("c").to_csv(index=False)
+    assert [column["feature_type"] for column in infer(content)[0]["columns"]] == [kind for _, kind in alone]
+
+
+@pytest.mark.parametrize("row", [0, 1, 4, 5, 20, 21, 99])
+def test_one_cell_in_any_row_decides_a_type(row):
+    lines = [f"{n},{n},2024-02-{n % 28 + 1:02},{n % 28 + 1}/2/2024\n" for n in range(100)]
+    lines[row] = f"{row},0.5,2024-02-30,30/2/2024\n"
+    types = [column["feature_type"] for column in infer("a,b,c,d\n" + "".join(lines))[0]["columns"]]
+    assert types == ["int", "float", "str", "str"]
 
 
 WANTED = [{"name": "café", "score": 1.5}, {"name": "b", "score": 2}]

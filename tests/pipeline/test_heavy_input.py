@@ -50,7 +50,7 @@ class TestRejects:
         assert max(held) <= BLOCK_ROWS
 
     def test_too_many_stop_the_run_within_a_block(self, shuffle):
-        with pytest.raises(tfr.InputError, match="max_error") as failure:
+        with pytest.raises(tfr.InputError, match="max-error is 25") as failure:
             convert(mostly_bad(500), num_shards=1, max_error=25, shuffle=shuffle)
         assert 25 < len(bad_lines()) == failure.value.result.rejected <= 25 + BLOCK_ROWS
 

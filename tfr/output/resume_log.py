@@ -20,9 +20,8 @@ class ResumeLog:
         self._work = work
         self._header = b""
         self._with_rejects: set[int] = set()  # the positions of reports that have some
-        self._ahead: dict[
-            int, tuple[Tally, int]
-        ] = {}  # what came ahead of shards, and the CRC of its rejects
+        # By position: the counts that came ahead of their shards, and the CRC of their rejects.
+        self._ahead: dict[int, tuple[Tally, int]] = {}
 
     @property
     def is_forced(self) -> bool:

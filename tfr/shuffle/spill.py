@@ -139,9 +139,8 @@ class BucketRun:
             if len(own)
         ]
         data = b"".join(self._each(lambda where: self._read(*where), ranges))
-        return arrays.binary(arrays.offsets_from(self._lengths.take(numbers)), data), chosen.cumsum().take(
-            part
-        ) - 1
+        records = arrays.binary(arrays.offsets_from(self._lengths.take(numbers)), data)
+        return records, chosen.cumsum().take(part) - 1
 
     def _read_keys(self, file: SpillFile, buckets: range) -> tuple[Numbers, int]:
         """Return the key and length of each of a file's records, and the offset of the first record."""

@@ -34,7 +34,7 @@ def file_sizes(cells: pa.Array, root: str) -> Numbers:
     sizes = np.zeros(len(cells), np.int64)
     for index, cell in enumerate(cells.to_pylist()):
         with suppress(OSError, ValueError):  # reading it tells why
-            sizes[index] = os.path.getsize(os.path.join(root, cell.decode()))
+            sizes[index] = os.path.getsize(os.path.join(root, cell.decode())) if cell else 0
     return sizes
 
 
