@@ -116,7 +116,9 @@ def test_a_forced_dry_run_plans_and_changes_nothing(cloud):
     before = stamps()
     cloud.proxy.log.clear()
     result = run(cloud, force=True, dry_run=True)
-    assert (result.status, result.shards, stamps(), writes(cloud)) == ("planned", 12, before, [])
+    assert (result.status, result.shards, stamps()) == ("planned", 12, before)
+    probes = [(request.kind, request.name.endswith(".probe"), request.status) for request in writes(cloud)]
+    assert probes == [("upload", True, 412), ("delete", True, 404)]
 
 
 def test_force_with_only_upload_is_a_usage_error():

@@ -146,8 +146,7 @@ def test_an_upload_that_failed_is_refused(cloud, earlier, failing):
 def test_a_whole_dataset_is_read_beside_a_claim_or_a_stopped_run(cloud):
     job(30, "old")
     cloud.proxy.fail(403, kind="delete", name="journal")
-    with pytest.raises(tfr.TfrError, match="403"):
-        run(cloud)
+    run(cloud)
     run()
     job()
     stop_after(shard(3))

@@ -58,6 +58,6 @@ def cloud(emulator_port, monkeypatch):
         monkeypatch.setenv("https_proxy", proxy.url)
         monkeypatch.setenv("no_proxy", "127.0.0.1,localhost")
         # In this process only: a subprocess waits as long as it would for a user.
-        monkeypatch.setattr("tfr.storage.gcs.failures.FIRST_DELAY", 0.002)
-        monkeypatch.setattr("tfr.storage.gcs.failures.LONGEST_DELAY", 0.02)
+        monkeypatch.setattr("tfr.storage.gcs.retries.FIRST_DELAY", 0.002)
+        monkeypatch.setattr("tfr.storage.gcs.retries.LONGEST_DELAY", 0.02)
         yield Cloud(proxy)

@@ -10,17 +10,16 @@ import http.client
 import json
 import re
 import socket
-import struct
 import subprocess
 import sys
 import threading
 import time
 from contextlib import closing, contextmanager, suppress
-from dataclasses import dataclass, field
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from urllib.parse import parse_qsl, quote, unquote, urlsplit
 
 import google_crc32c
+
+from tests.support.wire import Reply, Server
 
 _EMULATOR = """
 import functools, http.server, logging, sys, threading
@@ -39,6 +38,25 @@ sys.stdin.read()  # ends with the parent, however that ends
 
 WRITES = ("upload", "start", "chunk", "delete", "create_bucket")
 
+_KEPT = "cannot be deleted, overwritten or archived until"
+# Why an object can't be deleted or replaced: what its metadata shows, and what the refusal says.
+LOCKS = {
+    "retention": (
+        {"retentionExpirationTime": "2999-01-01T00:00:00.000Z"},
+        f"The object is subject to bucket's retention policy and {_KEPT} 2999-01-01T00:00:00Z",
+    ),
+    "object retention": (
+        {"retention": {"mode": "Locked", "retainUntilTime": "2999-01-01T00:00:00.000Z"}},
+        f"The object is subject to object retention and {_KEPT} 2999-01-01T00:00:00Z",
+    ),
+    "hold": ({"temporaryHold": True}, f"The object is under active Temporary hold and {_KEPT} it is removed"),
+    "event hold": (
+        {"eventBasedHold": True},
+        f"The object is under active Event-Based hold and {_KEPT} it is removed",
+    ),
+    "create only": ({}, "The account does not have storage.objects.delete access to the object."),
+}
+
 
 @contextmanager
 def emulator():
@@ -53,37 +71,6 @@ def emulator():
             process.kill()
 
 
-@dataclass
-class Request:
-    """`kind` is one of `WRITES`, list, stat, download, list_buckets, get_bucket, token or other.
-
-    An `upload` is a whole object in one request; a resumable one is a `start` and its `chunk`s.
-    """
-
-    method: str
-    target: str = field(repr=False)
-    headers: object = field(repr=False)
-    body: bytes = field(repr=False)  # dropped once answered, but for a token request
-    kind: str = "other"
-    bucket: str = ""
-    name: str = ""  # of the object
-    query: dict = field(default_factory=dict)
-    meta: dict = field(default_factory=dict)  # the JSON that describes a new object or bucket
-    size: int = 0  # of the body
-    fault: object = None
-    status: int | None = None  # set once it has been carried out or refused
-
-
-@dataclass
-class Reply:
-    status: int
-    body: bytes = b""
-    headers: dict = field(default_factory=dict)
-
-    def json(self):
-        return json.loads(self.body)
-
-
 def _json(value, status=200):
     return Reply(status, json.dumps(value).encode(), {"content-type": "application/json"})
 
@@ -93,11 +80,19 @@ def _error(status, message):
 
 
 class Proxy:
-    def __init__(self, emulator_port):
+    def __init__(self, emulator_port, tls=None):
         self.page_size = 1000
         self.objects_only = False  # as roles/storage.objectUser: no call on buckets
         self.read_only = False
+        self.read_only_scope = False  # as a VM's default token
+        self.public = False  # reading needs no token
         self.requester_pays = False
+        self.managed_key = False  # only a request for one object's metadata gives its checksums
+        self.uniform_policy = False  # new buckets must have uniform bucket-level access
+        self.federated = False  # the token can write only to buckets that were created with that
+        self.lock = None  # a key of LOCKS
+        self.locked = ""  # the lock is on the objects whose names contain this
+        self.hidden = {}  # kind of request -> the fields of an object that its reply leaves out
         self.foreign = set()  # buckets that the project doesn't list, though anyone may write to them
         self.forbidden = set()  # buckets that the project doesn't list and that refuse every call
         self.token = None  # if set, every call needs it, and `url + "/token"` hands it out
@@ -108,12 +103,12 @@ class Proxy:
         self._emulator_port = emulator_port
         self._faults = []
         self._sessions = {}
+        self._uniform = set()
         self._free_at = 0.0
         self._lock = threading.Lock()
         self._atomic = threading.Lock()  # makes a precondition and its write one step
-        self._server = _Server(("127.0.0.1", 0), _Handler)
-        self._server.proxy, self._server.connections = self, {}
-        self.url = f"http://127.0.0.1:{self._server.server_port}"
+        self._server = Server(self, tls)
+        self.url = self._server.url
 
     def __enter__(self):
         threading.Thread(target=self._server.serve_forever, args=(0.01,), daemon=True).start()
@@ -184,7 +179,7 @@ class Proxy:
             reply = _error(request.fault, "Scripted fault")
         else:
             with self._atomic:
-                reply = self._refusal(request) or self._carry_out(request)
+                reply = self._refusal(request) or self._shown(request, self._carry_out(request))
         request.status = reply.status
         if request.kind != "token":
             request.body = b""
@@ -198,7 +193,8 @@ class Proxy:
         request.query, request.size = dict(parse_qsl(url.query)), len(request.body)
         found = re.fullmatch(r"(/upload|/download)?/storage/v1/b(?:/([^/]+)(/o)?(?:/(.+))?)?", url.path)
         if not found:
-            request.kind = "token" if url.path == "/token" else "other"
+            is_token = re.fullmatch(r"/token|/computeMetadata/.*|.*:generateAccessToken", url.path)
+            request.kind, request.name = ("token", url.path) if is_token else ("other", "")
             return
         api, request.bucket, objects, request.name = (unquote(part or "") for part in found.groups())
         if "upload_id" in request.query:
@@ -241,7 +237,10 @@ class Proxy:
         if kind == "token":
             return None
         if self.token and request.headers.get("Authorization") != f"Bearer {self.token}":
-            return _error(401, "Invalid Credentials")
+            if not self.public or kind in WRITES:
+                return _error(401, "Invalid Credentials")
+        if kind in WRITES and self.read_only_scope:
+            return _error(403, "Provided scope(s) are not authorized")
         if ("bucket" in kind and self.objects_only) or (kind in WRITES and self.read_only):
             return _error(403, f"The account does not have {kind} access")
         if kind == "create_bucket":
@@ -249,15 +248,53 @@ class Proxy:
                 return _error(400, "Invalid bucket name")
             if request.bucket in self.foreign | self.forbidden:
                 return _error(409, "The requested bucket name is not available")
+            if request.meta.get("iamConfiguration", {}).get("uniformBucketLevelAccess", {}).get("enabled"):
+                self._uniform.add(request.bucket)
+            elif self.uniform_policy:
+                return _error(
+                    412, "Request violates constraint 'constraints/storage.uniformBucketLevelAccess'"
+                )
         elif request.bucket in self.forbidden:
             return _error(403, f"The account does not have {kind} access")
         elif self.requester_pays and request.bucket and "userProject" not in request.query:
             return _error(400, "Bucket is a requester pays bucket but no user project provided.")
+        elif kind in WRITES and self.federated and request.bucket not in self._uniform:
+            return _error(412, "The type of token requires that Uniform Bucket Level Access be enabled.")
+        elif kind in ("upload", "start", "delete") and self.lock and self.locked in request.name:
+            # A permission is checked whether or not the object exists.
+            if self._stat(request) or (kind, self.lock) == ("delete", "create only"):
+                return _error(403, LOCKS[self.lock][1])
         return None
+
+    def _shown(self, request, reply):
+        """A reply, with each object in it as the rules and the request's `fields` show it."""
+        if reply.status != 200 or request.kind not in ("list", "stat", "upload", "chunk"):
+            return reply
+        hidden = set(self.hidden.get(request.kind, ()))
+        if self.managed_key and request.kind != "stat":
+            hidden |= {"crc32c", "md5Hash"}
+        body = reply.json()
+        for item in body["items"] if request.kind == "list" else [body]:
+            if self.lock and self.locked in item["name"]:
+                item |= LOCKS[self.lock][0]
+            asked = re.findall(r"\w+", request.query.get("fields", "")) or item
+            for key in [key for key in item if key in hidden or key not in asked]:
+                del item[key]
+        return _json(body)
+
+    def _token(self, path):
+        """Answer as OAuth's endpoint, the token exchange, the impersonation API or a VM's metadata server."""
+        if path.endswith(":generateAccessToken"):
+            return _json({"accessToken": self.token, "expireTime": "2999-01-01T00:00:00Z"})
+        if path.endswith("/token"):
+            return _json({"access_token": self.token, "token_type": "Bearer", "expires_in": 3600})
+        if "/service-accounts/" in path:
+            return _json({"email": "vm@example.invalid", "scopes": []})
+        return _error(404, "No such metadata")
 
     def _carry_out(self, request):
         if request.kind == "token":
-            return _json({"access_token": self.token, "token_type": "Bearer", "expires_in": 3600})
+            return self._token(request.name)
         if request.kind in ("list", "list_buckets"):
             return self._page(request)
         if request.fault in ("corrupt", "corrupt_unnoticed"):
@@ -331,41 +368,3 @@ class Proxy:
         if reply.status != 308:
             session["reply"] = reply
         return reply
-
-
-class _Server(ThreadingHTTPServer):
-    request_queue_size = 128
-    closed = False
-
-
-class _Handler(BaseHTTPRequestHandler):
-    protocol_version = "HTTP/1.1"
-    disable_nagle_algorithm = True
-
-    def handle(self):
-        self.server.connections[self.connection] = threading.current_thread()
-        with suppress(ConnectionError):  # tests kill clients
-            super().handle()
-        del self.server.connections[self.connection]
-
-    def answer(self):
-        length = int(self.headers.get("Content-Length", 0))
-        request = Request(self.command, self.path, self.headers, self.rfile.read(length))
-        whole = len(request.body) == length and not self.server.closed
-        reply = self.server.proxy.handle(request) if whole else None
-        if reply is None:
-            self.connection.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", 1, 0))
-            self.close_connection = True
-            self.connection.close()  # before the server's own shutdown, which would send FIN and not RST
-            return
-        self.send_response_only(reply.status)
-        for name, value in (reply.headers | {"content-length": len(reply.body)}).items():
-            self.send_header(name, value)
-        self.end_headers()
-        self.close_connection |= request.fault == "cut"
-        self.wfile.write(reply.body[: len(reply.body) // 2] if request.fault == "cut" else reply.body)
-
-    do_GET = do_POST = do_PUT = do_DELETE = do_CONNECT = answer
-
-    def log_message(self, *_):
-        pass

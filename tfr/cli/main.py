@@ -11,7 +11,8 @@ from typing import NoReturn
 import click
 
 from tfr import __version__
-from tfr.cli.output import Stopped, report_failure
+from tfr.cli.output import Stopped, report_failure, say
+from tfr.notices import listening
 
 # Each is a module of this package with a `command`, which imports its library code when it runs.
 COMMANDS = ("convert", "init", "inspect", "cat", "verify")
@@ -55,7 +56,8 @@ def run() -> NoReturn:
     signal.signal(signal.SIGINT, _stop)
     signal.signal(signal.SIGTERM, _stop)
     try:
-        code = main(prog_name="tfr", standalone_mode=False) or 0
+        with listening(lambda notice: say(f"Warning: {notice.text}")):
+            code = main(prog_name="tfr", standalone_mode=False) or 0
     except (Exception, Stopped) as error:
         code = report_failure(error)
     for stream in (sys.stdout, sys.stderr):

@@ -20,10 +20,12 @@ from typing import Any, NoReturn
 from tfr.errors import TfrError
 from tfr.execution.executor import C, R, T
 from tfr.execution.process import reuse_memory, signals_held
+from tfr.notices import listening, notify
 
 # These keep threads of their own, whose locks a forked child would inherit.
 _UNSAFE_TO_FORK = {"tensorflow", "torch", "jax", "ray"}
 _START = "import sys; sys.path[:] = {path!r}; from tfr.execution.pool import serve; serve({pipe}, {lifeline})"
+_REPLYING = threading.Lock()  # in a worker, whose notices come from other threads
 
 
 class Pool:
@@ -64,6 +66,8 @@ class Pool:
             for pipe, kind, value in messages:
                 if kind == "error":
                     raise value
+                if kind == "notice":
+                    notify(value)
                 if kind == "result":
                     yield value
                     self._send(pipe, "taken", None)
@@ -124,7 +128,7 @@ def serve(pipe_number: int, lifeline: int, inherited: Iterable[Connection] = ())
     reuse_memory()
     pipe = Connection(pipe_number)
     untaken = False  # whether the consumer has yet to take the last result
-    with suppress(EOFError, OSError):
+    with suppress(EOFError, OSError), listening(lambda notice: _reply(pipe, "notice", notice)):
         while True:
             kind, value = pipe.recv()
             if kind == "call":
@@ -143,15 +147,20 @@ def _work(
         for result in function(context, task):
             if untaken:
                 pipe.recv()  # "taken"
-            pipe.send(("result", result))
+            _reply(pipe, "result", result)
             untaken = True
     except Exception as error:
         known = error if isinstance(error, TfrError | MemoryError) else RuntimeError(repr(error))
         known.add_note("In a worker:\n" + traceback.format_exc())
-        pipe.send(("error", known))
+        _reply(pipe, "error", known)
     else:
-        pipe.send(("done", None))
+        _reply(pipe, "done", None)
     return untaken
+
+
+def _reply(pipe: Connection, kind: str, value: Any) -> None:
+    with _REPLYING:
+        pipe.send((kind, value))
 
 
 def _exit_with_parent(lifeline: int) -> None:

@@ -6,12 +6,13 @@ import re
 import stat
 from collections.abc import Callable, Iterable
 from contextlib import suppress
-from functools import cache
+from functools import cache, partial
 
 from tfr.errors import UsageError
+from tfr.execution.threads import in_threads
 from tfr.output.naming import is_output
 from tfr.storage import Access, Entry, is_gcs, join, store_for
-from tfr.storage.store import absolute, natural_key
+from tfr.storage.store import absolute, changed, natural_key
 from tfr.words import some
 
 _TABLE = re.compile(r"\.(csv|tsv|tab)(\.(gz|gzip|bz2|xz|zst|zstd))?$", re.IGNORECASE)
@@ -45,6 +46,9 @@ def find_files(
     for url in (absolute(entry.url) for entry in found.values()):
         if re.search("[\ud800-\udfff]", url):
             raise UsageError(f"The name of {url} is not UTF-8, so tfr can't report on it. Rename the file.")
+    # Under a customer-managed key a listing has no checksums, and the fingerprint would need a download.
+    bare = [url for url, entry in found.items() if is_gcs(url) and not entry.crc32c]
+    found.update(zip(bare, in_threads(partial(_look_up, access), bare), strict=True))
     return list(found.values()), notes
 
 
@@ -78,6 +82,12 @@ def file_type_of(url: str) -> str | None:
     """The file type that a name's extension gives."""
     match = _TABLE.search(url)
     return match and ("csv" if match[1].lower() == "csv" else "tsv")
+
+
+def _look_up(access: Access, url: str) -> Entry:
+    if entry := store_for(url, access).stat(url):
+        return entry
+    raise changed(url)
 
 
 def _match(pattern: str, base: str, access: Access, notes: list[str]) -> list[Entry]:

@@ -131,8 +131,8 @@ class ToFolderAndBucket(ToFolder):
         # A local dataset that is stale, damaged or half made is mended even if the bucket's is whole.
         begun = local or self._folder.is_damaged() or self._folder.resume_log.is_for(fingerprint)
         found = super().find(fingerprint, force) if begun else self._there
-        if not (found or self._there or self._run.dry_run):
-            self._destination.check_writable()  # else a refusal would come only after the scan and shuffle
+        if not (found or self._there):
+            self._destination.check_writable(fingerprint)  # or a refusal would wait for the scan and shuffle
         return found
 
     def complete(self, manifest: Manifest) -> bool:
@@ -149,6 +149,7 @@ class ToFolderAndBucket(ToFolder):
             return False
         if self._run.dry_run:
             self._destination.check(manifest.fingerprint, paths, self._run.overwrite)
+            self._destination.check_writable(manifest.fingerprint)
             return True
         # The local manifest lists these files, so none is deleted before all have arrived.
         with self._uploading(paths, delete=False):

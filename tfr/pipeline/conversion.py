@@ -17,6 +17,7 @@ from tfr.inputs.discover import resolve
 from tfr.inputs.encoded import EncodedReader, Encoder
 from tfr.manifest import Manifest
 from tfr.metadata.model import Metadata, Run
+from tfr.notices import listening
 from tfr.output.adopt import existing_dataset
 from tfr.output.local.folder import DatasetFolder
 from tfr.output.routes import Route, ToFolder, choose_route
@@ -98,9 +99,10 @@ class Conversion:
 
     @contextmanager
     def reporting_failure(self) -> Iterator[None]:
-        """Give any `TfrError` a `result` that says how far the run got."""
+        """Give any `TfrError` a `result` that says how far the run got, and make notes of notices."""
         try:
-            yield
+            with listening(lambda notice: self.tell(Note(notice.text, "warning"))):
+                yield
         except TfrError as error:
             rejected, path = self._totals.rejected, self._totals.rejects_path
             error.result = self._result("failed", path, rejected=rejected, error=str(error))

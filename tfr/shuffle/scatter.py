@@ -155,7 +155,7 @@ def _regroup(job: ScatterJob, task: RegroupTask) -> Iterator[SpillFile]:
 
 
 def _delete(access: Access, url: str) -> None:
-    store_for(url, access).delete(url)
+    store_for(url, access).discard(url)
 
 
 def _scatter(job: ScatterJob, task: ScatterTask) -> Iterator[Scattered]:

@@ -90,6 +90,8 @@ class LocalStore:
         with disk_errors("delete", url), suppress(FileNotFoundError):
             os.unlink(url)
 
+    discard = delete
+
 
 class _PinnedFile(io.FileIO):
     """A file that fails once it is no longer the one that was listed."""

@@ -26,8 +26,9 @@ class Entry(msgspec.Struct, frozen=True):
     url: str
     size: int
     version: str  # changes with the content: an object's generation, a file's times
-    crc32c: str | None = None  # the checksums are known for objects only
+    crc32c: str | None = None  # for objects only; under a customer-managed key, from `stat` only
     md5: str | None = None
+    locked: bool = False  # by a hold or a retention period, so that nobody can delete or replace it
 
 
 class Store(Protocol):
@@ -56,6 +57,9 @@ class Store(Protocol):
 
     def delete(self, url: str) -> None:
         """Remove a file, if it is there."""
+
+    def discard(self, url: str) -> None:
+        """Remove a scratch file. If a bucket forbids that, warn and leave it."""
 
 
 def changed(url: str) -> StorageError:

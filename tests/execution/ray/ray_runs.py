@@ -85,6 +85,18 @@ def test_bucket_to_bucket(cluster, cloud, job):
     assert list(snapshot()) == ["data.rejects.jsonl"]
 
 
+@pytest.mark.parametrize(("rule", "value"), [("managed_key", True), ("lock", "retention")])
+def test_a_shuffle_under_a_buckets_rule(cluster, cloud, monkeypatch, rule, value):
+    wanted = local_run(in_bucket(cloud), shuffle=True)
+    for proxy in (cloud.proxy, *(node.proxy for node in cluster.nodes)):
+        monkeypatch.setattr(proxy, rule, value)
+    result = to_bucket(cluster, cloud)
+    assert result.status == "written"
+    assert {path: content for path, content in uploaded(cloud).items() if path[0] != "."} == wanted
+    assert sum("Scratch files stay" in note for note in result.notes) == (rule == "lock")
+    assert to_bucket(cluster, cloud).status == "unchanged"
+
+
 def test_force_corrects_the_bucket_and_leaves_no_wrong_local_dataset(cluster, cloud):
     wanted = local_run(on_disk())
     with faulty_reader():

@@ -112,8 +112,8 @@ def test_a_bucket_named_after_the_dataset_may_be_a_strangers(cloud, doubt):
     ("fault", "kind"), [(401, None), (403, None), (403, "create_bucket"), ("reset", None)]
 )
 def test_an_unusable_bucket_fails_at_connect(cloud, monkeypatch, fault, kind):
-    monkeypatch.setattr("tfr.storage.gcs.failures.FIRST_CONTACT", 0.5)
-    monkeypatch.setattr("tfr.storage.gcs.failures.PATIENCE", 1e6)  # would hang, if it applied
+    monkeypatch.setattr("tfr.storage.gcs.retries.FIRST_CONTACT", 0.5)
+    monkeypatch.setattr("tfr.storage.gcs.retries.PATIENCE", 1e6)  # would hang, if it applied
     cloud.proxy.fail(fault, kind=kind, forever=True)
     message = refusal(Destination("data", cloud.url, Access(), None).connect)
     assert all(word in message for word in (cloud.url, "-g ", "--only-convert"))
@@ -202,8 +202,8 @@ def test_repair_needs_no_overwrite(cloud):
 def test_a_run_may_die_after_any_write(cloud, writes):
     old, new, last = dataset("old", 4), dataset("new", 2), dataset("last", ["data-last"])
     run(cloud.url, old)
-    cloud.proxy.fail(*[None] * writes, 403, kind=WRITES, forever=True)
-    assert "403" in refusal(run, cloud.url, new, True)
+    cloud.proxy.fail(*[None] * writes, 400, kind=WRITES, forever=True)
+    assert "400" in refusal(run, cloud.url, new, True)
     cloud.proxy.heal()
     objects = cloud.objects()
     if MANIFEST in objects:
@@ -271,7 +271,7 @@ def test_begin_sees_a_dataset_published_since_look(cloud):
 
 def test_tidy_removes_only_the_journal_of_the_published_dataset(cloud):
     manifest = dataset("one")
-    cloud.proxy.fail(403, kind="delete", name=JOURNAL)
+    cloud.proxy.fail(400, kind="delete", name=JOURNAL)
     refusal(run, cloud.url, manifest)
     assert JOURNAL in cloud.objects()
     looked(cloud.url, manifest).tidy()
@@ -330,3 +330,23 @@ def test_ownership_on_a_disk_reads_manifests_only_for_a_clash():
     refuse_foreign(Watched(), "out", "a", ["index/a-train-0"], {"index/a-train-0"})
     assert read == []
     assert "'a-train'" in refusal(refuse_foreign, Watched(), "out", "a", ["index/a-train-0"], ())
+
+
+def test_begin_sees_a_dataset_whose_run_could_not_remove_its_claim(cloud):
+    slow, quick = dataset("slow"), dataset("quick")
+    place = begun(cloud.url, quick)
+    send(place, quick)
+    cloud.proxy.fail(403, kind="delete", name=JOURNAL)
+    cloud.proxy.before = lambda r: r.kind == "upload" and r.name == JOURNAL and place.publish(quick)
+    assert "Another run" in refusal(run, cloud.url, slow)
+    assert content(quick).items() <= cloud.objects().items()
+
+
+def test_a_run_that_may_not_delete_still_sees_that_it_was_overtaken(cloud):
+    slow, quick = dataset("slow"), dataset("quick")
+    place = begun(cloud.url, slow)
+    send(place, slow)
+    cloud.proxy.fail(403, kind="delete", name=JOURNAL)
+    cloud.proxy.before = lambda r: r.kind == "upload" and r.name == MANIFEST and begun(cloud.url, quick)
+    assert "Another run" in refusal(place.publish, slow)
+    assert MANIFEST not in cloud.objects()

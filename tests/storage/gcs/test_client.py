@@ -1,12 +1,22 @@
+import ipaddress
 import json
 import os
+import ssl
+import warnings
+from datetime import UTC, datetime, timedelta
 from pathlib import Path
 from urllib.parse import parse_qs
 
 import pytest
-from cryptography.hazmat.primitives import serialization
+from cryptography import x509
+from cryptography.hazmat.primitives import hashes, serialization
 from cryptography.hazmat.primitives.asymmetric import rsa
+from google.auth import _cloud_sdk, compute_engine
 
+import tfr
+from tests.support.job import job, run
+from tests.support.proxy import Proxy
+from tests.support.run import cli, metadata
 from tfr.errors import StorageError
 from tfr.output.remote.destination import Destination
 from tfr.storage import Access
@@ -15,10 +25,14 @@ from tfr.storage.gcs.client import client_for
 from tfr.storage.gcs.objects import GcsStore
 
 
-def service_account(token_url):
-    key = rsa.generate_private_key(65537, 2048).private_bytes(
+def pem(key):
+    return key.private_bytes(
         serialization.Encoding.PEM, serialization.PrivateFormat.PKCS8, serialization.NoEncryption()
     )
+
+
+def service_account(token_url):
+    key = pem(rsa.generate_private_key(65537, 2048))
     return {
         "type": "service_account",
         "project_id": "from-the-file",
@@ -99,6 +113,7 @@ def no_emulator(cloud, monkeypatch):
     monkeypatch.delenv("STORAGE_EMULATOR_HOST")
     monkeypatch.setenv("API_ENDPOINT_OVERRIDE", cloud.proxy.url)
     monkeypatch.setattr(client, "_client", client._client.__wrapped__)  # uncached
+    monkeypatch.setattr(client, "_machine_account", client._machine_account.__wrapped__)
 
 
 @pytest.mark.usefixtures("no_emulator")
@@ -127,3 +142,101 @@ def test_each_process_has_its_own_client(cloud, monkeypatch):
     assert client_for(Access()) is parent
     monkeypatch.setattr(os, "getpid", lambda: -1)
     assert client_for(Access()) is not parent
+
+
+def loopback_tls():
+    """A server's TLS settings for 127.0.0.1. Clients have to trust tls.pem."""
+    key, now = rsa.generate_private_key(65537, 2048), datetime.now(UTC)
+    name = x509.Name.from_rfc4514_string("CN=loopback")
+    address = x509.SubjectAlternativeName([x509.IPAddress(ipaddress.ip_address("127.0.0.1"))])
+    draft = x509.CertificateBuilder(name, name, key.public_key(), 1, now, now + timedelta(days=1))
+    certificate = draft.add_extension(address, critical=False).sign(key, hashes.SHA256())
+    Path("tls.pem").write_bytes(pem(key) + certificate.public_bytes(serialization.Encoding.PEM))
+    context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    context.load_cert_chain("tls.pem")
+    return context
+
+
+@pytest.fixture(params=["service account", "user", "workload identity", "impersonation", "VM"])
+def token_service(request, cloud, credentials, no_emulator, emulator_port, monkeypatch):
+    """Set up one kind of default credentials, and give the server that hands out their access token."""
+    monkeypatch.setenv("GOOGLE_CLOUD_PROJECT", "mine")
+    kinds = {"service account": service_account, "user": user, "workload identity": workload_identity}
+    if request.param == "VM":
+        host = cloud.proxy.url.removeprefix("http://")
+        monkeypatch.setattr("google.auth.compute_engine._metadata._GCE_METADATA_HOST", host)
+        account = compute_engine.Credentials(universe_domain="googleapis.com")
+        monkeypatch.setattr("google.auth.default", lambda: (account, None))
+        yield cloud.proxy
+    elif request.param in kinds:
+        monkeypatch.setenv("GOOGLE_APPLICATION_CREDENTIALS", credentials(kinds[request.param]))
+        yield cloud.proxy
+    else:
+        with Proxy(emulator_port, loopback_tls()) as iam:  # google-auth impersonates only over https
+            iam.token = cloud.proxy.token
+            url = {"service_account_impersonation_url": f"{iam.url}/v1/a@example.invalid:generateAccessToken"}
+            monkeypatch.setenv("REQUESTS_CA_BUNDLE", os.path.abspath("tls.pem"))
+            file = credentials(lambda token_url: workload_identity(token_url) | url)
+            monkeypatch.setenv("GOOGLE_APPLICATION_CREDENTIALS", file)
+            yield iam
+
+
+def test_a_run_survives_a_failing_token_service(cloud, token_service):
+    faults = [503, 429, 500, 502, 504, "reset", "cut"]
+    token_service.fail(*faults, kind="token")
+    job(20)
+    assert [run(cloud).status for _ in range(2)] == ["written", "unchanged"]
+    assert [request.fault for request in token_service.requests("token") if request.fault] == faults
+    assert cloud.proxy.requests("other") == []
+
+
+def test_a_lasting_token_outage_is_not_blamed_on_the_credentials(cloud, token_service, monkeypatch):
+    monkeypatch.setattr("tfr.storage.gcs.retries.PATIENCE", 0.1)
+    token_service.fail(503, kind="token", forever=True)
+    with pytest.raises(StorageError, match=r"token service is unavailable: HTTP 503\. Run again later"):
+        GcsStore(Access()).stat(f"{cloud.url}/a")
+
+
+def test_a_refused_token_is_not_asked_for_again(cloud, token_service):
+    token_service.fail(403, kind="token", forever=True)
+    with pytest.raises(StorageError, match=r"(?s)no access token.*gcloud auth"):
+        GcsStore(Access()).stat(f"{cloud.url}/a")
+    assert len(token_service.requests("token")) == 1
+
+
+def test_a_token_that_is_renewed_during_an_upload_survives_an_outage(cloud, credentials):
+    def expire(request):
+        if request.kind == "upload" and "tfrecord" in request.name and cloud.proxy.token == "a-token":
+            cloud.proxy.fail(503, 503, kind="token")
+            cloud.proxy.token = "the next"
+
+    cloud.proxy.before = expire
+    job(20)
+    assert run(cloud, google_application_credentials=credentials(workload_identity)).uploaded == 2
+    assert [request.status for request in cloud.proxy.requests("token")].count(503) == 2
+
+
+@pytest.mark.usefixtures("no_emulator")
+def test_only_creating_a_bucket_looks_up_the_project(cloud, credentials, monkeypatch, caplog):
+    login = user("") | {"client_id": _cloud_sdk.CLOUD_SDK_CLIENT_ID}  # google-auth warns of these
+    Path("application_default_credentials.json").write_text(json.dumps(login))
+    monkeypatch.setenv("CLOUDSDK_CONFIG", os.getcwd())
+    asked = []
+    monkeypatch.setattr(_cloud_sdk, "get_project_id", lambda: asked.append("gcloud") or "from-gcloud")
+    job(20)
+    with warnings.catch_warnings(action="error", category=UserWarning):
+        run(cloud)  # without the cache, every request makes a client as a new worker does
+    assert cloud.proxy.requests("create_bucket")[0].query["project"] == "from-gcloud"
+    assert (asked, [record for record in caplog.records if record.levelname == "WARNING"]) == (["gcloud"], [])
+
+
+def test_a_public_bucket_is_read_with_no_login(cloud, request):
+    job(20)
+    run(cloud)
+    cloud.put("in.csv", "a,1\n")
+    request.getfixturevalue("no_emulator")
+    cloud.proxy.token, cloud.proxy.public = "a-token", True
+    assert cli("verify", f"{cloud.url}/set").stdout.startswith("OK: 19 rows")
+    assert tfr.convert(metadata(from_path=f"{cloud.url}/in.csv"), only_convert=True).rows == 1
+    cloud.proxy.public = False
+    assert "no Google credentials were found. Run `gcloud auth" in str(tfr.verify(f"{cloud.url}/set"))

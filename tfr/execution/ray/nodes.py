@@ -44,7 +44,7 @@ def _input_complaint(samples: list[Entry], roots: list[str], tokens: bool, acces
             return f"can't read the input. {error} {_OWN_CREDENTIALS if is_gcs(entry.url) else remedy}"
         if found is None:
             return f"can't see {entry.url}. {remedy}"
-        if found != entry:
+        if found.version != entry.version:
             return f"sees another version of {entry.url}: it has just changed, or is a copy. {remedy}"
     return next((f"can't see {root}. {remedy}" for root in roots if not os.path.isdir(root)), None)
 

@@ -81,7 +81,7 @@ class WorkFolder:
         if _SPILL_URL.fullmatch(url):  # else it is damaged, and may lead to a folder of someone else's
             store = store_for(url, self._access)
             urls = [entry.url for entry in store.list(url) if entry.url.endswith((".spill", ".partial"))]
-            in_threads(store.delete, urls)
+            in_threads(store.discard, urls)
             with suppress(OSError):
                 os.rmdir(url)
         self.remove("spill-url")

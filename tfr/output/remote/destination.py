@@ -4,6 +4,9 @@
 
 The claim, stored as `.NAME.journal.json`, lists every object that may be ours while no manifest does.
 Its generation also says which run may write: the one that began last.
+
+Where nothing can be deleted or replaced, the claim stays beside the manifest, and means nothing there.
+A run that resumes then shares the stopped run's claim. That is safe, as both write the same bytes.
 """
 
 import os
@@ -13,6 +16,7 @@ from contextlib import contextmanager
 from copy import copy
 
 import msgspec
+from msgspec.structs import replace
 
 from tfr.errors import StorageError
 from tfr.execution.threads import in_threads
@@ -21,7 +25,7 @@ from tfr.output.naming import CLAIM_SUFFIX, INDEX_FOLDER, TFDS_FILES
 from tfr.output.ownership import entries_like, other_owners, refuse_foreign
 from tfr.output.remote.claim import Claim, parse_claim
 from tfr.storage.gcs.buckets import parse_destination, prepare_bucket
-from tfr.storage.gcs.failures import GcsError
+from tfr.storage.gcs.failures import NEW_PREFIX, GcsError
 from tfr.storage.gcs.objects import ABSENT, GcsStore, has_content
 from tfr.storage.store import Access, Entry, join
 
@@ -36,6 +40,7 @@ class Destination:
         self._store = GcsStore(access)
         self.url = self._folder("{fingerprint}")
         self.manifest: Manifest | None = None
+        self._bucket_exists = True
         self._claim: Claim | None = None
         self._manifest_version = self._claim_version = ABSENT
         self._objects: dict[str, Entry] = {}
@@ -53,7 +58,7 @@ class Destination:
         """Check the credentials and the bucket, and create it if it is missing."""
         prefix = join(self._prefix, self._name).partition("{fingerprint}")[0]
         with _before_converting():
-            prepare_bucket(
+            self._bucket_exists = prepare_bucket(
                 self._bucket, prefix, self._access, self._location, create=create, guessed=self._guessed
             )
 
@@ -82,10 +87,14 @@ class Destination:
             ours |= set(self._claim.paths) - other_owners(self._store, self.url, self._name).keys()
         refuse_foreign(self._store, self.url, self._name, paths, ours)
 
-    def check_writable(self) -> None:
-        """Raise if the account may not write here."""
+    def check_writable(self, fingerprint: str) -> None:
+        """Raise if the account may not write here, or not replace the dataset in place. Changes nothing."""
+        self._check_unlocked(fingerprint)
         with _before_converting():
-            self._store.check_writable(self.url)
+            if self._bucket_exists:
+                self._store.check_writable(self.url)
+            if self.manifest:
+                self._store.check_deletable(self.url)
 
     def with_access(self, access: Access) -> "Destination":
         """A copy that can `send` from another machine, under this run's claim."""
@@ -97,14 +106,16 @@ class Destination:
         """Claim the place for this run, and withdraw the dataset that is there."""
         self._read_records()
         self.check(fingerprint, paths, overwrite)
+        self._check_unlocked(fingerprint)
         known = self._published().union(paths, self._claim.paths if self._claim else ())
         claim = Claim(fingerprint, os.urandom(8).hex(), tuple(sorted(known)))
         with _before_converting():
-            content = msgspec.json.encode(claim)
-            entry = self._store.write(self._claim_url, content, if_version=self._claim_version)
-            self._claim, self._claim_version = claim, entry.version
+            self._take_claim(claim)
             if self.manifest:
                 self._store.delete(self.manifest_url, if_version=self._manifest_version)
+        # A run that has just published, and could not remove its claim, left no sign of that there.
+        if not self.manifest and self._store.stat(self.manifest_url):
+            raise self._overtaken()
         self.manifest = None
 
     def send(
@@ -135,6 +146,7 @@ class Destination:
             raise self._overtaken()
         paths = {file.path for file in manifest.files}
         self._objects = entries_like(self._store, self.url, paths.union(claim.paths))
+        self._add_checksums(paths)
         for file in manifest.files:
             if not self.holds(file):
                 raise StorageError(
@@ -162,12 +174,47 @@ class Destination:
     def _published(self) -> set[str]:
         return {file.path for file in self.manifest.files} if self.manifest else set()
 
-    def _look_for(self, paths: Iterable[str]) -> None:
+    def _look_for(self, paths: Sequence[str]) -> None:
         """Add to the listing whatever it doesn't cover yet."""
         covered = (self._name, f"{INDEX_FOLDER}/{self._name}") if self._looked_for else ()
         new = {path for path in paths if not _starts_in_folder(path, covered)} - self._looked_for
         self._objects |= entries_like(self._store, self.url, new)
         self._looked_for |= new
+        self._add_checksums(paths)
+
+    def _add_checksums(self, paths: Iterable[str]) -> None:
+        """Ask for each object that was listed without its checksum, as under a customer-managed key."""
+        bare = [path for path in self._objects.keys() & paths if not self._objects[path].crc32c]
+        found = in_threads(self._store.stat, [self._objects.pop(path).url for path in bare])
+        self._objects |= {path: entry for path, entry in zip(bare, found, strict=True) if entry}
+
+    def _check_unlocked(self, fingerprint: str) -> None:
+        """Raise if a locked object would stop this run after it has withdrawn the dataset in place."""
+        manifest = self.manifest
+        if not manifest or (manifest.fingerprint == fingerprint and not all(map(self.holds, manifest.files))):
+            return  # a repair has nothing to lose
+        for path in (self._name + SUFFIX, *sorted(self._published())):
+            if path in self._objects and self._objects[path].locked:
+                raise StorageError(
+                    f"Can't replace the dataset at {self.url}: {path} is under a retention period or a "
+                    f"hold. The dataset is as it was. Wait until that ends, or {NEW_PREFIX}"
+                )
+
+    def _take_claim(self, claim: Claim) -> None:
+        """Write a claim, or share an equal one that can't be replaced."""
+        try:
+            entry = self._store.write(
+                self._claim_url, msgspec.json.encode(claim), if_version=self._claim_version
+            )
+        except GcsError as error:
+            if (
+                error.status != 403
+                or self._claim is None
+                or replace(claim, run=self._claim.run) != self._claim
+            ):
+                raise
+        else:
+            self._claim, self._claim_version = claim, entry.version
 
     def _read_records(self) -> None:
         # The claim first: a run that publishes after this read changes it, and `begin` notices.
@@ -200,7 +247,9 @@ class Destination:
 
     def _remove_strays(self, manifest: Manifest) -> None:
         """Take back what this run sent after it was overtaken, which nothing would ever list."""
-        self._objects = entries_like(self._store, self.url, [file.path for file in manifest.files])
+        paths = [file.path for file in manifest.files]
+        self._objects = entries_like(self._store, self.url, paths)
+        self._add_checksums(paths)
         self._read_records()
         wanted = self._published().union(self._claim.paths if self._claim else ())
         self._claim = None  # it is the other run's
@@ -212,12 +261,14 @@ class Destination:
         in_threads(lambda entry: self._store.delete(entry.url, if_version=entry.version), entries)
 
     def _remove_claim(self) -> bool:
-        """Delete our claim. Return False if another run has replaced it."""
+        """Delete our claim, if that is allowed. Return False if another run has replaced it."""
         try:
             self._store.delete(self._claim_url, if_version=self._claim_version)
         except GcsError as error:
-            if error.status == 412:
+            if error.conflict:
                 return False
+            if error.status == 403:
+                return self._holds_claim()
             raise
         self._claim, self._claim_version = None, ABSENT
         return True

@@ -5,8 +5,9 @@ from typing import Any
 
 from tfr.errors import StorageError, UsageError
 from tfr.manifest import stays_inside
-from tfr.storage.gcs.client import client_for, emulator_host
-from tfr.storage.gcs.failures import GcsError, gcs_errors, patiently
+from tfr.storage.gcs.client import client_for, emulator_host, project_for, require_login
+from tfr.storage.gcs.failures import GcsError, gcs_errors
+from tfr.storage.gcs.retries import patiently
 from tfr.storage.store import Access
 
 _ELSEWHERE = "Pass --destination gs://BUCKET/PREFIX, or --only-convert to upload nothing."
@@ -48,23 +49,30 @@ def _is_bucket_name(name: str) -> bool:
 
 def prepare_bucket(
     name: str, prefix: str, access: Access, location: str | None, *, create: bool, guessed: bool
-) -> None:
-    """Check that objects under `prefix` can be listed. A `guessed` name may be a stranger's bucket."""
+) -> bool:
+    """Check that objects under `prefix` can be listed, and return whether the bucket exists now.
+
+    A `guessed` name may be a stranger's bucket.
+    """
+    require_login(access)
     client = client_for(access)
     bucket = client.bucket(name, user_project=access.billing_project)
     try:
         _probe(bucket, prefix)
     except GcsError as error:
         if error.status == 404:
-            if not create or _create(client, bucket, location):
-                return
+            if not create or _create(client, bucket, project_for(access), location):
+                return create
             _probe(bucket, prefix)
         else:
             if guessed and error.status in (400, 403):
-                _require_own(client, name)  # the likelier cause, and the more useful message
+                _require_own(
+                    client, name, project_for(access)
+                )  # the likelier cause, and the more useful message
             raise
     if guessed:
-        _require_own(client, name)
+        _require_own(client, name, project_for(access))
+    return True
 
 
 def _probe(bucket: Any, prefix: str) -> None:
@@ -73,16 +81,20 @@ def _probe(bucket: Any, prefix: str) -> None:
         next(bucket.list_blobs(prefix=prefix, max_results=1, **patiently(first_contact=True)).pages)
 
 
-def _create(client: Any, bucket: Any, location: str | None) -> bool:
+def _create(client: Any, bucket: Any, project: str | None, location: str | None) -> bool:
     """Create a bucket. Return False if someone was quicker, or the reply to our first try was lost."""
-    if not _has_project(client):
+    if not (project or emulator_host()):
         raise StorageError(
             f"gs://{bucket.name} does not exist, and the credentials name no project to create it in. "
             "Pass --gcp-project-id, or an existing bucket as --destination."
         )
+    # Many organisations require this, and so does a workload identity without a service account.
+    bucket.iam_configuration.uniform_bucket_level_access_enabled = True
     try:
         with gcs_errors("create the missing bucket", f"gs://{bucket.name}"):
-            client.create_bucket(bucket, location=location, user_project=bucket.user_project, **patiently())
+            client.create_bucket(
+                bucket, project=project, location=location, user_project=bucket.user_project, **patiently()
+            )
     except GcsError as error:
         if error.status == 409:
             return False
@@ -90,25 +102,22 @@ def _create(client: Any, bucket: Any, location: str | None) -> bool:
     return True
 
 
-def _require_own(client: Any, name: str) -> None:
+def _require_own(client: Any, name: str, project: str | None) -> None:
     """Raise unless the project lists the bucket. Names are global, and a stranger may let all write."""
     doubt = "no project is set (--gcp-project-id)"
-    if _has_project(client):
-        project = f"project {client.project}" if client.project else "the project"
-        doubt = f"{project} does not list it"
+    if project or emulator_host():
+        owner = f"project {project}" if project else "the project"
+        doubt = f"{owner} does not list it"
         try:
-            with gcs_errors("list the buckets of", project):
-                if any(found.name == name for found in client.list_buckets(prefix=name, **patiently())):
+            with gcs_errors("list the buckets of", owner):
+                listed = client.list_buckets(project=project, prefix=name, **patiently())
+                if any(found.name == name for found in listed):
                     return
         except GcsError as error:
             if error.status != 403:
                 raise
-            doubt = f"the account may not list the buckets of {project}"
+            doubt = f"the account may not list the buckets of {owner}"
     raise StorageError(
         f"The bucket gs://{name}, named after the dataset, may be someone else's: {doubt}. "
         f"If it is yours, pass --destination gs://{name}; if not, pass a --destination that is."
     )
-
-
-def _has_project(client: Any) -> bool:
-    return bool(client.project or emulator_host())

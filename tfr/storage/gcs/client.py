@@ -6,10 +6,14 @@ import warnings
 from typing import Any
 
 import google.auth
+from google.auth._cloud_sdk import get_application_default_credentials_path
 from google.auth.credentials import AnonymousCredentials
+from google.auth.exceptions import DefaultCredentialsError
 from google.cloud.storage import Client
 
 from tfr.errors import StorageError
+from tfr.storage.gcs.failures import LOG_IN, gcs_errors
+from tfr.storage.gcs.retries import ask_token_service, patiently
 from tfr.storage.store import Access
 
 
@@ -18,42 +22,74 @@ def emulator_host() -> str | None:
 
 
 def client_for(access: Access) -> Any:
+    """The client of this process. With no credentials it is anonymous, and can read public buckets."""
     # A forked child must not share its parent's connections.
-    return _client(access, os.getpid(), emulator_host())
+    return _client(_file_for(access), os.getpid(), emulator_host())
+
+
+def require_login(access: Access) -> None:
+    """Raise if the client would be anonymous."""
+    if not (_file_for(access) or emulator_host() or _machine_account()):
+        raise StorageError(f"Found no usable Google credentials. {LOG_IN}")
+
+
+def project_for(access: Access) -> str | None:
+    """The project in which to create and list buckets. Finding it may run gcloud, and objects need none."""
+    if project := access.project or os.environ.get("GOOGLE_CLOUD_PROJECT"):
+        return project
+    if access.credentials:
+        return _load(access.credentials)[1]
+    if emulator_host():
+        return None
+    with gcs_errors("find", "the project"), warnings.catch_warnings(action="ignore"):
+        found: str | None = google.auth.default()[1]
+    return found
+
+
+def _file_for(access: Access) -> str | None:
+    """The credentials file: the given one, or that of Application Default Credentials.
+
+    `google.auth.default` finds it too, but then looks up the project, and warns if there is none.
+    """
+    if access.credentials is not None or emulator_host():
+        return access.credentials
+    from_gcloud = get_application_default_credentials_path()
+    named = os.environ.get("GOOGLE_APPLICATION_CREDENTIALS")
+    return named or (from_gcloud if os.path.isfile(from_gcloud) else None)
 
 
 @functools.cache
-def _client(access: Access, pid: int, emulator: str | None) -> Any:
-    try:
-        credentials, project = _credentials(access.credentials, emulator)
-        project = access.project or os.environ.get("GOOGLE_CLOUD_PROJECT") or project
-        client = Client(project=project, credentials=credentials)
-    except Exception as error:  # a malformed file raises whatever its parser happens to meet
-        reason = error.strerror if isinstance(error, OSError) else next(iter(error.args), error)
-        reason = str(reason).rstrip(".")
-        if access.credentials is not None:
-            raise StorageError(
-                f"Can't use the credentials in {access.credentials}: {reason}. "
-                "Give -g a service account, user or workload-identity file."
-            ) from error
-        raise StorageError(
-            f"Found no usable Google credentials: {reason}. "
-            "Run `gcloud auth application-default login`, or name a file with -g."
-        ) from error
+def _client(file: str | None, pid: int, emulator: str | None) -> Any:
+    with gcs_errors("use", "the Google credentials"):
+        credentials = _load(file)[0] if file is not None else None if emulator else _machine_account()
+        # With a VM's account, even this asks the token service.
+        client = patiently()["retry"](Client)(project=None, credentials=credentials or AnonymousCredentials())
+        session = client._http
+    session._auth_request = functools.partial(ask_token_service, session._auth_request)
     # Only for tracing, the client reads bucket metadata on the side, which object roles may not do.
     client._bucket_metadata_cache = None
     return client
 
 
-def _credentials(file: str | None, emulator: str | None) -> tuple[Any, str | None]:
-    """The credentials, and the project that they name."""
-    if file is not None:
-        with warnings.catch_warnings():
-            # The warning is about files from untrusted sources. This one is the user's own.
-            warnings.simplefilter("ignore", DeprecationWarning)
+def _load(file: str) -> tuple[Any, str | None]:
+    """The credentials in a file, and the project that it names."""
+    try:
+        # The warnings are about files from untrusted sources, and a quota project, which GCS doesn't need.
+        with warnings.catch_warnings(action="ignore"):
             credentials, project = google.auth.load_credentials_from_file(file)
-    elif emulator:
-        credentials, project = AnonymousCredentials(), None
-    else:
-        credentials, project = google.auth.default()
+    except Exception as error:  # a malformed file raises whatever its parser happens to meet
+        reason = error.strerror if isinstance(error, OSError) else next(iter(error.args), error)
+        raise StorageError(
+            f"Can't use the credentials in {file}: {str(reason).rstrip('.')}. "
+            "Give -g a service account, user or workload-identity file."
+        ) from error
     return credentials, project
+
+
+@functools.cache
+def _machine_account() -> Any:
+    """The account of the VM or container, if it has one. Asking is slow, so forks inherit the answer."""
+    try:
+        return google.auth.default()[0]
+    except DefaultCredentialsError:
+        return None

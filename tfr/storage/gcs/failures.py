@@ -1,8 +1,7 @@
-"""Which failures of a GCS call are worth another try, and how to word the rest."""
+"""Tell the failures of a GCS call apart, and word each with its remedy."""
 
 import http.client
-import threading
-import time
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
@@ -10,20 +9,14 @@ from typing import Any
 import requests
 import urllib3
 from google.api_core.exceptions import RetryError
-from google.api_core.retry import Retry
 from google.auth.exceptions import GoogleAuthError, InvalidOperation, TransportError
 
 from tfr.errors import StorageError, TfrError
 
-# All in seconds.
-TIMEOUT = 60.0  # for one request, which carries at most one chunk
-FIRST_DELAY = 0.25
-LONGEST_DELAY = 16.0
-PATIENCE = 120.0  # for one request and its retries
-FIRST_CONTACT = 5.0  # an endpoint that has never answered is more likely wrong than busy
+LOG_IN = "Run `gcloud auth application-default login`, or name valid credentials with -g."
+NEW_PREFIX = "write to a new prefix: {fingerprint} in --destination gives each version its own."
 
-_BUSY = (408, 429, 500, 502, 503, 504)
-_NETWORK = (
+NETWORK = (
     ConnectionError,
     TransportError,
     http.client.HTTPException,
@@ -34,27 +27,39 @@ _NETWORK = (
 )
 
 
+# A status has several causes, and only GCS's message tells them apart. The first match counts.
+_CONFLICT = "pre-?condition|generation"  # any other 412 is about a policy
+_REMEDIES = (
+    (400, "requester pays", "Set upload.billing_project to the project that pays."),
+    (400, "", "Check the URL and the settings of the bucket."),
+    (401, "", LOG_IN),
+    (403, "cannot be deleted", f"Wait until the retention or the hold ends, or {NEW_PREFIX}"),
+    (403, r"storage\.objects\.delete", f"Grant the account that permission, or {NEW_PREFIX}"),
+    (
+        403,
+        r"scope\(s\)|authentication scopes|insufficient permission\b",
+        "The token's access scopes forbid this, whatever roles the account has. Give the VM or node pool "
+        "the scope cloud-platform, or name a credentials file with -g.",
+    ),
+    (403, "", "Grant the account that permission, or name another account with -g."),
+    (404, "", "Check the URL and the settings of the bucket."),
+    (412, _CONFLICT, "Another run is writing there. Let it finish, and run again."),
+    (
+        412,
+        "uniform ?bucket",
+        "Turn that on with `gcloud storage buckets update gs://BUCKET --uniform-bucket-level-access`.",
+    ),
+    (412, "", "A policy forbids this. Use a bucket that meets it, or ask whoever set the policy."),
+)
+
+
 class GcsError(StorageError):
-    """`status` is the HTTP status of the refusal, if there was a reply."""
+    status: int | None = None  # of the refusal, if there was a reply
+    conflict = False  # whether the object was not at the version that the request named
 
-    status: int | None = None
 
-
-def patiently(stop: threading.Event | None = None, *, first_contact: bool = False) -> dict[str, Any]:
-    """The `timeout` and `retry` arguments for one call of the client."""
-    started = time.monotonic()
-
-    def again(error: Exception) -> bool:
-        if stop is not None and stop.is_set():
-            return False
-        if isinstance(error, _NETWORK):
-            return not first_contact or time.monotonic() - started < FIRST_CONTACT
-        return status_of(error) in _BUSY or (isinstance(error, GoogleAuthError) and error.retryable)
-
-    return {
-        "timeout": (FIRST_CONTACT, 3 * FIRST_CONTACT) if first_contact else TIMEOUT,
-        "retry": Retry(again, initial=FIRST_DELAY, maximum=LONGEST_DELAY, timeout=PATIENCE),
-    }
+class TokenOutage(Exception):
+    """The service that hands out access tokens is busy, or can't be reached."""
 
 
 def status_of(error: BaseException) -> int | None:
@@ -70,10 +75,16 @@ def gcs_errors(action: str, url: str) -> Iterator[None]:
         raise
     except Exception as error:  # five libraries lie under the client, each with its own exceptions
         last = error.cause if isinstance(error, RetryError) and error.cause else error
-        reason = _reason(last).rstrip(".")
+        reason = reason_of(last)
         failure = GcsError(f"Can't {action} {url}: {reason}. {_remedy(last, reason)}")
         failure.status = status_of(last)
+        failure.conflict = failure.status == 412 and bool(re.search(_CONFLICT, reason, re.IGNORECASE))
         raise failure from error
+
+
+def reason_of(error: BaseException) -> str:
+    """What went wrong, as part of a sentence."""
+    return _reason(error).rstrip(".")
 
 
 def _reason(error: Any) -> str:
@@ -85,29 +96,25 @@ def _reason(error: Any) -> str:
             return f"HTTP {status}, {error.response.json()['error']['message']}"
         except (ValueError, LookupError, TypeError):
             return f"HTTP {status}, {error.response.reason}"
-    if isinstance(error, _NETWORK):
-        while isinstance(inner := error.__cause__ or error.__context__, (OSError, *_NETWORK)):
+    if isinstance(error, NETWORK):
+        while isinstance(inner := error.__cause__ or error.__context__, (OSError, *NETWORK)):
             error = inner
         return f"the connection failed ({getattr(error, 'strerror', None) or error})"
+    if isinstance(error, TokenOutage):
+        return f"the token service is unavailable: {error}"
     if isinstance(error, InvalidOperation):  # from trying to refresh anonymous credentials
-        return "HTTP 401, and no credentials were given"
+        return "HTTP 401, and no Google credentials were found"
     if isinstance(error, GoogleAuthError):
         return f"the credentials gave no access token ({next(iter(error.args), '')})"
     return f"{type(error).__name__}: {error}"
 
 
 def _remedy(error: BaseException, reason: str) -> str:
-    status = status_of(error)
-    if isinstance(error, _NETWORK):
+    if isinstance(error, NETWORK) or (isinstance(error, TokenOutage) and error.__cause__):
         return "Check the network, and STORAGE_EMULATOR_HOST if it is set, and run again."
-    if status == 401 or isinstance(error, GoogleAuthError):
-        return "Run `gcloud auth application-default login`, or name valid credentials with -g."
-    if status == 400 and "requester pays" in reason.lower():
-        return "Set upload.billing_project to the project that pays."
-    if status == 403:
-        return "Grant the account that permission, or name another account with -g."
-    if status in (400, 404):
-        return "Check the URL and the settings of the bucket."
-    if status == 412:
-        return "Another run is writing there. Let it finish, and run again."
+    if isinstance(error, GoogleAuthError):
+        return LOG_IN
+    for status, words, remedy in _REMEDIES:
+        if status == status_of(error) and re.search(words, reason, re.IGNORECASE):
+            return remedy
     return "Run again later."

@@ -4,15 +4,18 @@ import io
 import os
 import threading
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from datetime import UTC, datetime
 from typing import Any, BinaryIO
 
 from tfr.checksum import crc32c, crc_text, file_crc
 from tfr.errors import StorageError
 from tfr.manifest import File
+from tfr.notices import Notice, notify
 from tfr.storage.gcs.client import client_for
-from tfr.storage.gcs.failures import GcsError, gcs_errors, patiently
+from tfr.storage.gcs.failures import GcsError, gcs_errors
 from tfr.storage.gcs.patterns import literal_prefix, matches
+from tfr.storage.gcs.retries import patiently
 from tfr.storage.local import disk_errors
 from tfr.storage.store import Access, Content, Entry, changed, join
 
@@ -21,11 +24,12 @@ FIRST_READ = 64 << 10  # many readers want only the head of a file
 ATTEMPTS = 5  # at sending a whole file; each request within one has its own retries
 ABSENT = "0"  # as a precondition, the version of an object that doesn't exist
 
-_LISTED = "items(name,size,generation,crc32c,md5Hash),nextPageToken"
+_LOCKS = "temporaryHold,eventBasedHold,retentionExpirationTime,retention"
+_LISTED = f"items(name,size,generation,crc32c,md5Hash,{_LOCKS}),nextPageToken"
 
 
 class GcsStore:
-    """A `Store`. With `if_version`, a change fails with status 412 unless the object has that version."""
+    """A `Store`. With `if_version`, a change fails as a `conflict` unless the object has that version."""
 
     def __init__(self, access: Access) -> None:
         self._access = access
@@ -80,16 +84,34 @@ class GcsStore:
         with _unless_missing(), gcs_errors("delete", url):
             self._blob(url).delete(if_generation_match=_generation(if_version), **patiently())
 
+    def discard(self, url: str) -> None:
+        try:
+            self.delete(url)
+        except GcsError as error:
+            if error.status != 403:
+                raise
+            folder = os.path.dirname(url)
+            text = (
+                f"Scratch files stay in {folder}, since the bucket or the account allows no deleting. Remove "
+                "them when you can, and give --temp-dir a place that allows it."
+            )
+            notify(Notice(folder, text))
+
     def check_writable(self, folder: str) -> None:
         """Raise if the account may not write under a prefix. Leaves no object."""
-        url = join(folder, f".{os.urandom(8).hex()}.probe")
+        url = _unused_url(folder)
         try:
             self.write(url, b"probe", if_version="1")  # no object has that generation, so none is written
         except GcsError as error:
-            if error.status != 412:
+            if not error.conflict:
                 raise
         else:
-            self.delete(url)  # an emulator may ignore the condition
+            self.discard(url)  # an emulator may ignore the condition
+
+    def check_deletable(self, folder: str) -> None:
+        """Raise if the account may not delete under a prefix. Deletes nothing."""
+        with _unless_missing(), gcs_errors("delete or replace objects in", folder):
+            self._blob(_unused_url(folder)).delete(**patiently())
 
     def upload(
         self,
@@ -160,14 +182,13 @@ class GcsStore:
                         if_generation_match=_generation(if_version),
                         **patiently(stop),
                     )
-                    entry = _entry(blob)
             except GcsError as error:
-                if error.status == 412:
+                if error.conflict or error.status == 403:
                     # If a reply was lost, the retry trips over the object that the first try made.
-                    found = self.stat(url)
+                    found = self.stat(url) if error.conflict else self._stat_if_allowed(url)
                     if found and has_content(found, size, crc):
                         return found
-                    if on_conflict is None:
+                    if on_conflict is None or not error.conflict:
                         raise
                     on_conflict()
                     if_version = found.version if found else ABSENT
@@ -175,6 +196,9 @@ class GcsStore:
                     raise
                 failure = error
                 continue
+            entry = _entry(blob) if blob.crc32c and blob.size is not None else self.stat(url)
+            if entry is None:
+                raise changed(url)
             if has_content(entry, size, crc):
                 return entry
             self.delete(url, if_version=entry.version)
@@ -182,13 +206,20 @@ class GcsStore:
             failure = StorageError(f"{url} arrived damaged each time. Check the network and run again.")
         raise failure
 
+    def _stat_if_allowed(self, url: str) -> Entry | None:
+        with suppress(GcsError):
+            return self.stat(url)
+        return None
+
     def _list(self, url: str, recursive: bool) -> Iterator[Entry]:
         bucket, prefix = self._locate(url)
         with _unless_missing(), gcs_errors("list", url):
             delimiter = None if recursive else "/"
             for blob in bucket.list_blobs(prefix=prefix, delimiter=delimiter, fields=_LISTED, **patiently()):
-                if _is_file(blob.name):
-                    yield _entry(blob)
+                if _is_file(blob.name) and (
+                    entry := self.stat(_url(blob)) if blob.size is None else _entry(blob)
+                ):
+                    yield entry
 
     def _locate(self, url: str) -> tuple[Any, str]:
         bucket, _, name = url.removeprefix("gs://").partition("/")
@@ -273,6 +304,18 @@ def _generation(version: str | None) -> int | None:
     return None if version is None else int(version)
 
 
+def _unused_url(folder: str) -> str:
+    return join(folder, f".{os.urandom(8).hex()}.probe")
+
+
+def _url(blob: Any) -> str:
+    return f"gs://{blob.bucket.name}/{blob.name}"
+
+
 def _entry(blob: Any) -> Entry:
-    url = f"gs://{blob.bucket.name}/{blob.name}"
-    return Entry(url, blob.size, str(blob.generation), blob.crc32c, blob.md5_hash)
+    # To take any other object for empty would drop its rows in silence.
+    if blob.size is None and blob.crc32c != crc_text(crc32c(b"")):
+        raise StorageError(f"GCS gives no size for {_url(blob)}. Run again, or write that object again.")
+    ends = (blob.retention_expiration_time, blob.retention.retain_until_time)
+    locked = blob.temporary_hold or blob.event_based_hold or any(e and e > datetime.now(UTC) for e in ends)
+    return Entry(_url(blob), blob.size or 0, str(blob.generation), blob.crc32c, blob.md5_hash, locked)
