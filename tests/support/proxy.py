@@ -236,9 +236,9 @@ class Proxy:
             return _error(403, "Tests stay on loopback")
         if kind == "token":
             return None
-        if self.token and request.headers.get("Authorization") != f"Bearer {self.token}":
-            if not self.public or kind in WRITES:
-                return _error(401, "Invalid Credentials")
+        needs_token = self.token and (kind in WRITES or not self.public)
+        if needs_token and request.headers.get("Authorization") != f"Bearer {self.token}":
+            return _error(401, "Invalid Credentials")
         if kind in WRITES and self.read_only_scope:
             return _error(403, "Provided scope(s) are not authorized")
         if ("bucket" in kind and self.objects_only) or (kind in WRITES and self.read_only):
@@ -260,11 +260,15 @@ class Proxy:
             return _error(400, "Bucket is a requester pays bucket but no user project provided.")
         elif kind in WRITES and self.federated and request.bucket not in self._uniform:
             return _error(412, "The type of token requires that Uniform Bucket Level Access be enabled.")
-        elif kind in ("upload", "start", "delete") and self.lock and self.locked in request.name:
-            # A permission is checked whether or not the object exists.
-            if self._stat(request) or (kind, self.lock) == ("delete", "create only"):
-                return _error(403, LOCKS[self.lock][1])
+        elif kind in ("upload", "start", "delete") and self._meets_lock(request):
+            return _error(403, LOCKS[self.lock][1])
         return None
+
+    def _meets_lock(self, request):
+        if not self.lock or self.locked not in request.name:
+            return False
+        # A permission is checked whether or not the object exists.
+        return (request.kind, self.lock) == ("delete", "create only") or bool(self._stat(request))
 
     def _shown(self, request, reply):
         """A reply, with each object in it as the rules and the request's `fields` show it."""
