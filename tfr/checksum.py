@@ -2,6 +2,8 @@
 
 import base64
 import os
+from collections.abc import Sequence
+from functools import cache
 from typing import Any
 
 from fastcrc import crc32
@@ -20,6 +22,27 @@ def file_crc(path: str | os.PathLike[str]) -> str:
         while block := file.read(1 << 20):
             crc = crc32c(block, crc)
     return crc_text(crc)
+
+
+def combined_crc(crcs: Sequence[int], block: int, size: int) -> int:
+    """The CRC of `size` bytes, from those of their blocks. Only the last block may be short."""
+    crc = 0
+    for own in crcs[:-1]:
+        a, b, c, d = _shift_tables(block)
+        crc = a[crc & 255] ^ b[crc >> 8 & 255] ^ c[crc >> 16 & 255] ^ d[crc >> 24] ^ own
+    return _shifted(crc, size - block * (len(crcs) - 1)) ^ crcs[-1]
+
+
+def _shifted(crc: int, count: int) -> int:
+    """What the CRC of some bytes adds, by XOR, to that of `count` bytes that follow them."""
+    zeros = bytes(count)
+    return crc32c(zeros, crc) ^ crc32c(zeros)
+
+
+@cache
+def _shift_tables(count: int) -> list[list[int]]:
+    """`_shifted` for each value of each of a CRC's four bytes. It is linear, so XOR gives the rest."""
+    return [[_shifted(value << bits, count) for value in range(256)] for bits in (0, 8, 16, 24)]
 
 
 def masked(crc: Any) -> Any:

@@ -124,7 +124,8 @@ class Proxy:
 
         An HTTP status; "reset" (not carried out); "lost_reply" (carried out); "cut" (half the reply);
         "corrupt" (a flipped byte of an upload or chunk); "corrupt_unnoticed" (an upload, stored though
-        damaged); "lost_session" or "short_chunk" (a chunk); None (let one pass).
+        damaged); "corrupt_reply" (a flipped bit in the middle of a download); "lost_session" or
+        "short_chunk" (a chunk); None (let one pass).
         """
         kinds = (kind,) if isinstance(kind, str) else kind
         with self._lock:
@@ -318,6 +319,10 @@ class Proxy:
             self._sessions[session] = {"name": request.name, "received": 0}
         if request.kind == "download" and (encoding := self._stat(request).get("contentEncoding")):
             reply.headers["content-encoding"] = encoding
+        if request.fault == "corrupt_reply":
+            body = bytearray(reply.body)
+            body[len(body) // 2] ^= 1
+            reply.body = bytes(body)
         return reply
 
     def _forward(self, request):

@@ -14,7 +14,9 @@ _FILE_COST = 100_000  # opening a file is about as much work as reading this man
 class Executor(Protocol):
     """Runs tasks. The function, its context, the tasks and the results must all survive pickling."""
 
-    workers: int
+    @property
+    def workers(self) -> int:
+        """How many tasks run at once."""
 
     def run(self, function: Callable[[C, T], Iterable[R]], context: C, tasks: Iterable[T]) -> Iterator[R]:
         """All that `function(context, task)` yields for each task, in any order.

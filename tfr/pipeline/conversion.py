@@ -9,6 +9,7 @@ from msgspec.structs import replace
 
 from tfr.batch import TaskReport
 from tfr.errors import StorageError, TfrError
+from tfr.execution.checked import CheckedExecutor
 from tfr.execution.executor import Executor
 from tfr.execution.local import local_executor
 from tfr.inputs.base import Input, Opened, Place, Table
@@ -64,7 +65,10 @@ class Conversion:
         if splits and splits.fractions and not splits.group_by:
             self.tell(Note(UNGROUPED, "warning"))
         # Workers start first, so that they inherit neither the lock nor a connection.
-        self._executor = executor = self._start_workers(source.work)
+        executor = self._start_workers(source.work)
+        if objects := [entry for entry in source.entries if entry.crc32c]:
+            executor = CheckedExecutor(executor, objects)
+        self._executor = executor
         with closing(executor), ExitStack() as stack:
             self._connect()
             stack.enter_context(nullcontext() if self._run.dry_run else self._folder.locked())
@@ -77,6 +81,8 @@ class Conversion:
                 self._totals.check_earlier(manifest, self._folder.rejects_path)
                 return self._complete(manifest)
             opened = source.open(executor, self._worker_access)
+            if isinstance(executor, CheckedExecutor):
+                executor.confirm(self._worker_access)  # before any shard is noted as finished
             if self._run.dry_run:
                 planned = forecast(self._metadata, opened, executor, self.tell)
                 return self._result("planned", None, manifest=self._route.manifest_url(), **planned)

@@ -17,6 +17,7 @@ from tfr.arrays import Numbers
 from tfr.batch import Cutter, Encoded, Tally
 from tfr.execution.threads import R, T, in_threads
 from tfr.inputs.streams import read_stored
+from tfr.shuffle.guarded import read_guarded, with_guards
 from tfr.storage import Access, Entry, is_gcs, store_for
 
 _PAIR = 16  # bytes in a row of the index or of the keys
@@ -44,7 +45,7 @@ def write_spill(
     pieces = chain(
         [index.data.cast("B"), pairs.data.cast("B")], map(arrays.bytes_of, _in_order(records, order))
     )
-    entry = store_for(url, access).write(url, pieces)
+    entry = store_for(url, access).write(url, with_guards(pieces) if is_gcs(url) else pieces)
     return SpillFile(entry, split, own, len(keys)), np.diff(index, axis=0)
 
 
@@ -156,6 +157,8 @@ class BucketRun:
         return np.frombuffer(self._read(file.entry, start * _PAIR, stop * _PAIR), np.int64).reshape(-1, 2)
 
     def _read(self, entry: Entry, start: int, end: int) -> bytes:
+        if is_gcs(entry.url):
+            return read_guarded(entry, self._access, start, end)
         return b"".join(read_stored(entry, self._access, start, end, size=end - start))
 
     def _each(self, function: Callable[[T], R], items: Sequence[T]) -> list[R]:

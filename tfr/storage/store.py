@@ -66,6 +66,12 @@ def changed(url: str) -> StorageError:
     return StorageError(f"{url} changed while tfr was reading it. Run again once nothing writes to it.")
 
 
+def damaged_download(url: str) -> StorageError:
+    return StorageError(
+        f"A download of {url} was damaged on the way: its checksum is wrong. Check the network and run again."
+    )
+
+
 def is_gcs(url: str) -> bool:
     return url.startswith("gs://")
 

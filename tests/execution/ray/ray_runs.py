@@ -17,7 +17,7 @@ from tests.support.cluster import until
 from tests.support.corpus import BAD, ROWS, dataset, in_bucket, local_run, on_disk, uploaded
 from tests.support.run import TFR, cli, metadata, rejects, snapshot
 from tfr.execution.ray.cluster import Cluster
-from tfr.pipeline.result import Advanced
+from tfr.pipeline.result import Advanced, Began
 
 FRACTIONS = {"splits": {"fractions": {"train": 0.8, "test": 0.2}}}
 JOBS = {
@@ -95,6 +95,27 @@ def test_a_shuffle_under_a_buckets_rule(cluster, cloud, monkeypatch, rule, value
     assert {path: content for path, content in uploaded(cloud).items() if path[0] != "."} == wanted
     assert sum("Scratch files stay" in note for note in result.notes) == (rule == "lock")
     assert to_bucket(cluster, cloud).status == "unchanged"
+
+
+@pytest.mark.parametrize(
+    ("stage", "name"), [("scan", ".csv"), ("convert", ".csv"), ("shuffle", ".csv"), ("convert", ".spill")]
+)
+def test_a_damaged_download_fails_the_run(cluster, cloud, stage, name):
+    wanted = local_run(in_bucket(cloud), shuffle=stage == "shuffle" or name == ".spill")
+
+    def damage(event):
+        if isinstance(event, Began) and event.stage == stage:
+            for node in cluster.nodes:
+                node.proxy.fail("corrupt_reply", kind="download", name=name)
+
+    with pytest.raises(tfr.StorageError, match="was damaged on the way"):
+        to_bucket(cluster, cloud, on_event=damage)
+    for node in cluster.nodes:
+        node.proxy.heal()
+        node.proxy.hang_up()
+    assert "data.manifest.json" not in uploaded(cloud)
+    assert to_bucket(cluster, cloud).status == "written"
+    assert uploaded(cloud) == wanted
 
 
 def test_force_corrects_the_bucket_and_leaves_no_wrong_local_dataset(cluster, cloud):

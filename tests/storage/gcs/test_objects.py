@@ -10,6 +10,7 @@ from tfr.checksum import file_crc
 from tfr.errors import StorageError
 from tfr.manifest import File
 from tfr.storage import Access
+from tfr.storage.gcs import downloads
 from tfr.storage.gcs import objects as gcs
 from tfr.storage.gcs.objects import GcsStore
 
@@ -129,14 +130,14 @@ def ranges(cloud):
 
 
 def test_reads_start_small_grow_to_a_limit_and_stop_at_the_end(cloud, monkeypatch):
-    monkeypatch.setattr(gcs, "CHUNK", 1 << 19)
+    monkeypatch.setattr(downloads, "LONGEST_READ", 1 << 19)
     content = os.urandom(2_000_000)
     cloud.put("a", content)
     with store.open(store.stat(f"{cloud.url}/a"), 10, 1_900_000) as stream:
         head = stream.read(100)
-        assert ranges(cloud) == [(10, 9 + gcs.FIRST_READ)]
+        assert ranges(cloud) == [(10, 9 + downloads.FIRST_READ)]
         assert head + b"".join(iter(lambda: stream.read(5000), b"")) == content[10:1_900_000]
-    assert max(last + 1 - first for first, last in ranges(cloud)) == gcs.CHUNK
+    assert max(last + 1 - first for first, last in ranges(cloud)) == downloads.LONGEST_READ
     assert ranges(cloud)[-1][1] == 1_899_999
 
 

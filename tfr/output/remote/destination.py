@@ -18,6 +18,7 @@ from copy import copy
 import msgspec
 from msgspec.structs import replace
 
+from tfr.checksum import crc32c, crc_text
 from tfr.errors import StorageError
 from tfr.execution.threads import in_threads
 from tfr.manifest import SUFFIX, File, Manifest, parse_manifest
@@ -27,7 +28,7 @@ from tfr.output.remote.claim import Claim, parse_claim
 from tfr.storage.gcs.buckets import parse_destination, prepare_bucket
 from tfr.storage.gcs.failures import NEW_PREFIX, GcsError
 from tfr.storage.gcs.objects import ABSENT, GcsStore, has_content
-from tfr.storage.store import Access, Entry, join
+from tfr.storage.store import Access, Entry, damaged_download, join
 
 
 class Destination:
@@ -230,7 +231,10 @@ class Destination:
         if entry is None:
             return None, ABSENT
         with self._store.open(entry) as stream:
-            return stream.read(entry.size), entry.version
+            content = stream.read(entry.size)
+        if not has_content(entry, len(content), crc_text(crc32c(content))):
+            raise damaged_download(url)
+        return content, entry.version
 
     def _holds_claim(self) -> bool:
         entry = self._store.stat(self._claim_url)

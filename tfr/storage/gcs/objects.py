@@ -13,6 +13,7 @@ from tfr.errors import StorageError
 from tfr.manifest import File
 from tfr.notices import Notice, notify
 from tfr.storage.gcs.client import client_for
+from tfr.storage.gcs.downloads import Download
 from tfr.storage.gcs.failures import GcsError, gcs_errors
 from tfr.storage.gcs.patterns import literal_prefix, matches
 from tfr.storage.gcs.retries import patiently
@@ -20,7 +21,6 @@ from tfr.storage.local import disk_errors
 from tfr.storage.store import Access, Content, Entry, changed, join
 
 CHUNK = 8 << 20  # held in memory, and has to travel within one time-out
-FIRST_READ = 64 << 10  # many readers want only the head of a file
 ATTEMPTS = 5  # at sending a whole file; each request within one has its own retries
 ABSENT = "0"  # as a precondition, the version of an object that doesn't exist
 
@@ -67,7 +67,8 @@ class GcsStore:
                     return content
             raise changed(entry.url)
 
-        return io.BufferedReader(_Ranges(fetch, start, entry.size if end is None else min(end, entry.size)))
+        end = entry.size if end is None else min(end, entry.size)
+        return io.BufferedReader(Download(entry, fetch, start, end))
 
     def read(self, url: str) -> bytes | None:
         bucket, name = self._locate(url)
@@ -235,34 +236,6 @@ class GcsStore:
 
 def has_content(entry: Entry, size: int, crc: str) -> bool:
     return (entry.size, entry.crc32c) == (size, crc)
-
-
-class _Ranges(io.RawIOBase):
-    """A stream over ranged requests that grow as the reader goes on."""
-
-    def __init__(self, fetch: Callable[[int, int], bytes], start: int, end: int) -> None:
-        self._fetch = fetch
-        self._position = start
-        self._end = end
-        self._step = FIRST_READ
-        self._held = memoryview(b"")
-
-    def readable(self) -> bool:
-        return True
-
-    def tell(self) -> int:
-        return self._position
-
-    def readinto(self, buffer: Any) -> int:
-        if not self._held and self._position < self._end:
-            count = min(max(self._step, len(buffer)), CHUNK, self._end - self._position)
-            self._held = memoryview(self._fetch(self._position, count))
-            self._step = 4 * count
-        count = min(len(buffer), len(self._held))
-        buffer[:count] = self._held[:count]
-        self._held = self._held[count:]
-        self._position += count
-        return count
 
 
 class _WatchedFile(io.FileIO):
