@@ -34,6 +34,9 @@ class ResumeLog:
         self._work.remove("journal", "files", "rejects")
         self._work.write("forced", b"")
 
+    def cancel_force(self) -> None:
+        self._work.remove("forced")
+
     def is_for(self, fingerprint: str) -> bool:
         return self._work.read("journal").startswith(f"{fingerprint} ".encode())
 

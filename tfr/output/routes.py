@@ -132,7 +132,7 @@ class ToFolderAndBucket(ToFolder):
         begun = local or self._folder.is_damaged() or self._folder.resume_log.is_for(fingerprint)
         found = super().find(fingerprint, force) if begun else self._there
         if not (found or self._there):
-            self._destination.check_writable(fingerprint)  # or a refusal would wait for the scan and shuffle
+            self._check_writable()  # or a refusal would wait for the scan and shuffle
         return found
 
     def complete(self, manifest: Manifest) -> bool:
@@ -178,6 +178,15 @@ class ToFolderAndBucket(ToFolder):
         if not self._there:
             self._destination.publish(manifest)
         super().publish(manifest)
+
+    def _check_writable(self) -> None:
+        try:
+            self._destination.check_writable(self._fingerprint)
+        except StorageError:
+            # Nothing has changed yet. If later runs took this one up, a locked dataset would fail them all.
+            if self._run.force and self._destination.manifest and not self._run.dry_run:
+                self._folder.resume_log.cancel_force()
+            raise
 
     def _conflict(self) -> str:
         return (

@@ -146,6 +146,16 @@ def test_a_dataset_that_cannot_be_replaced_stays_whole(cloud, lock, how):
     assert run(destination=f"{cloud.url}/{{fingerprint}}", only_convert=False).status == "written"
 
 
+@both_kinds_of_lock
+def test_a_forced_run_that_was_refused_is_not_taken_up(cloud, lock):
+    cloud.proxy.lock = lock
+    job(30)
+    run(cloud)
+    with pytest.raises(tfr.StorageError, match=r"\{fingerprint\} in --destination"):
+        run(cloud, force=True)
+    assert run(cloud).status == "unchanged"
+
+
 @pytest.mark.parametrize("lock", sorted(LOCKS.keys() - {"create only"}))
 def test_one_locked_shard_keeps_the_whole_dataset(cloud, lock):
     job(30, "old")

@@ -127,6 +127,28 @@ def test_application_default_credentials(cloud, credentials, monkeypatch):
 
 
 @pytest.mark.usefixtures("no_emulator")
+@pytest.mark.parametrize("way", ["-g", "variable", "gcloud"])
+@pytest.mark.parametrize(
+    ("given", "variable", "used"),
+    [(None, None, "from-the-file"), (None, "set", "set"), ("mine", "set", "mine")],
+)
+def test_the_project_for_each_way_to_name_credentials(
+    cloud, credentials, monkeypatch, way, given, variable, used
+):
+    file = credentials(service_account)
+    Path("application_default_credentials.json").write_text(
+        Path(file).read_text() if way == "gcloud" else "comes last, and so is not read"
+    )
+    monkeypatch.setenv("CLOUDSDK_CONFIG", os.getcwd())
+    if way != "gcloud":
+        monkeypatch.setenv("GOOGLE_APPLICATION_CREDENTIALS", file if way == "variable" else "loses to -g")
+    if variable:
+        monkeypatch.setenv("GOOGLE_CLOUD_PROJECT", variable)
+    Destination("data", cloud.url, Access(file if way == "-g" else None, given), None).connect()
+    assert cloud.proxy.requests("create_bucket")[0].query["project"] == used
+
+
+@pytest.mark.usefixtures("no_emulator")
 def test_without_a_project_only_a_named_destination_that_exists_is_used(cloud, credentials):
     access = Access(credentials(user))
     with pytest.raises(StorageError, match=r"does not exist.*--gcp-project-id"):
