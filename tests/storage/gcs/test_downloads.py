@@ -3,7 +3,6 @@
 import gzip
 import random
 import shutil
-from itertools import count
 
 import pytest
 from hypothesis import given
@@ -39,7 +38,8 @@ def tiny_blocks(monkeypatch):
 def corrupt_each_download(cloud, wanted, **options):
     """For every n, damage a run's nth download, and then run again. Return the names of those objects."""
     names = []
-    for n in count():
+    while True:
+        n = len(names)
         shutil.rmtree("out", ignore_errors=True)
         cloud.proxy.log.clear()
         cloud.proxy.fail(*[None] * n, "corrupt_reply", kind="download")
