@@ -208,11 +208,8 @@ class Destination:
                 self._claim_url, msgspec.json.encode(claim), if_version=self._claim_version
             )
         except GcsError as error:
-            if (
-                error.status != 403
-                or self._claim is None
-                or replace(claim, run=self._claim.run) != self._claim
-            ):
+            is_equal = self._claim is not None and replace(claim, run=self._claim.run) == self._claim
+            if not (error.status == 403 and is_equal):
                 raise
         else:
             self._claim, self._claim_version = claim, entry.version

@@ -60,16 +60,15 @@ def prepare_bucket(
     try:
         _probe(bucket, prefix)
     except GcsError as error:
-        if error.status == 404:
-            if not create or _create(client, bucket, project_for(access), location):
-                return create
-            _probe(bucket, prefix)
-        else:
-            if guessed and error.status in (400, 403):
-                _require_own(
-                    client, name, project_for(access)
-                )  # the likelier cause, and the more useful message
+        if guessed and error.status in (400, 403):  # a stranger's bucket is the likelier cause
+            _require_own(client, name, project_for(access))
+        if error.status != 404:
             raise
+        if not create:
+            return False
+        if _create(client, bucket, project_for(access), location):
+            return True
+        _probe(bucket, prefix)
     if guessed:
         _require_own(client, name, project_for(access))
     return True

@@ -61,7 +61,11 @@ def _file_for(access: Access) -> str | None:
 @functools.cache
 def _client(file: str | None, pid: int, emulator: str | None) -> Any:
     with gcs_errors("use", "the Google credentials"):
-        credentials = _load(file)[0] if file is not None else None if emulator else _machine_account()
+        credentials = None
+        if file is not None:
+            credentials = _load(file)[0]
+        elif not emulator:
+            credentials = _machine_account()
         # With a VM's account, even this asks the token service.
         client = patiently()["retry"](Client)(project=None, credentials=credentials or AnonymousCredentials())
         session = client._http

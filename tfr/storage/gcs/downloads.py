@@ -102,7 +102,7 @@ class BlockSums:
         self._crcs[blocks], self._seen[blocks] = receipt.crcs, True
         self._unseen -= int(new.sum())
         if new.any() and not self._unseen:
-            whole = combined_crc(self._crcs.tolist(), BLOCK, self.entry.size)
+            whole = combined_crc(self._crcs.data, BLOCK, self.entry.size)
             if crc_text(whole) != self.entry.crc32c:
                 raise damaged_download(self.entry.url)
 

@@ -217,9 +217,11 @@ class GcsStore:
         with _unless_missing(), gcs_errors("list", url):
             delimiter = None if recursive else "/"
             for blob in bucket.list_blobs(prefix=prefix, delimiter=delimiter, fields=_LISTED, **patiently()):
-                if _is_file(blob.name) and (
-                    entry := self.stat(_url(blob)) if blob.size is None else _entry(blob)
-                ):
+                if not _is_file(blob.name):
+                    continue
+                if blob.size is not None:
+                    yield _entry(blob)
+                elif entry := self.stat(_url(blob)):
                     yield entry
 
     def _locate(self, url: str) -> tuple[Any, str]:
