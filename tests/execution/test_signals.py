@@ -168,7 +168,7 @@ def test_workers_that_cannot_start_are_one_message(monkeypatch):
 @pytest.mark.parametrize(
     ("size", "keys", "culprit"),
     [
-        (100, {}, shard(0)[:14]),
+        (100, {"rows": 7}, shard(0)[:14]),  # no bad row, which would be written first
         (1000, {"shuffle": True}, ".spill"),
         (1000, {}, ".data.work"),
     ],
