@@ -50,9 +50,10 @@ def large_records(times: int) -> Workload:
 def _of_files(name: str, times: int, rows: int, contents: Iterator[bytes]) -> Workload:
     def write(work: Workload) -> Counts:
         sizes = [(work.folder / f"{n}.bin").write_bytes(content) for n, content in enumerate(contents)]
-        return Counts(work.write_lines(f"{n},{n % len(sizes)}.bin" for n in range(rows)))
+        caption = "word " * 400  # a table of a few bytes would start no workers
+        return Counts(work.write_lines(f"{n},{n % len(sizes)}.bin,{caption}" for n in range(rows)))
 
-    return cached(name, MEGABYTES * times, _table(id="int", content="file"), write)
+    return cached(name, MEGABYTES * times, _table(id="int", content="file", caption="str"), write)
 
 
 def gzipped(times: int, member_rows: int | None) -> Workload:
@@ -78,7 +79,7 @@ def with_defaults(times: int, distinct: bool) -> Workload:
 
 def long_cells(megabytes: int, count: int, quotes: bool) -> Workload:
     """Rows with a quoted cell of many lines. Each line has doubled quotes, or apostrophes in their place."""
-    line = 'she said ""this is line {}"", and went on\n'.replace('"', '"' if quotes else "'")
+    line = '""this is line {}"", she said, and went on\n'.replace('"', '"' if quotes else "'")
 
     def write(work: Workload) -> Counts:
         cell = "".join(map(line.format, range(1_000_000, 1_000_000 + megabytes * 10**6 // (len(line) + 5))))
