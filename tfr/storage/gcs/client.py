@@ -2,6 +2,7 @@
 
 import functools
 import os
+import threading
 import warnings
 from typing import Any
 
@@ -16,6 +17,8 @@ from tfr.storage.gcs.failures import LOG_IN, gcs_errors
 from tfr.storage.gcs.retries import ask_token_service, patiently
 from tfr.storage.store import Access
 
+_MAKING = threading.Lock()  # making a client changes the warning filters, which all threads share
+
 
 def emulator_host() -> str | None:
     return os.environ.get("STORAGE_EMULATOR_HOST") or None
@@ -23,8 +26,9 @@ def emulator_host() -> str | None:
 
 def client_for(access: Access) -> Any:
     """The client of this process. With no credentials it is anonymous, and can read public buckets."""
-    # A forked child must not share its parent's connections.
-    return _client(_file_for(access), os.getpid(), emulator_host())
+    with _MAKING:
+        # A forked child must not share its parent's connections.
+        return _client(_file_for(access), os.getpid(), emulator_host())
 
 
 def require_login(access: Access) -> None:
