@@ -9,6 +9,7 @@ from msgspec.structs import replace
 
 from tfr.batch import TaskReport
 from tfr.errors import StorageError, TfrError
+from tfr.execution.checked import CheckedExecutor
 from tfr.execution.executor import Executor
 from tfr.execution.local import local_executor
 from tfr.inputs.base import Input, Opened, Place, Table
@@ -17,6 +18,7 @@ from tfr.inputs.discover import resolve
 from tfr.inputs.encoded import EncodedReader, Encoder
 from tfr.manifest import Manifest
 from tfr.metadata.model import Metadata, Run
+from tfr.notices import listening
 from tfr.output.adopt import existing_dataset
 from tfr.output.local.folder import DatasetFolder
 from tfr.output.routes import Route, ToFolder, choose_route
@@ -63,7 +65,10 @@ class Conversion:
         if splits and splits.fractions and not splits.group_by:
             self.tell(Note(UNGROUPED, "warning"))
         # Workers start first, so that they inherit neither the lock nor a connection.
-        self._executor = executor = self._start_workers(source.work)
+        executor = self._start_workers(source.work)
+        if objects := [entry for entry in source.entries if entry.crc32c]:
+            executor = CheckedExecutor(executor, objects)
+        self._executor = executor
         with closing(executor), ExitStack() as stack:
             self._connect()
             stack.enter_context(nullcontext() if self._run.dry_run else self._folder.locked())
@@ -76,6 +81,8 @@ class Conversion:
                 self._totals.check_earlier(manifest, self._folder.rejects_path)
                 return self._complete(manifest)
             opened = source.open(executor, self._worker_access)
+            if isinstance(executor, CheckedExecutor):
+                executor.confirm(self._worker_access)  # before any shard is noted as finished
             if self._run.dry_run:
                 planned = forecast(self._metadata, opened, executor, self.tell)
                 return self._result("planned", None, manifest=self._route.manifest_url(), **planned)
@@ -98,9 +105,10 @@ class Conversion:
 
     @contextmanager
     def reporting_failure(self) -> Iterator[None]:
-        """Give any `TfrError` a `result` that says how far the run got."""
+        """Give any `TfrError` a `result` that says how far the run got, and make notes of notices."""
         try:
-            yield
+            with listening(lambda notice: self.tell(Note(notice.text, "warning"))):
+                yield
         except TfrError as error:
             rejected, path = self._totals.rejected, self._totals.rejects_path
             error.result = self._result("failed", path, rejected=rejected, error=str(error))
