@@ -1,0 +1,31 @@
+"""Warn of Google credentials that tfr can use and TensorFlow, which reads the shards itself, can't."""
+
+import json
+import os
+import warnings
+
+_GCLOUD_FILE = "application_default_credentials.json"
+
+
+def warn_of_unusable_credentials() -> None:
+    """Warn if the file that TensorFlow will pick has neither a refresh token nor a private key.
+
+    TensorFlow passes over such a file, so the run would fail only at its first batch, as another account.
+    """
+    gcloud = os.environ.get("CLOUDSDK_CONFIG") or os.path.expanduser("~/.config/gcloud")
+    files = [os.environ.get("GOOGLE_APPLICATION_CREDENTIALS", ""), os.path.join(gcloud, _GCLOUD_FILE)]
+    file = next(filter(os.path.isfile, files), None)
+    if file is None:
+        return  # TensorFlow can use a VM's own account
+    try:
+        with open(file, "rb") as stream:
+            content = json.load(stream)
+    except (OSError, ValueError):
+        return  # Google's client reports that
+    if isinstance(content, dict) and not content.keys() & {"refresh_token", "private_key"}:
+        warnings.warn(
+            f"TensorFlow can't use the credentials in {file} (type {content.get('type')!r}), so it will read "
+            "gs:// shards as this VM's account, or with no login. Use a service account's key, or "
+            "`gcloud auth application-default login` without impersonation, or load a local copy.",
+            stacklevel=3,
+        )
