@@ -170,3 +170,31 @@ def test_a_list_is_no_name(options):
     publish([ids(2)])
     with pytest.raises(tfr.UsageError, match="feature"):
         tfr.load("out", **options)
+
+
+@pytest.mark.parametrize("cache", [True, "cache"])
+def test_cached_shards_come_in_a_new_order_each_epoch(cache):
+    publish([ids(n, n + 2) for n in range(0, 80, 2)])
+    # A buffer of one row leaves only the order of the shards.
+    options = {"batch_size": 80, "shuffle": 1, "seed": 1}
+    plain, cached = tfr.load("out", **options), tfr.load("out", cache=cache, **options)
+    expected = [loaded(plain) for _ in range(3)]
+    assert len(set(map(tuple, expected))) == 3
+    first = loaded(cached)
+    shutil.rmtree("out")
+    assert [first, loaded(cached), loaded(cached)] == expected
+
+
+def test_a_shuffled_cache_does_not_reorder_a_plain_load():
+    publish(UNEVEN)
+    assert loaded(tfr.load("out", batch_size=500, cache="cache", shuffle=True)) != list(range(2000))
+    assert loaded(tfr.load("out", batch_size=500, cache="cache")) == list(range(2000))
+
+
+@pytest.mark.parametrize("cache", [True, "cache"])
+def test_a_shuffled_cache_survives_a_peek_and_a_strategy(cache):
+    publish(UNEVEN)
+    data = tfr.load("out", batch_size=100, shuffle=10, cache=cache, repeat=2)
+    next(iter(data))
+    spread = tf.distribute.MirroredStrategy(["CPU:0"]).experimental_distribute_dataset(data)
+    assert sorted(loaded(spread)) == sorted([*range(2000)] * 2)

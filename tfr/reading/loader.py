@@ -10,20 +10,16 @@ import xxhash
 
 from tfr.errors import InputError, UsageError, import_extra
 from tfr.execution.threads import in_threads
+from tfr.reading.buffers import Buffers, size_buffers, weigh
+from tfr.reading.credentials import warn_of_unusable_credentials
 from tfr.reading.dataset import Dataset, Part, not_found, opened
 from tfr.reading.find import Location, find_and_warn
 from tfr.reading.sample import Sample, take_sample
 from tfr.reading.spec import TF_DTYPES, Rule, Schema, declared_schema, inferred_schema, rule_for
-from tfr.storage.store import absolute
+from tfr.storage.store import absolute, is_gcs
 
 if TYPE_CHECKING:
     import tensorflow
-
-# Records move between threads in chunks: one at a time, the hand-over costs more than the reading.
-_CHUNK_ROWS, _CHUNK_BYTES = 256, 1 << 20
-_BUFFER_ROWS, _BUFFER_BYTES = 10_000, 256 << 20  # of the shuffle buffer
-_OPEN_SHARDS = 16  # mixed at once when shuffling
-_CHUNKS_AHEAD = 4
 
 
 def feature_spec(path: Location) -> dict[str, Any]:
@@ -79,18 +75,20 @@ def load(
     rules = _rules(dataset, schema, columns, label, defaults or {})
     spec = {name: _parser(tf, rule) for name, rule in rules.items()}
     parts = _share(dataset, sample, input_context)
-    row_bytes = _row_bytes(parts, sample)
-    chunk = max(1, min(_CHUNK_ROWS, _CHUNK_BYTES // row_bytes))
+    if is_gcs(parts[0].url):
+        warn_of_unusable_credentials()
+    buffers = size_buffers(weigh(dataset.store, parts), batch_size)
 
-    data = _chunks(tf, dataset, parts, chunk, bool(shuffle), seed)
-    if cache:
-        data = data.cache("" if cache is True else _cache_name(cache, parts))
+    shards = _shards(dataset, parts)
+    cache_name = None if not cache else "" if cache is True else _cache_name(cache, parts)
     if shuffle:
-        buffer = max(1, min(_BUFFER_ROWS, _BUFFER_BYTES // row_bytes)) if shuffle is True else shuffle
-        data = data.unbatch().shuffle(buffer, seed)
+        data = _mixed_chunks(tf, shards, buffers, cache_name, seed)
+        data = data.unbatch().shuffle(buffers.shuffle if shuffle is True else shuffle, seed)
+    else:
+        data = _ordered_chunks(tf, shards, buffers, cache_name)
     if repeat:
         data = data.repeat(None if repeat is True else repeat)
-    data = (data.batch if shuffle else data.rebatch)(int(batch_size or chunk), drop_remainder)
+    data = (data.batch if shuffle else data.rebatch)(int(batch_size or buffers.chunk), drop_remainder)
 
     def parse(records: Any) -> Any:
         features = tf.io.parse_example(records, spec)
@@ -99,7 +97,7 @@ def load(
         return {name: tensor for name, tensor in features.items() if name != label}, features[label]
 
     # The source of `parse` is plain, and AutoGraph would only slow the call down.
-    data = data.map(tf.autograph.experimental.do_not_convert(parse), tf.data.AUTOTUNE)
+    data = data.map(tf.autograph.experimental.do_not_convert(parse), buffers.ahead)
     if batch_size is None:
         data = data.unbatch()
     if (length := _length(parts, batch_size or 1, repeat, drop_remainder)) is not None:
@@ -110,7 +108,8 @@ def load(
         options = tf.data.Options()
         options.experimental_distribute.auto_shard_policy = tf.data.experimental.AutoShardPolicy.OFF
         data = data.with_options(options)
-    return data.prefetch(tf.data.AUTOTUNE)
+    # Not AUTOTUNE, which may fill half of the free memory.
+    return data.prefetch(buffers.ahead)
 
 
 def _check_options(batch_size: int | None, shuffle: int, repeat: int, drop_remainder: bool) -> None:
@@ -206,35 +205,54 @@ def _cache_name(prefix: Location, parts: list[Part]) -> str:
     return f"{os.fspath(prefix)}-{xxhash.xxh3_64_hexdigest(ascii(shards).encode())}"
 
 
-def _row_bytes(parts: list[Part], sample: Sample | None) -> int:
-    """Estimate the size of a record, to keep buffers of large ones within memory."""
-    if sample:
-        sizes = [len(start.records[0]) for start in sample.starts if start.records]
-        return 1 + sum(sizes) // len(sizes)
-    return 1 + sum(part.size for part in parts) // sum(part.listed.rows for part in parts if part.listed)
-
-
-def _chunks(tf: Any, dataset: Dataset, parts: list[Part], chunk: int, shuffle: bool, seed: int | None) -> Any:
-    """Batches of serialized records, read by background threads."""
+def _shards(dataset: Dataset, parts: list[Part]) -> list[tuple[str, str]]:
+    """The URL and the compression of each shard, as TensorFlow takes them."""
 
     def detect(part: Part) -> str:
         with opened(dataset.store, part) as reader:
             return reader.compression
 
-    @tf.autograph.experimental.do_not_convert  # type: ignore[untyped-decorator]
-    def read(url: Any, compression: Any) -> Any:
-        return tf.data.TFRecordDataset(url, compression).batch(chunk)
-
     manifest = dataset.manifest
     kinds = [manifest.compression] * len(parts) if manifest else in_threads(detect, parts)
     # Absolute, since the files are opened later, perhaps from another working directory.
-    urls = [absolute(part.url) for part in parts]
-    files = tf.data.Dataset.from_tensor_slices((urls, [kind.replace("NONE", "") for kind in kinds]))
-    if shuffle:
-        width = min(len(parts), _OPEN_SHARDS)
-        return files.shuffle(len(parts), seed).interleave(read, width, num_parallel_calls=width)
+    return [(absolute(part.url), kind.replace("NONE", "")) for part, kind in zip(parts, kinds, strict=True)]
+
+
+def _ordered_chunks(tf: Any, shards: list[tuple[str, str]], buffers: Buffers, cache: str | None) -> Any:
+    """Chunks of serialized records, in order. `cache` is the start of its files' names, or "" for memory."""
+
+    @tf.autograph.experimental.do_not_convert  # type: ignore[untyped-decorator]
+    def read(shard: Any) -> Any:
+        return tf.data.TFRecordDataset(shard[0], shard[1]).batch(buffers.chunk)
+
     # A cycle of one keeps the order, while the next shards are still opened and read ahead.
-    return files.interleave(read, 1, block_length=_CHUNKS_AHEAD, num_parallel_calls=1)
+    data = tf.data.Dataset.from_tensor_slices(tf.constant(shards))
+    data = data.interleave(read, 1, block_length=buffers.width, num_parallel_calls=1)
+    return data if cache is None else data.cache(cache)
+
+
+def _mixed_chunks(
+    tf: Any, shards: list[tuple[str, str]], buffers: Buffers, cache: str | None, seed: int | None
+) -> Any:
+    """Chunks of serialized records from several shards at once, which come in a new order each epoch.
+
+    Each shard has its own cache, since one cache of them all would replay the first epoch's order.
+    """
+
+    @tf.autograph.experimental.do_not_convert  # type: ignore[untyped-decorator]
+    def read(shard: Any) -> Any:
+        chunks = tf.data.TFRecordDataset(shard[0], shard[1]).batch(buffers.chunk)
+        return chunks if cache is None else chunks.cache(shard[2])
+
+    named = [(*shard, f"{cache}-{n}-shard" if cache else "") for n, shard in enumerate(shards)]
+    if cache == "":
+        # A cache in memory that is made inside `interleave` would not outlive its epoch.
+        sources, open_source = list(map(read, named)), tf.autograph.experimental.do_not_convert(lambda s: s)
+    else:
+        sources, open_source = tf.constant(named), read
+    width = min(len(shards), buffers.width)
+    data = tf.data.Dataset.from_tensor_slices(sources).shuffle(len(shards), seed)
+    return data.interleave(open_source, width, num_parallel_calls=width)
 
 
 def _length(parts: list[Part], batch_size: int, repeat: int, drop_remainder: bool) -> int | None:
