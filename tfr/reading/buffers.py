@@ -11,9 +11,9 @@ _PROBED_SHARDS, _PROBE_BYTES = 32, 1 << 20
 _FRAME_BYTES = 16  # around each record
 
 # Each limit has a count, which holds for small records, and bytes, which hold for large ones.
-_CHUNK_ROWS, _CHUNK_BYTES = 256, 256 << 10
-_OPEN_SHARDS, _READ_BYTES = 16, 48 << 20
-_SHUFFLE_ROWS, _SHUFFLE_BYTES = 10_000, 256 << 20
+_CHUNK_ROWS, _CHUNK_BYTES = 256, 128 << 10
+_OPEN_SHARDS, _READ_BYTES = 16, 16 << 20
+_SHUFFLE_ROWS, _SHUFFLE_BYTES = 10_000, 80 << 20  # the heap fragments, so the process grows by twice that
 _BATCHES_AHEAD, _AHEAD_BYTES = 8, 16 << 20
 # For each shard that it mixes, TensorFlow opens two more, and keeps two chunks of all three.
 _CHUNKS_PER_SHARD = 6
