@@ -198,3 +198,11 @@ def test_a_shuffled_cache_survives_a_peek_and_a_strategy(cache):
     next(iter(data))
     spread = tf.distribute.MirroredStrategy(["CPU:0"]).experimental_distribute_dataset(data)
     assert sorted(loaded(spread)) == sorted([*range(2000)] * 2)
+
+
+def test_many_shards_share_a_few_caches(monkeypatch):
+    monkeypatch.setattr("tfr.reading.loader._MOST_CACHES", 3)
+    publish([ids(n, n + 1) for n in range(10)])
+    data = tfr.load("out", shuffle=True, cache="cache")
+    assert sorted(loaded(data)) == sorted(loaded(data)) == list(range(10))
+    assert len(list(Path().glob("cache*.index"))) == 3

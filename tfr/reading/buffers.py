@@ -7,7 +7,8 @@ from tfr.execution.threads import in_threads
 from tfr.reading.dataset import Part, opened
 from tfr.storage import Store
 
-_PROBED_SHARDS, _PROBE_BYTES = 32, 1 << 20
+_PROBED_SHARDS = 32
+_PROBE_ROWS, _PROBE_BYTES = 1000, 1 << 20
 _FRAME_BYTES = 16  # around each record
 
 # Each limit has a count, which holds for small records, and bytes, which hold for large ones.
@@ -68,7 +69,7 @@ def _weigh_shard(store: Store, part: Part) -> Weight:
     with opened(store, part) as reader:
         for record in reader:
             rows, size = rows + 1, size + len(record) + _FRAME_BYTES
-            if size > _PROBE_BYTES:
+            if rows == _PROBE_ROWS or size > _PROBE_BYTES:
                 break
         else:
             return Weight(size // rows if rows else 1, rows)

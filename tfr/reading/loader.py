@@ -21,6 +21,9 @@ from tfr.storage.store import absolute, is_gcs
 if TYPE_CHECKING:
     import tensorflow
 
+_Shard = tuple[str, str]  # its URL and its compression
+_MOST_CACHES = 64  # each takes milliseconds to build, so beyond that neighbouring shards share one
+
 
 def feature_spec(path: Location) -> dict[str, Any]:
     """The features of a dataset, for `tf.io.parse_example`.
@@ -205,7 +208,7 @@ def _cache_name(prefix: Location, parts: list[Part]) -> str:
     return f"{os.fspath(prefix)}-{xxhash.xxh3_64_hexdigest(ascii(shards).encode())}"
 
 
-def _shards(dataset: Dataset, parts: list[Part]) -> list[tuple[str, str]]:
+def _shards(dataset: Dataset, parts: list[Part]) -> list[_Shard]:
     """The URL and the compression of each shard, as TensorFlow takes them."""
 
     def detect(part: Part) -> str:
@@ -218,41 +221,39 @@ def _shards(dataset: Dataset, parts: list[Part]) -> list[tuple[str, str]]:
     return [(absolute(part.url), kind.replace("NONE", "")) for part, kind in zip(parts, kinds, strict=True)]
 
 
-def _ordered_chunks(tf: Any, shards: list[tuple[str, str]], buffers: Buffers, cache: str | None) -> Any:
-    """Chunks of serialized records, in order. `cache` is the start of its files' names, or "" for memory."""
+def _reader(tf: Any, chunk: int) -> Any:
+    """A function from a shard's URL and compression to its records, in chunks."""
 
-    @tf.autograph.experimental.do_not_convert  # type: ignore[untyped-decorator]
     def read(shard: Any) -> Any:
-        return tf.data.TFRecordDataset(shard[0], shard[1]).batch(buffers.chunk)
+        return tf.data.TFRecordDataset(shard[0], shard[1]).batch(chunk)
 
+    return tf.autograph.experimental.do_not_convert(read)
+
+
+def _ordered_chunks(tf: Any, shards: list[_Shard], buffers: Buffers, cache: str | None) -> Any:
+    """Chunks of serialized records, in order. `cache` is the start of its files' names, or "" for memory."""
+    files = tf.data.Dataset.from_tensor_slices(tf.constant(shards))
     # A cycle of one keeps the order, while the next shards are still opened and read ahead.
-    data = tf.data.Dataset.from_tensor_slices(tf.constant(shards))
-    data = data.interleave(read, 1, block_length=buffers.width, num_parallel_calls=1)
+    data = files.interleave(_reader(tf, buffers.chunk), 1, block_length=buffers.width, num_parallel_calls=1)
     return data if cache is None else data.cache(cache)
 
 
 def _mixed_chunks(
-    tf: Any, shards: list[tuple[str, str]], buffers: Buffers, cache: str | None, seed: int | None
+    tf: Any, shards: list[_Shard], buffers: Buffers, cache: str | None, seed: int | None
 ) -> Any:
-    """Chunks of serialized records from several shards at once, which come in a new order each epoch.
-
-    Each shard has its own cache, since one cache of them all would replay the first epoch's order.
-    """
-
-    @tf.autograph.experimental.do_not_convert  # type: ignore[untyped-decorator]
-    def read(shard: Any) -> Any:
-        chunks = tf.data.TFRecordDataset(shard[0], shard[1]).batch(buffers.chunk)
-        return chunks if cache is None else chunks.cache(shard[2])
-
-    named = [(*shard, f"{cache}-{n}-shard" if cache else "") for n, shard in enumerate(shards)]
-    if cache == "":
-        # A cache in memory that is made inside `interleave` would not outlive its epoch.
-        sources, open_source = list(map(read, named)), tf.autograph.experimental.do_not_convert(lambda s: s)
-    else:
-        sources, open_source = tf.constant(named), read
-    width = min(len(shards), buffers.width)
-    data = tf.data.Dataset.from_tensor_slices(sources).shuffle(len(shards), seed)
-    return data.interleave(open_source, width, num_parallel_calls=width)
+    """Chunks of serialized records from several shards at once, which come in a new order each epoch."""
+    sources, read = tf.constant(shards), _reader(tf, buffers.chunk)
+    if cache is not None:
+        # One cache of all shards would replay the first epoch's order, so the caches are what is shuffled.
+        count, sources = min(len(shards), _MOST_CACHES), []
+        for n in range(count):
+            own = shards[n * len(shards) // count : (n + 1) * len(shards) // count]
+            chunks = tf.data.Dataset.from_tensor_slices(tf.constant(own)).flat_map(read)
+            sources.append(chunks.cache(cache and f"{cache}-{n}-of-{count}"))
+        read = tf.autograph.experimental.do_not_convert(lambda cached: cached)
+    width = min(len(sources), buffers.width)
+    data = tf.data.Dataset.from_tensor_slices(sources).shuffle(len(sources), seed)
+    return data.interleave(read, width, num_parallel_calls=width)
 
 
 def _length(parts: list[Part], batch_size: int, repeat: int, drop_remainder: bool) -> int | None:
