@@ -122,7 +122,7 @@ result = plain(tfds.as_numpy(rows)), builder.info.features["species"].names, pla
 
 def test_shards_have_the_names_that_tfds_looks_for():
     def names(count, tfds):
-        convert = Convert(compression_type="NONE", tfds=tfds)
+        convert = Convert(to_path="out", compression_type="NONE", tfds=tfds)
         return Plan("data", convert, {}, {None: np.arange(count + 1)}).paths[:count]
 
     publish([ids(1)], compression="NONE")
