@@ -194,10 +194,12 @@ def test_a_shuffled_cache_does_not_reorder_a_plain_load():
 @pytest.mark.parametrize("cache", [True, "cache"])
 def test_a_shuffled_cache_survives_a_peek_and_a_strategy(cache):
     publish(UNEVEN)
-    data = tfr.load("out", batch_size=100, shuffle=10, cache=cache, repeat=2)
-    next(iter(data))
-    spread = tf.distribute.MirroredStrategy(["CPU:0"]).experimental_distribute_dataset(data)
-    assert sorted(loaded(spread)) == sorted([*range(2000)] * 2)
+    strategy = tf.distribute.MirroredStrategy(["CPU:0"])
+    for attempt in range(8):  # the peek races with the threads that fill the caches
+        own = cache if cache is True else f"{cache}{attempt}"
+        data = tfr.load("out", batch_size=100, shuffle=10, cache=own, repeat=2)
+        next(iter(data))
+        assert sorted(loaded(strategy.experimental_distribute_dataset(data))) == sorted([*range(2000)] * 2)
 
 
 def test_many_shards_share_a_few_caches(monkeypatch):

@@ -3,6 +3,8 @@
 import os
 import warnings
 from collections.abc import Callable, Iterable, Mapping
+from functools import reduce
+from itertools import groupby
 from numbers import Integral
 from typing import TYPE_CHECKING, Any
 
@@ -248,12 +250,26 @@ def _mixed_chunks(
         count, sources = min(len(shards), _MOST_CACHES), []
         for n in range(count):
             own = shards[n * len(shards) // count : (n + 1) * len(shards) // count]
-            chunks = tf.data.Dataset.from_tensor_slices(tf.constant(own)).flat_map(read)
+            chunks = _records(tf, own).batch(buffers.chunk)
             sources.append(chunks.cache(cache and f"{cache}-{n}-of-{count}"))
         read = tf.autograph.experimental.do_not_convert(lambda cached: cached)
     width = min(len(sources), buffers.width)
     data = tf.data.Dataset.from_tensor_slices(sources).shuffle(len(sources), seed)
     return data.interleave(read, width, num_parallel_calls=width)
+
+
+def _records(tf: Any, shards: list[_Shard]) -> Any:
+    """The records of these shards, read in a way that is safe to cache inside `interleave`.
+
+    `tf.data.TFRecordDataset` opens files through `flat_map`. When an iterator is dropped midway, that can
+    skip a file, and the cache then keeps the rest as if it were whole.
+    """
+    runs = []
+    for compression, run in groupby(shards, lambda shard: shard[1]):
+        urls = [url for url, _ in run]
+        raw = tf.raw_ops.TFRecordDataset(filenames=urls, compression_type=compression, buffer_size=256 << 10)
+        runs.append(tf.data.experimental.from_variant(raw, tf.TensorSpec([], tf.string)))
+    return reduce(tf.data.Dataset.concatenate, runs)
 
 
 def _length(parts: list[Part], batch_size: int, repeat: int, drop_remainder: bool) -> int | None:
