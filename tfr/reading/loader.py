@@ -3,6 +3,8 @@
 import os
 import warnings
 from collections.abc import Callable, Iterable, Mapping
+from functools import reduce
+from itertools import groupby
 from numbers import Integral
 from typing import TYPE_CHECKING, Any
 
@@ -10,20 +12,19 @@ import xxhash
 
 from tfr.errors import InputError, UsageError, import_extra
 from tfr.execution.threads import in_threads
+from tfr.reading.buffers import Buffers, size_buffers, weigh
+from tfr.reading.credentials import warn_of_unusable_credentials
 from tfr.reading.dataset import Dataset, Part, not_found, opened
 from tfr.reading.find import Location, find_and_warn
 from tfr.reading.sample import Sample, take_sample
 from tfr.reading.spec import TF_DTYPES, Rule, Schema, declared_schema, inferred_schema, rule_for
-from tfr.storage.store import absolute
+from tfr.storage.store import absolute, is_gcs
 
 if TYPE_CHECKING:
     import tensorflow
 
-# Records move between threads in chunks: one at a time, the hand-over costs more than the reading.
-_CHUNK_ROWS, _CHUNK_BYTES = 256, 1 << 20
-_BUFFER_ROWS, _BUFFER_BYTES = 10_000, 256 << 20  # of the shuffle buffer
-_OPEN_SHARDS = 16  # mixed at once when shuffling
-_CHUNKS_AHEAD = 4
+_Shard = tuple[str, str]  # its URL and its compression
+_MOST_CACHES = 64  # each takes milliseconds to build, so beyond that neighbouring shards share one
 
 
 def feature_spec(path: Location) -> dict[str, Any]:
@@ -79,18 +80,20 @@ def load(
     rules = _rules(dataset, schema, columns, label, defaults or {})
     spec = {name: _parser(tf, rule) for name, rule in rules.items()}
     parts = _share(dataset, sample, input_context)
-    row_bytes = _row_bytes(parts, sample)
-    chunk = max(1, min(_CHUNK_ROWS, _CHUNK_BYTES // row_bytes))
+    if is_gcs(parts[0].url):
+        warn_of_unusable_credentials()
+    buffers = size_buffers(weigh(dataset.store, parts), batch_size)
 
-    data = _chunks(tf, dataset, parts, chunk, bool(shuffle), seed)
-    if cache:
-        data = data.cache("" if cache is True else _cache_name(cache, parts))
+    shards = _shards(dataset, parts)
+    cache_name = None if not cache else "" if cache is True else _cache_name(cache, parts)
     if shuffle:
-        buffer = max(1, min(_BUFFER_ROWS, _BUFFER_BYTES // row_bytes)) if shuffle is True else shuffle
-        data = data.unbatch().shuffle(buffer, seed)
+        data = _mixed_chunks(tf, shards, buffers, cache_name, seed)
+        data = data.unbatch().shuffle(buffers.shuffle if shuffle is True else shuffle, seed)
+    else:
+        data = _ordered_chunks(tf, shards, buffers, cache_name)
     if repeat:
         data = data.repeat(None if repeat is True else repeat)
-    data = (data.batch if shuffle else data.rebatch)(int(batch_size or chunk), drop_remainder)
+    data = (data.batch if shuffle else data.rebatch)(int(batch_size or buffers.chunk), drop_remainder)
 
     def parse(records: Any) -> Any:
         features = tf.io.parse_example(records, spec)
@@ -99,7 +102,7 @@ def load(
         return {name: tensor for name, tensor in features.items() if name != label}, features[label]
 
     # The source of `parse` is plain, and AutoGraph would only slow the call down.
-    data = data.map(tf.autograph.experimental.do_not_convert(parse), tf.data.AUTOTUNE)
+    data = data.map(tf.autograph.experimental.do_not_convert(parse), buffers.ahead)
     if batch_size is None:
         data = data.unbatch()
     if (length := _length(parts, batch_size or 1, repeat, drop_remainder)) is not None:
@@ -110,7 +113,8 @@ def load(
         options = tf.data.Options()
         options.experimental_distribute.auto_shard_policy = tf.data.experimental.AutoShardPolicy.OFF
         data = data.with_options(options)
-    return data.prefetch(tf.data.AUTOTUNE)
+    # Not AUTOTUNE, which may fill half of the free memory.
+    return data.prefetch(buffers.ahead)
 
 
 def _check_options(batch_size: int | None, shuffle: int, repeat: int, drop_remainder: bool) -> None:
@@ -206,35 +210,66 @@ def _cache_name(prefix: Location, parts: list[Part]) -> str:
     return f"{os.fspath(prefix)}-{xxhash.xxh3_64_hexdigest(ascii(shards).encode())}"
 
 
-def _row_bytes(parts: list[Part], sample: Sample | None) -> int:
-    """Estimate the size of a record, to keep buffers of large ones within memory."""
-    if sample:
-        sizes = [len(start.records[0]) for start in sample.starts if start.records]
-        return 1 + sum(sizes) // len(sizes)
-    return 1 + sum(part.size for part in parts) // sum(part.listed.rows for part in parts if part.listed)
-
-
-def _chunks(tf: Any, dataset: Dataset, parts: list[Part], chunk: int, shuffle: bool, seed: int | None) -> Any:
-    """Batches of serialized records, read by background threads."""
+def _shards(dataset: Dataset, parts: list[Part]) -> list[_Shard]:
+    """The URL and the compression of each shard, as TensorFlow takes them."""
 
     def detect(part: Part) -> str:
         with opened(dataset.store, part) as reader:
             return reader.compression
 
-    @tf.autograph.experimental.do_not_convert  # type: ignore[untyped-decorator]
-    def read(url: Any, compression: Any) -> Any:
-        return tf.data.TFRecordDataset(url, compression).batch(chunk)
-
     manifest = dataset.manifest
     kinds = [manifest.compression] * len(parts) if manifest else in_threads(detect, parts)
     # Absolute, since the files are opened later, perhaps from another working directory.
-    urls = [absolute(part.url) for part in parts]
-    files = tf.data.Dataset.from_tensor_slices((urls, [kind.replace("NONE", "") for kind in kinds]))
-    if shuffle:
-        width = min(len(parts), _OPEN_SHARDS)
-        return files.shuffle(len(parts), seed).interleave(read, width, num_parallel_calls=width)
+    return [(absolute(part.url), kind.replace("NONE", "")) for part, kind in zip(parts, kinds, strict=True)]
+
+
+def _reader(tf: Any, chunk: int) -> Any:
+    """A function from a shard's URL and compression to its records, in chunks."""
+
+    def read(shard: Any) -> Any:
+        return tf.data.TFRecordDataset(shard[0], shard[1]).batch(chunk)
+
+    return tf.autograph.experimental.do_not_convert(read)
+
+
+def _ordered_chunks(tf: Any, shards: list[_Shard], buffers: Buffers, cache: str | None) -> Any:
+    """Chunks of serialized records, in order. `cache` is the start of its files' names, or "" for memory."""
+    files = tf.data.Dataset.from_tensor_slices(tf.constant(shards))
     # A cycle of one keeps the order, while the next shards are still opened and read ahead.
-    return files.interleave(read, 1, block_length=_CHUNKS_AHEAD, num_parallel_calls=1)
+    data = files.interleave(_reader(tf, buffers.chunk), 1, block_length=buffers.width, num_parallel_calls=1)
+    return data if cache is None else data.cache(cache)
+
+
+def _mixed_chunks(
+    tf: Any, shards: list[_Shard], buffers: Buffers, cache: str | None, seed: int | None
+) -> Any:
+    """Chunks of serialized records from several shards at once, which come in a new order each epoch."""
+    sources, read = tf.constant(shards), _reader(tf, buffers.chunk)
+    if cache is not None:
+        # One cache of all shards would replay the first epoch's order, so the caches are what is shuffled.
+        count, sources = min(len(shards), _MOST_CACHES), []
+        for n in range(count):
+            own = shards[n * len(shards) // count : (n + 1) * len(shards) // count]
+            chunks = _records(tf, own).batch(buffers.chunk)
+            sources.append(chunks.cache(cache and f"{cache}-{n}-of-{count}"))
+        read = tf.autograph.experimental.do_not_convert(lambda cached: cached)
+    width = min(len(sources), buffers.width)
+    data = tf.data.Dataset.from_tensor_slices(sources).shuffle(len(sources), seed)
+    return data.interleave(read, width, num_parallel_calls=width)
+
+
+def _records(tf: Any, shards: list[_Shard]) -> Any:
+    """The records of these shards, read in a way that is safe to cache inside `interleave`.
+
+    `tf.data.TFRecordDataset` opens files through `flat_map`. When an iterator is dropped midway, that can
+    skip a file, and the cache then keeps the rest as if it were whole.
+    """
+    runs = []
+    for compression, run in groupby(shards, lambda shard: shard[1]):
+        urls = [url for url, _ in run]
+        raw = tf.raw_ops.TFRecordDataset(filenames=urls, compression_type=compression, buffer_size=256 << 10)
+        runs.append(tf.data.experimental.from_variant(raw, tf.TensorSpec([], tf.string)))
+    return reduce(tf.data.Dataset.concatenate, runs)
 
 
 def _length(parts: list[Part], batch_size: int, repeat: int, drop_remainder: bool) -> int | None:
