@@ -173,7 +173,8 @@ def _scatter(job: ScatterJob, task: ScatterTask) -> Iterator[Scattered]:
             elif mask.any():
                 held[split].append((keys[mask], records.filter(arrays.to_arrow(mask))))
         row, size = row + len(records), size + records.nbytes + keys.nbytes
-        is_full = size >= job.spill_bytes or row == task.first + task.rows
+        # Full if another such batch would not fit, as one of large files is a good part of the budget.
+        is_full = size + records.nbytes > job.spill_bytes or row == task.first + task.rows
         if is_full or report.rejects:
             yield Scattered(report, row - told, [_flush(job, split, held) for split in list(held) if is_full])
             rejected += report.rejected

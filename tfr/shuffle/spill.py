@@ -139,7 +139,13 @@ class BucketRun:
             )
             if len(own)
         ]
-        data = b"".join(self._each(lambda where: self._read(*where), ranges))
+        bounds = arrays.offsets_from(np.array([end - start for _, start, end in ranges], np.int64))
+        data = np.empty(bounds[-1], np.uint8)  # filled piece by piece, since joining would hold all twice
+
+        def fill(number: int) -> None:
+            data[bounds[number] : bounds[number + 1]] = np.frombuffer(self._read(*ranges[number]), np.uint8)
+
+        self._each(fill, range(len(ranges)))
         records = arrays.binary(arrays.offsets_from(self._lengths.take(numbers)), data)
         return records, chosen.cumsum().take(part) - 1
 
