@@ -29,9 +29,12 @@ def _send_to_this_thread(number: int, _: object) -> None:
 
 
 def reuse_memory() -> None:
-    """Make glibc keep freed blocks. By default it maps each large array afresh, at a fault per page."""
-    trim_threshold, most_mappings = -1, -4  # from malloc.h
+    """Make glibc keep freed blocks. By default it maps each large array afresh, at a fault per page.
+
+    The very largest are still mapped, since the holes that they would leave add up to hundreds of megabytes.
+    """
+    trim_threshold, mmap_threshold = -1, -3  # from malloc.h
     with suppress(AttributeError, OSError):  # another C library
         mallopt = ctypes.CDLL(None).mallopt
-        mallopt(most_mappings, 0)
+        mallopt(mmap_threshold, 16 << 20)
         mallopt(trim_threshold, 256 << 20)
