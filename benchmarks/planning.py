@@ -22,9 +22,9 @@ import numpy as np
 import tfr
 from benchmarks.workspace import WORK, stay_on_loopback
 from tfr.inputs.base import Opened
-from tfr.inputs.csv.row_index.table import IndexedFile, TextTable
 from tfr.inputs.csv.source import Dialect, Source
 from tfr.inputs.ranges import size_of
+from tfr.inputs.spans import FileTable, IndexedFile
 from tfr.inputs.streams import TextFile
 from tfr.metadata.model import Convert
 from tfr.pipeline.plan import Plan, cuts_by_count
@@ -37,15 +37,15 @@ ROW_BYTES = 200
 WAYPOINTS = 1_000_000  # as many as the scan ever keeps
 
 
-def synthetic_table(files: int, size: int = 10**12, compression: str | None = None) -> TextTable:
+def synthetic_table(files: int, size: int = 10**12, compression: str | None = None) -> FileTable:
     """The index that a scan would make of files of equal size. The files don't exist."""
     rows = np.linspace(0, size // files // ROW_BYTES, WAYPOINTS // files + 1).astype(np.int64)
     entries = (Entry(f"gs://corpus/part-{n}.csv", size // files, "1") for n in range(files))
     sources = (Source(TextFile(entry, compression), Dialect(",", True), 2) for entry in entries)
-    return TextTable([IndexedFile(s, np.stack([rows * ROW_BYTES, rows, rows + 1], axis=1)) for s in sources])
+    return FileTable([IndexedFile(s, np.stack([rows * ROW_BYTES, rows, rows + 1], axis=1)) for s in sources])
 
 
-def plan_of(table: TextTable, shards: int) -> Plan:
+def plan_of(table: FileTable, shards: int) -> Plan:
     convert = Convert(to_path="out", num_shards=shards)
     return Plan("data", convert, {None: table}, {None: cuts_by_count(table.rows, convert, None)})
 

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 from tfr.errors import InputError, StorageError, TfrError, UsageError
 
 if TYPE_CHECKING:
-    from tfr.pipeline.api import convert, write_dataframe
+    from tfr.pipeline.api import convert, write, write_dataframe
     from tfr.pipeline.result import Advanced, Began, Note, Result
     from tfr.reading.dataframe import read_dataframe
     from tfr.reading.loader import feature_spec, load
@@ -29,13 +29,13 @@ __all__ = [
     "load",
     "read_dataframe",
     "verify",
+    "write",
     "write_dataframe",
 ]
 
 # Imported on first use, so that `tfr --help` does not pay for Arrow.
 _HOMES = {
-    "convert": "tfr.pipeline.api",
-    "write_dataframe": "tfr.pipeline.api",
+    **dict.fromkeys(["convert", "write", "write_dataframe"], "tfr.pipeline.api"),
     **dict.fromkeys(["Advanced", "Began", "Note", "Result"], "tfr.pipeline.result"),
     "read_dataframe": "tfr.reading.dataframe",
     "feature_spec": "tfr.reading.loader",

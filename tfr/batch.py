@@ -62,6 +62,7 @@ class Batch(NamedTuple):
     tally: Tally
     rejects: list[Reject]
     split_keys: list[Features]  # the values of `splits.column` or `splits.group_by`
+    records: pa.Array | None = None  # set if the rows are records already, which are kept as they are
 
 
 class Encoded(NamedTuple):

@@ -41,17 +41,17 @@ class Skipped(msgspec.Struct, frozen=True):
 
 
 class InputFile(msgspec.Struct, frozen=True):
-    """How one input file was read."""
+    """How one input file was read. The defaults are for what a format doesn't have."""
 
     path: str  # relative to the folder that holds all inputs
     rows: int
-    compression: str | None
-    encoding: str
-    delimiter: str
-    quoting: bool
-    newline: str
-    decimal: str
-    header: Literal["name", "position"] | None
+    compression: str | None = None
+    encoding: str = ""
+    delimiter: str = ""
+    quoting: bool = False
+    newline: str = ""
+    decimal: str = "."
+    header: Literal["name", "position"] | None = None
 
 
 class Manifest(msgspec.Struct, frozen=True, kw_only=True):

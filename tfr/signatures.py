@@ -1,8 +1,10 @@
 """Tell what some bytes are: text, or a known kind of file."""
 
 import re
+from typing import Literal
 
 COMPRESSIONS = {f"{name} data": name for name in ("gzip", "bzip2", "xz", "zstd")}  # by kind
+TABLES: dict[str, Literal["parquet", "arrow"]] = {"a Parquet file": "parquet", "an Arrow file": "arrow"}
 
 # Each is long enough that no table starts with it: PAR1 alone is also the name of a gene.
 _SIGNATURES = {
@@ -14,7 +16,7 @@ _SIGNATURES = {
     "an Excel workbook": rb"\xd0\xcf\x11\xe0",
     "a tar archive": rb".{257}ustar(?:\x00| {2})",
     "a Parquet file": rb"PAR1[\x00\x15]",
-    "an Arrow file": rb"ARROW1\x00",
+    "an Arrow file": rb"ARROW1\x00|\xff{4}.{3}\x00",
     "an Avro file": rb"Obj\x01",
     "an HDF5 file": rb"\x89HDF",
     "a NumPy array": rb"\x93NUMPY",

@@ -26,6 +26,16 @@ def some(items: Sequence[str], most: int) -> str:
     return ", ".join(items[:most]) + (f" and {len(items) - most:,} more" if len(items) > most else "")
 
 
+def nearest(word: str, known: Sequence[str]) -> str:
+    """A sentence that offers the likeliest meaning of a word, or else lists some that are known."""
+    from difflib import get_close_matches
+
+    by_case = {option.lower(): option for option in known}
+    if near := get_close_matches(word.lower()[:200], by_case, 1):
+        return f"Did you mean {by_case[near[0]]!r:.80}?"
+    return f"It has {some([f'{option!r:.80}' for option in known], 20) or 'none'}."
+
+
 def escaped_json(text: str) -> str:
     """Escape the characters that JSON allows as they are, but that steer a terminal or end a line."""
     return re.sub("[\x7f-\x9f\u2028-\u202e\u2066-\u2069]", lambda match: f"\\u{ord(match[0]):04x}", text)

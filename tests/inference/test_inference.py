@@ -8,7 +8,8 @@ import pytest
 import tfr
 from tests.reading.shards import image
 from tests.support.run import read_rows
-from tfr.inference.draft import Hints, draft_metadata, to_json
+from tfr.inference.draft import draft_metadata, to_json
+from tfr.inference.hints import Hints
 from tfr.storage import Access
 
 
@@ -309,4 +310,4 @@ def test_damaged_utf8_is_still_utf8():
     Path("data.csv").write_bytes("t,y\ncafé,1\nüber,2\n".encode() + b"\xff,3\n")
     metadata, notes = draft_metadata(["data.csv"], Hints(), Access())
     assert metadata["convert"]["encoding"] == "utf-8"
-    assert "line 4: the row is not valid utf-8" in " ".join(notes)
+    assert "line 4: the row is not valid utf-8" in " ".join(note.text for note in notes)

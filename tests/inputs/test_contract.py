@@ -3,25 +3,34 @@
 import gzip
 import json
 import pickle
+from contextlib import ExitStack
+from functools import partial
 from itertools import pairwise
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 import pytest
 
 from tests.support.small import small_blocks
+from tests.support.tables import FORMATS, write_table
 from tfr.batch import Tally
 from tfr.execution.local import Inline
 from tfr.inputs.arrow.dataframe import stored_columns
 from tfr.inputs.arrow.input import ArrowInput
-from tfr.inputs.csv.input import CsvInput
 from tfr.inputs.encoded import Encoder
+from tfr.inputs.files import files_by_split
+from tfr.inputs.formats import input_of
+from tfr.inputs.objects.packed import PackedInput, pack
+from tfr.inputs.spool import Spool
 from tfr.metadata.load import load
 from tfr.records.decode import decode
 from tfr.storage import Access
 
 COLUMNS = [{"name": "t", "feature_type": "str"}, {"name": "y", "feature_type": "int"}]
+SCHEMA = pa.schema({"t": pa.string(), "y": pa.int64()})
+SPOOLS = ExitStack()
 ROWS = [{"t": f'row\n"{n}"', "y": n} for n in range(300)]
 
 
@@ -31,21 +40,40 @@ def metadata(**convert):
 
 def csv_input(rows, folder):
     Path(folder).mkdir()
-    for name, part, pack in [("a.csv", rows[:170], bytes), ("b.csv.gz", rows[170:], gzip.compress)]:
-        Path(folder, name).write_bytes(pack(pd.DataFrame(part).to_csv(index=False).encode()))
-    return CsvInput(metadata(from_path=folder, skip_header=True), None, Access(), print, "")
+    for name, part, squeeze in [("a.csv", rows[:170], bytes), ("b.csv.gz", rows[170:], gzip.compress)]:
+        Path(folder, name).write_bytes(squeeze(pd.DataFrame(part).to_csv(index=False).encode()))
+    return input_in(folder, skip_header=True)
+
+
+def input_in(folder, **convert):
+    loaded = metadata(from_path=folder, **convert)
+    return input_of(files_by_split(loaded, None, Access(), print, ""), Access(), loaded, print)
 
 
 def dataframe_input(rows, folder):
     return ArrowInput(metadata(), *stored_columns(pd.DataFrame(rows), print)[1:])
 
 
-INPUTS = {"csv": csv_input, "dataframe": dataframe_input}
+def typed_input(kind, rows, folder):
+    Path(folder).mkdir()
+    for number, part in enumerate([rows[:170], [], rows[170:]]):
+        write_table(f"{folder}/{number}", kind, pa.Table.from_pylist(part, SCHEMA), rows_at_once=40)
+    return input_in(folder, file_type=FORMATS[kind])
+
+
+def packed_input(rows, folder):
+    return PackedInput(
+        metadata(file_type="arrow"), pack(rows, "data", SPOOLS.enter_context(Spool("."))), "", print
+    )
+
+
+INPUTS = {"csv": csv_input, "dataframe": dataframe_input, "dicts": packed_input}
+INPUTS |= {kind: partial(typed_input, kind) for kind in FORMATS if kind != "csv"}
 
 
 @pytest.fixture(params=INPUTS.values(), ids=INPUTS)
 def make(request):
-    with small_blocks():
+    with small_blocks(), SPOOLS:
         yield request.param
 
 

@@ -55,6 +55,16 @@ POINTS = [
     ("commit", "shuffle"),
     ("commit", "earlier"),
     ("stale file removed", "delete earlier"),
+    *(
+        (stage, f"{case} {kind}")
+        for kind in ("parquet", "jsonl")
+        for stage, case in [
+            ("convert", "pool"),
+            ("spill", "shuffle"),
+            ("upload", "delete"),
+            ("commit", "earlier"),
+        ]
+    ),
 ]
 
 
@@ -110,7 +120,7 @@ def test_sigkill_and_rerun(cloud, stage, case):
     if "earlier" in case:
         job(60, "old")
         run(cloud)
-    job(shuffle="shuffle" in case)
+    job(shuffle="shuffle" in case, kind=next((k for k in ("parquet", "jsonl") if k in case), "csv"))
     expected = clean()
 
     pick = random.Random(f"{stage} {case}")

@@ -8,6 +8,7 @@ import pytest
 import tfr
 from tests.support.job import Interrupted, clean, interrupt, run, shards_written
 from tests.support.run import bad_lines, convert, metadata, snapshot
+from tests.support.small import watch
 from tfr.inputs import encoded
 from tfr.inputs.csv import quotes
 from tfr.output.resume_log import ResumeLog
@@ -20,19 +21,6 @@ BLOCK_ROWS = 10
 @pytest.fixture
 def _small_batches(monkeypatch):
     monkeypatch.setattr("tfr.inputs.columns._MOST_ROWS", BLOCK_ROWS)
-
-
-def watch(monkeypatch, owner, name, see):
-    """Collect `see(result, *arguments)` for each call of a function."""
-    seen, original = [], getattr(owner, name)
-
-    def watched(*arguments):
-        result = original(*arguments)
-        seen.append(see(result, *arguments))
-        return result
-
-    monkeypatch.setattr(owner, name, watched)
-    return seen
 
 
 def mostly_bad(rows):

@@ -68,8 +68,8 @@ def test_links_lead_somewhere(page):
 def test_the_schema_is_current():
     schema = json.loads((ROOT / "docs/metadata.schema.json").read_text())
     assert schema == json.loads(json.dumps(model.json_schema())), "run `make schema`"
-    with pytest.raises(jsonschema.ValidationError, match="columns"):
-        jsonschema.validate({"name": "x", "convert": {"to_path": "out"}}, schema)
+    with pytest.raises(jsonschema.ValidationError, match="non-empty"):
+        jsonschema.validate({"name": "x", "convert": {"to_path": "out"}, "columns": []}, schema)
 
 
 @pytest.mark.parametrize("name", EXAMPLES)
@@ -91,7 +91,8 @@ def test_the_readmes_commands_run(readme, cloud):
     Path(".venv/.installed").touch()
     blocks = re.findall(r"```sh\n(.*?)```", (ROOT / readme).read_text(), re.DOTALL)
     commands = [line.partition("#")[0].strip() for block in blocks for line in block.splitlines()]
-    assert commands[:2] == ["make example", "make test"]
+    assert {"make example", "make test"} < set(commands)
+    assert re.match(r"tfr \S+ -o out", commands[1])
     assert "make test" in (ROOT / ".ci/run").read_text()
     environment = os.environ | {
         "PATH": f"{Path(sys.executable).parent}:{os.environ['PATH']}",

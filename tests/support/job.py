@@ -10,12 +10,14 @@ import threading
 from contextlib import contextmanager
 from pathlib import Path
 
+import pyarrow as pa
 import pytest
 
 import tfr
 from tests.support.processes import kill_group
 from tests.support.proxy import WRITES
 from tests.support.run import metadata, snapshot
+from tests.support.tables import write_table
 from tfr.checksum import crc32c, crc_text
 from tfr.pipeline.result import Note
 
@@ -38,9 +40,13 @@ def table(rows=120, word="new"):
     return "".join(f"{word} row {n},{'bad' if n % 25 == 7 else n}\n" for n in range(rows))
 
 
-def job(rows=120, word="new", **keys):
+def job(rows=120, word="new", kind="csv", **keys):
     """Write the input and m.json. By default that makes 12 shards."""
-    return metadata(table(rows, word), **{"batch_size": 10} | keys)
+    keys = {"batch_size": 10} | keys
+    if kind == "csv":
+        return metadata(table(rows, word), **keys)
+    cells = [dict(zip("ty", line.split(","), strict=True)) for line in table(rows, word).splitlines()]
+    return metadata(file=write_table("input", kind, pa.Table.from_pylist(cells), 32), **keys)
 
 
 def shard(number, count=12):

@@ -1,4 +1,4 @@
-"""Shrink tfr's blocks, so that small inputs cross the boundaries that large ones do."""
+"""Shrink tfr's blocks, so that small inputs cross the boundaries that large ones do, and watch them."""
 
 from contextlib import contextmanager
 
@@ -11,8 +11,23 @@ from tfr.inputs import streams
 def small_blocks(chunk=64, stretch=200, spacing=50, run_up=30):
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(streams.read_text, "__defaults__", (0, None, chunk))
-        patch.setattr("tfr.inputs.csv.row_index.table.READ_BYTES", chunk)
+        patch.setattr("tfr.inputs.csv.input.READ_BYTES", chunk)
         patch.setattr("tfr.inputs.csv.row_index.survey.STRETCH_BYTES", stretch)
         patch.setattr("tfr.inputs.csv.row_index.survey.WAYPOINT_SPACING", spacing)
         patch.setattr("tfr.inputs.csv.row_index.scan._RUN_UP", run_up)
+        patch.setattr("tfr.inputs.objects.packed._CHUNK_BYTES", stretch)
+        patch.setattr("tfr.inputs.tfrecord.input._BLOCK_BYTES", stretch)
         yield
+
+
+def watch(monkeypatch, owner, name, see):
+    """Collect `see(result, *arguments)` for each call of a function."""
+    seen, original = [], getattr(owner, name)
+
+    def watched(*arguments):
+        result = original(*arguments)
+        seen.append(see(result, *arguments))
+        return result
+
+    monkeypatch.setattr(owner, name, watched)
+    return seen

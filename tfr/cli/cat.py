@@ -6,12 +6,13 @@ from itertools import islice
 
 import click
 
+from tfr.cli.convert import PATH
 from tfr.cli.inspect import reading_options
 from tfr.cli.output import say
 
 
 @click.command("cat")
-@click.argument("path")
+@click.argument("path", type=PATH)
 @click.option("-n", "--limit", type=click.IntRange(min=0), metavar="N", help="Stop after N records.")
 @click.option("--split", metavar="NAME", help="Print only this split.")
 @reading_options

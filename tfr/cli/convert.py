@@ -13,6 +13,8 @@ if TYPE_CHECKING:
 
 F = TypeVar("F", bound=Callable[..., Any])
 
+PATH = click.Path(readable=False)  # checks nothing, and makes the shell complete names of files
+
 _OPTIONAL_VALUE = ("--only-convert", "--only-upload")
 _BOOLEANS = ("true", "false", "t", "f", "yes", "no", "y", "n", "1", "0", "on", "off")
 
@@ -38,20 +40,45 @@ def _flag(*names: str, help: str) -> Callable[[F], F]:
     return click.option(*names, is_flag=True, default=None, help=help)
 
 
-@click.command("convert", cls=ConvertCommand, short_help="Convert CSV or TSV files, and upload the shards.")
-@click.argument("metadata")
+def metadata_options(function: F) -> F:
+    """The options that `tfr init` has too."""
+    options = (
+        click.option("--name", help="The stem of the dataset's files. [default: from the data]"),
+        click.option(
+            "-m",
+            "--mode",
+            metavar="TYPE",
+            help="csv, tsv, jsonl, parquet, arrow or tfrecord. [default: from the files]",
+        ),
+        click.option(
+            "--column", multiple=True, metavar="NAME=TYPE,...", help="A column's type and keys. Repeatable."
+        ),
+        click.option("--split", metavar="NAME=SHARE,...", help="Split the rows, as in train=0.9,test=0.1."),
+        click.option(
+            "--group-by", multiple=True, metavar="COLUMN", help="Keep rows with the same value in one split."
+        ),
+    )
+    for option in reversed(options):
+        function = option(function)
+    return function
+
+
+@click.command("convert", cls=ConvertCommand, short_help="Convert tables, and upload the shards.")
+@click.argument("metadata", nargs=-1, required=True, type=PATH, metavar="DATA... | METADATA")
+@click.option("-o", "--to-path", type=PATH, metavar="FOLDER", help="Write the dataset here.")
+@click.option("--from-path", type=PATH, multiple=True, help="Replace the metadata's from_path. Repeatable.")
+@metadata_options
 @click.option(
-    "-m", "--mode", metavar="csv|tsv", help="Override file_type. [default: the extension, else tsv]"
-)
-@click.option(
-    "--max-error", metavar="N", help="Fail past N bad rows, or a share such as 0.1%. [default: -1, no limit]"
+    "--max-error",
+    metavar="N",
+    help="Fail past N bad rows, or a share such as 0.1%. [default: 0 with DATA, else no limit]",
 )
 @click.option("-c", "--compression-type", metavar="GZIP|ZLIB|NONE", help="[default: GZIP]")
 @click.option(
     "--compression-level", type=int, metavar="1-9", help="Higher is smaller and slower. [default: 2]"
 )
-@click.option("--batch-size", type=int, metavar="N", help="Rows per shard. [default: 1000]")
-@click.option("--shard-size", metavar="SIZE", help="About this much per shard, such as 100MB.")
+@click.option("--batch-size", type=int, metavar="N", help="Rows per shard. [default with METADATA: 1000]")
+@click.option("--shard-size", metavar="SIZE", help="About this much per shard. [default with DATA: 100MB]")
 @click.option("--num-shards", type=int, metavar="N", help="Exactly N shards per split.")
 @_flag("--shuffle/--no-shuffle", help="Shuffle all rows of all files.")
 @click.option("--seed", type=int, metavar="N", help="The seed of --shuffle. [default: 0]")
@@ -60,7 +87,9 @@ def _flag(*names: str, help: str) -> Callable[[F], F]:
 @click.option("--only-convert", type=bool, metavar="[BOOL]", help="Upload nothing.")
 @click.option("--only-upload", type=bool, metavar="[BOOL]", help="Upload the shards that are in to_path.")
 @click.option(
-    "--destination", metavar="gs://BUCKET/PREFIX", help="May hold {fingerprint}. [default: gs://NAME]"
+    "--destination",
+    metavar="gs://BUCKET/PREFIX",
+    help="Upload here. May hold {fingerprint}. [default with METADATA: gs://NAME]",
 )
 @_flag("--overwrite", help="Replace a different dataset at the destination.")
 @_flag("--force", help="Convert everything again, although the dataset is in place.")
@@ -68,6 +97,7 @@ def _flag(*names: str, help: str) -> Callable[[F], F]:
 @click.option(
     "-g",
     "--google-application-credentials",
+    type=PATH,
     metavar="FILE",
     help="[default: Application Default Credentials]",
 )
@@ -82,21 +112,26 @@ def _flag(*names: str, help: str) -> Callable[[F], F]:
     help="Most shards a worker gets at once. [default: 10]",
 )
 @click.option("--ray", metavar="ADDRESS", help="Run on a Ray cluster.")
-@click.option("--temp-dir", metavar="PATH", help="Where shuffles and splits spill. [default: in to_path]")
+@click.option("--temp-dir", type=PATH, help="Where shuffles, splits and pipes spill. [default: in to_path]")
 @_flag("--dry-run", help="Check and count the input, and write nothing.")
 @click.option("--json", "as_json", is_flag=True, help="Print the result as one JSON object.")
 @click.option("-q", "--quiet", is_flag=True, help="Print only warnings, rejects and errors.")
 @click.option("-v", "--verbose", is_flag=True, help="Name each shard, and show tracebacks.")
-def command(metadata: str, as_json: bool, quiet: bool, verbose: bool, **options: Any) -> None:
-    """Convert the files that METADATA describes to TFRecord shards, and upload them.
+def command(metadata: tuple[str, ...], as_json: bool, quiet: bool, verbose: bool, **options: Any) -> None:
+    """Convert tables to TFRecord shards, and upload them.
+
+    DATA is files, folders, globs, gs:// URLs or - for standard input. It needs -o; its types are inferred,
+    and it is uploaded only to a --destination. METADATA is a JSON file that says what to convert, and how.
 
     Running it again resumes a stopped run, and does nothing if the dataset is in place.
 
     \b
     Examples:
+      tfr reviews.parquet -o out --shuffle --split train=0.9,test=0.1
       tfr metadata.json --only-convert
       tfr metadata.json --shuffle --shard-size 100MB --destination gs://my-bucket/reviews
     """
+    options = {name: None if value == () else value for name, value in options.items()}
     try:
         from tfr.cli.progress import display
         from tfr.execution.process import reuse_memory

@@ -5,16 +5,17 @@ from typing import Any
 
 import click
 
+from tfr.cli.convert import PATH, metadata_options
 from tfr.cli.inspect import reading_options
 from tfr.cli.output import say
 from tfr.errors import UsageError
 
 
-@click.command("init", short_help="Infer a metadata file from CSV or TSV files.")
-@click.argument("files", nargs=-1, required=True)
-@click.option("-o", "--output", metavar="PATH", help="Write to this file. [default: standard output]")
+@click.command("init", short_help="Infer a metadata file from data.")
+@click.argument("files", nargs=-1, required=True, type=PATH)
+@click.option("-o", "--output", type=PATH, help="Write to this file. [default: standard output]")
 @click.option("--overwrite", is_flag=True, help="Replace that file if it exists.")
-@click.option("--name", help="The dataset's name. [default: from the files]")
+@metadata_options
 @click.option("--category", multiple=True, metavar="COLUMN", help="Make this column a category. Repeatable.")
 @click.option("--header/--no-header", default=None, help="Whether there is a header. [default: guessed]")
 @click.option(
@@ -36,22 +37,27 @@ def command(
     billing_project: str | None,
     **hints: Any,
 ) -> None:
-    """Infer the dialect, encoding, header and column types of FILES, and write metadata for them.
+    """Infer the format and the column types of FILES, and write metadata for them.
 
-    FILES are paths, globs, folders or gs:// URLs.
+    FILES are paths, globs, folders, gs:// URLs, or - for standard input.
 
     \b
     Example:
       tfr init 'data/*.csv' --category label -o metadata.json
     """
-    from tfr.inference.draft import Hints, draft_metadata, to_json
+    from tfr.inference.draft import draft_metadata, to_json
+    from tfr.inference.hints import Hints
+    from tfr.inputs.spool import Spool
     from tfr.storage import Access, LocalStore
 
     if output and os.path.exists(output) and not overwrite:
         raise UsageError(f"{output} exists. Pass --overwrite to replace it.")
-    metadata, notes = draft_metadata(files, Hints(**hints), Access(credentials, None, billing_project))
+    with Spool() as spool:
+        metadata, notes = draft_metadata(
+            files, Hints(**hints), Access(credentials, None, billing_project), spool
+        )
     for note in notes:
-        say(note)
+        say(f"Warning: {note.text}" if note.level == "warning" else note.text)
     if output:
         LocalStore().write(output, to_json(metadata).encode())
         say(f"Wrote {output}. Check its types, then run: tfr {output} --only-convert")

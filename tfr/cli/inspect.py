@@ -4,6 +4,7 @@ from collections.abc import Callable
 
 import click
 
+from tfr.cli.convert import PATH
 from tfr.cli.output import say, show, show_json
 from tfr.errors import UsageError
 
@@ -31,7 +32,7 @@ def reading_options(function: Callable[..., object]) -> Callable[..., object]:
 
 
 @click.command("inspect")
-@click.argument("path")
+@click.argument("path", type=PATH)
 @click.option("--split", metavar="NAME", help="Look at only this split.")
 @click.option("--json", "as_json", is_flag=True, help="Print the result as one JSON object.")
 @click.option("--html", type=click.Path(dir_okay=False), help="Also write a self-contained page with charts.")

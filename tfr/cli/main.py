@@ -6,16 +6,30 @@ import signal
 import sys
 from contextlib import suppress
 from importlib import import_module
-from typing import NoReturn
+from typing import TYPE_CHECKING, NoReturn
 
 import click
 
 from tfr import __version__
 from tfr.cli.output import Stopped, report_failure, say
+from tfr.errors import UsageError
 from tfr.notices import listening
+
+if TYPE_CHECKING:
+    from click.shell_completion import CompletionItem
 
 # Each is a module of this package with a `command`, which imports its library code when it runs.
 COMMANDS = ("convert", "init", "inspect", "cat", "verify")
+_COMMON_OPTIONS = (
+    "to_path",
+    "shuffle",
+    "split",
+    "column",
+    "shard_size",
+    "max_error",
+    "destination",
+    "only_convert",
+)
 
 
 class Commands(click.Group):
@@ -27,22 +41,54 @@ class Commands(click.Group):
 
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
         if args and args[0] not in (*COMMANDS, "-h", "--help", "--version"):
+            if not ctx.resilient_parsing:
+                _refuse_mistyped(args[0])
             args = ["convert", *args]
         return super().parse_args(ctx, args)
+
+    def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        options = {option.name: option for option in import_module("tfr.cli.convert").command.params}
+        with formatter.section("Common options of a conversion (`tfr convert -h` has all)"):
+            formatter.write_dl([options[name].get_help_record(ctx) for name in _COMMON_OPTIONS])
+        super().format_commands(ctx, formatter)
+
+    def shell_complete(self, ctx: click.Context, incomplete: str) -> list["CompletionItem"]:
+        """Offer files beside the commands. A shell takes either a list of words or an order to find files."""
+        from glob import escape, glob
+
+        from click.shell_completion import CompletionItem
+
+        if incomplete.startswith("-"):
+            return list(import_module("tfr.cli.convert").command.shell_complete(ctx, incomplete))
+        if commands := super().shell_complete(ctx, incomplete):
+            return [*commands, *map(CompletionItem, sorted(glob(f"{escape(incomplete)}*")))]
+        return [CompletionItem(incomplete, type="file")]
+
+
+def _refuse_mistyped(word: str) -> None:
+    """Raise for a word that names no file, and is close to a command."""
+    if word.isalpha() and not os.path.lexists(word):
+        from difflib import get_close_matches
+
+        for near in get_close_matches(word.lower(), [*COMMANDS, "help", "version"], 1):
+            meant = near if near in COMMANDS else f"--{near}"
+            raise UsageError(f"{word!r} is no command and no file. Did you mean `tfr {meant}`?")
 
 
 @click.group(cls=Commands, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100})
 @click.version_option(__version__, prog_name="tfr")
 def main() -> None:
-    """Convert CSV and TSV files to TFRecord shards, and upload them to Google Cloud Storage.
+    """Convert CSV, TSV, JSON Lines, Parquet, Arrow and TFRecord files to TFRecord shards, and upload them
+    to Google Cloud Storage.
 
-    `tfr METADATA` is short for `tfr convert METADATA`; see `tfr convert -h` for its options.
+    `tfr DATA... -o FOLDER` and `tfr METADATA` are short for `tfr convert` with the same arguments.
 
     \b
-    Example:
+    Examples:
+      tfr reviews.parquet -o out --shuffle
+      tfr inspect out
       tfr init reviews.csv -o metadata.json
-      tfr metadata.json --only-convert
-      tfr inspect out/
+      tfr metadata.json --destination gs://my-bucket/reviews
     """
 
 

@@ -2,12 +2,13 @@
 
 import click
 
+from tfr.cli.convert import PATH
 from tfr.cli.inspect import reading_options
 from tfr.cli.output import say, show, show_json
 
 
 @click.command("verify")
-@click.argument("path")
+@click.argument("path", type=PATH)
 @click.option("--json", "as_json", is_flag=True, help="Print the result as one JSON object.")
 @reading_options
 def command(path: str, as_json: bool, credentials: str | None, billing_project: str | None) -> int:

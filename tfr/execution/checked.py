@@ -1,12 +1,14 @@
 """Let a task's result through only if what the task downloaded agrees with the objects in GCS."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from functools import partial, update_wrapper
 
 from tfr.errors import TfrError
 from tfr.execution.executor import C, Executor, R, T
 from tfr.storage import Access, Entry, store_for
 from tfr.storage.gcs.downloads import LONGEST_READ, BlockSums, Receipt, watching
+
+_TASK_BYTES = 64 << 20
 
 
 class CheckedExecutor:
@@ -34,9 +36,17 @@ class CheckedExecutor:
                 raise outcome
             yield outcome
 
-    def confirm(self, access: Access) -> None:
-        """Download whatever no task has read yet, so that every object's checksum is compared."""
-        gaps = [(sums.entry, *gap) for sums in self._sums.values() for gap in sums.gaps()]
+    def confirm(self, access: Access, ranges: Mapping[str, list[tuple[int, int]]]) -> None:
+        """Download whatever no task has read yet, so that every object's checksum is compared.
+
+        Of an object in `ranges`, take only those. A later download then has at least to agree with this one.
+        """
+        gaps = [
+            (sums.entry, start, min(start + _TASK_BYTES, end))
+            for url, sums in self._sums.items()
+            for low, end in sums.gaps(ranges.get(url, [(0, sums.entry.size)]))
+            for start in range(low, end, _TASK_BYTES)
+        ]
         if gaps:
             list(self.run(_read, access, gaps))
 

@@ -3,216 +3,137 @@
 import json
 import os
 import re
-from collections.abc import Iterable, Sequence
-from itertools import takewhile
-from typing import Any, NamedTuple
+from collections.abc import Sequence
+from functools import partial
 
-import msgspec
-from msgspec.structs import replace
-
-from tfr import arrays
-from tfr.errors import InputError, UsageError
-from tfr.inference.columns import guess_columns
-from tfr.inference.dialect import guess_dialect
-from tfr.inference.footer import find_footer
-from tfr.inference.layout import Layout, guess_layout
-from tfr.inference.sample import CellSample, all_values, read_sample, shared_encoding, some_of
-from tfr.inputs.csv.detect.dialect import DELIMITERS
-from tfr.inputs.csv.detect.header import ROW_NAMES, check_headers_agree, has_row_names, unique_names
-from tfr.inputs.csv.detect.peek import Head
-from tfr.inputs.csv.detect.sniff import open_head, sniff
-from tfr.inputs.csv.source import Dialect, Source
-from tfr.inputs.discover import find_files
+from tfr.errors import InputError
+from tfr.execution.threads import in_threads
+from tfr.inference.categories import with_values
+from tfr.inference.delimited import checked_convert, draft_delimited
+from tfr.inference.hints import Hints
+from tfr.inference.patterns import as_glob
+from tfr.inference.sample import some_of
+from tfr.inference.typed import columns_of_objects, columns_of_schemas
+from tfr.inputs.discover import NoFilesError, find_files
+from tfr.inputs.files import FoundFiles
+from tfr.inputs.formats import file_type_among, input_of, without_markers
+from tfr.inputs.objects.jsonl import first_objects, source_of
+from tfr.inputs.spool import Spool
+from tfr.metadata.flags import Keys, parse_columns, with_columns, with_splits
 from tfr.metadata.load import load
-from tfr.metadata.model import Convert
-from tfr.metadata.spelling import unknown
+from tfr.metadata.model import FileType
+from tfr.output.foreign_names import is_sidecar
+from tfr.pipeline.result import Note
 from tfr.storage import Access, Entry
-from tfr.words import count_of, escaped_json, readable_size
+from tfr.words import count_of, escaped_json
 
-_HEAD_BYTES = 1 << 20  # in which the dialect is looked for
-
-
-class Hints(NamedTuple):
-    """The flags of `tfr init` that replace a guess."""
-
-    name: str | None = None
-    category: Sequence[str] = ()
-    header: bool | None = None
-    delimiter: str | None = None
-    encoding: str | None = None
-    decimal: str | None = None
-    quote: str | None = None
-    escape: str | None = None
-    trim: bool = False
-    skip_rows: int = 0
-    header_rows: int | None = None
+DEFAULTS = {"shard_size": "100MB", "max_error": 0}  # of `convert`, wherever tfr writes the metadata
+OBJECT_SAMPLE_BYTES = 8 << 20  # shared among the sampled files; as Python's objects they take ten times that
 
 
-def draft_metadata(patterns: Sequence[str], hints: Hints, access: Access) -> tuple[dict[str, Any], list[str]]:
+def draft_metadata(
+    patterns: Sequence[str], hints: Hints, access: Access, spool: Spool | None = None, to_path: str = "out"
+) -> tuple[Keys, list[Note]]:
     """The metadata, and notes on how it was guessed."""
-    entries, notes = find_files(patterns, access)
-    sampled = some_of(entries)
+    changes = parse_columns(hints.column) + [
+        {"name": name, "feature_type": "category"} for name in hints.category
+    ]
+    splits = with_splits({}, hints.split, hints.group_by)
+    patterns, notes = as_glob(patterns)
+    file_type, entries = _find(patterns, hints, access, spool, notes)
     name = hints.name or _dataset_name(entries)
-    given = {key: getattr(hints, key) for key in ("delimiter", "quote", "escape", "trim", "skip_rows")}
-    convert = _checked(name, encoding=hints.encoding or shared_encoding(sampled, access), **given)
-    if convert.encoding != "utf-8" and not hints.encoding:
-        notes.append(f"The text is not UTF-8, and looks like {convert.encoding}. If not, pass --encoding.")
-
-    filled = [entry for entry in sampled if _has_rows(open_head(entry, convert, access))]
-    if not filled:
-        raise InputError(f"{entries[0].url} has no rows to guess from.")
-    head = open_head(filled[0], convert, access, _HEAD_BYTES)
-    dialect = guess_dialect(head)
-    layout = guess_layout(head, dialect, hints.header, hints.header_rows)
-    convert = _with_layout(_with_dialect(convert, dialect, layout, notes), head, layout, notes)
-    if convert.skip_rows > hints.skip_rows:
-        _check_same_start(head, layout.first.start, (open_head(e, convert, access) for e in entries))
-    names = _names(head, layout, convert, access)
-    sources = [sniff(entry, names, convert, access) for entry in filled]
-    check_headers_agree(sources)
-    notes += [f"{sources[0].url}: {remark.text}." for remark in sources[0].remarks if remark.doubtful]
-    if wider := [source.url for source in sources if source.width > sources[0].width]:
-        notes.append(f"{wider[0]} has columns that {sources[0].url} lacks. They are left out.")
-    if len(names) == 1 and not hints.delimiter:
-        notes.append("Found just one column. If there are more, pass --delimiter.")
-    if footer := next(filter(None, (find_footer(source, access) for source in sources)), None):
-        notes.append(
-            f"The last row starts with {footer!r}, so `footer` skips it. If it is data, remove that key."
-        )
-
-    sample = read_sample(sources, len(names), footer, access)
-    whole = sample.whole and len(sampled) == len(entries)
-    notes = [_sample_note(sample, whole, len(sampled), len(entries)), *notes]
-    if sample.misfits:
-        notes.append(
-            f"{count_of(len(sample.misfits), 'row')} won't convert, such as {sample.misfits[0]}. "
-            "Mend them, or raise max_error."
-        )
-    columns, decimal = guess_columns(names, sample, hints.decimal, dialect.delimiter, notes)
-    every = [sniff(entry, names, convert, access) for entry in entries] if hints.category else []
-    for column in hints.category:
-        if column not in names:
-            raise UsageError(f"--category names the {unknown('column', column, names[:50])}")
-        values = all_values(every, names.index(column), column, footer, access)
-        columns[names.index(column)] = {"name": column, "feature_type": "category", "values": values}
-
-    settings = {
-        "from_path": patterns[0] if len(patterns) == 1 else list(patterns),
-        "to_path": "out",
-        **_dialect_keys(sources, replace(convert, footer=footer), whole),
-        **({"decimal": decimal} if decimal else {}),
-        "shard_size": "100MB",
-        "max_error": 0,
+    keys: Keys = {"file_type": file_type}
+    if file_type in (None, "csv", "tsv"):
+        keys, columns, guesses = draft_delimited(entries, name, hints, access)
+        notes = [*map(Note, guesses), *notes]
+    elif file_type == "jsonl":
+        keys |= {"encoding": hints.encoding} if hints.encoding else {}
+        columns = _sampled_columns(entries, hints, access, notes)
+    else:
+        columns = [] if file_type == "tfrecord" else _schema_columns(file_type, entries, access, notes)
+    convert = {
+        "from_path": patterns[0] if len(patterns) == 1 else patterns,
+        "to_path": to_path,
+        **keys,
+        **DEFAULTS,
     }
-    return {"_guesses": notes, "name": name, "convert": settings, "columns": columns}, notes
+    document: Keys = {"_guesses": [note.text for note in notes], "name": name, "convert": convert}
+    document |= {"splits": splits} if splits else {}
+    document |= {"columns": columns} if (columns := with_columns(columns, changes)) else {}
+    document = with_values(document, partial(input_of, FoundFiles({None: entries}), access), access)
+    load(document, {})  # so that a wrong flag fails now, and not when the metadata is used
+    return document, notes
 
 
-def to_json(metadata: dict[str, Any]) -> str:
+def to_json(metadata: Keys) -> str:
     """Print metadata with a line for each column, which is how people read and edit them."""
-    top = json.dumps(metadata | {"columns": []}, indent=2, ensure_ascii=False).removesuffix("[]\n}")
-    columns = ",\n".join(f"    {json.dumps(column, ensure_ascii=False)}" for column in metadata["columns"])
-    return escaped_json(f"{top}[\n{columns}\n  ]\n}}\n")
+    text = json.dumps(
+        {key: metadata[key] for key in metadata if key != "columns"}, indent=2, ensure_ascii=False
+    )
+    columns = ",\n".join(
+        f"    {json.dumps(column, ensure_ascii=False)}" for column in metadata.get("columns", ())
+    )
+    return escaped_json(f'{text[:-2]},\n  "columns": [\n{columns}\n  ]\n}}\n' if columns else f"{text}\n")
 
 
-def _checked(name: str, **keys: object) -> Convert:
-    columns = [{"name": "any", "feature_type": "str"}]
-    return load({"name": name, "convert": {"to_path": "out", **keys}, "columns": columns}, {})[0].convert
+def _find(
+    patterns: list[str], hints: Hints, access: Access, spool: Spool | None, notes: list[Note]
+) -> tuple[FileType | None, list[Entry]]:
+    file_type = checked_convert("data", file_type=hints.mode).file_type
+    try:
+        entries, passed_over = find_files(patterns, access, file_type=file_type, spool=spool)
+    except NoFilesError:
+        if file_type:
+            raise
+        entries, passed_over = [], []
+    if not file_type and all(entry.url.endswith((".html", ".md")) for entry in entries):
+        # tfr's own shards are input only where there is nothing else, but for a report or a README.
+        entries = find_files(patterns, access, file_type="tfrecord", spool=spool)[0]
+        return "tfrecord", [entry for entry in entries if not is_sidecar(entry.url)] or entries
+    notes += [Note(text, "warning") for text in passed_over]
+    file_type = file_type or file_type_among(entries, access, hints.encoding or "utf-8")
+    return file_type, entries if file_type in (None, "csv", "tsv") else without_markers(entries)
+
+
+def _sampled_columns(entries: list[Entry], hints: Hints, access: Access, notes: list[Note]) -> list[Keys]:
+    sampled = some_of(entries)
+    size = OBJECT_SAMPLE_BYTES // len(sampled)
+    samples = [first_objects(source_of(entry, access, hints.encoding), access, size) for entry in sampled]
+    rows = [row for own, _ in samples for row in own]
+    if not any(rows):
+        raise InputError(
+            f"{entries[0].url} has no JSON objects to guess from. If it is a table, pass `-m csv`."
+        )
+    amount, files = count_of(len(rows), "row"), count_of(len(entries), "file")
+    if len(sampled) == len(entries) and all(whole for _, whole in samples):
+        notes.append(Note(f"Sampled all {amount} of {files}."))
+    else:
+        later = (
+            "A later value that doesn't fit stops the conversion, and a later key is left out with a warning"
+        )
+        notes.append(Note(f"Sampled {amount} from the start of {len(sampled):,} of {files}. {later}."))
+    return columns_of_objects(rows, notes)
+
+
+def _schema_columns(
+    file_type: FileType, entries: list[Entry], access: Access, notes: list[Note]
+) -> list[Keys]:
+    if file_type == "parquet":
+        from tfr.inputs.arrow.parquet import schema_of
+    else:
+        from tfr.inputs.arrow.ipc import schema_of
+    schemas = in_threads(lambda entry: schema_of(entry, access), entries)
+    return columns_of_schemas(schemas, [entry.url for entry in entries], notes)
 
 
 def _dataset_name(entries: Sequence[Entry]) -> str:
+    if entries[0].spooled:
+        return "data"
     stems = [os.path.basename(entry.url).partition(".")[0] for entry in entries]
     stem = os.path.commonprefix(stems)  # noqa: RUF071
     if len(stems) > 1:
+        # Not the `t` that `train` and `test` share.
+        stem = stem if stem in stems else re.sub(r"(?<=[-_])[a-z]{1,2}$", "", stem)
         stem = stem.rstrip("0123456789-_ ")
         stem = stem if len(stem) > 2 else os.path.basename(os.path.dirname(os.path.abspath(entries[0].url)))
     return re.sub(r"[^\w]+", "-", stem.lower())[:30].strip("-") or "data"
-
-
-def _has_rows(head: Head) -> bool:
-    return bool(head.data[head.start :].strip(b' \t\r\n,;|"'))
-
-
-def _with_dialect(convert: Convert, dialect: Dialect, layout: Layout, notes: list[str]) -> Convert:
-    """Set the keys of a dialect. Each file's header can tell which of the usual delimiters it has."""
-    quote = None if dialect.quote == '"' else dialect.quote
-    delimiter = convert.delimiter if layout.header and dialect.delimiter in DELIMITERS else dialect.delimiter
-    found = replace(
-        convert, delimiter=delimiter, quote=quote, escape=dialect.escape or None, trim=dialect.trim
-    )
-    for key, note in [
-        ("quote", "Cells stand between single quotes"),
-        ("escape", "A backslash makes the quote or delimiter after it text"),
-        ("trim", "Spaces at the start of a cell are dropped"),
-    ]:
-        if getattr(found, key) != getattr(convert, key):
-            notes.append(f"{note}. If that is wrong, remove `{key}`.")
-    return found
-
-
-def _with_layout(convert: Convert, head: Head, layout: Layout, notes: list[str]) -> Convert:
-    """Set the keys that lead past a file's titles and header."""
-    notes.append(f"{'There is a' if layout.header else 'There is no'} header: {layout.reason}.")
-    line = head.line_at(layout.first.start)
-    has_titles = bool(head.data[head.start : layout.first.start].strip(b" \t\r\n,;|"))
-    if has_titles:
-        notes.append(f"The table starts on line {line}. The lines above it are skipped as titles.")
-    if not layout.header:
-        return replace(convert, skip_rows=line - 1) if has_titles else convert
-    if layout.header[1:]:
-        line = head.line_at(layout.header[1].start)
-        notes.append(
-            f"The header goes on in line {line}, which is skipped. If that is data, pass --header-rows 1."
-        )
-    rows = takewhile(lambda row: row.start <= layout.header[-1].start, head.lines_from(layout.first))
-    return replace(convert, skip_header=True, match_header="name", header_rows=len(list(rows)))
-
-
-def _names(head: Head, layout: Layout, convert: Convert, access: Access) -> list[str]:
-    """Name the columns, with any past the last name that some sampled row has a value in."""
-    names = unique_names(layout.header[0].names if layout.header else [], max(layout.cells, layout.width))
-    if len(names) > layout.width:
-        sample = read_sample([sniff(head.file.entry, names, convert, access)], len(names), None, access)
-        while len(names) > layout.width and not bytes(arrays.bytes_of(sample.column(len(names) - 1))).strip():
-            names.pop()
-    body = head._replace(start=layout.header[-1].end).rows(layout.first.dialect, 30) if layout.header else []
-    if has_row_names(head, layout.first, body) and not all(
-        row.cells[0].isdigit() for row in body if row.raw != layout.first.raw
-    ):
-        return [ROW_NAMES, *names]  # mere row numbers are left out
-    return names
-
-
-def _check_same_start(first: Head, end: int, heads: Iterable[Head]) -> None:
-    """Raise unless all files start with the titles that `skip_rows` will skip in each."""
-    lines = first.data[:end].splitlines()
-    for head in heads:
-        if head.data.strip() and head.data[: 2 * end].splitlines()[: len(lines)] != lines:
-            raise InputError(
-                f"{first.file.url} starts with a title and has no header, and {head.file.url} starts "
-                "differently. If all files have that many title lines, pass --skip-rows."
-            )
-
-
-def _sample_note(sample: CellSample, whole: bool, sampled: int, files: int) -> str:
-    amount = f"{count_of(sample.rows + len(sample.misfits), 'row')} ({readable_size(sample.size)})"
-    if whole:
-        return f"Sampled all {amount} of {count_of(files, 'file')}."
-    return (
-        f"Sampled {amount} from the start of {sampled:,} of {count_of(files, 'file')}. "
-        "A later row that doesn't fit stops the conversion, as max_error is 0."
-    )
-
-
-def _dialect_keys(sources: list[Source], convert: Convert, whole: bool) -> dict[str, Any]:
-    """The dialect keys that all files agree on. The rest is left to be guessed file by file."""
-    delimiters = {source.dialect.delimiter for source in sources}
-    quoting = {source.dialect.quoting for source in sources} - {None}
-    encodings = {source.file.encoding for source in sources}
-    keys: dict[str, Any] = {}
-    if len(delimiters) == 1:
-        keys = {"file_type": "tsv" if delimiters == {"\t"} else "csv", "delimiter": delimiters.pop()}
-    keys["quoting"] = any(quoting) if len(quoting) == 1 or (whole and not quoting) else "auto"
-    keys["encoding"] = encodings.pop() if len(encodings) == 1 else convert.encoding
-    keys["skip_header"] = convert.skip_header
-    optional = ("match_header", "header_rows", "skip_rows", "footer", "quote", "escape", "trim")
-    return keys | {key: value for key, value in msgspec.to_builtins(convert).items() if key in optional}

@@ -9,7 +9,7 @@ import pyarrow as pa
 
 from tfr import arrays
 from tfr.arrays import Numbers
-from tfr.errors import InputError, UsageError
+from tfr.errors import InputError
 from tfr.inputs.csv.cells import split_cells
 from tfr.inputs.csv.detect.peek import first_word, fold
 from tfr.inputs.csv.repeats import data_rows
@@ -19,12 +19,9 @@ from tfr.inputs.encodings import guess_encoding, wide_encoding
 from tfr.inputs.streams import identify, read_text
 from tfr.signatures import is_utf8
 from tfr.storage import Access, Entry
-from tfr.storage.store import natural_key
-from tfr.values.base import Style
 
 SAMPLE_BYTES = 32 << 20  # shared among the sampled files
 SAMPLE_FILES = 100
-MAX_CATEGORIES = 100_000
 
 
 class CellSample(NamedTuple):
@@ -84,23 +81,6 @@ def read_sample(sources: Sequence[Source], width: int, footer: str | None, acces
             read += rows.size
         size += read
     return CellSample(pa.concat_arrays(parts), width, size, whole, misfits)
-
-
-def all_values(
-    sources: Sequence[Source], field: int, name: str, footer: str | None, access: Access
-) -> list[str]:
-    """A category's values. All rows are read, since one that is left out would make bad rows."""
-    values: set[bytes] = set()
-    for source in sources:
-        for rows in _blocks(source, access, footer):
-            values.update(_sound_cells(rows, np.array([field]))[0].unique().to_pylist())
-            if len(values) > MAX_CATEGORIES:
-                raise UsageError(f"--category {name} has over {MAX_CATEGORIES:,} values. Leave it as text.")
-    # Words such as `None` and `NA` may well be labels, so only empty cells count as missing.
-    texts = {value.decode().strip() for value in values} - {""}
-    if all(map(Style().is_null, texts)):
-        raise UsageError(f"--category {name} has no values. Leave it as text.")
-    return sorted(texts, key=natural_key)
 
 
 def _blocks(source: Source, access: Access, footer: str | None) -> Iterator[Rows]:

@@ -4,9 +4,8 @@ An `Input` stands for the data of a run, and lives in the parent. Opening it giv
 rows for the planner, and a `BatchReader` for the workers. A table describes any range of its rows as a
 *place*, of a type of the format's own, and the reader turns a place into batches.
 
-csv/input.py implements this for files, and arrow/input.py for a table in memory. A format whose values
-need `default`, `required` and rejects gives `Block`s to `batches.to_batches`. To test a new format, add
-it to `INPUTS` in tests/inputs/test_contract.py, which checks the promises below.
+`FileInput` implements this for files of any format, and arrow/input.py for a DataFrame in memory. To test a
+new format, add it to `INPUTS` in tests/inputs/test_contract.py, which checks the promises below.
 """
 
 from collections.abc import Iterator, Mapping, Sequence
@@ -60,6 +59,8 @@ class Block(Protocol):
     url: str
     lines: Numbers  # where each row starts in the file, counted from 1
     size: int  # about the rows' bytes
+    typed: bool  # whether its cells have types, or are all text as in CSV
+    warnings: dict[str, str]  # as in `Tally`
     decimal: str | None  # the mark in the file's numbers, if it is known
     problems: dict[int, str]  # the reason for each row that is bad as a whole; its cells are empty
 
@@ -67,7 +68,7 @@ class Block(Protocol):
         """One or more of its rows, from `rows.start` to `rows.stop`."""
 
     def fields(self, fields: Numbers) -> pa.Array:
-        """The cells of some of `ColumnSet.fields`, row by row, as large_binary."""
+        """The cells of some of `ColumnSet.fields`, row by row: large_binary, or if `typed`, any array."""
 
     def text(self, row: int) -> bytes:
         """A row as the file has it, for its reject."""
@@ -81,6 +82,8 @@ class Opened(NamedTuple, Generic[Place]):
     file_rows: dict[str, int]  # by URL
     inputs: tuple[InputFile, ...] = ()
     skipped: Skipped = Skipped()
+    known: Tally = Tally()  # counts of all rows that their batches don't give
+    ranges: Mapping[str, list[tuple[int, int]]] = {}  # by URL, for files of which only some bytes are read
 
     @property
     def rows(self) -> int:

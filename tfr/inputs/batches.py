@@ -19,24 +19,30 @@ from tfr.values.base import BadValueError, Style, parse_distinct
 from tfr.values.files import file_sizes
 from tfr.values.parse import parse_cells
 from tfr.values.tokens import tokenize
+from tfr.values.typed.cast import cast_values
+from tfr.values.typed.spell import spell
 
 _MERGE_BELOW = 1 << 19  # bytes of input; a batch per small file would be mostly overhead
 _REFERENCED_BYTES = 16 << 20  # of the files that a batch's cells name, unless one row has more
 
 
 def to_batches(blocks: Iterable[Block], columns: ColumnSet) -> Iterator[Batch]:
-    """Parse blocks of at most `columns.batch_rows` rows. Small blocks share a batch."""
+    """Parse blocks of at most `columns.batch_rows` rows. Small blocks of text share a batch."""
     held: list[Block] = []
     rows = size = referenced = 0
     for block, own in _by_referenced_bytes(blocks, columns):
         is_full = size >= _MERGE_BELOW or rows + len(block.lines) > columns.batch_rows
-        if held and (is_full or referenced + own > _REFERENCED_BYTES or held[0].decimal != block.decimal):
+        if held and (is_full or referenced + own > _REFERENCED_BYTES or not _are_alike(held[0], block)):
             yield _Builder(held, columns).build()
             held, rows, size, referenced = [], 0, 0, 0
         held.append(block)
         rows, size, referenced = rows + len(block.lines), size + block.size, referenced + own
     if held:
         yield _Builder(held, columns).build()
+
+
+def _are_alike(first: Block, block: Block) -> bool:
+    return not block.typed and first.decimal == block.decimal
 
 
 def _by_referenced_bytes(blocks: Iterable[Block], columns: ColumnSet) -> Iterator[tuple[Block, int]]:
@@ -46,10 +52,14 @@ def _by_referenced_bytes(blocks: Iterable[Block], columns: ColumnSet) -> Iterato
         if not groups:
             yield block, 0
             continue
-        by_cell = [file_sizes(block.fields(group.fields), group.kind.root or ".") for group in groups]
+        by_cell = [file_sizes(_as_cells(block, group.fields), group.kind.root or ".") for group in groups]
         sizes = np.hstack([own.reshape(len(block.lines), -1) for own in by_cell]).sum(axis=1)
         for part in arrays.slices_within(sizes, _REFERENCED_BYTES):
             yield block[part], int(sizes[part].sum())
+
+
+def _as_cells(block: Block, fields: Numbers) -> pa.Array:
+    return spell(block.fields(fields)) if block.typed else block.fields(fields)
 
 
 class _Builder:
@@ -59,7 +69,8 @@ class _Builder:
         self.parts, self.columns = parts, columns
         self.style = columns.style(parts[0].decimal)
         *self.firsts, self.rows = accumulate((len(part.lines) for part in parts), initial=0)
-        self.tally = Tally()
+        self.parse = cast_values if parts[0].typed else parse_cells
+        self.tally = Tally(warnings=dict(parts[0].warnings))
         self.truncated: dict[str, Mask] = {}
         # The first thing wrong with each bad row: the column, if it is one's fault, and the reason.
         self.problems: dict[int, tuple[str | None, str]] = {
@@ -70,7 +81,7 @@ class _Builder:
 
     def build(self) -> Batch:
         features = [made for group in self.columns.groups for made in self._features(group)]
-        split_keys = [Features(group.names, self._values(group)) for group in self.columns.split_groups]
+        split_keys = [Features(group.names, self._keys(group)) for group in self.columns.split_groups]
         if self.columns.names_splits:
             self._blame(self.columns.split_groups[0], parse_distinct(split_keys[0].values, _check_split).bad)
 
@@ -81,26 +92,33 @@ class _Builder:
         rejects = [self._reject(row) for row in sorted(self.problems)]
         return Batch(features, kept, self.tally, rejects, split_keys)
 
-    def _cells(self, fields: Numbers) -> pa.Array:
-        cells = [part.fields(fields) for part in self.parts]
+    def _cells(self, fields: Numbers, as_text: bool = False) -> pa.Array:
+        cells = [_as_cells(part, fields) if as_text else part.fields(fields) for part in self.parts]
         return cells[0] if len(cells) == 1 else pa.concat_arrays(cells)
+
+    def _keys(self, group: Group) -> pa.Array:
+        is_text = group.kind.feature_type == "str"
+        return self._cells(group.fields, as_text=True) if is_text else self._values(group)
 
     def _features(self, group: Group) -> list[Features]:
         values = self._values(group)
         if not group.tokenizer:
             return [Features(group.names, values, group.ranks)]
-        pairs = None if group.pair is None else self._cells(group.pair)
+        pairs = None
+        if group.pair is not None:
+            text = Column(name=group.kind.name, feature_type="str")
+            pairs, bad, *_ = self.parse(self._cells(group.pair), text, self.style)
+            self._blame(group, {row: f"in its pair, {reason}" for row, reason in bad.items()})
         parts, self.truncated[group.kind.name] = tokenize(values, pairs, group.tokenizer, group.kind.length)
         made = zip(group.kind.features, parts, strict=True)
         return [Features((feature.name,), part, group.ranks) for feature, part in made]
 
     def _values(self, group: Group) -> pa.Array:
-        cells = self._cells(group.fields)
-        values, bad, inexact, referenced = parse_cells(cells, group.kind, self.style)
+        values, bad, inexact, referenced = self.parse(self._cells(group.fields), group.kind, self.style)
         self.tally.referenced += referenced
         self._blame(group, bad)
         if len(inexact):
-            self._warn(group, cells, inexact)
+            self._warn(group, inexact)
         if values.null_count and group.kind.required:
             missing = np.flatnonzero(~arrays.valid_of(values)).tolist()
             self._blame(group, dict.fromkeys(missing, "the value is missing, and the column is `required`"))
@@ -115,15 +133,14 @@ class _Builder:
             row, column = divmod(cell, len(group.names))
             self.problems.setdefault(row, (group.names[column], reasons[cell]))
 
-    def _warn(self, group: Group, cells: pa.Array, inexact: Numbers) -> None:
-        width = len(group.names)
+    def _warn(self, group: Group, inexact: Numbers) -> None:
+        width, cells = len(group.names), self._cells(group.fields)
         for cell in inexact[np.unique(inexact % width, return_index=True)[1]].tolist():
             row, column = divmod(cell, width)
             block, row = self._locate(row)
-            name, text = group.names[column], cells[cell].as_py().decode()
-            problem = _loss(
-                arrays.take(cells, np.arange(cell, len(cells), width)[:20]), group.kind, self.style
-            )
+            name = group.names[column]
+            samples = spell(arrays.take(cells, np.arange(cell, len(cells), width)[:20]))
+            text, problem = samples[0].as_py().decode(), _loss(samples, group.kind, self.style)
             self.tally.warnings[name] = (
                 f"{block.url}, line {block.lines[row]}, column {name}: {text:.60} {problem}."
             )

@@ -3,6 +3,7 @@
 import json
 import os
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import chain
 from typing import NamedTuple
 
@@ -60,6 +61,13 @@ class ColumnSet:
     def declared_decimal(self) -> str | None:
         return self.convert.decimal or {",": ".", ".": ","}.get(self.convert.thousands or "")
 
+    @cached_property
+    def read_fields(self) -> dict[int, str]:
+        """The fields whose cells are used, with their names. A column with `skip` may not be."""
+        groups = [*self.groups, *self.split_groups]
+        used = chain(*(g.fields for g in groups), *(g.pair for g in groups if g.pair is not None))
+        return {field: self.fields[field] for field in sorted(set(map(int, used)))}
+
     def has(self, feature_type: str) -> bool:
         return any(group.kind.feature_type == feature_type for group in self.groups)
 
@@ -72,7 +80,7 @@ def arrange_columns(metadata: Metadata, base: str) -> ColumnSet:
     def referred(name: str, key: str) -> Column:
         """The column that a key names: a declared one, or one that only the header has."""
         column = by_name.get(name) or Column(name=name, feature_type="str")
-        if column.header not in fields and not metadata.convert.skip_header:
+        if column.header not in fields and not metadata.convert.by_name:
             raise UsageError(f'{key} names {name!r}, which is no column. Declare it, with "skip": true.')
         fields.setdefault(column.header, len(fields))
         return column
@@ -98,11 +106,10 @@ def arrange_columns(metadata: Metadata, base: str) -> ColumnSet:
     if metadata.groups_by_all:
         keys = [key for key in keys if key != ALL_COLUMNS]
         headers = list(dict.fromkeys(column.header for column in metadata.columns))
-        if metadata.convert.skip_header:  # without one, the order of columns is fixed and their names are not
+        if metadata.convert.by_name:  # else the order of columns is fixed, and their names are not
             headers.sort(key=str.casefold)
-        split_groups.append(
-            _group([Column(name=header, feature_type="str") for header in headers], fields, base)
-        )
+        if headers:  # else records pass as they are, and are hashed whole
+            split_groups.append(_group([Column(name=h, feature_type="str") for h in headers], fields, base))
     for name in keys:
         column = referred(name, "splits")
         # A key that is a number is parsed, so that 7 and 7.0 are one group.
@@ -169,7 +176,7 @@ def _defaults(columns: list[Column], kind: Column) -> pa.Array:
 
 def _batch_rows(columns: list[Column], groups: list[Group]) -> int:
     cost = sum(map(_cost, columns)) + sum(g.defaults.nbytes for g in groups if g.defaults is not None)
-    return min(max(max(_BATCH_COST, _GROUP_COST * len(groups)) // cost, 1), _MOST_ROWS)
+    return min(max(max(_BATCH_COST, _GROUP_COST * len(groups)) // max(cost, 1), 1), _MOST_ROWS)
 
 
 def _cost(column: Column) -> int:

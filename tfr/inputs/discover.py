@@ -10,18 +10,38 @@ from functools import cache, partial
 
 from tfr.errors import UsageError
 from tfr.execution.threads import in_threads
-from tfr.output.naming import is_output
+from tfr.inputs.spool import Spool
+from tfr.metadata.model import FileType
+from tfr.output.naming import is_output, is_shard_name
 from tfr.storage import Access, Entry, is_gcs, join, store_for
 from tfr.storage.store import absolute, changed, natural_key
 from tfr.words import some
 
-_TABLE = re.compile(r"\.(csv|tsv|tab)(\.(gz|gzip|bz2|xz|zst|zstd))?$", re.IGNORECASE)
+_EXTENSION = re.compile(r"\.(\w+)(\.(gz|gzip|bz2|xz|zst|zstd))?$", re.IGNORECASE)
+_FILE_TYPES: dict[str, FileType] = {
+    "csv": "csv",
+    **dict.fromkeys(["tsv", "tab"], "tsv"),
+    **dict.fromkeys(["parquet", "parq", "pq"], "parquet"),
+    **dict.fromkeys(["arrow", "arrows", "feather", "ipc"], "arrow"),
+    **dict.fromkeys(["jsonl", "ndjson", "jsonlines"], "jsonl"),
+}
+_FAMILIES = ({"csv", "tsv"}, {"parquet"}, {"arrow"}, {"jsonl"})  # a folder gives the first that it has
+_SCHEME = re.compile(r"([a-z][a-z0-9+]+)://", re.IGNORECASE)
+_WORKBOOKS = (".xlsx", ".xlsm", ".xlsb", ".ods")
 
 
 def find_files(
-    patterns: Iterable[str], access: Access, base: str = "", ignore: str | None = None
+    patterns: Iterable[str],
+    access: Access,
+    base: str = "",
+    ignore: str | None = None,
+    file_type: FileType | None = None,
+    spool: Spool | None = None,
 ) -> tuple[list[Entry], list[str]]:
-    """Each pattern's files in natural order, no file twice; and notes on what was passed over."""
+    """Each pattern's files in natural order, no file twice; and notes on what was passed over.
+
+    tfr's own outputs are left out, unless `file_type` is `tfrecord`.
+    """
     found: dict[str, Entry] = {}
     notes: list[str] = []
     links: list[str] = []
@@ -29,7 +49,9 @@ def find_files(
     ignored = identity(ignore) if ignore else ""
     for pattern in patterns:
         url = resolve(pattern, base)
-        entries = [entry for entry in _match(pattern, base, access, notes) if not is_output(entry.url)]
+        spooled = spool and spool.of_pipe(pattern, url)
+        entries = [spooled] if spooled else _match(pattern, base, access, file_type, notes)
+        entries = [entry for entry in entries if file_type == "tfrecord" or not is_output(entry.url)]
         entries.sort(key=lambda entry: natural_key(entry.url))
         named = [(real, entry) for entry in entries if (real := identity(entry.url)) != ignored]
         if not named:
@@ -78,10 +100,10 @@ def resolve(path: str, base: str) -> str:
     return path if is_gcs(path) else os.path.join(base, os.path.expanduser(path))
 
 
-def file_type_of(url: str) -> str | None:
+def file_type_of(url: str) -> FileType | None:
     """The file type that a name's extension gives."""
-    match = _TABLE.search(url)
-    return match and ("csv" if match[1].lower() == "csv" else "tsv")
+    match = _EXTENSION.search(url)
+    return _FILE_TYPES.get(match[1].lower() if match else "") or ("tfrecord" if is_shard_name(url) else None)
 
 
 def _look_up(access: Access, url: str) -> Entry:
@@ -90,8 +112,11 @@ def _look_up(access: Access, url: str) -> Entry:
     raise changed(url)
 
 
-def _match(pattern: str, base: str, access: Access, notes: list[str]) -> list[Entry]:
+def _match(
+    pattern: str, base: str, access: Access, file_type: FileType | None, notes: list[str]
+) -> list[Entry]:
     url = resolve(pattern, base)
+    refuse_unreadable(pattern)
     store = store_for(url, access)
     # A name is first taken as it stands, since `sales[2024].csv` is also a glob.
     if not url.endswith("/") and (entry := store.stat(url)):
@@ -99,13 +124,52 @@ def _match(pattern: str, base: str, access: Access, notes: list[str]) -> list[En
     if glob.has_magic(pattern) and not os.path.isdir(url):
         return list(store.glob(resolve(pattern, glob.escape(base))))
     if os.path.exists(url) and not os.path.isdir(url):
-        raise UsageError(f"{url} is a pipe or a device. tfr reads its input twice, so save it as a file.")
-    entries = [entry for entry in store.glob(join(glob.escape(url), "**/*")) if not is_output(entry.url)]
-    tables = [entry for entry in entries if file_type_of(entry.url)]
-    if tables and len(tables) < len(entries):
-        other = min(entry.url for entry in entries if not file_type_of(entry.url))
-        notes.append(
-            f"{url}: passed over {len(entries) - len(tables):,} of its files that are not .csv or .tsv, "
-            f"such as {other}. A glob in from_path takes any file."
+        raise UsageError(f"{url} is a device or a socket. Give a file or a pipe.")
+    entries = list(store.glob(join(glob.escape(url), "**/*")))
+    if file_type == "tfrecord":
+        return entries
+    return _tables(url, [entry for entry in entries if not is_output(entry.url)], file_type, notes)
+
+
+def refuse_unreadable(pattern: str) -> None:
+    """Raise for a place or a kind of file that tfr can't read, whether or not it exists."""
+    if (scheme := _SCHEME.match(pattern)) and not is_gcs(pattern):
+        raise UsageError(
+            f"tfr reads local files and gs:// URLs, not {scheme[0]} ones such as {pattern}. "
+            "Copy the data here or to GCS, or pipe one file in and give `-`."
         )
-    return tables or entries
+    if pattern.lower().endswith(_WORKBOOKS):
+        raise UsageError(
+            f"{pattern} is a workbook, which tfr doesn't read. Save the sheet as CSV, or in Python, call "
+            "tfr.write(pandas.read_excel(PATH), FOLDER)."
+        )
+
+
+def _tables(folder: str, entries: list[Entry], file_type: FileType | None, notes: list[str]) -> list[Entry]:
+    """The files of a folder that have the extension of one kind of table, or else all."""
+    by_type = [(file_type_of(entry.url), entry) for entry in entries]
+    for family in (family for family in _FAMILIES if file_type in (None, *family)):
+        if tables := [entry for own, entry in by_type if own in family]:
+            break
+    else:
+        return entries
+    others = [entry.url for own, entry in by_type if own not in family]
+    if "parquet" in family and any(
+        re.search(r"/_delta_log/|/metadata/snap-.*\.avro$", url) for url in others
+    ):
+        raise UsageError(
+            f"{folder} is a Delta or Iceberg table, whose files also hold deleted and replaced rows. "
+            "Read it with a library for that format, and pass the rows to tfr.write()."
+        )
+    if others := [url for url in others if "csv" in family or not is_marker(url)]:
+        kinds = " or ".join(f".{kind}" for kind in sorted(family))
+        notes.append(
+            f"{folder}: passed over {len(others):,} of its files that are not {kinds}, "
+            f"such as {min(others)}. A glob in from_path takes any file."
+        )
+    return tables
+
+
+def is_marker(url: str) -> bool:
+    """Whether Spark or Hadoop would pass over a file, as they do over `_SUCCESS` and unfinished parts."""
+    return bool(re.search(r"(^|/)_(SUCCESS|(common_)?metadata|(started|committed)_\d+)$|/_temporary/", url))

@@ -25,7 +25,7 @@ class Encoder(NamedTuple, Generic[Place]):
 
 def encode_batch(batch: Batch) -> Encoded:
     """Make a framed record of each good row, and an empty value of each bad one."""
-    records = frame(encode(batch.features, len(batch.kept)))
+    records = frame(encode(batch.features, len(batch.kept)) if batch.records is None else batch.records)
     if batch.rejects:
         lengths = np.diff(arrays.offsets_of(records)) * batch.kept
         kept = records.filter(arrays.to_arrow(batch.kept))

@@ -1,15 +1,17 @@
-"""What all inputs that are files share, whatever their format."""
+"""Find the files of each split, hash them, and see that they stay as they were."""
 
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
+from typing import NamedTuple
 
 import xxhash
 
 from tfr.errors import UsageError
 from tfr.execution.executor import Executor, apply_all
 from tfr.inputs.discover import NoFilesError, find_files, identities
+from tfr.inputs.spool import Spool
 from tfr.inputs.streams import read_stored
-from tfr.metadata.model import Metadata, Paths, listed
+from tfr.metadata.model import Metadata, listed
 from tfr.pipeline.result import Listener, Note
 from tfr.storage import Access, Entry, LocalStore, is_gcs
 from tfr.storage.store import changed
@@ -17,24 +19,37 @@ from tfr.storage.store import changed
 _PIECE_BYTES = 32 << 20  # part of the format: another size would change every fingerprint
 
 
-def files_by_split(
-    metadata: Metadata, path: str | None, access: Access, tell: Listener, base: str
-) -> tuple[dict[str | None, list[Entry]], str]:
-    """Find each split's files, and the folder that relative paths start at.
+class FoundFiles(NamedTuple):
+    by_split: dict[str | None, list[Entry]]  # all under None, unless files decide the splits
+    base: str = ""  # the folder that relative paths start at
 
-    That is `base`, or else the folder of the metadata file at `path`. Unless files decide the splits,
-    all are under None.
-    """
-    by_split: Mapping[str | None, Paths | None] = {None: metadata.convert.from_path}
+    @property
+    def entries(self) -> list[Entry]:
+        return [entry for entries in self.by_split.values() for entry in entries]
+
+
+def patterns_by_split(metadata: Metadata) -> dict[str | None, tuple[str, ...]]:
     if metadata.splits and metadata.splits.files:
-        by_split = dict(metadata.splits.files.items())
-    if not all(by_split.values()):
+        return {split: listed(paths) for split, paths in metadata.splits.files.items()}
+    if not metadata.convert.from_path:
         raise UsageError("convert needs the key from_path.")
+    return {None: listed(metadata.convert.from_path)}
+
+
+def files_by_split(
+    metadata: Metadata,
+    path: str | None,
+    access: Access,
+    tell: Listener,
+    base: str,
+    spool: Spool | None = None,
+) -> FoundFiles:
+    """Find each split's files. Relative paths start at `base`, or else beside the metadata file at `path`."""
 
     def find(base: str) -> dict[str | None, list[Entry]]:
         files = {}
-        for split, patterns in by_split.items():
-            files[split], notes = find_files(listed(patterns), access, base, ignore=path)
+        for split, patterns in patterns_by_split(metadata).items():
+            files[split], notes = find_files(patterns, access, base, path, metadata.convert.file_type, spool)
             for note in notes:
                 tell(Note(note, "warning"))
         splits, identity = dict[str, str | None](), identities()
@@ -48,7 +63,7 @@ def files_by_split(
         return files
 
     try:
-        return find(base), base
+        return FoundFiles(find(base), base)
     except NoFilesError as error:
         if not path or not os.path.dirname(path):
             raise
@@ -58,13 +73,13 @@ def files_by_split(
         except NoFilesError:
             raise error from None
     tell(Note(f"from_path matches nothing here, so paths start beside the metadata, in {base}."))
-    return files, base
+    return FoundFiles(files, base)
 
 
 def confirm_files(entries: Sequence[Entry]) -> None:
     """Raise if a local file has changed since it was found. An object is always read at one generation."""
     for entry in entries:
-        if not is_gcs(entry.url) and LocalStore().stat(entry.url) != entry:
+        if not (is_gcs(entry.url) or entry.spooled) and LocalStore().stat(entry.url) != entry:
             raise changed(entry.url)
 
 

@@ -9,6 +9,7 @@ from tfr.arrays import Numbers
 from tfr.inputs.base import Table
 
 _MOST_RUN_UP = 32  # rows that a task may decode and drop, for each row of its own
+_CHEAP_RUN_UP = 8  # rows of its own, for each that a task decodes and drops
 
 
 def bytes_before(table: Table[object], rows: Any) -> Any:
@@ -44,4 +45,4 @@ def may_cut(table: Table[object], start: int, row: int, workers: int) -> bool:
     least = min(table.least_task_bytes, size_of(table) / (4 * workers))
     if least and bytes_before(table, row) - bytes_before(table, start) < least:
         return False
-    return not run_up
+    return row - start >= run_up * _CHEAP_RUN_UP

@@ -8,7 +8,7 @@ import msgspec
 from tfr.errors import InputError
 from tfr.inputs.compressed import decompress
 from tfr.inputs.encodings import BOMS, guess_encoding, not_utf8, to_utf8, wide_encoding
-from tfr.signatures import COMPRESSIONS, kind_of
+from tfr.signatures import COMPRESSIONS, TABLES, kind_of
 from tfr.storage import Access, Entry, store_for
 from tfr.storage.store import changed
 
@@ -38,7 +38,9 @@ def identify(entry: Entry, access: Access, encoding: str | None) -> TextFile:
     if compression:
         start = next(read_text(TextFile(entry, compression), access, size=512), b"")
     if kind := kind_of(start):
-        raise InputError(f"{entry.url} is {kind}, not text. Unpack it, or save it as CSV.")
+        own = None if compression else TABLES.get(kind)
+        remedy = f"Pass `-m {own}`, or set convert.file_type" if own else "Unpack it, or save it as CSV"
+        raise InputError(f"{entry.url} is {kind}, not text. {remedy}.")
     for bom, marked in BOMS.items():
         if start.startswith(bom):
             return TextFile(entry, compression, marked, len(bom))

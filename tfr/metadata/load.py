@@ -5,17 +5,22 @@ import os
 from collections.abc import Mapping
 from typing import Any
 
+from msgspec import to_builtins
 from msgspec.structs import replace
 
 from tfr.errors import UsageError
+from tfr.metadata.flags import parse_columns, with_columns, with_splits
 from tfr.metadata.model import (
     MAX_COLUMNS,
     MAX_METADATA_BYTES,
     WHITESPACE,
+    Column,
     Convert,
     Metadata,
     Options,
     Run,
+    Splits,
+    Text,
     Upload,
 )
 from tfr.metadata.rules import SIZING_KEYS, check_metadata, check_run
@@ -29,10 +34,18 @@ _DELIMITERS |= {WHITESPACE: WHITESPACE, "\\s+": WHITESPACE}  # the second is pan
 
 def load(source: str | os.PathLike[str] | Mapping[str, Any], options: Options) -> tuple[Metadata, Run]:
     document = source if isinstance(source, Mapping) else _read(os.fspath(source))
+    if to_path := options.get("to_path"):
+        # The metadata's own relative paths may turn out to start beside it, and a flag's never do.
+        elsewhere = source is not document and os.path.dirname(str(source)) and not options.get("from_path")
+        options = options | {
+            "to_path": os.path.abspath(os.path.expanduser(to_path)) if elsewhere else to_path
+        }
+        if isinstance(document, Mapping) and isinstance(convert := document.get("convert", {}), Mapping):
+            document = {**document, "convert": {"to_path": ".", **convert}}
     try:
         metadata = _parse(document)
     except UsageError as error:
-        raise UsageError(error if source is document else f"{source}: {error}") from None
+        raise UsageError(error if isinstance(source, Mapping) else f"{source}: {error}") from None
     metadata, run = _overlay(metadata, options)
     check_metadata(metadata)
     check_run(run)
@@ -47,8 +60,6 @@ def _read(path: str) -> Any:
         raise UsageError(
             f"Can't read the metadata file {path}: {error.strerror}. `tfr init FILES... -o PATH` writes one."
         ) from None
-    if path.lower().removesuffix(".gz").endswith((".csv", ".tsv")):
-        raise UsageError(f"{path} is data, not metadata. Start with `tfr init {path} -o metadata.json`.")
     if len(content) > MAX_METADATA_BYTES:
         raise UsageError(f"{path} is larger than 16 MiB, the limit for metadata. Is it the right file?")
     try:
@@ -84,6 +95,20 @@ def _parse(document: Any) -> Metadata:
     return metadata
 
 
+def _with_sections(metadata: Metadata, options: Options) -> Metadata:
+    """Apply the flags that replace the name, some columns or the splits."""
+    if (name := options.get("name")) is not None:
+        metadata = replace(metadata, name=validated(name, Text, "--name"))
+    if changes := parse_columns(options.get("column")):
+        columns = with_columns(to_builtins(metadata.columns), changes)
+        metadata = replace(metadata, columns=tuple(validated(column, Column) for column in columns))
+    if splits := with_splits(
+        to_builtins(metadata.splits or {}), options.get("split"), options.get("group_by")
+    ):
+        metadata = replace(metadata, splits=validated(splits, Splits, "splits"))
+    return metadata
+
+
 def _overlay(metadata: Metadata, options: Options) -> tuple[Metadata, Run]:
     for name in options.keys() - Options.__annotations__.keys():
         raise UsageError(f"tfr got the {unknown('option', name, Options.__annotations__)}")
@@ -103,7 +128,7 @@ def _overlay(metadata: Metadata, options: Options) -> tuple[Metadata, Run]:
     if convert.keys() & SIZING_KEYS:
         convert = dict.fromkeys(SIZING_KEYS) | convert
     metadata = replace(
-        metadata,
+        _with_sections(metadata, options),
         convert=replace(metadata.convert, **convert),
         upload=replace(metadata.upload, **checked(Upload)),
     )

@@ -1,7 +1,7 @@
 """The keys of a metadata file. Validation and the JSON Schema both come from these definitions."""
 
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Mapping, Sequence
 from typing import Annotated, Any, Literal, TypedDict
 
 import msgspec
@@ -19,7 +19,7 @@ FeatureType = Literal[
     "str", "bytes", "int", "bool", "float", "category",
     "int_list", "float_list", "str_list", "timestamp", "file", "tokens",
 ]  # fmt: skip
-FileType = Literal["csv", "tsv"]
+FileType = Literal["csv", "tsv", "jsonl", "parquet", "arrow", "tfrecord"]
 Text = Annotated[str, Meta(min_length=1)]
 Positive = Annotated[int, Meta(ge=1, le=2**62)]
 Seed = Annotated[int, Meta(ge=-(2**63), le=2**63 - 1)]
@@ -113,6 +113,15 @@ class Convert(Section, frozen=True, kw_only=True):
     index: bool = False
     tfds: bool = False
 
+    @property
+    def is_delimited(self) -> bool:
+        return self.file_type in (None, "csv", "tsv")
+
+    @property
+    def by_name(self) -> bool:
+        """Whether the input names its columns."""
+        return self.skip_header or not self.is_delimited
+
 
 class Upload(Section, frozen=True, kw_only=True):
     """Where the dataset goes in Google Cloud Storage."""
@@ -147,7 +156,7 @@ class Metadata(Section, frozen=True, kw_only=True):
 
     name: Text
     convert: Convert
-    columns: Annotated[tuple[Column, ...], Meta(min_length=1, max_length=MAX_COLUMNS)]
+    columns: Annotated[tuple[Column, ...], Meta(min_length=1, max_length=MAX_COLUMNS)] = ()
     upload: Upload = Upload()
     splits: Splits | None = None
 
@@ -178,9 +187,11 @@ class Run(Section, frozen=True, kw_only=True):
     ray: Text | None = None
 
 
-class Options(TypedDict, total=False):
-    """The keyword arguments of `tfr.convert`: the flags, with `_` for `-`. None means not given."""
+class WriteOptions(TypedDict, total=False):
+    """The keyword arguments of `tfr.write`: the flags, with `_` for `-`. None means not given."""
 
+    split: str | Mapping[str, float] | None
+    group_by: str | Sequence[str] | None
     mode: str | None
     max_error: int | str | None
     compression_type: str | None
@@ -209,8 +220,17 @@ class Options(TypedDict, total=False):
     on_event: Callable[[Any], None] | None
 
 
-def listed(value: str | tuple[str, ...] | None) -> tuple[str, ...]:
-    return (value,) if isinstance(value, str) else value or ()
+class Options(WriteOptions, total=False):
+    """The keyword arguments of `tfr.convert`."""
+
+    from_path: str | os.PathLike[str] | Sequence[str | os.PathLike[str]] | None
+    to_path: str | os.PathLike[str] | None
+    name: str | None
+    column: str | Sequence[str] | None
+
+
+def listed(value: str | Sequence[str] | None) -> tuple[str, ...]:
+    return (value,) if isinstance(value, str) else tuple(value or ())
 
 
 def json_schema() -> dict[str, Any]:

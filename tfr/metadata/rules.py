@@ -35,7 +35,9 @@ def check_metadata(metadata: Metadata) -> None:
     for number, column in enumerate(metadata.columns):
         _check_column(column, f"columns[{number}] ({column.name!r:.80})")
     features = [feature.name for feature in metadata.features]
-    if not features:
+    if not metadata.columns and metadata.convert.file_type != "tfrecord":
+        raise UsageError('The metadata needs the key columns, unless convert.file_type is "tfrecord".')
+    if metadata.columns and not features:
         raise UsageError("All columns have `skip`. Keep at least one.")
     for names in ([column.name for column in metadata.columns], features):
         if twice := _repeated(names):

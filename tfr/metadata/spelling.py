@@ -27,6 +27,9 @@ _ALIASES = {
     "categorical": "category",
     "string_list": "str_list",
     "integer_list": "int_list",
+    **dict.fromkeys(["json", "ndjson", "jsonlines"], "jsonl"),
+    **dict.fromkeys(["feather", "ipc"], "arrow"),
+    "tfrecords": "tfrecord",
     "gz": "gzip",
     "": "none",
 }

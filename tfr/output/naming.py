@@ -7,6 +7,7 @@ from tfr.manifest import SUFFIX, Compression
 
 INDEX_FOLDER = "index"
 REJECTS_SUFFIX = ".rejects.jsonl"
+METADATA_SUFFIX = ".metadata.json"  # of what the direct form inferred
 WORK_SUFFIX, CLAIM_SUFFIX = ".work", ".journal.json"  # after a dot and the dataset's name
 TFDS_FILES = ("dataset_info.json", "features.json")  # the only outputs without the dataset's name
 
@@ -46,4 +47,4 @@ def is_output(url: str) -> bool:
     """Whether tfr writes files of this name, for any dataset."""
     name = posixpath.basename(url)
     numbered = re.search(re.escape(shard_stem("")) + r"\d+-of-\d+", name)
-    return bool(numbered) or name.endswith((SUFFIX, REJECTS_SUFFIX)) or name in TFDS_FILES
+    return bool(numbered) or name.endswith((SUFFIX, REJECTS_SUFFIX, METADATA_SUFFIX)) or name in TFDS_FILES

@@ -2,35 +2,106 @@
 
 import logging
 import os
-from collections.abc import Mapping
-from typing import TYPE_CHECKING, Any, Unpack
+from collections.abc import Iterable, Mapping
+from typing import TYPE_CHECKING, Any, Unpack, cast
 
 from tfr.errors import UsageError
-from tfr.inputs.csv.input import CsvInput
+from tfr.inputs.files import files_by_split
+from tfr.inputs.formats import input_of
+from tfr.inputs.spool import Spool
 from tfr.metadata.load import load
-from tfr.metadata.model import Options
+from tfr.metadata.model import ALL_COLUMNS, Metadata, Options, Run, WriteOptions
+from tfr.pipeline import direct
 from tfr.pipeline.conversion import Conversion
 from tfr.pipeline.result import Event, Note, Result
+from tfr.storage import Access
 
 if TYPE_CHECKING:
     import pandas
 
+    from tfr.pipeline.python_data import Columns
 
-def convert(metadata: str | os.PathLike[str] | Mapping[str, Any], **options: Unpack[Options]) -> Result:
+
+def convert(metadata: direct.Paths | Mapping[str, Any], **options: Unpack[Options]) -> Result:
     """Do what `tfr METADATA` does. `metadata` is a path, or the file's content as a dict.
+
+    With `to_path`, it may instead be one or more paths of data, as in `tfr DATA... -o FOLDER`.
 
     Options are the flags, with `_` for `-`. `on_event` gets progress and notes, from more than one
     thread; without it, notes go to the logger `tfr`. A failure raises `TfrError`, whose `result`
     says how far the run got.
     """
-    path = None if isinstance(metadata, Mapping) else os.fspath(metadata)
-    loaded, run = load(metadata, options)
-    conversion = Conversion(loaded, run, options.get("on_event") or _log)
-    with conversion.reporting_failure():
+    if paths := direct.data_in(metadata, options):
+        return _convert_data(paths, options)
+    source = metadata if isinstance(metadata, Mapping | str | os.PathLike) else metadata[0]
+    path = None if isinstance(source, Mapping) else os.fspath(source)
+    loaded, run = load(source, options)
+    conversion = _begin(loaded, run, options)
+    with conversion.reporting_failure(), _spool(loaded.convert.to_path, options) as spool:
         if run.only_upload:
             return conversion.upload(["", os.path.dirname(path or "")])
-        base = os.getcwd() if run.ray else ""  # a cluster's workers have working directories of their own
-        return conversion.convert(CsvInput(loaded, path, conversion.access, conversion.tell, base))
+        return _convert_files(conversion, loaded, run, path, spool)
+
+
+def _convert_data(paths: list[str], options: Options) -> Result:
+    with _spool(options["to_path"], options) as spool:
+        loaded, run, notes = direct.infer(paths, options, spool)
+        conversion = _begin(loaded, run, options, notes)
+        with conversion.reporting_failure():
+            if run.dry_run:
+                return _convert_files(conversion, loaded, run, None, spool)
+            direct.save(loaded, notes, replace=False)  # so that a run that fails leaves something to edit
+            conversion.tell(
+                Note(f"To change a guess, use --column, or edit and run {direct.saved_path(loaded)}.")
+            )
+            result = _convert_files(conversion, loaded, run, None, spool)
+            direct.save(loaded, notes, replace=True)
+            return result
+
+
+def _convert_files(
+    conversion: Conversion, loaded: Metadata, run: Run, path: str | None, spool: Spool
+) -> Result:
+    found = files_by_split(loaded, path, conversion.access, conversion.tell, _base(run), spool)
+    return conversion.convert(input_of(found, conversion.access, loaded, conversion.tell))
+
+
+def write(
+    data: Any,
+    to_path: str | os.PathLike[str],
+    name: str = "data",
+    *,
+    columns: "Columns" = None,
+    splits: Mapping[str, Any] | None = None,
+    **options: Unpack[WriteOptions],
+) -> Result:
+    """Write a pandas DataFrame, anything with `__arrow_c_stream__`, or an iterable of dicts as a dataset.
+
+    Types are inferred. `columns` is a list as in the metadata, or a dict that gives some columns a type
+    or keys: `{"label": "category", "text": {"feature_type": "tokens", "tokenizer": "gpt2"}}`. `splits` is
+    as in the metadata, and options are as for `convert`. Nothing is uploaded without a `destination`.
+    """
+    from tfr.inference.categories import with_values
+    from tfr.inference.draft import DEFAULTS
+    from tfr.pipeline.python_data import spool_data
+
+    given = direct.uploading_if_asked(_for_python_data(options, "write"))
+    if splits and splits.get("fractions"):
+        splits = {"group_by": ALL_COLUMNS, **splits}
+    # Any type whose columns have names would do.
+    document = {
+        "name": name,
+        "convert": {"to_path": to_path, "file_type": "arrow", **DEFAULTS},
+        "splits": splits,
+    }
+    # What is wrong with the options has to show before a stream is used up.
+    _, run = load(document | {"columns": [{"name": "any", "feature_type": "str"}]}, given)
+    with _spool(to_path, given) as spool:
+        found, notes, make_input = spool_data(data, columns, name, _base(run), spool)
+        loaded, run = load(with_values(document | {"columns": found}, make_input, Access()), given)
+        conversion = _begin(loaded, run, given, notes)
+        with conversion.reporting_failure():
+            return conversion.convert(make_input(loaded, conversion.tell))
 
 
 def write_dataframe(
@@ -39,7 +110,7 @@ def write_dataframe(
     name: str = "data",
     *,
     splits: Mapping[str, Any] | None = None,
-    **options: Unpack[Options],
+    **options: Unpack[WriteOptions],
 ) -> Result:
     """Write a DataFrame as a dataset, with feature types that follow its dtypes.
 
@@ -49,19 +120,41 @@ def write_dataframe(
     from tfr.inputs.arrow.dataframe import stored_columns
     from tfr.inputs.arrow.input import ArrowInput
 
-    if options.get("only_upload"):
-        raise UsageError("write_dataframe has no only_upload. Call tfr.convert for that.")
-    if options.get("only_convert") is None:
-        options["only_convert"] = not options.get("destination")
+    given = _for_python_data(options, "write_dataframe")
+    if given.get("only_convert") is None:
+        given["only_convert"] = not given.get("destination")
     notes: list[Event] = []
     columns, values, unrounded = stored_columns(df, notes.append)
     document = {"name": name, "convert": {"to_path": to_path}, "columns": columns, "splits": splits}
-    loaded, run = load(document, options)
+    loaded, run = load(document, given)
+    conversion = _begin(loaded, run, given, notes)
+    with conversion.reporting_failure():
+        return conversion.convert(ArrowInput(loaded, values, unrounded))
+
+
+def _for_python_data(options: WriteOptions, function: str) -> Options:
+    for key in ("only_upload", "from_path", "column"):
+        if options.get(key):
+            raise UsageError(f"{function} has no {key}. Call tfr.convert for that.")
+    return cast(Options, dict(options))
+
+
+def _begin(loaded: Metadata, run: Run, options: Options, notes: Iterable[Event] = ()) -> Conversion:
     conversion = Conversion(loaded, run, options.get("on_event") or _log)
     for note in notes:
         conversion.tell(note)
-    with conversion.reporting_failure():
-        return conversion.convert(ArrowInput(loaded, values, unrounded))
+    return conversion
+
+
+def _base(run: Run) -> str:
+    """Where relative paths start. A cluster's workers have working directories of their own."""
+    return os.getcwd() if run.ray else ""
+
+
+def _spool(to_path: str | os.PathLike[str] | None, options: Options) -> Spool:
+    """Spool beside the shards, as /tmp is often small or in memory, unless this run is to leave nothing."""
+    folders = [options.get("temp_dir"), None if options.get("dry_run") else to_path]
+    return Spool(next((path for own in folders if own and "://" not in (path := os.fspath(own))), None))
 
 
 def _log(event: Event) -> None:

@@ -54,6 +54,8 @@ class Conversion:
 
     def tell(self, event: Event) -> None:
         if isinstance(event, Note) and event.level != "detail":
+            if event.level == "warning" and event.text in self._notes:  # guessing looks at the files too
+                return
             self._notes.append(event.text)
         self._listener(event)
 
@@ -82,7 +84,7 @@ class Conversion:
                 return self._complete(manifest)
             opened = source.open(executor, self._worker_access)
             if isinstance(executor, CheckedExecutor):
-                executor.confirm(self._worker_access)  # before any shard is noted as finished
+                executor.confirm(self._worker_access, opened.ranges)  # before any shard is noted as finished
             if self._run.dry_run:
                 planned = forecast(self._metadata, opened, executor, self.tell)
                 return self._result("planned", None, manifest=self._route.manifest_url(), **planned)

@@ -18,7 +18,7 @@ def fingerprint(metadata: Metadata, content: object) -> str:
         convert,
         from_path=None,
         to_path="",
-        file_type=None,  # `content` has each file's delimiter
+        file_type=None,  # `content` says how each file is read
         max_error=-1,
         batch_size=convert.batch_size or DEFAULT_BATCH_SIZE if by_rows else None,
         shard_size=convert.shard_size and size_in_bytes(convert.shard_size),

@@ -38,6 +38,7 @@ class Totals:
 
     def begin(self, opened: Opened[Place], folder: DatasetFolder) -> None:
         self._opened, self._folder = opened, folder
+        self.tally.add(opened.known)
         self.allowed = allowed_errors(self._metadata.convert.max_error, opened.rows)
 
     def add(self, report: TaskReport) -> None:

@@ -59,6 +59,14 @@ def check_stream(stream: BinaryIO, name: str = "The shard") -> Checked:
     return reader.checked()
 
 
+def starts_with_record(stream: BinaryIO) -> bool:
+    """Whether a stream begins with a sound record, compressed or not."""
+    try:
+        return next(iter(RecordReader(stream, "")), None) is not None
+    except BadShard:
+        return False
+
+
 class RecordReader:
     """One pass over a stream. Every record before a fault is yielded, and then `BadShard` is raised."""
 
@@ -169,7 +177,7 @@ class RecordReader:
             inside = "" if self.compression == "NONE" else f", compressed with {self.compression}"
             message = f"is not a TFRecord file: it looks like {what}{inside}."
             if what == "text":
-                message += " To convert a CSV or TSV file, start with `tfr init`."
+                message += " To convert a table, run `tfr FILE -o FOLDER`."
         else:
             message = "is not a TFRecord file, or is damaged at record 1: it starts with no valid length."
         return NotRecords(self._name, "damaged", 1, message)

@@ -47,7 +47,7 @@ def assign(splits: Splits, batch: Batch, records: pa.Array) -> dict[str | None, 
         numbers = np.searchsorted(ends[:-1], mix(hashes ^ mixed_seed(splits.seed)) / 2.0**64, "right")
     else:
         texts, numbers = distinct_cells(batch.split_keys[0].values)
-        names = [text.decode().strip() for text in texts.to_pylist()]
+        names = [text.decode(errors="replace").strip() for text in texts.to_pylist()]
     for number in np.unique(numbers[batch.kept]).tolist():
         masks[names[number]] = masks.get(names[number], False) | (batch.kept & (numbers == number))
         check_split_count(len(masks))

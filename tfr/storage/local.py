@@ -97,7 +97,7 @@ class _PinnedFile(io.FileIO):
     """A file that fails once it is no longer the one that was listed."""
 
     def __init__(self, entry: Entry) -> None:
-        super().__init__(entry.url)
+        super().__init__(entry.path)
         self._entry = entry
 
     def readinto(self, buffer: Any) -> int | None:

@@ -29,6 +29,11 @@ class Entry(msgspec.Struct, frozen=True):
     crc32c: str | None = None  # for objects only; under a customer-managed key, from `stat` only
     md5: str | None = None
     locked: bool = False  # by a hold or a retention period, so that nobody can delete or replace it
+    spooled: str | None = None  # the local file that holds the bytes, if `url` is only a name, as of a pipe
+
+    @property
+    def path(self) -> str:
+        return self.spooled or self.url
 
 
 class Store(Protocol):

@@ -18,7 +18,7 @@ from tfr.values.base import Parsed, Style, as_text, matching, null_cells
 from tfr.values.numbers import holding, parse_floats, parse_ints
 
 # Inside a list, a comma is never part of a number, and an item can't be left out.
-_ITEM_STYLE = Style(thousands="", nulls=frozenset([""]))
+ITEM_STYLE = Style(thousands="", nulls=frozenset([""]))
 _LISTS = pa.large_list(pa.large_string())
 _PYTHON_TEXT = r"""'(?:[^'\\]|\\.)*+'|"(?:[^"\\]|\\.)*+\""""
 _PYTHON_LIST = re.compile(rf"\[\s*(?:(?:{_PYTHON_TEXT})(?:\s*,\s*|\s+|(?=\])))*+\]")
@@ -54,8 +54,13 @@ def parse_lists(cells: pa.Array, style: Style, column: Column) -> Parsed:
             (valid & ~bracketed, trimmed, separated),
         ]
     offsets, items = _split(len(cells), forms)
+    return gather_lists(offsets, parse_items(items, column), valid, column, bad)
 
-    parsed = parse_items(items, column)
+
+def gather_lists(
+    offsets: Numbers, parsed: Parsed, valid: Mask, column: Column, bad: dict[int, str]
+) -> Parsed:
+    """Make lists of parsed items. A list is bad if an item is, or if it doesn't fit the column's `length`."""
     failed = np.flatnonzero(~arrays.valid_of(parsed.values))
     owners, inexact = (offsets.searchsorted(which, "right") - 1 for which in (failed, parsed.inexact))
     for item, owner in zip(failed.tolist(), owners.tolist(), strict=True):
@@ -70,7 +75,7 @@ def parse_lists(cells: pa.Array, style: Style, column: Column) -> Parsed:
 def parse_items(items: pa.Array, column: Column) -> Parsed:
     if column.feature_type == "str_list":
         return Parsed(items, {})
-    return (parse_ints if column.feature_type == "int_list" else parse_floats)(items, _ITEM_STYLE)
+    return (parse_ints if column.feature_type == "int_list" else parse_floats)(items, ITEM_STYLE)
 
 
 def parse_pad(column: Column) -> Parsed:

@@ -31,7 +31,7 @@ from tfr.values.base import (
 _SWAP_MARKS = bytes.maketrans(b",.", b".,")
 _NARROW = {0xFEE0 + code: code for code in b"0123456789+-."}  # full-width forms, from East Asian keyboards
 _SPACES = " \xa0\u202f\u2009"
-_FLOAT32_LIMIT = 2.0**128 - 2.0**103  # from here on, a number rounds to infinity
+FLOAT32_LIMIT = 2.0**128 - 2.0**103  # from here on, a number rounds to infinity
 
 
 def parse_ints(cells: pa.Array, style: Style) -> Parsed:
@@ -40,7 +40,11 @@ def parse_ints(cells: pa.Array, style: Style) -> Parsed:
 
 
 def parse_floats(cells: pa.Array, style: Style) -> Parsed:
-    values, valid, bad = _parse(cells, style, whole=False)
+    return narrowed(*_parse(cells, style, whole=False))
+
+
+def narrowed(values: Numbers, valid: Mask | None, bad: dict[int, str]) -> Parsed:
+    """Round to float32, and note the whole numbers that change."""
     narrow = np.where(valid, values, 0).astype(np.float32) if valid is not None else values.astype(np.float32)
     large = np.flatnonzero(np.abs(narrow) >= 2**24)
     exact = values[large]
@@ -78,7 +82,7 @@ def _parse(cells: pa.Array, style: Style, whole: bool) -> tuple[Numbers, Mask | 
     values = np.empty(len(cells), np.int64 if whole else np.float64)
     plain = _with_point(cells, style)
     valid = _cast(plain, _looks_plain(plain, whole), values)
-    nulls = _numeric_nulls(style, whole)
+    nulls = numeric_nulls(style, whole)
     if valid.all() and not nulls:
         return values, None, {}
 
@@ -96,7 +100,7 @@ def _parse(cells: pa.Array, style: Style, whole: bool) -> tuple[Numbers, Mask | 
 def _cast(cells: pa.Array, tried: Mask, values: Numbers) -> Mask:
     done = cast_in_slices(cells, tried, pa.from_numpy_dtype(values.dtype), values)
     if values.dtype == np.float64:
-        done &= np.abs(values) < _FLOAT32_LIMIT
+        done &= np.abs(values) < FLOAT32_LIMIT
     return done
 
 
@@ -118,7 +122,7 @@ def _looks_plain(cells: pa.Array, whole: bool) -> Mask:
 
 
 @cache
-def _numeric_nulls(style: Style, whole: bool) -> list[float]:
+def numeric_nulls(style: Style, whole: bool) -> list[float]:
     """The `null_values` that are numbers, such as -999. They count in any spelling."""
     numbers = []
     for null in style.nulls:
@@ -159,7 +163,7 @@ def _exact(text: str, style: Style, whole: bool) -> float | None:
     sign, digits = match["sign"].replace("\u2212", "-"), re.sub(r"[^0-9]", "", match["digits"])
     plain = f"{sign}{digits or 0}.{match['fraction'] or 0}e{match['power'] or 0}"
     if not whole:
-        if abs(value := float(plain)) >= _FLOAT32_LIMIT:
+        if abs(value := float(plain)) >= FLOAT32_LIMIT:
             raise BadValueError("is too large for float32")
         return value
     try:

@@ -63,7 +63,7 @@ def tokenize(
     tokenizer, padding = load_tokenizer(spec.text), spec.padding
     inputs = [(text or b"").decode() for text in texts.to_pylist()]
     if pairs is not None:
-        inputs = list(zip(inputs, map(bytes.decode, pairs.to_pylist()), strict=True))
+        inputs = list(zip(inputs, ((text or b"").decode() for text in pairs.to_pylist()), strict=True))
     ids: list[int] = []
     types: list[int] = []
     lengths, truncated = np.zeros(len(inputs), np.int64), np.zeros(len(inputs), bool)

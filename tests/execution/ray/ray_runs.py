@@ -8,6 +8,7 @@ import threading
 from pathlib import Path
 
 import pandas as pd
+import pyarrow as pa
 import pytest
 import ray
 
@@ -16,6 +17,7 @@ from tests.output.faulty import faulty_reader
 from tests.support.cluster import until
 from tests.support.corpus import BAD, ROWS, dataset, in_bucket, local_run, on_disk, uploaded
 from tests.support.run import TFR, cli, metadata, rejects, snapshot
+from tests.support.tables import write_table
 from tfr.execution.ray.cluster import Cluster
 from tfr.pipeline.result import Advanced, Began
 
@@ -83,6 +85,28 @@ def test_bucket_to_bucket(cluster, cloud, job):
     # No data through the driver: it moves only JSON, and keeps only the rejects.
     assert {os.path.splitext(name)[1] for name in moved(cloud.proxy)} == {".json"}
     assert list(snapshot()) == ["data.rejects.jsonl"]
+
+
+@pytest.mark.parametrize("kind", ["parquet", "jsonl", "arrow", "tfrecord"])
+@pytest.mark.parametrize("job", ["plain", "both"])
+def test_typed_input_from_a_bucket(cluster, cloud, kind, job):
+    table = pa.table(
+        {"t": [f"{n:0100}" for n in range(ROWS)], "y": [str(n) if n % 2000 else "x" for n in range(ROWS)]}
+    )
+    cloud.put(f"in/part.{kind}", Path(write_table("part", kind, table, 1000)).read_bytes())
+    wanted = local_run(f"{cloud.url}/in", **JOBS[job])
+    wait_for_each_other(cluster, ".tfrecord-")
+    assert to_bucket(cluster, cloud).rejected == BAD
+    assert uploaded(cloud) == wanted
+    assert [reject["line"] for reject in rejects()] == [1, 2001, 4001]
+    assert all(node.proxy.requests("upload", name=".tfrecord-") for node in cluster.nodes)
+
+
+def test_dicts_are_spooled_where_all_nodes_read_them(cluster):
+    rows = [{"y": n} for n in range(ROWS)]
+    tfr.write(rows, "local", batch_size=500)
+    tfr.write(rows, "out", batch_size=500, ray=cluster.address)
+    assert dataset() == dataset("local")
 
 
 @pytest.mark.parametrize(("rule", "value"), [("managed_key", True), ("lock", "retention")])

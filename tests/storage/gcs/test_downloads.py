@@ -128,9 +128,9 @@ def test_confirm_downloads_only_what_no_task_read(cloud, fault):
     assert (content == TEXT[300:700]) == (fault is None)
     if fault:
         with pytest.raises(tfr.StorageError, match=DAMAGED):
-            executor.confirm(Access())
+            executor.confirm(Access(), {})
     else:
-        executor.confirm(Access())
+        executor.confirm(Access(), {})
     ranges = [request.headers["Range"] for request in cloud.proxy.requests("download")]
     assert ranges == ["bytes=256-767", "bytes=0-255", "bytes=768-1999"]
 

@@ -39,11 +39,11 @@ def _input_complaint(samples: list[Entry], roots: list[str], tokens: bool, acces
         return f"lacks a package. {error}"
     for entry in samples:
         try:
-            found = store_for(entry.url, access).stat(entry.url)
+            found = store_for(entry.url, access).stat(entry.path)
         except TfrError as error:
             return f"can't read the input. {error} {_OWN_CREDENTIALS if is_gcs(entry.url) else remedy}"
         if found is None:
-            return f"can't see {entry.url}. {remedy}"
+            return f"can't see {entry.path}. {remedy}"
         if found.version != entry.version:
             return f"sees another version of {entry.url}: it has just changed, or is a copy. {remedy}"
     return next((f"can't see {root}. {remedy}" for root in roots if not os.path.isdir(root)), None)

@@ -1,1 +1,1 @@
-"""Tables that are Arrow arrays already, such as a pandas DataFrame."""
+"""Tables in Arrow's types: Parquet and Arrow files, and a pandas DataFrame."""

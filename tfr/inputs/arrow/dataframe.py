@@ -1,6 +1,8 @@
 """Choose a feature type for each column of a DataFrame, and bring its values to the stored type."""
 
 from collections import Counter
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from datetime import date, datetime
 from typing import Any
 
@@ -17,28 +19,41 @@ from tfr.pipeline.result import Listener, Note
 Arrays = dict[str, pa.Array]
 
 
-def stored_columns(df: Any, tell: Listener) -> tuple[list[dict[str, Any]], Arrays, Arrays]:
-    """The metadata's `columns`, their values by name, and the floats before they were rounded."""
+def arrow_columns(df: Any, tell: Callable[[Note], None]) -> Iterator[tuple[str, pa.Array]]:
+    """Each column's name and values. Warn if the index, which is left out, may be more than row numbers."""
     _check_dataframe(df)
     if named := [name for name in df.index.names if name is not None]:
         tell(Note(f"The index {named[0]!r} is not written. Call reset_index() to keep it.", "warning"))
-    elif len(df) and df.index.inferred_type != "integer":  # integers are mostly just row numbers
+    elif len(df) and df.index.inferred_type != "integer":
         tell(Note("The index is not written. Call reset_index() to keep it.", "warning"))
-    declared, values, unrounded = [], {}, {}
     for name, series in df.items():
         _check_times(series.cat.categories if series.dtype.name == "category" else series, str(name))
-        try:
+        with _column_errors(name):
             array = pa.array(series, from_pandas=True)
+        yield str(name), array
+
+
+def stored_columns(df: Any, tell: Listener) -> tuple[list[dict[str, Any]], Arrays, Arrays]:
+    """The metadata's `columns`, their values by name, and the floats before they were rounded."""
+    declared, values, unrounded = [], {}, {}
+    for name, array in arrow_columns(df, tell):
+        with _column_errors(name):
             array = array.combine_chunks() if isinstance(array, pa.ChunkedArray) else array
-            keys, values[str(name)] = _stored(array, str(name), tell)
-        except (pa.ArrowException, OverflowError, UnicodeError) as error:
-            raise InputError(
-                f"Column {name!r} can't be stored as it is: {error}. Convert it with astype()."
-            ) from None
-        declared.append({"name": str(name), **keys})
+            keys, values[name] = _stored(array, name, tell)
+        declared.append({"name": name, **keys})
         if keys["feature_type"] == "float":
-            unrounded[str(name)] = array.cast(pa.float64())
+            unrounded[name] = array.cast(pa.float64())
     return declared, values, unrounded
+
+
+@contextmanager
+def _column_errors(name: object) -> Iterator[None]:
+    try:
+        yield
+    except (pa.ArrowException, OverflowError, UnicodeError) as error:
+        raise InputError(
+            f"Column {name!r} can't be stored as it is: {error}. Convert it with astype()."
+        ) from None
 
 
 def _check_dataframe(df: Any) -> None:

@@ -25,11 +25,14 @@ from tfr.words import count_of
 class Cells:
     """A `Block` of CSV."""
 
+    typed = False
+
     def __init__(self, rows: Rows, bounds: Numbers, data: bytes | Numbers, problems: dict[int, str]) -> None:
         """`bounds` is indexed [row, cell, start or end], and points into `data`."""
         self.rows, self.bounds, self.data, self.problems = rows, bounds, data, problems
         self.url, self.decimal = rows.source.url, rows.source.decimal
         self.lines, self.size = rows.lines, rows.size
+        self.warnings: dict[str, str] = {}
 
     def __getitem__(self, rows: slice) -> "Cells":
         problems = {

@@ -66,5 +66,9 @@ class Source(msgspec.Struct, frozen=True):
     def url(self) -> str:
         return self.file.url
 
+    @property
+    def seekable(self) -> bool:
+        return self.file.seekable
+
     def noting(self, text: str, doubtful: bool = False, rows: int = 0) -> "Source":
         return msgspec.structs.replace(self, remarks=(*self.remarks, Remark(text, doubtful, rows)))

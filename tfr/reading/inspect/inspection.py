@@ -1,5 +1,6 @@
 """What `tfr inspect` finds out about a dataset."""
 
+import shlex
 from collections.abc import Iterator
 from typing import Any, Literal
 
@@ -82,7 +83,7 @@ def inspect(dataset: Dataset) -> Inspection:
         missing = {f.name: table.size - len(table.column(f).rows) for f in features}
         missing_of = table.size
     labels = list(filter(None, (labels_of(feature, table) for feature in features)))
-    disorder = list(_sorted_by(labels, sample))
+    disorder = list(_sorted_by(labels, sample, dataset.path))
     clumped = {advice.feature for advice in disorder}
     labels.sort(key=lambda found: (found.feature.name not in clumped, not _named_as_label(found)))
     facts = Facts(
@@ -133,7 +134,7 @@ def _named_as_label(labels: Labels) -> bool:
     return name == "y" or any(word in name for word in ("label", "class", "target", "category"))
 
 
-def _sorted_by(labels: list[Labels], sample: Sample) -> Iterator[Advice]:
+def _sorted_by(labels: list[Labels], sample: Sample, path: str) -> Iterator[Advice]:
     # Each split apart: splits may differ from one another, and are never read as one.
     splits: dict[str | None, list[range]] = {}
     for start, span in zip(sample.starts, sample.spans, strict=True):
@@ -146,8 +147,8 @@ def _sorted_by(labels: list[Labels], sample: Sample) -> Iterator[Advice]:
                 message = (
                     f"{rows} look sorted by {name!r}: {found.window} neighbouring rows hold {found.seen:.1f} "
                     f"of its {found.labels:,} values, where shuffled rows would hold {found.expected:.1f}. "
-                    "A reader's shuffle buffer is too small to undo that. To train on them, convert with "
-                    "`--shuffle`."
+                    "A reader's shuffle buffer is too small to undo that. To train on them, run "
+                    f"`tfr {shlex.quote(path)} -o shuffled --shuffle --shard-size 100MB`."
                 )
                 yield Advice("sorted", name, message)
                 break

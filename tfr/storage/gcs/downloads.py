@@ -6,7 +6,7 @@ blocks, each of which leaves its CRC32C in a `Receipt`. Together, those must giv
 
 import io
 from collections import deque
-from collections.abc import Callable, Container, Iterator
+from collections.abc import Callable, Container, Iterable, Iterator
 from contextlib import contextmanager
 from typing import Any, NamedTuple
 
@@ -106,7 +106,10 @@ class BlockSums:
             if crc_text(whole) != self.entry.crc32c:
                 raise damaged_download(self.entry.url)
 
-    def gaps(self) -> list[tuple[int, int]]:
-        """The start and end, in bytes, of each run of blocks that no receipt has shown."""
-        edges = np.flatnonzero(np.diff(self._seen, prepend=True, append=True)) * BLOCK
+    def gaps(self, ranges: Iterable[tuple[int, int]]) -> list[tuple[int, int]]:
+        """The start and end, in bytes, of each run of blocks in some ranges that no receipt has shown."""
+        wanted = np.zeros(len(self._seen), bool)
+        for start, end in ranges:
+            wanted[start // BLOCK : -(-end // BLOCK)] = True
+        edges = np.flatnonzero(np.diff(wanted & ~self._seen, prepend=False, append=False)) * BLOCK
         return [(start, min(end, self.entry.size)) for start, end in edges.reshape(-1, 2).tolist()]

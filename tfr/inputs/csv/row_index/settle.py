@@ -5,35 +5,44 @@ import re
 import numpy as np
 from msgspec.structs import replace
 
+from tfr.arrays import Numbers
 from tfr.errors import InputError
 from tfr.inputs.columns import ColumnSet
 from tfr.inputs.csv.detect.decimal_mark import Evidence
 from tfr.inputs.csv.detect.peek import first_word, fold
 from tfr.inputs.csv.detect.widths import most_cells
 from tfr.inputs.csv.row_index.scan import Scanned
-from tfr.inputs.csv.row_index.table import IndexedFile
 from tfr.inputs.csv.source import Source
+from tfr.inputs.spans import IndexedFile
 
 TOTAL = re.compile(
     r"((grand|overall) )?totals?\b.{0,16}|sum:?|summe|gesamt|합계|총계|合計|合计", re.IGNORECASE
 )
 
 
-def settle(source: Source, parts: list[Scanned], columns: ColumnSet) -> IndexedFile:
-    found, evidence, last = [], Evidence(), b""
-    row, line = 0, source.line
+def waypoints_of(source: Source, parts: list[Scanned]) -> Numbers:
+    """The waypoints of a whole file, with that of its end."""
+    found, row, line = [], 0, source.line
     for part in parts:
         found.append(part.waypoints + np.array([0, row, line]))
-        evidence = evidence.followed_by(part.evidence, line)
-        last = part.last or last
         row, line = row + part.rows, line + part.lines
+    return np.concatenate([*found, np.array([[parts[-1].end, row, line]])])
+
+
+def settle(source: Source, parts: list[Scanned], columns: ColumnSet) -> IndexedFile[Source]:
+    evidence, last, line = Evidence(), b"", source.line
+    for part in parts:
+        evidence = evidence.followed_by(part.evidence, line)
+        last, line = part.last or last, line + part.lines
+    waypoints = waypoints_of(source, parts)
+    row = int(waypoints[-1, 1])
 
     source = _with_skipped(_with_decimal(source, evidence, columns), parts)
     likely = columns.convert.footer or TOTAL.search(last[:40].decode(errors="replace"))
     word = first_word(last, source) if likely else ""
     if row and columns.convert.footer and fold(word) == fold(columns.convert.footer):
         row -= 1
-        found = [waypoints[waypoints[:, 1] < row] for waypoints in found]
+        waypoints = np.concatenate([waypoints[waypoints[:, 1] < row], waypoints[-1:] - [0, 1, 0]])
         skipped = replace(source.skipped, title=source.skipped.title + 1)
         source = replace(source, skipped=skipped).noting("skipped {} that convert.footer names", rows=1)
     elif TOTAL.fullmatch(word):
@@ -42,7 +51,7 @@ def settle(source: Source, parts: list[Scanned], columns: ColumnSet) -> IndexedF
     if not row:
         source = source.noting("there are no rows")
     source = replace(source, most_cells=most_cells([part.widths for part in parts]))
-    return IndexedFile(source, np.concatenate([*found, np.array([[parts[-1].end, row, line]])]))
+    return IndexedFile(source, waypoints)
 
 
 def _with_decimal(source: Source, evidence: Evidence, columns: ColumnSet) -> Source:

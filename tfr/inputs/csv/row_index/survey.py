@@ -1,6 +1,5 @@
 """Sniff and scan all input files, in parallel also within one file."""
 
-import os
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
@@ -11,9 +10,8 @@ from tfr.inputs.csv.detect.header import check_headers_agree
 from tfr.inputs.csv.detect.sniff import settle_quoting, sniff
 from tfr.inputs.csv.row_index.scan import Scanned, Stretch, scan
 from tfr.inputs.csv.row_index.settle import settle
-from tfr.inputs.csv.row_index.table import IndexedFile
 from tfr.inputs.csv.source import Source
-from tfr.manifest import InputFile
+from tfr.inputs.spans import IndexedFile
 from tfr.pipeline.result import Note
 from tfr.storage import Access, Entry
 from tfr.words import count_of
@@ -38,17 +36,10 @@ def survey(
     access: Access,
     executor: Executor,
     on_bytes: Callable[[int], None],
-) -> list[IndexedFile]:
+) -> list[IndexedFile[Source]]:
     sources = apply_all(executor, _sniff, (columns, access), entries, [0] * len(entries))
     check_headers_agree(sources)
-    size = sum(source.file.entry.size * (4 if source.file.compression else 1) for source in sources)
-    job = _Survey(
-        columns,
-        access,
-        max(STRETCH_BYTES, size // _MOST_STRETCHES),
-        max(WAYPOINT_SPACING, size // _MOST_WAYPOINTS),
-    )
-    scans = _scan_all(sources, job, executor, on_bytes)
+    scans = scan_files(sources, columns, access, executor, on_bytes)
 
     # A TSV file whose first quote comes late was scanned as if quotes were text.
     late = [
@@ -60,7 +51,9 @@ def survey(
     ):
         sources[n] = source
     quoted = [n for n in late if sources[n].dialect.quoting]
-    for n, again in zip(quoted, _scan_all([sources[n] for n in quoted], job, executor), strict=True):
+    for n, again in zip(
+        quoted, scan_files([sources[n] for n in quoted], columns, access, executor), strict=True
+    ):
         scans[n] = again
     return [settle(source, parts, columns) for source, parts in zip(sources, scans, strict=True)]
 
@@ -76,27 +69,6 @@ def adaptations(sources: Sequence[Source]) -> Iterator[Note]:
         files = f"{first} and {count_of(len(others), 'other file')}" if others else first
         text = text.replace("{}", count_of(rows[text], "row"), 1) if rows[text] else text
         yield Note(f"{files}: {text}.", "warning" if doubtful else "info")
-
-
-def describe(files: Sequence[IndexedFile]) -> tuple[InputFile, ...]:
-    """Say for the manifest how each file was read, with paths made relative."""
-    paths = [os.path.abspath(file.source.url.replace("gs://", "/", 1)) for file in files]
-    folder = os.path.commonpath(list({os.path.dirname(path) for path in paths}))
-    names = [os.path.basename(path) if folder == "/" else path[len(folder) + 1 :] for path in paths]
-    return tuple(
-        InputFile(
-            name.encode(errors="backslashreplace").decode(),
-            int(waypoints[-1, 1]),
-            source.file.compression,
-            source.file.encoding,
-            source.dialect.delimiter,
-            bool(source.dialect.quoting),
-            source.dialect.newline,
-            source.decimal or ".",
-            source.header,
-        )
-        for name, (source, waypoints) in zip(names, files, strict=True)
-    )
 
 
 def _sniff(context: tuple[ColumnSet, Access], entry: Entry) -> Source:
@@ -124,12 +96,21 @@ def _stretches(source: Source, size: int) -> list[Stretch]:
     ]
 
 
-def _scan_all(
+def scan_files(
     sources: Sequence[Source],
-    job: _Survey,
+    columns: ColumnSet,
+    access: Access,
     executor: Executor,
     on_bytes: Callable[[int], None] = lambda _: None,
 ) -> list[list[Scanned]]:
+    """What the stretches of each file hold, in order."""
+    size = sum(source.file.entry.size * (4 if source.file.compression else 1) for source in sources)
+    job = _Survey(
+        columns,
+        access,
+        max(STRETCH_BYTES, size // _MOST_STRETCHES),
+        max(WAYPOINT_SPACING, size // _MOST_WAYPOINTS),
+    )
     by_file = [_stretches(source, job.stretch_bytes) for source in sources]
     stretches = [stretch for own in by_file for stretch in own]
     sizes = [(s.end or s.source.file.entry.size) - (0 if s.line else s.start) for s in stretches]

@@ -1,0 +1,119 @@
+"""JSON Lines as people save it, with the records it must give."""
+
+import codecs
+import gzip
+import json
+from pathlib import Path
+
+import pytest
+
+import tfr
+from tests.support.run import convert, manifest, metadata, read_rows, rejects
+from tests.support.small import small_blocks
+
+A, B = b'{"t": "a", "y": 1}', b'{"y":2,"other":[{}],"t":"\\u00e9"}'
+WANTED = [{"t": "a", "y": 1}, {"t": "é", "y": 2}]
+FORMS = {
+    "plain": A + b"\n" + B + b"\n",
+    "no last line end": A + b"\n" + B,
+    "CRLF": A + b"\r\n" + B + b"\r\n",
+    "blank lines": b"\n \n" + A + b"\n\t\r\n\n " + B + b" \n\n",
+    "byte-order marks": codecs.BOM_UTF8 + A + b"\n" + codecs.BOM_UTF8 + B,
+    "UTF-16": (A + b"\r\n" + B).decode().encode("utf-16"),
+    "gzip": gzip.compress(A + b"\n") + gzip.compress(B),
+}
+
+
+@pytest.mark.parametrize("file", ["in.jsonl", "in.json", "in"])
+@pytest.mark.parametrize("content", FORMS.values(), ids=FORMS)
+def test_forms(content, file):
+    with small_blocks(chunk=7, stretch=20, spacing=5, run_up=3):
+        assert convert(content, file=file, max_error=0) == WANTED
+
+
+@pytest.mark.parametrize(
+    ("line", "reason"),
+    [
+        (b'{"t": "a", "y": 1', "the line is not JSON: expecting ',' delimiter (column 18)"),
+        (A + A, "the line is not JSON: extra data"),
+        (b"[1]", "the line is JSON, but not an object"),
+        (b"null", "the line is JSON, but not an object"),
+        (b"\0\0\0", "the line is not JSON"),
+        (b'{"t": "\xff"}', "the line is not valid UTF-8"),
+        (b'{"t": "\\ud800"}', "the value is not valid UTF-8"),
+        (b'{"t": ' + b"[" * 100_000, "the line is nested too deeply"),
+        (b'{"y": 1.5}', "'1.5' is not a whole number"),
+        (b'{"y": 9223372036854775808}', "'9223372036854775808' does not fit int64"),
+        (b'{"y": [1]}', "a list is not of the type `int`"),
+        (b'{"t": {"a": 1}}', "an object is not of the type `str`"),
+    ],
+    ids=lambda value: str(value)[:24],
+)
+def test_a_bad_line_costs_only_itself(line, reason):
+    assert convert(A + b"\n\n" + line + b"\n" + B, file="in.jsonl") == WANTED
+    [reject] = rejects()
+    assert (reject["line"], reject["text"]) == (3, line.decode(errors="backslashreplace"))
+    assert reject["reason"].startswith(reason)
+    assert manifest()["skipped"]["blank"] == 1
+
+
+def test_a_value_does_not_depend_on_its_neighbours():
+    values = [2**63 - 1, 2.0, "3", True, None, 10**30, -(2**53) - 1]
+    content = "".join(json.dumps({"n": n, "v": value}) + "\n" for n, value in enumerate(values))
+    columns = [{"name": kind, "source": "v", "feature_type": kind} for kind in ("int", "str")]
+    assert convert(content, columns, file="in.jsonl") == [
+        {"int": 2**63 - 1, "str": "9223372036854775807"},
+        {"int": 2, "str": "2"},
+        {"int": 3, "str": "3"},
+        {"int": 1, "str": "true"},
+        {},
+        {"int": -(2**53) - 1, "str": "-9007199254740993"},
+    ]
+
+
+def test_a_path_that_meets_no_object_is_a_bad_row():
+    assert convert('{"a": {"b": 1}}\n{"a": "oops"}\n{"a": {}}\n', "a.b:int", file="in.jsonl") == [
+        {"a.b": 1},
+        {},
+    ]
+    assert [(r["line"], r["reason"]) for r in rejects()] == [
+        (2, "on the way to a.b, 'oops' is not an object")
+    ]
+
+
+@pytest.mark.parametrize("indent", [None, 2])
+@pytest.mark.parametrize("document", [[{"t": "a", "y": 1}], {"t": "a", "y": [1]}])
+def test_other_json_is_refused_with_the_remedy(document, indent):
+    Path("in.json").write_text(json.dumps(document, indent=indent))
+    if indent or isinstance(document, list):
+        with pytest.raises(tfr.InputError, match=r"an object on each line. Pipe it through `jq -c"):
+            tfr.convert("in.json", to_path="out")
+    else:
+        assert tfr.convert("in.json", to_path="out").rows == 1
+
+
+def test_a_mistyped_source_is_named():
+    notes = tfr.convert(metadata(A, "t:str Y:int", file="in.jsonl"), only_convert=True).notes
+    assert notes[0].startswith("The first rows of in.jsonl have no key 'Y'. Did you mean 'y'?")
+    with pytest.raises(tfr.InputError, match=r"no key 'T'. Did you mean 't'"):
+        convert(A, "T:str Y:int", file="in.jsonl")
+
+
+@pytest.mark.parametrize(("late", "key"), [({"new": 1}, "new"), ({"m": {"new": 1}}, "m.new")])
+def test_a_key_that_comes_after_the_sample_is_not_left_out_in_silence(monkeypatch, late, key):
+    monkeypatch.setattr("tfr.inference.draft.OBJECT_SAMPLE_BYTES", 100)
+    monkeypatch.setattr("tfr.inputs.objects.jsonl._HEAD_BYTES", 100)
+    Path("in.jsonl").write_text('{"y": 1, "m": {"a": 2}}\n' * 50 + json.dumps(late))
+    notes = tfr.convert("in.jsonl", to_path="out").notes
+    assert f"in.jsonl, line 51: the key {key!r} is not in the first rows" in notes[-1]
+
+
+@pytest.mark.parametrize("keys", [{}, {"file_type": "tsv"}])
+def test_metadata_that_takes_each_line_as_text_still_does(keys):
+    result = tfr.convert(metadata(A + b"\n" + B, "line:str", file="in.jsonl", **keys), only_convert=True)
+    assert read_rows() == [{"line": A.decode()}, {"line": B.decode()}]
+    assert "in.jsonl" in result.notes[0]
+
+
+def test_a_table_whose_first_cell_is_json_stays_a_table():
+    assert convert(A + b"\t7\n", file="in.txt") == [{"t": A.decode(), "y": 7}]

@@ -1,0 +1,171 @@
+"""Guess the keys and the columns of CSV and TSV files."""
+
+from collections.abc import Iterable, Sequence
+from itertools import takewhile
+from typing import Any
+
+import msgspec
+from msgspec.structs import replace
+
+from tfr import arrays
+from tfr.errors import InputError
+from tfr.inference.columns import guess_columns
+from tfr.inference.dialect import guess_dialect
+from tfr.inference.footer import find_footer
+from tfr.inference.hints import Hints
+from tfr.inference.layout import Layout, guess_layout
+from tfr.inference.sample import CellSample, read_sample, shared_encoding, some_of
+from tfr.inputs.csv.detect.dialect import DELIMITERS
+from tfr.inputs.csv.detect.header import ROW_NAMES, check_headers_agree, has_row_names, unique_names
+from tfr.inputs.csv.detect.peek import Head
+from tfr.inputs.csv.detect.sniff import open_head, sniff
+from tfr.inputs.csv.source import Dialect, Source
+from tfr.metadata.flags import Keys
+from tfr.metadata.load import load
+from tfr.metadata.model import Convert
+from tfr.storage import Access, Entry
+from tfr.words import count_of, readable_size
+
+_HEAD_BYTES = 1 << 20  # in which the dialect is looked for
+
+
+def draft_delimited(
+    entries: Sequence[Entry], name: str, hints: Hints, access: Access
+) -> tuple[Keys, list[Keys], list[str]]:
+    """The keys of `convert` that say how to read the files, the columns, and notes on the guesses."""
+    sampled, notes = some_of(entries), list[str]()
+    given = {key: getattr(hints, key) for key in ("delimiter", "quote", "escape", "trim", "skip_rows")}
+    convert = checked_convert(
+        name, file_type=hints.mode, encoding=hints.encoding or shared_encoding(sampled, access), **given
+    )
+    if convert.encoding != "utf-8" and not hints.encoding:
+        notes.append(f"The text is not UTF-8, and looks like {convert.encoding}. If not, pass --encoding.")
+
+    filled = [entry for entry in sampled if _has_rows(open_head(entry, convert, access))]
+    if not filled:
+        raise InputError(f"{entries[0].url} has no rows to guess from.")
+    head = open_head(filled[0], convert, access, _HEAD_BYTES)
+    dialect = guess_dialect(head)
+    layout = guess_layout(head, dialect, hints.header, hints.header_rows)
+    convert = _with_layout(_with_dialect(convert, dialect, layout, notes), head, layout, notes)
+    if convert.skip_rows > hints.skip_rows:
+        _check_same_start(head, layout.first.start, (open_head(e, convert, access) for e in entries))
+    names = _names(head, layout, convert, access)
+    sources = [sniff(entry, names, convert, access) for entry in filled]
+    check_headers_agree(sources)
+    notes += [f"{sources[0].url}: {remark.text}." for remark in sources[0].remarks if remark.doubtful]
+    if wider := [source.url for source in sources if source.width > sources[0].width]:
+        notes.append(f"{wider[0]} has columns that {sources[0].url} lacks. They are left out.")
+    if len(names) == 1 and not hints.delimiter:
+        notes.append("Found just one column. If there are more, pass --delimiter.")
+    if footer := next(filter(None, (find_footer(source, access) for source in sources)), None):
+        notes.append(
+            f"The last row starts with {footer!r}, so `footer` skips it. If it is data, remove that key."
+        )
+
+    sample = read_sample(sources, len(names), footer, access)
+    whole = sample.whole and len(sampled) == len(entries)
+    notes = [_sample_note(sample, whole, len(sampled), len(entries)), *notes]
+    if sample.misfits:
+        notes.append(
+            f"{count_of(len(sample.misfits), 'row')} won't convert, such as {sample.misfits[0]}. "
+            "Mend them, or raise max_error."
+        )
+    columns, decimal = guess_columns(names, sample, hints.decimal, dialect.delimiter, notes)
+    keys = _dialect_keys(sources, replace(convert, footer=footer), whole)
+    return keys | ({"decimal": decimal} if decimal else {}), columns, notes
+
+
+def checked_convert(name: str, **keys: object) -> Convert:
+    columns = [{"name": "any", "feature_type": "str"}]
+    return load({"name": name, "convert": {"to_path": "out", **keys}, "columns": columns}, {})[0].convert
+
+
+def _has_rows(head: Head) -> bool:
+    return bool(head.data[head.start :].strip(b' \t\r\n,;|"'))
+
+
+def _with_dialect(convert: Convert, dialect: Dialect, layout: Layout, notes: list[str]) -> Convert:
+    """Set the keys of a dialect. Each file's header can tell which of the usual delimiters it has."""
+    quote = None if dialect.quote == '"' else dialect.quote
+    delimiter = convert.delimiter if layout.header and dialect.delimiter in DELIMITERS else dialect.delimiter
+    found = replace(
+        convert, delimiter=delimiter, quote=quote, escape=dialect.escape or None, trim=dialect.trim
+    )
+    for key, note in [
+        ("quote", "Cells stand between single quotes"),
+        ("escape", "A backslash makes the quote or delimiter after it text"),
+        ("trim", "Spaces at the start of a cell are dropped"),
+    ]:
+        if getattr(found, key) != getattr(convert, key):
+            notes.append(f"{note}. If that is wrong, remove `{key}`.")
+    return found
+
+
+def _with_layout(convert: Convert, head: Head, layout: Layout, notes: list[str]) -> Convert:
+    """Set the keys that lead past a file's titles and header."""
+    notes.append(f"{'There is a' if layout.header else 'There is no'} header: {layout.reason}.")
+    line = head.line_at(layout.first.start)
+    has_titles = bool(head.data[head.start : layout.first.start].strip(b" \t\r\n,;|"))
+    if has_titles:
+        notes.append(f"The table starts on line {line}. The lines above it are skipped as titles.")
+    if not layout.header:
+        return replace(convert, skip_rows=line - 1) if has_titles else convert
+    if layout.header[1:]:
+        line = head.line_at(layout.header[1].start)
+        notes.append(
+            f"The header goes on in line {line}, which is skipped. If that is data, pass --header-rows 1."
+        )
+    rows = takewhile(lambda row: row.start <= layout.header[-1].start, head.lines_from(layout.first))
+    return replace(convert, skip_header=True, match_header="name", header_rows=len(list(rows)))
+
+
+def _names(head: Head, layout: Layout, convert: Convert, access: Access) -> list[str]:
+    """Name the columns, with any past the last name that some sampled row has a value in."""
+    names = unique_names(layout.header[0].names if layout.header else [], max(layout.cells, layout.width))
+    if len(names) > layout.width:
+        sample = read_sample([sniff(head.file.entry, names, convert, access)], len(names), None, access)
+        while len(names) > layout.width and not bytes(arrays.bytes_of(sample.column(len(names) - 1))).strip():
+            names.pop()
+    body = head._replace(start=layout.header[-1].end).rows(layout.first.dialect, 30) if layout.header else []
+    if has_row_names(head, layout.first, body) and not all(
+        row.cells[0].isdigit() for row in body if row.raw != layout.first.raw
+    ):
+        return [ROW_NAMES, *names]  # mere row numbers are left out
+    return names
+
+
+def _check_same_start(first: Head, end: int, heads: Iterable[Head]) -> None:
+    """Raise unless all files start with the titles that `skip_rows` will skip in each."""
+    lines = first.data[:end].splitlines()
+    for head in heads:
+        if head.data.strip() and head.data[: 2 * end].splitlines()[: len(lines)] != lines:
+            raise InputError(
+                f"{first.file.url} starts with a title and has no header, and {head.file.url} starts "
+                "differently. If all files have that many title lines, pass --skip-rows."
+            )
+
+
+def _sample_note(sample: CellSample, whole: bool, sampled: int, files: int) -> str:
+    amount = f"{count_of(sample.rows + len(sample.misfits), 'row')} ({readable_size(sample.size)})"
+    if whole:
+        return f"Sampled all {amount} of {count_of(files, 'file')}."
+    return (
+        f"Sampled {amount} from the start of {sampled:,} of {count_of(files, 'file')}. "
+        "A later row that doesn't fit stops the conversion, as max_error is 0."
+    )
+
+
+def _dialect_keys(sources: list[Source], convert: Convert, whole: bool) -> dict[str, Any]:
+    """The dialect keys that all files agree on. The rest is left to be guessed file by file."""
+    delimiters = {source.dialect.delimiter for source in sources}
+    quoting = {source.dialect.quoting for source in sources} - {None}
+    encodings = {source.file.encoding for source in sources}
+    keys: dict[str, Any] = {}
+    if len(delimiters) == 1:
+        keys = {"file_type": "tsv" if delimiters == {"\t"} else "csv", "delimiter": delimiters.pop()}
+    keys["quoting"] = any(quoting) if len(quoting) == 1 or (whole and not quoting) else "auto"
+    keys["encoding"] = encodings.pop() if len(encodings) == 1 else convert.encoding
+    keys["skip_header"] = convert.skip_header
+    optional = ("match_header", "header_rows", "skip_rows", "footer", "quote", "escape", "trim")
+    return keys | {key: value for key, value in msgspec.to_builtins(convert).items() if key in optional}

@@ -1,0 +1,113 @@
+"""What Parquet and Arrow files share: a schema, and columns that can be read alone."""
+
+import io
+from abc import abstractmethod
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from typing import NamedTuple
+
+import pyarrow as pa
+
+from tfr.errors import InputError
+from tfr.execution.executor import Executor, apply_all
+from tfr.inputs.arrow.selection import partition_of
+from tfr.inputs.base import Opened
+from tfr.inputs.file_input import FileInput
+from tfr.inputs.spans import IndexedFile, Span, StoredSource
+from tfr.inputs.streams import read_stored
+from tfr.pipeline.result import Note
+from tfr.storage import Access, Entry
+from tfr.words import count_of, nearest
+
+BATCH_BYTES = 2 << 20
+COLUMN_BYTES = 8 << 10  # the least in a batch, since each column costs some steps in Python
+
+
+class Surveyed(NamedTuple):
+    file: IndexedFile[StoredSource]
+    names: list[str]  # of its columns
+    absent: list[str]  # the sources that it lacks
+    ranges: list[tuple[int, int]]  # the bytes that converting reads, less those that the survey did
+
+
+class ColumnarInput(FileInput[StoredSource]):
+    @staticmethod
+    @abstractmethod
+    def survey_file(context: tuple[Mapping[int, str], Access], entry: Entry) -> Surveyed:
+        """Index one file. The context has the fields that are read."""
+
+    def expansion(self, entry: Entry) -> int:
+        return 4
+
+    def how_read(self) -> dict[str, object]:
+        names = self.columns.read_fields.values()
+        partitions = ({k: v for k, v in partition_of(e.url).items() if k in names} for e in self.entries)
+        return super().how_read() | {"partitions": list(partitions)}
+
+    def survey(self, executor: Executor, access: Access) -> list[IndexedFile[StoredSource]]:
+        context, sizes = (self.columns.read_fields, access), [entry.size for entry in self.entries]
+        self._surveys = apply_all(executor, self.survey_file, context, self.entries, sizes, self.scanned)
+        lacking: dict[str, list[Surveyed]] = {}
+        for survey in self._surveys:
+            for name in survey.absent:
+                lacking.setdefault(name, []).append(survey)
+        for name, (first, *others) in lacking.items():
+            files = (
+                f"{first.file.source.url} and {count_of(len(others), 'other file')} have"
+                if others
+                else f"{first.file.source.url} has"
+            )
+            problem = f"{files} no column {name!r:.80}"
+            if len(others) + 1 == len(self.entries):
+                raise InputError(f"{problem}. {nearest(name, first.names)} Check its `name` or `source`.")
+            self.tell(Note(f"{problem}, so its value is missing there.", "warning"))
+        return [survey.file for survey in self._surveys]
+
+    def complete(
+        self, opened: Opened[list[Span[StoredSource]]], files: list[IndexedFile[StoredSource]]
+    ) -> Opened[list[Span[StoredSource]]]:
+        return opened._replace(ranges={survey.file.source.url: survey.ranges for survey in self._surveys})
+
+
+class StoredFile(io.RawIOBase):
+    """A file or an object that Arrow can seek in. A read fetches its own bytes, and at least `least`."""
+
+    def __init__(self, entry: Entry, access: Access, least: int = 0) -> None:
+        self._entry, self._access, self._least = entry, access, least
+        self._position, self._held_from, self._held = 0, 0, b""
+
+    def readable(self) -> bool:
+        return True
+
+    def seekable(self) -> bool:
+        return True
+
+    def seek(self, offset: int, whence: int = io.SEEK_SET) -> int:
+        self._position = offset + (0, self._position, self._entry.size)[whence]
+        return self._position
+
+    def read(self, size: int = -1) -> bytes:
+        start, size = self._position, self._entry.size if size < 0 else size
+        if not self._held_from <= start <= self._held_from + len(self._held) - size:
+            count = max(size, self._least)
+            self._held_from = start
+            self._held = b"".join(read_stored(self._entry, self._access, start, start + count, count))
+        data = self._held[start - self._held_from : start - self._held_from + size]
+        self._position += len(data)
+        return data
+
+
+@contextmanager
+def arrow_errors(url: str, kind: str) -> Iterator[None]:
+    """Report what Arrow can't read as the fault of a file of some kind."""
+    try:
+        yield
+    except MemoryError:
+        raise
+    except (pa.ArrowException, OSError, UnicodeDecodeError) as error:
+        raise damaged(url, kind, str(error)) from None
+
+
+def damaged(url: str, kind: str, cause: str) -> InputError:
+    cause = " ".join(cause.split())[:200].rstrip(".")
+    return InputError(f"{url} is truncated, damaged or not {kind} ({cause}). Copy or write it again.")

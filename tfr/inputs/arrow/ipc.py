@@ -1,0 +1,105 @@
+"""Arrow's files and streams, also called Feather, as the input of a run. A record batch is read whole."""
+
+from collections.abc import Iterator, Mapping
+
+import numpy as np
+import pyarrow as pa
+
+from tfr.inputs.arrow.columnar import (
+    BATCH_BYTES,
+    COLUMN_BYTES,
+    ColumnarInput,
+    StoredFile,
+    Surveyed,
+    arrow_errors,
+    damaged,
+)
+from tfr.inputs.arrow.selection import ArrowBlock, Selection
+from tfr.inputs.base import Block
+from tfr.inputs.spans import IndexedFile, Span, SpanReader, StoredSource
+from tfr.storage import Access, Entry
+
+_KIND = "Arrow"
+
+
+def schema_of(entry: Entry, access: Access) -> pa.Schema:
+    with arrow_errors(entry.url, _KIND):
+        return _Batches(entry, access).schema
+
+
+class _Batches:
+    """The batches of either layout. A position is a batch's number in a file, or its offset in a stream."""
+
+    def __init__(self, entry: Entry, access: Access) -> None:
+        self._entry, self._access, self._file = entry, access, StoredFile(entry, access)
+        self._is_stream = self._file.read(6) != b"ARROW1"
+        self.schema = self._open(self._file, []).schema
+        self.first = self._file.tell() if self._is_stream else 0
+        self.seekable = True
+
+    def read(self, selection: Selection, position: int) -> Iterator[tuple[pa.RecordBatch, int]]:
+        """Each batch from a position on, with the position of the next."""
+        wanted = sorted({self.schema.get_field_index(name) for name, _ in selection.steps.values()}) or [0]
+        if not self._is_stream:
+            reader = self._open(self._file, wanted)
+            yield from ((reader.get_batch(n), n + 1) for n in range(position, reader.num_record_batches))
+            return
+        stream = StoredFile(self._entry, self._access, least=1 << 20)  # Arrow reads a message in four pieces
+        reader = self._open(stream, wanted)
+        stream.seek(position)
+        for batch in reader:
+            self.seekable = not reader.stats.num_dictionary_batches  # later batches need those
+            yield batch, (position := stream.tell())
+        # Arrow takes a stream that is cut between two batches for a whole one.
+        if not position < stream.tell() == self._entry.size:
+            raise damaged(self._entry.url, _KIND, "the stream's end marker is not at its end")
+
+    def _open(self, file: StoredFile, fields: list[int]) -> pa.RecordBatchReader:
+        file.seek(0)
+        options = pa.ipc.IpcReadOptions(use_threads=False, included_fields=fields)
+        return (pa.ipc.open_stream if self._is_stream else pa.ipc.open_file)(file, options=options)
+
+
+class IpcReader(SpanReader[StoredSource, ArrowBlock]):
+    def rows_from(self, span: Span[StoredSource]) -> Iterator[ArrowBlock]:
+        entry = span.source.entry
+        with arrow_errors(entry.url, _KIND):
+            batches = _Batches(entry, self.access)
+            selection = Selection(entry.url, batches.schema, self.columns.read_fields)
+            row, position = (span.row, span.line) if span.source.seekable else (0, batches.first)
+            for batch, _ in batches.read(selection, position):
+                if row >= span.row:
+                    batch.validate(full=True)  # Arrow trusts the offsets, and wrong ones would crash it
+                    budget = max(BATCH_BYTES, COLUMN_BYTES * batch.num_columns)
+                    step = len(batch) * budget // max(_size(batch), 1) + 1
+                    yield from (
+                        selection.block(batch[n : n + step], row + n) for n in range(0, len(batch), step)
+                    )
+                row += len(batch)
+
+    def block_of(self, rows: ArrowBlock) -> Block:
+        return rows
+
+
+class IpcInput(ColumnarInput):
+    @staticmethod
+    def survey_file(context: tuple[Mapping[int, str], Access], entry: Entry) -> Surveyed:
+        names, access = context
+        with arrow_errors(entry.url, _KIND):
+            batches = _Batches(entry, access)
+            selection = Selection(entry.url, batches.schema, names)
+            waypoints = [(0, 0, batches.first)]
+            for batch, position in batches.read(selection, batches.first):
+                waypoints.append((waypoints[-1][0] + _size(batch), waypoints[-1][1] + len(batch), position))
+        file = IndexedFile(StoredSource(entry, batches.seekable), np.array(waypoints))
+        return Surveyed(file, batches.schema.names, selection.absent, [])
+
+    def reader(self, access: Access) -> IpcReader:
+        return IpcReader(self.columns, access)
+
+
+def _size(batch: pa.RecordBatch) -> int:
+    """About a batch's bytes once its dictionaries are decoded."""
+    coded = (column.dictionary for column in batch.columns if pa.types.is_dictionary(column.type))
+    each = 8 + sum(values.get_total_buffer_size() // max(len(values), 1) for values in coded)
+    return int(batch.get_total_buffer_size()) + each * len(batch)

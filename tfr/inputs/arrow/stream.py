@@ -1,0 +1,39 @@
+"""Spool a stream of record batches from Python, so that it can be read as an Arrow file is."""
+
+from typing import Any, BinaryIO
+
+import pyarrow as pa
+
+from tfr.errors import InputError, UsageError
+from tfr.inputs.arrow.columnar import BATCH_BYTES, COLUMN_BYTES
+from tfr.inputs.spool import Spool
+from tfr.storage import Entry
+from tfr.values.typed.layouts import plain
+
+
+def spool_stream(data: Any, name: str, spool: Spool) -> tuple[Entry, pa.Schema]:
+    """Write anything that has `__arrow_c_stream__`, a few megabytes at a time. Return its own schema too."""
+    try:
+        reader = pa.RecordBatchReader.from_stream(data)
+    except pa.ArrowInvalid:
+        raise UsageError(f"tfr.write takes a table, and this {type(data).__name__} is one column.") from None
+    # Plain, since each slice would have to carry a dictionary or a view's bytes whole.
+    schema = pa.schema([(field.name, plain(pa.nulls(0, field.type)).type) for field in reader.schema])
+    budget = max(BATCH_BYTES, COLUMN_BYTES * len(schema))
+
+    def fill(file: BinaryIO) -> None:
+        with pa.ipc.new_stream(file, schema) as writer:
+            while (batch := _next_batch(reader)) is not None:
+                step = len(batch) * budget // max(batch.nbytes, 8 * len(batch), 1) + 1
+                for start in range(0, len(batch), step):
+                    columns = batch[start : start + step].columns
+                    writer.write(pa.record_batch(list(map(plain, columns)), schema))
+
+    return spool.write(name, fill), reader.schema
+
+
+def _next_batch(reader: pa.RecordBatchReader) -> pa.RecordBatch | None:
+    try:
+        return next(reader, None)
+    except (pa.ArrowException, OSError) as error:
+        raise InputError(f"The data's stream failed, and nothing was written: {error}") from error

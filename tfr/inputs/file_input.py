@@ -1,0 +1,116 @@
+"""What the inputs of all file formats share."""
+
+import os
+from abc import ABC, abstractmethod
+from collections.abc import Iterator, Sequence
+from typing import Any, Generic
+
+from tfr.batch import Tally
+from tfr.errors import InputError
+from tfr.execution.executor import Executor
+from tfr.inputs.base import Opened
+from tfr.inputs.columns import arrange_columns
+from tfr.inputs.files import FoundFiles, confirm_files, file_digests
+from tfr.inputs.ranges import even_ranges
+from tfr.inputs.spans import F, FileTable, IndexedFile, Span, SpanReader
+from tfr.manifest import InputFile
+from tfr.metadata.model import Metadata
+from tfr.pipeline.result import Advanced, Began, Listener
+from tfr.storage import Access, Entry
+from tfr.storage.store import changed
+
+
+class FileInput(ABC, Generic[F]):
+    """An `Input` whose places are spans of files. A format implements `survey` and `reader`."""
+
+    no_rows = "There is nothing to write."  # the remedy
+
+    def __init__(self, metadata: Metadata, found: FoundFiles, tell: Listener) -> None:
+        self.tell, self.base, self._files = tell, found.base, found.by_split
+        self.entries = found.entries
+        self.columns = arrange_columns(metadata, self.base)
+        self.features = metadata.features
+        slowness = 100 if self.columns.has("file") else 10 if self.columns.has("tokens") else 1
+        self.work = slowness * sum(10_000 + entry.size * self.expansion(entry) for entry in self.entries)
+        self._opened: Opened[list[Span[F]]] | None = None
+        self._referenced = 0
+
+    @abstractmethod
+    def survey(self, executor: Executor, access: Access) -> list[IndexedFile[F]]:
+        """Count the rows of each of `entries`, and note where some of them start."""
+
+    @abstractmethod
+    def reader(self, access: Access) -> SpanReader[F, Any]:
+        """The workers' side. Called after `survey`."""
+
+    def expansion(self, entry: Entry) -> int:
+        """About how many times as large a file would be as plain text."""
+        return 4 if entry.url.endswith((".gz", ".bz2", ".xz", ".zst")) else 1
+
+    def how_read(self) -> dict[str, object]:
+        """For the fingerprint: what decides the rows, besides the files' bytes and the metadata."""
+        return {"file_type": self.columns.convert.file_type}
+
+    def describe(self, file: IndexedFile[F], path: str) -> InputFile:
+        """Say for the manifest how a file was read."""
+        return InputFile(path, file.rows)
+
+    def complete(self, opened: Opened[list[Span[F]]], files: list[IndexedFile[F]]) -> Opened[list[Span[F]]]:
+        """Add what only the format knows."""
+        return opened
+
+    def scanned(self, size: int) -> None:
+        self.tell(Advanced("scan", size, size))
+
+    def content(self, executor: Executor, access: Access) -> object:
+        self.tell(Began("scan", sum(entry.size for entry in self.entries)))
+        if self.columns.has("file"):
+            opened = self.open(executor, access)
+            places = [
+                (table.locate(start, stop), stop - start)
+                for table in opened.tables.values()
+                for start, stop in even_ranges(table, 1 << 16, executor.workers)
+            ]
+            self._referenced = sum(executor.run(_hash_referenced, self.reader(access), places)) % 2**63
+        return {
+            "files": file_digests(self.entries, access, executor),
+            **self.how_read(),
+            "files_per_split": [len(entries) for entries in self._files.values()],
+            "tokenizers": [g.tokenizer.digest for g in self.columns.groups if g.tokenizer],
+            "referenced": self._referenced,
+        }
+
+    def open(self, executor: Executor, access: Access) -> Opened[list[Span[F]]]:
+        if self._opened:
+            return self._opened
+        files = self.survey(executor, access)
+        if not any(file.rows for file in files):
+            others = " and the other input files have" if files[1:] else " has"
+            raise InputError(f"{self.entries[0].url}{others} no rows. {self.no_rows}")
+        by_url = {file.source.url: file for file in files}
+        opened = Opened(
+            {split: FileTable([by_url[e.url] for e in entries]) for split, entries in self._files.items()},
+            self.reader(access),
+            {url: file.rows for url, file in by_url.items()},
+            tuple(map(self.describe, files, _relative_paths(self.entries))),
+        )
+        self._opened = self.complete(opened, files)
+        return self._opened
+
+    def confirm_unchanged(self, tally: Tally) -> None:
+        confirm_files(self.entries)
+        if tally.referenced != self._referenced:
+            raise changed("A file that a `file` column names")
+
+
+def _hash_referenced(reader: SpanReader[F, Any], task: tuple[list[Span[F]], int]) -> Iterator[int]:
+    spans, rows = task
+    yield sum(batch.tally.referenced for batches in reader.read(spans, [rows]) for batch in batches)
+
+
+def _relative_paths(entries: Sequence[Entry]) -> list[str]:
+    """Each file's path from the folder that holds them all."""
+    paths = [os.path.abspath(entry.url.replace("gs://", "/", 1)) for entry in entries]
+    folder = os.path.commonpath(list({os.path.dirname(path) for path in paths}))
+    names = [os.path.basename(path) if folder == "/" else path[len(folder) + 1 :] for path in paths]
+    return [name.encode(errors="backslashreplace").decode() for name in names]

@@ -1,0 +1,98 @@
+"""Dicts as a block of cells, and what their keys say about the metadata."""
+
+from collections.abc import Callable, Collection, Iterator
+from dataclasses import dataclass, field, replace
+from itertools import chain
+from typing import Any
+
+import pyarrow as pa
+
+from tfr.arrays import Numbers
+from tfr.errors import InputError
+from tfr.pipeline.result import Listener, Note
+from tfr.values.base import BadValueError
+from tfr.values.typed.objects import from_objects
+from tfr.values.typed.paths import follow_object
+from tfr.words import nearest
+
+Object = dict[str, Any]
+
+
+@dataclass
+class ObjectBlock:
+    """A `Block` of dicts. That of a bad row is empty."""
+
+    url: str
+    lines: Numbers
+    size: int
+    rows: list[Object]
+    problems: dict[int, str]
+    text_of: Callable[[int], bytes]
+    names: dict[int, str] = field(default_factory=dict)  # of the fields
+    warnings: dict[str, str] = field(default_factory=dict)
+    typed: bool = True
+    decimal: str | None = None
+
+    def __len__(self) -> int:
+        return len(self.rows)
+
+    def __getitem__(self, rows: slice) -> "ObjectBlock":
+        own = range(len(self.rows))[rows]
+        return replace(
+            self,
+            lines=self.lines[rows],
+            rows=self.rows[rows],
+            problems={row - own.start: why for row, why in self.problems.items() if row in own},
+            text_of=lambda row: self.text_of(own[row]),
+        )
+
+    def text(self, row: int) -> bytes:
+        return self.text_of(row)
+
+    def fields(self, fields: Numbers) -> pa.Array:
+        names = [self.names[field] for field in fields.tolist()]
+        return from_objects([row.get(name) for row in self.rows for name in names])
+
+    def reading(self, names: dict[int, str], known: Collection[str] | None = None) -> "ObjectBlock":
+        """Get ready to give some fields. Warn of a key that none of them reads, unless it is `known`."""
+        self.names = names
+        if known is not None:
+            self._warn_of_keys(set(keys_in(self.rows, names.values())).difference(known, names.values()))
+        for path in (name for name in names.values() if "." in name):
+            for number, row in enumerate(self.rows):
+                try:
+                    row[path] = follow_object(row, path)
+                except BadValueError as error:
+                    self.problems.setdefault(number, f"on the way to {path}, {error}")
+        return self
+
+    def _warn_of_keys(self, keys: set[str]) -> None:
+        for row, line in zip(self.rows, self.lines, strict=True) if keys else ():
+            if found := keys.intersection(keys_in([row], self.names.values())):
+                self.warnings[""] = (
+                    f"{self.url}, line {line}: the key {min(found)!r:.80} is not in the first rows, and no "
+                    "column reads it. It is left out, as are any others of that kind. To keep it, declare it."
+                )
+                return
+
+
+def keys_in(objects: list[Object], paths: Collection[str], prefix: str = "") -> Iterator[str]:
+    """The path of each key of some objects, and of each key of the inner objects that `paths` lead into."""
+    nested = [path for path in paths if "." in path]
+    for key in set().union(*objects):
+        yield (path := f"{prefix}{key}")
+        if inner := [other for other in nested if other.startswith(f"{path}.")]:
+            values = chain.from_iterable(v if type(v) is list else [v] for o in objects if (v := o.get(key)))
+            yield from keys_in([value for value in values if type(value) is dict], inner, f"{path}.")
+
+
+def check_keys(url: str, rows: list[Object], names: Collection[str], tell: Listener) -> frozenset[str]:
+    """Compare the sources with the keys of the first rows, and return those keys."""
+    keys = frozenset(keys_in(rows, names))
+    absent = [name for name in names if name not in keys]
+    for name in absent[:3] if rows else ():
+        problem = f"The first rows of {url} have no key {name!r:.80}. {nearest(name, sorted(keys))}"
+        if len(absent) == len(names):
+            raise InputError(f"{problem} Check each column's `name` or `source`.")
+        tell(Note(f"{problem} Rows without it have a missing value.", "warning"))
+    return keys

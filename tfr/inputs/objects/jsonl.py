@@ -1,0 +1,137 @@
+"""JSON Lines as the input of a run. Its lines are found as those of a CSV file with no quoting."""
+
+import json
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+
+import msgspec
+
+from tfr.errors import InputError
+from tfr.execution.executor import Executor, apply_all
+from tfr.inputs.base import Block, Opened
+from tfr.inputs.csv.input import CsvReader
+from tfr.inputs.csv.row_index.scan import Scanned
+from tfr.inputs.csv.row_index.settle import waypoints_of
+from tfr.inputs.csv.row_index.survey import scan_files
+from tfr.inputs.csv.rows import Rows, split_rows
+from tfr.inputs.csv.source import Dialect, Source
+from tfr.inputs.file_input import FileInput
+from tfr.inputs.objects.block import Object, ObjectBlock, check_keys
+from tfr.inputs.spans import IndexedFile, Span
+from tfr.inputs.streams import identify, read_text
+from tfr.manifest import InputFile, Skipped
+from tfr.signatures import is_utf8
+from tfr.storage import Access, Entry
+from tfr.values.base import BadValueError
+
+_DECODER = msgspec.json.Decoder(Object)
+_DIALECT = Dialect("\x1f", quoting=False)  # JSON has no control characters, so a line is never cut
+_HEAD_BYTES = 1 << 20
+_BLOCK_BYTES = 1 << 19  # Python's objects for more than this fall out of the cache
+
+
+def parse_line(line: bytes) -> Object:
+    """Decode a line as Python's `json` does, which also takes the NaN and Infinity that it writes."""
+    try:
+        row = json.loads(line.decode("utf-8-sig"))
+    except json.JSONDecodeError as error:
+        raise BadValueError(f"the line is not JSON: {error.msg.lower()} (column {error.colno})") from None
+    except (ValueError, RecursionError):
+        problem = "is nested too deeply, or has too long a number" if is_utf8(line) else "is not valid UTF-8"
+        raise BadValueError(f"the line {problem}") from None
+    if not isinstance(row, dict):
+        raise BadValueError("the line is JSON, but not an object")
+    return row
+
+
+def decode_lines(rows: Rows) -> ObjectBlock:
+    lines = list(map(rows.data.__getitem__, map(slice, rows.starts.tolist(), rows.ends.tolist())))
+    objects: list[Object] = []
+    problems = {}
+    decoded = map(_DECODER.decode, lines)
+    while len(objects) < len(lines):
+        try:
+            objects.extend(decoded)  # it keeps what came before a failure, and goes on after it
+        except (msgspec.DecodeError, ValueError, RecursionError):
+            try:
+                objects.append(parse_line(lines[len(objects)]))
+            except BadValueError as error:
+                problems[len(objects)] = str(error)
+                objects.append({})
+    return ObjectBlock(rows.source.url, rows.lines, rows.size, objects, problems, lines.__getitem__)
+
+
+def source_of(entry: Entry, access: Access, encoding: str | None) -> Source:
+    return Source(identify(entry, access, encoding), _DIALECT, width=2)  # so that a line of spaces is blank
+
+
+def first_objects(source: Source, access: Access, size: int) -> tuple[list[Object], bool]:
+    """The objects in about the first `size` bytes of a file, and whether that is all of it."""
+    objects: list[Object] = []
+    for block in split_rows(read_text(source.file, access, size=min(size, _BLOCK_BYTES)), source, 0, 1):
+        if len(rows := block.without(block.blank())):
+            if rows.offset > size and objects:
+                return objects, False
+            decoded = decode_lines(rows)
+            if not objects and 0 in decoded.problems:
+                _refuse_other_json(source.url, decoded.text(0).strip())
+            objects += decoded.rows
+    return objects, True
+
+
+def _refuse_other_json(url: str, line: bytes) -> None:
+    if line.startswith(b"[") or line == b"{":
+        what, query = ("a list", ".[]") if line != b"{" else ("an object of several lines", ".")
+        raise InputError(
+            f"{url} starts with {what}, and JSON Lines has an object on each line. "
+            f"Pipe it through `jq -c '{query}'`, and give `-`."
+        )
+
+
+@dataclass(frozen=True)
+class JsonlReader(CsvReader):
+    known: frozenset[str]  # the keys of the first rows
+
+    def rows_from(self, span: Span[Source]) -> Iterator[Rows]:
+        for rows in filter(len, super().rows_from(span)):
+            step = len(rows) * _BLOCK_BYTES // rows.size + 1
+            yield from (rows[start : start + step] for start in range(0, len(rows), step))
+
+    def block_of(self, rows: Rows) -> Block:
+        return decode_lines(rows).reading(self.columns.read_fields, self.known)
+
+
+class JsonlInput(FileInput[Source]):
+    def survey(self, executor: Executor, access: Access) -> list[IndexedFile[Source]]:
+        context = access, self.columns.convert.encoding
+        sources = apply_all(executor, _source_of, context, self.entries, [0] * len(self.entries))
+        unparsed = replace(self.columns, numeric_fields=self.columns.numeric_fields[:0])
+        self._scans: list[list[Scanned]] = scan_files(sources, unparsed, access, executor, self.scanned)
+        files = [
+            IndexedFile(s, waypoints_of(s, parts)) for s, parts in zip(sources, self._scans, strict=True)
+        ]
+        first = next((file.source for file in files if file.rows), sources[0])
+        [rows] = apply_all(executor, _head, access, [first], [0])
+        self._known = check_keys(
+            first.url, list(filter(None, rows)), self.columns.read_fields.values(), self.tell
+        )
+        return files
+
+    def reader(self, access: Access) -> JsonlReader:
+        return JsonlReader(self.columns, access, self._known)
+
+    def describe(self, file: IndexedFile[Source], path: str) -> InputFile:
+        return InputFile(path, file.rows, file.source.file.compression, file.source.file.encoding)
+
+    def complete(
+        self, opened: Opened[list[Span[Source]]], files: list[IndexedFile[Source]]
+    ) -> Opened[list[Span[Source]]]:
+        return opened._replace(skipped=Skipped(sum(part.blank for parts in self._scans for part in parts)))
+
+
+def _source_of(context: tuple[Access, str | None], entry: Entry) -> Source:
+    return source_of(entry, *context)
+
+
+def _head(access: Access, source: Source) -> list[Object]:
+    return first_objects(source, access, _HEAD_BYTES)[0]

@@ -1,0 +1,116 @@
+"""Dicts from Python as the input of a run. They are spooled as MessagePack, which keeps bytes and NaN."""
+
+import os
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass
+from typing import Any, BinaryIO
+
+import msgspec
+import numpy as np
+
+from tfr.errors import InputError, UsageError
+from tfr.execution.executor import Executor
+from tfr.inputs.base import Block
+from tfr.inputs.file_input import FileInput
+from tfr.inputs.files import FoundFiles
+from tfr.inputs.objects.block import Object, ObjectBlock, check_keys
+from tfr.inputs.spans import IndexedFile, Span, SpanReader, StoredSource
+from tfr.inputs.spool import Spool
+from tfr.metadata.model import MAX_ROW_BYTES, Metadata
+from tfr.pipeline.result import Listener
+from tfr.storage import Access, LocalStore
+
+_CHUNK_BYTES = 1 << 19
+_DECODER = msgspec.msgpack.Decoder(list[Object])
+
+
+def pack(rows: Iterable[Any], name: str, spool: Spool) -> IndexedFile[StoredSource]:
+    """Spool rows in chunks, each of them its size and then an array."""
+    waypoints = [(0, 0, 1)]
+
+    def fill(file: BinaryIO) -> None:
+        for count, chunk in _chunks(rows):
+            file.writelines([(len(chunk) + 5).to_bytes(8), b"\xdd", count.to_bytes(4), chunk])
+            waypoints.append((file.tell(), waypoints[-1][1] + count, waypoints[-1][2] + count))
+
+    return IndexedFile(StoredSource(spool.write(name, fill)), np.array(waypoints))
+
+
+def unpack(source: StoredSource, start: int = 0, line: int = 1) -> Iterator[ObjectBlock]:
+    """A block for each chunk, from the one at an offset on."""
+    with LocalStore().open(source.entry, start) as stream:
+        while size := int.from_bytes(stream.read(8)):
+            yield _block(source.url, line, data := stream.read(size))
+            line += int.from_bytes(data[1:5])
+
+
+def _block(url: str, line: int, data: bytes) -> ObjectBlock:
+    rows = _DECODER.decode(data)
+    return ObjectBlock(
+        url, line + np.arange(len(rows)), len(data), rows, {}, lambda n: repr(rows[n]).encode()
+    )
+
+
+def _chunks(rows: Iterable[Any]) -> Iterator[tuple[int, bytearray]]:
+    encoder = msgspec.msgpack.Encoder(enc_hook=_as_builtin)
+    count, chunk = 0, bytearray()
+    for number, row in enumerate(rows, 1):
+        if not isinstance(row, Mapping) or set(map(type, row)) - {str}:
+            raise UsageError(f"Row {number:,} is {row!r:.80}, and tfr.write takes dicts with text as keys.")
+        start = len(chunk)
+        try:
+            encoder.encode_into(row, chunk, start)  # now, since a generator may reuse its dict
+        except (TypeError, ValueError, OverflowError, RecursionError) as error:
+            raise InputError(f"Row {number:,} can't be stored: {error}. Convert that value.") from None
+        if len(chunk) - start > MAX_ROW_BYTES:
+            raise InputError(f"Row {number:,} is larger than 64 MiB, the limit. Cut it into several.")
+        count += 1
+        if len(chunk) >= _CHUNK_BYTES:
+            yield count, chunk
+            count, chunk = 0, bytearray()
+    if count:
+        yield count, chunk
+
+
+def _as_builtin(value: Any) -> Any:
+    """Stand in for the types of NumPy, pandas and tensor libraries, and for paths and other mappings."""
+    if type(value).__name__ in ("NAType", "NaTType"):
+        return None
+    if isinstance(value, np.datetime64):
+        return None if np.isnat(value) else str(value)
+    for kind, convert in [(os.PathLike, os.fspath), (Mapping, dict), (str, str.__str__)]:
+        if isinstance(value, kind):
+            return convert(value)
+    if hasattr(value, "isoformat"):
+        return value.isoformat()
+    if hasattr(value, "__array__") and (array := np.asarray(value)).dtype.kind not in "OV":
+        return array.tolist()
+    raise TypeError(f"it holds a {type(value).__name__}, which no feature can")
+
+
+@dataclass(frozen=True)
+class PackedReader(SpanReader[StoredSource, ObjectBlock]):
+    known: frozenset[str]  # the keys of the first rows
+
+    def rows_from(self, span: Span[StoredSource]) -> Iterator[ObjectBlock]:
+        return unpack(span.source, span.start, span.line)
+
+    def block_of(self, rows: ObjectBlock) -> Block:
+        return rows.reading(self.columns.read_fields, self.known)
+
+
+class PackedInput(FileInput[StoredSource]):
+    def __init__(
+        self, metadata: Metadata, file: IndexedFile[StoredSource], base: str, tell: Listener
+    ) -> None:
+        super().__init__(metadata, FoundFiles({None: [file.source.entry]}, base), tell)
+        self._file = file
+
+    def survey(self, executor: Executor, access: Access) -> list[IndexedFile[StoredSource]]:
+        source = self._file.source
+        rows = next((block.rows for block in unpack(source)), [])
+        self._known = check_keys(source.url, rows, self.columns.read_fields.values(), self.tell)
+        return [self._file]
+
+    def reader(self, access: Access) -> PackedReader:
+        return PackedReader(self.columns, access, self._known)

@@ -1,0 +1,144 @@
+"""Where each row of some files is, so that any range of rows can be read on its own."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Generic, NamedTuple, Protocol, TypeVar
+
+import numpy as np
+
+from tfr.arrays import Numbers
+from tfr.batch import Batch, Cutter, S
+from tfr.inputs.base import Block
+from tfr.inputs.batches import to_batches
+from tfr.inputs.columns import ColumnSet
+from tfr.storage import Access, Entry
+from tfr.storage.store import changed
+
+_SHORT_RUN_UP = 2 << 20
+
+
+class FileSource(Protocol):
+    """What a reader has to know of one file."""
+
+    @property
+    def url(self) -> str:
+        """The file's name."""
+
+    @property
+    def seekable(self) -> bool:
+        """Whether reading can start at a waypoint without decoding all that comes before it."""
+
+
+F = TypeVar("F", bound=FileSource)
+
+
+class StoredSource(NamedTuple):
+    """A `FileSource` for files that say themselves how to read them."""
+
+    entry: Entry
+    seekable: bool = True
+
+    @property
+    def url(self) -> str:
+        return self.entry.url
+
+
+class IndexedFile(NamedTuple, Generic[F]):
+    source: F
+    # [offset, row, line] of the first row and some others, and last of the file's end. Offsets count
+    # uncompressed bytes. A format without lines may number its own units there, such as row groups.
+    waypoints: Numbers
+
+    @property
+    def rows(self) -> int:
+        return int(self.waypoints[-1, 1])
+
+
+class Span(NamedTuple, Generic[F]):
+    """Some rows of one file: read from one waypoint towards another, skip some rows, take the next."""
+
+    source: F
+    start: int
+    row: int
+    line: int
+    end: int
+    skip: int
+    rows: int
+
+
+class FileTable(Generic[F]):
+    """A `Table` of the rows of several files, in order."""
+
+    least_task_bytes = 0
+
+    def __init__(self, files: Sequence[IndexedFile[F]]) -> None:
+        self._files = [file for file in files if file.rows]
+        self._firsts = np.cumsum([0, *(file.rows for file in self._files)])
+        self.rows = int(self._firsts[-1])
+        rows, sizes = [np.zeros(1)], [np.zeros(1)]
+        for first, file in zip(self._firsts, self._files, strict=False):
+            rows.append(first + file.waypoints[1:, 1])
+            sizes.append(sizes[-1][-1] + file.waypoints[1:, 0] - file.waypoints[0, 0])
+        self.profile = np.concatenate(rows), np.concatenate(sizes)
+
+    def locate(self, start: int, stop: int) -> list[Span[F]]:
+        spans = []
+        while start < stop:
+            file, own = self._file_at(start)
+            rows, waypoints = min(stop - start, file.rows - own), file.waypoints
+            offset, row, line = waypoints[waypoints[:, 1].searchsorted(own, "right") - 1].tolist()
+            end = int(waypoints[waypoints[:, 1].searchsorted(own + rows), 0])
+            spans.append(Span(file.source, offset, row, line, end, own - row, rows))
+            start += rows
+        return spans
+
+    def entrance(self, row: int) -> int:
+        (source, waypoints), own = self._file_at(row)
+        if not source.seekable:
+            return row if waypoints[waypoints[:, 1].searchsorted(own), 0] < _SHORT_RUN_UP else row - own
+        at = waypoints[:, 1].searchsorted(own, "right")
+        (start, first, _), (end, beyond, _) = waypoints[at - 1 : at + 1].tolist()
+        return row if (own - first) * (end - start) < _SHORT_RUN_UP * (beyond - first) else row - own + first
+
+    def _file_at(self, row: int) -> tuple[IndexedFile[F], int]:
+        """The file that holds a row, and the row's number there."""
+        number = int(self._firsts.searchsorted(row, "right")) - 1
+        return self._files[number], row - int(self._firsts[number])
+
+
+@dataclass(frozen=True)
+class SpanReader(ABC, Generic[F, S]):
+    """A `BatchReader` for a `FileTable`. A format says how to get its rows, and make blocks of them."""
+
+    columns: ColumnSet
+    access: Access
+
+    @abstractmethod
+    def rows_from(self, span: Span[F]) -> Iterator[S]:
+        """The rows from a span's first waypoint on, a few megabytes at a time."""
+
+    @abstractmethod
+    def block_of(self, rows: S) -> Block:
+        """Cut one or more rows into cells. Skipped rows never come here, so costly work belongs here."""
+
+    def read(self, spans: Sequence[Span[F]], counts: Sequence[int]) -> Iterator[Iterator[Batch]]:
+        rows = Cutter(part for span in spans for part in self._rows_of(span))
+        return (self.batches(self._cut(rows.take(count))) for count in counts)
+
+    def batches(self, parts: Iterator[S]) -> Iterator[Batch]:
+        return to_batches(map(self.block_of, parts), self.columns)
+
+    def _cut(self, parts: Iterator[S]) -> Iterator[S]:
+        step = self.columns.batch_rows
+        return (part[start : start + step] for part in parts for start in range(0, len(part), step))
+
+    def _rows_of(self, span: Span[F]) -> Iterator[S]:
+        skip, wanted = span.skip, span.rows
+        for rows in self.rows_from(span):
+            part = rows[skip : skip + wanted]
+            skip, wanted = max(skip - len(rows), 0), wanted - len(part)
+            yield part
+            if not wanted:
+                return
+        raise changed(span.source.url)

@@ -1,0 +1,63 @@
+"""Keep input that can be read only once, such as a pipe, in a file for the length of a run."""
+
+import fcntl
+import glob
+import os
+import shutil
+import sys
+import tempfile
+from collections.abc import Callable
+from contextlib import ExitStack, suppress
+from pathlib import Path
+from typing import BinaryIO
+
+from msgspec.structs import replace
+
+from tfr.errors import UsageError
+from tfr.storage import Entry, LocalStore
+from tfr.storage.local import disk_errors
+from tfr.storage.store import changed
+
+STDIN = "-"
+_PREFIX = ".tfr-spool-"
+
+
+class Spool(ExitStack):
+    """Makes files in a folder, by default the system's temporary one, and removes them on exit."""
+
+    def __init__(self, folder: str | None = None) -> None:
+        super().__init__()
+        self._folder = os.path.abspath(os.path.expanduser(folder or tempfile.gettempdir()))
+        self._pipes: dict[str, Entry] = {}
+
+    def of_pipe(self, pattern: str, path: str) -> Entry | None:
+        """All that standard input or a pipe gives, read on the first call. None for any other path."""
+        is_stdin = pattern == STDIN and not os.path.lexists(path)
+        if pattern not in self._pipes and (is_stdin or Path(path).is_fifo()):
+            if is_stdin and (sys.stdin is None or sys.stdin.isatty()):
+                raise UsageError("`-` stands for standard input, and nothing is piped to it. Give a file.")
+            with disk_errors("read", path), open(0 if is_stdin else path, "rb", closefd=not is_stdin) as pipe:
+                name = "stdin" if is_stdin else path
+                self._pipes[pattern] = self.write(name, lambda file: shutil.copyfileobj(pipe, file))
+        return self._pipes.get(pattern)
+
+    def write(self, name: str, fill: Callable[[BinaryIO], object]) -> Entry:
+        """Have `fill` write a file. Messages and rejects call it `name`."""
+        with disk_errors("write to", self._folder):
+            os.makedirs(self._folder, exist_ok=True)
+            self._remove_leftovers()
+            file = self.enter_context(tempfile.NamedTemporaryFile(dir=self._folder, prefix=_PREFIX))  # noqa: SIM115
+            fcntl.flock(file, fcntl.LOCK_EX)
+            fill(file.file)  # type: ignore[arg-type]
+            file.flush()
+        if entry := LocalStore().stat(file.name):
+            return replace(entry, url=name, spooled=file.name)
+        raise changed(file.name)
+
+    def _remove_leftovers(self) -> None:
+        """Remove the files of killed runs. A live run locks its own before it writes to it."""
+        for path in glob.glob(os.path.join(glob.escape(self._folder), f"{_PREFIX}*")):
+            with suppress(OSError), open(path, "rb") as file:
+                if os.path.getsize(path):
+                    fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+                    os.unlink(path)

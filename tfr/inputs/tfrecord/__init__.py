@@ -1,0 +1,1 @@
+"""Shards of TFRecords, from tfr or any other writer."""

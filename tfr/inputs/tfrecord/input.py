@@ -1,0 +1,145 @@
+"""TFRecord files as the input of a run. With no columns, each record passes as it is."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import msgspec
+import numpy as np
+
+from tfr import arrays
+from tfr.batch import Batch
+from tfr.execution.executor import Executor, apply_all
+from tfr.inputs.base import Block, Opened
+from tfr.inputs.batches import to_batches
+from tfr.inputs.file_input import FileInput
+from tfr.inputs.files import FoundFiles
+from tfr.inputs.objects.block import Object, ObjectBlock, check_keys
+from tfr.inputs.spans import IndexedFile, Span, SpanReader, StoredSource
+from tfr.inputs.tfrecord.shards import find_shards
+from tfr.metadata.model import LIST_TYPES, Metadata
+from tfr.pipeline.result import Listener
+from tfr.reading.dataset import Part, confirm, opened
+from tfr.records.read import RecordReader
+from tfr.storage import Access, Entry, store_for
+
+_BLOCK_BYTES = 1 << 19
+_FRAME_BYTES = 16
+
+
+@dataclass(frozen=True)
+class Records:
+    url: str
+    first: int  # the number of the first, counted from 1
+    records: list[bytes]
+
+    def __len__(self) -> int:
+        return len(self.records)
+
+    def __getitem__(self, rows: slice) -> "Records":
+        return Records(self.url, self.first + (rows.start or 0), self.records[rows])
+
+    def examples(self) -> list[Object]:
+        """Each record's features, as lists."""
+        from tfr.records.decode import decode  # protobuf is slow to import, and records may pass without it
+
+        rows = (decode(record, self.url, number) for number, record in enumerate(self.records, self.first))
+        return [{name: values for name, (_, values) in row.items()} for row in rows]
+
+
+def _in_blocks(reader: RecordReader, url: str, first: int) -> Iterator[tuple[Records, int]]:
+    """Gather records, and give each block with its bytes in an uncompressed file."""
+    records, size = [], 0
+    for record in reader:
+        records.append(record)
+        if (size := size + len(record) + _FRAME_BYTES) >= _BLOCK_BYTES:
+            yield Records(url, first, records), size
+            records, size, first = [], 0, first + len(records)
+    if records:
+        yield Records(url, first, records), size
+
+
+class RecordSpanReader(SpanReader[StoredSource, Records]):
+    def rows_from(self, span: Span[StoredSource]) -> Iterator[Records]:
+        entry = span.source.entry
+        start, row = (span.start, span.row) if span.source.seekable else (0, 0)
+        with store_for(entry.url, self.access).open(entry, start) as stream:
+            blocks = (block for block, _ in _in_blocks(RecordReader(stream, entry.url), entry.url, row + 1))
+            yield from (block for block in blocks if block.first > span.row)
+
+    def block_of(self, rows: Records) -> Block:
+        names = self.columns.read_fields
+        lists = {
+            self.columns.fields[f]
+            for g in self.columns.groups
+            if g.kind.feature_type in LIST_TYPES
+            for f in g.fields
+        }
+        examples = rows.examples() if names else [{}] * len(rows)
+        # In an Example, a single value is a list of one, and a missing one may be an empty list.
+        objects = [
+            {name: _single(row.get(name)) if name not in lists else row.get(name) for name in names.values()}
+            for row in examples
+        ]
+
+        def text(row: int) -> bytes:
+            return repr(examples[row]).encode()
+
+        lines, size = rows.first + np.arange(len(rows)), sum(map(len, rows.records))
+        return ObjectBlock(rows.url, lines, size, objects, {}, text, names)
+
+    def batches(self, parts: Iterator[Records]) -> Iterator[Batch]:
+        if self.columns.groups:
+            return super().batches(parts)
+        return (
+            batch._replace(records=arrays.binary_from(part.records))
+            for part in parts
+            for batch in to_batches([self.block_of(part)], self.columns)
+        )
+
+
+def _single(values: list[object] | None) -> object:
+    return values[0] if values and len(values) == 1 else values or None
+
+
+class RecordInput(FileInput[StoredSource]):
+    def __init__(self, metadata: Metadata, found: FoundFiles, access: Access, tell: Listener) -> None:
+        self._shards = find_shards(metadata, found, access, tell)
+        super().__init__(metadata, self._shards.files, tell)
+        self.features = self.features or self._shards.features
+
+    def how_read(self) -> dict[str, object]:
+        kept = msgspec.to_builtins([self._shards.features, self._shards.known])
+        return super().how_read() | {"splits": list(self._shards.files.by_split), "kept": kept}
+
+    def survey(self, executor: Executor, access: Access) -> list[IndexedFile[StoredSource]]:
+        parts = [self._shards.parts[entry.url] for entry in self.entries]
+        files = apply_all(executor, _survey, access, parts, [part.size for part in parts], self.scanned)
+        first = next((file.source.entry for file in files if file.rows), None)
+        if first and (names := self.columns.read_fields.values()):
+            check_keys(first.url, apply_all(executor, _head, access, [first], [0])[0], names, self.tell)
+        return files
+
+    def reader(self, access: Access) -> RecordSpanReader:
+        return RecordSpanReader(self.columns, access)
+
+    def complete(
+        self, found: Opened[list[Span[StoredSource]]], files: list[IndexedFile[StoredSource]]
+    ) -> Opened[list[Span[StoredSource]]]:
+        return found if self.columns.groups else found._replace(known=self._shards.known)
+
+
+def _survey(access: Access, part: Part) -> IndexedFile[StoredSource]:
+    """Read a whole shard, which checks every checksum, and compare it with its manifest."""
+    with opened(store_for(part.url, access), part) as reader:
+        sizes = [(size, len(block), len(block)) for block, size in _in_blocks(reader, part.url, 1)]
+    confirm(part, reader.checked())
+    assert part.entry is not None
+    return IndexedFile(
+        StoredSource(part.entry, reader.compression == "NONE"), np.cumsum([(0, 0, 1), *sizes], axis=0)
+    )
+
+
+def _head(access: Access, entry: Entry) -> list[Object]:
+    with store_for(entry.url, access).open(entry) as stream:
+        block, _ = next(_in_blocks(RecordReader(stream, entry.url), entry.url, 1))
+    return block.examples()

@@ -1,0 +1,90 @@
+"""The flags that stand for a whole section of the metadata: `--column`, `--split` and `--group-by`."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
+
+from tfr.errors import UsageError
+from tfr.metadata.model import ALL_COLUMNS, Column, listed
+from tfr.metadata.spelling import unknown, validated
+
+Keys = dict[str, Any]
+
+
+def parse_columns(flags: str | Sequence[str] | None) -> list[Keys]:
+    """Read flags such as `text=tokens,tokenizer=gpt2,length=128` as the keys of columns."""
+    return [_parse_column(flag) for flag in listed(flags)]
+
+
+def _parse_column(flag: str) -> Keys:
+    name, _, rest = flag.partition("=")
+    if not (name and rest):
+        raise UsageError(
+            f"--column is {flag!r:.80}. Give NAME=TYPE and any keys, as in 'tags=str_list,length=4'."
+        )
+    keys: Keys = {"name": name}
+    for piece in f"feature_type={rest}".split(","):
+        word, equals, value = piece.partition("=")
+        if equals and (word.strip().isidentifier() or len(keys) == 2):
+            keys[key := word.strip()] = value
+        elif len(keys) == 2 or piece.strip() in ("required", "skip"):
+            keys[key := piece.strip()] = True
+        else:  # the comma is part of a value
+            keys[key] = f"{keys[key]},{piece}"
+    if isinstance(keys.get("values"), str):
+        keys["values"] = keys["values"].split(",")
+    return checked_keys(keys, f"--column {name}")
+
+
+def checked_keys(keys: Keys, where: str) -> Keys:
+    """A column's keys in their plain spelling."""
+    column = validated(keys, Column, where)
+    return {key: getattr(column, key) for key in keys if key in Column.__struct_fields__}
+
+
+def with_columns(columns: Iterable[Keys], changes: Iterable[Keys]) -> list[Keys]:
+    """Replace the type and keys of some columns. One with a new name has to have a `source`."""
+    by_name = {column["name"]: column for column in columns}
+    is_open = not by_name  # as for TFRecords, whose features are not known
+    for change in changes:
+        old = by_name.get(name := change["name"])
+        if old is None and not (is_open or "source" in change):
+            problem = unknown("column", name, list(by_name)[:50])
+            raise UsageError(f"--column names the {problem} To add one, give its `source`.")
+        source = {"source": old["source"]} if old and "source" in old else {}
+        by_name[name] = {"name": name} | source | change
+    return list(by_name.values())
+
+
+def with_splits(
+    splits: Mapping[str, Any], split: str | Mapping[str, float] | None, group_by: str | Sequence[str] | None
+) -> Keys:
+    """Lay `--split` and `--group-by` over the section `splits`."""
+    if split is not None:
+        kept = {key: splits[key] for key in ("seed", "group_by") if key in splits}
+        splits = {"fractions": _fractions(split), "group_by": ALL_COLUMNS} | kept
+    if group_by and "fractions" not in splits:
+        raise UsageError("--group-by keeps rows together in a split. Add --split, as in train=0.9,test=0.1.")
+    return {**splits, "group_by": list(listed(group_by))} if group_by else {**splits}
+
+
+def _fractions(split: str | Mapping[str, float]) -> Mapping[str, float]:
+    if not isinstance(split, str):
+        return split
+    try:
+        pairs = [
+            (name.strip(), share.strip()) for name, share in (part.split("=") for part in split.split(","))
+        ]
+        fractions = {
+            name: float(share[:-1]) / 100 if share[-1:] == "%" else float(share) for name, share in pairs
+        }
+    except ValueError:
+        fractions, pairs = {}, []
+    if (
+        not fractions
+        or len(fractions) < len(pairs)
+        or not all(0 < share <= 1 for share in fractions.values())
+    ):
+        raise UsageError(
+            f"--split is {split!r:.80}. Give each split once with its share, as in train=0.9,test=0.1."
+        )
+    return fractions

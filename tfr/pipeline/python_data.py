@@ -1,0 +1,75 @@
+"""What `tfr.write` is given: spool it, and choose its columns."""
+
+import sys
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any, NamedTuple
+
+import pyarrow as pa
+
+from tfr.errors import InputError, UsageError
+from tfr.inference.categories import MakeInput
+from tfr.inference.draft import OBJECT_SAMPLE_BYTES
+from tfr.inference.typed import columns_of_objects, columns_of_schemas
+from tfr.inputs.arrow.ipc import IpcInput
+from tfr.inputs.arrow.stream import spool_stream
+from tfr.inputs.files import FoundFiles
+from tfr.inputs.objects.block import Object
+from tfr.inputs.objects.packed import PackedInput, pack, unpack
+from tfr.inputs.spans import StoredSource
+from tfr.inputs.spool import Spool
+from tfr.metadata.flags import Keys, checked_keys, with_columns
+from tfr.pipeline.result import Note
+
+Columns = Sequence[Mapping[str, Any]] | Mapping[str, str | Mapping[str, Any]] | None
+
+
+class Spooled(NamedTuple):
+    columns: list[Keys]
+    notes: list[Note]
+    make_input: MakeInput
+
+
+def spool_data(data: Any, columns: Columns, name: str, base: str, spool: Spool) -> Spooled:
+    """A list of `columns` is all of them. A mapping changes the inferred ones that it names."""
+    notes: list[Note] = []
+    declared = (
+        None if columns is None or isinstance(columns, Mapping) else [dict(column) for column in columns]
+    )
+    changes = [_change(*item) for item in columns.items()] if isinstance(columns, Mapping) else []
+    if "pandas" in sys.modules and isinstance(data, sys.modules["pandas"].DataFrame):
+        from tfr.inputs.arrow.dataframe import arrow_columns
+
+        data = pa.table(dict(arrow_columns(data, notes.append)))
+    if hasattr(data, "__arrow_c_stream__"):
+        entry, schema = spool_stream(data, name, spool)
+        found = declared or columns_of_schemas([schema], [], notes)
+        files = FoundFiles({None: [entry]}, base)
+        return Spooled(
+            with_columns(found, changes), notes, lambda metadata, tell: IpcInput(metadata, files, tell)
+        )
+    if isinstance(data, str | bytes | Mapping) or not isinstance(data, Iterable):
+        raise UsageError(
+            f"tfr.write takes a DataFrame, an Arrow stream or dicts, not a {type(data).__name__}. "
+            "Files go to tfr.convert(), and a dict of columns to pyarrow.table()."
+        )
+    file = pack(data, name, spool)
+    if not file.rows:
+        raise InputError(f"{name} has no rows. There is nothing to write.")
+    found = declared or columns_of_objects(_first_rows(file.source), notes)
+    return Spooled(
+        with_columns(found, changes), notes, lambda metadata, tell: PackedInput(metadata, file, base, tell)
+    )
+
+
+def _change(name: str, keys: str | Mapping[str, Any]) -> Keys:
+    own = {"feature_type": keys} if isinstance(keys, str) else keys
+    return checked_keys({"name": name, **own}, f"columns[{name!r}]")
+
+
+def _first_rows(source: StoredSource) -> list[Object]:
+    rows, size = list[Object](), 0
+    for block in unpack(source):
+        rows += block.rows
+        if (size := size + block.size) > OBJECT_SAMPLE_BYTES:
+            break
+    return rows

@@ -1,0 +1,83 @@
+"""Reduce Arrow's many layouts to a few, and take arrays of mixed types apart and together."""
+
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from pyarrow import types
+
+from tfr import arrays
+from tfr.arrays import Numbers
+
+Member = tuple[Numbers, pa.Array]  # some places in an array, rising, and the values there
+
+_PLAIN_TYPES = {
+    pa.string(): pa.large_string(),
+    pa.string_view(): pa.large_string(),
+    pa.binary(): pa.large_binary(),
+    pa.binary_view(): pa.large_binary(),
+    pa.float16(): pa.float32(),
+}
+
+
+def plain(array: pa.Array) -> pa.Array:
+    """The same values without an encoding, and with text, bytes and lists in their large layouts."""
+    kind = array.type
+    if isinstance(kind, pa.BaseExtensionType):
+        return plain(array.storage)
+    if types.is_dictionary(kind):
+        return plain(array.dictionary).take(array.indices)
+    if types.is_run_end_encoded(kind):
+        return plain(pc.run_end_decode(array))
+    if types.is_struct(kind) and kind.num_fields:
+        names, nulls = [field.name for field in kind], arrays.to_arrow(~arrays.valid_of(array))
+        return pa.StructArray.from_arrays(list(map(plain, array.flatten())), names, mask=nulls)
+    if is_list(kind):
+        valid = arrays.valid_of(array)
+        lengths = arrays.to_numpy(pc.list_value_length(array).cast(pa.int64()), np.int64) * valid
+        return arrays.lists(arrays.offsets_from(lengths), plain(pc.list_flatten(array)), valid)
+    if types.is_fixed_size_binary(kind):
+        return array.cast(pa.large_binary())
+    return array.cast(_PLAIN_TYPES[kind]) if kind in _PLAIN_TYPES else array
+
+
+def is_list(kind: pa.DataType) -> bool:
+    return not types.is_map(kind) and isinstance(
+        kind, pa.ListType | pa.LargeListType | pa.FixedSizeListType | pa.ListViewType | pa.LargeListViewType
+    )
+
+
+def mixed(codes: Numbers, offsets: Numbers, children: Sequence[pa.Array]) -> pa.Array:
+    """An array whose values have several types. Each is at its offset in the child that its code names."""
+    return pa.UnionArray.from_dense(
+        arrays.to_arrow(codes.astype(np.int8)), arrays.to_arrow(offsets.astype(np.int32)), list(children)
+    )
+
+
+def members(array: pa.Array) -> Iterator[Member]:
+    """The values that are not null, as a plain array for each type."""
+    if not types.is_union(array.type):
+        array = plain(array)
+        if array.null_count < len(array):
+            places = np.flatnonzero(arrays.valid_of(array))
+            yield places, arrays.take(array, places) if array.null_count else array
+        return
+    own = slice(array.offset, array.offset + len(array))
+    buffers = array.buffers()  # `type_codes` and `offsets` take no account of slicing
+    for number, code in enumerate(array.type.type_codes if len(array) else ()):
+        places = np.flatnonzero(np.frombuffer(buffers[1], np.int8)[own] == code)
+        at = np.frombuffer(buffers[2], np.int32)[own].take(places) if array.type.mode == "dense" else places
+        for inner, values in members(arrays.take(array.field(number), at)):
+            yield places if len(inner) == len(places) else places.take(inner), values
+
+
+def joined(count: int, parts: Sequence[Member], empty: pa.Array) -> pa.Array:
+    """Put members of one type back in their places. Other places are null, and `empty` has that type."""
+    if len(parts) == 1 and len(parts[0][0]) == count:
+        return parts[0][1]
+    order, start = np.full(count, -1), 0
+    for places, _ in parts:
+        order[places] = np.arange(start, start := start + len(places))
+    values = pa.concat_arrays([empty, *(values for _, values in parts)])
+    return values.take(arrays.to_arrow(order, order >= 0))

@@ -1,0 +1,44 @@
+"""Write typed values as text. Splits hash that text, so it is part of the format."""
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from pyarrow import types
+
+from tfr import arrays
+from tfr.values.typed.layouts import joined, members
+
+_NOTHING = arrays.binary_from([])
+
+
+def spell(array: pa.Array) -> pa.Array:
+    """Each value as the cell that a CSV file would have for it. That of a null is empty."""
+    cells = joined(len(array), [(places, _spell(values)) for places, values in members(array)], _NOTHING)
+    return arrays.with_valid(cells, None) if cells.null_count else cells
+
+
+def _spell(values: pa.Array) -> pa.Array:
+    kind = values.type
+    if types.is_large_binary(kind):
+        return values
+    if types.is_map(kind):
+        return _spell(arrays.lists(arrays.to_numpy(values.offsets, np.int32).astype(np.int64), values.values))
+    if types.is_large_list(kind):
+        items = arrays.lists(arrays.offsets_of(values), spell(values.values))
+        return _between(b"[", pc.binary_join(items, _scalar(b", ")), b"]")
+    if types.is_struct(kind) and kind.num_fields:
+        fields = [spell(child) for child in values.flatten()]
+        return _between(b"{", pc.binary_join_element_wise(*fields, _scalar(b", ")), b"}")
+    if types.is_timestamp(kind) and kind.tz:
+        return _between(b"", _spell(values.view(pa.timestamp(kind.unit))), b"Z")
+    if types.is_interval(kind) or types.is_struct(kind):  # Arrow casts these to nothing
+        return arrays.binary_from([str(value).encode() for value in values.to_pylist()])
+    return values.cast(pa.large_string()).view(pa.large_binary())
+
+
+def _between(start: bytes, cells: pa.Array, end: bytes) -> pa.Array:
+    return pc.binary_join_element_wise(_scalar(start), cells, _scalar(end), _scalar(b""))
+
+
+def _scalar(text: bytes) -> pa.Scalar:
+    return arrays.binary_from([text])[0]
