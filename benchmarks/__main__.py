@@ -18,12 +18,13 @@ from benchmarks import chart, environments, faults, workloads
 from benchmarks.measure import RunError, clear_outputs
 from benchmarks.options import CORES, PEERS, Options
 from benchmarks.report import Report
-from benchmarks.suites import dirty, limits, load, peers, scale, shapes, sizes, startup, upload
+from benchmarks.suites import dirty, formats, limits, load, peers, scale, shapes, sizes, startup, upload
 from benchmarks.workspace import WORK, stay_on_loopback
 
 SUITES = {
     "peers": peers,
     "shapes": shapes,
+    "formats": formats,
     "dirty": dirty,
     "limits": limits,
     "scale": scale,

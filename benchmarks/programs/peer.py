@@ -2,7 +2,7 @@
 
 recipe   csv module + tf.train.Example + TFRecordWriter, one process per core
 tfx      pyarrow + TFX's C++ Example encoder + TFRecordWriter, one process per core
-ray      Ray Data: read_csv, write_tfrecords
+ray      Ray Data: read_csv or read_parquet, write_tfrecords
 floor    pyarrow parse + ISA-L gzip of the input, one process per core; encodes nothing
 
 All write GZIP and get evenly shared work. `floor` is no converter: it is the cost of parsing and
@@ -151,7 +151,10 @@ def ray(work: Workload) -> None:
 
     # "local" starts a new instance, where the default would join one that is running.
     engine.init("local", num_cpus=CORES, include_dashboard=False, _node_ip_address="127.0.0.1")
-    rows = engine.data.read_csv(work.paths, file_extensions=None, **work.arrow_options())
+    if work.paths[0].endswith(".parquet"):
+        rows = engine.data.read_parquet(work.paths)
+    else:
+        rows = engine.data.read_csv(work.paths, file_extensions=None, **work.arrow_options())
     rows.write_tfrecords(str(work.out), arrow_open_stream_args={"compression": "gzip"})
 
 

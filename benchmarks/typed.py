@@ -1,0 +1,47 @@
+"""The rows of a workload in the formats that have types."""
+
+from dataclasses import replace
+
+import msgspec
+import pyarrow as pa
+import pyarrow.csv as pv
+import pyarrow.parquet as pq
+
+from benchmarks.workloads import Counts, Workload, cached
+
+_TYPES = {"int": pa.int64(), "float": pa.float64(), "str": pa.string()}
+
+
+def as_parquet(source: Workload, megabytes: float, times: int = 1, *, one_group: bool = False) -> Workload:
+    """With pyarrow's defaults: Snappy, dictionaries, and about a million rows to a row group."""
+
+    def write(work: Workload) -> Counts:
+        table = pa.concat_tables([_read(source)] * times)
+        pq.write_table(table, work.file, row_group_size=len(table) if one_group else None)
+        return Counts(len(table))
+
+    name = f"{source.name}-parquet-x{times}{'-one-group' * one_group}"
+    return cached(name, megabytes, replace(source.table, file_type="parquet"), write)
+
+
+def as_jsonl(source: Workload, megabytes: float, times: int = 1) -> Workload:
+    """With no spaces, which leaves the most work for each byte."""
+
+    def write(work: Workload) -> Counts:
+        batches = _read(source).to_batches(10_000)
+        chunks = [msgspec.json.Encoder().encode_lines(batch.to_pylist()) for batch in batches]
+        with work.file.open("wb") as file:
+            file.writelines(chunks * times)
+        return Counts(source.counts.rows * times)
+
+    return cached(f"{source.name}-jsonl-x{times}", megabytes, replace(source.table, file_type="jsonl"), write)
+
+
+def _read(source: Workload) -> pa.Table:
+    types = source.table.types
+    return pv.read_csv(
+        source.file,
+        pv.ReadOptions(column_names=list(types)),
+        pv.ParseOptions(delimiter=source.delimiter),
+        pv.ConvertOptions(column_types={name: _TYPES[kind] for name, kind in types.items()}),
+    )
