@@ -102,9 +102,9 @@ def test_checking_costs_no_further_download(cloud, monkeypatch):
     cloud.put("in/empty.csv", "")
     confirm, requests = CheckedExecutor.confirm, []
 
-    def counted(executor, access):
+    def counted(*arguments):
         before = len(cloud.proxy.log)
-        confirm(executor, access)
+        confirm(*arguments)
         requests.append(len(cloud.proxy.log) - before)
 
     monkeypatch.setattr(CheckedExecutor, "confirm", counted)
