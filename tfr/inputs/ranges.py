@@ -10,6 +10,7 @@ from tfr.inputs.base import Table
 
 _MOST_RUN_UP = 32  # rows that a task may decode and drop, for each row of its own
 _CHEAP_RUN_UP = 8  # rows of its own, for each that a task decodes and drops
+_HEAD_START = 1.12  # the last worker has the longest run-up, so the others take more rows
 
 
 def bytes_before(table: Table[object], rows: Any) -> Any:
@@ -40,7 +41,7 @@ def may_cut(table: Table[object], start: int, row: int, workers: int) -> bool:
     """Whether a task that began at `start` should end before `row`."""
     run_up = row - table.entrance(row)
     # A costly start beats an idle worker, but a thousand workers must not each read half of a file.
-    if row - start >= max(table.rows / workers, run_up / _MOST_RUN_UP):
+    if row - start >= max(_HEAD_START * table.rows / workers, run_up / _MOST_RUN_UP):
         return True
     least = min(table.least_task_bytes, size_of(table) / (4 * workers))
     if least and bytes_before(table, row) - bytes_before(table, start) < least:

@@ -100,7 +100,8 @@ def _through_text(values: pa.Array, column: Column, style: Style) -> Parsed:
 def _are_utf8(cells: pa.Array) -> Mask | None:
     """Which cells are text, or None if all are."""
     try:
-        as_text(cells).validate(full=True)
+        if np.frombuffer(arrays.bytes_of(cells), np.uint8).max(initial=0) > 127:  # much the quicker check
+            as_text(cells).validate(full=True)
     except pa.ArrowInvalid:
         return np.fromiter(map(is_utf8, cells.to_pylist()), bool, len(cells))
     return None
