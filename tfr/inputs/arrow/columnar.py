@@ -19,8 +19,14 @@ from tfr.pipeline.result import Note
 from tfr.storage import Access, Entry
 from tfr.words import count_of, nearest
 
-BATCH_BYTES = 2 << 20
-COLUMN_BYTES = 8 << 10  # the least in a batch, since each column costs some steps in Python
+
+def batch_rows(rows: int, size: int, columns: int) -> int:
+    """How many rows a batch should have, given the size of some.
+
+    Few columns do best in a batch that fits the processor's cache, and many where each gets enough rows.
+    """
+    budget = max(1 << 20, min(columns << 17, 8 << 20), columns << 13)
+    return rows * budget // max(size, 8 * rows, 1) + 1
 
 
 class Surveyed(NamedTuple):

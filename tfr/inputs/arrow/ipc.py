@@ -6,12 +6,11 @@ import numpy as np
 import pyarrow as pa
 
 from tfr.inputs.arrow.columnar import (
-    BATCH_BYTES,
-    COLUMN_BYTES,
     ColumnarInput,
     StoredFile,
     Surveyed,
     arrow_errors,
+    batch_rows,
     damaged,
 )
 from tfr.inputs.arrow.selection import ArrowBlock, Selection
@@ -70,8 +69,7 @@ class IpcReader(SpanReader[StoredSource, ArrowBlock]):
             for batch, _ in batches.read(selection, position):
                 if row >= span.row:
                     batch.validate(full=True)  # Arrow trusts the offsets, and wrong ones would crash it
-                    budget = max(BATCH_BYTES, COLUMN_BYTES * batch.num_columns)
-                    step = len(batch) * budget // max(_size(batch), 1) + 1
+                    step = batch_rows(len(batch), _size(batch), batch.num_columns)
                     yield from (
                         selection.block(batch[n : n + step], row + n) for n in range(0, len(batch), step)
                     )

@@ -10,12 +10,11 @@ import pyarrow.parquet as pq
 
 from tfr import arrays
 from tfr.inputs.arrow.columnar import (
-    BATCH_BYTES,
-    COLUMN_BYTES,
     ColumnarInput,
     StoredFile,
     Surveyed,
     arrow_errors,
+    batch_rows,
     damaged,
 )
 from tfr.inputs.arrow.selection import ArrowBlock, Selection
@@ -78,12 +77,11 @@ class ParquetReader(SpanReader[StoredSource, ArrowBlock]):
         entry, row, size = span.source.entry, span.row, _FIRST_ROWS
         with arrow_errors(entry.url, _KIND):
             layout = _layout(entry, self.access, tuple(self.columns.read_fields.items()))
-            budget = max(BATCH_BYTES, COLUMN_BYTES * len(layout.leaves))
             for group in range(span.line, layout.metadata.num_row_groups):
                 file = self._open_group(entry, layout, group)
                 end = row + layout.metadata.row_group(group).num_rows
                 for batch in file.iter_batches(size, [group], layout.columns, use_threads=False):
-                    size = min(len(batch) * budget // max(batch.nbytes, 8 * len(batch), 1) + 1, 16 * size)
+                    size = min(batch_rows(len(batch), batch.nbytes, len(layout.leaves)), 16 * size)
                     file.reader.set_batch_size(size)
                     yield layout.selection.block(batch, row)
                     row += len(batch)

@@ -86,6 +86,15 @@ class _Columns:
         if fields.tobytes() not in self._stacks:
             self._stacks[fields.tobytes()] = self._stack([plain(self._columns[f]) for f in fields.tolist()])
         codes, starts, stacks = self._stacks[fields.tobytes()]
+        if len(stacks) == 1 and (size := _value_size(stacks[0])):  # transposing is several times as fast
+            matrix = np.frombuffer(stacks[0].buffers()[-1], f"V{size}", len(stacks[0])).reshape(
+                len(fields), -1
+            )
+            data = np.ascontiguousarray(matrix[:, rows.start : rows.stop].T)
+            offsets = [] if pa.types.is_primitive(stacks[0].type) else [np.arange(0, data.nbytes + 1, size)]
+            return pa.Array.from_buffers(
+                stacks[0].type, data.size, [None, *map(pa.py_buffer, [*offsets, data])]
+            )
         offsets = (np.arange(rows.start, rows.stop)[:, None] + starts).ravel()
         if len(stacks) == 1:
             return arrays.take(stacks[0], offsets)
@@ -110,6 +119,16 @@ class _Columns:
     @cached_property
     def _spelled(self) -> list[tuple[str, pa.Array]]:
         return [(self._names[number], spell(column)) for number, column in self._columns.items()]
+
+
+def _value_size(stack: pa.Array) -> int:
+    """The bytes of each value if all have the same, as numbers and hashes do. Otherwise 0."""
+    if stack.null_count:
+        return 0
+    if stack.type in (pa.large_string(), pa.large_binary()):
+        lengths = np.diff(arrays.offsets_of(stack))
+        return int(lengths[0]) if lengths.min() == lengths.max() else 0
+    return stack.type.bit_width // 8 if pa.types.is_primitive(stack.type) else 0
 
 
 @dataclass

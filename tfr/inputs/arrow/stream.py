@@ -5,7 +5,7 @@ from typing import Any, BinaryIO
 import pyarrow as pa
 
 from tfr.errors import InputError, UsageError
-from tfr.inputs.arrow.columnar import BATCH_BYTES, COLUMN_BYTES
+from tfr.inputs.arrow.columnar import batch_rows
 from tfr.inputs.spool import Spool
 from tfr.storage import Entry
 from tfr.values.typed.layouts import plain
@@ -19,12 +19,11 @@ def spool_stream(data: Any, name: str, spool: Spool) -> tuple[Entry, pa.Schema]:
         raise UsageError(f"tfr.write takes a table, and this {type(data).__name__} is one column.") from None
     # Plain, since each slice would have to carry a dictionary or a view's bytes whole.
     schema = pa.schema([(field.name, plain(pa.nulls(0, field.type)).type) for field in reader.schema])
-    budget = max(BATCH_BYTES, COLUMN_BYTES * len(schema))
 
     def fill(file: BinaryIO) -> None:
         with pa.ipc.new_stream(file, schema) as writer:
             while (batch := _next_batch(reader)) is not None:
-                step = len(batch) * budget // max(batch.nbytes, 8 * len(batch), 1) + 1
+                step = batch_rows(len(batch), batch.nbytes, len(schema))
                 for start in range(0, len(batch), step):
                     columns = batch[start : start + step].columns
                     writer.write(pa.record_batch(list(map(plain, columns)), schema))
