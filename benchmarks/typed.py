@@ -12,15 +12,15 @@ from benchmarks.workloads import Counts, Workload, cached
 _TYPES = {"int": pa.int64(), "float": pa.float64(), "str": pa.string()}
 
 
-def as_parquet(source: Workload, megabytes: float, times: int = 1, *, one_group: bool = False) -> Workload:
-    """With pyarrow's defaults: Snappy, dictionaries, and about a million rows to a row group."""
+def as_parquet(source: Workload, megabytes: float, times: int = 1, group_rows: int | None = None) -> Workload:
+    """With pyarrow's defaults: Snappy, dictionaries and, unless given, about a million rows to a group."""
 
     def write(work: Workload) -> Counts:
         table = pa.concat_tables([_read(source)] * times)
-        pq.write_table(table, work.file, row_group_size=len(table) if one_group else None)
+        pq.write_table(table, work.file, row_group_size=group_rows)
         return Counts(len(table))
 
-    name = f"{source.name}-parquet-x{times}{'-one-group' * one_group}"
+    name = f"{source.name}-parquet-x{times}" + (f"-groups-of-{group_rows}" if group_rows else "")
     return cached(name, megabytes, replace(source.table, file_type="parquet"), write)
 
 

@@ -7,10 +7,14 @@ from benchmarks.report import Report, figures, ratio
 from benchmarks.suites.peers import describe_peers
 from benchmarks.workloads import Workload
 
+SMALL_GROUP = 122_880  # rows, as DuckDB writes them
+ONE_GROUP = 1 << 26
+
 
 def run(options: Options, report: Report) -> None:
     peers = [peer for peer in options.peers if peer == "ray"]
-    describe_peers(peers, options, report)
+    if peers:
+        describe_peers(peers, options, report)
     for name in options.chosen(workloads.MAIN):
         _time(workloads.clean(name, options.mb), peers, options, report)
     for name in options.chosen(["pairs"]):
@@ -21,6 +25,7 @@ def _time(text: Workload, peers: list[str], options: Options, report: Report) ->
     works = {
         "CSV": text,
         "Parquet": typed.as_parquet(text, options.mb),
+        "Parquet, small groups": typed.as_parquet(text, options.mb, 1, SMALL_GROUP),
         "JSON Lines": typed.as_jsonl(text, options.mb),
     }
     own = [jobs.convert(name, work, options.runs) for name, work in works.items()]
@@ -34,8 +39,9 @@ def _time(text: Workload, peers: list[str], options: Options, report: Report) ->
             result
         )
         report.rows.append(row | {"/ CSV": ratio(result, results["CSV"]), "records": verdicts.get(name, "")})
-    csv, parquet, lines = (results[name].median for name in works)
-    report.at_most(f"{text.name}: time as Parquet against CSV", parquet / csv, 1.15)
+    csv, lines = results["CSV"].median, results["JSON Lines"].median
+    for name in ("Parquet", "Parquet, small groups"):
+        report.at_most(f"{text.name}: time as {name}, against CSV", results[name].median / csv, 1.15)
     per_byte = lines / sizes["JSON Lines"] / (csv / sizes["CSV"])
     report.at_most(f"{text.name}: time for a byte of JSON Lines against CSV", per_byte, 2)
 
@@ -43,7 +49,7 @@ def _time(text: Workload, peers: list[str], options: Options, report: Report) ->
 def _memory(text: Workload, options: Options, report: Report) -> None:
     for case, make in {
         "Parquet": lambda times: typed.as_parquet(text, options.mb, times),
-        "Parquet in one row group": lambda times: typed.as_parquet(text, options.mb, times, one_group=True),
+        "Parquet in one row group": lambda times: typed.as_parquet(text, options.mb, times, ONE_GROUP),
         "JSON Lines": lambda times: typed.as_jsonl(text, options.mb, times),
     }.items():
         works = {f"{case}, {times}x": make(times) for times in (1, 10)}

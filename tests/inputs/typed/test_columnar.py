@@ -201,7 +201,7 @@ def test_a_batch_of_parquet_follows_the_bytes_that_a_dictionary_hides(monkeypatc
     sizes = watch(monkeypatch, Selection, "block", lambda block, *_: block.size)
     write_table("large", "parquet", pa.table({"t": ["x" * 100_000] * 300}))
     assert tfr.convert(metadata(None, "t:str", file="large.parquet"), only_convert=True).rows == 300
-    assert max(sizes) < 3 << 20
+    assert max(sizes) < 6 << 20  # the budget and a row
     sizes.clear()
     write_table("small", "parquet", pa.table({"t": ["x"] * 100_000}))
     tfr.convert(metadata(None, "t:str", file="small.parquet", num_shards=1), only_convert=True)

@@ -19,14 +19,16 @@ from tfr.pipeline.result import Note
 from tfr.storage import Access, Entry
 from tfr.words import count_of, nearest
 
+_BATCH_BYTES = 5 << 20
+_COLUMN_BYTES = 8 << 10
+
 
 def batch_rows(rows: int, size: int, columns: int) -> int:
     """How many rows a batch should have, given the size of some.
 
-    Few columns do best in a batch that fits the processor's cache, and many where each gets enough rows.
+    A very wide table gets more bytes, since each column costs some steps in Python.
     """
-    budget = max(1 << 20, min(columns << 17, 8 << 20), columns << 13)
-    return rows * budget // max(size, 8 * rows, 1) + 1
+    return rows * max(_BATCH_BYTES, columns * _COLUMN_BYTES) // max(size, 8 * rows, 1) + 1
 
 
 class Surveyed(NamedTuple):
