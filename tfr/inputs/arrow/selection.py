@@ -86,15 +86,8 @@ class _Columns:
         if fields.tobytes() not in self._stacks:
             self._stacks[fields.tobytes()] = self._stack([plain(self._columns[f]) for f in fields.tolist()])
         codes, starts, stacks = self._stacks[fields.tobytes()]
-        if len(stacks) == 1 and (size := _value_size(stacks[0])):  # transposing is several times as fast
-            matrix = np.frombuffer(stacks[0].buffers()[-1], f"V{size}", len(stacks[0])).reshape(
-                len(fields), -1
-            )
-            data = np.ascontiguousarray(matrix[:, rows.start : rows.stop].T)
-            offsets = [] if pa.types.is_primitive(stacks[0].type) else [np.arange(0, data.nbytes + 1, size)]
-            return pa.Array.from_buffers(
-                stacks[0].type, data.size, [None, *map(pa.py_buffer, [*offsets, data])]
-            )
+        if len(stacks) == 1 and (size := _value_size(stacks[0])):
+            return _transposed(stacks[0], size, len(fields), rows)
         offsets = (np.arange(rows.start, rows.stop)[:, None] + starts).ravel()
         if len(stacks) == 1:
             return arrays.take(stacks[0], offsets)
@@ -129,6 +122,14 @@ def _value_size(stack: pa.Array) -> int:
         lengths = np.diff(arrays.offsets_of(stack))
         return int(lengths[0]) if lengths.min() == lengths.max() else 0
     return stack.type.bit_width // 8 if pa.types.is_primitive(stack.type) else 0
+
+
+def _transposed(stack: pa.Array, size: int, columns: int, rows: range) -> pa.Array:
+    """Some rows of a stack whose values have one size. This is several times as fast as `take`."""
+    matrix = np.frombuffer(stack.buffers()[-1], f"V{size}", len(stack)).reshape(columns, -1)
+    data = np.ascontiguousarray(matrix[:, rows.start : rows.stop].T)
+    buffers = [data] if pa.types.is_primitive(stack.type) else [np.arange(0, data.nbytes + 1, size), data]
+    return pa.Array.from_buffers(stack.type, data.size, [None, *map(pa.py_buffer, buffers)])
 
 
 @dataclass
