@@ -76,6 +76,12 @@ def test_it_uploads_only_to_a_destination(cloud):
     assert "set/data.manifest.json" in cloud.objects("set/")
 
 
+def test_doubtful_guesses_are_warnings():
+    told = cli("-", "-o", "out", "-q", input="name,price\n" + "a,1.5\n" * 9 + "b,free\n").stderr
+    assert told == "Warning: 'price' has mostly numbers, but is text because of 'free'.\n"
+    assert "There is a header" in cli("-", "-o", "out", "-q", input="red,apple\nblue,plum\n").stderr
+
+
 def test_a_dry_run_writes_nothing():
     assert "would write 1 row" in cli("-", "-o", "out", "--dry-run", input="y\n1\n").stdout
     assert os.listdir() == []

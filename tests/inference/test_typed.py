@@ -70,7 +70,12 @@ def test_all_schemas_count():
         ([[]], {"v": "str_list"}),
         ([None, {"a": 1}, {"b": {"c": "x"}}], {"v.a": "int", "v.b.c": "str"}),
         ([[], [{"role": "user"}, {"role": "bot"}]], {"v.role": "str_list"}),
+        (
+            ["2024-01-02 03:04:05 UTC", "2024-01-02T03:04:05+0100", "2024-01-02 03:04:05+00"],
+            {"v": "timestamp"},
+        ),
         ([[[1]]], {}),
+        ([[1, None]], {}),
         ([{str(n): n} for n in range(1001)], {}),
     ],
     ids=lambda value: str(value)[:30],
@@ -80,3 +85,10 @@ def test_types_follow_the_values_of_json(values, types):
     found, notes = infer("in.jsonl")
     assert found == {"n": "int"} | types
     assert ("'v' is left out" in notes) == (not types)
+
+
+def test_a_key_that_only_some_objects_of_a_list_have_is_left_out_with_a_warning():
+    Path("in.jsonl").write_text('{"turns": [{"role": "user"}, {"role": "tool", "name": "clock"}]}')
+    found, notes = infer("in.jsonl")
+    assert found == {"turns.role": "str_list"}
+    assert "'turns.name' is left out: it has lists with missing items" in notes

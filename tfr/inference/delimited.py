@@ -23,6 +23,7 @@ from tfr.inputs.csv.source import Dialect, Source
 from tfr.metadata.flags import Keys
 from tfr.metadata.load import load
 from tfr.metadata.model import Convert
+from tfr.pipeline.result import Note
 from tfr.storage import Access, Entry
 from tfr.words import count_of, readable_size
 
@@ -31,7 +32,7 @@ _HEAD_BYTES = 1 << 20  # in which the dialect is looked for
 
 def draft_delimited(
     entries: Sequence[Entry], name: str, hints: Hints, access: Access
-) -> tuple[Keys, list[Keys], list[str]]:
+) -> tuple[Keys, list[Keys], list[Note]]:
     """The keys of `convert` that say how to read the files, the columns, and notes on the guesses."""
     sampled, notes = some_of(entries), list[str]()
     given = {key: getattr(hints, key) for key in ("delimiter", "quote", "escape", "trim", "skip_rows")}
@@ -65,7 +66,6 @@ def draft_delimited(
 
     sample = read_sample(sources, len(names), footer, access)
     whole = sample.whole and len(sampled) == len(entries)
-    notes = [_sample_note(sample, whole, len(sampled), len(entries)), *notes]
     if sample.misfits:
         notes.append(
             f"{count_of(len(sample.misfits), 'row')} won't convert, such as {sample.misfits[0]}. "
@@ -73,7 +73,13 @@ def draft_delimited(
         )
     columns, decimal = guess_columns(names, sample, hints.decimal, dialect.delimiter, notes)
     keys = _dialect_keys(sources, replace(convert, footer=footer), whole)
-    return keys | ({"decimal": decimal} if decimal else {}), columns, notes
+    header = f"{'There is a' if layout.header else 'There is no'} header: {layout.reason}."
+    told = [
+        Note(_sample_note(sample, whole, len(sampled), len(entries))),
+        Note(header, "warning" if layout.doubtful else "info"),
+        *(Note(note, "warning") for note in notes),
+    ]
+    return keys | ({"decimal": decimal} if decimal else {}), columns, told
 
 
 def checked_convert(name: str, **keys: object) -> Convert:
@@ -104,7 +110,6 @@ def _with_dialect(convert: Convert, dialect: Dialect, layout: Layout, notes: lis
 
 def _with_layout(convert: Convert, head: Head, layout: Layout, notes: list[str]) -> Convert:
     """Set the keys that lead past a file's titles and header."""
-    notes.append(f"{'There is a' if layout.header else 'There is no'} header: {layout.reason}.")
     line = head.line_at(layout.first.start)
     has_titles = bool(head.data[head.start : layout.first.start].strip(b" \t\r\n,;|"))
     if has_titles:

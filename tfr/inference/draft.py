@@ -17,7 +17,7 @@ from tfr.inference.typed import columns_of_objects, columns_of_schemas
 from tfr.inputs.discover import NoFilesError, find_files
 from tfr.inputs.files import FoundFiles
 from tfr.inputs.formats import file_type_among, input_of, without_markers
-from tfr.inputs.objects.jsonl import first_objects, source_of
+from tfr.inputs.objects.jsonl import first_blocks, source_of
 from tfr.inputs.spool import Spool
 from tfr.metadata.flags import Keys, parse_columns, with_columns, with_splits
 from tfr.metadata.load import load
@@ -45,7 +45,7 @@ def draft_metadata(
     keys: Keys = {"file_type": file_type}
     if file_type in (None, "csv", "tsv"):
         keys, columns, guesses = draft_delimited(entries, name, hints, access)
-        notes = [*map(Note, guesses), *notes]
+        notes = guesses + notes
     elif file_type == "jsonl":
         keys |= {"encoding": hints.encoding} if hints.encoding else {}
         columns = _sampled_columns(entries, hints, access, notes)
@@ -98,12 +98,13 @@ def _find(
 def _sampled_columns(entries: list[Entry], hints: Hints, access: Access, notes: list[Note]) -> list[Keys]:
     sampled = some_of(entries)
     size = OBJECT_SAMPLE_BYTES // len(sampled)
-    samples = [first_objects(source_of(entry, access, hints.encoding), access, size) for entry in sampled]
-    rows = [row for own, _ in samples for row in own]
+    samples = [first_blocks(source_of(entry, access, hints.encoding), access, size) for entry in sampled]
+    blocks = [block for own, _ in samples for block in own]
+    rows = [row for block in blocks for row in block.rows]
     if not any(rows):
-        raise InputError(
-            f"{entries[0].url} has no JSON objects to guess from. If it is a table, pass `-m csv`."
-        )
+        causes = (f"{b.url}, line {b.lines[row]}: {why}" for b in blocks for row, why in b.problems.items())
+        cause = next(causes, f"{entries[0].url} has no keys")
+        raise InputError(f"{cause}, so there is nothing to guess from. If it is a CSV file, pass `-m csv`.")
     amount, files = count_of(len(rows), "row"), count_of(len(entries), "file")
     if len(sampled) == len(entries) and all(whole for _, whole in samples):
         notes.append(Note(f"Sampled all {amount} of {files}."))

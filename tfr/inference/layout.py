@@ -29,6 +29,11 @@ class Layout(NamedTuple):
     first: PeekedRow  # of the table, after any titles
     reason: str  # for or against a header
 
+    @property
+    def doubtful(self) -> bool:
+        """Whether a row may have been taken for the header, or the header for a row of text."""
+        return "; if " in self.reason and (bool(self.header) or "text" in self.reason)
+
 
 class _Table:
     """The first rows of a file, as text, and which of their columns hold values."""

@@ -101,6 +101,9 @@ def _by_key(objects: Iterable[Object]) -> dict[str, list[Any]]:
 
 def _of_values(path: str, values: list[Any], in_list: bool = False, level: int = 0) -> Iterator[Found]:
     kinds = set(map(type, values)) - {type(None)}
+    if in_list and any(value is None for value in values):
+        yield Found(path, problem=f"has lists with missing items, {_NO_FEATURE}")
+        return
     if not kinds:
         yield Found(path, None, in_list)
     for kind in sorted(kinds, key=str):
@@ -114,7 +117,9 @@ def _of_values(path: str, values: list[Any], in_list: bool = False, level: int =
         elif len(inner := _by_key(own)) > _MOST_KEYS or level > _MOST_LEVELS:
             yield Found(path, problem=f"has too many keys (name one, as in --column 'x=str,source={path}.x')")
         else:
-            yield from chain(*(_of_values(f"{path}.{key}", inner[key], in_list, level + 1) for key in inner))
+            for key, found in inner.items():
+                gap = [None] * (len(found) < len(own))
+                yield from _of_values(f"{path}.{key}", found + gap, in_list, level + 1)
 
 
 def _scalar_type(kind: type, values: list[Any]) -> str:

@@ -81,7 +81,7 @@ def _other_types(columns: SampledColumns, among: Mask) -> Numbers:
     lists = _without_codes(columns, bracketed | separated)
     candidates: dict[FeatureType, Mask] = {
         "bool": (booleans & ~one_value) | columns.all("(?i)^(true|false)$", one_value),
-        "timestamp": columns.all(f"^{ISO_TIMESTAMP.pattern}( UTC)?$", among),
+        "timestamp": columns.all(f"^{ISO_TIMESTAMP.pattern}$", among),
         "int_list": lists & ~columns.any(r"\.", lists),
         "float_list": columns.any("[.eEn]", lists),
         "str_list": columns.all(r"^\[\s*[\"'\]]", bracketed),

@@ -65,18 +65,17 @@ def source_of(entry: Entry, access: Access, encoding: str | None) -> Source:
     return Source(identify(entry, access, encoding), _DIALECT, width=2)  # so that a line of spaces is blank
 
 
-def first_objects(source: Source, access: Access, size: int) -> tuple[list[Object], bool]:
-    """The objects in about the first `size` bytes of a file, and whether that is all of it."""
-    objects: list[Object] = []
-    for block in split_rows(read_text(source.file, access, size=min(size, _BLOCK_BYTES)), source, 0, 1):
-        if len(rows := block.without(block.blank())):
-            if rows.offset > size and objects:
-                return objects, False
-            decoded = decode_lines(rows)
-            if not objects and 0 in decoded.problems:
-                _refuse_other_json(source.url, decoded.text(0).strip())
-            objects += decoded.rows
-    return objects, True
+def first_blocks(source: Source, access: Access, size: int) -> tuple[list[ObjectBlock], bool]:
+    """The rows in about the first `size` bytes of a file, and whether that is all of it."""
+    blocks: list[ObjectBlock] = []
+    for rows in split_rows(read_text(source.file, access, size=min(size, _BLOCK_BYTES)), source, 0, 1):
+        if blocks and rows.offset > size:
+            return blocks, False
+        if len(rows := rows.without(rows.blank())):
+            blocks.append(decode_lines(rows))
+            if 0 in blocks[0].problems:
+                _refuse_other_json(source.url, blocks[0].text(0).strip())
+    return blocks, True
 
 
 def _refuse_other_json(url: str, line: bytes) -> None:
@@ -112,9 +111,7 @@ class JsonlInput(FileInput[Source]):
         ]
         first = next((file.source for file in files if file.rows), sources[0])
         [rows] = apply_all(executor, _head, access, [first], [0])
-        self._known = check_keys(
-            first.url, list(filter(None, rows)), self.columns.read_fields.values(), self.tell
-        )
+        self._known = check_keys(first.url, rows, self.columns.read_fields.values(), self.tell)
         return files
 
     def reader(self, access: Access) -> JsonlReader:
@@ -134,4 +131,4 @@ def _source_of(context: tuple[Access, str | None], entry: Entry) -> Source:
 
 
 def _head(access: Access, source: Source) -> list[Object]:
-    return first_objects(source, access, _HEAD_BYTES)[0]
+    return [row for block in first_blocks(source, access, _HEAD_BYTES)[0] for row in block.rows if row]

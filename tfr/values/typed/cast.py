@@ -36,6 +36,10 @@ def _cast(values: pa.Array, column: Column, style: Style) -> Parsed:
     if types.is_large_list(kind) and target in LIST_TYPES:
         item = Column(name=column.name, feature_type=_ITEM_TYPES[target])
         items = cast_values(values.values, item, ITEM_STYLE)
+        gaps = np.flatnonzero(~arrays.valid_of(items.values)).tolist()
+        items = items._replace(
+            bad=dict.fromkeys(gaps, "an item is missing, which a record can't hold") | items.bad
+        )
         return gather_lists(arrays.offsets_of(values), items, np.ones(len(values), bool), column, {})
     if types.is_nested(kind):
         what = "a list" if types.is_large_list(kind) else "an object"
