@@ -205,6 +205,7 @@ def test_the_help_shows_the_common_flags():
         ("--shu", ["plain,--shuffle"]),
         ("inspect o", ["file,o"]),
         ("a.csv -o o", ["file,o"]),
+        ("--only-convert m", ["file,m"]),
     ],
 )
 def test_the_shell_is_offered_files(words, offered):
@@ -215,3 +216,35 @@ def test_the_shell_is_offered_files(words, offered):
         "COMP_CWORD": str(len(words.split())),
     }
     assert cli(env=os.environ | variables).stdout.split() == offered
+
+
+@pytest.mark.parametrize(("command", "output"), [("*", "out"), ("*", "."), (".", "out"), ("'*.csv'", ".")])
+def test_a_rerun_takes_new_files_and_not_its_own_output(command, output):
+    os.mkdir("sales")
+    for rows, name in [(60, "2024-01"), (120, "2024-02")]:
+        write_table(f"sales/{name}", "csv", TABLE)
+        named = " --name sales" * (command == "*")
+        subprocess.run(
+            ["bash", "-c", f'"$@" {command} -o {output}{named}', "bash", *TFR], check=True, cwd="sales"
+        )
+        assert manifest(f"sales/{output}", "sales")["rows"] == rows
+
+
+def test_edited_metadata_is_kept():
+    path = write_table("data", "csv", TABLE)
+    assert "tfr out/data.metadata.json --only-convert" in cli(path, "-o", "out").stderr
+    edited = Path("out/data.metadata.json").read_text().replace('"int"', '"float"')
+    Path("out/data.metadata.json").write_text(edited)
+    assert "has been edited, so it is kept" in cli(path, "-o", "out", "--shuffle").stderr
+    assert Path("out/data.metadata.json").read_text() == edited
+
+
+def test_metadata_and_data_are_told_apart():
+    assert (
+        "stdin holds metadata"
+        in cli("-", "-o", "out", input=Path(metadata("a,1")).read_text(), code=2).stderr
+    )
+    assert "Can't read the metadata file" in cli("typo.json", "-o", "out", code=2).stderr
+    Path("rows.json").write_text('{"columns": [{"y": 1}]}\n' * 2)
+    assert "If it is data, add `-o FOLDER`" in cli("rows.json", "--only-convert", code=2).stderr
+    assert "Wrote 2 rows" in cli("rows.json", "-o", "out").stdout

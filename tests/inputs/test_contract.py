@@ -47,7 +47,7 @@ def csv_input(rows, folder):
 
 def input_in(folder, **convert):
     loaded = metadata(from_path=folder, **convert)
-    return input_of(files_by_split(loaded, None, Access(), print, ""), Access(), loaded, print)
+    return input_of(files_by_split(loaded, Access(), print), Access(), loaded, print)
 
 
 def dataframe_input(rows, folder):

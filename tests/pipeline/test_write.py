@@ -102,7 +102,7 @@ def test_a_bad_row_fails_the_run_unless_it_is_allowed():
 
 def failing():
     yield {"y": 1}
-    raise KeyError("mine")
+    raise FileNotFoundError("mine")
 
 
 @pytest.mark.parametrize(
@@ -116,7 +116,7 @@ def failing():
         ([{"y": 1}, (1,)], tfr.UsageError, "Row 2 is"),
         ([{"y": object()}], tfr.InputError, "Row 1 can't be stored"),
         ([{"y": [[1]]}], tfr.InputError, "lists in lists"),
-        (failing(), KeyError, "mine"),
+        (failing(), FileNotFoundError, "mine"),
     ],
 )
 def test_what_cannot_be_written_leaves_nothing(data, error, message):
@@ -136,3 +136,27 @@ def test_it_uploads_only_to_a_destination(cloud):
     tfr.write(ROWS, "out")
     assert cloud.proxy.log == []
     assert tfr.write(ROWS, "out", destination=f"{cloud.url}/set").uploaded == 1
+
+
+def test_gaps_and_odd_keys_are_not_changed_in_silence():
+    rows = [{"t": "a", "scores": {1: 0.5}, "v": np.ma.array([1, 2], mask=[0, 1])}, {"t": np.nan}]
+    notes = tfr.write(rows, "out").notes
+    assert read_rows() == [{"t": "a"}, {}]
+    assert [note.partition(": it ")[2][:20] for note in notes] == [
+        "has keys that are no",
+        "has lists with missi",
+    ]
+
+
+@pytest.mark.parametrize(
+    "keys",
+    [
+        {"columns": ["t"]},
+        {"columns": {"t": float}},
+        {"columns": [{"feature_type": "str"}]},
+        {"splits": "a=1"},
+    ],
+)
+def test_wrong_arguments_are_usage_errors(keys):
+    with pytest.raises(tfr.UsageError, match=next(iter(keys))):
+        tfr.write(ROWS, "out", **keys)

@@ -84,8 +84,16 @@ def metadata_options(function: F) -> F:
 @click.option("--seed", type=int, metavar="N", help="The seed of --shuffle. [default: 0]")
 @_flag("--index", help="Also write NVIDIA DALI's index. Needs -c NONE.")
 @_flag("--tfds", help="Also write metadata for TensorFlow Datasets. Needs -c NONE.")
-@click.option("--only-convert", type=bool, metavar="[BOOL]", help="Upload nothing.")
-@click.option("--only-upload", type=bool, metavar="[BOOL]", help="Upload the shards that are in to_path.")
+@click.option(
+    "--only-convert", type=bool, shell_complete=PATH.shell_complete, metavar="[BOOL]", help="Upload nothing."
+)
+@click.option(
+    "--only-upload",
+    type=bool,
+    shell_complete=PATH.shell_complete,
+    metavar="[BOOL]",
+    help="Upload the shards that are in to_path.",
+)
 @click.option(
     "--destination",
     metavar="gs://BUCKET/PREFIX",

@@ -1,8 +1,6 @@
 """Put the guesses together as a metadata file."""
 
 import json
-import os
-import re
 from collections.abc import Sequence
 from functools import partial
 
@@ -13,16 +11,15 @@ from tfr.inference.delimited import checked_convert, draft_delimited
 from tfr.inference.hints import Hints
 from tfr.inference.patterns import as_glob
 from tfr.inference.sample import some_of
-from tfr.inference.typed import columns_of_objects, columns_of_schemas
-from tfr.inputs.discover import NoFilesError, find_files
+from tfr.inference.sources import find_sources, lasting_name, name_of_files
+from tfr.inference.typed import columns_of_objects, columns_of_schemas, partition_columns
 from tfr.inputs.files import FoundFiles
-from tfr.inputs.formats import file_type_among, input_of, without_markers
+from tfr.inputs.formats import input_of
 from tfr.inputs.objects.jsonl import first_blocks, source_of
 from tfr.inputs.spool import Spool
 from tfr.metadata.flags import Keys, parse_columns, with_columns, with_splits
 from tfr.metadata.load import load
 from tfr.metadata.model import FileType
-from tfr.output.foreign_names import is_sidecar
 from tfr.pipeline.result import Note
 from tfr.storage import Access, Entry
 from tfr.words import count_of, escaped_json
@@ -32,16 +29,23 @@ OBJECT_SAMPLE_BYTES = 8 << 20  # shared among the sampled files; as Python's obj
 
 
 def draft_metadata(
-    patterns: Sequence[str], hints: Hints, access: Access, spool: Spool | None = None, to_path: str = "out"
+    patterns: Sequence[str],
+    hints: Hints,
+    access: Access,
+    spool: Spool | None = None,
+    to_path: str | None = None,
 ) -> tuple[Keys, list[Note]]:
-    """The metadata, and notes on how it was guessed."""
+    """The metadata, and notes on how it was guessed. `to_path` is given in the direct form."""
     changes = parse_columns(hints.column) + [
         {"name": name, "feature_type": "category"} for name in hints.category
     ]
     splits = with_splits({}, hints.split, hints.group_by)
     patterns, notes = as_glob(patterns)
-    file_type, entries = _find(patterns, hints, access, spool, notes)
-    name = hints.name or _dataset_name(entries)
+    declared = checked_convert("data", file_type=hints.mode).file_type
+    sources = find_sources(patterns, declared, hints.encoding, to_path, access, spool)
+    patterns, file_type, entries, passed_over = sources
+    notes += [Note(text, "warning") for text in passed_over]
+    name = hints.name or (lasting_name(sources) if to_path else name_of_files(entries))
     keys: Keys = {"file_type": file_type}
     if file_type in (None, "csv", "tsv"):
         keys, columns, guesses = draft_delimited(entries, name, hints, access)
@@ -49,11 +53,17 @@ def draft_metadata(
     elif file_type == "jsonl":
         keys |= {"encoding": hints.encoding} if hints.encoding else {}
         columns = _sampled_columns(entries, hints, access, notes)
+    elif file_type != "tfrecord":
+        columns = _schema_columns(file_type, entries, access, notes)
     else:
-        columns = [] if file_type == "tfrecord" else _schema_columns(file_type, entries, access, notes)
+        columns = []
+        if changes:
+            notes.append(Note("With --column, only the features that it names are written.", "warning"))
+    if file_type in ("jsonl", "parquet", "arrow"):
+        columns += partition_columns([entry.url for entry in entries], columns)
     convert = {
         "from_path": patterns[0] if len(patterns) == 1 else patterns,
-        "to_path": to_path,
+        "to_path": to_path or "out",
         **keys,
         **DEFAULTS,
     }
@@ -74,25 +84,6 @@ def to_json(metadata: Keys) -> str:
         f"    {json.dumps(column, ensure_ascii=False)}" for column in metadata.get("columns", ())
     )
     return escaped_json(f'{text[:-2]},\n  "columns": [\n{columns}\n  ]\n}}\n' if columns else f"{text}\n")
-
-
-def _find(
-    patterns: list[str], hints: Hints, access: Access, spool: Spool | None, notes: list[Note]
-) -> tuple[FileType | None, list[Entry]]:
-    file_type = checked_convert("data", file_type=hints.mode).file_type
-    try:
-        entries, passed_over = find_files(patterns, access, file_type=file_type, spool=spool)
-    except NoFilesError:
-        if file_type:
-            raise
-        entries, passed_over = [], []
-    if not file_type and all(entry.url.endswith((".html", ".md")) for entry in entries):
-        # tfr's own shards are input only where there is nothing else, but for a report or a README.
-        entries = find_files(patterns, access, file_type="tfrecord", spool=spool)[0]
-        return "tfrecord", [entry for entry in entries if not is_sidecar(entry.url)] or entries
-    notes += [Note(text, "warning") for text in passed_over]
-    file_type = file_type or file_type_among(entries, access, hints.encoding or "utf-8")
-    return file_type, entries if file_type in (None, "csv", "tsv") else without_markers(entries)
 
 
 def _sampled_columns(entries: list[Entry], hints: Hints, access: Access, notes: list[Note]) -> list[Keys]:
@@ -124,17 +115,4 @@ def _schema_columns(
     else:
         from tfr.inputs.arrow.ipc import schema_of
     schemas = in_threads(lambda entry: schema_of(entry, access), entries)
-    return columns_of_schemas(schemas, [entry.url for entry in entries], notes)
-
-
-def _dataset_name(entries: Sequence[Entry]) -> str:
-    if entries[0].spooled:
-        return "data"
-    stems = [os.path.basename(entry.url).partition(".")[0] for entry in entries]
-    stem = os.path.commonprefix(stems)  # noqa: RUF071
-    if len(stems) > 1:
-        # Not the `t` that `train` and `test` share.
-        stem = stem if stem in stems else re.sub(r"(?<=[-_])[a-z]{1,2}$", "", stem)
-        stem = stem.rstrip("0123456789-_ ")
-        stem = stem if len(stem) > 2 else os.path.basename(os.path.dirname(os.path.abspath(entries[0].url)))
-    return re.sub(r"[^\w]+", "-", stem.lower())[:30].strip("-") or "data"
+    return columns_of_schemas(schemas, notes)

@@ -12,7 +12,7 @@ from pyarrow import types
 
 from tfr import arrays
 from tfr.errors import InputError
-from tfr.inputs.arrow.selection import partition_of
+from tfr.inputs.discover import partition_of
 from tfr.inputs.objects.block import Object
 from tfr.metadata.flags import Keys
 from tfr.metadata.model import MAX_COLUMNS
@@ -37,22 +37,25 @@ class Found(NamedTuple):
     problem: str | None = None  # why they can't be stored
 
 
-def columns_of_schemas(schemas: Iterable[pa.Schema], urls: Sequence[str], notes: list[Note]) -> list[Keys]:
-    """A column for each that any schema has, and for each folder such as `year=2024` that varies."""
-    found = [
-        one
-        for schema in dict.fromkeys(s.remove_metadata() for s in schemas)
-        for f in schema
-        for one in _of_type(f.name, f.type)
-    ]
-    partitions = defaultdict(set)
+def columns_of_schemas(schemas: Iterable[pa.Schema], notes: list[Note]) -> list[Keys]:
+    """A column for each that any schema has."""
+    fields = chain.from_iterable(dict.fromkeys(schema.remove_metadata() for schema in schemas))
+    return _columns((one for field in fields for one in _of_type(field.name, field.type)), notes)
+
+
+def partition_columns(urls: Sequence[str], others: list[Keys]) -> list[Keys]:
+    """A column for each folder such as `year=2024` whose value varies, unless the files have that column."""
+    values = defaultdict(set)
     for key, value in chain.from_iterable(partition_of(url).items() for url in urls):
-        partitions[key].add(value)
-    for key in sorted(partitions.keys() - {one.path for one in found}):
-        if len(partitions[key]) > 1:
-            whole = all(re.fullmatch("0|[1-9][0-9]{0,17}", value) for value in partitions[key] if value)
-            found.append(Found(key, "int" if whole else "str"))
-    return _columns(found, notes)
+        values[key].add(value)
+
+    def type_of(key: str) -> str:
+        return (
+            "int" if all(re.fullmatch("0|[1-9][0-9]{0,17}", value or "0") for value in values[key]) else "str"
+        )
+
+    keys = sorted(values.keys() - {column["name"] for column in others})
+    return [{"name": key, "feature_type": type_of(key)} for key in keys if len(values[key]) > 1]
 
 
 def columns_of_objects(rows: list[Object], notes: list[Note]) -> list[Keys]:
@@ -61,6 +64,7 @@ def columns_of_objects(rows: list[Object], notes: list[Note]) -> list[Keys]:
 
 
 def _of_type(path: str, kind: pa.DataType, in_list: bool = False) -> Iterator[Found]:
+    kind = kind.value_type if types.is_dictionary(kind) else kind
     kind = getattr(kind, "storage_type", kind)
     if types.is_map(kind):
         yield Found(path, problem=f"is a map (name a key, as in --column 'x=str,source={path}.x')")
@@ -101,6 +105,8 @@ def _by_key(objects: Iterable[Object]) -> dict[str, list[Any]]:
 
 def _of_values(path: str, values: list[Any], in_list: bool = False, level: int = 0) -> Iterator[Found]:
     kinds = set(map(type, values)) - {type(None)}
+    if len(kinds) > 1 and not in_list and all(value != value for value in values if type(value) is float):
+        kinds.discard(float)  # pandas has NaN for a gap in any column
     if in_list and any(value is None for value in values):
         yield Found(path, problem=f"has lists with missing items, {_NO_FEATURE}")
         return
@@ -116,6 +122,10 @@ def _of_values(path: str, values: list[Any], in_list: bool = False, level: int =
             yield Found(path, _scalar_type(kind, own), in_list)
         elif len(inner := _by_key(own)) > _MOST_KEYS or level > _MOST_LEVELS:
             yield Found(path, problem=f"has too many keys (name one, as in --column 'x=str,source={path}.x')")
+        elif set(map(type, inner)) != {str}:
+            yield Found(
+                path, problem="has keys that are not text" if inner else "has no keys in any sampled row"
+            )
         else:
             for key, found in inner.items():
                 gap = [None] * (len(found) < len(own))

@@ -7,6 +7,7 @@ import stat
 from collections.abc import Callable, Iterable
 from contextlib import suppress
 from functools import cache, partial
+from urllib.parse import unquote
 
 from tfr.errors import UsageError
 from tfr.execution.threads import in_threads
@@ -14,7 +15,7 @@ from tfr.inputs.spool import Spool
 from tfr.metadata.model import FileType
 from tfr.output.naming import is_output, is_shard_name
 from tfr.storage import Access, Entry, is_gcs, join, store_for
-from tfr.storage.store import absolute, changed, natural_key
+from tfr.storage.store import absolute, changed, natural_key, refuse_scheme
 from tfr.words import some
 
 _EXTENSION = re.compile(r"\.(\w+)(\.(gz|gzip|bz2|xz|zst|zstd))?$", re.IGNORECASE)
@@ -26,7 +27,7 @@ _FILE_TYPES: dict[str, FileType] = {
     **dict.fromkeys(["jsonl", "ndjson", "jsonlines"], "jsonl"),
 }
 _FAMILIES = ({"csv", "tsv"}, {"parquet"}, {"arrow"}, {"jsonl"})  # a folder gives the first that it has
-_SCHEME = re.compile(r"([a-z][a-z0-9+]+)://", re.IGNORECASE)
+_PARTITION = re.compile(r"(?:^|(?<=/))([^/=]+)=([^/]*)(?=/)")
 _WORKBOOKS = (".xlsx", ".xlsm", ".xlsb", ".ods")
 
 
@@ -106,6 +107,12 @@ def file_type_of(url: str) -> FileType | None:
     return _FILE_TYPES.get(match[1].lower() if match else "") or ("tfrecord" if is_shard_name(url) else None)
 
 
+def partition_of(url: str) -> dict[str, str | None]:
+    """The columns that a file's folders stand for, as in `year=2024/part-0.parquet`."""
+    found = {unquote(key): unquote(value) for key, value in _PARTITION.findall(url)}
+    return {key: None if value == "__HIVE_DEFAULT_PARTITION__" else value for key, value in found.items()}
+
+
 def _look_up(access: Access, url: str) -> Entry:
     if entry := store_for(url, access).stat(url):
         return entry
@@ -133,11 +140,7 @@ def _match(
 
 def refuse_unreadable(pattern: str) -> None:
     """Raise for a place or a kind of file that tfr can't read, whether or not it exists."""
-    if (scheme := _SCHEME.match(pattern)) and not is_gcs(pattern):
-        raise UsageError(
-            f"tfr reads local files and gs:// URLs, not {scheme[0]} ones such as {pattern}. "
-            "Copy the data here or to GCS, or pipe one file in and give `-`."
-        )
+    refuse_scheme(pattern)
     if pattern.lower().endswith(_WORKBOOKS):
         raise UsageError(
             f"{pattern} is a workbook, which tfr doesn't read. Save the sheet as CSV, or in Python, call "

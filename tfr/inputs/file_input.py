@@ -10,6 +10,7 @@ from tfr.errors import InputError
 from tfr.execution.executor import Executor
 from tfr.inputs.base import Opened
 from tfr.inputs.columns import arrange_columns
+from tfr.inputs.discover import partition_of
 from tfr.inputs.files import FoundFiles, confirm_files, file_digests
 from tfr.inputs.ranges import even_ranges
 from tfr.inputs.spans import F, FileTable, IndexedFile, Span, SpanReader
@@ -49,7 +50,9 @@ class FileInput(ABC, Generic[F]):
 
     def how_read(self) -> dict[str, object]:
         """For the fingerprint: what decides the rows, besides the files' bytes and the metadata."""
-        return {"file_type": self.columns.convert.file_type}
+        names = set(self.columns.read_fields.values())
+        partitions = [{k: v for k, v in partition_of(e.url).items() if k in names} for e in self.entries]
+        return {"file_type": self.columns.convert.file_type, "partitions": partitions}
 
     def describe(self, file: IndexedFile[F], path: str) -> InputFile:
         """Say for the manifest how a file was read."""

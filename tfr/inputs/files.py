@@ -38,13 +38,14 @@ def patterns_by_split(metadata: Metadata) -> dict[str | None, tuple[str, ...]]:
 
 def files_by_split(
     metadata: Metadata,
-    path: str | None,
     access: Access,
     tell: Listener,
-    base: str,
+    base: str = "",
     spool: Spool | None = None,
+    path: str | None = None,
+    beside: str | None = None,
 ) -> FoundFiles:
-    """Find each split's files. Relative paths start at `base`, or else beside the metadata file at `path`."""
+    """Find each split's files, less the metadata's at `path`. Paths start at `base`, or else at `beside`."""
 
     def find(base: str) -> dict[str | None, list[Entry]]:
         files = {}
@@ -65,9 +66,9 @@ def files_by_split(
     try:
         return FoundFiles(find(base), base)
     except NoFilesError as error:
-        if not path or not os.path.dirname(path):
+        if not beside:
             raise
-        base = os.path.join(base, os.path.dirname(path))
+        base = os.path.join(base, beside)
         try:
             files = find(base)
         except NoFilesError:

@@ -2,6 +2,7 @@
 
 import fcntl
 import glob
+import io
 import os
 import shutil
 import sys
@@ -9,7 +10,7 @@ import tempfile
 from collections.abc import Callable
 from contextlib import ExitStack, suppress
 from pathlib import Path
-from typing import BinaryIO
+from typing import Any, BinaryIO
 
 from msgspec.structs import replace
 
@@ -18,7 +19,7 @@ from tfr.storage import Entry, LocalStore
 from tfr.storage.local import disk_errors
 from tfr.storage.store import changed
 
-STDIN = "-"
+STDIN, STDIN_NAME = "-", "stdin"
 _PREFIX = ".tfr-spool-"
 
 
@@ -37,7 +38,7 @@ class Spool(ExitStack):
             if is_stdin and (sys.stdin is None or sys.stdin.isatty()):
                 raise UsageError("`-` stands for standard input, and nothing is piped to it. Give a file.")
             with disk_errors("read", path), open(0 if is_stdin else path, "rb", closefd=not is_stdin) as pipe:
-                name = "stdin" if is_stdin else path
+                name = STDIN_NAME if is_stdin else path
                 self._pipes[pattern] = self.write(name, lambda file: shutil.copyfileobj(pipe, file))
         return self._pipes.get(pattern)
 
@@ -46,13 +47,15 @@ class Spool(ExitStack):
         with disk_errors("write to", self._folder):
             os.makedirs(self._folder, exist_ok=True)
             self._remove_leftovers()
-            file = self.enter_context(tempfile.NamedTemporaryFile(dir=self._folder, prefix=_PREFIX))  # noqa: SIM115
-            fcntl.flock(file, fcntl.LOCK_EX)
-            fill(file.file)  # type: ignore[arg-type]
-            file.flush()
-        if entry := LocalStore().stat(file.name):
-            return replace(entry, url=name, spooled=file.name)
-        raise changed(file.name)
+            descriptor, path = tempfile.mkstemp(dir=self._folder, prefix=_PREFIX)
+            self.callback(LocalStore().delete, path)
+            self.callback(os.close, descriptor)
+            fcntl.flock(descriptor, fcntl.LOCK_EX)
+        with io.BufferedWriter(_SpoolFile(path, "w"), 1 << 16) as file:
+            fill(file)
+        if entry := LocalStore().stat(path):
+            return replace(entry, url=name, spooled=path)
+        raise changed(path)
 
     def _remove_leftovers(self) -> None:
         """Remove the files of killed runs. A live run locks its own before it writes to it."""
@@ -61,3 +64,11 @@ class Spool(ExitStack):
                 if os.path.getsize(path):
                     fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
                     os.unlink(path)
+
+
+class _SpoolFile(io.FileIO):
+    """Words its own failures, so that those of the data's source pass as they are."""
+
+    def write(self, data: Any) -> int:
+        with disk_errors("write", str(self.name)):
+            return super().write(data)

@@ -49,7 +49,7 @@ def with_columns(columns: Iterable[Keys], changes: Iterable[Keys]) -> list[Keys]
         old = by_name.get(name := change["name"])
         if old is None and not (is_open or "source" in change):
             problem = unknown("column", name, list(by_name)[:50])
-            raise UsageError(f"--column names the {problem} To add one, give its `source`.")
+            raise UsageError(f"A type is given for the {problem} To add one, give its `source`.")
         source = {"source": old["source"]} if old and "source" in old else {}
         by_name[name] = {"name": name} | source | change
     return list(by_name.values())

@@ -65,6 +65,10 @@ def _read(path: str) -> Any:
     try:
         return json.loads(content, object_pairs_hook=_unique_keys)  # given bytes, json follows a BOM
     except json.JSONDecodeError as error:
+        if not error.doc.lstrip().startswith(("{", "/", "#")) or error.msg == "Extra data":
+            raise UsageError(
+                f"{path}, line {error.lineno}: this is not one JSON object. If it is data, add `-o FOLDER`."
+            ) from None
         raise UsageError(
             f"{path}, line {error.lineno}, column {error.colno}: {error.msg}. "
             "JSON takes only double quotes, and no comments, trailing commas or lone backslashes."

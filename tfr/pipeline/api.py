@@ -3,6 +3,7 @@
 import logging
 import os
 from collections.abc import Iterable, Mapping
+from contextlib import nullcontext
 from typing import TYPE_CHECKING, Any, Unpack, cast
 
 from tfr.errors import UsageError
@@ -40,7 +41,9 @@ def convert(metadata: direct.Paths | Mapping[str, Any], **options: Unpack[Option
     with conversion.reporting_failure(), _spool(loaded.convert.to_path, options) as spool:
         if run.only_upload:
             return conversion.upload(["", os.path.dirname(path or "")])
-        return _convert_files(conversion, loaded, run, path, spool)
+        # A flag's paths start at the working directory, and never beside the metadata.
+        beside = None if options.get("from_path") else os.path.dirname(path or "")
+        return _convert_files(conversion, loaded, run, spool, path, beside)
 
 
 def _convert_data(paths: list[str], options: Options) -> Result:
@@ -48,21 +51,19 @@ def _convert_data(paths: list[str], options: Options) -> Result:
         loaded, run, notes = direct.infer(paths, options, spool)
         conversion = _begin(loaded, run, options, notes)
         with conversion.reporting_failure():
-            if run.dry_run:
-                return _convert_files(conversion, loaded, run, None, spool)
-            direct.save(loaded, notes, replace=False)  # so that a run that fails leaves something to edit
-            conversion.tell(
-                Note(f"To change a guess, use --column, or edit and run {direct.saved_path(loaded)}.")
-            )
-            result = _convert_files(conversion, loaded, run, None, spool)
-            direct.save(loaded, notes, replace=True)
-            return result
+            with nullcontext() if run.dry_run else direct.saving(loaded, notes, conversion.tell):
+                return _convert_files(conversion, loaded, run, spool)
 
 
 def _convert_files(
-    conversion: Conversion, loaded: Metadata, run: Run, path: str | None, spool: Spool
+    conversion: Conversion,
+    loaded: Metadata,
+    run: Run,
+    spool: Spool,
+    path: str | None = None,
+    beside: str | None = None,
 ) -> Result:
-    found = files_by_split(loaded, path, conversion.access, conversion.tell, _base(run), spool)
+    found = files_by_split(loaded, conversion.access, conversion.tell, _base(run), spool, path, beside)
     return conversion.convert(input_of(found, conversion.access, loaded, conversion.tell))
 
 
@@ -86,7 +87,7 @@ def write(
     from tfr.pipeline.python_data import spool_data
 
     given = direct.uploading_if_asked(_for_python_data(options, "write"))
-    if splits and splits.get("fractions"):
+    if isinstance(splits, Mapping) and splits.get("fractions"):
         splits = {"group_by": ALL_COLUMNS, **splits}
     # Any type whose columns have names would do.
     document = {

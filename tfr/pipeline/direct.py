@@ -1,26 +1,32 @@
 """The direct form, `tfr DATA... -o FOLDER`: infer the metadata, and save it beside the dataset."""
 
 import glob
+import json
 import os
 import re
-from collections.abc import Mapping, Sequence
-from contextlib import suppress
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
 from typing import Any, cast
 
 import msgspec
+import xxhash
 
 from tfr.errors import TfrError, UsageError
 from tfr.inputs.discover import file_type_of, refuse_unreadable, resolve
 from tfr.inputs.spool import STDIN, Spool
+from tfr.manifest import SUFFIX
 from tfr.metadata.load import load
 from tfr.metadata.model import MAX_METADATA_BYTES, Metadata, Options, Run
 from tfr.output.naming import METADATA_SUFFIX
-from tfr.pipeline.result import Note
+from tfr.pipeline.result import Listener, Note
 from tfr.storage import Access, LocalStore
 
 Paths = str | os.PathLike[str] | Sequence[str | os.PathLike[str]]
 
 _SECTION = re.compile(rb'"convert"\s*:\s*\{|"columns"\s*:\s*\[\s*\{')
+_NEXT_OBJECT = re.compile(rb"\}\s*\n\s*\{")  # as in JSON Lines
+_INIT_FLAG = re.compile("--(decimal|delimiter|encoding|header|no-header|skip-rows)")
+_DIGEST = "_as_inferred"  # a key whose hash of the rest shows any edit
 _INFERRED = ("name", "mode", "column", "split", "group_by")  # the options that go into the guesses
 
 
@@ -51,11 +57,17 @@ def _is_metadata(path: str, has_output: bool) -> bool:
         is_pattern = path == STDIN or "://" in path or glob.has_magic(path)
         is_data = os.path.isdir(path) or (is_pattern and not os.path.exists(path)) or path.endswith(".xlsx")
         return path.endswith(".json") or not is_data
+    is_absent = not (os.path.lexists(path) or glob.has_magic(path) or "://" in path)
+    return path.endswith(".json") if is_absent else _holds_metadata(path)
+
+
+def _holds_metadata(path: str) -> bool:
     with suppress(OSError):
         if os.path.isfile(path):
             with open(path, "rb") as file:
                 text = file.read(MAX_METADATA_BYTES).replace(b"\0", b"")  # as UTF-16 has them
-            return text.lstrip(b"\xef\xbb\xbf\xff\xfe \t\r\n")[:1] == b"{" and bool(_SECTION.search(text))
+            is_object = text.lstrip(b"\xef\xbb\xbf\xff\xfe \t\r\n")[:1] == b"{"
+            return is_object and not _NEXT_OBJECT.search(text) and bool(_SECTION.search(text))
     return False
 
 
@@ -78,27 +90,59 @@ def infer(paths: list[str], options: Options, spool: Spool) -> tuple[Metadata, R
     hints = Hints(**{key: options.get(key) for key in _INFERRED})  # type: ignore[arg-type]
     credentials = options.get("google_application_credentials")
     access = Access(os.fspath(credentials) if credentials else None, options.get("gcp_project_id"))
+    if (piped := spool.of_pipe(paths[0], paths[0])) and _holds_metadata(piped.path):
+        raise UsageError(f"{piped.url} holds metadata, and with -o a pipe has to be data. Save it as a file.")
     try:
         document, notes = draft_metadata(paths, hints, access, spool, os.fspath(options["to_path"] or ""))
     except TfrError as error:
-        if re.search("--(delimiter|encoding|header|skip-rows)", str(error)):
-            raise type(error)(
-                f"{error} That is a flag of `tfr init`, which writes a metadata file."
-            ) from None
-        raise
+        raise type(error)(_pointing_to_init(str(error))) if _INIT_FLAG.search(str(error)) else error from None
+    notes = [note._replace(text=_pointing_to_init(note.text)) for note in notes]
     rest = cast(Options, {key: value for key, value in options.items() if key not in _INFERRED})
     return *load(document, rest), notes
 
 
-def save(metadata: Metadata, notes: list[Note], replace: bool) -> None:
-    """Write the metadata as it was used, with the flags' values. Unless `replace`, keep any that is there."""
+def _pointing_to_init(text: str) -> str:
+    return f"{text} That is a flag of `tfr init`, which writes metadata." if _INIT_FLAG.search(text) else text
+
+
+@contextmanager
+def saving(metadata: Metadata, notes: list[Note], tell: Listener) -> Iterator[None]:
+    """Save the metadata of a run, with the flags' values, unless that would replace someone's edits.
+
+    Where there is no dataset for it to describe yet, save it first, so that a failed run leaves it to edit.
+    """
     from tfr.inference.draft import to_json
 
-    content = to_json({"_guesses": [note.text for note in notes]} | msgspec.to_builtins(metadata)).encode()
-    found = LocalStore().read(path := saved_path(metadata))
-    if found is None or (replace and found != content):
-        LocalStore().write(path, content)
+    stem, store = os.path.join(resolve(metadata.convert.to_path, ""), metadata.name), LocalStore()
+    path, document = (
+        stem + METADATA_SUFFIX,
+        {"_guesses": [n.text for n in notes]} | msgspec.to_builtins(metadata),
+    )
+    content = to_json({_DIGEST: _digest(document)} | document).encode()
+    if (found := store.read(path)) is not None and _is_edited(found):
+        tell(
+            Note(
+                f"{path} has been edited, so it is kept. This run doesn't use it. Name it in place of the data for that.",
+                "warning",
+            )
+        )
+        yield
+        return
+    if not os.path.exists(stem + SUFFIX):
+        store.write(path, found := content)
+    tell(Note(f"To change a guess, use --column, or edit the metadata and run: tfr {path} --only-convert"))
+    yield
+    if found != content:
+        store.write(path, content)
 
 
-def saved_path(metadata: Metadata) -> str:
-    return os.path.join(resolve(metadata.convert.to_path, ""), metadata.name + METADATA_SUFFIX)
+def _digest(document: Any) -> str:
+    return xxhash.xxh3_64_hexdigest(json.dumps(document, sort_keys=True).encode())
+
+
+def _is_edited(content: bytes) -> bool:
+    try:
+        document = json.loads(content)
+        return bool(document.pop(_DIGEST) != _digest(document))
+    except (ValueError, KeyError, TypeError, AttributeError):
+        return True

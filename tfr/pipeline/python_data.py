@@ -32,9 +32,7 @@ class Spooled(NamedTuple):
 def spool_data(data: Any, columns: Columns, name: str, base: str, spool: Spool) -> Spooled:
     """A list of `columns` is all of them. A mapping changes the inferred ones that it names."""
     notes: list[Note] = []
-    declared = (
-        None if columns is None or isinstance(columns, Mapping) else [dict(column) for column in columns]
-    )
+    declared = None if isinstance(columns, Mapping) else list(map(_declared, columns or ()))
     changes = [_change(*item) for item in columns.items()] if isinstance(columns, Mapping) else []
     if "pandas" in sys.modules and isinstance(data, sys.modules["pandas"].DataFrame):
         from tfr.inputs.arrow.dataframe import arrow_columns
@@ -42,7 +40,7 @@ def spool_data(data: Any, columns: Columns, name: str, base: str, spool: Spool) 
         data = pa.table(dict(arrow_columns(data, notes.append)))
     if hasattr(data, "__arrow_c_stream__"):
         entry, schema = spool_stream(data, name, spool)
-        found = declared or columns_of_schemas([schema], [], notes)
+        found = declared or columns_of_schemas([schema], notes)
         files = FoundFiles({None: [entry]}, base)
         return Spooled(
             with_columns(found, changes), notes, lambda metadata, tell: IpcInput(metadata, files, tell)
@@ -61,8 +59,14 @@ def spool_data(data: Any, columns: Columns, name: str, base: str, spool: Spool) 
     )
 
 
+def _declared(column: Any) -> Keys:
+    if not isinstance(column, Mapping):
+        raise UsageError(f"columns lists {column!r:.60}. Give dicts with a `name` and a `feature_type`.")
+    return checked_keys(dict(column), "columns")
+
+
 def _change(name: str, keys: str | Mapping[str, Any]) -> Keys:
-    own = {"feature_type": keys} if isinstance(keys, str) else keys
+    own = keys if isinstance(keys, Mapping) else {"feature_type": keys}
     return checked_keys({"name": name, **own}, f"columns[{name!r}]")
 
 

@@ -13,7 +13,7 @@ from tfr.metadata.units import allowed_errors
 from tfr.output.advice import small_shards
 from tfr.output.local.folder import DatasetFolder
 from tfr.pipeline.result import Listener, Note
-from tfr.words import count_of
+from tfr.words import count_of, some
 
 _MANY_SHARDS = 100
 
@@ -88,6 +88,10 @@ class Totals:
             if rows:
                 text = f"Column {column}: {count_of(rows, 'row')} truncated to `length` tokens."
                 self._tell(Note(text, "warning"))
+        if empty := [name for name, rows in manifest.missing.items() if rows == manifest.rows]:
+            self._tell(
+                Note(f"No row has a value for {some(empty, 3)}. Check the name or `source`.", "warning")
+            )
         convert = self._metadata.convert
         by_default = not (convert.batch_size or convert.shard_size or convert.num_shards)
         if by_default and (advice := small_shards([shard.bytes for shard in manifest.shards], _MANY_SHARDS)):

@@ -17,7 +17,7 @@ from tfr.output.unfinished import unfinished_in
 from tfr.reading.dataset import Dataset, Part
 from tfr.records.read import BadShard, RecordReader
 from tfr.storage import Access, Entry, Store, is_gcs, join, store_for
-from tfr.storage.store import changed, natural_key
+from tfr.storage.store import changed, natural_key, refuse_scheme
 
 Location = str | os.PathLike[str]
 
@@ -27,6 +27,7 @@ def find_dataset(path: Location, access: Access | None = None) -> Dataset:
     if url.startswith("gs:/") and not is_gcs(url):
         url = url.replace("gs:/", "gs://", 1)  # pathlib drops the second slash
     elif not is_gcs(url):
+        refuse_scheme(url)
         url = os.path.expanduser(url).replace(os.sep, "/")
     finder = _Finder(url, store_for(url, access or Access()))
     if entry := finder.store.stat(url):
@@ -40,6 +41,15 @@ def find_dataset(path: Location, access: Access | None = None) -> Dataset:
         return finder.folder()
     finder.refuse_unfinished(url)
     return finder.matching()
+
+
+def find_series(entries: list[Entry], access: Access) -> Dataset:
+    """The dataset that several files of one store belong to, with the other shards that their names count."""
+    finder = _Finder(entries[0].url, store_for(entries[0].url, access))
+    pattern = glob.escape(os.path.commonprefix([basename(entry.url) for entry in entries])) + "*"  # noqa: RUF071
+    for folder in {dirname(entry.url) for entry in entries}:
+        finder.refuse_unfinished(join(glob.escape(folder), pattern))
+    return finder.chosen(entries, pattern)
 
 
 def find_and_warn(path: Location) -> Dataset:

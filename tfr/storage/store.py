@@ -7,7 +7,7 @@ from typing import BinaryIO, Protocol
 
 import msgspec
 
-from tfr.errors import StorageError
+from tfr.errors import StorageError, UsageError
 
 Content = bytes | Iterable[bytes | memoryview]
 
@@ -79,6 +79,14 @@ def damaged_download(url: str) -> StorageError:
 
 def is_gcs(url: str) -> bool:
     return url.startswith("gs://")
+
+
+def refuse_scheme(url: str) -> None:
+    """Raise for a URL that no store reads, which would otherwise be taken for a missing file."""
+    if (scheme := re.match(r"[a-zA-Z][a-zA-Z0-9+]+://", url)) and not is_gcs(url):
+        raise UsageError(
+            f"tfr reads local files and gs:// URLs, not {scheme[0]} ones such as {url}. Copy the data first."
+        )
 
 
 def absolute(url: str) -> str:

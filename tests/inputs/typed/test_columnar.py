@@ -39,6 +39,10 @@ CASTS = [
     ([0], pa.timestamp("us", "Asia/Seoul"), "str", ["1970-01-01 00:00:00.000000Z"]),
     ([datetime(2020, 1, 1), None], pa.timestamp("us"), "int", [BAD, MISSING]),
     ([1_700_000_000, None], pa.int64(), "timestamp", [BAD, MISSING]),
+    ([12345678901.0, 0.5, np.nan], pa.float64(), "str", ["12345678901", "0.5", MISSING]),
+    ([Decimal(0)], pa.decimal128(38, 9), "str", ["0.000000000"]),
+    ([2, 0], pa.duration("s"), "int", [2_000_000, 0]),
+    ([2000, -1000, 1], pa.duration("ns"), "int", [2, -1, BAD]),
     ([time(1, 2, 3)], pa.time64("us"), "str", ["01:02:03.000000"]),
     ([7, -1], pa.int32(), "str", ["7", "-1"]),
     ([7, 8], pa.int32(), {"feature_type": "category", "values": ["0", "7"]}, [1, BAD]),
@@ -198,7 +202,7 @@ def test_any_damage_gives_rows_or_a_message(kind):
 
 
 def test_a_batch_of_parquet_follows_the_bytes_that_a_dictionary_hides(monkeypatch):
-    sizes = watch(monkeypatch, Selection, "block", lambda block, *_: block.size)
+    sizes = watch(monkeypatch, Selection, "_block", lambda block, *_: block.size)
     write_table("large", "parquet", pa.table({"t": ["x" * 100_000] * 300}))
     assert tfr.convert(metadata(None, "t:str", file="large.parquet"), only_convert=True).rows == 300
     assert max(sizes) < 6 << 20  # the budget and a row
@@ -235,3 +239,26 @@ def test_a_damaged_download_of_some_columns_never_changes_a_row(cloud, kind):
         except tfr.TfrError:
             failures += 1
     assert failures >= downloads / 2
+
+
+def test_a_path_goes_on_inside_a_map_and_a_key_that_no_row_has_is_a_warning():
+    kind = pa.map_(pa.string(), pa.struct({"x": pa.int8()}))
+    path = write_table("in", "parquet", pa.table({"m": pa.array([[("k", {"x": 1})]], kind)}))
+    result = tfr.convert(metadata(None, "m.k.x:int m.typo.x:int", file=path), only_convert=True)
+    assert read_rows() == [{"m.k.x": 1}]
+    assert result.notes[0].startswith("No row has a value for m.typo.x")
+
+
+def test_a_name_in_another_case_is_not_taken_from_its_own_column():
+    write_table("a", "parquet", pa.table({"x": [1], "X": [100]}))
+    write_table("b", "parquet", pa.table({"x": [2]}))
+    assert convert(None, "x:int X:int", from_path="*.parquet") == [{"x": 1, "X": 100}, {"x": 2}]
+
+
+@pytest.mark.parametrize("kind", ["parquet", "arrow"])
+def test_tiny_batches_are_joined(monkeypatch, kind):
+    rows = watch(monkeypatch, Selection, "_block", lambda block, *_: len(block))
+    found = convert(
+        None, "y:int", file=write_table("in", kind, pa.table({"y": range(1500)}), 3), num_shards=1
+    )
+    assert ([row["y"] for row in found], len(rows) <= 2) == (list(range(1500)), True)

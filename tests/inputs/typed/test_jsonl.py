@@ -76,9 +76,7 @@ def test_a_path_that_meets_no_object_is_a_bad_row():
         {"a.b": 1},
         {},
     ]
-    assert [(r["line"], r["reason"]) for r in rejects()] == [
-        (2, "on the way to a.b, 'oops' is not an object")
-    ]
+    assert [(r["line"], r["reason"]) for r in rejects()] == [(2, "'oops' is not an object, so it has no 'b'")]
 
 
 @pytest.mark.parametrize("indent", [None, 2])
@@ -117,3 +115,25 @@ def test_metadata_that_takes_each_line_as_text_still_does(keys):
 
 def test_a_table_whose_first_cell_is_json_stays_a_table():
     assert convert(A + b"\t7\n", file="in.txt") == [{"t": A.decode(), "y": 7}]
+
+
+def test_keys_with_dots_beside_paths():
+    rows = [{"m": {"v": 1}, "p": 1, "p.q": "a"}, {"m": {"v.x": 5}, "p": 2}]
+    Path("in.jsonl").write_text("\n".join(map(json.dumps, rows)))
+    tfr.convert("in.jsonl", to_path="out", name="data")
+    assert read_rows() == [{"m.v": 1, "p": 1, "p.q": "a"}, {"m.v.x": 5, "p": 2}]
+
+
+def test_nan_is_a_gap_in_text_and_an_overflow_is_no_infinity():
+    assert convert('{"t": NaN, "y": Infinity}\n{"t": "a", "y": 1e400}', "t:str y:float", file="in.jsonl") == [
+        {"y": float("inf")}
+    ]
+    assert "too large for float32" in rejects()[0]["reason"]
+
+
+def test_folders_are_columns():
+    for label in ("cat", "dog"):
+        Path(f"in/label={label}").mkdir(parents=True)
+        Path(f"in/label={label}/part-0.json").write_text('{"y": 1}')
+    assert not any("key" in note for note in tfr.convert("in", to_path="out", name="data").notes)
+    assert read_rows() == [{"y": 1, "label": "cat"}, {"y": 1, "label": "dog"}]

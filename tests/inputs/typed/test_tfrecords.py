@@ -130,3 +130,36 @@ def test_the_output_never_replaces_the_input(first, cloud):
         == tfr.convert("m.json", only_convert=True).splits
     )
     assert manifest("first") == first
+
+
+@pytest.mark.parametrize(
+    ("paths", "rows", "warning"),
+    [
+        (["a.tfrec", "./a.tfrec", "link.tfrec"], 1, "read once"),
+        (["a.tfrec", "_b.tfrec", "README.md"], 2, None),
+        (["top"], 1, "Left out, as no part of the dataset: top/sub/b.tfrec"),
+        (
+            ["train/d-00000-of-00002", "test/d-00000-of-00001"],
+            2,
+            "not among the input: train/d-00001-of-00002",
+        ),
+        (["mixed"], 2, "rows of train are mixed with the rest"),
+    ],
+)
+def test_no_shard_is_read_twice_or_left_out_in_silence(paths, rows, warning):
+    shards = "a.tfrec _b.tfrec top/a.tfrec top/sub/b.tfrec train/d-00000-of-00002 test/d-00000-of-00001"
+    for path in map(Path, f"{shards} mixed/train.tfrec mixed/extra.tfrec".split()):
+        path.parent.mkdir(parents=True, exist_ok=True)
+        write_records(path, [b"x"])
+    os.symlink("a.tfrec", "link.tfrec")
+    Path("README.md").write_text("Some shards.")
+    events = []
+    assert tfr.convert(paths, to_path="out", on_event=events.append).rows == rows
+    warnings = [event.text for event in events if getattr(event, "level", "") == "warning"]
+    assert [warning in text for text in warnings] == [True] * bool(warning)
+
+
+def test_a_table_beside_a_dataset_is_never_passed_over(first):
+    with pytest.raises(tfr.UsageError, match=r"input\.csv and first/.* have different formats"):
+        tfr.convert(["input.csv", "first"], to_path="out")
+    assert "only the features that it names" in tfr.convert("first", to_path="out", column="y=float").notes[0]

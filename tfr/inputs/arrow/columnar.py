@@ -10,7 +10,6 @@ import pyarrow as pa
 
 from tfr.errors import InputError
 from tfr.execution.executor import Executor, apply_all
-from tfr.inputs.arrow.selection import partition_of
 from tfr.inputs.base import Opened
 from tfr.inputs.file_input import FileInput
 from tfr.inputs.spans import IndexedFile, Span, StoredSource
@@ -46,11 +45,6 @@ class ColumnarInput(FileInput[StoredSource]):
 
     def expansion(self, entry: Entry) -> int:
         return 4
-
-    def how_read(self) -> dict[str, object]:
-        names = self.columns.read_fields.values()
-        partitions = ({k: v for k, v in partition_of(e.url).items() if k in names} for e in self.entries)
-        return super().how_read() | {"partitions": list(partitions)}
 
     def survey(self, executor: Executor, access: Access) -> list[IndexedFile[StoredSource]]:
         context, sizes = (self.columns.read_fields, access), [entry.size for entry in self.entries]

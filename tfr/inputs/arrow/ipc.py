@@ -65,18 +65,21 @@ class IpcReader(SpanReader[StoredSource, ArrowBlock]):
         with arrow_errors(entry.url, _KIND):
             batches = _Batches(entry, self.access)
             selection = Selection(entry.url, batches.schema, self.columns.read_fields)
-            row, position = (span.row, span.line) if span.source.seekable else (0, batches.first)
-            for batch, _ in batches.read(selection, position):
-                if row >= span.row:
-                    batch.validate(full=True)  # Arrow trusts the offsets, and wrong ones would crash it
-                    step = batch_rows(len(batch), _size(batch), batch.num_columns)
-                    yield from (
-                        selection.block(batch[n : n + step], row + n) for n in range(0, len(batch), step)
-                    )
-                row += len(batch)
+            yield from selection.blocks(_slices(batches, selection, span), span.row)
 
     def block_of(self, rows: ArrowBlock) -> Block:
         return rows
+
+
+def _slices(batches: _Batches, selection: Selection, span: Span[StoredSource]) -> Iterator[pa.RecordBatch]:
+    """The rows from a span's first waypoint on, in batches of a few megabytes at most."""
+    row, position = (span.row, span.line) if span.source.seekable else (0, batches.first)
+    for batch, _ in batches.read(selection, position):
+        if row >= span.row:
+            batch.validate(full=True)  # Arrow trusts the offsets, and wrong ones would crash it
+            step = batch_rows(len(batch), _size(batch), batch.num_columns)
+            yield from (batch[start : start + step] for start in range(0, len(batch), step))
+        row += len(batch)
 
 
 class IpcInput(ColumnarInput):

@@ -21,7 +21,7 @@ from tfr.inputs.arrow.selection import ArrowBlock, Selection
 from tfr.inputs.base import Block
 from tfr.inputs.spans import IndexedFile, Span, SpanReader, StoredSource
 from tfr.storage import Access, Entry, is_gcs
-from tfr.values.typed.paths import first_step
+from tfr.values.typed.paths import FieldNames, first_step
 
 _KIND = "Parquet"
 _BUFFER_BYTES = 16 << 20  # shared among the columns that are read
@@ -49,6 +49,8 @@ class _Layout:
     def __init__(self, entry: Entry, access: Access, names: Mapping[int, str]) -> None:
         file = _open(entry, access)
         self.metadata, self.schema = file.metadata, file.schema_arrow
+        counts = [self.metadata.row_group(group).num_rows for group in range(file.num_row_groups)]
+        self.firsts = arrays.offsets_from(np.array(counts, np.int64))  # of each group, and the end
         self.selection = Selection(entry.url, self.schema, names)
         self.columns = [self._column(*step) for step in self.selection.steps.values()] or self.schema.names[
             :1
@@ -59,7 +61,7 @@ class _Layout:
     def _column(self, name: str, rest: str | None) -> str:
         """The path of the least that has to be read. Arrow can pick the fields of a struct."""
         kind = self.schema.field(name).type
-        while rest and pa.types.is_struct(kind) and (step := first_step([f.name for f in kind], rest)):
+        while rest and pa.types.is_struct(kind) and (step := first_step(FieldNames(kind), rest)):
             name, rest, kind = f"{name}.{step[0]}", step[1], kind.field(step[0]).type
         return name
 
@@ -74,30 +76,36 @@ def _layout(entry: Entry, access: Access, names: tuple[tuple[int, str], ...]) ->
 
 class ParquetReader(SpanReader[StoredSource, ArrowBlock]):
     def rows_from(self, span: Span[StoredSource]) -> Iterator[ArrowBlock]:
-        entry, row, size = span.source.entry, span.row, _FIRST_ROWS
+        entry = span.source.entry
         with arrow_errors(entry.url, _KIND):
             layout = _layout(entry, self.access, tuple(self.columns.read_fields.items()))
-            for group in range(span.line, layout.metadata.num_row_groups):
-                file = self._open_group(entry, layout, group)
-                end = row + layout.metadata.row_group(group).num_rows
-                for batch in file.iter_batches(size, [group], layout.columns, use_threads=False):
-                    size = min(batch_rows(len(batch), batch.nbytes, len(layout.leaves)), 16 * size)
-                    file.reader.set_batch_size(size)
-                    yield layout.selection.block(batch, row)
-                    row += len(batch)
-                if row != end:
-                    raise damaged(entry.url, _KIND, f"row group {group} has other rows than the footer says")
+            stop = int(layout.firsts.searchsorted(span.row + span.skip + span.rows))
+            yield from layout.selection.blocks(self._batches(entry, layout, range(span.line, stop)), span.row)
 
     def block_of(self, rows: ArrowBlock) -> Block:
         return rows
 
-    def _open_group(self, entry: Entry, layout: _Layout, group: int) -> pq.ParquetFile:
-        """Fetch a small row group in few requests. Stream a large one, so that it need not fit in memory."""
-        if is_gcs(entry.url) and sum(c.total_compressed_size for c in layout.chunks(group)) <= _BUFFER_BYTES:
+    def _batches(self, entry: Entry, layout: _Layout, groups: range) -> Iterator[pa.RecordBatch]:
+        sizes = np.array([sum(chunk.total_compressed_size for chunk in layout.chunks(g)) for g in groups])
+        size = _FIRST_ROWS
+        for part in arrays.slices_within(sizes, _BUFFER_BYTES):
+            run = groups[part]
+            file = self._open_run(entry, layout, sizes[part].sum())
+            left = layout.firsts[run.stop] - layout.firsts[run.start]
+            for batch in file.iter_batches(size, list(run), layout.columns, use_threads=False):
+                size = min(batch_rows(len(batch), batch.nbytes, len(layout.leaves)), 16 * size)
+                file.reader.set_batch_size(size)
+                yield batch
+                left -= len(batch)
+            if left:
+                raise damaged(entry.url, _KIND, "it has other rows than its footer says")
+
+    def _open_run(self, entry: Entry, layout: _Layout, size: int) -> pq.ParquetFile:
+        """Fetch small row groups in few requests. Stream a large one, so that it need not fit in memory."""
+        if is_gcs(entry.url) and size <= _BUFFER_BYTES:
             return _open(entry, self.access, metadata=layout.metadata, pre_buffer=True)
-        buffer = min(
-            max(_BUFFER_BYTES // len(layout.leaves), 1 << 16), 1 << (23 if is_gcs(entry.url) else 18)
-        )
+        most = 8 << 20 if is_gcs(entry.url) else 256 << 10
+        buffer = min(max(_BUFFER_BYTES // len(layout.leaves), 64 << 10), most)
         return _open(entry, self.access, metadata=layout.metadata, pre_buffer=False, buffer_size=buffer)
 
 
@@ -108,11 +116,8 @@ class ParquetInput(ColumnarInput):
         with arrow_errors(entry.url, _KIND):
             layout = _layout(entry, access, tuple(names.items()))
         groups = range(layout.metadata.num_row_groups)
-        rows = np.array([layout.metadata.row_group(group).num_rows for group in groups], np.int64)
         sizes = np.array([sum(map(_size, layout.chunks(group))) for group in groups], np.int64)
-        waypoints = np.stack(
-            [arrays.offsets_from(sizes), arrays.offsets_from(rows), np.arange(len(rows) + 1)], 1
-        )
+        waypoints = np.stack([arrays.offsets_from(sizes), layout.firsts, np.arange(len(layout.firsts))], 1)
         ranges = list(map(_range, chain(*map(layout.chunks, groups)))) if is_gcs(entry.url) else []
         file = IndexedFile(StoredSource(entry), waypoints)
         return Surveyed(file, layout.schema.names, layout.selection.absent, ranges)

@@ -1,11 +1,9 @@
 """Find the metadata's sources among the columns of a file, and give record batches as blocks."""
 
-import re
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
-from functools import cached_property
-from urllib.parse import unquote
+from functools import cache, cached_property
 
 import msgspec
 import numpy as np
@@ -15,19 +13,14 @@ from tfr import arrays
 from tfr.arrays import Numbers
 from tfr.errors import InputError
 from tfr.inputs.csv.detect.peek import fold
+from tfr.inputs.discover import partition_of
 from tfr.values.base import as_text
 from tfr.values.typed.layouts import mixed, plain
 from tfr.values.typed.paths import Step, first_step, follow_array
 from tfr.values.typed.spell import spell
 from tfr.words import nearest
 
-_PARTITION = re.compile(r"(?:^|(?<=/))([^/=]+)=([^/]*)(?=/)")
-
-
-def partition_of(url: str) -> dict[str, str | None]:
-    """The columns that a file's folders stand for, as in `year=2024/part-0.parquet`."""
-    found = {unquote(key): unquote(value) for key, value in _PARTITION.findall(url)}
-    return {key: None if value == "__HIVE_DEFAULT_PARTITION__" else value for key, value in found.items()}
+_LEAST_ROWS, _LEAST_BYTES = 1024, 1 << 18  # a batch with less of both is joined with the next
 
 
 class Selection:
@@ -37,16 +30,15 @@ class Selection:
         self.url, self.names = url, names
         self.steps: dict[int, Step] = {}
         self._partition = partition_of(url)
-        counts, by_fold = Counter(schema.names), {fold(name): name for name in schema.names}
+        counts, exact = Counter(schema.names), set(names.values())
+        by_fold = {fold(name): name for name in schema.names if name not in exact}
+        empty = cache(lambda name: pa.nulls(0, schema.field(name).type))
         for number, name in names.items():
-            step = first_step(counts, name) or (by_fold.get(fold(name), name), None)
-            if counts[step[0]] > 1:
-                raise InputError(f"{url} has {counts[step[0]]} columns named {step[0]!r:.80}. Rename some.")
-            if (
-                step[0] in counts
-                and follow_array(pa.nulls(0, schema.field(step[0]).type), step[1]) is not None
-            ):
-                self.steps[number] = step
+            column, rest = first_step(counts, name) or (by_fold.get(fold(name), name), None)
+            if counts[column] > 1:
+                raise InputError(f"{url} has {counts[column]} columns named {column!r:.80}. Rename some.")
+            if column in counts and follow_array(empty(column), rest) is not None:
+                self.steps[number] = column, rest
         self.absent = [
             name for n, name in names.items() if n not in self.steps and name not in self._partition
         ]
@@ -56,21 +48,35 @@ class Selection:
                 "Check each column's `name` or `source`."
             )
 
-    def block(self, batch: pa.RecordBatch, first_row: int) -> "ArrowBlock":
-        """Give a batch that has the columns of `steps` as a block."""
-        by_name = dict(zip(batch.schema.names, batch.columns, strict=True))
+    def blocks(self, batches: Iterable[pa.RecordBatch], row: int) -> Iterator["ArrowBlock"]:
+        """Give batches that have the columns of `steps` as blocks. The first starts at `row` of the file."""
+        held, rows, size = [], 0, 0
+        for batch in filter(len, batches):
+            held.append(batch)
+            rows, size = rows + len(batch), size + batch.nbytes
+            if rows >= _LEAST_ROWS or size >= _LEAST_BYTES:
+                yield self._block(held, range(row, row := row + rows), size)
+                held, rows, size = [], 0, 0
+        if held:
+            yield self._block(held, range(row, row + rows), size)
+
+    def _block(self, batches: list[pa.RecordBatch], rows: range, size: int) -> "ArrowBlock":
+        parts = zip(
+            batches[0].schema.names, zip(*(batch.columns for batch in batches), strict=True), strict=True
+        )
+        by_name = {name: pa.concat_arrays(map(plain, own)) if own[1:] else own[0] for name, own in parts}
         columns = {}
         for number, name in self.names.items():
             if step := self.steps.get(number):
                 columns[number] = follow_array(by_name[step[0]], step[1])
             elif (value := self._partition.get(name)) is not None:
                 columns[number] = arrays.take(
-                    as_text(arrays.binary_from([value.encode()])), np.zeros(len(batch), int)
+                    as_text(arrays.binary_from([value.encode()])), np.zeros(len(rows), int)
                 )
             else:
-                columns[number] = pa.nulls(len(batch))
-        lines = np.arange(first_row, first_row + len(batch)) + 1
-        return ArrowBlock(self.url, lines, batch.nbytes, _Columns(columns, self.names), range(len(batch)))
+                columns[number] = pa.nulls(len(rows))
+        lines = np.arange(rows.start, rows.stop) + 1
+        return ArrowBlock(self.url, lines, size, _Columns(columns, self.names), range(len(rows)))
 
 
 class _Columns:

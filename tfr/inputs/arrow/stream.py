@@ -15,8 +15,10 @@ def spool_stream(data: Any, name: str, spool: Spool) -> tuple[Entry, pa.Schema]:
     """Write anything that has `__arrow_c_stream__`, a few megabytes at a time. Return its own schema too."""
     try:
         reader = pa.RecordBatchReader.from_stream(data)
-    except pa.ArrowInvalid:
-        raise UsageError(f"tfr.write takes a table, and this {type(data).__name__} is one column.") from None
+    except pa.ArrowException as error:
+        raise UsageError(
+            f"This {type(data).__name__} is one column and no table, or has a type that Arrow lacks: {error}"
+        ) from None
     # Plain, since each slice would have to carry a dictionary or a view's bytes whole.
     schema = pa.schema([(field.name, plain(pa.nulls(0, field.type)).type) for field in reader.schema])
 

@@ -1,5 +1,6 @@
 """Dicts as a block of cells, and what their keys say about the metadata."""
 
+import re
 from collections.abc import Callable, Collection, Iterator
 from dataclasses import dataclass, field, replace
 from itertools import chain
@@ -10,9 +11,8 @@ import pyarrow as pa
 from tfr.arrays import Numbers
 from tfr.errors import InputError
 from tfr.pipeline.result import Listener, Note
-from tfr.values.base import BadValueError
 from tfr.values.typed.objects import from_objects
-from tfr.values.typed.paths import follow_object
+from tfr.values.typed.paths import follow_objects
 from tfr.words import nearest
 
 Object = dict[str, Any]
@@ -58,12 +58,13 @@ class ObjectBlock:
         self.names = names
         if known is not None:
             self._warn_of_keys(set(keys_in(self.rows, names.values())).difference(known, names.values()))
-        for path in (name for name in names.values() if "." in name):
-            for number, row in enumerate(self.rows):
-                try:
-                    row[path] = follow_object(row, path)
-                except BadValueError as error:
-                    self.problems.setdefault(number, f"on the way to {path}, {error}")
+        if any("." in name for name in names.values()):
+            paths = dict.fromkeys(names.values())
+            found = follow_objects(self.rows, paths, self.problems)
+            self.rows = [
+                dict(zip(paths, row, strict=True))
+                for row in zip(*(found[path] for path in paths), strict=True)
+            ]
         return self
 
     def _warn_of_keys(self, keys: set[str]) -> None:
@@ -78,10 +79,11 @@ class ObjectBlock:
 
 def keys_in(objects: list[Object], paths: Collection[str], prefix: str = "") -> Iterator[str]:
     """The path of each key of some objects, and of each key of the inner objects that `paths` lead into."""
-    nested = [path for path in paths if "." in path]
-    for key in set().union(*objects):
+    parents = {path[: dot.start()] for path in paths if "." in path for dot in re.finditer(r"\.", path)}
+    for key in (key for key in set().union(*objects) if isinstance(key, str)):
         yield (path := f"{prefix}{key}")
-        if inner := [other for other in nested if other.startswith(f"{path}.")]:
+        if path in parents:
+            inner = [other for other in paths if other.startswith(f"{path}.")]
             values = chain.from_iterable(v if type(v) is list else [v] for o in objects if (v := o.get(key)))
             yield from keys_in([value for value in values if type(value) is dict], inner, f"{path}.")
 

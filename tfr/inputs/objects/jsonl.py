@@ -1,6 +1,7 @@
 """JSON Lines as the input of a run. Its lines are found as those of a CSV file with no quoting."""
 
 import json
+import math
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
@@ -15,6 +16,7 @@ from tfr.inputs.csv.row_index.settle import waypoints_of
 from tfr.inputs.csv.row_index.survey import scan_files
 from tfr.inputs.csv.rows import Rows, split_rows
 from tfr.inputs.csv.source import Dialect, Source
+from tfr.inputs.discover import partition_of
 from tfr.inputs.file_input import FileInput
 from tfr.inputs.objects.block import Object, ObjectBlock, check_keys
 from tfr.inputs.spans import IndexedFile, Span
@@ -33,7 +35,7 @@ _BLOCK_BYTES = 1 << 19  # Python's objects for more than this fall out of the ca
 def parse_line(line: bytes) -> Object:
     """Decode a line as Python's `json` does, which also takes the NaN and Infinity that it writes."""
     try:
-        row = json.loads(line.decode("utf-8-sig"))
+        row = json.loads(line.decode("utf-8-sig"), parse_float=_finite)
     except json.JSONDecodeError as error:
         raise BadValueError(f"the line is not JSON: {error.msg.lower()} (column {error.colno})") from None
     except (ValueError, RecursionError):
@@ -42,6 +44,11 @@ def parse_line(line: bytes) -> Object:
     if not isinstance(row, dict):
         raise BadValueError("the line is JSON, but not an object")
     return row
+
+
+def _finite(number: str) -> float | str:
+    """Keep a number past the largest float as text, which makes a bad row and not infinity."""
+    return number if math.isinf(value := float(number)) else value
 
 
 def decode_lines(rows: Rows) -> ObjectBlock:
@@ -97,7 +104,10 @@ class JsonlReader(CsvReader):
             yield from (rows[start : start + step] for start in range(0, len(rows), step))
 
     def block_of(self, rows: Rows) -> Block:
-        return decode_lines(rows).reading(self.columns.read_fields, self.known)
+        block = decode_lines(rows)
+        if partition := partition_of(block.url):
+            block.rows = [partition | row for row in block.rows]
+        return block.reading(self.columns.read_fields, self.known)
 
 
 class JsonlInput(FileInput[Source]):
@@ -131,4 +141,6 @@ def _source_of(context: tuple[Access, str | None], entry: Entry) -> Source:
 
 
 def _head(access: Access, source: Source) -> list[Object]:
-    return [row for block in first_blocks(source, access, _HEAD_BYTES)[0] for row in block.rows if row]
+    blocks, _ = first_blocks(source, access, _HEAD_BYTES)
+    partition: Object = partition_of(source.url)
+    return [partition | row for block in blocks for row in block.rows if row]

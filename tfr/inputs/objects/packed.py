@@ -83,7 +83,7 @@ def _as_builtin(value: Any) -> Any:
             return convert(value)
     if hasattr(value, "isoformat"):
         return value.isoformat()
-    if hasattr(value, "__array__") and (array := np.asarray(value)).dtype.kind not in "OV":
+    if hasattr(value, "__array__") and (array := np.asanyarray(value)).dtype.kind not in "OV":
         return array.tolist()
     raise TypeError(f"it holds a {type(value).__name__}, which no feature can")
 

@@ -1,21 +1,26 @@
 """Find the shards that are the input of a run, and what their manifests or names say of them."""
 
 import os
+from collections.abc import Iterator
+from dataclasses import replace
 from posixpath import dirname
 from typing import NamedTuple
 
 from tfr.batch import Tally
 from tfr.errors import UsageError
-from tfr.inputs.discover import resolve
+from tfr.inputs.discover import identities, resolve
 from tfr.inputs.files import FoundFiles, patterns_by_split
-from tfr.inputs.spool import STDIN
+from tfr.inputs.spool import STDIN, STDIN_NAME
 from tfr.manifest import SUFFIX, Feature
 from tfr.metadata.model import Metadata
 from tfr.output import foreign_names
 from tfr.pipeline.result import Listener, Note
 from tfr.reading.dataset import Dataset, Part
-from tfr.reading.find import find_dataset
-from tfr.storage import Access, Entry, LocalStore, is_gcs
+from tfr.reading.find import find_dataset, find_series
+from tfr.records.read import starts_with_record
+from tfr.storage import Access, Entry, LocalStore, is_gcs, store_for
+from tfr.storage.store import absolute
+from tfr.words import some
 
 
 class FoundShards(NamedTuple):
@@ -28,45 +33,69 @@ class FoundShards(NamedTuple):
 def find_shards(metadata: Metadata, found: FoundFiles, access: Access, tell: Listener) -> FoundShards:
     """Resolve each pattern as `tfr inspect` would. Shards keep their splits, unless the metadata has some."""
     datasets: list[Dataset] = []
-    parts: dict[str, Part] = {}
     by_split: dict[str | None, list[Entry]] = {}
+    parts: dict[str, Part] = {}  # by identity, so that a file with several names is read once
+    identity = identities()
     for declared, patterns in patterns_by_split(metadata).items():
-        own = [_dataset(pattern, found, access) for pattern in _without_sidecars(patterns)]
-        new = {part.url: part for dataset in own for part in dataset.parts}
-        splits = {part.split for part in new.values()}
-        kept = not metadata.splits and None not in splits
-        if not kept and not declared and (names := sorted(filter(None, splits))):
-            mixed = f"rows of {' and '.join(names)} are mixed with the rest"
+        own = list(_datasets(patterns, found, access, tell))
+        new = [part for dataset in own for part in dataset.parts]
+        kept = not metadata.splits and all(part.split for part in new)
+        splits = {part.split or foreign_names.split_of(part.url) for part in new}
+        if not (kept or declared) and len(splits) > 1:
+            mixed = f"rows of {' and '.join(sorted(filter(None, splits)))} are mixed with the rest"
             tell(Note(f"The input's splits are not kept, so {mixed}.", "warning"))
-        for part in new.values():
-            assert part.entry is not None
-            by_split.setdefault(part.split if kept else declared, []).append(part.entry)
-        datasets, parts = (
-            datasets + own,
-            parts | {part.entry.url: part for part in new.values() if part.entry},
+        for part in new:
+            if part.entry and parts.setdefault(identity(part.url), part) is part:
+                by_split.setdefault(part.split if kept else declared, []).append(part.entry)
+        datasets += own
+    others = [entry for entry in found.entries if identity(entry.url) not in parts]
+    if left := [entry.url for entry in others if not _is_beside(entry, access)]:
+        tell(
+            Note(
+                f"Left out, as no part of the dataset: {some(left, 3)}. To read shards, name them.", "warning"
+            )
         )
-    for warning in {dataset.warning for dataset in datasets if dataset.warning}:
-        tell(Note(warning, "warning"))
-    _refuse_own_output(metadata, found.base, parts)
-    return FoundShards(FoundFiles(by_split, found.base), parts, *_features(datasets, parts))
+    by_url = {part.entry.url: part for part in parts.values() if part.entry}
+    _refuse_own_output(metadata, found.base, by_url)
+    return FoundShards(FoundFiles(by_split, found.base), by_url, *_features(datasets, by_url))
 
 
-def _without_sidecars(patterns: tuple[str, ...]) -> list[str]:
-    """Drop what a shell's `*` matches beside the shards."""
-    shards = [
-        pattern for pattern in patterns if pattern.endswith(SUFFIX) or not foreign_names.is_sidecar(pattern)
-    ]
-    return shards or list(patterns)
+def _datasets(
+    patterns: tuple[str, ...], found: FoundFiles, access: Access, tell: Listener
+) -> Iterator[Dataset]:
+    """A dataset for each folder, glob, manifest and pipe, and one for all shards that are named one by one."""
+    entries = {entry.url: entry for entry in found.entries}
+    named = []
+    for pattern in patterns:
+        url = resolve(pattern, found.base)
+        entry = entries.get(STDIN_NAME if pattern == STDIN else url)
+        if entry and entry.spooled:
+            yield Dataset(entry.url, LocalStore(), (Part(entry.url, None, entry, None),))
+        elif not entry or len(patterns) == 1 or url.endswith(SUFFIX):
+            yield _checked(find_dataset(url, access))
+        elif not _is_beside(entry, access):
+            named.append(entry)
+    for own in ([entry for entry in named if is_gcs(entry.url) == remote] for remote in (False, True)):
+        if own:
+            series, urls = find_series(own, access), {absolute(entry.url) for entry in own}
+            if absent := [part.url for part in series.parts if absolute(part.url) not in urls]:
+                tell(
+                    Note(f"Shards of the same series are not among the input: {some(absent, 3)}.", "warning")
+                )
+            yield _checked(replace(series, parts=tuple(p for p in series.parts if absolute(p.url) in urls)))
 
 
-def _dataset(pattern: str, found: FoundFiles, access: Access) -> Dataset:
-    url = resolve(pattern, found.base)
-    for entry in found.entries:
-        if entry.spooled and (pattern == STDIN or entry.url == url):
-            return Dataset(entry.url, LocalStore(), (Part(entry.url, None, entry, None),))
-    dataset = find_dataset(url, access)
+def _checked(dataset: Dataset) -> Dataset:
     dataset.check_sizes()
     return dataset
+
+
+def _is_beside(entry: Entry, access: Access) -> bool:
+    """Whether a file is one of those that lie beside shards, such as a manifest, an index or a README."""
+    if not foreign_names.is_sidecar(entry.url):
+        return False
+    with store_for(entry.url, access).open(entry) as stream:
+        return not starts_with_record(stream)
 
 
 def _features(datasets: list[Dataset], parts: dict[str, Part]) -> tuple[tuple[Feature, ...], Tally]:

@@ -92,13 +92,21 @@ def _times(values: pa.Array) -> Parsed:
 def _through_text(values: pa.Array, column: Column, style: Style) -> Parsed:
     cells = spell(values)
     if not (types.is_large_string(values.type) or types.is_large_binary(values.type)):
-        return parse_cells(cells, column, style._replace(decimal=".", thousands=""))
+        style = style._replace(decimal=".", thousands="")
+        if types.is_floating(values.type) and style.is_null("nan"):  # also where "nan" would be text
+            numbers = np.flatnonzero(~np.isnan(arrays.to_numpy(values, _DTYPES[values.type])))
+            return _parsed_at(numbers, cells, column, style)
+        return parse_cells(cells, column, style)
     if column.feature_type == "bytes" or (sound := _are_utf8(cells)) is None:
         return parse_cells(cells, column, style)
-    texts = np.flatnonzero(sound)
-    parsed = _merged(len(cells), [(texts, parse_cells(arrays.take(cells, texts), column, style))], column)
+    parsed = _parsed_at(np.flatnonzero(sound), cells, column, style)
     reason = "the value is not valid UTF-8 (the type `bytes` takes any)"
     return parsed._replace(bad=parsed.bad | dict.fromkeys(np.flatnonzero(~sound).tolist(), reason))
+
+
+def _parsed_at(places: Numbers, cells: pa.Array, column: Column, style: Style) -> Parsed:
+    parts = [(places, parse_cells(arrays.take(cells, places), column, style))] if len(places) else []
+    return _merged(len(cells), parts, column)
 
 
 def _are_utf8(cells: pa.Array) -> Mask | None:

@@ -6,6 +6,8 @@ import pyarrow.compute as pc
 from pyarrow import types
 
 from tfr import arrays
+from tfr.arrays import Mask
+from tfr.values.numbers import holding
 from tfr.values.typed.layouts import joined, members
 
 _NOTHING = arrays.binary_from([])
@@ -33,7 +35,32 @@ def _spell(values: pa.Array) -> pa.Array:
         return _between(b"", _spell(values.view(pa.timestamp(kind.unit))), b"Z")
     if types.is_interval(kind) or types.is_struct(kind):  # Arrow casts these to nothing
         return arrays.binary_from([str(value).encode() for value in values.to_pylist()])
+    if types.is_duration(kind):  # in microseconds, as times are
+        ticks = values.view(pa.int64())
+        if kind.unit == "ns":
+            return _spell(ticks.cast(pa.decimal128(19, 0)).view(pa.decimal128(19, 3)))
+        return _between(b"", _spell(ticks), {"s": b"000000", "ms": b"000", "us": b""}[kind.unit])
+    if types.is_floating(kind):  # an id that pandas made a float has to be spelled as the integer is
+        numbers = arrays.to_numpy(values, f"f{kind.bit_width // 8}")
+        whole = (numbers == np.trunc(numbers)) & (np.abs(numbers) < 2.0**63)
+        return _respelled(values, whole, _cast(arrays.to_arrow(numbers[whole].astype(np.int64))))
+    cells = _cast(values)
+    if types.is_decimal(kind) and (odd := holding(cells, b"E")).any():
+        texts = [f"{value:f}".encode() for value in values.filter(arrays.to_arrow(odd)).to_pylist()]
+        return _respelled(values, odd, arrays.binary_from(texts))
+    return cells
+
+
+def _cast(values: pa.Array) -> pa.Array:
     return values.cast(pa.large_string()).view(pa.large_binary())
+
+
+def _respelled(values: pa.Array, some: Mask, cells: pa.Array) -> pa.Array:
+    """Arrow's spelling of the values, but for some of them, which get `cells`."""
+    rest = np.flatnonzero(~some)
+    return joined(
+        len(values), [(np.flatnonzero(some), cells), (rest, _cast(arrays.take(values, rest)))], _NOTHING
+    )
 
 
 def _between(start: bytes, cells: pa.Array, end: bytes) -> pa.Array:

@@ -1,0 +1,103 @@
+"""Settle what the arguments stand for: which files, in which format, and the name of their dataset."""
+
+import glob
+import os
+import re
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from tfr.errors import UsageError
+from tfr.inputs.discover import NoFilesError, file_type_of, find_files
+from tfr.inputs.formats import file_type_among, without_markers
+from tfr.inputs.spool import Spool
+from tfr.manifest import SUFFIX
+from tfr.metadata.model import FileType
+from tfr.output.foreign_names import is_shard, is_sidecar
+from tfr.output.naming import is_output
+from tfr.storage import Access, Entry
+from tfr.storage.store import absolute
+
+
+class Sources(NamedTuple):
+    patterns: list[str]
+    file_type: FileType | None  # None for CSV and TSV
+    entries: list[Entry]
+    notes: list[str]
+
+
+def find_sources(
+    patterns: list[str],
+    file_type: FileType | None,
+    encoding: str | None,
+    output: str | None,
+    access: Access,
+    spool: Spool | None,
+) -> Sources:
+    """Find tables, or else shards. What an earlier run wrote to the folder `output` is no input beside them."""
+
+    def everything(patterns: list[str]) -> list[Entry]:
+        return find_files(patterns, access, file_type="tfrecord", spool=spool)[0]
+
+    def is_earlier(entry: Entry) -> bool:
+        return bool(output) and is_output(entry.url) and _is_within(entry.url, output or "")
+
+    try:
+        entries, notes = find_files(patterns, access, file_type=file_type, spool=spool)
+    except NoFilesError:
+        by_pattern = {pattern: everything([pattern]) for pattern in patterns}  # raises for one with no match
+        if (
+            0
+            < len(rest := [p for p, own in by_pattern.items() if not all(map(is_earlier, own))])
+            < len(patterns)
+        ):
+            return find_sources(rest, file_type, encoding, output, access, spool)
+        if file_type:
+            raise
+        entries, notes = [], []
+    if not file_type and all(is_sidecar(entry.url) and not file_type_of(entry.url) for entry in entries):
+        found = everything(patterns)  # a dataset, perhaps with a report or a README beside it
+        shards = [entry for entry in found if is_shard(entry.url) or entry.url.endswith(SUFFIX)]
+        if not entries or not all(map(is_earlier, shards)):
+            for table in (
+                e for e in found if file_type_of(e.url) not in (None, "tfrecord") and not is_output(e.url)
+            ):
+                raise UsageError(
+                    f"{table.url} and {(shards or found)[0].url} have different formats. Give files of one."
+                )
+            return Sources(patterns, "tfrecord", shards or found, [])
+    file_type = file_type or file_type_among(entries, access, encoding or "utf-8")
+    return Sources(
+        patterns, file_type, entries if file_type in (None, "csv", "tsv") else without_markers(entries), notes
+    )
+
+
+def _is_within(url: str, folder: str) -> bool:
+    return absolute(url).startswith(os.path.join(absolute(os.path.expanduser(folder)), ""))
+
+
+def name_of_files(entries: Sequence[Entry]) -> str:
+    """Name a dataset by what the names of its files share, or else by their folder."""
+    if entries[0].spooled:
+        return "data"
+    stems = [os.path.basename(entry.url).partition(".")[0] for entry in entries]
+    stem = os.path.commonprefix(stems)  # noqa: RUF071
+    return _plain(stem if len(stems) == 1 else _stem_or_folder(stem, entries[0].url))
+
+
+def lasting_name(sources: Sources) -> str:
+    """A name that stays the same when a folder or a glob gains files, so that a rerun replaces its dataset."""
+    pattern, *others = sources.patterns
+    manifests = [entry for entry in sources.entries if entry.url.endswith(SUFFIX)]
+    if len(manifests) == 1 or others or sources.entries[0].spooled or sources.entries[0].url == pattern:
+        return name_of_files(manifests[:1] or sources.entries)
+    start = re.split(r"[*?[]", pattern)[0] if glob.has_magic(pattern) else os.path.join(pattern, "")
+    return _plain(_stem_or_folder(os.path.basename(start).partition(".")[0], f"{start}x"))
+
+
+def _stem_or_folder(stem: str, url: str) -> str:
+    stem = stem.rstrip("0123456789-_ ")
+    return stem if len(stem) > 2 else os.path.basename(os.path.dirname(os.path.abspath(url)))
+
+
+def _plain(name: str) -> str:
+    return re.sub(r"[^\w]+", "-", name.lower())[:30].strip("-") or "data"
