@@ -187,7 +187,7 @@ def test_headers(content, names, rows):
 
 
 def test_a_category_has_the_values_of_all_rows_though_types_come_from_a_sample(monkeypatch):
-    monkeypatch.setattr("tfr.inference.sample.SAMPLE_BYTES", 1000)
+    monkeypatch.setattr("tfr.inference.csv.sample.SAMPLE_BYTES", 1000)
     metadata, rows = infer("label,n\n" + "b,1\n" * 100_000 + "a,2\n", category=["label"])
     assert (metadata["columns"][0]["values"], rows[-1]) == (["a", "b"], {"label": 0, "n": 2})
     assert "from the start of 1 of 1 file" in metadata["_guesses"][0]

@@ -7,10 +7,10 @@ from functools import partial
 from tfr.errors import InputError
 from tfr.execution.threads import in_threads
 from tfr.inference.categories import with_values
-from tfr.inference.delimited import checked_convert, draft_delimited
+from tfr.inference.csv.delimited import checked_convert, draft_delimited
+from tfr.inference.csv.sample import some_of
 from tfr.inference.hints import Hints
 from tfr.inference.patterns import as_glob
-from tfr.inference.sample import some_of
 from tfr.inference.sources import find_sources, lasting_name, name_of_files
 from tfr.inference.typed import columns_of_objects, columns_of_schemas, partition_columns
 from tfr.inputs.files import FoundFiles

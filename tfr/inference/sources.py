@@ -33,7 +33,7 @@ def find_sources(
     access: Access,
     spool: Spool | None,
 ) -> Sources:
-    """Find tables, or else shards. What an earlier run wrote to the folder `output` is no input beside them."""
+    """Find tables, or else shards. What an earlier run wrote to `output` is no input beside them."""
 
     def everything(patterns: list[str]) -> list[Entry]:
         return find_files(patterns, access, file_type="tfrecord", spool=spool)[0]
@@ -85,7 +85,7 @@ def name_of_files(entries: Sequence[Entry]) -> str:
 
 
 def lasting_name(sources: Sources) -> str:
-    """A name that stays the same when a folder or a glob gains files, so that a rerun replaces its dataset."""
+    """A name that stays the same when a folder or a glob gains files, so a rerun replaces its dataset."""
     pattern, *others = sources.patterns
     manifests = [entry for entry in sources.entries if entry.url.endswith(SUFFIX)]
     if len(manifests) == 1 or others or sources.entries[0].spooled or sources.entries[0].url == pattern:

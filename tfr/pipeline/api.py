@@ -50,9 +50,9 @@ def _convert_data(paths: list[str], options: Options) -> Result:
     with _spool(options["to_path"], options) as spool:
         loaded, run, notes = direct.infer(paths, options, spool)
         conversion = _begin(loaded, run, options, notes)
-        with conversion.reporting_failure():
-            with nullcontext() if run.dry_run else direct.saving(loaded, notes, conversion.tell):
-                return _convert_files(conversion, loaded, run, spool)
+        saving = nullcontext() if run.dry_run else direct.saving(loaded, notes, conversion.tell)
+        with conversion.reporting_failure(), saving:
+            return _convert_files(conversion, loaded, run, spool)
 
 
 def _convert_files(

@@ -120,12 +120,8 @@ def saving(metadata: Metadata, notes: list[Note], tell: Listener) -> Iterator[No
     )
     content = to_json({_DIGEST: _digest(document)} | document).encode()
     if (found := store.read(path)) is not None and _is_edited(found):
-        tell(
-            Note(
-                f"{path} has been edited, so it is kept. This run doesn't use it. Name it in place of the data for that.",
-                "warning",
-            )
-        )
+        remedy = "To use it, name it in place of the data"
+        tell(Note(f"{path} has been edited, so it is kept, and this run ignores it. {remedy}.", "warning"))
         yield
         return
     if not os.path.exists(stem + SUFFIX):

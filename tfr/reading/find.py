@@ -2,6 +2,7 @@
 
 import glob
 import os
+import re
 import warnings
 from collections.abc import Collection, Iterable
 from dataclasses import replace
@@ -46,7 +47,8 @@ def find_dataset(path: Location, access: Access | None = None) -> Dataset:
 def find_series(entries: list[Entry], access: Access) -> Dataset:
     """The dataset that several files of one store belong to, with the other shards that their names count."""
     finder = _Finder(entries[0].url, store_for(entries[0].url, access))
-    pattern = glob.escape(os.path.commonprefix([basename(entry.url) for entry in entries])) + "*"  # noqa: RUF071
+    shared = os.path.commonprefix([basename(entry.url) for entry in entries])  # noqa: RUF071
+    pattern = glob.escape(re.sub("[0-9].*", "", shared)) + "*"
     for folder in {dirname(entry.url) for entry in entries}:
         finder.refuse_unfinished(join(glob.escape(folder), pattern))
     return finder.chosen(entries, pattern)

@@ -63,7 +63,7 @@ def find_shards(metadata: Metadata, found: FoundFiles, access: Access, tell: Lis
 def _datasets(
     patterns: tuple[str, ...], found: FoundFiles, access: Access, tell: Listener
 ) -> Iterator[Dataset]:
-    """A dataset for each folder, glob, manifest and pipe, and one for all shards that are named one by one."""
+    """A dataset for each folder, glob, manifest and pipe, and one for all shards named one by one."""
     entries = {entry.url: entry for entry in found.entries}
     named = []
     for pattern in patterns:

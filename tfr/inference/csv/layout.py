@@ -6,7 +6,7 @@ from itertools import pairwise
 from typing import NamedTuple
 
 from tfr.errors import InputError
-from tfr.inference.dialect import usual_cells
+from tfr.inference.csv.dialect import usual_cells
 from tfr.inputs.csv.cells import too_wide
 from tfr.inputs.csv.detect.header import MAX_TITLE_LINES
 from tfr.inputs.csv.detect.peek import NOT_TEXT, Head, PeekedRow

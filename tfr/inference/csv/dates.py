@@ -6,7 +6,7 @@ import numpy as np
 import pyarrow as pa
 
 from tfr.arrays import Mask, Numbers
-from tfr.inference.questions import SampledColumns
+from tfr.inference.csv.questions import SampledColumns
 from tfr.values.time_formats import parse_formatted
 
 _DATES = [

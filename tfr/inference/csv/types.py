@@ -8,8 +8,8 @@ import pyarrow as pa
 
 from tfr import arrays
 from tfr.arrays import Mask, Numbers
-from tfr.inference.dates import date_formats
-from tfr.inference.questions import SampledColumns
+from tfr.inference.csv.dates import date_formats
+from tfr.inference.csv.questions import SampledColumns
 from tfr.metadata.model import Column, FeatureType
 from tfr.values.base import Style
 from tfr.values.categories import parse_booleans

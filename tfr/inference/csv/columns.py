@@ -9,9 +9,9 @@ import pyarrow.compute as pc
 
 from tfr import arrays
 from tfr.arrays import Numbers
-from tfr.inference.questions import SampledColumns
-from tfr.inference.sample import CellSample
-from tfr.inference.types import Guess, guess_types
+from tfr.inference.csv.questions import SampledColumns
+from tfr.inference.csv.sample import CellSample
+from tfr.inference.csv.types import Guess, guess_types
 from tfr.inputs.csv.detect.decimal_mark import evidence_in
 from tfr.values.base import Style, as_text, matching, null_cells
 

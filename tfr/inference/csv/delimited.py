@@ -9,12 +9,12 @@ from msgspec.structs import replace
 
 from tfr import arrays
 from tfr.errors import InputError
-from tfr.inference.columns import guess_columns
-from tfr.inference.dialect import guess_dialect
-from tfr.inference.footer import find_footer
+from tfr.inference.csv.columns import guess_columns
+from tfr.inference.csv.dialect import guess_dialect
+from tfr.inference.csv.footer import find_footer
+from tfr.inference.csv.layout import Layout, guess_layout
+from tfr.inference.csv.sample import CellSample, read_sample, shared_encoding, some_of
 from tfr.inference.hints import Hints
-from tfr.inference.layout import Layout, guess_layout
-from tfr.inference.sample import CellSample, read_sample, shared_encoding, some_of
 from tfr.inputs.csv.detect.dialect import DELIMITERS
 from tfr.inputs.csv.detect.header import ROW_NAMES, check_headers_agree, has_row_names, unique_names
 from tfr.inputs.csv.detect.peek import Head

@@ -8,7 +8,7 @@ import pyarrow.compute as pc
 
 from tfr import arrays
 from tfr.arrays import Mask, Numbers
-from tfr.inference.sample import CellSample
+from tfr.inference.csv.sample import CellSample
 from tfr.values.base import Style, as_text, distinct_cells, matching, null_cells
 
 _TO_SHAPE = bytes.maketrans(b"23456789", b"11111111")
