@@ -87,4 +87,7 @@ def follow_array(array: pa.Array, path: str | None) -> pa.Array | None:
     step = types.is_struct(array.type) and first_step(FieldNames(array.type), path)
     if not step:
         return None
-    return follow_array(pc.struct_field(array, [array.type.get_all_field_indices(step[0])[0]]), step[1])
+    field = array.field(array.type.get_all_field_indices(step[0])[0])
+    if array.null_count:  # `struct_field` passes the nulls on, at a cost for each field of the struct
+        field = pc.struct_field(pa.StructArray.from_arrays([field], ["own"], mask=array.is_null()), [0])
+    return follow_array(field, step[1])
