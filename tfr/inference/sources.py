@@ -45,11 +45,8 @@ def find_sources(
         entries, notes = find_files(patterns, access, file_type=file_type, spool=spool)
     except NoFilesError:
         by_pattern = {pattern: everything([pattern]) for pattern in patterns}  # raises for one with no match
-        if (
-            0
-            < len(rest := [p for p, own in by_pattern.items() if not all(map(is_earlier, own))])
-            < len(patterns)
-        ):
+        rest = [pattern for pattern, own in by_pattern.items() if not all(map(is_earlier, own))]
+        if 0 < len(rest) < len(by_pattern):
             return find_sources(rest, file_type, encoding, output, access, spool)
         if file_type:
             raise
@@ -58,17 +55,17 @@ def find_sources(
         found = everything(patterns)  # a dataset, perhaps with a report or a README beside it
         shards = [entry for entry in found if is_shard(entry.url) or entry.url.endswith(SUFFIX)]
         if not entries or not all(map(is_earlier, shards)):
-            for table in (
-                e for e in found if file_type_of(e.url) not in (None, "tfrecord") and not is_output(e.url)
-            ):
-                raise UsageError(
-                    f"{table.url} and {(shards or found)[0].url} have different formats. Give files of one."
-                )
+            _refuse_tables(found, (shards or found)[0])
             return Sources(patterns, "tfrecord", shards or found, [])
     file_type = file_type or file_type_among(entries, access, encoding or "utf-8")
-    return Sources(
-        patterns, file_type, entries if file_type in (None, "csv", "tsv") else without_markers(entries), notes
-    )
+    is_delimited = file_type in (None, "csv", "tsv")
+    return Sources(patterns, file_type, entries if is_delimited else without_markers(entries), notes)
+
+
+def _refuse_tables(entries: list[Entry], shard: Entry) -> None:
+    for entry in entries:
+        if file_type_of(entry.url) not in (None, "tfrecord") and not is_output(entry.url):
+            raise UsageError(f"{entry.url} and {shard.url} have different formats. Give files of one.")
 
 
 def _is_within(url: str, folder: str) -> bool:

@@ -41,18 +41,12 @@ def input_of(found: FoundFiles, access: Access, metadata: Metadata, tell: Listen
     convert, first = metadata.convert, found.entries[0]
     file_type = convert.file_type or file_type_among(found.entries, access, convert.encoding)
     if file_type == "jsonl" and not convert.file_type and _wants_lines(metadata, first, access):
-        tell(
-            Note(
-                f"{first.url} has no key {metadata.columns[0].header!r}, so each line is one cell.", "warning"
-            )
-        )
+        key = metadata.columns[0].header
+        tell(Note(f"{first.url} has no key {key!r}, so each line is one cell.", "warning"))
         file_type = None
     elif file_type in ("csv", "tsv") and file_type_of(first.url) == "jsonl":
         tell(
-            Note(
-                f"{first.url} is read as {file_type}, as file_type says. For its keys, set `jsonl`.",
-                "warning",
-            )
+            Note(f"{first.url} is read as {file_type}. To read its keys, set file_type to jsonl.", "warning")
         )
     if file_type in (None, "csv", "tsv"):
         return CsvInput(metadata, found, tell)
@@ -88,7 +82,7 @@ def _by_content(entry: Entry, access: Access, encoding: str | None) -> FileType 
     with store_for(entry.url, access).open(entry) as stream:
         if starts_with_record(stream):
             return "tfrecord"
-    line = _first_line(entry, access, encoding)
+    line = _first_lines(entry, access, encoding)[0]
     # JSON of another layout is refused there, with the remedy.
     is_json = ".json" in entry.url.lower()[-10:] and line.startswith((b"[", b"{"))
     return "jsonl" if is_json or _object_in(line) is not None else None
@@ -98,12 +92,12 @@ def _wants_lines(metadata: Metadata, entry: Entry, access: Access) -> bool:
     """Whether metadata with no `file_type` takes each line of JSON as one text, as it does for any lines."""
     if len(metadata.columns) > 1 or metadata.columns[0].feature_type not in ("str", "bytes", "tokens"):
         return False
-    row = _object_in(_first_line(entry, access, metadata.convert.encoding))
-    return not first_step(row or (), metadata.columns[0].header)
+    rows = map(_object_in, _first_lines(entry, access, metadata.convert.encoding))
+    return not any(first_step(row, metadata.columns[0].header) for row in rows if row)
 
 
-def _first_line(entry: Entry, access: Access, encoding: str | None) -> bytes:
-    return read_head(identify(entry, access, encoding), access).lstrip().partition(b"\n")[0]
+def _first_lines(entry: Entry, access: Access, encoding: str | None) -> list[bytes]:
+    return read_head(identify(entry, access, encoding), access).lstrip().split(b"\n")
 
 
 def _object_in(line: bytes) -> dict[str, Any] | None:

@@ -113,6 +113,10 @@ def test_metadata_that_takes_each_line_as_text_still_does(keys):
     assert "in.jsonl" in result.notes[0]
 
 
+def test_one_text_column_is_a_key_even_if_the_first_line_lacks_it():
+    assert convert(b'{"other": 1}\n' + A, "t:str", file="in.jsonl") == [{}, {"t": "a"}]
+
+
 def test_a_table_whose_first_cell_is_json_stays_a_table():
     assert convert(A + b"\t7\n", file="in.txt") == [{"t": A.decode(), "y": 7}]
 

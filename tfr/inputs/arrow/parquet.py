@@ -79,13 +79,14 @@ class ParquetReader(SpanReader[StoredSource, ArrowBlock]):
         entry = span.source.entry
         with arrow_errors(entry.url, _KIND):
             layout = _layout(entry, self.access, tuple(self.columns.read_fields.items()))
-            stop = int(layout.firsts.searchsorted(span.row + span.skip + span.rows))
-            yield from layout.selection.blocks(self._batches(entry, layout, range(span.line, stop)), span.row)
+            yield from layout.selection.blocks(self._batches(span, layout), span.row)
 
     def block_of(self, rows: ArrowBlock) -> Block:
         return rows
 
-    def _batches(self, entry: Entry, layout: _Layout, groups: range) -> Iterator[pa.RecordBatch]:
+    def _batches(self, span: Span[StoredSource], layout: _Layout) -> Iterator[pa.RecordBatch]:
+        entry, wanted = span.source.entry, span.skip + span.rows
+        groups = range(span.line, layout.firsts.searchsorted(span.row + wanted))
         sizes = np.array([sum(chunk.total_compressed_size for chunk in layout.chunks(g)) for g in groups])
         size = _FIRST_ROWS
         for part in arrays.slices_within(sizes, _BUFFER_BYTES):
@@ -94,9 +95,11 @@ class ParquetReader(SpanReader[StoredSource, ArrowBlock]):
             left = layout.firsts[run.stop] - layout.firsts[run.start]
             for batch in file.iter_batches(size, list(run), layout.columns, use_threads=False):
                 size = min(batch_rows(len(batch), batch.nbytes, len(layout.leaves)), 16 * size)
-                file.reader.set_batch_size(size)
+                left, wanted = left - len(batch), wanted - len(batch)
+                file.reader.set_batch_size(max(min(size, wanted), 1))
                 yield batch
-                left -= len(batch)
+                if wanted <= 0:
+                    return
             if left:
                 raise damaged(entry.url, _KIND, "it has other rows than its footer says")
 

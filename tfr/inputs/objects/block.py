@@ -53,11 +53,10 @@ class ObjectBlock:
         names = [self.names[field] for field in fields.tolist()]
         return from_objects([row.get(name) for row in self.rows for name in names])
 
-    def reading(self, names: dict[int, str], known: Collection[str] | None = None) -> "ObjectBlock":
+    def reading(self, names: dict[int, str], known: Collection[str]) -> "ObjectBlock":
         """Get ready to give some fields. Warn of a key that none of them reads, unless it is `known`."""
         self.names = names
-        if known is not None:
-            self._warn_of_keys(set(keys_in(self.rows, names.values())).difference(known, names.values()))
+        self._warn_of_keys(set(keys_in(self.rows, names.values())).difference(known, names.values()))
         if any("." in name for name in names.values()):
             paths = dict.fromkeys(names.values())
             found = follow_objects(self.rows, paths, self.problems)
