@@ -22,7 +22,8 @@ def run(options: Options, report: Report) -> None:
 
 
 def describe_peers(peers: list[str], options: Options, report: Report) -> None:
-    report.notes.append("`floor` only parses and compresses. It runs in tfr's environment.\n")
+    if "floor" in peers:
+        report.notes.append("`floor` only parses and compresses. It runs in tfr's environment.\n")
     for peer in peers:
         if peer != "floor" and (python := environments.python_for(peer, options.peer_python)):
             report.notes.append(f"- {peer}, {options.peer_runs} timed: {environments.versions(python)}")
