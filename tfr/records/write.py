@@ -11,6 +11,9 @@ from tfr.manifest import Compression
 
 # A compressor's output depends on how its input is cut, so it always gets pieces of this size.
 _PIECE = 1 << 20
+# When ISA-L's main loop starts a stream, it hashes its own address in place of data, which now and then
+# changes the output. So this many bytes are flushed first, by another loop. One byte is too few.
+_LEAD = 8
 # Levels 1 and 2 are ISA-L's. zlib-ng's are shifted, so that 6 packs as well as zlib's 6, which
 # TensorFlow uses. Its own 9 packs text worse than its 8.
 _ZLIB_NG_LEVELS = {3: 3, 4: 5, 5: 6, 6: 7, 7: 7, 8: 8, 9: 8}
@@ -25,6 +28,7 @@ class Compressor:
         self._stream = None if compression == "NONE" else _stream(level, wbits)
         self._held: list[memoryview] = []
         self._room = _PIECE
+        self._lead_is_due = level not in _ZLIB_NG_LEVELS
 
     def add(self, block: memoryview) -> None:
         if self._stream is None:
@@ -44,7 +48,11 @@ class Compressor:
 
     def _compress_held(self, stream: Any) -> None:
         held, self._held, self._room = self._held, [], _PIECE
-        self._write(stream.compress(held[0] if len(held) == 1 else b"".join(held)))
+        piece = held[0] if len(held) == 1 else memoryview(b"".join(held))
+        if self._lead_is_due:
+            self._write(stream.compress(piece[:_LEAD]) + stream.flush(isal_zlib.Z_SYNC_FLUSH))
+            piece, self._lead_is_due = piece[_LEAD:], False
+        self._write(stream.compress(piece))
 
 
 def dali_index(lengths: Numbers, start: int) -> bytes:
