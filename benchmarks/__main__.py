@@ -33,7 +33,7 @@ SUITES = {
     "load": load,
     "startup": startup,
 }
-WORKLOADS = [*workloads.MAIN, *shapes.SHAPES, *faults.STRAY_QUOTES]
+WORKLOADS = [*peers.FLOOR_TARGETS, *shapes.SHAPES, *faults.STRAY_QUOTES]
 
 
 def parse_arguments() -> argparse.Namespace:

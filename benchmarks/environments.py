@@ -47,6 +47,15 @@ def python_for(peer: str, base: str) -> Path | None:
     return python
 
 
+def unpacked(requirement: str) -> Path:
+    """A folder with one package's files, and without its dependencies."""
+    folder = WORK / "environments" / requirement
+    if not folder.exists():
+        command = [sys.executable, "-m", "pip", "install", "-q", "--no-deps", "--target", folder, requirement]
+        subprocess.run(command, check=True, stdout=sys.stderr)
+    return folder
+
+
 def log_name(peer: str) -> Path:
     return (WORK / "environments" / f"{peer}.log").relative_to(PROJECT)
 

@@ -106,16 +106,22 @@ def written(name: str, megabytes: float, table: Table) -> Workload:
     """A table's own cells, up to a size."""
 
     def lines() -> Iterator[str]:
-        cells, size = table.cells(np.random.default_rng(SEED)), 0
+        cells = table.cells(np.random.default_rng(SEED))
         for first in count(0, table.rows_at_once):
-            for row in zip(*cells(first, table.rows_at_once), strict=True):
-                line = DELIMITERS[table.file_type].join(row)
-                yield line
-                size += len(line) + 1
-                if size >= megabytes * 1e6:
-                    return
+            rows = zip(*cells(first, table.rows_at_once), strict=True)
+            yield from map(DELIMITERS[table.file_type].join, rows)
 
-    return cached(name, megabytes, table, lambda work: Counts(work.write_lines(lines())))
+    return cached(name, megabytes, table, lambda work: Counts(work.write_lines(up_to(megabytes, lines()))))
+
+
+def up_to(megabytes: float, lines: Iterable[str]) -> Iterator[str]:
+    """The lines that first fill a size."""
+    size = 0
+    for line in lines:
+        yield line
+        size += len(line) + 1
+        if size >= megabytes * 1e6:
+            return
 
 
 def in_parts(name: str, megabytes: float, parts: int, *, compressed: bool = False) -> Workload:

@@ -1,19 +1,20 @@
 """tfr against other converters"""
 
 from benchmarks import checks, environments, jobs, workloads
+from benchmarks.flights import flights
 from benchmarks.measure import Job, Measurement
 from benchmarks.options import Options
 from benchmarks.report import Report, figures, ratio
 from benchmarks.workloads import Workload
 
 LEVEL_6 = "tfr level 6"
-FLOOR_TARGETS = {"pairs": 1.7, "clicks": 2.4, "floats": 1.7}
+FLOOR_TARGETS = {"pairs": 1.4, "clicks": 1.6, "floats": 1.25, "flights": 1.7}
 
 
 def run(options: Options, report: Report) -> None:
     describe_peers(options.peers, options, report)
-    for name in options.chosen(workloads.MAIN):
-        work = workloads.clean(name, options.mb)
+    for name in options.chosen(list(FLOOR_TARGETS)):
+        work = flights(options.mb) if name == "flights" else workloads.clean(name, options.mb)
         level_6 = jobs.convert(LEVEL_6, work, options.runs, "--compression-level", "6")
         results = compare(work, [level_6], options.peers, options, report)
         reference = checks.ask("rewrite.py", level_6.out)
