@@ -63,9 +63,23 @@ def binary(offsets: Numbers, data: Any, valid: Mask | None = None) -> pa.Array:
     return pa.Array.from_buffers(pa.large_binary(), len(offsets) - 1, buffers)
 
 
+def buffers_of(array: pa.Array) -> tuple[Numbers, Any]:
+    """The offsets and the data of a large_binary or large_string array, as the kernel takes them."""
+    return offsets_of(array), array.buffers()[2] or b""
+
+
+def from_buffers(buffers: tuple[Any, Any]) -> pa.Array:
+    """A large_binary array over offsets and data, as the kernel gives them."""
+    return binary(integers(buffers[0]), buffers[1])
+
+
+def integers(memory: Any) -> Numbers:
+    return np.frombuffer(memory, np.int64)
+
+
 def with_valid(array: pa.Array, valid: Mask | None) -> pa.Array:
     """The same bytes as large_binary values, null where `valid` is false."""
-    return binary(offsets_of(array), array.buffers()[2] or b"", valid)
+    return binary(*buffers_of(array), valid)
 
 
 def binary_from(items: Sequence[bytes]) -> pa.Array:

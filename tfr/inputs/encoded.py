@@ -3,13 +3,10 @@
 from collections.abc import Iterator, Sequence
 from typing import Generic, NamedTuple
 
-import numpy as np
-
-from tfr import arrays
 from tfr.batch import Batch, Encoded
 from tfr.inputs.base import BatchReader, Place, Reader
-from tfr.records.encode import encode
-from tfr.records.frame import frame
+from tfr.records.encode import encode_framed
+from tfr.records.frame import blank_out, frame
 
 EncodedReader = Reader[Place, Encoded]
 
@@ -25,9 +22,8 @@ class Encoder(NamedTuple, Generic[Place]):
 
 def encode_batch(batch: Batch) -> Encoded:
     """Make a framed record of each good row, and an empty value of each bad one."""
-    records = frame(encode(batch.features, len(batch.kept)) if batch.records is None else batch.records)
-    if batch.rejects:
-        lengths = np.diff(arrays.offsets_of(records)) * batch.kept
-        kept = records.filter(arrays.to_arrow(batch.kept))
-        records = arrays.binary(arrays.offsets_from(lengths), arrays.bytes_of(kept))
+    if batch.records is None:
+        records = encode_framed(batch.features, batch.kept)
+    else:
+        records = blank_out(frame(batch.records), batch.kept)
     return Encoded(records, batch.tally, batch.rejects)

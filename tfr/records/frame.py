@@ -8,8 +8,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from tfr import arrays
-from tfr.arrays import Numbers
+from tfr import arrays, native
+from tfr.arrays import Mask, Numbers
 from tfr.checksum import crc32c, masked
 
 _HEADER = np.dtype([("length", "<u8"), ("crc", "<u4")])
@@ -20,6 +20,8 @@ def frame(records: pa.Array) -> pa.Array:
     """Each record as it stands in an uncompressed TFRecord file."""
     if not len(records):
         return records
+    if native.kernel:
+        return arrays.from_buffers(native.kernel.frame_records(arrays.buffers_of(records)))
     lengths = np.diff(arrays.offsets_of(records))
     headers = np.empty(len(records), _HEADER)
     headers["length"] = lengths
@@ -27,6 +29,15 @@ def frame(records: pa.Array) -> pa.Array:
     footers = masked(np.fromiter(map(crc32c, each(records)), np.uint32, len(records))).astype("<u4")
     # The last argument is what Arrow puts between the others.
     return pc.binary_join_element_wise(arrays.fixed_width(headers), arrays.fixed_width(footers), records)
+
+
+def blank_out(records: pa.Array, kept: Mask) -> pa.Array:
+    """Put an empty value in place of each record that is not kept."""
+    if kept.all():
+        return records
+    lengths = np.diff(arrays.offsets_of(records)) * kept
+    data = arrays.bytes_of(records.filter(arrays.to_arrow(kept)))
+    return arrays.binary(arrays.offsets_from(lengths), data)
 
 
 def each(records: pa.Array) -> Iterator[bytes]:

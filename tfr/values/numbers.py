@@ -1,7 +1,7 @@
 """Parse cells as int64 or float32.
 
-`_exact` defines what a number is. Arrow gets the plain cells first, and then those that a few
-replacements make plain, so that Python sees only distinct leftovers.
+`_exact` defines what a number is. The kernel and Arrow get the plain cells first, and Arrow then those
+that a few replacements make plain, so that Python sees only distinct leftovers.
 """
 
 import math
@@ -14,7 +14,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from tfr import arrays
+from tfr import arrays, native
 from tfr.arrays import Mask, Numbers
 from tfr.values.base import (
     BadValueError,
@@ -79,12 +79,33 @@ def number_pattern(decimal: str, thousands: str | None) -> re.Pattern[str]:
 
 
 def _parse(cells: pa.Array, style: Style, whole: bool) -> tuple[Numbers, Mask | None, dict[int, str]]:
+    values, valid, bad = (_parse_natively if native.kernel else _parse_with_arrow)(cells, style, whole)
+    if nulls := numeric_nulls(style, whole):
+        valid &= ~np.isin(values, nulls)
+    return values, None if valid.all() else valid, bad
+
+
+def _parse_natively(cells: pa.Array, style: Style, whole: bool) -> tuple[Numbers, Mask, dict[int, str]]:
+    assert native.kernel
+    found = native.kernel.parse_numbers(arrays.buffers_of(cells), whole, ord(style.decimal), _nulls(style))
+    values, valid, odd = map(np.frombuffer, found, (np.int64 if whole else np.float64, bool, np.int64))
+    if not len(odd):
+        return values, valid, {}
+    values[odd], valid[odd], bad = _parse_with_arrow(arrays.take(cells, odd), style, whole)
+    return values, valid, {int(odd[cell]): reason for cell, reason in bad.items()}
+
+
+@cache
+def _nulls(style: Style) -> tuple[Numbers, pa.Buffer]:
+    return arrays.buffers_of(arrays.binary_from([null.encode() for null in style.nulls]))
+
+
+def _parse_with_arrow(cells: pa.Array, style: Style, whole: bool) -> tuple[Numbers, Mask, dict[int, str]]:
     values = np.empty(len(cells), np.int64 if whole else np.float64)
     plain = _with_point(cells, style)
     valid = _cast(plain, _looks_plain(plain, whole), values)
-    nulls = numeric_nulls(style, whole)
-    if valid.all() and not nulls:
-        return values, None, {}
+    if valid.all():
+        return values, valid, {}
 
     rest = np.flatnonzero(~valid & (np.diff(arrays.offsets_of(cells)) > 0))
     texts, places = distinct_cells(arrays.take(cells, rest))
@@ -94,7 +115,7 @@ def _parse(cells: pa.Array, style: Style, whole: bool) -> tuple[Numbers, Mask | 
         done = _cast(tidied, sound, found)
     bad = parse_each(texts, np.flatnonzero(~done), partial(_exact, style=style, whole=whole), found, done)
     values[rest], valid[rest] = found.take(places), done.take(places)
-    return values, valid & ~np.isin(values, nulls) if nulls else valid, spread(bad, places, rest)
+    return values, valid, spread(bad, places, rest)
 
 
 def _cast(cells: pa.Array, tried: Mask, values: Numbers) -> Mask:

@@ -9,7 +9,7 @@ import re
 import numpy as np
 import pyarrow as pa
 
-from tfr import arrays
+from tfr import arrays, native
 from tfr.arrays import Numbers
 from tfr.errors import InputError
 from tfr.inputs.columns import ColumnSet
@@ -51,6 +51,9 @@ class Cells:
     def columns(self, columns: Numbers) -> pa.Array:
         """The cells of some of the file's columns, row by row."""
         rows, width, _ = self.bounds.shape
+        if native.kernel:
+            wanted = np.ascontiguousarray(columns, np.int64)
+            return arrays.from_buffers(native.kernel.take_cells(self.data, self.bounds, width, wanted))
         # In this array, which copies nothing, the cells alternate with the gaps between them.
         with_gaps = arrays.binary(self.bounds.ravel(), self.data)
         return arrays.take(with_gaps, np.arange(0, 2 * width * rows, 2 * width)[:, None] + 2 * columns)
@@ -62,16 +65,8 @@ class Cells:
 
 def split_cells(rows: Rows) -> Cells:
     """Cut rows into as many cells as the file has columns, and note the rows that don't fit."""
-    width, low, high = rows.source.width, int(rows.starts[0]), int(rows.ends[-1])
-    cuts = rows.delimiters()
-    bounds = np.empty((len(rows), width, 2), np.int64)
-    bounds[:, 0, 0], bounds[:, -1, 1] = rows.starts, rows.ends
-    problems: dict[int, str] = {}
-    inner = cuts.reshape(len(rows), width - 1) if len(cuts) == len(rows) * (width - 1) else None
-    if inner is None or (rows.starts > inner[:, :1].T).any() or (rows.ends <= inner[:, -1:].T).any():
-        inner, bounds[:, -1, 1], problems = _fit_ragged(rows, cuts)
-    bounds[:, :-1, 1] = inner
-    np.add(inner, 1, out=bounds[:, 1:, 0])
+    low, high = int(rows.starts[0]), int(rows.ends[-1])
+    bounds, problems = _cut(rows)
     rows.skeleton.trim(bounds[..., 0], bounds[..., 1])
     problems = {
         row: why + key_for(rows.text(row), rows.source) for row, why in (problems | rows.broken()).items()
@@ -119,6 +114,36 @@ def too_wide(url: str, line: int) -> InputError:
         f"{url}, line {line}: this row has more than {MAX_COLUMNS:,} columns, the limit. "
         "Check the file's line ends, or put the values into one list column."
     )
+
+
+def _cut(rows: Rows) -> tuple[Numbers, dict[int, str]]:
+    """The bounds of all cells, and what is wrong with each row that has too few or too many."""
+    if not native.kernel:
+        return _cut_at(rows, rows.delimiters())
+    source, (text, delimiter, *_) = rows.source, rows.skeleton
+    quotes = rows.quotes.between(rows.starts[0], rows.ends[-1])
+    most = source.most_cells or MAX_COLUMNS + 1
+    found = native.kernel.cut_cells(text, rows.starts, rows.ends, quotes, ord(delimiter), source.width, most)
+    bounds, odd, cuts = map(arrays.integers, found)
+    bounds = bounds.reshape(len(rows), source.width, 2)
+    if not len(odd):
+        return bounds, {}
+    bounds[odd], problems = _cut_at(rows[odd], cuts)
+    return bounds, {int(odd[row]): why for row, why in problems.items()}
+
+
+def _cut_at(rows: Rows, cuts: Numbers) -> tuple[Numbers, dict[int, str]]:
+    """Do what `_cut` does, given the offsets of the rows' delimiters."""
+    width = rows.source.width
+    bounds = np.empty((len(rows), width, 2), np.int64)
+    bounds[:, 0, 0], bounds[:, -1, 1] = rows.starts, rows.ends
+    problems: dict[int, str] = {}
+    inner = cuts.reshape(len(rows), width - 1) if len(cuts) == len(rows) * (width - 1) else None
+    if inner is None or (rows.starts > inner[:, :1].T).any() or (rows.ends <= inner[:, -1:].T).any():
+        inner, bounds[:, -1, 1], problems = _fit_ragged(rows, cuts)
+    bounds[:, :-1, 1] = inner
+    np.add(inner, 1, out=bounds[:, 1:, 0])
+    return bounds, problems
 
 
 def _fit_ragged(rows: Rows, cuts: Numbers) -> tuple[Numbers, Numbers, dict[int, str]]:

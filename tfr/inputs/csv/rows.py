@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from tfr import arrays, native
 from tfr.arrays import Mask, Numbers
 from tfr.errors import InputError
 from tfr.inputs.csv.hints import key_for
@@ -149,6 +150,8 @@ def _split(data: bytes, source: Source, offset: int, line: int, final: bool) -> 
 
 def _find_rare(text: Numbers, byte: int) -> Numbers:
     """Find all offsets of a byte. Looking first at eight bytes at a time halves the cost."""
+    if native.kernel:
+        return arrays.integers(*native.kernel.find_byte(text, byte))
     found = np.empty(len(text) // 8 * 8 + 8, bool)
     found[-8:] = False
     np.equal(text, byte, out=found[: len(text)])

@@ -1,0 +1,25 @@
+"""Load the C kernel, which speeds up the loops that NumPy does badly.
+
+The Python code beside each call defines the result, takes what the kernel finds odd, and does all the
+work where `kernel` is None. _kernel.pyi lists the functions.
+"""
+
+import os
+from contextlib import suppress
+from importlib import import_module
+from typing import TYPE_CHECKING, cast
+
+if TYPE_CHECKING:
+    from tfr.native._kernel import Kernel
+
+turned_off = os.environ.get("TFR_NATIVE") == "0"
+kernel: "Kernel | None" = None
+
+if not turned_off:
+    with suppress(ImportError):  # it was not compiled
+        kernel = cast("Kernel", import_module("tfr.native._kernel"))
+
+ABSENT = (
+    "tfr was installed without its native kernel, which converts large inputs up to twice as fast. Install "
+    "it again where there are a C compiler and Python's headers, or set TFR_NATIVE=0 to hide this note."
+)

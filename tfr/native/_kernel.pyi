@@ -1,0 +1,38 @@
+from typing import Any, Protocol, TypeAlias
+
+# Any contiguous memory. Offsets, rows and cells are int64s, and results are writable.
+Memory: TypeAlias = Any
+Strings: TypeAlias = tuple[Memory, Memory]  # offsets and data, as in a large_binary array
+# Names, the number of the dtype, a bitmap, its first bit, the offsets of lists, and items.
+Group: TypeAlias = tuple[Strings, int, Memory, int, Memory, Strings]
+# A name, the number of its dtype, and its rows, the offsets of its lists and of its items, and its items.
+Column: TypeAlias = tuple[bytes, int, tuple[Memory, Memory, Memory, Memory]]
+
+class Kernel(Protocol):
+    """The module's functions. kernel.h says what each does, and what it returns, in order.
+
+    They release the GIL and keep no state. A wrong offset raises `ValueError`.
+    """
+
+    def find_byte(self, text: Memory, byte: int, /) -> tuple[Memory]: ...
+    def cut_cells(
+        self,
+        text: Memory,
+        starts: Memory,
+        ends: Memory,
+        quotes: Memory,
+        delimiter: int,
+        width: int,
+        most_cells: int,
+        /,
+    ) -> tuple[Memory, Memory, Memory]: ...
+    def take_cells(self, text: Memory, bounds: Memory, width: int, columns: Memory, /) -> Strings: ...
+    def parse_numbers(
+        self, cells: Strings, whole: bool, decimal: int, nulls: Strings, /
+    ) -> tuple[Memory, Memory, Memory]: ...
+    def frame_records(self, records: Strings, /) -> Strings: ...
+    def find_frames(self, data: Memory, /) -> tuple[Memory]: ...
+    def encode_records(
+        self, groups: tuple[Group, ...], order: Memory, kept: Memory, framed: bool, /
+    ) -> Strings: ...
+    def decode_records(self, frames: Strings, /) -> tuple[list[Column], Memory]: ...

@@ -1,0 +1,134 @@
+// Cut CSV into cells. The rules are in inputs/csv/cells.py.
+
+#include "kernel.h"
+
+#ifdef __SSE2__
+#include <emmintrin.h>
+#endif
+
+enum { STEP = 64 }; // the bytes that are compared at once, each giving a bit
+
+static inline uint64_t compare(const uint8_t *text, uint8_t byte) {
+    uint64_t bits = 0;
+#ifdef __SSE2__ // which every x86-64 has
+    for (int at = 0; at < STEP; at += 16) {
+        __m128i same = _mm_cmpeq_epi8(_mm_loadu_si128((const void *)(text + at)), _mm_set1_epi8((char)byte));
+        bits |= (uint64_t)_mm_movemask_epi8(same) << at;
+    }
+#else
+    const uint64_t ones = 0x0101010101010101, low = 0x7F * ones;
+    for (int at = 0; at < STEP; at += 8) {
+        uint64_t word = load64(text + at) ^ byte * ones;
+        uint64_t zeros = ~(((word & low) + low) | word | low); // the top bit of each byte that is 0
+        bits |= ((zeros >> 7) * 0x0102040810204080 >> 56) << at;
+    }
+#endif
+    return bits;
+}
+
+// A bit for each of the next STEP bytes that is `byte`, and stands before `end`.
+static inline uint64_t matches(Bytes text, size_t at, size_t end, uint8_t byte) {
+    uint64_t within = end - at < STEP ? (UINT64_C(1) << (end - at)) - 1 : UINT64_MAX;
+    if (text.size - at >= STEP)
+        return compare(text.data + at, byte) & within;
+    uint8_t last[STEP] = {0};
+    memcpy(last, text.data + at, text.size - at);
+    return compare(last, byte) & within;
+}
+
+// Append the offset of each set bit. The first bit stands for `at`.
+static inline Status append_offsets(Buffer *offsets, size_t at, uint64_t bits) {
+    TRY(reserve(offsets, 8 * STEP));
+    uint8_t *to = offsets->data + offsets->size;
+    for (; bits; bits &= bits - 1, to += 8)
+        store64(to, at + (size_t)__builtin_ctzll(bits));
+    offsets->size = (size_t)(to - offsets->data);
+    return OK;
+}
+
+Status find_byte(Bytes text, uint8_t byte, Buffer *offsets) {
+    for (size_t at = 0; at < text.size; at += STEP)
+        TRY(append_offsets(offsets, at, matches(text, at, text.size, byte)));
+    return OK;
+}
+
+// Append the offsets of a row's delimiters outside quotes. `quote` counts the quotes that were passed.
+static Status find_cuts(const Rows *rows, size_t start, size_t end, size_t *quote, Buffer *cuts) {
+    size_t quotes = count_of(rows->quotes), offset;
+    while (*quote < quotes && int_at(rows->quotes, *quote) < start)
+        ++*quote;
+    uint64_t quoted = 0;
+    for (size_t at = start; at < end; at += STEP) {
+        size_t stop = end - at < STEP ? end : at + STEP;
+        quoted = quoted >> (STEP - 1) ? UINT64_MAX : 0;
+        for (; *quote < quotes && (offset = int_at(rows->quotes, *quote)) < stop; ++*quote) {
+            if (offset < at)
+                return OUT_OF_BOUNDS;
+            quoted ^= UINT64_MAX << (offset - at);
+        }
+        TRY(append_offsets(cuts, at, matches(rows->text, at, end, rows->delimiter) & ~quoted));
+    }
+    return OK;
+}
+
+// Whether a row whose cells end at these offsets has all its columns, and at most some empty cells more.
+static bool fits(const Rows *rows, Bytes ends) {
+    size_t cells = count_of(ends), width = rows->width;
+    return cells >= width && cells <= rows->most_cells &&
+           int_at(ends, cells - 1) - int_at(ends, width - 1) == cells - width;
+}
+
+Status cut_cells(Rows rows, Buffer *bounds, Buffer *odd, Buffer *cuts) {
+    size_t count = count_of(rows.starts), quote = 0;
+    if (count != count_of(rows.ends) || !rows.width || rows.width > SIZE_MAX / 16 / (count + 1))
+        return OUT_OF_BOUNDS;
+    TRY(reserve(bounds, 16 * rows.width * count));
+    bounds->size = 16 * rows.width * count;
+    for (size_t row = 0; row < count; row++) {
+        size_t start = int_at(rows.starts, row), end = int_at(rows.ends, row), earlier = cuts->size;
+        if (start > end || end > rows.text.size)
+            return OUT_OF_BOUNDS;
+        TRY(find_cuts(&rows, start, end, &quote, cuts));
+        TRY(append_int(cuts, end));
+        Bytes ends = {cuts->data + earlier, cuts->size - earlier};
+        uint8_t *to = bounds->data + 16 * rows.width * row;
+        if (fits(&rows, ends)) {
+            for (size_t cell = 0; cell < rows.width; cell++, to += 16) {
+                store64(to, start);
+                store64(to + 8, int_at(ends, cell));
+                start = int_at(ends, cell) + 1;
+            }
+            cuts->size = earlier;
+        } else {
+            memset(to, 0, 16 * rows.width);
+            cuts->size -= 8; // the row's end is no delimiter
+            TRY(append_int(odd, row));
+        }
+    }
+    return OK;
+}
+
+Status take_cells(Bytes text, Bytes bounds, size_t width, Bytes columns, Buffer *offsets, Buffer *data) {
+    size_t rows = width ? count_of(bounds) / 2 / width : 0, count = count_of(columns);
+    if (count > SIZE_MAX / 16 / (rows + 1))
+        return NO_MEMORY;
+    TRY(reserve(offsets, 8 * (rows * count + 1)));
+    offsets->size = 8 * (rows * count + 1);
+    uint8_t *offset = offsets->data;
+    store64(offset, 0);
+    for (size_t row = 0; row < rows; row++) {
+        for (size_t place = 0; place < count; place++) {
+            size_t column = int_at(columns, place), first = 2 * (row * width + column);
+            if (column >= width)
+                return OUT_OF_BOUNDS;
+            Bytes cell;
+            TRY(slice(text, int_at(bounds, first), int_at(bounds, first + 1), &cell));
+            TRY(reserve(data, cell.size + SHORT_COPY));
+            size_t size = data->size;
+            copy_part(data->data + size, cell, text);
+            data->size = size + cell.size;
+            store64(offset += 8, size + cell.size);
+        }
+    }
+    return OK;
+}

@@ -1,0 +1,178 @@
+// Parse tf.train.Example records into columns. The rules are in records/decode.py.
+
+#include "kernel.h"
+#include "protobuf.h"
+
+typedef struct {
+    Buffer *columns;
+    size_t *slots, slot_count; // a hash table of the columns' numbers, from 1; at most half full
+    size_t last;               // the column that was found last
+    Buffer touched;            // the columns that the current record has added to
+} Decoder;
+
+static inline size_t column_count(const Buffer *columns) {
+    return columns->size / sizeof(Column);
+}
+
+static inline Column *column_at(const Buffer *columns, size_t number) {
+    return (Column *)columns->data + number;
+}
+
+static inline bool has_name(const Column *column, Bytes name) {
+    return column->name.size == name.size && !memcmp(column->name.data, name.data, name.size);
+}
+
+// The slot that holds a name's column, or else the empty one that would.
+static size_t *slot_of(const Decoder *decoder, Bytes name) {
+    for (size_t slot = crc32c(name) * UINT64_C(0x9E3779B97F4A7C15) >> 32;; slot++) {
+        size_t *found = decoder->slots + (slot & (decoder->slot_count - 1));
+        if (!*found || has_name(column_at(decoder->columns, *found - 1), name))
+            return found;
+    }
+}
+
+static Status grow_slots(Decoder *decoder) {
+    free(decoder->slots);
+    decoder->slot_count = decoder->slot_count ? 2 * decoder->slot_count : 16;
+    if (!(decoder->slots = calloc(decoder->slot_count, sizeof(size_t))))
+        return NO_MEMORY;
+    for (size_t number = 0; number < column_count(decoder->columns); number++)
+        *slot_of(decoder, column_at(decoder->columns, number)->name) = number + 1;
+    return OK;
+}
+
+// Find or add the column with a name, and make it the decoder's `last`.
+static inline Status find_column(Decoder *decoder, Bytes name) {
+    Buffer *columns = decoder->columns;
+    size_t count = column_count(columns), guess = count ? column_at(columns, decoder->last)->next : 0;
+    if (count && has_name(column_at(columns, guess), name)) { // most records keep one order
+        decoder->last = guess;
+        return OK;
+    }
+    if (2 * count >= decoder->slot_count)
+        TRY(grow_slots(decoder));
+    size_t *slot = slot_of(decoder, name);
+    if (!*slot) {
+        TRY(append(columns, &(Column){.name = name}, sizeof(Column)));
+        *slot = count + 1;
+        TRY(append_int(&column_at(columns, count)->lists, 0));
+        TRY(append_int(&column_at(columns, count)->item_offsets, 0));
+    }
+    column_at(columns, decoder->last)->next = *slot - 1;
+    decoder->last = *slot - 1;
+    return OK;
+}
+
+static inline size_t last_int(Buffer array) {
+    return load64(array.data + array.size - 8);
+}
+
+static inline size_t item_count(const Column *column) {
+    if (column->dtype == BYTES)
+        return column->item_offsets.size / 8 - 1;
+    return column->dtype == INT64 ? column->items.size / 8 : column->items.size / 4;
+}
+
+static inline Status read_int(Bytes *rest, Column *column) {
+    uint64_t value;
+    return take_varint(rest, MOST_VARINT, &value) ? append_int(&column->items, value) : ODD;
+}
+
+// Append the items of a list's next field. Numbers come packed, or one to a field.
+static inline Status read_items(Bytes *list, Column *column) {
+    Bytes field;
+    if (column->dtype == INT64 && take_tag(list, TAG(1, VARINT)))
+        return read_int(list, column);
+    bool is_single = column->dtype == FLOAT32 && take_tag(list, TAG(1, FIXED32));
+    if (!(is_single ? take_bytes(list, 4, &field) : take_field(list, 1, &field)))
+        return ODD;
+    if (column->dtype == INT64) {
+        while (field.size)
+            TRY(read_int(&field, column));
+        return OK;
+    }
+    if (column->dtype == FLOAT32 && field.size % 4)
+        return ODD;
+    TRY(append(&column->items, field.data, field.size));
+    return column->dtype == BYTES ? append_int(&column->item_offsets, column->items.size) : OK;
+}
+
+static inline Status read_entry(Decoder *decoder, Bytes entry, size_t row) {
+    Bytes name, feature, list;
+    if (!take_field(&entry, 1, &name) || !take_field(&entry, 2, &feature) || entry.size)
+        return ODD;
+    TRY(find_column(decoder, name));
+    if (!feature.size) // one without a dtype is missing
+        return OK;
+    Column *column = column_at(decoder->columns, decoder->last);
+    unsigned dtype = *feature.data >> 3;
+    if (dtype < BYTES || dtype > INT64 || !take_field(&feature, dtype, &list) || feature.size)
+        return ODD;
+    if (column->rows.size && (column->dtype != dtype || last_int(column->rows) == row))
+        return ODD;
+    column->dtype = (Dtype)dtype;
+    TRY(append_int(&decoder->touched, decoder->last));
+    TRY(append_int(&column->rows, row));
+    while (list.size)
+        TRY(read_items(&list, column));
+    return append_int(&column->lists, item_count(column));
+}
+
+static Status read_record(Decoder *decoder, Bytes record, size_t row) {
+    Bytes features, entry;
+    if (!take_field(&record, 1, &features) || record.size)
+        return ODD;
+    while (features.size)
+        TRY(take_field(&features, 1, &entry) ? read_entry(decoder, entry, row) : ODD);
+    return OK;
+}
+
+// Drop a column's last row, which may be half read.
+static void drop_last_row(Column *column) {
+    column->rows.size -= 8;
+    column->lists.size = column->rows.size + 8;
+    size_t items = last_int(column->lists);
+    if (column->dtype == BYTES) {
+        column->item_offsets.size = 8 * (items + 1);
+        column->items.size = last_int(column->item_offsets);
+    } else {
+        column->items.size = items * (column->dtype == INT64 ? 8 : 4);
+    }
+}
+
+static Status read_records(Decoder *decoder, Strings frames, Buffer *odd) {
+    for (size_t row = 0; row < string_count(frames); row++) {
+        Bytes frame, record;
+        TRY(string_at(frames, row, &frame));
+        TRY(slice(frame, FRAME_HEAD, frame.size - (FRAME_BYTES - FRAME_HEAD), &record));
+        decoder->touched.size = 0;
+        Status status = read_record(decoder, record, row);
+        if (status == ODD) {
+            Bytes touched = contents(decoder->touched);
+            for (size_t place = 0; place < count_of(touched); place++)
+                drop_last_row(column_at(decoder->columns, int_at(touched, place)));
+            status = append_int(odd, row);
+        }
+        TRY(status);
+    }
+    return OK;
+}
+
+Status decode_records(Strings frames, Buffer *columns, Buffer *odd) {
+    Decoder decoder = {.columns = columns};
+    Status status = read_records(&decoder, frames, odd);
+    free(decoder.slots);
+    free(decoder.touched.data);
+    return status;
+}
+
+void free_columns(Buffer *columns) {
+    for (size_t number = 0; number < column_count(columns); number++) {
+        Column *column = column_at(columns, number);
+        free(column->rows.data);
+        free(column->lists.data);
+        free(column->item_offsets.data);
+        free(column->items.data);
+    }
+    free(columns->data);
+}

@@ -1,0 +1,97 @@
+// The kernel's functions. Only module.c knows Python.
+//
+// Each gives exactly what the Python code beside its caller gives. What is odd, it lists for that code.
+// Results go to empty buffers. Arrays of offsets, rows and cells hold int64s.
+#ifndef TFR_KERNEL_H
+#define TFR_KERNEL_H
+
+#include "bytes.h"
+
+// crc32c.c
+
+// Pick the fastest code that this processor can run. Call it once, before any other function.
+void choose_crc32c(void);
+uint32_t crc32c(Bytes bytes);
+uint32_t crc32c_in_software(Bytes bytes);
+
+// cells.c
+
+// Rows of CSV. A byte is inside a quoted cell if an odd number of `quotes` come before it in its row.
+typedef struct {
+    Bytes text, starts, ends, quotes;
+    uint8_t delimiter;
+    size_t width;      // the cells of a row
+    size_t most_cells; // with the empty ones that may follow those
+} Rows;
+
+// List the offsets at which a byte stands.
+Status find_byte(Bytes text, uint8_t byte, Buffer *offsets);
+// List the start and the end of each cell. Rows with too few or too many go to `odd`, and the offsets of
+// their delimiters to `cuts`.
+Status cut_cells(Rows rows, Buffer *bounds, Buffer *odd, Buffer *cuts);
+// Copy the cells of some columns, row by row, into strings.
+Status take_cells(Bytes text, Bytes bounds, size_t width, Bytes columns, Buffer *offsets, Buffer *data);
+
+// numbers.c
+
+typedef struct {
+    bool whole;      // int64, or else float64
+    uint8_t decimal; // the mark
+    Strings nulls;   // the spellings of a missing value, in lower case
+} NumberStyle;
+
+// Give each cell a value, and a byte that says whether it is a number. Those that are neither a plain
+// number nor missing go to `odd`.
+Status parse_numbers(Strings cells, NumberStyle style, Buffer *values, Buffer *valid, Buffer *odd);
+
+// frame.c
+
+enum { FRAME_HEAD = 12, FRAME_BYTES = 16 }; // before a record, and in all
+
+// Write the frame around a record of `size` bytes, which stands at `frame + FRAME_HEAD`.
+void write_frame(uint8_t *frame, size_t size);
+Status frame_records(Strings records, Buffer *offsets, Buffer *data);
+// List the offsets of the frames at the start of `data`, up to one that is cut short or damaged.
+Status find_frames(Bytes data, Buffer *offsets);
+
+// encode.c
+
+typedef enum { NO_DTYPE, BYTES, FLOAT32, INT64 } Dtype; // the field numbers in tf.train.Feature
+
+// The values of features of one type, row by row, in the buffers of an Arrow array.
+typedef struct {
+    Strings names;
+    Dtype dtype;
+    Bytes valid;      // a bitmap, or nothing if no value is missing
+    size_t first_bit; // in `valid`
+    Bytes lists;      // the offsets of each list's items, or nothing for single values
+    Strings items;    // numbers have only `data`
+} Group;
+
+typedef struct {
+    const Group *groups;
+    size_t group_count;
+    Bytes order; // of the features in a record, by their numbers over all groups
+    Bytes kept;  // a byte for each row; one with 0 gives an empty string
+    bool framed;
+} Batch;
+
+// Make a tf.train.Example of each row.
+Status encode_records(Batch batch, Buffer *offsets, Buffer *data);
+
+// decode.c
+
+// The values of one feature: a list for each row that has it.
+typedef struct {
+    Bytes name; // inside the records; not checked to be UTF-8
+    Dtype dtype;
+    Buffer rows, lists, item_offsets, items; // as in `Group`
+    size_t next;                             // the column that followed this one last time
+} Column;
+
+// Decode framed records, which `find_frames` has checked, into an array of `Column`. Any record that is
+// not a plain tf.train.Example, or gives a feature twice or with a second dtype, goes to `odd`.
+Status decode_records(Strings frames, Buffer *columns, Buffer *odd);
+void free_columns(Buffer *columns);
+
+#endif

@@ -1,0 +1,242 @@
+// The kernel as a Python module, which _kernel.pyi describes. Each function borrows its arguments' memory,
+// works without the GIL, and hands its buffers over without a copy.
+
+#define Py_LIMITED_API 0x030B0000 // one build serves Python 3.11 and later
+#define PY_SSIZE_T_CLEAN
+#include <Python.h>
+
+#include "kernel.h"
+
+#define LENGTH(array) (sizeof(array) / sizeof *(array))
+
+#define WITHOUT_GIL(statement)                                                                               \
+    do {                                                                                                     \
+        PyThreadState *thread = PyEval_SaveThread();                                                         \
+        statement;                                                                                           \
+        PyEval_RestoreThread(thread);                                                                        \
+    } while (0)
+
+// The body of a function that borrows the array `in`, and returns the array `out` as a tuple.
+#define RUN(call)                                                                                            \
+    Status status;                                                                                           \
+    WITHOUT_GIL(status = (call));                                                                            \
+    release(in, LENGTH(in));                                                                                 \
+    return hand_over(status, out, LENGTH(out))
+
+// A Python object that owns a buffer.
+typedef struct {
+    PyObject base;
+    Buffer buffer;
+} Memory;
+
+static PyTypeObject *memory_type;
+
+static int memory_view(PyObject *self, Py_buffer *view, int flags) {
+    Buffer buffer = ((Memory *)self)->buffer;
+    return PyBuffer_FillInfo(view, self, buffer.data, (Py_ssize_t)buffer.size, 0, flags);
+}
+
+static void memory_free(PyObject *self) {
+    free(((Memory *)self)->buffer.data);
+    PyObject_Free(self);
+    Py_DECREF(memory_type);
+}
+
+// Move a buffer into a Python object, and give back its spare room if that is much.
+static PyObject *to_memory(Buffer *buffer) {
+    if (reserve(buffer, 0) != OK)
+        return PyErr_NoMemory();
+    Memory *memory = PyObject_New(Memory, memory_type);
+    if (!memory)
+        return NULL;
+    uint8_t *fitted =
+        buffer->capacity > buffer->size / 4 * 5 ? realloc(buffer->data, buffer->size + 1) : NULL;
+    memory->buffer = (Buffer){.data = fitted ? fitted : buffer->data, .size = buffer->size};
+    *buffer = (Buffer){0};
+    return (PyObject *)memory;
+}
+
+static PyObject *raise_for(Status status) {
+    if (status == NO_MEMORY)
+        return PyErr_NoMemory();
+    return PyErr_Format(PyExc_ValueError, "An offset or a count is out of bounds.");
+}
+
+// Make a tuple of some buffers, or free them and raise.
+static PyObject *hand_over(Status status, Buffer *buffers, size_t count) {
+    PyObject *tuple = status == OK ? PyTuple_New((Py_ssize_t)count) : raise_for(status);
+    for (size_t place = 0; place < count; place++) {
+        PyObject *memory = tuple ? to_memory(&buffers[place]) : NULL;
+        if (!memory || PyTuple_SetItem(tuple, (Py_ssize_t)place, memory))
+            Py_CLEAR(tuple);
+        free(buffers[place].data);
+    }
+    return tuple;
+}
+
+static Bytes bytes(Py_buffer view) {
+    return (Bytes){view.buf ? view.buf : "", (size_t)view.len};
+}
+
+static Strings strings(const Py_buffer *two) {
+    return (Strings){bytes(two[0]), bytes(two[1])};
+}
+
+static void release(Py_buffer *views, size_t count) {
+    for (size_t place = 0; place < count; place++)
+        PyBuffer_Release(&views[place]);
+}
+
+static PyObject *py_find_byte(PyObject *Py_UNUSED(module), PyObject *arguments) {
+    Py_buffer in[1];
+    Buffer out[1] = {0};
+    uint8_t byte;
+    if (!PyArg_ParseTuple(arguments, "y*b", &in[0], &byte))
+        return NULL;
+    RUN(find_byte(bytes(in[0]), byte, &out[0]));
+}
+
+static PyObject *py_cut_cells(PyObject *Py_UNUSED(module), PyObject *arguments) {
+    Py_buffer in[4];
+    Buffer out[3] = {0};
+    uint8_t delimiter;
+    Py_ssize_t width, most;
+    if (!PyArg_ParseTuple(arguments, "y*y*y*y*bnn", &in[0], &in[1], &in[2], &in[3], &delimiter, &width,
+                          &most))
+        return NULL;
+    Rows rows = {bytes(in[0]), bytes(in[1]),  bytes(in[2]), bytes(in[3]),
+                 delimiter,    (size_t)width, (size_t)most};
+    RUN(cut_cells(rows, &out[0], &out[1], &out[2]));
+}
+
+static PyObject *py_take_cells(PyObject *Py_UNUSED(module), PyObject *arguments) {
+    Py_buffer in[3];
+    Buffer out[2] = {0};
+    Py_ssize_t width;
+    if (!PyArg_ParseTuple(arguments, "y*y*ny*", &in[0], &in[1], &width, &in[2]))
+        return NULL;
+    RUN(take_cells(bytes(in[0]), bytes(in[1]), (size_t)width, bytes(in[2]), &out[0], &out[1]));
+}
+
+static PyObject *py_parse_numbers(PyObject *Py_UNUSED(module), PyObject *arguments) {
+    Py_buffer in[4];
+    Buffer out[3] = {0};
+    int whole;
+    uint8_t decimal;
+    if (!PyArg_ParseTuple(arguments, "(y*y*)pb(y*y*)", &in[0], &in[1], &whole, &decimal, &in[2], &in[3]))
+        return NULL;
+    NumberStyle style = {whole, decimal, strings(&in[2])};
+    RUN(parse_numbers(strings(&in[0]), style, &out[0], &out[1], &out[2]));
+}
+
+static PyObject *py_frame_records(PyObject *Py_UNUSED(module), PyObject *arguments) {
+    Py_buffer in[2];
+    Buffer out[2] = {0};
+    if (!PyArg_ParseTuple(arguments, "(y*y*)", &in[0], &in[1]))
+        return NULL;
+    RUN(frame_records(strings(in), &out[0], &out[1]));
+}
+
+static PyObject *py_find_frames(PyObject *Py_UNUSED(module), PyObject *arguments) {
+    Py_buffer in[1];
+    Buffer out[1] = {0};
+    if (!PyArg_ParseTuple(arguments, "y*", &in[0]))
+        return NULL;
+    RUN(find_frames(bytes(in[0]), &out[0]));
+}
+
+enum { GROUP_VIEWS = 6 };
+
+static bool borrow_group(PyObject *tuple, Py_buffer *in, Group *group) {
+    int dtype;
+    Py_ssize_t first_bit;
+    if (!PyArg_ParseTuple(tuple, "(y*y*)iy*ny*(y*y*)", &in[0], &in[1], &dtype, &in[2], &first_bit, &in[3],
+                          &in[4], &in[5]))
+        return false;
+    *group = (Group){strings(&in[0]),   (Dtype)dtype, bytes(in[2]),
+                     (size_t)first_bit, bytes(in[3]), strings(&in[4])};
+    return true;
+}
+
+static PyObject *py_encode_records(PyObject *Py_UNUSED(module), PyObject *arguments) {
+    PyObject *tuples, *result = NULL;
+    Py_buffer in[2];
+    int framed;
+    if (!PyArg_ParseTuple(arguments, "O!y*y*p", &PyTuple_Type, &tuples, &in[0], &in[1], &framed))
+        return NULL;
+    size_t count = (size_t)PyTuple_Size(tuples), done = 0;
+    Group *groups = PyMem_Calloc(count, sizeof(Group));
+    Py_buffer *views = PyMem_Calloc(count, GROUP_VIEWS * sizeof(Py_buffer));
+    if (!groups || !views)
+        PyErr_NoMemory();
+    while (groups && views && done < count &&
+           borrow_group(PyTuple_GetItem(tuples, (Py_ssize_t)done), &views[GROUP_VIEWS * done], &groups[done]))
+        done++;
+    if (!PyErr_Occurred()) {
+        Buffer out[2] = {0};
+        Batch batch = {groups, count, bytes(in[0]), bytes(in[1]), framed};
+        Status status;
+        WITHOUT_GIL(status = encode_records(batch, &out[0], &out[1]));
+        result = hand_over(status, out, LENGTH(out));
+    }
+    release(views, GROUP_VIEWS * done);
+    release(in, LENGTH(in));
+    PyMem_Free(groups);
+    PyMem_Free(views);
+    return result;
+}
+
+// Make a list of some columns, whose buffers it takes.
+static PyObject *to_list(Buffer columns) {
+    size_t count = columns.size / sizeof(Column);
+    PyObject *list = PyList_New((Py_ssize_t)count);
+    for (size_t place = 0; list && place < count; place++) {
+        Column *column = (Column *)columns.data + place;
+        Buffer buffers[] = {column->rows, column->lists, column->item_offsets, column->items};
+        *column = (Column){.name = column->name, .dtype = column->dtype};
+        PyObject *item = Py_BuildValue("y#iN", column->name.data, (Py_ssize_t)column->name.size,
+                                       (int)column->dtype, hand_over(OK, buffers, LENGTH(buffers)));
+        if (!item || PyList_SetItem(list, (Py_ssize_t)place, item))
+            Py_CLEAR(list);
+    }
+    return list;
+}
+
+static PyObject *py_decode_records(PyObject *Py_UNUSED(module), PyObject *arguments) {
+    Py_buffer in[2];
+    Buffer columns = {0}, odd = {0};
+    if (!PyArg_ParseTuple(arguments, "(y*y*)", &in[0], &in[1]))
+        return NULL;
+    Status status;
+    WITHOUT_GIL(status = decode_records(strings(in), &columns, &odd));
+    PyObject *list = status == OK ? to_list(columns) : raise_for(status);
+    PyObject *result = list ? Py_BuildValue("NN", list, to_memory(&odd)) : NULL;
+    release(in, LENGTH(in));
+    free_columns(&columns);
+    free(odd.data);
+    return result;
+}
+
+#define FUNCTION(name) {#name, py_##name, METH_VARARGS, NULL}
+
+static PyMethodDef functions[] = {
+    FUNCTION(find_byte),      FUNCTION(cut_cells),      FUNCTION(take_cells),
+    FUNCTION(parse_numbers),  FUNCTION(frame_records),  FUNCTION(find_frames),
+    FUNCTION(encode_records), FUNCTION(decode_records), {0},
+};
+
+PyMODINIT_FUNC PyInit__kernel(void) {
+    // Python's slots take functions as data pointers, which ISO C leaves to the platform.
+    static PyType_Slot slots[] = {
+        {Py_bf_getbuffer, __extension__(void *) memory_view},
+        {Py_tp_dealloc, __extension__(void *) memory_free},
+        {0},
+    };
+    static PyType_Spec memory = {"tfr.native._kernel.Memory", sizeof(Memory), 0,
+                                 Py_TPFLAGS_DEFAULT | Py_TPFLAGS_DISALLOW_INSTANTIATION, slots};
+    static PyModuleDef module = {PyModuleDef_HEAD_INIT, .m_name = "tfr.native._kernel", .m_size = -1,
+                                 .m_methods = functions};
+    choose_crc32c();
+    memory_type = (PyTypeObject *)PyType_FromSpec(&memory);
+    return memory_type ? PyModule_Create(&module) : NULL;
+}

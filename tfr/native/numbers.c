@@ -1,0 +1,183 @@
+// Parse plain numbers: a sign, digits, the decimal mark and an exponent. The rules are in values/numbers.py.
+
+#include "kernel.h"
+
+#include <float.h>
+
+_Static_assert(FLT_EVAL_METHOD == 0 || FLT_EVAL_METHOD == 16, "Each operation on doubles has to round once.");
+
+__extension__ typedef unsigned __int128 uint128;
+
+enum {
+    MOST_DIGITS = 19, // that always fit uint64
+    MOST_POWER = 27,  // of 5 that fits uint64
+};
+static const double FLOAT32_LIMIT = 0x1p128 - 0x1p103; // from here on, a number rounds to infinity
+static const uint64_t POWERS_OF_TEN[MOST_DIGITS + 1] = {
+    1e0,  1e1,  1e2,  1e3,  1e4,  1e5,  1e6,  1e7,  1e8,  1e9,
+    1e10, 1e11, 1e12, 1e13, 1e14, 1e15, 1e16, 1e17, 1e18, 1e19,
+};
+
+// What is left of a cell. Reading ahead is safe up to `limit`, the end of all cells.
+typedef struct {
+    const uint8_t *at, *end, *limit;
+} Cursor;
+
+static inline uint8_t next_byte(const Cursor *cell) {
+    return cell->at < cell->end ? *cell->at : 0;
+}
+
+static inline uint64_t next_word(const Cursor *cell) {
+    if (cell->limit - cell->at >= 8)
+        return load64(cell->at);
+    uint64_t word = 0;
+    memcpy(&word, cell->at, (size_t)(cell->limit - cell->at));
+    return word;
+}
+
+// Pass any sign, and return whether it is a minus.
+static inline bool read_sign(Cursor *cell) {
+    uint8_t sign = next_byte(cell);
+    cell->at += (sign == '-') | (sign == '+');
+    return sign == '-';
+}
+
+// Pass a run of digits, and append them to `number`. Return false if it might no longer fit.
+// Eight are read at once, since a branch for each would be guessed wrong at the end of most cells.
+static inline bool read_digits(Cursor *cell, uint64_t *number) {
+    const uint64_t ones = 0x0101010101010101;
+    size_t count;
+    do {
+        uint64_t word = next_word(cell) ^ '0' * ones;
+        uint64_t others = ((word + 0x76 * ones) | word) & 0x80 * ones; // marks at least the first non-digit
+        size_t run = others ? (size_t)__builtin_ctzll(others) / 8 : 8, left = (size_t)(cell->end - cell->at);
+        count = run < left ? run : left;
+        if (*number >= POWERS_OF_TEN[MOST_DIGITS - count])
+            return false;
+        word = word << (32 - 4 * count) << (32 - 4 * count); // now zeros lead the digits
+        word = (word * 10 + (word >> 8)) & 0x00FF00FF00FF00FF;
+        word = (word * 100 + (word >> 16)) & 0x0000FFFF0000FFFF;
+        *number = *number * POWERS_OF_TEN[count] + (uint32_t)(word * 10000 + (word >> 32));
+        cell->at += count;
+    } while (count == 8);
+    return true;
+}
+
+// An integer may end in zeros after the mark, as it does when pandas writes a column with gaps.
+static inline bool parse_int(Cursor cell, uint8_t decimal, uint64_t *bits) {
+    bool negative = read_sign(&cell);
+    const uint8_t *first = cell.at;
+    uint64_t number = 0;
+    if (!read_digits(&cell, &number) || cell.at == first || number > (uint64_t)INT64_MAX + negative)
+        return false;
+    if (cell.at < cell.end && *cell.at == decimal) {
+        do
+            cell.at++;
+        while (next_byte(&cell) == '0');
+    }
+    *bits = (number ^ -(uint64_t)negative) + negative;
+    return cell.at == cell.end;
+}
+
+static double power_of_two(int64_t power) {
+    uint64_t bits = (uint64_t)(1023 + power) << 52;
+    double value;
+    memcpy(&value, &bits, sizeof value);
+    return value;
+}
+
+// The double nearest to number * 10^power, which is number * 5^power * 2^power. Integers do the part that
+// could lose digits, so that only the cast rounds.
+static double scale_exactly(uint64_t number, int64_t power) {
+    uint64_t fives = 1;
+    for (uint64_t left = (uint64_t)llabs(power), factor = 5; left; left /= 2, factor *= factor)
+        fives *= left % 2 ? factor : 1;
+    if (power >= 0 || !number)
+        return (double)((uint128)number * fives) * power_of_two(power);
+    // This leaves a quotient of 62 or 63 bits. Its last one tells the cast of any remainder.
+    int shift = 62 + __builtin_clzll(number) - __builtin_clzll(fives);
+    uint128 dividend = (uint128)number << shift;
+    uint64_t quotient = (uint64_t)(dividend / fives);
+    return (double)(quotient | ((uint128)quotient * fives != dividend)) * power_of_two(power - shift);
+}
+
+static inline double scale(uint64_t number, int64_t power) {
+    if (number <= UINT64_C(1) << 53 && power <= 0 && power > -MOST_DIGITS) // both are exact as doubles
+        return (double)(int64_t)number / (double)(int64_t)POWERS_OF_TEN[-power];
+    return scale_exactly(number, power);
+}
+
+static inline bool parse_float(Cursor cell, uint8_t decimal, uint64_t *bits) {
+    bool negative = read_sign(&cell);
+    const uint8_t *first = cell.at;
+    uint64_t number = 0;
+    if (!read_digits(&cell, &number))
+        return false;
+    int64_t power = 0;
+    bool has_digits = cell.at > first;
+    if (cell.at < cell.end && *cell.at == decimal) {
+        first = ++cell.at;
+        if (!read_digits(&cell, &number))
+            return false;
+        power = first - cell.at;
+        has_digits |= cell.at > first;
+    }
+    if ((next_byte(&cell) | 0x20) == 'e') {
+        cell.at++;
+        bool downward = read_sign(&cell);
+        uint64_t exponent = 0;
+        first = cell.at;
+        if (!read_digits(&cell, &exponent) || cell.at == first || exponent > 999)
+            return false;
+        power += downward ? -(int64_t)exponent : (int64_t)exponent;
+    }
+    if (!has_digits || cell.at != cell.end || power < -MOST_POWER || power > MOST_POWER)
+        return false;
+    double value = scale(number, power);
+    memcpy(bits, &value, sizeof value);
+    *bits |= (uint64_t)negative << 63;
+    return value < FLOAT32_LIMIT;
+}
+
+static uint8_t lower_case(uint8_t byte) {
+    return byte >= 'A' && byte <= 'Z' ? byte | 0x20 : byte;
+}
+
+static bool is_null(Cursor cell, Strings nulls) {
+    size_t size = (size_t)(cell.end - cell.at);
+    for (size_t index = 0; index < string_count(nulls); index++) {
+        Bytes null;
+        if (string_at(nulls, index, &null) != OK || null.size != size)
+            continue;
+        size_t same = 0;
+        while (same < size && null.data[same] == lower_case(cell.at[same]))
+            same++;
+        if (same == size)
+            return true;
+    }
+    return false;
+}
+
+Status parse_numbers(Strings cells, NumberStyle style, Buffer *values, Buffer *valid, Buffer *odd) {
+    size_t count = string_count(cells);
+    TRY(reserve(values, 8 * count));
+    TRY(reserve(valid, count));
+    values->size = 8 * count;
+    valid->size = count;
+    uint8_t *value = values->data, *is_valid = valid->data;
+    for (size_t index = 0; index < count; index++) {
+        Bytes text;
+        TRY(string_at(cells, index, &text));
+        Cursor cell = {text.data, text.data + text.size, cells.data.data + cells.data.size};
+        while (next_byte(&cell) == ' ')
+            cell.at++;
+        uint64_t bits = 0;
+        bool parsed =
+            style.whole ? parse_int(cell, style.decimal, &bits) : parse_float(cell, style.decimal, &bits);
+        store64(value + 8 * index, parsed ? bits : 0);
+        is_valid[index] = parsed;
+        if (!parsed && text.size && !is_null(cell, style.nulls))
+            TRY(append_int(odd, index));
+    }
+    return OK;
+}
