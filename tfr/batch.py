@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from typing import Generic, NamedTuple, Protocol, Self, TypeVar
 
 import msgspec
+import numpy as np
 import pyarrow as pa
 
 from tfr.arrays import Mask, Numbers, valid_of
@@ -52,7 +53,8 @@ class Tally(msgspec.Struct, omit_defaults=True):
     def count_missing(self, features: list[Features], kept: Mask) -> None:
         for names, values, _ in features:
             if values.null_count:
-                counts = (~valid_of(values).reshape(len(kept), -1)[kept]).sum(axis=0).tolist()
+                rows, places = np.divmod(np.flatnonzero(~valid_of(values)), len(names))
+                counts = np.bincount(places[kept[rows]], minlength=len(names)).tolist()
                 self.missing |= {name: count for name, count in zip(names, counts, strict=True) if count}
 
 

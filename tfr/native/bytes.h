@@ -30,6 +30,9 @@ typedef enum {
             return status_;                                                                                  \
     } while (0)
 
+// For the steps that run for each cell, where a call would cost as much as the work.
+#define INLINE static inline __attribute__((always_inline))
+
 // Borrowed memory: text, or an array of numbers.
 typedef struct {
     const uint8_t *data;
@@ -89,6 +92,14 @@ static inline Bytes contents(Buffer buffer) {
     return (Bytes){buffer.data, buffer.size};
 }
 
+static inline uint8_t *end_of(const Buffer *buffer) {
+    return buffer->data + buffer->size;
+}
+
+static inline void set_end(Buffer *buffer, const uint8_t *end) {
+    buffer->size = (size_t)(end - buffer->data);
+}
+
 // Make room for `more` bytes after the buffer's contents.
 static inline Status reserve(Buffer *buffer, size_t more) {
     if (buffer->data && more <= buffer->capacity - buffer->size)
@@ -106,7 +117,7 @@ static inline Status reserve(Buffer *buffer, size_t more) {
 
 static inline Status append(Buffer *buffer, const void *data, size_t size) {
     TRY(reserve(buffer, size));
-    memcpy(buffer->data + buffer->size, data, size);
+    memcpy(end_of(buffer), data, size);
     buffer->size += size;
     return OK;
 }

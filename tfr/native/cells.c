@@ -39,10 +39,10 @@ static inline uint64_t matches(Bytes text, size_t at, size_t end, uint8_t byte) 
 // Append the offset of each set bit. The first bit stands for `at`.
 static inline Status append_offsets(Buffer *offsets, size_t at, uint64_t bits) {
     TRY(reserve(offsets, 8 * STEP));
-    uint8_t *to = offsets->data + offsets->size;
+    uint8_t *to = end_of(offsets);
     for (; bits; bits &= bits - 1, to += 8)
         store64(to, at + (size_t)__builtin_ctzll(bits));
-    offsets->size = (size_t)(to - offsets->data);
+    set_end(offsets, to);
     return OK;
 }
 
@@ -116,6 +116,8 @@ Status take_cells(Bytes text, Bytes bounds, size_t width, Bytes columns, Buffer 
     offsets->size = 8 * (rows * count + 1);
     uint8_t *offset = offsets->data;
     store64(offset, 0);
+    TRY(reserve(data, 8 * rows * count));
+    Buffer copied = *data; // the compiler keeps this in registers, since no write can reach it
     for (size_t row = 0; row < rows; row++) {
         for (size_t place = 0; place < count; place++) {
             size_t column = int_at(columns, place), first = 2 * (row * width + column);
@@ -123,12 +125,15 @@ Status take_cells(Bytes text, Bytes bounds, size_t width, Bytes columns, Buffer 
                 return OUT_OF_BOUNDS;
             Bytes cell;
             TRY(slice(text, int_at(bounds, first), int_at(bounds, first + 1), &cell));
-            TRY(reserve(data, cell.size + SHORT_COPY));
-            size_t size = data->size;
-            copy_part(data->data + size, cell, text);
-            data->size = size + cell.size;
-            store64(offset += 8, size + cell.size);
+            if (cell.size + SHORT_COPY > copied.capacity - copied.size) {
+                *data = copied;
+                TRY(reserve(data, cell.size + SHORT_COPY));
+                copied = *data;
+            }
+            copy_part(end_of(&copied), cell, text);
+            store64(offset += 8, copied.size += cell.size);
         }
     }
+    *data = copied;
     return OK;
 }

@@ -4,71 +4,75 @@
 #include "protobuf.h"
 
 enum {
-    ENTRY_HEADS = 5,               // of the entry, the name, the Feature, the list and the item
-    SHORT_HEADS = 2 * ENTRY_HEADS, // their bytes, if no length is over 127
-    SPARE = ENTRY_HEADS * MOST_HEAD + SHORT_COPY, // room for an entry, besides its name and values
+    SHORT_HEADS = 10, // the bytes of an entry's five heads, if no length is over 127
+    TEMPLATE = 64,    // the most bytes of a short entry before its value
+    SHORT_ENTRY = TEMPLATE + SHORT_COPY,
+    SPARE = 5 * MOST_HEAD + SHORT_COPY, // room for an entry, besides its name and values
 };
 
-// One feature's place in its group.
+// One feature: its place in its group, and how its entries start.
 typedef struct {
-    Group group;
+    uint8_t heads[TEMPLATE]; // all that comes before an empty value
+    size_t heads_size;       // 0 for lists, and for names too long for that
     size_t place, width, items;
+    Group group;
     Bytes name;
 } Feature;
 
 // Write all of an entry that comes before the list's fields, which have `length` bytes.
 static uint8_t *put_heads(uint8_t *to, const Feature *feature, size_t length) {
-    size_t list = field_size(length);
-    to = put_head(to, 1, field_size(feature->name.size) + field_size(list));
-    to = copy_part(put_head(to, 1, feature->name.size), feature->name, feature->group.names.data);
-    return put_head(put_head(to, 2, list), feature->group.dtype, length);
+    size_t name = feature->name.size, list = field_size(length);
+    to = put_head(put_head(to, 1, field_size(name) + field_size(list)), 1, name);
+    memcpy(to, feature->name.data, name);
+    return put_head(put_head(to + name, 2, list), feature->group.dtype, length);
 }
 
-// The same, up to the bytes of a list's only field. Most entries are short, and so need no varint.
-static inline uint8_t *put_all_heads(uint8_t *to, const Feature *feature, size_t length) {
-    size_t name = feature->name.size, entry = SHORT_HEADS - 2 + name + length;
-    if (entry > 127)
-        return put_head(put_heads(to, feature, field_size(length)), 1, length);
-    const uint64_t first = TAG(1, DELIMITED), second = TAG(2, DELIMITED);
-    const uint64_t list = TAG(feature->group.dtype, DELIMITED);
-    store64(to, first | entry << 8 | first << 16 | name << 24);
-    to = copy_part(to + 4, feature->name, feature->group.names.data);
-    store64(to, (second | 4 << 8 | list << 16 | 2 << 24 | first << 32) + length * 0x010001000100);
-    return to + 6;
+// The same, up to the bytes of a list's only field.
+static uint8_t *put_all_heads(uint8_t *to, const Feature *feature, size_t length) {
+    return put_head(put_heads(to, feature, field_size(length)), 1, length);
 }
 
-static inline Status put_value(Buffer *out, const Feature *feature, size_t item) {
+// Write a single value of a few bytes, as most are, from its feature's template. Return the entry's end, or
+// NULL for any other value.
+INLINE uint8_t *put_short(uint8_t *restrict to, const Feature *restrict feature, size_t item) {
     Strings items = feature->group.items;
-    uint8_t *to;
-    if (feature->group.dtype == BYTES) {
-        Bytes value;
-        TRY(string_at(items, item, &value));
-        TRY(reserve(out, feature->name.size + value.size + SPARE));
-        to = copy_part(put_all_heads(out->data + out->size, feature, value.size), value, items.data);
-    } else if (feature->group.dtype == INT64) {
-        uint64_t value = int_at(items.data, item);
-        TRY(reserve(out, feature->name.size + SPARE));
-        to = put_varint(put_all_heads(out->data + out->size, feature, varint_size(value)), value);
+    size_t heads_size = feature->heads_size, length = 4;
+    uint8_t *value = to + heads_size;
+    if (!heads_size)
+        return NULL;
+    memcpy(to, feature->heads, TEMPLATE / 2);
+    if (heads_size > TEMPLATE / 2)
+        memcpy(to, feature->heads, TEMPLATE);
+    if (feature->group.dtype == INT64) {
+        length = (size_t)(put_varint(value, int_at(items.data, item)) - value);
+    } else if (feature->group.dtype == FLOAT32) {
+        memcpy(value, items.data.data + 4 * item, 4);
     } else {
-        TRY(reserve(out, feature->name.size + SPARE));
-        to = put_all_heads(out->data + out->size, feature, 4);
-        memcpy(to, items.data.data + 4 * item, 4);
-        to += 4;
+        Bytes text;
+        if (string_at(items, item, &text) != OK || text.size > SHORT_COPY)
+            return NULL;
+        copy_part(value, text, items.data);
+        length = text.size;
     }
-    out->size = (size_t)(to - out->data);
-    return OK;
+    // The lengths of the entry, the Feature, the list and its field take a byte each.
+    to[1] = (uint8_t)(heads_size - 2 + length);
+    value[-5] = (uint8_t)(length + 4);
+    value[-3] = (uint8_t)(length + 2);
+    value[-1] = (uint8_t)length;
+    return value + length;
 }
 
 // The bytes that some items take in a list.
 static Status measure_items(const Group *group, size_t first, size_t stop, size_t *length) {
-    *length = group->dtype == FLOAT32 ? 4 * (stop - first) : 0;
+    size_t sum = group->dtype == FLOAT32 ? 4 * (stop - first) : 0;
     for (size_t item = first; group->dtype == INT64 && item < stop; item++)
-        *length += varint_size(int_at(group->items.data, item));
+        sum += varint_size(int_at(group->items.data, item));
     for (size_t item = first; group->dtype == BYTES && item < stop; item++) {
         Bytes value;
         TRY(string_at(group->items, item, &value));
-        *length += field_size(value.size);
+        sum += field_size(value.size);
     }
+    *length = sum;
     return OK;
 }
 
@@ -76,46 +80,57 @@ static Status put_items(Buffer *out, const Group *group, size_t first, size_t st
     Strings items = group->items;
     if (group->dtype == FLOAT32)
         return append(out, items.data.data + 4 * first, 4 * (stop - first));
-    uint8_t *to;
     if (group->dtype == INT64) {
         TRY(reserve(out, MOST_VARINT * (stop - first)));
-        to = out->data + out->size;
+        uint8_t *to = end_of(out);
         for (size_t item = first; item < stop; item++)
             to = put_varint(to, int_at(items.data, item));
-        out->size = (size_t)(to - out->data);
+        set_end(out, to);
         return OK;
     }
     for (size_t item = first; item < stop; item++) {
         Bytes value;
         TRY(string_at(items, item, &value));
         TRY(reserve(out, value.size + SPARE));
-        to = copy_part(put_head(out->data + out->size, 1, value.size), value, items.data);
-        out->size = (size_t)(to - out->data);
+        set_end(out, copy_part(put_head(end_of(out), 1, value.size), value, items.data));
     }
     return OK;
 }
 
-static Status put_list(Buffer *out, const Feature *feature, size_t cell) {
+// Write any value. A single one is a list of one item.
+static Status put_entry(Buffer *out, const Feature *feature, size_t cell) {
     const Group *group = &feature->group;
-    size_t first = int_at(group->lists, cell), stop = int_at(group->lists, cell + 1), length;
+    size_t first = cell, stop = cell + 1, length;
+    if (group->lists.size)
+        first = int_at(group->lists, cell), stop = int_at(group->lists, cell + 1);
     if (first > stop || stop > feature->items)
         return OUT_OF_BOUNDS;
     TRY(measure_items(group, first, stop, &length));
     TRY(reserve(out, feature->name.size + SPARE));
     // Byte strings bring a head each, and protobuf writes no field for an empty list.
     bool is_packed = group->dtype != BYTES && length;
-    uint8_t *to = (is_packed ? put_all_heads : put_heads)(out->data + out->size, feature, length);
-    out->size = (size_t)(to - out->data);
+    set_end(out, (is_packed ? put_all_heads : put_heads)(end_of(out), feature, length));
     return put_items(out, group, first, stop);
 }
 
-static inline Status put_entries(Buffer *out, const Feature *features, size_t count, size_t row) {
+static Status put_entries(Buffer *out, const Feature *features, size_t count, size_t row) {
+    const size_t room = count * SHORT_ENTRY; // for all entries, if they are short
+    TRY(reserve(out, room));
+    uint8_t *to = end_of(out);
     for (const Feature *feature = features; feature < features + count; feature++) {
-        const Group *group = &feature->group;
-        size_t cell = row * feature->width + feature->place, bit = group->first_bit + cell;
-        if (!group->valid.size || group->valid.data[bit / 8] >> bit % 8 & 1)
-            TRY(group->lists.size ? put_list(out, feature, cell) : put_value(out, feature, cell));
+        size_t cell = row * feature->width + feature->place, bit = feature->group.first_bit + cell;
+        if (feature->group.valid.size && !(feature->group.valid.data[bit / 8] >> bit % 8 & 1))
+            continue;
+        uint8_t *end = put_short(to, feature, cell);
+        if (!end) {
+            set_end(out, to);
+            TRY(put_entry(out, feature, cell));
+            TRY(reserve(out, room));
+            end = end_of(out);
+        }
+        to = end;
     }
+    set_end(out, to);
     return OK;
 }
 
@@ -160,6 +175,12 @@ static Status add_features(Group group, size_t rows, Buffer *features) {
         return OUT_OF_BOUNDS;
     for (; feature.place < feature.width; feature.place++) {
         TRY(string_at(group.names, feature.place, &feature.name));
+        feature.heads_size = 0;
+        if (!group.lists.size && SHORT_HEADS + feature.name.size <= TEMPLATE) {
+            uint8_t heads[TEMPLATE + SPARE];
+            feature.heads_size = (size_t)(put_all_heads(heads, &feature, 0) - heads);
+            memcpy(feature.heads, heads, feature.heads_size);
+        }
         TRY(append(features, &feature, sizeof feature));
     }
     return OK;
@@ -181,7 +202,7 @@ static Status order_features(Batch batch, Buffer *all, Buffer *ordered) {
 
 // A little more than most batches need, so that the records are seldom moved to a larger buffer.
 static size_t likely_size(Batch batch) {
-    size_t rows = batch.kept.size, size = rows * (FRAME_BYTES + 4);
+    size_t rows = batch.kept.size, size = rows * (FRAME_BYTES + 4) + count_of(batch.order) * SHORT_ENTRY;
     for (const Group *group = batch.groups; group < batch.groups + batch.group_count; group++) {
         Strings items = group->items;
         Bytes used = items.data;

@@ -31,8 +31,8 @@ Status frame_records(Strings records, Buffer *offsets, Buffer *data) {
         Bytes record;
         TRY(string_at(records, row, &record));
         TRY(reserve(data, record.size + FRAME_BYTES));
-        memcpy(data->data + data->size + FRAME_HEAD, record.data, record.size);
-        write_frame(data->data + data->size, record.size);
+        memcpy(end_of(data) + FRAME_HEAD, record.data, record.size);
+        write_frame(end_of(data), record.size);
         data->size += record.size + FRAME_BYTES;
         TRY(append_int(offsets, data->size));
     }

@@ -12,6 +12,7 @@ enum {
     MOST_DIGITS = 19, // that always fit uint64
     MOST_POWER = 27,  // of 5 that fits uint64
 };
+static const uint64_t ONES = 0x0101010101010101;
 static const double FLOAT32_LIMIT = 0x1p128 - 0x1p103; // from here on, a number rounds to infinity
 static const uint64_t POWERS_OF_TEN[MOST_DIGITS + 1] = {
     1e0,  1e1,  1e2,  1e3,  1e4,  1e5,  1e6,  1e7,  1e8,  1e9,
@@ -23,11 +24,11 @@ typedef struct {
     const uint8_t *at, *end, *limit;
 } Cursor;
 
-static inline uint8_t next_byte(const Cursor *cell) {
+INLINE uint8_t next_byte(const Cursor *cell) {
     return cell->at < cell->end ? *cell->at : 0;
 }
 
-static inline uint64_t next_word(const Cursor *cell) {
+INLINE uint64_t next_word(const Cursor *cell) {
     if (cell->limit - cell->at >= 8)
         return load64(cell->at);
     uint64_t word = 0;
@@ -36,35 +37,42 @@ static inline uint64_t next_word(const Cursor *cell) {
 }
 
 // Pass any sign, and return whether it is a minus.
-static inline bool read_sign(Cursor *cell) {
+INLINE bool read_sign(Cursor *cell) {
     uint8_t sign = next_byte(cell);
     cell->at += (sign == '-') | (sign == '+');
     return sign == '-';
 }
 
+// Mark the first byte that is no digit, and perhaps later ones, in a word from which '0's were subtracted.
+INLINE uint64_t non_digits(uint64_t word) {
+    return ((word + 0x76 * ONES) | word) & 0x80 * ONES;
+}
+
+// The number that the eight digits of such a word spell.
+INLINE uint64_t value_of(uint64_t word) {
+    word = (word * (1 + (10 << 8)) >> 8) & 0x00FF00FF00FF00FF;
+    word = (word * (1 + (100 << 16)) >> 16) & 0x0000FFFF0000FFFF;
+    return word * (1 + (UINT64_C(10000) << 32)) >> 32;
+}
+
 // Pass a run of digits, and append them to `number`. Return false if it might no longer fit.
 // Eight are read at once, since a branch for each would be guessed wrong at the end of most cells.
-static inline bool read_digits(Cursor *cell, uint64_t *number) {
-    const uint64_t ones = 0x0101010101010101;
+INLINE bool read_digits(Cursor *cell, uint64_t *number) {
     size_t count;
     do {
-        uint64_t word = next_word(cell) ^ '0' * ones;
-        uint64_t others = ((word + 0x76 * ones) | word) & 0x80 * ones; // marks at least the first non-digit
+        uint64_t word = next_word(cell) ^ '0' * ONES, others = non_digits(word);
         size_t run = others ? (size_t)__builtin_ctzll(others) / 8 : 8, left = (size_t)(cell->end - cell->at);
         count = run < left ? run : left;
         if (*number >= POWERS_OF_TEN[MOST_DIGITS - count])
             return false;
-        word = word << (32 - 4 * count) << (32 - 4 * count); // now zeros lead the digits
-        word = (word * 10 + (word >> 8)) & 0x00FF00FF00FF00FF;
-        word = (word * 100 + (word >> 16)) & 0x0000FFFF0000FFFF;
-        *number = *number * POWERS_OF_TEN[count] + (uint32_t)(word * 10000 + (word >> 32));
+        *number = *number * POWERS_OF_TEN[count] + value_of(word << (32 - 4 * count) << (32 - 4 * count));
         cell->at += count;
     } while (count == 8);
     return true;
 }
 
 // An integer may end in zeros after the mark, as it does when pandas writes a column with gaps.
-static inline bool parse_int(Cursor cell, uint8_t decimal, uint64_t *bits) {
+INLINE bool parse_int(Cursor cell, uint8_t decimal, uint64_t *bits) {
     bool negative = read_sign(&cell);
     const uint8_t *first = cell.at;
     uint64_t number = 0;
@@ -101,13 +109,19 @@ static double scale_exactly(uint64_t number, int64_t power) {
     return (double)(quotient | ((uint128)quotient * fives != dividend)) * power_of_two(power - shift);
 }
 
-static inline double scale(uint64_t number, int64_t power) {
+INLINE double scale(uint64_t number, int64_t power) {
     if (number <= UINT64_C(1) << 53 && power <= 0 && power > -MOST_DIGITS) // both are exact as doubles
         return (double)(int64_t)number / (double)(int64_t)POWERS_OF_TEN[-power];
     return scale_exactly(number, power);
 }
 
-static inline bool parse_float(Cursor cell, uint8_t decimal, uint64_t *bits) {
+INLINE uint64_t signed_bits(double value, bool negative) {
+    uint64_t bits;
+    memcpy(&bits, &value, sizeof bits);
+    return bits | (uint64_t)negative << 63;
+}
+
+INLINE bool parse_float(Cursor cell, uint8_t decimal, uint64_t *bits) {
     bool negative = read_sign(&cell);
     const uint8_t *first = cell.at;
     uint64_t number = 0;
@@ -134,8 +148,7 @@ static inline bool parse_float(Cursor cell, uint8_t decimal, uint64_t *bits) {
     if (!has_digits || cell.at != cell.end || power < -MOST_POWER || power > MOST_POWER)
         return false;
     double value = scale(number, power);
-    memcpy(bits, &value, sizeof value);
-    *bits |= (uint64_t)negative << 63;
+    *bits = signed_bits(value, negative);
     return value < FLOAT32_LIMIT;
 }
 
@@ -158,6 +171,39 @@ static bool is_null(Cursor cell, Strings nulls) {
     return false;
 }
 
+// Parse what most cells hold, in a third of the steps: perhaps a minus, and then up to eight bytes of digits
+// and the decimal mark.
+INLINE bool parse_short(Cursor cell, NumberStyle style, uint64_t *bits) {
+    if (cell.limit - cell.at <= 8)
+        return false;
+    uint64_t negative = *cell.at == '-', size = (size_t)(cell.end - cell.at) - negative;
+    if (size - 1 >= 8)
+        return false;
+    uint64_t word = (load64(cell.at + negative) ^ '0' * ONES) << (64 - 8 * size); // now zeros lead the digits
+    uint64_t others = non_digits(word);
+    if (style.whole) {
+        *bits = (value_of(word) ^ -negative) + negative;
+        return !others;
+    }
+    size_t places = 0;
+    if (others) { // close the gap that the mark leaves
+        size_t mark = (size_t)__builtin_ctzll(others) - 7;
+        uint64_t before = (UINT64_C(1) << mark) - 1;
+        if ((uint8_t)(word >> mark) != (style.decimal ^ '0') || size == 1)
+            return false;
+        word = (word & before) << 8 | (word & ~before << 8);
+        places = 7 - mark / 8;
+    }
+    *bits = signed_bits(scale(value_of(word), -(int64_t)places), negative);
+    return !non_digits(word);
+}
+
+INLINE bool parse_any(Cursor cell, NumberStyle style, uint64_t *bits) {
+    while (next_byte(&cell) == ' ')
+        cell.at++;
+    return style.whole ? parse_int(cell, style.decimal, bits) : parse_float(cell, style.decimal, bits);
+}
+
 Status parse_numbers(Strings cells, NumberStyle style, Buffer *values, Buffer *valid, Buffer *odd) {
     size_t count = string_count(cells);
     TRY(reserve(values, 8 * count));
@@ -169,11 +215,8 @@ Status parse_numbers(Strings cells, NumberStyle style, Buffer *values, Buffer *v
         Bytes text;
         TRY(string_at(cells, index, &text));
         Cursor cell = {text.data, text.data + text.size, cells.data.data + cells.data.size};
-        while (next_byte(&cell) == ' ')
-            cell.at++;
-        uint64_t bits = 0;
-        bool parsed =
-            style.whole ? parse_int(cell, style.decimal, &bits) : parse_float(cell, style.decimal, &bits);
+        uint64_t bits;
+        bool parsed = parse_short(cell, style, &bits) || parse_any(cell, style, &bits);
         store64(value + 8 * index, parsed ? bits : 0);
         is_valid[index] = parsed;
         if (!parsed && text.size && !is_null(cell, style.nulls))

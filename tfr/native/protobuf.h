@@ -26,9 +26,15 @@ static inline size_t field_size(size_t length) {
     return 1 + varint_size(length) + length;
 }
 
-// Write a varint where there is room for the longest, and return its end. It has no branch, since sizes
-// vary at random in most columns.
-static inline uint8_t *put_varint(uint8_t *to, uint64_t value) {
+// Write a varint where there is room for the longest, and return its end. Sizes vary at random in most
+// columns, so only one branch depends on them.
+INLINE uint8_t *put_varint(uint8_t *to, uint64_t value) {
+    if (value < 1 << 14) {
+        size_t is_long = value >= 0x80;
+        to[0] = (uint8_t)(value | is_long << 7);
+        to[1] = (uint8_t)(value >> 7);
+        return to + 1 + is_long;
+    }
     size_t size = varint_size(value);
     uint64_t word = (value & 0x000000000FFFFFFF) | (value & 0x00FFFFFFF0000000) << 4;
     word = (word & 0x00003FFF00003FFF) | (word & 0x0FFFC0000FFFC000) << 2;

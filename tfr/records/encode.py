@@ -56,6 +56,4 @@ def _buffers(group: Features) -> "Group":
 
 @lru_cache(maxsize=1 << 12)
 def _names(names: tuple[str, ...]) -> "Strings":
-    # The padding lets the kernel copy each name in one step of a fixed size.
-    offsets, data = arrays.buffers_of(arrays.binary_from([*map(str.encode, names), bytes(32)]))
-    return offsets[:-1], data
+    return arrays.buffers_of(arrays.binary_from([name.encode() for name in names]))
