@@ -14,7 +14,7 @@ import time
 from pathlib import Path
 from typing import Any
 
-from benchmarks import chart, environments, faults, workloads
+from benchmarks import chart, environments, faults
 from benchmarks.measure import RunError, clear_outputs
 from benchmarks.options import CORES, PEERS, Options
 from benchmarks.report import Report

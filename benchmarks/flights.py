@@ -1,6 +1,6 @@
 """A real table: the 336,776 flights that left New York in 2013.
 
-The data is from the US Bureau of Transportation Statistics, as Hadley Wickham's nycflights13 gathers it (CC0).
+The data is the US Bureau of Transportation Statistics', from Hadley Wickham's nycflights13 (CC0).
 """
 
 import zipfile

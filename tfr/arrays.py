@@ -4,14 +4,29 @@
 """
 
 from collections.abc import Iterator, Sequence
+from importlib import import_module
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 from numpy.typing import DTypeLike, NDArray
 
+from tfr import native
+
 Numbers = NDArray[Any]
 Mask = NDArray[np.bool_]
+
+_FEW = 1 << 14  # values; for more, Arrow's `take` is worth the import of its compute functions
+
+
+class _Compute:
+    """`pyarrow.compute`, imported on first use. That takes 40 ms, and with the kernel many runs need none."""
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(import_module("pyarrow.compute"), name)
+
+
+pc = _Compute()
 
 
 def _bitmap(mask: Mask | None) -> pa.Buffer | None:
@@ -103,6 +118,10 @@ def bytes_of(array: pa.Array) -> memoryview:
 
 
 def take(array: pa.Array, indices: Numbers) -> pa.Array:
+    if native.kernel and array.type == pa.large_binary() and not array.null_count and indices.size <= _FEW:
+        offsets, data = buffers_of(array)
+        bounds = np.stack([offsets[:-1].take(indices), offsets[1:].take(indices)], axis=-1)
+        return from_buffers(native.kernel.gather_cells(data, bounds, 1, np.zeros(1, np.int64)))
     return array.take(to_arrow(indices))
 
 

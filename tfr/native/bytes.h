@@ -39,6 +39,12 @@ typedef struct {
     size_t size;
 } Bytes;
 
+// Borrowed memory that a function changes.
+typedef struct {
+    uint8_t *data;
+    size_t size;
+} Writable;
+
 // Byte strings as in Arrow's large_binary: string i runs from the int64 `offsets[i]` to `offsets[i + 1]`.
 typedef struct {
     Bytes offsets, data;
@@ -54,6 +60,12 @@ enum { SHORT_COPY = 32 }; // bytes; a copy of a fixed size needs neither a call 
 
 static inline uint64_t load64(const uint8_t *at) {
     uint64_t word;
+    memcpy(&word, at, sizeof word);
+    return word;
+}
+
+static inline uint32_t load32(const uint8_t *at) {
+    uint32_t word;
     memcpy(&word, at, sizeof word);
     return word;
 }
@@ -79,6 +91,20 @@ static inline Status slice(Bytes whole, size_t start, size_t end, Bytes *part) {
     return OK;
 }
 
+// Take bytes from the front of `rest`. Every `take_` function returns false if it doesn't find what it wants.
+INLINE bool take_bytes(Bytes *rest, size_t size, Bytes *taken) {
+    if (size > rest->size)
+        return false;
+    *taken = (Bytes){rest->data, size};
+    *rest = (Bytes){rest->data + size, rest->size - size};
+    return true;
+}
+
+INLINE bool take_byte(Bytes *rest, uint8_t byte) {
+    Bytes taken;
+    return rest->size && *rest->data == byte && take_bytes(rest, 1, &taken);
+}
+
 static inline size_t string_count(Strings strings) {
     return count_of(strings.offsets) ? count_of(strings.offsets) - 1 : 0;
 }
@@ -100,13 +126,10 @@ static inline void set_end(Buffer *buffer, const uint8_t *end) {
     buffer->size = (size_t)(end - buffer->data);
 }
 
-// Make room for `more` bytes after the buffer's contents.
-static inline Status reserve(Buffer *buffer, size_t more) {
-    if (buffer->data && more <= buffer->capacity - buffer->size)
-        return OK;
+static __attribute__((noinline, unused)) Status grow(Buffer *buffer, size_t more) {
     if (more > SIZE_MAX / 4)
         return NO_MEMORY;
-    size_t capacity = buffer->size + (more > buffer->size ? more : buffer->size) + 8;
+    size_t capacity = buffer->size + (more > buffer->size ? more : buffer->size) + 1;
     uint8_t *data = realloc(buffer->data, capacity);
     if (!data)
         return NO_MEMORY;
@@ -115,14 +138,20 @@ static inline Status reserve(Buffer *buffer, size_t more) {
     return OK;
 }
 
-static inline Status append(Buffer *buffer, const void *data, size_t size) {
+// Make room for `more` bytes after the buffer's contents. Its `data` is then never NULL.
+INLINE Status reserve(Buffer *buffer, size_t more) {
+    return more < buffer->capacity - buffer->size ? OK : grow(buffer, more);
+}
+
+INLINE Status append(Buffer *buffer, const void *data, size_t size) {
     TRY(reserve(buffer, size));
-    memcpy(end_of(buffer), data, size);
+    uint8_t *to = end_of(buffer);
     buffer->size += size;
+    memcpy(to, data, size);
     return OK;
 }
 
-static inline Status append_int(Buffer *buffer, uint64_t value) {
+INLINE Status append_int(Buffer *buffer, uint64_t value) {
     return append(buffer, &value, sizeof value);
 }
 

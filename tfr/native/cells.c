@@ -108,7 +108,7 @@ Status cut_cells(Rows rows, Buffer *bounds, Buffer *odd, Buffer *cuts) {
     return OK;
 }
 
-Status take_cells(Bytes text, Bytes bounds, size_t width, Bytes columns, Buffer *offsets, Buffer *data) {
+Status gather_cells(Bytes text, Bytes bounds, size_t width, Bytes columns, Buffer *offsets, Buffer *data) {
     size_t rows = width ? count_of(bounds) / 2 / width : 0, count = count_of(columns);
     if (count > SIZE_MAX / 16 / (rows + 1))
         return NO_MEMORY;

@@ -4,22 +4,30 @@
 #include "protobuf.h"
 
 typedef struct {
+    Bytes data; // of all records
     Buffer *columns;
     size_t *slots, slot_count; // a hash table of the columns' numbers, from 1; at most half full
     size_t last;               // the column that was found last
     Buffer touched;            // the columns that the current record has added to
 } Decoder;
 
-static inline size_t column_count(const Buffer *columns) {
+INLINE size_t column_count(const Buffer *columns) {
     return columns->size / sizeof(Column);
 }
 
-static inline Column *column_at(const Buffer *columns, size_t number) {
+INLINE Column *column_at(const Buffer *columns, size_t number) {
     return (Column *)columns->data + number;
 }
 
-static inline bool has_name(const Column *column, Bytes name) {
-    return column->name.size == name.size && !memcmp(column->name.data, name.data, name.size);
+INLINE bool has_name(const Column *column, Bytes name) {
+    size_t size = name.size, at = 0;
+    if (column->name.size != size)
+        return false;
+    // The rest of an entry and of its frame follow each name, so four bytes can be read past its end.
+    for (; size - at >= 4; at += 4)
+        if (memcmp(column->name.data + at, name.data + at, 4))
+            return false;
+    return !((load32(column->name.data + at) ^ load32(name.data + at)) & ((1u << 8 * (size - at)) - 1));
 }
 
 // The slot that holds a name's column, or else the empty one that would.
@@ -42,7 +50,7 @@ static Status grow_slots(Decoder *decoder) {
 }
 
 // Find or add the column with a name, and make it the decoder's `last`.
-static inline Status find_column(Decoder *decoder, Bytes name) {
+INLINE Status find_column(Decoder *decoder, Bytes name) {
     Buffer *columns = decoder->columns;
     size_t count = column_count(columns), guess = count ? column_at(columns, decoder->last)->next : 0;
     if (count && has_name(column_at(columns, guess), name)) { // most records keep one order
@@ -63,27 +71,27 @@ static inline Status find_column(Decoder *decoder, Bytes name) {
     return OK;
 }
 
-static inline size_t last_int(Buffer array) {
+INLINE size_t last_int(Buffer array) {
     return load64(array.data + array.size - 8);
 }
 
-static inline size_t item_count(const Column *column) {
+INLINE size_t item_count(const Column *column) {
     if (column->dtype == BYTES)
         return column->item_offsets.size / 8 - 1;
     return column->dtype == INT64 ? column->items.size / 8 : column->items.size / 4;
 }
 
-static inline Status read_int(Bytes *rest, Column *column) {
+INLINE Status read_int(Bytes *rest, Column *column) {
     uint64_t value;
     return take_varint(rest, MOST_VARINT, &value) ? append_int(&column->items, value) : ODD;
 }
 
 // Append the items of a list's next field. Numbers come packed, or one to a field.
-static inline Status read_items(Bytes *list, Column *column) {
+INLINE Status read_items(Bytes *list, Bytes all, Column *column) {
     Bytes field;
-    if (column->dtype == INT64 && take_tag(list, TAG(1, VARINT)))
+    if (column->dtype == INT64 && take_byte(list, TAG(1, VARINT)))
         return read_int(list, column);
-    bool is_single = column->dtype == FLOAT32 && take_tag(list, TAG(1, FIXED32));
+    bool is_single = column->dtype == FLOAT32 && take_byte(list, TAG(1, FIXED32));
     if (!(is_single ? take_bytes(list, 4, &field) : take_field(list, 1, &field)))
         return ODD;
     if (column->dtype == INT64) {
@@ -93,11 +101,12 @@ static inline Status read_items(Bytes *list, Column *column) {
     }
     if (column->dtype == FLOAT32 && field.size % 4)
         return ODD;
-    TRY(append(&column->items, field.data, field.size));
+    TRY(reserve(&column->items, field.size + SHORT_COPY));
+    set_end(&column->items, copy_part(end_of(&column->items), field, all));
     return column->dtype == BYTES ? append_int(&column->item_offsets, column->items.size) : OK;
 }
 
-static inline Status read_entry(Decoder *decoder, Bytes entry, size_t row) {
+INLINE Status read_entry(Decoder *decoder, Bytes entry, size_t row) {
     Bytes name, feature, list;
     if (!take_field(&entry, 1, &name) || !take_field(&entry, 2, &feature) || entry.size)
         return ODD;
@@ -114,7 +123,7 @@ static inline Status read_entry(Decoder *decoder, Bytes entry, size_t row) {
     TRY(append_int(&decoder->touched, decoder->last));
     TRY(append_int(&column->rows, row));
     while (list.size)
-        TRY(read_items(&list, column));
+        TRY(read_items(&list, decoder->data, column));
     return append_int(&column->lists, item_count(column));
 }
 
@@ -159,7 +168,7 @@ static Status read_records(Decoder *decoder, Strings frames, Buffer *odd) {
 }
 
 Status decode_records(Strings frames, Buffer *columns, Buffer *odd) {
-    Decoder decoder = {.columns = columns};
+    Decoder decoder = {.data = frames.data, .columns = columns};
     Status status = read_records(&decoder, frames, odd);
     free(decoder.slots);
     free(decoder.touched.data);

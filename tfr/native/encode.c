@@ -4,9 +4,9 @@
 #include "protobuf.h"
 
 enum {
-    SHORT_HEADS = 10, // the bytes of an entry's five heads, if no length is over 127
-    TEMPLATE = 64,    // the most bytes of a short entry before its value
-    SHORT_ENTRY = TEMPLATE + SHORT_COPY,
+    SHORT_HEADS = 10,                   // the bytes of an entry's five heads, if no length is over 127
+    TEMPLATE = 64,                      // the most bytes of a short entry before its value
+    SHORT_ENTRY = 2 + 127,              // the longest such entry
     SPARE = 5 * MOST_HEAD + SHORT_COPY, // room for an entry, besides its name and values
 };
 
@@ -32,7 +32,7 @@ static uint8_t *put_all_heads(uint8_t *to, const Feature *feature, size_t length
     return put_head(put_heads(to, feature, field_size(length)), 1, length);
 }
 
-// Write a single value of a few bytes, as most are, from its feature's template. Return the entry's end, or
+// Write a single value that is short, as most are, from its feature's template. Return the entry's end, or
 // NULL for any other value.
 INLINE uint8_t *put_short(uint8_t *restrict to, const Feature *restrict feature, size_t item) {
     Strings items = feature->group.items;
@@ -49,7 +49,7 @@ INLINE uint8_t *put_short(uint8_t *restrict to, const Feature *restrict feature,
         memcpy(value, items.data.data + 4 * item, 4);
     } else {
         Bytes text;
-        if (string_at(items, item, &text) != OK || text.size > SHORT_COPY)
+        if (string_at(items, item, &text) != OK || text.size > SHORT_ENTRY - heads_size)
             return NULL;
         copy_part(value, text, items.data);
         length = text.size;
@@ -114,7 +114,7 @@ static Status put_entry(Buffer *out, const Feature *feature, size_t cell) {
 }
 
 static Status put_entries(Buffer *out, const Feature *features, size_t count, size_t row) {
-    const size_t room = count * SHORT_ENTRY; // for all entries, if they are short
+    const size_t room = count * SHORT_ENTRY + SHORT_COPY; // for all entries, if they are short
     TRY(reserve(out, room));
     uint8_t *to = end_of(out);
     for (const Feature *feature = features; feature < features + count; feature++) {

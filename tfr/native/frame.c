@@ -15,8 +15,7 @@ static void append_crc(uint8_t *data, size_t size) {
 }
 
 static bool crc_follows(const uint8_t *data, size_t size) {
-    uint32_t crc = masked_crc(data, size);
-    return !memcmp(data + size, &crc, sizeof crc);
+    return load32(data + size) == masked_crc(data, size);
 }
 
 void write_frame(uint8_t *frame, size_t size) {

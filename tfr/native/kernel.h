@@ -30,12 +30,36 @@ Status find_byte(Bytes text, uint8_t byte, Buffer *offsets);
 // their delimiters to `cuts`.
 Status cut_cells(Rows rows, Buffer *bounds, Buffer *odd, Buffer *cuts);
 // Copy the cells of some columns, row by row, into strings.
-Status take_cells(Bytes text, Bytes bounds, size_t width, Bytes columns, Buffer *offsets, Buffer *data);
+Status gather_cells(Bytes text, Bytes bounds, size_t width, Bytes columns, Buffer *offsets, Buffer *data);
+
+// quotes.c
+
+typedef struct {
+    uint8_t quote, line_end;
+    Bytes borders;  // the bytes that may stand before or after a cell
+    size_t returns; // the most CRs before a line end
+} Quoting;
+
+// List the offsets of all quotes. Unless they open and close cells in turn, the first that fails goes to
+// `odd`.
+Status find_quotes(Bytes text, Quoting quoting, Buffer *offsets, Buffer *odd);
+// Move the bounds of each cell that starts with a quote inwards.
+Status strip_quotes(Bytes text, uint8_t quote, Writable bounds);
+// Copy the text from `start` on without the bytes at the offsets `dropped`, and make `bounds` point into
+// that.
+Status drop_bytes(Bytes text, size_t start, Bytes dropped, Writable bounds, Buffer *rest);
+
+// times.c
+
+// Parse a time as the int64 of microseconds since 1970. Return false if the cell is odd.
+bool parse_time(Bytes cell, uint64_t *bits);
 
 // numbers.c
 
+typedef enum { INT, FLOAT, TIMESTAMP } NumberType; // a float comes as a float64
+
 typedef struct {
-    bool whole;      // int64, or else float64
+    NumberType type;
     uint8_t decimal; // the mark
     Strings nulls;   // the spellings of a missing value, in lower case
 } NumberStyle;

@@ -78,6 +78,10 @@ static Bytes bytes(Py_buffer view) {
     return (Bytes){view.buf ? view.buf : "", (size_t)view.len};
 }
 
+static Writable writable(Py_buffer view) {
+    return (Writable){view.buf, (size_t)view.len};
+}
+
 static Strings strings(const Py_buffer *two) {
     return (Strings){bytes(two[0]), bytes(two[1])};
 }
@@ -109,23 +113,53 @@ static PyObject *py_cut_cells(PyObject *Py_UNUSED(module), PyObject *arguments) 
     RUN(cut_cells(rows, &out[0], &out[1], &out[2]));
 }
 
-static PyObject *py_take_cells(PyObject *Py_UNUSED(module), PyObject *arguments) {
+static PyObject *py_gather_cells(PyObject *Py_UNUSED(module), PyObject *arguments) {
     Py_buffer in[3];
     Buffer out[2] = {0};
     Py_ssize_t width;
     if (!PyArg_ParseTuple(arguments, "y*y*ny*", &in[0], &in[1], &width, &in[2]))
         return NULL;
-    RUN(take_cells(bytes(in[0]), bytes(in[1]), (size_t)width, bytes(in[2]), &out[0], &out[1]));
+    RUN(gather_cells(bytes(in[0]), bytes(in[1]), (size_t)width, bytes(in[2]), &out[0], &out[1]));
+}
+
+static PyObject *py_find_quotes(PyObject *Py_UNUSED(module), PyObject *arguments) {
+    Py_buffer in[2];
+    Buffer out[2] = {0};
+    uint8_t quote, line_end, returns;
+    if (!PyArg_ParseTuple(arguments, "y*bby*b", &in[0], &quote, &line_end, &in[1], &returns))
+        return NULL;
+    Quoting quoting = {quote, line_end, bytes(in[1]), returns};
+    RUN(find_quotes(bytes(in[0]), quoting, &out[0], &out[1]));
+}
+
+static PyObject *py_strip_quotes(PyObject *Py_UNUSED(module), PyObject *arguments) {
+    Py_buffer in[2];
+    uint8_t quote;
+    if (!PyArg_ParseTuple(arguments, "y*bw*", &in[0], &quote, &in[1]))
+        return NULL;
+    Status status;
+    WITHOUT_GIL(status = strip_quotes(bytes(in[0]), quote, writable(in[1])));
+    release(in, LENGTH(in));
+    return hand_over(status, NULL, 0);
+}
+
+static PyObject *py_drop_bytes(PyObject *Py_UNUSED(module), PyObject *arguments) {
+    Py_buffer in[3];
+    Buffer out[1] = {0};
+    Py_ssize_t start;
+    if (!PyArg_ParseTuple(arguments, "y*ny*w*", &in[0], &start, &in[1], &in[2]))
+        return NULL;
+    RUN(drop_bytes(bytes(in[0]), (size_t)start, bytes(in[1]), writable(in[2]), &out[0]));
 }
 
 static PyObject *py_parse_numbers(PyObject *Py_UNUSED(module), PyObject *arguments) {
     Py_buffer in[4];
     Buffer out[3] = {0};
-    int whole;
+    int type;
     uint8_t decimal;
-    if (!PyArg_ParseTuple(arguments, "(y*y*)pb(y*y*)", &in[0], &in[1], &whole, &decimal, &in[2], &in[3]))
+    if (!PyArg_ParseTuple(arguments, "(y*y*)ib(y*y*)", &in[0], &in[1], &type, &decimal, &in[2], &in[3]))
         return NULL;
-    NumberStyle style = {whole, decimal, strings(&in[2])};
+    NumberStyle style = {(NumberType)type, decimal, strings(&in[2])};
     RUN(parse_numbers(strings(&in[0]), style, &out[0], &out[1], &out[2]));
 }
 
@@ -220,9 +254,9 @@ static PyObject *py_decode_records(PyObject *Py_UNUSED(module), PyObject *argume
 #define FUNCTION(name) {#name, py_##name, METH_VARARGS, NULL}
 
 static PyMethodDef functions[] = {
-    FUNCTION(find_byte),      FUNCTION(cut_cells),      FUNCTION(take_cells),
-    FUNCTION(parse_numbers),  FUNCTION(frame_records),  FUNCTION(find_frames),
-    FUNCTION(encode_records), FUNCTION(decode_records), {0},
+    FUNCTION(find_byte),    FUNCTION(cut_cells),      FUNCTION(gather_cells),   FUNCTION(find_quotes),
+    FUNCTION(strip_quotes), FUNCTION(drop_bytes),     FUNCTION(parse_numbers),  FUNCTION(frame_records),
+    FUNCTION(find_frames),  FUNCTION(encode_records), FUNCTION(decode_records), {0},
 };
 
 PyMODINIT_FUNC PyInit__kernel(void) {

@@ -181,7 +181,7 @@ INLINE bool parse_short(Cursor cell, NumberStyle style, uint64_t *bits) {
         return false;
     uint64_t word = (load64(cell.at + negative) ^ '0' * ONES) << (64 - 8 * size); // now zeros lead the digits
     uint64_t others = non_digits(word);
-    if (style.whole) {
+    if (style.type == INT) {
         *bits = (value_of(word) ^ -negative) + negative;
         return !others;
     }
@@ -201,7 +201,7 @@ INLINE bool parse_short(Cursor cell, NumberStyle style, uint64_t *bits) {
 INLINE bool parse_any(Cursor cell, NumberStyle style, uint64_t *bits) {
     while (next_byte(&cell) == ' ')
         cell.at++;
-    return style.whole ? parse_int(cell, style.decimal, bits) : parse_float(cell, style.decimal, bits);
+    return style.type == INT ? parse_int(cell, style.decimal, bits) : parse_float(cell, style.decimal, bits);
 }
 
 Status parse_numbers(Strings cells, NumberStyle style, Buffer *values, Buffer *valid, Buffer *odd) {
@@ -216,7 +216,9 @@ Status parse_numbers(Strings cells, NumberStyle style, Buffer *values, Buffer *v
         TRY(string_at(cells, index, &text));
         Cursor cell = {text.data, text.data + text.size, cells.data.data + cells.data.size};
         uint64_t bits;
-        bool parsed = parse_short(cell, style, &bits) || parse_any(cell, style, &bits);
+        bool parsed = style.type == TIMESTAMP
+                          ? parse_time(text, &bits)
+                          : parse_short(cell, style, &bits) || parse_any(cell, style, &bits);
         store64(value + 8 * index, parsed ? bits : 0);
         is_valid[index] = parsed;
         if (!parsed && text.size && !is_null(cell, style.nulls))

@@ -51,37 +51,25 @@ static inline uint8_t *put_head(uint8_t *to, unsigned field, size_t length) {
     return put_varint(to + 1, length);
 }
 
-// These take from the front of `rest`, and return false if it doesn't start with what they want.
-
-static inline bool take_bytes(Bytes *rest, size_t size, Bytes *taken) {
-    if (size > rest->size)
-        return false;
-    *taken = (Bytes){rest->data, size};
-    *rest = (Bytes){rest->data + size, rest->size - size};
-    return true;
-}
-
-static inline bool take_tag(Bytes *rest, uint8_t tag) {
+INLINE bool take_varint(Bytes *rest, size_t most_bytes, uint64_t *value) {
     Bytes taken;
-    return rest->size && *rest->data == tag && take_bytes(rest, 1, &taken);
-}
-
-static inline bool take_varint(Bytes *rest, size_t most_bytes, uint64_t *value) {
+    if (rest->size && *rest->data < 0x80) {
+        *value = *rest->data;
+        return take_bytes(rest, 1, &taken);
+    }
     *value = 0;
     for (size_t at = 0; at < rest->size && at < most_bytes; at++) {
         uint8_t byte = rest->data[at];
         *value |= (uint64_t)(byte & 0x7F) << 7 * at;
-        if (byte < 0x80) {
-            Bytes taken;
+        if (byte < 0x80)
             return (at < 9 || byte <= 1) && take_bytes(rest, at + 1, &taken);
-        }
     }
     return false;
 }
 
-static inline bool take_field(Bytes *rest, unsigned field, Bytes *content) {
+INLINE bool take_field(Bytes *rest, unsigned field, Bytes *content) {
     uint64_t length;
-    return take_tag(rest, TAG(field, DELIMITED)) && take_varint(rest, 5, &length) &&
+    return take_byte(rest, TAG(field, DELIMITED)) && take_varint(rest, 5, &length) &&
            take_bytes(rest, length, content);
 }
 

@@ -100,7 +100,8 @@ def _write_shard(
         compressor = Compressor(shard.write, convert.compression_type, convert.compression_level)
         for block in blocks:
             yield from report.send_ahead()
-            lengths, data = np.diff(arrays.offsets_of(block)), arrays.bytes_of(block)
+            offsets, data = arrays.offsets_of(block), arrays.bytes_of(block)
+            lengths = offsets[1:] - offsets[:-1]
             compressor.add(data)
             if index:
                 index.write(dali_index(lengths[lengths > 0], size))

@@ -6,10 +6,9 @@ from functools import cache
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from tfr import arrays, native
-from tfr.arrays import Mask, Numbers
+from tfr.arrays import Mask, Numbers, pc
 from tfr.checksum import crc32c, masked
 
 _HEADER = np.dtype([("length", "<u8"), ("crc", "<u4")])

@@ -1,14 +1,14 @@
 """What the parsers of all cell types share."""
 
 from collections.abc import Callable
+from functools import cache
 from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
-from tfr import arrays
-from tfr.arrays import Mask, Numbers
+from tfr import arrays, native
+from tfr.arrays import Mask, Numbers, pc
 
 NULL_VALUES = frozenset(["", "na", "n/a", "#n/a", "null", "none", "nan", "\\n"])
 
@@ -33,6 +33,27 @@ class Parsed(NamedTuple):
 
 class BadValueError(ValueError):
     """Says what is wrong, to follow the value: `is not a number`."""
+
+
+def parse_plain(cells: pa.Array, feature_type: str, style: Style) -> tuple[Numbers, Mask, Numbers]:
+    """Have the kernel parse ints, floats or timestamps. Return values, which are valid, and the odd cells."""
+    assert native.kernel
+    kind = ("int", "float", "timestamp").index(feature_type)
+    values, valid, odd = native.kernel.parse_numbers(
+        arrays.buffers_of(cells), kind, ord(style.decimal), _nulls_of(style)
+    )
+    dtype = np.float64 if feature_type == "float" else np.int64
+    return np.frombuffer(values, dtype), np.frombuffer(valid, bool), arrays.integers(odd)
+
+
+@cache
+def _nulls_of(style: Style) -> tuple[Numbers, pa.Buffer]:
+    return arrays.buffers_of(arrays.binary_from([null.encode() for null in style.nulls]))
+
+
+def renumbered(bad: dict[int, str], cells: Numbers) -> dict[int, str]:
+    """Number the reasons of some `cells` by their places among all."""
+    return {int(cells[place]): reason for place, reason in bad.items()}
 
 
 def parse_each(

@@ -9,10 +9,9 @@ from functools import partial
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from tfr import arrays
-from tfr.arrays import Mask, Numbers
+from tfr.arrays import Mask, Numbers, pc
 from tfr.metadata.model import Column
 from tfr.values.base import Parsed, Style, as_text, matching, null_cells
 from tfr.values.numbers import holding, parse_floats, parse_ints

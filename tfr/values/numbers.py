@@ -12,10 +12,9 @@ from functools import cache, partial
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from tfr import arrays, native
-from tfr.arrays import Mask, Numbers
+from tfr.arrays import Mask, Numbers, pc
 from tfr.values.base import (
     BadValueError,
     Parsed,
@@ -25,6 +24,8 @@ from tfr.values.base import (
     distinct_cells,
     matching,
     parse_each,
+    parse_plain,
+    renumbered,
     spread,
 )
 
@@ -79,25 +80,17 @@ def number_pattern(decimal: str, thousands: str | None) -> re.Pattern[str]:
 
 
 def _parse(cells: pa.Array, style: Style, whole: bool) -> tuple[Numbers, Mask | None, dict[int, str]]:
-    values, valid, bad = (_parse_natively if native.kernel else _parse_with_arrow)(cells, style, whole)
+    if native.kernel:
+        values, valid, odd = parse_plain(cells, "int" if whole else "float", style)
+        bad: dict[int, str] = {}
+        if len(odd):
+            values[odd], valid[odd], bad = _parse_with_arrow(arrays.take(cells, odd), style, whole)
+            bad = renumbered(bad, odd)
+    else:
+        values, valid, bad = _parse_with_arrow(cells, style, whole)
     if nulls := numeric_nulls(style, whole):
         valid &= ~np.isin(values, nulls)
     return values, None if valid.all() else valid, bad
-
-
-def _parse_natively(cells: pa.Array, style: Style, whole: bool) -> tuple[Numbers, Mask, dict[int, str]]:
-    assert native.kernel
-    found = native.kernel.parse_numbers(arrays.buffers_of(cells), whole, ord(style.decimal), _nulls(style))
-    values, valid, odd = map(np.frombuffer, found, (np.int64 if whole else np.float64, bool, np.int64))
-    if not len(odd):
-        return values, valid, {}
-    values[odd], valid[odd], bad = _parse_with_arrow(arrays.take(cells, odd), style, whole)
-    return values, valid, {int(odd[cell]): reason for cell, reason in bad.items()}
-
-
-@cache
-def _nulls(style: Style) -> tuple[Numbers, pa.Buffer]:
-    return arrays.buffers_of(arrays.binary_from([null.encode() for null in style.nulls]))
 
 
 def _parse_with_arrow(cells: pa.Array, style: Style, whole: bool) -> tuple[Numbers, Mask, dict[int, str]]:

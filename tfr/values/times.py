@@ -6,9 +6,9 @@ from functools import partial
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
-from tfr import arrays
+from tfr import arrays, native
+from tfr.arrays import pc
 from tfr.values.base import (
     BadValueError,
     Parsed,
@@ -19,6 +19,8 @@ from tfr.values.base import (
     matching,
     null_cells,
     parse_each,
+    parse_plain,
+    renumbered,
     spread,
 )
 from tfr.values.time_formats import parse_formatted
@@ -38,13 +40,29 @@ _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 
 
 def parse_timestamps(cells: pa.Array, style: Style, format: str | None) -> Parsed:
+    if not native.kernel or format or _may_be_null(style):
+        return _parse_distinct(cells, style, format)
+    values, valid, odd = parse_plain(cells, "timestamp", style)
+    if not len(odd):
+        return Parsed(arrays.to_arrow(values, valid), {})
+    rest = _parse_distinct(arrays.take(cells, odd), style, None)
+    values[odd], valid[odd] = arrays.to_numpy(rest.values, np.int64), arrays.valid_of(rest.values)
+    return Parsed(arrays.to_arrow(values, valid), renumbered(rest.bad, odd), odd[rest.inexact])
+
+
+def _may_be_null(style: Style) -> bool:
+    """Whether a sound time could be among the `null_values`."""
+    return any(re.search("[0-9]", null) for null in style.nulls)
+
+
+def _parse_distinct(cells: pa.Array, style: Style, format: str | None) -> Parsed:
     texts, places = distinct_cells(cells)
     values, done = np.zeros(len(texts), np.int64), np.zeros(len(texts), bool)
     if format:  # not for Arrow's strptime, which turns February 30 into March
         trimmed = pc.ascii_trim_whitespace(as_text(texts))
         values, done = parse_formatted(trimmed, format)
         done &= ~null_cells(as_text(trimmed, done), style)
-    elif not any(re.search("[0-9]", null) for null in style.nulls):
+    elif not _may_be_null(style):
         for zone, pattern in _COMMON_FORMS.items():
             found = np.zeros_like(values)
             tried = matching(texts, pattern)

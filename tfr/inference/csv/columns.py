@@ -5,10 +5,9 @@ from typing import Any, Literal
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from tfr import arrays
-from tfr.arrays import Numbers
+from tfr.arrays import Numbers, pc
 from tfr.inference.csv.questions import SampledColumns
 from tfr.inference.csv.sample import CellSample
 from tfr.inference.csv.types import Guess, guess_types

@@ -4,10 +4,9 @@ from collections.abc import Callable
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from tfr import arrays
-from tfr.arrays import Mask, Numbers
+from tfr.arrays import Mask, Numbers, pc
 from tfr.inference.csv.sample import CellSample
 from tfr.values.base import Style, as_text, distinct_cells, matching, null_cells
 

@@ -9,10 +9,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 import pyarrow as pa
-import pyarrow.compute as pc
 from pyarrow import types
 
 from tfr import arrays
+from tfr.arrays import pc
 from tfr.errors import InputError, UsageError
 from tfr.pipeline.result import Listener, Note
 

@@ -53,7 +53,7 @@ class Cells:
         rows, width, _ = self.bounds.shape
         if native.kernel:
             wanted = np.ascontiguousarray(columns, np.int64)
-            return arrays.from_buffers(native.kernel.take_cells(self.data, self.bounds, width, wanted))
+            return arrays.from_buffers(native.kernel.gather_cells(self.data, self.bounds, width, wanted))
         # In this array, which copies nothing, the cells alternate with the gaps between them.
         with_gaps = arrays.binary(self.bounds.ravel(), self.data)
         return arrays.take(with_gaps, np.arange(0, 2 * width * rows, 2 * width)[:, None] + 2 * columns)
@@ -171,7 +171,9 @@ def _fit_ragged(rows: Rows, cuts: Numbers) -> tuple[Numbers, Numbers, dict[int, 
 def _unquote(rows: Rows, bounds: Numbers, quotes: Numbers, escapes: Numbers) -> Numbers:
     """Move `bounds` inside the outer quotes. Return the text without escapes, and with no quote doubled."""
     text = np.frombuffer(rows.data, np.uint8)
-    if len(quotes):
+    if len(quotes) and native.kernel:
+        native.kernel.strip_quotes(text, ord(rows.source.dialect.quote), bounds)
+    elif len(quotes):
         starts, ends = bounds[..., 0], bounds[..., 1]
         quoted = (text.take(starts, mode="clip") == ord(rows.source.dialect.quote)) & (ends > starts)
         starts += quoted
@@ -182,7 +184,9 @@ def _unquote(rows: Rows, bounds: Numbers, quotes: Numbers, escapes: Numbers) -> 
         dropped = np.sort(np.append(dropped, escapes))
     if not len(dropped):
         return text
-    flat = bounds.ravel()
     low, high = int(rows.starts[0]), int(rows.ends[-1])
+    if native.kernel:
+        return np.frombuffer(*native.kernel.drop_bytes(text[:high], low, dropped, bounds), np.uint8)
+    flat = bounds.ravel()
     flat -= np.bincount(flat.searchsorted(dropped, "right"), minlength=len(flat) + 1)[:-1].cumsum() + low
     return np.delete(text[low:high], dropped - low)

@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from tfr import arrays, native
 from tfr.arrays import Mask, Numbers
 from tfr.inputs.csv.skeleton import Skeleton, one_of
 from tfr.inputs.csv.source import Dialect
@@ -36,14 +37,21 @@ def find_quotes(skeleton: Skeleton, end: int, dialect: Dialect, final: bool) -> 
     """
     if not dialect.quoting or skeleton.data.find(ord(dialect.quote), 0, end) < 0:
         return NO_QUOTES
-    data, borders = skeleton.data[:end], skeleton.delimiter + skeleton.gap + dialect.line_end
+    borders = skeleton.delimiter + skeleton.gap + dialect.line_end
+    may_close = not final and end <= MAX_ROW_BYTES
+    if native.kernel and end <= MAX_ROW_BYTES:
+        marks = ord(dialect.quote), ord(dialect.line_end), borders, dialect.returns
+        at, odd = map(arrays.integers, native.kernel.find_quotes(skeleton.array[:end], *marks))
+        if (len(at) % 2 == 0 or may_close) and not len(odd):
+            return Quotes(at, {})
+
+    data = skeleton.data[:end]
     # The padding lets the neighbours of any quote be looked up; index -1 is the start of a line.
     text = np.frombuffer(data + dialect.line_end * 3, np.uint8)
     at = np.flatnonzero(text == ord(dialect.quote))
     before = text.take(at - 1)
     starts_cell = one_of(before, borders)
     opens, closes = starts_cell | (before == ord(dialect.quote)), _closes(text, at, borders, dialect)
-    may_close = not final and len(data) <= MAX_ROW_BYTES
     if (len(at) % 2 == 0 or may_close) and opens[::2].all() and closes[1::2].all():
         return Quotes(at, {})
 

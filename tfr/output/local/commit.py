@@ -155,5 +155,8 @@ def is_intact(path: str, file: File) -> bool:
 
 def _move(source: str, target: str) -> None:
     with disk_errors("write", target):
-        os.makedirs(os.path.dirname(target), exist_ok=True)
-        os.replace(source, target)
+        try:
+            os.replace(source, target)
+        except FileNotFoundError:  # to make the folder first would double the cost of each small shard
+            os.makedirs(os.path.dirname(target), exist_ok=True)
+            os.replace(source, target)

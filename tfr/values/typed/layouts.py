@@ -4,11 +4,10 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 from pyarrow import types
 
 from tfr import arrays
-from tfr.arrays import Numbers
+from tfr.arrays import Numbers, pc
 
 Member = tuple[Numbers, pa.Array]  # some places in an array, rising, and the values there
 

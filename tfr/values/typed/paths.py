@@ -4,10 +4,10 @@ from collections.abc import Collection, Container
 from typing import Any
 
 import pyarrow as pa
-import pyarrow.compute as pc
 from pyarrow import types
 
 from tfr import arrays
+from tfr.arrays import pc
 from tfr.values.base import BadValueError, as_text
 from tfr.values.typed.layouts import plain
 

@@ -2,11 +2,10 @@
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 from pyarrow import types
 
 from tfr import arrays
-from tfr.arrays import Mask
+from tfr.arrays import Mask, pc
 from tfr.values.numbers import holding
 from tfr.values.typed.layouts import joined, members
 

@@ -8,9 +8,9 @@ from collections import Counter
 from collections.abc import Sequence
 
 import numpy as np
-import pyarrow.compute as pc
 
 from tfr import arrays
+from tfr.arrays import pc
 from tfr.inputs.csv.cells import split_cells
 from tfr.inputs.csv.rows import Rows
 from tfr.inputs.csv.skeleton import one_of
