@@ -1,8 +1,11 @@
 PYTHON ?= python3
 BIN = .venv/bin
 OLD_TOKENIZERS = .venv/tokenizers-0.22 .venv/tokenizers-0.23
+KERNEL = $(wildcard tfr/native/*.[ch])
+WARNINGS = -Wall -Wextra -Wpedantic -Wconversion -Wshadow -Werror
+FUZZ_SECONDS ?= 600
 
-.PHONY: example test schema
+.PHONY: example test schema fuzz
 
 example: .venv/.installed
 	$(BIN)/tfr metadata_examples/reviews.json --only-convert
@@ -12,7 +15,19 @@ test: .venv/.installed-dev $(OLD_TOKENIZERS)
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+	$(BIN)/clang-format --dry-run --Werror $(KERNEL) tests/native/*.[ch]
+	$(BIN)/python tfr/native/build.py $(WARNINGS)
 	tests/contained $(BIN)/pytest -q -rs -n 2 --dist loadgroup
+
+# Needs clang with libFuzzer. `make -j2 fuzz` runs two targets at once.
+fuzz: fuzz-cells fuzz-records
+
+fuzz-%: .venv/.installed-dev
+	mkdir -p build/fuzz/$*-corpus
+	$(BIN)/python -m tests.native.seeds $* build/fuzz/$*-corpus
+	clang -std=c11 -O1 -g $(WARNINGS) -fsanitize=fuzzer,address,undefined -fno-sanitize-recover=all \
+		-Itfr/native tests/native/fuzz_$*.c $(filter-out %.h %/module.c,$(KERNEL)) -o build/fuzz/$*
+	cd build/fuzz && ./$* -max_total_time=$(FUZZ_SECONDS) -max_len=2048 -timeout=10 $*-corpus
 
 schema: .venv/.installed
 	$(BIN)/python -c "import json, tfr.metadata.model as m; print(json.dumps(m.json_schema(), indent=1))" > docs/metadata.schema.json
@@ -21,7 +36,7 @@ $(BIN)/pip:
 	@$(PYTHON) -c "import sys; sys.version_info >= (3, 11) or sys.exit('tfr needs Python 3.11 or later: try make PYTHON=python3.11')"
 	$(PYTHON) -m venv .venv
 
-.venv/.installed: pyproject.toml | $(BIN)/pip
+.venv/.installed: pyproject.toml $(KERNEL) | $(BIN)/pip
 	$(BIN)/pip install -q -e .
 	@touch $@
 

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, NoReturn
 
 import click
 
-from tfr import __version__
+from tfr import __version__, native
 from tfr.cli.output import Stopped, report_failure, say
 from tfr.errors import UsageError
 from tfr.notices import listening
@@ -76,7 +76,7 @@ def _refuse_mistyped(word: str) -> None:
 
 
 @click.group(cls=Commands, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100})
-@click.version_option(__version__, prog_name="tfr")
+@click.version_option(__version__ + (" (native)" if native.kernel else ""), prog_name="tfr")
 def main() -> None:
     """Convert CSV, TSV, JSON Lines, Parquet, Arrow and TFRecord files to TFRecord shards, and upload them
     to Google Cloud Storage.

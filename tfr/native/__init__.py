@@ -18,8 +18,3 @@ kernel: "Kernel | None" = None
 if not turned_off:
     with suppress(ImportError):  # it was not compiled
         kernel = cast("Kernel", import_module("tfr.native._kernel"))
-
-ABSENT = (
-    "tfr was installed without its native kernel, which converts large inputs up to twice as fast. Install "
-    "it again where there are a C compiler and Python's headers, or set TFR_NATIVE=0 to hide this note."
-)

@@ -7,6 +7,7 @@ from typing import Any
 
 from msgspec.structs import replace
 
+from tfr import native
 from tfr.batch import TaskReport
 from tfr.errors import StorageError, TfrError
 from tfr.execution.checked import CheckedExecutor
@@ -35,6 +36,12 @@ from tfr.shuffle.splits import UNGROUPED
 from tfr.storage import Access
 from tfr.storage.store import absolute
 from tfr.words import count_of, some
+
+_LARGE_WORK = 50_000_000  # bytes of plain text, from which the kernel saves a noticeable time
+_NO_KERNEL = (
+    "tfr was installed without its native kernel, which converts large inputs up to twice as fast. Install "
+    "it again where there are a C compiler and Python's headers, or set TFR_NATIVE=0 to hide this note."
+)
 
 
 class Conversion:
@@ -88,6 +95,8 @@ class Conversion:
             if self._run.dry_run:
                 planned = forecast(self._metadata, opened, executor, self.tell)
                 return self._result("planned", None, manifest=self._route.manifest_url(), **planned)
+            if source.work >= _LARGE_WORK and not (native.kernel or native.turned_off):
+                self.tell(Note(_NO_KERNEL))
             manifest = self._write(source, opened)
             executor.close()
             self._publish(source, manifest)

@@ -2,7 +2,7 @@
 
 import re
 from array import array
-from collections.abc import Container, Iterable, MutableSequence
+from collections.abc import Iterable, MutableSequence
 from typing import Any
 
 from tfr.manifest import Dtype, Feature
@@ -38,25 +38,26 @@ class FeatureValues:
 
 
 class DecodedRows:
-    def __init__(self, rows: Iterable[Row], keep: Container[str] | None = None) -> None:
+    def __init__(self, rows: Iterable[Row] = ()) -> None:
         self.size = 0
         self.columns: dict[str, FeatureValues] = {}
-        self.passed_over: set[str] = set()
         for row in rows:
             for name, (dtype, values) in row.items():
-                column = self.columns.get(name)
-                if column is None:
-                    if keep is not None and name not in keep:
-                        self.passed_over.add(name)
-                        continue
-                    column = self.columns[name] = FeatureValues(dtype)
-                if dtype not in column.dtypes:
-                    column.dtypes.append(dtype)
-                    column.values = list(column.values)
+                column = self.column_for(name, dtype)
                 column.rows.append(self.size)
                 column.lengths.append(len(values))
                 column.values.extend(values)
             self.size += 1
+
+    def column_for(self, name: str, dtype: Dtype) -> FeatureValues:
+        """The column to which values of this name and dtype can be added."""
+        column = self.columns.get(name)
+        if column is None:
+            column = self.columns[name] = FeatureValues(dtype)
+        if dtype not in column.dtypes:
+            column.dtypes.append(dtype)
+            column.values = list(column.values)
+        return column
 
     def column(self, feature: Feature) -> FeatureValues:
         return self.columns.get(feature.name) or FeatureValues(feature.dtype)

@@ -1,18 +1,21 @@
 """Read a dataset into pandas, with nullable dtypes, so that a gap changes no other value."""
 
 from collections.abc import Iterable
-from itertools import accumulate, islice
+from itertools import accumulate
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from tfr import arrays
 from tfr.errors import InputError, UsageError
-from tfr.manifest import Feature
+from tfr.manifest import Dtype, Feature
 from tfr.reading.columns import MIXED, DecodedRows, FeatureValues, holds_text
-from tfr.reading.dataset import not_found, read_rows
+from tfr.reading.dataset import Dataset, not_found, read_frames
 from tfr.reading.find import Location, find_and_warn
 from tfr.reading.spec import declared_schema
+from tfr.records.columnar import SparseLists, decode_columns
+from tfr.records.frame import each
 
 
 def read_dataframe(
@@ -27,12 +30,33 @@ def read_dataframe(
     schema = declared_schema(dataset)
     if schema:
         _check_names(names, schema.features, dataset.path)
-    table = DecodedRows(islice(read_rows(dataset), limit), None if names is None else set(names))
+    table, seen = _read(dataset, None if names is None else set(names), limit)
     features = schema.features if schema else {feature.name: feature for feature in table.infer()}
-    _check_names(names, [*features, *sorted(table.passed_over)], dataset.path)
+    _check_names(names, [*features, *sorted(seen - features.keys())], dataset.path)
     chosen = features.values() if names is None else [features[name] for name in names]
-    arrays = {feature.name: _to_pandas(feature, table.column(feature), table.size) for feature in chosen}
-    return pd.DataFrame(arrays, index=pd.RangeIndex(table.size), copy=False)
+    series = {feature.name: _to_pandas(feature, table.column(feature), table.size) for feature in chosen}
+    return pd.DataFrame(series, index=pd.RangeIndex(table.size), copy=False)
+
+
+def _read(dataset: Dataset, keep: set[str] | None, limit: int | None) -> tuple[DecodedRows, set[str]]:
+    """Decode the features to `keep`, or all. Return them, and the names of all."""
+    table, seen, blocks = DecodedRows(), set[str](), read_frames(dataset)
+    while table.size != limit and (block := next(blocks, None)):
+        url, frames = block
+        frames = frames if limit is None else frames.head(limit - table.size)
+        for (name, dtype), own in decode_columns(frames, url).items():
+            seen.add(name)
+            if keep is None or name in keep:
+                _append(table.column_for(name, dtype), dtype, own, table.size)
+        table.size += len(frames)
+    return table, seen
+
+
+def _append(column: FeatureValues, dtype: Dtype, own: SparseLists, first_row: int) -> None:
+    column.rows.frombytes((own.rows + first_row).tobytes())
+    column.lengths.frombytes(np.diff(arrays.offsets_of(own.lists)).tobytes())
+    items = own.lists.values
+    column.values.extend(each(items) if dtype == "bytes" else arrays.to_numpy(items, dtype).data)
 
 
 def _check_names(names: list[str] | None, known: Iterable[str], path: str) -> None:

@@ -9,7 +9,7 @@ from difflib import get_close_matches
 from tfr.errors import InputError, UsageError
 from tfr.manifest import SUFFIX, File, Manifest, Shard
 from tfr.records.decode import Row, decode
-from tfr.records.read import BadShard, Checked, RecordReader
+from tfr.records.read import BadShard, Checked, Frames, RecordReader
 from tfr.storage import Entry, Store, is_gcs
 from tfr.words import some
 
@@ -125,13 +125,19 @@ def confirm(part: Part, found: Checked) -> None:
 
 def read_rows(dataset: Dataset) -> Iterator[Row]:
     """Every row, in order."""
+    for url, frames in read_frames(dataset):
+        for number, record in enumerate(frames, frames.first):
+            yield decode(record, url, number)
+
+
+def read_frames(dataset: Dataset) -> Iterator[tuple[str, Frames]]:
+    """Every record, in order: in blocks, each with its shard's URL."""
     for part in dataset.parts:
         if part.entry is None:
             raise missing(part)
     for part in dataset.parts:
         with opened(dataset.store, part) as reader:
-            for number, record in enumerate(reader, 1):
-                yield decode(record, part.url, number)
+            yield from ((part.url, frames) for frames in reader.frames())
         confirm(part, reader.checked())
 
 

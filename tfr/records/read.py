@@ -4,12 +4,15 @@ A record is framed as: length (8 bytes), its masked CRC32C (4), the data, its ma
 """
 
 import struct
+from array import array
 from collections.abc import Iterator
-from itertools import chain
+from dataclasses import dataclass
+from itertools import chain, pairwise
 from typing import TYPE_CHECKING, BinaryIO, Literal
 
 import msgspec
 
+from tfr import native
 from tfr.checksum import crc32c, crc_text, masked
 from tfr.errors import InputError
 from tfr.manifest import Compression
@@ -51,10 +54,31 @@ class Checked(msgspec.Struct, frozen=True):
     crc32c: str
 
 
+@dataclass(frozen=True)
+class Frames:
+    """Neighbouring records of a shard, in their frames. Their checksums are right."""
+
+    data: bytes
+    offsets: memoryview  # int64s: where each frame starts in `data`, and where the last ends
+    first: int  # the number of the first record, counted from 1
+
+    def __len__(self) -> int:
+        return len(self.offsets) - 1
+
+    def __iter__(self) -> Iterator[bytes]:
+        return (self.data[start + 12 : end - 4] for start, end in pairwise(self.offsets))
+
+    def record(self, row: int) -> bytes:
+        return self.data[self.offsets[row] + 12 : self.offsets[row + 1] - 4]
+
+    def head(self, rows: int) -> "Frames":
+        return Frames(self.data, self.offsets[: rows + 1], self.first)
+
+
 def check_stream(stream: BinaryIO, name: str = "The shard") -> Checked:
     """Read a whole shard. Raises `BadShard`, which calls it `name`, at the first fault."""
     reader = RecordReader(stream, name)
-    for _ in reader:
+    for _ in reader.frames():
         pass
     return reader.checked()
 
@@ -88,6 +112,10 @@ class RecordReader:
         return self._expanded / max(1, self._size - self._unused)
 
     def __iter__(self) -> Iterator[bytes]:
+        return chain.from_iterable(self.frames())
+
+    def frames(self) -> Iterator[Frames]:
+        """The records in blocks, as they arrive."""
         blocks: Iterator[bytes] = chain([self._head], iter(self._read, b""))
         if self.compression != "NONE":
             blocks = self._inflate(blocks)
@@ -99,27 +127,30 @@ class RecordReader:
             self._expanded += len(block)
             if held < needed:  # joining only now keeps a huge record linear
                 continue
-            data, start = b"".join(pending), 0
-            while held - start >= (needed := _HEADER.size):
-                length, crc = _HEADER.unpack_from(data, start)
-                if crc != masked(crc32c(data[start : start + 8])):
-                    raise self._bad_header(data)
-                if length > _MAX_RECORD:
-                    raise self._bad("damaged", f"it claims {length:,} bytes, and a record holds up to 2 GiB")
-                if held - start < (needed := length + 16):
-                    break
-                record = data[start + 12 : start + 12 + length]
-                if _FOOTER.unpack_from(data, start + 12 + length)[0] != masked(crc32c(record)):
-                    raise self._bad("damaged", "its data does not match its checksum")
-                start += needed
-                self._rows += 1
-                yield record
-            pending, held = [data[start:]], held - start
+            data = b"".join(pending)
+            if frames := Frames(data, _find_frames(data), self._rows + 1):
+                self._rows += len(frames)
+                yield frames
+            pending = [data[frames.offsets[-1] :]]
+            held, needed = len(pending[0]), self._needed(pending[0])
         if held:
             rest = b"".join(pending)
             if not self._rows and _identify(rest) and not _starts_with_header(rest):
                 raise self._bad_header(rest)
             raise self._bad("truncated", "the file ends inside it")
+
+    def _needed(self, rest: bytes) -> int:
+        """The bytes that the frame after the last sound one needs. Raise if it is damaged, not just short."""
+        if len(rest) < _HEADER.size:
+            return _HEADER.size
+        if not _starts_with_header(rest):
+            raise self._bad_header(rest)
+        length: int = _HEADER.unpack_from(rest)[0]
+        if length > _MAX_RECORD:
+            raise self._bad("damaged", f"it claims {length:,} bytes, and a record holds up to 2 GiB")
+        if len(rest) >= length + 16:
+            raise self._bad("damaged", "its data does not match its checksum")
+        return length + 16
 
     def _read(self) -> bytes:
         block = self._stream.read(_READ_SIZE)
@@ -181,6 +212,22 @@ class RecordReader:
         else:
             message = "is not a TFRecord file, or is damaged at record 1: it starts with no valid length."
         return NotRecords(self._name, "damaged", 1, message)
+
+
+def _find_frames(data: bytes) -> memoryview:
+    """The offsets of the frames at the start of `data`, up to one that is cut short or damaged."""
+    if native.kernel:
+        return memoryview(*native.kernel.find_frames(data)).cast("q")
+    offsets, start, view = array("q", [0]), 0, memoryview(data)
+    while len(data) - start >= 16:
+        length, crc = _HEADER.unpack_from(data, start)
+        end = start + 12 + length
+        if length > _MAX_RECORD or end + 4 > len(data) or crc != masked(crc32c(data[start : start + 8])):
+            break
+        if _FOOTER.unpack_from(data, end)[0] != masked(crc32c(view[start + 12 : end])):
+            break
+        offsets.append(start := end + 4)
+    return memoryview(offsets)
 
 
 def _starts_with_header(data: bytes) -> bool:

@@ -17,17 +17,24 @@ _LEAD = 8
 # Levels 1 and 2 are ISA-L's. zlib-ng's are shifted, so that 6 packs as well as zlib's 6, which
 # TensorFlow uses. Its own 9 packs text worse than its 8.
 _ZLIB_NG_LEVELS = {3: 3, 4: 5, 5: 6, 6: 7, 7: 7, 8: 8, 9: 8}
+# At level 6 libdeflate is about twice as fast, but it can't stream, and a shard has to be one gzip member.
+# So it gets the shards whose records have fewer bytes than this.
+_AT_ONCE = 16 << 20
 
 
 class Compressor:
     """Writes one gzip member (with no time stamp), one zlib stream, or the bytes as they are."""
 
-    def __init__(self, write: Callable[[Any], object], compression: Compression, level: int) -> None:
-        self._write = write
+    def __init__(
+        self, write: Callable[[Any], object], compression: Compression, level: int, may_hold: bool = False
+    ) -> None:
+        """With `may_hold`, a small shard may be kept whole until `finish`, for a faster compressor."""
+        self._write, self._compression = write, compression
         wbits = 31 if compression == "GZIP" else 15
         self._stream = None if compression == "NONE" else _stream(level, wbits)
         self._held: list[memoryview] = []
-        self._room = _PIECE
+        self._is_whole = may_hold and level == 6
+        self._room = _AT_ONCE if self._is_whole else _PIECE
         self._lead_is_due = level not in _ZLIB_NG_LEVELS
 
     def add(self, block: memoryview) -> None:
@@ -42,12 +49,19 @@ class Compressor:
         self._room -= len(block)
 
     def finish(self) -> None:
-        if self._stream is not None:
+        if self._stream is None:
+            return
+        if self._is_whole:
+            import deflate
+
+            compress = deflate.gzip_compress if self._compression == "GZIP" else deflate.zlib_compress
+            self._write(compress(b"".join(self._held), 6))
+        else:
             self._compress_held(self._stream)
             self._write(self._stream.flush())
 
     def _compress_held(self, stream: Any) -> None:
-        held, self._held, self._room = self._held, [], _PIECE
+        held, self._held, self._room, self._is_whole = self._held, [], _PIECE, False
         piece = held[0] if len(held) == 1 else memoryview(b"".join(held))
         if self._lead_is_due:
             self._write(stream.compress(piece[:_LEAD]) + stream.flush(isal_zlib.Z_SYNC_FLUSH))
