@@ -3,6 +3,9 @@ BIN = .venv/bin
 OLD_TOKENIZERS = .venv/tokenizers-0.22 .venv/tokenizers-0.23
 KERNEL = $(wildcard tfr/native/*.[ch])
 WARNINGS = -Wall -Wextra -Wpedantic -Wconversion -Wshadow -Werror
+# These run a second time, without the kernel.
+FORMAT_TESTS = tests/inputs tests/values tests/records tests/shuffle tests/project/test_released.py \
+	tests/project/test_stored_formats.py tests/reading/test_dataframe.py tests/reading/test_verify.py
 FUZZ_SECONDS ?= 600
 
 .PHONY: example test schema fuzz
@@ -18,6 +21,7 @@ test: .venv/.installed-dev $(OLD_TOKENIZERS)
 	$(BIN)/clang-format --dry-run --Werror $(KERNEL) tests/native/*.[ch]
 	$(BIN)/python tfr/native/build.py $(WARNINGS)
 	tests/contained $(BIN)/pytest -q -rs -n 2 --dist loadgroup
+	TFR_NATIVE=0 tests/contained $(BIN)/pytest -q -rs -n 2 --dist loadgroup $(FORMAT_TESTS)
 
 # Needs clang with libFuzzer. `make -j2 fuzz` runs two targets at once.
 fuzz: fuzz-cells fuzz-records
@@ -27,7 +31,7 @@ fuzz-%: .venv/.installed-dev
 	$(BIN)/python -m tests.native.seeds $* build/fuzz/$*-corpus
 	clang -std=c11 -O1 -g $(WARNINGS) -fsanitize=fuzzer,address,undefined -fno-sanitize-recover=all \
 		-Itfr/native tests/native/fuzz_$*.c $(filter-out %.h %/module.c,$(KERNEL)) -o build/fuzz/$*
-	cd build/fuzz && ./$* -max_total_time=$(FUZZ_SECONDS) -max_len=2048 -timeout=10 $*-corpus
+	cd build/fuzz && ./$* -max_total_time=$(FUZZ_SECONDS) -max_len=2048 -timeout=10 -verbosity=0 -print_final_stats=1 $*-corpus
 
 schema: .venv/.installed
 	$(BIN)/python -c "import json, tfr.metadata.model as m; print(json.dumps(m.json_schema(), indent=1))" > docs/metadata.schema.json

@@ -13,8 +13,9 @@ import numpy as np
 import tensorflow as tf
 
 VALUES_PER_BATCH = 1_000_000
+MISSING = -(2**63)
 FEATURES = {
-    "int": tf.io.FixedLenFeature([], tf.int64),
+    "int": tf.io.FixedLenFeature([], tf.int64, MISSING),
     "float": tf.io.FixedLenFeature([], tf.float32),
     "str": tf.io.FixedLenFeature([], tf.string),
     "int_list": tf.io.RaggedFeature(tf.int64),

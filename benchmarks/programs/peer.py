@@ -6,7 +6,8 @@ ray      Ray Data: read_csv or read_parquet, write_tfrecords
 floor    pyarrow parse + ISA-L gzip of the input, one process per core; encodes nothing
 
 All write GZIP and get evenly shared work. `floor` is no converter: it is the cost of parsing and
-compressing alone. They assume no header and no bad row. `tfx` and `ray` read only the main workloads.
+compressing alone. They assume no header and no bad row, and `NA` for a missing number.
+`tfx` and `ray` read only the workloads of the suite `peers`.
 This file runs in the peers' environments, so it imports nothing of the project.
 """
 
@@ -100,26 +101,32 @@ def recipe(work: Workload, part: int) -> None:
         "str": lambda v: train.Feature(bytes_list=train.BytesList(value=[v.encode()])),
         "int_list": lambda v: train.Feature(int64_list=train.Int64List(value=list(map(int, v.split())))),
     }
-    columns = [(name, makers[kind]) for name, kind in work.types.items()]
+    columns = [(name, makers[kind], None if kind == "str" else "NA") for name, kind in work.types.items()]
     with tf.io.TFRecordWriter(str(work.out / f"{part}.tfrecord"), "GZIP") as writer:
         for block in work.blocks(part):
             for row in csv.reader(io.StringIO(block.decode()), delimiter=work.delimiter):
-                feature = {name: make(cell) for (name, make), cell in zip(columns, row, strict=True)}
+                cells = zip(columns, row, strict=True)
+                feature = {name: make(cell) for (name, make, null), cell in cells if cell != null}
                 writer.write(train.Example(features=train.Features(feature=feature)).SerializeToString())
 
 
 def tfx(work: Workload, part: int) -> None:
+    import numpy as np
     import pyarrow as pa
     import pyarrow.csv as pv
     import tensorflow as tf
     from tfx_bsl.coders.example_coder import RecordBatchToExamples
 
+    def as_lists(column: Any, offsets: Any) -> Any:
+        mask = column.is_null() if column.null_count else None
+        return pa.ListArray.from_arrays(offsets, column, mask=mask)
+
     options = work.arrow_options()
     with tf.io.TFRecordWriter(str(work.out / f"{part}.tfrecord"), "GZIP") as writer:
         for block in work.blocks(part):
             for batch in pv.read_csv(pa.BufferReader(block), **options).to_batches():
-                offsets = pa.array(range(batch.num_rows + 1), pa.int32())
-                lists = [pa.ListArray.from_arrays(offsets, column) for column in batch.columns]
+                offsets = pa.array(np.arange(batch.num_rows + 1, dtype=np.int32))
+                lists = [as_lists(column, offsets) for column in batch.columns]
                 for example in RecordBatchToExamples(pa.record_batch(lists, names=batch.schema.names)):
                     writer.write(example)
 

@@ -8,6 +8,7 @@ from benchmarks.report import Report, figures, ratio
 from benchmarks.workloads import Workload
 
 LEVEL_6 = "tfr level 6"
+NO_KERNEL = "tfr without kernel"
 FLOOR_TARGETS = {"pairs": 1.4, "clicks": 1.6, "floats": 1.25, "flights": 1.7}
 
 
@@ -16,7 +17,11 @@ def run(options: Options, report: Report) -> None:
     for name in options.chosen(list(FLOOR_TARGETS)):
         work = flights(options.mb) if name == "flights" else workloads.clean(name, options.mb)
         level_6 = jobs.convert(LEVEL_6, work, options.runs, "--compression-level", "6")
-        results = compare(work, [level_6], options.peers, options, report)
+        command = ["env", "TFR_NATIVE=0", *jobs.convert("", work, 0).command]
+        python = Job(NO_KERNEL, command, options.runs)
+        results = compare(work, [level_6, python], options.peers, options, report)
+        if checks.manifest(python.out) != checks.manifest(jobs.convert("tfr", work, 0).out):
+            report.faults.append(f"{name}: the shards have other checksums without the kernel")
         reference = checks.ask("rewrite.py", level_6.out)
         report.data[name][LEVEL_6]["tensorflow_bytes"] = reference
         _targets(name, results, reference, report)

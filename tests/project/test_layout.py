@@ -8,8 +8,10 @@ import pytest
 
 from tests.support.run import ROOT
 
-# From the bottom up. A package imports only from earlier lines, and from top-level modules.
+# From the bottom up. A package imports only from earlier lines.
 LAYERS = [
+    ["native"],
+    [""],  # the top-level modules
     ["metadata"],
     ["storage", "records", "values"],
     ["execution"],
@@ -50,9 +52,9 @@ INNER = sorted(MODULES.keys() - {"tfr", "tfr.__main__"})
 
 @pytest.mark.parametrize("package", ["", *sorted({package_of(module) for module in INNER} - {""})])
 def test_imports_point_one_way(package):
-    rank = RANKS[package] if package else 0
+    rank = RANKS[package]
     for module in (module for module in INNER if package_of(module) == package):
-        others = {package_of(name) for name in imports(module) if name in MODULES} - {"", package}
+        others = {package_of(name) for name in imports(module) if name in INNER} - {package}
         assert [other for other in others if RANKS[other] >= rank] == [], module
         assert package == "cli" or not {name.split(".")[0] for name in imports(module)} & {"click", "rich"}
 
