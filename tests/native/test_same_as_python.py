@@ -159,7 +159,7 @@ DIALECTS = st.builds(
     trim=st.booleans(),
 )
 CELLS = st.sampled_from(["", "a", "x" * 61, '""', '"q"', '"a,""b""\n"', f'"{"," * 70}"', ' "s" ', "\\,", "é"])
-STRAYS = st.sampled_from(['"', ",", "\r", "\n", "\\", " ", "\ufeff", "\0"])
+STRAYS = st.sampled_from(['"', ",", "\r", "\n", "\r\n", '\r\n"', "\\", " ", "\ufeff", "\0"])
 
 
 @settings(max_examples=1000)
@@ -176,6 +176,7 @@ def test_cells(dialect, width, most_cells, chunk, data):
     def cut():
         chunks = (content[at : at + chunk] for at in range(0, len(content), chunk))
         blocks = [split_cells(rows) for rows in map(data_rows, split_rows(chunks, source, 0, 1)) if len(rows)]
+        assert all((np.diff(block.bounds.ravel()) >= 0).all() for block in blocks)
         return [(b.lines.tolist(), b.problems, b.columns(np.arange(width)[::-1]).to_pylist()) for b in blocks]
 
     same_both_ways(cut)

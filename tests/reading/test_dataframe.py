@@ -1,11 +1,16 @@
 from datetime import UTC, date, datetime
+from pathlib import Path
 
+import numpy as np
 import pandas as pd
 import pytest
 from pandas.testing import assert_frame_equal
 
 import tfr
 from tests.reading.shards import cut, flip, ids, publish, write
+from tests.support.small import watch
+from tfr import native
+from tfr.reading import dataframe
 
 
 def every_type():
@@ -138,3 +143,24 @@ def test_a_column_names_the_splits():
     frame = pd.DataFrame({"id": [0, 1], "fold": pd.Categorical(["train", "test"])})
     tfr.write_dataframe(frame, "out", splits={"column": "fold"})
     assert tfr.read_dataframe("out", split="test")["id"].tolist() == [1]
+
+
+@pytest.mark.skipif(not native.kernel, reason="without the kernel, rows are decoded one by one")
+def test_wide_records_are_decoded_in_few_blocks_and_a_limit_reads_few_of_them(monkeypatch):
+    frame = pd.DataFrame(np.arange(200 * 3000).reshape(200, -1)).add_prefix("feature_")
+    tfr.write_dataframe(frame, "out", compression_type="NONE")
+    blocks = watch(monkeypatch, dataframe, "decode_columns", lambda _, frames, *__: len(frames))
+    assert (tfr.read_dataframe("out", columns="feature_7")["feature_7"] == frame["feature_7"]).all()
+    assert (sum(blocks), len(blocks) < 12) == (200, True)
+    assert tfr.read_dataframe("out", limit=3).shape == (3, 3000)
+
+
+def test_a_limit_before_a_damaged_record_still_gives_its_rows():
+    tfr.write_dataframe(pd.DataFrame({"n": range(50_000)}), "out", compression_type="NONE", num_shards=1)
+    [shard] = Path("out").glob("*.tfrecord*")
+    content = bytearray(shard.read_bytes())
+    content[-5] ^= 1
+    shard.write_bytes(content)
+    assert tfr.read_dataframe("out", limit=49_999)["n"].tolist() == list(range(49_999))
+    with pytest.raises(tfr.InputError, match="damaged at record 50,000"):
+        tfr.read_dataframe("out")

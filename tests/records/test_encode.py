@@ -33,9 +33,9 @@ def test_framing_is_tensorflows(tmp_path):
     assert arrays.bytes_of(frame(arrays.binary_from(records))) == (tmp_path / "theirs").read_bytes()
 
 
-def compress(blocks, compression, level, may_hold=False):
+def compress(blocks, compression, level):
     pieces = []
-    compressor = Compressor(pieces.append, compression, level, may_hold)
+    compressor = Compressor(pieces.append, compression, level)
     for block in blocks:
         compressor.add(block)
     compressor.finish()
@@ -54,16 +54,16 @@ def test_compressed_bytes_do_not_depend_on_how_blocks_are_cut(level):
 @pytest.mark.parametrize("size", [0, 3_000_000, 16 << 20, 20_000_000])
 def test_a_shard_is_one_gzip_member_with_no_time_stamp(level, size):
     data = memoryview(b"a" * size)
-    shard = b"".join(compress([data], "GZIP", level, may_hold=True))
+    shard = b"".join(compress([data], "GZIP", level))
     member = zlib.decompressobj(31)
     assert (member.decompress(shard) == data, member.eof, member.unused_data) == (True, True, b"")
     assert shard[4:8] == bytes(4)
-    assert b"".join(compress([data[:7], data[7:]], "GZIP", level, may_hold=True)) == shard
+    assert b"".join(compress([data[:7], data[7:]], "GZIP", level)) == shard
 
 
 def test_level_6_holds_no_more_than_16_mib():
     pieces, block = [], memoryview(np.random.default_rng(0).bytes(1 << 20))
-    compressor = Compressor(pieces.append, "GZIP", 6, may_hold=True)
+    compressor = Compressor(pieces.append, "GZIP", 6)
     for added in range(1, 21):
         compressor.add(block)
         assert added - sum(map(len, pieces)) / 2**20 < 16
@@ -73,7 +73,7 @@ def test_level_6_holds_no_more_than_16_mib():
 def test_other_programs_read_a_shard_that_was_compressed_at_once(compression):
     records = [b"%d" % number * (number % 50) for number in range(20_000)]
     data = arrays.bytes_of(frame(arrays.binary_from(records)))
-    pieces = compress([data], compression, 6, may_hold=True)
+    pieces = compress([data], compression, 6)
     assert len(pieces) == 1
     Path("shard").write_bytes(pieces[0])
     assert [record.numpy() for record in tf.data.TFRecordDataset("shard", compression)] == records

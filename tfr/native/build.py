@@ -1,5 +1,6 @@
 """Compile the kernel. hatchling loads this file as a build hook, and `make test` runs it with more flags."""
 
+import ctypes
 import os
 import shlex
 import shutil
@@ -34,14 +35,15 @@ class KernelHook(BuildHookInterface):  # type: ignore[type-arg]
         self._scratch = tempfile.TemporaryDirectory()
         editable = version == "editable"
         target = (SOURCES if editable else Path(self._scratch.name)) / LIBRARY
-        target.unlink(missing_ok=True)  # one from older sources must not outlive a failure
         try:
             compile_kernel(target, [])
+            ctypes.CDLL(str(target))  # a compiler for another machine gives a library that doesn't load
         except (OSError, subprocess.CalledProcessError) as error:
+            target.unlink(missing_ok=True)  # also one from older sources
             self.app.display_warning(f"tfr is built without its native kernel, and will be slower: {error}")
             return
         if not editable:
-            platform = sysconfig.get_platform().replace("-", "_").replace(".", "_")
+            platform = self.build_config.builder.get_best_matching_tag().rpartition("-")[2]
             build_data["force_include"][str(target)] = f"tfr/native/{LIBRARY}"
             build_data.update(pure_python=False, tag=f"cp311-abi3-{platform}")
 

@@ -1,4 +1,4 @@
-// Serialise rows as tf.train.Example messages, byte for byte as records/encode.py does.
+// Serialise rows as tf.train.Example messages, byte for byte as records/pieces.py does.
 
 #include "kernel.h"
 #include "protobuf.h"

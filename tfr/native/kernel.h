@@ -64,8 +64,8 @@ typedef struct {
     Strings nulls;   // the spellings of a missing value, in lower case
 } NumberStyle;
 
-// Give each cell a value, and a byte that says whether it is a number. Those that are neither a plain
-// number nor missing go to `odd`.
+// Give each cell the number that it is stored as, and a byte that says whether it has one. Those that are
+// neither plain nor missing go to `odd`.
 Status parse_numbers(Strings cells, NumberStyle style, Buffer *values, Buffer *valid, Buffer *odd);
 
 // frame.c

@@ -59,7 +59,7 @@ static PyObject *to_memory(Buffer *buffer) {
 static PyObject *raise_for(Status status) {
     if (status == NO_MEMORY)
         return PyErr_NoMemory();
-    return PyErr_Format(PyExc_ValueError, "An offset or a count is out of bounds.");
+    return PyErr_Format(PyExc_ValueError, "An offset or a count is out of bounds");
 }
 
 // Make a tuple of some buffers, or free them and raise.

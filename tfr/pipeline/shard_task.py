@@ -97,8 +97,7 @@ def _write_shard(
 
         index = create(index_path(planned.path)) if convert.index else None
         shard = create(planned.path)
-        may_hold = not convert.shard_size  # else all shards need the compressor that their samples had
-        compressor = Compressor(shard.write, convert.compression_type, convert.compression_level, may_hold)
+        compressor = Compressor(shard.write, convert.compression_type, convert.compression_level)
         for block in blocks:
             yield from report.send_ahead()
             offsets, data = arrays.offsets_of(block), arrays.bytes_of(block)

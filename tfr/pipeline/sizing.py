@@ -63,7 +63,10 @@ def _sample(
     (reader, convert), (place, wanted) = context, task
     sizes: list[int] = []
     compressor = Compressor(
-        lambda data: sizes.append(len(data)), convert.compression_type, convert.compression_level
+        lambda data: sizes.append(len(data)),
+        convert.compression_type,
+        convert.compression_level,
+        is_sample=True,
     )
     rows, size, rejects = 0, 0, []
     for encoded in next(reader.read(place, [wanted])):

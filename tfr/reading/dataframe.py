@@ -1,20 +1,20 @@
 """Read a dataset into pandas, with nullable dtypes, so that a gap changes no other value."""
 
 from collections.abc import Iterable
-from itertools import accumulate
+from itertools import accumulate, islice
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from tfr import arrays
+from tfr import arrays, native
 from tfr.errors import InputError, UsageError
 from tfr.manifest import Dtype, Feature
 from tfr.reading.columns import MIXED, DecodedRows, FeatureValues, holds_text
-from tfr.reading.dataset import Dataset, not_found, read_frames
+from tfr.reading.dataset import Dataset, not_found, read_rows, read_shards
 from tfr.reading.find import Location, find_and_warn
 from tfr.reading.spec import declared_schema
-from tfr.records.columnar import SparseLists, decode_columns
+from tfr.records.columnar import SparseLists, decode_columns, in_large_blocks
 from tfr.records.frame import each
 
 
@@ -30,26 +30,30 @@ def read_dataframe(
     schema = declared_schema(dataset)
     if schema:
         _check_names(names, schema.features, dataset.path)
-    table, seen = _read(dataset, None if names is None else set(names), limit)
+    table = _read(dataset, None if names is None else set(names), limit)
     features = schema.features if schema else {feature.name: feature for feature in table.infer()}
-    _check_names(names, [*features, *sorted(seen - features.keys())], dataset.path)
+    if set(names or ()) - features.keys():  # only the message needs the other names
+        _check_names(
+            names, sorted({n for row in islice(read_rows(dataset), limit) for n in row}), dataset.path
+        )
     chosen = features.values() if names is None else [features[name] for name in names]
     series = {feature.name: _to_pandas(feature, table.column(feature), table.size) for feature in chosen}
     return pd.DataFrame(series, index=pd.RangeIndex(table.size), copy=False)
 
 
-def _read(dataset: Dataset, keep: set[str] | None, limit: int | None) -> tuple[DecodedRows, set[str]]:
-    """Decode the features to `keep`, or all. Return them, and the names of all."""
-    table, seen, blocks = DecodedRows(), set[str](), read_frames(dataset)
+def _read(dataset: Dataset, keep: set[str] | None, limit: int | None) -> DecodedRows:
+    if not native.kernel:  # Python is faster without the step through Arrow
+        rows = islice(read_rows(dataset), limit)
+        return DecodedRows(rows if keep is None else ({n: row[n] for n in keep & row.keys()} for row in rows))
+    table = DecodedRows()
+    blocks = ((url, frames) for url, own in read_shards(dataset) for frames in in_large_blocks(own))
     while table.size != limit and (block := next(blocks, None)):
         url, frames = block
         frames = frames if limit is None else frames.head(limit - table.size)
-        for (name, dtype), own in decode_columns(frames, url).items():
-            seen.add(name)
-            if keep is None or name in keep:
-                _append(table.column_for(name, dtype), dtype, own, table.size)
+        for (name, dtype), own in decode_columns(frames, url, keep).items():
+            _append(table.column_for(name, dtype), dtype, own, table.size)
         table.size += len(frames)
-    return table, seen
+    return table
 
 
 def _append(column: FeatureValues, dtype: Dtype, own: SparseLists, first_row: int) -> None:

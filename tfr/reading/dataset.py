@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from difflib import get_close_matches
+from itertools import chain
 
 from tfr.errors import InputError, UsageError
 from tfr.manifest import SUFFIX, File, Manifest, Shard
@@ -125,20 +126,23 @@ def confirm(part: Part, found: Checked) -> None:
 
 def read_rows(dataset: Dataset) -> Iterator[Row]:
     """Every row, in order."""
-    for url, frames in read_frames(dataset):
-        for number, record in enumerate(frames, frames.first):
+    for url, blocks in read_shards(dataset):
+        for number, record in enumerate(chain.from_iterable(blocks), 1):
             yield decode(record, url, number)
 
 
-def read_frames(dataset: Dataset) -> Iterator[tuple[str, Frames]]:
-    """Every record, in order: in blocks, each with its shard's URL."""
+def read_shards(dataset: Dataset) -> Iterator[tuple[str, Iterator[Frames]]]:
+    """Each shard's URL and records, in order."""
     for part in dataset.parts:
         if part.entry is None:
             raise missing(part)
-    for part in dataset.parts:
-        with opened(dataset.store, part) as reader:
-            yield from ((part.url, frames) for frames in reader.frames())
-        confirm(part, reader.checked())
+    return ((part.url, _read_frames(dataset.store, part)) for part in dataset.parts)
+
+
+def _read_frames(store: Store, part: Part) -> Iterator[Frames]:
+    with opened(store, part) as reader:
+        yield from reader.frames()
+    confirm(part, reader.checked())
 
 
 def _describe(shard: Checked | Shard) -> str:

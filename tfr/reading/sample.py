@@ -11,12 +11,12 @@ from tfr.manifest import Compression
 from tfr.reading.columns import DecodedRows
 from tfr.reading.dataset import Dataset, Part, confirm, opened
 from tfr.records.decode import Row, decode
+from tfr.records.read import FRAME_BYTES
 
 READ_BYTES = 128 << 20  # of records, over all shards; they are held in memory
 MOST_SHARDS = 1000
 MOST_CELLS = 500_000  # about a second of decoding
 
-_FRAME_BYTES = 16
 _RECORD_OVERHEAD = 48  # what Python adds to each
 _VALUES_PER_CELL = 20  # a list decodes that much faster than as many features
 
@@ -77,7 +77,7 @@ def _read_start(dataset: Dataset, part: Part, budget: int) -> ShardStart:
     with opened(dataset.store, part) as reader:
         for record in reader:
             if budget < 0:
-                framed = sum(map(len, records)) / len(records) + _FRAME_BYTES
+                framed = sum(map(len, records)) / len(records) + FRAME_BYTES
                 rows = part.listed.rows if part.listed else round(part.size * reader.expansion() / framed)
                 return ShardStart(part, records, reader.compression, False, rows)
             records.append(record)

@@ -27,6 +27,8 @@ Fault = Literal["truncated", "damaged"]
 
 _HEADER = struct.Struct("<QI")
 _FOOTER = struct.Struct("<I")
+_HEAD, _FOOT = _HEADER.size, _FOOTER.size
+FRAME_BYTES = _HEAD + _FOOT
 _READ_SIZE = 1 << 16  # small, so that reading one record of a remote shard fetches little
 _INFLATE_SIZE = 1 << 20  # deflate can expand a thousandfold
 _MAX_RECORD = 2 << 30  # protobuf's own limit
@@ -66,10 +68,10 @@ class Frames:
         return len(self.offsets) - 1
 
     def __iter__(self) -> Iterator[bytes]:
-        return (self.data[start + 12 : end - 4] for start, end in pairwise(self.offsets))
+        return (self.data[start + _HEAD : end - _FOOT] for start, end in pairwise(self.offsets))
 
     def record(self, row: int) -> bytes:
-        return self.data[self.offsets[row] + 12 : self.offsets[row + 1] - 4]
+        return self.data[self.offsets[row] + _HEAD : self.offsets[row + 1] - _FOOT]
 
     def head(self, rows: int) -> "Frames":
         return Frames(self.data, self.offsets[: rows + 1], self.first)
@@ -99,7 +101,7 @@ class RecordReader:
         self._rows = self._size = self._crc = 0
         self._expanded = self._unused = 0
         self._head = b""
-        while len(self._head) < _HEADER.size and (block := self._read()):
+        while len(self._head) < _HEAD and (block := self._read()):
             self._head += block
         self.compression = _detect(self._head)
 
@@ -120,7 +122,7 @@ class RecordReader:
         if self.compression != "NONE":
             blocks = self._inflate(blocks)
         pending: list[bytes] = []
-        held, needed = 0, _HEADER.size
+        held, needed = 0, _HEAD
         for block in blocks:
             pending.append(block)
             held += len(block)
@@ -141,16 +143,16 @@ class RecordReader:
 
     def _needed(self, rest: bytes) -> int:
         """The bytes that the frame after the last sound one needs. Raise if it is damaged, not just short."""
-        if len(rest) < _HEADER.size:
-            return _HEADER.size
+        if len(rest) < _HEAD:
+            return _HEAD
         if not _starts_with_header(rest):
             raise self._bad_header(rest)
         length: int = _HEADER.unpack_from(rest)[0]
         if length > _MAX_RECORD:
             raise self._bad("damaged", f"it claims {length:,} bytes, and a record holds up to 2 GiB")
-        if len(rest) >= length + 16:
+        if len(rest) >= length + FRAME_BYTES:
             raise self._bad("damaged", "its data does not match its checksum")
-        return length + 16
+        return length + FRAME_BYTES
 
     def _read(self) -> bytes:
         block = self._stream.read(_READ_SIZE)
@@ -219,19 +221,19 @@ def _find_frames(data: bytes) -> memoryview:
     if native.kernel:
         return memoryview(*native.kernel.find_frames(data)).cast("q")
     offsets, start, view = array("q", [0]), 0, memoryview(data)
-    while len(data) - start >= 16:
+    while len(data) - start >= FRAME_BYTES:
         length, crc = _HEADER.unpack_from(data, start)
-        end = start + 12 + length
-        if length > _MAX_RECORD or end + 4 > len(data) or crc != masked(crc32c(data[start : start + 8])):
+        end = start + _HEAD + length
+        if length > _MAX_RECORD or end + _FOOT > len(data) or crc != masked(crc32c(data[start : start + 8])):
             break
-        if _FOOTER.unpack_from(data, end)[0] != masked(crc32c(view[start + 12 : end])):
+        if _FOOTER.unpack_from(data, end)[0] != masked(crc32c(view[start + _HEAD : end])):
             break
-        offsets.append(start := end + 4)
+        offsets.append(start := end + _FOOT)
     return memoryview(offsets)
 
 
 def _starts_with_header(data: bytes) -> bool:
-    return len(data) >= _HEADER.size and _HEADER.unpack_from(data)[1] == masked(crc32c(data[:8]))
+    return len(data) >= _HEAD and _HEADER.unpack_from(data)[1] == masked(crc32c(data[:8]))
 
 
 def _detect(head: bytes) -> Compression:

@@ -26,14 +26,14 @@ class Compressor:
     """Writes one gzip member (with no time stamp), one zlib stream, or the bytes as they are."""
 
     def __init__(
-        self, write: Callable[[Any], object], compression: Compression, level: int, may_hold: bool = False
+        self, write: Callable[[Any], object], compression: Compression, level: int, is_sample: bool = False
     ) -> None:
-        """With `may_hold`, a small shard may be kept whole until `finish`, for a faster compressor."""
+        """A sample is compressed as a large shard would be."""
         self._write, self._compression = write, compression
         wbits = 31 if compression == "GZIP" else 15
         self._stream = None if compression == "NONE" else _stream(level, wbits)
         self._held: list[memoryview] = []
-        self._is_whole = may_hold and level == 6
+        self._is_whole = level == 6 and not is_sample
         self._room = _AT_ONCE if self._is_whole else _PIECE
         self._lead_is_due = level not in _ZLIB_NG_LEVELS
 

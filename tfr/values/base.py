@@ -38,7 +38,7 @@ class BadValueError(ValueError):
 def parse_plain(cells: pa.Array, feature_type: str, style: Style) -> tuple[Numbers, Mask, Numbers]:
     """Have the kernel parse ints, floats or timestamps. Return values, which are valid, and the odd cells."""
     assert native.kernel
-    kind = ("int", "float", "timestamp").index(feature_type)
+    kind = ("int", "float", "timestamp").index(feature_type)  # the order of `NumberType` in kernel.h
     values, valid, odd = native.kernel.parse_numbers(
         arrays.buffers_of(cells), kind, ord(style.decimal), _nulls_of(style)
     )

@@ -443,3 +443,10 @@ def test_a_file_without_the_second_header_row_stops_the_run():
     Path("b.csv").write_text("t,y\nb,2\nc,3\n")
     with pytest.raises(tfr.InputError, match=r"b\.csv, line 2.*header_rows.*a\.csv"):
         convert("t,y\n,cm\na,1\n", file="a.csv", from_path="*.csv", header_rows=2, **HEADER)
+
+
+def test_a_quote_after_a_crlf_among_crs_opens_a_cell():
+    content = "a,b\r" + '"x",1\r' * 20_000 + 'z,3\r\n"y,",4\r\n",5\rw,6\r'
+    rows = convert(content, skip_header=True, batch_size=100_000)
+    assert [(row["t"], row["y"]) for row in rows[-4:]] == [("x", 1), ("z", 3), ("y,", 4), ("w", 6)]
+    assert bad_lines() == [20_004]

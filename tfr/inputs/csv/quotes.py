@@ -51,6 +51,8 @@ def find_quotes(skeleton: Skeleton, end: int, dialect: Dialect, final: bool) -> 
     at = np.flatnonzero(text == ord(dialect.quote))
     before = text.take(at - 1)
     starts_cell = one_of(before, borders)
+    if dialect.newline == "\r":  # a CRLF among CRs ends a line too
+        starts_cell |= (before == ord("\n")) & (text.take(at - 2) == ord("\r"))
     opens, closes = starts_cell | (before == ord(dialect.quote)), _closes(text, at, borders, dialect)
     if (len(at) % 2 == 0 or may_close) and opens[::2].all() and closes[1::2].all():
         return Quotes(at, {})

@@ -149,9 +149,10 @@ def _split(data: bytes, source: Source, offset: int, line: int, final: bool) -> 
 
 
 def _find_rare(text: Numbers, byte: int) -> Numbers:
-    """Find all offsets of a byte. Looking first at eight bytes at a time halves the cost."""
+    """Find all offsets of a byte."""
     if native.kernel:
         return arrays.integers(*native.kernel.find_byte(text, byte))
+    # Looking first at eight bytes at a time halves the cost.
     found = np.empty(len(text) // 8 * 8 + 8, bool)
     found[-8:] = False
     np.equal(text, byte, out=found[: len(text)])

@@ -2,8 +2,10 @@
 
 import re
 from collections.abc import Callable, Collection, Iterator
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from itertools import chain
+from operator import itemgetter
 from typing import Any
 
 import pyarrow as pa
@@ -51,7 +53,11 @@ class ObjectBlock:
 
     def fields(self, fields: Numbers) -> pa.Array:
         names = [self.names[field] for field in fields.tolist()]
-        return from_objects([row.get(name) for row in self.rows for name in names])
+        values = None
+        if len(names) > 1:
+            with suppress(KeyError):  # a third faster, where all rows have all keys
+                values = list(chain.from_iterable(map(itemgetter(*names), self.rows)))
+        return from_objects(values or [row.get(name) for row in self.rows for name in names])
 
     def reading(self, names: dict[int, str], known: Collection[str]) -> "ObjectBlock":
         """Get ready to give some fields. Warn of a key that none of them reads, unless it is `known`."""

@@ -19,11 +19,10 @@ from tfr.inputs.tfrecord.shards import find_shards
 from tfr.metadata.model import LIST_TYPES, Metadata
 from tfr.pipeline.result import Listener
 from tfr.reading.dataset import Part, confirm, opened
-from tfr.records.read import RecordReader
+from tfr.records.read import FRAME_BYTES, RecordReader
 from tfr.storage import Access, Entry, store_for
 
 _BLOCK_BYTES = 1 << 19
-_FRAME_BYTES = 16
 
 
 @dataclass(frozen=True)
@@ -51,7 +50,7 @@ def _in_blocks(reader: RecordReader, url: str, first: int) -> Iterator[tuple[Rec
     records, size = [], 0
     for record in reader:
         records.append(record)
-        if (size := size + len(record) + _FRAME_BYTES) >= _BLOCK_BYTES:
+        if (size := size + len(record) + FRAME_BYTES) >= _BLOCK_BYTES:
             yield Records(url, first, records), size
             records, size, first = [], 0, first + len(records)
     if records:
