@@ -5,7 +5,7 @@
 
 from collections.abc import Iterator, Sequence
 from importlib import import_module
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -27,6 +27,20 @@ class _Compute:
 
 
 pc = _Compute()
+
+
+class CellsInText(NamedTuple):
+    """Some cells of each row, still in their text. This is `Cells` of kernel.h, and needs the kernel."""
+
+    text: Any
+    bounds: Numbers
+    stride: int  # from one row's bounds to the next's
+    columns: Numbers = np.zeros(1, np.int64)
+
+    def gather(self) -> pa.Array:
+        """Copy them, row by row, into a large_binary array."""
+        assert native.kernel
+        return from_buffers(native.kernel.gather_cells(self))
 
 
 def _bitmap(mask: Mask | None) -> pa.Buffer | None:
@@ -121,7 +135,7 @@ def take(array: pa.Array, indices: Numbers) -> pa.Array:
     if native.kernel and array.type == pa.large_binary() and not array.null_count and indices.size <= _FEW:
         offsets, data = buffers_of(array)
         bounds = np.stack([offsets[:-1].take(indices), offsets[1:].take(indices)], axis=-1)
-        return from_buffers(native.kernel.gather_cells(data, bounds, 1, np.zeros(1, np.int64)))
+        return CellsInText(data, bounds, 2).gather()
     return array.take(to_arrow(indices))
 
 

@@ -20,15 +20,15 @@ static void check_number(Bytes cell, NumberStyle style, uint64_t bits) {
     free(text);
 }
 
-static void parse(Strings cells, Strings nulls, uint8_t decimal) {
+static void parse(Cells cells, Strings nulls, uint8_t decimal) {
     for (NumberType type = INT; type <= TIMESTAMP; type++) {
         Buffer *values = new_buffer(), *valid = new_buffer();
         NumberStyle style = {type, decimal, nulls};
         if (parse_numbers(cells, style, values, valid, new_buffer()) != OK || type == TIMESTAMP)
             continue;
         Bytes cell;
-        for (size_t index = 0; index < string_count(cells); index++)
-            if (valid->data[index] && string_at(cells, index, &cell) == OK)
+        for (size_t index = 0, columns = count_of(cells.columns); index < valid->size; index++)
+            if (valid->data[index] && cell_at(cells, index / columns, index % columns, &cell) == OK)
                 check_number(cell, style, int_at(contents(*values), index));
     }
 }
@@ -59,8 +59,10 @@ static void convert(Bytes input) {
 
     Bytes columns = {(const uint8_t *)(uint64_t[]){0, 1, 2, 3}, 8 * width};
     Strings nulls = {{(const uint8_t *)(uint64_t[]){0, 2}, 16}, {(const uint8_t *)"na", 2}};
-    if (gather_cells(result(rest), result(bounds), width, columns, offsets, data) == OK)
-        parse((Strings){result(offsets), result(data)}, nulls, decimal);
+    Cells cells = {result(rest), result(bounds), 2 * width, columns};
+    parse(cells, nulls, decimal);
+    if (gather_cells(cells, offsets, data) == OK)
+        parse((Cells){result(data), result(offsets), 1, {columns.data, 8}}, nulls, decimal);
 }
 
 // Call each function with offsets that may be wrong in any way.
@@ -69,8 +71,8 @@ static void misuse(Bytes input) {
     size_t width = next(&input) % 4, start = next(&input);
     Bytes text = exact(input);
     cut_cells((Rows){text, one, two, three, ',', width, start}, new_buffer(), new_buffer(), new_buffer());
-    gather_cells(text, one, width, two, new_buffer(), new_buffer());
-    parse((Strings){one, text}, (Strings){two, text}, '.');
+    gather_cells((Cells){text, one, start, two}, new_buffer(), new_buffer());
+    parse((Cells){text, one, width, three}, (Strings){two, text}, '.');
     strip_quotes(text, '"', (Writable){(uint8_t *)one.data, one.size});
     drop_bytes(text, start, two, (Writable){(uint8_t *)three.data, three.size}, new_buffer());
 }

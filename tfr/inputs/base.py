@@ -13,7 +13,7 @@ from typing import Generic, NamedTuple, Protocol, TypeVar
 
 import pyarrow as pa
 
-from tfr.arrays import Numbers
+from tfr.arrays import CellsInText, Numbers
 from tfr.batch import Batch, Tally
 from tfr.execution.executor import Executor
 from tfr.manifest import Feature, InputFile, Skipped
@@ -72,6 +72,13 @@ class Block(Protocol):
 
     def text(self, row: int) -> bytes:
         """A row as the file has it, for its reject."""
+
+
+class TextBlock(Block, Protocol):
+    """Any block that is not `typed`."""
+
+    def in_text(self, fields: Numbers) -> CellsInText:
+        """The same cells as `fields` gives, with no copy."""
 
 
 class Opened(NamedTuple, Generic[Place]):

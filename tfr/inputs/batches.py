@@ -3,20 +3,22 @@
 from bisect import bisect_right
 from collections.abc import Iterable, Iterator
 from itertools import accumulate
+from typing import cast
 
 import numpy as np
 import pyarrow as pa
 from msgspec.structs import replace
 
-from tfr import arrays
+from tfr import arrays, native
 from tfr.arrays import Mask, Numbers
 from tfr.batch import Batch, Features, Reject, Tally
-from tfr.inputs.base import Block
+from tfr.inputs.base import Block, TextBlock
 from tfr.inputs.columns import ColumnSet, Group
 from tfr.metadata.model import Column
 from tfr.metadata.rules import NAME_RULE, is_safe_name
-from tfr.values.base import BadValueError, Style, parse_distinct
+from tfr.values.base import BadValueError, Parsed, Style, parse_distinct
 from tfr.values.files import file_sizes
+from tfr.values.numbers import parse_floats, parse_ints
 from tfr.values.parse import parse_cells
 from tfr.values.tokens import tokenize
 from tfr.values.typed.cast import cast_values
@@ -113,8 +115,15 @@ class _Builder:
         made = zip(group.kind.features, parts, strict=True)
         return [Features((feature.name,), part, group.ranks) for feature, part in made]
 
+    def _parsed(self, group: Group) -> Parsed:
+        (first, *others), kind = self.parts, group.kind.feature_type
+        if native.kernel and kind in ("int", "float") and not (others or first.typed):
+            parse = parse_ints if kind == "int" else parse_floats
+            return parse(cast(TextBlock, first).in_text(group.fields), self.style)
+        return self.parse(self._cells(group.fields), group.kind, self.style)
+
     def _values(self, group: Group) -> pa.Array:
-        values, bad, inexact, referenced = self.parse(self._cells(group.fields), group.kind, self.style)
+        values, bad, inexact, referenced = self._parsed(group)
         self.tally.referenced += referenced
         self._blame(group, bad)
         if len(inexact):

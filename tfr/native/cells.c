@@ -108,10 +108,21 @@ Status cut_cells(Rows rows, Buffer *bounds, Buffer *odd, Buffer *cuts) {
     return OK;
 }
 
-Status gather_cells(Bytes text, Bytes bounds, size_t width, Bytes columns, Buffer *offsets, Buffer *data) {
-    size_t rows = width ? count_of(bounds) / 2 / width : 0, count = count_of(columns);
-    if (count > SIZE_MAX / 16 / (rows + 1))
-        return NO_MEMORY;
+Status count_rows(Cells cells, size_t *rows) {
+    size_t bounds = count_of(cells.bounds), columns = count_of(cells.columns);
+    size_t row_bounds = cells.stride > 2 ? cells.stride : 2;
+    if (!cells.stride)
+        return OUT_OF_BOUNDS;
+    for (size_t place = 0; place < columns; place++)
+        if (int_at(cells.columns, place) >= row_bounds / 2)
+            return OUT_OF_BOUNDS;
+    *rows = bounds < row_bounds ? 0 : (bounds - row_bounds) / cells.stride + 1;
+    return columns > SIZE_MAX / 16 / (*rows + 1) ? NO_MEMORY : OK;
+}
+
+Status gather_cells(Cells cells, Buffer *offsets, Buffer *data) {
+    size_t rows, count = count_of(cells.columns);
+    TRY(count_rows(cells, &rows));
     TRY(reserve(offsets, 8 * (rows * count + 1)));
     offsets->size = 8 * (rows * count + 1);
     uint8_t *offset = offsets->data;
@@ -120,17 +131,14 @@ Status gather_cells(Bytes text, Bytes bounds, size_t width, Bytes columns, Buffe
     Buffer copied = *data; // the compiler keeps this in registers, since no write can reach it
     for (size_t row = 0; row < rows; row++) {
         for (size_t place = 0; place < count; place++) {
-            size_t column = int_at(columns, place), first = 2 * (row * width + column);
-            if (column >= width)
-                return OUT_OF_BOUNDS;
             Bytes cell;
-            TRY(slice(text, int_at(bounds, first), int_at(bounds, first + 1), &cell));
+            TRY(cell_at(cells, row, place, &cell));
             if (cell.size + SHORT_COPY > copied.capacity - copied.size) {
                 *data = copied;
                 TRY(reserve(data, cell.size + SHORT_COPY));
                 copied = *data;
             }
-            copy_part(end_of(&copied), cell, text);
+            copy_part(end_of(&copied), cell, cells.text);
             store64(offset += 8, copied.size += cell.size);
         }
     }

@@ -24,13 +24,29 @@ typedef struct {
     size_t most_cells; // with the empty ones that may follow those
 } Rows;
 
+// Some cells of each row, where they stand in their text. Cell c of row r starts at the offset
+// `bounds[r * stride + 2 * c]`, and ends at the next. So `Strings` are one column with a stride of 1.
+typedef struct {
+    Bytes text, bounds;
+    size_t stride;
+    Bytes columns;
+} Cells;
+
+// Check that the cells' bounds exist, and count their rows. After this, `cell_at` may be called for those.
+Status count_rows(Cells cells, size_t *rows);
+
+INLINE Status cell_at(Cells cells, size_t row, size_t place, Bytes *cell) {
+    size_t first = row * cells.stride + 2 * int_at(cells.columns, place);
+    return slice(cells.text, int_at(cells.bounds, first), int_at(cells.bounds, first + 1), cell);
+}
+
 // List the offsets at which a byte stands.
 Status find_byte(Bytes text, uint8_t byte, Buffer *offsets);
 // List the start and the end of each cell. Rows with too few or too many go to `odd`, and the offsets of
 // their delimiters to `cuts`.
 Status cut_cells(Rows rows, Buffer *bounds, Buffer *odd, Buffer *cuts);
-// Copy the cells of some columns, row by row, into strings.
-Status gather_cells(Bytes text, Bytes bounds, size_t width, Bytes columns, Buffer *offsets, Buffer *data);
+// Copy cells, row by row, into strings.
+Status gather_cells(Cells cells, Buffer *offsets, Buffer *data);
 
 // quotes.c
 
@@ -66,7 +82,7 @@ typedef struct {
 
 // Give each cell the number that it is stored as, and a byte that says whether it has one. Those that are
 // neither plain nor missing go to `odd`.
-Status parse_numbers(Strings cells, NumberStyle style, Buffer *values, Buffer *valid, Buffer *odd);
+Status parse_numbers(Cells cells, NumberStyle style, Buffer *values, Buffer *valid, Buffer *odd);
 
 // frame.c
 

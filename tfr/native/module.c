@@ -86,6 +86,10 @@ static Strings strings(const Py_buffer *two) {
     return (Strings){bytes(two[0]), bytes(two[1])};
 }
 
+static Cells cells(const Py_buffer *three, Py_ssize_t stride) {
+    return (Cells){bytes(three[0]), bytes(three[1]), (size_t)stride, bytes(three[2])};
+}
+
 static void release(Py_buffer *views, size_t count) {
     for (size_t place = 0; place < count; place++)
         PyBuffer_Release(&views[place]);
@@ -116,10 +120,10 @@ static PyObject *py_cut_cells(PyObject *Py_UNUSED(module), PyObject *arguments) 
 static PyObject *py_gather_cells(PyObject *Py_UNUSED(module), PyObject *arguments) {
     Py_buffer in[3];
     Buffer out[2] = {0};
-    Py_ssize_t width;
-    if (!PyArg_ParseTuple(arguments, "y*y*ny*", &in[0], &in[1], &width, &in[2]))
+    Py_ssize_t stride;
+    if (!PyArg_ParseTuple(arguments, "(y*y*ny*)", &in[0], &in[1], &stride, &in[2]))
         return NULL;
-    RUN(gather_cells(bytes(in[0]), bytes(in[1]), (size_t)width, bytes(in[2]), &out[0], &out[1]));
+    RUN(gather_cells(cells(in, stride), &out[0], &out[1]));
 }
 
 static PyObject *py_find_quotes(PyObject *Py_UNUSED(module), PyObject *arguments) {
@@ -153,14 +157,16 @@ static PyObject *py_drop_bytes(PyObject *Py_UNUSED(module), PyObject *arguments)
 }
 
 static PyObject *py_parse_numbers(PyObject *Py_UNUSED(module), PyObject *arguments) {
-    Py_buffer in[4];
+    Py_buffer in[5];
     Buffer out[3] = {0};
+    Py_ssize_t stride;
     int type;
     uint8_t decimal;
-    if (!PyArg_ParseTuple(arguments, "(y*y*)ib(y*y*)", &in[0], &in[1], &type, &decimal, &in[2], &in[3]))
+    if (!PyArg_ParseTuple(arguments, "(y*y*ny*)ib(y*y*)", &in[0], &in[1], &stride, &in[2], &type, &decimal,
+                          &in[3], &in[4]))
         return NULL;
-    NumberStyle style = {(NumberType)type, decimal, strings(&in[2])};
-    RUN(parse_numbers(strings(&in[0]), style, &out[0], &out[1], &out[2]));
+    NumberStyle style = {(NumberType)type, decimal, strings(&in[3])};
+    RUN(parse_numbers(cells(in, stride), style, &out[0], &out[1], &out[2]));
 }
 
 static PyObject *py_frame_records(PyObject *Py_UNUSED(module), PyObject *arguments) {

@@ -19,7 +19,7 @@ static const uint64_t POWERS_OF_TEN[MOST_DIGITS + 1] = {
     1e10, 1e11, 1e12, 1e13, 1e14, 1e15, 1e16, 1e17, 1e18, 1e19,
 };
 
-// What is left of a cell. Reading ahead is safe up to `limit`, the end of all cells.
+// What is left of a cell. Reading ahead is safe up to `limit`, the end of the text.
 typedef struct {
     const uint8_t *at, *end, *limit;
 } Cursor;
@@ -204,25 +204,28 @@ INLINE bool parse_any(Cursor cell, NumberStyle style, uint64_t *bits) {
     return style.type == INT ? parse_int(cell, style.decimal, bits) : parse_float(cell, style.decimal, bits);
 }
 
-Status parse_numbers(Strings cells, NumberStyle style, Buffer *values, Buffer *valid, Buffer *odd) {
-    size_t count = string_count(cells);
-    TRY(reserve(values, 8 * count));
-    TRY(reserve(valid, count));
-    values->size = 8 * count;
-    valid->size = count;
+Status parse_numbers(Cells cells, NumberStyle style, Buffer *values, Buffer *valid, Buffer *odd) {
+    size_t rows, columns = count_of(cells.columns), index = 0;
+    TRY(count_rows(cells, &rows));
+    TRY(reserve(values, 8 * rows * columns));
+    TRY(reserve(valid, rows * columns));
+    values->size = 8 * rows * columns;
+    valid->size = rows * columns;
     uint8_t *value = values->data, *is_valid = valid->data;
-    for (size_t index = 0; index < count; index++) {
-        Bytes text;
-        TRY(string_at(cells, index, &text));
-        Cursor cell = {text.data, text.data + text.size, cells.data.data + cells.data.size};
-        uint64_t bits;
-        bool parsed = style.type == TIMESTAMP
-                          ? parse_time(text, &bits)
-                          : parse_short(cell, style, &bits) || parse_any(cell, style, &bits);
-        store64(value + 8 * index, parsed ? bits : 0);
-        is_valid[index] = parsed;
-        if (!parsed && text.size && !is_null(cell, style.nulls))
-            TRY(append_int(odd, index));
+    for (size_t row = 0; row < rows; row++) {
+        for (size_t place = 0; place < columns; place++, index++) {
+            Bytes text;
+            TRY(cell_at(cells, row, place, &text));
+            Cursor cell = {text.data, text.data + text.size, cells.text.data + cells.text.size};
+            uint64_t bits;
+            bool parsed = style.type == TIMESTAMP
+                              ? parse_time(text, &bits)
+                              : parse_short(cell, style, &bits) || parse_any(cell, style, &bits);
+            store64(value + 8 * index, parsed ? bits : 0);
+            is_valid[index] = parsed;
+            if (!parsed && text.size && !is_null(cell, style.nulls))
+                TRY(append_int(odd, index));
+        }
     }
     return OK;
 }

@@ -31,7 +31,7 @@ def replacing(path: str | os.PathLike[str]) -> Iterator[BinaryIO]:
     partial = os.path.join(os.path.dirname(path), f".{os.urandom(8).hex()}.partial")
     with disk_errors("write", path):
         try:
-            with open(partial, "wb") as file:
+            with open(partial, "wb", buffering=1 << 18) as file:  # a small shard takes one write
                 yield file
             os.replace(partial, path)
         except BaseException:

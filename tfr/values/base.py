@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 
 from tfr import arrays, native
-from tfr.arrays import Mask, Numbers, pc
+from tfr.arrays import CellsInText, Mask, Numbers, pc
 
 NULL_VALUES = frozenset(["", "na", "n/a", "#n/a", "null", "none", "nan", "\\n"])
 
@@ -35,13 +35,16 @@ class BadValueError(ValueError):
     """Says what is wrong, to follow the value: `is not a number`."""
 
 
-def parse_plain(cells: pa.Array, feature_type: str, style: Style) -> tuple[Numbers, Mask, Numbers]:
+def parse_plain(
+    cells: pa.Array | CellsInText, feature_type: str, style: Style
+) -> tuple[Numbers, Mask, Numbers]:
     """Have the kernel parse ints, floats or timestamps. Return values, which are valid, and the odd cells."""
     assert native.kernel
+    if not isinstance(cells, CellsInText):
+        offsets, data = arrays.buffers_of(cells)
+        cells = CellsInText(data, offsets, 1)
     kind = ("int", "float", "timestamp").index(feature_type)  # the order of `NumberType` in kernel.h
-    values, valid, odd = native.kernel.parse_numbers(
-        arrays.buffers_of(cells), kind, ord(style.decimal), _nulls_of(style)
-    )
+    values, valid, odd = native.kernel.parse_numbers(cells, kind, ord(style.decimal), _nulls_of(style))
     dtype = np.float64 if feature_type == "float" else np.int64
     return np.frombuffer(values, dtype), np.frombuffer(valid, bool), arrays.integers(odd)
 

@@ -14,7 +14,7 @@ import numpy as np
 import pyarrow as pa
 
 from tfr import arrays, native
-from tfr.arrays import Mask, Numbers, pc
+from tfr.arrays import CellsInText, Mask, Numbers, pc
 from tfr.values.base import (
     BadValueError,
     Parsed,
@@ -35,12 +35,12 @@ _SPACES = " \xa0\u202f\u2009"
 FLOAT32_LIMIT = 2.0**128 - 2.0**103  # from here on, a number rounds to infinity
 
 
-def parse_ints(cells: pa.Array, style: Style) -> Parsed:
+def parse_ints(cells: pa.Array | CellsInText, style: Style) -> Parsed:
     values, valid, bad = _parse(cells, style, whole=True)
     return Parsed(arrays.to_arrow(values, valid), bad)
 
 
-def parse_floats(cells: pa.Array, style: Style) -> Parsed:
+def parse_floats(cells: pa.Array | CellsInText, style: Style) -> Parsed:
     return narrowed(*_parse(cells, style, whole=False))
 
 
@@ -79,12 +79,15 @@ def number_pattern(decimal: str, thousands: str | None) -> re.Pattern[str]:
     )
 
 
-def _parse(cells: pa.Array, style: Style, whole: bool) -> tuple[Numbers, Mask | None, dict[int, str]]:
+def _parse(
+    cells: pa.Array | CellsInText, style: Style, whole: bool
+) -> tuple[Numbers, Mask | None, dict[int, str]]:
     if native.kernel:
         values, valid, odd = parse_plain(cells, "int" if whole else "float", style)
         bad: dict[int, str] = {}
         if len(odd):
-            values[odd], valid[odd], bad = _parse_with_arrow(arrays.take(cells, odd), style, whole)
+            rest = arrays.take(cells.gather() if isinstance(cells, CellsInText) else cells, odd)
+            values[odd], valid[odd], bad = _parse_with_arrow(rest, style, whole)
             bad = renumbered(bad, odd)
     else:
         values, valid, bad = _parse_with_arrow(cells, style, whole)

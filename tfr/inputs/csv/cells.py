@@ -10,7 +10,7 @@ import numpy as np
 import pyarrow as pa
 
 from tfr import arrays, native
-from tfr.arrays import Numbers
+from tfr.arrays import CellsInText, Numbers
 from tfr.errors import InputError
 from tfr.inputs.columns import ColumnSet
 from tfr.inputs.csv.hints import key_for
@@ -23,7 +23,7 @@ from tfr.words import count_of
 
 
 class Cells:
-    """A `Block` of CSV."""
+    """A `TextBlock` of CSV."""
 
     typed = False
 
@@ -45,15 +45,16 @@ class Cells:
 
     def fields(self, fields: Numbers) -> pa.Array:
         """The cells of some fields, row by row."""
-        places = self.rows.source.places
-        return self.columns(fields if places is None else np.take(places, fields))
+        return self.columns(self._columns_of(fields))
+
+    def in_text(self, fields: Numbers) -> CellsInText:
+        return self._in_text(self._columns_of(fields))
 
     def columns(self, columns: Numbers) -> pa.Array:
         """The cells of some of the file's columns, row by row."""
-        rows, width, _ = self.bounds.shape
         if native.kernel:
-            wanted = np.ascontiguousarray(columns, np.int64)
-            return arrays.from_buffers(native.kernel.gather_cells(self.data, self.bounds, width, wanted))
+            return self._in_text(columns).gather()
+        rows, width, _ = self.bounds.shape
         # In this array, which copies nothing, the cells alternate with the gaps between them.
         with_gaps = arrays.binary(self.bounds.ravel(), self.data)
         return arrays.take(with_gaps, np.arange(0, 2 * width * rows, 2 * width)[:, None] + 2 * columns)
@@ -61,6 +62,14 @@ class Cells:
     def reject(self, row: int, reason: str) -> None:
         self.problems.setdefault(row, reason)
         self.bounds[row] = self.bounds[row, 0, 0]
+
+    def _columns_of(self, fields: Numbers) -> Numbers:
+        places = self.rows.source.places
+        return fields if places is None else np.take(places, fields)
+
+    def _in_text(self, columns: Numbers) -> CellsInText:
+        stride = 2 * self.bounds.shape[1]
+        return CellsInText(self.data, self.bounds, stride, np.ascontiguousarray(columns, np.int64))
 
 
 def split_cells(rows: Rows) -> Cells:

@@ -89,8 +89,10 @@ class DatasetFolder:
             theirs = other_owners(_store, self.path, self._name)
             ours = {path for path in TFDS_FILES if path not in theirs and self._may_be_ours(path)}
         refuse_foreign(_store, self.path, self._name, paths, ours)
-        placed = [self._placed(path) for path in (*paths, self._rejects, self._manifest)]
-        parents = {os.path.dirname(path) for path in placed}
+        paths, start = (*paths, self._rejects, self._manifest), self._placed("")
+        # For thousands of small shards, `os.path` on each would take longer than looking at the disk.
+        parents = {os.path.dirname(start + folder) for folder in {p[: p.rfind("/") + 1] for p in paths}}
+        placed = [start + path for path in paths if os.access(start + path, os.F_OK)]
         blocked = [parent for parent in parents if os.path.lexists(parent) and not os.path.isdir(parent)]
         blocked += filter(os.path.isdir, placed)
         if blocked:
