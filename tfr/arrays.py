@@ -26,7 +26,8 @@ class _Compute:
         return getattr(import_module("pyarrow.compute"), name)
 
 
-pc = _Compute()
+# Without the kernel all runs need it, and workers that are forked later then share one import.
+pc: Any = _Compute() if native.kernel else import_module("pyarrow.compute")
 
 
 class CellsInText(NamedTuple):
