@@ -17,9 +17,10 @@ def run(options: Options, report: Report) -> None:
     for name in options.chosen(list(FLOOR_TARGETS)):
         work = flights(options.mb) if name == "flights" else workloads.clean(name, options.mb)
         level_6 = jobs.convert(LEVEL_6, work, options.runs, "--compression-level", "6")
-        command = ["env", "TFR_NATIVE=0", *jobs.convert("", work, 0).command]
-        python = Job(NO_KERNEL, command, options.runs)
+        python = jobs.convert(NO_KERNEL, work, options.runs)
+        python.command[:0] = ["env", "TFR_NATIVE=0"]
         results = compare(work, [level_6, python], options.peers, options, report)
+        report.faults += checks.wrong_counts(work, python)
         if checks.manifest(python.out) != checks.manifest(jobs.convert("tfr", work, 0).out):
             report.faults.append(f"{name}: the shards have other checksums without the kernel")
         reference = checks.ask("rewrite.py", level_6.out)
