@@ -17,8 +17,8 @@ from tfr.batch import Features
 
 # Protobuf tags of length-delimited fields 1, 2 and 3.
 _FIRST, _SECOND, _THIRD = b"\x0a", b"\x12", b"\x1a"
-FIELDS = {pa.large_binary(): 1, pa.float32(): 2, pa.int64(): 3}  # of tf.train.Feature
-_KINDS = dict(zip(FIELDS, (_FIRST, _SECOND, _THIRD), strict=True))
+_KINDS = {pa.large_binary(): _FIRST, pa.float32(): _SECOND, pa.int64(): _THIRD}
+FIELDS = {kind: tag[0] >> 3 for kind, tag in _KINDS.items()}  # their numbers in tf.train.Feature
 _SHORT = 64  # bytes; for longer values a template saves nothing
 _SMALL = 1 << 14  # integers below this have a varint of one or two bytes, which comes from a table
 

@@ -54,9 +54,9 @@ def _nulls_of(style: Style) -> tuple[Numbers, pa.Buffer]:
     return arrays.buffers_of(arrays.binary_from([null.encode() for null in style.nulls]))
 
 
-def renumbered(bad: dict[int, str], cells: Numbers) -> dict[int, str]:
-    """Number the reasons of some `cells` by their places among all."""
-    return {int(cells[place]): reason for place, reason in bad.items()}
+def renumbered(bad: dict[int, str], places: Numbers) -> dict[int, str]:
+    """Number the reasons of some cells or rows by their `places` among all."""
+    return {int(places[number]): reason for number, reason in bad.items()}
 
 
 def parse_each(

@@ -18,7 +18,7 @@ from tfr.inputs.csv.rows import Rows
 from tfr.inputs.encodings import not_utf8
 from tfr.metadata.model import MAX_COLUMNS
 from tfr.signatures import is_utf8
-from tfr.values.base import as_text
+from tfr.values.base import as_text, renumbered
 from tfr.words import count_of
 
 
@@ -138,7 +138,7 @@ def _cut(rows: Rows) -> tuple[Numbers, dict[int, str]]:
     if not len(odd):
         return bounds, {}
     bounds[odd], problems = _cut_at(rows[odd], cuts)
-    return bounds, {int(odd[row]): why for row, why in problems.items()}
+    return bounds, renumbered(problems, odd)
 
 
 def _cut_at(rows: Rows, cuts: Numbers) -> tuple[Numbers, dict[int, str]]:
