@@ -8,8 +8,11 @@ from tfr.errors import InputError, StorageError, TfrError, UsageError
 if TYPE_CHECKING:
     from tfr.pipeline.api import convert, write, write_dataframe
     from tfr.pipeline.result import Advanced, Began, Note, Result
+    from tfr.reading.arrow import read_arrow
     from tfr.reading.dataframe import read_dataframe
     from tfr.reading.loader import feature_spec, load
+    from tfr.reading.training.batches import batches
+    from tfr.reading.training.source import source
     from tfr.reading.verify import Report, verify
 
 __version__ = "0.1.0"
@@ -24,10 +27,13 @@ __all__ = [
     "StorageError",
     "TfrError",
     "UsageError",
+    "batches",
     "convert",
     "feature_spec",
     "load",
+    "read_arrow",
     "read_dataframe",
+    "source",
     "verify",
     "write",
     "write_dataframe",
@@ -37,6 +43,9 @@ __all__ = [
 _HOMES = {
     **dict.fromkeys(["convert", "write", "write_dataframe"], "tfr.pipeline.api"),
     **dict.fromkeys(["Advanced", "Began", "Note", "Result"], "tfr.pipeline.result"),
+    "batches": "tfr.reading.training.batches",
+    "source": "tfr.reading.training.source",
+    "read_arrow": "tfr.reading.arrow",
     "read_dataframe": "tfr.reading.dataframe",
     "feature_spec": "tfr.reading.loader",
     "load": "tfr.reading.loader",

@@ -3,6 +3,7 @@
 `pyarrow.array()` and `Array.to_numpy()` import pandas, which costs more than a small conversion.
 """
 
+import io
 from collections.abc import Iterator, Sequence
 from importlib import import_module
 from typing import Any, NamedTuple
@@ -119,6 +120,16 @@ def binary_from(items: Sequence[bytes]) -> pa.Array:
 def lists(offsets: Numbers, items: pa.Array, valid: Mask | None = None) -> pa.Array:
     buffers = [_bitmap(valid), pa.py_buffer(offsets)]
     return pa.Array.from_buffers(pa.large_list(items.type), len(offsets) - 1, buffers, children=[items])
+
+
+def to_objects(offsets: Numbers, data: Any) -> Numbers:
+    """A NumPy array of `bytes`, from the buffers of a large_binary array."""
+    if not native.kernel:
+        stream = io.BytesIO(memoryview(data)[offsets[0] : offsets[-1]])
+        return np.fromiter(map(stream.read, np.diff(offsets).tolist()), object, len(offsets) - 1)
+    objects = np.empty(len(offsets) - 1, object)
+    native.kernel.fill_with_bytes(objects, (offsets, data))
+    return objects
 
 
 def offsets_of(array: pa.Array) -> Numbers:

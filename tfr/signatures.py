@@ -30,6 +30,16 @@ _SIGNATURES = {
     "a PDF document": rb"%PDF-\d",
     "a Git LFS pointer": rb"version https://git-lfs",
 }
+_EXTENSIONS = {
+    "a PNG image": "png",
+    "a JPEG image": "jpg",
+    "a GIF image": "gif",
+    "a BMP image": "bmp",
+    "a TIFF image": "tiff",
+    "a PDF document": "pdf",
+    "a NumPy array": "npy",
+    "gzip data": "gz",
+}
 _ANY = re.compile(b"|".join(b"(%s)" % signature for signature in _SIGNATURES.values()), re.DOTALL)
 
 
@@ -37,6 +47,14 @@ def kind_of(start: bytes) -> str | None:
     """Name a file by its first 512 bytes, as in "a Parquet file". None for text and for unknown kinds."""
     match = _ANY.match(start)
     return list(_SIGNATURES)[match.lastindex - 1] if match and match.lastindex else None
+
+
+def extension_of(start: bytes) -> str | None:
+    """The usual extension of an image or another common file, by its first 512 bytes."""
+    kind = kind_of(start)
+    if kind and start.startswith(b"RIFF"):
+        return {b"WEBP": "webp", b"WAVE": "wav", b"AVI ": "avi"}[start[8:12]]
+    return _EXTENSIONS.get(kind or "")
 
 
 def is_utf8(data: bytes) -> bool:

@@ -6,27 +6,39 @@ static bool same(Buffer one, Buffer other) {
     return one.size == other.size && (!one.size || !memcmp(one.data, other.data, one.size));
 }
 
+// The offsets of all of a column's lists, the singles too.
+static Buffer lists_of(const Column *column) {
+    Buffer lists = {0};
+    for (size_t row = 0; row <= column->singles; row++)
+        append_int(&lists, row);
+    if (column->ends.size)
+        append(&lists, column->ends.data, column->ends.size);
+    return lists;
+}
+
 // Encode a column's lists again, and expect them back.
 static void check_round_trip(const Column *column) {
-    size_t rows = column->rows.size / 8;
-    assert(column->lists.size == 8 * (rows + 1));
+    size_t rows = column->singles + column->rows.size / 8;
+    assert(column->ends.size == column->rows.size);
     if (!rows)
         return;
+    Buffer lists = lists_of(column);
     Buffer kept = {malloc(rows), rows, rows}, offsets = {0}, data = {0}, columns = {0}, odd = {0};
     memset(kept.data, 1, rows);
     uint64_t name_offsets[] = {0, column->name.size};
     Strings items = {contents(column->item_offsets), contents(column->items)};
     items.data.data = items.data.data ? items.data.data : kept.data;
     Strings names = {{(const uint8_t *)name_offsets, 16}, column->name};
-    Group group = {.names = names, .dtype = column->dtype, .lists = contents(column->lists), .items = items};
+    Group group = {.names = names, .dtype = column->dtype, .lists = contents(lists), .items = items};
     Batch batch = {&group, 1, {(const uint8_t *)name_offsets, 8}, contents(kept), true};
     assert(encode_records(batch, &offsets, &data) == OK);
     assert(decode_records((Strings){contents(offsets), contents(data)}, &columns, &odd) == OK && !odd.size);
     const Column *again = (const Column *)columns.data;
-    assert(again->dtype == column->dtype && same(again->lists, column->lists));
+    Buffer lists_again = lists_of(again);
+    assert(again->dtype == column->dtype && same(lists_again, lists));
     assert(same(again->item_offsets, column->item_offsets) && same(again->items, column->items));
     free_columns(&columns);
-    free(kept.data), free(offsets.data), free(data.data);
+    free(kept.data), free(offsets.data), free(data.data), free(lists.data), free(lists_again.data);
 }
 
 static void decode(Strings frames) {

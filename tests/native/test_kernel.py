@@ -39,6 +39,9 @@ WRONG_CALLS = {
     "text past the data": ("encode_records", ((NAME, 1, b"", 0, b"", (ints(0, 2), b"a")),), *ONE_ROW),
     "no such dtype": ("encode_records", ((NAME, 4, b"", 0, b"", (b"", ints(1))),), *ONE_ROW),
     "no such feature": ("encode_records", (), *ONE_ROW),
+    "an object too few": ("fill_with_bytes", np.empty(1, object), (ints(0, 1, 2), b"ab")),
+    "numbers for objects": ("fill_with_bytes", ints(0), (ints(0, 1), b"a")),
+    "string past the data": ("fill_with_bytes", np.empty(1, object), (ints(0, 2), b"a")),
 }
 
 

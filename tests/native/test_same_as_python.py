@@ -22,6 +22,7 @@ from tfr.inputs.csv.rows import split_rows
 from tfr.inputs.csv.source import Dialect, Source
 from tfr.inputs.streams import TextFile
 from tfr.metadata.model import Column
+from tfr.records.block import RecordBlock
 from tfr.records.columnar import decode_columns
 from tfr.records.encode import encode, encode_framed
 from tfr.records.frame import frame
@@ -232,10 +233,15 @@ def any_example(chance, odd_share):
 
 
 def decoded(shard):
-    blocks = (
-        decode_columns(frames, "shard") for frames in RecordReader(pa.BufferReader(shard), "shard").frames()
-    )
-    return [{key: (own.rows.tolist(), repr(own.lists.to_pylist())) for key, own in b.items()} for b in blocks]
+    blocks = RecordReader(pa.BufferReader(shard), "shard").frames()
+    return [
+        {
+            (name, dtype): (own.rows.tolist(), own.offsets.tolist(), repr(own.items.to_pylist()))
+            for name, column in decode_columns(RecordBlock.of(frames, "shard")).columns.items()
+            for dtype, own in column.items()
+        }
+        for frames in blocks
+    ]
 
 
 def framed(records):

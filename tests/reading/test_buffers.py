@@ -15,7 +15,7 @@ LARGE = [{"id": 0, "x": bytes(400_000)}]
 
 def weights(path="out"):
     dataset = find_and_warn(path)
-    return weigh(dataset.store, dataset.parts)
+    return weigh(dataset.access, dataset.parts)
 
 
 def small_then_large():

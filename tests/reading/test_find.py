@@ -1,3 +1,4 @@
+import json
 from pathlib import Path
 
 import pytest
@@ -6,12 +7,12 @@ import tfr
 from tests.reading.shards import ids, publish, write
 from tests.support.run import cli
 from tfr import InputError, UsageError
-from tfr.reading.dataset import read_rows
+from tfr.reading.cat.lines import json_lines
 from tfr.reading.find import find_dataset
 
 
 def found(path, split=None):
-    return [row["id"][1][0] for row in read_rows(find_dataset(path).select(split))]
+    return [json.loads(line)["id"] for line in json_lines(find_dataset(path).select(split))]
 
 
 def test_every_kind_of_path_finds_the_manifest():

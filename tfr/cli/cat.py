@@ -2,7 +2,6 @@
 
 import sys
 from contextlib import suppress
-from itertools import islice
 
 import click
 
@@ -15,29 +14,46 @@ from tfr.cli.output import say
 @click.argument("path", type=PATH)
 @click.option("-n", "--limit", type=click.IntRange(min=0), metavar="N", help="Stop after N records.")
 @click.option("--split", metavar="NAME", help="Print only this split.")
+@click.option("--decode", is_flag=True, help="Print category names, times and booleans, not their integers.")
+@click.option("--extract", type=PATH, metavar="FOLDER", help="Write images and other binary values there.")
 @reading_options
 def command(
-    path: str, limit: int | None, split: str | None, credentials: str | None, billing_project: str | None
+    path: str,
+    limit: int | None,
+    split: str | None,
+    decode: bool,
+    extract: str | None,
+    credentials: str | None,
+    billing_project: str | None,
 ) -> None:
     """Print records as JSON Lines, with binary values as {"base64": ...}.
 
     PATH is a folder, a manifest, a shard, a glob or a gs:// URL, written by tfr or any other tool.
 
     \b
-    Example:
+    Examples:
       tfr cat out/ -n 3
+      tfr cat out/ -n 100 --decode --extract images/
     """
+    from tfr.reading.cat.extract import Extractor
+    from tfr.reading.cat.lines import json_lines
     from tfr.reading.find import find_dataset
-    from tfr.reading.jsonl import json_lines
+    from tfr.reading.spec import declared_schema
     from tfr.storage import Access
 
-    dataset = find_dataset(path, Access(credentials, billing_project=billing_project)).select(split)
+    if extract == "":
+        raise click.BadParameter("give a folder, or . for this one.", param_hint="--extract")
+    access = Access(credentials, billing_project=billing_project)
+    dataset = find_dataset(path, access).select(split)
     if dataset.warning:
         say(f"Warning: {dataset.warning}")
+    if decode and not declared_schema(dataset):
+        say(f"Warning: --decode changes nothing, as no manifest gives the types of {path}.")
+    extractor = Extractor(extract, access) if extract else None
     output = sys.stdout.buffer  # JSON is UTF-8, whatever the locale
     with suppress(BrokenPipeError):  # as after `| head`; click would exit with 1
         try:
-            for line in islice(json_lines(dataset), limit):
+            for line in json_lines(dataset, limit, decode, extractor):
                 output.write(f"{line}\n".encode())
         finally:
             output.flush()

@@ -82,7 +82,7 @@ def metadata_options(function: F) -> F:
 @click.option("--num-shards", type=int, metavar="N", help="Exactly N shards per split.")
 @_flag("--shuffle/--no-shuffle", help="Shuffle all rows of all files.")
 @click.option("--seed", type=int, metavar="N", help="The seed of --shuffle. [default: 0]")
-@_flag("--index", help="Also write NVIDIA DALI's index. Needs -c NONE.")
+@_flag("--index", help="Index the shards, for tfr.source. With -c NONE, also for NVIDIA DALI.")
 @_flag("--tfds", help="Also write metadata for TensorFlow Datasets. Needs -c NONE.")
 @click.option(
     "--only-convert", type=bool, shell_complete=PATH.shell_complete, metavar="[BOOL]", help="Upload nothing."

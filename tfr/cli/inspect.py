@@ -5,7 +5,7 @@ from collections.abc import Callable
 import click
 
 from tfr.cli.convert import PATH
-from tfr.cli.output import say, show, show_json
+from tfr.cli.output import failure_as_json, say, show, show_json
 from tfr.errors import UsageError
 
 
@@ -34,12 +34,14 @@ def reading_options(function: Callable[..., object]) -> Callable[..., object]:
 @click.command("inspect")
 @click.argument("path", type=PATH)
 @click.option("--split", metavar="NAME", help="Look at only this split.")
+@click.option("--all", "every_row", is_flag=True, help="Read every row for exact figures, not a sample.")
 @click.option("--json", "as_json", is_flag=True, help="Print the result as one JSON object.")
 @click.option("--html", type=click.Path(dir_okay=False), help="Also write a self-contained page with charts.")
 @reading_options
 def command(
     path: str,
     split: str | None,
+    every_row: bool,
     as_json: bool,
     html: str | None,
     credentials: str | None,
@@ -59,14 +61,15 @@ def command(
     from tfr.reading.inspect.text import as_text
     from tfr.storage import Access, store_for
 
-    access = Access(credentials, billing_project=billing_project)
-    dataset = find_dataset(path, access)
-    if html and dataset.holds(html):
-        raise UsageError(f"--html {html} would overwrite a dataset's file. Give a name such as report.html.")
-    inspection = inspect(dataset.select(split))
-    if html:
-        store_for(html, access).write(html, as_page(inspection).encode())
-        say(f"Wrote {html}")
+    with failure_as_json(as_json):
+        access = Access(credentials, billing_project=billing_project)
+        dataset = find_dataset(path, access)
+        if html and dataset.holds(html):
+            raise UsageError(f"--html {html} would overwrite a dataset's file. Give a name like report.html.")
+        inspection = inspect(dataset.select(split), every_row)
+        if html:
+            store_for(html, access).write(html, as_page(inspection).encode())
+            say(f"Wrote {html}")
     if as_json:
         show_json(inspection.to_dict())
     else:

@@ -4,7 +4,7 @@ import click
 
 from tfr.cli.convert import PATH
 from tfr.cli.inspect import reading_options
-from tfr.cli.output import say, show, show_json
+from tfr.cli.output import failure_as_json, say, show, show_json
 
 
 @click.command("verify")
@@ -23,7 +23,8 @@ def command(path: str, as_json: bool, credentials: str | None, billing_project: 
     from tfr.reading.verify import verify_path
     from tfr.storage import Access
 
-    report = verify_path(path, Access(credentials, billing_project=billing_project), all_cores=True)
+    with failure_as_json(as_json):
+        report = verify_path(path, Access(credentials, billing_project=billing_project), all_cores=True)
     if as_json:
         show_json(report.to_dict())
     else:

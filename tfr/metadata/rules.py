@@ -71,9 +71,8 @@ def _check_convert(convert: Convert) -> None:
     allowed_errors(convert.max_error, 0)
     if "://" in convert.to_path:
         raise UsageError("convert.to_path is a local folder. Give a gs:// URL as --destination instead.")
-    for key in ("index", "tfds"):
-        if getattr(convert, key) and convert.compression_type != "NONE":
-            raise UsageError(f"--{key} needs uncompressed shards. Add `-c NONE`.")
+    if convert.tfds and convert.compression_type != "NONE":
+        raise UsageError("--tfds needs uncompressed shards. Add `-c NONE`.")
     _check_dialect(convert)
     if convert.decimal and convert.decimal == convert.thousands:
         raise UsageError("convert.decimal and convert.thousands are the same mark. Change one.")

@@ -6,13 +6,13 @@ Strings: TypeAlias = tuple[Memory, Memory]  # offsets and data, as in a large_bi
 Cells: TypeAlias = tuple[Memory, Memory, int, Memory]  # text, bounds, stride and columns
 # Names, the number of the dtype, a bitmap, its first bit, the offsets of lists, and items.
 Group: TypeAlias = tuple[Strings, int, Memory, int, Memory, Strings]
-# A name, the number of its dtype, and its rows, the offsets of its lists and of its items, and its items.
-Column: TypeAlias = tuple[bytes, int, tuple[Memory, Memory, Memory, Memory]]
+# A name, the number of its dtype, its singles, and its rows, ends, the offsets of its items, and its items.
+Column: TypeAlias = tuple[bytes, int, int, tuple[Memory, Memory, Memory, Memory]]
 
 class Kernel(Protocol):
     """The module's functions. kernel.h says what each does, and what it returns, in order.
 
-    They release the GIL and keep no state. A wrong offset raises `ValueError`.
+    They keep no state, and all but the last release the GIL. A wrong offset raises `ValueError`.
     """
 
     def find_byte(self, text: Memory, byte: int, /) -> tuple[Memory]: ...
@@ -42,3 +42,5 @@ class Kernel(Protocol):
         self, groups: tuple[Group, ...], order: Memory, kept: Memory, framed: bool, /
     ) -> Strings: ...
     def decode_records(self, frames: Strings, /) -> tuple[list[Column], Memory]: ...
+    def fill_with_bytes(self, objects: Memory, strings: Strings, /) -> tuple[()]:
+        """Put a `bytes` for each string into a NumPy array of as many objects."""

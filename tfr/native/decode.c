@@ -63,7 +63,6 @@ INLINE Status find_column(Decoder *decoder, Bytes name) {
     if (!*slot) {
         TRY(append(columns, &(Column){.name = name}, sizeof(Column)));
         *slot = count + 1;
-        TRY(append_int(&column_at(columns, count)->lists, 0));
         TRY(append_int(&column_at(columns, count)->item_offsets, 0));
     }
     column_at(columns, decoder->last)->next = *slot - 1;
@@ -73,6 +72,11 @@ INLINE Status find_column(Decoder *decoder, Bytes name) {
 
 INLINE size_t last_int(Buffer array) {
     return load64(array.data + array.size - 8);
+}
+
+// The row after the last that a column has, or 0.
+INLINE size_t next_row(const Column *column) {
+    return column->rows.size ? last_int(column->rows) + 1 : column->singles;
 }
 
 INLINE size_t item_count(const Column *column) {
@@ -117,14 +121,18 @@ INLINE Status read_entry(Decoder *decoder, Bytes entry, size_t row) {
     unsigned dtype = *feature.data >> 3;
     if (dtype < BYTES || dtype > INT64 || !take_field(&feature, dtype, &list) || feature.size)
         return ODD;
-    if (column->rows.size && (column->dtype != dtype || last_int(column->rows) == row))
+    if (next_row(column) && (column->dtype != dtype || next_row(column) > row))
         return ODD;
     column->dtype = (Dtype)dtype;
     TRY(append_int(&decoder->touched, decoder->last));
-    TRY(append_int(&column->rows, row));
     while (list.size)
         TRY(read_items(&list, decoder->data, column));
-    return append_int(&column->lists, item_count(column));
+    if (column->singles == row && item_count(column) == row + 1) {
+        column->singles++;
+        return OK;
+    }
+    TRY(append_int(&column->rows, row));
+    return append_int(&column->ends, item_count(column));
 }
 
 static Status read_record(Decoder *decoder, Bytes record, size_t row) {
@@ -136,11 +144,13 @@ static Status read_record(Decoder *decoder, Bytes record, size_t row) {
     return OK;
 }
 
-// Drop a column's last row, which may be half read.
-static void drop_last_row(Column *column) {
-    column->rows.size -= 8;
-    column->lists.size = column->rows.size + 8;
-    size_t items = last_int(column->lists);
+// Drop what the current row added to a column. It may be half read.
+static void drop_row(Column *column, size_t row) {
+    if (column->singles > row)
+        column->singles--;
+    else if (next_row(column) > row)
+        column->ends.size = column->rows.size -= 8;
+    size_t items = column->ends.size ? last_int(column->ends) : column->singles;
     if (column->dtype == BYTES) {
         column->item_offsets.size = 8 * (items + 1);
         column->items.size = last_int(column->item_offsets);
@@ -159,7 +169,7 @@ static Status read_records(Decoder *decoder, Strings frames, Buffer *odd) {
         if (status == ODD) {
             Bytes touched = contents(decoder->touched);
             for (size_t place = 0; place < count_of(touched); place++)
-                drop_last_row(column_at(decoder->columns, int_at(touched, place)));
+                drop_row(column_at(decoder->columns, int_at(touched, place)), row);
             status = append_int(odd, row);
         }
         TRY(status);
@@ -179,7 +189,7 @@ void free_columns(Buffer *columns) {
     for (size_t number = 0; number < column_count(columns); number++) {
         Column *column = column_at(columns, number);
         free(column->rows.data);
-        free(column->lists.data);
+        free(column->ends.data);
         free(column->item_offsets.data);
         free(column->items.data);
     }

@@ -121,12 +121,15 @@ Status encode_records(Batch batch, Buffer *offsets, Buffer *data);
 
 // decode.c
 
-// The values of one feature: a list for each row that has it.
+// The values of one feature: a list for each row that has it. Most features have one item in every row, so
+// the first rows are only counted for as long as that holds.
 typedef struct {
     Bytes name; // inside the records; not checked to be UTF-8
     Dtype dtype;
-    Buffer rows, lists, item_offsets, items; // as in `Group`
-    size_t next;                             // the column that followed this one last time
+    size_t singles;             // those first rows
+    Buffer rows, ends;          // each later row, and where its list ends among all items
+    Buffer item_offsets, items; // as in `Group`
+    size_t next;                // the column that followed this one last time
 } Column;
 
 // Decode framed records, which `find_frames` has checked, into an array of `Column`. Any record that is

@@ -232,10 +232,11 @@ static PyObject *to_list(Buffer columns) {
     PyObject *list = PyList_New((Py_ssize_t)count);
     for (size_t place = 0; list && place < count; place++) {
         Column *column = (Column *)columns.data + place;
-        Buffer buffers[] = {column->rows, column->lists, column->item_offsets, column->items};
-        *column = (Column){.name = column->name, .dtype = column->dtype};
-        PyObject *item = Py_BuildValue("y#iN", column->name.data, (Py_ssize_t)column->name.size,
-                                       (int)column->dtype, hand_over(OK, buffers, LENGTH(buffers)));
+        Buffer buffers[] = {column->rows, column->ends, column->item_offsets, column->items};
+        *column = (Column){.name = column->name, .dtype = column->dtype, .singles = column->singles};
+        PyObject *item =
+            Py_BuildValue("y#inN", column->name.data, (Py_ssize_t)column->name.size, (int)column->dtype,
+                          (Py_ssize_t)column->singles, hand_over(OK, buffers, LENGTH(buffers)));
         if (!item || PyList_SetItem(list, (Py_ssize_t)place, item))
             Py_CLEAR(list);
     }
@@ -257,12 +258,53 @@ static PyObject *py_decode_records(PyObject *Py_UNUSED(module), PyObject *argume
     return result;
 }
 
+// The one function that keeps the GIL, since it makes Python's objects.
+static PyObject *py_fill_with_bytes(PyObject *Py_UNUSED(module), PyObject *arguments) {
+    PyObject *array;
+    Py_buffer in[2], out;
+    if (!PyArg_ParseTuple(arguments, "O(y*y*)", &array, &in[0], &in[1]))
+        return NULL;
+    if (!PyObject_GetBuffer(array, &out, PyBUF_WRITABLE | PyBUF_C_CONTIGUOUS | PyBUF_FORMAT)) {
+        Strings items = strings(in);
+        size_t count = string_count(items);
+        bool fits = !strcmp(out.format, "O") && (size_t)out.len == count * sizeof(PyObject *);
+        Status status = fits ? OK : OUT_OF_BOUNDS;
+        PyObject **slots = out.buf;
+        Bytes item;
+        for (size_t at = 0; status == OK && at < count && !(status = string_at(items, at, &item)); at++) {
+            PyObject *old = slots[at];
+            PyObject *made = PyBytes_FromStringAndSize((const char *)item.data, (Py_ssize_t)item.size);
+            if (!made) {
+                status = NO_MEMORY;
+                break;
+            }
+            slots[at] = made;
+            Py_XDECREF(old);
+        }
+        if (status != OK)
+            raise_for(status);
+        PyBuffer_Release(&out);
+    }
+    release(in, LENGTH(in));
+    return PyErr_Occurred() ? NULL : PyTuple_New(0);
+}
+
 #define FUNCTION(name) {#name, py_##name, METH_VARARGS, NULL}
 
 static PyMethodDef functions[] = {
-    FUNCTION(find_byte),    FUNCTION(cut_cells),      FUNCTION(gather_cells),   FUNCTION(find_quotes),
-    FUNCTION(strip_quotes), FUNCTION(drop_bytes),     FUNCTION(parse_numbers),  FUNCTION(frame_records),
-    FUNCTION(find_frames),  FUNCTION(encode_records), FUNCTION(decode_records), {0},
+    FUNCTION(find_byte),
+    FUNCTION(cut_cells),
+    FUNCTION(gather_cells),
+    FUNCTION(find_quotes),
+    FUNCTION(strip_quotes),
+    FUNCTION(drop_bytes),
+    FUNCTION(parse_numbers),
+    FUNCTION(frame_records),
+    FUNCTION(find_frames),
+    FUNCTION(encode_records),
+    FUNCTION(decode_records),
+    FUNCTION(fill_with_bytes),
+    {0},
 };
 
 PyMODINIT_FUNC PyInit__kernel(void) {

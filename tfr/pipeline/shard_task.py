@@ -6,10 +6,8 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, nullcontext
 from typing import TYPE_CHECKING, Any, BinaryIO, NamedTuple
 
-import numpy as np
 import pyarrow as pa
 
-from tfr import arrays
 from tfr.batch import Cutter, TaskReport
 from tfr.checksum import crc32c, crc_text
 from tfr.execution.threads import in_threads
@@ -18,7 +16,7 @@ from tfr.manifest import File, Shard
 from tfr.metadata.model import Convert
 from tfr.output.naming import INDEX_FOLDER, index_path
 from tfr.pipeline.plan import Planned, Task
-from tfr.records.write import Compressor, dali_index
+from tfr.records.write import ShardWriter
 from tfr.storage.local import disk_errors, replacing
 
 if TYPE_CHECKING:
@@ -89,7 +87,6 @@ def _write_shard(
     planned: Planned, blocks: Iterator[pa.Array], convert: Convert, folder: str, report: TaskReport
 ) -> Iterator[TaskReport]:
     """Write a shard and its index, and add them to `report`. Yield the bad rows as they come."""
-    rows = size = 0
     with ExitStack() as stack:
 
         def create(path: str) -> _Summed:
@@ -97,18 +94,15 @@ def _write_shard(
 
         index = create(index_path(planned.path)) if convert.index else None
         shard = create(planned.path)
-        compressor = Compressor(shard.write, convert.compression_type, convert.compression_level)
+        writer = ShardWriter(
+            shard.write, index.write if index else None, convert.compression_type, convert.compression_level
+        )
         for block in blocks:
             yield from report.send_ahead()
-            offsets, data = arrays.offsets_of(block), arrays.bytes_of(block)
-            lengths = offsets[1:] - offsets[:-1]
-            compressor.add(data)
-            if index:
-                index.write(dali_index(lengths[lengths > 0], size))
-            rows, size = rows + int(np.count_nonzero(lengths)), size + len(data)
-        compressor.finish()
+            writer.add(block)
+        writer.finish()
     file = shard.entry()
-    report.shards.append(Shard(file.path, file.bytes, file.crc32c, planned.split, rows))
+    report.shards.append(Shard(file.path, file.bytes, file.crc32c, planned.split, writer.rows))
     if index:
         report.extras.append(index.entry())
 

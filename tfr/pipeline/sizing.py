@@ -4,7 +4,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tfr import arrays
 from tfr.arrays import Numbers
 from tfr.batch import Reject
 from tfr.execution.executor import Executor, apply_all
@@ -14,7 +13,7 @@ from tfr.inputs.ranges import bytes_before, cuts_by_size, size_of
 from tfr.metadata.model import Convert
 from tfr.metadata.units import size_in_bytes
 from tfr.pipeline.plan import cuts_by_count
-from tfr.records.write import Compressor
+from tfr.records.write import ShardWriter
 
 _SAMPLE_BYTES = 1 << 18  # of input: many times the compressor's window
 _SAMPLE_OUTPUT = 4 << 20  # ends a sample early where rows grow a lot, as with images
@@ -61,19 +60,16 @@ def _sample(
 ) -> tuple[int, int, list[Reject]]:
     """Convert some rows. Return how many, their size in a shard, and the first bad ones."""
     (reader, convert), (place, wanted) = context, task
-    sizes: list[int] = []
-    compressor = Compressor(
-        lambda data: sizes.append(len(data)),
-        convert.compression_type,
-        convert.compression_level,
-        is_sample=True,
+    write_index = len if convert.index else None  # `len` takes the output and keeps none
+    writer = ShardWriter(
+        len, write_index, convert.compression_type, convert.compression_level, is_sample=True
     )
-    rows, size, rejects = 0, 0, []
+    rows, rejects = 0, []
     for encoded in next(reader.read(place, [wanted])):
-        compressor.add(data := arrays.bytes_of(encoded.records))
-        rows, size = rows + len(encoded.records), size + len(data)
+        writer.add(encoded.records)
+        rows += len(encoded.records)
         rejects += encoded.rejects[:100]
-        if size > _SAMPLE_OUTPUT and rows >= _LEAST_SAMPLE_ROWS:
+        if writer.record_bytes > _SAMPLE_OUTPUT and rows >= _LEAST_SAMPLE_ROWS:
             break
-    compressor.finish()
-    return rows, sum(sizes), rejects
+    writer.finish()
+    return rows, writer.stored_bytes, rejects

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from tfr.execution.threads import in_threads
 from tfr.reading.dataset import Part, opened
-from tfr.storage import Store
+from tfr.storage import Access, store_for
 
 _PROBED_SHARDS = 32
 _PROBE_ROWS, _PROBE_BYTES = 1000, 1 << 20
@@ -55,18 +55,18 @@ def size_buffers(weights: Sequence[Weight], batch_size: int | None) -> Buffers:
     )
 
 
-def weigh(store: Store, parts: Sequence[Part]) -> list[Weight]:
+def weigh(access: Access, parts: Sequence[Part]) -> list[Weight]:
     """Estimate the records of some evenly spaced shards, each of which stands for its neighbours too."""
     count = min(len(parts), _PROBED_SHARDS)
     probed = [parts[n * len(parts) // count] for n in range(count)]
-    weights = in_threads(lambda part: _weigh_shard(store, part), probed)
+    weights = in_threads(lambda part: _weigh_shard(access, part), probed)
     return [Weight(row_bytes, rows * len(parts) // count) for row_bytes, rows in weights]
 
 
-def _weigh_shard(store: Store, part: Part) -> Weight:
+def _weigh_shard(access: Access, part: Part) -> Weight:
     """Read the start of a shard to see how well it compresses, since a manifest has only stored sizes."""
     rows = size = 0
-    with opened(store, part) as reader:
+    with opened(access, part) as reader:
         for record in reader:
             rows, size = rows + 1, size + len(record) + _FRAME_BYTES
             if rows == _PROBE_ROWS or size > _PROBE_BYTES:
@@ -77,12 +77,12 @@ def _weigh_shard(store: Store, part: Part) -> Weight:
     if not part.listed:
         return Weight(size // rows, total * rows // size)
     if reader.compression == "GZIP":
-        total = max(total, _gzip_size(store, part))  # larger if the start is not typical
+        total = max(total, _gzip_size(access, part))  # larger if the start is not typical
     return Weight(max(1, total // part.listed.rows), part.listed.rows)
 
 
-def _gzip_size(store: Store, part: Part) -> int:
+def _gzip_size(access: Access, part: Part) -> int:
     """The uncompressed size in a gzip trailer. It is too low past 4 GiB, or with several members."""
     assert part.entry
-    with store.open(part.entry, part.size - 4) as stream:
+    with store_for(part.url, access).open(part.entry, part.size - 4) as stream:
         return int.from_bytes(stream.read(4), "little")

@@ -1,74 +1,134 @@
-"""Rows gathered into columns, and the features that the columns imply."""
+"""Decoded columns against features: infer one from the other, check one by the other, and list by row."""
 
+import math
 import re
-from array import array
-from collections.abc import Iterable, MutableSequence
+from collections.abc import Callable, Iterable
+from itertools import pairwise
 from typing import Any
 
+import numpy as np
+import pyarrow as pa
+
+from tfr import arrays
+from tfr.errors import InputError
 from tfr.manifest import Dtype, Feature
-from tfr.records.decode import Row
+from tfr.records.block import RecordBlock
+from tfr.records.columnar import DecodedRows, FeatureValues, SparseLists
 from tfr.signatures import is_utf8
+from tfr.words import count_of
 
 MIXED = "mixed"  # the type of a feature whose dtype differs between records
 
 _CONTROL = re.compile(rb"[\x00-\x08\x0e-\x1a\x1c-\x1f]")  # text has tabs, line ends and escape codes
 
 
-class FeatureValues:
-    """The values of one feature, end to end."""
+class Traits:
+    """What the values of one name have in common, over any number of blocks."""
 
-    def __init__(self, dtype: Dtype) -> None:
-        self.dtypes = [dtype]
-        self.rows = array("q")  # those that have the feature
-        self.lengths = array("q")
-        self.values: MutableSequence[Any] = (
-            [] if dtype == "bytes" else array("q" if dtype == "int64" else "f")
-        )
+    def __init__(self, columns: Iterable[FeatureValues] = ()) -> None:
+        self.dtypes: list[Dtype] = []  # in the order of their first rows
+        self.rows = 0  # that have the feature
+        self._lengths: set[int] = set()  # the least and the greatest of each block
+        self._is_text = True
+        for column in columns:
+            self.add(column)
+
+    def add(self, column: FeatureValues) -> None:
+        for own in sorted(column.values(), key=lambda own: own.rows[0]):
+            self.dtypes += {own.dtype} - set(self.dtypes)
+            self.rows += len(own.rows)
+            lengths = own.lengths
+            self._lengths |= {int(lengths.min()), int(lengths.max())}
+            self._is_text = self._is_text and own.dtype == "bytes" and all_text(own.items)
 
     def infer(self, name: str) -> Feature:
-        dtype = self.dtypes[0]
-        lengths = set(self.lengths)
+        dtype, lengths = self.dtypes[0] if self.dtypes else "bytes", self._lengths
         shape = () if lengths == {1} else (*lengths,) if len(lengths) == 1 and 0 not in lengths else None
         if len(self.dtypes) > 1:
             return Feature(name, MIXED, dtype, shape)
-        if dtype == "bytes" and not all(map(is_text, self.values)):
+        if dtype == "bytes" and not self._is_text:
             return Feature(name, "bytes", dtype, shape)
         item = {"int64": "int", "float32": "float", "bytes": "str"}[dtype]
         return Feature(name, item if shape == () else f"{item}_list", dtype, shape)
 
 
-class DecodedRows:
-    def __init__(self, rows: Iterable[Row] = ()) -> None:
-        self.size = 0
-        self.columns: dict[str, FeatureValues] = {}
-        for row in rows:
-            for name, (dtype, values) in row.items():
-                column = self.column_for(name, dtype)
-                column.rows.append(self.size)
-                column.lengths.append(len(values))
-                column.values.extend(values)
-            self.size += 1
+def conforming(
+    records: RecordBlock, table: DecodedRows, name: str, dtype: Dtype, shape: tuple[int, ...] | None
+) -> SparseLists:
+    """A feature's values. Raise at a record that has another dtype, or another number of them."""
+    column = table.columns.get(name, {})
+    for own in column.values():
+        if own.dtype != dtype or not (shape is None or own.all_have(math.prod(shape))):
+            place = int(np.argmax(own.lengths != math.prod(shape or ()))) if own.dtype == dtype else 0
+            found = own.dtype, int(own.lengths[place])
+            raise misfit(*records.origin(own.rows[place]), name, found, dtype, shape)
+    return column[dtype] if column else SparseLists.of(dtype, {})
 
-    def column_for(self, name: str, dtype: Dtype) -> FeatureValues:
-        """The column to which values of this name and dtype can be added."""
-        column = self.columns.get(name)
-        if column is None:
-            column = self.columns[name] = FeatureValues(dtype)
-        if dtype not in column.dtypes:
-            column.dtypes.append(dtype)
-            column.values = list(column.values)
-        return column
 
-    def column(self, feature: Feature) -> FeatureValues:
-        return self.columns.get(feature.name) or FeatureValues(feature.dtype)
+def misfit(
+    url: str, number: int, name: str, found: tuple[Dtype, int], dtype: Dtype, shape: tuple[int, ...] | None
+) -> InputError:
+    """The error for a record whose values, `found` by dtype and count, are unlike their feature."""
+    wanted = f"{dtype} values" if shape is None else count_of(math.prod(shape), f"{dtype} value")
+    return InputError(
+        f"{url} has {count_of(found[1], f'{found[0]} value')} for {name!r} at record {number:,}, where the "
+        f"dataset's manifest or sample has {wanted}. Leave the feature out with columns=[...]. "
+        "`tfr inspect --all` describes every row, and `tfr verify` compares shards with their manifest."
+    )
 
-    def infer(self) -> tuple[Feature, ...]:
-        """Infer the features, and sort them by name, since writers put them in any order."""
-        return tuple(self.columns[name].infer(name) for name in sorted(self.columns))
+
+def by_row(
+    column: FeatureValues, size: int, single: bool, convert: Callable[[SparseLists], list[Any]]
+) -> list[Any]:
+    """What `by_list` gives for each row, or None."""
+    cells: list[Any] = [None] * size
+    for own in column.values():
+        values = by_list(own, convert(own), single)
+        if len(values) == size:
+            return values
+        for row, value in zip(own.rows.tolist(), values, strict=True):
+            cells[row] = value
+    return cells
+
+
+def by_list(own: SparseLists, values: list[Any], single: bool) -> list[Any]:
+    """Group a value for each item into the lists. With `single`, one value stands for its list."""
+    if single and own.all_have(1):
+        return values
+    lists = [values[start:end] for start, end in pairwise(own.offsets.tolist())]
+    return [items[0] if len(items) == 1 else items for items in lists] if single else lists
+
+
+def as_declared(feature: Feature, value: int) -> int | str:
+    """A stored integer as its category's name, its time in UTC, or its boolean."""
+    if feature.values and 0 <= value < len(feature.values):
+        return feature.values[value]
+    if feature.type == "timestamp":
+        return f"{np.datetime64(value, 'us')}Z".replace(".000000", "")
+    return bool(value) if feature.type == "bool" else value
+
+
+def as_stored(own: SparseLists) -> list[Any]:
+    """The items as Python's ints, floats or bytes."""
+    values: list[Any] = own.to_numpy().tolist()
+    return values
 
 
 def is_text(value: bytes) -> bool:
     return not _CONTROL.search(value) and is_utf8(value)
+
+
+def all_text(items: pa.Array) -> bool:
+    """Whether `is_text` holds for each value of a large_binary array."""
+    return all_utf8(items) and not _CONTROL.search(arrays.bytes_of(items))
+
+
+def all_utf8(items: pa.Array) -> bool:
+    try:
+        items.view(pa.large_string()).validate(full=True)
+    except pa.ArrowInvalid:
+        return False
+    return True
 
 
 def holds_text(feature: Feature) -> bool:

@@ -1,25 +1,30 @@
 """Read a dataset into pandas, with nullable dtypes, so that a gap changes no other value."""
 
+from collections import defaultdict
 from collections.abc import Iterable
-from itertools import accumulate, islice
 from typing import Any
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 
-from tfr import arrays, native
-from tfr.errors import InputError, UsageError
+from tfr.errors import UsageError
+from tfr.execution.threads import map_ahead
 from tfr.manifest import Dtype, Feature
-from tfr.reading.columns import MIXED, DecodedRows, FeatureValues, holds_text
-from tfr.reading.dataset import Dataset, not_found, read_rows, read_shards
-from tfr.reading.find import Location, find_and_warn
-from tfr.reading.spec import declared_schema
-from tfr.records.columnar import SparseLists, decode_columns, in_large_blocks
-from tfr.records.frame import each
+from tfr.reading.arrow import with_nulls
+from tfr.reading.columns import MIXED, Traits, as_stored, by_row, conforming, holds_text
+from tfr.reading.dataset import Dataset, not_found
+from tfr.reading.find import Locations, find_and_warn
+from tfr.reading.spec import declared_schema, schema_of
+from tfr.reading.windows import read_in_order
+from tfr.records.block import RecordBlock
+from tfr.records.columnar import DecodedRows, FeatureValues, SparseLists, decode_columns, end_to_end
+
+_Pieces = dict[Dtype, list[SparseLists]]  # a feature's values in each block, with rows counted over all
 
 
 def read_dataframe(
-    path: Location, split: str | None = None, columns: Iterable[str] | None = None, limit: int | None = None
+    path: Locations, split: str | None = None, columns: Iterable[str] | None = None, limit: int | None = None
 ) -> pd.DataFrame:
     """Read rows in order: those of `split`, only the features in `columns`, and at most `limit`."""
     if limit is not None and limit < 0:
@@ -28,39 +33,39 @@ def read_dataframe(
     dataset.check_sizes()
     names = None if columns is None else [columns] if isinstance(columns, str) else list(columns)
     schema = declared_schema(dataset)
+    declared = schema.features if schema else {}
     if schema:
-        _check_names(names, schema.features, dataset.path)
-    table = _read(dataset, None if names is None else set(names), limit)
-    features = schema.features if schema else {feature.name: feature for feature in table.infer()}
-    if set(names or ()) - features.keys():  # only the message needs the other names
-        _check_names(
-            names, sorted({n for row in islice(read_rows(dataset), limit) for n in row}), dataset.path
-        )
-    chosen = features.values() if names is None else [features[name] for name in names]
-    series = {feature.name: _to_pandas(feature, table.column(feature), table.size) for feature in chosen}
-    return pd.DataFrame(series, index=pd.RangeIndex(table.size), copy=False)
+        _check_names(names, declared, dataset.path)
+    elif dataset.members:
+        schema_of(dataset, warn=False)  # raises unless they have equal features
+    size, pieces = _read(dataset, declared, None if names is None else set(names), limit)
+    if not schema and set(names or ()) - pieces.keys():  # only the message needs the other names
+        others = {name for block in read_in_order(dataset, limit) for name in decode_columns(block).columns}
+        _check_names(names, sorted(others), dataset.path)
+    series = {}
+    for name in dict.fromkeys((declared or sorted(pieces)) if names is None else names):
+        column = {dtype: end_to_end(own) for dtype, own in pieces.pop(name, {}).items()}
+        series[name] = _to_pandas(declared.get(name) or Traits([column]).infer(name), column, size)
+    return pd.DataFrame(series, index=pd.RangeIndex(size), copy=False)
 
 
-def _read(dataset: Dataset, keep: set[str] | None, limit: int | None) -> DecodedRows:
-    if not native.kernel:  # Python is faster without the step through Arrow
-        rows = islice(read_rows(dataset), limit)
-        return DecodedRows(rows if keep is None else ({n: row[n] for n in keep & row.keys()} for row in rows))
-    table = DecodedRows()
-    blocks = ((url, frames) for url, own in read_shards(dataset) for frames in in_large_blocks(own))
-    while table.size != limit and (block := next(blocks, None)):
-        url, frames = block
-        frames = frames if limit is None else frames.head(limit - table.size)
-        for (name, dtype), own in decode_columns(frames, url, keep).items():
-            _append(table.column_for(name, dtype), dtype, own, table.size)
-        table.size += len(frames)
-    return table
+def _read(
+    dataset: Dataset, declared: dict[str, Feature], keep: set[str] | None, limit: int | None
+) -> tuple[int, dict[str, _Pieces]]:
+    def decode(records: RecordBlock) -> DecodedRows:
+        table = decode_columns(records, keep)
+        for feature in filter(None, map(declared.get, table.columns)):
+            conforming(records, table, feature.name, feature.dtype, () if feature.shape == () else None)
+        return table
 
-
-def _append(column: FeatureValues, dtype: Dtype, own: SparseLists, first_row: int) -> None:
-    column.rows.frombytes((own.rows + first_row).tobytes())
-    column.lengths.frombytes(np.diff(arrays.offsets_of(own.lists)).tobytes())
-    items = own.lists.values
-    column.values.extend(each(items) if dtype == "bytes" else arrays.to_numpy(items, dtype).data)
+    size = 0
+    pieces: dict[str, _Pieces] = defaultdict(lambda: defaultdict(list))
+    for table in map_ahead(decode, read_in_order(dataset, limit)):
+        for name, column in table.columns.items():
+            for dtype, own in column.items():
+                pieces[name][dtype].append(own._replace(rows=own.rows + size))
+        size += table.size
+    return size, pieces
 
 
 def _check_names(names: list[str] | None, known: Iterable[str], path: str) -> None:
@@ -70,18 +75,16 @@ def _check_names(names: list[str] | None, known: Iterable[str], path: str) -> No
 
 
 def _to_pandas(feature: Feature, column: FeatureValues, size: int) -> Any:
-    if feature.type != MIXED and (
-        column.dtypes != [feature.dtype] or (feature.shape == () and set(column.lengths) - {1})
-    ):
-        raise InputError(f"The values of {feature.name!r} are not as the manifest says. Run `tfr verify`.")
+    own = column.get(feature.dtype) or SparseLists.of(feature.dtype, {})
+    if feature.type == "str":
+        return pd.StringDtype().__from_arrow__(with_nulls(own.items.cast(pa.large_string()), own.rows, size))
     if feature.shape != () or feature.dtype == "bytes" or feature.type == MIXED:
-        cells = _objects(feature, column, size)
-        return pd.Series(cells, dtype="string" if feature.type == "str" else object)
-    rows = np.asarray(column.rows)
+        convert = _as_text if holds_text(feature) else as_stored
+        return pd.Series(by_row(column, size, feature.shape == (), convert), dtype=object)
     values = np.zeros(size, feature.dtype)
-    values[rows] = column.values
+    values[own.rows] = own.to_numpy()
     absent = np.ones(size, bool)
-    absent[rows] = False
+    absent[own.rows] = False
     if feature.dtype == "float32":
         return pd.arrays.FloatingArray(values, absent | np.isnan(values))
     if feature.type == "bool":
@@ -94,13 +97,5 @@ def _to_pandas(feature: Feature, column: FeatureValues, size: int) -> Any:
     return pd.arrays.IntegerArray(values, absent)
 
 
-def _objects(feature: Feature, column: FeatureValues, size: int) -> list[Any]:
-    """A value or a list for each row, and None where the feature is missing."""
-    values = [value.decode() for value in column.values] if holds_text(feature) else list(column.values)
-    if feature.shape != ():
-        ends = list(accumulate(column.lengths))
-        values = [values[start:end] for start, end in zip([0, *ends], ends, strict=False)]
-    cells: list[Any] = [None] * size
-    for row, value in zip(column.rows, values, strict=True):
-        cells[row] = value
-    return cells
+def _as_text(own: SparseLists) -> list[str]:
+    return list(map(bytes.decode, as_stored(own)))

@@ -1,18 +1,22 @@
 """A set of shards, and reading them so that no fault goes unnoticed."""
 
 import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from difflib import get_close_matches
-from itertools import chain
 
+from tfr.checksum import crc32c, crc_text
 from tfr.errors import InputError, UsageError
-from tfr.manifest import SUFFIX, File, Manifest, Shard
-from tfr.records.decode import Row, decode
-from tfr.records.read import BadShard, Checked, Frames, RecordReader
-from tfr.storage import Entry, Store, is_gcs
+from tfr.execution.threads import in_threads
+from tfr.manifest import SUFFIX, Compression, File, Manifest, Shard
+from tfr.records.read import BadShard, Checked, Entrance, RecordReader
+from tfr.storage import Access, Entry, is_gcs, store_for
 from tfr.words import some
+
+
+class MissingExtra(InputError):
+    """An index or another file that a manifest lists beside the shards is not there."""
 
 
 @dataclass(frozen=True)
@@ -23,6 +27,8 @@ class Part:
     split: str | None
     entry: Entry | None  # None if it is missing
     listed: Shard | None  # what a manifest says of it
+    compression: Compression | None = None  # these two are from that manifest too
+    index: tuple[str, File] | None = None  # with its URL
 
     @property
     def size(self) -> int:
@@ -32,13 +38,20 @@ class Part:
 @dataclass(frozen=True)
 class Dataset:
     path: str
-    store: Store
+    access: Access
     parts: tuple[Part, ...]
     manifest: Manifest | None = None
     extras: tuple[tuple[str, File], ...] = ()  # with their URLs; only if the whole dataset was asked for
     strays: tuple[str, ...] = ()  # named like its shards, but not in its manifest
     others: tuple[str, ...] = ()  # files beside it that were passed over, and might be shards
     left_out: tuple[str, ...] = ()  # those of the others that are numbered like shards, but are in no split
+    members: tuple["Dataset", ...] = ()  # if it is a list of datasets, read as one
+
+    @classmethod
+    def joined(cls, members: Sequence["Dataset"]) -> "Dataset":
+        path = f"[{some([member.path for member in members], 3)}]"
+        parts = tuple(part for member in members for part in member.parts)
+        return cls(path, members[0].access, parts, members=tuple(members))
 
     @property
     def warning(self) -> str | None:
@@ -63,6 +76,8 @@ class Dataset:
     def select(self, split: str | None) -> "Dataset":
         if split is None:
             return self
+        if self.members:
+            return Dataset.joined([member.select(split) for member in self.members])
         if not self.splits:
             raise UsageError(f"{self.path} has no splits. Leave the split out, or pick shards with a glob.")
         if split not in self.splits:
@@ -76,11 +91,15 @@ class Dataset:
             url, own = os.path.realpath(url), [os.path.realpath(path) for path in own if not is_gcs(path)]
         return url.endswith(SUFFIX) or url in own
 
-    def check_sizes(self) -> None:
-        """Raise if a shard is missing, or has another size than its manifest says."""
+    def check_presence(self) -> None:
         for part in self.parts:
             if part.entry is None:
                 raise missing(part)
+
+    def check_sizes(self) -> None:
+        """Raise if a shard is missing, or has another size than its manifest says."""
+        self.check_presence()
+        for part in self.parts:
             if part.listed and part.size != part.listed.bytes:
                 raise _wrong_size(part, part.listed)
 
@@ -98,12 +117,30 @@ def not_found(what: str, name: str, known: Iterable[str], path: str) -> UsageErr
 
 
 @contextmanager
-def opened(store: Store, part: Part) -> Iterator[RecordReader]:
-    """A reader of the shard. Call `confirm` once it is exhausted."""
+def opened(
+    access: Access,
+    part: Part,
+    read_size: int | None = None,
+    entrance: Entrance | None = None,
+    end: int | None = None,
+    kind: type[RecordReader] = RecordReader,
+) -> Iterator[RecordReader]:
+    """A reader of the shard, or of its bytes from `entrance` to `end`. Call `confirm` after a whole one."""
     if part.entry is None:
         raise missing(part)
-    with store.open(part.entry) as stream:
-        yield RecordReader(stream, part.url)
+    with store_for(part.url, access).open(part.entry, entrance.offset if entrance else 0, end) as stream:
+        yield kind(stream, part.url, read_size, entrance)
+
+
+def compressions(access: Access, parts: Sequence[Part]) -> list[Compression]:
+    """The compression of each shard, from its manifest or else from its first bytes."""
+
+    def detect(part: Part) -> Compression:
+        with opened(access, part) as reader:
+            return reader.compression
+
+    detected = iter(in_threads(detect, [part for part in parts if not part.compression]))
+    return [part.compression or next(detected) for part in parts]
 
 
 def confirm(part: Part, found: Checked) -> None:
@@ -124,25 +161,14 @@ def confirm(part: Part, found: Checked) -> None:
         raise BadShard(part.url, "damaged", None, message)
 
 
-def read_rows(dataset: Dataset) -> Iterator[Row]:
-    """Every row, in order."""
-    for url, blocks in read_shards(dataset):
-        for number, record in enumerate(chain.from_iterable(blocks), 1):
-            yield decode(record, url, number)
-
-
-def read_shards(dataset: Dataset) -> Iterator[tuple[str, Iterator[Frames]]]:
-    """Each shard's URL and records, in order."""
-    for part in dataset.parts:
-        if part.entry is None:
-            raise missing(part)
-    return ((part.url, _read_frames(dataset.store, part)) for part in dataset.parts)
-
-
-def _read_frames(store: Store, part: Part) -> Iterator[Frames]:
-    with opened(store, part) as reader:
-        yield from reader.frames()
-    confirm(part, reader.checked())
+def read_extra(access: Access, url: str, listed: File) -> bytes:
+    """Read an index or another small file. Raise unless it is as its manifest lists it."""
+    content = store_for(url, access).read(url)
+    if content is None:
+        raise MissingExtra(f"{url} is missing, though the manifest lists it. Convert again.")
+    if (len(content), crc_text(crc32c(content))) != (listed.bytes, listed.crc32c):
+        raise InputError(f"{url} is damaged: it differs from the manifest. Convert again.")
+    return content
 
 
 def _describe(shard: Checked | Shard) -> str:

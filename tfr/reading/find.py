@@ -4,23 +4,26 @@ import glob
 import os
 import re
 import warnings
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import replace
 from fnmatch import fnmatchcase
 from posixpath import basename, dirname
+
+import msgspec
 
 from tfr.errors import InputError, UsageError
 from tfr.execution.threads import in_threads
 from tfr.manifest import SUFFIX, Manifest, parse_manifest
 from tfr.output import foreign_names as foreign
-from tfr.output.naming import INDEX_FOLDER, is_output, is_shard_of, shard_stem
+from tfr.output.naming import INDEX_FOLDER, index_path, is_output, is_shard_of, shard_stem
 from tfr.output.unfinished import unfinished_in
 from tfr.reading.dataset import Dataset, Part
 from tfr.records.read import BadShard, RecordReader
-from tfr.storage import Access, Entry, Store, is_gcs, join, store_for
-from tfr.storage.store import changed, natural_key, refuse_scheme
+from tfr.storage import Access, Entry, is_gcs, join, store_for
+from tfr.storage.store import absolute, changed, natural_key, refuse_scheme
 
 Location = str | os.PathLike[str]
+Locations = Location | Sequence[Location]
 
 
 def find_dataset(path: Location, access: Access | None = None) -> Dataset:
@@ -30,7 +33,7 @@ def find_dataset(path: Location, access: Access | None = None) -> Dataset:
     elif not is_gcs(url):
         refuse_scheme(url)
         url = os.path.expanduser(url).replace(os.sep, "/")
-    finder = _Finder(url, store_for(url, access or Access()))
+    finder = _Finder(url, access or Access())
     if entry := finder.store.stat(url):
         if url.endswith(SUFFIX):
             return finder.whole(url)
@@ -46,7 +49,7 @@ def find_dataset(path: Location, access: Access | None = None) -> Dataset:
 
 def find_series(entries: list[Entry], access: Access) -> Dataset:
     """The dataset that several files of one store belong to, with the other shards that their names count."""
-    finder = _Finder(entries[0].url, store_for(entries[0].url, access))
+    finder = _Finder(entries[0].url, access)
     shared = os.path.commonprefix([basename(entry.url) for entry in entries])  # noqa: RUF071
     pattern = glob.escape(re.sub("[0-9].*", "", shared)) + "*"
     for folder in {dirname(entry.url) for entry in entries}:
@@ -54,17 +57,38 @@ def find_series(entries: list[Entry], access: Access) -> Dataset:
     return finder.chosen(entries, pattern)
 
 
-def find_and_warn(path: Location) -> Dataset:
-    """Find a dataset for a public function, and warn its caller of files that were left out."""
-    dataset = find_dataset(path)
-    if dataset.warning:
-        warnings.warn(dataset.warning, stacklevel=3)
-    return dataset
+def find_and_warn(path: Locations) -> Dataset:
+    """Find a dataset, or a list of them, for a public function. Warn its caller of files left out."""
+    members = [_anchored(find_dataset(own)) for own in listed_paths(path)]
+    for warning in filter(None, (member.warning for member in members)):
+        warnings.warn(warning, stacklevel=3)
+    return members[0] if len(members) == 1 else Dataset.joined(members)
+
+
+def listed_paths(path: Locations) -> list[Location]:
+    paths = list(path) if isinstance(path, Iterable) and not isinstance(path, str | bytes) else [path]
+    if isinstance(path, set | frozenset | dict) or not all(
+        isinstance(own, str | os.PathLike) for own in paths
+    ):
+        raise UsageError(f"path must be a dataset's path, or a list of such, not {path!r:.200}.")
+    if not paths:
+        raise UsageError("The list of paths is empty. Give at least one dataset.")
+    return paths
+
+
+def _anchored(dataset: Dataset) -> Dataset:
+    """Make the paths to open absolute, since that may happen later, from another working directory."""
+
+    def anchored(part: Part) -> Part:
+        entry = part.entry and msgspec.structs.replace(part.entry, url=absolute(part.entry.url))
+        return replace(part, entry=entry, index=part.index and (absolute(part.index[0]), part.index[1]))
+
+    return replace(dataset, parts=tuple(map(anchored, dataset.parts)))
 
 
 class _Finder:
-    def __init__(self, path: str, store: Store) -> None:
-        self.path, self.store = path, store
+    def __init__(self, path: str, access: Access) -> None:
+        self.path, self.access, self.store = path, access, store_for(path, access)
         self._listings: dict[str, dict[str, Entry]] = {}
 
     def listing(self, folder: str) -> dict[str, Entry]:
@@ -127,7 +151,7 @@ class _Finder:
         strays = tuple(url for url in unlisted if foreign.series(url) in own - {None})
         extras = tuple((join(folder, file.path), file) for file in manifest.extras)
         others = tuple(sorted(set(unlisted) - set(strays)))
-        return Dataset(self.path, self.store, parts, manifest, extras, strays, others)
+        return Dataset(self.path, self.access, parts, manifest, extras, strays, others)
 
     def chosen(self, entries: list[Entry], pattern: str) -> Dataset:
         """A dataset of some files, with any that are missing though their names would match the pattern."""
@@ -142,13 +166,13 @@ class _Finder:
         for part in parts:
             unlisted.pop(part.url, None)
         if len(manifests) == 1 and not unlisted:
-            return Dataset(self.path, self.store, tuple(parts), manifests[0])
+            return Dataset(self.path, self.access, tuple(parts), manifests[0])
         gaps = foreign.gaps([*unlisted, *(part.url for part in parts)]) if unlisted else ()
         urls = [*unlisted, *(url for url in gaps if fnmatchcase(basename(url), pattern))]
         splits = foreign.splits(urls)
         for url in sorted(urls, key=natural_key):
             parts.append(Part(url, splits[url], unlisted.get(url), None))
-        return Dataset(self.path, self.store, tuple(parts))
+        return Dataset(self.path, self.access, tuple(parts))
 
     def _manifest(self, url: str) -> Manifest:
         content = self.store.read(url)
@@ -172,11 +196,13 @@ class _Finder:
             yield manifest, self._parts(folder, manifest)
 
     def _parts(self, folder: str, manifest: Manifest) -> tuple[Part, ...]:
-        urls = [join(folder, shard.path) for shard in manifest.shards]
-        return tuple(
-            Part(url, shard.split, self.listing(dirname(url)).get(basename(url)), shard)
-            for url, shard in zip(urls, manifest.shards, strict=True)
-        )
+        extras = {file.path: (join(folder, file.path), file) for file in manifest.extras}
+        parts = []
+        for shard in manifest.shards:
+            url = join(folder, shard.path)
+            entry, index = self.listing(dirname(url)).get(basename(url)), extras.get(index_path(shard.path))
+            parts.append(Part(url, shard.split, entry, shard, manifest.compression, index))
+        return tuple(parts)
 
     def _shards(self, entries: list[Entry]) -> list[Entry]:
         """Pick the shards: files named like one, and files of the same kind as one that holds records."""

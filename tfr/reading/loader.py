@@ -1,7 +1,6 @@
 """A `tf.data` input pipeline in one call, with its steps in the order that is right and fast."""
 
 import os
-import warnings
 from collections.abc import Callable, Iterable, Mapping
 from functools import reduce
 from itertools import groupby
@@ -11,13 +10,12 @@ from typing import TYPE_CHECKING, Any
 import xxhash
 
 from tfr.errors import InputError, UsageError, import_extra
-from tfr.execution.threads import in_threads
 from tfr.reading.buffers import Buffers, size_buffers, weigh
 from tfr.reading.credentials import warn_of_unusable_credentials
-from tfr.reading.dataset import Dataset, Part, not_found, opened
-from tfr.reading.find import Location, find_and_warn
-from tfr.reading.sample import Sample, take_sample
-from tfr.reading.spec import TF_DTYPES, Rule, Schema, declared_schema, inferred_schema, rule_for
+from tfr.reading.dataset import Dataset, Part, compressions
+from tfr.reading.find import Location, Locations, find_and_warn
+from tfr.reading.sample import Sample
+from tfr.reading.spec import TF_DTYPES, Rule, check_count, rule_for, rules_for, schema_of
 from tfr.storage.store import absolute, is_gcs
 
 if TYPE_CHECKING:
@@ -25,20 +23,21 @@ if TYPE_CHECKING:
 
 _Shard = tuple[str, str]  # its URL and its compression
 _MOST_CACHES = 64  # each takes milliseconds to build, so beyond that neighbouring shards share one
+_CAVEAT = ", and the shards were not checked for truncation; `tfr verify` does that"
 
 
-def feature_spec(path: Location) -> dict[str, Any]:
+def feature_spec(path: Locations) -> dict[str, Any]:
     """The features of a dataset, for `tf.io.parse_example`.
 
     A missing float parses as NaN. Lists of varying length, and other features with gaps, are ragged.
     """
     tf = import_extra("tensorflow", "tensorflow", "tfr.feature_spec()")
-    schema, _ = _schema_of(find_and_warn(path))
+    schema, _ = schema_of(find_and_warn(path), _CAVEAT)
     return {name: _parser(tf, rule_for(feature, schema)) for name, feature in schema.features.items()}
 
 
 def load(
-    path: Location,
+    path: Locations,
     *,
     split: str | None = None,
     batch_size: int | None = None,
@@ -56,7 +55,7 @@ def load(
     """Load a dataset as dicts of tensors, or as `(features, label)`.
 
     Args:
-        path: A folder, a manifest, a shard or a glob, local or gs://.
+        path: A folder, a manifest, a shard or a glob, local or gs://, or a list of those.
         split: Read only this split. By default, all rows are read.
         batch_size: Rows per batch. Without it, the dataset yields single rows.
         shuffle: Shuffle shards and rows anew each epoch. A number sets the rows in the buffer.
@@ -76,13 +75,13 @@ def load(
         raise UsageError(f"label must be one feature's name, not {label!r}. For several, use map_fn.")
     dataset = find_and_warn(path).select(split)
     dataset.check_sizes()
-    schema, sample = _schema_of(dataset)
-    rules = _rules(dataset, schema, columns, label, defaults or {})
+    schema, sample = schema_of(dataset, _CAVEAT)
+    rules = rules_for(dataset, schema, columns, defaults, *([] if label is None else [label]))
     spec = {name: _parser(tf, rule) for name, rule in rules.items()}
     parts = _share(dataset, sample, input_context)
-    if is_gcs(parts[0].url):
+    if any(is_gcs(part.url) for part in parts):
         warn_of_unusable_credentials()
-    buffers = size_buffers(weigh(dataset.store, parts), batch_size)
+    buffers = size_buffers(weigh(dataset.access, parts), batch_size)
 
     shards = _shards(dataset, parts)
     cache_name = None if not cache else "" if cache is True else _cache_name(cache, parts)
@@ -118,58 +117,13 @@ def load(
 
 
 def _check_options(batch_size: int | None, shuffle: int, repeat: int, drop_remainder: bool) -> None:
-    if batch_size is not None and not (isinstance(batch_size, Integral) and batch_size > 0):
-        raise UsageError(f"batch_size must be a whole number above 0, not {batch_size!r}.")
+    if batch_size is not None:
+        check_count("batch_size", batch_size)
     for name, value in (("shuffle", shuffle), ("repeat", repeat)):
         if value and not (isinstance(value, Integral) and value > 0):
             raise UsageError(f"{name} must be True, False or a whole number above 0, not {value!r}.")
     if drop_remainder and batch_size is None:
         raise UsageError("drop_remainder needs a batch_size.")
-
-
-def _schema_of(dataset: Dataset) -> tuple[Schema, Sample | None]:
-    if schema := declared_schema(dataset):
-        return schema, None
-    sample = take_sample(dataset)
-    if not sample.complete:
-        warnings.warn(
-            f"No manifest gives the features of {dataset.path}, so they come from a sample of "
-            f"{sample.table.size:,} rows. A rarer feature is left out, and the shards were not checked "
-            "for truncation; `tfr verify` does that.",
-            stacklevel=3,
-        )
-    return inferred_schema(sample), sample
-
-
-def _rules(
-    dataset: Dataset,
-    schema: Schema,
-    columns: Iterable[str] | None,
-    label: str | None,
-    defaults: Mapping[str, Any],
-) -> dict[str, Rule]:
-    names = [columns] if isinstance(columns, str) else list(schema.features if columns is None else columns)
-    names += [] if label is None else [label]
-    for name in (*names, *defaults):
-        if not isinstance(name, str) or name not in schema.features:
-            raise not_found("feature", name, schema.features, dataset.path)
-    if not names:
-        raise UsageError(f"There is no feature to load from {dataset.path}. `tfr inspect` lists them.")
-    rules = {name: rule_for(schema.features[name], schema, defaults.get(name)) for name in names}
-    unfilled = (name for name, rule in rules.items() if rule.default is None and defaults.get(name) is None)
-    gaps = [name for name in unfilled if schema.missing.get(name)]
-    # Without a manifest, a gap can't be told from a list of no values, so the feature loads as ragged.
-    if gaps and not schema.inferred:
-        counts = ", ".join(f"{name!r} in {schema.missing[name]:,}" for name in gaps)
-        example: dict[str, object] = {
-            f.name: [] if f.shape is None else "" if f.dtype == "bytes" else -1
-            for f in map(schema.features.__getitem__, gaps)
-        }
-        raise UsageError(
-            f"Rows of {dataset.path} lack a feature: {counts}. Say what to put there, as in "
-            f"defaults={example}, or leave the feature out with columns=[...]."
-        )
-    return rules
 
 
 def _parser(tf: Any, rule: Rule) -> Any:
@@ -212,13 +166,7 @@ def _cache_name(prefix: Location, parts: list[Part]) -> str:
 
 def _shards(dataset: Dataset, parts: list[Part]) -> list[_Shard]:
     """The URL and the compression of each shard, as TensorFlow takes them."""
-
-    def detect(part: Part) -> str:
-        with opened(dataset.store, part) as reader:
-            return reader.compression
-
-    manifest = dataset.manifest
-    kinds = [manifest.compression] * len(parts) if manifest else in_threads(detect, parts)
+    kinds = compressions(dataset.access, parts)
     # Absolute, since the files are opened later, perhaps from another working directory.
     return [(absolute(part.url), kind.replace("NONE", "")) for part, kind in zip(parts, kinds, strict=True)]
 

@@ -1,23 +1,24 @@
 """A seeded sample of rows from across the shards, at a cost that does not grow with the dataset."""
 
 import random
-from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import accumulate
+
+import numpy as np
 
 from tfr.errors import InputError
 from tfr.execution.threads import in_threads
 from tfr.manifest import Compression
-from tfr.reading.columns import DecodedRows
 from tfr.reading.dataset import Dataset, Part, confirm, opened
-from tfr.records.decode import Row, decode
-from tfr.records.read import FRAME_BYTES
+from tfr.records.block import RecordBlock
+from tfr.records.columnar import DecodedRows, decode_columns
+from tfr.records.decode import decode_sequence
 
 READ_BYTES = 128 << 20  # of records, over all shards; they are held in memory
 MOST_SHARDS = 1000
-MOST_CELLS = 500_000  # about a second of decoding
+MOST_CELLS = 500_000  # about a second of decoding without the kernel
 
-_RECORD_OVERHEAD = 48  # what Python adds to each
+_RECORD_OVERHEAD = 32  # its offset, origin and number, and room to copy them
 _VALUES_PER_CELL = 20  # a list decodes that much faster than as many features
 
 
@@ -26,7 +27,7 @@ class ShardStart:
     """The start of a shard."""
 
     part: Part
-    records: list[bytes]
+    records: RecordBlock
     compression: Compression
     whole: bool
     rows: int  # of the whole shard: an estimate, unless it is listed or was read to its end
@@ -41,7 +42,8 @@ class Sample:
     complete: bool  # and every row is in the table
 
 
-def take_sample(dataset: Dataset) -> Sample:
+def take_sample(dataset: Dataset, sequences: bool = False) -> Sample:
+    """Without `sequences`, a SequenceExample raises."""
     dataset.check_sizes()
     count = min(len(dataset.parts), MOST_SHARDS)
     parts = [dataset.parts[i * len(dataset.parts) // count] for i in range(count)]
@@ -59,13 +61,8 @@ def take_sample(dataset: Dataset) -> Sample:
         else []
         for start in starts
     ]
-
-    def rows() -> Iterator[Row]:
-        for start, picked in zip(starts, picks, strict=True):
-            for index in picked:
-                yield decode(start.records[index], start.part.url, index + 1)
-
-    table = DecodedRows(rows())
+    taken = [start.records.take(np.array(own, np.int64)) for start, own in zip(starts, picks, strict=True)]
+    table = decode_columns(RecordBlock.joined(taken), sequences=sequences)
     ends = list(accumulate(map(len, picks)))
     spans = list(map(range, [0, *ends], ends))
     all_read = count == len(dataset.parts) and all(start.whole for start in starts)
@@ -73,20 +70,29 @@ def take_sample(dataset: Dataset) -> Sample:
 
 
 def _read_start(dataset: Dataset, part: Part, budget: int) -> ShardStart:
-    records: list[bytes] = []
-    with opened(dataset.store, part) as reader:
-        for record in reader:
-            if budget < 0:
-                framed = sum(map(len, records)) / len(records) + FRAME_BYTES
-                rows = part.listed.rows if part.listed else round(part.size * reader.expansion() / framed)
+    blocks: list[RecordBlock] = []
+    with opened(dataset.access, part) as reader:
+        for frames in reader.frames():
+            block = RecordBlock.of(frames, part.url)
+            before = block.offsets + _RECORD_OVERHEAD * np.arange(len(block) + 1)
+            fitting = int(before.searchsorted(budget, "right"))
+            blocks.append(block[:fitting])
+            if fitting < len(block):
+                records = RecordBlock.joined(blocks)
+                estimate = round(part.size * reader.expansion() * len(records) / records.size)
+                rows = part.listed.rows if part.listed else estimate
                 return ShardStart(part, records, reader.compression, False, rows)
-            records.append(record)
-            budget -= len(record) + _RECORD_OVERHEAD
+            budget -= before[-1]
     confirm(part, reader.checked())
+    records = RecordBlock.joined(blocks)
     return ShardStart(part, records, reader.compression, True, len(records))
 
 
 def _cells_per_row(starts: list[ShardStart]) -> float:
-    rows = [decode(start.records[0], start.part.url, 1) for start in starts[:20] if start.records]
-    cells = sum(1 + len(values) / _VALUES_PER_CELL for row in rows for _, values in row.values())
-    return max(1.0, cells / max(1, len(rows)))
+    firsts = [start.records for start in starts if start.records][:20]
+    cells = 0.0
+    for records in firsts:
+        row, feature_lists = decode_sequence(records.record(0), *records.origin(0))
+        steps = (step for steps in feature_lists.values() for step in steps if step)
+        cells += sum(1 + len(values) / _VALUES_PER_CELL for _, values in (*row.values(), *steps))
+    return max(1.0, cells / len(firsts))

@@ -1,17 +1,21 @@
-"""What features a dataset has, and how `tf.io.parse_example` should parse each."""
+"""What features a dataset has, and the shape and the default with which a training loop gets each."""
 
 import math
-from collections.abc import Mapping
+import warnings
+from collections import Counter
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
+from itertools import pairwise
+from numbers import Integral
 from typing import Any
 
 import numpy as np
 
 from tfr.errors import UsageError
 from tfr.manifest import Dtype, Feature
-from tfr.reading.columns import MIXED
-from tfr.reading.dataset import Dataset
-from tfr.reading.sample import Sample
+from tfr.reading.columns import MIXED, Traits
+from tfr.reading.dataset import Dataset, not_found
+from tfr.reading.sample import Sample, take_sample
 
 TF_DTYPES = {"int64": "int64", "float32": "float32", "bytes": "string"}
 
@@ -32,25 +36,95 @@ class Rule:
 
 
 def declared_schema(dataset: Dataset) -> Schema | None:
-    manifest = dataset.manifest
-    if manifest is None or not manifest.features:
-        return None
-    return Schema({f.name: f for f in manifest.features}, manifest.missing, inferred=False, certain=True)
+    """The features that manifests give, unless some shards have none."""
+    missing: Counter[str] = Counter()
+    found = {}
+    for member in dataset.members or [dataset]:
+        if member.manifest is None or not member.manifest.features:
+            return None
+        found[member.path] = {feature.name: feature for feature in member.manifest.features}
+        missing.update(member.manifest.missing)
+    _check_equal({path: {name: _describe(f) for name, f in own.items()} for path, own in found.items()})
+    return Schema(next(iter(found.values())), missing, inferred=False, certain=True)
 
 
-def inferred_schema(sample: Sample) -> Schema:
-    table = sample.table
-    missing = {name: table.size - len(column.rows) for name, column in table.columns.items()}
-    return Schema({f.name: f for f in table.infer()}, missing, inferred=True, certain=sample.complete)
+def inferred_schema(traits: Mapping[str, Traits], rows: int, certain: bool) -> Schema:
+    """The features of some rows, sorted by name, since writers put them in any order."""
+    features = {name: traits[name].infer(name) for name in sorted(traits)}
+    return Schema(features, {name: rows - traits[name].rows for name in features}, True, certain)
+
+
+def schema_of(dataset: Dataset, caveat: str = "", warn: bool = True) -> tuple[Schema, Sample | None]:
+    """The declared features, or else those of a sample, with a warning for the public function's caller."""
+    if schema := declared_schema(dataset):
+        return schema, None
+    members = {member.path: schema_of(member, warn=False)[0].features for member in dataset.members}
+    # Samples may differ on a shape, or on what is text, by chance.
+    _check_equal({path: {name: f.dtype for name, f in own.items()} for path, own in members.items()})
+    sample = take_sample(dataset)
+    if warn and not sample.complete:
+        warnings.warn(
+            f"No manifest gives the features of {dataset.path}, so they come from a sample of "
+            f"{sample.table.size:,} rows. A rarer feature is left out{caveat}.",
+            stacklevel=3,
+        )
+    traits = {name: Traits([column]) for name, column in sample.table.columns.items()}
+    return inferred_schema(traits, sample.table.size, sample.complete), sample
+
+
+def chosen_names(dataset: Dataset, schema: Schema, columns: Iterable[str] | None, *more: str) -> list[str]:
+    """The features in `columns`, or all, and then those in `more`."""
+    names = [columns] if isinstance(columns, str) else list(schema.features if columns is None else columns)
+    names += more
+    _check_known(dataset, schema, names)
+    if not names:
+        raise UsageError(f"There is no feature to load from {dataset.path}. `tfr inspect` lists them.")
+    return list(dict.fromkeys(names))
+
+
+def rules_for(
+    dataset: Dataset,
+    schema: Schema,
+    columns: Iterable[str] | None,
+    defaults: Mapping[str, Any] | None,
+    *more: str,
+) -> dict[str, Rule]:
+    """The rule for each chosen feature. Raise if a manifest counts gaps that nothing fills."""
+    names, defaults = chosen_names(dataset, schema, columns, *more), defaults or {}
+    _check_known(dataset, schema, defaults)
+    rules = {name: rule_for(schema.features[name], schema, defaults.get(name)) for name in names}
+    unfilled = (name for name, rule in rules.items() if rule.default is None and defaults.get(name) is None)
+    gaps = [name for name in unfilled if schema.missing.get(name)]
+    # Without a manifest, a gap can't be told from a list of no values, so the feature loads as ragged.
+    if gaps and not schema.inferred:
+        counts = ", ".join(f"{name!r} in {schema.missing[name]:,}" for name in gaps)
+        example: dict[str, object] = {
+            f.name: [] if f.shape is None else "" if f.dtype == "bytes" else -1
+            for f in map(schema.features.__getitem__, gaps)
+        }
+        raise UsageError(
+            f"Rows of {dataset.path} lack a feature: {counts}. Say what to put there, as in "
+            f"defaults={example}, or leave the feature out with columns=[...]."
+        )
+    return rules
+
+
+def check_count(name: str, value: object) -> None:
+    if not (isinstance(value, Integral) and int(value) > 0):
+        raise UsageError(f"{name} must be a whole number above 0, not {value!r}.")
+
+
+def refuse_mixed(feature: Feature) -> None:
+    if feature.type == MIXED:
+        raise UsageError(
+            f"The dtype of {feature.name!r} differs between records, so no tensor or array can hold it. "
+            "Leave it out with columns=[...], or read it with tfr.read_dataframe()."
+        )
 
 
 def rule_for(feature: Feature, schema: Schema, default: Any = None) -> Rule:
     """A rule under which every record parses. Gaps that nothing fills make the feature ragged."""
-    if feature.type == MIXED:
-        raise UsageError(
-            f"The dtype of {feature.name!r} differs between records, which TensorFlow can't parse. "
-            "Leave it out with tfr.load(columns=[...]), or read it with tfr.read_dataframe()."
-        )
+    refuse_mixed(feature)
     if default is not None:
         return Rule(feature.dtype, feature.shape, _checked_default(feature, default))
     has_gaps = bool(schema.missing.get(feature.name))
@@ -59,22 +133,26 @@ def rule_for(feature: Feature, schema: Schema, default: Any = None) -> Rule:
     return Rule(feature.dtype, None if has_gaps else feature.shape)
 
 
-def spec_source(schema: Schema) -> str:
-    """Python that defines `feature_spec`."""
-    lines = ["feature_spec = {"]
-    for name, feature in schema.features.items():
-        if feature.type == MIXED:
-            lines.append(f"    # {name!r} has no one dtype")
-            continue
-        rule = rule_for(feature, schema)
-        dtype = f"tf.{TF_DTYPES[rule.dtype]}"
-        if rule.shape is None:
-            lines.append(f"    {name!r}: tf.io.RaggedFeature({dtype}, row_splits_dtype=tf.int64),")
-            continue
-        nan = f"[float('nan')] * {rule.shape[0]}" if rule.shape else "float('nan')"
-        default = "" if rule.default is None else f", default_value={nan}"
-        lines.append(f"    {name!r}: tf.io.FixedLenFeature({list(rule.shape)}, {dtype}{default}),")
-    return "\n".join([*lines, "}"])
+def _check_known(dataset: Dataset, schema: Schema, names: Iterable[str]) -> None:
+    for name in names:
+        if not isinstance(name, str) or name not in schema.features:
+            raise not_found("feature", name, schema.features, dataset.path)
+
+
+def _describe(feature: Feature) -> str:
+    shape = f" of length {feature.shape[0]}" if feature.shape else ""
+    return feature.type + shape + ("" if feature.values is None else f" of {list(feature.values)}")
+
+
+def _check_equal(datasets: Mapping[str, Mapping[str, str]]) -> None:
+    """Raise unless all datasets, by path, have the same description for each feature."""
+    for (path, own), (other_path, other) in pairwise(datasets.items()):
+        for name in (name for name in (*own, *other) if own.get(name) != other.get(name)):
+            raise UsageError(
+                f"Datasets in a list need equal features, but {name!r} is {own.get(name, 'absent'):.200} in "
+                f"{path} and {other.get(name, 'absent'):.200} in {other_path}. Convert them with the same "
+                "columns, or read them apart."
+            )
 
 
 def _checked_default(feature: Feature, default: Any) -> Any:
@@ -82,7 +160,7 @@ def _checked_default(feature: Feature, default: Any) -> Any:
     wrong = f"The default {default!r} does not suit {feature.name!r}"
     if feature.shape is None:
         if given not in ([], ()):
-            raise UsageError(f"{wrong}: TensorFlow can only read a missing list of any length as []. Use [].")
+            raise UsageError(f"{wrong}: a missing list of any length can only be read as []. Use [].")
         return None
     length = math.prod(feature.shape)
     items = list(given) if isinstance(given, list | tuple) else [given] * length

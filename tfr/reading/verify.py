@@ -7,16 +7,15 @@ from typing import Any, Literal
 
 import msgspec
 
-from tfr.checksum import crc32c, crc_text
 from tfr.errors import InputError, StorageError
 from tfr.execution.executor import apply_all
 from tfr.execution.local import local_executor, usable_cores
 from tfr.execution.threads import in_threads
 from tfr.manifest import File
-from tfr.reading.dataset import Dataset, Part, confirm, missing
-from tfr.reading.find import Location, find_dataset
+from tfr.reading.dataset import Dataset, MissingExtra, Part, confirm, missing, read_extra
+from tfr.reading.find import Location, Locations, find_dataset, listed_paths
 from tfr.records.read import BadShard, check_stream
-from tfr.storage import Access, Store, is_gcs
+from tfr.storage import Access, is_gcs, store_for
 from tfr.words import count_of, some
 
 
@@ -52,9 +51,18 @@ class Report(msgspec.Struct, frozen=True):
         return dict(msgspec.to_builtins(self))
 
 
-def verify(path: Location) -> Report:
+def verify(path: Locations) -> Report:
     """Read a dataset, local or gs://, and report each missing, extra, truncated or damaged shard."""
-    return verify_path(path, Access())
+    reports = [verify_path(own, Access()) for own in listed_paths(path)]
+    return Report(
+        all(reports),
+        sum(report.rows for report in reports),
+        sum(report.shards for report in reports),
+        sum(report.bytes for report in reports),
+        all(report.manifest for report in reports),
+        [problem for report in reports for problem in report.problems],
+        [note for report in reports for note in report.notes],
+    )
 
 
 def verify_path(path: Location, access: Access, all_cores: bool = False) -> Report:
@@ -67,7 +75,7 @@ def verify_path(path: Location, access: Access, all_cores: bool = False) -> Repo
     size = sum(part.size for part in dataset.parts)
     outcomes = _check_shards(dataset, size if all_cores and not is_gcs(dataset.path) else 0)
     problems = [outcome for outcome in outcomes if isinstance(outcome, Problem)]
-    problems += filter(None, in_threads(lambda extra: _check_extra(dataset.store, *extra), dataset.extras))
+    problems += filter(None, in_threads(lambda extra: _check_extra(access, *extra), dataset.extras))
     problems += [
         Problem(
             url, "extra", None, f"{url} is extra: the manifest doesn't list it, yet a glob would. Remove it."
@@ -82,19 +90,19 @@ def verify_path(path: Location, access: Access, all_cores: bool = False) -> Repo
 
 def _check_shards(dataset: Dataset, work: int) -> list[int | Problem]:
     """Check each shard: in processes if `work` is worth them, as small records keep the interpreter busy."""
-    store, parts = dataset.store, dataset.parts
+    access, parts = dataset.access, dataset.parts
     with closing(local_executor(work, min(len(parts), usable_cores()))) as executor:
         if executor.workers > 1:
-            return apply_all(executor, _check_shard, store, parts, [part.size for part in parts])
-    return in_threads(partial(_check_shard, store), parts)
+            return apply_all(executor, _check_shard, access, parts, [part.size for part in parts])
+    return in_threads(partial(_check_shard, access), parts)
 
 
-def _check_shard(store: Store, part: Part) -> int | Problem:
+def _check_shard(access: Access, part: Part) -> int | Problem:
     """Read a shard in full. Return its number of rows, or what is wrong."""
     if part.entry is None:
         return Problem(part.url, "missing", None, str(missing(part)))
     try:
-        with store.open(part.entry) as stream:
+        with store_for(part.url, access).open(part.entry) as stream:
             found = check_stream(stream, part.url)
         confirm(part, found)
     except BadShard as error:
@@ -104,19 +112,13 @@ def _check_shard(store: Store, part: Part) -> int | Problem:
     return found.rows
 
 
-def _check_extra(store: Store, url: str, listed: File) -> Problem | None:
+def _check_extra(access: Access, url: str, listed: File) -> Problem | None:
     try:
-        content = store.read(url)
+        read_extra(access, url, listed)
     except StorageError as error:
         return Problem(url, "unreadable", None, str(error))
-    if content is None:
-        return Problem(
-            url, "missing", None, f"{url} is missing, though the manifest lists it. Convert again."
-        )
-    if (len(content), crc_text(crc32c(content))) != (listed.bytes, listed.crc32c):
-        return Problem(
-            url, "damaged", None, f"{url} is damaged: it differs from the manifest. Convert again."
-        )
+    except InputError as error:
+        return Problem(url, "missing" if isinstance(error, MissingExtra) else "damaged", None, str(error))
     return None
 
 

@@ -1,7 +1,8 @@
-"""Decode framed records into columns. The kernel takes the plain ones, and decode.py any others."""
+"""Decode records into columns. The kernel takes the plain ones, and decode.py any others."""
 
 from collections import defaultdict
-from collections.abc import Container, Iterable, Iterator, Sequence
+from collections.abc import Container, Iterable, Sequence
+from dataclasses import dataclass, field
 from itertools import chain
 from typing import Any, NamedTuple
 
@@ -10,100 +11,138 @@ import pyarrow as pa
 
 from tfr import arrays, native
 from tfr.arrays import Numbers
-from tfr.errors import TfrError
 from tfr.manifest import Dtype
-from tfr.records.decode import decode
-from tfr.records.read import Frames
+from tfr.records.block import RecordBlock
+from tfr.records.decode import Steps, Values, decode, decode_sequence
 
 _DTYPES: dict[int, Dtype] = {1: "bytes", 2: "float32", 3: "int64"}  # by their fields in tf.train.Feature
-_BLOCK_BYTES = 4 << 20
-_LEAST_ROWS, _MOST_BYTES = 256, 32 << 20  # a block of wide records grows until it reaches either
 
 
 class SparseLists(NamedTuple):
     """A feature's values in the records that have it. Its size doesn't grow with the other records."""
 
+    dtype: Dtype
     rows: Numbers  # rising, and counted from 0 in the block
-    lists: pa.Array  # a large_list for each
+    offsets: Numbers  # of each row's list in `items`
+    items: pa.Array
+    known_single: bool = False  # the kernel has seen one item in each list
+
+    @classmethod
+    def of(cls, dtype: Dtype, lists: dict[int, list[Any]]) -> "SparseLists":
+        """Gather the list of each row."""
+        values = list(chain.from_iterable(lists.values()))
+        items = arrays.binary_from(values) if dtype == "bytes" else arrays.to_arrow(np.array(values, dtype))
+        lengths = np.fromiter(map(len, lists.values()), np.int64)
+        return cls(dtype, np.fromiter(lists, np.int64), arrays.offsets_from(lengths), items)
+
+    @property
+    def lengths(self) -> Numbers:
+        return self.offsets[1:] - self.offsets[:-1]
+
+    def all_have(self, length: int) -> bool:
+        """Whether every list has this many items."""
+        return (self.known_single and length == 1) or bool((self.lengths == length).all())
+
+    def to_numpy(self) -> Numbers:
+        """The items, with bytes as objects."""
+        if self.dtype == "bytes":
+            return arrays.to_objects(*arrays.buffers_of(self.items))
+        return arrays.to_numpy(self.items, self.dtype)
 
 
-DecodedColumns = dict[tuple[str, Dtype], SparseLists]  # by name and dtype, since records may disagree
+FeatureValues = dict[Dtype, SparseLists]  # usually one, but records may disagree on the dtype
 
 
-def in_large_blocks(blocks: Iterator[Frames]) -> Iterator[Frames]:
-    """Join the blocks of one shard, since each column of a block costs some steps in Python.
+class FeatureList(NamedTuple):
+    """One of the feature lists of SequenceExample records."""
 
-    They start small, so that a few records take little reading. The records before a fault are still given.
+    rows: Numbers  # those that have it
+    offsets: Numbers  # of each row's steps
+    steps: FeatureValues  # with a row for each step
+
+
+@dataclass(frozen=True)
+class DecodedRows:
+    size: int
+    columns: dict[str, FeatureValues]
+    feature_lists: dict[str, FeatureList] = field(default_factory=dict)
+
+
+def decode_columns(
+    records: RecordBlock, keep: Container[str] | None = None, sequences: bool = False
+) -> DecodedRows:
+    """Decode the features to `keep`, or all.
+
+    Raise `InputError` at a record that is no Example, unless it is a SequenceExample and `sequences` is set.
     """
-    held: list[Frames] = []
-    rows = size = given = 0
-    try:
-        for frames in blocks:
-            held.append(frames)
-            rows, size = rows + len(frames), size + frames.offsets[-1]
-            if size > min(given, _BLOCK_BYTES if rows >= _LEAST_ROWS else _MOST_BYTES):
-                yield _joined(held)
-                held, rows, size, given = [], 0, 0, given + size
-    except TfrError:
-        yield from [_joined(held)] if held else []
-        raise
-    yield from [_joined(held)] if held else []
+    columns, odd = _decode_natively(records, keep) if native.kernel else ({}, range(len(records)))
+    cells: dict[str, dict[int, Values]] = defaultdict(dict)
+    steps: dict[str, dict[int, Steps]] = defaultdict(dict)
+    for row in odd:
+        arguments = records.record(row), *records.origin(row)
+        features, feature_lists = decode_sequence(*arguments) if sequences else (decode(*arguments), {})
+        for name, values in features.items():
+            cells[name][row] = values
+        for name, own in feature_lists.items():
+            steps[name][row] = own
+    for name in cells if keep is None else filter(keep.__contains__, cells):
+        column = columns.setdefault(name, {})
+        for dtype, lists in _by_dtype(cells[name].items()).items():
+            column[dtype] = _merged(column[dtype], lists) if dtype in column else lists
+    return DecodedRows(len(records), columns, {name: _feature_list(own) for name, own in steps.items()})
 
 
-def decode_columns(frames: Frames, shard: str, keep: Container[str] | None = None) -> DecodedColumns:
-    """Decode the features to `keep`, or all. Raise `InputError` at a record of `shard` that is no Example."""
-    columns, odd = _decode_natively(frames, keep) if native.kernel else ({}, range(len(frames)))
-    for key, own in _decode_each(frames, odd, shard, keep).items():
-        columns[key] = _merged(columns[key], own) if key in columns else own
-    return columns
+def end_to_end(pieces: Sequence[SparseLists]) -> SparseLists:
+    """Join lists of one dtype, and leave their rows' numbers as they are."""
+    return SparseLists(
+        pieces[0].dtype,
+        np.concatenate([piece.rows for piece in pieces]),
+        arrays.offsets_from(np.concatenate([piece.lengths for piece in pieces])),
+        pa.concat_arrays([piece.items for piece in pieces]),
+    )
 
 
-def _joined(blocks: list[Frames]) -> Frames:
-    sizes = np.concatenate([np.diff(arrays.integers(frames.offsets)) for frames in blocks])
-    data = b"".join(memoryview(frames.data)[: frames.offsets[-1]] for frames in blocks)
-    return Frames(data, arrays.offsets_from(sizes).data, blocks[0].first)
-
-
-def _decode_natively(frames: Frames, keep: Container[str] | None) -> tuple[DecodedColumns, Iterable[int]]:
+def _decode_natively(
+    records: RecordBlock, keep: Container[str] | None
+) -> tuple[dict[str, FeatureValues], Iterable[int]]:
     """The columns of the plain records, and the rows of the others."""
     assert native.kernel
-    found, odd = native.kernel.decode_records((frames.offsets, frames.data))
+    found, odd = native.kernel.decode_records(arrays.buffers_of(records.frames))
     try:
-        names = [name.decode() for name, _, _ in found]
+        names = [name.decode() for name, *_ in found]
     except UnicodeDecodeError:
-        return {}, range(len(frames))
-    columns: DecodedColumns = {}
-    for name, (_, field, (rows, offsets, item_offsets, items)) in zip(names, found, strict=True):
-        if (keep is None or name in keep) and len(rows := arrays.integers(rows)):
-            if (dtype := _DTYPES[field]) == "bytes":
-                items = arrays.from_buffers((item_offsets, items))
+        return {}, range(len(records))
+    columns, counting = {}, np.arange(len(records) + 1)
+    for name, (_, number, singles, buffers) in zip(names, found, strict=True):
+        rows, ends = arrays.integers(buffers[0]), arrays.integers(buffers[1])
+        if (keep is None or name in keep) and (singles or len(rows)):
+            if (dtype := _DTYPES[number]) == "bytes":
+                items = arrays.from_buffers(buffers[2:])
             else:
-                items = arrays.to_arrow(np.frombuffer(items, dtype))
-            columns[name, dtype] = SparseLists(rows, arrays.lists(arrays.integers(offsets), items))
+                items = arrays.to_arrow(np.frombuffer(buffers[3], dtype))
+            own = SparseLists(dtype, counting[:singles], counting[: singles + 1], items, True)
+            if len(rows):
+                own = SparseLists(dtype, np.append(own.rows, rows), np.append(own.offsets, ends), items)
+            columns[name] = {dtype: own}
     return columns, arrays.integers(odd).tolist()
 
 
-def _decode_each(
-    frames: Frames, rows: Iterable[int], shard: str, keep: Container[str] | None
-) -> DecodedColumns:
-    found: dict[tuple[str, Dtype], dict[int, list[Any]]] = defaultdict(dict)
-    for row in rows:
-        for name, (dtype, values) in decode(frames.record(row), shard, frames.first + row).items():
-            if keep is None or name in keep:
-                found[name, dtype][row] = values
-    return {
-        key: SparseLists(np.fromiter(own, np.int64), _to_lists(list(own.values()), key[1]))
-        for key, own in found.items()
-    }
+def _by_dtype(cells: Iterable[tuple[int, Values | None]]) -> FeatureValues:
+    lists: dict[Dtype, dict[int, list[Any]]] = defaultdict(dict)
+    for row, cell in cells:
+        if cell:
+            lists[cell[0]][row] = cell[1]
+    return {dtype: SparseLists.of(dtype, own) for dtype, own in lists.items()}
 
 
-def _to_lists(lists: Sequence[list[Any]], dtype: Dtype) -> pa.Array:
-    values = list(chain.from_iterable(lists))
-    items = arrays.binary_from(values) if dtype == "bytes" else arrays.to_arrow(np.array(values, dtype))
-    return arrays.lists(arrays.offsets_from(np.fromiter(map(len, lists), np.int64)), items)
+def _feature_list(steps: dict[int, Steps]) -> FeatureList:
+    offsets = arrays.offsets_from(np.fromiter(map(len, steps.values()), np.int64))
+    values = _by_dtype(enumerate(chain.from_iterable(steps.values())))
+    return FeatureList(np.fromiter(steps, np.int64), offsets, values)
 
 
 def _merged(one: SparseLists, other: SparseLists) -> SparseLists:
-    rows = np.concatenate([one.rows, other.rows])
-    order = rows.argsort()
-    return SparseLists(rows[order], arrays.take(pa.concat_arrays([one.lists, other.lists]), order))
+    both = end_to_end([one, other])
+    order = both.rows.argsort()
+    lists = arrays.take(arrays.lists(both.offsets, both.items), order)
+    return SparseLists(both.dtype, both.rows[order], arrays.offsets_of(lists), lists.values)

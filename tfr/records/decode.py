@@ -1,4 +1,4 @@
-"""Parse `tf.train.Example` records without TensorFlow."""
+"""Parse `tf.train.Example` and `SequenceExample` records one by one, without TensorFlow."""
 
 from typing import Any
 
@@ -11,6 +11,7 @@ from tfr.manifest import Dtype
 
 Values = tuple[Dtype, list[Any]]
 Row = dict[str, Values]
+Steps = list[Values | None]  # of a feature list; None for a step with no dtype
 
 # The wire format of Example. Its map is declared as the list of entries that it is on the wire, which
 # Python walks faster; each list is named for its dtype; `feature_lists` is SequenceExample's.
@@ -38,6 +39,16 @@ message_type {
   field { name: "features" number: 1 type_name: "Features" }
   field { name: "feature_lists" number: 2 type: TYPE_BYTES label: LABEL_REPEATED }
 }
+message_type { name: "Steps" field { name: "steps" number: 1 type_name: "Feature" label: LABEL_REPEATED } }
+message_type {
+  name: "ListEntry"
+  field { name: "name" number: 1 type: TYPE_STRING }
+  field { name: "list" number: 2 type_name: "Steps" }
+}
+message_type {
+  name: "Lists"
+  field { name: "entries" number: 1 type_name: "ListEntry" label: LABEL_REPEATED }
+}
 message_type {
   name: "ExampleList"
   field { name: "examples" number: 1 type_name: "Example" label: LABEL_REPEATED }
@@ -47,24 +58,32 @@ message_type {
 _pool = descriptor_pool.DescriptorPool()  # private, so that it can't clash with TensorFlow's
 _pool.Add(text_format.Parse(_SCHEMA, descriptor_pb2.FileDescriptorProto()))
 _Example = message_factory.GetMessageClass(_pool.FindMessageTypeByName("Example"))
+_Lists = message_factory.GetMessageClass(_pool.FindMessageTypeByName("Lists"))
 _ExampleList = message_factory.GetMessageClass(_pool.FindMessageTypeByName("ExampleList"))
 
 
 def decode(record: bytes, shard: str, number: int) -> Row:
-    """The features of a record. One without a dtype is missing, as it is for TensorFlow."""
+    """The features of an Example. One without a dtype is missing, as it is for TensorFlow."""
+    row, feature_lists = decode_sequence(record, shard, number)
+    if feature_lists:
+        raise InputError(
+            f"{shard} holds tf.train.SequenceExample records (record {number:,}), which only `tfr inspect`, "
+            "`tfr cat` and `tfr verify` read. Parse them with tf.io.parse_sequence_example."
+        )
+    return row
+
+
+def decode_sequence(record: bytes, shard: str, number: int) -> tuple[Row, dict[str, Steps]]:
+    """The context and the feature lists of a SequenceExample. An Example is one with only a context."""
     try:
         example = _Example.FromString(record)
     except DecodeError:
         raise _not_example(record, shard, number) from None
     if len(UnknownFieldSet(example)):
         raise _not_example(record, shard, number)
-    if any(example.feature_lists):
-        if _is_example_list(record):
-            raise _not_example(record, shard, number)
-        raise InputError(
-            f"{shard} holds tf.train.SequenceExample records (record {number:,}), and tfr reads only "
-            "tf.train.Example. Parse them with tf.io.parse_sequence_example; `tfr verify` can check them."
-        )
+    feature_lists = _feature_lists(record, example) if any(example.feature_lists) else {}
+    if feature_lists is None:
+        raise _not_example(record, shard, number)
     row: Row = {}
     for entry in example.features.entries:
         feature = entry.feature
@@ -74,7 +93,23 @@ def decode(record: bytes, shard: str, number: int) -> Row:
             raise _not_example(record, shard, number)  # without a context, it parses as names with no values
     if not row and len(UnknownFieldSet(example.features)):
         raise _not_example(record, shard, number)
-    return row
+    return row, feature_lists
+
+
+def _feature_lists(record: bytes, example: Any) -> dict[str, Steps] | None:
+    """Parse a record's second field. Return None if that holds something else."""
+    try:
+        found = _Lists.FromString(b"".join(example.feature_lists))
+    except DecodeError:
+        return None
+    if len(UnknownFieldSet(found)) or _is_example_list(record):
+        return None
+    return {entry.name: list(map(_values, entry.list.steps)) for entry in found.entries}
+
+
+def _values(feature: Any) -> Values | None:
+    dtype = feature.WhichOneof("dtype")
+    return (dtype, getattr(feature, dtype).value[:]) if dtype else None
 
 
 def _is_example_list(record: bytes) -> bool:

@@ -6,11 +6,13 @@ A record is framed as: length (8 bytes), its masked CRC32C (4), the data, its ma
 import struct
 from array import array
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from itertools import chain, pairwise
-from typing import TYPE_CHECKING, BinaryIO, Literal
+from typing import TYPE_CHECKING, Any, BinaryIO, Literal, NamedTuple
 
 import msgspec
+from isal import isal_zlib
 
 from tfr import native
 from tfr.checksum import crc32c, crc_text, masked
@@ -30,6 +32,7 @@ _FOOTER = struct.Struct("<I")
 _HEAD, _FOOT = _HEADER.size, _FOOTER.size
 FRAME_BYTES = _HEAD + _FOOT
 _READ_SIZE = 1 << 16  # small, so that reading one record of a remote shard fetches little
+LARGE_READ = 1 << 18  # for whole shards: each call that lets go of the GIL has to wait to get it back
 _INFLATE_SIZE = 1 << 20  # deflate can expand a thousandfold
 _MAX_RECORD = 2 << 30  # protobuf's own limit
 
@@ -56,6 +59,14 @@ class Checked(msgspec.Struct, frozen=True):
     crc32c: str
 
 
+class Entrance(NamedTuple):
+    """A place in a shard at which reading can start."""
+
+    row: int  # counted from 0
+    offset: int
+    compression: Compression
+
+
 @dataclass(frozen=True)
 class Frames:
     """Neighbouring records of a shard, in their frames. Their checksums are right."""
@@ -73,13 +84,14 @@ class Frames:
     def record(self, row: int) -> bytes:
         return self.data[self.offsets[row] + _HEAD : self.offsets[row + 1] - _FOOT]
 
-    def head(self, rows: int) -> "Frames":
-        return Frames(self.data, self.offsets[: rows + 1], self.first)
+
+def unframed(frame: bytes) -> bytes:
+    return frame[_HEAD:-_FOOT]
 
 
 def check_stream(stream: BinaryIO, name: str = "The shard") -> Checked:
     """Read a whole shard. Raises `BadShard`, which calls it `name`, at the first fault."""
-    reader = RecordReader(stream, name)
+    reader = RecordReader(stream, name, LARGE_READ)
     for _ in reader.frames():
         pass
     return reader.checked()
@@ -96,14 +108,20 @@ def starts_with_record(stream: BinaryIO) -> bool:
 class RecordReader:
     """One pass over a stream. Every record before a fault is yielded, and then `BadShard` is raised."""
 
-    def __init__(self, stream: BinaryIO, name: str) -> None:
-        self._stream, self._name = stream, name
-        self._rows = self._size = self._crc = 0
-        self._expanded = self._unused = 0
+    _library: Any = zlib
+
+    def __init__(
+        self, stream: BinaryIO, name: str, read_size: int | None = None, entrance: Entrance | None = None
+    ) -> None:
+        """The stream stands at the shard's start, or at `entrance`. From there, stop at the last record."""
+        self._stream, self._name, self._read_size = stream, name, max(read_size or _READ_SIZE, _HEAD)
+        self._rows = entrance.row if entrance else 0
+        self._is_inside = bool(entrance and entrance.offset)
+        self._size = self._crc = self._expanded = self._unused = 0
         self._head = b""
         while len(self._head) < _HEAD and (block := self._read()):
             self._head += block
-        self.compression = _detect(self._head)
+        self.compression = entrance.compression if entrance else _detect(self._head)
 
     def checked(self) -> Checked:
         """What has been read so far."""
@@ -155,33 +173,29 @@ class RecordReader:
         return length + FRAME_BYTES
 
     def _read(self) -> bytes:
-        block = self._stream.read(_READ_SIZE)
+        block = self._stream.read(self._read_size)
         self._size += len(block)
         self._crc = crc32c(block, self._crc)
         return block
 
     def _inflate(self, blocks: Iterator[bytes]) -> Iterator[bytes]:
-        window_bits = 31 if self.compression == "GZIP" else 15
-        inflater = zlib.decompressobj(window_bits)
+        window_bits = -15 if self._is_inside else 31 if self.compression == "GZIP" else 15  # -15: no header
+        inflater = self._library.decompressobj(window_bits)
         for block in blocks:
             while block:
                 if inflater.eof:
                     if self.compression != "GZIP" or not b"\x1f\x8b".startswith(block[:2]):
                         raise self._bad("damaged", f"other bytes follow the {self.compression} data", "after")
-                    inflater = zlib.decompressobj(window_bits)
-                before = inflater.copy()
+                    inflater = self._library.decompressobj(window_bits)
+                before = self._copy(inflater)
                 try:
                     inflated = inflater.decompress(block, _INFLATE_SIZE)
-                except zlib.error as error:
+                except self._library.error as error:
                     # The failed call lost its output. Replaying it finds the very record.
-                    try:
-                        yield from (before.decompress(block[i : i + 1]) for i in range(len(block)))
-                    except zlib.error:
-                        reason = str(error).rpartition(": ")[2]
-                        raise self._bad(
-                            "damaged", f"bad {self.compression} data ({reason})", "after"
-                        ) from None
-                    raise
+                    with suppress(self._library.error):
+                        yield from (before.decompress(block[i : i + 1]) for i in range(len(block)) if before)
+                    reason = str(error).rpartition(": ")[2]
+                    raise self._bad("damaged", f"bad {self.compression} data ({reason})", "after") from None
                 block = inflater.unused_data if inflater.eof else inflater.unconsumed_tail
                 self._unused = len(block)
                 yield inflated
@@ -189,6 +203,9 @@ class RecordReader:
             yield inflater.flush()
         if not inflater.eof:
             raise self._bad("truncated", f"the {self.compression} data has no end", "after")
+
+    def _copy(self, inflater: Any) -> Any:
+        return inflater.copy()
 
     def _bad(self, fault: Fault, cause: str, where: Literal["at", "after"] = "at") -> BadShard:
         if (
@@ -214,6 +231,15 @@ class RecordReader:
         else:
             message = "is not a TFRecord file, or is damaged at record 1: it starts with no valid length."
         return NotRecords(self._name, "damaged", 1, message)
+
+
+class QuickReader(RecordReader):
+    """Inflates with ISA-L, which is faster. It can raise some records before a fault, as it can't go back."""
+
+    _library = isal_zlib
+
+    def _copy(self, inflater: Any) -> None:
+        return None
 
 
 def _find_frames(data: bytes) -> memoryview:

@@ -147,9 +147,8 @@ def test_names_and_cells_stay_data():
 
 
 def test_what_it_can_not_read_is_named():
-    sequence = tf.train.SequenceExample(feature_lists={"feature_list": {"x": {}}})
-    write("a.tfrec", [sequence.SerializeToString()])
-    assert "SequenceExample" in cli("inspect", "a.tfrec", code=1).stderr
+    write("a.tfrec", [b"no protobuf"])
+    assert "record 1 is not a tf.train.Example" in cli("inspect", "a.tfrec", code=1).stderr
     Path("a.csv").write_text("text,label\nfine,1\n")
     assert "not a TFRecord file: it looks like text" in cli("inspect", "a.csv", code=1).stderr
     cut(write("b.tfrec", ids(9), "GZIP"), -2)

@@ -129,7 +129,7 @@ class RecordInput(FileInput[StoredSource]):
 
 def _survey(access: Access, part: Part) -> IndexedFile[StoredSource]:
     """Read a whole shard, which checks every checksum, and compare it with its manifest."""
-    with opened(store_for(part.url, access), part) as reader:
+    with opened(access, part) as reader:
         sizes = [(size, len(block), len(block)) for block, size in _in_blocks(reader, part.url, 1)]
     confirm(part, reader.checked())
     assert part.entry is not None

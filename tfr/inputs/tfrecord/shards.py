@@ -18,7 +18,7 @@ from tfr.pipeline.result import Listener, Note
 from tfr.reading.dataset import Dataset, Part
 from tfr.reading.find import find_dataset, find_series
 from tfr.records.read import starts_with_record
-from tfr.storage import Access, Entry, LocalStore, is_gcs, store_for
+from tfr.storage import Access, Entry, is_gcs, store_for
 from tfr.storage.store import absolute
 from tfr.words import some
 
@@ -70,7 +70,7 @@ def _datasets(
         url = resolve(pattern, found.base)
         entry = entries.get(STDIN_NAME if pattern == STDIN else url)
         if entry and entry.spooled:
-            yield Dataset(entry.url, LocalStore(), (Part(entry.url, None, entry, None),))
+            yield Dataset(entry.url, access, (Part(entry.url, None, entry, None),))
         elif not entry or len(patterns) == 1 or url.endswith(SUFFIX):
             yield _checked(find_dataset(url, access))
         elif not _is_beside(entry, access):

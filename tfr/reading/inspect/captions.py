@@ -2,8 +2,12 @@
 
 import numpy as np
 
-from tfr.reading.inspect.statistics import Count, Spread, Statistics
+from tfr.reading.inspect.distribution import Spread
+from tfr.reading.inspect.inspection import Facts
+from tfr.reading.inspect.statistics import Count, Images, Statistics
 from tfr.words import printable
+
+_PERCENTS_SHOWN = ("1", "25", "50", "75", "99")
 
 
 def number_text(number: float, stats: Statistics | None = None) -> str:
@@ -17,8 +21,10 @@ def type_text(stats: Statistics) -> str:
     return f"{stats.type} ({stats.dtype} {shape})"
 
 
-def missing_text(stats: Statistics, rows: int) -> str:
-    return f"{stats.missing:,} of {rows:,} missing" if stats.missing else ""
+def missing_text(stats: Statistics, facts: Facts) -> str:
+    # A manifest counts the missing values of all rows.
+    is_sampled = facts.sampled and facts.missing_of == facts.sample_rows
+    return _marked(f"{stats.missing:,} of {facts.missing_of:,} missing", is_sampled) if stats.missing else ""
 
 
 def details(stats: Statistics) -> list[tuple[str, str]]:
@@ -26,28 +32,49 @@ def details(stats: Statistics) -> list[tuple[str, str]]:
     lines = []
     if stats.range:
         lines.append(("range", _spread_text(stats.range, stats)))
+        if stats.range.min != stats.range.max:
+            lines.append(("quantiles", _quantiles_text(stats.range, stats)))
     if stats.not_finite:
         lines.append(("not finite", f"{stats.not_finite:,}"))
+    if stats.steps:
+        lines.append(("steps", _spread_text(stats.steps)))
     if stats.items:
         lines.append(("items", _spread_text(stats.items)))
     if stats.length:
         lines.append(("characters" if stats.type.startswith("str") else "bytes", _spread_text(stats.length)))
+    lines = [(name, _marked(text, stats.sampled)) for name, text in lines]
     if images := stats.images:
-        other = f", {images.other:,} not images" if images.other else ""
-        lines.append(("images", counts_text(images.formats) + other))
-        lines.append(("sizes", counts_text(images.sizes[:3])))
-        if len(images.sizes) > 3:
-            lines += [("width", _spread_text(images.width)), ("height", _spread_text(images.height))]
+        lines += [(name, _marked(text, images.sampled)) for name, text in _image_details(images)]
     if stats.distinct:
-        lines.append(("distinct", f"{stats.distinct:,}"))
+        lines.append(("distinct", _marked(f"{_bound(stats)}{stats.distinct:,}", stats.sampled)))
     return lines
+
+
+def top_text(stats: Statistics, most: int) -> str:
+    return _marked(_bound(stats) + _counts_text(stats.top[:most]), stats.sampled)
 
 
 def value_text(value: object) -> str:
     return printable(str(value)) or '""'
 
 
-def counts_text(counts: list[Count]) -> str:
+def _marked(text: str, sampled: bool) -> str:
+    return f"{text} (sampled)" if sampled else text
+
+
+def _bound(stats: Statistics) -> str:
+    return "" if stats.counts_exact else "at least "
+
+
+def _image_details(images: Images) -> list[tuple[str, str]]:
+    other = f", {images.other:,} not images" if images.other else ""
+    lines = [("images", _counts_text(images.formats) + other), ("sizes", _counts_text(images.sizes[:3]))]
+    if len(images.sizes) > 3:
+        lines += [("width", _spread_text(images.width)), ("height", _spread_text(images.height))]
+    return lines
+
+
+def _counts_text(counts: list[Count]) -> str:
     return ", ".join(f"{value_text(count.value)} ({count.count:,})" for count in counts)
 
 
@@ -57,5 +84,13 @@ def _spread_text(spread: Spread, stats: Statistics | None = None) -> str:
         return f"always {low}"
     if stats and stats.type == "timestamp":
         return f"{low} to {high}"
-    mean = f"{spread.mean:,.0f}" if 1000 <= abs(spread.mean) < 1e15 else f"{spread.mean:.4g}"
-    return f"{low} to {high}, mean {mean}"
+    return f"{low} to {high}, mean {_rounded(spread.mean)}, std {_rounded(spread.std)}"
+
+
+def _quantiles_text(spread: Spread, stats: Statistics) -> str:
+    shown = (f"{percent}%: {number_text(spread.quantiles[percent], stats)}" for percent in _PERCENTS_SHOWN)
+    return ("" if spread.quantiles_exact else "about ") + "; ".join(shown)
+
+
+def _rounded(number: float) -> str:
+    return f"{number:,.0f}" if 1000 <= abs(number) < 1e15 else f"{number:.4g}"

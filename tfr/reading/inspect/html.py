@@ -10,13 +10,14 @@ from typing import Any
 import numpy as np
 
 from tfr.manifest import Feature
-from tfr.reading.columns import FeatureValues
 from tfr.reading.inspect.captions import details, missing_text, number_text, type_text, value_text
+from tfr.reading.inspect.distribution import Spread
 from tfr.reading.inspect.images import thumbnail
 from tfr.reading.inspect.inspection import Facts, Inspection
 from tfr.reading.inspect.sortedness import Labels
-from tfr.reading.inspect.statistics import Count, Spread, Statistics, display
+from tfr.reading.inspect.statistics import Count, Statistics, display
 from tfr.reading.inspect.text import short_paths
+from tfr.records.columnar import FeatureValues
 from tfr.words import printable, readable_size
 
 _RECORDS = 12
@@ -58,6 +59,7 @@ def as_page(inspection: Inspection) -> str:
         tag("title", f"{title} - tfr inspect"),
         tag("style", Markup(files("tfr.reading.inspect").joinpath("page.css").read_text())),
     )
+    lists = [_card(stats, facts) for stats in facts.feature_lists]
     body = tag(
         "main",
         tag("header", tag("p.brand", "tfr inspect"), tag("h1", title), tag("p.note", facts.basis)),
@@ -65,6 +67,7 @@ def as_page(inspection: Inspection) -> str:
         (tag("p.warning", tag("b", "Warning "), _with_code(w.message)) for w in facts.warnings),
         tag("h2", "Features"),
         tag("div.cards", (_card(stats, facts) for stats in facts.features)),
+        [tag("h2", "Feature lists"), tag("div.cards", lists)] if lists else [],
         [tag("h2", "Label mix per shard")] if inspection.labels else [],
         (_mix(labels, inspection) for labels in inspection.labels[:_MIXES]),
         tag("h2", "Sample records"),
@@ -103,7 +106,7 @@ def _card(stats: Statistics, facts: Facts) -> Markup:
         chart = _histogram(stats.range, "value", stats)
     elif stats.length:
         chart = _histogram(stats.length, "length", None)
-    missing = missing_text(stats, facts.missing_of)
+    missing = missing_text(stats, facts)
     return tag(
         "section.panel",
         tag("h3", printable(stats.name)),
@@ -170,19 +173,20 @@ def _records(inspection: Inspection) -> Markup:
     features = list(inspection.schema.features.values())[:_RECORD_COLUMNS]
     count = min(_RECORDS, table.size)
     rows = [i * table.size // count for i in range(count)]
-    cells = [list(_cells(feature, table.column(feature), rows)) for feature in features]
+    cells = [list(_cells(feature, table.columns.get(feature.name, {}), rows)) for feature in features]
     return _table([printable(feature.name) for feature in features], zip(*cells, strict=True))
 
 
 def _cells(feature: Feature, column: FeatureValues, rows: list[int]) -> Iterator[Markup]:
-    ends = np.cumsum(column.lengths)
-    for row, place in zip(rows, np.searchsorted(column.rows, rows), strict=True):
-        if place == len(column.rows) or column.rows[place] != row:
+    for row in rows:
+        own = next((own for own in column.values() if row in own.rows), None)
+        if own is None:
             yield tag("td.note", "missing")
             continue
-        values = column.values[ends[place] - column.lengths[place] : ends[place]]
-        items = [_value(feature, value) for value in values[:_LIST_ITEMS]]
-        if feature.shape == ():
+        place = own.rows.searchsorted(row)
+        values = own.items[own.offsets[place] : own.offsets[place + 1]]
+        items = [_value(feature, value) for value in values[:_LIST_ITEMS].to_pylist()]
+        if feature.shape == () and len(values) == 1:
             yield tag("td", items)
         else:
             more = f", ... {len(values):,} in all" if len(values) > len(items) else ""

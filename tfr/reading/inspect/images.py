@@ -5,6 +5,8 @@ import warnings
 
 from PIL import Image
 
+from tfr.signatures import kind_of
+
 # Only these decoders get to see a stranger's bytes.
 _FORMATS = ("JPEG", "PNG", "GIF", "WEBP", "BMP", "TIFF")
 _MOST_PIXELS = 50_000_000
@@ -12,7 +14,7 @@ _MOST_PIXELS = 50_000_000
 
 def identify(content: bytes) -> tuple[str, int, int] | None:
     """Format, width and height, from the header alone."""
-    image = _open(content)
+    image = _open(content) if kind_of(content) else None  # Pillow takes long to refuse other bytes
     return None if image is None else (str(image.format), image.width, image.height)
 
 

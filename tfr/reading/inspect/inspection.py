@@ -1,18 +1,23 @@
 """What `tfr inspect` finds out about a dataset."""
 
 import shlex
+from collections import Counter
 from collections.abc import Iterator
 from typing import Any, Literal
 
 import msgspec
+from msgspec.structs import replace
 
+from tfr.execution.threads import map_ahead
 from tfr.output.advice import small_shards
-from tfr.reading.columns import MIXED
 from tfr.reading.dataset import Dataset
 from tfr.reading.inspect.sortedness import Labels, clumping, labels_of
-from tfr.reading.inspect.statistics import Statistics, summarise
+from tfr.reading.inspect.spec_source import spec_source
+from tfr.reading.inspect.statistics import Statistics, Summaries
 from tfr.reading.sample import Sample, take_sample
-from tfr.reading.spec import Schema, declared_schema, inferred_schema, spec_source
+from tfr.reading.spec import Schema, declared_schema, inferred_schema
+from tfr.reading.windows import read_in_order
+from tfr.records.columnar import decode_columns
 from tfr.words import count_of
 
 _FEW_SHARDS = 32  # so many are quick to open, whatever their size
@@ -48,6 +53,7 @@ class Facts(msgspec.Struct, frozen=True, kw_only=True):
     basis: str  # the three above, in words
     missing_of: int  # the rows among which missing values were counted
     features: list[Statistics]
+    feature_lists: list[Statistics]  # of SequenceExample records, whose context is in `features`
     feature_spec: str
     warnings: list[Advice]
     shards: list[ShardFacts]
@@ -63,15 +69,21 @@ class Inspection(msgspec.Struct, frozen=True):
         return dict(msgspec.to_builtins(self.facts))
 
 
-def inspect(dataset: Dataset) -> Inspection:
-    sample = take_sample(dataset)
-    table, manifest = sample.table, dataset.manifest
-    schema = declared_schema(dataset) or inferred_schema(sample)
-    features = schema.features.values()
-    shards = _shards(dataset, sample)
-    # Shards that were not sampled are taken to be as dense as those that were.
-    density = sum(start.rows for start in sample.starts) / sum(start.part.size for start in sample.starts)
-    counts = [round(shard.bytes * density) if shard.rows is None else shard.rows for shard in shards]
+def inspect(dataset: Dataset, every_row: bool = False) -> Inspection:
+    """With `every_row`, the sample serves only to show records and to tell whether they are sorted."""
+    sample, manifest = take_sample(dataset, sequences=True), dataset.manifest
+    found = Summaries(every_image=every_row)
+    if every_row:
+        known = _read_all(dataset, found)
+    else:
+        found.add(sample.table)
+        known = {start.part.url: start.rows for start in sample.starts}
+    sampled = not (every_row or sample.complete)
+    traits = {name: summary.traits for name, summary in found.columns.items()}
+    schema = declared_schema(dataset) or inferred_schema(traits, found.rows, not sampled)
+    features, lists = schema.features.values(), _lists_schema(found)
+    shards = _shards(dataset, known)
+    counts = _estimated_rows(shards, sample)
     splits = dict.fromkeys(dataset.splits, 0)
     for shard, count in zip(shards, counts, strict=True):
         if shard.split is not None:
@@ -80,45 +92,73 @@ def inspect(dataset: Dataset) -> Inspection:
     if manifest and manifest.features and manifest.rows == sum(counts):
         missing, missing_of = manifest.missing, manifest.rows
     else:
-        missing = {f.name: table.size - len(table.column(f).rows) for f in features}
-        missing_of = table.size
-    labels = list(filter(None, (labels_of(feature, table) for feature in features)))
+        missing = {f.name: found.rows - found.columns[f.name].traits.rows for f in features}
+        missing_of = found.rows
+    labels = list(filter(None, (labels_of(feature, sample.table) for feature in features)))
     disorder = list(_sorted_by(labels, sample, dataset.path))
     clumped = {advice.feature for advice in disorder}
-    labels.sort(key=lambda found: (found.feature.name not in clumped, not _named_as_label(found)))
+    labels.sort(key=lambda own: (own.feature.name not in clumped, not _named_as_label(own)))
     facts = Facts(
         path=dataset.path,
         name=manifest.name if manifest else None,
         compression=", ".join(sorted({start.compression for start in sample.starts if start.part.size})),
         rows=sum(counts),
-        rows_exact=dataset.rows is not None or sample.all_read,
+        rows_exact=dataset.rows is not None or sample.all_read or every_row,
         bytes=sum(shard.bytes for shard in shards),
         rejected=manifest.rejected if manifest else None,
         splits=splits,
-        sampled=not sample.complete,
-        sample_rows=table.size,
-        sample_shards=len(sample.starts),
-        basis=_basis(sample, schema, len(shards)),
+        sampled=sampled,
+        sample_rows=found.rows,
+        sample_shards=len(known),
+        basis=_basis(sample if sampled else None, schema, len(shards)),
         missing_of=missing_of,
-        features=[summarise(f, table.column(f), missing.get(f.name, 0)) for f in features],
-        feature_spec=spec_source(schema),
-        warnings=[*disorder, *_other_advice(dataset, schema, sample)],
+        features=[found.columns[f.name].statistics(f, missing.get(f.name, 0), sampled) for f in features],
+        feature_lists=[
+            summary.statistics(lists.features[name], found.rows - summary.steps.count, sampled)
+            for name, summary in sorted(found.feature_lists.items())
+        ],
+        feature_spec=spec_source(schema, lists),
+        warnings=[*disorder, *_other_advice(dataset, found)],
         shards=shards,
     )
     return Inspection(facts, schema, sample, labels)
 
 
-def _shards(dataset: Dataset, sample: Sample) -> list[ShardFacts]:
-    rows = {start.part.url: start.rows for start in sample.starts}
+def _read_all(dataset: Dataset, found: Summaries) -> dict[str, int]:
+    """Add every row to the summaries, and return the rows of each shard by its URL."""
+    rows = Counter(dict.fromkeys((part.url for part in dataset.parts), 0))
+    decoded = map_ahead(lambda own: (own.urls, decode_columns(own, sequences=True)), read_in_order(dataset))
+    for urls, table in decoded:
+        rows.update(urls.tolist())
+        found.add(table)
+    return rows
+
+
+def _lists_schema(found: Summaries) -> Schema:
+    """What each feature list holds in a step. One with a step that has no dtype has no fixed shape."""
+    features = {}
+    for name, summary in sorted(found.feature_lists.items()):
+        feature = summary.traits.infer(name)
+        features[name] = feature if summary.traits.rows == summary.all_steps else replace(feature, shape=None)
+    return Schema(features, {}, inferred=True, certain=True)
+
+
+def _estimated_rows(shards: list[ShardFacts], sample: Sample) -> list[int]:
+    """The rows of each shard. Those that were not sampled are taken to be as dense as those that were."""
+    density = sum(start.rows for start in sample.starts) / sum(start.part.size for start in sample.starts)
+    return [round(shard.bytes * density) if shard.rows is None else shard.rows for shard in shards]
+
+
+def _shards(dataset: Dataset, rows: dict[str, int]) -> list[ShardFacts]:
     return [
         ShardFacts(part.url, part.split, part.listed.rows if part.listed else rows.get(part.url), part.size)
         for part in dataset.parts
     ]
 
 
-def _basis(sample: Sample, schema: Schema, shards: int) -> str:
+def _basis(sample: Sample | None, schema: Schema, shards: int) -> str:
     what = "Features and statistics" if schema.inferred else "Statistics"
-    if sample.complete:
+    if sample is None:
         return f"{what} cover every row."
     source = "the one shard" if shards == 1 else f"all {shards:,} shards"
     if len(sample.starts) < shards:
@@ -126,7 +166,7 @@ def _basis(sample: Sample, schema: Schema, shards: int) -> str:
     if not all(start.whole for start in sample.starts):
         source = f"the start of {source}"
     rows = count_of(sample.table.size, "row")
-    return f"{what} come from a sample of {rows}, taken at random from {source}."
+    return f"{what} come from a sample of {rows}, taken at random from {source}. --all reads all."
 
 
 def _named_as_label(labels: Labels) -> bool:
@@ -154,13 +194,13 @@ def _sorted_by(labels: list[Labels], sample: Sample, path: str) -> Iterator[Advi
                 break
 
 
-def _other_advice(dataset: Dataset, schema: Schema, sample: Sample) -> Iterator[Advice]:
+def _other_advice(dataset: Dataset, found: Summaries) -> Iterator[Advice]:
     many = _FEW_SHARDS * max(1, len(dataset.splits)) + 1
     if message := small_shards([part.size for part in dataset.parts], many):
         yield Advice("small_shards", None, message)
-    for name, feature in schema.features.items():
-        if feature.type == MIXED:
-            dtypes = " and ".join(sample.table.columns[name].dtypes)
+    for name, summary in [*sorted(found.columns.items()), *sorted(found.feature_lists.items())]:
+        if len(summary.traits.dtypes) > 1:
+            dtypes = " and ".join(summary.traits.dtypes)
             message = (
                 f"{name!r} is stored as {dtypes}, so TensorFlow can't parse it. Write it with one dtype."
             )

@@ -8,7 +8,8 @@ import numpy as np
 
 from tfr.arrays import Numbers
 from tfr.manifest import Feature
-from tfr.reading.columns import MIXED, DecodedRows
+from tfr.reading.columns import MIXED, as_stored
+from tfr.records.columnar import DecodedRows
 
 _MOST_LABELS = 1000
 _ROWS_PER_LABEL = 5  # on average; with fewer, the feature is more like an id
@@ -35,17 +36,18 @@ class Clumping:
 
 def labels_of(feature: Feature, table: DecodedRows) -> Labels | None:
     """Number a feature's distinct values, or return None if it is unlike a label."""
-    column = table.column(feature)
-    if feature.shape != () or feature.type in (MIXED, "timestamp") or len(column.values) != len(column.rows):
+    own = table.columns.get(feature.name, {}).get(feature.dtype)
+    if not (own and feature.shape == () and own.all_have(1)) or feature.type in (MIXED, "timestamp"):
         return None
-    distinct = set(column.values)
-    if not 2 <= len(distinct) <= min(_MOST_LABELS, len(column.values) // _ROWS_PER_LABEL):
+    values = as_stored(own)
+    distinct = set(values)
+    if not 2 <= len(distinct) <= min(_MOST_LABELS, len(values) // _ROWS_PER_LABEL):
         return None
     if feature.dtype == "float32" and not all(value.is_integer() for value in distinct):
         return None
     index = {value: code for code, value in enumerate(sorted(distinct))}
     codes = np.full(table.size, -1)
-    codes[np.asarray(column.rows)] = [index[value] for value in column.values]
+    codes[own.rows] = [index[value] for value in values]
     return Labels(feature, list(index), codes)
 
 

@@ -1,28 +1,25 @@
-"""Summarise the values of one feature."""
+"""Summarise the values of each feature, a block at a time."""
 
-from collections import Counter
-from collections.abc import Sequence
+from collections import Counter, defaultdict
 from typing import Any
 
 import msgspec
 import numpy as np
+import pyarrow as pa
 
+from tfr import arrays
 from tfr.manifest import Dtype, Feature
-from tfr.reading.columns import MIXED, FeatureValues, holds_text, is_text
+from tfr.reading.columns import MIXED, Traits, all_text, as_declared, as_stored, holds_text, is_text
+from tfr.reading.inspect.counts import ValueCounts
+from tfr.reading.inspect.distribution import Distribution, Spread, shortest
 from tfr.reading.inspect.images import identify
-from tfr.reading.jsonl import shortest
+from tfr.records.columnar import DecodedRows, FeatureValues, SparseLists
 
-_BINS = 24
+COUNTED_BYTES = 128 << 20  # of distinct values, over all features
+
 _TOP = 10
 _LONGEST_VALUE = 80
-_MOST_IMAGES = 2000
-
-
-class Spread(msgspec.Struct, frozen=True):
-    min: float
-    max: float
-    mean: float
-    histogram: list[int]  # equal bins from min to max
+_MOST_IMAGES = 2000  # of a sample
 
 
 class Count(msgspec.Struct, frozen=True):
@@ -36,6 +33,7 @@ class Images(msgspec.Struct, frozen=True):
     width: Spread
     height: Spread
     other: int  # values that are no image
+    sampled: bool
 
 
 class Statistics(msgspec.Struct, kw_only=True):
@@ -44,56 +42,129 @@ class Statistics(msgspec.Struct, kw_only=True):
     dtype: Dtype
     shape: tuple[int, ...] | None
     missing: int
+    sampled: bool  # the figures below
     not_finite: int = 0  # NaN and infinities, which `range` leaves out
     range: Spread | None = None
     length: Spread | None = None  # characters of text, or bytes
-    items: Spread | None = None  # per row, where that varies
+    items: Spread | None = None  # per row or step, where that varies
+    steps: Spread | None = None  # per row, in a feature list
     distinct: int | None = None
     top: list[Count] = []
+    counts_exact: bool = True  # if not, `distinct` and the counts of `top` are lower bounds
     images: Images | None = None
 
 
-def summarise(feature: Feature, column: FeatureValues, missing: int) -> Statistics:
-    stats = Statistics(
-        name=feature.name, type=feature.type, dtype=feature.dtype, shape=feature.shape, missing=missing
-    )
-    values = column.values
-    if feature.shape is None and column.lengths:
-        stats.items = spread(column.lengths)
-    if not values or feature.type == MIXED:
-        return stats
-    if feature.dtype == "float32":
-        finite = np.asarray(values)[np.isfinite(values)]
-        stats.not_finite = len(values) - len(finite)
-        stats.range = spread(finite) if len(finite) else None
-        return stats
-    counts = Counter(values)
-    stats.distinct = len(counts)
-    if feature.dtype == "int64":
-        stats.range = None if feature.type in ("category", "bool") else spread(values)
-    elif holds_text(feature):
-        stats.length = spread([len(value.decode(errors="replace")) for value in values])
-    else:
-        stats.length = spread(list(map(len, values)))
-        stats.images = _images(values)
-    # The commonest of values that hardly repeat would say nothing.
-    if not stats.images and feature.type != "timestamp" and len(counts) <= max(_TOP, len(values) // 2):
-        stats.top = [Count(display(feature, value), count) for value, count in counts.most_common(_TOP)]
-    return stats
+class Summaries:
+    """A summary of each feature and feature list, by name."""
+
+    def __init__(self, every_image: bool) -> None:
+        self.rows = 0
+        self.columns: dict[str, Summary] = defaultdict(lambda: Summary(every_image))
+        self.feature_lists: dict[str, Summary] = defaultdict(lambda: Summary(every_image))
+
+    def add(self, table: DecodedRows) -> None:
+        self.rows += table.size
+        columns = [(self.columns[name], column) for name, column in table.columns.items()]
+        for name, lists in table.feature_lists.items():
+            self.feature_lists[name].steps.add(np.diff(lists.offsets))
+            self.feature_lists[name].all_steps += int(lists.offsets[-1])
+            columns.append((self.feature_lists[name], lists.steps))
+        for summary, column in columns:
+            summary.add(column, COUNTED_BYTES // (len(self.columns) + len(self.feature_lists)))
 
 
-def spread(numbers: Any) -> Spread:
-    values = np.asarray(numbers)
-    low, high = values.min().item(), values.max().item()
-    if values.dtype.kind == "f":
-        places = (values.astype(float) - low) / ((high - low) or 1)
-        low, high, bins = shortest(low), shortest(high), _BINS if high > low else 1
-    else:
-        # Unsigned, since the distance between two int64s can be more than an int64 holds.
-        places = ((values - values.min()).astype(np.uint64) + 0.5) / float(high - low + 1)
-        bins = min(_BINS, high - low + 1)
-    histogram = np.bincount(np.minimum(places * bins, bins - 1).astype(np.int64), minlength=bins)
-    return Spread(low, high, float(values.mean(dtype=float)), histogram.tolist())
+class Summary:
+    """What is known so far of one feature. Its type may be inferred only at the end."""
+
+    def __init__(self, every_image: bool) -> None:
+        self.traits = Traits()
+        self.steps, self.all_steps = Distribution(), 0
+        self._values = 0
+        self._items, self._range, self._bytes, self._characters = (Distribution() for _ in range(4))
+        self._counts = ValueCounts()
+        self._images = _ImageCounts(every_image)
+
+    def add(self, column: FeatureValues, budget: int) -> None:
+        self.traits.add(column)
+        for own in column.values():
+            self._items.add(own.lengths)
+            if len(self.traits.dtypes) == 1 and len(own.items):
+                self._add_values(own, budget)
+
+    def statistics(self, feature: Feature, missing: int, sampled: bool) -> Statistics:
+        stats = Statistics(
+            name=feature.name,
+            type=feature.type,
+            dtype=feature.dtype,
+            shape=feature.shape,
+            missing=missing,
+            sampled=sampled,
+            items=self._items.spread() if feature.shape is None else None,
+            steps=self.steps.spread(),
+        )
+        if not self._values or feature.type == MIXED or self.traits.dtypes != [feature.dtype]:
+            return stats
+        stats.range = None if feature.type in ("category", "bool") else self._range.spread()
+        if feature.dtype == "float32":
+            stats.not_finite = self._values - self._range.count
+            return stats
+        stats.length = (self._characters if holds_text(feature) else self._bytes).spread()
+        stats.images = None if holds_text(feature) else self._images.result(self._values, sampled)
+        stats.distinct, top = self._counts.result(_TOP)
+        stats.counts_exact = self._counts.is_exact
+        # The commonest of values that hardly repeat would say nothing.
+        if (
+            not stats.images
+            and feature.type != "timestamp"
+            and stats.distinct <= max(_TOP, self._values // 2)
+        ):
+            stats.top = [Count(display(feature, value), count) for value, count in top]
+        return stats
+
+    def _add_values(self, own: SparseLists, budget: int) -> None:
+        self._values += len(own.items)
+        if own.dtype == "bytes":
+            self._bytes.add(np.diff(arrays.offsets_of(own.items)))
+            characters = arrays.pc.utf8_length(own.items.view(pa.large_string()))
+            self._characters.add(arrays.to_numpy(characters, np.int64))
+            if not all_text(own.items):
+                self._images.add(as_stored(own))
+        else:
+            numbers = own.to_numpy()
+            self._range.add(numbers[np.isfinite(numbers)])
+        if own.dtype != "float32":
+            self._counts.add(own.items, budget)
+
+
+class _ImageCounts:
+    def __init__(self, every_image: bool) -> None:
+        self._every_image, self._skipped = every_image, 0
+        self._formats: Counter[str] = Counter()
+        self._sizes: Counter[str] = Counter()
+        self._width, self._height = Distribution(), Distribution()
+
+    def add(self, values: list[bytes]) -> None:
+        tried = values if self._every_image else values[:: -(-len(values) // _MOST_IMAGES)]
+        self._skipped += len(values) - len(tried)
+        if found := list(filter(None, map(identify, tried))):
+            formats, widths, heights = zip(*found, strict=True)
+            self._formats.update(formats)
+            self._sizes.update(map("{}x{}".format, widths, heights))
+            self._width.add(np.array(widths))
+            self._height.add(np.array(heights))
+
+    def result(self, values: int, sampled: bool) -> Images | None:
+        width, height = self._width.spread(), self._height.spread()
+        if not (width and height):
+            return None
+        return Images(
+            [Count(*pair) for pair in self._formats.most_common()],
+            [Count(*pair) for pair in self._sizes.most_common(_TOP)],
+            width,
+            height,
+            other=values - self._skipped - self._formats.total(),
+            sampled=sampled or bool(self._skipped),
+        )
 
 
 def display(feature: Feature, value: Any) -> Any:
@@ -105,26 +176,5 @@ def display(feature: Feature, value: Any) -> Any:
         return text if len(text) <= _LONGEST_VALUE else f"{text[:_LONGEST_VALUE]}..."
     if isinstance(value, float):
         return shortest(value)
-    if feature.values and 0 <= value < len(feature.values):
-        return feature.values[value]
-    if feature.type == "bool":
-        return "true" if value else "false"
-    if feature.type == "timestamp":
-        return f"{np.datetime64(value, 'us')}Z".replace(".000000", "")
-    return value
-
-
-def _images(values: Sequence[bytes]) -> Images | None:
-    tried = values[:: -(-len(values) // _MOST_IMAGES)]
-    found = list(filter(None, map(identify, tried)))
-    if not found:
-        return None
-    formats, widths, heights = zip(*found, strict=True)
-    sizes = Counter(f"{width}x{height}" for _, width, height in found)
-    return Images(
-        [Count(*pair) for pair in Counter(formats).most_common()],
-        [Count(*pair) for pair in sizes.most_common(_TOP)],
-        spread(widths),
-        spread(heights),
-        other=len(tried) - len(found),
-    )
+    shown = as_declared(feature, value)
+    return str(shown).lower() if isinstance(shown, bool) else shown

@@ -4,7 +4,7 @@ import textwrap
 from collections.abc import Iterator
 from itertools import takewhile
 
-from tfr.reading.inspect.captions import counts_text, details, missing_text, type_text
+from tfr.reading.inspect.captions import details, missing_text, top_text, type_text
 from tfr.reading.inspect.inspection import Facts, ShardFacts
 from tfr.words import count_of, printable, readable_size
 
@@ -39,12 +39,14 @@ def _lines(facts: Facts) -> Iterator[str]:
         for split, rows in facts.splits.items():
             yield f"  {printable(split):{width}}  {about}{count_of(rows, 'row')} ({rows / facts.rows:.1%})"
 
-    yield "\nFeatures"
-    for stats in facts.features:
-        heading = [f"{printable(stats.name)}: {type_text(stats)}", missing_text(stats, facts.missing_of)]
-        yield "  " + ", ".join(filter(None, heading))
-        top = [("top", counts_text(stats.top[:_TOP_SHOWN]))] if stats.top else []
-        yield from (f"    {name:10}  {text}" for name, text in details(stats) + top)
+    for title, features in (("Features", facts.features), ("Feature lists", facts.feature_lists)):
+        if features:
+            yield f"\n{title}"
+        for stats in features:
+            heading = [f"{printable(stats.name)}: {type_text(stats)}", missing_text(stats, facts)]
+            yield "  " + ", ".join(filter(None, heading))
+            top = [("top", top_text(stats, _TOP_SHOWN))] if stats.top else []
+            yield from (f"    {name:10}  {text}" for name, text in details(stats) + top)
 
     yield "\nShards"
     shown = facts.shards[:_SHARDS_SHOWN]

@@ -1,0 +1,1 @@
+"""`tfr cat`: records as JSON Lines, and their binary values as files."""

@@ -1,0 +1,68 @@
+"""Records on their way to the decoder, each with its origin for messages."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import pyarrow as pa
+
+from tfr import arrays
+from tfr.arrays import Numbers
+from tfr.records.read import Frames, unframed
+
+
+@dataclass(frozen=True)
+class RecordBlock:
+    """Records from any shards, in any order. Their checksums are right."""
+
+    frames: pa.Array  # large_binary
+    urls: Numbers  # of each record's shard
+    numbers: Numbers  # each record's in its shard, counted from 1
+
+    @classmethod
+    def of(cls, frames: Frames, url: str) -> "RecordBlock":
+        urls = np.empty(len(frames), object)
+        urls.fill(url)
+        numbers = np.arange(frames.first, frames.first + len(frames))
+        return cls(arrays.from_buffers((frames.offsets, frames.data)), urls, numbers)
+
+    @classmethod
+    def joined(cls, blocks: Sequence["RecordBlock"]) -> "RecordBlock":
+        """Copy blocks into one."""
+        if not blocks:
+            return cls(arrays.binary_from([]), np.empty(0, object), np.empty(0, np.int64))
+        return cls(
+            pa.concat_arrays([block.frames for block in blocks]),
+            np.concatenate([block.urls for block in blocks]),
+            np.concatenate([block.numbers for block in blocks]),
+        )
+
+    def __len__(self) -> int:
+        return len(self.numbers)
+
+    def __getitem__(self, rows: slice) -> "RecordBlock":
+        return RecordBlock(self.frames[rows], self.urls[rows], self.numbers[rows])
+
+    @property
+    def offsets(self) -> Numbers:
+        return arrays.offsets_of(self.frames)
+
+    @property
+    def size(self) -> int:
+        """Its bytes in an uncompressed shard."""
+        offsets = self.offsets
+        return int(offsets[-1] - offsets[0])
+
+    def take(self, rows: Numbers) -> "RecordBlock":
+        return RecordBlock(arrays.take(self.frames, rows), self.urls[rows], self.numbers[rows])
+
+    def rows_to_fill(self, size: int) -> int:
+        """The fewest rows that have `size` bytes, or one more than there are."""
+        offsets = self.offsets
+        return int(offsets.searchsorted(offsets[0] + size))
+
+    def record(self, row: int) -> bytes:
+        return unframed(self.frames[row].as_py())
+
+    def origin(self, row: int) -> tuple[str, int]:
+        return self.urls[row], int(self.numbers[row])
