@@ -18,7 +18,7 @@ from benchmarks import chart, environments, faults
 from benchmarks.measure import RunError, clear_outputs
 from benchmarks.options import CORES, PEERS, Options
 from benchmarks.report import Report
-from benchmarks.suites import dirty, formats, limits, load, peers, scale, shapes, sizes, startup, upload
+from benchmarks.suites import dirty, formats, limits, load, peers, read, scale, shapes, sizes, startup, upload
 from benchmarks.workspace import WORK, stay_on_loopback
 
 SUITES = {
@@ -31,6 +31,7 @@ SUITES = {
     "sizes": sizes,
     "upload": upload,
     "load": load,
+    "read": read,
     "startup": startup,
 }
 WORKLOADS = [*peers.FLOOR_TARGETS, *shapes.SHAPES, *faults.STRAY_QUOTES]
@@ -48,7 +49,7 @@ def parse_arguments() -> argparse.Namespace:
     add("suites", nargs="*", metavar="SUITE", help="default: all")
     add("--mb", type=float, default=200, help="size of each workload (default: 200)")
     add("--runs", type=int, default=3, help="timed runs, after an untimed one (default: 3)")
-    add("--peer-runs", type=int, default=1, help="the same for recipe, tfx and ray (default: 1)")
+    add("--peer-runs", type=int, default=1, help="the same for the slow peers (default: 1)")
     add("--workloads", nargs="+", choices=WORKLOADS, metavar="NAME", help="for suites that have several")
     add("--peers", nargs="*", choices=PEERS, default=PEERS, help="default: all")
     add("--peer-python", default=sys.executable, metavar="PYTHON", help="makes missing peer environments")

@@ -11,10 +11,10 @@ from benchmarks.workloads import Counts, Workload
 from benchmarks.workspace import PROGRAMS
 
 
-def ask(program: str, *arguments: object) -> Any:
+def ask(program: str, *arguments: object, python: object = sys.executable, env: Any = None) -> Any:
     """The JSON that one of `programs` prints. They run apart, to keep TensorFlow out of the harness."""
-    command = [sys.executable, str(PROGRAMS / program), *map(str, arguments)]
-    done = subprocess.run(command, capture_output=True, text=True)
+    command = [str(python), str(PROGRAMS / program), *map(str, arguments)]
+    done = subprocess.run(command, capture_output=True, text=True, env=env)
     if done.returncode:
         raise RunError(f"{program} {failure(done.returncode, done.stderr)}")
     return json.loads(done.stdout)

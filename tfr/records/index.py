@@ -11,7 +11,7 @@ import numpy as np
 
 from tfr.arrays import Numbers
 
-SPACING = 64 << 10  # bytes of records from one seek point to the next
+SPACING = 128 << 10  # bytes of records between seek points; at half this, real tables grew by up to 10%
 HEADING = b"row offset\n"  # a reader that expects DALI's index fails on this, and so can't misread the rest
 
 

@@ -100,8 +100,8 @@ def shortest(value: float) -> float:
 
 def _above(values: Numbers, base: float) -> Numbers:
     """The distance of each value from a base, as float64."""
-    if values.dtype.kind == "f":
-        return values.astype(float) - base
     # Unsigned, since the distance between two int64s can be more than an int64 holds.
-    distances: Numbers = (values - base).astype(np.uint64)
-    return distances.astype(float)
+    distances: Numbers = (
+        values.astype(float) - base if values.dtype.kind == "f" else (values - base).view("u8")
+    )
+    return distances.astype(float, copy=False)

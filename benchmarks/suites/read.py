@@ -1,0 +1,114 @@
+"""Reading without TensorFlow: against other readers, at ten times the size, and at random"""
+
+import os
+import subprocess
+import sys
+from pathlib import Path
+from statistics import median
+from typing import Any
+
+from benchmarks import checks, environments, jobs, workloads
+from benchmarks.flights import flights
+from benchmarks.measure import OUTPUTS, clear_outputs
+from benchmarks.options import Options
+from benchmarks.report import Report
+from benchmarks.workloads import Workload
+
+# By their names in programs/reader.py.
+OWN = {
+    "tfr.batches": "batches",
+    "tfr.batches, shuffled": "shuffled",
+    "tfr.read_arrow": "read_arrow",
+    "read_dataframe": "read_dataframe",
+    "tfr.load": "load",
+    "decompressing alone": "decompress",
+}
+PEERS = {"released read_dataframe": "read_dataframe", "PyPI's tfrecord": "tfrecord", "TFX": "tfx"}
+STREAMS = ["tfr.batches", "tfr.batches, shuffled", "tfr.read_arrow"]
+
+
+def run(options: Options, report: Report) -> None:
+    report.notes.append(
+        "One epoch of all features in batches of 256, from tfr's default shards. Each reader has a process "
+        "of its own, whose imports are not timed. Memory is its peak RSS."
+    )
+    for name in options.chosen([*workloads.MAIN, "flights"]):
+        work = flights(options.mb) if name == "flights" else workloads.clean(name, options.mb)
+        clear_outputs()
+        plain = _convert(work, "plain")
+        peers = [peer for peer in PEERS if options.peers and (peer != "TFX" or "tfx" in options.peers)]
+        found = _compare(work, plain, [*OWN, *peers], options, report)
+        speed = {reader: 1 / result["seconds"] for reader, result in found.items()}
+        report.at_least(f"{name}: tfr.batches against tfr.load", speed["tfr.batches"] / speed["tfr.load"], 2)
+        if released := speed.get("released read_dataframe"):
+            report.at_least(f"{name}: read_dataframe against released", speed["read_dataframe"] / released, 8)
+        _seekable(work, plain, report)
+        if name == "pairs":
+            large = workloads.repeated(work, options.mb, 10)
+            for reader, result in _compare(large, _convert(large, "large"), STREAMS, options, report).items():
+                growth = result["peak_bytes"] / found[reader]["peak_bytes"]
+                report.at_most(f"{reader}: peak memory, 10x against 1x", growth, 1.3)
+
+
+def _convert(work: Workload, name: str, *flags: str) -> Path:
+    subprocess.run([*jobs.convert(name, work, 0, *flags).command, "-q", "-o", OUTPUTS / name], check=True)
+    os.sync()
+    return OUTPUTS / name
+
+
+def _compare(
+    work: Workload, folder: Path, readers: list[str], options: Options, report: Report
+) -> dict[str, dict[str, float]]:
+    """Run the readers in turn, and return the medians of each."""
+    runs: dict[str, list[Any]] = {reader: [] for reader in readers}
+    for turn in range(max(options.runs, options.peer_runs)):
+        for reader in list(runs):
+            if turn < (options.runs if reader in OWN else options.peer_runs):
+                if (how := _interpreter(reader, options)) is None:
+                    report.faults.append(
+                        f"{reader} could not be installed; see {environments.log_name('tfx')}"
+                    )
+                    del runs[reader]
+                    continue
+                runs[reader].append(
+                    checks.ask("reader.py", (OWN | PEERS)[reader], folder, _column(work), **how)
+                )
+    report.data[work.name] = runs
+    medians = {}
+    expected = work.counts.rows, runs[readers[0]][0]["sum"]
+    for reader, results in runs.items():
+        if reader != "decompressing alone" and any((own["rows"], own["sum"]) != expected for own in results):
+            report.faults.append(f"{work.name}: {reader} gave other rows than the {work.counts.rows:,}")
+        medians[reader] = {key: median(own[key] for own in results) for key in ("seconds", "peak_bytes")}
+        report.rows.append(
+            {
+                "workload": work.name,
+                "reader": reader,
+                "rows a second": f"{work.counts.rows / medians[reader]['seconds']:,.0f}",
+                "peak MB": f"{medians[reader]['peak_bytes'] / 1e6:,.0f}",
+            }
+        )
+    return medians
+
+
+def _interpreter(reader: str, options: Options) -> dict[str, Any] | None:
+    """What `checks.ask` needs to run a reader, or None if it can't be installed."""
+    if reader == "released read_dataframe":
+        return {"env": os.environ | {"PYTHONPATH": str(environments.released())}}
+    python = environments.python_for("tfx", options.peer_python) if reader == "TFX" else sys.executable
+    return {"python": python} if python else None
+
+
+def _seekable(work: Workload, plain: Path, report: Report) -> None:
+    indexed = _convert(work, "indexed", "--index")
+    sizes = [sum(shard["bytes"] for shard in checks.manifest(own)["shards"]) for own in (indexed, plain)]
+    report.at_most(f"{work.name}: size of seekable shards", sizes[0] / sizes[1], 1.07)
+    found = checks.ask("reader.py", "source", indexed, _column(work))
+    report.at_least(f"{work.name}: random reads a CPU-second", found["rate"], 2500, "")
+    if not found["right"]:
+        report.faults.append(f"{work.name}: tfr.source gave other rows than tfr.read_arrow")
+
+
+def _column(work: Workload) -> str:
+    """An integer column with no gaps, whose sum the readers must agree on."""
+    return next(name for name in ("id", "i0", "flight", "label") if name in work.table.types)
