@@ -28,6 +28,11 @@ def _send_to_this_thread(number: int, _: object) -> None:
     signal.pthread_kill(threading.get_ident(), number)
 
 
+def expect_large_blocks() -> None:
+    """The gentle form of `reuse_memory`, for a user's process: glibc keeps blocks like the last it freed."""
+    bytes(8 << 20)  # its pages are never touched
+
+
 def reuse_memory() -> None:
     """Make glibc keep freed blocks. By default it maps each large array afresh, at a fault per page.
 

@@ -12,11 +12,13 @@ from typing import NamedTuple
 import msgspec
 
 from tfr.errors import TfrError
+from tfr.execution.local import usable_cores
+from tfr.execution.process import expect_large_blocks
 from tfr.execution.threads import THREADS
 from tfr.reading.dataset import Dataset
 from tfr.reading.ranges import ShardRange, read_range
 from tfr.records.block import RecordBlock
-from tfr.storage import Access
+from tfr.storage import Access, is_gcs
 
 # These three decide the order of a shuffle, on which saved states rely.
 PORTION_BYTES = 1 << 20
@@ -72,7 +74,10 @@ def read_windows(
     access: Access, ranges: Sequence[ShardRange], start: Bookmark, mix: bool = False, limit: int | None = None
 ) -> Iterator[tuple[Bookmark, RecordBlock]]:
     """Each window, with the bookmark of its start. With `mix`, open ranges take turns to give a portion."""
-    pool = ThreadPoolExecutor(THREADS, "tfr")
+    expect_large_blocks()
+    # Threads that have no network to wait for would only wait for the GIL.
+    is_remote = any(is_gcs(own.part.url) for own in ranges)
+    pool = ThreadPoolExecutor(THREADS if is_remote else min(THREADS, 2 * usable_cores()), "tfr")
 
     def cursor(place: int, row: int) -> _Cursor:
         return _Cursor(place, row, _portions(read_range(access, ranges[place]._replace(start=row))), pool)
