@@ -13,6 +13,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from tests.support.features import tables
+from tests.support.protos import field, framed, varint
 from tests.support.run import cli, metadata, snapshot
 from tests.support.tables import FORMATS, write_table
 from tfr import InputError, arrays, native
@@ -25,7 +26,6 @@ from tfr.metadata.model import Column
 from tfr.records.block import RecordBlock
 from tfr.records.columnar import decode_columns
 from tfr.records.encode import encode, encode_framed
-from tfr.records.frame import frame
 from tfr.records.read import RecordReader
 from tfr.storage import Entry
 from tfr.values.base import NULL_VALUES, Style, parse_plain
@@ -198,14 +198,6 @@ def test_records(table, data):
     same_both_ways(lambda: (encode(groups, len(kept)).to_pylist(), encode_framed(groups, kept).to_pylist()))
 
 
-def varint(number):
-    return bytes([number]) if number < 128 else bytes([number & 127 | 128]) + varint(number >> 7)
-
-
-def field(number, content):
-    return bytes([number << 3 | 2]) + varint(len(content)) + content
-
-
 def any_feature(chance, dtype):
     """A tf.train.Feature whose numbers are packed, unpacked or both."""
     items = []
@@ -242,10 +234,6 @@ def decoded(shard):
         }
         for frames in blocks
     ]
-
-
-def framed(records):
-    return bytes(arrays.bytes_of(frame(arrays.binary_from(records))))
 
 
 @pytest.mark.parametrize("odd_share", [0, 0.02, 0.5])

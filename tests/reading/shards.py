@@ -15,17 +15,23 @@ ID = Feature("id", "int", "int64", ())
 SUFFIXES = {"GZIP": ".gz", "ZLIB": ".zlib", "NONE": ""}
 
 
+def feature(cell):
+    values = [v.encode() if isinstance(v, str) else v for v in (cell if isinstance(cell, list) else [cell])]
+    kind = {int: "int64_list", float: "float_list", bytes: "bytes_list"}[type(values[0]) if values else int]
+    return {kind: {"value": values}}
+
+
 def example(row):
-    features = {}
-    for name, cell in row.items():
-        values = [
-            v.encode() if isinstance(v, str) else v for v in (cell if isinstance(cell, list) else [cell])
-        ]
-        kind = {int: "int64_list", float: "float_list", bytes: "bytes_list"}[
-            type(values[0]) if values else int
-        ]
-        features[name] = {kind: {"value": values}}
+    features = {name: feature(cell) for name, cell in row.items()}
     return tf.train.Example(features={"feature": features}).SerializeToString()
+
+
+def sequence(context, lists):
+    """A SequenceExample. A step that is None has no dtype."""
+    steps = {name: {"feature": [{} if s is None else feature(s) for s in own]} for name, own in lists.items()}
+    return (
+        example(context) + tf.train.SequenceExample(feature_lists={"feature_list": steps}).SerializeToString()
+    )
 
 
 def write(path, rows, compression="NONE"):

@@ -88,8 +88,9 @@ def _spread_text(spread: Spread, stats: Statistics | None = None) -> str:
 
 
 def _quantiles_text(spread: Spread, stats: Statistics) -> str:
-    shown = (f"{percent}%: {number_text(spread.quantiles[percent], stats)}" for percent in _PERCENTS_SHOWN)
-    return ("" if spread.quantiles_exact else "about ") + "; ".join(shown)
+    percents = _PERCENTS_SHOWN[1:-1] if stats.type == "timestamp" else _PERCENTS_SHOWN  # times are long
+    shown = (f"{percent}%: {number_text(spread.quantiles[percent], stats)}" for percent in percents)
+    return "; ".join(shown) + ("" if spread.quantiles_exact else " (approximate)")
 
 
 def _rounded(number: float) -> str:

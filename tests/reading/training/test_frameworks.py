@@ -26,13 +26,17 @@ from tfr.pipeline.plan import Plan
 # Each reader gets a process that can't connect: TFDS looks for Google's buckets, and the `tfrecord`
 # package can't be imported beside TensorFlow.
 OFFLINE = """
-import pickle, sys
+import pickle, socket, sys
 
 def refuse(event, arguments):
-    if event in ("socket.connect", "socket.getaddrinfo"):
+    # PyTorch's workers hand tensors over through Unix sockets.
+    if event == "socket.getaddrinfo" or (event == "socket.connect" and arguments[0].family != socket.AF_UNIX):
         raise OSError("This test stays off the network.")
 
 sys.addaudithook(refuse)
+"""
+NO_TENSORFLOW = """
+assert "tensorflow" not in sys.modules
 """
 NO_BUCKETS = """
 from tensorflow_datasets.core.utils import gcs_utils
@@ -80,6 +84,63 @@ def test_from_a_csv_to_a_trained_model():
     assert page["accuracy"] > 0.9
     exec(block_with("strategy.scope"), page)
     assert page["history"].history["loss"][1] < page["history"].history["loss"][0]
+
+
+def train_rows():
+    return sorted((row["length"], row["species"]) for row in read_rows("flowers", "flowers", "train"))
+
+
+def test_a_jax_step_learns_and_resumes():
+    convert_flowers(blocks("sh")[0])
+    script = block_with("jax.jit") + NO_TENSORFLOW
+    learnt = (
+        script
+        + """
+(test,) = tfr.batches("flowers/", 1000, split="test")
+result = float(loss_of(weights, test)), batches.get_state()["position"]["batches"]
+"""
+    )
+    loss, steps = run_offline(learnt)
+    assert (loss < 0.2, steps) == (True, len(train_rows()) * 5 // 32)
+    assert not run_offline(script + "result = bool(weights.any())")  # no batch is left
+
+
+def test_grain_shuffles_all_rows_and_resumes():
+    convert_flowers(blocks("sh")[0])
+    script = """
+pairs = lambda batches: [p for b in batches for p in zip(b["length"].tolist(), b["species"].tolist())]
+rest = pairs(iterator)
+iterator.set_state(position)
+result = pairs([first]), rest, pairs(iterator)
+"""
+    first, rest, again = run_offline(block_with("grain.MapDataset") + NO_TENSORFLOW + script)
+    assert (sorted(first + rest), again) == (train_rows(), rest)
+    assert first != [(row["length"], row["species"]) for row in read_rows("flowers", "flowers", "train")[:32]]
+
+
+def test_grains_own_reader_needs_uncompressed_shards():
+    plain, packed = (str(publish([ids(99)], compression=kind)[0]) for kind in ("NONE", "GZIP"))
+    script = f"""
+from grain.experimental import TFRecordIterDataset
+result = [len(list(TFRecordIterDataset({plain!r})))]
+try:
+    result += TFRecordIterDataset({packed!r})
+except (ValueError, MemoryError, OverflowError):
+    result.append("failed")
+"""
+    assert run_offline(script) == [99, "failed"]
+
+
+@pytest.mark.skipif(not importlib.util.find_spec("torch"), reason="PyTorch is large: pip install torch")
+def test_pytorch_workers_give_each_row_once():
+    convert_flowers(blocks("sh")[0])
+    script = """
+pairs = lambda batches: [p for b in batches for p in zip(b["length"].tolist(), b["species"].tolist())]
+result = [pairs(own) for own in (loader, loader, stream, stream)]
+"""
+    epochs = run_offline(block_with("DataLoader") + NO_TENSORFLOW + script)
+    assert [sorted(epoch) for epoch in epochs] == [train_rows()] * 4
+    assert len(set(map(tuple, epochs))) == 4
 
 
 def test_tfds_reads_the_output():
