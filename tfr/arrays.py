@@ -122,11 +122,15 @@ def lists(offsets: Numbers, items: pa.Array, valid: Mask | None = None) -> pa.Ar
     return pa.Array.from_buffers(pa.large_list(items.type), len(offsets) - 1, buffers, children=[items])
 
 
+def each(array: pa.Array) -> Iterator[bytes]:
+    """The values of a large_binary array, through a loop that runs in C."""
+    return map(io.BytesIO(bytes_of(array)).read, np.diff(offsets_of(array)).tolist())
+
+
 def to_objects(offsets: Numbers, data: Any) -> Numbers:
     """A NumPy array of `bytes`, from the buffers of a large_binary array."""
     if not native.kernel:
-        stream = io.BytesIO(memoryview(data)[offsets[0] : offsets[-1]])
-        return np.fromiter(map(stream.read, np.diff(offsets).tolist()), object, len(offsets) - 1)
+        return np.fromiter(each(binary(offsets, data)), object, len(offsets) - 1)
     objects = np.empty(len(offsets) - 1, object)
     native.kernel.fill_with_bytes(objects, (offsets, data))
     return objects

@@ -30,6 +30,14 @@ def test_version_1_keeps_its_fingerprint():
     assert tfr.convert("copy/metadata.json", only_convert=True).status == "unchanged"
 
 
+def test_version_1_with_seek_points_opens_whole():
+    folder = ROOT / "tests/fixtures/v1-seekable"
+    rows = [{"id": n, "text": b"%d" % n * 9000} for n in range(10, 40)]
+    source = tfr.source(folder)
+    assert [source[row] for row in reversed(range(30))] == rows[::-1]
+    assert tfr.verify(folder).ok
+
+
 def test_a_later_version_asks_for_an_upgrade():
     Path("data.manifest.json").write_text('{"format_version": 2}')
     with pytest.raises(tfr.InputError, match="Upgrade tfr"):

@@ -1,7 +1,5 @@
 """TFRecord framing: length, CRC of the length, the record, CRC of the record."""
 
-import io
-from collections.abc import Iterator
 from functools import cache
 
 import numpy as np
@@ -25,7 +23,7 @@ def frame(records: pa.Array) -> pa.Array:
     headers = np.empty(len(records), _HEADER)
     headers["length"] = lengths
     headers["crc"] = masked(_crcs_of_lengths(lengths))
-    footers = masked(np.fromiter(map(crc32c, each(records)), np.uint32, len(records))).astype("<u4")
+    footers = masked(np.fromiter(map(crc32c, arrays.each(records)), np.uint32, len(records))).astype("<u4")
     # The last argument is what Arrow puts between the others.
     return pc.binary_join_element_wise(arrays.fixed_width(headers), arrays.fixed_width(footers), records)
 
@@ -37,11 +35,6 @@ def blank_out(records: pa.Array, kept: Mask) -> pa.Array:
     lengths = np.diff(arrays.offsets_of(records)) * kept
     data = arrays.bytes_of(records.filter(arrays.to_arrow(kept)))
     return arrays.binary(arrays.offsets_from(lengths), data)
-
-
-def each(records: pa.Array) -> Iterator[bytes]:
-    """The values of a large_binary array, through a loop that runs in C."""
-    return map(io.BytesIO(arrays.bytes_of(records)).read, np.diff(arrays.offsets_of(records)).tolist())
 
 
 def _crcs_of_lengths(lengths: Numbers) -> Numbers:

@@ -6,12 +6,11 @@ import numpy as np
 import pyarrow as pa
 import xxhash
 
-from tfr.arrays import Mask, Numbers
+from tfr.arrays import Mask, Numbers, each
 from tfr.batch import Batch, Features
 from tfr.errors import InputError
 from tfr.metadata.model import Splits
 from tfr.records.encode import encode
-from tfr.records.frame import each
 from tfr.values.base import distinct_cells
 
 MAX_SPLITS = 100
