@@ -71,8 +71,9 @@ def describe(options: Options) -> str:
     return (
         f"{CORES} cores of {model[1] if model else platform.machine()}; "
         f"{environments.versions(Path(sys.executable))}.\n"
-        f"Workloads of {options.mb:g} MB. Times are whole-process medians of {options.runs}, taken in turn. "
-        "Peak memory is the PSS of all processes together, sampled in an untimed run before them."
+        f"Workloads of {options.mb:g} MB. Times are medians of {options.runs}, taken in turn. Unless a suite "
+        "says otherwise, they are of the whole process, and peak memory is the PSS of all processes "
+        "together, sampled in an untimed run before them."
     )
 
 

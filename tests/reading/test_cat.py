@@ -117,3 +117,17 @@ def test_extract_writes_every_value_of_a_file_column_and_replaces_nothing():
     Path("x/000002-f.txt").write_text("mine")
     assert "x/000002-f.txt is there already" in cli("cat", "out", "--extract", "x", code=2).stderr
     assert snapshot("x") == {"000001-f.txt": b"words", "000002-f.txt": b"mine"}
+
+
+def test_no_command_takes_a_url_for_a_local_path():
+    publish([[{"f": b"\0"}]], [Feature("f", "bytes", "bytes", ())])
+    assert "not s3:// ones" in cli("cat", "out", "--extract", "s3://b/x", code=2).stderr
+    assert "not s3:// ones" in cli("inspect", "out", "--html", "s3://b/x.html", code=2).stderr
+    assert "-o takes a local file" in cli("init", "in.csv", "-o", "gs://b/m.json", code=2).stderr
+    assert [path.name for path in Path().iterdir()] == ["out"]
+
+
+def test_extract_to_a_folder_whose_name_is_no_utf8():
+    publish([[{"f": b"\0"}]], [Feature("f", "bytes", "bytes", ())])
+    (row,) = cat("out", "--extract", "x\udcff")
+    assert Path(row["f"]["file"]).read_bytes() == b"\0"

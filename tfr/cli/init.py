@@ -50,6 +50,8 @@ def command(
     from tfr.inputs.spool import Spool
     from tfr.storage import Access, LocalStore
 
+    if output and "://" in output:
+        raise UsageError(f"-o takes a local file, not {output}. Write one, and copy it there.")
     if output and os.path.exists(output) and not overwrite:
         raise UsageError(f"{output} exists. Pass --overwrite to replace it.")
     with Spool() as spool:

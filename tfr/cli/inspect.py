@@ -60,8 +60,10 @@ def command(
     from tfr.reading.inspect.inspection import inspect
     from tfr.reading.inspect.text import as_text
     from tfr.storage import Access, store_for
+    from tfr.storage.store import refuse_scheme
 
     with failure_as_json(as_json):
+        refuse_scheme(html or "")
         access = Access(credentials, billing_project=billing_project)
         dataset = find_dataset(path, access)
         if html and dataset.holds(html):

@@ -13,7 +13,7 @@ from tfr.manifest import Feature
 from tfr.reading.columns import all_utf8, as_stored, conforming, holds_text
 from tfr.reading.find import Locations, find_and_warn
 from tfr.reading.spec import chosen_names, refuse_mixed, schema_of
-from tfr.reading.windows import read_in_order
+from tfr.reading.windows import read_in_order, within_cells
 from tfr.records.block import RecordBlock
 from tfr.records.columnar import DecodedRows, SparseLists, decode_columns
 from tfr.signatures import is_utf8
@@ -43,8 +43,9 @@ def read_arrow(
         table = decode_columns(records, keep)
         return pa.RecordBatch.from_arrays([column.read(records, table) for column in chosen], schema=fields)
 
+    blocks = (own[rows] for own in read_in_order(dataset) for rows in within_cells(len(own), len(chosen)))
     # `Ahead` repeats a failure, where a generator would seem to have ended.
-    return pa.RecordBatchReader.from_batches(fields, Ahead(map_ahead(convert, read_in_order(dataset))))
+    return pa.RecordBatchReader.from_batches(fields, Ahead(map_ahead(convert, blocks)))
 
 
 class _Column:

@@ -1,10 +1,12 @@
 """Read some of the rows of a shard, from the nearest place at which reading can start."""
 
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from typing import NamedTuple
 
 import numpy as np
 
+from tfr.errors import InputError
 from tfr.execution.threads import in_threads
 from tfr.reading.dataset import Dataset, Part, confirm, opened, read_extra
 from tfr.records.block import RecordBlock
@@ -48,7 +50,8 @@ def read_range(access: Access, wanted: ShardRange) -> Iterator[RecordBlock]:
     if start and part.index and part.listed:
         stop = part.listed.rows if stop is None else stop
         if start < stop:
-            entrance, _ = nearest(part, read_index(access, part), start)
+            with suppress(InputError):  # an index that is lost or damaged costs only time
+                entrance, _ = nearest(part, read_index(access, part), start)
     try:
         for block in _read(access, ShardRange(part, start, stop), entrance, QuickReader):
             start += len(block)

@@ -38,13 +38,14 @@ class Rule:
 def declared_schema(dataset: Dataset) -> Schema | None:
     """The features that manifests give, unless some shards have none."""
     missing: Counter[str] = Counter()
-    found = {}
-    for member in dataset.members or [dataset]:
-        if member.manifest is None or not member.manifest.features:
-            return None
-        found[member.path] = {feature.name: feature for feature in member.manifest.features}
-        missing.update(member.manifest.missing)
+    members, found = dataset.members or [dataset], {}
+    for member in members:
+        if member.manifest and member.manifest.features:
+            found[member.path] = {feature.name: feature for feature in member.manifest.features}
+            missing.update(member.manifest.missing)
     _check_equal({path: {name: _describe(f) for name, f in own.items()} for path, own in found.items()})
+    if any(member.path not in found for member in members):
+        return None
     return Schema(next(iter(found.values())), missing, inferred=False, certain=True)
 
 

@@ -27,6 +27,7 @@ MIXED_SHARDS = 16
 
 BLOCK_BYTES = 4 << 20
 _LEAST_ROWS, _MOST_BYTES = 256, 32 << 20  # a block of wide records grows until it reaches either
+_MOST_CELLS = 2 << 20
 
 
 class Bookmark(msgspec.Struct, frozen=True):
@@ -61,6 +62,12 @@ class _Cursor:
 def block_bytes(size: int, rows: int) -> int:
     """How much to decode at once, for records like these. Each column of a block costs steps in Python."""
     return min(max(BLOCK_BYTES, _LEAST_ROWS * size // max(rows, 1)), _MOST_BYTES)
+
+
+def within_cells(rows: int, width: int) -> Iterator[slice]:
+    """Cut a block's rows into runs to decode. Sparse records are small, but each fills `width` cells."""
+    step = max(_MOST_CELLS // max(width, 1), 1)
+    return (slice(start, start + step) for start in range(0, rows, step))
 
 
 def read_in_order(dataset: Dataset, limit: int | None = None) -> Iterator[RecordBlock]:

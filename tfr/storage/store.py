@@ -82,10 +82,11 @@ def is_gcs(url: str) -> bool:
 
 
 def refuse_scheme(url: str) -> None:
-    """Raise for a URL that no store reads, which would otherwise be taken for a missing file."""
+    """Raise for a URL that no store reads, which would otherwise be taken for a local path."""
     if (scheme := re.match(r"[a-zA-Z][a-zA-Z0-9+]+://", url)) and not is_gcs(url):
         raise UsageError(
-            f"tfr reads local files and gs:// URLs, not {scheme[0]} ones such as {url}. Copy the data first."
+            f"tfr takes local paths and gs:// URLs, not {scheme[0]} ones such as {url}. "
+            "Use one of those, and copy the files with another tool."
         )
 
 

@@ -29,6 +29,10 @@ def spread_of(blocks, dtype):
     return distribution.spread()
 
 
+def test_the_mean_of_integers_is_exact_where_they_cancel():
+    assert spread_of([[-(2**63), 2**63 - 1, 1000]], np.int64).mean == 333
+
+
 def test_all_finds_what_the_sample_misses(monkeypatch):
     monkeypatch.setattr("tfr.reading.sample.READ_BYTES", 20_000)
     monkeypatch.setattr("tfr.reading.windows.BLOCK_BYTES", 1)

@@ -3,6 +3,7 @@
 import math
 import os
 import pickle
+import signal
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
@@ -136,6 +137,8 @@ def test_a_shard_that_is_cut_replaced_or_gone():
     paths[1].write_bytes(paths[0].read_bytes())
     with pytest.raises(tfr.InputError, match="00001-of-00002 is damaged or was replaced"):
         list(tfr.batches("out", 2))
+    with pytest.raises(tfr.InputError, match="00001-of-00002 is damaged or was replaced"):
+        list(tfr.batches("out", 2, shard=(1, 2), drop_remainder=True))
     cut(paths[1], paths[1].stat().st_size // 2)
     with pytest.raises(tfr.InputError, match="is truncated"):
         tfr.batches("out", 2)
@@ -170,8 +173,10 @@ def test_threads_a_fork_and_a_pickle_go_on_from_the_same_place():
     next(batches)
     rest = [[n] for n in range(1, 100)]
     assert numbers(pickle.loads(pickle.dumps(batches))) == rest
-    if not (child := os.fork()):
-        os._exit(numbers(batches) != rest)
+    with batches._lock:  # as when another thread is inside next()
+        if not (child := os.fork()):
+            signal.alarm(30)
+            os._exit(numbers(batches) != rest)
     assert os.waitpid(child, 0)[1] == 0
     with ThreadPoolExecutor(4) as pool:
         assert sorted(batch for own in pool.map(numbers, [batches] * 4) for batch in own) == rest
@@ -194,6 +199,25 @@ def test_a_list_of_datasets():
             read([a, c])
         with pytest.raises(tfr.UsageError, match="empty"):
             read([])
+
+
+def test_manifests_in_a_list_must_agree_even_beside_another_tools_file():
+    for name, values in {"a": ("cat", "dog"), "b": ("dog", "cat")}.items():
+        publish([ids(1)], [Feature("id", "category", "int64", (), values)], name=name)
+    paths = ["out/a.manifest.json", write("other.tfrecord", ids(1)), "out/b.manifest.json"]
+    for read in (tfr.load, tfr.read_arrow, tfr.read_dataframe, lambda paths: tfr.batches(paths, 1)):
+        with pytest.raises(tfr.UsageError, match=r"'id' is category of \['cat', 'dog'\] in out/a"):
+            read(paths)
+
+
+def test_sparse_rows_are_decoded_a_bounded_number_of_cells_at_a_time(monkeypatch):
+    monkeypatch.setattr("tfr.reading.windows._MOST_CELLS", 100)
+    publish([ids(45)], [ID, Feature("wide", "float_list", "float32", (9,))])
+    batches = list(tfr.batches("out", 5))
+    assert np.concatenate(numbers(batches)).tolist() == list(range(45))
+    assert max(batch["wide"].base.size for batch in batches) == 90
+    monkeypatch.setattr("tfr.reading.windows._MOST_CELLS", 40)
+    assert [len(batch) for batch in tfr.read_arrow("out")] == [20, 20, 5]
 
 
 def test_a_bucket(cloud):

@@ -28,6 +28,7 @@ def _small_windows(monkeypatch):
     }.items():
         monkeypatch.setattr(f"tfr.reading.windows.{name}", size)
     monkeypatch.setattr("tfr.reading.windows._LEAST_ROWS", 1)
+    monkeypatch.setattr("tfr.reading.windows._MOST_CELLS", 5)
     monkeypatch.setattr("tfr.records.index.SPACING", 150)
 
 
@@ -106,6 +107,15 @@ def test_a_state_does_not_replay_the_epoch(shuffle):
     again = tfr.batches("out", 10, shuffle=shuffle)
     again.set_state(state)
     assert numbers(again) == rest
+
+
+def test_a_state_and_a_host_need_no_index():
+    make([40], "indexed")
+    shutil.rmtree("out/index")
+    batches, again = (tfr.batches("out", 5, shard=(1, 2)) for _ in range(2))
+    assert numbers(islice(batches, 3))[0] == [20, 21, 22, 23, 24]
+    again.set_state(batches.get_state())
+    assert numbers(again) == [[35, 36, 37, 38, 39]]
 
 
 @pytest.mark.parametrize(

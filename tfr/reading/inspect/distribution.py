@@ -41,7 +41,7 @@ class Distribution:
         self._low, self._high = min(self._low, low.item()), max(self._high, values.max().item())
         base = low.item() if values.dtype.kind == "i" else 0
         shifted = _above(values, base)
-        total = Fraction(shifted.sum()) + base * len(values)
+        total = _sum_of(values)
         shifted -= shifted.mean()
         self._squares += float(np.square(shifted, out=shifted).sum())
         if self.count:
@@ -96,6 +96,13 @@ class Distribution:
 def shortest(value: float) -> float:
     """The shortest decimal that is the same float32: 0.1 rather than 0.10000000149011612. An int stays."""
     return float(str(np.float32(value))) if isinstance(value, float) else value
+
+
+def _sum_of(values: Numbers) -> Fraction:
+    """The sum of floats as a float64 holds it, or that of integers exactly, from their halves."""
+    if values.dtype.kind == "f":
+        return Fraction(values.sum(dtype=float))
+    return Fraction((int((values >> 32).sum()) << 32) + int((values & 0xFFFF_FFFF).sum()))
 
 
 def _above(values: Numbers, base: float) -> Numbers:

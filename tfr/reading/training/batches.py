@@ -1,10 +1,10 @@
 """Stream a dataset as batches of NumPy arrays, from any saved position."""
 
+import math
 import os
 import threading
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
-from itertools import islice
 from numbers import Integral
 from typing import Any
 
@@ -27,6 +27,7 @@ from tfr.reading.training.state import (
     load_state,
     save_state,
 )
+from tfr.reading.windows import within_cells
 from tfr.storage import Access
 
 
@@ -98,8 +99,13 @@ class Batches(Iterator[Arrays]):
 
     def __init__(self, plan: _Plan, position: Position) -> None:
         self._plan, self._position = plan, position
-        self._lock = threading.Lock()
-        self._running: dict[int, Iterator[tuple[Arrays, Position]]] = {}  # by process: a fork has no threads
+        # By process: a fork has none of the threads, so a lock that one of them held would stay held.
+        self._locks: dict[int, threading.Lock] = {}
+        self._running: dict[int, Iterator[tuple[Arrays, Position]]] = {}
+
+    @property
+    def _lock(self) -> threading.Lock:
+        return self._locks.setdefault(os.getpid(), threading.Lock())
 
     def __next__(self) -> Arrays:
         with self._lock:
@@ -160,14 +166,20 @@ def _share(dataset: Dataset, settings: BatchSettings) -> tuple[list[ShardRange],
 
 def _read(plan: _Plan, start: Position) -> Iterator[tuple[Arrays, Position]]:
     """Each batch after a position, with the position after it."""
-    left = None if plan.most_batches is None else plan.most_batches - start.batches
-    for number, (batch, before, rows) in enumerate(islice(_cut(plan, start), left), start.batches + 1):
-        yield batch, replace(before, batches=number, rows=before.rows + rows)
+    for number, (batch, before, rows) in enumerate(_cut(plan, start), start.batches + 1):
+        # Dropped rows are read too, since a shard's checksum is compared at its end.
+        if plan.most_batches is None or number <= plan.most_batches:
+            yield batch, replace(before, batches=number, rows=before.rows + rows)
 
 
 def _cut(plan: _Plan, start: Position) -> Iterator[tuple[Arrays, Position, int]]:
     """Each batch, with the position before the block that it ends in, and that block's rows so far."""
-    blocks = read_epochs(plan.access, plan.ranges, plan.settings, start)
+    width = sum(math.prod(rule.shape or ()) for rule in plan.rules.values())
+    blocks = (
+        (replace(position, rows=position.rows + rows.start), records[rows])
+        for position, records in read_epochs(plan.access, plan.ranges, plan.settings, start)
+        for rows in within_cells(len(records), width)
+    )
     decoded = map_ahead(lambda own: (own[0], len(own[1]), decode_block(own[1], plan.rules)), blocks)
     held: list[Arrays] = []
     room = plan.settings.batch_size
