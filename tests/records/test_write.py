@@ -5,8 +5,11 @@ import os
 import platform
 import subprocess
 import sys
+import weakref
 
 import pytest
+
+from tfr.records.write import ShardWriter
 
 ADDRESSES = 30_000
 # Each compressor is mapped on its own, and a filler then takes its place, so the next one moves.
@@ -35,3 +38,11 @@ def test_the_bytes_do_not_depend_on_where_the_compressor_is_in_memory():
     environment = os.environ | {"MALLOC_MMAP_THRESHOLD_": "65536", "MALLOC_TOP_PAD_": "0"}
     printed = subprocess.check_output([sys.executable, "-c", COMPRESS_EVERYWHERE], env=environment)
     assert json.loads(printed) == [ADDRESSES, 1]
+
+
+def test_a_writer_and_its_buffers_are_freed_without_the_garbage_collector():
+    writer = ShardWriter(len, len, "GZIP", 6)
+    writer.finish()
+    watched = weakref.ref(writer)
+    del writer
+    assert watched() is None

@@ -38,10 +38,10 @@ class ShardWriter:
         is_sample: bool = False,
     ) -> None:
         """A sample is compressed as a large shard would be."""
-        self._write, self._write_index = write, write_index
+        self._stored, self._write_index = _Counted(write), write_index
         self._picker = PointPicker() if write_index and compression != "NONE" else None
-        self._compressor = Compressor(self._store, compression, level, is_sample or bool(self._picker))
-        self.rows = self.stored_bytes = self.record_bytes = 0
+        self._compressor = Compressor(self._stored, compression, level, is_sample or bool(self._picker))
+        self.rows = self.record_bytes = 0
         if write_index and self._picker:
             write_index(HEADING + b"0 0\n")
 
@@ -68,13 +68,24 @@ class ShardWriter:
         if self._picker:
             self._list_point(self.rows)
 
-    def _store(self, data: bytes | memoryview) -> None:
-        self._write(data)
-        self.stored_bytes += len(data)
+    @property
+    def stored_bytes(self) -> int:
+        return self._stored.size
 
     def _list_point(self, row: int) -> None:
         assert self._write_index
         self._write_index(b"%d %d\n" % (row, self.stored_bytes))
+
+
+class _Counted:
+    """Counts what it writes. A method of the writer would make a cycle, and keep each shard's buffers."""
+
+    def __init__(self, write: Write) -> None:
+        self._write, self.size = write, 0
+
+    def __call__(self, data: bytes | memoryview) -> None:
+        self._write(data)
+        self.size += len(data)
 
 
 class Compressor:
