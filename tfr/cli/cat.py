@@ -54,8 +54,7 @@ def command(
     with suppress(BrokenPipeError):  # as after `| head`; click would exit with 1
         try:
             for line in json_lines(dataset, limit, decode, extractor):
-                output.write(
-                    f"{line}\n".encode(errors="backslashreplace")
-                )  # a folder's name may be any bytes
+                # The name of --extract's folder may be any bytes.
+                output.write(f"{line}\n".encode(errors="backslashreplace"))
         finally:
             output.flush()

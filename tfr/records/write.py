@@ -38,9 +38,9 @@ class ShardWriter:
         is_sample: bool = False,
     ) -> None:
         """A sample is compressed as a large shard would be."""
-        self._stored, self._write_index = _Counted(write), write_index
+        self._write_index = write_index
         self._picker = PointPicker() if write_index and compression != "NONE" else None
-        self._compressor = Compressor(self._stored, compression, level, is_sample or bool(self._picker))
+        self._compressor = Compressor(write, compression, level, is_sample or bool(self._picker))
         self.rows = self.record_bytes = 0
         if write_index and self._picker:
             write_index(HEADING + b"0 0\n")
@@ -70,22 +70,11 @@ class ShardWriter:
 
     @property
     def stored_bytes(self) -> int:
-        return self._stored.size
+        return self._compressor.stored_bytes
 
     def _list_point(self, row: int) -> None:
         assert self._write_index
         self._write_index(b"%d %d\n" % (row, self.stored_bytes))
-
-
-class _Counted:
-    """Counts what it writes. A method of the writer would make a cycle, and keep each shard's buffers."""
-
-    def __init__(self, write: Write) -> None:
-        self._write, self.size = write, 0
-
-    def __call__(self, data: bytes | memoryview) -> None:
-        self._write(data)
-        self.size += len(data)
 
 
 class Compressor:
@@ -99,10 +88,11 @@ class Compressor:
         self._is_whole = level == 6 and not must_stream
         self._room = _AT_ONCE if self._is_whole else _PIECE
         self._needs_lead = self._lead_is_due = level not in _ZLIB_NG_LEVELS
+        self.stored_bytes = 0
 
     def add(self, block: memoryview) -> None:
         if self._stream is None:
-            self._write(block)
+            self._store(block)
             return
         while len(block) >= self._room:
             self._held.append(block[: self._room])
@@ -115,7 +105,7 @@ class Compressor:
         """Write all that was added, and let nothing later refer to it. This needs `must_stream`."""
         assert self._stream is not None
         self._compress_held(self._stream)
-        self._write(self._stream.flush(isal_zlib.Z_FULL_FLUSH))
+        self._store(self._stream.flush(isal_zlib.Z_FULL_FLUSH))
         self._lead_is_due = self._needs_lead
 
     def finish(self) -> None:
@@ -125,18 +115,22 @@ class Compressor:
             import deflate
 
             compress = deflate.gzip_compress if self._compression == "GZIP" else deflate.zlib_compress
-            self._write(compress(b"".join(self._held), 6))
+            self._store(compress(b"".join(self._held), 6))
         else:
             self._compress_held(self._stream)
-            self._write(self._stream.flush())
+            self._store(self._stream.flush())
+
+    def _store(self, data: bytes | bytearray | memoryview) -> None:
+        self._write(data)
+        self.stored_bytes += len(data)
 
     def _compress_held(self, stream: Any) -> None:
         held, self._held, self._room, self._is_whole = self._held, [], _PIECE, False
         piece = held[0] if len(held) == 1 else memoryview(b"".join(held))
         if self._lead_is_due:
-            self._write(stream.compress(piece[:_LEAD]) + stream.flush(isal_zlib.Z_SYNC_FLUSH))
+            self._store(stream.compress(piece[:_LEAD]) + stream.flush(isal_zlib.Z_SYNC_FLUSH))
             piece, self._lead_is_due = piece[_LEAD:], False
-        self._write(stream.compress(piece))
+        self._store(stream.compress(piece))
 
 
 def _stream(level: int, wbits: int) -> Any:
