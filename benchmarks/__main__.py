@@ -18,13 +18,29 @@ from benchmarks import chart, environments, faults
 from benchmarks.measure import RunError, clear_outputs
 from benchmarks.options import CORES, PEERS, Options
 from benchmarks.report import Report
-from benchmarks.suites import dirty, formats, limits, load, peers, read, scale, shapes, sizes, startup, upload
+from benchmarks.suites import (
+    dirty,
+    fit,
+    formats,
+    limits,
+    load,
+    pack,
+    peers,
+    read,
+    scale,
+    shapes,
+    sizes,
+    startup,
+    upload,
+)
 from benchmarks.workspace import WORK, stay_on_loopback
 
 SUITES = {
     "peers": peers,
     "shapes": shapes,
     "formats": formats,
+    "pack": pack,
+    "fit": fit,
     "dirty": dirty,
     "limits": limits,
     "scale": scale,

@@ -17,6 +17,7 @@ REQUIREMENTS = {
     "recipe": [TENSORFLOW],
     "tfx": ["tfx-bsl"],
     "ray": ["ray[data]", TENSORFLOW, "crc32c"],
+    "datasets": ["datasets", "tokenizers>=1.0"],
 }
 
 _PRINT_VERSIONS = """
@@ -25,7 +26,17 @@ installed = {found.name.lower().replace("_", "-"): found for found in importlib.
 listed = [f"{name} {installed[name].version}" for name in sys.argv[1:] if name in installed]
 print(", ".join([f"Python {platform.python_version()}", *listed]))
 """
-_NOTABLE = ["tfr-cli", "tfx-bsl", "ray", "tensorflow", "tensorflow-cpu", "protobuf", "pyarrow", "isal"]
+_NOTABLE = [
+    "tfr-cli",
+    "tfx-bsl",
+    "ray",
+    "datasets",
+    "tensorflow",
+    "tensorflow-cpu",
+    "protobuf",
+    "pyarrow",
+    "isal",
+]
 
 
 @cache

@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from tfr.reading.training.batches import batches
     from tfr.reading.training.source import source
     from tfr.reading.verify import Report, verify
+    from tfr.reading.vocabularies import vocabulary
 
 __version__ = "0.1.0"
 
@@ -35,6 +36,7 @@ __all__ = [
     "read_dataframe",
     "source",
     "verify",
+    "vocabulary",
     "write",
     "write_dataframe",
 ]
@@ -51,6 +53,7 @@ _HOMES = {
     "load": "tfr.reading.loader",
     "Report": "tfr.reading.verify",
     "verify": "tfr.reading.verify",
+    "vocabulary": "tfr.reading.vocabularies",
 }
 
 

@@ -1,14 +1,16 @@
 """Rows on their way from an input to a shard, and what is reported of them."""
 
 from collections.abc import Iterator
-from typing import Generic, NamedTuple, Protocol, Self, TypeVar
+from typing import Generic, Literal, NamedTuple, Protocol, Self, TypeVar
 
 import msgspec
 import numpy as np
 import pyarrow as pa
 
 from tfr.arrays import Mask, Numbers, valid_of
-from tfr.manifest import File, Shard
+from tfr.manifest import File, Shard, TokenCounts
+
+Change = Literal["truncated", "unknown", "reencoded"]  # what a column's keys may do to a value
 
 
 class Features(NamedTuple):
@@ -38,15 +40,21 @@ class Tally(msgspec.Struct, omit_defaults=True):
 
     rejected: dict[str, int] = {}  # by input file
     missing: dict[str, int] = {}  # by feature
-    truncated: dict[str, int] = {}  # by column
+    truncated: dict[str, int] = {}  # the rows with each `Change`, by column
+    unknown: dict[str, int] = {}
+    reencoded: dict[str, int] = {}
+    tokens: dict[str, TokenCounts] = {}  # by column
+    packed: int = 0  # rows that went into packed records
+    empty: int = 0  # those of them that have no token
     warnings: dict[str, str] = {}  # the first for each column
     referenced: int = 0  # the sum of the hashes of all files that cells name
 
     def add(self, other: "Tally") -> None:
-        for field in ("rejected", "missing", "truncated"):
+        for field in ("rejected", "missing", "truncated", "unknown", "reencoded", "tokens"):
             counts = getattr(self, field)
             for key, count in getattr(other, field).items():
-                counts[key] = counts.get(key, 0) + count
+                counts[key] = counts[key] + count if key in counts else count
+        self.packed, self.empty = self.packed + other.packed, self.empty + other.empty
         self.warnings = other.warnings | self.warnings
         self.referenced = (self.referenced + other.referenced) % 2**63
 
@@ -63,7 +71,7 @@ class Batch(NamedTuple):
     kept: Mask  # false for bad rows
     tally: Tally
     rejects: list[Reject]
-    split_keys: list[Features]  # the values of `splits.column` or `splits.group_by`
+    split_keys: list[Features]  # the values that decide each row's split, or with `splits.column` its name
     records: pa.Array | None = None  # set if the rows are records already, which are kept as they are
 
 

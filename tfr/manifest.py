@@ -6,11 +6,19 @@ import msgspec
 
 from tfr.errors import InputError
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2  # the newest; a dataset gets the oldest whose readers would read it right
 SUFFIX = ".manifest.json"
 
 Compression = Literal["GZIP", "ZLIB", "NONE"]
 Dtype = Literal["int64", "float32", "bytes"]
+
+
+class StoredVocabulary(msgspec.Struct, frozen=True):
+    """A vocabulary that is too large for the manifest."""
+
+    path: str  # of a JSON array, which is among the `extras`
+    size: int  # its entries
+    digest: str  # equal for equal vocabularies
 
 
 class Feature(msgspec.Struct, frozen=True, omit_defaults=True):
@@ -19,6 +27,30 @@ class Feature(msgspec.Struct, frozen=True, omit_defaults=True):
     dtype: Dtype
     shape: tuple[int, ...] | None  # () for one value, (n,) for a fixed list, None if the length varies
     values: tuple[str, ...] | None = None  # a category's vocabulary
+    unknown: str | None = None  # its entry for all other values
+    vocabulary: StoredVocabulary | None = None  # in place of `values`
+
+
+class TokenizerFacts(msgspec.Struct, frozen=True):
+    name: str
+    size: int
+    bos: int | None  # the ids that start and end each document, and that fill a record, if any do
+    eos: int | None
+    pad: int | None
+
+
+class TokenCounts(msgspec.Struct, frozen=True):
+    real: int = 0  # special tokens included
+    padding: int = 0
+    cut: int = 0  # dropped to fit `length`
+
+    def __add__(self, other: "TokenCounts") -> "TokenCounts":
+        return TokenCounts(self.real + other.real, self.padding + other.padding, self.cut + other.cut)
+
+    def __str__(self) -> str:
+        padding = self.padding / max(self.real + self.padding, 1)
+        cut = self.cut / max(self.real + self.cut, 1)
+        return f"{self.real:,} real, {self.padding:,} padding ({padding:.1%}), {self.cut:,} cut ({cut:.1%})"
 
 
 class File(msgspec.Struct, frozen=True):
@@ -60,19 +92,28 @@ class Manifest(msgspec.Struct, frozen=True, kw_only=True):
     fingerprint: str
     compression: Compression
     rows: int
+    source_rows: int | None = None  # set if rows are packed, and `rows` counts records
     rejected: int
     seed: int | None = None  # set if the rows are shuffled
     features: tuple[Feature, ...]
     missing: dict[str, int] = {}  # rows without the feature
-    truncated: dict[str, int] = {}  # rows whose tokens were cut to `length`
+    truncated: dict[str, int] = {}  # by column: rows that were cut to `length`
+    unknown: dict[str, int] = {}  # rows with a value that became `unknown`
+    reencoded: dict[str, int] = {}  # rows whose image was shrunk, or got another format
+    tokens: dict[str, TokenCounts] = {}
+    tokenizers: dict[str, TokenizerFacts] = {}
     skipped: Skipped = Skipped()
     inputs: tuple[InputFile, ...] = ()
     shards: tuple[Shard, ...]
-    extras: tuple[File, ...] = ()  # DALI indexes and TFDS metadata
+    extras: tuple[File, ...] = ()  # indexes, vocabularies and TFDS metadata
 
     @property
     def files(self) -> tuple[File, ...]:
         return self.shards + self.extras
+
+    @property
+    def rows_read(self) -> int:
+        return (self.rows if self.source_rows is None else self.source_rows) + self.rejected
 
     @property
     def splits(self) -> dict[str, int]:
@@ -85,6 +126,11 @@ class Manifest(msgspec.Struct, frozen=True, kw_only=True):
 
     def to_json(self) -> bytes:
         return msgspec.json.format(msgspec.json.encode(self), indent=1) + b"\n"
+
+
+def version_for(features: tuple[Feature, ...]) -> int:
+    """The `format_version` of a dataset with these features."""
+    return 2 if any(feature.vocabulary for feature in features) else 1
 
 
 class _Versioned(msgspec.Struct):

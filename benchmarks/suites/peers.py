@@ -13,13 +13,14 @@ FLOOR_TARGETS = {"pairs": 1.4, "clicks": 1.6, "floats": 1.25, "flights": 1.7}
 
 
 def run(options: Options, report: Report) -> None:
-    describe_peers(options.peers, options, report)
+    peers = [peer for peer in options.peers if peer != "datasets"]  # it writes no TFRecords
+    describe_peers(peers, options, report)
     for name in options.chosen(list(FLOOR_TARGETS)):
         work = flights(options.mb) if name == "flights" else workloads.clean(name, options.mb)
         level_6 = jobs.convert(LEVEL_6, work, options.runs, "--compression-level", "6")
         python = jobs.convert(NO_KERNEL, work, options.runs)
         python.command[:0] = ["env", "TFR_NATIVE=0"]
-        results = compare(work, [level_6, python], options.peers, options, report)
+        results = compare(work, [level_6, python], peers, options, report)
         report.faults += checks.wrong_counts(work, python)
         if checks.manifest(python.out) != checks.manifest(jobs.convert("tfr", work, 0).out):
             report.faults.append(f"{name}: the shards have other checksums without the kernel")

@@ -19,6 +19,7 @@ LAYERS = [
     ["reading"],
     ["inputs"],
     ["shuffle", "inference"],
+    ["counting"],
     ["pipeline"],
     ["cli"],
 ]

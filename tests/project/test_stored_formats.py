@@ -39,7 +39,7 @@ def test_version_1_with_seek_points_opens_whole():
 
 
 def test_a_later_version_asks_for_an_upgrade():
-    Path("data.manifest.json").write_text('{"format_version": 2}')
+    Path("data.manifest.json").write_text('{"format_version": 3}')
     with pytest.raises(tfr.InputError, match="Upgrade tfr"):
         tfr.read_dataframe("data.manifest.json")
 

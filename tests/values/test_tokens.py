@@ -12,7 +12,7 @@ from tokenizers import Padding, Tokenizer, Truncation
 import tfr
 from tests.support.run import ROOT, cli, convert, manifest, metadata, read_rows
 from tfr.metadata.model import Column
-from tfr.values.tokens import fetch_tokenizer
+from tfr.values.tokens.fetch import fetch_tokenizer
 
 NAME = "google-bert/bert-base-multilingual-cased"
 PAIRS = ROOT / "metadata_examples/data/korean_pairs.tsv"

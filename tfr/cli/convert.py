@@ -57,6 +57,7 @@ def metadata_options(function: F) -> F:
         click.option(
             "--group-by", multiple=True, metavar="COLUMN", help="Keep rows with the same value in one split."
         ),
+        click.option("--stratify", metavar="COLUMN", help="Give each class of this column the same shares."),
     )
     for option in reversed(options):
         function = option(function)
@@ -172,10 +173,15 @@ def _report_rejects(result: "Result") -> None:
 
 
 def _summary(result: "Result") -> str:
+    from tfr.manifest import TokenCounts
+
     verb = {"written": "Wrote", "unchanged": "Unchanged:", "planned": "Dry run: would write"}[result.status]
     splits = ", ".join(f"{split} {rows:,}" for split, rows in result.splits.items())
-    rows = count_of(result.rows, "row") + (f" ({splits})" if splits else "")
+    rows = count_of(result.rows, "row" if result.source_rows is None else "record")
+    rows += f" ({splits})" if splits else ""
+    rows += "" if result.source_rows is None else f", packed from {count_of(result.source_rows, 'row')},"
     about = "about " if result.status == "planned" else ""
     uploaded = f", and uploaded {result.uploaded:,}" if result.uploaded else ""
     shards = f"{about}{count_of(result.shards, 'shard')} ({readable_size(result.bytes)})"
-    return f"{verb} {rows} in {shards}{uploaded}: {result.manifest}"
+    tokens = (f"\nTokens of {name}: {TokenCounts(**counts)}" for name, counts in result.tokens.items())
+    return f"{verb} {rows} in {shards}{uploaded}: {result.manifest}{''.join(tokens)}"

@@ -15,7 +15,14 @@ from tfr.words import readable_size
 
 BARS_AFTER = 0.3  # seconds; a shorter run never pays for importing rich
 LINE_EVERY = 15.0
-_TITLES = {"scan": "Scanning", "shuffle": "Shuffling", "split": "Splitting", "convert": "Converting"}
+_TITLES = {
+    "scan": "Scanning",
+    "count": "Counting",
+    "shuffle": "Shuffling",
+    "split": "Splitting",
+    "pack": "Packing",
+    "convert": "Converting",
+}
 
 
 @dataclass
@@ -38,7 +45,7 @@ class Stage:
         amount = f"{self.count:,} of {self.total:,} {'files' if self.name == 'upload' else 'rows'}"
         if self.name == "scan":
             amount = f"{readable_size(self.count)} of {readable_size(self.total)}"
-        figures = f"{amount}, {self.bytes / seconds / 1e6:.1f} MB/s"
+        figures = amount if self.name == "count" else f"{amount}, {self.bytes / seconds / 1e6:.1f} MB/s"
         if 0 < self.count < self.total:
             minutes, rest = divmod(round(seconds * (self.total - self.count) / self.count), 60)
             return f"{figures}, {minutes}:{rest:02} left"

@@ -1,6 +1,6 @@
 """Give each category that has no `values` those of all rows, since one left out would make bad rows."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Container
 from typing import Any
 
 from tfr import arrays
@@ -9,8 +9,8 @@ from tfr.execution.local import Inline
 from tfr.inputs.base import Input
 from tfr.metadata.flags import Keys
 from tfr.metadata.load import load
-from tfr.metadata.model import Metadata
-from tfr.pipeline.result import Listener
+from tfr.metadata.model import CATEGORY_TYPES, Metadata
+from tfr.pipeline.result import Listener, Note
 from tfr.storage import Access
 from tfr.storage.store import natural_key
 from tfr.values.base import Style
@@ -20,33 +20,47 @@ MAX_CATEGORIES = 100_000
 MakeInput = Callable[[Metadata, Listener], Input[Any]]
 
 
-def with_values(document: Keys, make_input: MakeInput, access: Access) -> Keys:
+def with_values(document: Keys, make_input: MakeInput, access: Access, notes: list[Note]) -> Keys:
     """Fill in the categories of a metadata document. `make_input` gives the input for any columns."""
     columns = list(document.get("columns", ()))
     for number, column in enumerate(columns):
-        if column.get("feature_type") == "category" and not column.get("values"):
-            as_text = [
-                {
-                    "name": own["name"],
-                    "source": own.get("source"),
-                    "feature_type": "str",
-                    "skip": own is not column,
-                }
-                for own in columns
-            ]
-            source = make_input(load(document | {"columns": as_text, "splits": None}, {})[0], lambda _: None)
-            columns[number] = column | {"values": _all_values(source, column["name"], access)}
+        kind, name = column.get("feature_type"), column["name"]
+        if kind not in CATEGORY_TYPES or any(map(column.get, ("values", "fit", "values_from"))):
+            continue
+        # With `unknown`, the values of other splits are meant to stay out.
+        if kind == "category" and "unknown" not in column:
+            source = make_input(as_texts(document, columns, {name}), lambda _: None)
+            if values := _all_values(source, name, access):
+                columns[number] = column | {"values": values}
+                continue
+            notes.append(Note(f"The category {name} has over {MAX_CATEGORIES:,} values, so it has `fit`."))
+        columns[number] = column | {"fit": True}
     return document | {"columns": columns} if columns else document
 
 
-def _all_values(source: Input[Any], name: str, access: Access) -> list[str]:
+def as_texts(document: Keys, columns: list[Keys], names: Container[str]) -> Metadata:
+    """Metadata that reads some of a document's columns as text, and skips the others."""
+    texts = [
+        {
+            "name": own["name"],
+            "source": own.get("source"),
+            "feature_type": "str",
+            "skip": own["name"] not in names,
+        }
+        for own in columns
+    ]
+    return load(document | {"columns": texts, "splits": None}, {})[0]
+
+
+def _all_values(source: Input[Any], name: str, access: Access) -> list[str] | None:
+    """The column's values, or None if they are too many to list."""
     opened = source.open(Inline(), access)
     values: set[bytes | None] = set()
     for table in (table for table in opened.tables.values() if table.rows):
         for batch in next(opened.reader.read(table.locate(0, table.rows), [table.rows])):
             values.update(batch.features[0].values.filter(arrays.to_arrow(batch.kept)).unique().to_pylist())
             if len(values) > MAX_CATEGORIES:
-                raise UsageError(f"The category {name} has over {MAX_CATEGORIES:,} values. Leave it as text.")
+                return None
     # Words such as `None` and `NA` may well be labels, so only empty cells count as missing.
     texts = {value.decode().strip() for value in values if value} - {""}
     if all(map(Style().is_null, texts)):

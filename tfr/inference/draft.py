@@ -10,6 +10,7 @@ from tfr.inference.categories import with_values
 from tfr.inference.csv.delimited import checked_convert, draft_delimited
 from tfr.inference.csv.sample import some_of
 from tfr.inference.hints import Hints
+from tfr.inference.images import with_images
 from tfr.inference.patterns import as_glob
 from tfr.inference.sources import find_sources, lasting_name, name_of_files
 from tfr.inference.typed import columns_of_objects, columns_of_schemas, partition_columns
@@ -22,7 +23,7 @@ from tfr.metadata.load import load
 from tfr.metadata.model import FileType
 from tfr.pipeline.result import Note
 from tfr.storage import Access, Entry
-from tfr.words import count_of, escaped_json
+from tfr.words import count_of, escaped_json, some
 
 DEFAULTS = {"shard_size": "100MB", "max_error": 0}  # of `convert`, wherever tfr writes the metadata
 OBJECT_SAMPLE_BYTES = 8 << 20  # shared among the sampled files; as Python's objects they take ten times that
@@ -39,7 +40,7 @@ def draft_metadata(
     changes = parse_columns(hints.column) + [
         {"name": name, "feature_type": "category"} for name in hints.category
     ]
-    splits = with_splits({}, hints.split, hints.group_by)
+    splits = with_splits({}, hints.split, hints.group_by, hints.stratify)
     patterns, notes = as_glob(patterns)
     declared = checked_convert("data", file_type=hints.mode).file_type
     sources = find_sources(patterns, declared, hints.encoding, to_path, access, spool)
@@ -67,12 +68,26 @@ def draft_metadata(
         **keys,
         **DEFAULTS,
     }
-    document: Keys = {"_guesses": [note.text for note in notes], "name": name, "convert": convert}
+    document: Keys = {"name": name, "convert": convert}
+    if not any(change.get("pack") for change in changes):
+        columns = with_images(document, columns, {own["name"] for own in changes}, entries, access, notes)
     document |= {"splits": splits} if splits else {}
-    document |= {"columns": columns} if (columns := with_columns(columns, changes)) else {}
-    document = with_values(document, partial(input_of, FoundFiles({None: entries}), access), access)
+    document |= {"columns": columns} if (columns := changed_guesses(columns, changes, notes)) else {}
+    document = with_values(document, partial(input_of, FoundFiles({None: entries}), access), access, notes)
+    document = {"_guesses": [note.text for note in notes]} | document
     load(document, {})  # so that a wrong flag fails now, and not when the metadata is used
     return document, notes
+
+
+def changed_guesses(columns: list[Keys], changes: list[Keys], notes: list[Note]) -> list[Keys]:
+    """Apply the user's types to inferred columns. A column with `pack` is the only one that is written."""
+    columns = with_columns(columns, changes)
+    if not any(change.get("pack") for change in changes):
+        return columns
+    typed = {change["name"] for change in changes}
+    if others := [column["name"] for column in columns if column["name"] not in typed]:
+        notes.append(Note(f"Packed records hold no other column, so these have `skip`: {some(others, 5)}."))
+    return [column if column["name"] in typed else column | {"skip": True} for column in columns]
 
 
 def to_json(metadata: Keys) -> str:

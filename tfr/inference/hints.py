@@ -13,6 +13,7 @@ class Hints(NamedTuple):
     category: Sequence[str] = ()
     split: str | Mapping[str, float] | None = None
     group_by: str | Sequence[str] | None = ()
+    stratify: str | None = None
     header: bool | None = None
     delimiter: str | None = None
     encoding: str | None = None

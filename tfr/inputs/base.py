@@ -16,8 +16,9 @@ import pyarrow as pa
 from tfr.arrays import CellsInText, Numbers
 from tfr.batch import Batch, Tally
 from tfr.execution.executor import Executor
-from tfr.manifest import Feature, InputFile, Skipped
+from tfr.manifest import Feature, InputFile, Skipped, TokenizerFacts
 from tfr.storage import Access, Entry
+from tfr.values.vocabulary import Vocabulary
 
 Place = TypeVar("Place")
 Made = TypeVar("Made", covariant=True)
@@ -103,6 +104,8 @@ class Input(Protocol[Place]):
     base: str  # the folder that relative paths start at
     entries: list[Entry]  # the files that workers read; none if rows travel in the places
     features: tuple[Feature, ...]
+    vocabularies: Mapping[str, pa.Array]  # by feature: the entries that records bring along in files
+    tokenizers: Mapping[str, TokenizerFacts]  # by column
     work: int  # about how much work converting is, in bytes of plain text
 
     def content(self, executor: Executor, access: Access) -> object:
@@ -113,6 +116,12 @@ class Input(Protocol[Place]):
 
     def open(self, executor: Executor, access: Access) -> Opened[Place]:
         """Count the rows, or raise `InputError` if there are none. Not called for an unchanged dataset."""
+
+    def counter(self, access: Access) -> BatchReader[Place]:
+        """A reader for counting, whose only features are the texts of the columns with `fit`."""
+
+    def fitted(self, vocabularies: Mapping[str, Vocabulary], access: Access) -> BatchReader[Place]:
+        """The reader for writing, given the vocabulary of each column with `fit` or `values_from`."""
 
     def confirm_unchanged(self, tally: Tally) -> None:
         """Raise `StorageError` if the input differs from what `content` saw. `tally` is of all rows."""

@@ -10,22 +10,24 @@ import pyarrow as pa
 from msgspec.structs import replace
 
 from tfr import arrays, native
-from tfr.arrays import Mask, Numbers
-from tfr.batch import Batch, Features, Reject, Tally
+from tfr.arrays import Numbers
+from tfr.batch import Batch, Change, Features, Reject, Tally
 from tfr.inputs.base import Block, TextBlock
 from tfr.inputs.columns import ColumnSet, Group
 from tfr.metadata.model import Column
 from tfr.metadata.rules import NAME_RULE, is_safe_name
 from tfr.values.base import BadValueError, Parsed, Style, parse_distinct
 from tfr.values.files import file_sizes
-from tfr.values.numbers import parse_floats, parse_ints
+from tfr.values.numbers import parse_doubles, parse_floats, parse_ints
 from tfr.values.parse import parse_cells
-from tfr.values.tokens import tokenize
+from tfr.values.tokens.documents import Documents, tokenize
 from tfr.values.typed.cast import cast_values
 from tfr.values.typed.spell import spell
+from tfr.values.until import Until
 
 _MERGE_BELOW = 1 << 19  # bytes of input; a batch per small file would be mostly overhead
 _REFERENCED_BYTES = 16 << 20  # of the files that a batch's cells name, unless one row has more
+_MISSING = "the value is missing, and the column is `required`"
 
 
 def to_batches(blocks: Iterable[Block], columns: ColumnSet) -> Iterator[Batch]:
@@ -49,12 +51,12 @@ def _are_alike(first: Block, block: Block) -> bool:
 
 def _by_referenced_bytes(blocks: Iterable[Block], columns: ColumnSet) -> Iterator[tuple[Block, int]]:
     """Cut blocks whose cells name large files. Give each part with the bytes of its files."""
-    groups = [group for group in columns.groups if group.kind.feature_type == "file"]
+    groups = columns.file_groups
     for block in blocks:
         if not groups:
             yield block, 0
             continue
-        by_cell = [file_sizes(_as_cells(block, group.fields), group.kind.root or ".") for group in groups]
+        by_cell = [file_sizes(_as_cells(block, group.fields), group.kind) for group in groups]
         sizes = np.hstack([own.reshape(len(block.lines), -1) for own in by_cell]).sum(axis=1)
         for part in arrays.slices_within(sizes, _REFERENCED_BYTES):
             yield block[part], int(sizes[part].sum())
@@ -73,7 +75,8 @@ class _Builder:
         *self.firsts, self.rows = accumulate((len(part.lines) for part in parts), initial=0)
         self.parse = cast_values if parts[0].typed else parse_cells
         self.tally = Tally(warnings=dict(parts[0].warnings))
-        self.truncated: dict[str, Mask] = {}
+        self.changed: dict[tuple[Change, str], Numbers] = {}  # rows, by what happened in which column
+        self.documents: dict[str, Documents] = {}
         # The first thing wrong with each bad row: the column, if it is one's fault, and the reason.
         self.problems: dict[int, tuple[str | None, str]] = {
             first + row: (None, reason)
@@ -82,6 +85,10 @@ class _Builder:
         }
 
     def build(self) -> Batch:
+        if self.columns.purpose == "hash":
+            for group in self.columns.file_groups:
+                self._values(group._replace(kind=replace(group.kind, feature_type="file"), defaults=None))
+            return Batch([], np.ones(self.rows, bool), self.tally, [], [])
         features = [made for group in self.columns.groups for made in self._features(group)]
         split_keys = [Features(group.names, self._keys(group)) for group in self.columns.split_groups]
         if self.columns.names_splits:
@@ -90,7 +97,9 @@ class _Builder:
         kept = np.ones(self.rows, bool)
         kept[list(self.problems)] = False
         self.tally.count_missing(features, kept)
-        self.tally.truncated = {name: int((cut & kept).sum()) for name, cut in self.truncated.items()}
+        for (change, name), rows in self.changed.items():
+            getattr(self.tally, change)[name] = int(np.count_nonzero(kept.take(rows)))
+        self.tally.tokens = {name: documents.counts(kept) for name, documents in self.documents.items()}
         rejects = [self._reject(row) for row in sorted(self.problems)]
         return Batch(features, kept, self.tally, rejects, split_keys)
 
@@ -99,21 +108,46 @@ class _Builder:
         return cells[0] if len(cells) == 1 else pa.concat_arrays(cells)
 
     def _keys(self, group: Group) -> pa.Array:
+        if self.columns.until:
+            return self._splits_until(group, self.columns.until)
         is_text = group.kind.feature_type == "str"
         return self._cells(group.fields, as_text=True) if is_text else self._values(group)
 
+    def _splits_until(self, group: Group, until: Until) -> pa.Array:
+        if group.kind.feature_type == "float":  # as float32, a number could cross a bound
+            parsed = parse_doubles(self._cells(group.fields, as_text=True), self.style)
+            group = group._replace(defaults=group.defaults and group.defaults.cast(pa.float64()))
+        else:
+            parsed = self._parsed(group)
+        self._blame(group, parsed.bad)
+        names = until.splits(self._completed(group, parsed.values))
+        self._blame(group, names.bad)
+        return names.values
+
     def _features(self, group: Group) -> list[Features]:
+        kind = group.kind
+        if self.columns.purpose == "count":  # it is enough to know that an image decodes
+            group = group._replace(kind=replace(kind, max_side=None))
         values = self._values(group)
+        texts = [values] if group.second is None else [values, self._second_texts(group, group.second)]
+        if self.columns.purpose == "count":
+            return [Features(group.names, values)] if kind.fit else []
         if not group.tokenizer:
             return [Features(group.names, values, group.ranks)]
-        pairs = None
-        if group.pair is not None:
-            text = Column(name=group.kind.name, feature_type="str")
-            pairs, bad, *_ = self.parse(self._cells(group.pair), text, self.style)
-            self._blame(group, {row: f"in its pair, {reason}" for row, reason in bad.items()})
-        parts, self.truncated[group.kind.name] = tokenize(values, pairs, group.tokenizer, group.kind.length)
-        made = zip(group.kind.features, parts, strict=True)
-        return [Features((feature.name,), part, group.ranks) for feature, part in made]
+        self.documents[kind.name] = documents = tokenize(texts, kind, group.tokenizer)
+        self.changed["truncated", kind.name] = np.flatnonzero(documents.cut)
+        # The packer knows the parts by their own names.
+        names = {part: part for part in documents.parts} if kind.pack else kind.token_features
+        return [Features((name,), documents.parts[part], group.ranks) for part, name in names.items()]
+
+    def _second_texts(self, group: Group, field: Numbers) -> pa.Array:
+        key, required = ("pair", False) if group.kind.pair else ("completion", group.kind.required)
+        column = Column(name=group.kind.name, feature_type="str", required=required)
+        texts, bad, *_ = self.parse(self._cells(field), column, self.style)
+        missing = np.flatnonzero(~arrays.valid_of(texts)).tolist() if required else []
+        reasons = dict.fromkeys(missing, _MISSING) | bad
+        self._blame(group, {row: f"in its {key}, {reason}" for row, reason in reasons.items()})
+        return texts
 
     def _parsed(self, group: Group) -> Parsed:
         (first, *others), kind = self.parts, group.kind.feature_type
@@ -123,14 +157,21 @@ class _Builder:
         return self.parse(self._cells(group.fields), group.kind, self.style)
 
     def _values(self, group: Group) -> pa.Array:
-        values, bad, inexact, referenced = self._parsed(group)
+        values, bad, inexact, referenced, changed = self._parsed(group)
         self.tally.referenced += referenced
         self._blame(group, bad)
         if len(inexact):
             self._warn(group, inexact)
+        for change, cells in changed.items():
+            rows, places = np.divmod(np.unique(cells), len(group.names))
+            self.changed |= {(change, group.names[n]): rows[places == n] for n in np.unique(places).tolist()}
+        return self._completed(group, values)
+
+    def _completed(self, group: Group, values: pa.Array) -> pa.Array:
+        """Apply `required` and `default`."""
         if values.null_count and group.kind.required:
             missing = np.flatnonzero(~arrays.valid_of(values)).tolist()
-            self._blame(group, dict.fromkeys(missing, "the value is missing, and the column is `required`"))
+            self._blame(group, dict.fromkeys(missing, _MISSING))
         if values.null_count and group.defaults is not None:
             own = np.arange(len(values))
             places = np.where(arrays.valid_of(values), own, len(values) + own % len(group.names))

@@ -1,11 +1,13 @@
 """The metadata's columns, arranged for converting blocks of cells."""
 
+import dataclasses
 import json
 import os
+from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import chain
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -15,11 +17,14 @@ from tfr import arrays
 from tfr.arrays import Numbers
 from tfr.errors import UsageError
 from tfr.inputs.discover import resolve
-from tfr.metadata.model import ALL_COLUMNS, Column, Convert, Metadata
+from tfr.metadata.model import ALL_COLUMNS, FILE_TYPES, Column, Convert, Metadata
 from tfr.values.base import NULL_VALUES, Style
+from tfr.values.categories import KnownCategory
 from tfr.values.lists import parse_pad
 from tfr.values.parse import parse_cells
-from tfr.values.tokens import TokenizerSpec, fetch_tokenizer
+from tfr.values.tokens.fetch import TokenizerSpec, fetch_tokenizer
+from tfr.values.until import Until
+from tfr.values.vocabulary import Vocabulary
 
 _BATCH_COST = 3 << 20  # bytes beyond the input; the arrays of a larger batch fall out of the cache
 _GROUP_COST = 16 << 10  # the least for each group, whose steps take the same time for few rows as for many
@@ -34,7 +39,7 @@ class Group(NamedTuple):
     fields: Numbers
     defaults: pa.Array | None  # one for each column
     ranks: Numbers | None = None  # as in `Features`
-    pair: Numbers | None = None  # for tokens: the field of the second text
+    second: Numbers | None = None  # for tokens: the field of the `pair` or `completion`
     tokenizer: TokenizerSpec | None = None
 
 
@@ -45,17 +50,28 @@ class ColumnSet:
     convert: Convert
     fields: tuple[str, ...]  # the header names that are needed; a field is a place in this list
     groups: list[Group]
-    split_groups: list[Group]  # `splits.column` or `splits.group_by`
+    split_groups: list[Group]  # `splits.column`, `splits.group_by` or `splits.stratify`
     names_splits: bool  # whether that is `splits.column`
+    until: Until | None
     raw_fields: frozenset[int]  # those that need not be text
     numeric_fields: Numbers
     whole: Numbers  # which of those are integers
     batch_rows: int  # the most that a batch may have
+    # For `count`, a batch has only the texts of the columns with `fit`, and the right bad rows.
+    # For `hash`, it has only the hash of the files that its cells name.
+    purpose: Literal["write", "count", "hash"] = "write"
+
+    def with_vocabularies(self, vocabularies: Mapping[str, Vocabulary]) -> "ColumnSet":
+        """Settle the vocabularies of some categories, by column."""
+        groups = [
+            _known(g, vocabularies[g.names[0]]) if g.names[0] in vocabularies else g for g in self.groups
+        ]
+        return dataclasses.replace(self, groups=groups)
 
     def style(self, decimal: str | None) -> Style:
         declared = self.convert.null_values
         nulls = NULL_VALUES if declared is None else frozenset(["", *(v.strip().lower() for v in declared)])
-        return Style(decimal or ".", self.convert.thousands, nulls)
+        return Style(decimal or ".", self.convert.thousands, nulls, declared is not None)
 
     @property
     def declared_decimal(self) -> str | None:
@@ -65,11 +81,17 @@ class ColumnSet:
     def read_fields(self) -> dict[int, str]:
         """The fields whose cells are used, with their names. A column with `skip` may not be."""
         groups = [*self.groups, *self.split_groups]
-        used = chain(*(g.fields for g in groups), *(g.pair for g in groups if g.pair is not None))
+        used = chain(*(g.fields for g in groups), *(g.second for g in groups if g.second is not None))
         return {field: self.fields[field] for field in sorted(set(map(int, used)))}
 
-    def has(self, feature_type: str) -> bool:
-        return any(group.kind.feature_type == feature_type for group in self.groups)
+    @property
+    def file_groups(self) -> list[Group]:
+        """Those whose cells name files."""
+        return [group for group in self.groups if group.kind.feature_type in FILE_TYPES]
+
+    @property
+    def tokenizers(self) -> dict[str, TokenizerSpec]:
+        return {group.kind.name: group.tokenizer for group in self.groups if group.tokenizer}
 
 
 def arrange_columns(metadata: Metadata, base: str) -> ColumnSet:
@@ -85,7 +107,7 @@ def arrange_columns(metadata: Metadata, base: str) -> ColumnSet:
         fields.setdefault(column.header, len(fields))
         return column
 
-    kept = [column for column in metadata.columns if not column.skip]
+    kept = metadata.written
     alike, same = _alike(kept, by_default=False), _alike(kept, by_default=True)
     # Records have columns with the same default side by side, and a split may depend on their bytes.
     ranks = {column.name: rank for rank, column in enumerate(chain(*same))}
@@ -96,12 +118,14 @@ def arrange_columns(metadata: Metadata, base: str) -> ColumnSet:
         if len(alike) < len(same):
             group = group._replace(ranks=np.array([ranks[name] for name in group.names]))
         if kind.tokenizer:
-            pair = np.array([fields[referred(kind.pair, "`pair`").header]]) if kind.pair else None
-            group = group._replace(pair=pair, tokenizer=fetch_tokenizer(kind, resolve(kind.tokenizer, base)))
+            group = group._replace(tokenizer=fetch_tokenizer(kind, resolve(kind.tokenizer, base)))
+        if second := kind.pair or kind.completion:
+            header = referred(second, "`pair`" if kind.pair else "`completion`").header
+            group = group._replace(second=np.array([fields[header]]))
         groups.append(group)
 
     splits = metadata.splits
-    split_groups = []
+    split_groups, until = [], None
     keys = list(splits.key_columns if splits else ())
     if metadata.groups_by_all:
         keys = [key for key in keys if key != ALL_COLUMNS]
@@ -112,20 +136,24 @@ def arrange_columns(metadata: Metadata, base: str) -> ColumnSet:
             split_groups.append(_group([Column(name=h, feature_type="str") for h in headers], fields, base))
     for name in keys:
         column = referred(name, "splits")
+        if splits and splits.until:
+            until = Until(splits.until, column)
+            column = until.column
         # A key that is a number is parsed, so that 7 and 7.0 are one group.
-        if (splits and splits.column) or column.feature_type not in ("int", "float", "bool", "timestamp"):
+        elif (splits and splits.column) or column.feature_type not in ("int", "float", "bool", "timestamp"):
             column = Column(name=column.name, feature_type="str", source=column.source)
         split_groups.append(_group([column], fields, base))
 
     numeric = {fields[c.header]: c.feature_type == "int" for c in kept if c.feature_type in ("int", "float")}
     text_fields = {fields[c.header] for c in metadata.columns if c.feature_type != "bytes"}
-    text_fields |= {int(group.pair[0]) for group in groups if group.pair is not None}
+    text_fields |= {int(group.second[0]) for group in groups if group.second is not None}
     return ColumnSet(
         metadata.convert,
         tuple(fields),
         groups,
         split_groups,
         bool(splits and splits.column),
+        until,
         frozenset(fields[c.header] for c in metadata.columns) - text_fields,
         np.array(sorted(numeric), np.int64),
         np.array([numeric[field] for field in sorted(numeric)], bool),
@@ -134,7 +162,7 @@ def arrange_columns(metadata: Metadata, base: str) -> ColumnSet:
 
 
 def root_of(column: Column, base: str) -> str:
-    """The folder in which the cells of a `file` column name their files."""
+    """The folder in which the cells of a column name their files."""
     return os.path.abspath(resolve(column.root or ".", base))
 
 
@@ -142,7 +170,7 @@ def _alike(columns: list[Column], by_default: bool) -> list[list[Column]]:
     """Gather the columns that differ only in name or, unless `by_default`, in which default they have."""
     found: dict[str, list[Column]] = {}
     for column in columns:
-        name = column.name if column.feature_type == "tokens" else ""
+        name = column.name if column.tokenizer or column.fit or column.values_from else ""
         default = column.default if by_default else column.default is None
         # By repr, since a default of 0 equals one of false.
         found.setdefault(repr(replace(column, name=name, source=None, default=default)), []).append(column)
@@ -151,7 +179,7 @@ def _alike(columns: list[Column], by_default: bool) -> list[list[Column]]:
 
 def _group(columns: list[Column], fields: dict[str, int], base: str) -> Group:
     kind = columns[0]
-    if kind.feature_type == "file":
+    if kind.feature_type in FILE_TYPES:
         kind = replace(kind, root=root_of(kind, base))
         if not os.path.isdir(kind.root or ""):
             raise UsageError(f"Column {kind.name!r}: its `root`, {kind.root}, is not a folder.")
@@ -159,14 +187,33 @@ def _group(columns: list[Column], fields: dict[str, int], base: str) -> Group:
         raise UsageError(f"Column {kind.name!r}: its `pad` {pad.bad.get(0, 'is empty')}.")
     names = tuple(column.name for column in columns)
     places = np.array([fields[column.header] for column in columns])
+    if kind.values:
+        kind = KnownCategory.of(kind, Vocabulary.of(kind.features[0].values or (), kind.unknown))
     return Group(kind, names, places, None if kind.default is None else _defaults(columns, kind))
+
+
+def _known(group: Group, vocabulary: Vocabulary) -> Group:
+    kind = KnownCategory.of(group.kind, vocabulary)
+    return group._replace(kind=kind, defaults=None if kind.default is None else _defaults([kind], kind))
+
+
+def default_entries(column: Column) -> list[bytes]:
+    """The texts in the `default` of a category that has `fit`."""
+    if column.default is None:
+        return []
+    values = _defaults([column], column)
+    return list(
+        filter(None, (values.flatten() if column.feature_type == "category_list" else values).to_pylist())
+    )
 
 
 def _defaults(columns: list[Column], kind: Column) -> pa.Array:
     """Each column's default, parsed as if it stood in a cell."""
     texts = (c.default if isinstance(c.default, str) else json.dumps(c.default) for c in columns)
     cells = arrays.binary_from([text.encode(errors="replace") for text in texts])
-    parsed = parse_cells(cells, replace(kind, default=None), Style(thousands="", nulls=frozenset([""])))
+    parsed = parse_cells(
+        cells, replace(kind, default=None, unknown=None), Style(thousands="", nulls=frozenset([""]))
+    )
     for place in np.flatnonzero(~arrays.valid_of(parsed.values)).tolist():
         raise UsageError(
             f"Column {columns[place].name!r}: its `default` {parsed.bad.get(place, 'is empty')}."
@@ -181,7 +228,7 @@ def _batch_rows(columns: list[Column], groups: list[Group]) -> int:
 
 def _cost(column: Column) -> int:
     """About the bytes that a cell takes in memory beyond its text."""
-    if column.feature_type == "file":
+    if column.feature_type in FILE_TYPES:
         return 1 << 17
     parts = 3 if column.feature_type == "tokens" else 1
-    return parts * (len(column.name) + 16 + 8 * (column.length or 0))
+    return parts * (len(column.name) + 16 + (0 if column.pack else 8 * (column.length or 0)))

@@ -2,8 +2,11 @@
 
 import os
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 from typing import Any, Generic
+
+import pyarrow as pa
 
 from tfr.batch import Tally
 from tfr.errors import InputError
@@ -14,11 +17,12 @@ from tfr.inputs.discover import partition_of
 from tfr.inputs.files import FoundFiles, confirm_files, file_digests
 from tfr.inputs.ranges import even_ranges
 from tfr.inputs.spans import F, FileTable, IndexedFile, Span, SpanReader
-from tfr.manifest import InputFile
+from tfr.manifest import InputFile, TokenizerFacts
 from tfr.metadata.model import Metadata
 from tfr.pipeline.result import Advanced, Began, Listener
 from tfr.storage import Access, Entry
 from tfr.storage.store import changed
+from tfr.values.vocabulary import Vocabulary
 
 
 class FileInput(ABC, Generic[F]):
@@ -31,7 +35,11 @@ class FileInput(ABC, Generic[F]):
         self.entries = found.entries
         self.columns = arrange_columns(metadata, self.base)
         self.features = metadata.features
-        slowness = 100 if self.columns.has("file") else 10 if self.columns.has("tokens") else 1
+        self.vocabularies: Mapping[str, pa.Array] = {}
+        self.tokenizers: Mapping[str, TokenizerFacts] = {
+            name: spec.facts for name, spec in self.columns.tokenizers.items()
+        }
+        slowness = 100 if self.columns.file_groups else 10 if self.tokenizers else 1
         self.work = slowness * sum(10_000 + entry.size * self.expansion(entry) for entry in self.entries)
         self._opened: Opened[list[Span[F]]] | None = None
         self._referenced = 0
@@ -67,19 +75,20 @@ class FileInput(ABC, Generic[F]):
 
     def content(self, executor: Executor, access: Access) -> object:
         self.tell(Began("scan", sum(entry.size for entry in self.entries)))
-        if self.columns.has("file"):
+        if self.columns.file_groups:
             opened = self.open(executor, access)
             places = [
                 (table.locate(start, stop), stop - start)
                 for table in opened.tables.values()
                 for start, stop in even_ranges(table, 1 << 16, executor.workers)
             ]
-            self._referenced = sum(executor.run(_hash_referenced, self.reader(access), places)) % 2**63
+            hasher = replace(self.reader(access), columns=replace(self.columns, purpose="hash"))
+            self._referenced = sum(executor.run(_hash_referenced, hasher, places)) % 2**63
         return {
             "files": file_digests(self.entries, access, executor),
             **self.how_read(),
             "files_per_split": [len(entries) for entries in self._files.values()],
-            "tokenizers": [g.tokenizer.digest for g in self.columns.groups if g.tokenizer],
+            "tokenizers": [spec.digest for spec in self.columns.tokenizers.values()],
             "referenced": self._referenced,
         }
 
@@ -100,10 +109,16 @@ class FileInput(ABC, Generic[F]):
         self._opened = self.complete(opened, files)
         return self._opened
 
+    def counter(self, access: Access) -> SpanReader[F, Any]:
+        return replace(self.reader(access), columns=replace(self.columns, purpose="count"))
+
+    def fitted(self, vocabularies: Mapping[str, Vocabulary], access: Access) -> SpanReader[F, Any]:
+        return replace(self.reader(access), columns=self.columns.with_vocabularies(vocabularies))
+
     def confirm_unchanged(self, tally: Tally) -> None:
         confirm_files(self.entries)
         if tally.referenced != self._referenced:
-            raise changed("A file that a `file` column names")
+            raise changed("A file that a cell names")
 
 
 def _hash_referenced(reader: SpanReader[F, Any], task: tuple[list[Span[F]], int]) -> Iterator[int]:

@@ -1,6 +1,7 @@
 """Cut a table into ranges of rows by their size in bytes."""
 
 from collections.abc import Iterator
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -47,3 +48,16 @@ def may_cut(table: Table[object], start: int, row: int, workers: int) -> bool:
     if least and bytes_before(table, row) - bytes_before(table, start) < least:
         return False
     return row - start >= run_up * _CHEAP_RUN_UP
+
+
+def lots_of(table: Table[object], size: int) -> Numbers:
+    """The first row of each lot of about `size` bytes, and last the end. They depend on the input alone."""
+    count = min(max(round(size_of(table) / size), 1), table.rows)
+    return np.arange(count + 1) * table.rows // max(count, 1)
+
+
+def runs_of_lots(table: Table[object], lots: Numbers, size: int, workers: int) -> Iterator[range]:
+    """The numbers of the lots of each task, which has about `size` bytes, as `even_ranges` has."""
+    stops = [stop for _, stop in even_ranges(table, size, workers)]
+    nearest = np.interp(stops, lots, np.arange(len(lots))).round().astype(np.int64)
+    return (range(*pair) for pair in pairwise(sorted({0, *nearest.tolist()})))

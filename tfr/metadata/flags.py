@@ -1,13 +1,18 @@
-"""The flags that stand for a whole section of the metadata: `--column`, `--split` and `--group-by`."""
+"""The flags that stand for a whole section of the metadata: `--column`, and those of `splits`."""
 
+import re
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
+
+from msgspec import to_builtins
 
 from tfr.errors import UsageError
 from tfr.metadata.model import ALL_COLUMNS, Column, listed
 from tfr.metadata.spelling import unknown, validated
 
 Keys = dict[str, Any]
+
+_KEY = re.compile(r"((fit|outputs)\.)?(?!\d)\w+")
 
 
 def parse_columns(flags: str | Sequence[str] | None) -> list[Keys]:
@@ -24,21 +29,26 @@ def _parse_column(flag: str) -> Keys:
     keys: Keys = {"name": name}
     for piece in f"feature_type={rest}".split(","):
         word, equals, value = piece.partition("=")
-        if equals and (word.strip().isidentifier() or len(keys) == 2):
+        if equals and (_KEY.fullmatch(word.strip()) or len(keys) == 2):
             keys[key := word.strip()] = value
-        elif len(keys) == 2 or piece.strip() in ("required", "skip"):
+        elif len(keys) == 2 or piece.strip() in ("required", "skip", "fit", "bos", "eos"):
             keys[key := piece.strip()] = True
         else:  # the comma is part of a value
             keys[key] = f"{keys[key]},{piece}"
     if isinstance(keys.get("values"), str):
         keys["values"] = keys["values"].split(",")
+    for key in [key for key in keys if "." in key]:
+        section, _, inner = key.partition(".")
+        keys[section] = (keys[section] if isinstance(keys.get(section), dict) else {}) | {
+            inner: keys.pop(key)
+        }
     return checked_keys(keys, f"--column {name}")
 
 
 def checked_keys(keys: Keys, where: str) -> Keys:
     """A column's keys in their plain spelling."""
     column = validated(keys, Column, where)
-    return {key: getattr(column, key) for key in keys if key in Column.__struct_fields__}
+    return {key: to_builtins(getattr(column, key)) for key in keys if key in Column.__struct_fields__}
 
 
 def with_columns(columns: Iterable[Keys], changes: Iterable[Keys]) -> list[Keys]:
@@ -56,15 +66,31 @@ def with_columns(columns: Iterable[Keys], changes: Iterable[Keys]) -> list[Keys]
 
 
 def with_splits(
-    splits: Mapping[str, Any], split: str | Mapping[str, float] | None, group_by: str | Sequence[str] | None
+    splits: Mapping[str, Any],
+    split: str | Mapping[str, float] | None,
+    group_by: str | Sequence[str] | None,
+    stratify: str | None,
 ) -> Keys:
-    """Lay `--split` and `--group-by` over the section `splits`."""
+    """Lay `--split`, `--group-by` and `--stratify` over the section `splits`."""
     if split is not None:
-        kept = {key: splits[key] for key in ("seed", "group_by") if key in splits}
-        splits = {"fractions": _fractions(split), "group_by": ALL_COLUMNS} | kept
+        kept = {key: splits[key] for key in ("seed", "group_by", "stratify") if key in splits}
+        splits = grouped_by_default({"fractions": _fractions(split)} | kept)
+    if stratify and "fractions" not in splits:
+        raise UsageError(
+            "--stratify gives each class the same shares. Add --split, as in train=0.9,test=0.1."
+        )
     if group_by and "fractions" not in splits:
         raise UsageError("--group-by keeps rows together in a split. Add --split, as in train=0.9,test=0.1.")
-    return {**splits, "group_by": list(listed(group_by))} if group_by else {**splits}
+    if not (group_by or stratify):
+        return {**splits}
+    chosen = {"group_by": list(listed(group_by)), "stratify": stratify}
+    return {key: value for key, value in {**splits, **chosen}.items() if value or key not in chosen}
+
+
+def grouped_by_default(splits: Mapping[str, Any]) -> Keys:
+    """Group by all columns, unless `splits` says what decides a row's split."""
+    is_open = splits.get("fractions") and not splits.get("stratify") and "group_by" not in splits
+    return {**splits, "group_by": ALL_COLUMNS} if is_open else {**splits}
 
 
 def _fractions(split: str | Mapping[str, float]) -> Mapping[str, float]:

@@ -1,6 +1,7 @@
 """The keys of a metadata file. Validation and the JSON Schema both come from these definitions."""
 
 import os
+import re
 from collections.abc import Callable, Mapping, Sequence
 from typing import Annotated, Any, Literal, TypedDict
 
@@ -14,10 +15,11 @@ MAX_ROW_BYTES = 64 << 20
 MAX_METADATA_BYTES = 16 << 20
 WHITESPACE = "whitespace"  # as a delimiter: any run of spaces and tabs
 ALL_COLUMNS = "*"  # in splits.group_by
+TRAIN = "train"  # the split that `fit` counts
 
 FeatureType = Literal[
     "str", "bytes", "int", "bool", "float", "category",
-    "int_list", "float_list", "str_list", "timestamp", "file", "tokens",
+    "int_list", "float_list", "str_list", "category_list", "timestamp", "file", "image", "tokens",
 ]  # fmt: skip
 FileType = Literal["csv", "tsv", "jsonl", "parquet", "arrow", "tfrecord"]
 Text = Annotated[str, Meta(min_length=1)]
@@ -25,29 +27,39 @@ Positive = Annotated[int, Meta(ge=1, le=2**62)]
 Seed = Annotated[int, Meta(ge=-(2**63), le=2**63 - 1)]
 Paths = Text | Annotated[tuple[Text, ...], Meta(min_length=1)]
 Scalar = str | bool | int | float
+TokenPart = Literal["input_ids", "attention_mask", "token_type_ids", "segment_ids", "positions", "loss_mask"]
 
 DTYPES: dict[str, Dtype] = {
-    **dict.fromkeys(["str", "bytes", "str_list", "file"], "bytes"),
-    **dict.fromkeys(["int", "bool", "category", "int_list", "timestamp", "tokens"], "int64"),
+    **dict.fromkeys(["str", "bytes", "str_list", "file", "image"], "bytes"),
+    **dict.fromkeys(["int", "bool", "category", "int_list", "category_list", "timestamp", "tokens"], "int64"),
     **dict.fromkeys(["float", "float_list"], "float32"),
 }
-LIST_TYPES = ("int_list", "float_list", "str_list")
-TOKEN_PARTS = ("input_ids", "attention_mask", "token_type_ids")
+LIST_TYPES = ("int_list", "float_list", "str_list", "category_list")
+CATEGORY_TYPES = ("category", "category_list")
+FILE_TYPES = ("file", "image")  # their cells name files
 # The keys that only some types take.
 TYPE_KEYS = {
-    "values": ("category",),
+    **dict.fromkeys(["values", "fit", "values_from", "unknown"], CATEGORY_TYPES),
     "separator": LIST_TYPES,
-    "length": (*LIST_TYPES, "tokens"),
+    **dict.fromkeys(["length", "truncate"], (*LIST_TYPES, "tokens")),
     "pad": LIST_TYPES,
-    "format": ("timestamp",),
-    "root": ("file",),
-    "tokenizer": ("tokens",),
-    "pair": ("tokens",),
+    **dict.fromkeys(["format", "unit"], ("timestamp",)),
+    **dict.fromkeys(["root", "path"], FILE_TYPES),
+    "max_side": ("image",),
+    **dict.fromkeys(["tokenizer", "pair", "bos", "eos", "completion", "pack", "outputs"], ("tokens",)),
 }
+PATH_SLOT = re.compile(r"\{(?::0(\d\d?)d?)?\}")  # {} or {:06}, in a `path`
 
 
 class Section(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True, forbid_unknown_fields=True):
     pass
+
+
+class Fit(Section, frozen=True, kw_only=True):
+    """Which of a category's values get into its vocabulary."""
+
+    min_count: Positive = 1
+    max_values: Positive | None = None
 
 
 class Column(Section, frozen=True, kw_only=True):
@@ -67,18 +79,57 @@ class Column(Section, frozen=True, kw_only=True):
     root: Text | None = None
     tokenizer: Text | None = None
     pair: Text | None = None
+    bos: bool | Text | None = None
+    eos: bool | Text | None = None
+    completion: Text | None = None
+    pack: Literal["concat", "whole"] | None = None
+    outputs: Annotated[dict[TokenPart, Text], Meta(min_length=1)] | None = None
+    truncate: Literal["start", "end"] | None = None
+    fit: bool | Fit | None = None
+    values_from: Text | None = None
+    unknown: Text | None = None
+    path: Text | None = None
+    max_side: Positive | None = None
+    unit: Literal["s", "ms", "us", "ns"] | None = None
 
     @property
     def header(self) -> str:
         return self.source or self.name
 
     @property
+    def token_parts(self) -> tuple[TokenPart, ...]:
+        """The lists that a `tokens` column has to offer."""
+        others: tuple[TokenPart, ...] = (
+            ("segment_ids", "positions") if self.pack else ("attention_mask", "token_type_ids")
+        )
+        return ("input_ids", *others, "loss_mask") if self.completion else ("input_ids", *others)
+
+    @property
+    def token_features(self) -> dict[TokenPart, str]:
+        """Those of them that it writes, each with its feature's name."""
+        names = self.outputs or {part: f"{self.name}/{part}" for part in self.token_parts}
+        return {part: names[part] for part in self.token_parts if part in names}
+
+    @property
+    def pad_index(self) -> int | None:
+        """The `pad` of a `category_list` if it is a number, which is stored as it is."""
+        return int(self.pad or 0) if re.fullmatch("-?[0-9]{1,18}", str(self.pad)) else None
+
+    @property
+    def own_entries(self) -> list[str]:
+        """The entries that a category's keys add to its vocabulary: `unknown`, and a `pad` that is text."""
+        pad = None if self.pad is None or self.pad_index is not None else str(self.pad)
+        return list(dict.fromkeys(entry for entry in (self.unknown, pad) if entry is not None))
+
+    @property
     def features(self) -> list[Feature]:
+        """A vocabulary that is not among the keys is left out."""
         kind = self.feature_type
         is_list = kind in (*LIST_TYPES, "tokens")
         shape = (self.length,) if self.length else None if is_list else ()
-        names = [f"{self.name}/{part}" for part in TOKEN_PARTS] if kind == "tokens" else [self.name]
-        return [Feature(name, kind, DTYPES[kind], shape, self.values) for name in names]
+        names = self.token_features.values() if kind == "tokens" else [self.name]
+        values = self.values and (*self.values, *(e for e in self.own_entries if e not in self.values))
+        return [Feature(name, kind, DTYPES[kind], shape, values, self.unknown) for name in names]
 
 
 class Convert(Section, frozen=True, kw_only=True):
@@ -140,15 +191,17 @@ class Splits(Section, frozen=True, kw_only=True):
     seed: Seed = 0
     column: Text | None = None
     files: dict[str, Paths] | None = None
+    stratify: Text | None = None
+    until: Annotated[dict[str, Text | int | float | None], Meta(min_length=1)] | None = None
 
     @property
     def names(self) -> list[str]:
         """Those that are known before reading."""
-        return list(self.fractions or self.files or ())
+        return list(self.fractions or self.files or self.until or ())
 
     @property
     def key_columns(self) -> tuple[str, ...]:
-        return listed(self.column or self.group_by)
+        return listed(self.column or self.stratify or self.group_by)
 
 
 class Metadata(Section, frozen=True, kw_only=True):
@@ -167,8 +220,17 @@ class Metadata(Section, frozen=True, kw_only=True):
         return by_all and all(column.name != ALL_COLUMNS for column in self.columns)
 
     @property
+    def written(self) -> list[Column]:
+        return [column for column in self.columns if not column.skip]
+
+    @property
+    def packed(self) -> Column | None:
+        """The column whose rows are packed into records, if there is one."""
+        return next((column for column in self.written if column.pack), None)
+
+    @property
     def features(self) -> tuple[Feature, ...]:
-        return tuple(feature for column in self.columns if not column.skip for feature in column.features)
+        return tuple(feature for column in self.written for feature in column.features)
 
 
 class Run(Section, frozen=True, kw_only=True):
@@ -192,6 +254,7 @@ class WriteOptions(TypedDict, total=False):
 
     split: str | Mapping[str, float] | None
     group_by: str | Sequence[str] | None
+    stratify: str | None
     mode: str | None
     max_error: int | str | None
     compression_type: str | None

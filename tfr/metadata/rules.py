@@ -5,12 +5,12 @@ import math
 import os
 import re
 import string
-from collections import Counter
-from collections.abc import Iterable
 
 from tfr.errors import UsageError
-from tfr.metadata.model import TYPE_KEYS, WHITESPACE, Column, Convert, Metadata, Run, Splits, listed
+from tfr.metadata.column_rules import check_column, repeated
+from tfr.metadata.model import TRAIN, WHITESPACE, Convert, Metadata, Run, Splits, listed
 from tfr.metadata.units import allowed_errors, size_in_bytes
+from tfr.words import some
 
 SIZING_KEYS = ("batch_size", "shard_size", "num_shards")
 NAME_RULE = 'up to 100 bytes of printable text, with none of / \\ * ? [ ] { } : " < > | and no leading dot'
@@ -33,17 +33,24 @@ def check_metadata(metadata: Metadata) -> None:
         except UnicodeError:
             raise UsageError(f"This locale has no file names such as {path!r}. Set LC_ALL=C.UTF-8.") from None
     for number, column in enumerate(metadata.columns):
-        _check_column(column, f"columns[{number}] ({column.name!r:.80})")
+        check_column(column, f"columns[{number}] ({column.name!r:.80})")
     features = [feature.name for feature in metadata.features]
     if not metadata.columns and metadata.convert.file_type != "tfrecord":
         raise UsageError('The metadata needs the key columns, unless convert.file_type is "tfrecord".')
     if metadata.columns and not features:
         raise UsageError("All columns have `skip`. Keep at least one.")
     for names in ([column.name for column in metadata.columns], features):
-        if twice := _repeated(names):
+        if twice := repeated(names):
             raise UsageError(f"columns has the name {twice!r:.80} twice. Rename one, and set its `source`.")
+    if (packed := metadata.packed) and (others := [c.name for c in metadata.written if c is not packed]):
+        raise UsageError(
+            f"Column {packed.name!r:.80} has `pack`, which puts several rows in one record, so no other "
+            f'column can be written. Give {some(others, 3):.200} the key "skip": true.'
+        )
     if metadata.splits:
         _check_splits(metadata.splits)
+    if split_names and TRAIN not in split_names and any(column.fit for column in metadata.written):
+        raise UsageError(f"`fit` counts the split named {TRAIN}, and there is none. Give one that name.")
     by_files = bool(metadata.splits and metadata.splits.files)
     if by_files and metadata.convert.from_path:
         raise UsageError("splits.files replaces convert.from_path. Remove one of them.")
@@ -107,35 +114,19 @@ def _check_dialect(convert: Convert) -> None:
         )
 
 
-def _check_column(column: Column, where: str) -> None:
-    kind = column.feature_type
-    for key, kinds in TYPE_KEYS.items():
-        if getattr(column, key) is not None and kind not in kinds:
-            raise UsageError(f"{where}: `{key}` is for {', '.join(kinds)}, not for {kind}. Remove it.")
-    for key in {"category": ["values"], "tokens": ["tokenizer"]}.get(kind, []):
-        if getattr(column, key) is None:
-            raise UsageError(f"{where}: a {kind} column needs `{key}`.")
-    if column.values and (twice := _repeated(column.values)) is not None:
-        raise UsageError(f"{where}: `values` lists {twice!r:.80} twice. Remove one.")
-    if column.pad is not None and not column.length:
-        raise UsageError(f"{where}: `pad` needs `length`.")
-    if column.required and column.default is not None:
-        raise UsageError(f"{where}: `required` and `default` exclude each other. Keep one.")
-    if column.root and "://" in column.root:
-        raise UsageError(f"{where}: `root` must be a local folder. Copy or mount the files.")
-
-
 def _check_splits(splits: Splits) -> None:
     if sum(map(bool, (splits.fractions, splits.column, splits.files))) != 1:
         raise UsageError("splits needs exactly one of `fractions`, `column` and `files`.")
-    if splits.group_by and not splits.fractions:
-        raise UsageError("splits.group_by goes with splits.fractions only. Remove it.")
+    for key, needed in {"group_by": "fractions", "stratify": "fractions", "until": "column"}.items():
+        if getattr(splits, key) and not getattr(splits, needed):
+            raise UsageError(f"splits.{key} goes with splits.{needed} only. Remove it.")
+    if splits.group_by and splits.stratify:
+        raise UsageError(
+            "splits.group_by and splits.stratify exclude each other, as whole groups can't give a class its "
+            "exact share. Keep one."
+        )
     if splits.fractions and not math.isclose(total := sum(splits.fractions.values()), 1, abs_tol=1e-6):
         raise UsageError(f"splits.fractions add up to {total:g}. Make them add up to 1.")
     for name in splits.names:
         if not is_safe_name(name):
             raise UsageError(f"splits: {name!r:.120} can't be part of a file name. Use {NAME_RULE}.")
-
-
-def _repeated(names: Iterable[str]) -> str | None:
-    return next((name for name, count in Counter(names).items() if count > 1), None)

@@ -25,6 +25,7 @@ _ALIASES = {
     **dict.fromkeys(["datetime", "date"], "timestamp"),
     "boolean": "bool",
     "categorical": "category",
+    "categories": "category_list",
     "string_list": "str_list",
     "integer_list": "int_list",
     **dict.fromkeys(["json", "ndjson", "jsonlines"], "jsonl"),
@@ -68,8 +69,11 @@ def _tidy(value: Any, expected: inspect.Type, key: str) -> Any:
     if isinstance(value, Mapping) and inspect.StructType in by_kind:
         return _tidy_section(value, by_kind[inspect.StructType], key)
     if isinstance(value, Mapping) and inspect.DictType in by_kind:
-        item = by_kind[inspect.DictType].value_type
-        return {k: _tidy(v, item, f"{key}.{k}") for k, v in value.items() if not _is_comment(k)}
+        names, item = by_kind[inspect.DictType].key_type, by_kind[inspect.DictType].value_type
+        given = {name: own for name, own in value.items() if not _is_comment(name)}
+        for name in given.keys() - getattr(names, "values", given):
+            raise UsageError(f"{key} has the {unknown('key', str(name), names.values)}")
+        return {name: _tidy(own, item, f"{key}.{name}") for name, own in given.items()}
     if inspect.VarTupleType in by_kind:
         if isinstance(value, str) and inspect.StrType not in by_kind and key.endswith("null_values"):
             value = [value]

@@ -11,7 +11,7 @@ import xxhash
 from tfr.errors import InputError
 from tfr.execution.executor import apply_all
 from tfr.execution.local import local_executor
-from tfr.manifest import FORMAT_VERSION, Manifest, Shard
+from tfr.manifest import Manifest, Shard, version_for
 from tfr.output import foreign_names
 from tfr.output.local.folder import DatasetFolder
 from tfr.output.naming import is_shard_name
@@ -79,7 +79,7 @@ def _adopt(folder: str, name: str, tell: Listener) -> Manifest:
         Shard(path, check.bytes, check.crc32c, splits[urls[path]], check.rows) for path, check in own.items()
     )
     return Manifest(
-        format_version=FORMAT_VERSION,
+        format_version=version_for(()),
         name=name,
         fingerprint=xxhash.xxh3_128_hexdigest(msgspec.json.encode(shards)),
         compression=compressions.pop(),

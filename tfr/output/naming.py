@@ -33,6 +33,11 @@ def index_path(shard: str) -> str:
     return f"{INDEX_FOLDER}/{shard}.idx"
 
 
+def vocabulary_path(name: str, number: int) -> str:
+    """The file for the vocabulary of a dataset's feature with this number."""
+    return f"{name}.vocabulary-{number}.json"
+
+
 def is_shard_name(url: str) -> bool:
     """Whether a name says that its file holds TFRecords, as tfr's names and most other tools' do."""
     return bool(_SHARD.search(url))
@@ -46,5 +51,5 @@ def is_shard_of(name: str, path: str) -> bool:
 def is_output(url: str) -> bool:
     """Whether tfr writes files of this name, for any dataset."""
     name = posixpath.basename(url)
-    numbered = re.search(re.escape(shard_stem("")) + r"\d+-of-\d+", name)
+    numbered = re.search(re.escape(shard_stem("")) + r"\d+-of-\d+|\.vocabulary-\d+\.json$", name)
     return bool(numbered) or name.endswith((SUFFIX, REJECTS_SUFFIX, METADATA_SUFFIX)) or name in TFDS_FILES

@@ -67,7 +67,7 @@ def _split(name: str, shards: list[Shard]) -> dict[str, Any]:
 
 def _feature(feature: Feature, has_missing: bool) -> dict[str, Any]:
     # Only a Tensor can be optional. TFDS then fills gaps with the dtype's least value, or b"".
-    if feature.values and not has_missing:
+    if feature.values and feature.shape == () and not has_missing:
         # The JSON form holds the names exactly; the usual labels.txt would strip their spaces.
         names = json.dumps({"names": feature.values})
         return _connector("class_label_feature.ClassLabel", jsonFeature={"json": names})

@@ -10,8 +10,9 @@ from tfr.errors import UsageError
 from tfr.inputs.files import files_by_split
 from tfr.inputs.formats import input_of
 from tfr.inputs.spool import Spool
+from tfr.metadata.flags import grouped_by_default
 from tfr.metadata.load import load
-from tfr.metadata.model import ALL_COLUMNS, Metadata, Options, Run, WriteOptions
+from tfr.metadata.model import Metadata, Options, Run, WriteOptions
 from tfr.pipeline import direct
 from tfr.pipeline.conversion import Conversion
 from tfr.pipeline.result import Event, Note, Result
@@ -87,8 +88,7 @@ def write(
     from tfr.pipeline.python_data import spool_data
 
     given = direct.uploading_if_asked(_for_python_data(options, "write"))
-    if isinstance(splits, Mapping) and splits.get("fractions"):
-        splits = {"group_by": ALL_COLUMNS, **splits}
+    splits = grouped_by_default(splits) if isinstance(splits, Mapping) else splits
     # Any type whose columns have names would do.
     document = {
         "name": name,
@@ -99,7 +99,7 @@ def write(
     _, run = load(document | {"columns": [{"name": "any", "feature_type": "str"}]}, given)
     with _spool(to_path, given) as spool:
         found, notes, make_input = spool_data(data, columns, name, _base(run), spool)
-        loaded, run = load(with_values(document | {"columns": found}, make_input, Access()), given)
+        loaded, run = load(with_values(document | {"columns": found}, make_input, Access(), notes), given)
         conversion = _begin(loaded, run, given, notes)
         with conversion.reporting_failure():
             return conversion.convert(make_input(loaded, conversion.tell))

@@ -5,20 +5,20 @@ from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, closing, contextmanager, nullcontext
 from typing import Any
 
-from msgspec.structs import replace
+from msgspec.structs import asdict, replace
 
 from tfr import native
 from tfr.batch import TaskReport
-from tfr.errors import StorageError, TfrError
+from tfr.errors import InputError, StorageError, TfrError
 from tfr.execution.checked import CheckedExecutor
 from tfr.execution.executor import Executor
 from tfr.execution.local import local_executor
-from tfr.inputs.base import Input, Opened, Place, Table
+from tfr.inputs.base import Input, Place, Table
 from tfr.inputs.columns import root_of
 from tfr.inputs.discover import resolve
 from tfr.inputs.encoded import EncodedReader, Encoder
 from tfr.manifest import Manifest
-from tfr.metadata.model import Metadata, Run
+from tfr.metadata.model import FILE_TYPES, Metadata, Run
 from tfr.notices import listening
 from tfr.output.adopt import existing_dataset
 from tfr.output.local.folder import DatasetFolder
@@ -27,6 +27,7 @@ from tfr.output.tfds import check_tfds, tfds_files
 from tfr.pipeline.dry_run import forecast
 from tfr.pipeline.fingerprint import fingerprint
 from tfr.pipeline.plan import Plan
+from tfr.pipeline.preparation import Preparation, Prepared
 from tfr.pipeline.result import Advanced, Began, Event, Listener, Note, Result, Status
 from tfr.pipeline.shard_task import ShardJob, write_file, write_shards
 from tfr.pipeline.sizing import choose_cuts
@@ -71,7 +72,7 @@ class Conversion:
         if self._metadata.convert.tfds:
             check_tfds(self._metadata.name, (), source.features)
         splits = self._metadata.splits
-        if splits and splits.fractions and not splits.group_by:
+        if splits and splits.fractions and not splits.key_columns:
             self.tell(Note(UNGROUPED, "warning"))
         # Workers start first, so that they inherit neither the lock nor a connection.
         executor = self._start_workers(source.work)
@@ -85,19 +86,22 @@ class Conversion:
             force = self._forced()
             if self._run.ray:
                 self._check_nodes(source)
-            self._fingerprint = fingerprint(self._metadata, source.content(executor, self._worker_access))
+            preparation = Preparation(self._metadata, source, self.access)
+            content = preparation.content(source.content(executor, self._worker_access))
+            self._fingerprint = fingerprint(self._metadata, content)
             if manifest := self._route.find(self._fingerprint, force):
                 self._totals.check_earlier(manifest, self._folder.rejects_path)
                 return self._complete(manifest)
             opened = source.open(executor, self._worker_access)
             if isinstance(executor, CheckedExecutor):
                 executor.confirm(self._worker_access, opened.ranges)  # before any shard is noted as finished
+            prepared = preparation.finish(opened, executor, self._worker_access, self.tell)
             if self._run.dry_run:
-                planned = forecast(self._metadata, opened, executor, self.tell)
+                planned = forecast(self._metadata, prepared.opened, executor, self.tell)
                 return self._result("planned", None, manifest=self._route.manifest_url(), **planned)
             if source.work >= _LARGE_WORK and not (native.kernel or native.turned_off):
                 self.tell(Note(_NO_KERNEL))
-            manifest = self._write(source, opened)
+            manifest = self._write(source, prepared)
             executor.close()
             self._publish(source, manifest)
             return self._succeeded("written", manifest)
@@ -154,8 +158,8 @@ class Conversion:
         """Raise unless every node of the cluster can read the input, and write where its tasks will."""
         from tfr.execution.ray.nodes import check_input, check_shared
 
-        columns = [column for column in self._metadata.columns if not column.skip]
-        roots = [root_of(column, source.base) for column in columns if column.feature_type == "file"]
+        columns = self._metadata.written
+        roots = [root_of(column, source.base) for column in columns if column.feature_type in FILE_TYPES]
         tokens = any(column.tokenizer for column in columns)
         check_input(self._cluster, source.entries, roots, tokens, self._worker_access)
         if self._run.dry_run:
@@ -178,32 +182,39 @@ class Conversion:
         done: Status = "planned" if self._run.dry_run else "written"
         return self._succeeded(done if lacked else "unchanged", manifest)
 
-    def _write(self, source: Input[Place], opened: Opened[Place]) -> Manifest:
+    def _write(self, source: Input[Place], prepared: Prepared) -> Manifest:
         """Stage or upload all files, and return the manifest, which is not published yet."""
         name, convert = self._metadata.name, self._metadata.convert
-        self._totals.begin(opened, self._folder)
+        self._totals.begin(prepared.opened, self._folder)
         self._folder.resume_log.begin(self._fingerprint)
-        tables, reader = self._arrange(opened)
+        tables, reader = self._arrange(source, prepared)
+        if not tables:
+            raise InputError("No row has a token, so there is nothing to pack. Check the column's `source`.")
         for split in self._metadata.splits.names if self._metadata.splits else ():
             if split not in tables:
                 self.tell(Note(f"The split {split!r} got no rows, and so has no shard.", "warning"))
         if convert.tfds:
             check_tfds(name, filter(None, tables), source.features)
         cuts = {s: choose_cuts(table, s, reader, convert, self._executor) for s, table in tables.items()}
-        plan = Plan(name, convert, tables, cuts)
+        plan = Plan(name, convert, tables, cuts, prepared.files)
         with self._route.receiving(plan.paths) as target:
             self._write_shards(plan, ShardJob(reader, convert, target, self._totals.allowed))
-            manifest = self._totals.manifest(self._fingerprint, source.features)
-            contents = tfds_files(manifest) if convert.tfds else {}
+            manifest = self._totals.manifest(self._fingerprint, prepared.features, source.tokenizers)
+            contents = prepared.files | (tfds_files(manifest) if convert.tfds else {})
             extras = [write_file(self._folder.work.staging, path, data) for path, data in contents.items()]
             self._route.accept(TaskReport(0, extras=extras))
         return replace(manifest, extras=(*manifest.extras, *extras))
 
-    def _arrange(self, opened: Opened[Place]) -> tuple[Mapping[str | None, Table[Any]], EncodedReader[Any]]:
-        """Return the rows of each split in their final order, after a shuffle or split if there is one."""
+    def _arrange(
+        self, source: Input[Place], prepared: Prepared
+    ) -> tuple[Mapping[str | None, Table[Any]], EncodedReader[Any]]:
+        """Return the rows of each split in their final order, after any shuffle, split or packing."""
+        opened, packed = prepared.opened, self._metadata.packed
         if not needs_scatter(self._metadata):
             return {s: table for s, table in opened.tables.items() if table.rows}, Encoder(opened.reader)
-        stage = Began("shuffle" if self._metadata.convert.shuffle else "split", opened.rows)
+        stage = Began(
+            "pack" if packed else "shuffle" if self._metadata.convert.shuffle else "split", opened.rows
+        )
         self.tell(stage)
 
         def on_report(report: TaskReport, rows: int, size: int) -> None:
@@ -212,7 +223,9 @@ class Conversion:
             self.tell(Advanced(stage.stage, rows, size))
 
         folder = self._folder.work.new_spill(self._spill_parent())
-        return scatter(opened, self._metadata, folder, self._worker_access, self._executor, on_report)
+        pad_id = (packed and source.tokenizers[packed.name].pad) or 0
+        access, executor = self._worker_access, self._executor
+        return scatter(opened, self._metadata, prepared.chosen, pad_id, folder, access, executor, on_report)
 
     def _write_shards(self, plan: Plan, job: ShardJob) -> None:
         """Keep the shards that a stopped run finished, and have the workers write the others."""
@@ -220,8 +233,16 @@ class Conversion:
         self.tell(Began("convert", sum(shard.rows for shard in plan.shards)))
         done: set[int] = set()
 
+        # The first release counted no tokens.
+        counted = (
+            set()
+            if needs_scatter(self._metadata)
+            else {c.name for c in self._metadata.written if c.tokenizer}
+        )
+
         def usable(report: TaskReport) -> bool:
-            return plan.agrees_with(report) and all(map(self._route.holds, report.files))
+            is_whole = plan.agrees_with(report) and counted <= report.tally.tokens.keys()
+            return is_whole and all(map(self._route.holds, report.files))
 
         for report in log.resume(self._fingerprint, plan.digest, usable):
             done.update(report.numbers)
@@ -267,6 +288,8 @@ class Conversion:
             shards=len(manifest.shards),
             bytes=sum(shard.bytes for shard in manifest.shards),
             splits=manifest.splits,
+            source_rows=manifest.source_rows,
+            tokens={name: asdict(counts) for name, counts in manifest.tokens.items()},
         )
 
     def _result(self, status: Status, rejects: str | None, **figures: Any) -> Result:

@@ -1,28 +1,41 @@
 """Say what a run would write, without writing it."""
 
 import math
+from collections.abc import Iterator, Sequence
+from typing import Generic, NamedTuple
 
+import numpy as np
+import pyarrow as pa
+
+from tfr import arrays
+from tfr.batch import Batch, Encoded
 from tfr.errors import InputError
 from tfr.execution.executor import Executor
-from tfr.inputs.base import Opened, Place
-from tfr.inputs.encoded import Encoder
-from tfr.metadata.model import Metadata
+from tfr.inputs.base import BatchReader, Opened, Place
+from tfr.inputs.encoded import EncodedReader, Encoder
+from tfr.metadata.model import Column, Metadata
 from tfr.metadata.units import allowed_errors, size_in_bytes
 from tfr.pipeline.plan import cuts_by_count
 from tfr.pipeline.result import Listener, Note
 from tfr.pipeline.sizing import estimate
 from tfr.pipeline.totals import too_many
+from tfr.records.encode import encode_framed
+from tfr.values.tokens.packing import Packer
 
 
 def forecast(metadata: Metadata, opened: Opened[Place], executor: Executor, tell: Listener) -> dict[str, int]:
     """Predict the figures of a run's result. Rows are counted, and sizes and bad rows come from samples."""
     convert, splits = metadata.convert, metadata.splits
     fractions = (splits and splits.fractions) or {"": 1.0}
-    shards = total = rejected = 0
+    shards = total = rejected = rows = 0
+    packed = metadata.packed
+    reader: EncodedReader[Place] = _Packing(opened.reader, packed) if packed else Encoder(opened.reader)
     for split, table in opened.tables.items():
         if not table.rows:
             continue
-        sizes, rejects = estimate(table, Encoder(opened.reader), convert, executor)
+        sizes, rejects, tokens = estimate(table, reader, convert, executor)
+        records = math.ceil(tokens / packed.length) if packed and packed.length else table.rows
+        rows += records
         total, rejected = total + int(sizes[-1]), rejected + len(rejects)
         if rejected > allowed_errors(convert.max_error, opened.rows):
             raise InputError(f"{too_many(rejected, metadata)}\n  {rejects[0]}")
@@ -32,7 +45,25 @@ def forecast(metadata: Metadata, opened: Opened[Place], executor: Executor, tell
             if convert.shard_size:
                 shards += math.ceil(sizes[-1] * share / size_in_bytes(convert.shard_size))
             else:
-                shards += len(cuts_by_count(math.ceil(table.rows * share), convert, split)) - 1
+                shards += len(cuts_by_count(math.ceil(records * share), convert, split)) - 1
     if splits and splits.column:
         tell(Note("A dry run doesn't read splits.column, so shards are counted as for one split."))
-    return {"rows": opened.rows - rejected, "rejected": rejected, "shards": shards, "bytes": total}
+    good = opened.rows - rejected
+    counts = {"rows": rows, "source_rows": good} if packed else {"rows": good}
+    return counts | {"rejected": rejected, "shards": shards, "bytes": total}
+
+
+class _Packing(NamedTuple, Generic[Place]):
+    """An `EncodedReader` for samples, which packs each batch on its own."""
+
+    batches: BatchReader[Place]
+    column: Column
+
+    def read(self, place: Place, counts: Sequence[int]) -> Iterator[Iterator[Encoded]]:
+        return (map(self._packed, batches) for batches in self.batches.read(place, counts))
+
+    def _packed(self, batch: Batch) -> Encoded:
+        packer, batch.tally.packed = Packer(self.column, 0), len(batch.kept)
+        blocks = [*packer.add(batch.features, batch.kept), *packer.finish()]
+        records = (encode_framed(block.features, np.ones(block.records, bool)) for block in blocks)
+        return Encoded(pa.concat_arrays([arrays.binary_from([]), *records]), batch.tally, batch.rejects)

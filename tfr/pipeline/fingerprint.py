@@ -4,10 +4,11 @@ import msgspec
 import xxhash
 from msgspec.structs import replace
 
-from tfr.manifest import FORMAT_VERSION
 from tfr.metadata.model import Metadata, Upload, listed
 from tfr.metadata.units import size_in_bytes
 from tfr.pipeline.plan import DEFAULT_BATCH_SIZE
+
+_SCHEME = 1  # fixed: settings that need a later format_version have another hash anyway
 
 
 def fingerprint(metadata: Metadata, content: object) -> str:
@@ -27,6 +28,8 @@ def fingerprint(metadata: Metadata, content: object) -> str:
     if splits:
         files = splits.files and dict.fromkeys(splits.files, "")
         splits = replace(splits, files=files, group_by=listed(splits.group_by) or None)
-    columns = tuple(replace(column, root=None, tokenizer=None) for column in metadata.columns)
+    columns = tuple(
+        replace(column, root=None, tokenizer=None, values_from=None) for column in metadata.columns
+    )
     settings = replace(metadata, convert=convert, columns=columns, splits=splits, upload=Upload())
-    return xxhash.xxh3_128_hexdigest(msgspec.json.encode([FORMAT_VERSION, settings, content]))
+    return xxhash.xxh3_128_hexdigest(msgspec.json.encode([_SCHEME, settings, content]))

@@ -53,7 +53,9 @@ class Plan:
         convert: Convert,
         tables: Mapping[str | None, Table[object]],
         cuts: Mapping[str | None, Numbers],
+        others: Collection[str] = (),
     ) -> None:
+        """`others` are the paths of any further files."""
         self._tables, self._cuts, self._index = tables, cuts, convert.index
         self.shards: list[Planned] = []
         for split, own in cuts.items():
@@ -65,6 +67,7 @@ class Plan:
             self.paths += [index_path(path) for path in self.paths]
         if convert.tfds:
             self.paths += TFDS_FILES
+        self.paths += others
 
     @property
     def digest(self) -> str:

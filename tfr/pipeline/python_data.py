@@ -8,7 +8,7 @@ import pyarrow as pa
 
 from tfr.errors import InputError, UsageError
 from tfr.inference.categories import MakeInput
-from tfr.inference.draft import OBJECT_SAMPLE_BYTES
+from tfr.inference.draft import OBJECT_SAMPLE_BYTES, changed_guesses
 from tfr.inference.typed import columns_of_objects, columns_of_schemas
 from tfr.inputs.arrow.ipc import IpcInput
 from tfr.inputs.arrow.stream import spool_stream
@@ -17,7 +17,7 @@ from tfr.inputs.objects.block import Object
 from tfr.inputs.objects.packed import PackedInput, pack, unpack
 from tfr.inputs.spans import StoredSource
 from tfr.inputs.spool import Spool
-from tfr.metadata.flags import Keys, checked_keys, with_columns
+from tfr.metadata.flags import Keys, checked_keys
 from tfr.pipeline.result import Note
 
 Columns = Sequence[Mapping[str, Any]] | Mapping[str, str | Mapping[str, Any]] | None
@@ -43,7 +43,9 @@ def spool_data(data: Any, columns: Columns, name: str, base: str, spool: Spool) 
         found = declared or columns_of_schemas([schema], notes)
         files = FoundFiles({None: [entry]}, base)
         return Spooled(
-            with_columns(found, changes), notes, lambda metadata, tell: IpcInput(metadata, files, tell)
+            changed_guesses(found, changes, notes),
+            notes,
+            lambda metadata, tell: IpcInput(metadata, files, tell),
         )
     if isinstance(data, str | bytes | Mapping) or not isinstance(data, Iterable):
         raise UsageError(
@@ -55,7 +57,9 @@ def spool_data(data: Any, columns: Columns, name: str, base: str, spool: Spool) 
         raise InputError(f"{name} has no rows. There is nothing to write.")
     found = declared or columns_of_objects(_first_rows(file.source), notes)
     return Spooled(
-        with_columns(found, changes), notes, lambda metadata, tell: PackedInput(metadata, file, base, tell)
+        changed_guesses(found, changes, notes),
+        notes,
+        lambda metadata, tell: PackedInput(metadata, file, base, tell),
     )
 
 

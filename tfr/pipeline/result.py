@@ -25,6 +25,8 @@ class Result:
     rejects: str | None = None  # the path of the rejects file
     first_rejects: tuple[str, ...] = ()
     notes: tuple[str, ...] = ()
+    source_rows: int | None = None  # set if rows were packed; `rows` and `splits` then count records
+    tokens: dict[str, dict[str, int]] = field(default_factory=dict)  # by column: real, padding and cut
 
 
 class Note(NamedTuple):
@@ -37,7 +39,7 @@ class Note(NamedTuple):
 class Began(NamedTuple):
     """A stage has started."""
 
-    stage: Literal["scan", "shuffle", "split", "convert", "upload"]
+    stage: Literal["scan", "count", "shuffle", "split", "pack", "convert", "upload"]
     total: int  # bytes for "scan", files for "upload", else rows
 
 

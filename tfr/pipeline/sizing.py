@@ -23,6 +23,7 @@ _LEAST_SAMPLE_ROWS = 20  # even then, since files differ a lot in size
 class Estimate(NamedTuple):
     sizes: Numbers  # the bytes of shards before each row of the table's profile
     rejects: list[Reject]  # among the sampled rows
+    tokens: int  # real ones, in the whole table
 
 
 def choose_cuts(
@@ -52,24 +53,26 @@ def estimate(
     ratios = np.array([sample[1] for sample in samples]) / np.maximum(high - low, 1)
     steps = np.diff(sizes) * np.interp((sizes[:-1] + sizes[1:]) / 2, (low + high) / 2, ratios)
     rejects = dict.fromkeys(reject for sample in samples for reject in sample[2])
-    return Estimate(np.append(0, steps.cumsum()), list(rejects))
+    tokens = sum(sample[3] for sample in samples) * size_of(table) / max((high - low).sum(), 1)
+    return Estimate(np.append(0, steps.cumsum()), list(rejects), round(tokens))
 
 
 def _sample(
     context: tuple[EncodedReader[Place], Convert], task: tuple[Place, int]
-) -> tuple[int, int, list[Reject]]:
-    """Convert some rows. Return how many, their size in a shard, and the first bad ones."""
+) -> tuple[int, int, list[Reject], int]:
+    """Convert some rows. Return how many, their size in a shard, the first bad ones, and their tokens."""
     (reader, convert), (place, wanted) = context, task
     write_index = len if convert.index else None  # `len` takes the output and keeps none
     writer = ShardWriter(
         len, write_index, convert.compression_type, convert.compression_level, is_sample=True
     )
-    rows, rejects = 0, []
+    rows, rejects, tokens = 0, [], 0
     for encoded in next(reader.read(place, [wanted])):
         writer.add(encoded.records)
-        rows += len(encoded.records)
+        rows += encoded.tally.packed or len(encoded.records)
+        tokens += sum(counts.real for counts in encoded.tally.tokens.values())
         rejects += encoded.rejects[:100]
         if writer.record_bytes > _SAMPLE_OUTPUT and rows >= _LEAST_SAMPLE_ROWS:
             break
     writer.finish()
-    return rows, writer.stored_bytes, rejects
+    return rows, writer.stored_bytes, rejects, tokens

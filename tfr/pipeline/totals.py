@@ -1,5 +1,6 @@
 """Add up the workers' reports, enforce the limits on bad rows, and make the manifest."""
 
+from collections.abc import Mapping
 from itertools import islice
 
 import msgspec
@@ -7,7 +8,7 @@ import msgspec
 from tfr.batch import Reject, Tally, TaskReport
 from tfr.errors import InputError
 from tfr.inputs.base import Opened, Place
-from tfr.manifest import FORMAT_VERSION, Feature, Manifest
+from tfr.manifest import Feature, Manifest, TokenizerFacts, version_for
 from tfr.metadata.model import Metadata
 from tfr.metadata.units import allowed_errors
 from tfr.output.advice import small_shards
@@ -30,8 +31,7 @@ class Totals:
 
     def check_earlier(self, manifest: Manifest, path: str) -> None:
         """Raise if a dataset in place, whose rejects are at `path`, has more than this run allows."""
-        rows = manifest.rows + manifest.rejected
-        if manifest.rejected > allowed_errors(self._metadata.convert.max_error, rows):
+        if manifest.rejected > allowed_errors(self._metadata.convert.max_error, manifest.rows_read):
             self.rejected, self.rejects_path = manifest.rejected, path
             examples = "".join(f"\n  {reject}" for reject in first_rejects(path, 1))
             raise InputError(too_many(manifest.rejected, self._metadata) + examples)
@@ -56,26 +56,38 @@ class Totals:
             if self.tally.rejected[url] == self._opened.file_rows.get(url):
                 raise self._bad_rows(f"Every row of {url} is bad. Check the columns and their types.", url)
 
-    def manifest(self, fingerprint: str, features: tuple[Feature, ...]) -> Manifest:
+    def manifest(
+        self, fingerprint: str, features: tuple[Feature, ...], tokenizers: Mapping[str, TokenizerFacts]
+    ) -> Manifest:
         reports = [self._reports[position] for position in sorted(self._reports)]
         shards = tuple(shard for report in reports for shard in report.shards)
         rows = sum(shard.rows for shard in shards)
-        if rows + self.rejected != self._opened.rows:
+        packed = self._metadata.packed
+        written = self.tally.packed if packed else rows
+        if written + self.rejected != self._opened.rows:
             raise RuntimeError(
-                f"{self._opened.rows} rows were read, {rows} written and {self.rejected} rejected"
+                f"{self._opened.rows} rows were read, {written} written and {self.rejected} rejected"
             )
+        tokens = self.tally.tokens[packed.name] if packed else None
+        if packed and tokens and tokens.real + tokens.padding != rows * (packed.length or 0):
+            raise RuntimeError(f"{rows} records were written, for these tokens: {tokens}")
         convert = self._metadata.convert
         return Manifest(
-            format_version=FORMAT_VERSION,
+            format_version=version_for(features),
             name=self._metadata.name,
             fingerprint=fingerprint,
             compression=convert.compression_type,
             rows=rows,
+            source_rows=written if packed else None,
             rejected=self.rejected,
             seed=convert.seed if convert.shuffle else None,
             features=features,
             missing={f.name: self.tally.missing[f.name] for f in features if f.name in self.tally.missing},
             truncated=dict(sorted(self.tally.truncated.items())),
+            unknown={name: count for name, count in sorted(self.tally.unknown.items()) if count},
+            reencoded={name: count for name, count in sorted(self.tally.reencoded.items()) if count},
+            tokens=dict(sorted(self.tally.tokens.items())),
+            tokenizers=dict(tokenizers),
             skipped=self._opened.skipped,
             inputs=self._opened.inputs,
             shards=shards,
@@ -86,8 +98,19 @@ class Totals:
         """Tell what is worth knowing of a dataset that has just been written."""
         for column, rows in manifest.truncated.items():
             if rows:
-                text = f"Column {column}: {count_of(rows, 'row')} truncated to `length` tokens."
+                unit = "tokens" if column in manifest.tokenizers else "items"
+                text = f"Column {column}: {count_of(rows, 'row')} truncated to `length` {unit}."
                 self._tell(Note(text, "warning"))
+        for column, rows in manifest.unknown.items():
+            self._tell(Note(f"Column {column}: {count_of(rows, 'row')} with a value that became `unknown`."))
+        for column, rows in manifest.reencoded.items():
+            text = f"Column {column}: {count_of(rows, 'image')} shrunk, or stored as PNG for TensorFlow."
+            self._tell(Note(text))
+        if self.tally.empty:
+            text = (
+                f"No record shows {count_of(self.tally.empty, 'row')} without a token. `eos` would add one."
+            )
+            self._tell(Note(text, "warning"))
         if empty := [name for name, rows in manifest.missing.items() if rows == manifest.rows]:
             self._tell(
                 Note(f"No row has a value for {some(empty, 3)}. Check the name or `source`.", "warning")

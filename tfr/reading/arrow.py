@@ -13,6 +13,7 @@ from tfr.manifest import Feature
 from tfr.reading.columns import all_utf8, as_stored, conforming, holds_text
 from tfr.reading.find import Locations, find_and_warn
 from tfr.reading.spec import chosen_names, refuse_mixed, schema_of
+from tfr.reading.vocabularies import with_entries
 from tfr.reading.windows import read_in_order, within_cells
 from tfr.records.block import RecordBlock
 from tfr.records.columnar import DecodedRows, SparseLists, decode_columns
@@ -35,7 +36,8 @@ def read_arrow(
     dataset = find_and_warn(path).select(split)
     dataset.check_sizes()
     schema, _ = schema_of(dataset)
-    chosen = [_Column(schema.features[name]) for name in chosen_names(dataset, schema, columns)]
+    names = chosen_names(dataset, schema, columns)
+    chosen = [_Column(with_entries(dataset, schema.features[name])) for name in names]
     fields = pa.schema([(column.feature.name, column.type) for column in chosen])
     keep = set(fields.names)
 
@@ -75,7 +77,12 @@ class _Column:
         if self._vocabulary is None:
             values = own.items.cast(self._item)
         else:
-            values = pa.DictionaryArray.from_arrays(own.items.cast(pa.int32()), self._vocabulary)
+            indices = own.to_numpy()
+            known = (
+                (indices >= 0) & (indices < len(self._vocabulary)) if feature.shape else None
+            )  # not a `pad`
+            indices = arrays.to_arrow(indices, known).cast(pa.int32())
+            values = pa.DictionaryArray.from_arrays(indices, self._vocabulary)
         if feature.shape != ():
             values = arrays.lists(own.offsets, values).cast(self.type)
         return with_nulls(values, own.rows, table.size)

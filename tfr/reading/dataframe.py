@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterable
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -16,6 +17,7 @@ from tfr.reading.columns import MIXED, Traits, as_stored, by_row, conforming, ho
 from tfr.reading.dataset import Dataset, not_found
 from tfr.reading.find import Locations, find_and_warn
 from tfr.reading.spec import declared_schema, schema_of
+from tfr.reading.vocabularies import with_entries
 from tfr.reading.windows import read_in_order
 from tfr.records.block import RecordBlock
 from tfr.records.columnar import DecodedRows, FeatureValues, SparseLists, decode_columns, end_to_end
@@ -45,7 +47,8 @@ def read_dataframe(
     series = {}
     for name in dict.fromkeys((declared or sorted(pieces)) if names is None else names):
         column = {dtype: end_to_end(own) for dtype, own in pieces.pop(name, {}).items()}
-        series[name] = _to_pandas(declared.get(name) or Traits([column]).infer(name), column, size)
+        feature = with_entries(dataset, declared[name]) if name in declared else Traits([column]).infer(name)
+        series[name] = _to_pandas(feature, column, size)
     return pd.DataFrame(series, index=pd.RangeIndex(size), copy=False)
 
 
@@ -78,6 +81,8 @@ def _to_pandas(feature: Feature, column: FeatureValues, size: int) -> Any:
     own = column.get(feature.dtype) or SparseLists.of(feature.dtype, {})
     if feature.type == "str":
         return pd.StringDtype().__from_arrow__(with_nulls(own.items.cast(pa.large_string()), own.rows, size))
+    if feature.type == "category_list":
+        return pd.Series(by_row(column, size, False, partial(_as_entries, feature)), dtype=object)
     if feature.shape != () or feature.dtype == "bytes" or feature.type == MIXED:
         convert = _as_text if holds_text(feature) else as_stored
         return pd.Series(by_row(column, size, feature.shape == (), convert), dtype=object)
@@ -95,6 +100,12 @@ def _to_pandas(feature: Feature, column: FeatureValues, size: int) -> Any:
         times = np.where(absent, np.datetime64("NaT", "us"), values.view("datetime64[us]"))
         return pd.Series(times).dt.tz_localize("UTC")
     return pd.arrays.IntegerArray(values, absent)
+
+
+def _as_entries(feature: Feature, own: SparseLists) -> list[str | None]:
+    """Each index as its entry. A `pad` that is none's index gives None."""
+    entries = feature.values or ()
+    return [entries[index] if 0 <= index < len(entries) else None for index in as_stored(own)]
 
 
 def _as_text(own: SparseLists) -> list[str]:

@@ -64,6 +64,13 @@ class Dataset:
         )
 
     @property
+    def folder(self) -> str:
+        """Where its manifest is. It has to have one."""
+        part = self.parts[0]
+        assert part.listed
+        return part.url.removesuffix(part.listed.path)
+
+    @property
     def splits(self) -> list[str]:
         return list(dict.fromkeys(part.split for part in self.parts if part.split is not None))
 

@@ -35,7 +35,8 @@ class ShardStart:
 
 @dataclass(frozen=True)
 class Sample:
-    table: DecodedRows  # in the dataset's order
+    records: RecordBlock  # in the dataset's order
+    table: DecodedRows
     starts: list[ShardStart]
     spans: list[range]  # the rows of the table that came from each start
     all_read: bool  # every shard was read to its end
@@ -62,11 +63,12 @@ def take_sample(dataset: Dataset, sequences: bool = False) -> Sample:
         for start in starts
     ]
     taken = [start.records.take(np.array(own, np.int64)) for start, own in zip(starts, picks, strict=True)]
-    table = decode_columns(RecordBlock.joined(taken), sequences=sequences)
+    records = RecordBlock.joined(taken)
+    table = decode_columns(records, sequences=sequences)
     ends = list(accumulate(map(len, picks)))
     spans = list(map(range, [0, *ends], ends))
     all_read = count == len(dataset.parts) and all(start.whole for start in starts)
-    return Sample(table, starts, spans, all_read, all_read and table.size == total)
+    return Sample(records, table, starts, spans, all_read, all_read and table.size == total)
 
 
 def _read_start(dataset: Dataset, part: Part, budget: int) -> ShardStart:

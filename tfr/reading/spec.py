@@ -16,6 +16,7 @@ from tfr.manifest import Dtype, Feature
 from tfr.reading.columns import MIXED, Traits
 from tfr.reading.dataset import Dataset, not_found
 from tfr.reading.sample import Sample, take_sample
+from tfr.reading.vocabularies import with_entries
 
 TF_DTYPES = {"int64": "int64", "float32": "float32", "bytes": "string"}
 
@@ -93,7 +94,11 @@ def rules_for(
     """The rule for each chosen feature. Raise if a manifest counts gaps that nothing fills."""
     names, defaults = chosen_names(dataset, schema, columns, *more), defaults or {}
     _check_known(dataset, schema, defaults)
-    rules = {name: rule_for(schema.features[name], schema, defaults.get(name)) for name in names}
+    rules = {}
+    for name in names:
+        feature, default = schema.features[name], defaults.get(name)
+        is_named = any(isinstance(item, str) for item in np.array(default, object).flat)
+        rules[name] = rule_for(with_entries(dataset, feature) if is_named else feature, schema, default)
     unfilled = (name for name, rule in rules.items() if rule.default is None and defaults.get(name) is None)
     gaps = [name for name in unfilled if schema.missing.get(name)]
     # Without a manifest, a gap can't be told from a list of no values, so the feature loads as ragged.
@@ -142,6 +147,8 @@ def _check_known(dataset: Dataset, schema: Schema, names: Iterable[str]) -> None
 
 def _describe(feature: Feature) -> str:
     shape = f" of length {feature.shape[0]}" if feature.shape else ""
+    if stored := feature.vocabulary:
+        return f"{feature.type}{shape} of {stored.size:,} values with the hash {stored.digest}"
     return feature.type + shape + ("" if feature.values is None else f" of {list(feature.values)}")
 
 

@@ -1,8 +1,4 @@
-"""Shuffle and split: encode all rows into spill files, from which the shard tasks then read.
-
-Each row gets a key that depends only on its number and the seed. Sorted by key, the rows are a
-uniform permutation, the same however the work was divided.
-"""
+"""Shuffle, split and pack: encode all rows into spill files, from which the shard tasks then read."""
 
 import math
 import os
@@ -13,17 +9,16 @@ from typing import Any, NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from tfr import arrays
 from tfr.arrays import Numbers
 from tfr.batch import TaskReport
 from tfr.execution.executor import Executor, apply_all
-from tfr.inputs.base import BatchReader, Opened
-from tfr.inputs.encoded import encode_batch
-from tfr.inputs.ranges import even_ranges, size_of
-from tfr.metadata.model import Metadata, Splits
+from tfr.inputs.base import Opened
+from tfr.inputs.ranges import even_ranges, lots_of, runs_of_lots, size_of
+from tfr.metadata.model import Metadata
 from tfr.metadata.units import allowed_errors
+from tfr.shuffle.keys import KeyJob, ScatterTask, keyed_records
 from tfr.shuffle.spill import BucketRun, SpillFile, SpillReader, SpillTable, write_spill
-from tfr.shuffle.splits import assign, check_split_count, mix, mixed_seed
+from tfr.shuffle.splits import ChosenSplits, check_split_count
 from tfr.storage import Access, join, store_for
 from tfr.storage.store import natural_key
 
@@ -34,25 +29,17 @@ SPILL_BYTES = 48 << 20
 # that it pays to write the data once more, into files that each hold a narrow range of keys.
 REGROUP_FILES = 512
 _MOST_BUCKETS = 1 << 16
+# The last record of each lot is not full. A lot has this many bytes, or so many for each token of `length`.
+_LOT_BYTES, _LOT_BYTES_PER_TOKEN = 4 << 20, 1024
 
 
 class ScatterJob(NamedTuple):
-    reader: BatchReader[Any]
-    splits: Splits | None  # None if the rows of a task share their split
-    seed: int | None  # None keeps the order
-    rows: int
+    keys: KeyJob
     buckets: int
     spill_bytes: int
     folder: str
     access: Access
     allowed: int  # bad rows, in the whole run
-
-
-class ScatterTask(NamedTuple):
-    place: Any
-    split: str | None
-    first: int  # the number of its first row, over all tables
-    rows: int
 
 
 class Scattered(NamedTuple):
@@ -67,24 +54,40 @@ class RegroupTask(NamedTuple):
 
 
 def needs_scatter(metadata: Metadata) -> bool:
-    return metadata.convert.shuffle or bool(metadata.splits and not metadata.splits.files)
+    return metadata.convert.shuffle or bool(
+        metadata.packed or (metadata.splits and not metadata.splits.files)
+    )
 
 
 def spill_bytes_for(size: int) -> int:
     return min(max(SPILL_BYTES, size // 1024), 4 * SPILL_BYTES)
 
 
-def scatter_tasks(opened: Opened[Any], spill_bytes: int, workers: int) -> Iterator[ScatterTask]:
+def scatter_tasks(
+    opened: Opened[Any], spill_bytes: int, workers: int, length: int = 0, chosen: ChosenSplits | None = None
+) -> Iterator[ScatterTask]:
+    """With the `length` of packed records, each task has whole lots."""
     first = 0
     for split, table in opened.tables.items():
-        for start, stop in even_ranges(table, spill_bytes * 2 // 3, workers):  # records outgrow their text
-            yield ScatterTask(table.locate(start, stop), split, first + start, stop - start)
+        runs: Iterator[list[int]]
+        if length:
+            lots = lots_of(table, max(_LOT_BYTES, _LOT_BYTES_PER_TOKEN * length))
+            own = runs_of_lots(table, lots, spill_bytes // 3, workers)
+            runs = (lots[run.start : run.stop + 1].tolist() for run in own)
+        else:
+            runs = map(list, even_ranges(table, spill_bytes * 2 // 3, workers))  # records outgrow their text
+        for cuts in runs:
+            start, stop = cuts[0], cuts[-1]
+            within = chosen and chosen.within(start, stop)
+            yield ScatterTask(table.locate(start, stop), split, [first + cut for cut in cuts], within)
         first += table.rows
 
 
 def scatter(
     opened: Opened[Any],
     metadata: Metadata,
+    chosen: ChosenSplits | None,
+    pad_id: int,
     folder: str,
     access: Access,
     executor: Executor,
@@ -92,23 +95,29 @@ def scatter(
 ) -> tuple[dict[str | None, SpillTable], SpillReader]:
     """Write all rows to spill files in `folder`. Return each split's table, in its final order, and a reader.
 
-    `on_report` gets each task's report, with the rows it read and the bytes it wrote.
+    `pad_id` is for packed records. `on_report` gets each task's report, with the rows it read and the bytes
+    it wrote.
     """
-    convert, splits = metadata.convert, metadata.splits
+    convert, splits, packed = metadata.convert, metadata.splits, metadata.packed
+    size = sum(map(size_of, opened.tables.values()))
     job = ScatterJob(
-        opened.reader,
-        None if splits and splits.files else splits,
-        convert.seed if convert.shuffle else None,
-        opened.rows,
-        min(opened.rows // 32 + 1, _MOST_BUCKETS),
-        spill_bytes_for(sum(map(size_of, opened.tables.values()))),
+        KeyJob(
+            opened.reader,
+            None if splits and splits.files else splits,
+            convert.seed if convert.shuffle else None,
+            opened.rows,
+            (packed, pad_id) if packed else None,
+        ),
+        min((size >> 16 if packed else opened.rows // 32) + 1, _MOST_BUCKETS),
+        spill_bytes_for(size),
         folder,
         access,
         allowed_errors(convert.max_error, opened.rows),
     )
     files = []
     counts: dict[str | None, Numbers] = defaultdict(lambda: np.zeros((job.buckets, 2), np.int64))
-    for done in executor.run(_scatter, job, scatter_tasks(opened, job.spill_bytes, executor.workers)):
+    tasks = scatter_tasks(opened, job.spill_bytes, executor.workers, (packed and packed.length) or 0, chosen)
+    for done in executor.run(_scatter, job, tasks):
         on_report(done.report, done.rows, sum(file.entry.size for file, _ in done.files))
         for file, own in done.files:
             files.append(file)
@@ -160,34 +169,22 @@ def _delete(access: Access, url: str) -> None:
 
 def _scatter(job: ScatterJob, task: ScatterTask) -> Iterator[Scattered]:
     held: dict[str | None, list[tuple[Numbers, pa.Array]]] = defaultdict(list)
-    report = TaskReport(task.first)
-    row = told = task.first
-    size = rejected = 0
-    for batch in next(job.reader.read(task.place, [task.rows])):
-        records = report.absorb(encode_batch(batch))
-        keys = _keys(job, row, len(records))
-        masks = assign(job.splits, batch, records) if job.splits else {task.split: batch.kept}
-        for split, mask in masks.items():
-            if mask.all():
-                held[split].append((keys, records))
-            elif mask.any():
-                held[split].append((keys[mask], records.filter(arrays.to_arrow(mask))))
-        row, size = row + len(records), size + records.nbytes + keys.nbytes
+    report = TaskReport(task.cuts[0])
+    rows = size = rejected = 0
+    for keyed in keyed_records(job.keys, task):
+        added = report.absorb(keyed.encoded).nbytes
+        for split, keys, records in keyed.records:
+            held[split].append((keys, records))
+        rows, size = rows + keyed.rows, size + added + 8 * len(keyed.encoded.records)
         # Full if another such batch would not fit, as one of large files is a good part of the budget.
-        is_full = size + records.nbytes > job.spill_bytes or row == task.first + task.rows
+        is_full = size + added > job.spill_bytes
         if is_full or report.rejects:
-            yield Scattered(report, row - told, [_flush(job, split, held) for split in list(held) if is_full])
+            yield Scattered(report, rows, [_flush(job, split, held) for split in list(held) if is_full])
             rejected += report.rejected
-            report, told, size = TaskReport(task.first), row, 0 if is_full else size
+            report, rows, size = TaskReport(task.cuts[0]), 0, 0 if is_full else size
         if rejected > job.allowed:  # the run has failed, but Ray passes that on only when the task ends
             return
-
-
-def _keys(job: ScatterJob, first: int, count: int) -> Numbers:
-    rows = np.arange(first, first + count, dtype=np.uint64)
-    if job.seed is None:
-        return rows * np.uint64((2**64 - 1) // job.rows)
-    return mix((rows + 1) * np.uint64(0x9E3779B97F4A7C15) + mixed_seed(job.seed))
+    yield Scattered(report, rows, [_flush(job, split, held) for split in list(held)])
 
 
 def _flush(

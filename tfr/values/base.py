@@ -1,6 +1,6 @@
 """What the parsers of all cell types share."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from functools import cache
 from typing import NamedTuple
 
@@ -9,6 +9,7 @@ import pyarrow as pa
 
 from tfr import arrays, native
 from tfr.arrays import CellsInText, Mask, Numbers, pc
+from tfr.batch import Change
 
 NULL_VALUES = frozenset(["", "na", "n/a", "#n/a", "null", "none", "nan", "\\n"])
 
@@ -19,6 +20,7 @@ class Style(NamedTuple):
     decimal: str = "."
     thousands: str | None = None  # None takes any mark that can't be the decimal one
     nulls: frozenset[str] = NULL_VALUES  # in lower case
+    declares_nulls: bool = False  # whether those are the user's `null_values`
 
     def is_null(self, text: str) -> bool:
         return text.strip().lower() in self.nulls
@@ -29,6 +31,7 @@ class Parsed(NamedTuple):
     bad: dict[int, str]  # why, by cell
     inexact: Numbers = np.empty(0, np.int64)  # cells that the stored type rounds in a way worth a warning
     referenced: int = 0  # the sum of the hashes of the files that the cells name
+    changed: Mapping[Change, Numbers] = {}  # the cells to which the column's keys did each thing
 
 
 class BadValueError(ValueError):

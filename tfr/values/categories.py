@@ -1,20 +1,90 @@
-"""Parse cells that hold one of a few known words: booleans and categories."""
+"""Parse cells that hold one of some known words: booleans and categories."""
 
-from functools import lru_cache, partial
+from functools import partial
 
+import numpy as np
 import pyarrow as pa
+from msgspec.structs import asdict
 
+from tfr import arrays
+from tfr.arrays import pc
+from tfr.metadata.model import Column
 from tfr.metadata.spelling import BOOLEANS
-from tfr.values.base import BadValueError, Parsed, Style, parse_distinct
+from tfr.values.base import (
+    BadValueError,
+    Parsed,
+    Style,
+    as_text,
+    distinct_cells,
+    null_cells,
+    parse_distinct,
+    spread,
+)
+from tfr.values.vocabulary import Vocabulary
+
+_SPACES = "".join(filter(str.isspace, map(chr, range(0x3001))))  # what `str.strip` drops
+
+
+class KnownCategory(Column, frozen=True, kw_only=True):
+    """A category whose vocabulary is settled."""
+
+    vocabulary: Vocabulary
+
+    @classmethod
+    def of(cls, column: Column, vocabulary: Vocabulary) -> "KnownCategory":
+        keys = asdict(column)
+        keys.update(vocabulary=vocabulary, unknown=vocabulary.unknown)
+        return cls(**keys)
 
 
 def parse_booleans(cells: pa.Array, style: Style) -> Parsed:
     return parse_distinct(cells, partial(_boolean, style=style))
 
 
-def parse_categories(cells: pa.Array, style: Style, values: tuple[str, ...]) -> Parsed:
-    """Give each cell its place among `values`."""
-    return parse_distinct(cells, partial(_category, style=style, indices=_indices(values)))
+def parse_categories(cells: pa.Array, style: Style, column: Column) -> Parsed:
+    """Give each cell its index in a `KnownCategory`. For any other, give the texts that `fit` counts."""
+    if not isinstance(column, KnownCategory):
+        return Parsed(_labels(cells, style), {})
+    texts, places = distinct_cells(cells)
+    indices = column.vocabulary.find(texts)
+    others = np.flatnonzero(indices < 0)
+    if not len(others):
+        return Parsed(arrays.to_arrow(indices.take(places)), {})
+
+    trimmed = stripped(arrays.take(texts, others))
+    if len(spaced := np.flatnonzero(_sizes(trimmed) < _sizes(texts).take(others))):
+        indices[others.take(spaced)] = column.vocabulary.find(arrays.take(trimmed, spaced))
+    others = others[(indices.take(others) < 0) & ~null_cells(as_text(trimmed), style)]
+    if column.unknown is not None:
+        is_other = np.zeros(len(texts), bool)
+        is_other[others], indices[others] = True, column.vocabulary.index(column.unknown)
+        values = indices.take(places)
+        changed = np.flatnonzero(is_other.take(places))
+        return Parsed(arrays.to_arrow(values, values >= 0), {}, changed={"unknown": changed})
+    where = "among the column's `values`" if column.values else "in the vocabulary (`unknown` would take it)"
+    shown = (text.decode(errors="replace") for text in arrays.each(arrays.take(texts, others)))
+    bad = {other: f"{text!r:.80} is not {where}" for other, text in zip(others.tolist(), shown, strict=True)}
+    values = indices.take(places)
+    return Parsed(arrays.to_arrow(values, values >= 0), spread(bad, places))
+
+
+def stripped(cells: pa.Array) -> pa.Array:
+    """UTF-8 cells without white space at their ends."""
+    data = np.frombuffer(arrays.bytes_of(cells), np.int8)
+    if data.min(initial=127) > ord(" "):  # as in most ids: all ASCII, and no space
+        return cells
+    return pc.utf8_trim(as_text(cells), _SPACES).view(pa.large_binary())
+
+
+def _sizes(cells: pa.Array) -> arrays.Numbers:
+    return np.diff(arrays.offsets_of(cells))
+
+
+def _labels(cells: pa.Array, style: Style) -> pa.Array:
+    """Words such as `None` and `NA` may well be labels, so they are missing only if `null_values` says so."""
+    texts = stripped(cells)
+    valid = ~null_cells(as_text(texts), style) if style.declares_nulls else _sizes(texts) > 0
+    return arrays.with_valid(texts, None if valid.all() else valid)
 
 
 def _boolean(text: str, style: Style) -> int | None:
@@ -23,15 +93,3 @@ def _boolean(text: str, style: Style) -> int | None:
     if (value := BOOLEANS.get(text.strip().lower())) is None:
         raise BadValueError("is not true/false, t/f, yes/no, y/n or 1/0")
     return value
-
-
-def _category(text: str, style: Style, indices: dict[str, int]) -> int | None:
-    index = indices.get(text, indices.get(text.strip()))
-    if index is None and not style.is_null(text):
-        raise BadValueError("is not among the column's `values`")
-    return index
-
-
-@lru_cache(maxsize=256)
-def _indices(values: tuple[str, ...]) -> dict[str, int]:
-    return {value: index for index, value in enumerate(values)}

@@ -9,17 +9,18 @@ import xxhash
 
 from tfr import arrays
 from tfr.arrays import Numbers
-from tfr.metadata.model import MAX_ROW_BYTES
+from tfr.metadata.model import MAX_ROW_BYTES, PATH_SLOT, Column
 from tfr.values.base import BadValueError, Parsed, Style
 
 
-def read_files(cells: pa.Array, style: Style, root: str) -> Parsed:
-    root = os.path.realpath(root)
+def read_files(cells: pa.Array, style: Style, column: Column) -> Parsed:
+    root = os.path.realpath(column.root or ".")
     contents, valid = [b""] * len(cells), np.zeros(len(cells), bool)
     bad, digest = {}, 0
     for index, cell in enumerate(cells.to_pylist()):
-        if style.is_null(name := cell.decode()):
+        if style.is_null(cell.decode()):
             continue
+        name = file_name(cell.decode(), column)
         try:
             contents[index], valid[index] = _read(name, root), True
         except BadValueError as error:
@@ -29,12 +30,18 @@ def read_files(cells: pa.Array, style: Style, root: str) -> Parsed:
     return Parsed(arrays.with_valid(arrays.binary_from(contents), valid), bad, referenced=digest)
 
 
-def file_sizes(cells: pa.Array, root: str) -> Numbers:
+def file_name(cell: str, column: Column) -> str:
+    """The path, from the column's `root`, of the file that a cell names."""
+    return PATH_SLOT.sub(lambda slot: cell.zfill(int(slot[1] or 0)), column.path) if column.path else cell
+
+
+def file_sizes(cells: pa.Array, column: Column) -> Numbers:
     """The size of the file that each cell names, or 0 if there is none."""
     sizes = np.zeros(len(cells), np.int64)
     for index, cell in enumerate(cells.to_pylist()):
         with suppress(OSError, ValueError):  # reading it tells why
-            sizes[index] = os.path.getsize(os.path.join(root, cell.decode())) if cell else 0
+            path = os.path.join(column.root or ".", file_name(cell.decode(), column))
+            sizes[index] = os.path.getsize(path) if cell else 0
     return sizes
 
 

@@ -12,8 +12,10 @@ import pyarrow as pa
 
 from tfr import arrays
 from tfr.arrays import Mask, Numbers, pc
+from tfr.batch import Change
 from tfr.metadata.model import Column
 from tfr.values.base import Parsed, Style, as_text, matching, null_cells
+from tfr.values.categories import KnownCategory, parse_categories
 from tfr.values.numbers import holding, parse_floats, parse_ints
 
 # Inside a list, a comma is never part of a number, and an item can't be left out.
@@ -40,7 +42,7 @@ def parse_lists(cells: pa.Array, style: Style, column: Column) -> Parsed:
 
     bad: dict[int, str] = {}
     forms: list[tuple[Mask, pa.Array, Splitter]]
-    if column.feature_type == "str_list":
+    if column.feature_type in ("str_list", "category_list"):
         forms, literal = _text_forms(trimmed, filled, column.separator or ",", bad)
         unclosed = valid & ~bracketed & matching(trimmed, _STARTS_AS_LITERAL)
         bad |= {cell: _not_a_list(trimmed[cell].as_py()) for cell in np.flatnonzero(unclosed).tolist()}
@@ -53,31 +55,52 @@ def parse_lists(cells: pa.Array, style: Style, column: Column) -> Parsed:
             (valid & ~bracketed, trimmed, separated),
         ]
     offsets, items = _split(len(cells), forms)
-    return gather_lists(offsets, parse_items(items, column), valid, column, bad)
+    return gather_lists(offsets, items, partial(parse_items, column=column), valid, column, bad)
 
 
 def gather_lists(
-    offsets: Numbers, parsed: Parsed, valid: Mask, column: Column, bad: dict[int, str]
+    offsets: Numbers,
+    items: pa.Array,
+    parse: Callable[[pa.Array], Parsed],
+    valid: Mask,
+    column: Column,
+    bad: dict[int, str],
 ) -> Parsed:
-    """Make lists of parsed items. A list is bad if an item is, or if it doesn't fit the column's `length`."""
+    """Parse items, and make lists of them. A list is bad if an item is, or if it doesn't fit `length`."""
+    changed: dict[Change, Numbers] = {}
+    if column.truncate and column.length:  # first, so that a dropped item has no say
+        changed["truncated"] = np.flatnonzero(np.diff(offsets) > column.length)
+        lengths = np.minimum(np.diff(offsets), column.length)
+        starts = offsets[1:] - lengths if column.truncate == "start" else offsets[:-1]
+        offsets = arrays.offsets_from(lengths)
+        items = arrays.take(items, np.repeat(starts - offsets[:-1], lengths) + np.arange(offsets[-1]))
+    parsed = parse(items)
     failed = np.flatnonzero(~arrays.valid_of(parsed.values))
     owners, inexact = (offsets.searchsorted(which, "right") - 1 for which in (failed, parsed.inexact))
     for item, owner in zip(failed.tolist(), owners.tolist(), strict=True):
         bad.setdefault(owner, f"in the list, {parsed.bad.get(item, 'an item is empty')}")
+    changed |= {change: offsets.searchsorted(own, "right") - 1 for change, own in parsed.changed.items()}
     values = parsed.values
     if column.length:
         offsets, values = _fit_length(offsets, values, valid, column, bad)
     valid[list(bad)] = False
-    return Parsed(arrays.lists(offsets, values, valid), bad, inexact)
+    return Parsed(arrays.lists(offsets, values, valid), bad, inexact, changed=changed)
 
 
 def parse_items(items: pa.Array, column: Column) -> Parsed:
     if column.feature_type == "str_list":
         return Parsed(items, {})
+    if column.feature_type == "category_list":
+        return parse_categories(items, ITEM_STYLE, column)
     return (parse_ints if column.feature_type == "int_list" else parse_floats)(items, ITEM_STYLE)
 
 
 def parse_pad(column: Column) -> Parsed:
+    if column.feature_type == "category_list":
+        if not isinstance(column, KnownCategory):
+            return Parsed(arrays.binary_from([b""]), {})  # `fit` counts no empty text
+        index = column.vocabulary.index(str(column.pad)) if column.pad_index is None else column.pad_index
+        return Parsed(arrays.to_arrow(np.array([index])), {})
     return parse_items(arrays.binary_from([str(column.pad).encode()]), column)
 
 
@@ -163,11 +186,11 @@ def _split(count: int, forms: list[tuple[Mask, pa.Array, Splitter]]) -> tuple[Nu
 def _fit_length(
     offsets: Numbers, items: pa.Array, valid: Mask, column: Column, bad: dict[int, str]
 ) -> tuple[Numbers, pa.Array]:
-    """Pad short lists. A long one is a bad row, since cutting it would lose values."""
+    """Pad short lists. A long one is a bad row, since only `truncate` may lose values."""
     length, lengths = column.length or 0, np.diff(offsets)
     misfits = (lengths != length) if column.pad is None else (lengths > length)
     for cell in np.flatnonzero(valid & misfits).tolist():
-        remedy = " (`pad` would fill it)" if lengths[cell] < length else ""
+        remedy = " (`pad` would fill it)" if lengths[cell] < length else " (`truncate` would cut it)"
         bad.setdefault(cell, f"the list has {lengths[cell]} values, and `length` is {length}{remedy}")
     if column.pad is None:
         return offsets, items

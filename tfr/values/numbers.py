@@ -44,6 +44,12 @@ def parse_floats(cells: pa.Array | CellsInText, style: Style) -> Parsed:
     return narrowed(*_parse(cells, style, whole=False))
 
 
+def parse_doubles(cells: pa.Array, style: Style) -> Parsed:
+    """Parse as float64, for numbers that are compared and not stored."""
+    values, valid, bad = _parse(cells, style, whole=False)
+    return Parsed(arrays.to_arrow(values, valid), bad)
+
+
 def narrowed(values: Numbers, valid: Mask | None, bad: dict[int, str]) -> Parsed:
     """Round to float32, and note the whole numbers that change."""
     narrow = np.where(valid, values, 0).astype(np.float32) if valid is not None else values.astype(np.float32)

@@ -7,6 +7,7 @@ from tfr import arrays
 from tfr.metadata.model import LIST_TYPES, Column
 from tfr.values.base import Parsed, Style
 from tfr.values.categories import parse_booleans, parse_categories
+from tfr.values.epochs import parse_epochs
 from tfr.values.files import read_files
 from tfr.values.lists import parse_lists
 from tfr.values.numbers import parse_floats, parse_ints
@@ -23,11 +24,17 @@ def parse_cells(cells: pa.Array, column: Column, style: Style) -> Parsed:
         case "bool":
             return parse_booleans(cells, style)
         case "category":
-            return parse_categories(cells, style, column.values or ())
+            return parse_categories(cells, style, column)
+        case "timestamp" if column.unit:
+            return parse_epochs(cells, style, column.unit)
         case "timestamp":
             return parse_timestamps(cells, style, column.format)
         case "file":
-            return read_files(cells, style, column.root or ".")
+            return read_files(cells, style, column)
+        case "image":
+            from tfr.values.images import read_images  # Pillow is slow to import
+
+            return read_images(cells, style, column)
         case kind if kind in LIST_TYPES:
             return parse_lists(cells, style, column)
     if column.required or column.default is not None:  # only then is empty text missing

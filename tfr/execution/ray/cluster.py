@@ -5,23 +5,27 @@ raises would turn into a SystemError.
 """
 
 import logging
+import os
 import pickle
 import signal
 import socket
 import time
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, wait
-from functools import lru_cache
 from itertools import islice
 from queue import Empty, SimpleQueue
 from typing import Any
 
+import numpy as np
+
 from tfr import __version__
+from tfr.arrays import Numbers
 from tfr.errors import TfrError, import_extra
 from tfr.execution.executor import C, R, T
 
 _RECOUNT_SECONDS = 5  # a cluster may grow during a run
 _HTTP2_GREETING = b"PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n\0\0\0\4\0\0\0\0\0"
+_unpacked: dict[bytes, Any] = {}  # in a worker: the latest call, by its key
 
 
 class Cluster:
@@ -48,14 +52,15 @@ class Cluster:
         ray, waiting = self._ray, iter(tasks)
         name = f"tfr.{function.__name__.lstrip('_')}"
         remote = ray.remote(scheduling_strategy="SPREAD", name=name)(_collect)
-        shared = ray.put(pickle.dumps((function, context)))
+        # Ray sends this once to each node, and hands it to each task there without a copy.
+        shared, key = ray.put(np.frombuffer(pickle.dumps((function, context)), np.uint8)), os.urandom(16)
         finished: SimpleQueue[Future[Any]] = SimpleQueue()
         while True:
             if time.monotonic() - self._counted_at > _RECOUNT_SECONDS:
                 self._count_cores()
             # Enough to keep all cores busy, and to show an autoscaler that there is more.
             for task in islice(waiting, max(2 * self.workers + 2 - len(self._running), 0)):
-                reference = remote.remote(shared, task)
+                reference = remote.remote(key, shared, task)
                 future = reference.future()
                 self._running[future] = reference
                 future.add_done_callback(finished.put)
@@ -156,12 +161,9 @@ def _knock(address: str) -> None:
             raise ValueError("another service answers there, such as Ray's dashboard")
 
 
-def _collect(call: bytes, task: Any) -> list[Any]:
-    function, context = _unpack(call)
+def _collect(key: bytes, call: Numbers, task: Any) -> list[Any]:
+    if key not in _unpacked:  # once for each worker: it may hold a vocabulary, or list every spill file
+        _unpacked.clear()
+        _unpacked[key] = pickle.loads(call.data)
+    function, context = _unpacked[key]
     return list(function(context, task))
-
-
-@lru_cache(maxsize=1)
-def _unpack(call: bytes) -> Any:
-    """Unpickle a function and its context, once for each worker: it may list every shard or spill file."""
-    return pickle.loads(call)

@@ -1,6 +1,6 @@
 """Arrow arrays in memory as the input of a run."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -12,10 +12,14 @@ from tfr.batch import Batch, Cutter, Features, Tally
 from tfr.errors import InputError, UsageError
 from tfr.execution.executor import Executor
 from tfr.inputs.base import Opened
+from tfr.manifest import TokenizerFacts
 from tfr.metadata.model import Metadata
 from tfr.metadata.rules import NAME_RULE, is_safe_name
 from tfr.records.encode import encode
 from tfr.storage import Access, Entry
+from tfr.values.base import Style
+from tfr.values.until import Until
+from tfr.values.vocabulary import Vocabulary
 
 _BATCH_BYTES = 2 << 20
 
@@ -31,6 +35,8 @@ class ArrowInput:
     ) -> None:
         self.features = metadata.features
         self.entries: list[Entry] = []
+        self.vocabularies: Mapping[str, pa.Array] = {}
+        self.tokenizers: Mapping[str, TokenizerFacts] = {}
         splits = metadata.splits
         self._names, keys = list(columns), splits.key_columns if splits and not metadata.groups_by_all else ()
         if splits and splits.files:
@@ -57,6 +63,12 @@ class ArrowInput:
             raise InputError("The DataFrame has no rows, so there is nothing to write.")
         return Opened({None: self}, ArrowReader(self._names), {})
 
+    def counter(self, access: Access) -> "ArrowReader":
+        return ArrowReader(self._names)
+
+    def fitted(self, vocabularies: Mapping[str, Vocabulary], access: Access) -> "ArrowReader":
+        return ArrowReader(self._names)
+
     def confirm_unchanged(self, tally: Tally) -> None:
         pass
 
@@ -80,6 +92,11 @@ def _split_keys(
     for name, values in keys.items():
         if vocabulary := vocabularies[name]:  # by its text, as when it is read from a file
             keys[name] = pa.array(vocabulary, pa.large_binary()).take(values)
+    if splits.until:
+        [column] = [column for column in metadata.columns if column.name == splits.column]
+        return [_splits_until(Until(splits.until, column), unrounded.get(column.name, keys[column.name]))]
+    if splits.stratify:
+        return list(keys.values())
     if splits.column:
         return [_split_names(name, values) for name, values in keys.items()]
     # pandas turns integers into floats for one NaN or fraction. So each number goes to a key for
@@ -95,6 +112,14 @@ def _split_keys(
         return list(keys.values())
     blank = arrays.to_arrow(np.zeros(len(wide), np.int64), np.zeros(len(wide), bool))
     return [*keys.values(), *(rest.get(name, blank) for name in keys)]
+
+
+def _splits_until(until: Until, values: pa.Array) -> pa.Array:
+    parsed = until.parse(values.fill_null(b""), Style()) if values.type == pa.large_binary() else None
+    names = until.splits(parsed.values if parsed else values)
+    for row, reason in sorted((names.bad | (parsed.bad if parsed else {})).items()):
+        raise InputError(f"Column {until.column.name!r}, row {row + 1:,}: {reason}.")
+    return names.values
 
 
 def _split_names(name: str, values: pa.Array) -> pa.Array:

@@ -19,6 +19,7 @@ from tfr.inputs.tfrecord.shards import find_shards
 from tfr.metadata.model import LIST_TYPES, Metadata
 from tfr.pipeline.result import Listener
 from tfr.reading.dataset import Part, confirm, opened
+from tfr.reading.vocabularies import entries_of
 from tfr.records.read import FRAME_BYTES, RecordReader
 from tfr.storage import Access, Entry, store_for
 
@@ -104,7 +105,14 @@ class RecordInput(FileInput[StoredSource]):
     def __init__(self, metadata: Metadata, found: FoundFiles, access: Access, tell: Listener) -> None:
         self._shards = find_shards(metadata, found, access, tell)
         super().__init__(metadata, self._shards.files, tell)
-        self.features = self.features or self._shards.features
+        dataset = self._shards.first
+        if not self.features and self._shards.features and dataset.manifest:
+            self.features, self.tokenizers = self._shards.features, dataset.manifest.tokenizers
+            self.vocabularies = {
+                feature.name: arrays.binary_from(list(map(str.encode, entries_of(dataset, feature))))
+                for feature in dataset.manifest.features
+                if feature.vocabulary
+            }
 
     def how_read(self) -> dict[str, object]:
         kept = msgspec.to_builtins([self._shards.features, self._shards.known])

@@ -4,9 +4,11 @@ import os
 from collections.abc import Iterator
 from dataclasses import replace
 from posixpath import dirname
-from typing import NamedTuple
+from typing import NamedTuple, get_args
 
-from tfr.batch import Tally
+from msgspec import structs
+
+from tfr.batch import Change, Tally
 from tfr.errors import UsageError
 from tfr.inputs.discover import identities, resolve
 from tfr.inputs.files import FoundFiles, patterns_by_split
@@ -28,6 +30,7 @@ class FoundShards(NamedTuple):
     parts: dict[str, Part]  # by URL
     features: tuple[Feature, ...]  # if manifests say that all records have these
     known: Tally  # the manifests' counts that go with them
+    first: Dataset  # has the vocabularies and tokenizers of those features
 
 
 def find_shards(metadata: Metadata, found: FoundFiles, access: Access, tell: Listener) -> FoundShards:
@@ -57,7 +60,7 @@ def find_shards(metadata: Metadata, found: FoundFiles, access: Access, tell: Lis
         )
     by_url = {part.entry.url: part for part in parts.values() if part.entry}
     _refuse_own_output(metadata, found.base, by_url)
-    return FoundShards(FoundFiles(by_split, found.base), by_url, *_features(datasets, by_url))
+    return FoundShards(FoundFiles(by_split, found.base), by_url, *_features(datasets, by_url), datasets[0])
 
 
 def _datasets(
@@ -100,15 +103,22 @@ def _is_beside(entry: Entry, access: Access) -> bool:
 
 def _features(datasets: list[Dataset], parts: dict[str, Part]) -> tuple[tuple[Feature, ...], Tally]:
     manifests = {dataset.manifest.fingerprint: dataset.manifest for dataset in datasets if dataset.manifest}
-    features = {manifest.features for manifest in manifests.values()}
+    features = {tuple(map(_pathless, manifest.features)) for manifest in manifests.values()}
     known = Tally()
     for manifest in manifests.values():
-        known.add(Tally(missing=manifest.missing, truncated=manifest.truncated))
+        changes = {key: getattr(manifest, key) for key in (*get_args(Change), "missing", "tokens")}
+        known.add(Tally(**changes))
     whole = len(parts) == sum(len(manifest.shards) for manifest in manifests.values())
     # Readers rely on the counts of missing values, and those of only some shards are not known.
     if len(features) != 1 or not all(d.manifest for d in datasets) or (known.missing and not whole):
         return (), Tally()
     return features.pop(), known if whole else Tally()
+
+
+def _pathless(feature: Feature) -> Feature:
+    """A feature as any dataset would list it, whatever its name."""
+    stored = feature.vocabulary and structs.replace(feature.vocabulary, path="")
+    return structs.replace(feature, vocabulary=stored)
 
 
 def _refuse_own_output(metadata: Metadata, base: str, parts: dict[str, Part]) -> None:

@@ -14,10 +14,12 @@ import pyarrow as pa
 from tfr.arrays import Numbers
 from tfr.errors import InputError
 from tfr.manifest import Feature
+from tfr.metadata.model import FILE_TYPES
 from tfr.reading.cat.extract import Extractor
 from tfr.reading.columns import Traits, all_utf8, as_declared, as_stored, by_list, holds_text, is_text
 from tfr.reading.dataset import Dataset
 from tfr.reading.spec import declared_schema
+from tfr.reading.vocabularies import with_entries
 from tfr.reading.windows import read_in_order
 from tfr.records.block import RecordBlock
 from tfr.records.columnar import DecodedRows, FeatureList, SparseLists, decode_columns
@@ -33,7 +35,10 @@ def json_lines(
 ) -> Iterator[str]:
     """The first `limit` records in order, or all. The rows before a fault are still given."""
     schema = declared_schema(dataset)
-    printer = _Printer(schema.features if schema else _first_features(dataset), decode, extractor)
+    features = schema.features if schema else _first_features(dataset)
+    if decode:
+        features = {name: with_entries(dataset, feature) for name, feature in features.items()}
+    printer = _Printer(features, decode, extractor)
     for table in _tables(dataset, limit):
         yield from map(escaped_json, map(_encode, printer.rows(table, declared=bool(schema))))
 
@@ -114,7 +119,7 @@ class _Printer:
             return list(map(bytes.decode, values))
         if not self._extractor:
             return [value.decode() if is_text(value) else _base64(value) for value in values]
-        is_file = declared is not None and declared.type == "file"
+        is_file = declared is not None and declared.type in FILE_TYPES
         lines = (np.repeat(rows, own.lengths) + self._done + 1).tolist()
         return [
             {"file": self._extractor.save(value, line, key)}

@@ -1,11 +1,17 @@
 """Statistics in words, for the terminal and the page alike."""
 
+from collections import defaultdict
+from typing import get_args
+
 import numpy as np
 
+from tfr.batch import Change
+from tfr.reading.inspect.counts import Count
 from tfr.reading.inspect.distribution import Spread
+from tfr.reading.inspect.images import Images
 from tfr.reading.inspect.inspection import Facts
-from tfr.reading.inspect.statistics import Count, Images, Statistics
-from tfr.words import printable
+from tfr.reading.inspect.statistics import Statistics
+from tfr.words import count_of, printable
 
 _PERCENTS_SHOWN = ("1", "25", "50", "75", "99")
 
@@ -45,9 +51,27 @@ def details(stats: Statistics) -> list[tuple[str, str]]:
     lines = [(name, _marked(text, stats.sampled)) for name, text in lines]
     if images := stats.images:
         lines += [(name, _marked(text, images.sampled)) for name, text in _image_details(images)]
+    if stats.vocabulary is not None:
+        lines.append(("vocabulary", count_of(stats.vocabulary, "value")))
     if stats.distinct:
         lines.append(("distinct", _marked(f"{_bound(stats)}{stats.distinct:,}", stats.sampled)))
     return lines
+
+
+def column_details(facts: Facts) -> dict[str, list[tuple[str, str]]]:
+    """What the manifest counts of the columns whose keys changed their values, as for `details`."""
+    columns: dict[str, list[tuple[str, str]]] = defaultdict(list)
+    for name, own in facts.tokenizers.items():
+        ids = "".join(
+            f", {key} {getattr(own, key)}" for key in ("bos", "eos", "pad") if getattr(own, key) is not None
+        )
+        columns[name].append(("tokenizer", f"{printable(own.name)}, {count_of(own.size, 'id')}{ids}"))
+    for name, counts in facts.tokens.items():
+        columns[name].append(("tokens", str(counts)))
+    for change in get_args(Change):
+        for name, rows in getattr(facts, change).items():
+            columns[name].append((change, count_of(rows, "row")))
+    return columns
 
 
 def top_text(stats: Statistics, most: int) -> str:
@@ -69,6 +93,8 @@ def _bound(stats: Statistics) -> str:
 def _image_details(images: Images) -> list[tuple[str, str]]:
     other = f", {images.other:,} not images" if images.other else ""
     lines = [("images", _counts_text(images.formats) + other), ("sizes", _counts_text(images.sizes[:3]))]
+    if images.broken:
+        lines.append(("broken", f"{images.broken:,}"))
     if len(images.sizes) > 3:
         lines += [("width", _spread_text(images.width)), ("height", _spread_text(images.height))]
     return lines

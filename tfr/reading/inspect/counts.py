@@ -2,6 +2,7 @@
 
 from typing import Any
 
+import msgspec
 import numpy as np
 import pyarrow as pa
 
@@ -9,6 +10,11 @@ from tfr import arrays
 from tfr.arrays import Numbers
 
 _OVERHEAD = 16  # bytes for each value, beside its own
+
+
+class Count(msgspec.Struct, frozen=True):
+    value: str | int
+    count: int
 
 
 class ValueCounts:

@@ -10,12 +10,20 @@ from typing import Any
 import numpy as np
 
 from tfr.manifest import Feature
-from tfr.reading.inspect.captions import details, missing_text, number_text, type_text, value_text
+from tfr.reading.inspect.captions import (
+    column_details,
+    details,
+    missing_text,
+    number_text,
+    type_text,
+    value_text,
+)
+from tfr.reading.inspect.counts import Count
 from tfr.reading.inspect.distribution import Spread
 from tfr.reading.inspect.images import thumbnail
 from tfr.reading.inspect.inspection import Facts, Inspection
 from tfr.reading.inspect.sortedness import Labels
-from tfr.reading.inspect.statistics import Count, Statistics, display
+from tfr.reading.inspect.statistics import Statistics, display
 from tfr.reading.inspect.text import short_paths
 from tfr.records.columnar import FeatureValues
 from tfr.words import printable, readable_size
@@ -60,6 +68,10 @@ def as_page(inspection: Inspection) -> str:
         tag("style", Markup(files("tfr.reading.inspect").joinpath("page.css").read_text())),
     )
     lists = [_card(stats, facts) for stats in facts.feature_lists]
+    columns = [
+        tag("section.panel", tag("h3", printable(name)), _definitions(lines))
+        for name, lines in column_details(facts).items()
+    ]
     body = tag(
         "main",
         tag("header", tag("p.brand", "tfr inspect"), tag("h1", title), tag("p.note", facts.basis)),
@@ -68,6 +80,7 @@ def as_page(inspection: Inspection) -> str:
         tag("h2", "Features"),
         tag("div.cards", (_card(stats, facts) for stats in facts.features)),
         [tag("h2", "Feature lists"), tag("div.cards", lists)] if lists else [],
+        [tag("h2", "Columns, as they were converted"), tag("div.cards", columns)] if columns else [],
         [tag("h2", "Label mix per shard")] if inspection.labels else [],
         (_mix(labels, inspection) for labels in inspection.labels[:_MIXES]),
         tag("h2", "Sample records"),
@@ -90,6 +103,7 @@ def _tiles(facts: Facts) -> Iterator[Markup]:
     tiles = [
         ("rows", f"{about}{facts.rows:,}"),
         *((f"in {printable(split)}", f"{about}{rows:,}") for split, rows in facts.splits.items()),
+        *([("rows packed into them", f"{facts.source_rows:,}")] if facts.source_rows else []),
         *([("rejected", f"{facts.rejected:,}")] if facts.rejected else []),
         ("features", f"{len(facts.features):,}"),
         ("shards", f"{len(facts.shards):,}"),
@@ -112,8 +126,12 @@ def _card(stats: Statistics, facts: Facts) -> Markup:
         tag("h3", printable(stats.name)),
         tag("p.type", type_text(stats), [tag("span.missing", missing)] if missing else []),
         chart,
-        tag("dl", *((tag("dt", name), tag("dd", text)) for name, text in details(stats))),
+        _definitions(details(stats)),
     )
+
+
+def _definitions(lines: list[tuple[str, str]]) -> Markup:
+    return tag("dl", *((tag("dt", name), tag("dd", text)) for name, text in lines))
 
 
 def _histogram(spread: Spread, axis: str, stats: Statistics | None) -> Markup:

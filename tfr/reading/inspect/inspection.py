@@ -1,5 +1,6 @@
 """What `tfr inspect` finds out about a dataset."""
 
+import dataclasses
 import shlex
 from collections import Counter
 from collections.abc import Iterator
@@ -9,6 +10,7 @@ import msgspec
 from msgspec.structs import replace
 
 from tfr.execution.threads import map_ahead
+from tfr.manifest import TokenCounts, TokenizerFacts
 from tfr.output.advice import small_shards
 from tfr.reading.dataset import Dataset
 from tfr.reading.inspect.sortedness import Labels, clumping, labels_of
@@ -16,11 +18,14 @@ from tfr.reading.inspect.spec_source import spec_source
 from tfr.reading.inspect.statistics import Statistics, Summaries
 from tfr.reading.sample import Sample, take_sample
 from tfr.reading.spec import Schema, declared_schema, inferred_schema
+from tfr.reading.vocabularies import with_entries
 from tfr.reading.windows import read_in_order
 from tfr.records.columnar import decode_columns
 from tfr.words import count_of
 
 _FEW_SHARDS = 32  # so many are quick to open, whatever their size
+_LISTED = ("source_rows", "truncated", "unknown", "reencoded", "tokens", "tokenizers")
+_BROKEN_SHOWN = 5
 
 
 class ShardFacts(msgspec.Struct, frozen=True):
@@ -31,7 +36,7 @@ class ShardFacts(msgspec.Struct, frozen=True):
 
 
 class Advice(msgspec.Struct, frozen=True):
-    kind: Literal["sorted", "small_shards", "mixed_dtypes", "other_files"]
+    kind: Literal["sorted", "small_shards", "mixed_dtypes", "other_files", "broken_images"]
     feature: str | None
     message: str
 
@@ -57,6 +62,13 @@ class Facts(msgspec.Struct, frozen=True, kw_only=True):
     feature_spec: str
     warnings: list[Advice]
     shards: list[ShardFacts]
+    # As in the manifest, if all of the dataset is inspected.
+    source_rows: int | None = None
+    truncated: dict[str, int] = {}
+    unknown: dict[str, int] = {}
+    reencoded: dict[str, int] = {}
+    tokens: dict[str, TokenCounts] = {}
+    tokenizers: dict[str, TokenizerFacts] = {}
 
 
 class Inspection(msgspec.Struct, frozen=True):
@@ -76,11 +88,14 @@ def inspect(dataset: Dataset, every_row: bool = False) -> Inspection:
     if every_row:
         known = _read_all(dataset, found)
     else:
-        found.add(sample.table)
+        found.add(sample.records, sample.table)
         known = {start.part.url: start.rows for start in sample.starts}
     sampled = not (every_row or sample.complete)
     traits = {name: summary.traits for name, summary in found.columns.items()}
     schema = declared_schema(dataset) or inferred_schema(traits, found.rows, not sampled)
+    schema = dataclasses.replace(
+        schema, features={n: with_entries(dataset, f) for n, f in schema.features.items()}
+    )
     features, lists = schema.features.values(), _lists_schema(found)
     shards = _shards(dataset, known)
     counts = _estimated_rows(shards, sample)
@@ -91,9 +106,10 @@ def inspect(dataset: Dataset, every_row: bool = False) -> Inspection:
     # A manifest's counts are for the whole dataset, and don't hold for a part of it.
     if manifest and manifest.features and manifest.rows == sum(counts):
         missing, missing_of = manifest.missing, manifest.rows
+        listed = {key: getattr(manifest, key) for key in _LISTED}
     else:
         missing = {f.name: found.rows - found.columns[f.name].traits.rows for f in features}
-        missing_of = found.rows
+        missing_of, listed = found.rows, {}
     labels = list(filter(None, (labels_of(feature, sample.table) for feature in features)))
     disorder = list(_sorted_by(labels, sample, dataset.path))
     clumped = {advice.feature for advice in disorder}
@@ -120,17 +136,19 @@ def inspect(dataset: Dataset, every_row: bool = False) -> Inspection:
         feature_spec=spec_source(schema, lists),
         warnings=[*disorder, *_other_advice(dataset, found)],
         shards=shards,
+        **listed,
     )
+    facts.warnings.extend(filter(None, map(_broken_images, facts.features + facts.feature_lists)))
     return Inspection(facts, schema, sample, labels)
 
 
 def _read_all(dataset: Dataset, found: Summaries) -> dict[str, int]:
     """Add every row to the summaries, and return the rows of each shard by its URL."""
     rows = Counter(dict.fromkeys((part.url for part in dataset.parts), 0))
-    decoded = map_ahead(lambda own: (own.urls, decode_columns(own, sequences=True)), read_in_order(dataset))
-    for urls, table in decoded:
-        rows.update(urls.tolist())
-        found.add(table)
+    decoded = map_ahead(lambda own: (own, decode_columns(own, sequences=True)), read_in_order(dataset))
+    for records, table in decoded:
+        rows.update(records.urls.tolist())
+        found.add(records, table)
     return rows
 
 
@@ -192,6 +210,18 @@ def _sorted_by(labels: list[Labels], sample: Sample, path: str) -> Iterator[Advi
                 )
                 yield Advice("sorted", name, message)
                 break
+
+
+def _broken_images(stats: Statistics) -> Advice | None:
+    if not (stats.images and (count := stats.images.broken)):
+        return None
+    shown = stats.images.first_broken[:_BROKEN_SHOWN]
+    more = f"; and {count - len(shown):,} more, of which --json lists the first" if count > len(shown) else ""
+    rest = " Those are of a sample, and `--all` checks every one." if stats.images.sampled else ""
+    message = (
+        f"{stats.name!r} has {count_of(count, 'broken image')}: {'; '.join(map(str, shown))}{more}.{rest}"
+    )
+    return Advice("broken_images", stats.name, message)
 
 
 def _other_advice(dataset: Dataset, found: Summaries) -> Iterator[Advice]:

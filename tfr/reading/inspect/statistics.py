@@ -1,6 +1,6 @@
 """Summarise the values of each feature, a block at a time."""
 
-from collections import Counter, defaultdict
+from collections import defaultdict
 from typing import Any
 
 import msgspec
@@ -9,31 +9,18 @@ import pyarrow as pa
 
 from tfr import arrays
 from tfr.manifest import Dtype, Feature
-from tfr.reading.columns import MIXED, Traits, all_text, as_declared, as_stored, holds_text, is_text
-from tfr.reading.inspect.counts import ValueCounts
+from tfr.metadata.model import CATEGORY_TYPES
+from tfr.reading.columns import MIXED, Traits, all_text, as_declared, holds_text, is_text
+from tfr.reading.inspect.counts import Count, ValueCounts
 from tfr.reading.inspect.distribution import Distribution, Spread, shortest
-from tfr.reading.inspect.images import identify
-from tfr.records.columnar import DecodedRows, FeatureValues, SparseLists
+from tfr.reading.inspect.images import ImageCounts, Images, Origin
+from tfr.records.block import RecordBlock
+from tfr.records.columnar import DecodedRows, FeatureList, FeatureValues, SparseLists
 
 COUNTED_BYTES = 128 << 20  # of distinct values, over all features
 
 _TOP = 10
 _LONGEST_VALUE = 80
-_MOST_IMAGES = 2000  # of a sample
-
-
-class Count(msgspec.Struct, frozen=True):
-    value: str | int
-    count: int
-
-
-class Images(msgspec.Struct, frozen=True):
-    formats: list[Count]
-    sizes: list[Count]  # as "640x480"
-    width: Spread
-    height: Spread
-    other: int  # values that are no image
-    sampled: bool
 
 
 class Statistics(msgspec.Struct, kw_only=True):
@@ -52,6 +39,7 @@ class Statistics(msgspec.Struct, kw_only=True):
     top: list[Count] = []
     counts_exact: bool = True  # if not, `distinct` and the counts of `top` are lower bounds
     images: Images | None = None
+    vocabulary: int | None = None  # a category's entries
 
 
 class Summaries:
@@ -62,15 +50,17 @@ class Summaries:
         self.columns: dict[str, Summary] = defaultdict(lambda: Summary(every_image))
         self.feature_lists: dict[str, Summary] = defaultdict(lambda: Summary(every_image))
 
-    def add(self, table: DecodedRows) -> None:
+    def add(self, records: RecordBlock, table: DecodedRows) -> None:
         self.rows += table.size
-        columns = [(self.columns[name], column) for name, column in table.columns.items()]
+        columns: list[tuple[Summary, FeatureValues, Origin]] = [
+            (self.columns[name], column, records.origin) for name, column in table.columns.items()
+        ]
         for name, lists in table.feature_lists.items():
             self.feature_lists[name].steps.add(np.diff(lists.offsets))
             self.feature_lists[name].all_steps += int(lists.offsets[-1])
-            columns.append((self.feature_lists[name], lists.steps))
-        for summary, column in columns:
-            summary.add(column, COUNTED_BYTES // (len(self.columns) + len(self.feature_lists)))
+            columns.append((self.feature_lists[name], lists.steps, _of_items(records.origin, lists)))
+        for summary, column, origin in columns:
+            summary.add(column, origin, COUNTED_BYTES // (len(self.columns) + len(self.feature_lists)))
 
 
 class Summary:
@@ -82,14 +72,15 @@ class Summary:
         self._values = 0
         self._items, self._range, self._bytes, self._characters = (Distribution() for _ in range(4))
         self._counts = ValueCounts()
-        self._images = _ImageCounts(every_image)
+        self._images = ImageCounts(every_image)
 
-    def add(self, column: FeatureValues, budget: int) -> None:
+    def add(self, column: FeatureValues, origin: Origin, budget: int) -> None:
+        """`origin` tells where each of the column's rows is."""
         self.traits.add(column)
         for own in column.values():
             self._items.add(own.lengths)
             if len(self.traits.dtypes) == 1 and len(own.items):
-                self._add_values(own, budget)
+                self._add_values(own, origin, budget)
 
     def statistics(self, feature: Feature, missing: int, sampled: bool) -> Statistics:
         stats = Statistics(
@@ -101,15 +92,16 @@ class Summary:
             sampled=sampled,
             items=self._items.spread() if feature.shape is None else None,
             steps=self.steps.spread(),
+            vocabulary=None if feature.values is None else len(feature.values),
         )
         if not self._values or feature.type == MIXED or self.traits.dtypes != [feature.dtype]:
             return stats
-        stats.range = None if feature.type in ("category", "bool") else self._range.spread()
+        stats.range = None if feature.type in (*CATEGORY_TYPES, "bool") else self._range.spread()
         if feature.dtype == "float32":
             stats.not_finite = self._values - self._range.count
             return stats
         stats.length = (self._characters if holds_text(feature) else self._bytes).spread()
-        stats.images = None if holds_text(feature) else self._images.result(self._values, sampled)
+        stats.images = None if holds_text(feature) else self._images.result(sampled)
         stats.distinct, top = self._counts.result(_TOP)
         stats.counts_exact = self._counts.is_exact
         # The commonest of values that hardly repeat would say nothing.
@@ -121,14 +113,14 @@ class Summary:
             stats.top = [Count(display(feature, value), count) for value, count in top]
         return stats
 
-    def _add_values(self, own: SparseLists, budget: int) -> None:
+    def _add_values(self, own: SparseLists, origin: Origin, budget: int) -> None:
         self._values += len(own.items)
         if own.dtype == "bytes":
             self._bytes.add(np.diff(arrays.offsets_of(own.items)))
             characters = arrays.pc.utf8_length(own.items.view(pa.large_string()))
             self._characters.add(arrays.to_numpy(characters, np.int64))
-            if not all_text(own.items):
-                self._images.add(as_stored(own))
+            items = own.items
+            self._images.add(len(items), lambda n: items[n].as_py(), _of_items(origin, own), all_text(items))
         else:
             numbers = own.to_numpy()
             self._range.add(numbers[np.isfinite(numbers)])
@@ -136,35 +128,9 @@ class Summary:
             self._counts.add(own.items, budget)
 
 
-class _ImageCounts:
-    def __init__(self, every_image: bool) -> None:
-        self._every_image, self._skipped = every_image, 0
-        self._formats: Counter[str] = Counter()
-        self._sizes: Counter[str] = Counter()
-        self._width, self._height = Distribution(), Distribution()
-
-    def add(self, values: list[bytes]) -> None:
-        tried = values if self._every_image else values[:: -(-len(values) // _MOST_IMAGES)]
-        self._skipped += len(values) - len(tried)
-        if found := list(filter(None, map(identify, tried))):
-            formats, widths, heights = zip(*found, strict=True)
-            self._formats.update(formats)
-            self._sizes.update(map("{}x{}".format, widths, heights))
-            self._width.add(np.array(widths))
-            self._height.add(np.array(heights))
-
-    def result(self, values: int, sampled: bool) -> Images | None:
-        width, height = self._width.spread(), self._height.spread()
-        if not (width and height):
-            return None
-        return Images(
-            [Count(*pair) for pair in self._formats.most_common()],
-            [Count(*pair) for pair in self._sizes.most_common(_TOP)],
-            width,
-            height,
-            other=values - self._skipped - self._formats.total(),
-            sampled=sampled or bool(self._skipped),
-        )
+def _of_items(origin: Origin, lists: SparseLists | FeatureList) -> Origin:
+    """Tell where each item or step is, given where each row is."""
+    return lambda item: origin(lists.rows[lists.offsets.searchsorted(item, "right") - 1])
 
 
 def display(feature: Feature, value: Any) -> Any:

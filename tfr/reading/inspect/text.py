@@ -4,7 +4,7 @@ import textwrap
 from collections.abc import Iterator
 from itertools import takewhile
 
-from tfr.reading.inspect.captions import details, missing_text, top_text, type_text
+from tfr.reading.inspect.captions import column_details, details, missing_text, top_text, type_text
 from tfr.reading.inspect.inspection import Facts, ShardFacts
 from tfr.words import count_of, printable, readable_size
 
@@ -28,9 +28,11 @@ def _lines(facts: Facts) -> Iterator[str]:
     about = "" if facts.rows_exact else "about "
     compression = "uncompressed" if facts.compression == "NONE" else facts.compression
     rejected = f", {count_of(facts.rejected, 'row')} rejected" if facts.rejected else ""
+    packed = "" if facts.source_rows is None else f", packed from {facts.source_rows:,}"
     yield (
         f"{printable(facts.name or facts.path)}: {about}{count_of(facts.rows, 'row')} in "
-        f"{count_of(len(facts.shards), 'shard')}, {readable_size(facts.bytes)}, {compression}{rejected}"
+        f"{count_of(len(facts.shards), 'shard')}, {readable_size(facts.bytes)}, {compression}"
+        f"{packed}{rejected}"
     )
     yield facts.basis
     if facts.splits:
@@ -47,6 +49,12 @@ def _lines(facts: Facts) -> Iterator[str]:
             yield "  " + ", ".join(filter(None, heading))
             top = [("top", top_text(stats, _TOP_SHOWN))] if stats.top else []
             yield from (f"    {name:10}  {text}" for name, text in details(stats) + top)
+
+    if columns := column_details(facts):
+        yield "\nColumns, as they were converted"
+    for column, lines in columns.items():
+        yield f"  {printable(column)}"
+        yield from (f"    {name:10}  {text}" for name, text in lines)
 
     yield "\nShards"
     shown = facts.shards[:_SHARDS_SHOWN]

@@ -4,8 +4,11 @@ Numbers, times and lists go straight to their own kind. Any other single value i
 parsed as a cell, so that all formats share one set of rules and reasons.
 """
 
+from functools import partial
+
 import numpy as np
 import pyarrow as pa
+from msgspec.structs import replace
 from pyarrow import types
 
 from tfr import arrays
@@ -19,7 +22,12 @@ from tfr.values.parse import parse_cells
 from tfr.values.typed.layouts import joined, members
 from tfr.values.typed.spell import spell
 
-_ITEM_TYPES: dict[str, FeatureType] = {"int_list": "int", "float_list": "float", "str_list": "str"}
+_ITEM_TYPES: dict[str, FeatureType] = {
+    "int_list": "int",
+    "float_list": "float",
+    "str_list": "str",
+    "category_list": "category",
+}
 _DTYPES = {pa.bool_(): bool, pa.float32(): np.float32, pa.float64(): np.float64}
 _MICROSECONDS = {pa.date32(): 86_400_000_000, pa.date64(): 1000, "s": 1_000_000, "ms": 1000, "us": 1}
 
@@ -34,13 +42,8 @@ def _cast(values: pa.Array, column: Column, style: Style) -> Parsed:
     """Cast plain values, none of them null."""
     kind, target = values.type, column.feature_type
     if types.is_large_list(kind) and target in LIST_TYPES:
-        item = Column(name=column.name, feature_type=_ITEM_TYPES[target])
-        items = cast_values(values.values, item, ITEM_STYLE)
-        gaps = np.flatnonzero(~arrays.valid_of(items.values)).tolist()
-        items = items._replace(
-            bad=dict.fromkeys(gaps, "an item is missing, which a record can't hold") | items.bad
-        )
-        return gather_lists(arrays.offsets_of(values), items, np.ones(len(values), bool), column, {})
+        parse, valid = partial(_cast_items, column=column), np.ones(len(values), bool)
+        return gather_lists(arrays.offsets_of(values), values.values, parse, valid, column, {})
     if types.is_nested(kind):
         what = "a list" if types.is_large_list(kind) else "an object"
         bad = dict.fromkeys(range(len(values)), f"{what} is not of the type `{target}`")
@@ -50,6 +53,15 @@ def _cast(values: pa.Array, column: Column, style: Style) -> Parsed:
     if target == "timestamp" and (types.is_timestamp(kind) or types.is_date(kind)):
         return _times(values)
     return _through_text(values, column, style)
+
+
+def _cast_items(values: pa.Array, column: Column) -> Parsed:
+    item = replace(column, feature_type=_ITEM_TYPES[column.feature_type], default=None, required=False)
+    items = cast_values(values, item, ITEM_STYLE)
+    gaps = np.flatnonzero(~arrays.valid_of(items.values)).tolist()
+    return items._replace(
+        bad=dict.fromkeys(gaps, "an item is missing, which a record can't hold") | items.bad
+    )
 
 
 def _numbers(values: pa.Array, column: Column, style: Style) -> Parsed:
@@ -129,4 +141,10 @@ def _merged(count: int, parts: list[tuple[Numbers, Parsed]], column: Column) -> 
         {int(places[cell]): reason for places, part in parts for cell, reason in part.bad.items()},
         np.sort(np.concatenate([like.inexact[:0], *(places.take(part.inexact) for places, part in parts)])),
         sum(part.referenced for _, part in parts),
+        {
+            change: np.concatenate(
+                [at.take(part.changed[change]) for at, part in parts if change in part.changed]
+            )
+            for change in {change for _, part in parts for change in part.changed}
+        },
     )

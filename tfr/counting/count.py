@@ -1,0 +1,124 @@
+"""The one pass over all rows that `fit` and `stratify` share."""
+
+from collections.abc import Callable, Iterator
+from typing import Any, NamedTuple
+
+import numpy as np
+import pyarrow as pa
+
+from tfr import arrays
+from tfr.arrays import Mask, Numbers
+from tfr.batch import Batch
+from tfr.counting.fit import Counts, Frequencies
+from tfr.counting.strata import Dealer, Hand, deal
+from tfr.errors import InputError
+from tfr.execution.executor import Executor
+from tfr.inputs.base import BatchReader, Opened
+from tfr.inputs.ranges import lots_of, runs_of_lots, size_of
+from tfr.metadata.model import TRAIN, Metadata, Splits
+from tfr.shuffle.splits import ChosenSplits, assign
+
+_LOT_BYTES = 16 << 10, 8 << 20  # the least and the most; the rows of a small table may name large files
+_LOTS = 64  # between those sizes
+_TASK_BYTES = 32 << 20
+
+
+class CountJob(NamedTuple):
+    reader: BatchReader[Any]
+    splits: Splits | None  # None if all rows of a task count
+    columns: list[str]  # those with `fit`
+
+
+class CountTask(NamedTuple):
+    place: Any
+    cuts: Numbers  # the first row of each lot, and last the end
+
+
+class TaskCounts(NamedTuple):
+    rows: int  # that were read
+    good: int
+    trained: int  # those that count for `fit`
+    counts: list[Counts]  # for each column
+    hands: list[Hand]
+
+
+class Counted(NamedTuple):
+    frequencies: dict[str, Frequencies]  # by column
+    chosen: ChosenSplits | None
+
+
+def count_rows(
+    opened: Opened[Any], metadata: Metadata, executor: Executor, on_rows: Callable[[int], None]
+) -> Counted:
+    """Count with the `Input.counter` in `opened`. Bad rows are passed over, and reported when writing."""
+    splits = None if metadata.splits and metadata.splits.files else metadata.splits
+    frequencies = {column.name: Frequencies(column.name) for column in metadata.written if column.fit}
+    table = opened.tables.get(None) or opened.tables.get(TRAIN)
+    if not (table and table.rows):
+        raise _no_train()
+    on_rows(opened.rows - table.rows)
+    lots = lots_of(table, min(max(size_of(table) // _LOTS, _LOT_BYTES[0]), _LOT_BYTES[1]))
+    runs = (
+        lots[run.start : run.stop + 1] for run in runs_of_lots(table, lots, _TASK_BYTES, executor.workers)
+    )
+    tasks = (CountTask(table.locate(int(cuts[0]), int(cuts[-1])), cuts) for cuts in runs)
+    dealer = Dealer(splits) if splits and splits.stratify else None
+    good = trained = 0
+    for done in executor.run(_count, CountJob(opened.reader, splits, list(frequencies)), tasks):
+        good, trained = good + done.good, trained + done.trained
+        for own, counts in zip(frequencies.values(), done.counts, strict=True):
+            own.add(counts)
+        if dealer:
+            dealer.add(done.hands)
+        on_rows(done.rows)
+    chosen = None
+    if dealer:
+        chosen, late, values = dealer.finish()
+        trained += late
+        for own, texts in zip(frequencies.values(), values, strict=True):
+            own.add_texts(texts)
+    if frequencies and good and not trained:
+        raise _no_train()
+    return Counted(frequencies, chosen)
+
+
+def _no_train() -> InputError:
+    return InputError(f"`fit` counts the split named {TRAIN}, which has no rows. Check `splits`.")
+
+
+def _count(job: CountJob, task: CountTask) -> Iterator[TaskCounts]:
+    frequencies, hands = list(map(Frequencies, job.columns)), []
+    good = trained = 0
+    lots = job.reader.read(task.place, np.diff(task.cuts).tolist())
+    for first, batches in zip(task.cuts.tolist(), lots, strict=False):
+        if job.splits and job.splits.stratify:
+            batch = _joined(list(batches), job.columns)
+            hand, masks = deal(job.splits, first, batch)
+            hands.append(hand)
+            parts: Iterator[tuple[Batch, Mask]] = iter([(batch, masks.get(TRAIN, batch.kept & False))])
+        else:
+            parts = ((batch, _in_train(job.splits, batch)) for batch in batches)
+        for batch, mask in parts:
+            good, trained = good + int(batch.kept.sum()), trained + int(mask.sum())
+            for own, feature in zip(frequencies, batch.features, strict=False):
+                own.add_texts(feature.values if mask.all() else feature.values.filter(arrays.to_arrow(mask)))
+    yield TaskCounts(
+        int(task.cuts[-1] - task.cuts[0]), good, trained, [f.total() for f in frequencies], hands
+    )
+
+
+def _in_train(splits: Splits | None, batch: Batch) -> Mask:
+    return assign(splits, batch, None).get(TRAIN, batch.kept & False) if splits else batch.kept
+
+
+def _joined(batches: list[Batch], columns: list[str]) -> Batch:
+    """One batch with the split key, and the features of some columns, of several."""
+
+    def join(own: list[Any]) -> Any:
+        return own[0]._replace(values=pa.concat_arrays([features.values for features in own]))
+
+    return batches[0]._replace(
+        features=[join([batch.features[n] for batch in batches]) for n in range(len(columns))],
+        kept=np.concatenate([batch.kept for batch in batches]),
+        split_keys=[join([batch.split_keys[0] for batch in batches])],
+    )

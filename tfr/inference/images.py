@@ -1,0 +1,100 @@
+"""Propose the type `image` for a column of image paths."""
+
+import os
+import re
+import shlex
+from collections.abc import Container
+
+from tfr import arrays
+from tfr.errors import TfrError
+from tfr.execution.local import Inline
+from tfr.inference.categories import as_texts
+from tfr.inputs.csv.detect.peek import read_head
+from tfr.inputs.files import FoundFiles
+from tfr.inputs.formats import input_of
+from tfr.inputs.streams import identify
+from tfr.metadata.flags import Keys
+from tfr.pipeline.result import Note
+from tfr.storage import Access, Entry, is_gcs
+from tfr.values.base import Style
+
+_EXTENSION = r"\.(?i:jpe?g|png|gif|bmp|webp|tiff?|avif)\b"
+_ROWS = 100
+
+
+def with_images(
+    document: Keys,
+    columns: list[Keys],
+    settled: Container[str],
+    entries: list[Entry],
+    access: Access,
+    notes: list[Note],
+) -> list[Keys]:
+    """Retype the columns whose first cells name images that are there. The `settled` ones stay."""
+    names = [own["name"] for own in columns if own["feature_type"] == "str" and own["name"] not in settled]
+    entry = max(entries[:10], key=lambda entry: bool(entry.size))
+    if not names or is_gcs(entry.url) or not _may_name_images(document["convert"], entry, access):
+        return columns
+    changes = {}
+    for name, cells in _first_cells(document, columns, names, entry, access).items():
+        paths = [cell for cell in cells if not Style().is_null(cell)]
+        if not _mostly([bool(re.search(f"{_EXTENSION}$", path)) and "://" not in path for path in paths]):
+            continue
+        if root := _root_of(paths, entry):
+            changes[name] = {"feature_type": "image", "root": root}
+            flag = shlex.quote(f"{name}=str")
+            notes.append(
+                Note(f"{name!r} names images in {root}, which are stored. For the paths: --column {flag}")
+            )
+        else:
+            flag = shlex.quote(f"{name}=image,root=FOLDER")
+            notes.append(
+                Note(f"{name!r} names images, but is text as they weren't found. Pass --column {flag}")
+            )
+    return [column | changes.get(column["name"], {}) for column in columns]
+
+
+def _may_name_images(convert: Keys, entry: Entry, access: Access) -> bool:
+    """A quick look at a text file, which spares most of them a scan."""
+    if convert.get("file_type") in ("parquet", "arrow"):
+        return True
+    head = read_head(identify(entry, access, convert.get("encoding")), access)
+    return bool(re.search(_EXTENSION.encode(), head[: 1 << 16]))
+
+
+def _first_cells(
+    document: Keys, columns: list[Keys], names: list[str], entry: Entry, access: Access
+) -> dict[str, list[str]]:
+    try:
+        metadata = as_texts(document, columns, set(names))
+        opened = input_of(FoundFiles({None: [entry]}), access, metadata, lambda _: None).open(
+            Inline(), access
+        )
+        rows = min(opened.rows, _ROWS)
+        batch = next(next(opened.reader.read(opened.tables[None].locate(0, rows), [rows])))
+    except TfrError:  # the conversion tells what is wrong
+        return {}
+    [(own, values, _)] = batch.features
+    cells = [cell.decode(errors="replace") for cell in arrays.each(values)]
+    return {name: cells[place :: len(own)] for place, name in enumerate(own)}
+
+
+def _root_of(paths: list[str], entry: Entry) -> str | None:
+    """The folder that holds most of the files: the table's, the working one, or one beside the table."""
+    home = "." if entry.spooled else os.path.dirname(entry.url) or "."
+    if os.path.isabs(paths[0]):
+        folders = [os.path.commonpath([os.path.dirname(path) for path in paths if os.path.isabs(path)])]
+        folders = [own for own in (home, ".") if folders[0].startswith(os.path.abspath(own))] + folders
+    else:
+        with os.scandir(home) as found:
+            folders = [home, ".", *sorted(os.path.normpath(own.path) for own in found if own.is_dir())]
+
+    def holds(folder: str, path: str) -> bool:
+        real = os.path.realpath(os.path.join(folder, path.replace("\0", "")))
+        return os.path.isfile(real) and real.startswith(os.path.join(os.path.realpath(folder), ""))
+
+    return next((own for own in folders[:1000] if _mostly([holds(own, path) for path in paths[:10]])), None)
+
+
+def _mostly(answers: list[bool]) -> bool:
+    return 2 * sum(answers) > len(answers)

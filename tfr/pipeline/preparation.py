@@ -1,0 +1,59 @@
+"""Settle what the records depend on besides their own rows: vocabularies, and the splits of `stratify`."""
+
+from typing import Any, NamedTuple
+
+from msgspec.structs import replace
+
+from tfr.execution.executor import Executor
+from tfr.inputs.base import Input, Opened
+from tfr.manifest import Feature
+from tfr.metadata.model import Metadata
+from tfr.output.vocabularies import store_vocabularies
+from tfr.pipeline.result import Advanced, Began, Listener
+from tfr.shuffle.splits import ChosenSplits
+from tfr.storage import Access
+
+
+class Prepared(NamedTuple):
+    opened: Opened[Any]  # with the reader for writing
+    chosen: ChosenSplits | None
+    features: tuple[Feature, ...]
+    files: dict[str, bytes]  # of large vocabularies, by path
+
+
+class Preparation:
+    """Reads each `values_from` at once, since the fingerprint covers it."""
+
+    def __init__(self, metadata: Metadata, source: Input[Any], access: Access) -> None:
+        self._metadata, self._source, self._listed = metadata, source, {}
+        for column in metadata.written:
+            if column.values_from:
+                from tfr.counting.listed import listed_vocabulary  # the readers are slow to import
+
+                self._listed[column.name] = listed_vocabulary(column, source.base, access)
+
+    def content(self, of_input: object) -> object:
+        """Add those vocabularies to what stands for the input in the fingerprint."""
+        digests = [[name, own.unknown, own.digest] for name, own in self._listed.items()]
+        return [of_input, digests] if digests else of_input
+
+    def finish(self, opened: Opened[Any], executor: Executor, access: Access, tell: Listener) -> Prepared:
+        """Count all rows if that is needed. `access` is how the workers reach GCS."""
+        metadata, source, chosen = self._metadata, self._source, None
+        known = dict(self._listed)
+        fitting = [column for column in metadata.written if column.fit]
+        if fitting or (metadata.splits and metadata.splits.stratify):
+            from tfr.counting.count import count_rows
+            from tfr.counting.fit import fitted
+
+            tell(Began("count", opened.rows))
+            counting = opened._replace(reader=source.counter(access))
+            found, chosen = count_rows(counting, metadata, executor, lambda n: tell(Advanced("count", n)))
+            known |= {column.name: fitted(column, found.pop(column.name)) for column in fitting}
+        if known:
+            opened = opened._replace(reader=source.fitted(known, access))
+        features = tuple(
+            replace(f, unknown=known[f.name].unknown) if f.name in known else f for f in source.features
+        )
+        entries = {**source.vocabularies, **{name: own.entries for name, own in known.items()}}
+        return Prepared(opened, chosen, *store_vocabularies(metadata.name, features, entries))

@@ -1,0 +1,105 @@
+"""Make a document of each row: its texts' tokens with the special ones, cut and padded to `length`."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow as pa
+
+from tfr import arrays
+from tfr.arrays import Mask, Numbers
+from tfr.manifest import TokenCounts
+from tfr.metadata.model import Column, TokenPart
+from tfr.values.tokens.fetch import TokenizerSpec
+from tfr.values.tokens.library import Slot, load_tokenizer
+
+
+class Documents(NamedTuple):
+    parts: dict[TokenPart, pa.Array]  # a list for each row
+    real: Numbers  # tokens in each row
+    padding: Numbers
+    cut: Numbers
+
+    def counts(self, rows: Mask) -> TokenCounts:
+        return TokenCounts(*(int(own[rows].sum()) for own in (self.real, self.padding, self.cut)))
+
+
+def tokenize(texts: Sequence[pa.Array], column: Column, spec: TokenizerSpec) -> Documents:
+    """Tokenise one or two texts for each row, each of them once.
+
+    With `pack`, this pads nothing, and gives the parts that the packer starts from.
+    """
+    tokenizer, rows, slots = load_tokenizer(spec.text), len(texts[0]), spec.slots
+    ids, whole = tokenizer.encode([text.decode() for own in texts for text in _each(own)])
+    firsts, whole = arrays.offsets_from(whole)[:-1].reshape(-1, rows), whole.reshape(-1, rows)
+    special = sum(slot.text is None for slot in slots)
+    kept = _kept(whole, column, (column.length or 0) - special)
+    for text, side in enumerate(_sides(column)[: len(texts)]):
+        firsts[text] += whole[text] - kept[text] if side == "start" else 0
+    real = kept.sum(axis=0) + special
+    padding = column.length - real if column.length and not column.pack else np.zeros(rows, np.int64)
+
+    # A row is a range of `source` for each slot, and one for its padding.
+    filler = np.full(padding.max(), spec.padding.id)
+    source = np.concatenate([ids, [slot.id or 0 for slot in slots], filler], dtype=np.int64)
+    starts, lengths = np.empty((2, rows, len(slots) + 1), np.int64)
+    for place, slot in enumerate(slots):
+        is_special = slot.text is None
+        starts[:, place] = len(ids) + place if is_special else firsts[slot.text]
+        lengths[:, place] = 1 if is_special else kept[slot.text]
+    starts[:, -1], lengths[:, -1] = len(ids) + len(slots), padding
+    order = np.roll(np.arange(len(slots) + 1), int(spec.padding.left))
+    starts, lengths = starts[:, order], lengths[:, order]
+
+    marks: dict[TokenPart, list[int]] = {
+        "attention_mask": [1] * len(slots) + [0],
+        "token_type_ids": [slot.type_id for slot in slots] + [spec.padding.type_id],
+        "loss_mask": [*_is_learned(slots), 0],
+    }
+    parts: dict[TokenPart, Numbers] = {"input_ids": arrays.join_ranges(source, starts, lengths)}
+    for part in filter(marks.__contains__, column.token_features):
+        parts[part] = _spread(np.array(marks[part]).take(order), lengths)
+    offsets = arrays.offsets_from(real + padding)
+    lists = {part: arrays.lists(offsets, arrays.to_arrow(values)) for part, values in parts.items()}
+    return Documents(lists, real, padding, (whole - kept).sum(axis=0))
+
+
+def _each(texts: pa.Array) -> list[bytes]:
+    return [text or b"" for text in texts.to_pylist()] if texts.null_count else list(arrays.each(texts))
+
+
+def _kept(whole: Numbers, column: Column, room: int) -> Numbers:
+    """How many tokens of each text fit in `room`, given how many there are."""
+    if not column.length or column.pack == "concat":
+        return whole
+    if len(whole) == 1:
+        return np.minimum(whole, room)
+    first, second = whole
+    if column.completion:
+        second = np.minimum(second, room)
+        return np.stack([np.minimum(first, room - second), second])
+    # The library's `longest_first`: the shorter text, or the first of equals, gets up to half.
+    shorter = np.minimum(whole.min(axis=0), room // 2)
+    longer = np.minimum(whole.max(axis=0), room - shorter)
+    return np.where(first <= second, [shorter, longer], [longer, shorter])
+
+
+def _sides(column: Column) -> tuple[str, str]:
+    """Where each text is cut. A prompt keeps its end, which the completion goes on from."""
+    if column.completion:
+        return column.truncate or "start", "end"
+    return column.truncate or "end", column.truncate or "end"
+
+
+def _is_learned(slots: list[Slot]) -> list[int]:
+    """1 for the completion and the special tokens that close it, and 0 for the other slots."""
+    texts = [slot.text for slot in slots]
+    return [int(1 in texts[: place + 1]) for place in range(len(slots))]
+
+
+def _spread(marks: Numbers, lengths: Numbers) -> Numbers:
+    """Repeat the mark of each slot for its tokens, in all rows."""
+    distinct, places = np.unique(marks, return_inverse=True)
+    longest = int(lengths.max())
+    starts = np.broadcast_to(places * longest, lengths.shape)
+    return arrays.join_ranges(np.repeat(distinct, longest), starts, lengths)

@@ -1,0 +1,137 @@
+"""One interface to both lines of the `tokenizers` library, 0.x and 1.x, whose APIs differ."""
+
+import json
+from array import array
+from collections.abc import Iterator, Sequence
+from functools import lru_cache
+from itertools import groupby
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from tfr.arrays import Numbers
+from tfr.errors import UsageError, import_extra
+
+_OLDEST = (0, 22)
+_PAD_TOKENS = ("[PAD]", "<pad>", "<|pad|>", "<|endoftext|>", "</s>")
+_LONG = 100  # ids in a text, from which an array is quicker to get than a list
+
+
+class Padding(NamedTuple):
+    id: int
+    type_id: int = 0
+    left: bool = False
+
+
+class Slot(NamedTuple):
+    """One place in a document: a special token, or all tokens of a text."""
+
+    id: int | None  # of the special token
+    text: int | None = None  # 0 for the first text, 1 for the second
+    type_id: int = 0
+
+
+def import_tokenizers() -> Any:
+    """Import the library, or say how to install a version that works."""
+    library = import_extra("tokenizers", "tokens", "The type `tokens`")
+    if tuple(map(int, library.__version__.split(".")[:2])) < _OLDEST:
+        raise UsageError(
+            f"The type `tokens` needs tokenizers 0.22 or later, not {library.__version__}. "
+            "Run `pip install -U tokenizers`."
+        )
+    return library
+
+
+class Tokenizer:
+    """A tokenizer that never pads or truncates, whatever its file says.
+
+    It uses one thread, since the pool has a process per core.
+    """
+
+    def __init__(self, text: str) -> None:
+        library, file = import_tokenizers(), json.loads(text)
+        self._is_old = library.__version__.startswith("0.")
+        if self._is_old and file.get("version") == "2.0":
+            raise UsageError(
+                f"tokenizers {library.__version__} can't read a tokenizer that 1.x saved. Give the "
+                "original tokenizer.json, or run `pip install -U tokenizers` on each machine."
+            )
+        self._library, self._text = library, text
+        self._encoder = library.Tokenizer.from_str(text)
+        if self._is_old:
+            self._encoder.no_padding()
+            self._encoder.no_truncation()
+        else:
+            library.set_max_threads(1)
+            self._encoder = self._encoder.compile()
+        self.size: int = self._encoder.get_vocab_size()
+        if own := file.get("padding"):
+            self.padding = Padding(own["pad_id"], own["pad_type_id"], own["direction"] == "Left")
+        else:
+            self.padding = Padding(self.first_of(_PAD_TOKENS) or 0)
+
+    def id_of(self, token: str) -> int | None:
+        found: int | None = self._encoder.token_to_id(token)
+        return found
+
+    def id_of_text(self, text: str) -> int | None:
+        """The id of the one token that stands for a text, such as a line break, which GPT-2 calls `Ċ`."""
+        ids = self._encodings([text], False)[0].ids
+        return ids[0] if len(ids) == 1 and self._encoder.decode(ids) == text else None
+
+    def first_of(self, tokens: Sequence[str]) -> int | None:
+        """The id of the first of some tokens that is in the vocabulary."""
+        return next((found for found in map(self.id_of, tokens) if found is not None), None)
+
+    def to_json(self) -> str:
+        """The tokenizer as the library writes it. The two lines write different text."""
+        return str(self._library.Tokenizer.from_str(self._text).to_str())
+
+    def encode(self, texts: list[str]) -> tuple[Numbers, Numbers]:
+        """The ids of all texts, end to end and without special tokens, and how many each text has."""
+        encodings = self._encodings(texts, False)
+        lengths = np.fromiter(map(len, encodings), np.int64, len(texts))
+        if not self._is_old and lengths.sum() > _LONG * len(texts):
+            return np.concatenate([np.from_dlpack(own.ids_dlpack) for own in encodings]), lengths
+        ids = array("I")
+        for encoding in encodings:
+            ids.fromlist(encoding.ids)
+        return np.array(ids, np.int64), lengths
+
+    def template(self, texts: int) -> list[Slot]:
+        """Where the tokenizer puts its special tokens around one text or two.
+
+        It is read off an example, since the library has several ways to write it down.
+        """
+        words = dict(zip(range(texts), self._distinct_words(), strict=False))
+        if len(words) < texts:
+            raise UsageError("the tokenizer's vocabulary has too few words. Check its file.")
+        example = tuple(word for word, _ in words.values())
+        [encoding] = self._encodings([example if texts > 1 else example[0]], True)
+        owners = {own: text for text, (_, ids) in words.items() for own in ids}
+        slots = (
+            Slot(None, owners[own], type_id) if own in owners else Slot(own, None, type_id)
+            for own, type_id in zip(encoding.ids, encoding.type_ids, strict=True)
+        )
+        return [own for slot, same in groupby(slots) for own in (same if slot.text is None else [slot])]
+
+    def _distinct_words(self) -> Iterator[tuple[str, set[int]]]:
+        """Words with their ids, of which none is a special token's or an earlier word's."""
+        taken = {own for encoding in self._encodings(["", ("", "")], True) for own in encoding.ids}
+        for token in filter(None, map(self._encoder.id_to_token, reversed(range(self.size)))):
+            ids = set(self._encodings([token], False)[0].ids)
+            if ids and ids.isdisjoint(taken):
+                taken |= ids
+                yield token, ids
+
+    def _encodings(self, texts: Sequence[str | tuple[str, ...]], special: bool) -> list[Any]:
+        if not self._is_old:
+            return list(
+                self._encoder.encode_batch(texts, add_special_tokens=special, padding=None, truncation=None)
+            )
+        # Not `encode_batch`, which starts threads.
+        arguments = ([text] if isinstance(text, str) else text for text in texts)
+        return [self._encoder.encode(*own, add_special_tokens=special) for own in arguments]
+
+
+load_tokenizer = lru_cache(maxsize=8)(Tokenizer)

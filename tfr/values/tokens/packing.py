@@ -1,0 +1,150 @@
+"""Put the documents of many rows into records of one length."""
+
+from bisect import bisect_right
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow as pa
+
+from tfr import arrays
+from tfr.arrays import Mask, Numbers
+from tfr.batch import Features
+from tfr.metadata.model import Column
+
+# `whole` chooses among documents with about this many tokens. Changing these would change the records.
+_CHOICE_TOKENS, _CHOICE_RECORDS = 1 << 21, 256
+_BLOCK_TOKENS = 1 << 16  # the arrays of a block of records stay in the processor's cache
+
+
+class Packed(NamedTuple):
+    features: list[Features]
+    records: int
+    padding: int
+
+
+class Segments(NamedTuple):
+    """The pieces of documents in some records, in order."""
+
+    starts: Numbers  # among the tokens that are held
+    lengths: Numbers
+    offsets: Numbers  # the first of each record, and last their number
+
+
+class Packer:
+    """Packs one run of documents. Its records don't depend on how many documents each `add` brings."""
+
+    def __init__(self, column: Column, pad_id: int) -> None:
+        assert column.length
+        self._column, self._length, self._pad_id = column, column.length, pad_id
+        self._lengths: list[Numbers] = []
+        self._parts: dict[str, list[Numbers]] = {}  # the ids, and any loss mask
+        self._tokens = 0
+
+    def add(self, documents: list[Features], rows: Mask) -> Iterator[Packed]:
+        """Take some rows of a batch, and yield the records that no later row can change."""
+        offsets = arrays.offsets_of(documents[0].values)
+        starts, lengths = offsets[:-1][rows], np.diff(offsets)[rows]
+        for (part,), lists, _ in documents:
+            values = arrays.to_numpy(lists.values, np.int64)
+            self._parts.setdefault(part, []).append(arrays.join_ranges(values, starts, lengths))
+        self._lengths.append(lengths[lengths > 0])
+        self._tokens += int(lengths.sum())
+        if self._column.pack == "concat":
+            if self._tokens >= max(self._length, _BLOCK_TOKENS):
+                yield from self._pack(self._tokens - self._tokens % self._length)
+            return
+        while self._tokens >= (choice := max(_CHOICE_TOKENS, _CHOICE_RECORDS * self._length)):
+            ends = np.concatenate(self._lengths).cumsum()
+            yield from self._pack(int(ends[ends.searchsorted(choice)]))
+
+    def finish(self) -> Iterator[Packed]:
+        return self._pack(self._tokens) if self._tokens else iter(())
+
+    def _pack(self, tokens: int) -> Iterator[Packed]:
+        """Make records of the first so many tokens, and keep the rest."""
+        ends = np.concatenate(self._lengths).cumsum()
+        done = np.append(ends[ends < tokens], tokens)
+        segments = (_cut if self._column.pack == "concat" else _fitted)(done, self._length)
+        sources = {}
+        for part, held in self._parts.items():
+            filler = np.full(self._length, self._pad_id if part == "input_ids" else 0)
+            sources[part] = np.concatenate([*held, filler])
+            held[:] = [sources[part][tokens : self._tokens].copy()]
+        self._lengths = [np.diff(ends[ends > tokens], prepend=tokens)]
+        self._tokens -= tokens
+        step = max(_BLOCK_TOKENS // self._length, 1)
+        for first in range(0, len(segments.offsets) - 1, step):
+            offsets = segments.offsets[first : first + step + 1]
+            own = slice(offsets[0], offsets[-1])
+            yield self._records(
+                sources, Segments(segments.starts[own], segments.lengths[own], offsets - own.start)
+            )
+
+    def _records(self, sources: dict[str, Numbers], segments: Segments) -> Packed:
+        """Lay out some records, each with its padding as a last segment."""
+        length, (starts, lengths, offsets) = self._length, segments
+        padding = length - np.add.reduceat(lengths, offsets[:-1])
+        numbers = np.arange(1, len(starts) + 1) - np.repeat(offsets[:-1], np.diff(offsets))
+
+        def padded(values: Numbers, last: Numbers | int) -> Numbers:
+            return np.insert(values, offsets[1:], last)
+
+        spans = padded(lengths, padding)
+        features = []
+        for part, name in self._column.token_features.items():
+            if part == "segment_ids":
+                values = np.repeat(padded(numbers, 0), spans)
+            elif part == "positions":
+                steps = np.append(np.arange(length), np.zeros(length, np.int64))
+                values = arrays.join_ranges(steps, padded(np.zeros_like(starts), length), spans)
+            else:
+                values = arrays.join_ranges(sources[part], padded(starts, len(sources[part]) - length), spans)
+            lists: pa.Array = arrays.lists(np.arange(len(offsets)) * length, arrays.to_arrow(values))
+            features.append(Features((name,), lists))
+        return Packed(features, len(padding), int(padding.sum()))
+
+
+def _cut(ends: Numbers, length: int) -> Segments:
+    """Cut documents, given where each ends, wherever a record is full."""
+    edges = np.append(np.arange(0, ends[-1], length), ends[-1])
+    bounds = np.union1d(edges, ends)
+    return Segments(bounds[:-1], np.diff(bounds), bounds.searchsorted(edges))
+
+
+def _fitted(ends: Numbers, length: int) -> Segments:
+    """Fit whole documents into records, given where each ends."""
+    lengths = np.diff(ends, prepend=0)
+    records = _first_fit_decreasing(lengths, length)
+    # In the order of their first documents, or all long documents would come first.
+    firsts = np.full(records.max() + 1, len(records))
+    np.minimum.at(firsts, records, np.arange(len(records)))
+    order = firsts.take(records).argsort(kind="stable")
+    offsets = arrays.offsets_from(np.bincount(records).take(firsts.argsort()))
+    return Segments((ends - lengths).take(order), lengths.take(order), offsets)
+
+
+def _first_fit_decreasing(lengths: Numbers, length: int) -> Numbers:
+    """Give each document a record, which takes the longest document that fits until none does.
+
+    One mix of lengths is repeated for as many records as it lasts, so the loop runs by mix and not by row.
+    """
+    order = lengths.argsort(kind="stable")
+    distinct, firsts, counts = (own.tolist() for own in np.unique(lengths.take(order), True, False, True))
+    nexts, left = dict(zip(distinct, firsts, strict=True)), dict(zip(distinct, counts, strict=True))
+    records, made = np.empty(len(lengths), np.int64), 0
+    while distinct:
+        mix, room, below = {}, length, len(distinct)
+        while below := bisect_right(distinct, room, hi=below):
+            size = distinct[below := below - 1]
+            mix[size] = min(left[size], room // size)
+            room -= mix[size] * size
+        times = min(left[size] // count for size, count in mix.items())
+        for size, count in mix.items():
+            taken = slice(nexts[size], nexts[size] + count * times)
+            records[order[taken]] = made if times == 1 else np.arange(made, made + times).repeat(count)
+            nexts[size], left[size] = taken.stop, left[size] - count * times
+            if not left[size]:
+                del distinct[bisect_right(distinct, size) - 1]
+        made += times
+    return records
