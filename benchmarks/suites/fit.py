@@ -27,10 +27,10 @@ def run(options: Options, report: Report) -> None:
     users = round(USERS * options.mb / 200)
     report.notes.append(
         f"A click table in which {users:,} users come equally often, in no order, which is the worst case "
-        "for the processor's cache. Plain stores the users as text."
+        "for the processor's cache. Plain stores the users as text. Each split has 16 shards."
     )
     work = workloads.written("users", options.mb, Table(_cells(users), "csv", TYPES))
-    runs = [jobs.convert(way, work, options.runs, "--shard-size", "100MB", *own) for way, own in WAYS.items()]
+    runs = [jobs.convert(way, work, options.runs, "--num-shards", "16", *own) for way, own in WAYS.items()]
     results = measure(runs)
     report.keep("users", results)
     for job in runs:

@@ -33,6 +33,22 @@ static void parse(Cells cells, Strings nulls, uint8_t decimal) {
     }
 }
 
+// Each text has to be found at the first that equals it.
+static void look_up(Strings texts) {
+    Buffer *slots = new_buffer(), *firsts = new_buffer(), *found = new_buffer();
+    if (index_texts(texts, slots, firsts) != OK)
+        return;
+    assert(find_texts(texts, result(slots), texts, found) == OK);
+    for (size_t own = 0, first; own < string_count(texts); own++) {
+        Bytes text, other;
+        assert(string_at(texts, own, &text) == OK);
+        for (first = 0; string_at(texts, first, &other) == OK; first++)
+            if (other.size == text.size && !memcmp(other.data, text.data, text.size))
+                break;
+        assert(int_at(contents(*firsts), own) == first && int_at(contents(*found), own) == first);
+    }
+}
+
 // Go through the steps of a conversion, each on the result of the last.
 static void convert(Bytes input) {
     size_t width = 1 + next(&input) % 4;
@@ -61,8 +77,10 @@ static void convert(Bytes input) {
     Strings nulls = {{(const uint8_t *)(uint64_t[]){0, 2}, 16}, {(const uint8_t *)"na", 2}};
     Cells cells = {result(rest), result(bounds), 2 * width, columns};
     parse(cells, nulls, decimal);
-    if (gather_cells(cells, offsets, data) == OK)
-        parse((Cells){result(data), result(offsets), 1, {columns.data, 8}}, nulls, decimal);
+    if (gather_cells(cells, offsets, data) != OK)
+        return;
+    parse((Cells){result(data), result(offsets), 1, {columns.data, 8}}, nulls, decimal);
+    look_up((Strings){result(offsets), result(data)});
 }
 
 // Call each function with offsets that may be wrong in any way.
@@ -73,6 +91,8 @@ static void misuse(Bytes input) {
     cut_cells((Rows){text, one, two, three, ',', width, start}, new_buffer(), new_buffer(), new_buffer());
     gather_cells((Cells){text, one, start, two}, new_buffer(), new_buffer());
     parse((Cells){text, one, width, three}, (Strings){two, text}, '.');
+    look_up((Strings){one, text});
+    find_texts((Strings){one, text}, two, (Strings){three, text}, new_buffer());
     strip_quotes(text, '"', (Writable){(uint8_t *)one.data, one.size});
     drop_bytes(text, start, two, (Writable){(uint8_t *)three.data, three.size}, new_buffer());
 }

@@ -1,6 +1,7 @@
 """The one pass over all rows that `fit` and `stratify` share."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
+from itertools import pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -8,7 +9,7 @@ import pyarrow as pa
 
 from tfr import arrays
 from tfr.arrays import Mask, Numbers
-from tfr.batch import Batch
+from tfr.batch import Batch, Features
 from tfr.counting.fit import Counts, Frequencies
 from tfr.counting.strata import Dealer, Hand, deal
 from tfr.errors import InputError
@@ -20,7 +21,8 @@ from tfr.shuffle.splits import ChosenSplits, assign
 
 _LOT_BYTES = 16 << 10, 8 << 20  # the least and the most; the rows of a small table may name large files
 _LOTS = 64  # between those sizes
-_TASK_BYTES = 32 << 20
+_TASK_BYTES = 256 << 20  # the more a worker adds up, the less is left for the parent
+_HELD_BYTES = 64 << 20  # of counts, in a worker
 
 
 class CountJob(NamedTuple):
@@ -34,12 +36,12 @@ class CountTask(NamedTuple):
     cuts: Numbers  # the first row of each lot, and last the end
 
 
-class TaskCounts(NamedTuple):
+class LotCounts(NamedTuple):
     rows: int  # that were read
     good: int
     trained: int  # those that count for `fit`
-    counts: list[Counts]  # for each column
-    hands: list[Hand]
+    counts: list[Counts]  # for each column, of this lot and earlier ones; none if they come with a later lot
+    hand: Hand | None
 
 
 class Counted(NamedTuple):
@@ -66,10 +68,10 @@ def count_rows(
     good = trained = 0
     for done in executor.run(_count, CountJob(opened.reader, splits, list(frequencies)), tasks):
         good, trained = good + done.good, trained + done.trained
-        for own, counts in zip(frequencies.values(), done.counts, strict=True):
-            own.add(counts)
-        if dealer:
-            dealer.add(done.hands)
+        for own, counts in zip(frequencies.values(), done.counts, strict=False):
+            own.add_total(counts)
+        if dealer and done.hand:
+            dealer.add(done.hand)
         on_rows(done.rows)
     chosen = None
     if dealer:
@@ -86,25 +88,25 @@ def _no_train() -> InputError:
     return InputError(f"`fit` counts the split named {TRAIN}, which has no rows. Check `splits`.")
 
 
-def _count(job: CountJob, task: CountTask) -> Iterator[TaskCounts]:
-    frequencies, hands = list(map(Frequencies, job.columns)), []
-    good = trained = 0
+def _count(job: CountJob, task: CountTask) -> Iterator[LotCounts]:
+    frequencies = list(map(Frequencies, job.columns))
     lots = job.reader.read(task.place, np.diff(task.cuts).tolist())
-    for first, batches in zip(task.cuts.tolist(), lots, strict=False):
+    for (first, stop), batches in zip(pairwise(task.cuts.tolist()), lots, strict=False):
+        hand, good, trained, counts = None, 0, 0, []
+        parts: Iterable[tuple[Batch, Mask]]
         if job.splits and job.splits.stratify:
-            batch = _joined(list(batches), job.columns)
-            hand, masks = deal(job.splits, first, batch)
-            hands.append(hand)
-            parts: Iterator[tuple[Batch, Mask]] = iter([(batch, masks.get(TRAIN, batch.kept & False))])
+            lot = _joined(list(batches), job.columns)
+            hand, in_train = deal(job.splits, first, lot)
+            parts = [(lot, in_train)]
         else:
             parts = ((batch, _in_train(job.splits, batch)) for batch in batches)
         for batch, mask in parts:
             good, trained = good + int(batch.kept.sum()), trained + int(mask.sum())
             for own, feature in zip(frequencies, batch.features, strict=False):
                 own.add_texts(feature.values if mask.all() else feature.values.filter(arrays.to_arrow(mask)))
-    yield TaskCounts(
-        int(task.cuts[-1] - task.cuts[0]), good, trained, [f.total() for f in frequencies], hands
-    )
+        if stop == task.cuts[-1] or sum(own.size for own in frequencies) > _HELD_BYTES:
+            counts, frequencies = [own.total() for own in frequencies], list(map(Frequencies, job.columns))
+        yield LotCounts(stop - first, good, trained, counts, hand)
 
 
 def _in_train(splits: Splits | None, batch: Batch) -> Mask:
@@ -112,9 +114,9 @@ def _in_train(splits: Splits | None, batch: Batch) -> Mask:
 
 
 def _joined(batches: list[Batch], columns: list[str]) -> Batch:
-    """One batch with the split key, and the features of some columns, of several."""
+    """Join batches. Keep their split key, and the features of so many columns."""
 
-    def join(own: list[Any]) -> Any:
+    def join(own: list[Features]) -> Features:
         return own[0]._replace(values=pa.concat_arrays([features.values for features in own]))
 
     return batches[0]._replace(

@@ -42,8 +42,8 @@ class Hand(NamedTuple):
     left: Leftovers
 
 
-def deal(splits: Splits, first: int, lot: Batch) -> tuple[Hand, dict[str, Mask]]:
-    """Deal the good rows of a lot. Also return a mask of those that each split got."""
+def deal(splits: Splits, first: int, lot: Batch) -> tuple[Hand, Mask]:
+    """Deal the good rows of a lot. Also return a mask of those that `train` got."""
     names, shares = _shares(splits)
     rows = np.flatnonzero(lot.kept)
     texts, classes = _classes(arrays.take(lot.split_keys[0].values, rows))
@@ -55,7 +55,7 @@ def deal(splits: Splits, first: int, lot: Batch) -> tuple[Hand, dict[str, Mask]]
     values = [arrays.take(features.values, rows[is_left]) for features in lot.features]
     left = Leftovers(first + rows[is_left], classes[is_left], values)
     hand = Hand(first, zlib.compress((numbers % len(names)).data, 1), texts, dealt, left)
-    return hand, {name: numbers == number for number, name in enumerate(names)}
+    return hand, numbers == (names.index(TRAIN) if TRAIN in names else -1)
 
 
 class Dealer:
@@ -69,13 +69,12 @@ class Dealer:
         self._lots: dict[int, bytes] = {}
         self._left: list[Leftovers] = []
 
-    def add(self, hands: list[Hand]) -> None:
-        for hand in hands:
-            own = np.array([self._classes.setdefault(text, len(self._classes)) for text in hand.classes], int)
-            _check_classes(self._splits, len(self._classes))
-            self._dealt[own] += hand.dealt
-            self._lots[hand.first] = hand.numbers
-            self._left.append(hand.left._replace(classes=own.take(hand.left.classes)))
+    def add(self, hand: Hand) -> None:
+        own = np.array([self._classes.setdefault(text, len(self._classes)) for text in hand.classes], int)
+        _check_classes(self._splits, len(self._classes))
+        self._dealt[own] += hand.dealt
+        self._lots[hand.first] = hand.numbers
+        self._left.append(hand.left._replace(classes=own.take(hand.left.classes)))
 
     def finish(self) -> tuple[ChosenSplits, int, list[pa.Array]]:
         """Deal the leftovers. Return all rows' splits, and the number and values of those now in `train`."""

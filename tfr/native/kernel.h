@@ -94,6 +94,13 @@ Status frame_records(Strings records, Buffer *offsets, Buffer *data);
 // List the offsets of the frames at the start of `data`, up to one that is cut short or damaged.
 Status find_frames(Bytes data, Buffer *offsets);
 
+// texts.c
+
+// Make a hash table of some entries, and list for each the number of the first that equals it.
+Status index_texts(Strings entries, Buffer *slots, Buffer *firsts);
+// List for each text the number of the entry that equals it, or -1.
+Status find_texts(Strings entries, Bytes slots, Strings texts, Buffer *numbers);
+
 // encode.c
 
 typedef enum { NO_DTYPE, BYTES, FLOAT32, INT64 } Dtype; // the field numbers in tf.train.Feature

@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 
 import msgspec
+import numpy as np
 import pyarrow as pa
 import xxhash
 from msgspec.structs import replace
@@ -37,5 +38,9 @@ def _texts(entries: pa.Array) -> list[str]:
 
 
 def _as_json(entries: pa.Array) -> bytes:
+    data = np.frombuffer(arrays.bytes_of(entries), np.uint8)
+    if not ((data < ord(" ")) | (data == ord('"')) | (data == ord("\\"))).any():  # nothing needs an escape
+        whole = arrays.lists(np.array([0, len(entries)]), entries)
+        return b'["%s"]\n' % arrays.bytes_of(arrays.pc.binary_join(whole, arrays.binary_from([b'","'])[0]))
     parts = (msgspec.json.encode(_texts(entries[at : at + _STEP])) for at in range(0, len(entries), _STEP))
     return b"[%s]\n" % b",".join(part[1:-1] for part in parts)

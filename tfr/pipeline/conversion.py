@@ -3,6 +3,7 @@
 import os
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, closing, contextmanager, nullcontext
+from importlib import import_module
 from typing import Any
 
 from msgspec.structs import asdict, replace
@@ -74,6 +75,8 @@ class Conversion:
         splits = self._metadata.splits
         if splits and splits.fractions and not splits.key_columns:
             self.tell(Note(UNGROUPED, "warning"))
+        if any(column.fit for column in self._metadata.written):
+            import_module("pyarrow.compute")  # once, for this process and the workers that it forks
         # Workers start first, so that they inherit neither the lock nor a connection.
         executor = self._start_workers(source.work)
         if objects := [entry for entry in source.entries if entry.crc32c]:

@@ -72,7 +72,8 @@ def scatter_tasks(
         runs: Iterator[list[int]]
         if length:
             lots = lots_of(table, max(_LOT_BYTES, _LOT_BYTES_PER_TOKEN * length))
-            own = runs_of_lots(table, lots, spill_bytes // 3, workers)
+            # Small tasks reuse their memory, and large ones make fewer files.
+            own = runs_of_lots(table, lots, min(spill_bytes // 3, size_of(table) // 64), workers)
             runs = (lots[run.start : run.stop + 1].tolist() for run in own)
         else:
             runs = map(list, even_ranges(table, spill_bytes * 2 // 3, workers))  # records outgrow their text

@@ -15,10 +15,8 @@ from tfr.values.base import (
     Parsed,
     Style,
     as_text,
-    distinct_cells,
     null_cells,
     parse_distinct,
-    spread,
 )
 from tfr.values.vocabulary import Vocabulary
 
@@ -45,27 +43,20 @@ def parse_categories(cells: pa.Array, style: Style, column: Column) -> Parsed:
     """Give each cell its index in a `KnownCategory`. For any other, give the texts that `fit` counts."""
     if not isinstance(column, KnownCategory):
         return Parsed(_labels(cells, style), {})
-    texts, places = distinct_cells(cells)
-    indices = column.vocabulary.find(texts)
+    indices = column.vocabulary.find(cells)
     others = np.flatnonzero(indices < 0)
     if not len(others):
-        return Parsed(arrays.to_arrow(indices.take(places)), {})
-
-    trimmed = stripped(arrays.take(texts, others))
-    if len(spaced := np.flatnonzero(_sizes(trimmed) < _sizes(texts).take(others))):
-        indices[others.take(spaced)] = column.vocabulary.find(arrays.take(trimmed, spaced))
-    others = others[(indices.take(others) < 0) & ~null_cells(as_text(trimmed), style)]
+        return Parsed(arrays.to_arrow(indices), {})
+    texts = stripped(arrays.take(cells, others))
+    indices[others] = column.vocabulary.find(texts)
+    others = others[(indices.take(others) < 0) & ~null_cells(as_text(texts), style)]
     if column.unknown is not None:
-        is_other = np.zeros(len(texts), bool)
-        is_other[others], indices[others] = True, column.vocabulary.index(column.unknown)
-        values = indices.take(places)
-        changed = np.flatnonzero(is_other.take(places))
-        return Parsed(arrays.to_arrow(values, values >= 0), {}, changed={"unknown": changed})
+        indices[others] = column.vocabulary.index(column.unknown)
+        return Parsed(arrays.to_arrow(indices, indices >= 0), {}, changed={"unknown": others})
     where = "among the column's `values`" if column.values else "in the vocabulary (`unknown` would take it)"
-    shown = (text.decode(errors="replace") for text in arrays.each(arrays.take(texts, others)))
-    bad = {other: f"{text!r:.80} is not {where}" for other, text in zip(others.tolist(), shown, strict=True)}
-    values = indices.take(places)
-    return Parsed(arrays.to_arrow(values, values >= 0), spread(bad, places))
+    shown = (text.decode(errors="replace") for text in arrays.each(arrays.take(cells, others)))
+    bad = {cell: f"{text!r:.80} is not {where}" for cell, text in zip(others.tolist(), shown, strict=True)}
+    return Parsed(arrays.to_arrow(indices, indices >= 0), bad)
 
 
 def stripped(cells: pa.Array) -> pa.Array:
@@ -76,14 +67,12 @@ def stripped(cells: pa.Array) -> pa.Array:
     return pc.utf8_trim(as_text(cells), _SPACES).view(pa.large_binary())
 
 
-def _sizes(cells: pa.Array) -> arrays.Numbers:
-    return np.diff(arrays.offsets_of(cells))
-
-
 def _labels(cells: pa.Array, style: Style) -> pa.Array:
     """Words such as `None` and `NA` may well be labels, so they are missing only if `null_values` says so."""
     texts = stripped(cells)
-    valid = ~null_cells(as_text(texts), style) if style.declares_nulls else _sizes(texts) > 0
+    valid = (
+        ~null_cells(as_text(texts), style) if style.declares_nulls else np.diff(arrays.offsets_of(texts)) > 0
+    )
     return arrays.with_valid(texts, None if valid.all() else valid)
 
 

@@ -1,43 +1,33 @@
-"""Look up texts among millions of entries, in arrays that are quick to send to a worker."""
+"""Look texts up among millions, and find the equal ones. Arrow's tables are slower, and last for one call."""
 
 from collections.abc import Iterable
-from itertools import count
+from functools import cached_property
+from itertools import count, repeat
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
 import xxhash
 
-from tfr import arrays
-from tfr.arrays import Numbers, mix, pc
+from tfr import arrays, native
+from tfr.arrays import Numbers
 
 MAX_ENTRIES, MAX_ENTRY_BYTES = 20_000_000, 1 << 30  # in one vocabulary
 
-_LAST_BYTES = np.array([2 ** (8 * size) - 1 for size in range(9)], np.uint64)
-
 
 class Vocabulary:
-    """Distinct texts, each with its place as its index.
-
-    Arrow's `index_in` builds its table anew for each call, and a dict takes four times the memory.
-    """
+    """Distinct texts, each with its place as its index. Each process makes its own table of them."""
 
     def __init__(self, entries: pa.Array, unknown: str | None = None) -> None:
         self.entries = entries  # large_binary
         self.unknown = unknown  # the entry that all other texts become
-        for self._seed in count():  # until no two entries share a hash
-            hashes = np.concatenate([_hashes(part, self._seed) for part in _in_parts(entries)])
-            self._order = hashes.argsort().astype(np.int32)
-            self._hashes = hashes.take(self._order)
-            if (self._hashes[1:] != self._hashes[:-1]).all():
-                break
-            assert self._seed < 8, "the entries are not distinct"
 
     @classmethod
     def of(cls, entries: Iterable[str], unknown: str | None) -> "Vocabulary":
         return cls(arrays.binary_from([entry.encode() for entry in entries]), unknown)
 
-    def __len__(self) -> int:
-        return len(self.entries)
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Vocabulary, (self.entries, self.unknown)
 
     @property
     def digest(self) -> str:
@@ -47,37 +37,28 @@ class Vocabulary:
 
     def find(self, texts: pa.Array) -> Numbers:
         """The index of each text, or -1."""
-        indices = np.full(len(texts), -1)
-        if not (len(self) and len(texts)):
-            return indices
-        hashes = _hashes(texts, self._seed)
-        order = hashes.argsort()  # in rising order, most steps of a search stay in the cache
-        indices[order] = self._order.take(self._hashes.searchsorted(hashes.take(order)), mode="clip")
-        same = arrays.to_numpy(pc.equal(arrays.take(self.entries, indices), texts), bool)
-        return np.where(same, indices, -1)
+        if not native.kernel:
+            return np.fromiter(map(self._indices.get, arrays.each(texts), repeat(-1)), np.int64, len(texts))
+        entries = arrays.buffers_of(self.entries)
+        return arrays.integers(native.kernel.find_texts(entries, self._slots, arrays.buffers_of(texts))[0])
 
     def index(self, text: str) -> int:
         """The index of one text, or -1."""
         return int(self.find(arrays.binary_from([text.encode()]))[0])
 
+    @cached_property
+    def _indices(self) -> dict[bytes, int]:
+        return dict(zip(arrays.each(self.entries), count()))
 
-def _in_parts(texts: pa.Array) -> list[pa.Array]:
-    return [texts[part] for part in arrays.slices_within(np.diff(arrays.offsets_of(texts)) + 8, 1 << 19)] or [
-        texts
-    ]
+    @cached_property
+    def _slots(self) -> Any:
+        assert native.kernel
+        return native.kernel.index_texts(arrays.buffers_of(self.entries))[0]
 
 
-def _hashes(texts: pa.Array, seed: int) -> Numbers:
-    """A 64-bit hash of each text: the sum of its mixed words of eight bytes."""
-    offsets, data = arrays.offsets_of(texts), bytes(arrays.bytes_of(texts)) + bytes(8)
-    lengths = np.diff(offsets)
-    words = lengths // 8 + 1
-    firsts = arrays.offsets_from(words)
-    steps = np.arange(firsts[-1]) - np.repeat(firsts[:-1], words)
-    at_each_byte: Numbers = np.ndarray(len(data) - 7, "<u8", data, strides=(1,))
-    values = at_each_byte[np.repeat(offsets[:-1] - offsets[0], words) + 8 * steps]
-    # The last word has a byte to spare, which says how many of the others count.
-    lasts, used = firsts[1:] - 1, lengths % 8
-    values[lasts] = values.take(lasts) & _LAST_BYTES.take(used) | used.view(np.uint64) << 56
-    salts = mix(np.arange(words.max(initial=0), dtype=np.uint64) + (seed << 32 | 1))
-    return np.add.reduceat(mix(values ^ salts.take(steps)), firsts[:-1])
+def first_equals(texts: pa.Array) -> Numbers:
+    """For each text, the place of the first that equals it."""
+    if native.kernel:
+        return arrays.integers(native.kernel.index_texts(arrays.buffers_of(texts))[1])
+    firsts: dict[bytes, int] = {}
+    return np.fromiter(map(firsts.setdefault, arrays.each(texts), count()), np.int64, len(texts))

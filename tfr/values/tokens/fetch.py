@@ -60,7 +60,7 @@ def _fetch(column: Column, path: str) -> TokenizerSpec:
     if column.length and column.length <= special and column.pack != "concat":
         raise UsageError(f"special tokens fill all of `length`. Make it above {special}.")
 
-    padding, content = tokenizer.padding, tokenizer.to_json()
+    padding, content = tokenizer.padding, tokenizer.json
     # The config enters the fingerprint only where it changes the records.
     if (pad_id := configured.get("pad")) is not None and pad_id != padding.id:
         padding, content = padding._replace(id=pad_id), f"{content}pad_id={pad_id}"

@@ -1,12 +1,12 @@
 """One interface to both lines of the `tokenizers` library, 0.x and 1.x, whose APIs differ."""
 
-import json
 from array import array
 from collections.abc import Iterator, Sequence
 from functools import lru_cache
 from itertools import groupby
 from typing import Any, NamedTuple
 
+import msgspec
 import numpy as np
 
 from tfr.arrays import Numbers
@@ -31,6 +31,13 @@ class Slot(NamedTuple):
     type_id: int = 0
 
 
+class _File(msgspec.Struct):
+    """The little that tfr itself reads of a tokenizer.json."""
+
+    version: Any = None
+    padding: dict[str, Any] | None = None
+
+
 def import_tokenizers() -> Any:
     """Import the library, or say how to install a version that works."""
     library = import_extra("tokenizers", "tokens", "The type `tokens`")
@@ -49,15 +56,15 @@ class Tokenizer:
     """
 
     def __init__(self, text: str) -> None:
-        library, file = import_tokenizers(), json.loads(text)
+        library, file = import_tokenizers(), msgspec.json.decode(text, type=_File)
         self._is_old = library.__version__.startswith("0.")
-        if self._is_old and file.get("version") == "2.0":
+        if self._is_old and file.version == "2.0":
             raise UsageError(
                 f"tokenizers {library.__version__} can't read a tokenizer that 1.x saved. Give the "
                 "original tokenizer.json, or run `pip install -U tokenizers` on each machine."
             )
-        self._library, self._text = library, text
         self._encoder = library.Tokenizer.from_str(text)
+        self.json: str = self._encoder.to_str()  # the two lines of the library write different text
         if self._is_old:
             self._encoder.no_padding()
             self._encoder.no_truncation()
@@ -65,7 +72,7 @@ class Tokenizer:
             library.set_max_threads(1)
             self._encoder = self._encoder.compile()
         self.size: int = self._encoder.get_vocab_size()
-        if own := file.get("padding"):
+        if own := file.padding:
             self.padding = Padding(own["pad_id"], own["pad_type_id"], own["direction"] == "Left")
         else:
             self.padding = Padding(self.first_of(_PAD_TOKENS) or 0)
@@ -82,10 +89,6 @@ class Tokenizer:
     def first_of(self, tokens: Sequence[str]) -> int | None:
         """The id of the first of some tokens that is in the vocabulary."""
         return next((found for found in map(self.id_of, tokens) if found is not None), None)
-
-    def to_json(self) -> str:
-        """The tokenizer as the library writes it. The two lines write different text."""
-        return str(self._library.Tokenizer.from_str(self._text).to_str())
 
     def encode(self, texts: list[str]) -> tuple[Numbers, Numbers]:
         """The ids of all texts, end to end and without special tokens, and how many each text has."""
