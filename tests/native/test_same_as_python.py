@@ -54,7 +54,9 @@ def cells_of(texts):
 
 def parsed(texts, feature_type, style):
     """With floats as their bits, so that NaN equals itself and 0.0 differs from -0.0."""
-    values, bad, inexact, _ = parse_cells(cells_of(texts), Column(name="x", feature_type=feature_type), style)
+    values, bad, inexact, *_ = parse_cells(
+        cells_of(texts), Column(name="x", feature_type=feature_type), style
+    )
     values = values.view(pa.int32()) if feature_type == "float" else values
     return list(zip(texts, values.to_pylist(), strict=True)), bad, inexact.tolist()
 

@@ -4,6 +4,7 @@ import dataclasses
 import json
 import os
 import re
+import shlex
 import shutil
 import subprocess
 import sys
@@ -13,7 +14,7 @@ import jsonschema
 import pytest
 
 import tfr
-from tests.support.run import ROOT, read_rows
+from tests.support.run import ROOT, cli, read_rows
 from tfr.cli.main import COMMANDS, main
 from tfr.manifest import Manifest
 from tfr.metadata import model
@@ -105,3 +106,16 @@ def test_the_readmes_commands_run(readme, cloud):
             assert done.returncode == 0, (command, done.stderr)
     assert Path("metadata_examples/out/reviews.manifest.json").exists()
     assert cloud.proxy.requests("upload", name="manifest")
+
+
+def test_the_recipes_run():
+    shutil.copytree(ROOT / "metadata_examples", "metadata_examples", ignore=shutil.ignore_patterns("out"))
+    blocks = re.findall(r"```(sh|python)\n(.*?)```", (ROOT / "docs/recipes.md").read_text(), re.DOTALL)
+    names = {}
+    for language, code in blocks:
+        if language == "python":
+            exec(code, names)
+        else:
+            cli(*shlex.split(code.replace("\\\n", ""))[1:], "--max-error", 0)
+    assert tfr.vocabulary("out/later", "user") == names["users"]
+    assert names["classes"].numpy().sum() == 2

@@ -38,6 +38,14 @@ def test_version_1_with_seek_points_opens_whole():
     assert tfr.verify(folder).ok
 
 
+def test_version_2_with_a_vocabulary_file_opens_whole_and_keeps_its_fingerprint():
+    shutil.copytree(ROOT / "tests/fixtures/v2-vocabulary", "copy")
+    assert tfr.verify("copy/dataset").ok
+    assert tfr.read_dataframe("copy/dataset", "train")["id"].tolist() == [f"é{n}" for n in range(1001)]
+    assert tfr.read_dataframe("copy/dataset", "test")["id"].tolist() == ["é0", "?"]
+    assert tfr.convert("copy/metadata.json", only_convert=True).status == "unchanged"
+
+
 def test_a_later_version_asks_for_an_upgrade():
     Path("data.manifest.json").write_text('{"format_version": 3}')
     with pytest.raises(tfr.InputError, match="Upgrade tfr"):

@@ -1,13 +1,16 @@
-"""Times with a `format` are parsed many at once, and must come out as Python's rule gives them one by one."""
+"""Times with a `format` or `unit` are parsed many at once, and must come out as they would one by one."""
 
 import random
 import re
 from datetime import datetime, timedelta, timezone
+from fractions import Fraction
 
 import pytest
 
 from tfr import arrays
+from tfr.metadata.model import Column
 from tfr.values.base import NULL_VALUES, BadValueError, Style
+from tfr.values.parse import parse_cells
 from tfr.values.time_formats import parse_formatted
 from tfr.values.times import _exact, parse_timestamps
 
@@ -115,3 +118,21 @@ def test_common_formats_leave_nothing_to_python(format, padded):
     cells = [spelled(format, chance, padded).encode() for _ in range(200)]
     _, done = parse_formatted(arrays.binary_from(cells), format)
     assert done.all()
+
+
+@pytest.mark.parametrize(("unit", "digits"), [("s", 6), ("ms", 3), ("us", 0), ("ns", -3)])
+def test_numbers_with_a_unit_are_exact(unit, digits):
+    chance = random.Random(0)
+    wholes = [
+        chance.choice(["", "-", "+"]) + str(chance.randrange(10 ** chance.randrange(1, 22)))
+        for _ in range(400)
+    ]
+    cells = [f"{whole}{chance.choice(['', '', '.', '.5', '.123456', '.1234567', 'e2'])}" for whole in wholes]
+    column = Column(name="x", feature_type="timestamp", unit=unit)
+    others = ["", "NA", " 1970-01-01T00:00:01Z", "soon"]
+    parsed = parse_cells(arrays.binary_from([cell.encode() for cell in cells + others]), column, Style())
+    exact = [Fraction(cell) * Fraction(10) ** digits for cell in cells]
+    wanted = [own // 1 if -62_135_596_800 <= own / 10**6 < 253_402_300_800 else None for own in exact]
+    assert parsed.values.to_pylist() == [*wanted, None, None, 10**6, None]
+    assert sorted(parsed.bad) == [n for n, own in enumerate(wanted) if own is None] + [403]
+    assert parsed.inexact.tolist() == [n for n, own in enumerate(wanted) if own not in (None, exact[n])]

@@ -270,3 +270,11 @@ def test_the_type_advised_for_lost_precision_takes_the_cells(content, kind, advi
     [warning] = tfr.convert(metadata(content, f"v:{kind}"), only_convert=True).notes
     assert re.findall("`(.*?)`", warning) == [advised]
     assert len(convert(content, f"v:{advised}", max_error=0)) == content.count("\n")
+
+
+@pytest.mark.parametrize(("side", "kept"), [("end", [1, 2]), ("start", [3, 4])])
+def test_truncate_drops_items_at_one_side_and_counts_the_rows(side, kept):
+    keys = {"length": 2, "pad": 0, "truncate": side}
+    found = outcomes("int_list", keys, ["1 2 3 4", "[1, 2, 3, 4]", "5", "x 1 x", ""])
+    assert list(found.values()) == [kept, kept, [5, 0], BAD, MISSING]
+    assert manifest()["truncated"] == {"v": 2}

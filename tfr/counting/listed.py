@@ -14,7 +14,6 @@ from tfr.words import nearest
 
 
 def listed_vocabulary(column: Column, base: str, access: Access) -> Vocabulary:
-    """Entries keep their indices. An `unknown` or `pad` that is not among them comes last."""
     url = resolve(column.values_from or "", base)
     try:
         entry = None if url.endswith(SUFFIX) else store_for(url, access).stat(url)
@@ -23,8 +22,7 @@ def listed_vocabulary(column: Column, base: str, access: Access) -> Vocabulary:
         entries, unknown = (_in_file(url, access), None) if entry else _in_dataset(url, column, access)
     except TfrError as error:
         raise type(error)(f"Column {column.name!r}, `values_from`: {error}") from None
-    entries += [own for own in column.own_entries if own not in entries]
-    return Vocabulary.of(entries, column.unknown or unknown)
+    return Vocabulary.of(entries, unknown).for_column(column)
 
 
 def _in_dataset(url: str, column: Column, access: Access) -> tuple[list[str], str | None]:

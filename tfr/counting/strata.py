@@ -85,7 +85,7 @@ class Dealer:
         sizes = dealt.sum(axis=1) + np.bincount(classes, minlength=len(dealt))
         owed = np.maximum(sizes[:, None] * self._shares - dealt, 0).cumsum(axis=1)
         # Each class rounds at another point, so that the errors of many small classes cancel.
-        points = (np.arange(len(dealt)) * _GOLDEN + mixed_seed(self._splits.seed) / 2.0**64) % 1
+        points = (0.5 + np.arange(len(dealt)) * _GOLDEN + mixed_seed(self._splits.seed) / 2.0**64) % 1
         points[sizes * self._shares[0] < 1] = 0  # no class is absent from the largest split
         numbers = _numbers(_ranks(self._splits, classes, rows) + points.take(classes), classes, owed[:, :-1])
 

@@ -111,6 +111,11 @@ class Column(Section, frozen=True, kw_only=True):
         return {part: names[part] for part in self.token_parts if part in names}
 
     @property
+    def shares_with(self) -> str | None:
+        """The column whose vocabulary it has, if its `values_from` is `#NAME`."""
+        return self.values_from[1:] if self.values_from and self.values_from[0] == "#" else None
+
+    @property
     def pad_index(self) -> int | None:
         """The `pad` of a `category_list` if it is a number, which is stored as it is."""
         return int(self.pad or 0) if re.fullmatch("-?[0-9]{1,18}", str(self.pad)) else None

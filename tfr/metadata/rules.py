@@ -8,7 +8,7 @@ import string
 
 from tfr.errors import UsageError
 from tfr.metadata.column_rules import check_column, repeated
-from tfr.metadata.model import TRAIN, WHITESPACE, Convert, Metadata, Run, Splits, listed
+from tfr.metadata.model import CATEGORY_TYPES, TRAIN, WHITESPACE, Convert, Metadata, Run, Splits, listed
 from tfr.metadata.units import allowed_errors, size_in_bytes
 from tfr.words import some
 
@@ -46,6 +46,12 @@ def check_metadata(metadata: Metadata) -> None:
         raise UsageError(
             f"Column {packed.name!r:.80} has `pack`, which puts several rows in one record, so no other "
             f'column can be written. Give {some(others, 3):.200} the key "skip": true.'
+        )
+    owners = {c.name for c in metadata.written if c.feature_type in CATEGORY_TYPES and c.shares_with is None}
+    for column in (c for c in metadata.written if c.shares_with is not None and c.shares_with not in owners):
+        raise UsageError(
+            f"Column {column.name!r:.80}: `values_from` is {column.values_from!r:.80}. After a #, name a "
+            "category that is written, and has a vocabulary of its own."
         )
     if metadata.splits:
         _check_splits(metadata.splits)

@@ -29,7 +29,8 @@ def fingerprint(metadata: Metadata, content: object) -> str:
         files = splits.files and dict.fromkeys(splits.files, "")
         splits = replace(splits, files=files, group_by=listed(splits.group_by) or None)
     columns = tuple(
-        replace(column, root=None, tokenizer=None, values_from=None) for column in metadata.columns
+        replace(column, root=None, tokenizer=None, values_from=column.shares_with)
+        for column in metadata.columns
     )
     settings = replace(metadata, convert=convert, columns=columns, splits=splits, upload=Upload())
     return xxhash.xxh3_128_hexdigest(msgspec.json.encode([_SCHEME, settings, content]))

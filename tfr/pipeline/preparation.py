@@ -12,6 +12,7 @@ from tfr.output.vocabularies import store_vocabularies
 from tfr.pipeline.result import Advanced, Began, Listener
 from tfr.shuffle.splits import ChosenSplits
 from tfr.storage import Access
+from tfr.values.vocabulary import Vocabulary
 
 
 class Prepared(NamedTuple):
@@ -27,7 +28,7 @@ class Preparation:
     def __init__(self, metadata: Metadata, source: Input[Any], access: Access) -> None:
         self._metadata, self._source, self._listed = metadata, source, {}
         for column in metadata.written:
-            if column.values_from:
+            if column.values_from and column.shares_with is None:
                 from tfr.counting.listed import listed_vocabulary  # the readers are slow to import
 
                 self._listed[column.name] = listed_vocabulary(column, source.base, access)
@@ -50,6 +51,11 @@ class Preparation:
             counting = opened._replace(reader=source.counter(access))
             found, chosen = count_rows(counting, metadata, executor, lambda n: tell(Advanced("count", n)))
             known |= {column.name: fitted(column, found.pop(column.name)) for column in fitting}
+        declared = {feature.name: feature for feature in source.features}
+        for column in metadata.written:
+            if (name := column.shares_with) is not None:
+                own = known.get(name) or Vocabulary.of(declared[name].values or (), declared[name].unknown)
+                known[column.name] = own.for_column(column)
         if known:
             opened = opened._replace(reader=source.fitted(known, access))
         features = tuple(

@@ -4,11 +4,12 @@ import io
 import struct
 import warnings
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 
 import numpy as np
 import pyarrow as pa
 from PIL import Image, ImageSequence, UnidentifiedImageError, features
+from PIL.ImageFile import ImageFile
 
 from tfr import arrays
 from tfr.metadata.model import MAX_ROW_BYTES, Column
@@ -46,13 +47,13 @@ def read_images(cells: pa.Array, style: Style, column: Column) -> Parsed:
     return files._replace(values=values, bad=bad, changed={"reencoded": np.array(changed, np.int64)})
 
 
-def check_image(image: Image.Image, content: bytes) -> None:
+def check_image(image: ImageFile, content: bytes) -> None:
     """Raise unless an image that was just opened decodes in full."""
     _decode(image, content, 1)
 
 
 @contextmanager
-def opened_image(content: bytes) -> Iterator[Image.Image]:
+def opened_image(content: bytes) -> Iterator[ImageFile]:
     """Read an image's header. Any failure, also in the block, raises `BadValueError`."""
     try:
         with warnings.catch_warnings(action="ignore"):
@@ -85,24 +86,43 @@ def _stored(content: bytes, max_side: int | None) -> bytes:
     return stored
 
 
-def _decode(image: Image.Image, content: bytes, side: int) -> int:
+def _decode(image: ImageFile, content: bytes, side: int) -> int:
     """Decode all frames, and count them. A JPEG may come out with a longer side as short as `side`."""
     frames = 1 if image.format in _JPEG else getattr(image, "n_frames", 1)
     if image.width * image.height * frames > MAX_PIXELS or max(image.size) > MAX_SIDE:
         raise _too_large()
-    # Pillow stops at the last pixel, and TensorFlow goes on to the end mark.
-    if image.format in _JPEG:
-        is_whole = content.find(b"\xff\xd9", image.fp.tell()) >= 0  # type: ignore[attr-defined]
-        image.draft(None, tuple(max(own * side // max(image.size), 1) for own in image.size))  # type: ignore[arg-type]
-    else:
-        is_whole = image.format != "PNG" or _PNG_END in content
-    if not is_whole or (image.format == "GIF" and not content.rstrip(b"\0\r\n").endswith(b"\0;")):
+    if not _has_its_end(image, content):
         raise BadValueError("is a truncated image: its end is missing")
+    if image.format in _JPEG:
+        width, height = (max(own * side // max(image.size), 1) for own in image.size)
+        image.draft(None, (width, height))
     if image.format == "PNG":
         Image.open(io.BytesIO(content), formats=["PNG"]).verify()  # decoding checks no checksums
     for frame in ImageSequence.Iterator(image) if frames > 1 else [image]:
         frame.load()
     return frames
+
+
+def _has_its_end(image: ImageFile, content: bytes) -> bool:
+    """Pillow stops at the last pixel, and TensorFlow goes on to the end mark."""
+    if image.format in _JPEG:
+        assert image.fp  # it stands at the first pixels, past any preview with a mark of its own
+        return content.find(b"\xff\xd9", image.fp.tell()) >= 0
+    if image.format != "GIF":
+        return image.format != "PNG" or _PNG_END in content
+
+    def palette(flags: int) -> int:
+        return 6 << (flags & 7) if flags & 128 else 0
+
+    with suppress(IndexError):
+        at = 13 + palette(content[10])
+        while content[at] in b"!,":  # an extension or a frame: a head, and blocks up to an empty one
+            at += 2 if content[at] == ord("!") else 11 + palette(content[at + 9])
+            while content[at]:
+                at += content[at] + 1
+            at += 1
+        return content[at] == ord(";")
+    return False
 
 
 def _tensorflow_reads(image: Image.Image, content: bytes) -> bool:

@@ -16,6 +16,7 @@ import tfr
 from tests.output.faulty import faulty_reader
 from tests.support.cluster import until
 from tests.support.corpus import BAD, ROWS, dataset, in_bucket, local_run, on_disk, uploaded
+from tests.support.prepared import prepared_job
 from tests.support.run import TFR, cli, metadata, rejects, snapshot
 from tests.support.tables import write_table
 from tfr.execution.ray.cluster import Cluster
@@ -176,6 +177,14 @@ def test_a_regrouped_shuffle_that_spills_to_a_bucket(cluster, cloud, monkeypatch
     assert dataset() == wanted
     assert asked(cluster, "delete", name="temp/")
     assert cloud.objects() == {}
+
+
+@pytest.mark.parametrize("kind", ["concat", "whole", "fit"])
+def test_packing_and_counting(cluster, cloud, monkeypatch, kind):
+    monkeypatch.setattr("tfr.shuffle.scatter._LOT_BYTES", 0)
+    tfr.convert(prepared_job(kind), only_convert=True)
+    to_bucket(cluster, cloud)
+    assert uploaded(cloud) == dataset()
 
 
 def test_a_dataframe(cluster):

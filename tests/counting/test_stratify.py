@@ -1,0 +1,104 @@
+import random
+from collections import Counter
+from pathlib import Path
+
+import pandas as pd
+import pytest
+
+import tfr
+from tests.support.run import cli, metadata
+from tests.support.small import watch
+from tfr.inputs import batches
+
+FRACTIONS = [
+    {"train": 0.9, "test": 0.1},
+    {"test": 0.05, "a": 0.3333333, "b": 0.2, "c": 0.01, "train": 0.4066667},
+    {"train": 1},
+]
+
+
+@pytest.fixture(autouse=True)
+def _many_lots(monkeypatch):
+    monkeypatch.setattr("tfr.counting.count._LOT_BYTES", (500, 500))
+
+
+def by_split(fractions, folder="out"):
+    present = tfr.convert("m.json", only_convert=True).splits if folder == "out" else fractions
+    return {name: tfr.read_dataframe(folder, name) for name in fractions if name in present}
+
+
+def assert_within_a_row(splits, fractions, column="y"):
+    counts = {name: Counter(map(str, frame[column])) for name, frame in splits.items()}
+    for label, size in sum(counts.values(), Counter()).items():
+        for name, share in fractions.items():
+            assert abs(counts.get(name, Counter())[label] - size * share) < 1, (label, name)
+
+
+def job(labels, fractions, kind="int", **splits):
+    content = "".join(f"{n},{label}\n" for n, label in enumerate(labels))
+    metadata(content, f"n:int y:{kind}", top={"splits": {"fractions": fractions, "stratify": "y", **splits}})
+
+
+@pytest.mark.parametrize("fractions", FRACTIONS)
+@pytest.mark.parametrize("order", [list, sorted])
+def test_each_class_gets_its_share_of_its_good_rows(fractions, order):
+    chance = random.Random(0)
+    labels = [
+        chance.choice(["bad", "", "7.0", *[str(int(chance.paretovariate(0.5)))] * 9]) for _ in range(3000)
+    ]
+    job(order(labels), fractions)
+    splits = by_split(fractions)
+    assert sum(map(len, splits.values())) == 3000 - labels.count("bad")
+    assert_within_a_row(splits, fractions)
+
+
+def test_the_rows_are_drawn_at_random_by_the_seed(monkeypatch):
+    monkeypatch.setattr("tfr.counting.count._LOT_BYTES", (10**6, 10**6))
+    drawn = []
+    for seed in (0, 1):
+        job(["a", " a"] * 1000, FRACTIONS[0], "str", seed=seed)
+        drawn.append(set(by_split(FRACTIONS[0])["test"]["n"]))
+    assert (len(drawn[0]), len(drawn[1])) == (200, 200)
+    assert len(drawn[0] & drawn[1]) < 40
+    assert min(Counter(n // 500 for n in drawn[0]).values()) > 30
+
+
+@pytest.mark.parametrize(("size", "tested"), [(5, range(195, 206)), (1, [0])])
+def test_small_classes_add_up_to_the_fractions_and_all_are_trained_on(size, tested):
+    job([*range(2000 // size)] * size, FRACTIONS[0])
+    splits = by_split(FRACTIONS[0])
+    assert len(splits.get("test", ())) in tested
+    assert splits["train"]["y"].nunique() == 2000 // size
+
+
+def test_fit_and_stratify_share_one_pass(monkeypatch):
+    seen = watch(monkeypatch, batches._Builder, "build", lambda batch, own: (own.columns.purpose, own.rows))
+    job(range(500), FRACTIONS[0])
+    tfr.convert("m.json", only_convert=True, column="n=category,fit,unknown=?")
+    assert [sum(rows for own, rows in seen if own == purpose) for purpose in ("count", "write")] == [500, 500]
+
+
+def test_the_flag_and_dataframes():
+    frame, fractions = pd.DataFrame({"n": range(600), "y": ["a", "b", "b", None] * 150}), FRACTIONS[0]
+    frame.to_csv("a.csv", index=False)
+    cli("a.csv", "-o", "flag", "--split", "train=0.9,test=0.1", "--stratify", "y")
+    assert '"group_by"' not in Path("flag/a.metadata.json").read_text()
+    results = [
+        write(frame, write.__name__, splits={"fractions": fractions, "stratify": "y"})
+        for write in (tfr.write, tfr.write_dataframe)
+    ]
+    assert [result.notes for result in results] == [(), ()]
+    for folder in ("flag", "write", "write_dataframe"):
+        assert_within_a_row(by_split(fractions, folder), fractions)
+
+
+def test_what_can_not_be_stratified(monkeypatch):
+    job(range(50), FRACTIONS[0], group_by="n")
+    with pytest.raises(tfr.UsageError, match="exclude each other"):
+        by_split({})
+    with pytest.raises(tfr.UsageError, match="Add --split"):
+        tfr.convert(metadata("a,1\n"), stratify="y")
+    monkeypatch.setattr("tfr.counting.strata.MAX_CLASSES", 10)
+    job(range(50), FRACTIONS[0])
+    with pytest.raises(tfr.InputError, match="more than 10 classes"):
+        by_split({})

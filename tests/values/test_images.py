@@ -1,0 +1,161 @@
+import io
+import json
+import random
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+import pytest
+from PIL import Image
+
+import tfr
+from tests.support.run import cli, convert, manifest, rejects
+from tests.support.tables import example, write_records, write_table
+
+PICTURE = Image.fromarray(np.random.default_rng(0).integers(0, 256, (6, 10, 3), np.uint8)).resize((50, 30))
+HTML = b"<!DOCTYPE html>\n<html><body>404</body></html>"
+
+
+def saved(format, mode="RGB", **keys):
+    output = io.BytesIO()
+    (PICTURE.convert("L") if mode in ("I;16", "F") else PICTURE).convert(mode).save(output, format, **keys)
+    return output.getvalue()
+
+
+def stored(contents, **keys):
+    """What each file becomes: its bytes in the record, or the reason for its reject."""
+    for number, content in enumerate(contents):
+        Path(f"{number}.img").write_bytes(content)
+    column = {"name": "image", "source": "n", "feature_type": "image", "path": "{}.img", **keys}
+    rows = convert(
+        "".join(f"{n}\n" for n in range(len(contents))), [{"name": "n", "feature_type": "int"}, column]
+    )
+    found = {row["n"]: row["image"].encode(errors="surrogateescape") for row in rows}
+    found |= {reject["line"] - 1: reject["reason"] for reject in rejects()}
+    return [found[number] for number in range(len(contents))]
+
+
+def decoded(content):
+    import tensorflow as tf
+
+    return tf.io.decode_image(content, channels=3, expand_animations=False).numpy()
+
+
+def test_bytes_are_kept_if_tensorflow_reads_them():
+    kept = [saved("JPEG", mode) for mode in ("L", "RGB", "CMYK")] + [saved("JPEG") + b"a trailer"]
+    kept += [saved("PNG", mode) for mode in ("1", "LA", "P", "RGBA", "I;16")] + [saved("BMP"), saved("GIF")]
+    kept += [saved(own, save_all=True, append_images=[PICTURE.rotate(9)]) for own in ("GIF", "MPO", "PNG")]
+    assert stored(kept, max_side=50) == kept
+    assert {decoded(content).shape for content in kept} == {(30, 50, 3)}
+    assert manifest()["reencoded"] == {}
+
+
+def test_other_formats_become_png_with_the_same_pixels():
+    others = [saved("BMP", "1"), saved("BMP", "P"), saved("WEBP"), saved("TIFF"), saved("TIFF", "CMYK")]
+    for before, after in zip(others, stored(others), strict=True):
+        assert after.startswith(b"\x89PNG")
+        assert (decoded(after) == np.array(Image.open(io.BytesIO(before)).convert("RGB"))).all()
+    assert manifest()["reencoded"] == {"image": 5}
+
+
+def test_max_side_shrinks_and_keeps_the_orientation():
+    exif = Image.Exif()
+    exif[0x0112] = 6
+    files = [
+        saved("JPEG", exif=exif),
+        saved("JPEG", "CMYK"),
+        saved("PNG", "P"),
+        saved("PNG", "I;16"),
+        saved("GIF"),
+    ]
+    shrunk = stored(files, max_side=10)
+    assert {decoded(content).shape for content in shrunk} == {(6, 10, 3)}
+    assert [Image.open(io.BytesIO(content)).format for content in shrunk] == ["JPEG"] * 2 + ["PNG"] * 3
+    assert Image.open(io.BytesIO(shrunk[0])).getexif()[0x0112] == 6
+    assert np.abs(decoded(shrunk[2]) - np.array(PICTURE.resize((10, 6)), float)).mean() < 12
+
+
+def test_a_broken_file_is_a_reject_with_its_line(monkeypatch):
+    monkeypatch.setattr("tfr.values.images.MAX_PIXELS", 2000)
+    jpeg, frames = saved("JPEG"), {"save_all": True, "append_images": [PICTURE.rotate(9)]}
+    cases = {
+        b"": "is empty",
+        HTML: "is an HTML page",
+        jpeg[: len(jpeg) * 3 // 4]: "is a truncated image",
+        jpeg[:100]: "is a damaged image",
+        saved("PNG")[:-1]: "is a truncated image",
+        b"version https://git-lfs.github.com/spec/v1": "is a Git LFS pointer",
+        saved("TIFF", "F"): "has 32-bit pixels",
+        saved("GIF", **frames): "is over the limit of 2,000 pixels",
+    }
+    *reasons, last = stored([*cases, jpeg])
+    for number, (reason, wanted) in enumerate(zip(reasons, cases.values(), strict=True)):
+        assert reason.startswith(f"'{number}.img' {wanted}")
+    assert last == jpeg
+    monkeypatch.setattr("tfr.values.images.MAX_PIXELS", 10_000)
+    assert "has 2 frames" in stored([saved("TIFF", **frames), jpeg])[0]
+
+
+def test_tensorflow_decodes_every_damaged_file_that_is_let_through():
+    chance, files = random.Random(0), []
+    sound = [saved("JPEG"), saved("JPEG", progressive=True), saved("PNG"), saved("GIF"), saved("BMP")]
+    for content in sound * 60:
+        start = chance.choice([chance.randrange(60), chance.randrange(len(content)), len(content) - 3])
+        end = start + chance.choice([1, 1, 50, 10**6])
+        filling = chance.choice([b"", bytes(len(content[start:end])), chance.randbytes(1)])
+        files.append(content[:start] + filling + content[end:])
+    written = [content for content in stored(files) if isinstance(content, bytes)]
+    assert 10 < len([decoded(content) for content in written]) < 150
+
+
+@pytest.mark.parametrize("kind", ["file", "image"])
+def test_a_path_stays_below_its_root(kind):
+    Path("root/train").mkdir(parents=True)
+    for path in ("root/train/007.png", "secret.png"):
+        Path(path).write_bytes(saved("PNG"))
+    Path("root/train/out.png").symlink_to("../../secret.png")
+    column = {"name": "x", "feature_type": kind, "root": "root", "path": "train/{:03}.png"}
+    assert len(convert("7\n../../secret\nout\n8\n", [column])) == 1
+    assert [reject["reason"] for reject in rejects()] == [
+        "'train/../../secret.png' leads outside the column's `root`",
+        "'train/out.png' leads outside the column's `root`",
+        "'train/008.png' is not a file under the column's `root`",
+    ]
+    for path in ("../{}.png", "/{}.png", "train.png", "{id}.png", "{}{"):
+        with pytest.raises(tfr.UsageError, match="`path` is"):
+            convert("7\n", [column | {"path": path}])
+
+
+def test_a_changed_image_is_converted_again():
+    stored([saved("PNG")])
+    assert tfr.convert("m.json", only_convert=True).status == "unchanged"
+    assert stored([saved("JPEG")]) == [saved("JPEG")]
+
+
+@pytest.mark.parametrize("flags", [[], ["--all"]])
+def test_inspect_names_the_broken_images_in_anyones_files(flags):
+    jpeg = saved("JPEG")
+    write_records("a.tfrecord", [example({"image": own, "id": "x"}) for own in (jpeg, b"", jpeg, jpeg[:-40])])
+    write_records("b.tfrecord", [example({"image": HTML, "id": "x"})])
+    facts = json.loads(cli("inspect", "*.tfrecord", "--json", *flags).stdout)
+    assert facts["features"][0]["images"] is None
+    images, [warning] = facts["features"][1]["images"], facts["warnings"]
+    found = [(Path(broken["path"]).name, broken["record"]) for broken in images["first_broken"]]
+    assert (images["broken"], found) == (3, [("a.tfrecord", 2), ("a.tfrecord", 4), ("b.tfrecord", 1)])
+    assert "'image' has 3 broken images: record 2 of " in warning["message"]
+
+
+@pytest.mark.parametrize(
+    ("kind", "folder", "root"),
+    [("csv", "data", "data"), ("jsonl", "data/pics", "data/pics"), ("parquet", ".", ".")],
+)
+def test_init_proposes_image_for_paths_of_images_that_are_there(kind, folder, root):
+    Path("data/pics").mkdir(parents=True)
+    for number in range(3):
+        Path(folder, f"{number}.JPG").write_bytes(saved("JPEG"))
+    table = {"file": [f"{n}.JPG" for n in range(3)], "gone": ["a.png", "b.png", "c.png"], "y": [1, 2, 3]}
+    result = tfr.convert(write_table("data/a", kind, pa.table(table)), to_path="out")
+    columns = json.loads(Path("out/a.metadata.json").read_text())["columns"]
+    assert [(c["feature_type"], c.get("root")) for c in columns[:2]] == [("image", root), ("str", None)]
+    assert any("--column gone=image,root=FOLDER" in note for note in result.notes)
+    assert tfr.read_dataframe("out")["file"][0] == saved("JPEG")
