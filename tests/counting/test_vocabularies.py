@@ -110,6 +110,11 @@ def test_only_good_rows_of_train_count(how):
     assert manifest()["unknown"] == {"v": len(test)}
 
 
+def test_a_bad_row_is_rejected_for_its_own_fault_and_not_for_its_uncounted_value():
+    convert("a,1\nb,bad\n", [category(fit=True), category("int", "y")])
+    assert [reject["column"] for reject in rejects()] == ["y"]
+
+
 def test_fit_needs_a_split_named_train():
     columns = [category("str", "fold"), category(fit=True)]
     with pytest.raises(tfr.UsageError, match="split named train"):

@@ -115,7 +115,7 @@ def test_a_path_stays_below_its_root(kind):
         Path(path).write_bytes(saved("PNG"))
     Path("root/train/out.png").symlink_to("../../secret.png")
     column = {"name": "x", "feature_type": kind, "root": "root", "path": "train/{:03}.png"}
-    assert len(convert("7\n../../secret\nout\n8\n", [column])) == 1
+    assert len(convert(" 7\n../../secret\nout\n8\n", [column])) == 1
     assert [reject["reason"] for reject in rejects()] == [
         "'train/../../secret.png' leads outside the column's `root`",
         "'train/out.png' leads outside the column's `root`",

@@ -2,7 +2,7 @@
 
 from bisect import bisect_right
 from collections.abc import Iterable, Iterator
-from itertools import accumulate
+from itertools import accumulate, chain
 from typing import cast
 
 import numpy as np
@@ -89,10 +89,16 @@ class _Builder:
             for group in self.columns.file_groups:
                 self._values(group._replace(kind=replace(group.kind, feature_type="file"), defaults=None))
             return Batch([], np.ones(self.rows, bool), self.tally, [], [])
-        features = [made for group in self.columns.groups for made in self._features(group)]
+        # Fitted columns come last. The values of a bad row were not counted, and that is not its fault.
+        groups = self.columns.groups
+        early = [[] if group.kind.fit else self._features(group) for group in groups]
         split_keys = [Features(group.names, self._keys(group)) for group in self.columns.split_groups]
         if self.columns.names_splits:
             self._blame(self.columns.split_groups[0], parse_distinct(split_keys[0].values, _check_split).bad)
+        made = (
+            self._features(group) if group.kind.fit else own for group, own in zip(groups, early, strict=True)
+        )
+        features = list(chain.from_iterable(made))
 
         kept = np.ones(self.rows, bool)
         kept[list(self.problems)] = False

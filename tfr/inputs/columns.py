@@ -180,7 +180,9 @@ def _alike(columns: list[Column], by_default: bool) -> list[list[Column]]:
 def _group(columns: list[Column], fields: dict[str, int], base: str) -> Group:
     kind = columns[0]
     if kind.feature_type in FILE_TYPES:
-        kind = replace(kind, root=root_of(kind, base))
+        # A `path` drops the spaces around a cell, which a plain `file` has always kept.
+        path = kind.path or ("{}" if kind.feature_type == "image" else None)
+        kind = replace(kind, root=root_of(kind, base), path=path)
         if not os.path.isdir(kind.root or ""):
             raise UsageError(f"Column {kind.name!r}: its `root`, {kind.root}, is not a folder.")
     if kind.pad is not None and (pad := parse_pad(kind)).values.null_count:

@@ -92,6 +92,8 @@ def _wants_lines(metadata: Metadata, entry: Entry, access: Access) -> bool:
     """Whether metadata with no `file_type` takes each line of JSON as one text, as it does for any lines."""
     if len(metadata.columns) > 1 or metadata.columns[0].feature_type not in ("str", "bytes", "tokens"):
         return False
+    if metadata.columns[0].completion or metadata.columns[0].pack:
+        return False
     rows = map(_object_in, _first_lines(entry, access, metadata.convert.encoding))
     return not any(first_step(row, metadata.columns[0].header) for row in rows if row)
 

@@ -32,7 +32,11 @@ def read_files(cells: pa.Array, style: Style, column: Column) -> Parsed:
 
 def file_name(cell: str, column: Column) -> str:
     """The path, from the column's `root`, of the file that a cell names."""
-    return PATH_SLOT.sub(lambda slot: cell.zfill(int(slot[1] or 0)), column.path) if column.path else cell
+    return (
+        PATH_SLOT.sub(lambda slot: cell.strip().zfill(int(slot[1] or 0)), column.path)
+        if column.path
+        else cell
+    )
 
 
 def file_sizes(cells: pa.Array, column: Column) -> Numbers:

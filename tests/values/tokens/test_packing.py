@@ -137,6 +137,8 @@ def test_rows_without_a_token_are_counted():
     assert "No record shows 2 rows without a token" in result.notes[-1]
     with pytest.raises(tfr.InputError, match="No row has a token"):
         convert('{"t": ""}\n', [column], file="a.jsonl")
+    with pytest.raises(tfr.InputError, match="'t'"):  # and no line of JSON is taken for a text
+        convert('{"text": "5"}\n', [column], file="a.jsonl")
 
 
 def test_other_columns_have_to_be_skipped_unless_they_were_inferred():
