@@ -71,6 +71,13 @@ def test_small_classes_add_up_to_the_fractions_and_all_are_trained_on(size, test
     assert splits["train"]["y"].nunique() == 2000 // size
 
 
+def test_classes_of_any_bytes_and_a_tie_that_train_wins():
+    splits = {"fractions": {"test": 0.5, "train": 0.5}, "stratify": "y"}
+    assert tfr.write([{"y": bytes([n])} for n in range(200, 210)], "out", splits=splits).splits == {
+        "train": 10
+    }
+
+
 def test_fit_and_stratify_share_one_pass(monkeypatch):
     seen = watch(monkeypatch, batches._Builder, "build", lambda batch, own: (own.columns.purpose, own.rows))
     job(range(500), FRACTIONS[0])

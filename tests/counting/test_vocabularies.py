@@ -76,6 +76,12 @@ def test_the_keys_of_a_category(keys, values, found):
     assert manifest()["format_version"] == 1
 
 
+@pytest.mark.parametrize("keys", [{"fit": True}, {"values": ["NA", "0", "7"]}])
+def test_items_that_look_like_something_else_are_entries(keys):
+    indices(["NA 0", " NA", "7", ""], category("category_list", length=2, pad="0", **keys))
+    assert tfr.read_dataframe("out")["v"].tolist() == [["NA", "0"], ["NA", "0"], ["7", "0"], None]
+
+
 def test_null_values_are_not_fitted_once_they_are_declared():
     assert indices(["NA", "a"], category(fit=True), null_values=["NA"]) == [None, 0]
 
@@ -113,6 +119,14 @@ def test_only_good_rows_of_train_count(how):
 def test_a_bad_row_is_rejected_for_its_own_fault_and_not_for_its_uncounted_value():
     convert("a,1\nb,bad\n", [category(fit=True), category("int", "y")])
     assert [reject["column"] for reject in rejects()] == ["y"]
+    assert indices(["a", "b c"], category("category_list", fit=True, length=1)) == [0]
+    assert "the list has 2 values" in rejects()[0]["reason"]
+
+
+def test_a_row_that_another_vocabulary_rejects_is_not_counted():
+    Path("values.txt").write_text("x")
+    convert("a,x\nb,y\n", [category(fit=True), category(name="w", values_from="values.txt")])
+    assert tfr.vocabulary("out", "v") == ["a"]
 
 
 def test_fit_needs_a_split_named_train():

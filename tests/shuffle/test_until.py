@@ -44,6 +44,11 @@ def test_numbers(kind, keys, bound, below):
     assert splits_of([below, SECONDS], {"train": bound, "test": None}, kind, **keys) == ["train", "test"]
 
 
+def test_no_rounding_moves_a_row_across_a_bound():
+    assert splits_of([None, 0.7], {"a": 0.7, "b": None}, feature_type="float", default=0.7) == ["b", "b"]
+    assert splits_of([SECONDS * 10**9 - 1], {"a": SECONDS * 10**9, "b": None}) == ["a"]
+
+
 def test_a_row_past_the_last_bound_is_a_reject():
     assert splits_of([1, 2], {"train": 2}) == [
         "train",

@@ -136,3 +136,9 @@ def test_numbers_with_a_unit_are_exact(unit, digits):
     assert parsed.values.to_pylist() == [*wanted, None, None, 10**6, None]
     assert sorted(parsed.bad) == [n for n, own in enumerate(wanted) if own is None] + [403]
     assert parsed.inexact.tolist() == [n for n, own in enumerate(wanted) if own not in (None, exact[n])]
+
+
+def test_numbers_with_a_unit_have_the_files_marks():
+    cells = arrays.binary_from([b"1.500", b"1,5", b"1.700.000.000,25"])
+    parsed = parse_cells(cells, Column(name="x", feature_type="timestamp", unit="s"), Style(",", "."))
+    assert parsed.values.to_pylist() == [1500_000_000, 1_500_000, 1_700_000_000_250_000]

@@ -169,6 +169,7 @@ def _show_failure(error: BaseException) -> None:
 def _report_rejects(result: "Result") -> None:
     if result.rejected:
         where = f"; see {result.rejects}" if result.rejects else " when this dataset was converted"
+        where = " in the samples" if result.status == "planned" and not result.rejects else where
         say("\n  ".join([f"Rejected {count_of(result.rejected, 'bad row')}{where}", *result.first_rejects]))
 
 

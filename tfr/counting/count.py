@@ -19,8 +19,8 @@ from tfr.inputs.ranges import lots_of, runs_of_lots, size_of
 from tfr.metadata.model import TRAIN, Metadata, Splits
 from tfr.shuffle.splits import ChosenSplits, assign
 
-_LOT_BYTES = 16 << 10, 8 << 20  # the least and the most; the rows of a small table may name large files
-_LOTS = 64  # between those sizes
+_LOT_BYTES = 16 << 10, 32 << 20  # the least and the most; the rows of a small table may name large files
+_LOTS = 32  # between those sizes; each leaves some rows of each class to the parent
 _TASK_BYTES = 256 << 20  # the more a worker adds up, the less is left for the parent
 _HELD_BYTES = 64 << 20  # of counts, in a worker
 
@@ -95,7 +95,7 @@ def _count(job: CountJob, task: CountTask) -> Iterator[LotCounts]:
         hand, good, trained, counts = None, 0, 0, []
         parts: Iterable[tuple[Batch, Mask]]
         if job.splits and job.splits.stratify:
-            lot = _joined(list(batches), job.columns)
+            lot = _joined([batch._replace(rejects=[]) for batch in batches], job.columns)
             hand, in_train = deal(job.splits, first, lot)
             parts = [(lot, in_train)]
         else:

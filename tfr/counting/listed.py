@@ -1,5 +1,7 @@
 """`values_from`: take a vocabulary from another dataset, or from a file with a value a line."""
 
+import os
+
 import msgspec
 
 from tfr.errors import InputError, TfrError, UsageError
@@ -8,7 +10,7 @@ from tfr.manifest import SUFFIX
 from tfr.metadata.model import Column
 from tfr.reading.find import find_dataset
 from tfr.reading.vocabularies import categories_of, entries_of
-from tfr.storage import Access, store_for
+from tfr.storage import Access, is_gcs, store_for
 from tfr.values.vocabulary import MAX_ENTRIES, MAX_ENTRY_BYTES, Vocabulary
 from tfr.words import nearest
 
@@ -17,6 +19,8 @@ def listed_vocabulary(column: Column, base: str, access: Access) -> Vocabulary:
     url = resolve(column.values_from or "", base)
     try:
         entry = None if url.endswith(SUFFIX) else store_for(url, access).stat(url)
+        if not (is_gcs(url) or "#" in url or os.path.exists(url)):
+            raise UsageError(f"{url} does not exist. Name a file with a value a line, or a dataset.")
         if entry and entry.size > MAX_ENTRY_BYTES:
             raise InputError(f"{url} is larger than 1 GiB, the limit. Drop the rarest values.")
         entries, unknown = (_in_file(url, access), None) if entry else _in_dataset(url, column, access)

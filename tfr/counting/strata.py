@@ -12,13 +12,12 @@ import numpy as np
 import pyarrow as pa
 
 from tfr import arrays
-from tfr.arrays import Mask, Numbers, mix
+from tfr.arrays import Mask, Numbers, mix, pc
 from tfr.batch import Batch
 from tfr.errors import InputError
 from tfr.metadata.model import TRAIN, Splits
 from tfr.shuffle.splits import ChosenSplits, mixed_seed, row_hashes
-from tfr.values.base import distinct_cells
-from tfr.values.categories import stripped
+from tfr.values.base import as_text, distinct_cells
 from tfr.values.typed.spell import spell
 
 MAX_CLASSES = 100_000
@@ -101,7 +100,9 @@ class Dealer:
 
 def _shares(splits: Splits) -> tuple[list[str], Numbers]:
     """The splits and their shares, the largest first. The order of keys in a JSON object must not matter."""
-    fractions = sorted((splits.fractions or {}).items(), key=lambda item: (-item[1], item[0]))
+    fractions = sorted(
+        (splits.fractions or {}).items(), key=lambda item: (-item[1], item[0] != TRAIN, item[0])
+    )
     shares = np.array([share for _, share in fractions])
     return [name for name, _ in fractions], shares / shares.sum()
 
@@ -109,7 +110,7 @@ def _shares(splits: Splits) -> tuple[list[str], Numbers]:
 def _classes(keys: pa.Array) -> tuple[list[bytes], Numbers]:
     """The distinct classes as text, and each row's. Missing values are one, and outer spaces don't count."""
     texts, places = distinct_cells(spell(keys))
-    texts, again = distinct_cells(stripped(texts))
+    texts, again = distinct_cells(pc.ascii_trim_whitespace(as_text(texts)))
     return list(arrays.each(texts)), again.take(places).astype(np.int64)
 
 

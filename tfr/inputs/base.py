@@ -117,8 +117,11 @@ class Input(Protocol[Place]):
     def open(self, executor: Executor, access: Access) -> Opened[Place]:
         """Count the rows, or raise `InputError` if there are none. Not called for an unchanged dataset."""
 
-    def counter(self, access: Access) -> BatchReader[Place]:
-        """A reader for counting, whose only features are the texts of the columns with `fit`."""
+    def counter(self, vocabularies: Mapping[str, Vocabulary], access: Access) -> BatchReader[Place]:
+        """A reader for counting, whose only features are the texts of the columns with `fit`.
+
+        It gets the `vocabularies` that are known already, since they make rows bad.
+        """
 
     def fitted(self, vocabularies: Mapping[str, Vocabulary], access: Access) -> BatchReader[Place]:
         """The reader for writing, given the vocabulary of each column with `fit` or `values_from`."""

@@ -122,7 +122,8 @@ class _Builder:
     def _splits_until(self, group: Group, until: Until) -> pa.Array:
         if group.kind.feature_type == "float":  # as float32, a number could cross a bound
             parsed = parse_doubles(self._cells(group.fields, as_text=True), self.style)
-            group = group._replace(defaults=group.defaults and group.defaults.cast(pa.float64()))
+            if group.defaults is not None:
+                group = group._replace(defaults=parse_doubles(spell(group.defaults), Style()).values)
         else:
             parsed = self._parsed(group)
         self._blame(group, parsed.bad)

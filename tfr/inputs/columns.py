@@ -19,7 +19,7 @@ from tfr.errors import UsageError
 from tfr.inputs.discover import resolve
 from tfr.metadata.model import ALL_COLUMNS, FILE_TYPES, Column, Convert, Metadata
 from tfr.values.base import NULL_VALUES, Style
-from tfr.values.categories import KnownCategory
+from tfr.values.categories import UNSEEN, KnownCategory
 from tfr.values.lists import parse_pad
 from tfr.values.parse import parse_cells
 from tfr.values.tokens.fetch import TokenizerSpec, fetch_tokenizer
@@ -217,9 +217,8 @@ def _defaults(columns: list[Column], kind: Column) -> pa.Array:
         cells, replace(kind, default=None, unknown=None), Style(thousands="", nulls=frozenset([""]))
     )
     for place in np.flatnonzero(~arrays.valid_of(parsed.values)).tolist():
-        raise UsageError(
-            f"Column {columns[place].name!r}: its `default` {parsed.bad.get(place, 'is empty')}."
-        )
+        problem = parsed.bad.get(place, "is empty").replace(UNSEEN, "is not in the vocabulary")
+        raise UsageError(f"Column {columns[place].name!r}: its `default` {problem}.")
     return parsed.values
 
 

@@ -109,8 +109,9 @@ class FileInput(ABC, Generic[F]):
         self._opened = self.complete(opened, files)
         return self._opened
 
-    def counter(self, access: Access) -> SpanReader[F, Any]:
-        return replace(self.reader(access), columns=replace(self.columns, purpose="count"))
+    def counter(self, vocabularies: Mapping[str, Vocabulary], access: Access) -> SpanReader[F, Any]:
+        columns = replace(self.columns.with_vocabularies(vocabularies), purpose="count")
+        return replace(self.reader(access), columns=columns)
 
     def fitted(self, vocabularies: Mapping[str, Vocabulary], access: Access) -> SpanReader[F, Any]:
         return replace(self.reader(access), columns=self.columns.with_vocabularies(vocabularies))

@@ -49,6 +49,8 @@ def _check_category(column: Column) -> None:
         )
     if column.values and (twice := repeated(column.values)) is not None:
         raise UsageError(f"`values` lists {twice!r:.80} twice. Remove one.")
+    if abs(column.pad_index or 0) >= 2**63:
+        raise UsageError("`pad` does not fit int64. Give -1, or a text.")
     first_fitted = 1 if column.unknown else 0
     if column.fit and column.pad_index is not None and column.pad_index >= first_fitted:
         raise UsageError(

@@ -7,7 +7,7 @@ from typing import Any
 from msgspec import to_builtins
 
 from tfr.errors import UsageError
-from tfr.metadata.model import ALL_COLUMNS, Column, listed
+from tfr.metadata.model import ALL_COLUMNS, Column, Fit, listed
 from tfr.metadata.spelling import unknown, validated
 
 Keys = dict[str, Any]
@@ -42,7 +42,12 @@ def _parse_column(flag: str) -> Keys:
         keys[section] = (keys[section] if isinstance(keys.get(section), dict) else {}) | {
             inner: keys.pop(key)
         }
-    return checked_keys(keys, f"--column {name}")
+    for key in keys.keys() & Fit.__struct_fields__:
+        raise UsageError(f"--column {name}: {key} is a key of `fit`. Write fit.{key}={keys[key]}.")
+    keys = checked_keys(keys, f"--column {name}")
+    if keys["feature_type"] == "category_list" and re.fullmatch("-?[0-9]{1,19}", str(keys.get("pad"))):
+        keys["pad"] = int(keys["pad"])  # as a text it would be an entry
+    return keys
 
 
 def checked_keys(keys: Keys, where: str) -> Keys:

@@ -118,7 +118,7 @@ class Column(Section, frozen=True, kw_only=True):
     @property
     def pad_index(self) -> int | None:
         """The `pad` of a `category_list` if it is a number, which is stored as it is."""
-        return int(self.pad or 0) if re.fullmatch("-?[0-9]{1,18}", str(self.pad)) else None
+        return self.pad if isinstance(self.pad, int) else None
 
     @property
     def own_entries(self) -> list[str]:

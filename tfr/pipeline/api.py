@@ -121,6 +121,10 @@ def write_dataframe(
     from tfr.inputs.arrow.dataframe import stored_columns
     from tfr.inputs.arrow.input import ArrowInput
 
+    if {"column", "columns"} & {key for key, value in options.items() if value}:
+        raise UsageError(
+            "write_dataframe has no columns. To give types and keys, call tfr.write(columns=...)."
+        )
     given = _for_python_data(options, "write_dataframe")
     if given.get("only_convert") is None:
         given["only_convert"] = not given.get("destination")

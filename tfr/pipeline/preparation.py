@@ -48,18 +48,25 @@ class Preparation:
             from tfr.counting.fit import fitted
 
             tell(Began("count", opened.rows))
-            counting = opened._replace(reader=source.counter(access))
+            counting = opened._replace(reader=source.counter(self._with_shared(known), access))
             found, chosen = count_rows(counting, metadata, executor, lambda n: tell(Advanced("count", n)))
             known |= {column.name: fitted(column, found.pop(column.name)) for column in fitting}
-        declared = {feature.name: feature for feature in source.features}
-        for column in metadata.written:
-            if (name := column.shares_with) is not None:
-                own = known.get(name) or Vocabulary.of(declared[name].values or (), declared[name].unknown)
-                known[column.name] = own.for_column(column)
-        if known:
+        if known := self._with_shared(known):
             opened = opened._replace(reader=source.fitted(known, access))
         features = tuple(
             replace(f, unknown=known[f.name].unknown) if f.name in known else f for f in source.features
         )
         entries = {**source.vocabularies, **{name: own.entries for name, own in known.items()}}
         return Prepared(opened, chosen, *store_vocabularies(metadata.name, features, entries))
+
+    def _with_shared(self, known: dict[str, Vocabulary]) -> dict[str, Vocabulary]:
+        """Add the columns that share a vocabulary which is `known`, or listed in `values`."""
+        shared, features = {}, {feature.name: feature for feature in self._source.features}
+        for column in self._metadata.written:
+            if (name := column.shares_with) is None:
+                continue
+            if values := features[name].values:
+                shared[column.name] = Vocabulary.of(values, features[name].unknown).for_column(column)
+            elif name in known:
+                shared[column.name] = known[name].for_column(column)
+        return known | shared

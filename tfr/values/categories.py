@@ -7,7 +7,7 @@ import pyarrow as pa
 from msgspec.structs import asdict
 
 from tfr import arrays
-from tfr.arrays import pc
+from tfr.arrays import Mask, pc
 from tfr.metadata.model import Column
 from tfr.metadata.spelling import BOOLEANS
 from tfr.values.base import (
@@ -19,6 +19,8 @@ from tfr.values.base import (
     parse_distinct,
 )
 from tfr.values.vocabulary import Vocabulary
+
+UNSEEN = "is not in the vocabulary (`unknown` would take it)"
 
 _SPACES = "".join(filter(str.isspace, map(chr, range(0x3001))))  # what `str.strip` drops
 
@@ -47,19 +49,26 @@ def parse_categories(cells: pa.Array, style: Style, column: Column) -> Parsed:
     others = np.flatnonzero(indices < 0)
     if not len(others):
         return Parsed(arrays.to_arrow(indices), {})
-    texts = stripped(arrays.take(cells, others))
+    texts = _stripped(arrays.take(cells, others))
     indices[others] = column.vocabulary.find(texts)
     others = others[(indices.take(others) < 0) & ~null_cells(as_text(texts), style)]
     if column.unknown is not None:
         indices[others] = column.vocabulary.index(column.unknown)
         return Parsed(arrays.to_arrow(indices, indices >= 0), {}, changed={"unknown": others})
-    where = "among the column's `values`" if column.values else "in the vocabulary (`unknown` would take it)"
+    problem = "is not among the column's `values`" if column.values else UNSEEN
     shown = (text.decode(errors="replace") for text in arrays.each(arrays.take(cells, others)))
-    bad = {cell: f"{text!r:.80} is not {where}" for cell, text in zip(others.tolist(), shown, strict=True)}
+    bad = {cell: f"{text!r:.80} {problem}" for cell, text in zip(others.tolist(), shown, strict=True)}
     return Parsed(arrays.to_arrow(indices, indices >= 0), bad)
 
 
-def stripped(cells: pa.Array) -> pa.Array:
+def are_entries(cells: pa.Array, style: Style, column: Column) -> Mask:
+    """Which cells are entries, or may become some, although they spell a missing value."""
+    if isinstance(column, KnownCategory):
+        return column.vocabulary.find(cells) >= 0
+    return arrays.valid_of(_labels(cells, style))
+
+
+def _stripped(cells: pa.Array) -> pa.Array:
     """UTF-8 cells without white space at their ends."""
     data = np.frombuffer(arrays.bytes_of(cells), np.int8)
     if data.min(initial=127) > ord(" "):  # as in most ids: all ASCII, and no space
@@ -69,7 +78,7 @@ def stripped(cells: pa.Array) -> pa.Array:
 
 def _labels(cells: pa.Array, style: Style) -> pa.Array:
     """Words such as `None` and `NA` may well be labels, so they are missing only if `null_values` says so."""
-    texts = stripped(cells)
+    texts = _stripped(cells)
     valid = (
         ~null_cells(as_text(texts), style) if style.declares_nulls else np.diff(arrays.offsets_of(texts)) > 0
     )

@@ -15,7 +15,7 @@ from tfr.arrays import Mask, Numbers, pc
 from tfr.batch import Change
 from tfr.metadata.model import Column
 from tfr.values.base import Parsed, Style, as_text, matching, null_cells
-from tfr.values.categories import KnownCategory, parse_categories
+from tfr.values.categories import UNSEEN, KnownCategory, are_entries, parse_categories
 from tfr.values.numbers import holding, parse_floats, parse_ints
 
 # Inside a list, a comma is never part of a number, and an item can't be left out.
@@ -31,6 +31,8 @@ def parse_lists(cells: pa.Array, style: Style, column: Column) -> Parsed:
     texts = as_text(cells)
     trimmed = pc.ascii_trim_whitespace(texts)
     valid = ~null_cells(trimmed, style)
+    if column.feature_type == "category_list" and len(nulls := np.flatnonzero(~valid)):
+        valid[nulls] = are_entries(arrays.take(trimmed, nulls).view(pa.large_binary()), style, column)
     bracketed = valid & _mask(pc.starts_with(trimmed, "[")) & _mask(pc.ends_with(trimmed, "]"))
     inner = pc.ascii_trim_whitespace(_strip_ends(trimmed, 1)) if bracketed.any() else trimmed
     filled = bracketed & (np.diff(arrays.offsets_of(inner)) > 0)
@@ -77,12 +79,15 @@ def gather_lists(
     parsed = parse(items)
     failed = np.flatnonzero(~arrays.valid_of(parsed.values))
     owners, inexact = (offsets.searchsorted(which, "right") - 1 for which in (failed, parsed.inexact))
+    unseen: dict[int, str] = {}  # the last reason to give, since `fit` counts no item of a bad list
     for item, owner in zip(failed.tolist(), owners.tolist(), strict=True):
-        bad.setdefault(owner, f"in the list, {parsed.bad.get(item, 'an item is empty')}")
+        reason = f"in the list, {parsed.bad.get(item, 'an item is empty')}"
+        (unseen if reason.endswith(UNSEEN) else bad).setdefault(owner, reason)
     changed |= {change: offsets.searchsorted(own, "right") - 1 for change, own in parsed.changed.items()}
     values = parsed.values
     if column.length:
         offsets, values = _fit_length(offsets, values, valid, column, bad)
+    bad = unseen | bad
     valid[list(bad)] = False
     return Parsed(arrays.lists(offsets, values, valid), bad, inexact, changed=changed)
 

@@ -1,6 +1,7 @@
 """`splits.until`: name each row's split by where its time or number lies among some bounds."""
 
 import math
+import re
 from collections.abc import Mapping
 from itertools import pairwise
 
@@ -26,7 +27,9 @@ class Until:
         given = {name: bound for name, bound in until.items() if bound is not None}
         if column.feature_type == "str":
             is_time = any(isinstance(bound, str) and not _is_number(bound) for bound in given.values())
-            column = replace(column, feature_type="timestamp" if is_time else "float", default=None)
+            is_long = any(re.fullmatch("-?[0-9]{16,}", str(bound)) for bound in given.values())  # for a float
+            kind = "timestamp" if is_time else "int" if is_long else "float"
+            column = replace(column, feature_type=kind, default=None)
         if column.feature_type not in ("int", "float", "timestamp"):
             raise UsageError(
                 f"splits.until needs times or numbers, and {column.name!r} is a {column.feature_type}."

@@ -63,7 +63,7 @@ class ArrowInput:
             raise InputError("The DataFrame has no rows, so there is nothing to write.")
         return Opened({None: self}, ArrowReader(self._names), {})
 
-    def counter(self, access: Access) -> "ArrowReader":
+    def counter(self, vocabularies: Mapping[str, Vocabulary], access: Access) -> "ArrowReader":
         return ArrowReader(self._names)
 
     def fitted(self, vocabularies: Mapping[str, Vocabulary], access: Access) -> "ArrowReader":
