@@ -45,16 +45,16 @@ class Tally(msgspec.Struct, omit_defaults=True):
     reencoded: dict[str, int] = {}
     tokens: dict[str, TokenCounts] = {}  # by column
     packed: int = 0  # rows that went into packed records
-    empty: int = 0  # those of them that have no token
+    doubtful: dict[str, int] = {}  # rows that are written but worth a warning, by its words
     warnings: dict[str, str] = {}  # the first for each column
     referenced: int = 0  # the sum of the hashes of all files that cells name
 
     def add(self, other: "Tally") -> None:
-        for field in ("rejected", "missing", "truncated", "unknown", "reencoded", "tokens"):
+        for field in ("rejected", "missing", "truncated", "unknown", "reencoded", "tokens", "doubtful"):
             counts = getattr(self, field)
             for key, count in getattr(other, field).items():
                 counts[key] = counts[key] + count if key in counts else count
-        self.packed, self.empty = self.packed + other.packed, self.empty + other.empty
+        self.packed += other.packed
         self.warnings = other.warnings | self.warnings
         self.referenced = (self.referenced + other.referenced) % 2**63
 

@@ -16,6 +16,7 @@ from tests.support.run import bad_lines, cli, convert, manifest, metadata, read_
 from tests.support.tables import FORMATS, write_table
 from tfr import arrays
 from tfr.counting.fit import Frequencies, fitted
+from tfr.metadata.flags import parse_columns
 from tfr.metadata.model import Column, Fit
 
 
@@ -263,6 +264,7 @@ def test_flags_reach_the_keys_and_a_category_too_large_to_list_is_fitted(monkeyp
     flags = ["u=category", "v=category,fit.max_values=9,unknown=?", "w=category_list,length=3,pad=-1"]
     tfr.convert("a.csv", to_path="out", column=flags)
     assert [len(tfr.vocabulary("out", name)) for name in "uvw"] == [99, 9, 2]
+    assert parse_columns("x=category,values=unfit,fit,skip")[0]["values"] == ("unfit", "fit")
     assert read_rows(name="a")[0]["w"] == [0, 1, -1]
     assert tfr.convert("out/a.metadata.json", only_convert=True).status == "unchanged"
 

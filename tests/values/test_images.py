@@ -1,6 +1,8 @@
 import io
 import json
 import random
+import struct
+import zlib
 from pathlib import Path
 
 import numpy as np
@@ -73,6 +75,50 @@ def test_max_side_shrinks_and_keeps_the_orientation():
     assert [Image.open(io.BytesIO(content)).format for content in shrunk] == ["JPEG"] * 2 + ["PNG"] * 3
     assert Image.open(io.BytesIO(shrunk[0])).getexif()[0x0112] == 6
     assert np.abs(decoded(shrunk[2]) - np.array(PICTURE.resize((10, 6)), float)).mean() < 12
+
+
+def test_sixteen_bits_shrink_in_either_byte_order():
+    files = []
+    for order in "<>":
+        files.append(io.BytesIO())
+        Image.fromarray(np.arange(1000, 2600).reshape(40, 40).astype(f"{order}u2")).save(files[-1], "TIFF")
+    little, big = stored([file.getvalue() for file in files], max_side=8)
+    assert little == big
+    assert 1000 < np.array(Image.open(io.BytesIO(big))).mean() < 2600
+
+
+def test_a_png_with_right_checksums_may_still_lack_something():
+    def with_chunk(name, data):
+        return struct.pack(">I", len(data)) + name + data + struct.pack(">I", zlib.crc32(name + data))
+
+    png = saved("PNG", "L")
+    start, end = png[:33], png[-12:]
+    half = start + with_chunk(b"IDAT", zlib.compress(bytes(51 * 15))) + end
+    reasons = stored([half, start + with_chunk(b"ABCD", b"") + png[33:], png])[:2]
+    assert ["truncated" in reasons[0], "damaged" in reasons[1]] == [True, True]
+
+
+def test_a_table_may_hold_the_images_and_counting_sees_the_same_bad_rows():
+    moving = saved("GIF", save_all=True, append_images=[PICTURE.rotate(9)])
+    rows = [
+        {"x": own, "y": label}
+        for own, label in [(saved("WEBP"), "a"), (moving, "b"), (saved("PNG")[:99], "c")]
+    ]
+    columns = {"x": {"feature_type": "image", "max_side": 10}, "y": {"feature_type": "category", "fit": True}}
+    assert tfr.write(rows, "out", columns=columns, max_error=2).rejected == 2
+    assert tfr.vocabulary("out", "y") == ["a"]
+    assert decoded(tfr.read_dataframe("out")["x"][0]).shape == (6, 10, 3)
+
+
+def test_init_does_not_choose_among_folders_with_the_same_names():
+    for folder in ("train", "test"):
+        Path(folder).mkdir()
+        Path(folder, "1.jpg").write_bytes(saved("JPEG"))
+    Path("a.csv").write_text("file,y\n1.jpg,1\n")
+    assert any(
+        "test, train all have such files" in note for note in tfr.convert("a.csv", to_path="out").notes
+    )
+    assert tfr.read_dataframe("out")["file"][0] == "1.jpg"
 
 
 def test_a_broken_file_is_a_reject_with_its_line(monkeypatch):

@@ -17,6 +17,7 @@ from tfr.metadata.flags import Keys
 from tfr.pipeline.result import Note
 from tfr.storage import Access, Entry, is_gcs
 from tfr.values.base import Style
+from tfr.words import some
 
 _EXTENSION = r"\.(?i:jpe?g|png|gif|bmp|webp|tiff?|avif)\b"
 _ROWS = 100
@@ -40,17 +41,14 @@ def with_images(
         paths = [cell for cell in cells if not Style().is_null(cell)]
         if not _mostly([bool(re.search(f"{_EXTENSION}$", path)) and "://" not in path for path in paths]):
             continue
-        if root := _root_of(paths, entry):
-            changes[name] = {"feature_type": "image", "root": root}
-            flag = shlex.quote(f"{name}=str")
-            notes.append(
-                Note(f"{name!r} names images in {root}, which are stored. For the paths: --column {flag}")
-            )
+        roots = _roots_of(paths, entry)
+        if len(roots) == 1:
+            changes[name] = {"feature_type": "image", "root": roots[0]}
+            found, flag = f"in {roots[0]}, which are stored. To store the paths", f"{name}=str"
         else:
-            flag = shlex.quote(f"{name}=image,root=FOLDER")
-            notes.append(
-                Note(f"{name!r} names images, but is text as they weren't found. Pass --column {flag}")
-            )
+            why = f"{some(roots, 3)} all have such files" if roots else "no folder here has them, links aside"
+            found, flag = f"but is text, as {why}. To store them", f"{name}=image,root=FOLDER"
+        notes.append(Note(f"{name!r} names images {found}, pass --column {shlex.quote(flag)}", "warning"))
     return [column | changes.get(column["name"], {}) for column in columns]
 
 
@@ -79,21 +77,23 @@ def _first_cells(
     return {name: cells[place :: len(own)] for place, name in enumerate(own)}
 
 
-def _root_of(paths: list[str], entry: Entry) -> str | None:
-    """The folder that holds most of the files: the table's, the working one, or one beside the table."""
+def _roots_of(paths: list[str], entry: Entry) -> list[str]:
+    """The folders that hold most of the files, of the table's, the working one and those beside it."""
     home = "." if entry.spooled else os.path.dirname(entry.url) or "."
     if os.path.isabs(paths[0]):
         folders = [os.path.commonpath([os.path.dirname(path) for path in paths if os.path.isabs(path)])]
         folders = [own for own in (home, ".") if folders[0].startswith(os.path.abspath(own))] + folders
     else:
-        with os.scandir(home) as found:
-            folders = [home, ".", *sorted(os.path.normpath(own.path) for own in found if own.is_dir())]
+        with os.scandir(home) as listing:
+            folders = [home, ".", *sorted(os.path.normpath(own.path) for own in listing if own.is_dir())]
 
     def holds(folder: str, path: str) -> bool:
         real = os.path.realpath(os.path.join(folder, path.replace("\0", "")))
         return os.path.isfile(real) and real.startswith(os.path.join(os.path.realpath(folder), ""))
 
-    return next((own for own in folders[:1000] if _mostly([holds(own, path) for path in paths[:10]])), None)
+    found = (own for own in folders[:1000] if _mostly([holds(own, path) for path in paths[:10]]))
+    roots = list({os.path.realpath(own): own for own in reversed(list(found))}.values())[::-1]
+    return roots[:1] if os.path.isabs(paths[0]) else roots
 
 
 def _mostly(answers: list[bool]) -> bool:

@@ -27,7 +27,6 @@ from tfr.values.until import Until
 
 _MERGE_BELOW = 1 << 19  # bytes of input; a batch per small file would be mostly overhead
 _REFERENCED_BYTES = 16 << 20  # of the files that a batch's cells name, unless one row has more
-_MISSING = "the value is missing, and the column is `required`"
 
 
 def to_batches(blocks: Iterable[Block], columns: ColumnSet) -> Iterator[Batch]:
@@ -105,7 +104,10 @@ class _Builder:
         self.tally.count_missing(features, kept)
         for (change, name), rows in self.changed.items():
             getattr(self.tally, change)[name] = int(np.count_nonzero(kept.take(rows)))
-        self.tally.tokens = {name: documents.counts(kept) for name, documents in self.documents.items()}
+        for name, documents in self.documents.items():
+            self.tally.tokens[name] = documents.counts(kept)
+            for what, rows in documents.doubtful.items():
+                self.tally.doubtful[f"Column {name}: rows {what}"] = int(np.count_nonzero(rows & kept))
         rejects = [self._reject(row) for row in sorted(self.problems)]
         return Batch(features, kept, self.tally, rejects, split_keys)
 
@@ -132,10 +134,7 @@ class _Builder:
         return names.values
 
     def _features(self, group: Group) -> list[Features]:
-        kind = group.kind
-        if self.columns.purpose == "count":  # it is enough to know that an image decodes
-            group = group._replace(kind=replace(kind, max_side=None))
-        values = self._values(group)
+        kind, values = group.kind, self._values(group)
         texts = [values] if group.second is None else [values, self._second_texts(group, group.second)]
         if self.columns.purpose == "count":
             return [Features(group.names, values)] if kind.fit else []
@@ -147,13 +146,11 @@ class _Builder:
         names = {part: part for part in documents.parts} if kind.pack else kind.token_features
         return [Features((name,), documents.parts[part], group.ranks) for part, name in names.items()]
 
-    def _second_texts(self, group: Group, field: Numbers) -> pa.Array:
-        key, required = ("pair", False) if group.kind.pair else ("completion", group.kind.required)
-        column = Column(name=group.kind.name, feature_type="str", required=required)
-        texts, bad, *_ = self.parse(self._cells(field), column, self.style)
-        missing = np.flatnonzero(~arrays.valid_of(texts)).tolist() if required else []
-        reasons = dict.fromkeys(missing, _MISSING) | bad
-        self._blame(group, {row: f"in its {key}, {reason}" for row, reason in reasons.items()})
+    def _second_texts(self, group: Group, second: Group) -> pa.Array:
+        earlier, key = set(self.problems), "pair" if group.kind.pair else "completion"
+        texts = self._values(second)
+        for row in self.problems.keys() - earlier:
+            self.problems[row] = group.kind.name, f"in its {key}, {self.problems[row][1]}"
         return texts
 
     def _parsed(self, group: Group) -> Parsed:
@@ -178,7 +175,7 @@ class _Builder:
         """Apply `required` and `default`."""
         if values.null_count and group.kind.required:
             missing = np.flatnonzero(~arrays.valid_of(values)).tolist()
-            self._blame(group, dict.fromkeys(missing, _MISSING))
+            self._blame(group, dict.fromkeys(missing, "the value is missing, and the column is `required`"))
         if values.null_count and group.defaults is not None:
             own = np.arange(len(values))
             places = np.where(arrays.valid_of(values), own, len(values) + own % len(group.names))

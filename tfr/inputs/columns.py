@@ -39,7 +39,7 @@ class Group(NamedTuple):
     fields: Numbers
     defaults: pa.Array | None  # one for each column
     ranks: Numbers | None = None  # as in `Features`
-    second: Numbers | None = None  # for tokens: the field of the `pair` or `completion`
+    second: "Group | None" = None  # for tokens: the `pair` or `completion`
     tokenizer: TokenizerSpec | None = None
 
 
@@ -71,7 +71,9 @@ class ColumnSet:
     def style(self, decimal: str | None) -> Style:
         declared = self.convert.null_values
         nulls = NULL_VALUES if declared is None else frozenset(["", *(v.strip().lower() for v in declared)])
-        return Style(decimal or ".", self.convert.thousands, nulls, declared is not None)
+        return Style(
+            decimal or ".", self.convert.thousands, nulls, declared is not None, self.purpose == "count"
+        )
 
     @property
     def declared_decimal(self) -> str | None:
@@ -81,7 +83,7 @@ class ColumnSet:
     def read_fields(self) -> dict[int, str]:
         """The fields whose cells are used, with their names. A column with `skip` may not be."""
         groups = [*self.groups, *self.split_groups]
-        used = chain(*(g.fields for g in groups), *(g.second for g in groups if g.second is not None))
+        used = chain(*(g.fields for g in groups), *(g.second.fields for g in groups if g.second))
         return {field: self.fields[field] for field in sorted(set(map(int, used)))}
 
     @property
@@ -120,8 +122,12 @@ def arrange_columns(metadata: Metadata, base: str) -> ColumnSet:
         if kind.tokenizer:
             group = group._replace(tokenizer=fetch_tokenizer(kind, resolve(kind.tokenizer, base)))
         if second := kind.pair or kind.completion:
-            header = referred(second, "`pair`" if kind.pair else "`completion`").header
-            group = group._replace(second=np.array([fields[header]]))
+            own = referred(second, "`pair`" if kind.pair else "`completion`")
+            text = Column(name=own.name, feature_type="str", source=own.source)
+            if kind.completion:
+                required = own.required or (kind.required and own.default is None)
+                text = replace(text, required=required, default=own.default)
+            group = group._replace(second=_group([text], fields, base))
         groups.append(group)
 
     splits = metadata.splits
@@ -146,7 +152,7 @@ def arrange_columns(metadata: Metadata, base: str) -> ColumnSet:
 
     numeric = {fields[c.header]: c.feature_type == "int" for c in kept if c.feature_type in ("int", "float")}
     text_fields = {fields[c.header] for c in metadata.columns if c.feature_type != "bytes"}
-    text_fields |= {int(group.second[0]) for group in groups if group.second is not None}
+    text_fields |= {int(group.second.fields[0]) for group in groups if group.second}
     return ColumnSet(
         metadata.convert,
         tuple(fields),

@@ -13,6 +13,7 @@ from tfr.metadata.spelling import unknown, validated
 Keys = dict[str, Any]
 
 _KEY = re.compile(r"((fit|outputs)\.)?(?!\d)\w+")
+_LISTS, _BARE = ("values", "default"), ("required", "skip")  # in those keys, any other word is an item
 
 
 def parse_columns(flags: str | Sequence[str] | None) -> list[Keys]:
@@ -27,11 +28,12 @@ def _parse_column(flag: str) -> Keys:
             f"--column is {flag!r:.80}. Give NAME=TYPE and any keys, as in 'tags=str_list,length=4'."
         )
     keys: Keys = {"name": name}
+    key = "name"
     for piece in f"feature_type={rest}".split(","):
         word, equals, value = piece.partition("=")
         if equals and (_KEY.fullmatch(word.strip()) or len(keys) == 2):
             keys[key := word.strip()] = value
-        elif len(keys) == 2 or piece.strip() in ("required", "skip", "fit", "bos", "eos"):
+        elif len(keys) == 2 or piece.strip() in (_BARE if key in _LISTS else Column.__struct_fields__):
             keys[key := piece.strip()] = True
         else:  # the comma is part of a value
             keys[key] = f"{keys[key]},{piece}"

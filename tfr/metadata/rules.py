@@ -39,10 +39,13 @@ def check_metadata(metadata: Metadata) -> None:
         raise UsageError('The metadata needs the key columns, unless convert.file_type is "tfrecord".')
     if metadata.columns and not features:
         raise UsageError("All columns have `skip`. Keep at least one.")
-    for names in ([column.name for column in metadata.columns], features):
-        if twice := repeated(names):
-            raise UsageError(f"columns has the name {twice!r:.80} twice. Rename one, and set its `source`.")
-    if (packed := metadata.packed) and (others := [c.name for c in metadata.written if c is not packed]):
+    if twice := repeated(column.name for column in metadata.columns):
+        raise UsageError(f"columns has the name {twice!r:.80} twice. Rename one, and set its `source`.")
+    if twice := repeated(features):
+        raise UsageError(f"columns gives the feature {twice!r:.80} twice. Change a `name` or `outputs`.")
+    if (packed := metadata.packed) and (
+        others := [repr(c.name) for c in metadata.written if c is not packed]
+    ):
         raise UsageError(
             f"Column {packed.name!r:.80} has `pack`, which puts several rows in one record, so no other "
             f'column can be written. Give {some(others, 3):.200} the key "skip": true.'

@@ -33,8 +33,11 @@ def forecast(metadata: Metadata, opened: Opened[Place], executor: Executor, tell
     for split, table in opened.tables.items():
         if not table.rows:
             continue
-        sizes, rejects, tokens = estimate(table, reader, convert, executor)
-        records = math.ceil(tokens / packed.length) if packed and packed.length else table.rows
+        sizes, rejects, tokens, records = estimate(table, reader, convert, executor)
+        if not (packed and packed.length):
+            records = table.rows
+        elif packed.pack == "concat":  # a sample has far more padding than a lot
+            records = math.ceil(tokens / packed.length)
         rows += records
         total, rejected = total + int(sizes[-1]), rejected + len(rejects)
         if rejected > allowed_errors(convert.max_error, opened.rows):

@@ -24,6 +24,7 @@ class Estimate(NamedTuple):
     sizes: Numbers  # the bytes of shards before each row of the table's profile
     rejects: list[Reject]  # among the sampled rows
     tokens: int  # real ones, in the whole table
+    records: int
 
 
 def choose_cuts(
@@ -53,14 +54,15 @@ def estimate(
     ratios = np.array([sample[1] for sample in samples]) / np.maximum(high - low, 1)
     steps = np.diff(sizes) * np.interp((sizes[:-1] + sizes[1:]) / 2, (low + high) / 2, ratios)
     rejects = dict.fromkeys(reject for sample in samples for reject in sample[2])
-    tokens = sum(sample[3] for sample in samples) * size_of(table) / max((high - low).sum(), 1)
-    return Estimate(np.append(0, steps.cumsum()), list(rejects), round(tokens))
+    scale = size_of(table) / max((high - low).sum(), 1)
+    tokens, records = (round(scale * sum(own)) for own in zip(*(s[3:] for s in samples), strict=True))
+    return Estimate(np.append(0, steps.cumsum()), list(rejects), tokens, records)
 
 
 def _sample(
     context: tuple[EncodedReader[Place], Convert], task: tuple[Place, int]
-) -> tuple[int, int, list[Reject], int]:
-    """Convert some rows. Return how many, their size in a shard, the first bad ones, and their tokens."""
+) -> tuple[int, int, list[Reject], int, int]:
+    """Convert some rows. Return how many, their size in a shard, the first bad ones, tokens and records."""
     (reader, convert), (place, wanted) = context, task
     write_index = len if convert.index else None  # `len` takes the output and keeps none
     writer = ShardWriter(
@@ -75,4 +77,4 @@ def _sample(
         if writer.record_bytes > _SAMPLE_OUTPUT and rows >= _LEAST_SAMPLE_ROWS:
             break
     writer.finish()
-    return rows, writer.stored_bytes, rejects, tokens
+    return rows, writer.stored_bytes, rejects, tokens, writer.rows

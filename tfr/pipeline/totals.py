@@ -106,11 +106,9 @@ class Totals:
         for column, rows in manifest.reencoded.items():
             text = f"Column {column}: {count_of(rows, 'image')} shrunk, or stored as PNG for TensorFlow."
             self._tell(Note(text))
-        if self.tally.empty:
-            text = (
-                f"No record shows {count_of(self.tally.empty, 'row')} without a token. `eos` would add one."
-            )
-            self._tell(Note(text, "warning"))
+        for words, rows in sorted(self.tally.doubtful.items()):
+            if rows:
+                self._tell(Note(f"{words}: {rows:,}.", "warning"))
         if empty := [name for name, rows in manifest.missing.items() if rows == manifest.rows]:
             self._tell(
                 Note(f"No row has a value for {some(empty, 3)}. Check the name or `source`.", "warning")

@@ -95,8 +95,7 @@ class _PackedLot:
         self._made: dict[str | None, int] = defaultdict(int)
 
     def add(self, batch: Batch, masks: dict[str | None, Mask]) -> Iterator[Keyed]:
-        is_empty = np.diff(arrays.offsets_of(batch.features[0].values)) == 0
-        batch.tally.packed, batch.tally.empty = int(batch.kept.sum()), int((batch.kept & is_empty).sum())
+        batch.tally.packed = int(batch.kept.sum())
         yield Keyed(len(batch.kept), Encoded(_NO_RECORDS, batch.tally, batch.rejects), [])
         for split, mask in masks.items():
             yield from self._keyed(split, self._packers[split].add(batch.features, mask))

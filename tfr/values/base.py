@@ -21,6 +21,7 @@ class Style(NamedTuple):
     thousands: str | None = None  # None takes any mark that can't be the decimal one
     nulls: frozenset[str] = NULL_VALUES  # in lower case
     declares_nulls: bool = False  # whether those are the user's `null_values`
+    only_checks: bool = False  # whether a parser of costly values need only tell which are bad
 
     def is_null(self, text: str) -> bool:
         return text.strip().lower() in self.nulls

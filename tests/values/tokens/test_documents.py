@@ -1,6 +1,7 @@
 """Special tokens, completions, and the names of the features."""
 
 import json
+import re
 from pathlib import Path
 
 import pytest
@@ -75,6 +76,20 @@ def test_a_completion_follows_the_prompt_which_is_cut_first(prompt, answer, keys
 def test_required_covers_the_completion():
     convert("t,a\n5,6\n5,\n,6\n", [words(completion="a", required=True)], skip_header=True)
     assert bad_lines() == [3, 4]
+
+
+def test_the_column_of_completions_keeps_its_keys():
+    answers = {"name": "a", "feature_type": "str", "skip": True}
+    convert("5,6\n5,\n", [words(completion="a"), answers | {"required": True}])
+    assert bad_lines() == [2]
+    assert convert(None, [words(completion="a"), answers | {"default": "9"}])[1]["t/input_ids"] == [5, 9]
+
+
+def test_rows_that_teach_little_are_counted():
+    path = metadata("t,a\n5,6\n5,\n7,\n5,6 7 8\n", [words(completion="a", length=3)], skip_header=True)
+    *_, no_completion, no_prompt = tfr.convert(path, only_convert=True).notes
+    assert re.fullmatch("Column t: rows that have no completion .*: 2.", no_completion)
+    assert re.fullmatch("Column t: rows whose whole prompt was cut .*: 1.", no_prompt)
 
 
 def test_outputs_names_and_chooses_the_features():

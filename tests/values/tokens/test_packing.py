@@ -134,16 +134,21 @@ def test_rows_without_a_token_are_counted():
     column = words(pack="whole", length=4)
     result = tfr.convert(metadata('{"t": "5"}\n{"t": ""}\n{}\n', [column], file="a.jsonl"), only_convert=True)
     assert (result.rows, result.source_rows) == (1, 3)
-    assert "No record shows 2 rows without a token" in result.notes[-1]
+    assert result.notes[-1].endswith("are in no record (`eos` would add one): 2.")
     with pytest.raises(tfr.InputError, match="No row has a token"):
         convert('{"t": ""}\n', [column], file="a.jsonl")
     with pytest.raises(tfr.InputError, match="'t'"):  # and no line of JSON is taken for a text
         convert('{"text": "5"}\n', [column], file="a.jsonl")
 
 
+def test_a_dry_run_counts_the_padding_of_whole():
+    metadata("5 6 7\n" * 1000, [words(pack="whole", length=5)])
+    assert tfr.convert("m.json", only_convert=True, dry_run=True).rows == 1000
+
+
 def test_other_columns_have_to_be_skipped_unless_they_were_inferred():
     words()
-    with pytest.raises(tfr.UsageError, match='Give y the key "skip"'):
+    with pytest.raises(tfr.UsageError, match="Give 'y' the key"):
         convert("5,1\n", [words(pack="whole", length=4), {"name": "y", "feature_type": "int"}])
     Path("a.jsonl").write_text('{"t": "5 6", "y": 1}\n' * 5000)
     arguments = ["a.jsonl", "-o", "out", "--column", "t=tokens,tokenizer=words,length=6,pack=concat,eos"]

@@ -16,7 +16,7 @@ from tfr.values.images import check_image, opened_image
 
 Origin = Callable[[int], tuple[str, int]]  # from a value's place to its shard, and its record's number there
 
-_MOST_IMAGES = 2000  # of a sample
+_MOST_IMAGES = 20_000  # of a sample
 _MOST_BROKEN = 100
 _SIZES = 10
 _THUMBNAIL_PIXELS = 50_000_000

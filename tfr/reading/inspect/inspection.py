@@ -138,6 +138,8 @@ def inspect(dataset: Dataset, every_row: bool = False) -> Inspection:
         shards=shards,
         **listed,
     )
+    if not sampled and any(stats.images and stats.images.sampled for stats in facts.features):
+        facts = replace(facts, basis=f"{facts.basis} Only some images were decoded, and --all decodes all.")
     facts.warnings.extend(filter(None, map(_broken_images, facts.features + facts.feature_lists)))
     return Inspection(facts, schema, sample, labels)
 

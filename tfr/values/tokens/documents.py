@@ -19,6 +19,7 @@ class Documents(NamedTuple):
     real: Numbers  # tokens in each row
     padding: Numbers
     cut: Numbers
+    doubtful: dict[str, Mask]  # by the words for such rows
 
     def counts(self, rows: Mask) -> TokenCounts:
         return TokenCounts(*(int(own[rows].sum()) for own in (self.real, self.padding, self.cut)))
@@ -61,7 +62,17 @@ def tokenize(texts: Sequence[pa.Array], column: Column, spec: TokenizerSpec) -> 
         parts[part] = _spread(np.array(marks[part]).take(order), lengths)
     offsets = arrays.offsets_from(real + padding)
     lists = {part: arrays.lists(offsets, arrays.to_arrow(values)) for part, values in parts.items()}
-    return Documents(lists, real, padding, (whole - kept).sum(axis=0))
+    doubtful = (
+        {"that have no token, and so are in no record (`eos` would add one)": real == 0}
+        if column.pack
+        else {}
+    )
+    if column.completion:
+        doubtful["that have no completion (`required` would reject them)"] = whole[1] == 0
+        doubtful["whose whole prompt was cut (a higher `length` would keep some)"] = (whole[0] > 0) & (
+            kept[0] == 0
+        )
+    return Documents(lists, real, padding, (whole - kept).sum(axis=0), doubtful)
 
 
 def _each(texts: pa.Array) -> list[bytes]:

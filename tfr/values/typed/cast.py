@@ -52,6 +52,13 @@ def _cast(values: pa.Array, column: Column, style: Style) -> Parsed:
         return _numbers(values, column, style)
     if target == "timestamp" and (types.is_timestamp(kind) or types.is_date(kind)):
         return _times(values)
+    if target == "image" and types.is_large_binary(kind) and (are_paths := _are_utf8(values)) is not None:
+        from tfr.values.images import take_images  # Pillow is slow to import
+
+        images, paths = np.flatnonzero(~are_paths), np.flatnonzero(are_paths)
+        parts = [(images, take_images(arrays.take(values, images), style, column))]
+        parts += [(paths, parse_cells(arrays.take(values, paths), column, style))] if len(paths) else []
+        return _merged(len(values), parts, column)
     return _through_text(values, column, style)
 
 
