@@ -106,8 +106,8 @@ def _text_order(texts: pa.Array) -> Numbers:
     spare = (8 * np.maximum(shared + 8 - np.diff(offsets), 0)).astype(np.uint64)
     keys = at_each_byte[offsets[:-1] - offsets[0] + shared].astype(np.uint64) >> spare << spare
     order: Numbers = keys.argsort()
-    ties = np.flatnonzero(np.diff(keys.take(order)) == 0)
-    tied = np.union1d(ties, ties + 1)
+    as_next = np.diff(keys.take(order)) == 0
+    tied = np.flatnonzero(np.append(as_next, False) | np.append(False, as_next))
     own = order.take(tied)
     order[tied] = own.take(arrays.to_numpy(pc.sort_indices(arrays.take(texts, own)), np.int64))
     return order

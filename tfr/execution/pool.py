@@ -6,6 +6,7 @@ nor `ProcessPoolExecutor` can pass on a task's results as they come, or make it 
 
 import multiprocessing
 import os
+import pickle
 import signal
 import subprocess
 import sys
@@ -50,10 +51,13 @@ class Pool:
     def run(self, function: Callable[[C, T], Iterable[R]], context: C, tasks: Iterable[T]) -> Iterator[R]:
         waiting = iter(tasks)
         busy = 0
+        call = pickle.dumps(("call", (function, context)), 5)  # once, as it may hold a large vocabulary
         for pipe, task in zip(self._processes, waiting, strict=False):
-            self._send(pipe, "call", (function, context))
+            with suppress(OSError):  # as in `_send`
+                pipe.send_bytes(call)
             self._send(pipe, "task", task)
             busy += 1
+        del call
         while busy:
             # "done" comes right after a task's last result. Looking twice finds it, so that the worker
             # gets its next task before the consumer gets the result.
