@@ -4,9 +4,9 @@ OLD_TOKENIZERS = .venv/tokenizers-0.22 .venv/tokenizers-0.23
 KERNEL = $(wildcard tfr/native/*.[ch])
 WARNINGS = -Wall -Wextra -Wpedantic -Wconversion -Wshadow -Werror
 # These run a second time, without the kernel.
-FORMAT_TESTS = tests/inputs tests/values tests/records tests/shuffle tests/project/test_released.py \
-	tests/project/test_stored_formats.py tests/reading/test_dataframe.py tests/reading/test_verify.py \
-	tests/reading/test_arrow.py tests/reading/training/test_batches.py
+FORMAT_TESTS = tests/inputs tests/values tests/records tests/shuffle tests/counting \
+	tests/project/test_released.py tests/project/test_stored_formats.py tests/reading/test_dataframe.py \
+	tests/reading/test_verify.py tests/reading/test_arrow.py tests/reading/training/test_batches.py
 FUZZ_SECONDS ?= 600
 
 .PHONY: example test schema fuzz
