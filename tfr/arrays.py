@@ -171,20 +171,18 @@ def distinct(keys: Numbers) -> tuple[list[int], Numbers]:
     return values.tolist(), counts.take(keys)
 
 
+def range_indices(starts: Numbers, lengths: Numbers) -> Numbers:
+    """The indices in some ranges, end to end."""
+    offsets = offsets_from(lengths)
+    indices: Numbers = np.repeat(starts - offsets[:-1], lengths) + np.arange(offsets[-1])
+    return indices
+
+
 def join_ranges(values: Numbers, starts: Numbers, lengths: Numbers) -> Numbers:
     """Some ranges of a flat array, end to end."""
     starts, lengths = starts.ravel(), lengths.ravel()
     if not (native.kernel and len(starts)):
-        offsets = offsets_from(lengths)
-        joined: Numbers = values.take(np.repeat(starts - offsets[:-1], lengths) + np.arange(offsets[-1]))
+        joined: Numbers = values.take(range_indices(starts, lengths))
         return joined
     bounds = np.stack([starts, starts + lengths], axis=-1) * values.itemsize
     return np.frombuffer(native.kernel.gather_cells(CellsInText(values, bounds, 2))[1], values.dtype)
-
-
-def mix(values: Numbers) -> Numbers:
-    """SplitMix64's output function: one-to-one on uint64, and every bit of input changes all of output."""
-    values = (values ^ (values >> 30)) * np.uint64(0xBF58476D1CE4E5B9)
-    values = (values ^ (values >> 27)) * np.uint64(0x94D049BB133111EB)
-    mixed: Numbers = values ^ (values >> 31)
-    return mixed

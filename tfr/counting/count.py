@@ -8,14 +8,14 @@ import numpy as np
 import pyarrow as pa
 
 from tfr import arrays
-from tfr.arrays import Mask, Numbers
+from tfr.arrays import Mask
 from tfr.batch import Batch, Features
 from tfr.counting.fit import Counts, Frequencies
 from tfr.counting.strata import Dealer, Hand, deal
 from tfr.errors import InputError
 from tfr.execution.executor import Executor
 from tfr.inputs.base import BatchReader, Opened
-from tfr.inputs.ranges import lots_of, runs_of_lots, size_of
+from tfr.inputs.ranges import lots_by_task, size_of
 from tfr.metadata.model import TRAIN, Metadata, Splits
 from tfr.shuffle.splits import ChosenSplits, assign
 
@@ -33,7 +33,7 @@ class CountJob(NamedTuple):
 
 class CountTask(NamedTuple):
     place: Any
-    cuts: Numbers  # the first row of each lot, and last the end
+    cuts: list[int]  # the first row of each lot, and last the end
 
 
 class LotCounts(NamedTuple):
@@ -52,18 +52,16 @@ class Counted(NamedTuple):
 def count_rows(
     opened: Opened[Any], metadata: Metadata, executor: Executor, on_rows: Callable[[int], None]
 ) -> Counted:
-    """Count with the `Input.counter` in `opened`. Bad rows are passed over, and reported when writing."""
+    """Count with the counting reader in `opened`. Bad rows are passed over, and reported when writing."""
     splits = None if metadata.splits and metadata.splits.files else metadata.splits
     frequencies = {column.name: Frequencies(column.name) for column in metadata.written if column.fit}
     table = opened.tables.get(None) or opened.tables.get(TRAIN)
     if not (table and table.rows):
         raise _no_train()
     on_rows(opened.rows - table.rows)
-    lots = lots_of(table, min(max(size_of(table) // _LOTS, _LOT_BYTES[0]), _LOT_BYTES[1]))
-    runs = (
-        lots[run.start : run.stop + 1] for run in runs_of_lots(table, lots, _TASK_BYTES, executor.workers)
-    )
-    tasks = (CountTask(table.locate(int(cuts[0]), int(cuts[-1])), cuts) for cuts in runs)
+    lot_bytes = min(max(size_of(table) // _LOTS, _LOT_BYTES[0]), _LOT_BYTES[1])
+    runs = lots_by_task(table, lot_bytes, _TASK_BYTES, executor.workers)
+    tasks = (CountTask(table.locate(cuts[0], cuts[-1]), cuts) for cuts in runs)
     dealer = Dealer(splits) if splits and splits.stratify else None
     good = trained = 0
     for done in executor.run(_count, CountJob(opened.reader, splits, list(frequencies)), tasks):
@@ -91,7 +89,7 @@ def _no_train() -> InputError:
 def _count(job: CountJob, task: CountTask) -> Iterator[LotCounts]:
     frequencies = list(map(Frequencies, job.columns))
     lots = job.reader.read(task.place, np.diff(task.cuts).tolist())
-    for (first, stop), batches in zip(pairwise(task.cuts.tolist()), lots, strict=False):
+    for (first, stop), batches in zip(pairwise(task.cuts), lots, strict=False):
         hand, good, trained, counts = None, 0, 0, []
         parts: Iterable[tuple[Batch, Mask]]
         if job.splits and job.splits.stratify:

@@ -12,11 +12,11 @@ import numpy as np
 import pyarrow as pa
 
 from tfr import arrays
-from tfr.arrays import Mask, Numbers, mix, pc
+from tfr.arrays import Mask, Numbers, pc
 from tfr.batch import Batch
 from tfr.errors import InputError
 from tfr.metadata.model import TRAIN, Splits
-from tfr.shuffle.splits import ChosenSplits, mixed_seed, row_hashes
+from tfr.shuffle.splits import ChosenSplits, mix, mixed_seed, row_hashes
 from tfr.values.base import as_text, distinct_cells
 from tfr.values.typed.spell import spell
 

@@ -53,8 +53,7 @@ class Pool:
         busy = 0
         call = pickle.dumps(("call", (function, context)), 5)  # once, as it may hold a large vocabulary
         for pipe, task in zip(self._processes, waiting, strict=False):
-            with suppress(OSError):  # as in `_send`
-                pipe.send_bytes(call)
+            self._send_pickled(pipe, call)
             self._send(pipe, "task", task)
             busy += 1
         del call
@@ -104,8 +103,11 @@ class Pool:
         self._processes[ours] = process
 
     def _send(self, pipe: Connection, kind: str, value: Any) -> None:
+        self._send_pickled(pipe, pickle.dumps((kind, value)))
+
+    def _send_pickled(self, pipe: Connection, message: bytes) -> None:
         with suppress(OSError):  # the next receive tells why
-            pipe.send((kind, value))
+            pipe.send_bytes(message)
 
     def _messages(self, timeout: float | None) -> list[tuple[Connection, str, Any]]:
         ready: list[Any] = wait(list(self._processes), timeout)

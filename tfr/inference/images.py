@@ -17,6 +17,7 @@ from tfr.metadata.flags import Keys
 from tfr.pipeline.result import Note
 from tfr.storage import Access, Entry, is_gcs
 from tfr.values.base import Style
+from tfr.values.files import file_under
 from tfr.words import some
 
 _EXTENSION = r"\.(?i:jpe?g|png|gif|bmp|webp|tiff?|avif)\b"
@@ -86,14 +87,19 @@ def _roots_of(paths: list[str], entry: Entry) -> list[str]:
     else:
         with os.scandir(home) as listing:
             folders = [home, ".", *sorted(os.path.normpath(own.path) for own in listing if own.is_dir())]
+    roots: dict[str, str] = {}  # by real path, as two names may be of one folder
+    for folder in folders[:1000]:
+        real = os.path.realpath(folder)
+        if _mostly([_holds(real, path) for path in paths[:10]]):
+            roots.setdefault(real, folder)
+    return list(roots.values())[: 1 if os.path.isabs(paths[0]) else None]
 
-    def holds(folder: str, path: str) -> bool:
-        real = os.path.realpath(os.path.join(folder, path.replace("\0", "")))
-        return os.path.isfile(real) and real.startswith(os.path.join(os.path.realpath(folder), ""))
 
-    found = (own for own in folders[:1000] if _mostly([holds(own, path) for path in paths[:10]]))
-    roots = list({os.path.realpath(own): own for own in reversed(list(found))}.values())[::-1]
-    return roots[:1] if os.path.isabs(paths[0]) else roots
+def _holds(root: str, path: str) -> bool:
+    try:
+        return bool(file_under(root, path))
+    except ValueError:
+        return False
 
 
 def _mostly(answers: list[bool]) -> bool:

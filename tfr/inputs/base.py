@@ -117,14 +117,13 @@ class Input(Protocol[Place]):
     def open(self, executor: Executor, access: Access) -> Opened[Place]:
         """Count the rows, or raise `InputError` if there are none. Not called for an unchanged dataset."""
 
-    def counter(self, vocabularies: Mapping[str, Vocabulary], access: Access) -> BatchReader[Place]:
-        """A reader for counting, whose only features are the texts of the columns with `fit`.
+    def reader_with(
+        self, vocabularies: Mapping[str, Vocabulary], access: Access, counting: bool = False
+    ) -> BatchReader[Place]:
+        """A reader that knows the vocabularies of some columns with `fit` or `values_from`.
 
-        It gets the `vocabularies` that are known already, since they make rows bad.
+        If it is for `counting`, its only features are the texts of the columns with `fit`.
         """
-
-    def fitted(self, vocabularies: Mapping[str, Vocabulary], access: Access) -> BatchReader[Place]:
-        """The reader for writing, given the vocabulary of each column with `fit` or `values_from`."""
 
     def confirm_unchanged(self, tally: Tally) -> None:
         """Raise `StorageError` if the input differs from what `content` saw. `tally` is of all rows."""

@@ -17,7 +17,7 @@ from tfr import arrays
 from tfr.arrays import Numbers
 from tfr.errors import UsageError
 from tfr.inputs.discover import resolve
-from tfr.metadata.model import ALL_COLUMNS, FILE_TYPES, Column, Convert, Metadata
+from tfr.metadata.model import ALL_COLUMNS, PATH_TYPES, Column, Convert, Metadata
 from tfr.values.base import NULL_VALUES, Style
 from tfr.values.categories import UNSEEN, KnownCategory
 from tfr.values.lists import parse_pad
@@ -89,7 +89,7 @@ class ColumnSet:
     @property
     def file_groups(self) -> list[Group]:
         """Those whose cells name files."""
-        return [group for group in self.groups if group.kind.feature_type in FILE_TYPES]
+        return [group for group in self.groups if group.kind.feature_type in PATH_TYPES]
 
     @property
     def tokenizers(self) -> dict[str, TokenizerSpec]:
@@ -185,7 +185,7 @@ def _alike(columns: list[Column], by_default: bool) -> list[list[Column]]:
 
 def _group(columns: list[Column], fields: dict[str, int], base: str) -> Group:
     kind = columns[0]
-    if kind.feature_type in FILE_TYPES:
+    if kind.feature_type in PATH_TYPES:
         # A `path` drops the spaces around a cell, which a plain `file` has always kept.
         path = kind.path or ("{}" if kind.feature_type == "image" else None)
         kind = replace(kind, root=root_of(kind, base), path=path)
@@ -235,7 +235,7 @@ def _batch_rows(columns: list[Column], groups: list[Group]) -> int:
 
 def _cost(column: Column) -> int:
     """About the bytes that a cell takes in memory beyond its text."""
-    if column.feature_type in FILE_TYPES:
+    if column.feature_type in PATH_TYPES:
         return 1 << 17
     parts = 3 if column.feature_type == "tokens" else 1
     return parts * (len(column.name) + 16 + (0 if column.pack else 8 * (column.length or 0)))

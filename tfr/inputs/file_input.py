@@ -109,12 +109,13 @@ class FileInput(ABC, Generic[F]):
         self._opened = self.complete(opened, files)
         return self._opened
 
-    def counter(self, vocabularies: Mapping[str, Vocabulary], access: Access) -> SpanReader[F, Any]:
-        columns = replace(self.columns.with_vocabularies(vocabularies), purpose="count")
+    def reader_with(
+        self, vocabularies: Mapping[str, Vocabulary], access: Access, counting: bool = False
+    ) -> SpanReader[F, Any]:
+        columns = replace(
+            self.columns.with_vocabularies(vocabularies), purpose="count" if counting else "write"
+        )
         return replace(self.reader(access), columns=columns)
-
-    def fitted(self, vocabularies: Mapping[str, Vocabulary], access: Access) -> SpanReader[F, Any]:
-        return replace(self.reader(access), columns=self.columns.with_vocabularies(vocabularies))
 
     def confirm_unchanged(self, tally: Tally) -> None:
         confirm_files(self.entries)

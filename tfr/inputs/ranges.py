@@ -50,14 +50,13 @@ def may_cut(table: Table[object], start: int, row: int, workers: int) -> bool:
     return row - start >= run_up * _CHEAP_RUN_UP
 
 
-def lots_of(table: Table[object], size: int) -> Numbers:
-    """The first row of each lot of about `size` bytes, and last the end. They depend on the input alone."""
-    count = min(max(round(size_of(table) / size), 1), table.rows)
-    return np.arange(count + 1) * table.rows // max(count, 1)
+def lots_by_task(table: Table[object], lot_bytes: int, task_bytes: int, workers: int) -> Iterator[list[int]]:
+    """Cut a table into lots, which depend on the input alone, and those into tasks as `even_ranges` would.
 
-
-def runs_of_lots(table: Table[object], lots: Numbers, size: int, workers: int) -> Iterator[range]:
-    """The numbers of the lots of each task, which has about `size` bytes, as `even_ranges` has."""
-    stops = [stop for _, stop in even_ranges(table, size, workers)]
+    For each task, give the first row of each of its lots, and last its end.
+    """
+    count = min(max(round(size_of(table) / lot_bytes), 1), table.rows)
+    lots = np.arange(count + 1) * table.rows // max(count, 1)
+    stops = [stop for _, stop in even_ranges(table, task_bytes, workers)]
     nearest = np.interp(stops, lots, np.arange(len(lots))).round().astype(np.int64)
-    return (range(*pair) for pair in pairwise(sorted({0, *nearest.tolist()})))
+    return (lots[first : last + 1].tolist() for first, last in pairwise(sorted({0, *nearest.tolist()})))

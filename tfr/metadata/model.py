@@ -36,7 +36,7 @@ DTYPES: dict[str, Dtype] = {
 }
 LIST_TYPES = ("int_list", "float_list", "str_list", "category_list")
 CATEGORY_TYPES = ("category", "category_list")
-FILE_TYPES = ("file", "image")  # their cells name files
+PATH_TYPES = ("file", "image")  # their cells name files
 # The keys that only some types take.
 TYPE_KEYS = {
     **dict.fromkeys(["values", "fit", "values_from", "unknown"], CATEGORY_TYPES),
@@ -44,7 +44,7 @@ TYPE_KEYS = {
     **dict.fromkeys(["length", "truncate"], (*LIST_TYPES, "tokens")),
     "pad": LIST_TYPES,
     **dict.fromkeys(["format", "unit"], ("timestamp",)),
-    **dict.fromkeys(["root", "path"], FILE_TYPES),
+    **dict.fromkeys(["root", "path"], PATH_TYPES),
     "max_side": ("image",),
     **dict.fromkeys(["tokenizer", "pair", "bos", "eos", "completion", "pack", "outputs"], ("tokens",)),
 }

@@ -12,7 +12,7 @@ from tfr import arrays
 from tfr.manifest import Feature, StoredVocabulary
 from tfr.output.naming import vocabulary_path
 
-MOST_LISTED, _MOST_LISTED_BYTES = 1000, 64 << 10
+_MOST_LISTED, _MOST_LISTED_BYTES = 1000, 64 << 10
 _STEP = 1 << 16  # entries that are Python's objects at a time
 
 
@@ -24,7 +24,7 @@ def store_vocabularies(
     for number, feature in enumerate(features):
         if (entries := vocabularies.get(feature.name)) is None:
             continue
-        if len(entries) <= MOST_LISTED and len(arrays.bytes_of(entries)) <= _MOST_LISTED_BYTES:
+        if len(entries) <= _MOST_LISTED and len(arrays.bytes_of(entries)) <= _MOST_LISTED_BYTES:
             stored[number] = replace(feature, values=tuple(_texts(entries)), vocabulary=None)
         else:
             files[path := vocabulary_path(name, number)] = content = _as_json(entries)

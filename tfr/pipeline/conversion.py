@@ -19,7 +19,7 @@ from tfr.inputs.columns import root_of
 from tfr.inputs.discover import resolve
 from tfr.inputs.encoded import EncodedReader, Encoder
 from tfr.manifest import Manifest
-from tfr.metadata.model import FILE_TYPES, Metadata, Run
+from tfr.metadata.model import PATH_TYPES, Metadata, Run
 from tfr.notices import listening
 from tfr.output.adopt import existing_dataset
 from tfr.output.local.folder import DatasetFolder
@@ -162,7 +162,7 @@ class Conversion:
         from tfr.execution.ray.nodes import check_input, check_shared
 
         columns = self._metadata.written
-        roots = [root_of(column, source.base) for column in columns if column.feature_type in FILE_TYPES]
+        roots = [root_of(column, source.base) for column in columns if column.feature_type in PATH_TYPES]
         tokens = any(column.tokenizer for column in columns)
         check_input(self._cluster, source.entries, roots, tokens, self._worker_access)
         if self._run.dry_run:

@@ -27,14 +27,8 @@ _SECTION = re.compile(rb'"convert"\s*:\s*\{|"columns"\s*:\s*\[\s*\{')
 _NEXT_OBJECT = re.compile(rb"\}\s*\n\s*\{")  # as in JSON Lines
 _INIT_FLAG = re.compile("--(decimal|delimiter|encoding|header|no-header|skip-rows)")
 _DIGEST = "_as_inferred"  # a key whose hash of the rest shows any edit
-_INFERRED = (
-    "name",
-    "mode",
-    "column",
-    "split",
-    "group_by",
-    "stratify",
-)  # the options that go into the guesses
+# The options that go into the guesses.
+_INFERRED = ("name", "mode", "column", "split", "group_by", "stratify")
 
 
 def data_in(source: Paths | Mapping[str, Any], options: Options) -> list[str]:

@@ -48,11 +48,13 @@ class Preparation:
             from tfr.counting.fit import fitted
 
             tell(Began("count", opened.rows))
-            counting = opened._replace(reader=source.counter(self._with_shared(known), access))
+            counting = opened._replace(
+                reader=source.reader_with(self._with_shared(known), access, counting=True)
+            )
             found, chosen = count_rows(counting, metadata, executor, lambda n: tell(Advanced("count", n)))
             known |= {column.name: fitted(column, found.pop(column.name)) for column in fitting}
         if known := self._with_shared(known):
-            opened = opened._replace(reader=source.fitted(known, access))
+            opened = opened._replace(reader=source.reader_with(known, access))
         features = tuple(
             replace(f, unknown=known[f.name].unknown) if f.name in known else f for f in source.features
         )

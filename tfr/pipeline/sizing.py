@@ -27,6 +27,14 @@ class Estimate(NamedTuple):
     records: int
 
 
+class _Sample(NamedTuple):
+    rows: int
+    size: int  # in a shard
+    rejects: list[Reject]  # the first ones
+    tokens: int
+    records: int
+
+
 def choose_cuts(
     table: Table[Place], split: str | None, reader: EncodedReader[Place], convert: Convert, executor: Executor
 ) -> Numbers:
@@ -50,19 +58,19 @@ def estimate(
     tasks = [(table.locate(start, stop), stop - start) for start, stop in ranges]
     samples = apply_all(executor, _sample, (reader, convert), tasks, [_SAMPLE_BYTES] * len(tasks))
 
-    low, high = bytes_before(table, starts), bytes_before(table, starts + [sample[0] for sample in samples])
-    ratios = np.array([sample[1] for sample in samples]) / np.maximum(high - low, 1)
+    low, high = bytes_before(table, starts), bytes_before(table, starts + [sample.rows for sample in samples])
+    ratios = np.array([sample.size for sample in samples]) / np.maximum(high - low, 1)
     steps = np.diff(sizes) * np.interp((sizes[:-1] + sizes[1:]) / 2, (low + high) / 2, ratios)
-    rejects = dict.fromkeys(reject for sample in samples for reject in sample[2])
+    rejects = dict.fromkeys(reject for sample in samples for reject in sample.rejects)
     scale = size_of(table) / max((high - low).sum(), 1)
-    tokens, records = (round(scale * sum(own)) for own in zip(*(s[3:] for s in samples), strict=True))
-    return Estimate(np.append(0, steps.cumsum()), list(rejects), tokens, records)
+    tokens, records = sum(sample.tokens for sample in samples), sum(sample.records for sample in samples)
+    return Estimate(
+        np.append(0, steps.cumsum()), list(rejects), round(scale * tokens), round(scale * records)
+    )
 
 
-def _sample(
-    context: tuple[EncodedReader[Place], Convert], task: tuple[Place, int]
-) -> tuple[int, int, list[Reject], int, int]:
-    """Convert some rows. Return how many, their size in a shard, the first bad ones, tokens and records."""
+def _sample(context: tuple[EncodedReader[Place], Convert], task: tuple[Place, int]) -> _Sample:
+    """Convert some rows."""
     (reader, convert), (place, wanted) = context, task
     write_index = len if convert.index else None  # `len` takes the output and keeps none
     writer = ShardWriter(
@@ -77,4 +85,4 @@ def _sample(
         if writer.record_bytes > _SAMPLE_OUTPUT and rows >= _LEAST_SAMPLE_ROWS:
             break
     writer.finish()
-    return rows, writer.stored_bytes, rejects, tokens, writer.rows
+    return _Sample(rows, writer.stored_bytes, rejects, tokens, writer.rows)

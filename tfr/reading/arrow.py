@@ -78,9 +78,8 @@ class _Column:
             values = own.items.cast(self._item)
         else:
             indices = own.to_numpy()
-            known = (
-                (indices >= 0) & (indices < len(self._vocabulary)) if feature.shape else None
-            )  # not a `pad`
+            # Only a list with `length` can have a `pad` that is no index.
+            known = (indices >= 0) & (indices < len(self._vocabulary)) if feature.shape else None
             indices = arrays.to_arrow(indices, known).cast(pa.int32())
             values = pa.DictionaryArray.from_arrays(indices, self._vocabulary)
         if feature.shape != ():

@@ -13,7 +13,7 @@ from tfr.arrays import Numbers
 from tfr.batch import TaskReport
 from tfr.execution.executor import Executor, apply_all
 from tfr.inputs.base import Opened
-from tfr.inputs.ranges import even_ranges, lots_of, runs_of_lots, size_of
+from tfr.inputs.ranges import even_ranges, lots_by_task, size_of
 from tfr.metadata.model import Metadata
 from tfr.metadata.units import allowed_errors
 from tfr.shuffle.keys import KeyJob, ScatterTask, keyed_records
@@ -71,10 +71,9 @@ def scatter_tasks(
     for split, table in opened.tables.items():
         runs: Iterator[list[int]]
         if length:
-            lots = lots_of(table, max(_LOT_BYTES, _LOT_BYTES_PER_TOKEN * length))
+            lot_bytes = max(_LOT_BYTES, _LOT_BYTES_PER_TOKEN * length)
             # Small tasks reuse their memory, and large ones make fewer files.
-            own = runs_of_lots(table, lots, min(spill_bytes // 3, size_of(table) // 64), workers)
-            runs = (lots[run.start : run.stop + 1].tolist() for run in own)
+            runs = lots_by_task(table, lot_bytes, min(spill_bytes // 3, size_of(table) // 64), workers)
         else:
             runs = map(list, even_ranges(table, spill_bytes * 2 // 3, workers))  # records outgrow their text
         for cuts in runs:

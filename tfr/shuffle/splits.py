@@ -9,7 +9,7 @@ import numpy as np
 import pyarrow as pa
 import xxhash
 
-from tfr.arrays import Mask, Numbers, each, mix
+from tfr.arrays import Mask, Numbers, each
 from tfr.batch import Batch, Features
 from tfr.errors import InputError
 from tfr.metadata.model import Splits
@@ -45,6 +45,14 @@ class ChosenSplits(NamedTuple):
         numbers = np.concatenate(lots)[start - min(self.lots) :][: stop - start]
         numbers[self.late_rows - start] = self.late_numbers
         return numbers
+
+
+def mix(values: Numbers) -> Numbers:
+    """SplitMix64's output function: one-to-one on uint64, and every bit of input changes all of output."""
+    values = (values ^ (values >> 30)) * np.uint64(0xBF58476D1CE4E5B9)
+    values = (values ^ (values >> 27)) * np.uint64(0x94D049BB133111EB)
+    mixed: Numbers = values ^ (values >> 31)
+    return mixed
 
 
 def mixed_seed(seed: int) -> Numbers:

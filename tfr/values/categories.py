@@ -1,6 +1,6 @@
 """Parse cells that hold one of some known words: booleans and categories."""
 
-from functools import partial
+from functools import cache, partial
 
 import numpy as np
 import pyarrow as pa
@@ -10,19 +10,10 @@ from tfr import arrays
 from tfr.arrays import Mask, pc
 from tfr.metadata.model import Column
 from tfr.metadata.spelling import BOOLEANS
-from tfr.values.base import (
-    BadValueError,
-    Parsed,
-    Style,
-    as_text,
-    null_cells,
-    parse_distinct,
-)
+from tfr.values.base import BadValueError, Parsed, Style, as_text, null_cells, parse_distinct
 from tfr.values.vocabulary import Vocabulary
 
 UNSEEN = "is not in the vocabulary (`unknown` would take it)"
-
-_SPACES = "".join(filter(str.isspace, map(chr, range(0x3001))))  # what `str.strip` drops
 
 
 class KnownCategory(Column, frozen=True, kw_only=True):
@@ -73,7 +64,13 @@ def _stripped(cells: pa.Array) -> pa.Array:
     data = np.frombuffer(arrays.bytes_of(cells), np.int8)
     if data.min(initial=127) > ord(" "):  # as in most ids: all ASCII, and no space
         return cells
-    return pc.utf8_trim(as_text(cells), _SPACES).view(pa.large_binary())
+    return pc.utf8_trim(as_text(cells), _spaces()).view(pa.large_binary())
+
+
+@cache
+def _spaces() -> str:
+    """What `str.strip` drops."""
+    return "".join(filter(str.isspace, map(chr, range(0x3001))))
 
 
 def _labels(cells: pa.Array, style: Style) -> pa.Array:

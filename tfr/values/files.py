@@ -49,13 +49,19 @@ def file_sizes(cells: pa.Array, column: Column) -> Numbers:
     return sizes
 
 
+def file_under(root: str, name: str) -> str:
+    """The real path of a file below `root`, which is a real path too. Raise `ValueError` if it is none."""
+    path = os.path.realpath(os.path.join(root, name))
+    if os.path.commonpath([root, path]) != root:
+        raise BadValueError("leads outside the column's `root`")
+    if not os.path.isfile(path):  # opening a pipe would hang
+        raise BadValueError("is not a file under the column's `root`")
+    return path
+
+
 def _read(name: str, root: str) -> bytes:
     try:
-        path = os.path.realpath(os.path.join(root, name))
-        if os.path.commonpath([root, path]) != root:
-            raise BadValueError("leads outside the column's `root`")
-        if not os.path.isfile(path):  # opening a pipe would hang
-            raise BadValueError("is not a file under the column's `root`")
+        path = file_under(root, name)
         if os.path.getsize(path) > MAX_ROW_BYTES:
             raise BadValueError("is larger than 64 MiB, the limit for a row")
         with open(path, "rb") as file:

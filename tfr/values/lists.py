@@ -74,8 +74,10 @@ def gather_lists(
         changed["truncated"] = np.flatnonzero(np.diff(offsets) > column.length)
         lengths = np.minimum(np.diff(offsets), column.length)
         starts = offsets[1:] - lengths if column.truncate == "start" else offsets[:-1]
-        offsets = arrays.offsets_from(lengths)
-        items = arrays.take(items, np.repeat(starts - offsets[:-1], lengths) + np.arange(offsets[-1]))
+        offsets, items = (
+            arrays.offsets_from(lengths),
+            arrays.take(items, arrays.range_indices(starts, lengths)),
+        )
     parsed = parse(items)
     failed = np.flatnonzero(~arrays.valid_of(parsed.values))
     owners, inexact = (offsets.searchsorted(which, "right") - 1 for which in (failed, parsed.inexact))

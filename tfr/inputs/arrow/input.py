@@ -63,10 +63,9 @@ class ArrowInput:
             raise InputError("The DataFrame has no rows, so there is nothing to write.")
         return Opened({None: self}, ArrowReader(self._names), {})
 
-    def counter(self, vocabularies: Mapping[str, Vocabulary], access: Access) -> "ArrowReader":
-        return ArrowReader(self._names)
-
-    def fitted(self, vocabularies: Mapping[str, Vocabulary], access: Access) -> "ArrowReader":
+    def reader_with(
+        self, vocabularies: Mapping[str, Vocabulary], access: Access, counting: bool = False
+    ) -> "ArrowReader":
         return ArrowReader(self._names)
 
     def confirm_unchanged(self, tally: Tally) -> None:

@@ -14,7 +14,7 @@ import pyarrow as pa
 from tfr.arrays import Numbers
 from tfr.errors import InputError
 from tfr.manifest import Feature
-from tfr.metadata.model import FILE_TYPES
+from tfr.metadata.model import PATH_TYPES
 from tfr.reading.cat.extract import Extractor
 from tfr.reading.columns import Traits, all_utf8, as_declared, as_stored, by_list, holds_text, is_text
 from tfr.reading.dataset import Dataset
@@ -119,7 +119,7 @@ class _Printer:
             return list(map(bytes.decode, values))
         if not self._extractor:
             return [value.decode() if is_text(value) else _base64(value) for value in values]
-        is_file = declared is not None and declared.type in FILE_TYPES
+        is_file = declared is not None and declared.type in PATH_TYPES
         lines = (np.repeat(rows, own.lengths) + self._done + 1).tolist()
         return [
             {"file": self._extractor.save(value, line, key)}
