@@ -23,12 +23,13 @@ class Features(NamedTuple):
     ranks: Numbers | None = None  # all of a record's features are sorted by these, if they have some
 
 
-class Reject(msgspec.Struct, frozen=True):
+class Reject(msgspec.Struct, frozen=True, omit_defaults=True):
     file: str
     line: int  # where the row starts, counted from 1
     column: str | None
     reason: str
     text: str
+    append: str | None = None  # in the rejects file: the tag of the append that found it
 
     def __str__(self) -> str:
         column = f", column {self.column}" if self.column else ""

@@ -1,12 +1,13 @@
 """The manifest: what a dataset holds. It is written last, and the dataset exists when it does."""
 
-from typing import Literal
+from typing import Any, Literal
 
 import msgspec
 
 from tfr.errors import InputError
 
 FORMAT_VERSION = 2  # the newest; a dataset gets the oldest whose readers would read it right
+GROWING_VERSION = 2  # of a dataset with `growth`
 SUFFIX = ".manifest.json"
 
 Compression = Literal["GZIP", "ZLIB", "NONE"]
@@ -86,6 +87,29 @@ class InputFile(msgspec.Struct, frozen=True):
     header: Literal["name", "position"] | None = None
 
 
+class HeldFile(msgspec.Struct, frozen=True):
+    """An input file whose rows are in a dataset that can be appended to."""
+
+    path: str | None  # None for a pipe or a stream
+    split: str | None  # set if files decide the splits
+    bytes: int
+    crc32c: str
+    digest: str  # `xxh3:...` for a file, `md5:...` for an object, or empty for one that has no MD5
+    partition: dict[str, str | None]  # the values that its folders give to columns
+    rows: int = 0  # bad ones included
+    append: int = 0  # the number of the append that added it; 0 if the dataset had it before the first
+    rejected: int | None = None  # its bad rows, if an append added it
+
+
+class Growth(msgspec.Struct, frozen=True):
+    """What the next append has to know."""
+
+    appends: int
+    settings: dict[str, Any]  # the metadata, less its paths and limits
+    files: tuple[HeldFile, ...]
+    unread: tuple[str, ...] | None = None  # columns that the appended ones have, and that nothing reads
+
+
 class Manifest(msgspec.Struct, frozen=True, kw_only=True):
     format_version: int
     name: str
@@ -106,6 +130,11 @@ class Manifest(msgspec.Struct, frozen=True, kw_only=True):
     inputs: tuple[InputFile, ...] = ()
     shards: tuple[Shard, ...]
     extras: tuple[File, ...] = ()  # indexes, vocabularies and TFDS metadata
+    growth: Growth | None = None  # set by --append
+
+    @property
+    def appends(self) -> int:
+        return self.growth.appends if self.growth else 0
 
     @property
     def files(self) -> tuple[File, ...]:
@@ -128,8 +157,14 @@ class Manifest(msgspec.Struct, frozen=True, kw_only=True):
         return msgspec.json.format(msgspec.json.encode(self), indent=1) + b"\n"
 
 
+def pathless(feature: Feature) -> Feature:
+    """A feature as any dataset would list it, whatever its name."""
+    stored = feature.vocabulary and msgspec.structs.replace(feature.vocabulary, path="")
+    return msgspec.structs.replace(feature, vocabulary=stored)
+
+
 def version_for(features: tuple[Feature, ...]) -> int:
-    """The `format_version` of a dataset with these features."""
+    """The `format_version` of a dataset with these features, and no `growth`."""
     return 2 if any(feature.vocabulary for feature in features) else 1
 
 

@@ -100,7 +100,8 @@ def metadata_options(function: F) -> F:
     metavar="gs://BUCKET/PREFIX",
     help="Upload here. May hold {fingerprint}. [default with METADATA: gs://NAME]",
 )
-@_flag("--overwrite", help="Replace a different dataset at the destination.")
+@_flag("--append", help="Add the input files that the dataset doesn't hold yet.")
+@_flag("--overwrite", help="Replace a different dataset at the destination, or one that has grown.")
 @_flag("--force", help="Convert everything again, although the dataset is in place.")
 @_flag("--delete-after-upload", help="Delete each shard once it has arrived.")
 @click.option(
@@ -139,6 +140,7 @@ def command(metadata: tuple[str, ...], as_json: bool, quiet: bool, verbose: bool
       tfr reviews.parquet -o out --shuffle --split train=0.9,test=0.1
       tfr metadata.json --only-convert
       tfr metadata.json --shuffle --shard-size 100MB --destination gs://my-bucket/reviews
+      tfr metadata.json --from-path 2025-01-07.csv --append --destination gs://my-bucket/reviews
     """
     options = {name: None if value == () else value for name, value in options.items()}
     try:
@@ -153,7 +155,7 @@ def command(metadata: tuple[str, ...], as_json: bool, quiet: bool, verbose: bool
         if as_json:
             _show_failure(error)
         raise
-    _report_rejects(result)
+    _report_rejects(result, result.added_rejected if options["append"] else result.rejected)
     if as_json:
         show_json(vars(result))
     elif not quiet:
@@ -166,17 +168,21 @@ def _show_failure(error: BaseException) -> None:
     show_json(vars(getattr(error, "result", None) or Result("failed", error=describe(error))))
 
 
-def _report_rejects(result: "Result") -> None:
-    if result.rejected:
+def _report_rejects(result: "Result", rejected: int) -> None:
+    if rejected:
         where = f"; see {result.rejects}" if result.rejects else " when this dataset was converted"
         where = " in the samples" if result.status == "planned" and not result.rejects else where
-        say("\n  ".join([f"Rejected {count_of(result.rejected, 'bad row')}{where}", *result.first_rejects]))
+        say("\n  ".join([f"Rejected {count_of(rejected, 'bad row')}{where}", *result.first_rejects]))
 
 
 def _summary(result: "Result") -> str:
     from tfr.manifest import TokenCounts
 
     verb = {"written": "Wrote", "unchanged": "Unchanged:", "planned": "Dry run: would write"}[result.status]
+    if result.added:
+        unit = "row" if result.source_rows is None else "record"
+        added = f"{count_of(result.added_rows, unit)} from {count_of(len(result.added), 'file')}"
+        verb = f"{'Added' if result.status == 'written' else 'Dry run: would add'} {added}, for a total of"
     splits = ", ".join(f"{split} {rows:,}" for split, rows in result.splits.items())
     rows = count_of(result.rows, "row" if result.source_rows is None else "record")
     rows += f" ({splits})" if splits else ""

@@ -8,7 +8,7 @@ rows for the planner, and a `BatchReader` for the workers. A table describes any
 new format, add it to `INPUTS` in tests/inputs/test_contract.py, which checks the promises below.
 """
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from typing import Generic, NamedTuple, Protocol, TypeVar
 
 import pyarrow as pa
@@ -16,6 +16,7 @@ import pyarrow as pa
 from tfr.arrays import CellsInText, Numbers
 from tfr.batch import Batch, Tally
 from tfr.execution.executor import Executor
+from tfr.inputs.columns import Purpose
 from tfr.manifest import Feature, InputFile, Skipped, TokenizerFacts
 from tfr.storage import Access, Entry
 from tfr.values.vocabulary import Vocabulary
@@ -87,11 +88,12 @@ class Opened(NamedTuple, Generic[Place]):
 
     tables: Mapping[str | None, Table[Place]]  # by split if files decide the splits, else under None
     reader: BatchReader[Place]
-    file_rows: dict[str, int]  # by URL
+    file_rows: dict[str, int]  # by URL, in the order of the tables
     inputs: tuple[InputFile, ...] = ()
     skipped: Skipped = Skipped()
     known: Tally = Tally()  # counts of all rows that their batches don't give
     ranges: Mapping[str, list[tuple[int, int]]] = {}  # by URL, for files of which only some bytes are read
+    unread: Mapping[str, Collection[str]] = {}  # by URL, the columns that a file names, and nothing reads
 
     @property
     def rows(self) -> int:
@@ -118,12 +120,9 @@ class Input(Protocol[Place]):
         """Count the rows, or raise `InputError` if there are none. Not called for an unchanged dataset."""
 
     def reader_with(
-        self, vocabularies: Mapping[str, Vocabulary], access: Access, counting: bool = False
+        self, vocabularies: Mapping[str, Vocabulary], access: Access, purpose: Purpose = "write"
     ) -> BatchReader[Place]:
-        """A reader that knows the vocabularies of some columns with `fit` or `values_from`.
-
-        If it is for `counting`, its only features are the texts of the columns with `fit`.
-        """
+        """A reader that knows the vocabularies of some columns with `fit` or `values_from`."""
 
     def confirm_unchanged(self, tally: Tally) -> None:
         """Raise `StorageError` if the input differs from what `content` saw. `tally` is of all rows."""

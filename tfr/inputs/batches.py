@@ -50,7 +50,7 @@ def _are_alike(first: Block, block: Block) -> bool:
 
 def _by_referenced_bytes(blocks: Iterable[Block], columns: ColumnSet) -> Iterator[tuple[Block, int]]:
     """Cut blocks whose cells name large files. Give each part with the bytes of its files."""
-    groups = columns.file_groups
+    groups = [] if columns.purpose == "missing" else columns.file_groups
     for block in blocks:
         if not groups:
             yield block, 0
@@ -84,6 +84,10 @@ class _Builder:
         }
 
     def build(self) -> Batch:
+        if self.columns.purpose == "missing":
+            for group in self.columns.limited_groups:
+                self._count_missing(group)
+            return Batch([], np.ones(self.rows, bool), self.tally, [], [])
         if self.columns.purpose == "hash":
             for group in self.columns.file_groups:
                 self._values(group._replace(kind=replace(group.kind, feature_type="file"), defaults=None))
@@ -110,6 +114,15 @@ class _Builder:
                 self.tally.doubtful[f"Column {name}: rows {what}"] = int(np.count_nonzero(rows & kept))
         rejects = [self._reject(row) for row in sorted(self.problems)]
         return Batch(features, kept, self.tally, rejects, split_keys)
+
+    def _count_missing(self, group: Group) -> None:
+        """Count the cells that have no value. Bad cells and rows that are bad as a whole don't count."""
+        parsed = self._parsed(group)
+        missing = ~arrays.valid_of(parsed.values)
+        missing[list(parsed.bad)] = False
+        by_row = missing.reshape(self.rows, len(group.names))
+        by_row[list(self.problems)] = False
+        self.tally.missing |= dict(zip(group.names, by_row.sum(axis=0).tolist(), strict=True))
 
     def _cells(self, fields: Numbers, as_text: bool = False) -> pa.Array:
         cells = [_as_cells(part, fields) if as_text else part.fields(fields) for part in self.parts]

@@ -30,6 +30,11 @@ _BATCH_COST = 3 << 20  # bytes beyond the input; the arrays of a larger batch fa
 _GROUP_COST = 16 << 10  # the least for each group, whose steps take the same time for few rows as for many
 _MOST_ROWS = 1 << 15  # all may be bad, and a reject takes about a kilobyte
 
+# For `count`, a batch has only the texts of the columns with `fit`, and the right bad rows.
+# For `hash`, it has only the hash of the files that its cells name.
+# For `missing`, it has only the counts of missing values in the columns with `max_missing`.
+Purpose = Literal["write", "count", "hash", "missing"]
+
 
 class Group(NamedTuple):
     """Columns that differ only in name and in the value of their `default`, and are parsed together."""
@@ -57,16 +62,18 @@ class ColumnSet:
     numeric_fields: Numbers
     whole: Numbers  # which of those are integers
     batch_rows: int  # the most that a batch may have
-    # For `count`, a batch has only the texts of the columns with `fit`, and the right bad rows.
-    # For `hash`, it has only the hash of the files that its cells name.
-    purpose: Literal["write", "count", "hash"] = "write"
+    limited_groups: list[Group]  # the columns with `max_missing`, as `required` ones
+    purpose: Purpose = "write"
 
     def with_vocabularies(self, vocabularies: Mapping[str, Vocabulary]) -> "ColumnSet":
         """Settle the vocabularies of some categories, by column."""
-        groups = [
-            _known(g, vocabularies[g.names[0]]) if g.names[0] in vocabularies else g for g in self.groups
-        ]
-        return dataclasses.replace(self, groups=groups)
+
+        def settled(groups: list[Group]) -> list[Group]:
+            return [_known(g, vocabularies[g.names[0]]) if g.names[0] in vocabularies else g for g in groups]
+
+        return dataclasses.replace(
+            self, groups=settled(self.groups), limited_groups=settled(self.limited_groups)
+        )
 
     def style(self, decimal: str | None) -> Style:
         declared = self.convert.null_values
@@ -82,7 +89,7 @@ class ColumnSet:
     @cached_property
     def read_fields(self) -> dict[int, str]:
         """The fields whose cells are used, with their names. A column with `skip` may not be."""
-        groups = [*self.groups, *self.split_groups]
+        groups = [*self.groups, *self.split_groups, *self.limited_groups]
         used = chain(*(g.fields for g in groups), *(g.second.fields for g in groups if g.second))
         return {field: self.fields[field] for field in sorted(set(map(int, used)))}
 
@@ -150,6 +157,7 @@ def arrange_columns(metadata: Metadata, base: str) -> ColumnSet:
             column = Column(name=column.name, feature_type="str", source=column.source)
         split_groups.append(_group([column], fields, base))
 
+    limited = [_as_required(column) for column in metadata.columns if column.max_missing is not None]
     numeric = {fields[c.header]: c.feature_type == "int" for c in kept if c.feature_type in ("int", "float")}
     text_fields = {fields[c.header] for c in metadata.columns if c.feature_type != "bytes"}
     text_fields |= {int(group.second.fields[0]) for group in groups if group.second}
@@ -164,6 +172,7 @@ def arrange_columns(metadata: Metadata, base: str) -> ColumnSet:
         np.array(sorted(numeric), np.int64),
         np.array([numeric[field] for field in sorted(numeric)], bool),
         _batch_rows(kept, groups),
+        [_group(columns, fields, base) for columns in _alike(limited, by_default=False)],
     )
 
 
@@ -179,8 +188,18 @@ def _alike(columns: list[Column], by_default: bool) -> list[list[Column]]:
         name = column.name if column.tokenizer or column.fit or column.values_from else ""
         default = column.default if by_default else column.default is None
         # By repr, since a default of 0 equals one of false.
-        found.setdefault(repr(replace(column, name=name, source=None, default=default)), []).append(column)
+        kind = replace(column, name=name, source=None, default=default, max_missing=None)
+        found.setdefault(repr(kind), []).append(column)
     return list(found.values())
+
+
+def _as_required(column: Column) -> Column:
+    """The column, such that parsing tells its missing values, and reads no file."""
+    if column.feature_type in PATH_TYPES:  # such a category has the same missing values, and no bad ones
+        return Column(
+            name=column.name, feature_type="category", source=column.source, values=("?",), unknown="?"
+        )
+    return replace(column, required=True, default=None)
 
 
 def _group(columns: list[Column], fields: dict[str, int], base: str) -> Group:

@@ -2,9 +2,10 @@
 
 import os
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from copy import copy
 from dataclasses import replace
-from typing import Any, Generic
+from typing import Any, Generic, Self
 
 import pyarrow as pa
 
@@ -12,7 +13,7 @@ from tfr.batch import Tally
 from tfr.errors import InputError
 from tfr.execution.executor import Executor
 from tfr.inputs.base import Opened
-from tfr.inputs.columns import arrange_columns
+from tfr.inputs.columns import Purpose, arrange_columns
 from tfr.inputs.discover import partition_of
 from tfr.inputs.files import FoundFiles, confirm_files, file_digests
 from tfr.inputs.ranges import even_ranges
@@ -23,6 +24,10 @@ from tfr.pipeline.result import Advanced, Began, Listener
 from tfr.storage import Access, Entry
 from tfr.storage.store import changed
 from tfr.values.vocabulary import Vocabulary
+
+
+class NoRowsError(InputError):
+    pass
 
 
 class FileInput(ABC, Generic[F]):
@@ -41,6 +46,9 @@ class FileInput(ABC, Generic[F]):
         }
         slowness = 100 if self.columns.file_groups else 10 if self.tokenizers else 1
         self.work = slowness * sum(10_000 + entry.size * self.expansion(entry) for entry in self.entries)
+        self.unread: Mapping[str, Collection[str]] = {}  # as in `Opened`; `survey` may set it
+        self.is_addition = False  # whether the dataset has other files, which have shown the columns to exist
+        self._digests: dict[str, str] = {}
         self._opened: Opened[list[Span[F]]] | None = None
         self._referenced = 0
 
@@ -58,9 +66,31 @@ class FileInput(ABC, Generic[F]):
 
     def how_read(self) -> dict[str, object]:
         """For the fingerprint: what decides the rows, besides the files' bytes and the metadata."""
+        return {"file_type": self.columns.convert.file_type, "partitions": self.partitions()}
+
+    def partitions(self) -> list[dict[str, str | None]]:
+        """For each file, the values that its folders give to columns that are read."""
         names = set(self.columns.read_fields.values())
-        partitions = [{k: v for k, v in partition_of(e.url).items() if k in names} for e in self.entries]
-        return {"file_type": self.columns.convert.file_type, "partitions": partitions}
+        return [{k: v for k, v in partition_of(e.url).items() if k in names} for e in self.entries]
+
+    def only(self, entries: list[Entry]) -> Self:
+        """An input of some of the files, in this order."""
+        part, splits = copy(self), self.splits()
+        part._files, part._opened = {}, None
+        for entry in entries:
+            part._files.setdefault(splits[entry.url], []).append(entry)
+        part.entries = FoundFiles(part._files).entries
+        return part
+
+    def splits(self) -> dict[str, str | None]:
+        """Each file's split, by URL."""
+        return {entry.url: split for split, entries in self._files.items() for entry in entries}
+
+    def digests(self, executor: Executor, access: Access) -> list[str]:
+        """What `file_digests` gives. An input and its parts hash each file once."""
+        new = [entry for entry in self.entries if entry.url not in self._digests]
+        self._digests.update(zip((e.url for e in new), file_digests(new, access, executor), strict=True))
+        return [self._digests[entry.url] for entry in self.entries]
 
     def describe(self, file: IndexedFile[F], path: str) -> InputFile:
         """Say for the manifest how a file was read."""
@@ -85,7 +115,7 @@ class FileInput(ABC, Generic[F]):
             hasher = replace(self.reader(access), columns=replace(self.columns, purpose="hash"))
             self._referenced = sum(executor.run(_hash_referenced, hasher, places)) % 2**63
         return {
-            "files": file_digests(self.entries, access, executor),
+            "files": self.digests(executor, access),
             **self.how_read(),
             "files_per_split": [len(entries) for entries in self._files.values()],
             "tokenizers": [spec.digest for spec in self.columns.tokenizers.values()],
@@ -98,23 +128,22 @@ class FileInput(ABC, Generic[F]):
         files = self.survey(executor, access)
         if not any(file.rows for file in files):
             others = " and the other input files have" if files[1:] else " has"
-            raise InputError(f"{self.entries[0].url}{others} no rows. {self.no_rows}")
+            raise NoRowsError(f"{self.entries[0].url}{others} no rows. {self.no_rows}")
         by_url = {file.source.url: file for file in files}
         opened = Opened(
             {split: FileTable([by_url[e.url] for e in entries]) for split, entries in self._files.items()},
             self.reader(access),
             {url: file.rows for url, file in by_url.items()},
             tuple(map(self.describe, files, _relative_paths(self.entries))),
+            unread=self.unread,
         )
         self._opened = self.complete(opened, files)
         return self._opened
 
     def reader_with(
-        self, vocabularies: Mapping[str, Vocabulary], access: Access, counting: bool = False
+        self, vocabularies: Mapping[str, Vocabulary], access: Access, purpose: Purpose = "write"
     ) -> SpanReader[F, Any]:
-        columns = replace(
-            self.columns.with_vocabularies(vocabularies), purpose="count" if counting else "write"
-        )
+        columns = replace(self.columns.with_vocabularies(vocabularies), purpose=purpose)
         return replace(self.reader(access), columns=columns)
 
     def confirm_unchanged(self, tally: Tally) -> None:

@@ -44,15 +44,32 @@ def files_by_split(
     spool: Spool | None = None,
     path: str | None = None,
     beside: str | None = None,
+    every_split: bool = True,
 ) -> FoundFiles:
-    """Find each split's files, less the metadata's at `path`. Paths start at `base`, or else at `beside`."""
+    """Find each split's files, less the metadata's at `path`. Paths start at `base`, or else at `beside`.
+
+    Unless `every_split`, it is enough that one split has files.
+    """
 
     def find(base: str) -> dict[str | None, list[Entry]]:
-        files = {}
+        files, failures = {}, []
         for split, patterns in patterns_by_split(metadata).items():
-            files[split], notes = find_files(patterns, access, base, path, metadata.convert.file_type, spool)
+            try:
+                files[split], notes = find_files(
+                    patterns, access, base, path, metadata.convert.file_type, spool
+                )
+            except NoFilesError as error:
+                # Of several patterns, another may have had files, and those must not be lost.
+                if every_split or len(patterns) > 1:
+                    raise
+                failures.append(error)
+                continue
             for note in notes:
                 tell(Note(note, "warning"))
+        if not files:
+            raise failures[0]
+        for failure in failures:
+            tell(Note(f"{failure} Its split gets no new rows."))
         splits, identity = dict[str, str | None](), identities()
         for split, entries in files.items() if len(files) > 1 else ():
             for entry in entries:

@@ -6,6 +6,7 @@ from collections.abc import Iterable
 from tfr.errors import UsageError
 from tfr.manifest import stays_inside
 from tfr.metadata.model import CATEGORY_TYPES, PATH_SLOT, TYPE_KEYS, Column, Fit
+from tfr.metadata.units import missing_share
 
 _NEED_LENGTH = ("pad", "truncate", "pack")
 _EXCLUSIVE = [("format", "unit"), ("pair", "completion"), ("pair", "pack")]
@@ -40,6 +41,8 @@ def _check_keys(column: Column) -> None:
         raise UsageError(f"`{one}` and `{other}` exclude each other. Keep one.")
     if column.required and column.default is not None:
         raise UsageError("`required` and `default` exclude each other. Keep one.")
+    if column.max_missing is not None:
+        missing_share(column.max_missing)
 
 
 def _check_category(column: Column) -> None:

@@ -23,7 +23,7 @@ from tfr.metadata.model import (
     Text,
     Upload,
 )
-from tfr.metadata.rules import SIZING_KEYS, check_metadata, check_run
+from tfr.metadata.rules import SIZING_KEYS, check_append, check_metadata, check_run
 from tfr.metadata.spelling import unknown, validated
 
 # The original tool's flags that differ from the keys they set.
@@ -49,6 +49,8 @@ def load(source: str | os.PathLike[str] | Mapping[str, Any], options: Options) -
     metadata, run = _overlay(metadata, options)
     check_metadata(metadata)
     check_run(run)
+    if run.append:
+        check_append(metadata, run)
     return metadata, run
 
 

@@ -91,6 +91,7 @@ class Column(Section, frozen=True, kw_only=True):
     path: Text | None = None
     max_side: Positive | None = None
     unit: Literal["s", "ms", "us", "ns"] | None = None
+    max_missing: float | str | None = None
 
     @property
     def header(self) -> str:
@@ -245,6 +246,7 @@ class Run(Section, frozen=True, kw_only=True):
     only_upload: bool = False
     overwrite: bool = False
     force: bool = False
+    append: bool = False
     delete_after_upload: bool = False
     dry_run: bool = False
     max_pool_size: Positive | None = None
@@ -278,6 +280,7 @@ class WriteOptions(TypedDict, total=False):
     only_upload: bool | None
     overwrite: bool | None
     force: bool | None
+    append: bool | None
     delete_after_upload: bool | None
     dry_run: bool | None
     max_pool_size: int | None

@@ -79,6 +79,24 @@ def check_run(run: Run) -> None:
         raise UsageError("--temp-dir must be a folder or a gs:// URL.")
 
 
+def check_append(metadata: Metadata, run: Run) -> None:
+    """Raise for what can't go with --append."""
+    if run.force or run.overwrite:
+        flag = "--force" if run.force else "--overwrite"
+        raise UsageError(f"--append keeps the dataset, and {flag} replaces it. Drop one.")
+    if metadata.convert.tfds:
+        raise UsageError(
+            "--append can't go with --tfds, as TFDS needs the total of shards in each shard's name. Drop one."
+        )
+    if metadata.splits and metadata.splits.stratify:
+        raise UsageError(
+            "--append can't go with `stratify`, which moves old rows between splits as the data grows. "
+            'Use group_by instead, such as "*".'
+        )
+    if "{fingerprint}" in (metadata.upload.destination or "") and not run.only_convert:
+        raise UsageError("--append adds to one place, so remove {fingerprint} from the destination.")
+
+
 def _check_convert(convert: Convert) -> None:
     if len(sizing := [key for key in SIZING_KEYS if getattr(convert, key)]) > 1:
         raise UsageError(f"{' and '.join(sizing)} exclude each other. Keep one.")

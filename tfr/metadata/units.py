@@ -1,4 +1,4 @@
-"""Sizes such as `100MB`, and error limits such as `0.1%`."""
+"""Sizes such as `100MB`, and limits such as `0.1%`."""
 
 import re
 from fractions import Fraction
@@ -30,3 +30,14 @@ def allowed_errors(max_error: int | str, rows: int) -> int:
     raise UsageError(
         f"max_error (--max-error) is {max_error!r}. Give a count, a share such as 0.1%, or -1 for no limit."
     )
+
+
+def missing_share(max_missing: float | str) -> Fraction:
+    """The share that `0.05` or `"5%"` stands for."""
+    text = max_missing.strip() if isinstance(max_missing, str) else f"{max_missing:.18f}"
+    if match := re.fullmatch(_NUMBER + " ?(%)?", text):
+        # Rounded, since the float 0.3 is less than three tenths.
+        share = round(Fraction(match[1]), 15) / (100 if match[2] else 1)
+        if share <= 1:
+            return share
+    raise UsageError(f'`max_missing` is {max_missing!r:.40}. Give a share from 0 to 1, such as 0.05 or "5%".')

@@ -11,6 +11,11 @@ from tfr.errors import StorageError
 from tfr.manifest import FORMAT_VERSION, SUFFIX, Manifest
 from tfr.output.naming import TFDS_FILES
 from tfr.storage.store import Entry, Store, join
+from tfr.words import count_of
+
+
+class OvertakenError(StorageError):
+    """Another run has changed what an append relied on, and starting again may succeed."""
 
 
 class _Listed(msgspec.Struct):
@@ -62,6 +67,14 @@ def conflict(one: Manifest | None, other: Manifest | None) -> bool:
     if not one or not other or one.fingerprint != other.fingerprint:
         return False
     return (one.files, one.rejected) != (other.files, other.rejected)
+
+
+def has_grown(manifest: Manifest, place: str) -> StorageError:
+    """The error for a run that would replace a dataset whose input may no longer exist anywhere else."""
+    return StorageError(
+        f"The dataset {manifest.name!r} at {place} has grown by {count_of(manifest.appends, 'append')} to "
+        f"{count_of(manifest.rows, 'row')}. Pass --append to add to it, or --overwrite to replace all of it."
+    )
 
 
 def is_remnant(content: bytes, whole: bytes) -> bool:

@@ -86,11 +86,15 @@ class ResumeLog:
         elif tally.rejected:
             self._ahead[position] = tally, crc
 
+    def reject_files(self) -> list[str]:
+        """The files with all rejects so far, in the order of the input."""
+        return [self._work.file(f"rejects/{position}") for position in sorted(self._with_rejects)]
+
     def gather_rejects(self, path: str) -> None:
-        """Write all rejects so far to one file, in the order of the input."""
+        """Write those to one file."""
         with replacing(path) as whole:
-            for position in sorted(self._with_rejects):
-                with open(self._work.file(f"rejects/{position}"), "rb") as part:
+            for own in self.reject_files():
+                with open(own, "rb") as part:
                     shutil.copyfileobj(part, whole)
 
     def end(self) -> None:

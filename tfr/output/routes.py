@@ -58,9 +58,20 @@ def choose_route(
         return ToFolder(folder)
     from tfr.output.remote.destination import Destination  # Google's client is slow to import
 
-    destination = Destination(metadata.name, metadata.upload.destination, access, metadata.upload.location)
-    destination.connect(create=not run.dry_run)
-    kind = ToBucketFromWorkers if run.ray else ToBucket if run.delete_after_upload else ToFolderAndBucket
+    destination = Destination.connected(metadata, access, create=not run.dry_run)
+    return route_to(destination, not run.delete_after_upload, folder, run, worker_access, tell)
+
+
+def route_to(
+    destination: "Destination",
+    keep: bool,
+    folder: DatasetFolder,
+    run: Run,
+    worker_access: Access,
+    tell: Listener,
+) -> Route:
+    """The route to a bucket. With `keep`, shards that pass through this machine stay in the folder too."""
+    kind = ToBucketFromWorkers if run.ray else ToFolderAndBucket if keep else ToBucket
     return kind(folder, destination, run, worker_access, tell)
 
 

@@ -17,9 +17,9 @@ _STEP = 1 << 16  # entries that are Python's objects at a time
 
 
 def store_vocabularies(
-    name: str, features: tuple[Feature, ...], vocabularies: Mapping[str, pa.Array]
+    name: str, features: tuple[Feature, ...], vocabularies: Mapping[str, pa.Array], tag: str
 ) -> tuple[tuple[Feature, ...], dict[str, bytes]]:
-    """Give features their vocabularies. Also return the files to write, by path."""
+    """Give features their vocabularies. Also return the files to write, by path. `tag` is an append's."""
     stored, files = list(features), {}
     for number, feature in enumerate(features):
         if (entries := vocabularies.get(feature.name)) is None:
@@ -27,7 +27,7 @@ def store_vocabularies(
         if len(entries) <= _MOST_LISTED and len(arrays.bytes_of(entries)) <= _MOST_LISTED_BYTES:
             stored[number] = replace(feature, values=tuple(_texts(entries)), vocabulary=None)
         else:
-            files[path := vocabulary_path(name, number)] = content = _as_json(entries)
+            files[path := vocabulary_path(name, number, tag)] = content = _as_json(entries)
             vocabulary = StoredVocabulary(path, len(entries), xxhash.xxh3_128_hexdigest(content))
             stored[number] = replace(feature, vocabulary=vocabulary)
     return tuple(stored), files

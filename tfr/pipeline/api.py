@@ -14,6 +14,7 @@ from tfr.metadata.flags import grouped_by_default
 from tfr.metadata.load import load
 from tfr.metadata.model import Metadata, Options, Run, WriteOptions
 from tfr.pipeline import direct
+from tfr.pipeline.append.run import Append
 from tfr.pipeline.conversion import Conversion
 from tfr.pipeline.result import Event, Note, Result
 from tfr.storage import Access
@@ -49,9 +50,10 @@ def convert(metadata: direct.Paths | Mapping[str, Any], **options: Unpack[Option
 
 def _convert_data(paths: list[str], options: Options) -> Result:
     with _spool(options["to_path"], options) as spool:
-        loaded, run, notes = direct.infer(paths, options, spool)
+        loaded, run, notes, is_guessed = direct.infer(paths, options, spool)
         conversion = _begin(loaded, run, options, notes)
-        saving = nullcontext() if run.dry_run else direct.saving(loaded, notes, conversion.tell)
+        saves = is_guessed and not run.dry_run
+        saving = direct.saving(loaded, notes, conversion.tell) if saves else nullcontext()
         with conversion.reporting_failure(), saving:
             return _convert_files(conversion, loaded, run, spool)
 
@@ -64,7 +66,16 @@ def _convert_files(
     path: str | None = None,
     beside: str | None = None,
 ) -> Result:
-    found = files_by_split(loaded, conversion.access, conversion.tell, _base(run), spool, path, beside)
+    found = files_by_split(
+        loaded,
+        conversion.access,
+        conversion.tell,
+        _base(run),
+        spool,
+        path,
+        beside,
+        every_split=not run.append,
+    )
     return conversion.convert(input_of(found, conversion.access, loaded, conversion.tell))
 
 
@@ -85,20 +96,27 @@ def write(
     """
     from tfr.inference.categories import with_values
     from tfr.inference.draft import DEFAULTS
+    from tfr.pipeline.append.inherit import inherit, with_vocabularies
     from tfr.pipeline.python_data import spool_data
 
     given = direct.uploading_if_asked(_for_python_data(options, "write"))
     splits = grouped_by_default(splits) if isinstance(splits, Mapping) else splits
     # Any type whose columns have names would do.
-    document = {
+    document: dict[str, Any] = {
         "name": name,
         "convert": {"to_path": to_path, "file_type": "arrow", **DEFAULTS},
         "splits": splits,
     }
     # What is wrong with the options has to show before a stream is used up.
-    _, run = load(document | {"columns": [{"name": "any", "feature_type": "str"}]}, given)
+    first, run = load(document | {"columns": [{"name": "any", "feature_type": "str"}]}, given)
+    if run.append and (held := inherit(first.convert.to_path, name, given, direct.access_of(given)).document):
+        convert = held["convert"] | {"file_type": "arrow"}
+        document = held | {"convert": convert, "splits": splits or held.get("splits")}
     with _spool(to_path, given) as spool:
-        found, notes, make_input = spool_data(data, columns, name, _base(run), spool)
+        found, notes, make_input = spool_data(
+            data, columns, name, _base(run), spool, document.get("columns", [])
+        )
+        found = with_vocabularies(found, document.get("columns", []))
         loaded, run = load(with_values(document | {"columns": found}, make_input, Access(), notes), given)
         conversion = _begin(loaded, run, given, notes)
         with conversion.reporting_failure():
@@ -125,6 +143,8 @@ def write_dataframe(
         raise UsageError(
             "write_dataframe has no columns. To give types and keys, call tfr.write(columns=...)."
         )
+    if options.get("append"):
+        raise UsageError("write_dataframe has no append. Call tfr.write(df, to_path, append=True).")
     given = _for_python_data(options, "write_dataframe")
     if given.get("only_convert") is None:
         given["only_convert"] = not given.get("destination")
@@ -145,7 +165,8 @@ def _for_python_data(options: WriteOptions, function: str) -> Options:
 
 
 def _begin(loaded: Metadata, run: Run, options: Options, notes: Iterable[Event] = ()) -> Conversion:
-    conversion = Conversion(loaded, run, options.get("on_event") or _log)
+    kind = Append if run.append and not run.only_upload else Conversion
+    conversion = kind(loaded, run, options.get("on_event") or _log)
     for note in notes:
         conversion.tell(note)
     return conversion

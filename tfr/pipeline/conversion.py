@@ -1,7 +1,7 @@
 """One run from start to end: find out what is in place already, and do the rest."""
 
 import os
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from contextlib import ExitStack, closing, contextmanager, nullcontext
 from importlib import import_module
 from typing import Any
@@ -22,8 +22,10 @@ from tfr.manifest import Manifest
 from tfr.metadata.model import PATH_TYPES, Metadata, Run
 from tfr.notices import listening
 from tfr.output.adopt import existing_dataset
+from tfr.output.append.manifests import extends
 from tfr.output.local.folder import DatasetFolder
-from tfr.output.routes import Route, ToFolder, choose_route
+from tfr.output.ownership import has_grown
+from tfr.output.routes import Route, ToFolder, choose_route, route_to
 from tfr.output.tfds import check_tfds, tfds_files
 from tfr.pipeline.dry_run import forecast
 from tfr.pipeline.fingerprint import fingerprint
@@ -33,6 +35,7 @@ from tfr.pipeline.result import Advanced, Began, Event, Listener, Note, Result, 
 from tfr.pipeline.shard_task import ShardJob, write_file, write_shards
 from tfr.pipeline.sizing import choose_cuts
 from tfr.pipeline.totals import Totals, first_rejects
+from tfr.pipeline.uneven import uneven_columns
 from tfr.shuffle.scatter import needs_scatter, scatter
 from tfr.shuffle.splits import UNGROUPED
 from tfr.storage import Access
@@ -49,6 +52,8 @@ _NO_KERNEL = (
 class Conversion:
     """Call `convert` or `upload`, once."""
 
+    _folder_kind = DatasetFolder
+
     def __init__(self, metadata: Metadata, run: Run, listener: Listener) -> None:
         self._metadata, self._run, self._listener = metadata, run, listener
         upload = metadata.upload
@@ -60,6 +65,8 @@ class Conversion:
         self._folder = self._folder_at("")  # until the input says where paths start
         self._route: Route = ToFolder(self._folder)  # until the run has connected
         self._fingerprint = ""
+        self._tag = ""  # these two are set by an append
+        self._held_splits: Collection[str] = ()
 
     def tell(self, event: Event) -> None:
         if isinstance(event, Note) and event.level != "detail":
@@ -78,36 +85,13 @@ class Conversion:
         if any(column.fit for column in self._metadata.written):
             import_module("pyarrow.compute")  # once, for this process and the workers that it forks
         # Workers start first, so that they inherit neither the lock nor a connection.
-        executor = self._start_workers(source.work)
-        if objects := [entry for entry in source.entries if entry.crc32c]:
-            executor = CheckedExecutor(executor, objects)
-        self._executor = executor
-        with closing(executor), ExitStack() as stack:
+        with closing(self._start_workers(source.work)) as workers, ExitStack() as stack:
             self._connect()
             stack.enter_context(nullcontext() if self._run.dry_run else self._folder.locked())
-            stack.callback(executor.close)  # before the work folder is cleaned
-            force = self._forced()
+            stack.callback(workers.close)  # before the work folder is cleaned
             if self._run.ray:
                 self._check_nodes(source)
-            preparation = Preparation(self._metadata, source, self.access)
-            content = preparation.content(source.content(executor, self._worker_access))
-            self._fingerprint = fingerprint(self._metadata, content)
-            if manifest := self._route.find(self._fingerprint, force):
-                self._totals.check_earlier(manifest, self._folder.rejects_path)
-                return self._complete(manifest)
-            opened = source.open(executor, self._worker_access)
-            if isinstance(executor, CheckedExecutor):
-                executor.confirm(self._worker_access, opened.ranges)  # before any shard is noted as finished
-            prepared = preparation.finish(opened, executor, self._worker_access, self.tell)
-            if self._run.dry_run:
-                planned = forecast(self._metadata, prepared.opened, executor, self.tell)
-                return self._result("planned", None, manifest=self._route.manifest_url(), **planned)
-            if source.work >= _LARGE_WORK and not (native.kernel or native.turned_off):
-                self.tell(Note(_NO_KERNEL))
-            manifest = self._write(source, prepared)
-            executor.close()
-            self._publish(source, manifest)
-            return self._succeeded("written", manifest)
+            return self._convert(source, workers)
 
     def upload(self, bases: list[str]) -> Result:
         """Send the dataset that is in `to_path`, which is tried from each of `bases` in turn."""
@@ -119,6 +103,9 @@ class Conversion:
         with self._folder.locked() if may_change and not self._run.dry_run else nullcontext():
             manifest = existing_dataset(self._folder, self._metadata.name, self.tell)
             self._fingerprint = manifest.fingerprint
+            if (manifest.growth or self._run.append) and (later := self._follow_growth(manifest)):
+                self._fingerprint = later.fingerprint
+                return self._succeeded("unchanged", later)
             return self._complete(manifest)
 
     @contextmanager
@@ -132,8 +119,60 @@ class Conversion:
             error.result = self._result("failed", path, rejected=rejected, error=str(error))
             raise
 
+    def _convert(self, source: Input[Place], workers: Executor) -> Result:
+        """Convert all of the input, unless the dataset is in place."""
+        if (local := self._folder.manifest()) and local.appends and not self._run.overwrite:
+            raise has_grown(local, self._folder.path)
+        self._executor = executor = self._checking(workers, source)
+        force = self._forced()
+        preparation = Preparation(self._metadata, source, self.access)
+        content = preparation.content(source.content(executor, self._worker_access))
+        self._fingerprint = fingerprint(self._metadata, content)
+        preparation.check_missing(executor, self._worker_access, self.tell)
+        if manifest := self._route.find(self._fingerprint, force):
+            self._totals.check_earlier(manifest, self._folder.rejects_path)
+            return self._complete(manifest)
+        prepared = self._prepare(source, preparation)
+        if self._run.dry_run:
+            planned = forecast(self._metadata, prepared.opened, executor, self.tell)
+            return self._result("planned", None, manifest=self._route.manifest_url(), **planned)
+        manifest = self._write(source, prepared)
+        executor.close()
+        self._publish(source, manifest)
+        self._totals.advise(manifest)
+        return self._succeeded("written", manifest)
+
+    def _checking(self, workers: Executor, source: Input[Place]) -> Executor:
+        objects = [entry for entry in source.entries if entry.crc32c]
+        return CheckedExecutor(workers, objects) if objects else workers
+
+    def _prepare(self, source: Input[Place], preparation: Preparation) -> Prepared:
+        """Scan the input, and count its rows if that is needed."""
+        opened = source.open(self._executor, self._worker_access)
+        if isinstance(self._executor, CheckedExecutor):
+            self._executor.confirm(self._worker_access, opened.ranges)  # before a shard is noted as finished
+        if note := uneven_columns(opened.unread):
+            self.tell(note)
+        return preparation.finish(opened, self._executor, self._worker_access, self.tell, self._tag)
+
+    def _follow_growth(self, manifest: Manifest) -> Manifest | None:
+        """Choose to append, if this dataset grew from the bucket's. Return that one, if it grew from this."""
+        from tfr.output.append.destination import GrowingDestination
+
+        destination = GrowingDestination.connected(self._metadata, self.access, create=False)
+        there = None if self._run.overwrite else destination.published()
+        if there and there.appends > manifest.appends and extends(there, manifest):
+            self.tell(Note(f"The dataset at {destination.url} has grown from this one, and holds all of it."))
+            return there
+        if there and there.appends < manifest.appends and extends(manifest, there):
+            keep = not self._run.delete_after_upload
+            self._route = route_to(destination, keep, self._folder, self._run, self._worker_access, self.tell)
+        return None
+
     def _folder_at(self, base: str) -> DatasetFolder:
-        return DatasetFolder(resolve(self._metadata.convert.to_path, base), self._metadata.name, self.access)
+        return self._folder_kind(
+            resolve(self._metadata.convert.to_path, base), self._metadata.name, self.access
+        )
 
     def _connect(self) -> None:
         self._route = choose_route(
@@ -188,18 +227,23 @@ class Conversion:
     def _write(self, source: Input[Place], prepared: Prepared) -> Manifest:
         """Stage or upload all files, and return the manifest, which is not published yet."""
         name, convert = self._metadata.name, self._metadata.convert
+        if source.work >= _LARGE_WORK and not (native.kernel or native.turned_off):
+            self.tell(Note(_NO_KERNEL))
         self._totals.begin(prepared.opened, self._folder)
         self._folder.resume_log.begin(self._fingerprint)
         tables, reader = self._arrange(source, prepared)
         if not tables:
             raise InputError("No row has a token, so there is nothing to pack. Check the column's `source`.")
         for split in self._metadata.splits.names if self._metadata.splits else ():
-            if split not in tables:
+            if split not in tables and split not in self._held_splits:
                 self.tell(Note(f"The split {split!r} got no rows, and so has no shard.", "warning"))
         if convert.tfds:
             check_tfds(name, filter(None, tables), source.features)
-        cuts = {s: choose_cuts(table, s, reader, convert, self._executor) for s, table in tables.items()}
-        plan = Plan(name, convert, tables, cuts, prepared.files)
+        cuts = {
+            s: choose_cuts(table, s, reader, convert, self._executor, self._run.append)
+            for s, table in tables.items()
+        }
+        plan = Plan(name, convert, tables, cuts, prepared.files, self._tag)
         with self._route.receiving(plan.paths) as target:
             self._write_shards(plan, ShardJob(reader, convert, target, self._totals.allowed))
             manifest = self._totals.manifest(self._fingerprint, prepared.features, source.tokenizers)
@@ -279,7 +323,6 @@ class Conversion:
         if damaged and (left := self._folder.unlisted(manifest)):
             cause = "The list of the earlier dataset's files was damaged, so tfr can't tell if these are its"
             self.tell(Note(f"{cause}: {some(left, 3)}. Remove them if they are.", "warning"))
-        self._totals.advise(manifest)
 
     def _succeeded(self, status: Status, manifest: Manifest) -> Result:
         return self._result(

@@ -83,23 +83,36 @@ def uploading_if_asked(options: Options) -> Options:
     return options | {"only_convert": True}
 
 
-def infer(paths: list[str], options: Options, spool: Spool) -> tuple[Metadata, Run, list[Note]]:
+def access_of(options: Options) -> Access:
+    credentials = options.get("google_application_credentials")
+    return Access(os.fspath(credentials) if credentials else None, options.get("gcp_project_id"))
+
+
+def infer(paths: list[str], options: Options, spool: Spool) -> tuple[Metadata, Run, list[Note], bool]:
+    """Also return whether the metadata was guessed. An append takes it from the dataset."""
     from tfr.inference.draft import draft_metadata
     from tfr.inference.hints import Hints
 
     options = uploading_if_asked(options)
     hints = Hints(**{key: options.get(key) for key in _INFERRED})  # type: ignore[arg-type]
-    credentials = options.get("google_application_credentials")
-    access = Access(os.fspath(credentials) if credentials else None, options.get("gcp_project_id"))
+    access, to_path = access_of(options), os.fspath(options["to_path"] or "")
     if (piped := spool.of_pipe(paths[0], paths[0])) and _holds_metadata(piped.path):
         raise UsageError(f"{piped.url} holds metadata, and with -o a pipe has to be data. Save it as a file.")
+    if options.get("append"):
+        from tfr.pipeline.append.inherit import for_files, inherit
+
+        name, held = inherit(to_path, hints.name, options, access)
+        if held:
+            document, notes = for_files(held, paths, options, access, spool)
+            return *load(document, options | {"column": None}), notes, False
+        hints = hints._replace(name=name)
     try:
-        document, notes = draft_metadata(paths, hints, access, spool, os.fspath(options["to_path"] or ""))
+        document, notes = draft_metadata(paths, hints, access, spool, to_path)
     except TfrError as error:
         raise type(error)(_pointing_to_init(str(error))) if _INIT_FLAG.search(str(error)) else error from None
     notes = [note._replace(text=_pointing_to_init(note.text)) for note in notes]
     rest = cast(Options, {key: value for key, value in options.items() if key not in _INFERRED})
-    return *load(document, rest), notes
+    return *load(document, rest), notes, True
 
 
 def _pointing_to_init(text: str) -> str:

@@ -23,7 +23,9 @@ from tfr.records.encode import encode_framed
 from tfr.values.tokens.packing import Packer
 
 
-def forecast(metadata: Metadata, opened: Opened[Place], executor: Executor, tell: Listener) -> dict[str, int]:
+def forecast(
+    metadata: Metadata, opened: Opened[Place], executor: Executor, tell: Listener, is_append: bool = False
+) -> dict[str, int]:
     """Predict the figures of a run's result. Rows are counted, and sizes and bad rows come from samples."""
     convert, splits = metadata.convert, metadata.splits
     fractions = (splits and splits.fractions) or {"": 1.0}
@@ -48,7 +50,7 @@ def forecast(metadata: Metadata, opened: Opened[Place], executor: Executor, tell
             if convert.shard_size:
                 shards += math.ceil(sizes[-1] * share / size_in_bytes(convert.shard_size))
             else:
-                shards += len(cuts_by_count(math.ceil(records * share), convert, split)) - 1
+                shards += len(cuts_by_count(math.ceil(records * share), convert, split, is_append)) - 1
     if splits and splits.column:
         tell(Note("A dry run doesn't read splits.column, so shards are counted as for one split."))
     good = opened.rows - rejected

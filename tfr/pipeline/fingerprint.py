@@ -13,6 +13,11 @@ _SCHEME = 1  # fixed: settings that need a later format_version have another has
 
 def fingerprint(metadata: Metadata, content: object) -> str:
     """Hash the settings that shape a dataset, with the `Input.content` of its input."""
+    return xxhash.xxh3_128_hexdigest(msgspec.json.encode([_SCHEME, shaping(metadata), content]))
+
+
+def shaping(metadata: Metadata) -> Metadata:
+    """Only the settings that shape a dataset, each in one spelling."""
     convert, splits = metadata.convert, metadata.splits
     by_rows = not (convert.shard_size or convert.num_shards)
     convert = replace(
@@ -29,8 +34,7 @@ def fingerprint(metadata: Metadata, content: object) -> str:
         files = splits.files and dict.fromkeys(splits.files, "")
         splits = replace(splits, files=files, group_by=listed(splits.group_by) or None)
     columns = tuple(
-        replace(column, root=None, tokenizer=None, values_from=column.shares_with)
+        replace(column, root=None, tokenizer=None, values_from=column.shares_with, max_missing=None)
         for column in metadata.columns
     )
-    settings = replace(metadata, convert=convert, columns=columns, splits=splits, upload=Upload())
-    return xxhash.xxh3_128_hexdigest(msgspec.json.encode([_SCHEME, settings, content]))
+    return replace(metadata, convert=convert, columns=columns, splits=splits, upload=Upload())

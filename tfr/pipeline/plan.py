@@ -32,16 +32,17 @@ class Task(NamedTuple):
     chunks: list[list[Planned]]  # a worker reports after each
 
 
-def cuts_by_count(rows: int, convert: Convert, split: str | None) -> Numbers:
-    """The first row of each shard, and last the number of rows."""
+def cuts_by_count(rows: int, convert: Convert, split: str | None, is_append: bool = False) -> Numbers:
+    """The first row of each shard, and last the number of rows. A small append gets fewer shards."""
     if not convert.num_shards:
         return np.append(np.arange(0, rows, convert.batch_size or DEFAULT_BATCH_SIZE), rows)
-    if rows < convert.num_shards:
+    if rows < convert.num_shards and not is_append:
         raise TfrError(
             f"{f'The split {split!r}' if split else 'The input'} has {count_of(rows, 'row')}, too few for "
             f"{convert.num_shards:,} shards. Lower --num-shards."
         )
-    return np.arange(convert.num_shards + 1) * rows // convert.num_shards
+    count = min(convert.num_shards, rows)
+    return np.arange(count + 1) * rows // count
 
 
 class Plan:
@@ -54,13 +55,14 @@ class Plan:
         tables: Mapping[str | None, Table[object]],
         cuts: Mapping[str | None, Numbers],
         others: Collection[str] = (),
+        tag: str = "",
     ) -> None:
-        """`others` are the paths of any further files."""
+        """`others` are the paths of any further files, and `tag` is that of an append."""
         self._tables, self._cuts, self._index = tables, cuts, convert.index
         self.shards: list[Planned] = []
         for split, own in cuts.items():
             for n, rows in enumerate(np.diff(own).tolist()):
-                path = shard_path(name, split, n, len(own) - 1, convert.compression_type, convert.tfds)
+                path = shard_path(name, split, n, len(own) - 1, convert.compression_type, convert.tfds, tag)
                 self.shards.append(Planned(len(self.shards), path, split, rows))
         self.paths = [shard.path for shard in self.shards]  # of all files but the manifest
         if convert.index:

@@ -33,24 +33,42 @@ class Preparation:
 
                 self._listed[column.name] = listed_vocabulary(column, source.base, access)
 
+        self._kept: dict[str, Vocabulary] = {}
+
+    def keep(self, fitted: dict[str, Vocabulary]) -> None:
+        """Use a dataset's fitted vocabularies, by column, instead of counting."""
+        self._kept = fitted
+
     def content(self, of_input: object) -> object:
         """Add those vocabularies to what stands for the input in the fingerprint."""
         digests = [[name, own.unknown, own.digest] for name, own in self._listed.items()]
         return [of_input, digests] if digests else of_input
 
-    def finish(self, opened: Opened[Any], executor: Executor, access: Access, tell: Listener) -> Prepared:
-        """Count all rows if that is needed. `access` is how the workers reach GCS."""
+    def check_missing(self, executor: Executor, access: Access, tell: Listener) -> None:
+        """Raise if a file lacks more values than a column's `max_missing` allows."""
+        if limited := [column for column in self._metadata.columns if column.max_missing is not None]:
+            from tfr.counting.missing import check_missing
+
+            opened = self._source.open(executor, access)
+            reader = self._source.reader_with(self._with_shared(self._listed | self._kept), access, "missing")
+            tell(Began("count", opened.rows))
+            check_missing(
+                opened._replace(reader=reader), limited, executor, lambda n: tell(Advanced("count", n))
+            )
+
+    def finish(
+        self, opened: Opened[Any], executor: Executor, access: Access, tell: Listener, tag: str = ""
+    ) -> Prepared:
+        """Count all rows if that is needed. `access` is how the workers reach GCS, and `tag` an append's."""
         metadata, source, chosen = self._metadata, self._source, None
-        known = dict(self._listed)
-        fitting = [column for column in metadata.written if column.fit]
+        known = self._listed | self._kept
+        fitting = [column for column in metadata.written if column.fit and column.name not in known]
         if fitting or (metadata.splits and metadata.splits.stratify):
             from tfr.counting.count import count_rows
             from tfr.counting.fit import fitted
 
             tell(Began("count", opened.rows))
-            counting = opened._replace(
-                reader=source.reader_with(self._with_shared(known), access, counting=True)
-            )
+            counting = opened._replace(reader=source.reader_with(self._with_shared(known), access, "count"))
             found, chosen = count_rows(counting, metadata, executor, lambda n: tell(Advanced("count", n)))
             known |= {column.name: fitted(column, found.pop(column.name)) for column in fitting}
         if known := self._with_shared(known):
@@ -59,7 +77,7 @@ class Preparation:
             replace(f, unknown=known[f.name].unknown) if f.name in known else f for f in source.features
         )
         entries = {**source.vocabularies, **{name: own.entries for name, own in known.items()}}
-        return Prepared(opened, chosen, *store_vocabularies(metadata.name, features, entries))
+        return Prepared(opened, chosen, *store_vocabularies(metadata.name, features, entries, tag))
 
     def _with_shared(self, known: dict[str, Vocabulary]) -> dict[str, Vocabulary]:
         """Add the columns that share a vocabulary which is `known`, or listed in `values`."""

@@ -29,10 +29,10 @@ class Spooled(NamedTuple):
     make_input: MakeInput
 
 
-def spool_data(data: Any, columns: Columns, name: str, base: str, spool: Spool) -> Spooled:
-    """A list of `columns` is all of them. A mapping changes the inferred ones that it names."""
+def spool_data(data: Any, columns: Columns, name: str, base: str, spool: Spool, held: list[Keys]) -> Spooled:
+    """A list of `columns` is all of them. A mapping changes the `held` or inferred ones that it names."""
     notes: list[Note] = []
-    declared = None if isinstance(columns, Mapping) else list(map(_declared, columns or ()))
+    declared = held if isinstance(columns, Mapping) else list(map(_declared, columns or ())) or held
     changes = [_change(*item) for item in columns.items()] if isinstance(columns, Mapping) else []
     if "pandas" in sys.modules and isinstance(data, sys.modules["pandas"].DataFrame):
         from tfr.inputs.arrow.dataframe import arrow_columns

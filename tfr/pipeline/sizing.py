@@ -36,11 +36,16 @@ class _Sample(NamedTuple):
 
 
 def choose_cuts(
-    table: Table[Place], split: str | None, reader: EncodedReader[Place], convert: Convert, executor: Executor
+    table: Table[Place],
+    split: str | None,
+    reader: EncodedReader[Place],
+    convert: Convert,
+    executor: Executor,
+    is_append: bool = False,
 ) -> Numbers:
     """The first row of each shard, and last the number of rows."""
     if not convert.shard_size:
-        return cuts_by_count(table.rows, convert, split)
+        return cuts_by_count(table.rows, convert, split, is_append)
     sizes = estimate(table, reader, convert, executor).sizes
     return cuts_by_size(table.profile[0], sizes, size_in_bytes(convert.shard_size))
 

@@ -1,6 +1,6 @@
 """Add up the workers' reports, enforce the limits on bad rows, and make the manifest."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from itertools import islice
 
 import msgspec
@@ -120,7 +120,7 @@ class Totals:
 
     def _bad_rows(self, problem: str, url: str | None = None) -> InputError:
         self.rejects_path = self._folder.keep_rejects_of_failure()
-        [first] = first_rejects(self.rejects_path, 1, url)
+        [first] = first_rejects(self.rejects_path, 1, lambda reject: url in (None, reject.file))
         return InputError(f"{problem} The bad rows so far are in {self.rejects_path}:\n  {first}")
 
 
@@ -131,11 +131,11 @@ def too_many(rejected: int, metadata: Metadata) -> str:
     )
 
 
-def first_rejects(path: str, count: int, url: str | None = None) -> tuple[str, ...]:
-    """The first entries of a rejects file in words; with `url`, only those of that input file."""
+def first_rejects(path: str, count: int, wanted: Callable[[Reject], bool] = bool) -> tuple[str, ...]:
+    """The first `wanted` entries of a rejects file, in words."""
     try:
         with open(path, "rb") as lines:
             rejects = map(msgspec.json.Decoder(Reject).decode, lines)
-            return tuple(islice((str(reject) for reject in rejects if url in (None, reject.file)), count))
+            return tuple(islice(map(str, filter(wanted, rejects)), count))
     except (OSError, msgspec.DecodeError):  # the file is the user's to edit or remove
         return ()

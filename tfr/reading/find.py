@@ -15,7 +15,7 @@ from tfr.errors import InputError, UsageError
 from tfr.execution.threads import in_threads
 from tfr.manifest import SUFFIX, Manifest, parse_manifest
 from tfr.output import foreign_names as foreign
-from tfr.output.naming import INDEX_FOLDER, index_path, is_output, is_shard_of, shard_stem
+from tfr.output.naming import INDEX_FOLDER, appended, index_path, is_output, is_shard_of, shard_stem
 from tfr.output.unfinished import unfinished_in
 from tfr.reading.dataset import Dataset, Part
 from tfr.records.read import BadShard, RecordReader
@@ -90,6 +90,7 @@ class _Finder:
     def __init__(self, path: str, access: Access) -> None:
         self.path, self.access, self.store = path, access, store_for(path, access)
         self._listings: dict[str, dict[str, Entry]] = {}
+        self._manifests: dict[str, Manifest] = {}
 
     def listing(self, folder: str) -> dict[str, Entry]:
         """List a folder's files by name, once. One listing is far cheaper than a request for each shard."""
@@ -121,6 +122,7 @@ class _Finder:
             return self.whole(manifests[0])
         self._refuse_several(manifests)
         shards = self._shards(entries)
+        _refuse_appended(entry.url for entry in shards)
         taken = self._one_dataset(shards)
         urls = [entry.url for entry in taken]
         return replace(self.chosen(taken, "*"), others=_others(entries, urls), left_out=_others(shards, urls))
@@ -132,8 +134,8 @@ class _Finder:
             self._refuse_several(manifests)
             return self.whole(manifests[0])
         shards = self._shards(entries)
-        dataset = self.chosen(shards, basename(self.path))
-        return replace(dataset, others=_others(entries, (entry.url for entry in shards)))
+        dataset = self.chosen(self._published(shards), basename(self.path))
+        return replace(dataset, others=_others(entries, (part.url for part in dataset.parts)))
 
     def whole(self, url: str) -> Dataset:
         """The dataset that a manifest lists."""
@@ -148,7 +150,9 @@ class _Finder:
             theirs = {part.url for _, other in self._beside(folder) for part in other}
             unlisted = tuple(url for url in unlisted if url not in theirs and foreign.is_shard(url))
         own = {foreign.series(part.url) for part in parts} | {join(folder, shard_stem(manifest.name))}
-        strays = tuple(url for url in unlisted if foreign.series(url) in own - {None})
+        # An append sends its shards before its manifest, so those are no fault of this one.
+        plain = (url for url in unlisted if not appended(basename(url)))
+        strays = tuple(url for url in plain if foreign.series(url) in own - {None})
         extras = tuple((join(folder, file.path), file) for file in manifest.extras)
         others = tuple(sorted(set(unlisted) - set(strays)))
         return Dataset(self.path, self.access, parts, manifest, extras, strays, others)
@@ -174,11 +178,29 @@ class _Finder:
             parts.append(Part(url, splits[url], unlisted.get(url), None))
         return Dataset(self.path, self.access, tuple(parts))
 
+    def _published(self, shards: list[Entry]) -> list[Entry]:
+        """Leave out the shards of appends that are under way, or that never finished."""
+        urls = [entry.url for entry in shards if appended(basename(entry.url))]
+        unlisted = set(urls)
+        for folder in set(map(dirname, urls)):
+            found = list(self._beside(folder, urls))
+            unlisted -= {part.url for _, parts in found for part in parts}
+            own = (url for url in urls if dirname(url) == folder)
+            _refuse_appended(u for u in own if not any(is_shard_of(m.name, basename(u)) for m, _ in found))
+        if len(unlisted) == len(shards):
+            raise InputError(f"{self.path} matches only shards of an unfinished append, such as {urls[0]}.")
+        return [entry for entry in shards if entry.url not in unlisted]
+
     def _manifest(self, url: str) -> Manifest:
-        content = self.store.read(url)
-        if content is None:
-            raise changed(url)
-        return parse_manifest(content, url)
+        """Read a manifest, once, so that all steps see the same version of a dataset that grows."""
+        if url not in self._manifests:
+            content = self.store.read(url)
+            if content is None:
+                raise changed(url)
+            self._manifests[url] = manifest = parse_manifest(content, url)
+            if manifest.growth and {s.path for s in manifest.shards} - self.listing(dirname(url)).keys():
+                del self._listings[join(dirname(url), "")]  # it may be from before the last append
+        return self._manifests[url]
 
     def _beside(
         self, folder: str, wanted: Collection[str] = ()
@@ -248,6 +270,15 @@ class _Finder:
         if len(datasets) > 1:
             listed = "".join(f"\n  {dataset}" for dataset in datasets)
             raise UsageError(f"{self.path} holds {len(datasets)} datasets. Give one of them:{listed}")
+
+
+def _refuse_appended(urls: Iterable[str]) -> None:
+    """Raise for a shard of an append, where there is no manifest to say whether that append finished."""
+    for url in (url for url in urls if appended(basename(url))):
+        raise InputError(
+            f"{url} is from --append, and has no manifest beside it, so its dataset may be unfinished. Run "
+            "that append again, or copy the manifest too. To read single shards as they are, name them."
+        )
 
 
 def _manifests(entries: Iterable[Entry]) -> list[str]:

@@ -12,6 +12,7 @@ from tfr.execution.executor import apply_all
 from tfr.execution.local import local_executor, usable_cores
 from tfr.execution.threads import in_threads
 from tfr.manifest import File
+from tfr.output.naming import appended
 from tfr.reading.dataset import Dataset, MissingExtra, Part, confirm, missing, read_extra
 from tfr.reading.find import Location, Locations, find_dataset, listed_paths
 from tfr.records.read import BadShard, check_stream
@@ -128,6 +129,11 @@ def _notes(dataset: Dataset) -> list[str]:
         notes.append("There is no manifest, so the number of rows could not be checked.")
     if empty := [part.url for part in dataset.parts if part.entry and not part.size and not part.listed]:
         notes.append(f"Empty: {some(empty, 3)}.")
-    if dataset.others:
-        notes.append(f"Not taken as part of this dataset, and not checked: {some(dataset.others, 3)}.")
+    if unlisted := [url for url in dataset.others if appended(os.path.basename(url))]:
+        notes.append(
+            "From an append that is under way or has stopped, and no part of the dataset: "
+            f"{some(unlisted, 3)}. The next append that finishes removes what it doesn't use."
+        )
+    if others := [url for url in dataset.others if not appended(os.path.basename(url))]:
+        notes.append(f"Not taken as part of this dataset, and not checked: {some(others, 3)}.")
     return notes

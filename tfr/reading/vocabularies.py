@@ -4,10 +4,11 @@ import msgspec
 from msgspec.structs import replace
 
 from tfr.errors import InputError, UsageError
-from tfr.manifest import Feature
+from tfr.manifest import Feature, Manifest
 from tfr.metadata.model import CATEGORY_TYPES
 from tfr.reading.dataset import Dataset, not_found, read_extra
 from tfr.reading.find import Locations, find_and_warn
+from tfr.storage import Access, join
 
 
 def vocabulary(path: Locations, feature: str) -> list[str]:
@@ -41,11 +42,18 @@ def entries_of(dataset: Dataset, feature: Feature) -> tuple[str, ...]:
         return feature.values or ()
     dataset = (dataset.members or [dataset])[0]  # all have equal vocabularies
     assert dataset.manifest
-    url = dataset.folder + feature.vocabulary.path
-    for file in dataset.manifest.extras:
+    return entries_in(dataset.manifest, dataset.folder, dataset.access, feature)
+
+
+def entries_in(manifest: Manifest, folder: str, access: Access, feature: Feature) -> tuple[str, ...]:
+    """The same for a manifest, which lies in `folder`."""
+    if not feature.vocabulary:
+        return feature.values or ()
+    url = join(folder, feature.vocabulary.path)
+    for file in manifest.extras:
         if file.path == feature.vocabulary.path:
-            return msgspec.json.decode(read_extra(dataset.access, url, file), type=tuple[str, ...])
-    raise InputError(f"The manifest of {dataset.path} is damaged: its `extras` lack {url}. Convert again.")
+            return msgspec.json.decode(read_extra(access, url, file), type=tuple[str, ...])
+    raise InputError(f"The manifest of {manifest.name!r} is damaged: its `extras` lack {url}. Convert again.")
 
 
 def with_entries(dataset: Dataset, feature: Feature) -> Feature:

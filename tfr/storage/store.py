@@ -67,8 +67,12 @@ class Store(Protocol):
         """Remove a scratch file. If a bucket forbids that, warn and leave it."""
 
 
+class ChangedError(StorageError):
+    pass
+
+
 def changed(url: str) -> StorageError:
-    return StorageError(f"{url} changed while tfr was reading it. Run again once nothing writes to it.")
+    return ChangedError(f"{url} changed while tfr was reading it. Run again once nothing writes to it.")
 
 
 def damaged_download(url: str) -> StorageError:

@@ -60,9 +60,12 @@ class ColumnarInput(FileInput[StoredSource]):
                 else f"{first.file.source.url} has"
             )
             problem = f"{files} no column {name!r:.80}"
-            if len(others) + 1 == len(self.entries):
+            if len(others) + 1 == len(self.entries) and not self.is_addition:
                 raise InputError(f"{problem}. {nearest(name, first.names)} Check its `name` or `source`.")
             self.tell(Note(f"{problem}, so its value is missing there.", "warning"))
+        paths = self.columns.fields
+        read = {*paths, *(path.partition(".")[0] for path in paths)}
+        self.unread = {s.file.source.url: tuple(n for n in s.names if n not in read) for s in self._surveys}
         return [survey.file for survey in self._surveys]
 
     def complete(

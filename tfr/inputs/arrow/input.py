@@ -12,6 +12,7 @@ from tfr.batch import Batch, Cutter, Features, Tally
 from tfr.errors import InputError, UsageError
 from tfr.execution.executor import Executor
 from tfr.inputs.base import Opened
+from tfr.inputs.columns import Purpose
 from tfr.manifest import TokenizerFacts
 from tfr.metadata.model import Metadata
 from tfr.metadata.rules import NAME_RULE, is_safe_name
@@ -64,7 +65,7 @@ class ArrowInput:
         return Opened({None: self}, ArrowReader(self._names), {})
 
     def reader_with(
-        self, vocabularies: Mapping[str, Vocabulary], access: Access, counting: bool = False
+        self, vocabularies: Mapping[str, Vocabulary], access: Access, purpose: Purpose = "write"
     ) -> "ArrowReader":
         return ArrowReader(self._names)
 

@@ -2,6 +2,8 @@
 
 from collections.abc import Iterator
 
+from msgspec.structs import replace
+
 from tfr.execution.executor import Executor
 from tfr.inputs.base import Block, Opened
 from tfr.inputs.csv.cells import checked_cells
@@ -32,13 +34,21 @@ class CsvInput(FileInput[Source]):
     no_rows = "Check from_path, skip_header and skip_rows."
 
     def survey(self, executor: Executor, access: Access) -> list[IndexedFile[Source]]:
-        return survey(self.entries, self.columns, access, executor, self.scanned)
+        files = survey(self.entries, self.columns, access, executor, self.scanned)
+        headers = {file.source.url: file.source.unread for file in files if file.source.header == "name"}
+        names = {header: tuple(filter(None, header.split("\0"))) for header in set(headers.values())}
+        self.unread = {url: names[header] for url, header in headers.items()}
+        # Each task carries its files' sources, and has no use for these names.
+        return [file._replace(source=replace(file.source, unread="")) for file in files]
 
     def reader(self, access: Access) -> CsvReader:
         return CsvReader(self.columns, access)
 
     def how_read(self) -> dict[str, object]:
         return {"delimiters": [default_delimiter(entry.url, self.columns.convert) for entry in self.entries]}
+
+    def partitions(self) -> list[dict[str, str | None]]:
+        return [{} for _ in self.entries]
 
     def describe(self, file: IndexedFile[Source], path: str) -> InputFile:
         source, dialect = file.source, file.source.dialect

@@ -55,6 +55,7 @@ class Source(msgspec.Struct, frozen=True):
     places: tuple[int, ...] | None = None  # each field's cell, if that is not its own number
     header: Literal["name", "position"] | None = None
     header_text: str = ""  # kept if matched by position, to compare between files
+    unread: str = ""  # if matched by name: the header's other names, with NUL between them
     subheadings: str = ""  # the header's further rows, to compare between files
     heading: tuple[bytes, ...] = ()  # header and title rows that may come again further down
     most_cells: int | None = None  # set if a row with more is bad, even if those are empty

@@ -84,7 +84,7 @@ class ObjectBlock:
 
 def keys_in(objects: list[Object], paths: Collection[str], prefix: str = "") -> Iterator[str]:
     """The path of each key of some objects, and of each key of the inner objects that `paths` lead into."""
-    parents = {path[: dot.start()] for path in paths if "." in path for dot in re.finditer(r"\.", path)}
+    parents = _parents(paths)
     for key in (key for key in set().union(*objects) if isinstance(key, str)):
         yield (path := f"{prefix}{key}")
         if path in parents:
@@ -103,3 +103,12 @@ def check_keys(url: str, rows: list[Object], names: Collection[str], tell: Liste
             raise InputError(f"{problem} Check each column's `name` or `source`.")
         tell(Note(f"{problem} Rows without it have a missing value.", "warning"))
     return keys
+
+
+def unread_keys(keys: Collection[str], paths: Collection[str]) -> set[str]:
+    """Those of `keys` that no path names or leads through."""
+    return set(keys).difference(paths, _parents(paths))
+
+
+def _parents(paths: Collection[str]) -> set[str]:
+    return {path[: dot.start()] for path in paths if "." in path for dot in re.finditer(r"\.", path)}

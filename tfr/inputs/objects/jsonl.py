@@ -18,7 +18,7 @@ from tfr.inputs.csv.rows import Rows, split_rows
 from tfr.inputs.csv.source import Dialect, Source
 from tfr.inputs.discover import partition_of
 from tfr.inputs.file_input import FileInput
-from tfr.inputs.objects.block import Object, ObjectBlock, check_keys
+from tfr.inputs.objects.block import Object, ObjectBlock, check_keys, unread_keys
 from tfr.inputs.spans import IndexedFile, Span
 from tfr.inputs.streams import identify, read_text
 from tfr.manifest import InputFile, Skipped
@@ -122,6 +122,7 @@ class JsonlInput(FileInput[Source]):
         first = next((file.source for file in files if file.rows), sources[0])
         [rows] = apply_all(executor, _head, access, [first], [0])
         self._known = check_keys(first.url, rows, self.columns.read_fields.values(), self.tell)
+        self.unread = {first.url: sorted(unread_keys(self._known, self.columns.fields))}
         return files
 
     def reader(self, access: Access) -> JsonlReader:

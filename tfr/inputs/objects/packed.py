@@ -13,7 +13,7 @@ from tfr.execution.executor import Executor
 from tfr.inputs.base import Block
 from tfr.inputs.file_input import FileInput
 from tfr.inputs.files import FoundFiles
-from tfr.inputs.objects.block import Object, ObjectBlock, check_keys
+from tfr.inputs.objects.block import Object, ObjectBlock, check_keys, unread_keys
 from tfr.inputs.spans import IndexedFile, Span, SpanReader, StoredSource
 from tfr.inputs.spool import Spool
 from tfr.metadata.model import MAX_ROW_BYTES, Metadata
@@ -110,6 +110,7 @@ class PackedInput(FileInput[StoredSource]):
         source = self._file.source
         rows = next((block.rows for block in unpack(source)), [])
         self._known = check_keys(source.url, rows, self.columns.read_fields.values(), self.tell)
+        self.unread = {source.url: sorted(unread_keys(self._known, self.columns.fields))}
         return [self._file]
 
     def reader(self, access: Access) -> PackedReader:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from typing import Self
 
 import msgspec
 import numpy as np
@@ -105,8 +106,21 @@ class RecordInput(FileInput[StoredSource]):
     def __init__(self, metadata: Metadata, found: FoundFiles, access: Access, tell: Listener) -> None:
         self._shards = find_shards(metadata, found, access, tell)
         super().__init__(metadata, self._shards.files, tell)
-        dataset = self._shards.first
-        if not self.features and self._shards.features and dataset.manifest:
+        self._take_features()
+
+    def only(self, entries: list[Entry]) -> Self:
+        part = super().only(entries)
+        part._shards = self._shards.only(FoundFiles(part._files, self.base))
+        part._take_features()
+        return part
+
+    def _take_features(self) -> None:
+        """For records that pass as they are, take what their manifests say of them."""
+        dataset = self._shards.datasets[0]
+        if self.columns.groups:
+            return
+        self.features, self.tokenizers, self.vocabularies = (), {}, {}
+        if self._shards.features and dataset.manifest:
             self.features, self.tokenizers = self._shards.features, dataset.manifest.tokenizers
             self.vocabularies = {
                 feature.name: arrays.binary_from(list(map(str.encode, entries_of(dataset, feature))))

@@ -6,14 +6,12 @@ from dataclasses import replace
 from posixpath import dirname
 from typing import NamedTuple, get_args
 
-from msgspec import structs
-
 from tfr.batch import Change, Tally
 from tfr.errors import UsageError
 from tfr.inputs.discover import identities, resolve
 from tfr.inputs.files import FoundFiles, patterns_by_split
 from tfr.inputs.spool import STDIN, STDIN_NAME
-from tfr.manifest import SUFFIX, Feature
+from tfr.manifest import SUFFIX, Feature, pathless
 from tfr.metadata.model import Metadata
 from tfr.output import foreign_names
 from tfr.pipeline.result import Listener, Note
@@ -30,7 +28,13 @@ class FoundShards(NamedTuple):
     parts: dict[str, Part]  # by URL
     features: tuple[Feature, ...]  # if manifests say that all records have these
     known: Tally  # the manifests' counts that go with them
-    first: Dataset  # has the vocabularies and tokenizers of those features
+    datasets: list[Dataset]  # the first has the vocabularies and tokenizers of those features
+
+    def only(self, files: FoundFiles) -> "FoundShards":
+        """What is known of some of the shards."""
+        parts = {entry.url: self.parts[entry.url] for entry in files.entries}
+        datasets = [own for own in self.datasets if any(p.entry and p.entry.url in parts for p in own.parts)]
+        return FoundShards(files, parts, *_features(datasets, parts), datasets)
 
 
 def find_shards(metadata: Metadata, found: FoundFiles, access: Access, tell: Listener) -> FoundShards:
@@ -40,6 +44,8 @@ def find_shards(metadata: Metadata, found: FoundFiles, access: Access, tell: Lis
     parts: dict[str, Part] = {}  # by identity, so that a file with several names is read once
     identity = identities()
     for declared, patterns in patterns_by_split(metadata).items():
+        if declared not in found.by_split:  # as in an append
+            continue
         own = list(_datasets(patterns, found, access, tell))
         new = [part for dataset in own for part in dataset.parts]
         kept = not metadata.splits and all(part.split for part in new)
@@ -60,7 +66,7 @@ def find_shards(metadata: Metadata, found: FoundFiles, access: Access, tell: Lis
         )
     by_url = {part.entry.url: part for part in parts.values() if part.entry}
     _refuse_own_output(metadata, found.base, by_url)
-    return FoundShards(FoundFiles(by_split, found.base), by_url, *_features(datasets, by_url), datasets[0])
+    return FoundShards(FoundFiles(by_split, found.base), by_url, *_features(datasets, by_url), datasets)
 
 
 def _datasets(
@@ -103,7 +109,7 @@ def _is_beside(entry: Entry, access: Access) -> bool:
 
 def _features(datasets: list[Dataset], parts: dict[str, Part]) -> tuple[tuple[Feature, ...], Tally]:
     manifests = {dataset.manifest.fingerprint: dataset.manifest for dataset in datasets if dataset.manifest}
-    features = {tuple(map(_pathless, manifest.features)) for manifest in manifests.values()}
+    features = {tuple(map(pathless, manifest.features)) for manifest in manifests.values()}
     known = Tally()
     for manifest in manifests.values():
         changes = {key: getattr(manifest, key) for key in (*get_args(Change), "missing", "tokens")}
@@ -113,12 +119,6 @@ def _features(datasets: list[Dataset], parts: dict[str, Part]) -> tuple[tuple[Fe
     if len(features) != 1 or not all(d.manifest for d in datasets) or (known.missing and not whole):
         return (), Tally()
     return features.pop(), known if whole else Tally()
-
-
-def _pathless(feature: Feature) -> Feature:
-    """A feature as any dataset would list it, whatever its name."""
-    stored = feature.vocabulary and structs.replace(feature.vocabulary, path="")
-    return structs.replace(feature, vocabulary=stored)
 
 
 def _refuse_own_output(metadata: Metadata, base: str, parts: dict[str, Part]) -> None:

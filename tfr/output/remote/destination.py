@@ -14,6 +14,7 @@ import threading
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from copy import copy
+from typing import Self
 
 import msgspec
 from msgspec.structs import replace
@@ -22,8 +23,9 @@ from tfr.checksum import crc32c, crc_text
 from tfr.errors import StorageError
 from tfr.execution.threads import in_threads
 from tfr.manifest import SUFFIX, File, Manifest, parse_manifest
+from tfr.metadata.model import Metadata
 from tfr.output.naming import CLAIM_SUFFIX, INDEX_FOLDER, TFDS_FILES
-from tfr.output.ownership import entries_like, other_owners, refuse_foreign
+from tfr.output.ownership import entries_like, has_grown, other_owners, refuse_foreign
 from tfr.output.remote.claim import Claim, parse_claim
 from tfr.storage.gcs.buckets import parse_destination, prepare_bucket
 from tfr.storage.gcs.failures import NEW_PREFIX, GcsError
@@ -46,6 +48,12 @@ class Destination:
         self._manifest_version = self._claim_version = ABSENT
         self._objects: dict[str, Entry] = {}
         self._looked_for: set[str] = set()
+
+    @classmethod
+    def connected(cls, metadata: Metadata, access: Access, create: bool) -> Self:
+        destination = cls(metadata.name, metadata.upload.destination, access, metadata.upload.location)
+        destination.connect(create)
+        return destination
 
     @property
     def manifest_url(self) -> str:
@@ -77,9 +85,11 @@ class Destination:
     def check(self, fingerprint: str, paths: Sequence[str], overwrite: bool) -> None:
         """Raise if `begin` would. Writes nothing."""
         if self.manifest and self.manifest.fingerprint != fingerprint and not overwrite:
+            if self.manifest.appends:
+                raise has_grown(self.manifest, self.url)
             raise StorageError(
                 f"{self.url} holds a different dataset called {self._name!r}. Pass --overwrite to replace "
-                "it, or put {fingerprint} in --destination to keep every version."
+                "it, --append to add files to it, or put {fingerprint} in --destination to keep each version."
             )
         self._look_for(paths)
         ours = self._published()
@@ -148,12 +158,7 @@ class Destination:
         paths = {file.path for file in manifest.files}
         self._objects = entries_like(self._store, self.url, paths.union(claim.paths))
         self._add_checksums(paths)
-        for file in manifest.files:
-            if not self.holds(file):
-                raise StorageError(
-                    f"{join(self.url, file.path)} is missing or differs from what was sent, so the dataset "
-                    "was not published. Run again to send it again."
-                )
+        self._confirm(manifest.files)
         if stale := (self._objects.keys() & claim.paths) - paths:
             self._require_claim()
             self._remove(stale)
@@ -168,6 +173,14 @@ class Destination:
         """Remove the claim of a run that was killed just after it published."""
         if self._claim and self.manifest and self._claim.fingerprint == self.manifest.fingerprint:
             self._remove_claim()
+
+    def _confirm(self, files: Iterable[File]) -> None:
+        for file in files:
+            if not self.holds(file):
+                raise StorageError(
+                    f"{join(self.url, file.path)} is missing or differs from what was sent, so the dataset "
+                    "was not published. Run again to send it again."
+                )
 
     def _folder(self, fingerprint: str) -> str:
         return f"gs://{self._bucket}/{self._prefix}".replace("{fingerprint}", fingerprint).rstrip("/")

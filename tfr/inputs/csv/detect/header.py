@@ -1,6 +1,7 @@
 """Find a file's header, and the column of each declared name."""
 
 import re
+import sys
 from collections import Counter
 from collections.abc import Sequence
 from itertools import islice, zip_longest
@@ -189,7 +190,12 @@ def _by_name(
         places += candidates
     in_order = places == list(range(len(places)))
     width = max(source.width, max(places) + 1)
-    return replace(source, header="name", width=width, places=None if in_order else tuple(places))
+    taken = set(places)
+    others = (name for place, name in enumerate(names) if name and place not in taken)
+    unread = sys.intern("\0".join(others))  # thousands of files may share it
+    return replace(
+        source, header="name", width=width, places=None if in_order else tuple(places), unread=unread
+    )
 
 
 def _by_position(
