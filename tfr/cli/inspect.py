@@ -1,12 +1,16 @@
 """`tfr inspect`."""
 
 from collections.abc import Callable
+from typing import TYPE_CHECKING
 
 import click
 
 from tfr.cli.convert import PATH
 from tfr.cli.output import failure_as_json, say, show, show_json
 from tfr.errors import UsageError
+
+if TYPE_CHECKING:
+    from tfr.reading.dataset import Dataset
 
 
 def reading_options(function: Callable[..., object]) -> Callable[..., object]:
@@ -29,6 +33,15 @@ def reading_options(function: Callable[..., object]) -> Callable[..., object]:
     for option in reversed(options):
         function = option(function)
     return function
+
+
+def check_page_path(html: str | None, dataset: "Dataset") -> None:
+    """Raise unless `--html` may write there."""
+    from tfr.storage.store import refuse_scheme
+
+    refuse_scheme(html or "")
+    if html and dataset.holds(html):
+        raise UsageError(f"--html {html} would overwrite a dataset's file. Give a name like report.html.")
 
 
 @click.command("inspect")
@@ -60,14 +73,11 @@ def command(
     from tfr.reading.inspect.inspection import inspect
     from tfr.reading.inspect.text import as_text
     from tfr.storage import Access, store_for
-    from tfr.storage.store import refuse_scheme
 
     with failure_as_json(as_json):
-        refuse_scheme(html or "")
         access = Access(credentials, billing_project=billing_project)
         dataset = find_dataset(path, access)
-        if html and dataset.holds(html):
-            raise UsageError(f"--html {html} would overwrite a dataset's file. Give a name like report.html.")
+        check_page_path(html, dataset)
         inspection = inspect(dataset.select(split), every_row)
         if html:
             store_for(html, access).write(html, as_page(inspection).encode())

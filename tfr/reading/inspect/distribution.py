@@ -28,17 +28,18 @@ class Distribution:
 
     def __init__(self) -> None:
         self.count = 0
+        self.rank_error = 0  # the most by which `kept` can miscount the values below any number
         self._sum = Fraction()  # so that int64s far from 0 keep the differences between them
         self._squares = 0.0  # of the distances from the mean
-        self._low: float = math.inf
-        self._high: float = -math.inf
+        self.min: float = math.inf
+        self.max: float = -math.inf
         self._levels: list[Numbers] = []  # a value of level n stands for 2**n
 
     def add(self, values: Numbers) -> None:
         if not len(values):
             return
         low = values.min()
-        self._low, self._high = min(self._low, low.item()), max(self._high, values.max().item())
+        self.min, self.max = min(self.min, low.item()), max(self.max, values.max().item())
         base = low.item() if values.dtype.kind == "i" else 0
         shifted = _above(values, base)
         total = _sum_of(values)
@@ -51,17 +52,21 @@ class Distribution:
         self._thin_out()  # only now, so that a single block stays exact
         self._push(0, values)
 
+    def kept(self) -> tuple[Numbers, Numbers]:
+        """The values that stand for all, in no order, and how many each stands for. There must be some."""
+        weights = np.repeat(1 << np.arange(len(self._levels)), list(map(len, self._levels)))
+        return np.concatenate(self._levels), weights
+
     def spread(self) -> Spread | None:
         if not self.count:
             return None
-        values = np.concatenate(self._levels)
-        weights = np.repeat(1 << np.arange(len(self._levels)), list(map(len, self._levels)))
+        values, weights = self.kept()
         order = values.argsort()
         ranks = [-(-self.count * percent // 100) for percent in _PERCENTS]
         quantiles = values[order[weights[order].cumsum().searchsorted(ranks)]].tolist()
         return Spread(
-            shortest(self._low),
-            shortest(self._high),
+            shortest(self.min),
+            shortest(self.max),
             float(self._sum / self.count),
             self._histogram(values, weights),
             math.sqrt(self._squares / self.count),
@@ -79,16 +84,17 @@ class Distribution:
         for level, values in enumerate(self._levels):  # which grows meanwhile
             if len(values) > _LEVEL:
                 values.sort()
+                self.rank_error += 1 << level
                 even = len(values) // 2 * 2
                 self._levels[level] = values[even:].copy()
                 self._push(level + 1, values[level % 2 : even : 2])
 
     def _histogram(self, values: Numbers, weights: Numbers) -> list[int]:
-        span = self._high - self._low
+        span = self.max - self.min
         if values.dtype.kind == "f":
-            places, bins = _above(values, self._low) / (span or 1), _BINS if span else 1
+            places, bins = _above(values, self.min) / (span or 1), _BINS if span else 1
         else:
-            places, bins = (_above(values, self._low) + 0.5) / float(span + 1), min(_BINS, int(span) + 1)
+            places, bins = (_above(values, self.min) + 0.5) / float(span + 1), min(_BINS, int(span) + 1)
         counts = np.bincount(np.minimum(places * bins, bins - 1).astype(np.int64), weights, bins)
         return list(map(int, counts))
 

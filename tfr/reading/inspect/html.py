@@ -1,10 +1,8 @@
 """An inspection as one self-contained HTML page, without scripts."""
 
 import base64
-import html
 import re
-from collections.abc import Iterable, Iterator
-from importlib.resources import files
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -22,6 +20,7 @@ from tfr.reading.inspect.counts import Count
 from tfr.reading.inspect.distribution import Spread
 from tfr.reading.inspect.images import thumbnail
 from tfr.reading.inspect.inspection import Facts, Inspection
+from tfr.reading.inspect.markup import Markup, definitions, document, scrolling_table, tag
 from tfr.reading.inspect.sortedness import Labels
 from tfr.reading.inspect.statistics import Statistics, display
 from tfr.reading.inspect.text import short_paths
@@ -36,40 +35,14 @@ _MIXES = 3
 _MIX_SHARDS = 80
 _COLOURS = 10  # as page.css has
 _SHARDS = 500
-_POLICY = "default-src 'none'; style-src 'unsafe-inline'; img-src data:"
-
-
-class Markup(str):
-    """Text that is already HTML. `tag` escapes every other string."""
-
-
-def tag(element: str, /, *children: str | Iterable[str], **attributes: str) -> Markup:
-    """`tag("p.note", "text", title="more")` is `<p class="note" title="more">text</p>`."""
-    name, *classes = element.split(".")
-    if classes:
-        attributes["class"] = " ".join(classes)
-    opening = name + "".join(f' {key}="{html.escape(value)}"' for key, value in attributes.items())
-    if name in ("img", "meta"):
-        return Markup(f"<{opening}>")
-    flat = (item for child in children for item in ([child] if isinstance(child, str) else child))
-    content = "".join(item if isinstance(item, Markup) else html.escape(item) for item in flat)
-    return Markup(f"<{opening}>{content}</{name}>")
 
 
 def as_page(inspection: Inspection) -> str:
     facts = inspection.facts
     title = printable(facts.name or facts.path)
-    head = tag(
-        "head",
-        tag("meta", charset="utf-8"),
-        tag("meta", name="viewport", content="width=device-width, initial-scale=1"),
-        tag("meta", **{"http-equiv": "Content-Security-Policy", "content": _POLICY}),
-        tag("title", f"{title} - tfr inspect"),
-        tag("style", Markup(files("tfr.reading.inspect").joinpath("page.css").read_text())),
-    )
     lists = [_card(stats, facts) for stats in facts.feature_lists]
     columns = [
-        tag("section.panel", tag("h3", printable(name)), _definitions(lines))
+        tag("section.panel", tag("h3", printable(name)), definitions(lines))
         for name, lines in column_details(facts).items()
     ]
     body = tag(
@@ -90,7 +63,7 @@ def as_page(inspection: Inspection) -> str:
         tag("h2", "Shards"),
         _shards(facts),
     )
-    return f"<!doctype html>\n{tag('html', head, tag('body', body), lang='en')}\n"
+    return document(f"{title} - tfr inspect", body)
 
 
 def _with_code(message: str) -> Iterator[str]:
@@ -126,12 +99,8 @@ def _card(stats: Statistics, facts: Facts) -> Markup:
         tag("h3", printable(stats.name)),
         tag("p.type", type_text(stats), [tag("span.missing", missing)] if missing else []),
         chart,
-        _definitions(details(stats)),
+        definitions(details(stats)),
     )
-
-
-def _definitions(lines: list[tuple[str, str]]) -> Markup:
-    return tag("dl", *((tag("dt", name), tag("dd", text)) for name, text in lines))
 
 
 def _histogram(spread: Spread, axis: str, stats: Statistics | None) -> Markup:
@@ -192,7 +161,7 @@ def _records(inspection: Inspection) -> Markup:
     count = min(_RECORDS, table.size)
     rows = [i * table.size // count for i in range(count)]
     cells = [list(_cells(feature, table.columns.get(feature.name, {}), rows)) for feature in features]
-    return _table([printable(feature.name) for feature in features], zip(*cells, strict=True))
+    return scrolling_table([printable(feature.name) for feature in features], zip(*cells, strict=True))
 
 
 def _cells(feature: Feature, column: FeatureValues, rows: list[int]) -> Iterator[Markup]:
@@ -229,9 +198,4 @@ def _shards(facts: Facts) -> Markup:
     ]
     if len(facts.shards) > _SHARDS:
         rows.append([tag("td.note", f"and {len(facts.shards) - _SHARDS:,} more, which --json lists")])
-    return _table(["shard", "rows", "size"], rows)
-
-
-def _table(headings: list[str], rows: Iterable[Iterable[Markup]]) -> Markup:
-    head = tag("thead", tag("tr", (tag("th", heading) for heading in headings)))
-    return tag("div.panel.scroll", tag("table", head, tag("tbody", (tag("tr", row) for row in rows))))
+    return scrolling_table(["shard", "rows", "size"], rows)

@@ -70,15 +70,15 @@ class Summary:
         self.traits = Traits()
         self.steps, self.all_steps = Distribution(), 0
         self._values = 0
-        self._items, self._range, self._bytes, self._characters = (Distribution() for _ in range(4))
-        self._counts = ValueCounts()
+        self.items, self.range, self.bytes, self.characters = (Distribution() for _ in range(4))
+        self.counts = ValueCounts()
         self._images = ImageCounts(every_image)
 
     def add(self, column: FeatureValues, origin: Origin, budget: int) -> None:
         """`origin` tells where each of the column's rows is."""
         self.traits.add(column)
         for own in column.values():
-            self._items.add(own.lengths)
+            self.items.add(own.lengths)
             if len(self.traits.dtypes) == 1 and len(own.items):
                 self._add_values(own, origin, budget)
 
@@ -90,20 +90,20 @@ class Summary:
             shape=feature.shape,
             missing=missing,
             sampled=sampled,
-            items=self._items.spread() if feature.shape is None else None,
+            items=self.items.spread() if feature.shape is None else None,
             steps=self.steps.spread(),
             vocabulary=None if feature.values is None else len(feature.values),
         )
         if not self._values or feature.type == MIXED or self.traits.dtypes != [feature.dtype]:
             return stats
-        stats.range = None if feature.type in (*CATEGORY_TYPES, "bool") else self._range.spread()
+        stats.range = None if feature.type in (*CATEGORY_TYPES, "bool") else self.range.spread()
         if feature.dtype == "float32":
-            stats.not_finite = self._values - self._range.count
+            stats.not_finite = self._values - self.range.count
             return stats
-        stats.length = (self._characters if holds_text(feature) else self._bytes).spread()
+        stats.length = (self.characters if holds_text(feature) else self.bytes).spread()
         stats.images = None if holds_text(feature) else self._images.result(sampled)
-        stats.distinct, top = self._counts.result(_TOP)
-        stats.counts_exact = self._counts.is_exact
+        stats.distinct, top = self.counts.result(_TOP)
+        stats.counts_exact = self.counts.is_exact
         # The commonest of values that hardly repeat would say nothing.
         if (
             not stats.images
@@ -116,16 +116,21 @@ class Summary:
     def _add_values(self, own: SparseLists, origin: Origin, budget: int) -> None:
         self._values += len(own.items)
         if own.dtype == "bytes":
-            self._bytes.add(np.diff(arrays.offsets_of(own.items)))
+            self.bytes.add(np.diff(arrays.offsets_of(own.items)))
             characters = arrays.pc.utf8_length(own.items.view(pa.large_string()))
-            self._characters.add(arrays.to_numpy(characters, np.int64))
-            items = own.items
-            self._images.add(len(items), lambda n: items[n].as_py(), _of_items(origin, own), all_text(items))
+            self.characters.add(arrays.to_numpy(characters, np.int64))
+            self._add_images(own.items, _of_items(origin, own))
         else:
             numbers = own.to_numpy()
-            self._range.add(numbers[np.isfinite(numbers)])
+            self.range.add(numbers[np.isfinite(numbers)])
         if own.dtype != "float32":
-            self._counts.add(own.items, budget)
+            self._count(own, budget)
+
+    def _add_images(self, items: pa.Array, origin: Origin) -> None:
+        self._images.add(len(items), lambda n: items[n].as_py(), origin, all_text(items))
+
+    def _count(self, own: SparseLists, budget: int) -> None:
+        self.counts.add(own.items, budget)
 
 
 def _of_items(origin: Origin, lists: SparseLists | FeatureList) -> Origin:
