@@ -19,7 +19,7 @@ if TYPE_CHECKING:
     from click.shell_completion import CompletionItem
 
 # Each is a module of this package with a `command`, which imports its library code when it runs.
-COMMANDS = ("convert", "init", "inspect", "cat", "verify")
+COMMANDS = ("convert", "init", "inspect", "diff", "cat", "verify")
 _COMMON_OPTIONS = (
     "to_path",
     "shuffle",
@@ -87,6 +87,7 @@ def main() -> None:
     Examples:
       tfr reviews.parquet -o out --shuffle
       tfr inspect out
+      tfr diff last-week out
       tfr init reviews.csv -o metadata.json
       tfr metadata.json --destination gs://my-bucket/reviews
     """

@@ -1,0 +1,101 @@
+"""`tfr diff`."""
+
+from collections.abc import Callable
+from typing import Any
+
+import click
+
+from tfr.cli.convert import PATH
+from tfr.cli.inspect import check_page_path, reading_options
+from tfr.cli.output import failure_as_json, say, show, show_json
+from tfr.reading.diff.findings import Thresholds, flag_of, parse_kinds
+
+
+def _threshold(name: str, metavar: str, meaning: str) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
+    default = getattr(Thresholds, name)
+    return click.option(
+        flag_of(name), default=default, metavar=metavar, help=f"{meaning} Default: {default}."
+    )
+
+
+@click.command("diff")
+@click.argument("old", type=PATH)
+@click.argument("new", type=PATH, required=False)
+@click.option(
+    "--fail-on",
+    metavar="KINDS",
+    multiple=True,
+    help="Exit with 1 on a finding of these kinds: any of schema,missing,range,values.",
+)
+@click.option("--split", metavar="NAME", help="Compare only this split.")
+@click.option("--ignore", metavar="FEATURE", multiple=True, help="Leave this feature out. Repeatable.")
+@click.option("--json", "as_json", is_flag=True, help="Print the result as one JSON object.")
+@click.option("--html", type=click.Path(dir_okay=False), help="Also write a self-contained page with charts.")
+@_threshold("missing_change", "SHARE", "The least change in the share of rows without a value.")
+@_threshold("distance", "SHARE", "The least distance between two distributions.")
+@_threshold("outlier_share", "SHARE", "The least rise in the share of values far outside the old range.")
+@_threshold("outlier_gap", "WIDTHS", "How far outside that is, in widths of the old range.")
+@_threshold("value_share", "SHARE", "The least share of rows with a label that is new or gone.")
+@_threshold("max_labels", "N", "The most distinct values of a feature that holds labels.")
+@_threshold("chance", "P", "How often a check may find something between random parts of one table.")
+@reading_options
+def command(
+    old: str,
+    new: str | None,
+    fail_on: tuple[str, ...],
+    split: str | None,
+    ignore: tuple[str, ...],
+    as_json: bool,
+    html: str | None,
+    credentials: str | None,
+    billing_project: str | None,
+    **limits: Any,
+) -> int:
+    """Compare two datasets: features, rows, missing values, distributions and labels.
+
+    OLD and NEW are each a folder, a manifest, a shard, a glob or a gs:// URL. With one path, compare that
+    dataset's last append with all that came before. A change is a finding if it reaches its threshold and
+    chance would hardly give it.
+
+    \b
+    Examples:
+      tfr diff last-week/ today/ --html diff.html
+      tfr diff gs://my-bucket/clicks --fail-on schema,missing,range,values
+    """
+    from tfr.reading.diff.appends import NothingToCompare, around_last_append
+    from tfr.reading.diff.comparison import compare
+    from tfr.reading.diff.html import as_page, empty_page
+    from tfr.reading.diff.text import as_text
+    from tfr.reading.find import find_dataset
+    from tfr.storage import Access, store_for
+
+    with failure_as_json(as_json):
+        kinds, thresholds = parse_kinds(fail_on), Thresholds(**limits)
+        access = Access(credentials, billing_project=billing_project)
+        datasets = [find_dataset(path, access) for path in (old, new) if path is not None]
+        for dataset in datasets:
+            check_page_path(html, dataset)
+            if dataset.warning:
+                say(f"Warning: {dataset.warning}")
+        try:
+            if new is None:
+                before, after = around_last_append(datasets[0], split)
+            else:
+                before, after = (dataset.select(split) for dataset in datasets)
+        except NothingToCompare as reason:
+            failed, text, page = [], str(reason), html and empty_page(str(reason))
+            result = {"status": "skipped", "reason": text, "findings": []}
+        else:
+            comparison = compare(before, after, thresholds, ignore)
+            failed = [kind for kind in kinds if comparison.has(kind)]
+            result, text, page = comparison.to_dict(), as_text(comparison), html and as_page(comparison)
+        if html and page:
+            store_for(html, access).write(html, page.encode())
+            say(f"Wrote {html}")
+    if as_json:
+        show_json(result | {"failed_on": failed})
+    else:
+        show(text)
+    if failed:
+        say(f"Failed, as --fail-on names what was found: {', '.join(failed)}.")
+    return 1 if failed else 0

@@ -1,0 +1,1 @@
+"""`tfr diff`: what changed between two datasets, beyond what chance would give."""

@@ -1,0 +1,71 @@
+"""A comparison in words, for the terminal and the page alike."""
+
+from collections import Counter
+from dataclasses import asdict
+
+from tfr.reading.diff.chance import Share
+from tfr.reading.diff.comparison import Comparison, FeatureFacts
+from tfr.reading.diff.findings import Finding, Thresholds, flag_of
+from tfr.reading.inspect.captions import details, type_text
+from tfr.reading.inspect.statistics import Statistics
+from tfr.words import count_of, printable, some
+
+_VALUES_SHOWN = 5
+
+
+def verdict(comparison: Comparison) -> str:
+    kinds = Counter(finding.kind for finding in comparison.findings)
+    if not kinds:
+        return "No findings"
+    return f"{count_of(kinds.total(), 'finding')}: {', '.join(f'{n:,} {kind}' for kind, n in kinds.items())}"
+
+
+def finding_text(finding: Finding, thresholds: Thresholds) -> str:
+    """The message, and the figure with the threshold that it reached."""
+    if finding.threshold is None:
+        return printable(finding.message)
+    reached = f"{flag_of(finding.threshold)} {getattr(thresholds, finding.threshold):g}"
+    return f"{printable(finding.message)} [{finding.size:.3g}, at {reached}]"
+
+
+def thresholds_text(thresholds: Thresholds) -> list[str]:
+    return [f"{flag_of(name)} {value:g}" for name, value in asdict(thresholds).items()]
+
+
+def row_counts(comparison: Comparison) -> list[tuple[str, str, str, str]]:
+    """For all rows and each split: a heading, the old and the new rows, and the change."""
+    old, new = comparison.old, comparison.new
+    counts = [("all", old.rows, new.rows)]
+    counts += [(name, old.splits.get(name, 0), new.splits.get(name, 0)) for name in old.splits | new.splits]
+    return [
+        (printable(name), f"{was:,}", f"{now:,}", f"{now / was - 1:+,.1%}" if was else "")
+        for name, was, now in counts
+    ]
+
+
+def type_change(facts: FeatureFacts) -> str:
+    if not (facts.old and facts.new):
+        return " ".join(f"{type_text(own)}, only {side}" for side, own in _sides(facts) if own)
+    return " -> ".join(dict.fromkeys([type_text(facts.old), type_text(facts.new)]))
+
+
+def side_by_side(facts: FeatureFacts, comparison: Comparison) -> list[tuple[str, str, str]]:
+    """A heading, and a text for each side, for the figures that either side has."""
+    sides: list[dict[str, str]] = []
+    for stats, side in ((facts.old, comparison.old), (facts.new, comparison.new)):
+        lines = dict(details(stats)) if stats else {}
+        lines.pop("quantiles", None)  # long, and a finding quotes them
+        sides.append({"missing": str(Share(stats.missing, side.rows)), **lines} if stats else {})
+    old, new = sides
+    lines_of_both = [(name, old.get(name, "-"), new.get(name, "-")) for name in old | new]
+    return [line for line in lines_of_both if line != ("missing", "0%", "0%")]
+
+
+def lone_values(facts: FeatureFacts) -> list[tuple[str, str]]:
+    """A heading and a text for the labels that only one side has."""
+    lists = [("only old", facts.gone_values), ("only new", facts.new_values)]
+    return [(name, some([f"{value!r:.80}" for value in own], _VALUES_SHOWN)) for name, own in lists if own]
+
+
+def _sides(facts: FeatureFacts) -> list[tuple[str, Statistics | None]]:
+    return [("old", facts.old), ("new", facts.new)]

@@ -1,0 +1,59 @@
+"""The figures that show both sides of a feature on one scale."""
+
+import msgspec
+import numpy as np
+
+from tfr.reading.diff.profile import Measure, Profile
+
+_BINS = 32
+_TAIL = 0.002  # of each side at each end, which join the outer bins so that they don't squeeze the rest
+_LABELS = 8
+
+
+class Histograms(msgspec.Struct, frozen=True):
+    measure: Measure
+    nonzero: bool  # zeros are left out, since they would dwarf the rest
+    low: float  # the bins are equal, from here to `high`; the outer ones also hold all beyond
+    high: float
+    old: list[float]  # the share of the side's values in each bin
+    new: list[float]
+
+
+class LabelShares(msgspec.Struct, frozen=True):
+    value: str
+    old: float  # of the rows that have any value
+    new: float
+
+
+def histograms(old: Profile | None, new: Profile | None) -> Histograms | None:
+    sides = [own for own in (old, new) if own and own.numbers]
+    if not (sides and (measure := sides[0].measure) and measure == sides[-1].measure):
+        return None
+    nonzero = all(own.numbers and own.nonzero and 2 * own.nonzero.count < own.numbers.count for own in sides)
+    sketches = [own and (own.nonzero if nonzero else own.numbers) for own in (old, new)]
+    low = min(sketch.quantile(_TAIL) for sketch in sketches if sketch)
+    high = max(sketch.quantile(1 - _TAIL) for sketch in sketches if sketch)
+    if all(own.feature.dtype != "float32" for own in sides):
+        width = (high - low) // _BINS + 1  # whole, so that each bin spans as many integers
+        edges = low + width * np.arange(1, (high - low) // width + 1)
+        high = low + width * (len(edges) + 1) - 1
+    else:
+        edges = np.linspace(low, high, _BINS + 1 if high > low else 2)[1:-1]
+    before, after = (
+        (np.diff([0, *own.below(edges), own.count]) / own.count if own else np.zeros(len(edges) + 1)).tolist()
+        for own in sketches
+    )
+    return Histograms(measure, nonzero, low, high, before, after)
+
+
+def label_shares(old: Profile | None, new: Profile | None, first: list[str]) -> list[LabelShares]:
+    """The shares of a few labels: some of `first`, and the commonest of either side."""
+
+    def shares(value: str) -> LabelShares:
+        before, after = (own.share_of(value).fraction if own else 0.0 for own in (old, new))
+        return LabelShares(value, before, after)
+
+    values = dict.fromkeys(value for own in (old, new) if own for value in list(own.counts)[:_LABELS])
+    commonest = sorted(map(shares, values), key=lambda own: -max(own.old, own.new))
+    chosen = dict.fromkeys([*first[: _LABELS // 2], *(own.value for own in commonest)])
+    return [shares(value) for value in list(chosen)[:_LABELS]]

@@ -1,0 +1,158 @@
+"""Read every row of one side, and keep what the checks need of each feature."""
+
+from collections import Counter, defaultdict
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Literal
+
+import numpy as np
+import pyarrow as pa
+
+from tfr import arrays
+from tfr.arrays import Mask
+from tfr.errors import InputError
+from tfr.execution.threads import map_ahead
+from tfr.manifest import Feature
+from tfr.metadata.model import CATEGORY_TYPES
+from tfr.reading.columns import holds_text, is_text
+from tfr.reading.dataset import Dataset
+from tfr.reading.diff.chance import Share
+from tfr.reading.diff.sketch import Sketch
+from tfr.reading.inspect.distribution import Distribution
+from tfr.reading.inspect.images import Origin
+from tfr.reading.inspect.statistics import Summary, display
+from tfr.reading.windows import read_in_order
+from tfr.records.columnar import FeatureValues, SparseLists, decode_columns
+
+_COUNTED_BYTES = 32 << 20  # of distinct values, over all features of a side
+_LEAST_COUNTED_BYTES = 256 << 10  # for one feature, so that the labels of a wide table still fit
+_COMMONEST = 100  # the values that are compared, of a feature that has too many for labels
+
+Measure = Literal["value", "time", "characters", "bytes"]
+
+
+class SideSummary(Summary):
+    """Inspect's summary, for which an empty text is no value, and a row counts once for each value in it."""
+
+    def __init__(self) -> None:
+        super().__init__(every_image=False)
+        self.filled = 0  # rows with a value
+        self.longest = 1  # the most values in one row
+        self.nonzero = (
+            Distribution()
+        )  # apart, since a sketch of all numbers would keep few of a sparse feature
+
+    def add(self, column: FeatureValues, origin: Origin, budget: int) -> None:
+        super().add(column, origin, budget)
+        for own in column.values():
+            real = _is_real(own)
+            self.filled += int(np.count_nonzero(np.diff(arrays.offsets_from(real)[own.offsets])))
+            self.longest = max(self.longest, int(own.lengths.max()))
+            if own.dtype != "bytes" and len(self.traits.dtypes) == 1:
+                numbers = own.to_numpy()
+                self.nonzero.add(numbers[real & (numbers != 0)])
+
+    def _add_images(self, items: pa.Array, origin: Origin) -> None:
+        """Leave images undecoded, since only their sizes in bytes are compared."""
+
+    def _count(self, own: SparseLists, budget: int) -> None:
+        items, wanted = own.items, _is_real(own)
+        if not own.all_have(1):
+            codes = arrays.to_numpy(items.dictionary_encode().indices, np.int32)
+            pairs = np.repeat(np.arange(len(own.rows)), own.lengths) * len(items) + codes
+            is_first = np.zeros(len(items), bool)
+            is_first[np.unique(pairs, return_index=True)[1]] = True
+            wanted &= is_first
+        self.counts.add(items if wanted.all() else arrays.take(items, np.flatnonzero(wanted)), budget)
+
+
+def _is_real(own: SparseLists) -> Mask:
+    """Which items are not an empty text, NaN or infinite."""
+    return np.diff(arrays.offsets_of(own.items)) > 0 if own.dtype == "bytes" else np.isfinite(own.to_numpy())
+
+
+@dataclass(frozen=True)
+class Side:
+    dataset: Dataset
+    rows: int
+    splits: dict[str, int]
+    summaries: dict[str, SideSummary]
+
+
+def read_side(dataset: Dataset) -> Side:
+    summaries: dict[str, SideSummary] = defaultdict(SideSummary)
+    shard_rows: Counter[str] = Counter()
+    for records, table in map_ahead(lambda own: (own, decode_columns(own)), read_in_order(dataset)):
+        shard_rows.update(records.urls.tolist())
+        budget = max(_COUNTED_BYTES // max(len(summaries), len(table.columns), 1), _LEAST_COUNTED_BYTES)
+        for name, column in table.columns.items():
+            summaries[name].add(column, records.origin, budget)
+    if not shard_rows:
+        raise InputError(f"{dataset.path} holds no records.")
+    splits = dict.fromkeys(dataset.splits, 0)
+    for part in dataset.parts:
+        if part.split is not None:
+            splits[part.split] += shard_rows[part.url]
+    return Side(dataset, shard_rows.total(), splits, dict(summaries))
+
+
+class Profile:
+    """One feature on one side, in the terms of its type."""
+
+    def __init__(self, feature: Feature, side: Side, max_labels: int) -> None:
+        self.feature = feature
+        self._summary = summary = side.summaries.get(feature.name) or SideSummary()
+        self.filled, self.longest = summary.filled, summary.longest
+        self.stored = summary.traits.rows  # unlike `filled`, with the rows whose value is empty
+        self.missing = Share(side.rows - self.filled, side.rows)
+        self.stats = summary.statistics(feature, side.rows - self.filled, sampled=False)
+        self.distinct = self.stats.distinct or 0
+        self._most_counted = self.distinct if self.distinct <= 2 * max_labels else _COMMONEST
+
+    @property
+    def is_named(self) -> bool:
+        """Whether its integers stand for names, so that their order means nothing."""
+        return self.feature.type in (*CATEGORY_TYPES, "bool")
+
+    @cached_property
+    def counts(self) -> dict[str, int]:
+        """The rows that hold each value, by its text, the commonest first. See `has_all_counts`."""
+        if not self.distinct or self.feature.type in ("timestamp", "tokens"):
+            return {}
+        top = self._summary.counts.result(self._most_counted)[1]
+        if self.feature.dtype == "bytes":
+            return {value.decode(): rows for value, rows in top if is_text(value)}
+        return {str(display(self.feature, value)): rows for value, rows in top}
+
+    @property
+    def has_all_counts(self) -> bool:
+        return self.stats.counts_exact and len(self.counts) == self.distinct > 0
+
+    def share_of(self, value: str) -> Share:
+        """The rows that hold a value, of those that hold any."""
+        return Share(self.counts.get(value, 0), self.filled)
+
+    @property
+    def measure(self) -> Measure | None:
+        """What `numbers` are: the values themselves, or their lengths."""
+        if self.stats.range:
+            return "time" if self.feature.type == "timestamp" else "value"
+        if self.stats.length:
+            return "characters" if holds_text(self.feature) else "bytes"
+        return None
+
+    @cached_property
+    def numbers(self) -> Sketch | None:
+        if self.measure in ("value", "time"):
+            return Sketch.of(self._summary.range)
+        lengths = self._summary.characters if self.measure == "characters" else self._summary.bytes
+        return Sketch.of(lengths, zeros=False) if self.measure else None
+
+    @cached_property
+    def nonzero(self) -> Sketch | None:
+        return Sketch.of(self._summary.nonzero)
+
+    @cached_property
+    def items(self) -> Sketch | None:
+        """The number of values in each row that has some."""
+        return Sketch.of(self._summary.items, zeros=False)
