@@ -19,6 +19,7 @@ from benchmarks.measure import RunError, clear_outputs
 from benchmarks.options import CORES, PEERS, Options
 from benchmarks.report import Report
 from benchmarks.suites import (
+    append,
     dirty,
     fit,
     formats,
@@ -46,6 +47,7 @@ SUITES = {
     "scale": scale,
     "sizes": sizes,
     "upload": upload,
+    "append": append,
     "load": load,
     "read": read,
     "startup": startup,

@@ -4,9 +4,6 @@ import os
 import random
 import re
 import shutil
-import signal
-import threading
-from itertools import count
 from pathlib import Path
 
 import pytest
@@ -18,16 +15,15 @@ from tests.support.job import (
     SHAPES,
     assert_manifest_is_true,
     clean,
-    finish,
     flags,
     job,
+    killed,
     published,
     remote,
     run,
     sent,
     shard,
     shards_written,
-    started,
     stop_after,
     unpublished,
 )
@@ -91,26 +87,7 @@ def remote_point(stage, pick):
 
 def kill(cloud, arguments, stage, pick, pool):
     """Returns the shards that the run had called converted."""
-    kind, name, nth = remote_point(stage, pick)
-    seen, gate, dead = count(1), threading.Lock(), threading.Event()
-    handle = cloud.proxy.handle
-
-    def handle_until_dead(request):
-        # One at a time, so that no request of the dead run is carried out during the next one.
-        with gate:
-            reply = None if dead.is_set() else handle(request)
-            if reply and request.kind == kind and name in request.name and next(seen) == nth:
-                process.kill()
-                dead.set()
-            return reply
-
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(cloud.proxy, "handle", handle_until_dead)
-        with started([*arguments, "-v"], signal=9, pool=pool, **local_point(stage, pick)) as process:
-            _, log = finish(process, -signal.SIGKILL)
-        with gate:
-            dead.set()
-        cloud.proxy.hang_up()
+    log = killed(cloud, [*arguments, "-v"], *remote_point(stage, pick), pool=pool, **local_point(stage, pick))
     return set(re.findall(r"Converted (\S+)", log))
 
 

@@ -4,10 +4,12 @@ import json
 import os
 import re
 import shutil
+import signal
 import subprocess
 import sys
 import threading
 from contextlib import contextmanager
+from itertools import count
 from pathlib import Path
 
 import pyarrow as pa
@@ -170,3 +172,27 @@ def finish(process, code):
 def drive(arguments, code, **plan):
     with started(arguments, **plan) as process:
         return finish(process, code)
+
+
+def killed(cloud, arguments, kind, name, nth, /, **plan):
+    """Kill the command after its nth request of a kind with `name` in it, or as planned. Return its log."""
+    seen, gate, dead = count(1), threading.Lock(), threading.Event()
+    handle = cloud.proxy.handle
+
+    def handle_until_dead(request):
+        # One at a time, so that no request of the dead run is carried out during the next one.
+        with gate:
+            reply = None if dead.is_set() else handle(request)
+            if reply and request.kind == kind and name in request.name and next(seen) == nth:
+                process.kill()
+                dead.set()
+            return reply
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(cloud.proxy, "handle", handle_until_dead)
+        with started(arguments, signal=9, **plan) as process:
+            _, log = finish(process, -signal.SIGKILL)
+        with gate:
+            dead.set()
+        cloud.proxy.hang_up()
+    return log

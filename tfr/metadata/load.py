@@ -47,10 +47,10 @@ def load(source: str | os.PathLike[str] | Mapping[str, Any], options: Options) -
     except UsageError as error:
         raise UsageError(error if isinstance(source, Mapping) else f"{source}: {error}") from None
     metadata, run = _overlay(metadata, options)
-    check_metadata(metadata)
-    check_run(run)
     if run.append:
         check_append(metadata, run)
+    check_metadata(metadata)
+    check_run(run)
     return metadata, run
 
 

@@ -16,6 +16,7 @@ import tfr
 from tests.output.faulty import faulty_reader
 from tests.support.cluster import until
 from tests.support.corpus import BAD, ROWS, dataset, in_bucket, local_run, on_disk, uploaded
+from tests.support.days import GROUPED, append, daily, day, good_ids, ids
 from tests.support.prepared import prepared_job
 from tests.support.run import TFR, cli, metadata, rejects, snapshot
 from tests.support.tables import write_table
@@ -355,3 +356,19 @@ def test_the_command(cluster, cloud):
     done = cli("m.json", "--ray", cluster.address, "--destination", f"{cloud.url}/out", "--json")
     assert json.loads(done.stdout)["uploaded"] == 6
     assert uploaded(cloud) == wanted
+
+
+def test_appends_from_the_workers_and_after_a_lost_race(cluster, cloud):
+    daily(shuffle=True, top=GROUPED)
+    options = {"ray": cluster.address, "destination": f"{cloud.url}/set", "append": True}
+    assert tfr.convert("m.json", from_path=day(1), **options).added_rows == 9
+
+    def overtake(event):
+        if isinstance(event, Began) and event.stage == "upload" and not Path("day2.csv").exists():
+            append(day(2), cloud=cloud, to_path="other")
+
+    result = tfr.convert("m.json", from_path=[day(1), day(3)], on_event=overtake, **options)
+    assert (result.added, ids(f"{cloud.url}/set")) == ((os.path.abspath("day3.csv"),), good_ids(1, 2, 3))
+    assert tfr.verify(f"{cloud.url}/set").notes == []
+    assert sorted(snapshot()) == ["data.rejects.jsonl"]
+    assert append(day(1), day(2), ray=cluster.address, to_path="shared").rows == 18

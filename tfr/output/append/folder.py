@@ -49,13 +49,16 @@ class GrowingFolder(DatasetFolder):
         if not (parts or os.path.exists(self.rejects_path)):
             return
         ending = b',"append":"%s"}\n' % self._tag.encode()
-        with replacing(self.rejects_path) as whole:
+        with replacing(self._staged(self._rejects)) as whole:
             whole.writelines(() if self._is_first else self._earlier_rejects(manifest))
             for part in parts:
                 with open(part, "rb") as lines:
                     whole.writelines(line.removesuffix(b"}\n") + ending for line in lines)
             is_empty = not whole.tell()
-        (_store.delete if is_empty else sync)(self.rejects_path)
+        if is_empty:
+            _store.delete(self.rejects_path)
+        else:
+            self._committer.move([self._synced(self._rejects).path])
 
     def commit(self, manifest: Manifest) -> None:
         """Move the new files in, and then replace the manifest."""

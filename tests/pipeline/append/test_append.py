@@ -1,0 +1,318 @@
+"""Appends give what one conversion gives, and add each file once."""
+
+import gzip
+import json
+import shutil
+from pathlib import Path
+
+import pandas as pd
+import pyarrow as pa
+import pytest
+
+import tfr
+from tests.support.days import GROUPED, append, daily, day, good_ids, ids
+from tests.support.job import MANIFEST, remote, sent, stamps, writes
+from tests.support.run import ROOT, cli, manifest, read_rows, read_shards, rejects, snapshot
+from tests.support.tables import FORMATS, write_table
+from tests.support.words import words
+
+
+def test_thirty_appends_from_empty_folders_equal_one_conversion(cloud, monkeypatch, tmp_path):
+    for number in range(30):
+        (tmp_path / str(number)).mkdir()
+        monkeypatch.chdir(tmp_path / str(number))
+        daily(top=GROUPED, batch_size=100)
+        cloud.proxy.log.clear()
+        result = append(day(number), cloud=cloud, delete_after_upload=number % 2 == 0)
+    assert (result.status, result.rows, result.rejected, result.uploaded) == ("written", 270, 30, 2)
+    assert [name.split("-")[2] for name in sent(cloud)] == ["add00030"] * 2
+    assert {request.name for request in cloud.proxy.requests("download")} == {f"set/{MANIFEST}"}
+    assert sorted(snapshot()) == ["data.rejects.jsonl"]
+
+    whole = tfr.convert("m.json", from_path=list(map(day, range(30))), to_path="whole", only_convert=True)
+    for split in ("train", "test"):
+        grown, once = (tfr.read_arrow(path, split=split).read_all() for path in (result.manifest, "whole"))
+        assert grown == once
+    assert (result.splits, tfr.verify(result.manifest).ok) == (whole.splits, True)
+
+
+@pytest.mark.parametrize("kind", FORMATS)
+def test_every_format_is_appended_once(kind):
+    daily()
+    first = append(day(1, kind))
+    before = stamps()
+    day(2, kind)
+    second = append()
+    assert (first.added, second.added) == ((f"day1.{kind}",), (f"day2.{kind}",))
+    assert (second.rows, second.added_rows, second.rejected, second.added_rejected) == (18, 9, 2, 1)
+    assert {path for path in before if stamps()[path] != before[path]} == {
+        f"out/{MANIFEST}",
+        "out/data.rejects.jsonl",
+    }
+    assert [row["y"] for row in read_rows()] == good_ids(1, 2)
+    assert [reject["file"] for reject in rejects()] == [f"day1.{kind}", f"day2.{kind}"]
+    assert [own.split(",")[0] for own in second.first_rejects] == [f"day2.{kind}"]
+    before = stamps()
+    assert (append().status, append().added, stamps()) == ("unchanged", (), before)
+
+
+def test_every_reader_takes_a_grown_dataset():
+    daily(top=GROUPED, index=True, shuffle=True, num_shards=5, batch_size=None)
+    for number in (1, 2):
+        append(day(number))
+    wanted, train = good_ids(1, 2), ids(split="train")
+    assert manifest()["format_version"] == 2
+    assert sorted(row["y"] for row in read_shards(Path("out").glob("data-train.tfrecord-*"))) == train
+    assert ids("out/data-train.tfrecord-*") == train
+    assert sorted(int(row["y"]) for row in tfr.load("out")) == wanted
+    assert sorted(tfr.read_dataframe("out")["y"]) == wanted
+    assert sorted(n for batch in tfr.batches("out", 4, shuffle=True) for n in batch["y"]) == wanted
+    source = tfr.source("out")
+    assert sorted(source[row]["y"] for row in range(len(source))) == wanted
+    assert tfr.verify("out").ok
+    assert tfr.convert("out", to_path="copy").splits == {"train": len(train), "test": 18 - len(train)}
+
+
+def test_a_file_is_known_by_its_content(cloud):
+    daily()
+    append(day(1))
+    cloud.put("in/day1.csv", Path("day1.csv").read_bytes())
+    assert append(f"{cloud.url}/in/").notes == ()
+    shutil.copy("day1.csv", "copy.csv")
+    result = append("copy.csv", day(2))
+    assert result.added == ("day2.csv",)
+    assert result.notes == ("Not added, since the dataset holds the same content: copy.csv (as day1.csv).",)
+    cloud.put("in/day3.csv", Path(day(3)).read_bytes())
+    assert append(f"{cloud.url}/in/").added == (f"{cloud.url}/in/day3.csv",)
+    assert (append("day3.csv").status, ids()) == ("unchanged", good_ids(1, 2, 3))
+
+
+@pytest.mark.parametrize("path", ["in/day1.csv", "in/day1.csv.gz", "day1.csv", "moved/in/day1.csv"])
+def test_a_known_path_with_new_content_stops_the_run(path):
+    daily()
+    append(day(1, folder="in"))
+    before, content = snapshot(), Path("in/day1.csv").read_bytes() + b"late,1\n"
+    Path(path).parent.mkdir(parents=True, exist_ok=True)
+    Path(path).write_bytes(gzip.compress(content) if path.endswith(".gz") else content)
+    with pytest.raises(tfr.InputError, match=f"holds in/day1.csv already, and {path} has other content"):
+        append(path, day(2))
+    assert snapshot() == before
+
+
+def test_equal_names_and_bytes_in_other_partitions_are_other_files():
+    daily("y:int day:int")
+    for number in (1, 2):
+        Path(f"in/day={number}").mkdir(parents=True)
+        write_table(f"in/day={number}/part-0", "parquet", pa.table({"y": [5]}))
+        append("in")
+    assert read_rows() == [{"y": 5, "day": 1}, {"y": 5, "day": 2}]
+
+
+def test_a_day_with_no_rows_adds_nothing_and_may_be_filled_later():
+    daily()
+    Path("day2.csv").write_text("t,y\n")
+    with pytest.raises(tfr.InputError, match="no rows"):
+        append()
+    append(day(1), "day2.csv")
+    Path("day3.csv").write_text("y,t\n")
+    result = append()
+    assert (result.status, result.notes[0][:39]) == ("unchanged", "Nothing was added. day3.csv has no rows")
+    assert append(day(2), day(3)).rows == 27
+
+
+@pytest.mark.parametrize(
+    ("keys", "message"),
+    [
+        ({"shuffle": True}, "convert.shuffle was not set, and is now true"),
+        ({"top": GROUPED}, "splits.fractions was not set"),
+        ({"columns": "t:str y:float"}, '`feature_type` of the column \'y\' was "int", and is now "float"'),
+        ({"columns": "t:str y:int z:int"}, "it has no column 'z'"),
+        ({"columns": "y:int t:str"}, "its columns have another order"),
+        ({"tfds": True}, "can't go with --tfds"),
+        (
+            {"top": {"splits": {"fractions": {"a": 0.5, "b": 0.5}, "stratify": "y"}}},
+            "can't go with `stratify`",
+        ),
+    ],
+)
+def test_other_settings_stop_the_run(keys, message):
+    daily()
+    append(day(1))
+    before = snapshot()
+    daily(**keys)
+    with pytest.raises(tfr.UsageError, match=message):
+        append(day(2))
+    assert snapshot() == before
+
+
+def test_a_failed_append_changes_nothing_and_limits_count_its_own_rows():
+    daily(max_error=1)
+    append(day(1))
+    before = snapshot()
+    with pytest.raises(tfr.InputError, match="Found 2 bad rows") as raised:
+        append(day(2), day(3))
+    assert {path: content for path, content in snapshot().items() if path[0] != "."} == before
+    assert raised.value.result.rejects == "out/.data.work/rejects.jsonl"
+    assert append(day(3)).rejected == 2
+
+
+def test_a_dry_run_says_what_it_would_add():
+    daily()
+    append(day(1))
+    before, result = stamps(), append(day(1), day(2), dry_run=True)
+    assert (result.status, result.added, result.added_rows) == ("planned", ("day2.csv",), 9)
+    assert (result.rows, result.shards, stamps()) == (18, 6, before)
+
+
+@pytest.mark.parametrize("size", [3, 1500])
+def test_fitted_vocabularies_stay(size):
+    daily([{"name": "t", "feature_type": "category", "fit": True, "unknown": "?"}], batch_size=2000)
+    Path("day1.csv").write_text("t\n" + "".join(f"v{n}\n" for n in range(size)))
+    append()
+    before = tfr.vocabulary("out", "t")
+    Path("day2.csv").write_text("t\nnew\nnew\nv1\n")
+    append("day2.csv")
+    assert (tfr.vocabulary("out", "t"), manifest()["unknown"]) == (before, {"t": 2})
+    assert tfr.read_dataframe("out")["t"].tolist()[-3:] == ["?", "?", "v1"]
+    assert len(manifest()["extras"]) == (size > 1000)
+
+
+def test_values_can_only_be_added_at_the_end():
+    def add(label, values):
+        daily([{"name": "t", "feature_type": "category", "values": values}])
+        Path(f"day-{label}.csv").write_text(f"t\n{label}\n")
+        append()
+
+    add("b", ["a", "b"])
+    with pytest.raises(tfr.UsageError, match="'t' has another vocabulary"):
+        add("c", ["c", "a", "b"])
+    add("c", ["a", "b", "c"])
+    assert tfr.read_dataframe("out")["t"].tolist() == ["b", "c"]
+
+
+def test_packed_counts_add_up_and_the_tokenizer_has_to_stay():
+    daily([words(length=4, pack="concat", eos=True)])
+    for number in (1, 2):
+        Path(f"day{number}.csv").write_text(f"t\n{number}1 12 13 14\n")
+        result = append()
+    assert (result.rows, result.source_rows) == (4, 2)
+    assert result.tokens == {"t": {"real": 10, "padding": 6, "cut": 0}}
+    daily([words(closing="[SEP]", length=4, pack="concat", eos=True)])
+    with pytest.raises(tfr.UsageError, match="`tokenizer` of the column 't'"):
+        append()
+
+
+def test_splits_by_file_may_get_files_on_other_days():
+    daily(from_path=None, top={"splits": {"files": {"train": "train/*", "test": "test/*"}}})
+    day(1, folder="test")
+    append()
+    shutil.rmtree("test")
+    day(2, folder="train")
+    assert list(append().splits.items()) == [("train", 9), ("test", 9)]
+    day(1, folder="train")
+    with pytest.raises(
+        tfr.InputError, match="is for the split 'train', and the dataset has its rows in 'test'"
+    ):
+        append()
+
+
+def test_a_run_without_append_replaces_a_grown_dataset_only_with_overwrite(cloud):
+    daily()
+    append(day(1), cloud=cloud)
+    options = {"from_path": day(2), "destination": f"{cloud.url}/set"}
+    for more in ({}, {"force": True}, {"to_path": "fresh"}):
+        with pytest.raises(tfr.StorageError, match=r"has grown by 1 append to 9 rows. Pass --append"):
+            tfr.convert("m.json", **options, **more)
+    tfr.convert("m.json", overwrite=True, **options)
+    assert [path for path in [*snapshot(), *remote(cloud)] if "add0" in path] == []
+
+
+def test_a_dataset_of_the_released_version_is_checked_once_and_keeps_its_shards(monkeypatch):
+    shutil.copytree(ROOT / "tests/fixtures/v1", "copy")
+    monkeypatch.chdir("copy")
+    before, old = stamps("dataset"), read_rows("dataset", "v1")
+    Path("new.csv").write_text("text,n,score,ok,kind,ids,when\nnew,1,2,no,a,3,2025-01-01\n")
+    options = {"append": True, "only_convert": True}
+    with pytest.raises(tfr.InputError, match=r"check its files \(input.csv\), and this run lacks some"):
+        tfr.convert("metadata.json", from_path="new.csv", **options)
+    with pytest.raises(tfr.InputError, match="a file or a setting has changed"):
+        tfr.convert("metadata.json", batch_size=3, **options)
+    assert tfr.convert("metadata.json", **options).status == "unchanged"
+    Path("input.csv").unlink()
+    assert tfr.convert("metadata.json", from_path="new.csv", **options).rows == 4
+    assert all(stamps("dataset")[path] == before[path] for path in before if "tfrecord" in path)
+    assert [row["text"] for row in read_rows("dataset", "v1")] == [*(row["text"] for row in old), "new"]
+    assert (len(rejects("dataset", "v1")), tfr.verify("dataset").ok) == (1, True)
+
+
+def test_the_first_append_finds_the_old_files_among_the_new(cloud):
+    daily()
+    tfr.convert("m.json", from_path=[day(4), day(2)], destination=f"{cloud.url}/set")
+    day(1), day(3)
+    cloud.proxy.log.clear()
+    assert append(cloud=cloud).added == ("day1.csv", "day3.csv")
+    assert all("add00001" in name for name in sent(cloud))
+    assert ids() == ids(f"{cloud.url}/set") == good_ids(1, 2, 3, 4)
+
+
+def test_shards_that_lost_their_manifest_are_not_swept_away():
+    daily()
+    append(day(1)), append(day(2))
+    Path("out", MANIFEST).unlink()
+    with pytest.raises(tfr.StorageError, match=r"add00002.* has no manifest"):
+        append(day(3))
+
+
+def test_only_upload_sends_what_the_bucket_lacks_and_never_withdraws_it(cloud):
+    def upload():
+        cloud.proxy.log.clear()
+        return append(cloud=cloud, only_upload=True)
+
+    daily()
+    append(day(1))
+    with pytest.raises(tfr.StorageError, match="Send it with --only-upload first"):
+        append(day(2), cloud=cloud)
+    assert upload().uploaded == 3
+    append(day(2))
+    assert (upload().uploaded, cloud.proxy.requests("delete")) == (3, [])
+    append(day(3), cloud=cloud, to_path="other")
+    assert (upload().status, writes(cloud)) == ("unchanged", [])
+    assert "The copy in out stays as it is" in append(day(4), cloud=cloud).notes[0]
+    assert (ids(), ids(f"{cloud.url}/set")) == (good_ids(1, 2), good_ids(1, 2, 3, 4))
+    append(day(5))
+    with pytest.raises(tfr.StorageError, match="has grown by 4 appends"):
+        upload()
+
+
+@pytest.mark.parametrize("lock", ["retention", "create only"])
+def test_a_manifest_that_cannot_be_replaced_stops_the_run_before_it_sends(cloud, lock):
+    daily()
+    append(day(1), cloud=cloud)
+    cloud.proxy.lock, cloud.proxy.log = lock, []
+    with pytest.raises(tfr.StorageError, match=r"retention period|delete or replace"):
+        append(day(2), cloud=cloud)
+    assert sent(cloud) == []
+
+
+def test_the_command_takes_name_and_types_from_the_dataset():
+    Path("mon.csv").write_text("price,label\n1.5,a\n2,b\n")
+    Path("tue.csv").write_text("price,label,extra\n3,b,x\n")
+    flags = {"to_path": "out", "column": "label=category"}
+    tfr.convert("mon.csv", **flags)
+    assert tfr.convert(["mon.csv", "tue.csv"], append=True, **flags).added == ("tue.csv",)
+    Path("out/mon.metadata.json").unlink()
+    Path("wed.csv").write_text("label,price,extra,more\nb,4,x,y\n")
+    done = cli("wed.csv", "-o", "out", "--append", "--json")
+    assert json.loads(done.stdout)["added"] == ["wed.csv"]
+    assert "No earlier file of the dataset has the column 'more' (in wed.csv)." in done.stderr
+    assert read_rows(name="mon")[2:] == [{"price": 3.0, "label": 1}, {"price": 4.0, "label": 1}]
+
+
+def test_write_appends_python_data_once():
+    options = {"columns": {"label": "category"}, "append": True}
+    tfr.write([{"x": 0.5, "label": "a"}, {"x": 1.5, "label": "b"}], "out", **options)
+    frame = pd.DataFrame({"x": [2], "label": ["b"]})
+    assert [tfr.write(frame, "out", **options).status for _ in range(2)] == ["written", "unchanged"]
+    assert read_rows()[2:] == [{"x": 2.0, "label": 1}]
+    with pytest.raises(tfr.UsageError, match=r"Call tfr.write"):
+        tfr.write_dataframe(frame, "out", append=True)
