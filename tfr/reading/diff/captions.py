@@ -7,7 +7,6 @@ from tfr.reading.diff.chance import Share
 from tfr.reading.diff.comparison import Comparison, FeatureFacts
 from tfr.reading.diff.findings import Finding, Thresholds, flag_of
 from tfr.reading.inspect.captions import details, type_text
-from tfr.reading.inspect.statistics import Statistics
 from tfr.words import count_of, printable, some
 
 _VALUES_SHOWN = 5
@@ -20,12 +19,11 @@ def verdict(comparison: Comparison) -> str:
     return f"{count_of(kinds.total(), 'finding')}: {', '.join(f'{n:,} {kind}' for kind, n in kinds.items())}"
 
 
-def finding_text(finding: Finding, thresholds: Thresholds) -> str:
-    """The message, and the figure with the threshold that it reached."""
+def reached_text(finding: Finding, thresholds: Thresholds) -> str:
+    """A finding's size beside its threshold, if it has one."""
     if finding.threshold is None:
-        return printable(finding.message)
-    reached = f"{flag_of(finding.threshold)} {getattr(thresholds, finding.threshold):g}"
-    return f"{printable(finding.message)} [{finding.size:.3g}, at {reached}]"
+        return ""
+    return f"[{finding.size:.3g} >= {flag_of(finding.threshold)} {getattr(thresholds, finding.threshold):g}]"
 
 
 def thresholds_text(thresholds: Thresholds) -> list[str]:
@@ -45,7 +43,9 @@ def row_counts(comparison: Comparison) -> list[tuple[str, str, str, str]]:
 
 def type_change(facts: FeatureFacts) -> str:
     if not (facts.old and facts.new):
-        return " ".join(f"{type_text(own)}, only {side}" for side, own in _sides(facts) if own)
+        stats = facts.old or facts.new
+        assert stats
+        return f"{type_text(stats)}, only {'old' if facts.old else 'new'}"
     return " -> ".join(dict.fromkeys([type_text(facts.old), type_text(facts.new)]))
 
 
@@ -65,7 +65,3 @@ def lone_values(facts: FeatureFacts) -> list[tuple[str, str]]:
     """A heading and a text for the labels that only one side has."""
     lists = [("only old", facts.gone_values), ("only new", facts.new_values)]
     return [(name, some([f"{value!r:.80}" for value in own], _VALUES_SHOWN)) for name, own in lists if own]
-
-
-def _sides(facts: FeatureFacts) -> list[tuple[str, Statistics | None]]:
-    return [("old", facts.old), ("new", facts.new)]

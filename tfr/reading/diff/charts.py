@@ -6,15 +6,17 @@ import numpy as np
 from tfr.reading.diff.profile import Measure, Profile
 
 _BINS = 32
-_TAIL = 0.002  # of each side at each end, which join the outer bins so that they don't squeeze the rest
+_TAIL = 0.01  # of each side at each end, which join the outer bins so that they don't squeeze the rest
 _LABELS = 8
 
 
 class Histograms(msgspec.Struct, frozen=True):
     measure: Measure
     nonzero: bool  # zeros are left out, since they would dwarf the rest
-    low: float  # the bins are equal, from here to `high`; the outer ones also hold all beyond
+    low: float  # the bins are equal, from here to `high`
     high: float
+    has_lower: bool  # the first bin also holds values below `low`
+    has_higher: bool
     old: list[float]  # the share of the side's values in each bin
     new: list[float]
 
@@ -34,16 +36,20 @@ def histograms(old: Profile | None, new: Profile | None) -> Histograms | None:
     low = min(sketch.quantile(_TAIL) for sketch in sketches if sketch)
     high = max(sketch.quantile(1 - _TAIL) for sketch in sketches if sketch)
     if all(own.feature.dtype != "float32" for own in sides):
+        low, high = int(low), int(high)
         width = (high - low) // _BINS + 1  # whole, so that each bin spans as many integers
-        edges = low + width * np.arange(1, (high - low) // width + 1)
-        high = low + width * (len(edges) + 1) - 1
+        edges = np.array(range(low + width, high + 1, width))
+        high = min(low + width * (len(edges) + 1) - 1, np.iinfo(np.int64).max)
     else:
+        low, high = float(low), float(high)
         edges = np.linspace(low, high, _BINS + 1 if high > low else 2)[1:-1]
     before, after = (
         (np.diff([0, *own.below(edges), own.count]) / own.count if own else np.zeros(len(edges) + 1)).tolist()
         for own in sketches
     )
-    return Histograms(measure, nonzero, low, high, before, after)
+    has_lower = any(own.values[0] < low for own in sketches if own)
+    has_higher = any(own.values[-1] > high for own in sketches if own)
+    return Histograms(measure, nonzero, low, high, has_lower, has_higher, before, after)
 
 
 def label_shares(old: Profile | None, new: Profile | None, first: list[str]) -> list[LabelShares]:

@@ -5,8 +5,8 @@ from collections.abc import Iterable
 from importlib.resources import files
 
 from tfr.reading.diff.captions import (
-    finding_text,
     lone_values,
+    reached_text,
     row_counts,
     side_by_side,
     thresholds_text,
@@ -65,9 +65,10 @@ def _page(title: str, *content: Markup | Iterable[Markup]) -> str:
 
 def _finding(finding: Finding, anchor: str | None, comparison: Comparison) -> Markup:
     name = printable(finding.feature or "")
-    subject = [tag("a", name, href=f"#{anchor}") if anchor else tag("b", name), " "] if name else []
+    subject = [tag("a", name, href=f"#{anchor}") if anchor else tag("b", name), ": "] if name else []
+    reached = tag("span.reached", reached_text(finding, comparison.thresholds))
     return tag(
-        "li", tag("span.kind", finding.kind), tag("p", subject, finding_text(finding, comparison.thresholds))
+        "li", tag("span.kind", finding.kind), tag("p", subject, printable(finding.message), " ", reached)
     )
 
 
@@ -112,10 +113,9 @@ def _histograms(both: Histograms, stats: Statistics) -> Markup:
         )
         for old, new in zip(both.old, both.new, strict=True)
     )
-    low, high = (
-        number_text(end if stats.dtype == "float32" else int(end), stats) for end in (both.low, both.high)
-    )
-    ends = low, "values other than 0" if both.nonzero else both.measure, high
+    low, high = number_text(both.low, stats), number_text(both.high, stats)
+    axis = "values other than 0" if both.nonzero else both.measure
+    ends = "≤ " * both.has_lower + low, axis, "≥ " * both.has_higher + high
     return tag("figure", tag("div.overlay", bins), tag("figcaption", (tag("span", end) for end in ends)))
 
 

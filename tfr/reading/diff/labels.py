@@ -7,17 +7,17 @@ from collections.abc import Collection, Iterator, Mapping
 from tfr.reading.diff.chance import Share, chance_of_rise, gain, log_chance_of_rise, log_ways
 from tfr.reading.diff.findings import Finding, Thresholds
 from tfr.reading.diff.profile import Profile
-from tfr.words import count_of, some
+from tfr.words import count_of
 
 _LONGEST = 100  # characters in a label
 _SINGLES = 0.1  # the greatest share of rows whose label no other row has
 _FEW_CODES = 20  # so few integers are labels, however large they are
-_SHOWN = 5
+_SHOWN = 3
 
 
 def are_labels(old: Profile, new: Profile, thresholds: Thresholds) -> bool:
     """Whether a feature has few values that repeat. An old side may be too small to show that by itself."""
-    if not (old.has_all_counts and new.counts):
+    if not (old.has_all_counts and new.is_counted):
         return False
     return _look_like_labels(old, old.counts, thresholds.max_labels) or (
         new.has_all_counts
@@ -32,7 +32,10 @@ def _look_like_labels(own: Profile, counts: Mapping[str, int], most: int) -> boo
     if own.is_named:
         return True
     if own.feature.dtype == "int64" and len(counts) > _FEW_CODES:
-        are_small = all(text.removeprefix("-").isdecimal() and abs(int(text)) <= most for text in counts)
+        numbers = [int(text) for text in counts if text.removeprefix("-").isdecimal()]
+        are_small = (
+            bool(numbers) and abs(min(numbers)) <= 1 and max(numbers) <= most
+        )  # as classes are numbered
     else:
         are_small = max(map(len, counts)) <= _LONGEST
     return are_small and _singles(counts) <= _SINGLES * sum(counts.values())
@@ -49,39 +52,42 @@ def label_findings(old: Profile, new: Profile, thresholds: Thresholds) -> Iterat
         findings += [*_lone_values("new", new, old, thresholds), *_lone_values("gone", old, new, thresholds)]
     yield from findings
     # Integers have an order, so the checks of numbers cover their mix.
-    if old.counts and new.counts and "value" not in (old.measure, new.measure):
+    if old.is_counted and new.is_counted and "value" not in (old.measure, new.measure):
         yield from _mix(old, new, {value for finding in findings for value in finding.values}, thresholds)
 
 
 def _lone_values(check: str, own: Profile, other: Profile, thresholds: Thresholds) -> Iterator[Finding]:
-    """Values that only `own` has: those that are each too common for chance, or else all as a group."""
+    """Values that only `own` has: each that is too common for chance, and the rest if they are together."""
     if not other.has_all_counts:
         return
-    lone, least = only_in(own, other), _least_rows(own, other, thresholds.chance)
+    lone = only_in(own, other)
+    # Of very many values only the commonest are in `counts`, but each of the others has a row too.
+    unlisted = max(own.distinct - other.distinct - len(lone), 0)
+    least = _least_rows(own, other, thresholds.chance)
     values = [
-        value
-        for value in lone
-        if own.counts[value] >= least and own.share_of(value).fraction >= thresholds.value_share
+        v for v in lone if own.counts[v] >= least and own.share_of(v).fraction >= thresholds.value_share
     ]
-    count, rows = len(values), sum(own.counts[value] for value in values)
-    if not values and own.longest == other.longest == 1:
-        # Of very many values only the commonest are in `counts`, but each of the rest has a row too.
-        values, count = lone, max(len(lone), own.distinct - other.distinct)
-        rows = sum(own.counts[value] for value in values) + count - len(values)
-        # A row is about as likely to have an unseen value as a row of the other side is to have a unique one.
-        expected = Share(_singles(other.counts), other.filled)
-        if chance_of_rise(expected, Share(rows, own.filled)) > thresholds.chance / other.distinct:
-            return
-    share = Share(min(rows, own.filled), own.filled)
-    if values and share.fraction >= thresholds.value_share:
-        shown = some([f"{value!r:.80} ({own.share_of(value)})" for value in values], _SHOWN)
-        if count > len(values):
-            shown = f"such as {values[0]!r:.80}, in {share} of rows or more"
-        what = f"has {count_of(count, 'new value')}" if check == "new" else f"lost {count_of(count, 'value')}"
-        message = f"{what}: {shown}"
-        yield Finding(
-            "values", check, own.feature.name, message, share.fraction, "value_share", tuple(values)
-        )
+    rest = Share(sum(own.counts[value] for value in lone[len(values) :]) + unlisted, own.filled)
+    if rest.fraction >= thresholds.value_share and _chance_of_unseen(rest, own, other) <= thresholds.chance:
+        values = lone
+    else:
+        unlisted = 0
+    if not (values or unlisted):
+        return
+    count, rows = len(values) + unlisted, sum(own.counts[value] for value in values) + unlisted
+    what = f"has {count_of(count, 'new value')}" if check == "new" else f"lost {count_of(count, 'value')}"
+    shown = ", ".join(f"{value!r:.80} ({own.share_of(value)})" for value in values[:_SHOWN])
+    message = f"{what}{', such as' if count > _SHOWN else ':'} {shown}" if shown else what
+    size = min(rows / own.filled, 1)
+    yield Finding("values", check, own.feature.name, message, size, "value_share", tuple(values))
+
+
+def _chance_of_unseen(rows: Share, own: Profile, other: Profile) -> float:
+    """The chance that so many rows have values that the other side lacks."""
+    if max(own.longest, other.longest) > 1:
+        return 1.0
+    # They are about as common as rows of the other side with a unique value, but come in clumps.
+    return min(1.0, chance_of_rise(Share(_singles(other.counts), other.filled), rows) * other.distinct)
 
 
 def _least_rows(own: Profile, other: Profile, chance: float) -> float:

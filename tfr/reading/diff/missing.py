@@ -19,7 +19,7 @@ def missing_findings(old: Profile, new: Profile, thresholds: Thresholds) -> Iter
     if constant := _only_value(old, new):
         value, before, after = constant
         if before.fraction < 1 and chance_of_rise(before, after) <= thresholds.chance:
-            message = f"is always {value}, as if emptied and filled with a default; {before} had that before"
+            message = f"is always {value} (before: {before}), as if emptied and filled with a default"
             yield Finding("missing", "constant", name, message)
 
 
@@ -31,7 +31,7 @@ def _only_value(old: Profile, new: Profile) -> tuple[str, Share, Share] | None:
             return None
         before, after = (own.share_at(now.min).in_rows(max(old.longest, new.longest)) for own in (was, now))
         return number_text(new.stats.range.min, new.stats), before, after
-    if new.distinct == 1 and new.counts and old.counts:
+    if new.distinct == 1 and new.counts and old.is_counted:
         [text] = new.counts
         return f"{text!r:.80}", old.share_of(text), new.share_of(text)
     return None

@@ -114,10 +114,15 @@ class Profile:
         """Whether its integers stand for names, so that their order means nothing."""
         return self.feature.type in (*CATEGORY_TYPES, "bool")
 
+    @property
+    def is_counted(self) -> bool:
+        """Whether it has values, of a type whose repeats mean something."""
+        return self.distinct > 0 and self.feature.type not in ("timestamp", "tokens")
+
     @cached_property
     def counts(self) -> dict[str, int]:
-        """The rows that hold each value, by its text, the commonest first. See `has_all_counts`."""
-        if not self.distinct or self.feature.type in ("timestamp", "tokens"):
+        """The rows that hold each value, by its text, the commonest first. Of many, it has only those."""
+        if not self.is_counted:
             return {}
         top = self._summary.counts.result(self._most_counted)[1]
         if self.feature.dtype == "bytes":

@@ -17,7 +17,8 @@ _TAIL = 0.001  # of the old values at each end, which are left out of its range 
 _FAR_FUTURE = 10 * 365 * 86_400e6  # microseconds; a time that moved less only moved forward
 _DIGIT = 1.5  # characters; ids that count up gain one now and then
 _UNIQUE = 0.9  # the least share of a counter's values that differ
-_PACE = 4  # the factor by which the steps of a counter may change
+_PACE = 2  # the factor by which the steps of a counter may change
+_PAUSE = 20  # the most steps between its old and its new values
 
 
 def range_findings(old: Profile, new: Profile, thresholds: Thresholds) -> Iterator[Finding]:
@@ -49,7 +50,7 @@ class _Checks:
             distance, check = self._distance(was, now, self._longest), "nonzero"
             what = "its values other than 0 shifted"
         if distance:
-            yield self._moved(check, what, distance, _quartiles(was, self._old), _quartiles(now, self._new))
+            yield self._moved(check, what, distance, was, now)
 
     def lengths(self, was: Sketch, now: Sketch) -> Iterator[Finding]:
         # The lengths of labels say nothing that their shares don't.
@@ -57,11 +58,11 @@ class _Checks:
             return
         if distance := self._distance(was, now, self._longest):
             what = f"its length in {self._new.measure} changed"
-            yield self._moved("length", what, distance, _quartiles(was), _quartiles(now))
+            yield self._moved("length", what, distance, was, now)
 
     def items(self, was: Sketch, now: Sketch) -> Iterator[Finding]:
         if distance := self._distance(was, now, longest=1):
-            yield self._moved("items", "its lists changed length", distance, _quartiles(was), _quartiles(now))
+            yield self._moved("items", "its lists changed length", distance, was, now)
 
     def outliers(self, was: Sketch, now: Sketch) -> Iterator[Finding]:
         low, high = was.quantile(_TAIL), was.quantile(1 - _TAIL)
@@ -92,8 +93,13 @@ class _Checks:
         chance = chance_of_distance(certain, was.count / longest, now.count / longest)
         return distance if distance >= self._thresholds.distance and chance <= self._thresholds.chance else 0
 
-    def _moved(self, check: str, what: str, distance: float, was: str, now: str) -> Finding:
-        message = f"{what}: the quartiles were {was}, and are {now}"
+    def _moved(self, check: str, what: str, distance: float, was: Sketch, now: Sketch) -> Finding:
+        are_lengths = check in ("length", "items")
+        before = _quartiles(was, None if are_lengths else self._old)
+        after = _quartiles(now, None if are_lengths else self._new)
+        message = f"{what}: the quartiles were {before}, and are {after}"
+        if before == after and not self._is_time:
+            message = f"{what}: the mean was {was.mean:,.4g}, and is {now.mean:,.4g}"
         return Finding("range", check, self._new.feature.name, message, distance, "distance")
 
 
@@ -102,16 +108,16 @@ def _counts_up(was: Sketch, now: Sketch) -> bool:
     if any(len(np.unique(own.values)) < _UNIQUE * len(own.values) for own in (was, now)):
         return False
     steps = [(own.max - own.min + 1) / own.count for own in (was, now)]
-    if now.min > was.max:
-        return max(steps) <= _PACE * min(steps)
-    return now.min >= was.min and all(round(step, 1) == 1 for step in steps)  # old rows may still be there
+    if all(_UNIQUE <= step <= 1 / _UNIQUE for step in steps):
+        return True  # nearly every number of a run, wherever that starts
+    # With gaps they must go on where the old ones end, or a new scale would pass for counting.
+    return 0 <= now.min - was.max <= _PAUSE * max(steps) and max(steps) < _PACE * min(steps)
 
 
-def _quartiles(sketch: Sketch, own: Profile | None = None) -> str:
+def _quartiles(sketch: Sketch, own: Profile | None) -> str:
     return " / ".join(_text(sketch.quantile(share), own) for share in (0.25, 0.5, 0.75))
 
 
 def _text(number: float, own: Profile | None) -> str:
     """A number from a sketch as its feature has it, or else as a length."""
-    is_float = own and own.feature.dtype == "float32"
-    return number_text(shortest(number) if is_float else int(number), own.stats if own else None)
+    return number_text(shortest(number), own.stats if own else None)

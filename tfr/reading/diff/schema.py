@@ -49,6 +49,9 @@ def lone_feature(
     if not inferred or present.fraction == 1 or chance_of_change(Share(0, other_rows), present) <= chance:
         check = "added" if is_new else "removed"
         yield Finding("schema", check, own.feature.name, f"was {check}: {type_text(own.stats)}")
+        if inferred and not is_new and own.filled:
+            message = "was emptied or removed, which only a manifest tells apart"
+            yield Finding("missing", "emptied", own.feature.name, message)
 
 
 def type_findings(old: Profile, new: Profile, inferred: bool, chance: float) -> Iterator[Finding]:

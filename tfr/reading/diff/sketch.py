@@ -13,7 +13,7 @@ from tfr.reading.inspect.distribution import Distribution
 class Sketch:
     """All numbers if they are few, or else some that each stand for several."""
 
-    values: Numbers  # rising, as float64
+    values: Numbers  # rising
     before: Numbers  # how many numbers come before each value, and last how many there are
     error: int  # the most by which a count of the numbers below any bound is off
     min: float  # exact, and with any zeros that were left out
@@ -30,7 +30,7 @@ class Sketch:
             order = order[values[order] != 0]
         if not len(order):
             return None
-        values, before = values[order].astype(float), offsets_from(weights[order])
+        values, before = values[order], offsets_from(weights[order])
         return cls(values, before, distribution.rank_error, distribution.min, distribution.max)
 
     @property
@@ -55,7 +55,8 @@ class Sketch:
 
     def quantile(self, share: float) -> float:
         """The least value that so large a share of the numbers is not above."""
-        return float(self.values[self.before[1:].searchsorted(share * self.count)])
+        value: float = self.values[self.before[1:].searchsorted(share * self.count)].item()
+        return value
 
 
 def distances(old: Sketch, new: Sketch) -> tuple[float, float]:

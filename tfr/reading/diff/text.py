@@ -3,8 +3,8 @@
 from collections.abc import Iterator
 
 from tfr.reading.diff.captions import (
-    finding_text,
     lone_values,
+    reached_text,
     row_counts,
     side_by_side,
     thresholds_text,
@@ -43,4 +43,5 @@ def _lines(comparison: Comparison) -> Iterator[str]:
     yield f"\n{verdict(comparison)}"
     for finding in comparison.findings:
         subject = "" if finding.feature is None else f"{printable(finding.feature)}: "
-        yield f"  {finding.kind:7}  {subject}{finding_text(finding, comparison.thresholds)}"
+        reached = reached_text(finding, comparison.thresholds)
+        yield f"  {finding.kind:7}  {subject}{printable(finding.message)} {reached}".rstrip()
