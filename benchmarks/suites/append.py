@@ -23,8 +23,8 @@ def run(options: Options, report: Report) -> None:
     work = flights.flights(options.mb)
     flags = ["--split", "train=0.9,test=0.1", "--shard-size", "100MB", "--delete-after-upload"]
     report.notes.append(
-        f"flights in {DAYS} files, with `{' '.join(flags)}`, to the GCS emulator. Each run starts in an empty "
-        "folder, and is given only its own file."
+        f"flights in {DAYS} files, with `{' '.join(flags)}`, to the GCS emulator. Each run starts in an "
+        "empty folder, and is given only its own file."
     )
     with emulator() as port, Proxy(port) as proxy, tempfile.TemporaryDirectory(dir=WORK) as scratch:
         days = _cut(work, Path(scratch))

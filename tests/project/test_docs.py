@@ -14,7 +14,7 @@ import jsonschema
 import pytest
 
 import tfr
-from tests.support.run import ROOT, cli, read_rows
+from tests.support.run import ROOT, cli, metadata, read_rows
 from tfr.cli.main import COMMANDS, main
 from tfr.manifest import Manifest
 from tfr.metadata import model
@@ -62,8 +62,35 @@ def test_all_keys_are_documented():
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_links_lead_somewhere(page):
-    targets = re.findall(r"\]\((?!http)([^)#]+)", page.read_text())
-    assert [target for target in targets if not (page.parent / target).exists()] == []
+    for path, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text()):
+        target = page.parent / path if path else page
+        assert target.exists(), path
+        if anchor:
+            headings = re.findall(r"^#+ (.*)", target.read_text().lower(), re.MULTILINE)
+            assert anchor in [re.sub(r"[^\w -]", "", own).replace(" ", "-") for own in headings], path
+
+
+def test_both_readmes_list_every_page():
+    for readme in ("README.md", "README.ko.md"):
+        text = (ROOT / readme).read_text()
+        assert [page.name for page in ROOT.glob("docs/*.md") if f"](docs/{page.name})" not in text] == []
+
+
+@pytest.mark.skipif(not shutil.which("jq"), reason="needs jq")
+def test_the_nightly_job_finds_drift_in_a_new_day(cloud):
+    steps = re.findall(r"run: \|\n((?: {10}.*\n)+)", (ROOT / "docs/ci.md").read_text())
+    Path("metadata.json").write_text(Path(metadata(None, "price:float")).read_text())
+    cloud.put("days/1.csv", "".join(f"{n}\n" for n in range(200)))
+    tfr.convert(
+        "metadata.json", from_path=f"{cloud.url}/days", destination=cloud.url, append=True, to_path="o"
+    )
+    cloud.put("days/2.csv", "".join(f"{n}00\n" for n in range(200)))
+    variables = {"DATASET": cloud.url, "GITHUB_OUTPUT": "output"}
+    variables["PATH"] = f"{Path(sys.executable).parent}:{os.environ['PATH']}"
+    scripts = (step.replace("gs://my-bucket", cloud.url) for step in steps)
+    done = [subprocess.run(["bash", "-ec", own], env=os.environ | variables) for own in scripts]
+    assert [step.returncode for step in done] == [0, 0, 1]
+    assert (Path("output").read_text(), Path("diff.html").exists()) == ("status=written\n", True)
 
 
 def test_the_schema_is_current():
