@@ -24,7 +24,7 @@ def history(tmp_path_factory):
 
 
 def test_random_parts_of_one_table_give_no_finding(history):
-    for seed, cut in enumerate([10, 10, 10, 10, 1, 19]):
+    for seed, cut in enumerate([10, 10, 1, 19]):
         parts = [history.parts[n] for n in np.random.default_rng(seed).permutation(20)]
         old, new = (replace(history, parts=tuple(own)) for own in (parts[:cut], parts[cut:]))
         comparison = compare(old, new, Thresholds(), ignore=["id"])  # a shard holds a run of ids

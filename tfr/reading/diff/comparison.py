@@ -1,6 +1,6 @@
 """Compare two datasets: read both sides, and run every check on every feature."""
 
-from collections.abc import Collection, Iterator
+from collections.abc import Collection
 from dataclasses import replace
 from typing import Any
 
@@ -15,11 +15,11 @@ from tfr.reading.diff.profile import Profile, Side, read_side
 from tfr.reading.diff.ranges import range_findings
 from tfr.reading.diff.schema import (
     lone_feature,
-    schemas,
     split_findings,
     tokenizer_findings,
     tokenizers_of,
     type_findings,
+    with_types_of,
 )
 from tfr.reading.inspect.statistics import Statistics
 from tfr.reading.spec import declared_schema
@@ -65,8 +65,8 @@ def compare(old: Dataset, new: Dataset, thresholds: Thresholds, ignore: Collecti
     if (declared := declared_schema(old)) and (other := declared_schema(new)):
         _ignored([*declared.features, *other.features], ignore, old, new)  # fails before the long read
     before, after = read_side(old), read_side(new)
-    old_schema, new_schema = schemas(before, after)
-    names = list(old_schema.features | new_schema.features)
+    before, after = with_types_of(after, before), with_types_of(before, after)
+    names = list(before.schema.features | after.schema.features)
     ignored = _ignored(names, ignore, old, new)
     names = [name for name in names if name not in ignored]
     # Each feature gets its part of the chance, so that a wide table has no more false alarms.
@@ -77,19 +77,9 @@ def compare(old: Dataset, new: Dataset, thresholds: Thresholds, ignore: Collecti
     findings += (finding for finding in tokenizer_findings(old, new) if finding.feature not in ignore)
     features = []
     for name in names:
-        was, now = (
-            Profile(schema.features[name], side, thresholds.max_labels) if name in schema.features else None
-            for schema, side in ((old_schema, before), (new_schema, after))
-        )
-        if was and now:
-            own = list(_changes(was, now, old_schema.inferred or new_schema.inferred, strict))
-        elif now:
-            own = list(lone_feature(now, True, before.rows, old_schema.inferred, strict.chance))
-        else:
-            assert was
-            own = list(lone_feature(was, False, after.rows, new_schema.inferred, strict.chance))
+        facts, own = _compare_feature(name, before, after, strict)
+        features.append(facts)
         findings += own
-        features.append(_feature_facts(name, was, now, own, thresholds))
     findings.sort(key=lambda finding: KINDS.index(finding.kind))
     return Comparison(_side_facts(before), _side_facts(after), thresholds, ignored, findings, features)
 
@@ -104,24 +94,36 @@ def _ignored(names: list[str], ignore: Collection[str], old: Dataset, new: Datas
     return [name for name in names if name in ignore or name.startswith(prefixes)]
 
 
-def _changes(old: Profile, new: Profile, inferred: bool, thresholds: Thresholds) -> Iterator[Finding]:
-    yield from type_findings(old, new, inferred, thresholds.chance)
-    yield from missing_findings(old, new, thresholds)
-    yield from range_findings(old, new, thresholds)
-    yield from label_findings(old, new, thresholds)
-
-
-def _feature_facts(
-    name: str, old: Profile | None, new: Profile | None, findings: list[Finding], thresholds: Thresholds
-) -> FeatureFacts:
-    sides = [own for own in (old, new) if own and own.filled]
-    new_values, gone_values, labels = [], [], []
-    if sides and (are_labels(sides[0], sides[-1], thresholds) or sides[0].is_named):
-        labels = label_shares(old, new, [value for finding in findings for value in finding.values[:2]])
-    if old and new and are_labels(old, new, thresholds):
-        new_values, gone_values = only_in(new, old), only_in(old, new)
-    before, after = (own.stats if own else None for own in (old, new))
-    return FeatureFacts(name, before, after, new_values, gone_values, labels, histograms(old, new))
+def _compare_feature(
+    name: str, before: Side, after: Side, thresholds: Thresholds
+) -> tuple[FeatureFacts, list[Finding]]:
+    old, new = (
+        Profile(name, side, thresholds.max_labels) if name in side.schema.features else None
+        for side in (before, after)
+    )
+    sides = [own for own in (old, new) if own]
+    filled = [own for own in sides if own.filled] or sides
+    has_labels = are_labels(filled[0], filled[-1], thresholds.max_labels)
+    if old and new:
+        findings = [
+            *type_findings(old, new, before.schema.inferred or after.schema.inferred, thresholds.chance),
+            *missing_findings(old, new, thresholds),
+            *range_findings(old, new, has_labels, thresholds),
+            *label_findings(old, new, has_labels, thresholds),
+        ]
+    else:
+        findings = list(lone_feature(sides[0], bool(new), before if new else after, thresholds.chance))
+    named = [value for finding in findings for value in finding.values[:2]]
+    facts = FeatureFacts(
+        name,
+        old.stats if old else None,
+        new.stats if new else None,
+        new_values=only_in(new, old) if old and new and has_labels else [],
+        gone_values=only_in(old, new) if old and new and has_labels else [],
+        labels=label_shares(old, new, named) if has_labels or filled[0].is_named else [],
+        histograms=histograms(old, new),
+    )
+    return facts, findings
 
 
 def _side_facts(side: Side) -> SideFacts:

@@ -15,14 +15,14 @@ _FEW_CODES = 20  # so few integers are labels, however large they are
 _SHOWN = 3
 
 
-def are_labels(old: Profile, new: Profile, thresholds: Thresholds) -> bool:
+def are_labels(old: Profile, new: Profile, most: int) -> bool:
     """Whether a feature has few values that repeat. An old side may be too small to show that by itself."""
     if not (old.has_all_counts and new.is_counted):
         return False
-    return _look_like_labels(old, old.counts, thresholds.max_labels) or (
+    return _look_like_labels(old, old.counts, most) or (
         new.has_all_counts
         and new.distinct > 1
-        and _look_like_labels(old, Counter(old.counts) + Counter(new.counts), thresholds.max_labels)
+        and _look_like_labels(old, Counter(old.counts) + Counter(new.counts), most)
     )
 
 
@@ -46,14 +46,15 @@ def only_in(own: Profile, other: Profile) -> list[str]:
     return [value for value in own.counts if value not in other.counts] if other.has_all_counts else []
 
 
-def label_findings(old: Profile, new: Profile, thresholds: Thresholds) -> Iterator[Finding]:
+def label_findings(old: Profile, new: Profile, has_labels: bool, thresholds: Thresholds) -> Iterator[Finding]:
     findings = []
-    if are_labels(old, new, thresholds):
+    if has_labels:
         findings += [*_lone_values("new", new, old, thresholds), *_lone_values("gone", old, new, thresholds)]
     yield from findings
     # Integers have an order, so the checks of numbers cover their mix.
     if old.is_counted and new.is_counted and "value" not in (old.measure, new.measure):
-        yield from _mix(old, new, {value for finding in findings for value in finding.values}, thresholds)
+        reported = {value for finding in findings for value in finding.values}
+        yield from _mix(old, new, has_labels, reported, thresholds)
 
 
 def _lone_values(check: str, own: Profile, other: Profile, thresholds: Thresholds) -> Iterator[Finding]:
@@ -102,7 +103,9 @@ def _least_rows(own: Profile, other: Profile, chance: float) -> float:
     return least
 
 
-def _mix(old: Profile, new: Profile, reported: Collection[str], thresholds: Thresholds) -> Iterator[Finding]:
+def _mix(
+    old: Profile, new: Profile, has_labels: bool, reported: Collection[str], thresholds: Thresholds
+) -> Iterator[Finding]:
     """A change in the share of one value, or of all that rose. The latter is the total variation distance."""
     values = [value for value in old.counts | new.counts if value not in reported]
     are_single = old.longest == new.longest == 1
@@ -118,7 +121,7 @@ def _mix(old: Profile, new: Profile, reported: Collection[str], thresholds: Thre
     gains = {value: gain(*shares([value])) for value in values}
     largest = max(values, key=lambda value: abs(gains[value]))
     groups = [[largest]]
-    if are_single and are_labels(old, new, thresholds) and new.has_all_counts:
+    if are_single and has_labels and new.has_all_counts:
         groups.insert(0, [value for value in values if gains[value] > 0])
     for group in groups:
         before, after = shares(group)

@@ -1,7 +1,7 @@
 """Read every row of one side, and keep what the checks need of each feature."""
 
 from collections import Counter, defaultdict
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Literal
 
@@ -12,7 +12,6 @@ from tfr import arrays
 from tfr.arrays import Mask
 from tfr.errors import InputError
 from tfr.execution.threads import map_ahead
-from tfr.manifest import Feature
 from tfr.metadata.model import CATEGORY_TYPES
 from tfr.reading.columns import holds_text, is_text
 from tfr.reading.dataset import Dataset
@@ -21,6 +20,8 @@ from tfr.reading.diff.sketch import Sketch
 from tfr.reading.inspect.distribution import Distribution
 from tfr.reading.inspect.images import Origin
 from tfr.reading.inspect.statistics import Summary, display
+from tfr.reading.spec import Schema, declared_schema, inferred_schema
+from tfr.reading.vocabularies import with_entries
 from tfr.reading.windows import read_in_order
 from tfr.records.columnar import FeatureValues, SparseLists, decode_columns
 
@@ -77,6 +78,7 @@ class Side:
     rows: int
     splits: dict[str, int]
     summaries: dict[str, SideSummary]
+    schema: Schema  # with its vocabularies
 
 
 def read_side(dataset: Dataset) -> Side:
@@ -93,15 +95,18 @@ def read_side(dataset: Dataset) -> Side:
     for part in dataset.parts:
         if part.split is not None:
             splits[part.split] += shard_rows[part.url]
-    return Side(dataset, shard_rows.total(), splits, dict(summaries))
+    rows, traits = shard_rows.total(), {name: own.traits for name, own in summaries.items()}
+    schema = declared_schema(dataset) or inferred_schema(traits, rows, certain=True)
+    features = {name: with_entries(dataset, own) for name, own in schema.features.items()}
+    return Side(dataset, rows, splits, dict(summaries), replace(schema, features=features))
 
 
 class Profile:
     """One feature on one side, in the terms of its type."""
 
-    def __init__(self, feature: Feature, side: Side, max_labels: int) -> None:
-        self.feature = feature
-        self._summary = summary = side.summaries.get(feature.name) or SideSummary()
+    def __init__(self, name: str, side: Side, max_labels: int) -> None:
+        self.feature = feature = side.schema.features[name]
+        self._summary = summary = side.summaries.get(name) or SideSummary()
         self.filled, self.longest = summary.filled, summary.longest
         self.stored = summary.traits.rows  # unlike `filled`, with the rows whose value is empty
         self.missing = Share(side.rows - self.filled, side.rows)

@@ -7,7 +7,6 @@ import numpy as np
 
 from tfr.reading.diff.chance import Share, chance_of_distance, chance_of_rise, gain
 from tfr.reading.diff.findings import Finding, Thresholds
-from tfr.reading.diff.labels import are_labels
 from tfr.reading.diff.profile import Profile
 from tfr.reading.diff.sketch import Sketch, distances
 from tfr.reading.inspect.captions import number_text
@@ -21,11 +20,12 @@ _PACE = 2  # the factor by which the steps of a counter may change
 _PAUSE = 20  # the most steps between its old and its new values
 
 
-def range_findings(old: Profile, new: Profile, thresholds: Thresholds) -> Iterator[Finding]:
+def range_findings(old: Profile, new: Profile, has_labels: bool, thresholds: Thresholds) -> Iterator[Finding]:
     checks = _Checks(old, new, thresholds)
     if (was := old.numbers) and (now := new.numbers) and old.measure == new.measure:
         if new.measure not in ("value", "time"):
-            yield from checks.lengths(was, now)
+            if not has_labels:  # whose lengths say nothing that their shares don't
+                yield from checks.lengths(was, now)
         elif not (old.feature.type == new.feature.type == "int" and _counts_up(was, now)):
             yield from checks.shift(was, now)
             yield from checks.outliers(was, now)
@@ -53,10 +53,7 @@ class _Checks:
             yield self._moved(check, what, distance, was, now)
 
     def lengths(self, was: Sketch, now: Sketch) -> Iterator[Finding]:
-        # The lengths of labels say nothing that their shares don't.
-        if abs(now.mean - was.mean) < _DIGIT or are_labels(self._old, self._new, self._thresholds):
-            return
-        if distance := self._distance(was, now, self._longest):
+        if abs(now.mean - was.mean) >= _DIGIT and (distance := self._distance(was, now, self._longest)):
             what = f"its length in {self._new.measure} changed"
             yield self._moved("length", what, distance, was, now)
 

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterator
+from dataclasses import replace
 
 from tfr.manifest import Feature, TokenizerFacts
 from tfr.reading.columns import MIXED
@@ -10,43 +11,26 @@ from tfr.reading.diff.chance import Share, chance_of_change
 from tfr.reading.diff.findings import Finding
 from tfr.reading.diff.profile import Profile, Side
 from tfr.reading.inspect.captions import type_text
-from tfr.reading.spec import Schema, declared_schema, inferred_schema
-from tfr.reading.vocabularies import with_entries
 from tfr.words import count_of
 
 _MOVES_SHOWN = 3
 
 
-def schemas(old: Side, new: Side) -> tuple[Schema, Schema]:
-    """The features of both sides, with their vocabularies."""
-    before, after = _own_schema(old), _own_schema(new)
-    return _with_types_of(after, before), _with_types_of(before, after)
-
-
-def _own_schema(side: Side) -> Schema:
-    if schema := declared_schema(side.dataset):
-        features = {name: with_entries(side.dataset, own) for name, own in schema.features.items()}
-        return Schema(features, {}, inferred=False, certain=True)
-    return inferred_schema({name: own.traits for name, own in side.summaries.items()}, side.rows, True)
-
-
-def _with_types_of(other: Schema, schema: Schema) -> Schema:
+def with_types_of(other: Side, side: Side) -> Side:
     """Give a side with no manifest the other's types, since records don't say that an int64 is a time."""
-    if other.inferred or not schema.inferred:
-        return schema
-    features = dict(schema.features)
-    for name, own in schema.features.items():
-        if (known := other.features.get(name)) and known.dtype == own.dtype and own.type != MIXED:
+    if other.schema.inferred or not side.schema.inferred:
+        return side
+    features = dict(side.schema.features)
+    for name, own in side.schema.features.items():
+        if (known := other.schema.features.get(name)) and known.dtype == own.dtype and own.type != MIXED:
             features[name] = Feature(name, known.type, own.dtype, own.shape, known.values, known.unknown)
-    return Schema(features, {}, inferred=True, certain=True)
+    return replace(side, schema=replace(side.schema, features=features))
 
 
-def lone_feature(
-    own: Profile, is_new: bool, other_rows: int, inferred: bool, chance: float
-) -> Iterator[Finding]:
-    """A feature that only one side has. If the other's are `inferred`, it may lack a rare one by chance."""
-    present = Share(own.stored, own.missing.total)
-    if not inferred or present.fraction == 1 or chance_of_change(Share(0, other_rows), present) <= chance:
+def lone_feature(own: Profile, is_new: bool, other: Side, chance: float) -> Iterator[Finding]:
+    """A feature that the other side lacks. Without a manifest, it may lack a rare one by chance."""
+    inferred, present = other.schema.inferred, Share(own.stored, own.missing.total)
+    if not inferred or present.fraction == 1 or chance_of_change(Share(0, other.rows), present) <= chance:
         check = "added" if is_new else "removed"
         yield Finding("schema", check, own.feature.name, f"was {check}: {type_text(own.stats)}")
         if inferred and not is_new and own.filled:
