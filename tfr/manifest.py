@@ -105,9 +105,10 @@ class Growth(msgspec.Struct, frozen=True):
     """What the next append has to know."""
 
     appends: int
-    settings: dict[str, Any]  # the metadata, less its paths and limits
+    settings: dict[str, Any]  # the metadata, less its paths
     files: tuple[HeldFile, ...]
     unread: tuple[str, ...] | None = None  # columns that the appended ones have, and that nothing reads
+    header: str | None = None  # for CSV, a hash of the header, less the names if columns go by name
 
 
 class Manifest(msgspec.Struct, frozen=True, kw_only=True):

@@ -32,7 +32,7 @@ def test_the_limit_holds_for_each_file_and_nothing_is_published(kind):
         with pytest.raises(tfr.InputError) as raised:
             run()
         assert str(raised.value).startswith(
-            f"{path}, column price: 4 of 10 rows (40.0%) have no value, and `max_missing` is 30%."
+            f"{path}, column price: 4 of 10 rows (40%) have no value, and `max_missing` is 30%."
         )
         assert snapshot() == before
 

@@ -46,6 +46,19 @@ def test_version_2_with_a_vocabulary_file_opens_whole_and_keeps_its_fingerprint(
     assert tfr.convert("copy/metadata.json", only_convert=True).status == "unchanged"
 
 
+def test_version_2_with_appends_opens_whole_knows_its_files_and_grows():
+    shutil.copytree(ROOT / "tests/fixtures/v2-appended", "copy")
+    assert tfr.verify("copy/dataset").ok
+    frames = [tfr.read_dataframe("copy/dataset", split) for split in ("train", "test")]
+    assert [frame["n"].tolist() for frame in frames] == [[1, 3, 5], [2, 6]]
+    assert frames[0]["label"].tolist() == ["é", "?", "é"]
+    options = {"append": True, "only_convert": True}
+    assert tfr.convert("copy/metadata.json", **options).status == "unchanged"
+    Path("copy/day4.csv").write_text("n,label,fold\n7,é,train\nx,é,test\n")
+    result = tfr.convert("copy/metadata.json", **options)
+    assert (result.added, result.rows, bad_lines("copy/dataset")) == (("copy/day4.csv",), 6, [3, 3])
+
+
 def test_a_later_version_asks_for_an_upgrade():
     Path("data.manifest.json").write_text('{"format_version": 3}')
     with pytest.raises(tfr.InputError, match="Upgrade tfr"):

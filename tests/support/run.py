@@ -74,5 +74,5 @@ def convert(content=None, columns="t:str y:int", *, options=None, **keys):
     return read_rows()
 
 
-def bad_lines():
-    return [reject["line"] for reject in rejects()]
+def bad_lines(folder="out"):
+    return [reject["line"] for reject in rejects(folder)]

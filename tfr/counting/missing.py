@@ -35,7 +35,8 @@ def check_missing(
     limits = {column.name: missing_share(column.max_missing or 0) for column in columns}
     found = [
         f"{url}, column {name}: {missing[url][name]:,} of {count_of(rows, 'row')} "
-        f"({missing[url][name] / rows:.1%}) have no value, and `max_missing` is {100 * float(limit):g}%."
+        f"({100 * missing[url][name] / rows:.4g}%) have no value, "
+        f"and `max_missing` is {100 * float(limit):g}%."
         for url, rows in opened.file_rows.items()
         for name, limit in limits.items()
         if missing[url][name] > limit * rows

@@ -61,7 +61,7 @@ def draft_metadata(
         if changes:
             notes.append(Note("With --column, only the features that it names are written.", "warning"))
     if file_type in ("jsonl", "parquet", "arrow"):
-        columns += partition_columns([entry.url for entry in entries], columns)
+        columns += partition_columns([entry.url for entry in entries], columns, hints.append)
     convert = {
         "from_path": patterns[0] if len(patterns) == 1 else patterns,
         "to_path": to_path or "out",

@@ -23,3 +23,5 @@ class Hints(NamedTuple):
     trim: bool = False
     skip_rows: int = 0
     header_rows: int | None = None
+    converts: bool = False  # these two are set by the direct form
+    append: bool = False

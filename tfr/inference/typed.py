@@ -43,8 +43,11 @@ def columns_of_schemas(schemas: Iterable[pa.Schema], notes: list[Note]) -> list[
     return _columns((one for field in fields for one in _of_type(field.name, field.type)), notes)
 
 
-def partition_columns(urls: Sequence[str], others: list[Keys]) -> list[Keys]:
-    """A column for each folder such as `year=2024` whose value varies, unless the files have that column."""
+def partition_columns(urls: Sequence[str], others: list[Keys], grows: bool) -> list[Keys]:
+    """A column for each folder such as `year=2024` that varies, or may as the dataset `grows`.
+
+    A column that the files have wins.
+    """
     values = defaultdict(set)
     for key, value in chain.from_iterable(partition_of(url).items() for url in urls):
         values[key].add(value)
@@ -55,7 +58,7 @@ def partition_columns(urls: Sequence[str], others: list[Keys]) -> list[Keys]:
         )
 
     keys = sorted(values.keys() - {column["name"] for column in others})
-    return [{"name": key, "feature_type": type_of(key)} for key in keys if len(values[key]) > 1]
+    return [{"name": key, "feature_type": type_of(key)} for key in keys if grows or len(values[key]) > 1]
 
 
 def columns_of_objects(rows: list[Object], notes: list[Note]) -> list[Keys]:

@@ -47,6 +47,7 @@ class FileInput(ABC, Generic[F]):
         slowness = 100 if self.columns.file_groups else 10 if self.tokenizers else 1
         self.work = slowness * sum(10_000 + entry.size * self.expansion(entry) for entry in self.entries)
         self.unread: Mapping[str, Collection[str]] = {}  # as in `Opened`; `survey` may set it
+        self.header: str | None = None  # `survey` may set a hash of what all headers have to share
         self.is_addition = False  # whether the dataset has other files, which have shown the columns to exist
         self._digests: dict[str, str] = {}
         self._opened: Opened[list[Span[F]]] | None = None

@@ -62,6 +62,12 @@ def other_owners(store: Store, folder: str, name: str) -> dict[str, str]:
     return owners
 
 
+def datasets_in(store: Store, folder: str) -> list[str]:
+    """The names of a folder's manifests."""
+    files = (os.path.basename(entry.url) for entry in store.list(folder))
+    return sorted(own.removesuffix(SUFFIX) for own in files if own.endswith(SUFFIX) and own[0] != ".")
+
+
 def conflict(one: Manifest | None, other: Manifest | None) -> bool:
     """Whether two datasets have one fingerprint but differ, as when only one is from a corrected tfr."""
     if not one or not other or one.fingerprint != other.fingerprint:
@@ -72,7 +78,7 @@ def conflict(one: Manifest | None, other: Manifest | None) -> bool:
 def has_grown(manifest: Manifest, place: str) -> StorageError:
     """The error for a run that would replace a dataset whose input may no longer exist anywhere else."""
     return StorageError(
-        f"The dataset {manifest.name!r} at {place} has grown by {count_of(manifest.appends, 'append')} to "
+        f"The dataset {manifest.name!r} at {place} grows by --append, and has "
         f"{count_of(manifest.rows, 'row')}. Pass --append to add to it, or --overwrite to replace all of it."
     )
 

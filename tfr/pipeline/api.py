@@ -53,7 +53,7 @@ def _convert_data(paths: list[str], options: Options) -> Result:
         loaded, run, notes, is_guessed = direct.infer(paths, options, spool)
         conversion = _begin(loaded, run, options, notes)
         saves = is_guessed and not run.dry_run
-        saving = direct.saving(loaded, notes, conversion.tell) if saves else nullcontext()
+        saving = direct.saving(loaded, notes, run.append, conversion.tell) if saves else nullcontext()
         with conversion.reporting_failure(), saving:
             return _convert_files(conversion, loaded, run, spool)
 

@@ -121,13 +121,14 @@ class Conversion:
 
     def _convert(self, source: Input[Place], workers: Executor) -> Result:
         """Convert all of the input, unless the dataset is in place."""
-        if (local := self._folder.manifest()) and local.appends and not self._run.overwrite:
-            raise has_grown(local, self._folder.path)
         self._executor = executor = self._checking(workers, source)
-        force = self._forced()
         preparation = Preparation(self._metadata, source, self.access)
         content = preparation.content(source.content(executor, self._worker_access))
         self._fingerprint = fingerprint(self._metadata, content)
+        local = self._folder.manifest()
+        if local and local.growth and local.fingerprint != self._fingerprint and not self._run.overwrite:
+            raise has_grown(local, self._folder.path)
+        force = self._forced()
         preparation.check_missing(executor, self._worker_access, self.tell)
         if manifest := self._route.find(self._fingerprint, force):
             self._totals.check_earlier(manifest, self._folder.rejects_path)
@@ -137,7 +138,6 @@ class Conversion:
             planned = forecast(self._metadata, prepared.opened, executor, self.tell)
             return self._result("planned", None, manifest=self._route.manifest_url(), **planned)
         manifest = self._write(source, prepared)
-        executor.close()
         self._publish(source, manifest)
         self._totals.advise(manifest)
         return self._succeeded("written", manifest)
@@ -160,7 +160,9 @@ class Conversion:
         from tfr.output.append.destination import GrowingDestination
 
         destination = GrowingDestination.connected(self._metadata, self.access, create=False)
-        there = None if self._run.overwrite else destination.published()
+        if self._run.overwrite or not destination.published():
+            return None
+        there = destination.take_growth(manifest, self._run.dry_run)
         if there and there.appends > manifest.appends and extends(there, manifest):
             self.tell(Note(f"The dataset at {destination.url} has grown from this one, and holds all of it."))
             return there
@@ -311,6 +313,7 @@ class Conversion:
 
     def _publish(self, source: Input[Place], manifest: Manifest) -> None:
         """Make the written files the dataset, unless the input has changed meanwhile."""
+        self._executor.close()
         self._folder.work.remove_spill()
         try:
             source.confirm_unchanged(self._totals.tally)

@@ -11,13 +11,14 @@ from typing import Any, cast
 import msgspec
 import xxhash
 
-from tfr.errors import TfrError, UsageError
+from tfr.errors import InputError, TfrError, UsageError
 from tfr.inputs.discover import file_type_of, refuse_unreadable, resolve
 from tfr.inputs.spool import STDIN, Spool
-from tfr.manifest import SUFFIX
+from tfr.manifest import SUFFIX, parse_manifest
 from tfr.metadata.load import load
 from tfr.metadata.model import MAX_METADATA_BYTES, Metadata, Options, Run
 from tfr.output.naming import METADATA_SUFFIX
+from tfr.output.ownership import datasets_in
 from tfr.pipeline.result import Listener, Note
 from tfr.storage import Access, LocalStore
 
@@ -94,7 +95,7 @@ def infer(paths: list[str], options: Options, spool: Spool) -> tuple[Metadata, R
     from tfr.inference.hints import Hints
 
     options = uploading_if_asked(options)
-    hints = Hints(**{key: options.get(key) for key in _INFERRED})  # type: ignore[arg-type]
+    hints = Hints(converts=True, **{key: options.get(key) for key in _INFERRED})  # type: ignore[arg-type]
     access, to_path = access_of(options), os.fspath(options["to_path"] or "")
     if (piped := spool.of_pipe(paths[0], paths[0])) and _holds_metadata(piped.path):
         raise UsageError(f"{piped.url} holds metadata, and with -o a pipe has to be data. Save it as a file.")
@@ -105,7 +106,9 @@ def infer(paths: list[str], options: Options, spool: Spool) -> tuple[Metadata, R
         if held:
             document, notes = for_files(held, paths, options, access, spool)
             return *load(document, options | {"column": None}), notes, False
-        hints = hints._replace(name=name)
+        hints = hints._replace(name=name, append=True)
+    elif not hints.name:
+        hints = hints._replace(name=_growing(resolve(to_path, "")))
     try:
         document, notes = draft_metadata(paths, hints, access, spool, to_path)
     except TfrError as error:
@@ -115,12 +118,22 @@ def infer(paths: list[str], options: Options, spool: Spool) -> tuple[Metadata, R
     return *load(document, rest), notes, True
 
 
+def _growing(folder: str) -> str | None:
+    """The name of a folder's only dataset, if that grows. A run that names none then means that one."""
+    if len(names := datasets_in(LocalStore(), folder)) != 1:
+        return None
+    path = os.path.join(folder, names[0] + SUFFIX)
+    with suppress(InputError):
+        return names[0] if parse_manifest(LocalStore().read(path) or b"", path).growth else None
+    return None
+
+
 def _pointing_to_init(text: str) -> str:
     return f"{text} That is a flag of `tfr init`, which writes metadata." if _INIT_FLAG.search(text) else text
 
 
 @contextmanager
-def saving(metadata: Metadata, notes: list[Note], tell: Listener) -> Iterator[None]:
+def saving(metadata: Metadata, notes: list[Note], append: bool, tell: Listener) -> Iterator[None]:
     """Save the metadata of a run, with the flags' values, unless that would replace someone's edits.
 
     Where there is no dataset for it to describe yet, save it first, so that a failed run leaves it to edit.
@@ -140,7 +153,12 @@ def saving(metadata: Metadata, notes: list[Note], tell: Listener) -> Iterator[No
         return
     if not os.path.exists(stem + SUFFIX):
         store.write(path, found := content)
-    tell(Note(f"To change a guess, use --column, or edit the metadata and run: tfr {path} --only-convert"))
+    if append:
+        tell(Note(f"Later appends have to fit these guesses, so check the types in {path}.", "warning"))
+    else:
+        tell(
+            Note(f"To change a guess, use --column, or edit the metadata and run: tfr {path} --only-convert")
+        )
     yield
     if found != content:
         store.write(path, content)

@@ -53,7 +53,7 @@ def spool_data(data: Any, columns: Columns, name: str, base: str, spool: Spool, 
             "Files go to tfr.convert(), and a dict of columns to pyarrow.table()."
         )
     file = pack(data, name, spool)
-    if not file.rows:
+    if not (file.rows or held):
         raise InputError(f"{name} has no rows. There is nothing to write.")
     found = declared or columns_of_objects(_first_rows(file.source), notes)
     return Spooled(

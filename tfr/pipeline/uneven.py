@@ -9,7 +9,7 @@ from tfr.words import some
 
 Unread = Mapping[str, Collection[str]]  # as in `Opened`
 
-_REMEDY = "What `columns` doesn't list is left out."
+_REMEDY = "Only declared columns are written."
 
 
 def uneven_columns(unread: Unread) -> Note | None:

@@ -274,7 +274,7 @@ class _Finder:
 
 def _refuse_appended(urls: Iterable[str]) -> None:
     """Raise for a shard of an append, where there is no manifest to say whether that append finished."""
-    for url in (url for url in urls if appended(basename(url))):
+    if url := next((url for url in urls if appended(basename(url))), None):
         raise InputError(
             f"{url} is from --append, and has no manifest beside it, so its dataset may be unfinished. Run "
             "that append again, or copy the manifest too. To read single shards as they are, name them."

@@ -132,7 +132,7 @@ def _notes(dataset: Dataset) -> list[str]:
     if unlisted := [url for url in dataset.others if appended(os.path.basename(url))]:
         notes.append(
             "From an append that is under way or has stopped, and no part of the dataset: "
-            f"{some(unlisted, 3)}. The next append that finishes removes what it doesn't use."
+            f"{some(unlisted, 3)}. A later append removes what it doesn't use."
         )
     if others := [url for url in dataset.others if not appended(os.path.basename(url))]:
         notes.append(f"Not taken as part of this dataset, and not checked: {some(others, 3)}.")

@@ -94,7 +94,7 @@ def test_a_known_path_with_new_content_stops_the_run(path):
     before, content = snapshot(), Path("in/day1.csv").read_bytes() + b"late,1\n"
     Path(path).parent.mkdir(parents=True, exist_ok=True)
     Path(path).write_bytes(gzip.compress(content) if path.endswith(".gz") else content)
-    with pytest.raises(tfr.InputError, match=f"holds in/day1.csv already, and {path} has other content"):
+    with pytest.raises(tfr.InputError, match=f"^{path} has changed since it was added"):
         append(path, day(2))
     assert snapshot() == before
 
@@ -219,9 +219,11 @@ def test_splits_by_file_may_get_files_on_other_days():
 def test_a_run_without_append_replaces_a_grown_dataset_only_with_overwrite(cloud):
     daily()
     append(day(1), cloud=cloud)
+    Path("out", leftover := "data.tfrecord-add00002-01234567-00000-of-00001.gz").write_bytes(b"")
+    cloud.put(f"set/{leftover}", b"")
     options = {"from_path": day(2), "destination": f"{cloud.url}/set"}
     for more in ({}, {"force": True}, {"to_path": "fresh"}):
-        with pytest.raises(tfr.StorageError, match=r"has grown by 1 append to 9 rows. Pass --append"):
+        with pytest.raises(tfr.StorageError, match="grows by --append, and has 9 rows"):
             tfr.convert("m.json", **options, **more)
     tfr.convert("m.json", overwrite=True, **options)
     assert [path for path in [*snapshot(), *remote(cloud)] if "add0" in path] == []
@@ -255,12 +257,64 @@ def test_the_first_append_finds_the_old_files_among_the_new(cloud):
     assert ids() == ids(f"{cloud.url}/set") == good_ids(1, 2, 3, 4)
 
 
-def test_shards_that_lost_their_manifest_are_not_swept_away():
+@pytest.mark.parametrize("days", [[1], [1, 2]])
+def test_shards_that_lost_their_manifest_are_not_swept_away(days):
     daily()
-    append(day(1)), append(day(2))
+    for number in days:
+        append(day(number))
     Path("out", MANIFEST).unlink()
-    with pytest.raises(tfr.StorageError, match=r"add00002.* has no manifest"):
+    with pytest.raises(tfr.StorageError, match="has no manifest"):
         append(day(3))
+
+
+def test_a_file_that_was_compressed_later_is_still_held_and_a_namesake_gets_a_warning():
+    daily()
+    append(day(1, folder="a"))
+    Path("a/day1.csv.gz").write_bytes(gzip.compress(Path("a/day1.csv").read_bytes()))
+    assert append("a/day1.csv.gz").status == "unchanged"
+    Path(day(2, folder="b")).rename("b/day1.csv")
+    assert (
+        append("b").notes[0].startswith("Added, though named like an earlier file: b/day1.csv (a/day1.csv).")
+    )
+
+
+@pytest.mark.parametrize("first", [True, False])
+def test_a_header_that_is_matched_by_position_has_to_stay(first):
+    Path("day1.csv").write_text("x,y\n1,2\n")
+    tfr.convert(daily("a:int b:int"), only_convert=True, append=first)
+    Path("day2.csv").write_text("y,x\n3,4\n")
+    with pytest.raises(tfr.InputError, match=r"The header of day2.csv differs"):
+        append()
+    Path("day2.csv").write_text("x,y\n3,4\n")
+    assert append().rows == 2
+
+
+def test_records_have_to_be_split_alike():
+    daily()
+    tfr.convert("m.json", from_path=day(1), to_path="a", only_convert=True, split="train=0.5,test=0.5")
+    tfr.convert("m.json", from_path=day(2), to_path="b", only_convert=True)
+    assert tfr.convert("a", to_path="out", append=True).splits.keys() == {"train", "test"}
+    with pytest.raises(tfr.InputError, match="only one has splits"):
+        tfr.convert("b", to_path="out", append=True)
+
+
+def test_a_local_trial_keeps_the_rejects_of_the_buckets_appends(cloud):
+    daily()
+    append(day(1), cloud=cloud, delete_after_upload=True)
+    append(day(2))
+    assert [reject["file"] for reject in rejects()] == ["day1.csv", "day2.csv"]
+
+
+@pytest.mark.parametrize("only_upload", [True, False])
+def test_digests_that_only_the_local_copy_has_are_kept_and_reach_the_bucket(cloud, only_upload):
+    tfr.convert(daily(), from_path=day(1), destination=f"{cloud.url}/set")
+    append()
+    Path("day1.csv").unlink()
+    with pytest.raises(tfr.StorageError, match="grows by --append"):
+        tfr.convert("m.json", from_path=day(2), only_convert=True)
+    if only_upload:
+        append(cloud=cloud, only_upload=True)
+    assert append(cloud=cloud, to_path="fresh" if only_upload else "out").rows == 18
 
 
 def test_only_upload_sends_what_the_bucket_lacks_and_never_withdraws_it(cloud):
@@ -280,7 +334,7 @@ def test_only_upload_sends_what_the_bucket_lacks_and_never_withdraws_it(cloud):
     assert "The copy in out stays as it is" in append(day(4), cloud=cloud).notes[0]
     assert (ids(), ids(f"{cloud.url}/set")) == (good_ids(1, 2), good_ids(1, 2, 3, 4))
     append(day(5))
-    with pytest.raises(tfr.StorageError, match="has grown by 4 appends"):
+    with pytest.raises(tfr.StorageError, match="grows by --append, and has 36 rows"):
         upload()
 
 
@@ -308,11 +362,38 @@ def test_the_command_takes_name_and_types_from_the_dataset():
     assert read_rows(name="mon")[2:] == [{"price": 3.0, "label": 1}, {"price": 4.0, "label": 1}]
 
 
+def test_the_direct_form_keeps_limits_partitions_and_shared_vocabularies():
+    def add(number, **cells):
+        Path(f"in/day={number}").mkdir(parents=True, exist_ok=True)
+        return write_table(f"in/day={number}/part", "jsonl", pa.table(cells))
+
+    columns = ["x=float,max_missing=0", "a=category,fit,unknown=?", "b=category,values_from=#a"]
+    tfr.convert(add(1, x=[1], a=["p"], b=["p"]), to_path="out", append=True, column=columns)
+    with pytest.raises(tfr.InputError, match="`max_missing` is 0%"):
+        tfr.convert(add(2, x=[None], a=["q"], b=["p"]), to_path="out", append=True)
+    tfr.convert(add(2, x=[2], a=["q"], b=["p"]), to_path="out", append=True)
+    assert read_rows()[1] == {"x": 2, "a": 0, "b": 1, "day": 2}
+    with pytest.raises(tfr.StorageError, match="grows by --append"):
+        tfr.convert("in", to_path="out")
+
+
+def test_the_direct_form_guesses_no_quoting_from_a_file_without_quotes_and_asks_for_paths():
+    Path("1.tsv").write_text("n\ttext\n1\thello\n")
+    Path("2.tsv").write_text('n\ttext\n2\t"say ""hi"""\n')
+    for path in ("1.tsv", "2.tsv"):
+        tfr.convert(path, to_path="out", append=True)
+    assert read_rows()[1]["text"] == 'say "hi"'
+    tfr.convert("1.tsv", to_path="ids", append=True, column=f"text=tokens,tokenizer={words()['tokenizer']}")
+    with pytest.raises(tfr.UsageError, match="such as the `tokenizer` of the column 'text'"):
+        tfr.convert("2.tsv", to_path="ids", append=True)
+
+
 def test_write_appends_python_data_once():
     options = {"columns": {"label": "category"}, "append": True}
     tfr.write([{"x": 0.5, "label": "a"}, {"x": 1.5, "label": "b"}], "out", **options)
     frame = pd.DataFrame({"x": [2], "label": ["b"]})
     assert [tfr.write(frame, "out", **options).status for _ in range(2)] == ["written", "unchanged"]
+    assert tfr.write([], "out", **options).status == "unchanged"
     assert read_rows()[2:] == [{"x": 2.0, "label": 1}]
     with pytest.raises(tfr.UsageError, match=r"Call tfr.write"):
         tfr.write_dataframe(frame, "out", append=True)

@@ -1,5 +1,6 @@
 """Kills, and other appends at the same time, leave each row once, and a whole dataset at every moment."""
 
+import json
 import os
 import random
 import threading
@@ -12,7 +13,7 @@ import pytest
 import tfr
 from tests.output.states import restore, states_of
 from tests.support.days import append, daily, day, good_ids, ids
-from tests.support.job import MANIFEST, flags, killed, on, published, remote, sent
+from tests.support.job import MANIFEST, drive, flags, killed, on, published, remote, sent
 from tests.support.proxy import WRITES
 from tests.support.run import rejects, snapshot
 
@@ -122,7 +123,7 @@ def test_two_appends_at_once(cloud, days):
 
 
 @pytest.mark.parametrize("earlier", [(), (1,)])
-def test_a_run_whose_shards_the_winner_swept_goes_again(cloud, earlier):
+def test_a_run_that_is_overtaken_goes_again(cloud, earlier):
     daily(batch_size=10)
     for number in earlier:
         append(day(number), cloud=cloud)
@@ -132,7 +133,7 @@ def test_a_run_whose_shards_the_winner_swept_goes_again(cloud, earlier):
         for path in others:
             append(path, cloud=cloud, to_path="other")
 
-    result = append(day(2), cloud=cloud, on_event=on("Uploaded", overtake))
+    result = append(day(2), cloud=cloud, on_event=on("Uploaded" if earlier else "Converted", overtake))
     assert f"Another run wrote to {cloud.url}/set first, so this one starts again." in result.notes
     assert_ends_with(cloud, *earlier, 2, 3)
 
@@ -147,10 +148,11 @@ def test_a_lost_reply_is_no_lost_race_even_if_another_run_follows_at_once(cloud)
 
 
 def test_other_bytes_under_a_planned_name_are_never_replaced(cloud):
-    daily(batch_size=10)
-    append(day(1), to_path="trial")
-    [name] = [path for path in snapshot("trial") if "tfrecord" in path]
+    daily(batch_size=1)
+    paths = [day(number) for number in range(4)]
+    append(to_path="trial")
+    name = min(path for path in snapshot("trial") if "tfrecord" in path)
     cloud.put(f"set/{name}", b"as another compressor wrote it")
-    append(cloud=cloud)
-    assert name not in remote(cloud)
-    assert_ends_with(cloud, 1)
+    out, _ = drive([*flags(cloud, append=True), "--json"], 0, pool="fork")  # whose workers are still busy
+    assert (json.loads(out)["added"], name in remote(cloud)) == (paths, False)
+    assert_ends_with(cloud, *range(4))

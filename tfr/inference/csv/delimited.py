@@ -55,7 +55,8 @@ def draft_delimited(
     sources = [sniff(entry, names, convert, access) for entry in filled]
     check_headers_agree(sources)
     notes += [f"{sources[0].url}: {remark.text}." for remark in sources[0].remarks if remark.doubtful]
-    if wider := [source.url for source in sources if source.width > sources[0].width]:
+    wider = [source.url for source in sources if source.width > sources[0].width]
+    if wider and not (hints.converts and layout.header):  # a conversion names such columns
         notes.append(f"{wider[0]} has columns that {sources[0].url} lacks. They are left out.")
     if len(names) == 1 and not hints.delimiter:
         notes.append("Found just one column. If there are more, pass --delimiter.")
@@ -72,7 +73,7 @@ def draft_delimited(
             "Mend them, or raise max_error."
         )
     columns, decimal = guess_columns(names, sample, hints.decimal, dialect.delimiter, notes)
-    keys = _dialect_keys(sources, replace(convert, footer=footer), whole)
+    keys = _dialect_keys(sources, replace(convert, footer=footer))
     header = f"{'There is a' if layout.header else 'There is no'} header: {layout.reason}."
     told = [
         Note(_sample_note(sample, whole, len(sampled), len(entries))),
@@ -161,7 +162,7 @@ def _sample_note(sample: CellSample, whole: bool, sampled: int, files: int) -> s
     )
 
 
-def _dialect_keys(sources: list[Source], convert: Convert, whole: bool) -> dict[str, Any]:
+def _dialect_keys(sources: list[Source], convert: Convert) -> dict[str, Any]:
     """The dialect keys that all files agree on. The rest is left to be guessed file by file."""
     delimiters = {source.dialect.delimiter for source in sources}
     quoting = {source.dialect.quoting for source in sources} - {None}
@@ -169,7 +170,7 @@ def _dialect_keys(sources: list[Source], convert: Convert, whole: bool) -> dict[
     keys: dict[str, Any] = {}
     if len(delimiters) == 1:
         keys = {"file_type": "tsv" if delimiters == {"\t"} else "csv", "delimiter": delimiters.pop()}
-    keys["quoting"] = any(quoting) if len(quoting) == 1 or (whole and not quoting) else "auto"
+    keys["quoting"] = any(quoting) if len(quoting) == 1 else "auto"
     keys["encoding"] = encodings.pop() if len(encodings) == 1 else convert.encoding
     keys["skip_header"] = convert.skip_header
     optional = ("match_header", "header_rows", "skip_rows", "footer", "quote", "escape", "trim")

@@ -11,6 +11,7 @@ import pyarrow as pa
 from tfr.errors import InputError
 from tfr.execution.executor import Executor, apply_all
 from tfr.inputs.base import Opened
+from tfr.inputs.csv.detect.peek import fold
 from tfr.inputs.file_input import FileInput
 from tfr.inputs.spans import IndexedFile, Span, StoredSource
 from tfr.inputs.streams import read_stored
@@ -64,8 +65,8 @@ class ColumnarInput(FileInput[StoredSource]):
                 raise InputError(f"{problem}. {nearest(name, first.names)} Check its `name` or `source`.")
             self.tell(Note(f"{problem}, so its value is missing there.", "warning"))
         paths = self.columns.fields
-        read = {*paths, *(path.partition(".")[0] for path in paths)}
-        self.unread = {s.file.source.url: tuple(n for n in s.names if n not in read) for s in self._surveys}
+        read = set(map(fold, {*paths, *(path.partition(".")[0] for path in paths)}))
+        self.unread = {s.file.source.url: [n for n in s.names if fold(n) not in read] for s in self._surveys}
         return [survey.file for survey in self._surveys]
 
     def complete(

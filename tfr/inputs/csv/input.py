@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+import xxhash
 from msgspec.structs import replace
 
 from tfr.execution.executor import Executor
@@ -38,6 +39,8 @@ class CsvInput(FileInput[Source]):
         headers = {file.source.url: file.source.unread for file in files if file.source.header == "name"}
         names = {header: tuple(filter(None, header.split("\0"))) for header in set(headers.values())}
         self.unread = {url: names[header] for url, header in headers.items()}
+        if first := next((file.source for file in files if file.source.header), None):
+            self.header = xxhash.xxh3_64_hexdigest(ascii((first.header_text, first.subheadings)).encode())
         # Each task carries its files' sources, and has no use for these names.
         return [file._replace(source=replace(file.source, unread="")) for file in files]
 

@@ -30,6 +30,15 @@ class GrowingDestination(Destination):
             )
         self._list()
 
+    def take_growth(self, local: Manifest, dry_run: bool) -> Manifest | None:
+        """Return the manifest. If only the local copy of this dataset has `growth`, publish that first."""
+        there = self.manifest
+        if not (there and local.growth and not there.growth and extends(there, local)):
+            return there
+        if not dry_run:
+            self.publish(local)
+        return local
+
     def entries(self) -> dict[str, Entry]:
         """By path, the objects that are named like the dataset's."""
         return self._objects

@@ -5,15 +5,12 @@ import re
 from collections.abc import Iterator
 from contextlib import suppress
 
-from tfr.errors import StorageError
 from tfr.manifest import Manifest
-from tfr.output.append.manifests import leftovers, new_files
+from tfr.output.append.manifests import new_files
 from tfr.output.local.folder import DatasetFolder
-from tfr.output.naming import INDEX_FOLDER, appended
-from tfr.output.ownership import entries_like, other_owners
-from tfr.output.resume_log import ResumeLog
-from tfr.storage import Entry, LocalStore
-from tfr.storage.local import replacing, sync
+from tfr.output.naming import appended
+from tfr.storage import LocalStore
+from tfr.storage.local import disk_errors, replacing, sync
 
 _store = LocalStore()
 _TAGGED = re.compile(rb',"append":"([^"]*)"\}\s*$')
@@ -24,12 +21,7 @@ class GrowingFolder(DatasetFolder):
     _is_first = False
 
     def begin(self, tag: str, is_first: bool) -> None:
-        """Start on the append with this tag, and forget any earlier attempt of this run."""
-        self._tag, self._is_first, self.resume_log = tag, is_first, ResumeLog(self.work)
-
-    def entries(self) -> dict[str, Entry]:
-        """By path, the files that are named like the dataset's."""
-        return entries_like(_store, self.path, [self._name, f"{INDEX_FOLDER}/{self._name}"])
+        self._tag, self._is_first = tag, is_first
 
     def can_commit(self, manifest: Manifest) -> bool:
         """Whether all files that the dataset in place lacks are here, as after a kill before its commit."""
@@ -43,17 +35,21 @@ class GrowingFolder(DatasetFolder):
         """Add this append's rejects to those in place.
 
         That comes before publishing, since a run that is killed after it would never write them. Each line
-        names its append, so the next one can drop the lines of an append that didn't get that far.
+        names its append, so a later one can drop the lines of an append that is still pending.
         """
-        parts = self.resume_log.reject_files()
-        if not (parts or os.path.exists(self.rejects_path)):
+        parts, tag = self.resume_log.reject_files(), self._tag.encode()
+        names = filter(None, (appended(shard.path) for shard in manifest.shards))
+        dropped = set(self.work.read("pending").split()) - {name.tag.encode() for name in names}
+        if not (parts or dropped or self._is_first):
             return
-        ending = b',"append":"%s"}\n' % self._tag.encode()
+        self.work.write("pending", b" ".join({*dropped, tag}))
+        with disk_errors("write to", self.work.path):
+            os.makedirs(self.work.staging, exist_ok=True)
         with replacing(self._staged(self._rejects)) as whole:
-            whole.writelines(() if self._is_first else self._earlier_rejects(manifest))
+            whole.writelines(self._earlier_rejects({*dropped, tag}))
             for part in parts:
                 with open(part, "rb") as lines:
-                    whole.writelines(line.removesuffix(b"}\n") + ending for line in lines)
+                    whole.writelines(b'%s,"append":"%s"}\n' % (line[:-2], tag) for line in lines)
             is_empty = not whole.tell()
         if is_empty:
             _store.delete(self.rejects_path)
@@ -72,23 +68,21 @@ class GrowingFolder(DatasetFolder):
         sync(self._staged(self._manifest))
         self._committer.move([self._manifest])
         sync(self.path)
-        self.resume_log.cancel_force()
         self.sweep(manifest)
+        self.work.remove("forced")
 
     def commit_rejects(self, uploaded: Manifest) -> None:
         """`stage` has put them in place."""
 
-    def sweep(self, manifest: Manifest) -> None:
-        """Delete the leftovers of stopped appends."""
-        with suppress(StorageError):  # the next append tries again
-            if paths := leftovers(manifest, self.entries()):
-                for path in paths - other_owners(_store, self.path, self._name).keys():
-                    _store.delete(self._placed(path))
+    def end(self) -> None:
+        """Drop the work of this append, and of any that stopped before it."""
+        self.resume_log.end()
+        self.work.remove("pending")
 
-    def _earlier_rejects(self, manifest: Manifest) -> Iterator[bytes]:
-        names = filter(None, (appended(shard.path) for shard in manifest.shards))
-        published = {name.tag.encode() for name in names if name.tag != self._tag}
+    def _earlier_rejects(self, dropped: set[bytes]) -> Iterator[bytes]:
+        """The lines in place. For a new dataset, those with no tag are another's."""
         with suppress(FileNotFoundError), open(self.rejects_path, "rb") as lines:
             for line in lines:
-                if not (tagged := _TAGGED.search(line[-64:])) or tagged[1] in published:
+                tagged = _TAGGED.search(line[-64:])
+                if tagged[1] not in dropped if tagged else not self._is_first:
                     yield line.removesuffix(b"\n") + b"\n"

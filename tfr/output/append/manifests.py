@@ -47,12 +47,12 @@ def joined(earlier: Manifest, addition: Manifest, splits: Sequence[str]) -> Mani
     )
 
 
-def leftovers(manifest: Manifest, paths: Iterable[str]) -> set[str]:
+def leftovers(manifest: Manifest, paths: Iterable[str], is_replaced: bool = False) -> set[str]:
     """Those of a folder's `paths` that appends to this dataset wrote, and can no longer publish."""
     stems = {manifest.name, *(f"{manifest.name}-{split}" for split in manifest.splits)}
     unlisted = set(paths).difference(file.path for file in manifest.files)
-    names = ((path, appended(path)) for path in unlisted)
-    return {path for path, name in names if name and name.stem in stems and name.number <= manifest.appends}
+    own = {path: name.number for path in unlisted if (name := appended(path)) and name.stem in stems}
+    return {path for path, number in own.items() if is_replaced or number <= manifest.appends}
 
 
 def _summed(one: Mapping[str, Count], other: Mapping[str, Count]) -> dict[str, Count]:

@@ -6,16 +6,24 @@ complete. Only then does it commit them.
 
 import os
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 
 from tfr.errors import InputError, StorageError
 from tfr.manifest import SUFFIX, File, Manifest, parse_manifest
+from tfr.output.append.manifests import leftovers
 from tfr.output.local.commit import Committer, described, is_intact
 from tfr.output.local.work_folder import WorkFolder
-from tfr.output.naming import REJECTS_SUFFIX, TFDS_FILES, is_shard_of
-from tfr.output.ownership import conflict, is_damaged_manifest, is_remnant, other_owners, refuse_foreign
+from tfr.output.naming import INDEX_FOLDER, REJECTS_SUFFIX, TFDS_FILES, is_shard_of
+from tfr.output.ownership import (
+    conflict,
+    entries_like,
+    is_damaged_manifest,
+    is_remnant,
+    other_owners,
+    refuse_foreign,
+)
 from tfr.output.resume_log import ResumeLog
-from tfr.storage import Access, LocalStore
+from tfr.storage import Access, Entry, LocalStore
 from tfr.storage.local import sync
 
 _store = LocalStore()
@@ -82,6 +90,17 @@ class DatasetFolder:
         names = (os.path.basename(entry.url) for entry in _store.list(self.path, self._name))
         return sorted(self._placed(n) for n in names if is_shard_of(self._name, n) and n not in listed)
 
+    def entries(self) -> dict[str, Entry]:
+        """By path, the files that are named like the dataset's."""
+        return entries_like(_store, self.path, [self._name, f"{INDEX_FOLDER}/{self._name}"])
+
+    def sweep(self, manifest: Manifest, is_replaced: bool = False) -> None:
+        """Delete the leftovers of stopped appends."""
+        with suppress(StorageError):  # they do no harm, and the next run tries again
+            if paths := leftovers(manifest, self.entries(), is_replaced):
+                for path in paths - other_owners(_store, self.path, self._name).keys():
+                    _store.delete(self._placed(path))
+
     def check(self, paths: Sequence[str]) -> None:
         """Refuse to replace what is someone else's, or what a commit would fail on halfway."""
         ours = {file.path for file in self._listed()}
@@ -118,6 +137,8 @@ class DatasetFolder:
         self.check(paths)
         new = set(paths)
         stale = [file for file in self._listed() if file.path not in new]
+        if earlier := self.manifest():
+            self.sweep(earlier, is_replaced=True)
         self._committer.commit(stale, True, [*manifest.files, *self._staged_rejects, *self._staged_manifest])
 
     def remove_dataset(self, uploaded: Manifest, adopted: Sequence[File] = ()) -> None:

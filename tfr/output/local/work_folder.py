@@ -7,6 +7,7 @@ rejects/        the bad rows of each run of shards
 rejects.jsonl   those of a failed run
 commit          during a commit, what it moves and deletes; empty if it was taken back
 forced          from the start of a forced run until it, or a run that resumes it, has finished
+pending         the tags of appends whose rejects are in place, until they have published
 spill-url       where spill files are, if there are any
 """
 
@@ -24,7 +25,7 @@ from tfr.output.naming import WORK_SUFFIX
 from tfr.storage import Access, LocalStore, join, store_for
 from tfr.storage.local import disk_errors
 
-_MEANINGFUL_WITHOUT_LOG = {"lock", "commit", "forced", "spill-url", "rejects.jsonl"}
+_MEANINGFUL_WITHOUT_LOG = {"lock", "commit", "forced", "pending", "spill-url", "rejects.jsonl"}
 _SPILL_URL = re.compile(r"[^\0]*/\.tfr-spill-[0-9a-f]{16}")
 
 

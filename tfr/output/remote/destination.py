@@ -24,6 +24,7 @@ from tfr.errors import StorageError
 from tfr.execution.threads import in_threads
 from tfr.manifest import SUFFIX, File, Manifest, parse_manifest
 from tfr.metadata.model import Metadata
+from tfr.output.append.manifests import leftovers
 from tfr.output.naming import CLAIM_SUFFIX, INDEX_FOLDER, TFDS_FILES
 from tfr.output.ownership import entries_like, has_grown, other_owners, refuse_foreign
 from tfr.output.remote.claim import Claim, parse_claim
@@ -85,7 +86,7 @@ class Destination:
     def check(self, fingerprint: str, paths: Sequence[str], overwrite: bool) -> None:
         """Raise if `begin` would. Writes nothing."""
         if self.manifest and self.manifest.fingerprint != fingerprint and not overwrite:
-            if self.manifest.appends:
+            if self.manifest.growth:
                 raise has_grown(self.manifest, self.url)
             raise StorageError(
                 f"{self.url} holds a different dataset called {self._name!r}. Pass --overwrite to replace "
@@ -119,6 +120,8 @@ class Destination:
         self.check(fingerprint, paths, overwrite)
         self._check_unlocked(fingerprint)
         known = self._published().union(paths, self._claim.paths if self._claim else ())
+        if self.manifest:
+            known |= leftovers(self.manifest, self._objects, is_replaced=True)
         claim = Claim(fingerprint, os.urandom(8).hex(), tuple(sorted(known)))
         with _before_converting():
             self._take_claim(claim)

@@ -10,6 +10,7 @@ from typing import Any, Self
 
 from tfr.errors import StorageError
 from tfr.manifest import File
+from tfr.output.ownership import OvertakenError
 from tfr.storage.local import disk_errors
 
 CONSUMERS = 8  # within the client's pool of 10 connections
@@ -96,6 +97,8 @@ class UploadQueue:
     async def _upload(self, path: str, file: File) -> None:
         try:
             uploaded = await _in_daemon_thread(lambda: self._send(path, file, self._sent, self._stop))
+        except OvertakenError:
+            raise
         except StorageError as error:
             raise StorageError(
                 f"The upload of {file.path} failed. {error} The shard is kept at {path}, and running "

@@ -4,6 +4,7 @@ import os
 import re
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from itertools import chain
 from typing import Any
 
 from msgspec.structs import replace
@@ -12,7 +13,7 @@ from tfr.checksum import crc32c, crc_text
 from tfr.errors import InputError
 from tfr.execution.executor import Executor, apply_all
 from tfr.inputs.file_input import FileInput
-from tfr.inputs.streams import read_stored
+from tfr.inputs.streams import TextFile, identify, read_stored, read_text
 from tfr.manifest import HeldFile
 from tfr.pipeline.result import Listener, Note
 from tfr.storage import Access, Entry, is_gcs
@@ -33,7 +34,7 @@ def describe_files(
     for entry, hashed, partition in zip(
         source.entries, source.digests(executor, access), source.partitions(), strict=True
     ):
-        digest = (f"md5:{entry.md5}" if entry.md5 else "") if entry.crc32c else f"xxh3:{hashed}"
+        digest = f"md5:{entry.md5}" if entry.md5 else "" if entry.crc32c else f"xxh3:{hashed}"
         crc = entry.crc32c or crcs.get(digest, "")
         files[entry] = HeldFile(_path(entry, here), splits[entry.url], entry.size, crc, digest, partition)
     rest = [entry for entry, file in files.items() if not file.crc32c]
@@ -41,7 +42,9 @@ def describe_files(
     return files | {entry: replace(files[entry], crc32c=crc) for entry, crc in zip(rest, found, strict=True)}
 
 
-def not_held(files: dict[Entry, HeldFile], held: Sequence[HeldFile], tell: Listener) -> list[Entry]:
+def not_held(
+    files: dict[Entry, HeldFile], held: Sequence[HeldFile], access: Access, tell: Listener
+) -> list[Entry]:
     """The files that are new to a dataset. Raise for one that it holds in another version or split."""
     by_content = defaultdict(list)
     for file in held:
@@ -60,28 +63,56 @@ def not_held(files: dict[Entry, HeldFile], held: Sequence[HeldFile], tell: Liste
                 )
             if not any(_is_same_path(own.path, file.path) for own in same):
                 copies.append(f"{entry.url} (as {same[0].path})" if same[0].path else entry.url)
-    _refuse_changed({entry: files[entry] for entry in new}, held, present)
+    paths = _Paths(held, present)
+    new = [entry for entry in new if not _is_compressed_copy(entry, paths.find(files[entry]), access)]
+    if namesakes := [f"{entry.url} ({path})" for entry in new if (path := paths.namesake(files[entry]))]:
+        text = f"Added, though named like an earlier file: {some(namesakes, 3)}"
+        tell(Note(f"{text}. If that is a corrected copy, its rows are now there twice.", "warning"))
     if copies:
         tell(Note(f"Not added, since the dataset holds the same content: {some(copies, 3)}.", "warning"))
     return new
 
 
-def _refuse_changed(new: dict[Entry, HeldFile], held: Sequence[HeldFile], present: set[str | None]) -> None:
-    """Raise for a new file with a known path. `present` are the paths whose content is in the input."""
-    paths = [file.path for file in held if file.path and file.rows]
-    exact = {_plain(path): path for path in paths}
-    # A run may start in another folder than the last one did, so the end of a path is enough.
-    absent = {_plain(path): path for path in paths if path not in present}
-    ends = {end: path for path in absent.values() for end in _ends(path)}
-    for entry, file in new.items():
-        own = list(_ends(file.path or ""))
-        known = exact.get(own[0]) or ends.get(own[0]) or next(filter(None, map(absent.get, own)), None)
-        if known:
-            raise InputError(
-                f"The dataset holds {known} already, and {entry.url} has other content. If its rows are all "
-                "new, give it a new name. To replace the old ones, drop --append and convert all of the "
-                "input with --overwrite."
-            )
+class _Paths:
+    """Looks up a dataset's files by path. `present` are the paths of those that are in the input."""
+
+    def __init__(self, held: Sequence[HeldFile], present: set[str | None]) -> None:
+        self._present = present
+        self._by_end: dict[str, list[HeldFile]] = defaultdict(list)
+        self._by_path = {_plain(file.path): file for file in held if file.path and file.rows}
+        for path, file in self._by_path.items():
+            for end in _ends(path):
+                self._by_end[end].append(file)
+
+    def find(self, file: HeldFile) -> HeldFile | None:
+        """The file at the same path. Runs start in other folders, so an absent one's may only end alike."""
+        ends = list(_ends(file.path or ""))
+        similar = chain(self._by_end[ends[0]], filter(None, map(self._by_path.get, ends)))
+        return self._by_path.get(ends[0]) or next((f for f in similar if f.path not in self._present), None)
+
+    def namesake(self, file: HeldFile) -> str | None:
+        """The path of an absent file with the same name. Several are rather a series, such as of `part-0`."""
+        [*_, name] = _ends(file.path or "")
+        match self._by_end[name]:
+            case [own] if own.path not in self._present and own.partition == file.partition:
+                return own.path
+        return None
+
+
+def _is_compressed_copy(entry: Entry, held: HeldFile | None, access: Access) -> bool:
+    """Whether a new file is the `held` one at its path, compressed. Raise if it has other content."""
+    if held is None:
+        return False
+    if _COMPRESSED.search(entry.url) and not _COMPRESSED.search(held.path or ""):
+        plain = read_text(TextFile(entry, identify(entry, access, "utf-8").compression), access)
+        if _summed(plain) == (held.bytes, held.crc32c):
+            return True
+    known = "" if held.path == entry.url else f" as {held.path}"
+    raise InputError(
+        f"{entry.url} has changed since it was added{known}. If its rows are all new, give it a new name, "
+        "and if it was only saved another way, leave it out. To replace the old rows, drop --append and "
+        "convert all of the input with --overwrite."
+    )
 
 
 def _may_be_equal(digest: str, other: str) -> bool:
@@ -115,7 +146,11 @@ def _ends(path: str) -> Iterator[str]:
 
 
 def _crc(access: Access, entry: Entry) -> str:
-    crc = 0
-    for chunk in read_stored(entry, access, 0, entry.size, size=1 << 18):
-        crc = crc32c(chunk, crc)
-    return crc_text(crc)
+    return _summed(read_stored(entry, access, size=1 << 18))[1]
+
+
+def _summed(chunks: Iterator[bytes]) -> tuple[int, str]:
+    size = crc = 0
+    for chunk in chunks:
+        size, crc = size + len(chunk), crc32c(chunk, crc)
+    return size, crc_text(crc)

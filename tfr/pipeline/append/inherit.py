@@ -4,7 +4,6 @@ One day's rows would often give other guesses, such as `int` for prices that hap
 """
 
 import json
-import os
 from contextlib import suppress
 from typing import NamedTuple
 
@@ -18,8 +17,9 @@ from tfr.inputs.spool import Spool
 from tfr.manifest import SUFFIX, Growth, Manifest, parse_manifest
 from tfr.metadata.flags import Keys, parse_columns, with_columns
 from tfr.metadata.load import load
-from tfr.metadata.model import CATEGORY_TYPES, Options
+from tfr.metadata.model import CATEGORY_TYPES, PATH_TYPES, Options
 from tfr.output.naming import METADATA_SUFFIX
+from tfr.output.ownership import datasets_in
 from tfr.pipeline.result import Note
 from tfr.storage import Access, LocalStore, join, store_for
 from tfr.words import some
@@ -42,8 +42,7 @@ def inherit(to_path: str, name: str | None, options: Options, access: Access) ->
         place = "gs://{}/{}".format(*parse_destination("", destination))
     store = store_for(place, access)
     if name is None:
-        files = (os.path.basename(entry.url) for entry in store.list(place))
-        names = sorted(own.removesuffix(SUFFIX) for own in files if own.endswith(SUFFIX) and own[0] != ".")
+        names = datasets_in(store, place)
         if len(names) > 1:
             raise UsageError(f"{place} holds the datasets {some(names, 5)}. Choose one with --name.")
         name = names[0] if names else "data"
@@ -60,12 +59,12 @@ def inherit(to_path: str, name: str | None, options: Options, access: Access) ->
 
 
 def for_files(
-    document: Keys, paths: list[str], options: Options, access: Access, spool: Spool
+    document: Keys, patterns: list[str], options: Options, access: Access, spool: Spool
 ) -> tuple[Keys, list[Note]]:
     """Complete inherited metadata for the direct form."""
     convert, held = document["convert"], document.get("columns", [])
     declared = checked_convert("data", file_type=options.get("mode")).file_type
-    sources = find_sources(paths, declared, convert.get("encoding"), convert["to_path"], access, spool)
+    sources = find_sources(patterns, declared, convert.get("encoding"), convert["to_path"], access, spool)
     if sources.file_type in _DELIMITED and convert.get("file_type") not in _DELIMITED:
         raise UsageError(
             f"The dataset {document['name']!r} was made of {convert['file_type']} files, and has no "
@@ -76,39 +75,53 @@ def for_files(
     notes = [Note(text, "warning") for text in sources.notes]
     changes = parse_columns(options.get("column"))
     columns = with_vocabularies(with_columns(held, changes), held)
-    # Each run's images may lie in another folder.
-    images = {c["name"] for c in columns if c["feature_type"] == "image"} - {c["name"] for c in changes}
-    if images:
+    # A manifest holds no path, and each run's files may lie in another folder.
+    unset = {own["name"] for own in columns if not own.get("root")} - {own["name"] for own in changes}
+    if paths := [
+        own["name"] for own in columns if own["feature_type"] in PATH_TYPES and own["name"] in unset
+    ]:
         texts = [own | {"feature_type": "str"} for own in columns]
-        others = {own["name"] for own in columns} - images
-        found = with_images(document, texts, others, sources.entries, access, notes)
-        columns = [
-            own | {"root": new["root"]} if "root" in new else own
-            for own, new in zip(columns, found, strict=True)
-        ]
+        others, guesses = {own["name"] for own in columns}.difference(paths), list[Note]()
+        found = with_images(document, texts, others, sources.entries, access, guesses)
+        roots = {own["name"]: own["root"] for own in found if own["name"] in paths and "root" in own}
+        for name in (name for name in paths if name not in roots):
+            raise _no_path(name, "root")
+        columns = [own | {"root": roots[own["name"]]} if own["name"] in roots else own for own in columns]
+        notes += [Note(f"The files of {name!r} are taken from {root}.") for name, root in roots.items()]
     return document | ({"columns": columns} if columns else {}), notes
 
 
 def with_vocabularies(columns: list[Keys], held: list[Keys]) -> list[Keys]:
-    """Give each category that names no vocabulary the one that the dataset has."""
+    """Give each category that names no vocabulary the dataset's. Raise for a tokenizer that it lacks."""
     known = {own["name"]: {key: own[key] for key in _VOCABULARY_KEYS if key in own} for own in held}
-    return [
-        own | known.get(own["name"], {})
-        if own.get("feature_type") in CATEGORY_TYPES and not any(map(own.get, _VOCABULARY_KEYS))
-        else own
-        for own in columns
-    ]
+    for own in columns:
+        if own["name"] in known and own.get("feature_type") == "tokens" and not own.get("tokenizer"):
+            raise _no_path(own["name"], "tokenizer")
+    return [own | known.get(own["name"], {}) if _lacks_vocabulary(own) else own for own in columns]
+
+
+def _lacks_vocabulary(column: Keys) -> bool:
+    return column.get("feature_type") in CATEGORY_TYPES and not any(map(column.get, _VOCABULARY_KEYS))
+
+
+def _no_path(name: str, key: str) -> UsageError:
+    return UsageError(
+        f"A dataset doesn't keep paths, such as the `{key}` of the column {name!r}. Give that column's type "
+        "and keys as in the first run, with --column or columns=, or use a metadata file."
+    )
 
 
 def _held(manifest: Manifest, growth: Growth) -> Keys:
-    """The settings, with the tokenizers and vocabularies that a manifest keeps elsewhere."""
-    values = {feature.name: feature.values for feature in manifest.features}
+    """The settings as metadata, with the vocabularies that a manifest keeps among its features."""
+    features = {feature.name: feature for feature in manifest.features}
     columns = []
-    for column in growth.settings["columns"]:
-        if facts := manifest.tokenizers.get(name := column["name"]):
-            column = column | {"tokenizer": facts.name}
-        if column["feature_type"] in CATEGORY_TYPES and not column.get("fit"):
-            column = column | ({"values": values[name]} if values.get(name) else {"fit": True})
+    for column in map(dict, growth.settings["columns"]):
+        if "tokenizer_name" in column:
+            column["tokenizer"] = column.pop("tokenizer_name")
+        if _lacks_vocabulary(column):
+            own = features.get(column["name"])
+            is_listed = own and own.values and own.unknown == column.get("unknown")
+            column |= {"values": own.values} if own and is_listed else {"fit": True}  # which an append keeps
         columns.append(column)
     sections = {key: growth.settings[key] for key in ("convert", "splits")}
     return sections | ({"columns": columns} if columns else {})

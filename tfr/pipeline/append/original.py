@@ -18,7 +18,7 @@ def original_files(
     paths = [file.path for file in manifest.inputs]
     if not paths:
         raise InputError(
-            f"The dataset at {place} was not converted from files, so it can't be appended to. Start a new "
+            f"The dataset {place} was not converted from files, so it can't be appended to. Start a new "
             "one with --append, and read the two as a list."
         )
     named = list(_named(paths, source.entries))
@@ -27,7 +27,7 @@ def original_files(
             return entries
     problem = "a file or a setting has changed since" if named else "this run lacks some of them"
     raise InputError(
-        f"The dataset at {place} was made without --append, so the first append has to check its files "
+        f"The dataset {place} was made without --append, so the first append has to check its files "
         f"({some(paths, 3)}), and {problem}. Run the command that made it once more, with --append; that "
         "converts nothing. After that, new files are enough."
     )

@@ -1,14 +1,14 @@
 """One append from start to end."""
 
 import dataclasses
-from functools import partial
+from contextlib import suppress
 from typing import Any
 
 from msgspec.structs import replace
 
 from tfr.errors import StorageError
 from tfr.execution.executor import Executor
-from tfr.inputs.base import Input, Opened
+from tfr.inputs.base import Input, Place
 from tfr.inputs.file_input import FileInput, NoRowsError
 from tfr.manifest import GROWING_VERSION, Growth, HeldFile, Manifest
 from tfr.output.append.folder import GrowingFolder
@@ -18,7 +18,7 @@ from tfr.output.naming import append_tag
 from tfr.output.ownership import OvertakenError
 from tfr.pipeline.append.files import describe_files, not_held
 from tfr.pipeline.append.original import original_files
-from tfr.pipeline.append.settings import check_settings, continued, settings_of
+from tfr.pipeline.append.settings import check_input, check_settings, continued, settings_of
 from tfr.pipeline.conversion import Conversion
 from tfr.pipeline.dry_run import forecast
 from tfr.pipeline.fingerprint import fingerprint
@@ -39,6 +39,18 @@ class Append(Conversion):
     _folder_kind = GrowingFolder
     _folder: GrowingFolder
 
+    def convert(self, source: Input[Place]) -> Result:
+        self._tags: list[str] = []  # of each attempt so far
+        for _ in range(_ATTEMPTS):
+            self._totals = Totals(self._metadata, self.tell)
+            with suppress(OvertakenError):
+                return super().convert(source)  # with new workers, as the last ones may be in mid-task
+            self.tell(Note(f"Another run wrote to {self._places.url} first, so this one starts again."))
+        raise StorageError(
+            f"Other runs changed {self._places.url} {_ATTEMPTS} times while this one tried to add to it, "
+            "and it added nothing. Run again."
+        )
+
     def _connect(self) -> None:
         self._places = Places(
             self._metadata, self._run, self._folder, self.access, self._worker_access, self.tell
@@ -46,35 +58,20 @@ class Append(Conversion):
         self._route = self._places.route()
 
     def _convert(self, source: Input[Any], workers: Executor) -> Result:
-        assert isinstance(source, FileInput)
-        self._workers = workers
-        for attempt in range(_ATTEMPTS):
-            try:
-                return self._try(source, attempt)
-            except StorageError as error:
-                if not any(isinstance(own, OvertakenError) for own in (error, error.__cause__)):
-                    raise
-            self.tell(Note(f"Another run wrote to {self._places.url} first, so this one starts again."))
-        raise StorageError(
-            f"Other runs changed {self._places.url} {_ATTEMPTS} times while this one tried to add to it, "
-            "and it added nothing. Run again."
-        )
-
-    def _try(self, source: FileInput[Any], attempt: int) -> Result:
         """Append to the dataset as it is now."""
-        found = self._places.look()
-        self._route, self._totals = self._places.route(), Totals(self._metadata, self.tell)
-        self._fingerprint = found.fingerprint if found else ""
+        assert isinstance(source, FileInput)
+        self._executor, found = workers, self._places.look()
+        self._route = self._places.route()
         growth = self._growth_of(found, source)
-        files = describe_files(source, growth.files, self._workers, self._worker_access)
-        entries = not_held(files, growth.files, self.tell)
+        files = describe_files(source, growth.files, workers, self._worker_access)
+        entries = not_held(files, growth.files, self.access, self.tell)
         if found and not entries:
             return self._unchanged(found, growth)
         self._places.check_writable()
         addition = source.only(entries)
         addition.is_addition = found is not None
         try:
-            return self._add(addition, found, growth, files, attempt)
+            return self._add(addition, found, growth, files)
         except NoRowsError as error:
             if not found:
                 raise
@@ -82,22 +79,27 @@ class Append(Conversion):
             return self._unchanged(found, growth)
 
     def _growth_of(self, found: Manifest | None, source: FileInput[Any]) -> Growth:
-        """What the dataset holds so far. Raise if this run has other settings."""
-        tokenizers = {name: spec.digest for name, spec in source.columns.tokenizers.items()}
-        settings = settings_of(self._metadata, tokenizers)
+        """What the dataset holds so far, with this run's settings. Raise if those differ from its own."""
+        settings = settings_of(self._metadata, source.columns.tokenizers)
         if not found:
             return Growth(0, settings, ())
         if found.growth:
-            check_settings(found.growth.settings, settings, self._places.url)
-            return found.growth
-        entries = original_files(found, source, self._plain_fingerprint, self._places.url)
-        files = describe_files(source.only(entries), (), self._workers, self._worker_access).values()
+            check_settings(found.growth.settings, settings, self._places.described)
+            return replace(found.growth, settings=settings)
+        executor, access = self._executor, self._worker_access
+        entries = original_files(found, source, self._plain_fingerprint, self._places.described)
+        files = describe_files(source.only(entries), (), executor, access).values()
         held = (replace(file, rows=read.rows) for file, read in zip(files, found.inputs, strict=True))
-        return Growth(0, settings, tuple(held))
+        headed = [
+            entry for entry, read in zip(entries, found.inputs, strict=True) if read.header and read.rows
+        ]
+        if headed:
+            (first := source.only(headed[:1])).open(executor, access)
+        return Growth(0, settings, tuple(held), header=first.header if headed else None)
 
     def _plain_fingerprint(self, source: FileInput[Any]) -> str:
         preparation = Preparation(self._metadata, source, self.access)
-        content = preparation.content(source.content(self._workers, self._worker_access))
+        content = preparation.content(source.content(self._executor, self._worker_access))
         return fingerprint(self._metadata, content)
 
     def _unchanged(self, found: Manifest, growth: Growth) -> Result:
@@ -106,32 +108,15 @@ class Append(Conversion):
         if not self._run.dry_run:
             if not found.growth:
                 self._route.publish(replace(found, format_version=GROWING_VERSION, growth=growth))
-            self._places.tidy()
+            self._places.tidy(found)
+            self._folder.end()
         return dataclasses.replace(self._succeeded("unchanged", found), first_rejects=())
 
     def _add(
-        self,
-        source: FileInput[Any],
-        found: Manifest | None,
-        growth: Growth,
-        files: dict[Entry, HeldFile],
-        attempt: int,
+        self, source: FileInput[Any], found: Manifest | None, growth: Growth, files: dict[Entry, HeldFile]
     ) -> Result:
-        self._executor = self._checking(self._workers, source)
-        preparation = Preparation(self._metadata, source, self.access)
-        content = preparation.content(source.content(self._executor, self._worker_access))
-        # A new attempt takes new names, since what it lost to may be another run's files under the old ones.
-        self._fingerprint = fingerprint(self._metadata, ["append", self._fingerprint, attempt, content])
-        self._tag = append_tag(growth.appends + 1, self._fingerprint)
-        self._folder.begin(self._tag, is_first=not found)
-        if found:
-            preparation.keep(self._fitted(found))
-            self._held_splits = found.splits.keys()
-        preparation.check_missing(self._executor, self._worker_access, self.tell)
-        prepared = self._prepare(source, preparation)
-        if found:
-            features = continued(found.features, prepared.features, self._places.url)
-            prepared = prepared._replace(features=features, files={})
+        """Convert the new files, and publish them with those of the dataset that was `found`."""
+        prepared = self._prepare_addition(source, found, growth)
         unread, note = new_columns(prepared.opened.unread, growth.unread)
         if note:
             self.tell(note)
@@ -140,18 +125,43 @@ class Append(Conversion):
             return dataclasses.replace(self._planned(prepared, found), added=added)
 
         addition = self._write(source, prepared)
-        number = growth.appends + 1
-        held = map(partial(self._counted, prepared.opened, number, files), source.entries)
-        whole = replace(
-            joined(found, addition, self._metadata.splits.names if self._metadata.splits else ())
-            if found
-            else addition,
-            format_version=GROWING_VERSION,
-            growth=Growth(number, growth.settings, (*growth.files, *held), unread),
+        number, rows, bad = growth.appends + 1, prepared.opened.file_rows, self._totals.tally.rejected
+        held = (
+            replace(files[entry], append=number, rows=rows[entry.url], rejected=bad.get(entry.url, 0))
+            for entry in source.entries
         )
-        self._publish(source, whole)
+        header = growth.header or source.header
+        growth = Growth(number, growth.settings, (*growth.files, *held), unread, header)
+        splits = self._metadata.splits.names if self._metadata.splits else []
+        whole = joined(found, addition, splits) if found else addition
+        self._publish(source, replace(whole, format_version=GROWING_VERSION, growth=growth))
+        self._folder.end()
         self._totals.advise(addition)
         return self._written(whole, addition, added)
+
+    def _prepare_addition(self, source: FileInput[Any], found: Manifest | None, growth: Growth) -> Prepared:
+        """Name this attempt's files, and scan the new input. Raise if it doesn't go with the dataset."""
+        self._executor = self._checking(self._executor, source)
+        preparation = Preparation(self._metadata, source, self.access)
+        content = preparation.content(source.content(self._executor, self._worker_access))
+        # A new attempt takes new names, since what it lost to may be another run's files under the old ones.
+        steps = ["append", found.fingerprint if found else "", len(self._tags)]
+        self._fingerprint = fingerprint(self._metadata, [*steps, content])
+        self._tag = append_tag(growth.appends + 1, self._fingerprint)
+        self._tags.append(self._tag)
+        self._folder.begin(self._tag, is_first=not found)
+        if found:
+            preparation.keep(self._fitted(found))
+            self._held_splits = found.splits.keys()
+        else:
+            self._places.check_empty(self._tags)
+        preparation.check_missing(self._executor, self._worker_access, self.tell)
+        prepared = self._prepare(source, preparation)
+        if not found:
+            return prepared
+        check_input(found, growth, source, self._metadata, self._places.described)
+        features = continued(found.features, prepared.features, self._places.described)
+        return prepared._replace(features=features, files={})
 
     def _fitted(self, found: Manifest) -> dict[str, Vocabulary]:
         names = {column.name for column in self._metadata.written if column.fit}
@@ -160,12 +170,6 @@ class Append(Conversion):
             for f in found.features
             if f.name in names
         }
-
-    def _counted(
-        self, opened: Opened[Any], number: int, files: dict[Entry, HeldFile], entry: Entry
-    ) -> HeldFile:
-        rows, rejected = opened.file_rows[entry.url], self._totals.tally.rejected.get(entry.url, 0)
-        return replace(files[entry], append=number, rows=rows, rejected=rejected)
 
     def _planned(self, prepared: Prepared, found: Manifest | None) -> Result:
         own = forecast(self._metadata, prepared.opened, self._executor, self.tell, is_append=True)

@@ -7,24 +7,34 @@ from typing import Any
 import msgspec
 from msgspec.structs import replace
 
-from tfr.errors import UsageError
-from tfr.manifest import Feature, pathless
+from tfr.errors import InputError, UsageError
+from tfr.inputs.file_input import FileInput
+from tfr.manifest import Feature, Growth, Manifest, pathless
 from tfr.metadata.flags import Keys
 from tfr.metadata.model import Metadata
 from tfr.pipeline.fingerprint import shaping
+from tfr.values.tokens.fetch import TokenizerSpec
 from tfr.words import some
 
 REMEDY = "Use the dataset's settings, or drop --append and convert all of the input with --overwrite."
-_NOT_COMPARED = ("file_type", "fit")  # kept only for runs that have no metadata file
+# These are kept for runs that have no metadata file. The features show what a vocabulary's keys came to.
+_NOT_COMPARED = ("file_type", "max_missing", "fit", "values_from", "tokenizer_name")
+_OF_A_FILE = ("delimiter", "encoding", "quot", "escape", "trim", "skip_", "header", "footer", "`source`")
 
 
-def settings_of(metadata: Metadata, tokenizers: Mapping[str, str]) -> Keys:
-    """What a manifest keeps of the metadata, with each tokenizer's digest. The features hold vocabularies."""
+def settings_of(metadata: Metadata, tokenizers: Mapping[str, TokenizerSpec]) -> Keys:
+    """What a manifest keeps of the metadata: no path, and of a tokenizer its digest and public name."""
     shaped = shaping(metadata)
-    columns = [
-        replace(column, values=None, values_from=None, tokenizer=tokenizers.get(column.name))
-        for column in shaped.columns
-    ]
+    columns = []
+    for given, own in zip(metadata.columns, shaped.columns, strict=True):
+        shared = given.values_from if given.shares_with else None
+        column = msgspec.to_builtins(
+            replace(own, values=None, values_from=shared, max_missing=given.max_missing)
+        )
+        if spec := tokenizers.get(given.name):
+            column["tokenizer"] = spec.digest
+            column["tokenizer_name"] = spec.facts.name if spec.facts.name == given.tokenizer else None
+        columns.append(column)
     convert = replace(shaped.convert, file_type=metadata.convert.file_type)
     sections = {"convert": convert, "splits": shaped.splits, "columns": columns}
     settings: Keys = msgspec.json.decode(msgspec.json.encode(sections))
@@ -33,13 +43,41 @@ def settings_of(metadata: Metadata, tokenizers: Mapping[str, str]) -> Keys:
 
 
 def check_settings(held: Keys, settings: Keys, place: str) -> None:
-    """Raise unless a run's settings are those that the dataset at `place` holds."""
+    """Raise unless a run's settings are those that the dataset holds."""
     old, new = _flat(held), _flat(settings)
-    for key in (key for key in old | new if old.get(key) != new.get(key)):
-        change = f"{key} was {old.get(key, 'not set'):.200}, and is now {new.get(key, 'not set'):.200}"
-        if key == "columns":
-            change = _changed_names(*([c["name"] for c in own["columns"]] for own in (held, settings)))
-        raise UsageError(f"The dataset at {place} was made with other settings: {change}. {REMEDY}")
+    if not (changed := [key for key in old | new if old.get(key) != new.get(key)]):
+        return
+    key = changed[0]
+    change = f"{key} was {old.get(key, 'not set'):.200}, and is now {new.get(key, 'not set'):.200}"
+    if key == "columns":
+        change = _changed_names(*([column["name"] for column in own["columns"]] for own in (held, settings)))
+    elif any(word in key.partition(" ")[0] for word in _OF_A_FILE):
+        change += ". If a new file needs that, save it as the earlier ones were"
+    raise UsageError(f"The dataset {place} was made with other settings: {change}. {REMEDY}")
+
+
+def check_input(
+    found: Manifest, growth: Growth, source: FileInput[Any], metadata: Metadata, place: str
+) -> None:
+    """Raise if new files, which have been opened, don't go with a dataset's although the settings do."""
+    url = source.entries[0].url
+    if growth.header and source.header and source.header != growth.header:
+        raise InputError(
+            f"The header of {url} differs from that of the earlier files of the dataset {place}, so its "
+            "columns can't be matched by position, or its further rows skipped. Give it the same header."
+        )
+    # Records bring their own splits and tokenizers.
+    if bool(found.splits) != bool(metadata.splits or any(source.splits().values())):
+        raise InputError(
+            f"Of {url} and the dataset {place}, only one has splits. Append records that are split alike."
+        )
+    for name in found.tokenizers.keys() & source.tokenizers.keys():
+        old, new = found.tokenizers[name], source.tokenizers[name]
+        if not metadata.columns and old != new:
+            raise InputError(
+                f"The tokens of {name!r} are from {new.name} in {url}, and from {old.name} in the dataset "
+                f"{place}. Tokenise both alike."
+            )
 
 
 def continued(held: tuple[Feature, ...], features: tuple[Feature, ...], place: str) -> tuple[Feature, ...]:
@@ -47,7 +85,7 @@ def continued(held: tuple[Feature, ...], features: tuple[Feature, ...], place: s
     if [feature.name for feature in held] != [feature.name for feature in features]:
         old, new = (some([f.name for f in own], 10) or "not known" for own in (held, features))
         raise UsageError(
-            f"The features of the dataset at {place} are {old}, and those of the input are {new}. Give it "
+            f"The features of the dataset {place} are {old}, and those of the input are {new}. Give it "
             "records of one kind, or declare `columns`."
         )
     return tuple(_continued(old, new, place) for old, new in zip(held, features, strict=True))
@@ -60,9 +98,9 @@ def _continued(old: Feature, new: Feature, place: str) -> Feature:
     if old.values and not old.unknown and old == replace(new, values=(new.values or ())[: len(old.values)]):
         return new
     if (old.type, old.shape) != (new.type, new.shape):
-        raise UsageError(f"The feature {old.name!r} has another type in the dataset at {place}. {REMEDY}")
+        raise UsageError(f"The feature {old.name!r} has another type in the dataset {place}. {REMEDY}")
     raise UsageError(
-        f"The category {old.name!r} has another vocabulary in the dataset at {place}. An append can only add "
+        f"The category {old.name!r} has another vocabulary in the dataset {place}. An append can only add "
         f"`values` at the end, and none if there is an `unknown`. {REMEDY}"
     )
 
