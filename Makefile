@@ -8,6 +8,8 @@ FORMAT_TESTS = tests/inputs tests/values tests/records tests/shuffle tests/count
 	tests/project/test_released.py tests/project/test_stored_formats.py tests/reading/test_dataframe.py \
 	tests/reading/test_verify.py tests/reading/test_arrow.py tests/reading/training/test_batches.py
 FUZZ_SECONDS ?= 600
+# The tests start hundreds of processes, and each would otherwise compile all that it imports.
+unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: example test schema fuzz
 
@@ -46,7 +48,7 @@ $(BIN)/pip:
 	@touch $@
 
 .venv/.installed-dev: pyproject.toml | $(BIN)/pip
-	$(BIN)/pip install -q -e ".[dev]"
+	$(BIN)/pip install -q --no-compile -e ".[dev]"
 	@touch $@ .venv/.installed
 
 # Beside the environment, which can hold only one version. Their dependencies come from there.

@@ -51,6 +51,7 @@ if plan.get("pool"):
 if plan.get("pool") == "fresh":
     threading.Thread(target=threading.Event().wait, daemon=True).start()
 if "file_size" in plan:
+    sys.dont_write_bytecode = True  # Python would keep a cache file that the limit cut short
     resource.setrlimit(resource.RLIMIT_FSIZE, (plan["file_size"],) * 2)
 if "at" in plan:
     sys.addaudithook(watch)

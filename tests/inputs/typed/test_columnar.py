@@ -139,7 +139,11 @@ def test_schemas_that_differ_are_matched_by_name(kind):
     write_table("c", kind, pa.table({"y": ["3"], "z": [4.0]}))
     result = tfr.convert(metadata(None, "t:str y:int z:float", from_path=f"*.{kind}"), only_convert=True)
     assert read_rows() == [{"t": "a", "y": 1, "z": 0.5}, {"t": "b", "y": 2, "z": 3}, {"y": 3, "z": 4}]
-    assert result.notes == (f"c.{kind} has no column 't', so its value is missing there.",)
+    assert result.notes == (
+        f"c.{kind} has no column 't', so its value is missing there.",
+        f"Only some files have the column 'other' (1 of 3, such as b.{kind}). "
+        "Only declared columns are written.",
+    )
     with pytest.raises(tfr.InputError, match=r"2 other files have no column 'zz'. Did you mean 'z'"):
         convert(None, "y:int zz:int", from_path=f"*.{kind}")
 
