@@ -7,6 +7,8 @@ WARNINGS = -Wall -Wextra -Wpedantic -Wconversion -Wshadow -Werror
 FORMAT_TESTS = tests/inputs tests/values tests/records tests/shuffle tests/counting \
 	tests/project/test_released.py tests/project/test_stored_formats.py tests/reading/test_dataframe.py \
 	tests/reading/test_verify.py tests/reading/test_arrow.py tests/reading/training/test_batches.py
+# Those of them that are slow, and about parts that the kernel has no hand in, don't.
+NOT_OF_KERNEL = damaged_download or compressor or compressed_at_once or outage_of_the_hub or both_lines
 FUZZ_SECONDS ?= 600
 # The tests start hundreds of processes, and each would otherwise compile all that it imports.
 unexport PYTHONDONTWRITEBYTECODE
@@ -24,7 +26,7 @@ test: .venv/.installed-dev $(OLD_TOKENIZERS)
 	$(BIN)/clang-format --dry-run --Werror $(KERNEL) tests/native/*.[ch]
 	$(BIN)/python tfr/native/build.py $(WARNINGS)
 	tests/contained $(BIN)/pytest -q -rs -n 2 --dist loadgroup
-	TFR_NATIVE=0 tests/contained $(BIN)/pytest -q -rs -n 2 --dist loadgroup $(FORMAT_TESTS)
+	TFR_NATIVE=0 tests/contained $(BIN)/pytest -q -rs -n 2 --dist loadgroup -k "not ($(NOT_OF_KERNEL))" $(FORMAT_TESTS)
 
 # Needs clang with libFuzzer. `make -j2 fuzz` runs two targets at once.
 fuzz: fuzz-cells fuzz-records
@@ -47,8 +49,10 @@ $(BIN)/pip:
 	$(BIN)/pip install -q -e .
 	@touch $@
 
+# uv takes a fifth of pip's time, but doesn't read pip's settings, such as a mirror.
 .venv/.installed-dev: pyproject.toml | $(BIN)/pip
-	$(BIN)/pip install -q --no-compile -e ".[dev]"
+	$(BIN)/pip install -q uv
+	$(BIN)/uv pip install -q --python $(BIN)/python -e ".[dev]" || $(BIN)/pip install -q --no-compile -e ".[dev]"
 	@touch $@ .venv/.installed
 
 # Beside the environment, which can hold only one version. Their dependencies come from there.

@@ -1,3 +1,4 @@
+import gc
 import os
 import tempfile
 
@@ -17,6 +18,10 @@ settings.register_profile("seeded", derandomize=True, deadline=None, database=No
 settings.load_profile("seeded")
 
 pytest_plugins = ["tests.support.cloud"]
+
+
+def pytest_collection_finish():
+    gc.freeze()  # or each full collection would walk the objects of TensorFlow and all other imports again
 
 
 @pytest.fixture(autouse=True)
