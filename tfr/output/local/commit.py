@@ -93,7 +93,7 @@ class Committer:
         if commit.delete_rejects:
             _store.delete(self.placed(self._rejects))
         self.move(commit.move)
-        self._work.remove("forced", "commit")
+        self._work.remove("forced", "pending", "commit")
 
     def _finish(self, commit: Commit, waiting: list[str], arrived: list[str]) -> None:
         """Do what is left, less any file that another dataset or tool has taken since."""
