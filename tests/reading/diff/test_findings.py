@@ -6,8 +6,10 @@ import numpy as np
 import pytest
 from msgspec.structs import replace as with_fields
 
+import tfr
 from tests.reading.diff.sides import compared, day, found, write
 from tfr.manifest import TokenizerFacts
+from tfr.reading.diff.appends import around_last_append
 from tfr.reading.diff.chance import Share, chance_of_rise
 from tfr.reading.diff.comparison import compare
 from tfr.reading.diff.findings import Thresholds
@@ -192,3 +194,51 @@ def test_a_sketch_of_many_numbers_is_within_its_error():
     bounds = np.arange(0, 200_000, 7)
     assert 0 < np.abs(was.below(bounds) - bounds).max() <= was.error < 400
     assert distances(was, now) == pytest.approx((0, 0.25), abs=0.004)
+
+
+def _lists(count, seed, length=4, mean=0):
+    return np.random.default_rng(seed).normal(mean, 1, (count, length)).tolist()
+
+
+def _padded(empty, seed):
+    rows = np.random.default_rng(seed).integers(1, 99, (ROWS, 3)).tolist()
+    return [[0] * 64] * empty + [row + [0] * 61 for row in rows[empty:]]
+
+
+_START = np.datetime64("2024-01-01", "us")
+_SECONDS = _START + np.arange(ROWS).astype("m8[s]")
+_USERS = [f"u{n}" for n in np.random.default_rng(0).integers(0, 3000, 4000)]
+# The column's keys, the old and the new values, and the checks that find the change.
+HIDDEN = {
+    "padding": ({"feature_type": "int_list", "length": 64}, _padded(0, 1), _padded(300, 2), "means padding"),
+    "the same padding": ({"feature_type": "int_list", "length": 64}, _padded(9, 1), _padded(9, 2), ""),
+    "one long list": ("float_list", _lists(ROWS, 1) + _lists(1, 2, 2000), _lists(ROWS, 3, mean=1), "means"),
+    "NaN in lists": (
+        "float_list",
+        _lists(ROWS, 1),
+        [[*row[:3], math.nan] for row in _lists(ROWS, 1)],
+        "gaps",
+    ),
+    "binary ids": ("bytes", [b"\xff%03d" % n for n in range(ROWS)], [bytes(4)] * ROWS, "constant mix"),
+    "a NUL in a label": ("str", ["a", "b"] * 300 + ["a\0"], ["a", "b"] * 285 + ["z"] * 30, "new"),
+    "one later time": ("timestamp", _SECONDS, [_START + np.timedelta64(1, "D")] * ROWS, "constant"),
+    "one row": ("float", np.arange(20_000) / 7, [1000.1], ""),
+}
+
+
+@pytest.mark.parametrize("case", HIDDEN)
+def test_what_the_shape_of_the_data_could_hide_or_fake(case):
+    keys, *sides, expected = HIDDEN[case]
+    for name, values in zip(("old", "new"), sides, strict=True):
+        tfr.write([{"x": value} for value in values], name, columns={"x": keys})
+    findings = compare(find_dataset("old"), find_dataset("new"), Thresholds()).findings
+    assert " ".join(finding.check for finding in findings) == expected
+
+
+@pytest.mark.parametrize(("prefix", "expected"), [("", []), ("other", ["constant", "mix"])])
+def test_ids_that_a_fitted_vocabulary_lacks_count_only_once_they_are_most(prefix, expected):
+    column = {"x": {"feature_type": "category", "fit": True, "unknown": "?"}}
+    tfr.write([{"x": user} for user in _USERS[:3000]], "out", columns=column, append=True)
+    tfr.write([{"x": prefix + user} for user in _USERS[3000:]], "out", append=True)
+    findings = compare(*around_last_append(find_dataset("out")), Thresholds()).findings
+    assert [finding.check for finding in findings] == expected

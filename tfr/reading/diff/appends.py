@@ -25,7 +25,7 @@ def around_last_append(dataset: Dataset, split: str | None = None) -> tuple[Data
     after = tuple(part for part in parts if _append_of(part.url) == last)
     where = "" if split is None else f" in the split {split!r}"
     if not before:
-        reason = f"has no rows{where} from before append {last}" if last else "has had no append"
+        reason = f"has no rows{where} but those of its last append" if last else "has had no append"
         raise NothingToCompare(f"Nothing to compare: {dataset.path} {reason}.")
     if not after:
         raise NothingToCompare(f"Nothing to compare: append {last} of {dataset.path} has no rows{where}.")

@@ -1,6 +1,5 @@
 """What a finding is, and the thresholds that a change has to reach to be one."""
 
-import math
 from collections.abc import Iterable
 from dataclasses import dataclass, fields
 from typing import Literal, get_args
@@ -37,10 +36,10 @@ class Thresholds:
     def __post_init__(self) -> None:
         for field in fields(self):
             value, is_share = getattr(self, field.name), field.name not in ("outlier_gap", "max_labels")
-            if not (0 <= value <= 1 if is_share else 0 <= value < math.inf):
-                wanted = "from 0 to 1" if is_share else "0 or more"
+            if not 0 <= value <= (most := 1 if is_share else 10_000_000):
                 raise UsageError(
-                    f"{flag_of(field.name)} must be {wanted}, such as {field.default}, not {value:g}."
+                    f"{flag_of(field.name)} must be from 0 to {most:,}, such as {field.default}, "
+                    f"not {value!s:.20}."
                 )
 
 

@@ -54,6 +54,10 @@ def label_findings(old: Profile, new: Profile, has_labels: bool, thresholds: Thr
     # Integers have an order, so the checks of numbers cover their mix.
     if old.is_counted and new.is_counted and "value" not in (old.measure, new.measure):
         reported = {value for finding in findings for value in finding.values}
+        # A vocabulary knows the rows that it was fitted on better than it will know any others.
+        if (unknown := new.feature.unknown) and not has_labels:
+            known_before, known_now = (1 - own.share_of(unknown).fraction for own in (old, new))
+            reported |= {unknown} if known_now >= known_before / 2 else set()
         yield from _mix(old, new, has_labels, reported, thresholds)
 
 

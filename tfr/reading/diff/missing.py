@@ -16,9 +16,14 @@ def missing_findings(old: Profile, new: Profile, thresholds: Thresholds) -> Iter
             yield Finding("missing", "emptied", name, f"was emptied: {message}")
         elif change >= thresholds.missing_change:
             yield Finding("missing", "share", name, f"is {message}", change, "missing_change")
+    rise, chance = gain(old.with_gaps, new.with_gaps), chance_of_rise(old.with_gaps, new.with_gaps)
+    if rise > 0 and rise >= thresholds.missing_change and chance <= thresholds.chance:
+        message = f"has items without a value in {new.with_gaps} of its lists, and in {old.with_gaps} before"
+        yield Finding("missing", "gaps", name, message, rise, "missing_change")
     if constant := _only_value(old, new):
         value, before, after = constant
-        if before.fraction < 1 and chance_of_rise(before, after) <= thresholds.chance:
+        others = max(after.total - 1, 0)  # the first row only says which value it is
+        if before.fraction < 1 and chance_of_rise(before, Share(others, others)) <= thresholds.chance:
             message = f"is always {value} (before: {before}), as if emptied and filled with a default"
             yield Finding("missing", "constant", name, message)
 
@@ -26,7 +31,7 @@ def missing_findings(old: Profile, new: Profile, thresholds: Thresholds) -> Iter
 def _only_value(old: Profile, new: Profile) -> tuple[str, Share, Share] | None:
     """If the new side has only one value: its text, and its share on each side."""
     if old.stats.range and new.stats.range and (was := old.numbers) and (now := new.numbers):
-        is_next_day = new.measure == "time" and now.min >= was.max
+        is_next_day = new.measure == "time" and now.min >= was.max and 2 * old.distinct <= was.count
         if now.min != now.max or is_next_day:
             return None
         before, after = (own.share_at(now.min).in_rows(max(old.longest, new.longest)) for own in (was, now))

@@ -7,9 +7,10 @@ from typing import Literal
 
 import numpy as np
 import pyarrow as pa
+import xxhash
 
 from tfr import arrays
-from tfr.arrays import Mask
+from tfr.arrays import Mask, Numbers
 from tfr.errors import InputError
 from tfr.execution.threads import map_ahead
 from tfr.metadata.model import CATEGORY_TYPES
@@ -28,6 +29,7 @@ from tfr.records.columnar import FeatureValues, SparseLists, decode_columns
 _COUNTED_BYTES = 32 << 20  # of distinct values, over all features of a side
 _LEAST_COUNTED_BYTES = 256 << 10  # for one feature, so that the labels of a wide table still fit
 _COMMONEST = 100  # the values that are compared, of a feature that has too many for labels
+_LONGEST_BINARY = 100  # bytes that are spelled out
 
 Measure = Literal["value", "time", "characters", "bytes"]
 
@@ -39,19 +41,32 @@ class SideSummary(Summary):
         super().__init__(every_image=False)
         self.filled = 0  # rows with a value
         self.longest = 1  # the most values in one row
-        self.nonzero = (
-            Distribution()
-        )  # apart, since a sketch of all numbers would keep few of a sparse feature
+        self.with_gaps = 0  # rows with a value, and with an item that is none
+        # Apart, since a sketch of all numbers would keep few of a sparse feature.
+        self.nonzero = Distribution()
+        # For each list of numbers. Pooled items say little where most are padding, or from one long list.
+        self.means, self.runs = Distribution(), Distribution()
 
     def add(self, column: FeatureValues, origin: Origin, budget: int) -> None:
         super().add(column, origin, budget)
         for own in column.values():
             real = _is_real(own)
-            self.filled += int(np.count_nonzero(np.diff(arrays.offsets_from(real)[own.offsets])))
+            counts = np.diff(arrays.offsets_from(real)[own.offsets])
+            self.filled += int(np.count_nonzero(counts))
+            self.with_gaps += int(np.count_nonzero((counts > 0) & (counts < own.lengths)))
             self.longest = max(self.longest, int(own.lengths.max()))
             if own.dtype != "bytes" and len(self.traits.dtypes) == 1:
                 numbers = own.to_numpy()
                 self.nonzero.add(numbers[real & (numbers != 0)])
+                if not own.all_have(1) and counts.any():
+                    self._add_lists(numbers[real], counts[counts > 0])
+
+    def _add_lists(self, numbers: Numbers, lengths: Numbers) -> None:
+        starts = arrays.offsets_from(lengths)[:-1]
+        self.means.add(np.add.reduceat(numbers, starts, dtype=np.float64) / lengths)
+        differs = np.append(True, numbers[1:] != numbers[:-1])
+        differs[starts] = True
+        self.runs.add(np.add.reduceat(differs, starts, dtype=np.int64))
 
     def _add_images(self, items: pa.Array, origin: Origin) -> None:
         """Leave images undecoded, since only their sizes in bytes are compared."""
@@ -70,6 +85,12 @@ class SideSummary(Summary):
 def _is_real(own: SparseLists) -> Mask:
     """Which items are not an empty text, NaN or infinite."""
     return np.diff(arrays.offsets_of(own.items)) > 0 if own.dtype == "bytes" else np.isfinite(own.to_numpy())
+
+
+def _text_of(value: bytes) -> str:
+    if is_text(value) or len(value) <= _LONGEST_BINARY:
+        return value.decode(errors="backslashreplace")
+    return f"<{len(value):,} bytes, hash {xxhash.xxh3_64_hexdigest(value)}>"
 
 
 @dataclass(frozen=True)
@@ -110,6 +131,7 @@ class Profile:
         self.filled, self.longest = summary.filled, summary.longest
         self.stored = summary.traits.rows  # unlike `filled`, with the rows whose value is empty
         self.missing = Share(side.rows - self.filled, side.rows)
+        self.with_gaps = Share(summary.with_gaps, self.filled)
         self.stats = summary.statistics(feature, side.rows - self.filled, sampled=False)
         self.distinct = self.stats.distinct or 0
         self._most_counted = self.distinct if self.distinct <= 2 * max_labels else _COMMONEST
@@ -131,7 +153,7 @@ class Profile:
             return {}
         top = self._summary.counts.result(self._most_counted)[1]
         if self.feature.dtype == "bytes":
-            return {value.decode(): rows for value, rows in top if is_text(value)}
+            return {_text_of(value): rows for value, rows in top}
         return {str(display(self.feature, value)): rows for value, rows in top}
 
     @property
@@ -163,6 +185,20 @@ class Profile:
         return Sketch.of(self._summary.nonzero)
 
     @cached_property
+    def means(self) -> Sketch | None:
+        """The mean of each list."""
+        return self._of_every_row(self._summary.means)
+
+    @cached_property
+    def runs(self) -> Sketch | None:
+        """The length of each list, where equal neighbours, such as its padding, count as one."""
+        return self._of_every_row(self._summary.runs)
+
+    @cached_property
     def items(self) -> Sketch | None:
         """The number of values in each row that has some."""
         return Sketch.of(self._summary.items, zeros=False)
+
+    def _of_every_row(self, distribution: Distribution) -> Sketch | None:
+        """None if some rows were passed over, as those of a block with only single values are."""
+        return Sketch.of(distribution) if distribution.count == self.filled else None

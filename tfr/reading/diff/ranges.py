@@ -27,10 +27,12 @@ def range_findings(old: Profile, new: Profile, has_labels: bool, thresholds: Thr
             if not has_labels:  # whose lengths say nothing that their shares don't
                 yield from checks.lengths(was, now)
         elif not (old.feature.type == new.feature.type == "int" and _counts_up(was, now)):
-            yield from checks.shift(was, now)
+            yield from list(checks.shift(was, now)) or checks.means()
             yield from checks.outliers(was, now)
     if old.feature.shape is None and new.feature.shape is None and old.items and new.items:
-        yield from checks.items(old.items, new.items)
+        yield from list(checks.items(old.items, new.items)) or checks.padding()
+    elif old.feature.shape == new.feature.shape:
+        yield from checks.padding()
 
 
 class _Checks:
@@ -51,6 +53,17 @@ class _Checks:
             what = "its values other than 0 shifted"
         if distance:
             yield self._moved(check, what, distance, was, now)
+
+    def means(self) -> Iterator[Finding]:
+        was, now = self._old.means, self._new.means
+        if was and now and (distance := self._distance(was, now, longest=1)):
+            yield self._moved("means", "the means of its lists shifted", distance, was, now)
+
+    def padding(self) -> Iterator[Finding]:
+        was, now = self._old.runs, self._new.runs
+        if was and now and (distance := self._distance(was, now, longest=1)):
+            what = "the length of its lists, less padding and other repeats, changed"
+            yield self._moved("padding", what, distance, was, now)
 
     def lengths(self, was: Sketch, now: Sketch) -> Iterator[Finding]:
         if abs(now.mean - was.mean) >= _DIGIT and (distance := self._distance(was, now, self._longest)):
@@ -91,9 +104,9 @@ class _Checks:
         return distance if distance >= self._thresholds.distance and chance <= self._thresholds.chance else 0
 
     def _moved(self, check: str, what: str, distance: float, was: Sketch, now: Sketch) -> Finding:
-        are_lengths = check in ("length", "items")
-        before = _quartiles(was, None if are_lengths else self._old)
-        after = _quartiles(now, None if are_lengths else self._new)
+        are_plain = check in ("length", "items", "padding", "means")
+        before = _quartiles(was, None if are_plain else self._old)
+        after = _quartiles(now, None if are_plain else self._new)
         message = f"{what}: the quartiles were {before}, and are {after}"
         if before == after and not self._is_time:
             message = f"{what}: the mean was {was.mean:,.4g}, and is {now.mean:,.4g}"
@@ -116,5 +129,5 @@ def _quartiles(sketch: Sketch, own: Profile | None) -> str:
 
 
 def _text(number: float, own: Profile | None) -> str:
-    """A number from a sketch as its feature has it, or else as a length."""
+    """A number from a sketch as its feature has it, or else as a plain number."""
     return number_text(shortest(number), own.stats if own else None)

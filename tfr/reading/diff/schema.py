@@ -70,7 +70,7 @@ def _moved_indices(name: str, old: tuple[str, ...], new: tuple[str, ...]) -> Ite
         shown = "; ".join(f"{i} was {old[i]!r:.80} and is {new[i]!r:.80}" for i in moved[:_MOVES_SHOWN])
         message = (
             f"{count_of(len(moved), 'place')} in its vocabulary changed: {shown}"
-            f"{'; ...' * (len(moved) > _MOVES_SHOWN)}. `values_from` keeps the old indices"
+            f"{'; and more' * (len(moved) > _MOVES_SHOWN)}. `values_from` keeps the old indices"
         )
         yield Finding("schema", "indices", name, message)
 
