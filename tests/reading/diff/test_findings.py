@@ -207,6 +207,7 @@ def _padded(empty, seed):
 
 _START = np.datetime64("2024-01-01", "us")
 _SECONDS = _START + np.arange(ROWS).astype("m8[s]")
+_FEW = [f"v{n}" for n in range(235)] * 2 + [f"v{n}" for n in range(235, 246)]
 _USERS = [f"u{n}" for n in np.random.default_rng(0).integers(0, 3000, 4000)]
 # The column's keys, the old and the new values, and the checks that find the change.
 HIDDEN = {
@@ -217,11 +218,12 @@ HIDDEN = {
         "float_list",
         _lists(ROWS, 1),
         [[*row[:3], math.nan] for row in _lists(ROWS, 1)],
-        "gaps",
+        "gaps padding",
     ),
     "binary ids": ("bytes", [b"\xff%03d" % n for n in range(ROWS)], [bytes(4)] * ROWS, "constant mix"),
     "a NUL in a label": ("str", ["a", "b"] * 300 + ["a\0"], ["a", "b"] * 285 + ["z"] * 30, "new"),
     "one later time": ("timestamp", _SECONDS, [_START + np.timedelta64(1, "D")] * ROWS, "constant"),
+    "a small day with few rare labels": ("str", [f"v{n}" for n in range(300)] * 20, _FEW, ""),
     "one row": ("float", np.arange(20_000) / 7, [1000.1], ""),
 }
 

@@ -92,7 +92,13 @@ def _chance_of_unseen(rows: Share, own: Profile, other: Profile) -> float:
     if max(own.longest, other.longest) > 1:
         return 1.0
     # They are about as common as rows of the other side with a unique value, but come in clumps.
-    return min(1.0, chance_of_rise(Share(_singles(other.counts), other.filled), rows) * other.distinct)
+    chance = min(1.0, chance_of_rise(Share(_singles(other.counts), other.filled), rows) * other.distinct)
+    if other.filled >= own.filled:
+        return chance
+    # A small side has too few unique values to tell, so also ask what a sample of its size would lack.
+    shares = (count / own.filled for count in own.counts.values())
+    excess = max(rows.fraction - sum(share * (1 - share) ** other.filled for share in shares), 0)
+    return max(chance, math.exp(-other.filled * excess**2))  # McAllester and Ortiz's bound
 
 
 def _least_rows(own: Profile, other: Profile, chance: float) -> float:
