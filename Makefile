@@ -13,7 +13,7 @@ FUZZ_SECONDS ?= 600
 # The tests start hundreds of processes, and each would otherwise compile all that it imports.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: example test test-all test-rest schema fuzz
+.PHONY: example test schema fuzz
 
 example: .venv/.installed
 	$(BIN)/tfr metadata_examples/reviews.json --only-convert
@@ -22,17 +22,12 @@ example: .venv/.installed
 test: .venv/.installed-dev $(OLD_TOKENIZERS)
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
+	@# On the other core meanwhile, compile what the tests import, which each of their workers would do again.
+	$(BIN)/pytest -q --collect-only >/dev/null 2>&1 & $(BIN)/mypy && wait
 	$(BIN)/clang-format --dry-run --Werror $(KERNEL) tests/native/*.[ch]
 	$(BIN)/python tfr/native/build.py $(WARNINGS)
-	$(MAKE) -j2 test-all test-rest
-
-# Side by side, since two workers that wait for servers and subprocesses leave the cores part idle.
-test-all:
 	tests/contained $(BIN)/pytest -q -rs -n 2 --dist loadgroup
-
-test-rest:
-	$(BIN)/mypy
-	TFR_NATIVE=0 tests/contained $(BIN)/pytest -q -rs -k "not ($(NOT_OF_KERNEL))" $(FORMAT_TESTS)
+	TFR_NATIVE=0 tests/contained $(BIN)/pytest -q -rs -n 2 --dist loadgroup -k "not ($(NOT_OF_KERNEL))" $(FORMAT_TESTS)
 
 # Needs clang with libFuzzer. `make -j2 fuzz` runs two targets at once.
 fuzz: fuzz-cells fuzz-records

@@ -234,12 +234,13 @@ def test_only_the_needed_columns_are_downloaded(cloud, monkeypatch, kind, column
 @pytest.mark.parametrize("kind", ["parquet", "arrow"])
 def test_a_damaged_download_of_some_columns_never_changes_a_row(cloud, kind):
     url, _ = wide_object(cloud, kind)
-    wanted = convert(None, "y:int", file=url, num_shards=1)
+    options = {"force": True, "max_pool_size": 1}  # test_downloads.py has the pool, which is slow to start
+    wanted = convert(None, "y:int", file=url, num_shards=1, options=options)
     downloads, failures = len(cloud.proxy.requests("download")), 0
     for nth in range(downloads):
         cloud.proxy.fail(*[None] * nth, "corrupt_reply", kind="download")
         try:
-            assert convert(None, "y:int", file=url, num_shards=1, options={"force": True}) == wanted
+            assert convert(None, "y:int", file=url, num_shards=1, options=options) == wanted
         except tfr.TfrError:
             failures += 1
     assert failures >= downloads / 2
