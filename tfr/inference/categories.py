@@ -16,6 +16,7 @@ from tfr.storage.store import natural_key
 from tfr.values.base import Style
 
 MAX_CATEGORIES = 100_000
+VOCABULARY_KEYS = ("values", "fit", "values_from")
 
 MakeInput = Callable[[Metadata, Listener], Input[Any]]
 
@@ -25,7 +26,7 @@ def with_values(document: Keys, make_input: MakeInput, access: Access, notes: li
     columns = list(document.get("columns", ()))
     for number, column in enumerate(columns):
         kind, name = column.get("feature_type"), column["name"]
-        if kind not in CATEGORY_TYPES or any(map(column.get, ("values", "fit", "values_from"))):
+        if not lacks_vocabulary(column):
             continue
         # With `unknown`, the values of other splits are meant to stay out.
         if kind == "category" and "unknown" not in column:
@@ -36,6 +37,11 @@ def with_values(document: Keys, make_input: MakeInput, access: Access, notes: li
             notes.append(Note(f"The category {name} has over {MAX_CATEGORIES:,} values, so it has `fit`."))
         columns[number] = column | {"fit": True}
     return document | {"columns": columns} if columns else document
+
+
+def lacks_vocabulary(column: Keys) -> bool:
+    """Whether a column is a category that doesn't say what its entries are."""
+    return column.get("feature_type") in CATEGORY_TYPES and not any(map(column.get, VOCABULARY_KEYS))
 
 
 def as_texts(document: Keys, columns: list[Keys], names: Container[str]) -> Metadata:

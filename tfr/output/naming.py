@@ -41,6 +41,11 @@ def appended(path: str) -> Appended | None:
     return Appended(match["stem"], match["tag"], int(match[3])) if match else None
 
 
+def file_stems(name: str) -> tuple[str, str]:
+    """What the paths of a dataset's files start with, but for those of TFDS."""
+    return name, f"{INDEX_FOLDER}/{name}"
+
+
 def shard_stem(name: str, split: str | None = None) -> str:
     """What the names of a split's shards start with, before their numbers."""
     return f"{name}.tfrecord-" if split is None else f"{name}-{split}.tfrecord-"

@@ -14,7 +14,6 @@ from tfr.metadata.flags import grouped_by_default
 from tfr.metadata.load import load
 from tfr.metadata.model import Metadata, Options, Run, WriteOptions
 from tfr.pipeline import direct
-from tfr.pipeline.append.run import Append
 from tfr.pipeline.conversion import Conversion
 from tfr.pipeline.result import Event, Note, Result
 from tfr.storage import Access
@@ -165,7 +164,11 @@ def _for_python_data(options: WriteOptions, function: str) -> Options:
 
 
 def _begin(loaded: Metadata, run: Run, options: Options, notes: Iterable[Event] = ()) -> Conversion:
-    kind = Append if run.append and not run.only_upload else Conversion
+    kind = Conversion
+    if run.append and not run.only_upload:
+        from tfr.pipeline.append.run import Append  # with the readers, which are slow to import
+
+        kind = Append
     conversion = kind(loaded, run, options.get("on_event") or _log)
     for note in notes:
         conversion.tell(note)

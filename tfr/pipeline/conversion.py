@@ -122,8 +122,7 @@ class Conversion:
     def _convert(self, source: Input[Place], workers: Executor) -> Result:
         """Convert all of the input, unless the dataset is in place."""
         self._executor = executor = self._checking(workers, source)
-        preparation = Preparation(self._metadata, source, self.access)
-        content = preparation.content(source.content(executor, self._worker_access))
+        preparation, content = self._hashed(source)
         self._fingerprint = fingerprint(self._metadata, content)
         local = self._folder.manifest()
         if local and local.growth and local.fingerprint != self._fingerprint and not self._run.overwrite:
@@ -142,6 +141,11 @@ class Conversion:
         self._totals.advise(manifest)
         return self._succeeded("written", manifest)
 
+    def _hashed(self, source: Input[Place]) -> tuple[Preparation, object]:
+        """Begin to prepare an input. Also return what stands for it in a fingerprint."""
+        preparation = Preparation(self._metadata, source, self.access)
+        return preparation, preparation.content(source.content(self._executor, self._worker_access))
+
     def _checking(self, workers: Executor, source: Input[Place]) -> Executor:
         objects = [entry for entry in source.entries if entry.crc32c]
         return CheckedExecutor(workers, objects) if objects else workers
@@ -159,8 +163,10 @@ class Conversion:
         """Choose to append, if this dataset grew from the bucket's. Return that one, if it grew from this."""
         from tfr.output.append.destination import GrowingDestination
 
+        if self._run.overwrite:
+            return None
         destination = GrowingDestination.connected(self._metadata, self.access, create=False)
-        if self._run.overwrite or not destination.published():
+        if not destination.published():
             return None
         there = destination.take_growth(manifest, self._run.dry_run)
         if there and there.appends > manifest.appends and extends(there, manifest):

@@ -32,7 +32,6 @@ class Preparation:
                 from tfr.counting.listed import listed_vocabulary  # the readers are slow to import
 
                 self._listed[column.name] = listed_vocabulary(column, source.base, access)
-
         self._kept: dict[str, Vocabulary] = {}
 
     def keep(self, fitted: dict[str, Vocabulary]) -> None:

@@ -1,18 +1,16 @@
 """The place of a dataset that grows, in a bucket."""
 
-import threading
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 
 from tfr.errors import StorageError
-from tfr.manifest import SUFFIX, File, Manifest
+from tfr.manifest import SUFFIX, Manifest
 from tfr.output.append.manifests import extends, leftovers, new_files
-from tfr.output.naming import INDEX_FOLDER
+from tfr.output.naming import file_stems
 from tfr.output.ownership import OvertakenError, entries_like
 from tfr.output.remote.destination import Destination
 from tfr.storage.gcs.failures import NEW_PREFIX, GcsError
-from tfr.storage.gcs.objects import ABSENT
-from tfr.storage.store import ChangedError, Entry, join
+from tfr.storage.store import ChangedError, Entry
 
 
 class GrowingDestination(Destination):
@@ -49,23 +47,6 @@ class GrowingDestination(Destination):
     def begin(self, fingerprint: str, paths: Sequence[str], overwrite: bool) -> None:
         self._add_checksums(paths)
 
-    def send(
-        self,
-        path: str,
-        file: File,
-        sent: Callable[[int], None] | None = None,
-        stop: threading.Event | None = None,
-    ) -> bool:
-        if self.holds(file):
-            return False
-        url = join(self.url, file.path)
-
-        def refuse() -> None:  # as when another version of tfr compressed the same rows
-            raise OvertakenError(f"Another run has written {url}, with other bytes. Run again.")
-
-        self._store.upload(path, url, file, sent, stop, if_version=ABSENT, on_conflict=refuse)
-        return True
-
     def publish(self, manifest: Manifest) -> None:
         """Confirm the new objects, and replace the manifest. Raise `OvertakenError` if that has changed."""
         version, files = self._manifest_version, new_files(manifest, self.manifest)
@@ -95,8 +76,12 @@ class GrowingDestination(Destination):
             with suppress(StorageError):  # the next append tries again
                 self._remove(paths)
 
+    def _before_replacing(self, url: str) -> None:
+        # As when another version of tfr compressed the same rows.
+        raise OvertakenError(f"Another run has written {url}, with other bytes. Run again.")
+
     def _list(self) -> None:
-        self._objects = entries_like(self._store, self.url, [self._name, f"{INDEX_FOLDER}/{self._name}"])
+        self._objects = entries_like(self._store, self.url, file_stems(self._name))
 
     def _read(self, url: str) -> tuple[bytes | None, str]:
         while True:

@@ -54,7 +54,7 @@ class GrowingFolder(DatasetFolder):
         if is_empty:
             _store.delete(self.rejects_path)
         else:
-            self._committer.move([self._synced(self._rejects).path])
+            self._place(self._rejects)
 
     def commit(self, manifest: Manifest) -> None:
         """Move the new files in, and then replace the manifest."""
@@ -65,8 +65,7 @@ class GrowingFolder(DatasetFolder):
         for path in (*paths, *set(map(os.path.dirname, paths))):
             sync(path)
         _store.write(self._staged(self._manifest), manifest.to_json())
-        sync(self._staged(self._manifest))
-        self._committer.move([self._manifest])
+        self._place(self._manifest)
         sync(self.path)
         self.sweep(manifest)
         self.work.remove("forced")
@@ -78,6 +77,11 @@ class GrowingFolder(DatasetFolder):
         """Drop the work of this append, and of any that stopped before it."""
         self.resume_log.end()
         self.work.remove("pending")
+
+    def _place(self, path: str) -> None:
+        """Move a staged file in, once it would outlast a power cut."""
+        sync(self._staged(path))
+        self._committer.move([path])
 
     def _earlier_rejects(self, dropped: set[bytes]) -> Iterator[bytes]:
         """The lines in place. For a new dataset, those with no tag are another's."""

@@ -13,7 +13,7 @@ from tfr.manifest import SUFFIX, File, Manifest, parse_manifest
 from tfr.output.append.manifests import leftovers
 from tfr.output.local.commit import Committer, described, is_intact
 from tfr.output.local.work_folder import WorkFolder
-from tfr.output.naming import INDEX_FOLDER, REJECTS_SUFFIX, TFDS_FILES, is_shard_of
+from tfr.output.naming import REJECTS_SUFFIX, TFDS_FILES, file_stems, is_shard_of
 from tfr.output.ownership import (
     conflict,
     entries_like,
@@ -92,7 +92,7 @@ class DatasetFolder:
 
     def entries(self) -> dict[str, Entry]:
         """By path, the files that are named like the dataset's."""
-        return entries_like(_store, self.path, [self._name, f"{INDEX_FOLDER}/{self._name}"])
+        return entries_like(_store, self.path, file_stems(self._name))
 
     def sweep(self, manifest: Manifest, is_replaced: bool = False) -> None:
         """Delete the leftovers of stopped appends."""

@@ -25,7 +25,7 @@ from tfr.execution.threads import in_threads
 from tfr.manifest import SUFFIX, File, Manifest, parse_manifest
 from tfr.metadata.model import Metadata
 from tfr.output.append.manifests import leftovers
-from tfr.output.naming import CLAIM_SUFFIX, INDEX_FOLDER, TFDS_FILES
+from tfr.output.naming import CLAIM_SUFFIX, TFDS_FILES, file_stems
 from tfr.output.ownership import entries_like, has_grown, other_owners, refuse_foreign
 from tfr.output.remote.claim import Claim, parse_claim
 from tfr.storage.gcs.buckets import parse_destination, prepare_bucket
@@ -77,7 +77,7 @@ class Destination:
         self.url = self._folder(fingerprint)
         self._read_records()
         self._objects, self._looked_for = {}, set()
-        self._look_for([self._name, f"{INDEX_FOLDER}/{self._name}", *TFDS_FILES, *self._published()])
+        self._look_for([*file_stems(self._name), *TFDS_FILES, *self._published()])
 
     def holds(self, file: File) -> bool:
         entry = self._objects.get(file.path)
@@ -142,14 +142,13 @@ class Destination:
         """Upload a local file unless it is there already; True if it was sent. Thread-safe."""
         if self.holds(file):
             return False
-        # Only the run that holds the claim replaces an object: one that was overtaken would
-        # damage the dataset of the run that overtook it.
-        version = ABSENT
+        url, version = join(self.url, file.path), ABSENT
         if earlier := self._objects.get(file.path):
-            self._require_claim()
+            self._before_replacing(url)
             version = earlier.version
-        url = join(self.url, file.path)
-        self._store.upload(path, url, file, sent, stop, if_version=version, on_conflict=self._require_claim)
+        self._store.upload(
+            path, url, file, sent, stop, if_version=version, on_conflict=lambda: self._before_replacing(url)
+        )
         return True
 
     def publish(self, manifest: Manifest) -> None:
@@ -177,6 +176,10 @@ class Destination:
         if self._claim and self.manifest and self._claim.fingerprint == self.manifest.fingerprint:
             self._remove_claim()
 
+    def _before_replacing(self, url: str) -> None:
+        """Raise unless this run holds the claim. One that was overtaken would damage the other's dataset."""
+        self._require_claim()
+
     def _confirm(self, files: Iterable[File]) -> None:
         for file in files:
             if not self.holds(file):
@@ -193,7 +196,7 @@ class Destination:
 
     def _look_for(self, paths: Sequence[str]) -> None:
         """Add to the listing whatever it doesn't cover yet."""
-        covered = (self._name, f"{INDEX_FOLDER}/{self._name}") if self._looked_for else ()
+        covered = file_stems(self._name) if self._looked_for else ()
         new = {path for path in paths if not _starts_in_folder(path, covered)} - self._looked_for
         self._objects |= entries_like(self._store, self.url, new)
         self._looked_for |= new

@@ -8,6 +8,7 @@ from contextlib import suppress
 from typing import NamedTuple
 
 from tfr.errors import UsageError
+from tfr.inference.categories import VOCABULARY_KEYS, lacks_vocabulary
 from tfr.inference.csv.delimited import checked_convert
 from tfr.inference.draft import DEFAULTS
 from tfr.inference.images import with_images
@@ -17,14 +18,13 @@ from tfr.inputs.spool import Spool
 from tfr.manifest import SUFFIX, Growth, Manifest, parse_manifest
 from tfr.metadata.flags import Keys, parse_columns, with_columns
 from tfr.metadata.load import load
-from tfr.metadata.model import CATEGORY_TYPES, PATH_TYPES, Options
+from tfr.metadata.model import PATH_TYPES, Options
 from tfr.output.naming import METADATA_SUFFIX
 from tfr.output.ownership import datasets_in
 from tfr.pipeline.result import Note
 from tfr.storage import Access, LocalStore, join, store_for
 from tfr.words import some
 
-_VOCABULARY_KEYS = ("values", "fit", "values_from")
 _DELIMITED = (None, "csv", "tsv")
 
 
@@ -84,8 +84,8 @@ def for_files(
         others, guesses = {own["name"] for own in columns}.difference(paths), list[Note]()
         found = with_images(document, texts, others, sources.entries, access, guesses)
         roots = {own["name"]: own["root"] for own in found if own["name"] in paths and "root" in own}
-        for name in (name for name in paths if name not in roots):
-            raise _no_path(name, "root")
+        if unfound := [name for name in paths if name not in roots]:
+            raise _no_path(unfound[0], "root")
         columns = [own | {"root": roots[own["name"]]} if own["name"] in roots else own for own in columns]
         notes += [Note(f"The files of {name!r} are taken from {root}.") for name, root in roots.items()]
     return document | ({"columns": columns} if columns else {}), notes
@@ -93,15 +93,11 @@ def for_files(
 
 def with_vocabularies(columns: list[Keys], held: list[Keys]) -> list[Keys]:
     """Give each category that names no vocabulary the dataset's. Raise for a tokenizer that it lacks."""
-    known = {own["name"]: {key: own[key] for key in _VOCABULARY_KEYS if key in own} for own in held}
+    known = {own["name"]: {key: own[key] for key in VOCABULARY_KEYS if key in own} for own in held}
     for own in columns:
         if own["name"] in known and own.get("feature_type") == "tokens" and not own.get("tokenizer"):
             raise _no_path(own["name"], "tokenizer")
-    return [own | known.get(own["name"], {}) if _lacks_vocabulary(own) else own for own in columns]
-
-
-def _lacks_vocabulary(column: Keys) -> bool:
-    return column.get("feature_type") in CATEGORY_TYPES and not any(map(column.get, _VOCABULARY_KEYS))
+    return [own | known.get(own["name"], {}) if lacks_vocabulary(own) else own for own in columns]
 
 
 def _no_path(name: str, key: str) -> UsageError:
@@ -118,7 +114,7 @@ def _held(manifest: Manifest, growth: Growth) -> Keys:
     for column in map(dict, growth.settings["columns"]):
         if "tokenizer_name" in column:
             column["tokenizer"] = column.pop("tokenizer_name")
-        if _lacks_vocabulary(column):
+        if lacks_vocabulary(column):
             own = features.get(column["name"])
             is_listed = own and own.values and own.unknown == column.get("unknown")
             column |= {"values": own.values} if own and is_listed else {"fit": True}  # which an append keeps

@@ -22,7 +22,7 @@ from tfr.pipeline.append.settings import check_input, check_settings, continued,
 from tfr.pipeline.conversion import Conversion
 from tfr.pipeline.dry_run import forecast
 from tfr.pipeline.fingerprint import fingerprint
-from tfr.pipeline.preparation import Preparation, Prepared
+from tfr.pipeline.preparation import Prepared
 from tfr.pipeline.result import Note, Result
 from tfr.pipeline.totals import Totals, first_rejects
 from tfr.pipeline.uneven import new_columns
@@ -98,9 +98,7 @@ class Append(Conversion):
         return Growth(0, settings, tuple(held), header=first.header if headed else None)
 
     def _plain_fingerprint(self, source: FileInput[Any]) -> str:
-        preparation = Preparation(self._metadata, source, self.access)
-        content = preparation.content(source.content(self._executor, self._worker_access))
-        return fingerprint(self._metadata, content)
+        return fingerprint(self._metadata, self._hashed(source)[1])
 
     def _unchanged(self, found: Manifest, growth: Growth) -> Result:
         """End a run that has nothing to add. From now on, the dataset's old files are no longer needed."""
@@ -142,8 +140,7 @@ class Append(Conversion):
     def _prepare_addition(self, source: FileInput[Any], found: Manifest | None, growth: Growth) -> Prepared:
         """Name this attempt's files, and scan the new input. Raise if it doesn't go with the dataset."""
         self._executor = self._checking(self._executor, source)
-        preparation = Preparation(self._metadata, source, self.access)
-        content = preparation.content(source.content(self._executor, self._worker_access))
+        preparation, content = self._hashed(source)
         # A new attempt takes new names, since what it lost to may be another run's files under the old ones.
         steps = ["append", found.fingerprint if found else "", len(self._tags)]
         self._fingerprint = fingerprint(self._metadata, [*steps, content])
