@@ -9,6 +9,8 @@ from tfr.errors import InputError
 FORMAT_VERSION = 2  # the newest; a dataset gets the oldest whose readers would read it right
 GROWING_VERSION = 2  # of a dataset with `growth`
 SUFFIX = ".manifest.json"
+# How rows are split and tokenised where the metadata doesn't say. A dataset keeps its rules as it grows.
+FIRST_RULES, RULES = 1, 2
 
 Compression = Literal["GZIP", "ZLIB", "NONE"]
 Dtype = Literal["int64", "float32", "bytes"]
@@ -38,6 +40,7 @@ class TokenizerFacts(msgspec.Struct, frozen=True):
     bos: int | None  # the ids that start and end each document, and that fill a record, if any do
     eos: int | None
     pad: int | None
+    vocabulary: str | None = None  # a hash of each token with its id; None under `FIRST_RULES`
 
 
 class TokenCounts(msgspec.Struct, frozen=True):

@@ -127,7 +127,8 @@ def arrange_columns(metadata: Metadata, base: str) -> ColumnSet:
         if len(alike) < len(same):
             group = group._replace(ranks=np.array([ranks[name] for name in group.names]))
         if kind.tokenizer:
-            group = group._replace(tokenizer=fetch_tokenizer(kind, resolve(kind.tokenizer, base)))
+            spec = fetch_tokenizer(kind, resolve(kind.tokenizer, base), metadata.rules)
+            group = group._replace(tokenizer=spec)
         if second := kind.pair or kind.completion:
             own = referred(second, "`pair`" if kind.pair else "`completion`")
             text = Column(name=own.name, feature_type="str", source=own.source)

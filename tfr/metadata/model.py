@@ -3,12 +3,12 @@
 import os
 import re
 from collections.abc import Callable, Mapping, Sequence
-from typing import Annotated, Any, Literal, TypedDict
+from typing import Annotated, Any, ClassVar, Literal, TypedDict
 
 import msgspec
 from msgspec import Meta
 
-from tfr.manifest import Compression, Dtype, Feature
+from tfr.manifest import FIRST_RULES, RULES, Compression, Dtype, Feature
 
 MAX_COLUMNS = 100_000
 MAX_ROW_BYTES = 64 << 20
@@ -47,6 +47,7 @@ TYPE_KEYS = {
     **dict.fromkeys(["root", "path"], PATH_TYPES),
     "max_side": ("image",),
     **dict.fromkeys(["tokenizer", "pair", "bos", "eos", "completion", "pack", "outputs"], ("tokens",)),
+    **dict.fromkeys(["special_tokens", "pad_side"], ("tokens",)),
 }
 PATH_SLOT = re.compile(r"\{(?::0(\d\d?)d?)?\}")  # {} or {:06}, in a `path`
 
@@ -92,6 +93,8 @@ class Column(Section, frozen=True, kw_only=True):
     max_side: Positive | None = None
     unit: Literal["s", "ms", "us", "ns"] | None = None
     max_missing: float | str | None = None
+    special_tokens: Literal["text", "parse"] | None = None
+    pad_side: Literal["left", "right"] | None = None
 
     @property
     def header(self) -> str:
@@ -219,6 +222,8 @@ class Metadata(Section, frozen=True, kw_only=True):
     upload: Upload = Upload()
     splits: Splits | None = None
 
+    rules: ClassVar[int] = RULES
+
     @property
     def groups_by_all(self) -> bool:
         """Whether splits.group_by stands for all columns, and not for one that is called `*`."""
@@ -237,6 +242,12 @@ class Metadata(Section, frozen=True, kw_only=True):
     @property
     def features(self) -> tuple[Feature, ...]:
         return tuple(feature for column in self.written for feature in column.features)
+
+
+class FirstRulesMetadata(Metadata, frozen=True, kw_only=True):
+    """For appending to a dataset that was made under `FIRST_RULES`, so that new rows match its old ones."""
+
+    rules: ClassVar[int] = FIRST_RULES
 
 
 class Run(Section, frozen=True, kw_only=True):

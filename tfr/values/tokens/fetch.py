@@ -30,7 +30,7 @@ class TokenizerSpec(NamedTuple):
     facts: TokenizerFacts  # for the manifest
 
 
-def fetch_tokenizer(column: Column, path: str) -> TokenizerSpec:
+def fetch_tokenizer(column: Column, path: str, rules: int) -> TokenizerSpec:
     """Read a column's tokenizer once, so that all workers use the one that was fingerprinted."""
     import_tokenizers()
     try:
