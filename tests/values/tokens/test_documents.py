@@ -3,6 +3,7 @@
 import json
 import re
 from pathlib import Path
+from unittest.mock import ANY
 
 import pytest
 from huggingface_hub import hf_hub_download
@@ -50,7 +51,7 @@ def test_gpt2_names_no_token_and_gets_its_own():
     own = Tokenizer.from_file(hf_hub_download(GPT2, "tokenizer.json")).compile()
     assert convert("Héllo there\n", [column])[0]["t/input_ids"] == [50256, *own.encode("Héllo there\n").ids]
     assert manifest()["tokenizers"] == {
-        "t": {"name": GPT2, "size": 50257, "bos": 50256, "eos": 198, "pad": None}
+        "t": {"name": GPT2, "size": 50257, "bos": 50256, "eos": 198, "pad": None, "vocabulary": ANY}
     }
 
 

@@ -11,6 +11,7 @@ from tokenizers import Padding, Tokenizer, Truncation
 
 import tfr
 from tests.support.run import ROOT, cli, convert, manifest, metadata, read_rows
+from tfr.manifest import FIRST_RULES, RULES
 from tfr.metadata.model import Column
 from tfr.values.tokens.fetch import fetch_tokenizer
 
@@ -84,6 +85,23 @@ def save_small(folder="small", config=None, **keys):
         Path(folder, "tokenizer_config.json").write_text(json.dumps(config))
 
 
+def spec(folder="small", rules=RULES, **keys):
+    return fetch_tokenizer(Column(name="x", feature_type="tokens", tokenizer=folder, **keys), folder, rules)
+
+
+def test_the_hash_of_the_vocabulary_covers_each_token_and_its_id():
+    model = SMALL["model"]
+    flags = dict.fromkeys(["single_word", "lstrip", "rstrip", "normalized", "special"], False)
+    save_small()
+    save_small("same", padding=LEFT, model=model | {"vocab": dict(reversed(model["vocab"].items()))})
+    save_small("swapped", model=model | {"vocab": model["vocab"] | {"a": 2, "b": 1}})
+    save_small("added", added_tokens=[{"id": 5, "content": "c", **flags}])
+    small, same, *others = (spec(own).facts.vocabulary for own in ("small", "same", "swapped", "added"))
+    assert small == same
+    assert len({small, *others}) == 3
+    assert spec(rules=FIRST_RULES).facts.vocabulary is None
+
+
 @pytest.fixture(params=["0.22", "0.23"])
 def old_line(request):
     """The environment of a process that imports an older tokenizers."""
@@ -110,6 +128,7 @@ def test_both_lines_of_tokenizers_give_the_same_records(old_line):
     cli("m.json", "--only-convert", env=old_line)
     assert manifest()["fingerprint"] != first["fingerprint"]  # so the other line did write them
     assert (read_rows(), manifest()["truncated"]) == (expected, first["truncated"])
+    assert manifest()["tokenizers"] == first["tokenizers"]
 
 
 def test_the_old_line_says_what_to_do_with_a_file_of_the_new(old_line):
@@ -144,7 +163,7 @@ def test_the_pad_token(config, keys, ids):
 def test_a_config_changes_the_fingerprint_only_if_it_changes_the_padding(pad_token, length, status):
     save_small()
     released = xxhash.xxh3_128_hexdigest(Tokenizer.from_file("small/tokenizer.json").to_str().encode())
-    assert fetch_tokenizer(Column(name="x", feature_type="tokens", length=length), "small").digest == released
+    assert spec(length=length).digest == released
     convert("a\n", [tokens(length=length)])
     save_small(config={"pad_token": pad_token})
     assert tfr.convert("m.json", only_convert=True).status == status

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import xxhash
 
 from tfr.errors import UsageError
-from tfr.manifest import TokenizerFacts
+from tfr.manifest import FIRST_RULES, TokenizerFacts
 from tfr.metadata.model import Column
 from tfr.values.tokens.library import Padding, Slot, Tokenizer, import_tokenizers, load_tokenizer
 
@@ -34,12 +34,12 @@ def fetch_tokenizer(column: Column, path: str, rules: int) -> TokenizerSpec:
     """Read a column's tokenizer once, so that all workers use the one that was fingerprinted."""
     import_tokenizers()
     try:
-        return _fetch(column, os.path.join(path, _TOKENIZER_FILE) if os.path.isdir(path) else path)
+        return _fetch(column, os.path.join(path, _TOKENIZER_FILE) if os.path.isdir(path) else path, rules)
     except UsageError as error:
         raise UsageError(f"Column {column.name!r}: {error}") from None
 
 
-def _fetch(column: Column, path: str) -> TokenizerSpec:
+def _fetch(column: Column, path: str, rules: int) -> TokenizerSpec:
     hub_name = None if os.path.exists(path) or path.endswith(".json") else column.tokenizer
     try:
         text = (_download(hub_name, _TOKENIZER_FILE) if hub_name else Path(path)).read_text("utf-8")
@@ -67,7 +67,9 @@ def _fetch(column: Column, path: str) -> TokenizerSpec:
     if column.bos or column.eos:
         content += f"ends={slots[0].id},{slots[-1].id}"
     name = hub_name or "/".join(Path(os.path.abspath(path)).parts[-2:])  # no path of this machine
-    facts = TokenizerFacts(name, tokenizer.size, slots[0].id, slots[-1].id, column.length and padding.id)
+    vocabulary = None if rules == FIRST_RULES else tokenizer.vocabulary_hash()
+    ids = slots[0].id, slots[-1].id, column.length and padding.id
+    facts = TokenizerFacts(name, tokenizer.size, *ids, vocabulary)
     return TokenizerSpec(text, slots, padding, xxhash.xxh3_128_hexdigest(content.encode()), facts)
 
 

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 import msgspec
 import numpy as np
+import xxhash
 
 from tfr.arrays import Numbers
 from tfr.errors import UsageError, import_extra
@@ -76,6 +77,13 @@ class Tokenizer:
             self.padding = Padding(own["pad_id"], own["pad_type_id"], own["direction"] == "Left")
         else:
             self.padding = Padding(self.first_of(_PAD_TOKENS) or 0)
+
+    def vocabulary_hash(self) -> str:
+        """A hash of every token with its id, which both lines of the library agree on."""
+        vocabulary = self._encoder.get_vocab()
+        # A sum needs no order, and sorting would take longer than all the rest.
+        total = sum(map(xxhash.xxh3_128_intdigest, map(str.encode, vocabulary), vocabulary.values()))
+        return f"{total % 2**128:032x}"
 
     def id_of(self, token: str) -> int | None:
         found: int | None = self._encoder.token_to_id(token)
