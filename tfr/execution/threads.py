@@ -6,6 +6,8 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from functools import partial
 from typing import Any, TypeVar
 
+from tfr.notices import with_listeners
+
 T = TypeVar("T")
 R = TypeVar("R")
 
@@ -20,7 +22,7 @@ def in_threads(function: Callable[[T], R], items: Sequence[T]) -> list[R]:
     from multiprocessing.pool import ThreadPool  # unlike an executor's, its threads never hold up an exit
 
     with ThreadPool(min(len(items), THREADS)) as pool:
-        return list(pool.imap(function, items))
+        return list(pool.imap(with_listeners(function), items))
 
 
 class Ahead(Iterator[T]):
@@ -31,7 +33,7 @@ class Ahead(Iterator[T]):
     """
 
     def __init__(self, items: Iterator[T], count: int = 1) -> None:
-        self._request = partial(ThreadPoolExecutor(1, "tfr").submit, next, items, None)
+        self._request = partial(ThreadPoolExecutor(1, "tfr").submit, with_listeners(next), items, None)
         self._coming: deque[Future[Any]] = deque(self._request() for _ in range(count))
 
     def __next__(self) -> T:
@@ -46,5 +48,5 @@ class Ahead(Iterator[T]):
 def map_ahead(function: Callable[[T], R], items: Iterator[T]) -> Iterator[R]:
     """`map`, with the next few calls under way in threads. One may hold the GIL, and another not."""
     pool = ThreadPoolExecutor(_CALLS_AHEAD, "tfr")
-    for future in Ahead((pool.submit(function, item) for item in items), _CALLS_AHEAD):
+    for future in Ahead((pool.submit(with_listeners(function), item) for item in items), _CALLS_AHEAD):
         yield future.result()

@@ -7,6 +7,7 @@ a reader that starts at a `Bookmark` gets the same windows as the one that left 
 from collections import deque
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from typing import NamedTuple
 
 import msgspec
@@ -15,6 +16,7 @@ from tfr.errors import TfrError
 from tfr.execution.local import usable_cores
 from tfr.execution.process import expect_large_blocks
 from tfr.execution.threads import THREADS
+from tfr.notices import with_listeners
 from tfr.reading.dataset import Dataset
 from tfr.reading.ranges import ShardRange, read_range
 from tfr.records.block import RecordBlock
@@ -48,14 +50,14 @@ class _Cursor:
 
     def __init__(self, place: int, row: int, portions: Iterator[_Portion], pool: ThreadPoolExecutor) -> None:
         self.place, self.row = place, row
-        self._portions, self._pool = portions, pool
-        self._coming = pool.submit(portions.__next__)
+        self._request = partial(pool.submit, with_listeners(portions.__next__))
+        self._coming = self._request()
 
     def take(self) -> _Portion:
         portion = self._coming.result()
         self.row += sum(map(len, portion.blocks))
         if not portion.is_last:
-            self._coming = self._pool.submit(self._portions.__next__)
+            self._coming = self._request()
         return portion
 
 

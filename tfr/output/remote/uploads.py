@@ -10,6 +10,7 @@ from typing import Any, Self
 
 from tfr.errors import StorageError
 from tfr.manifest import File
+from tfr.notices import with_listeners
 from tfr.output.ownership import OvertakenError
 from tfr.storage.local import disk_errors
 
@@ -44,7 +45,7 @@ class UploadQueue:
 
     def __enter__(self) -> Self:
         self._loop = asyncio.new_event_loop()
-        self._thread = threading.Thread(target=self._run, name="tfr-uploads", daemon=True)
+        self._thread = threading.Thread(target=with_listeners(self._run), name="tfr-uploads", daemon=True)
         self._thread.start()
         return self
 
@@ -136,5 +137,5 @@ async def _in_daemon_thread(call: Callable[[], bool]) -> bool:
             except BaseException as error:
                 result.set_exception(error)
 
-    threading.Thread(target=run, name="tfr-upload", daemon=True).start()
+    threading.Thread(target=with_listeners(run), name="tfr-upload", daemon=True).start()
     return await asyncio.wrap_future(result)

@@ -11,7 +11,7 @@ from typing import Any, BinaryIO
 from tfr.checksum import crc32c, crc_text, file_crc
 from tfr.errors import StorageError
 from tfr.manifest import File
-from tfr.notices import Notice, notify
+from tfr.notices import Notice, notify, with_listeners
 from tfr.storage.gcs.client import client_for
 from tfr.storage.gcs.downloads import Download
 from tfr.storage.gcs.failures import GcsError, gcs_errors
@@ -68,7 +68,8 @@ class GcsStore:
             raise changed(entry.url)
 
         end = entry.size if end is None else min(end, entry.size)
-        return io.BufferedReader(Download(entry, fetch, start, end))
+        # Arrow reads a stream in threads of its own.
+        return io.BufferedReader(Download(entry, with_listeners(fetch), start, end))
 
     def read(self, url: str) -> bytes | None:
         bucket, name = self._locate(url)

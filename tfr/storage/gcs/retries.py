@@ -8,7 +8,7 @@ from typing import Any
 from google.api_core.retry import Retry
 from google.auth.exceptions import GoogleAuthError, TransportError
 
-from tfr.notices import Notice, notify
+from tfr.notices import Notice, notify, with_listeners
 from tfr.storage.gcs.failures import NETWORK, TokenOutage, reason_of, status_of
 
 # All in seconds.
@@ -64,7 +64,7 @@ class _WatchedRetry(Retry):  # type: ignore[misc]
         retried = super().__call__(func, errors.append)
 
         def watched(*arguments: Any, **options: Any) -> Any:
-            timer = threading.Timer(SILENCE, _give_notice, [errors])
+            timer = threading.Timer(SILENCE, with_listeners(_give_notice), [errors])
             timer.daemon = True
             timer.start()
             try:
