@@ -1,19 +1,16 @@
 """`tfr convert`, which is also plain `tfr METADATA`."""
 
-from collections.abc import Callable
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, Any
 
 import click
 
+from tfr.cli.options import PATH as PATH
+from tfr.cli.options import flag, metadata_options
 from tfr.cli.output import describe, say, show, show_json
 from tfr.words import count_of, readable_size
 
 if TYPE_CHECKING:
     from tfr.pipeline.result import Result
-
-F = TypeVar("F", bound=Callable[..., Any])
-
-PATH = click.Path(readable=False)  # checks nothing, and makes the shell complete names of files
 
 _OPTIONAL_VALUE = ("--only-convert", "--only-upload")
 _BOOLEANS = ("true", "false", "t", "f", "yes", "no", "y", "n", "1", "0", "on", "off")
@@ -35,35 +32,6 @@ class ConvertCommand(click.Command):
             raise
 
 
-def _flag(*names: str, help: str) -> Callable[[F], F]:
-    """Declare a flag that is None when left out, so that the metadata's key holds."""
-    return click.option(*names, is_flag=True, default=None, help=help)
-
-
-def metadata_options(function: F) -> F:
-    """The options that `tfr init` has too."""
-    options = (
-        click.option("--name", help="The stem of the dataset's files. [default: from the data]"),
-        click.option(
-            "-m",
-            "--mode",
-            metavar="TYPE",
-            help="csv, tsv, jsonl, parquet, arrow or tfrecord. [default: from the files]",
-        ),
-        click.option(
-            "--column", multiple=True, metavar="NAME=TYPE,...", help="A column's type and keys. Repeatable."
-        ),
-        click.option("--split", metavar="NAME=SHARE,...", help="Split the rows, as in train=0.9,test=0.1."),
-        click.option(
-            "--group-by", multiple=True, metavar="COLUMN", help="Keep rows with the same value in one split."
-        ),
-        click.option("--stratify", metavar="COLUMN", help="Give each class of this column the same shares."),
-    )
-    for option in reversed(options):
-        function = option(function)
-    return function
-
-
 @click.command("convert", cls=ConvertCommand, short_help="Convert tables, and upload the shards.")
 @click.argument("metadata", nargs=-1, required=True, type=PATH, metavar="DATA... | METADATA")
 @click.option("-o", "--to-path", type=PATH, metavar="FOLDER", help="Write the dataset here.")
@@ -81,10 +49,10 @@ def metadata_options(function: F) -> F:
 @click.option("--batch-size", type=int, metavar="N", help="Rows per shard. [default with METADATA: 1000]")
 @click.option("--shard-size", metavar="SIZE", help="About this much per shard. [default with DATA: 100MB]")
 @click.option("--num-shards", type=int, metavar="N", help="Exactly N shards per split.")
-@_flag("--shuffle/--no-shuffle", help="Shuffle all rows of all files.")
+@flag("--shuffle/--no-shuffle", help="Shuffle all rows of all files.")
 @click.option("--seed", type=int, metavar="N", help="The seed of --shuffle. [default: 0]")
-@_flag("--index", help="Index the shards, for tfr.source. With -c NONE, also for NVIDIA DALI.")
-@_flag("--tfds", help="Also write metadata for TensorFlow Datasets. Needs -c NONE.")
+@flag("--index", help="Index the shards, for tfr.source. With -c NONE, also for NVIDIA DALI.")
+@flag("--tfds", help="Also write metadata for TensorFlow Datasets. Needs -c NONE.")
 @click.option(
     "--only-convert", type=bool, shell_complete=PATH.shell_complete, metavar="[BOOL]", help="Upload nothing."
 )
@@ -100,10 +68,10 @@ def metadata_options(function: F) -> F:
     metavar="gs://BUCKET/PREFIX",
     help="Upload here. May hold {fingerprint}. [default with METADATA: gs://NAME]",
 )
-@_flag("--append", help="Add the input files that the dataset doesn't hold yet.")
-@_flag("--overwrite", help="Replace a different dataset at the destination, or one that has grown.")
-@_flag("--force", help="Convert everything again, although the dataset is in place.")
-@_flag("--delete-after-upload", help="Delete each shard once it has arrived.")
+@flag("--append", help="Add the input files that the dataset doesn't hold yet.")
+@flag("--overwrite", help="Replace a different dataset at the destination, or one that has grown.")
+@flag("--force", help="Convert everything again, although the dataset is in place.")
+@flag("--delete-after-upload", help="Delete each shard once it has arrived.")
 @click.option(
     "-g",
     "--google-application-credentials",
@@ -112,6 +80,7 @@ def metadata_options(function: F) -> F:
     help="[default: Application Default Credentials]",
 )
 @click.option("--gcp-project-id", metavar="ID", help="The project in which to create a missing bucket.")
+@click.option("--billing-project", metavar="ID", help="The project that pays for a requester-pays bucket.")
 @click.option("--bucket-location", metavar="LOCATION", help="Where to create a missing bucket.")
 @click.option("--max-pool-size", type=int, metavar="N", help="Worker processes. [default: the usable cores]")
 @click.option(
@@ -123,7 +92,7 @@ def metadata_options(function: F) -> F:
 )
 @click.option("--ray", metavar="ADDRESS", help="Run on a Ray cluster.")
 @click.option("--temp-dir", type=PATH, help="Where shuffles, splits and pipes spill. [default: in to_path]")
-@_flag("--dry-run", help="Check and count the input, and write nothing.")
+@flag("--dry-run", help="Check and count the input, and write nothing.")
 @click.option("--json", "as_json", is_flag=True, help="Print the result as one JSON object.")
 @click.option("-q", "--quiet", is_flag=True, help="Print only warnings, rejects and errors.")
 @click.option("-v", "--verbose", is_flag=True, help="Name each shard, and show tracebacks.")

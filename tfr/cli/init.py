@@ -5,8 +5,8 @@ from typing import Any
 
 import click
 
-from tfr.cli.convert import PATH, metadata_options
 from tfr.cli.inspect import reading_options
+from tfr.cli.options import PATH, metadata_options
 from tfr.cli.output import say
 from tfr.errors import UsageError
 
@@ -16,18 +16,6 @@ from tfr.errors import UsageError
 @click.option("-o", "--output", type=PATH, help="Write to this file. [default: standard output]")
 @click.option("--overwrite", is_flag=True, help="Replace that file if it exists.")
 @metadata_options
-@click.option("--category", multiple=True, metavar="COLUMN", help="Make this column a category. Repeatable.")
-@click.option("--header/--no-header", default=None, help="Whether there is a header. [default: guessed]")
-@click.option(
-    "--header-rows", type=click.IntRange(1, 20), metavar="N", help="Rows of the header. [default: guessed]"
-)
-@click.option("--skip-rows", type=int, default=0, metavar="N", help="Lines to skip at the top of each file.")
-@click.option("--delimiter", metavar="TEXT", help='Such as ";", "::" or whitespace. [default: guessed]')
-@click.option("--quote", metavar="CHARACTER", help="[default: guessed]")
-@click.option("--escape", metavar="CHARACTER", help="[default: guessed]")
-@click.option("--trim", is_flag=True, help="Drop spaces at the start of each cell. [default: guessed]")
-@click.option("--encoding", metavar="NAME", help="[default: guessed]")
-@click.option("--decimal", type=click.Choice([".", ","]), help="[default: guessed]")
 @reading_options
 def command(
     files: tuple[str, ...],

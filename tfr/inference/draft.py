@@ -20,7 +20,8 @@ from tfr.inputs.objects.jsonl import first_blocks, source_of
 from tfr.inputs.spool import Spool
 from tfr.metadata.flags import Keys, parse_columns, with_columns, with_splits
 from tfr.metadata.load import load
-from tfr.metadata.model import FileType
+from tfr.metadata.model import FileType, listed
+from tfr.metadata.rules import check_csv_flags
 from tfr.pipeline.result import Note
 from tfr.storage import Access, Entry
 from tfr.words import count_of, escaped_json, some
@@ -38,13 +39,14 @@ def draft_metadata(
 ) -> tuple[Keys, list[Note]]:
     """The metadata, and notes on how it was guessed. `to_path` is given in the direct form."""
     changes = parse_columns(hints.column) + [
-        {"name": name, "feature_type": "category"} for name in hints.category
+        {"name": name, "feature_type": "category"} for name in listed(hints.category)
     ]
     splits = with_splits({}, hints.split, hints.group_by, hints.stratify)
     patterns, notes = as_glob(patterns)
     declared = checked_convert("data", file_type=hints.mode).file_type
     sources = find_sources(patterns, declared, hints.encoding, to_path, access, spool)
     patterns, file_type, entries, passed_over = sources
+    check_csv_flags(hints._asdict(), file_type)
     notes += [Note(text, "warning") for text in passed_over]
     name = hints.name or (lasting_name(sources) if to_path else name_of_files(entries))
     keys: Keys = {"file_type": file_type}

@@ -5,12 +5,12 @@ from typing import NamedTuple
 
 
 class Hints(NamedTuple):
-    """The flags of `tfr init` that replace a guess."""
+    """The flags that replace a guess. None means not given."""
 
     name: str | None = None
     mode: str | None = None
     column: str | Sequence[str] | None = ()
-    category: Sequence[str] = ()
+    category: str | Sequence[str] | None = ()
     split: str | Mapping[str, float] | None = None
     group_by: str | Sequence[str] | None = ()
     stratify: str | None = None
@@ -20,8 +20,10 @@ class Hints(NamedTuple):
     decimal: str | None = None
     quote: str | None = None
     escape: str | None = None
-    trim: bool = False
-    skip_rows: int = 0
+    quoting: bool | None = None
+    trim: bool | None = None
+    skip_rows: int | None = None
     header_rows: int | None = None
+    footer: str | None = None  # "" for none
     converts: bool = False  # these two are set by the direct form
     append: bool = False

@@ -22,12 +22,18 @@ from tfr.metadata.model import (
     Splits,
     Text,
     Upload,
+    listed,
 )
-from tfr.metadata.rules import SIZING_KEYS, check_append, check_metadata, check_run
+from tfr.metadata.rules import SIZING_KEYS, check_append, check_csv_flags, check_metadata, check_run
 from tfr.metadata.spelling import unknown, validated
 
-# The original tool's flags that differ from the keys they set.
-_KEYS = {"mode": "file_type", "gcp_project_id": "project", "bucket_location": "location"}
+# The flags that differ from the keys they set.
+_KEYS = {
+    "mode": "file_type",
+    "gcp_project_id": "project",
+    "bucket_location": "location",
+    "header": "skip_header",
+}
 _DELIMITERS = {"\\t": "\t", "tab": "\t", "comma": ",", "semicolon": ";", "pipe": "|", "space": " "}
 _DELIMITERS |= {WHITESPACE: WHITESPACE, "\\s+": WHITESPACE}  # the second is pandas' spelling
 
@@ -49,6 +55,7 @@ def load(source: str | os.PathLike[str] | Mapping[str, Any], options: Options) -
     metadata, run = _overlay(metadata, options)
     if run.append:
         check_append(metadata, run)
+    check_csv_flags(options, metadata.convert.file_type)
     check_metadata(metadata)
     check_run(run)
     return metadata, run
@@ -95,16 +102,17 @@ def _parse(document: Any) -> Metadata:
     columns = document.get("columns") if isinstance(document, Mapping) else None
     if isinstance(columns, list) and len(columns) > MAX_COLUMNS:
         raise UsageError(f"columns lists {len(columns):,} columns, and the limit is {MAX_COLUMNS:,}.")
-    metadata = validated(document, Metadata)
-    if (delimiter := (metadata.convert.delimiter or "").lower()) in _DELIMITERS:
-        return replace(metadata, convert=replace(metadata.convert, delimiter=_DELIMITERS[delimiter]))
-    return metadata
+    return validated(document, Metadata)
 
 
 def _with_sections(metadata: Metadata, options: Options) -> Metadata:
     """Apply the flags that replace the name, some columns or the splits."""
     if (name := options.get("name")) is not None:
         metadata = replace(metadata, name=validated(name, Text, "--name"))
+    for column in listed(options.get("category")):
+        raise UsageError(
+            f"--category is for types that tfr infers from files. Pass --column '{column}=category,fit'."
+        )
     if changes := parse_columns(options.get("column")):
         columns = with_columns(to_builtins(metadata.columns), changes)
         metadata = replace(metadata, columns=tuple(validated(column, Column) for column in columns))
@@ -137,6 +145,12 @@ def _overlay(metadata: Metadata, options: Options) -> tuple[Metadata, Run]:
     convert = checked(Convert, to_path=".")
     if convert.keys() & SIZING_KEYS:
         convert = dict.fromkeys(SIZING_KEYS) | convert
+    if "header_rows" in convert:
+        convert = {"skip_header": True} | convert
+    if convert.get("skip_header") is False:
+        convert = {"match_header": "auto", "header_rows": 1} | convert
+    if delimiter := convert.get("delimiter") or metadata.convert.delimiter:
+        convert["delimiter"] = _DELIMITERS.get(str(delimiter).lower(), delimiter)
     metadata = replace(
         _with_sections(metadata, options),
         convert=replace(metadata.convert, **convert),

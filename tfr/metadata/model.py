@@ -150,7 +150,7 @@ class Convert(Section, frozen=True, kw_only=True):
     skip_header: bool = False
     match_header: Literal["auto", "name"] = "auto"
     header_rows: Annotated[int, Meta(ge=1, le=20)] = 1
-    footer: Text | None = None
+    footer: str | None = None  # "" for none
     delimiter: Text | None = None
     quoting: Literal["auto"] | bool = "auto"
     quote: Text | None = None
@@ -286,6 +286,7 @@ class WriteOptions(TypedDict, total=False):
     tfds: bool | None
     destination: str | None
     gcp_project_id: str | None
+    billing_project: str | None
     bucket_location: str | None
     only_convert: bool | None
     only_upload: bool | None
@@ -302,13 +303,30 @@ class WriteOptions(TypedDict, total=False):
     on_event: Callable[[Any], None] | None
 
 
-class Options(WriteOptions, total=False):
+class CsvOptions(TypedDict, total=False):
+    """The flags that say how to read CSV and TSV. `--no-header` is False, and `--no-footer` is empty."""
+
+    header: bool | None
+    header_rows: int | None
+    skip_rows: int | None
+    footer: str | None
+    delimiter: str | None
+    quoting: bool | None
+    quote: str | None
+    escape: str | None
+    trim: bool | None
+    encoding: str | None
+    decimal: str | None
+
+
+class Options(WriteOptions, CsvOptions, total=False):
     """The keyword arguments of `tfr.convert`."""
 
     from_path: str | os.PathLike[str] | Sequence[str | os.PathLike[str]] | None
     to_path: str | os.PathLike[str] | None
     name: str | None
     column: str | Sequence[str] | None
+    category: str | Sequence[str] | None
 
 
 def listed(value: str | Sequence[str] | None) -> tuple[str, ...]:

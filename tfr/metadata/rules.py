@@ -5,10 +5,21 @@ import math
 import os
 import re
 import string
+from collections.abc import Mapping
 
 from tfr.errors import UsageError
 from tfr.metadata.column_rules import check_column, repeated
-from tfr.metadata.model import CATEGORY_TYPES, TRAIN, WHITESPACE, Convert, Metadata, Run, Splits, listed
+from tfr.metadata.model import (
+    CATEGORY_TYPES,
+    TRAIN,
+    WHITESPACE,
+    Convert,
+    CsvOptions,
+    Metadata,
+    Run,
+    Splits,
+    listed,
+)
 from tfr.metadata.units import allowed_errors, size_in_bytes
 from tfr.words import some
 
@@ -63,6 +74,18 @@ def check_metadata(metadata: Metadata) -> None:
     by_files = bool(metadata.splits and metadata.splits.files)
     if by_files and metadata.convert.from_path:
         raise UsageError("splits.files replaces convert.from_path. Remove one of them.")
+
+
+def check_csv_flags(options: Mapping[str, object], file_type: str | None) -> None:
+    """Raise for a flag that has no effect on files of this type, or that another flag rules out."""
+    if options.get("header") is False and options.get("header_rows"):
+        raise UsageError("--no-header and --header-rows exclude each other. Drop one.")
+    if file_type in (None, "csv", "tsv"):
+        return
+    for key in CsvOptions.__annotations__:
+        if (value := options.get(key)) is not None and (key, file_type) != ("encoding", "jsonl"):
+            flag = f"--{'no-' * (value is False or value == '')}{key.replace('_', '-')}"
+            raise UsageError(f"{flag} is for CSV and TSV, and the input is {file_type}. Drop it.")
 
 
 def check_run(run: Run) -> None:

@@ -11,12 +11,12 @@ from typing import Any, cast
 import msgspec
 import xxhash
 
-from tfr.errors import InputError, TfrError, UsageError
+from tfr.errors import InputError, UsageError
 from tfr.inputs.discover import file_type_of, refuse_unreadable, resolve
 from tfr.inputs.spool import STDIN, Spool
 from tfr.manifest import SUFFIX, parse_manifest
 from tfr.metadata.load import load
-from tfr.metadata.model import MAX_METADATA_BYTES, Metadata, Options, Run
+from tfr.metadata.model import MAX_METADATA_BYTES, CsvOptions, Metadata, Options, Run, listed
 from tfr.output.naming import METADATA_SUFFIX
 from tfr.output.ownership import datasets_in
 from tfr.pipeline.result import Listener, Note
@@ -26,10 +26,18 @@ Paths = str | os.PathLike[str] | Sequence[str | os.PathLike[str]]
 
 _SECTION = re.compile(rb'"convert"\s*:\s*\{|"columns"\s*:\s*\[\s*\{')
 _NEXT_OBJECT = re.compile(rb"\}\s*\n\s*\{")  # as in JSON Lines
-_INIT_FLAG = re.compile("--(decimal|delimiter|encoding|header|no-header|skip-rows)")
 _DIGEST = "_as_inferred"  # a key whose hash of the rest shows any edit
 # The options that go into the guesses.
-_INFERRED = ("name", "mode", "column", "split", "group_by", "stratify")
+_INFERRED = (
+    "name",
+    "mode",
+    "column",
+    "category",
+    "split",
+    "group_by",
+    "stratify",
+    *CsvOptions.__annotations__,
+)
 
 
 def data_in(source: Paths | Mapping[str, Any], options: Options) -> list[str]:
@@ -86,7 +94,8 @@ def uploading_if_asked(options: Options) -> Options:
 
 def access_of(options: Options) -> Access:
     credentials = options.get("google_application_credentials")
-    return Access(os.fspath(credentials) if credentials else None, options.get("gcp_project_id"))
+    projects = options.get("gcp_project_id"), options.get("billing_project")
+    return Access(os.fspath(credentials) if credentials else None, *projects)
 
 
 def infer(paths: list[str], options: Options, spool: Spool) -> tuple[Metadata, Run, list[Note], bool]:
@@ -105,17 +114,24 @@ def infer(paths: list[str], options: Options, spool: Spool) -> tuple[Metadata, R
         name, held = inherit(to_path, hints.name, options, access)
         if held:
             document, notes = for_files(held, paths, options, access, spool)
-            return *load(document, options | {"column": None}), notes, False
+            _check_categories(document, listed(hints.category))
+            return *load(document, options | {"column": None, "category": None}), notes, False
         hints = hints._replace(name=name, append=True)
     elif not hints.name:
         hints = hints._replace(name=_growing(resolve(to_path, "")))
-    try:
-        document, notes = draft_metadata(paths, hints, access, spool, to_path)
-    except TfrError as error:
-        raise type(error)(_pointing_to_init(str(error))) if _INIT_FLAG.search(str(error)) else error from None
-    notes = [note._replace(text=_pointing_to_init(note.text)) for note in notes]
+    document, notes = draft_metadata(paths, hints, access, spool, to_path)
     rest = cast(Options, {key: value for key, value in options.items() if key not in _INFERRED})
     return *load(document, rest), notes, True
+
+
+def _check_categories(document: Mapping[str, Any], names: Sequence[str]) -> None:
+    """Raise unless the columns that --category names are categories in the dataset that is appended to."""
+    types = {column["name"]: column["feature_type"] for column in document.get("columns", ())}
+    for name in (name for name in names if types.get(name) != "category"):
+        raise UsageError(
+            f"The dataset {document['name']!r} has no category {name!r}, and an append keeps its types. "
+            "Drop --category, or drop --append and convert all of the input with --overwrite."
+        )
 
 
 def _growing(folder: str) -> str | None:
@@ -126,10 +142,6 @@ def _growing(folder: str) -> str | None:
     with suppress(InputError):
         return names[0] if parse_manifest(LocalStore().read(path) or b"", path).growth else None
     return None
-
-
-def _pointing_to_init(text: str) -> str:
-    return f"{text} That is a flag of `tfr init`, which writes metadata." if _INIT_FLAG.search(text) else text
 
 
 @contextmanager

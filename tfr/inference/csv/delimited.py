@@ -27,6 +27,8 @@ from tfr.pipeline.result import Note
 from tfr.storage import Access, Entry
 from tfr.words import count_of, readable_size
 
+_GIVEN = ("delimiter", "quoting", "quote", "escape", "trim", "skip_rows", "footer", "decimal")
+_KEPT = ("encoding", "quoting", "quote")
 _HEAD_BYTES = 1 << 20  # in which the dialect is looked for
 
 
@@ -35,7 +37,7 @@ def draft_delimited(
 ) -> tuple[Keys, list[Keys], list[Note]]:
     """The keys of `convert` that say how to read the files, the columns, and notes on the guesses."""
     sampled, notes = some_of(entries), list[str]()
-    given = {key: getattr(hints, key) for key in ("delimiter", "quote", "escape", "trim", "skip_rows")}
+    given = {key: getattr(hints, key) for key in _GIVEN if getattr(hints, key) is not None}
     convert = checked_convert(
         name, file_type=hints.mode, encoding=hints.encoding or shared_encoding(sampled, access), **given
     )
@@ -46,10 +48,10 @@ def draft_delimited(
     if not filled:
         raise InputError(f"{entries[0].url} has no rows to guess from.")
     head = open_head(filled[0], convert, access, _HEAD_BYTES)
-    dialect = guess_dialect(head)
+    dialect = guess_dialect(head, given)
     layout = guess_layout(head, dialect, hints.header, hints.header_rows)
     convert = _with_layout(_with_dialect(convert, dialect, layout, notes), head, layout, notes)
-    if convert.skip_rows > hints.skip_rows:
+    if convert.skip_rows > (hints.skip_rows or 0):
         _check_same_start(head, layout.first.start, (open_head(e, convert, access) for e in entries))
     names = _names(head, layout, convert, access)
     sources = [sniff(entry, names, convert, access) for entry in filled]
@@ -60,7 +62,8 @@ def draft_delimited(
         notes.append(f"{wider[0]} has columns that {sources[0].url} lacks. They are left out.")
     if len(names) == 1 and not hints.delimiter:
         notes.append("Found just one column. If there are more, pass --delimiter.")
-    if footer := next(filter(None, (find_footer(source, access) for source in sources)), None):
+    footer = hints.footer
+    if footer is None and (footer := next(filter(None, (find_footer(s, access) for s in sources)), None)):
         notes.append(
             f"The last row starts with {footer!r}, so `footer` skips it. If it is data, remove that key."
         )
@@ -74,6 +77,8 @@ def draft_delimited(
         )
     columns, decimal = guess_columns(names, sample, hints.decimal, dialect.delimiter, notes)
     keys = _dialect_keys(sources, replace(convert, footer=footer))
+    # Flags are kept as given, so that an append with the same flags has the same settings.
+    keys |= {key: own for key in _KEPT if (own := getattr(hints, key)) is not None}
     header = f"{'There is a' if layout.header else 'There is no'} header: {layout.reason}."
     told = [
         Note(_sample_note(sample, whole, len(sampled), len(entries))),

@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from itertools import combinations
 
 from msgspec.structs import replace
@@ -22,13 +22,13 @@ _STYLE_ROWS = 20_000
 _NUMBER = re.compile(rb"[-+]?[0-9]*[.,]?[0-9]+([eE][-+]?[0-9]+)?")
 
 
-def guess_dialect(head: Head) -> Dialect:
-    """The dialect that cuts the first rows most evenly."""
+def guess_dialect(head: Head, given: Collection[str]) -> Dialect:
+    """The dialect that cuts the first rows most evenly. The keys that are `given` stay as they are."""
     # Whether tabs come with quoting is settled later, so both ways compete.
     quoted = [replace(dialect, quoting=True) for dialect in head.dialects if dialect.quoting is None]
     rare = _rare_delimiters(head) if len(head.dialects) > 1 else ()
     others = [replace(head.dialects[0], delimiter=delimiter, quoting=True) for delimiter in rare]
-    styled = [_with_style(head, dialect) for dialect in [*head.dialects, *quoted, *others]]
+    styled = [_with_style(head, dialect, given) for dialect in [*head.dialects, *quoted, *others]]
     return max(styled, key=lambda dialect: _merit(head, dialect))
 
 
@@ -48,20 +48,17 @@ def _rare_delimiters(head: Head) -> Iterator[str]:
         yield WHITESPACE
 
 
-def _with_style(head: Head, dialect: Dialect) -> Dialect:
+def _with_style(head: Head, dialect: Dialect, given: Collection[str]) -> Dialect:
     """Add the keys `escape`, `quote` and `trim` that mend rows, or that the rows clearly show."""
     delimiter = dialect.delimiter_bytes
     cut, keys = re.escape(delimiter), dict[str, object]()
-    if not dialect.escape and re.search(rb"\\(['\"]|%s)" % cut, head.data):
+    if re.search(rb"\\(['\"]|%s)" % cut, head.data):
         keys["escape"] = "\\"
-    if (
-        dialect.quote == '"'
-        and dialect.quoting is not False
-        and re.search(b"'(%s|[\r\n]|$)" % cut, head.data)
-    ):
+    if dialect.quoting is not False and re.search(b"'(%s|[\r\n]|$)" % cut, head.data):
         keys["quote"] = "'"
-    if not dialect.trim and delimiter != b" " and delimiter + b" " in head.data:
+    if delimiter != b" " and delimiter + b" " in head.data:
         keys["trim"] = True
+    keys = {key: value for key, value in keys.items() if key not in given}
     if not keys or (delimiter not in head.data and dialect is not head.dialects[0]):
         return dialect
     rows = head.rows(dialect, _STYLE_ROWS)

@@ -125,7 +125,7 @@ def has_row_names(head: Head, header: PeekedRow, body: Sequence[PeekedRow]) -> b
         header,
         f"the header has {count_of(count, 'cell')}, and the rows below have {usual}, so its names may be on "
         f"the wrong columns{hint}. Give it a name for each column, also for a first one of row names. Or "
-        "pass it with convert.skip_rows (--skip-rows for init), and take all columns in order.",
+        "skip it with --skip-rows and --no-header, and take all columns in order.",
     )
 
 

@@ -1,0 +1,54 @@
+"""The flags that `tfr convert` and `tfr init` share."""
+
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+import click
+
+F = TypeVar("F", bound=Callable[..., Any])
+
+PATH = click.Path(readable=False)  # checks nothing, and makes the shell complete names of files
+
+
+def flag(*names: str, help: str) -> Callable[[F], F]:
+    """Declare a flag that is None when left out, so that the metadata's key or a guess holds."""
+    return click.option(*names, is_flag=True, default=None, help=help)
+
+
+_METADATA_OPTIONS = (
+    click.option("--name", help="The stem of the dataset's files. [default: from the data]"),
+    click.option(
+        "-m",
+        "--mode",
+        metavar="TYPE",
+        help="csv, tsv, jsonl, parquet, arrow or tfrecord. [default: from the files]",
+    ),
+    click.option(
+        "--column", multiple=True, metavar="NAME=TYPE,...", help="A column's type and keys. Repeatable."
+    ),
+    click.option("--category", multiple=True, metavar="COLUMN", help="Make it a category. Repeatable."),
+    click.option("--split", metavar="NAME=SHARE,...", help="Split the rows, as in train=0.9,test=0.1."),
+    click.option(
+        "--group-by", multiple=True, metavar="COLUMN", help="Keep rows with the same value in one split."
+    ),
+    click.option("--stratify", metavar="COLUMN", help="Give each class of this column the same shares."),
+    flag("--header/--no-header", help="Whether CSV and TSV files have a header."),
+    click.option("--header-rows", type=click.IntRange(1, 20), metavar="N", help="Rows of the header."),
+    click.option("--skip-rows", type=int, metavar="N", help="Lines to skip at the top of each file."),
+    click.option("--footer", metavar="WORD", help="Skip a file's last row if its first cell is this word."),
+    click.option("--no-footer", "footer", flag_value="", default=None, help="Keep every last row."),
+    click.option("--delimiter", metavar="TEXT", help='Such as ";", "::" or whitespace.'),
+    flag("--quoting/--no-quoting", help="Whether quotes stand around cells, or are text."),
+    click.option("--quote", metavar="CHARACTER", help="The character around quoted cells."),
+    click.option("--escape", metavar="CHARACTER", help="The character that makes a quote or delimiter text."),
+    flag("--trim/--no-trim", help="Whether to drop spaces at the start of each cell."),
+    click.option("--encoding", metavar="NAME", help="Such as cp949 or windows-1252."),
+    click.option("--decimal", type=click.Choice([".", ","]), help="The decimal mark."),
+)
+
+
+def metadata_options(function: F) -> F:
+    """Add the flags that replace a guess, or a key of the metadata."""
+    for option in reversed(_METADATA_OPTIONS):
+        function = option(function)
+    return function
