@@ -1,14 +1,63 @@
 """tfr works when installed away from its checkout. Its dependencies come from this environment."""
 
+import ast
 import os
 import shutil
 import subprocess
 import sys
+import tomllib
+from importlib import metadata
 from pathlib import Path
 
 import pytest
+from packaging.requirements import Requirement
+from packaging.utils import canonicalize_name
 
 from tests.support.run import ROOT, read_rows
+
+PROJECT = tomllib.loads((ROOT / "pyproject.toml").read_text())
+BUILD_HOOK = ROOT / "tfr/native/build.py"  # is in no wheel
+SOURCES = {path: ast.parse(path.read_text()) for path in (ROOT / "tfr").rglob("*.py") if path != BUILD_HOOK}
+# Each is imported only on the versions of Python that have it.
+BY_VERSION = ("compression.", "backports.")
+
+
+def imported():
+    """The full name of everything that the source imports from other packages."""
+    names = set()
+    for node in (node for tree in SOURCES.values() for node in ast.walk(tree)):
+        if isinstance(node, ast.Import):
+            names |= {alias.name for alias in node.names}
+        elif isinstance(node, ast.ImportFrom):
+            names |= {f"{node.module}.{alias.name}" for alias in node.names}
+        elif isinstance(node, ast.Call) and getattr(node.func, "id", None) == "import_extra":
+            names.add(node.args[0].value)
+    return {name for name in names if name.split(".")[0] not in {*sys.stdlib_module_names, "tfr"}}
+
+
+def test_every_package_that_the_source_imports_is_declared_with_a_lower_bound():
+    extras = [own for name, own in PROJECT["project"]["optional-dependencies"].items() if name != "dev"]
+    declared = [Requirement(line) for own in (PROJECT["project"]["dependencies"], *extras) for line in own]
+    assert [own.name for own in declared if ">=" not in str(own.specifier)] == []
+    # By their files, since several packages share the name `google`.
+    names = {canonicalize_name(own.name) for own in declared} | {"tensorflow-cpu"}
+    modules = {
+        ".".join(file.parts).removesuffix(".py").removesuffix(".__init__")
+        for package in metadata.distributions()
+        if canonicalize_name(package.name) in names
+        for file in package.files
+    }
+    wanted = {name for name in imported() if not name.startswith(BY_VERSION)}
+    assert "google.auth" in wanted
+    assert {name for name in wanted if not {name, name.rpartition(".")[0]} & modules} == set()
+
+
+def test_no_private_name_of_googles_libraries_is_used():
+    assert [name for name in imported() if name.startswith("google.") and "._" in name] == []
+    trees = (tree for path, tree in SOURCES.items() if path.parent.name == "gcs")
+    attributes = (node for tree in trees for node in ast.walk(tree) if isinstance(node, ast.Attribute))
+    private = (ast.unparse(node) for node in attributes if node.attr[0] == "_" and node.attr[-1] != "_")
+    assert [name for name in private if name.rpartition(".")[0] != "self"] == []
 
 
 def run(*command, **options):

@@ -4,7 +4,7 @@ import json
 import os
 import warnings
 
-_GCLOUD_FILE = "application_default_credentials.json"
+from tfr.storage.gcs.gcloud import gcloud_file
 
 
 def warn_of_unusable_credentials() -> None:
@@ -12,8 +12,7 @@ def warn_of_unusable_credentials() -> None:
 
     TensorFlow passes over such a file, so the run would fail only at its first batch, as another account.
     """
-    gcloud = os.environ.get("CLOUDSDK_CONFIG") or os.path.expanduser("~/.config/gcloud")
-    files = [os.environ.get("GOOGLE_APPLICATION_CREDENTIALS", ""), os.path.join(gcloud, _GCLOUD_FILE)]
+    files = [os.environ.get("GOOGLE_APPLICATION_CREDENTIALS", ""), gcloud_file()]
     file = next(filter(os.path.isfile, files), None)
     if file is None:
         return  # TensorFlow can use a VM's own account

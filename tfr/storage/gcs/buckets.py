@@ -5,7 +5,7 @@ from typing import Any
 
 from tfr.errors import StorageError, UsageError
 from tfr.manifest import stays_inside
-from tfr.storage.gcs.client import client_for, emulator_host, project_for, require_login
+from tfr.storage.gcs.client import client_for, emulator_host, new_client, project_for, require_login
 from tfr.storage.gcs.failures import GcsError, gcs_errors
 from tfr.storage.gcs.retries import patiently
 from tfr.storage.store import Access
@@ -66,7 +66,8 @@ def prepare_bucket(
             raise
         if not create:
             return False
-        if _create(client, bucket, project_for(access), location):
+        # A client that has created a bucket checks it in a thread after each 404, which stops forking.
+        if _create(new_client(access), bucket, project_for(access), location):
             return True
         _probe(bucket, prefix)
     if guessed:

@@ -7,14 +7,14 @@ import warnings
 from typing import Any
 
 import google.auth
-from google.auth._cloud_sdk import get_application_default_credentials_path
-from google.auth.credentials import AnonymousCredentials
+from google.auth.credentials import AnonymousCredentials, with_scopes_if_required
 from google.auth.exceptions import DefaultCredentialsError
 from google.cloud.storage import Client
 
 from tfr.errors import StorageError
 from tfr.storage.gcs.failures import LOG_IN, gcs_errors
-from tfr.storage.gcs.retries import ask_token_service, patiently
+from tfr.storage.gcs.gcloud import gcloud_file
+from tfr.storage.gcs.retries import PatientCredentials, patiently
 from tfr.storage.store import Access
 
 _MAKING = threading.Lock()  # making a client changes the warning filters, which all threads share
@@ -29,6 +29,12 @@ def client_for(access: Access) -> Any:
     with _MAKING:
         # A forked child must not share its parent's connections.
         return _client(_file_for(access), os.getpid(), emulator_host())
+
+
+def new_client(access: Access) -> Any:
+    """A client that nothing else uses."""
+    with _MAKING:
+        return _new_client(_file_for(access), emulator_host())
 
 
 def require_login(access: Access) -> None:
@@ -57,26 +63,24 @@ def _file_for(access: Access) -> str | None:
     """
     if access.credentials is not None or emulator_host():
         return access.credentials
-    from_gcloud = get_application_default_credentials_path()
+    from_gcloud = gcloud_file()
     named = os.environ.get("GOOGLE_APPLICATION_CREDENTIALS")
     return named or (from_gcloud if os.path.isfile(from_gcloud) else None)
 
 
 @functools.cache
 def _client(file: str | None, pid: int, emulator: str | None) -> Any:
-    with gcs_errors("use", "the Google credentials"):
-        credentials = None
-        if file is not None:
-            credentials = _load(file)[0]
-        elif not emulator:
-            credentials = _machine_account()
-        # With a VM's account, even this asks the token service.
-        client = patiently()["retry"](Client)(project=None, credentials=credentials or AnonymousCredentials())
-        session = client._http
-    session._auth_request = functools.partial(ask_token_service, session._auth_request)
+    return _new_client(file, emulator)
+
+
+def _new_client(file: str | None, emulator: str | None) -> Any:
     # Only for tracing, the client reads bucket metadata on the side, which object roles may not do.
-    client._bucket_metadata_cache = None
-    return client
+    os.environ.setdefault("DISABLE_GCS_PYTHON_CLIENT_OTEL_BUCKET_METADATA", "true")
+    with gcs_errors("use", "the Google credentials"):
+        found = _load(file)[0] if file is not None else None if emulator else _machine_account()
+        credentials = found and PatientCredentials(with_scopes_if_required(found, Client.SCOPE))
+        # With a VM's account, even this asks the token service.
+        return patiently()["retry"](Client)(project=None, credentials=credentials or AnonymousCredentials())
 
 
 def _load(file: str) -> tuple[Any, str | None]:

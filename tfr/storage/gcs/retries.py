@@ -3,9 +3,11 @@
 import threading
 import time
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 from google.api_core.retry import Retry
+from google.auth.credentials import Credentials
 from google.auth.exceptions import GoogleAuthError, TransportError
 
 from tfr.notices import Notice, notify, with_listeners
@@ -42,11 +44,28 @@ def patiently(stop: threading.Event | None = None, *, first_contact: bool = Fals
     }
 
 
-def ask_token_service(request: Callable[..., Any], *arguments: Any, **options: Any) -> Any:
-    """Make one of google-auth's requests, and raise `TokenOutage` if it is worth another try.
+class PatientCredentials(Credentials):  # type: ignore[misc]
+    """Other credentials, which now raise `TokenOutage` if asking for a token is worth another try.
 
     google-auth's own errors drop the status, so that an outage looks like revoked credentials.
     """
+
+    def __init__(self, credentials: Any) -> None:
+        super().__init__()
+        self._wrapped = credentials
+
+    @property
+    def universe_domain(self) -> Any:
+        return self._wrapped.universe_domain
+
+    def refresh(self, request: Callable[..., Any]) -> None:
+        self._wrapped.refresh(partial(_ask_token_service, request))
+
+    def before_request(self, request: Callable[..., Any], method: str, url: str, headers: Any) -> None:
+        self._wrapped.before_request(partial(_ask_token_service, request), method, url, headers)
+
+
+def _ask_token_service(request: Callable[..., Any], *arguments: Any, **options: Any) -> Any:
     try:
         response = request(*arguments, **options)
     except TransportError as error:
