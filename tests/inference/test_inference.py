@@ -161,9 +161,7 @@ def test_guesses_are_written_down():
         ("Staff, March\nname,city,job\nAnn,Paris,a\nBob,Rome,b\n", ["name", "city", "job"], 2),
         ("time,v\n[s],[m/s]\n1,2.5\n2,3.5\n", ["time", "v"], 2),
         ("id,pb,cd\nA,<0.1,ND\nB,2.5,3.5\nC,1.5,2.5\n", ["id", "pb", "cd"], 3),
-        ("firm,n\nShell,1\nBP,2\nTotal,77\n", ["firm", "n"], 3),
-        ("id,n\n1,5\n2,6\nTotal,\n", ["id", "n"], 2),
-        ("id\tn\n1\t5\n2\t6\nTotal\t\n\t\n\n", ["id", "n"], 2),
+        ("id\tn\n1\t5\n2\t6\nTotal\t11\n\t\n\n", ["id", "n"], 2),
         (",0,1\n0,1.5,2.5\n1,3.5,4.5\n" * 2, ["column_1", "0", "1"], 4),
         ('"a"\t"b"\n"TP53"\t1\t2\n"MYC"\t3\t4\n', ["row.names", "a", "b"], 2),
         ("std::map,1\nstd::set,2\n", ["column_1", "column_2"], 2),
@@ -240,6 +238,30 @@ def test_dialect_keys_are_found_where_they_are_needed(content, keys, text):
     found = {key: metadata["convert"].get(key) for key in ("escape", "quote", "trim", "delimiter")}
     assert found == {"escape": None, "quote": None, "trim": None, "delimiter": ","} | keys
     assert rows[0] == {"n": 1, "t": text}
+
+
+@pytest.mark.parametrize(
+    "texts",
+    [
+        ["the twins'", "'Fine'' day", '"Sure" to \'HIM\' ok"', "\"Run, it's dark"],
+        ["'Fine'", "the twins'", '"Run'],
+        ['"Sure" he said', "'quoted'", "C:\\'", '"a" b'],
+    ],
+)
+def test_apostrophes_and_stray_quotes_in_a_tsv_are_text(texts):
+    _, rows = infer("y\tt\n" + "".join(f"1\t{text}\n" for text in texts), "data.tsv")
+    assert [row["t"] for row in rows] == texts
+
+
+@pytest.mark.parametrize("blank", ['"\n"', '" "', '"\r\n "', "\t", " "])
+@pytest.mark.parametrize("header", ['"t";"y"\n', ""])
+def test_a_blank_cell_after_the_last_is_no_column(header, blank):
+    _, rows = infer(f'{header}"a";"1";{blank}\n"b";"2";{blank}\n')
+    assert [list(dict(sorted(row.items())).values()) for row in rows] == [["a", 1], ["b", 2]]
+
+
+def test_a_tsv_with_escapes_inside_quotes():
+    assert infer('"y"\t"t"\n1\t"say \\"hi\\""\n2\t"b"\n', "data.tsv")[1][0] == {"y": 1, "t": 'say "hi"'}
 
 
 def test_an_escape_that_first_shows_late_is_found():

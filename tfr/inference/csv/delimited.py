@@ -11,7 +11,6 @@ from tfr import arrays
 from tfr.errors import InputError
 from tfr.inference.csv.columns import guess_columns
 from tfr.inference.csv.dialect import guess_dialect
-from tfr.inference.csv.footer import find_footer
 from tfr.inference.csv.layout import Layout, guess_layout
 from tfr.inference.csv.sample import CellSample, read_sample, shared_encoding, some_of
 from tfr.inference.hints import Hints
@@ -62,13 +61,8 @@ def draft_delimited(
         notes.append(f"{wider[0]} has columns that {sources[0].url} lacks. They are left out.")
     if len(names) == 1 and not hints.delimiter:
         notes.append("Found just one column. If there are more, pass --delimiter.")
-    footer = hints.footer
-    if footer is None and (footer := next(filter(None, (find_footer(s, access) for s in sources)), None)):
-        notes.append(
-            f"The last row starts with {footer!r}, so `footer` skips it. If it is data, remove that key."
-        )
 
-    sample = read_sample(sources, len(names), footer, access)
+    sample = read_sample(sources, len(names), convert.footer, access)
     whole = sample.whole and len(sampled) == len(entries)
     if sample.misfits:
         notes.append(
@@ -76,7 +70,7 @@ def draft_delimited(
             "Mend them, or raise max_error."
         )
     columns, decimal = guess_columns(names, sample, hints.decimal, dialect.delimiter, notes)
-    keys = _dialect_keys(sources, replace(convert, footer=footer))
+    keys = _dialect_keys(sources, convert)
     # Flags are kept as given, so that an append with the same flags has the same settings.
     keys |= {key: own for key in _KEPT if (own := getattr(hints, key)) is not None}
     header = f"{'There is a' if layout.header else 'There is no'} header: {layout.reason}."
@@ -135,7 +129,8 @@ def _names(head: Head, layout: Layout, convert: Convert, access: Access) -> list
     """Name the columns, with any past the last name that some sampled row has a value in."""
     names = unique_names(layout.header[0].names if layout.header else [], max(layout.cells, layout.width))
     if len(names) > layout.width:
-        sample = read_sample([sniff(head.file.entry, names, convert, access)], len(names), None, access)
+        source = sniff(head.file.entry, names, convert, access)
+        sample = read_sample([source], len(names), convert.footer, access)
         while len(names) > layout.width and not bytes(arrays.bytes_of(sample.column(len(names) - 1))).strip():
             names.pop()
     body = head._replace(start=layout.header[-1].end).rows(layout.first.dialect, 30) if layout.header else []

@@ -24,8 +24,8 @@ _NUMBER = re.compile(rb"[-+]?[0-9]*[.,]?[0-9]+([eE][-+]?[0-9]+)?")
 
 def guess_dialect(head: Head, given: Collection[str]) -> Dialect:
     """The dialect that cuts the first rows most evenly. The keys that are `given` stay as they are."""
-    # Whether tabs come with quoting is settled later, so both ways compete.
-    quoted = [replace(dialect, quoting=True) for dialect in head.dialects if dialect.quoting is None]
+    # Whether tabs come with quoting is settled later, so both ways compete, unless no row needs quotes.
+    quoted = [replace(d, quoting=True) for d in head.dialects if d.quoting is None and _bare(head, d) < 1]
     rare = _rare_delimiters(head) if len(head.dialects) > 1 else ()
     others = [replace(head.dialects[0], delimiter=delimiter, quoting=True) for delimiter in rare]
     styled = [_with_style(head, dialect, given) for dialect in [*head.dialects, *quoted, *others]]
@@ -76,9 +76,18 @@ def _with_style(head: Head, dialect: Dialect, given: Collection[str]) -> Dialect
 
     def score(chosen: tuple[str, ...]) -> tuple[float, int]:
         own = head.rows(styled(chosen), _STYLE_ROWS) if chosen else rows
+        # Single quotes are apostrophes if they break a row, or if the rows fit as well with no quoting.
+        is_doubtful = "quote" in chosen and not shown["quote"]
+        if is_doubtful and (any(row.broken for row in own) or _bare(head, dialect, len(own)) >= _sound(own)):
+            return 0, -len(keys)
         return _sound(own), sum(1 if shown[key] else -1 for key in chosen)
 
     return styled(max((chosen for n in range(len(keys) + 1) for chosen in combinations(keys, n)), key=score))
+
+
+def _bare(head: Head, dialect: Dialect, count: int = 100) -> float:
+    """How sound the first rows are if quotes are text, or 0 if they can't be."""
+    return 0 if dialect.quoting else _sound(head.rows(replace(dialect, quoting=False), count))
 
 
 def _sound(rows: list[PeekedRow]) -> float:
@@ -95,7 +104,7 @@ def _escaped_quotes(rows: list[PeekedRow]) -> bool:
 
 def _merit(head: Head, dialect: Dialect) -> float:
     """How evenly a delimiter cuts the first rows. The file type's own wins a tie, and `||` over `|`."""
-    rows = head.rows(dialect)
+    rows = head.rows(replace(dialect, quoting=False) if _bare(head, dialect) == 1 else dialect)
     if not rows:
         return 0
     cells = usual_cells(rows)

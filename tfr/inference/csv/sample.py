@@ -11,7 +11,7 @@ from tfr import arrays
 from tfr.arrays import Numbers
 from tfr.errors import InputError
 from tfr.inputs.csv.cells import split_cells
-from tfr.inputs.csv.detect.peek import first_word, fold
+from tfr.inputs.csv.detect.totals import is_footer
 from tfr.inputs.csv.repeats import data_rows
 from tfr.inputs.csv.rows import Rows, split_rows
 from tfr.inputs.csv.source import Source
@@ -89,8 +89,8 @@ def _blocks(source: Source, access: Access, footer: str | None) -> Iterator[Rows
     blocks = filter(len, map(data_rows, split_rows(chunks, source, source.start, source.line)))
     for rows, following in pairwise(chain(blocks, [None])):
         assert rows is not None
-        is_footer = following is None and footer and fold(first_word(rows.text(-1), source)) == fold(footer)
-        yield from filter(len, [rows[:-1] if is_footer else rows])
+        has_footer = following is None and is_footer(rows.text(-1), source, footer, access)
+        yield from filter(len, [rows[:-1] if has_footer else rows])
 
 
 def _sound_cells(rows: Rows, fields: Numbers) -> tuple[pa.Array, dict[int, str]]:

@@ -156,7 +156,7 @@ def _cut_at(rows: Rows, cuts: Numbers) -> tuple[Numbers, dict[int, str]]:
 
 
 def _fit_ragged(rows: Rows, cuts: Numbers) -> tuple[Numbers, Numbers, dict[int, str]]:
-    """Each row's inner delimiters and its end, less any empty cells past the last column."""
+    """Each row's inner delimiters and its end, less any blank cells past the last column."""
     source, width = rows.source, rows.source.width
     first = cuts.searchsorted(rows.starts)
     counts = cuts.searchsorted(rows.ends) - first + 1
@@ -166,8 +166,9 @@ def _fit_ragged(rows: Rows, cuts: Numbers) -> tuple[Numbers, Numbers, dict[int, 
         cuts = rows.starts
     ends = np.where(counts > width, cuts.take(first + width - 1, mode="clip"), rows.ends)
     data, delimiter, gap, *_ = rows.skeleton
-    empty_quotes = re.escape(source.dialect.quote.encode() * 2) if source.dialect.quoting else b""
-    empty_cells = re.compile(b"(?:%s[%s ]*+(?:%s)?)*+" % (re.escape(delimiter), gap, empty_quotes))
+    quote, spaces = re.escape(source.dialect.quote.encode()), rb"[%s\s]*+" % gap
+    quoted = quote + spaces + quote if source.dialect.quoting else b""
+    empty_cells = re.compile(b"(?:%s%s(?:%s%s)?)*+" % (re.escape(delimiter), spaces, quoted, spaces))
     too_many = counts > (source.most_cells or MAX_COLUMNS + 1)
     problems = {
         row: f"{count_of(int(counts[row]), 'cell')} where {width} are expected"

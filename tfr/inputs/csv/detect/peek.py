@@ -56,9 +56,9 @@ class PeekedRow(NamedTuple):
 
     @property
     def filled(self) -> int:
-        """How many cells there are, less empty ones at the end."""
+        """How many cells there are, less blank ones at the end."""
         count = len(self.raw)
-        while count and self.raw[count - 1].strip() in (b"", self.dialect.quote.encode() * 2):
+        while count and b"".join(self.raw[count - 1].split()) in (b"", self.dialect.quote.encode() * 2):
             count -= 1
         return count
 

@@ -18,6 +18,7 @@ from tfr.values.base import as_text
 
 _ENOUGH = 2000  # rows with an empty last column
 _OFTEN = 0.1
+_SPACES = b" \t\r\n"
 _RARE = 200  # one row in so many
 
 Widths = dict[tuple[int, bool], int]  # rows by their number of cells, and whether the last column is empty
@@ -43,15 +44,15 @@ def count_widths(rows: Rows, widths: Widths) -> None:
 
 
 def _may_end_empty(rows: Rows) -> int:
-    """Count the rows that may end with a cell of nothing, of spaces, or of two quotes."""
+    """Count the rows that may end with a blank cell, in quotes or not."""
     text, borders = rows.skeleton.array, rows.skeleton.delimiter + rows.skeleton.gap
     quote = ord(rows.source.dialect.quote)
     lasts = text.take(rows.ends - 1).tobytes()
-    if not any(byte in lasts for byte in (*borders, ord(" "), quote)):
+    if not any(byte in lasts for byte in (*borders, *_SPACES, quote)):
         return 0
     third, second, last = text.take(rows.ends - np.array([[3], [2], [1]]), mode="clip")
-    quotes = (last == quote) & (second == quote) & one_of(third, borders)
-    found = one_of(last, borders) | quotes | ((last == ord(" ")) & one_of(second, borders + b" "))
+    quotes = (last == quote) & (((second == quote) & one_of(third, borders)) | one_of(second, _SPACES))
+    found = one_of(last, borders) | quotes | (one_of(last, _SPACES) & one_of(second, borders + _SPACES))
     return int(found.sum())
 
 

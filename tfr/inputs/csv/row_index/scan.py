@@ -10,6 +10,7 @@ from tfr.arrays import Numbers
 from tfr.errors import InputError
 from tfr.inputs.columns import ColumnSet
 from tfr.inputs.csv.detect.decimal_mark import Evidence, find_evidence
+from tfr.inputs.csv.detect.totals import may_be_totals
 from tfr.inputs.csv.detect.widths import Widths, count_widths
 from tfr.inputs.csv.repeats import without_repeats
 from tfr.inputs.csv.rows import Rows, split_rows
@@ -41,7 +42,7 @@ class Scanned(msgspec.Struct):
     blank: int = 0  # lines that are no rows
     empty: int = 0  # those among them that could be rows of missing values
     repeats: int = 0  # of the heading
-    last: bytes = b""  # the start of the last row
+    last: bytes = b""  # the start of the last row, or all of it if it may hold totals
     has_quote: bool = False
     evidence: Evidence = Evidence()
     widths: Widths = {}
@@ -121,7 +122,8 @@ def _data_rows(rows: Rows, found: Scanned) -> Rows:
 def _look_at(rows: Rows, columns: ColumnSet, found: Scanned) -> None:
     """Count rows, and note what they show of the file's quoting, widths and decimal mark."""
     found.rows += len(rows)
-    found.last = rows.text(-1).lstrip(rows.skeleton.delimiter)[:200]
+    last = rows.text(-1)
+    found.last = last if may_be_totals(last) else last.lstrip(rows.skeleton.delimiter)[:200]
     found.has_quote = found.has_quote or b'"' in rows.data
     count_widths(rows, found.widths)
     if len(columns.numeric_fields) and not columns.declared_decimal and not found.evidence.enough:

@@ -1,7 +1,5 @@
 """Put the scans of a file's stretches together, and decide what only the whole file can show."""
 
-import re
-
 import numpy as np
 from msgspec.structs import replace
 
@@ -9,15 +7,13 @@ from tfr.arrays import Numbers
 from tfr.errors import InputError
 from tfr.inputs.columns import ColumnSet
 from tfr.inputs.csv.detect.decimal_mark import Evidence
-from tfr.inputs.csv.detect.peek import first_word, fold
+from tfr.inputs.csv.detect.totals import total_label
 from tfr.inputs.csv.detect.widths import most_cells
 from tfr.inputs.csv.row_index.scan import Scanned
 from tfr.inputs.csv.source import Source
 from tfr.inputs.spans import IndexedFile
 
-TOTAL = re.compile(
-    r"((grand|overall) )?totals?\b.{0,16}|sum:?|summe|gesamt|합계|총계|合計|合计", re.IGNORECASE
-)
+_SKIPPED_TOTALS = "skipped {} at the end with the totals of the others (--no-footer keeps such rows)"
 
 
 def waypoints_of(source: Source, parts: list[Scanned]) -> Numbers:
@@ -29,24 +25,27 @@ def waypoints_of(source: Source, parts: list[Scanned]) -> Numbers:
     return np.concatenate([*found, np.array([[parts[-1].end, row, line]])])
 
 
-def settle(source: Source, parts: list[Scanned], columns: ColumnSet) -> IndexedFile[Source]:
-    evidence, last, line = Evidence(), b"", source.line
+def last_row(parts: list[Scanned]) -> bytes:
+    return next((part.last for part in reversed(parts) if part.last), b"")
+
+
+def settle(source: Source, parts: list[Scanned], columns: ColumnSet, has_footer: bool) -> IndexedFile[Source]:
+    evidence, line = Evidence(), source.line
     for part in parts:
-        evidence = evidence.followed_by(part.evidence, line)
-        last, line = part.last or last, line + part.lines
+        evidence, line = evidence.followed_by(part.evidence, line), line + part.lines
     waypoints = waypoints_of(source, parts)
     row = int(waypoints[-1, 1])
 
     source = _with_skipped(_with_decimal(source, evidence, columns), parts)
-    likely = columns.convert.footer or TOTAL.search(last[:40].decode(errors="replace"))
-    word = first_word(last, source) if likely else ""
-    if row and columns.convert.footer and fold(word) == fold(columns.convert.footer):
+    footer = columns.convert.footer
+    if row and has_footer:
         row -= 1
         waypoints = np.concatenate([waypoints[waypoints[:, 1] < row], waypoints[-1:] - [0, 1, 0]])
         skipped = replace(source.skipped, title=source.skipped.title + 1)
-        source = replace(source, skipped=skipped).noting("skipped {} that convert.footer names", rows=1)
-    elif TOTAL.fullmatch(word):
-        note = f"the last row starts with {word!r}, and is kept; convert.footer would skip it"
+        note = "skipped {} that convert.footer names" if footer else _SKIPPED_TOTALS
+        source = replace(source, skipped=skipped).noting(note, doubtful=not footer, rows=1)
+    elif footer != "" and (label := total_label(last_row(parts), source)):
+        note = f"the last row starts with {label!r}, and is kept as data (--footer would skip it)"
         source = source.noting(note, doubtful=True)
     if not row:
         source = source.noting("there are no rows")

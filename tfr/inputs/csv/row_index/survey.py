@@ -2,14 +2,16 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator, Sequence
+from itertools import compress
 from typing import NamedTuple
 
 from tfr.execution.executor import Executor, apply_all
 from tfr.inputs.columns import ColumnSet
 from tfr.inputs.csv.detect.header import check_headers_agree
 from tfr.inputs.csv.detect.sniff import settle_quoting, sniff
+from tfr.inputs.csv.detect.totals import is_footer, may_be_totals
 from tfr.inputs.csv.row_index.scan import Scanned, Stretch, scan
-from tfr.inputs.csv.row_index.settle import settle
+from tfr.inputs.csv.row_index.settle import last_row, settle
 from tfr.inputs.csv.source import Source
 from tfr.inputs.spans import IndexedFile
 from tfr.pipeline.result import Note
@@ -55,7 +57,19 @@ def survey(
         quoted, scan_files([sources[n] for n in quoted], columns, access, executor), strict=True
     ):
         scans[n] = again
-    return [settle(source, parts, columns) for source, parts in zip(sources, scans, strict=True)]
+    footers = _with_footers(sources, scans, columns.convert.footer, access, executor)
+    return [settle(source, scans[n], columns, n in footers) for n, source in enumerate(sources)]
+
+
+def _with_footers(
+    sources: list[Source], scans: list[list[Scanned]], footer: str | None, access: Access, executor: Executor
+) -> set[int]:
+    """The numbers of the files whose last row is a footer. To find that out may take a pass over a file."""
+    lasts = enumerate(map(last_row, scans))
+    ends = {n: (last, sources[n]) for n, last in lasts if footer or may_be_totals(last)}
+    sizes = [sources[n].file.entry.size for n in ends]
+    answers = apply_all(executor, _is_footer, (footer, access), list(ends.values()), sizes)
+    return set(compress(ends, answers))
 
 
 def adaptations(sources: Sequence[Source]) -> Iterator[Note]:
@@ -78,6 +92,10 @@ def _sniff(context: tuple[ColumnSet, Access], entry: Entry) -> Source:
 
 def _settle_quoting(access: Access, source: Source) -> Source:
     return settle_quoting(source, access)
+
+
+def _is_footer(context: tuple[str | None, Access], end: tuple[bytes, Source]) -> bool:
+    return is_footer(*end, *context)
 
 
 def _scan(job: _Survey, stretch: Stretch) -> Scanned | None:

@@ -1,0 +1,119 @@
+"""Tell whether a file's last row holds the totals of the others."""
+
+import re
+import shlex
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow as pa
+
+from tfr import arrays
+from tfr.arrays import Mask, Numbers, pc
+from tfr.errors import InputError
+from tfr.inputs.csv.cells import split_cells
+from tfr.inputs.csv.detect.peek import PeekedRow, first_word, fold, peek_rows
+from tfr.inputs.csv.repeats import data_rows
+from tfr.inputs.csv.rows import split_rows
+from tfr.inputs.csv.source import Source
+from tfr.inputs.streams import read_text
+from tfr.storage import Access
+from tfr.values.base import Style, as_text, matching
+from tfr.values.numbers import parse_doubles
+
+_WORD = (
+    r"(?:(?:grand|overall) )?totals?|totale|totaal|sum|(?:gesamt)?summe|(?:ins)?gesamt|итого"
+    r"|합계|총계|合計|合计|总计"
+)
+_STARTS = re.compile(rf"\W*(?:{_WORD})\b", re.IGNORECASE)
+_ALONE = re.compile(rf"\W*(?:{_WORD})\W*(?:\(.*\)\W*)?", re.IGNORECASE)
+_SIGNS = "$€£¥₩% \xa0"  # around an amount
+_ROUNDING = 1e-3  # by which a sum of fractions may be off, as a share
+
+
+class _Sums(NamedTuple):
+    """What all rows hold in some columns. The arrays are indexed [decimal mark, column]."""
+
+    sums: Numbers
+    numbers: Numbers  # how many cells are numbers
+    terms: Numbers  # how many of those are not 0
+    fractions: Numbers  # and how many are not whole
+    labels: int  # rows with the last row's label
+    rows: int
+    line: int  # of the last row
+
+
+def may_be_totals(row: bytes) -> bool:
+    """A quick test, which every row passes that `total_label` would find a label in."""
+    return bool(_STARTS.match(row.lstrip(b",;|\t ")[:200].decode(errors="replace")))
+
+
+def total_label(row: bytes, source: Source) -> str:
+    """A row's first cell that is not empty, if that starts with a word such as Total."""
+    label = first_word(row, source) if may_be_totals(row) else ""
+    return label if _STARTS.match(label) and len(label) <= 60 else ""
+
+
+def is_footer(last: bytes, source: Source, footer: str | None, access: Access) -> bool:
+    """Whether a file's last row is to be skipped: as `footer` says, or else if its numbers add up.
+
+    Raises for a row that looks like totals and doesn't add up.
+    """
+    if footer is not None:
+        return bool(footer) and fold(first_word(last, source)) == fold(footer)
+    if not (label := total_label(last, source)):
+        return False
+    row = next(peek_rows([last], source.file, source.dialect))
+    return row.fits(source.width) and _holds_totals(row, label, source, access)
+
+
+def _holds_totals(row: PeekedRow, label: str, source: Source, access: Access) -> bool:
+    first = row.names.index(label)
+    others = dict(enumerate(row.names[first + 1 :], first + 1))
+    figures = {place: cell for place, cell in others.items() if re.search(r"\d", cell)}
+    found = _add_up(source, np.array([first, *figures]), label, access)
+    if found.labels > 1:  # it is a value like any other, as in a column of Male, Female and Total
+        return False
+    cells = [cell.encode() for cell in (label, *figures.values())]
+    totals = _numbers(arrays.binary_from(cells), len(cells))[:, 0]
+    fits: Mask = np.abs(found.sums - 2 * totals) <= _ROUNDING * np.abs(totals) * (found.fractions > 0)
+    all_fit = (fits | np.isnan(totals).all(axis=0)).any(axis=0).all()
+    if _ALONE.fullmatch(label):
+        is_sure = all_fit and (fits & (totals != 0)).any()
+        is_likely = bool(figures) or sum(map(bool, row.names)) < source.width  # else it is all text
+    else:
+        # A name such as Total Fitness may well have the same number as one other row.
+        is_likely = bool((fits & (totals != 0) & (found.terms > 2)).any())
+        is_sure = is_likely and all_fit and not any(re.search(r"[^\W\d]", cell) for cell in others.values())
+    is_below_numbers = 0 < found.numbers[:, 0].max() == found.rows - 1
+    if is_sure or not (is_likely or is_below_numbers):
+        return bool(is_sure)
+    raise InputError(
+        f"{source.url}, line {found.line}: the last row starts with {label!r}, but is not just the sums of "
+        f"the rows above, so it may be a footer or data. To skip it, pass --footer {shlex.quote(label)}; to "
+        'keep it, pass --no-footer. In metadata, set convert.footer to that word, or to "".'
+    )
+
+
+def _add_up(source: Source, places: Numbers, label: str, access: Access) -> _Sums:
+    """Go through some columns of all rows, the last included. The first of `places` is the label's."""
+    found = np.zeros((4, 2, len(places)))
+    labels = count = line = 0
+    chunks = read_text(source.file, access, source.start)
+    for rows in filter(len, map(data_rows, split_rows(chunks, source, source.start, source.line))):
+        cells = split_cells(rows)
+        values = _numbers(cells.columns(places), len(places))
+        known = np.nan_to_num(values)
+        found += np.sum([known, ~np.isnan(values), known != 0, known % 1 != 0], axis=2)
+        firsts = pc.ascii_trim_whitespace(as_text(cells.columns(places[:1])))
+        labels += int(matching(firsts, f"^{re.escape(label)}$").sum())
+        count, line = count + len(rows), int(rows.lines[-1])
+    return _Sums(found[0], found[1], found[2], found[3], labels, count, line)
+
+
+def _numbers(cells: pa.Array, width: int) -> Numbers:
+    """Cells as numbers, indexed [decimal mark, row, column]. Any other cell is NaN."""
+    bare = pc.ascii_trim(as_text(cells), _SIGNS).view(pa.large_binary())
+    parsed = [parse_doubles(bare, Style(mark)).values for mark in ".,"]
+    values = np.array([arrays.to_numpy(own, np.float64) for own in parsed])
+    is_number = np.array([arrays.valid_of(own) for own in parsed]) & np.isfinite(values)
+    return np.where(is_number, values, np.nan).reshape(2, -1, width)
