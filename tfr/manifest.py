@@ -11,6 +11,7 @@ GROWING_VERSION = 2  # of a dataset with `growth`
 SUFFIX = ".manifest.json"
 # How rows are split and tokenised where the metadata doesn't say. A dataset keeps its rules as it grows.
 FIRST_RULES, RULES = 1, 2
+BAD_JSON = msgspec.DecodeError, UnicodeDecodeError, RecursionError  # what decoding it may raise
 
 Compression = Literal["GZIP", "ZLIB", "NONE"]
 Dtype = Literal["int64", "float32", "bytes"]
@@ -116,6 +117,7 @@ class Growth(msgspec.Struct, frozen=True):
 
 class Manifest(msgspec.Struct, frozen=True, kw_only=True):
     format_version: int
+    rules: int = FIRST_RULES
     name: str
     fingerprint: str
     compression: Compression
@@ -185,7 +187,7 @@ def parse_manifest(content: bytes, where: str) -> Manifest:
                 "Upgrade tfr."
             )
         manifest = msgspec.json.decode(content, type=Manifest)
-    except (msgspec.DecodeError, UnicodeDecodeError) as error:
+    except BAD_JSON as error:
         raise InputError(
             f"{where} is not a tfr manifest ({error}). Restore it, or remove it and convert again."
         ) from None

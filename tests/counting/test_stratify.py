@@ -7,8 +7,6 @@ import pytest
 
 import tfr
 from tests.support.run import cli, metadata
-from tests.support.small import watch
-from tfr.inputs import batches
 
 FRACTIONS = [
     {"train": 0.9, "test": 0.1},
@@ -18,8 +16,8 @@ FRACTIONS = [
 
 
 @pytest.fixture(autouse=True)
-def _many_lots(monkeypatch):
-    monkeypatch.setattr("tfr.counting.count._LOT_BYTES", (500, 500))
+def _many_tasks(monkeypatch):
+    monkeypatch.setattr("tfr.counting.strata._TASK_BYTES", 500)
 
 
 def by_split(fractions, folder="out"):
@@ -52,8 +50,7 @@ def test_each_class_gets_its_share_of_its_good_rows(fractions, order):
     assert_within_a_row(splits, fractions)
 
 
-def test_the_rows_are_drawn_at_random_by_the_seed(monkeypatch):
-    monkeypatch.setattr("tfr.counting.count._LOT_BYTES", (10**6, 10**6))
+def test_the_rows_are_drawn_at_random_by_the_seed():
     drawn = []
     for seed in (0, 1):
         job(["a", " a"] * 1000, FRACTIONS[0], "str", seed=seed)
@@ -78,11 +75,55 @@ def test_classes_of_any_bytes_and_a_tie_that_train_wins():
     }
 
 
-def test_fit_and_stratify_share_one_pass(monkeypatch):
-    seen = watch(monkeypatch, batches._Builder, "build", lambda batch, own: (own.columns.purpose, own.rows))
-    job(range(500), FRACTIONS[0])
+def test_fit_counts_just_the_rows_that_train_gets():
+    job([n % 3 for n in range(500)], FRACTIONS[0])
     tfr.convert("m.json", only_convert=True, column="n=category,fit,unknown=?")
-    assert [sum(rows for own, rows in seen if own == purpose) for purpose in ("count", "write")] == [500, 500]
+    train, test = (tfr.read_dataframe("out", split)["n"] for split in ("train", "test"))
+    assert (set(test), len(train)) == ({"?"}, 500 - len(test))
+    assert sorted(tfr.vocabulary("out", "n")) == sorted(["?", *train])
+
+
+@pytest.mark.parametrize("form", ["file", "write", "write_dataframe", "records"])
+def test_equal_rows_stay_together(form):
+    chance = random.Random(0)
+    rows = [{"n": n, "y": n % 4} for n in range(1000) for _ in range(chance.choice([1, 1, 2, 5]))]
+    chance.shuffle(rows)
+    options = {"to_path": "out", "split": "train=0.8,test=0.2", "stratify": "y"}
+    if form == "file":
+        pd.DataFrame(rows).to_csv("a.csv", index_label="id")
+        tfr.convert("a.csv", column="id=int,skip", **options)
+    elif form == "records":
+        tfr.write(rows, "first")
+        tfr.convert("first", **options)
+    else:
+        getattr(tfr, form)(pd.DataFrame(rows), **options)
+    train, test = (tfr.read_dataframe("out", split) for split in ("train", "test"))
+    assert (len(train) + len(test), set(train["n"]) & set(test["n"])) == (len(rows), set())
+    for label, size in Counter(row["y"] for row in rows).items():
+        assert abs((test["y"] == label).sum() - 0.2 * size) < 3  # half of the five equal rows, and rounding
+
+
+def test_a_class_of_equal_rows_is_trained_on():
+    rows = [{"n": n % 50, "y": n % 50} for n in range(1000)]
+    assert tfr.write(rows, "out", split="train=0.4,a=0.3,b=0.3", stratify="y").splits == {"train": 1000}
+
+
+@pytest.mark.parametrize("fractions", FRACTIONS)
+def test_rounded_hashes_keep_the_shares_whatever_the_order_of_the_rows(fractions, monkeypatch):
+    monkeypatch.setattr("tfr.counting.strata._MOST_COUNTS", 8000)
+    monkeypatch.setattr("tfr.counting.strata._TASK_BYTES", 10_000)
+    found = []
+    for order in (list, reversed):
+        content = "".join(f"{n},{n % 2}\n" for n in order(range(40_000)))
+        metadata(
+            content,
+            "n:int y:int",
+            batch_size=10**5,
+            top={"splits": {"fractions": fractions, "stratify": "y"}},
+        )
+        assert_within_a_row(splits := by_split(fractions), fractions)
+        found.append({name: set(frame["n"]) for name, frame in splits.items()})
+    assert found[0] == found[1]
 
 
 def test_the_flag_and_dataframes():

@@ -110,3 +110,17 @@ def test_a_folder_in_the_way_is_named_and_kept(name):
     with pytest.raises(tfr.StorageError, match=f"{name} is in the way"):
         run()
     assert snapshot() == {f"{name}/notes.txt": b"mine"}
+
+
+@pytest.mark.parametrize("options", [{}, {"shuffle": True}])
+@pytest.mark.parametrize(
+    ("rows", "bad", "fails"), [(101, 100, False), (102, 101, True), (2000, 200, False), (2000, 201, True)]
+)
+def test_with_no_limit_over_100_bad_rows_that_are_over_a_tenth_fail_the_run(rows, bad, fails, options):
+    metadata("a,1\n" * (rows - bad) + "b,x\n" * bad)
+    if fails:
+        with pytest.raises(tfr.InputError, match=r"over a tenth of all rows.* --max-error"):
+            tfr.convert("m.json", only_convert=True, **options)
+        assert not Path("out/data.manifest.json").exists()
+    result = tfr.convert("m.json", only_convert=True, max_error=-1 if fails else None, **options)
+    assert (result.rows, result.rejected) == (rows - bad, bad)

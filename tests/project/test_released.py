@@ -130,7 +130,10 @@ def released():
 
 
 @pytest.mark.parametrize("name", JOBS)
-def test_files(name, released):
+def test_files(name, released, monkeypatch):
+    if JOBS[name].get("splits", {}).keys() - {"seed"} == {"fractions"}:
+        # The hash of the record now picks a split only in the datasets that were made so, as they grow.
+        monkeypatch.setattr("tfr.metadata.model.Metadata.rules", 1)
     assert converted(JOBS[name]) == released["files"][name]
 
 

@@ -1,5 +1,6 @@
 """Datasets that released versions wrote open, whole. Never rewrite the fixtures."""
 
+import json
 import shutil
 from pathlib import Path
 
@@ -8,7 +9,7 @@ import pytest
 
 import tfr
 from tests.support.job import shard, shards_written
-from tests.support.run import ROOT, bad_lines, read_rows
+from tests.support.run import ROOT, bad_lines, convert, manifest, read_rows
 
 V1 = ROOT / "tests/fixtures/v1"
 
@@ -75,3 +76,27 @@ def test_a_stopped_run_of_version_1_ends_as_an_undisturbed_one(stage):
     assert [row["y"] for row in read_rows()] == [n for n in range(40) if n not in (7, 32)]
     assert (result.rejected, bad_lines(), tfr.verify("out").ok) == (2, [8, 33], True)
     assert not Path("out/.data.work").exists()
+
+
+@pytest.mark.parametrize("name", ["grown", "plain", "grown-by-flag", "plain-by-flag"])
+def test_an_append_keeps_the_split_rule_and_the_tokenising_of_its_dataset(name):
+    """appended.json has the rows that commit b951927 gave for the same append."""
+    shutil.copytree(ROOT / "tests/fixtures/v2-first-rules", ".", dirs_exist_ok=True)
+    options = {"from_path": "day*.csv", "to_path": name, "append": True, "only_convert": True}
+    options["split"] = "train=0.6,test=0.4" if "flag" in name else None
+    assert tfr.convert("metadata.json", **options).added == ("day2.csv",)
+    rows = {split: tfr.read_arrow(name, split=split).read_all().to_pydict() for split in ("train", "test")}
+    assert rows == json.loads(Path("appended.json").read_text())[name]
+    # To say what was the default changes nothing.
+    parsed = "text=tokens,tokenizer=words,length=3,outputs.input_ids=ids,special_tokens=parse"
+    assert tfr.convert("metadata.json", column=parsed, **options).status == "unchanged"
+    assert manifest(name)["rules"] == 1
+
+
+def test_a_deeply_nested_manifest_is_no_manifest():
+    Path("out").mkdir()
+    Path("out/data.manifest.json").write_text('{"a": ' + "[" * 100_000)
+    with pytest.raises(tfr.InputError, match="is not a tfr manifest"):
+        tfr.read_dataframe("out")
+    Path("out/other.manifest.json").write_bytes(Path("out/data.manifest.json").read_bytes())
+    assert convert("a,1\n") == [{"t": "a", "y": 1}]

@@ -1,136 +1,133 @@
-"""`stratify`: give each class the fractions, to within a row. Changing any of this would move rows.
+"""`stratify`: give each class the fractions, and keep equal rows together. Changing this would move rows.
 
-In each lot, a worker deals each split the whole part of its share of each class. Fewer rows of a class than
-there are splits are left over, and the parent deals those once it has the totals. So the workers know of
-nearly all rows whether `fit` counts them, and one pass serves both.
+The rows of a class are ranked by the hash of their cells, and cut where each split has its share. The parent
+counts the rows with each hash. When those are too many, it rounds them, least of all near the likely cuts.
 """
 
-import zlib
-from typing import NamedTuple
+from collections.abc import Callable, Iterator
+from typing import Any, NamedTuple
 
 import numpy as np
-import pyarrow as pa
 
 from tfr import arrays
-from tfr.arrays import Mask, Numbers, pc
-from tfr.batch import Batch
+from tfr.arrays import Numbers
 from tfr.errors import InputError
+from tfr.execution.executor import Executor
+from tfr.inputs.base import BatchReader, Opened
+from tfr.inputs.ranges import even_ranges
 from tfr.metadata.model import TRAIN, Splits
-from tfr.shuffle.splits import ChosenSplits, mix, mixed_seed, row_hashes
-from tfr.values.base import as_text, distinct_cells
-from tfr.values.typed.spell import spell
+from tfr.shuffle.splits import HASH_BITS, Strata, classes_and_hashes, mixed_seed
 
-MAX_CLASSES = 100_000
+MAX_CLASSES = 100_000  # a class's number and a hash fit 64 bits together
 
+_MOST_COUNTS = 1 << 20
+_TASK_BYTES = 32 << 20
 _GOLDEN = (5**0.5 - 1) / 2  # its multiples spread evenly between 0 and 1
+_HASH = np.uint64((1 << HASH_BITS) - 1)
 
 
-class Leftovers(NamedTuple):
-    rows: Numbers
+class Hashed(NamedTuple):
+    """Of some rows, the good ones."""
+
+    rows: int  # that were read
+    texts: list[bytes]  # of the classes
     classes: Numbers
-    values: list[pa.Array]  # of the columns with `fit`
+    hashes: Numbers
 
 
-class Hand(NamedTuple):
-    """What a worker dealt of one lot."""
-
-    first: int
-    numbers: bytes  # of each row's split, as `ChosenSplits` holds them
-    classes: list[bytes]
-    dealt: Numbers  # rows, by class and split
-    left: Leftovers
-
-
-def deal(splits: Splits, first: int, lot: Batch) -> tuple[Hand, Mask]:
-    """Deal the good rows of a lot. Also return a mask of those that `train` got."""
-    names, shares = _shares(splits)
-    rows = np.flatnonzero(lot.kept)
-    texts, classes = _classes(arrays.take(lot.split_keys[0].values, rows))
-    _check_classes(splits, len(texts))
-    dealt = (np.bincount(classes, minlength=len(texts))[:, None] * shares).astype(np.int64)
-    own = _numbers(_ranks(splits, classes, first + rows), classes, dealt.cumsum(axis=1))
-    numbers, is_left = np.full(len(lot.kept), len(names), np.int32), own == len(names)
-    numbers[rows] = own
-    values = [arrays.take(features.values, rows[is_left]) for features in lot.features]
-    left = Leftovers(first + rows[is_left], classes[is_left], values)
-    hand = Hand(first, zlib.compress((numbers % len(names)).data, 1), texts, dealt, left)
-    return hand, numbers == (names.index(TRAIN) if TRAIN in names else -1)
+def stratify(
+    opened: Opened[Any], splits: Splits, executor: Executor, on_rows: Callable[[int], None]
+) -> Strata:
+    """Read all rows with the counting reader in `opened`, and find where each class is cut."""
+    table, census = opened.tables[None], _Census(splits)
+    ranges = even_ranges(table, _TASK_BYTES, executor.workers)
+    tasks = ((table.locate(start, stop), stop - start) for start, stop in ranges)
+    for hashed in executor.run(_hash_rows, (opened.reader, splits.seed), tasks):
+        census.add(hashed)
+        on_rows(hashed.rows)
+    return census.strata()
 
 
-class Dealer:
-    """The parent's side, which takes the hands in any order."""
+def _hash_rows(job: tuple[BatchReader[Any], int], task: tuple[Any, int]) -> Iterator[Hashed]:
+    (reader, seed), (place, rows) = job, task
+    for batches in reader.read(place, [rows]):
+        for batch in batches:
+            texts, classes, hashes = classes_and_hashes(batch, seed)
+            present, classes = np.unique(classes[batch.kept], return_inverse=True)
+            texts = list(arrays.each(arrays.take(texts, present)))
+            yield Hashed(len(batch.kept), texts, classes.astype(np.int32), hashes[batch.kept])
+
+
+class _Census:
+    """Counts the rows with each class and hash. The order in which they come doesn't show in the result."""
 
     def __init__(self, splits: Splits) -> None:
         self._splits = splits
-        self._names, self._shares = _shares(splits)
+        # The largest split comes first, since the order of keys in a JSON object must not matter.
+        fractions = splits.fractions or {}
+        self._names = sorted(fractions, key=lambda name: (-fractions[name], name != TRAIN, name))
+        shares = np.array([fractions[name] for name in self._names])
+        self._ends = (shares / shares.sum()).cumsum()
         self._classes: dict[bytes, int] = {}
-        self._dealt = np.zeros((MAX_CLASSES, len(self._names)), np.int64)  # only touched pages take memory
-        self._lots: dict[int, bytes] = {}
-        self._left: list[Leftovers] = []
+        self._keys, self._counts = (
+            np.zeros(0, np.uint64),
+            np.zeros(0, np.int64),
+        )  # a key is a class and a hash
+        self._new: list[Numbers] = []
+        self._new_rows, self._bits = 0, HASH_BITS
 
-    def add(self, hand: Hand) -> None:
-        own = np.array([self._classes.setdefault(text, len(self._classes)) for text in hand.classes], int)
-        _check_classes(self._splits, len(self._classes))
-        self._dealt[own] += hand.dealt
-        self._lots[hand.first] = hand.numbers
-        self._left.append(hand.left._replace(classes=own.take(hand.left.classes)))
+    def add(self, hashed: Hashed) -> None:
+        numbers = [self._classes.setdefault(text, len(self._classes)) for text in hashed.texts]
+        if len(self._classes) > MAX_CLASSES:
+            raise InputError(
+                f"splits.stratify names {self._splits.stratify!r}, which has more than {MAX_CLASSES:,} "
+                "classes, the limit. Name a label, or put a number's values into bins first."
+            )
+        self._new.append(np.array(numbers, np.uint64).take(hashed.classes) << HASH_BITS | hashed.hashes)
+        self._new_rows += len(hashed.hashes)
+        if self._new_rows > _MOST_COUNTS:
+            self._settle()
 
-    def finish(self) -> tuple[ChosenSplits, int, list[pa.Array]]:
-        """Deal the leftovers. Return all rows' splits, and the number and values of those now in `train`."""
-        by_text = np.array([self._classes[text] for text in sorted(self._classes)], int)
-        rows = np.concatenate([left.rows for left in self._left])
-        classes = by_text.argsort().take(np.concatenate([left.classes for left in self._left]))
-        dealt = self._dealt[by_text]
-        sizes = dealt.sum(axis=1) + np.bincount(classes, minlength=len(dealt))
-        owed = np.maximum(sizes[:, None] * self._shares - dealt, 0).cumsum(axis=1)
+    def strata(self) -> Strata:
+        self._settle()
+        classes, counts = (self._keys >> HASH_BITS).astype(np.int64), self._counts
+        sizes = np.bincount(classes, counts, len(self._classes)).astype(np.int64)
         # Each class rounds at another point, so that the errors of many small classes cancel.
-        points = (0.5 + np.arange(len(dealt)) * _GOLDEN + mixed_seed(self._splits.seed) / 2.0**64) % 1
-        points[sizes * self._shares[0] < 1] = 0  # no class is absent from the largest split
-        numbers = _numbers(_ranks(self._splits, classes, rows) + points.take(classes), classes, owed[:, :-1])
+        places = np.array([self._classes[text] for text in sorted(self._classes)], np.int64).argsort()
+        points = (0.5 + places * _GOLDEN + mixed_seed(self._splits.seed) / 2.0**64) % 1
+        points[sizes * self._ends[0] < 1] = 0
+        before = counts.cumsum() - counts - arrays.offsets_from(sizes).take(classes)
+        # Equal rows go where the middle one would, and no class is absent from the largest split.
+        ranks = np.where(before > 0, before + (counts - 1) / 2 + points.take(classes), 0)
+        cuts = np.full((len(self._names) - 1, len(sizes)), 1 << HASH_BITS, np.uint64)
+        for own, end in zip(cuts, self._ends, strict=False):
+            past = ranks >= sizes.take(classes) * end
+            np.minimum.at(own, classes[past], self._keys[past] & _HASH)
+        return Strata(self._names, list(self._classes), cuts)
 
-        in_train = np.array([name == TRAIN for name in self._names]).take(numbers)
-        columns = zip(*(left.values for left in self._left), strict=True)
-        values = [pa.concat_arrays(own).filter(arrays.to_arrow(in_train)) for own in columns]
-        order = rows.argsort()
-        chosen = ChosenSplits(
-            self._names, dict(sorted(self._lots.items())), rows.take(order), numbers.take(order)
-        )
-        return chosen, int(in_train.sum()), values
+    def _settle(self) -> None:
+        """Count the new rows, and round the hashes until the counts are few enough."""
+        keys = np.concatenate([self._keys, *map(self._rounded, self._new)])
+        self._total(keys, np.concatenate([self._counts, np.ones(self._new_rows, np.int64)]))
+        self._new, self._new_rows = [], 0
+        while len(self._keys) > _MOST_COUNTS and self._bits > 1:
+            self._bits = min(self._bits, _MOST_COUNTS.bit_length()) - 1
+            self._total(self._rounded(self._keys), self._counts)
 
+    def _total(self, keys: Numbers, counts: Numbers) -> None:
+        self._keys, places = np.unique(keys, return_inverse=True)
+        self._counts = np.bincount(places, counts).astype(np.int64)
 
-def _shares(splits: Splits) -> tuple[list[str], Numbers]:
-    """The splits and their shares, the largest first. The order of keys in a JSON object must not matter."""
-    fractions = sorted(
-        (splits.fractions or {}).items(), key=lambda item: (-item[1], item[0] != TRAIN, item[0])
-    )
-    shares = np.array([share for _, share in fractions])
-    return [name for name, _ in fractions], shares / shares.sum()
-
-
-def _classes(keys: pa.Array) -> tuple[list[bytes], Numbers]:
-    """The distinct classes as text, and each row's. Missing values are one, and outer spaces don't count."""
-    texts, places = distinct_cells(spell(keys))
-    texts, again = distinct_cells(pc.ascii_trim_whitespace(as_text(texts)))
-    return list(arrays.each(texts)), again.take(places).astype(np.int64)
-
-
-def _ranks(splits: Splits, classes: Numbers, rows: Numbers) -> Numbers:
-    """Number the rows of each class from 0, in a random order."""
-    # Mixed once more, so that a shuffle with the same seed doesn't have this order.
-    order = np.lexsort((mix(row_hashes(rows.astype(np.uint64), splits.seed)), classes))
-    ranks = np.empty_like(order)
-    ranks[order] = np.arange(len(order)) - arrays.offsets_from(np.bincount(classes)).take(classes.take(order))
-    return ranks
-
-
-def _numbers(ranks: Numbers, classes: Numbers, ends: Numbers) -> Numbers:
-    """The split of each row, given the rank at which each split ends in each class."""
-    return sum((ranks >= own.take(classes) for own in ends.T), np.zeros(len(ranks), np.int32))
-
-
-def _check_classes(splits: Splits, count: int) -> None:
-    if count > MAX_CLASSES:
-        raise InputError(
-            f"splits.stratify names {splits.stratify!r}, which has more than {MAX_CLASSES:,} classes, "
-            "the limit. Name a label, or put a number's values into bins first."
-        )
+    def _rounded(self, keys: Numbers) -> Numbers:
+        """Round hashes down as floats are, to some leading bits of their distance from the nearest cut."""
+        if self._bits == HASH_BITS:
+            return keys
+        likely = (self._ends[: max(len(self._ends) - 1, 1)] * 2.0**HASH_BITS).astype(np.int64)
+        starts = np.append(0, (likely[:-1] + likely[1:]) // 2)  # of the hashes that are nearest to each
+        hashes = (keys & _HASH).astype(np.int64)
+        nearest = starts.searchsorted(hashes, "right") - 1
+        distances = hashes - likely.take(nearest)
+        dropped = np.maximum(np.frexp(distances)[1] - self._bits, 0)
+        rounded = np.maximum(likely.take(nearest) + (distances >> dropped << dropped), starts.take(nearest))
+        both: Numbers = keys & ~_HASH | rounded.astype(np.uint64)
+        return both

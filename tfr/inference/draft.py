@@ -11,7 +11,7 @@ from tfr.inference.csv.delimited import checked_convert, draft_delimited
 from tfr.inference.csv.sample import some_of
 from tfr.inference.hints import Hints
 from tfr.inference.images import with_images
-from tfr.inference.patterns import as_glob
+from tfr.inference.patterns import as_glob, split_files
 from tfr.inference.sources import find_sources, lasting_name, name_of_files
 from tfr.inference.typed import columns_of_objects, columns_of_schemas, partition_columns
 from tfr.inputs.files import FoundFiles
@@ -57,7 +57,7 @@ def draft_metadata(
         keys |= {"encoding": hints.encoding} if hints.encoding else {}
         columns = _sampled_columns(entries, hints, access, notes)
     elif file_type != "tfrecord":
-        columns = _schema_columns(file_type, entries, access, notes)
+        columns = _schema_columns(file_type, entries, {own["name"] for own in changes}, access, notes)
     else:
         columns = []
         if changes:
@@ -76,6 +76,9 @@ def draft_metadata(
     document |= {"splits": splits} if splits else {}
     document |= {"columns": columns} if (columns := changed_guesses(columns, changes, notes)) else {}
     document = with_values(document, partial(input_of, FoundFiles({None: entries}), access), access, notes)
+    if file_type != "tfrecord" and (files := split_files(sources, bool(splits), access, notes)):
+        del convert["from_path"]
+        document["splits"] = {"files": files}
     document = {"_guesses": [note.text for note in notes]} | document
     load(document, {})  # so that a wrong flag fails now, and not when the metadata is used
     return document, notes
@@ -125,11 +128,11 @@ def _sampled_columns(entries: list[Entry], hints: Hints, access: Access, notes: 
 
 
 def _schema_columns(
-    file_type: FileType, entries: list[Entry], access: Access, notes: list[Note]
+    file_type: FileType, entries: list[Entry], named: set[str], access: Access, notes: list[Note]
 ) -> list[Keys]:
     if file_type == "parquet":
         from tfr.inputs.arrow.parquet import schema_of
     else:
         from tfr.inputs.arrow.ipc import schema_of
     schemas = in_threads(lambda entry: schema_of(entry, access), entries)
-    return columns_of_schemas(schemas, notes)
+    return columns_of_schemas(schemas, named, notes)

@@ -1,12 +1,20 @@
-"""Turn a list of files that a shell made of a glob back into one, so that it also finds tomorrow's."""
+"""Turn lists of files into patterns that also find tomorrow's."""
 
 import glob
 import os
 import re
 from collections.abc import Sequence
+from contextlib import suppress
 
+from tfr.errors import TfrError
+from tfr.inference.sources import Sources
+from tfr.inputs.discover import find_files
+from tfr.inputs.folders.splits import Named, mixing, named_splits, refuse_mixing
+from tfr.metadata.model import TRAIN
 from tfr.pipeline.result import Note
+from tfr.storage import Access
 from tfr.storage.store import natural_key
+from tfr.words import some
 
 
 def as_glob(patterns: Sequence[str]) -> tuple[list[str], list[Note]]:
@@ -28,3 +36,32 @@ def as_glob(patterns: Sequence[str]) -> tuple[list[str], list[Note]]:
     return given, [
         Note(f"from_path lists these {len(given):,} files, and no later ones. For those, quote a glob.")
     ]
+
+
+def split_files(
+    sources: Sources, is_resplit: bool, access: Access, notes: list[Note]
+) -> dict[str, list[str]]:
+    """The `files` of the splits that the names state, if there are several and the user wants no others."""
+    named = named_splits(sources.entries, access)
+    splits = sorted(set(filter(None, named.values())), key=lambda split: (split != TRAIN, split))
+    if not is_resplit:
+        refuse_mixing(named)
+    if len(splits) < 2 or (not is_resplit and None in named.values()):
+        return {}
+    if is_resplit:
+        notes.append(mixing(named))
+        return {}
+    notes.append(Note(f"The files' names give the splits {some(splits, 10)}. --split replaces them."))
+    return {split: _patterns_of(split, named, sources, access) for split in splits}
+
+
+def _patterns_of(split: str, named: Named, sources: Sources, access: Access) -> list[str]:
+    """The folder that has just the files of a split, or else a glob, or else their names."""
+    urls = [url for url, own in named.items() if own == split]
+    folder = os.path.commonprefix(urls).rpartition("/")[0]  # noqa: RUF071
+    with suppress(TfrError):
+        if folder and not any(url.startswith(f"{folder}/") for url in named.keys() - urls):
+            found, passed_over = find_files([folder], access, file_type=sources.file_type)
+            if [entry.url for entry in found] == urls and not passed_over:
+                return [folder]
+    return as_glob(urls)[0]

@@ -2,7 +2,7 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from datetime import datetime
 from itertools import chain
 from typing import Any, NamedTuple
@@ -35,12 +35,41 @@ class Found(NamedTuple):
     in_list: bool = False
     length: int | None = None
     problem: str | None = None  # why they can't be stored
+    values: tuple[str, ...] = ()  # of a category
 
 
-def columns_of_schemas(schemas: Iterable[pa.Schema], notes: list[Note]) -> list[Keys]:
-    """A column for each that any schema has."""
-    fields = chain.from_iterable(dict.fromkeys(schema.remove_metadata() for schema in schemas))
-    return _columns((one for field in fields for one in _of_type(field.name, field.type)), notes)
+def columns_of_schemas(schemas: Iterable[pa.Schema], named: Collection[str], notes: list[Note]) -> list[Keys]:
+    """A column for each that any schema has. Those that the user has `named` are never left out."""
+    distinct = {schema.serialize().to_pybytes(): schema for schema in schemas}.values()
+    found = (one for schema in distinct for one in _of_schema(schema, named, notes))
+    return _columns(dict.fromkeys(found), notes)
+
+
+def _of_schema(schema: pa.Schema, named: Collection[str], notes: list[Note]) -> Iterator[Found]:
+    """What the columns are to pandas or to Hugging Face's `datasets`, if one of those wrote them."""
+    from tfr.inputs.arrow import annotations
+
+    codings, numbers = annotations.codings_of(schema), annotations.row_numbers_of(schema).difference(named)
+    images = {path for path in annotations.images_of(schema) if f"{path}.bytes" not in named}
+    for name in numbers:
+        if (note := Note(f"{name} is left out, as it only numbers the rows of a DataFrame.")) not in notes:
+            notes.append(note)
+    for one in (
+        one for field in schema if field.name not in numbers for one in _of_type(field.name, field.type)
+    ):
+        (parent, _, key), coding = one.path.rpartition("."), codings.get(one.path)
+        if parent in images and not one.in_list:
+            yield from [Found(parent, "image")] if key == "bytes" else [one] * (one.path in named)
+        elif isinstance(coding, annotations.Periods):
+            yield one._replace(item="timestamp")
+        elif (
+            coding and one.item == "int" and coding.names and len({*coding.names} - {""}) == len(coding.names)
+        ):
+            yield one._replace(item="category", values=coding.names)
+        else:
+            yield one
+    if index := annotations.range_index_of(schema):
+        yield Found(str(index.name), "int")
 
 
 def partition_columns(urls: Sequence[str], others: list[Keys], grows: bool) -> list[Keys]:
@@ -160,6 +189,8 @@ def _columns(found: Iterable[Found], notes: list[Note]) -> list[Keys]:
             notes.append(Note(f"The column {path!r:.80} is left out: it {problem}.", "warning"))
         elif items or path not in parents:  # else it is an object that is null in places
             column: Keys = {"name": path, "feature_type": f"{item}_list" if in_list else item}
+            if item == "category":
+                column["values"] = list(dict.fromkeys(value for one in own for value in one.values))
             lengths = {one.length for one in own}
             columns.append(
                 column | ({"length": own[0].length} if len(lengths) == 1 and own[0].length else {})
@@ -183,9 +214,12 @@ def _columns(found: Iterable[Found], notes: list[Note]) -> list[Keys]:
 
 def _common_type(items: set[str | None], in_list: bool) -> str:
     """The narrowest type that holds values of all these. A list has no booleans or times."""
+    for kind in ("category", "image"):
+        if items == {kind}:
+            return kind
     for kind, held in [("bool", {"bool"}), ("timestamp", {"timestamp"})] * (not in_list) + [
-        ("int", {"bool", "int"}),
-        ("float", {"bool", "int", "float"}),
+        ("int", {"bool", "category", "int"}),
+        ("float", {"bool", "category", "int", "float"}),
     ]:
         if items and items <= held:
             return kind

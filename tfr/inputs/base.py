@@ -18,6 +18,7 @@ from tfr.batch import Batch, Tally
 from tfr.execution.executor import Executor
 from tfr.inputs.columns import Purpose
 from tfr.manifest import Feature, InputFile, Skipped, TokenizerFacts
+from tfr.metadata.model import Column
 from tfr.storage import Access, Entry
 from tfr.values.vocabulary import Vocabulary
 
@@ -81,6 +82,13 @@ class TextBlock(Block, Protocol):
 
     def in_text(self, fields: Numbers) -> CellsInText:
         """The same cells as `fields` gives, with no copy."""
+
+
+class TypedBlock(Block, Protocol):
+    """Any block that is `typed`."""
+
+    def decoded(self, fields: Numbers, column: Column) -> pa.Array:
+        """The same, with what a number stands for in its place, such as a label's name. For this column."""
 
 
 class Opened(NamedTuple, Generic[Place]):

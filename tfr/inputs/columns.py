@@ -17,6 +17,7 @@ from tfr import arrays
 from tfr.arrays import Numbers
 from tfr.errors import UsageError
 from tfr.inputs.discover import resolve
+from tfr.manifest import FIRST_RULES
 from tfr.metadata.model import ALL_COLUMNS, PATH_TYPES, Column, Convert, Metadata
 from tfr.values.base import NULL_VALUES, Style
 from tfr.values.categories import UNSEEN, KnownCategory
@@ -29,6 +30,7 @@ from tfr.values.vocabulary import Vocabulary
 _BATCH_COST = 3 << 20  # bytes beyond the input; the arrays of a larger batch fall out of the cache
 _GROUP_COST = 16 << 10  # the least for each group, whose steps take the same time for few rows as for many
 _MOST_ROWS = 1 << 15  # all may be bad, and a reject takes about a kilobyte
+_NUMBER_TYPES = ("int", "float", "bool", "int_list", "float_list")
 
 # For `count`, a batch has only the texts of the columns with `fit`, and the right bad rows.
 # For `hash`, it has only the hash of the files that its cells name.
@@ -55,7 +57,7 @@ class ColumnSet:
     convert: Convert
     fields: tuple[str, ...]  # the header names that are needed; a field is a place in this list
     groups: list[Group]
-    split_groups: list[Group]  # `splits.column`, `splits.group_by` or `splits.stratify`
+    split_groups: list[Group]  # the `hashed_sources`, and then the columns that `splits` names
     names_splits: bool  # whether that is `splits.column`
     until: Until | None
     raw_fields: frozenset[int]  # those that need not be text
@@ -63,7 +65,12 @@ class ColumnSet:
     whole: Numbers  # which of those are integers
     batch_rows: int  # the most that a batch may have
     limited_groups: list[Group]  # the columns with `max_missing`, as `required` ones
+    rules: int
     purpose: Purpose = "write"
+
+    def decodes(self, column: Column) -> bool:
+        """Whether a column takes what stored numbers stand for. One of numbers takes them as they are."""
+        return self.rules > FIRST_RULES and column.feature_type not in _NUMBER_TYPES
 
     def with_vocabularies(self, vocabularies: Mapping[str, Vocabulary]) -> "ColumnSet":
         """Settle the vocabularies of some categories, by column."""
@@ -143,11 +150,8 @@ def arrange_columns(metadata: Metadata, base: str) -> ColumnSet:
     keys = list(splits.key_columns if splits else ())
     if metadata.groups_by_all:
         keys = [key for key in keys if key != ALL_COLUMNS]
-        headers = list(dict.fromkeys(column.header for column in metadata.columns))
-        if metadata.convert.by_name:  # else the order of columns is fixed, and their names are not
-            headers.sort(key=str.casefold)
-        if headers:  # else records pass as they are, and are hashed whole
-            split_groups.append(_group([Column(name=h, feature_type="str") for h in headers], fields, base))
+    if headers := metadata.hashed_sources:  # records that pass as they are have none, and are hashed whole
+        split_groups.append(_group([Column(name=h, feature_type="str") for h in headers], fields, base))
     for name in keys:
         column = referred(name, "splits")
         if splits and splits.until:
@@ -174,6 +178,7 @@ def arrange_columns(metadata: Metadata, base: str) -> ColumnSet:
         np.array([numeric[field] for field in sorted(numeric)], bool),
         _batch_rows(kept, groups),
         [_group(columns, fields, base) for columns in _alike(limited, by_default=False)],
+        metadata.rules,
     )
 
 

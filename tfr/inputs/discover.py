@@ -11,6 +11,7 @@ from urllib.parse import unquote
 
 from tfr.errors import UsageError
 from tfr.execution.threads import in_threads
+from tfr.inputs.folders.listed import files_with_rows, is_marker
 from tfr.inputs.spool import Spool
 from tfr.metadata.model import FileType
 from tfr.output.naming import is_output, is_shard_name
@@ -135,6 +136,7 @@ def _match(
     entries = list(store.glob(join(glob.escape(url), "**/*")))
     if file_type == "tfrecord":
         return entries
+    entries = files_with_rows(url, entries, access, notes)
     return _tables(url, [entry for entry in entries if not is_output(entry.url)], file_type, notes)
 
 
@@ -157,13 +159,6 @@ def _tables(folder: str, entries: list[Entry], file_type: FileType | None, notes
     else:
         return entries
     others = [entry.url for own, entry in by_type if own not in family]
-    if "parquet" in family and any(
-        re.search(r"/_delta_log/|/metadata/snap-.*\.avro$", url) for url in others
-    ):
-        raise UsageError(
-            f"{folder} is a Delta or Iceberg table, whose files also hold deleted and replaced rows. "
-            "Read it with a library for that format, and pass the rows to tfr.write()."
-        )
     if others := [url for url in others if "csv" in family or not is_marker(url)]:
         kinds = " or ".join(f".{kind}" for kind in sorted(family))
         notes.append(
@@ -171,8 +166,3 @@ def _tables(folder: str, entries: list[Entry], file_type: FileType | None, notes
             f"such as {min(others)}. A glob in from_path takes any file."
         )
     return tables
-
-
-def is_marker(url: str) -> bool:
-    """Whether Spark or Hadoop would pass over a file, as they do over `_SUCCESS` and unfinished parts."""
-    return bool(re.search(r"(^|/)_(SUCCESS|(common_)?metadata|(started|committed)_\d+)$|/_temporary/", url))

@@ -7,6 +7,7 @@ from copy import copy
 from dataclasses import replace
 from typing import Any, Generic, Self
 
+import msgspec
 import pyarrow as pa
 
 from tfr.batch import Tally
@@ -82,6 +83,17 @@ class FileInput(ABC, Generic[F]):
             part._files.setdefault(splits[entry.url], []).append(entry)
         part.entries = FoundFiles(part._files).entries
         return part
+
+    def with_metadata(self, metadata: Metadata) -> Self:
+        """The same files, for metadata that differs in how rows are split or tokenised."""
+        other, convert = copy(self), self.columns.convert
+        other.columns = arrange_columns(msgspec.structs.replace(metadata, convert=convert), self.base)
+        other.tokenizers = {
+            **self.tokenizers,
+            **{n: spec.facts for n, spec in other.columns.tokenizers.items()},
+        }
+        other._opened = None
+        return other
 
     def splits(self) -> dict[str, str | None]:
         """Each file's split, by URL."""

@@ -30,7 +30,9 @@ class FoundFiles(NamedTuple):
 
 def patterns_by_split(metadata: Metadata) -> dict[str | None, tuple[str, ...]]:
     if metadata.splits and metadata.splits.files:
-        return {split: listed(paths) for split, paths in metadata.splits.files.items()}
+        if not any(metadata.splits.files.values()):
+            raise UsageError("splits.files names no file. Give each split a path or a glob.")
+        return {split: listed(paths) for split, paths in metadata.splits.files.items() if paths}
     if not metadata.convert.from_path:
         raise UsageError("convert needs the key from_path.")
     return {None: listed(metadata.convert.from_path)}

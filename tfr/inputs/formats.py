@@ -8,9 +8,10 @@ from msgspec.structs import replace
 from tfr.errors import UsageError
 from tfr.inputs.csv.detect.peek import read_head
 from tfr.inputs.csv.input import CsvInput
-from tfr.inputs.discover import file_type_of, is_marker
+from tfr.inputs.discover import file_type_of
 from tfr.inputs.file_input import FileInput
 from tfr.inputs.files import FoundFiles
+from tfr.inputs.folders.listed import is_marker
 from tfr.inputs.objects.jsonl import JsonlInput, parse_line
 from tfr.inputs.streams import identify, read_stored
 from tfr.metadata.model import FileType, Metadata

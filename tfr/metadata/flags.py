@@ -7,7 +7,7 @@ from typing import Any
 from msgspec import to_builtins
 
 from tfr.errors import UsageError
-from tfr.metadata.model import ALL_COLUMNS, Column, Fit, listed
+from tfr.metadata.model import Column, Fit, listed
 from tfr.metadata.spelling import unknown, validated
 
 Keys = dict[str, Any]
@@ -81,7 +81,7 @@ def with_splits(
     """Lay `--split`, `--group-by` and `--stratify` over the section `splits`."""
     if split is not None:
         kept = {key: splits[key] for key in ("seed", "group_by", "stratify") if key in splits}
-        splits = grouped_by_default({"fractions": _fractions(split)} | kept)
+        splits = {"fractions": _fractions(split)} | kept
     if stratify and "fractions" not in splits:
         raise UsageError(
             "--stratify gives each class the same shares. Add --split, as in train=0.9,test=0.1."
@@ -92,12 +92,6 @@ def with_splits(
         return {**splits}
     chosen = {"group_by": list(listed(group_by)), "stratify": stratify}
     return {key: value for key, value in {**splits, **chosen}.items() if value or key not in chosen}
-
-
-def grouped_by_default(splits: Mapping[str, Any]) -> Keys:
-    """Group by all columns, unless `splits` says what decides a row's split."""
-    is_open = splits.get("fractions") and not splits.get("stratify") and "group_by" not in splits
-    return {**splits, "group_by": ALL_COLUMNS} if is_open else {**splits}
 
 
 def _fractions(split: str | Mapping[str, float]) -> Mapping[str, float]:

@@ -9,7 +9,7 @@ from msgspec import to_builtins
 from msgspec.structs import replace
 
 from tfr.errors import UsageError
-from tfr.metadata.flags import grouped_by_default, parse_columns, with_columns, with_splits
+from tfr.metadata.flags import parse_columns, with_columns, with_splits
 from tfr.metadata.model import (
     MAX_COLUMNS,
     MAX_METADATA_BYTES,
@@ -117,9 +117,6 @@ def _with_sections(metadata: Metadata, options: Options) -> Metadata:
         columns = with_columns(to_builtins(metadata.columns), changes)
         metadata = replace(metadata, columns=tuple(validated(column, Column) for column in columns))
     declared = to_builtins(metadata.splits or {})
-    # Without `group_by` a row's record is hashed, and these need the split before there is a record.
-    if any(column.fit or column.pack for column in metadata.written):
-        declared = grouped_by_default(declared)
     if splits := with_splits(
         declared, options.get("split"), options.get("group_by"), options.get("stratify")
     ):

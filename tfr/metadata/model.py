@@ -161,7 +161,7 @@ class Convert(Section, frozen=True, kw_only=True):
     null_values: tuple[str, ...] | None = None
     decimal: Literal[".", ","] | None = None
     thousands: Literal["", ",", ".", " ", "'", "_"] | None = None
-    max_error: Annotated[int, Meta(ge=-1)] | str = -1
+    max_error: Annotated[int, Meta(ge=-1)] | str | None = None
     compression_type: Compression = "GZIP"
     # ISA-L at its level 2 is ten times as fast as zlib, for slightly larger files.
     compression_level: Annotated[int, Meta(ge=1, le=9)] = 2
@@ -199,7 +199,7 @@ class Splits(Section, frozen=True, kw_only=True):
     group_by: Paths | None = None
     seed: Seed = 0
     column: Text | None = None
-    files: dict[str, Paths] | None = None
+    files: dict[str, Text | tuple[Text, ...]] | None = None
     stratify: Text | None = None
     until: Annotated[dict[str, Text | int | float | None], Meta(min_length=1)] | None = None
 
@@ -229,6 +229,26 @@ class Metadata(Section, frozen=True, kw_only=True):
         """Whether splits.group_by stands for all columns, and not for one that is called `*`."""
         by_all = self.splits is not None and ALL_COLUMNS in listed(self.splits.group_by)
         return by_all and all(column.name != ALL_COLUMNS for column in self.columns)
+
+    @property
+    def groups_by_written(self) -> bool:
+        """Whether the cells of the columns that are written decide a row's split, as they do by default."""
+        splits = self.splits
+        return bool(splits and splits.fractions and not splits.group_by and self.rules > FIRST_RULES)
+
+    @property
+    def hashed_sources(self) -> list[str]:
+        """The input's columns whose cells decide a row's split, if `splits` doesn't name those one by one."""
+        sources = dict.fromkeys(column.header for column in self.columns)
+        if self.groups_by_written:
+            headers = {column.name: column.header for column in self.columns}
+            seconds = filter(None, (column.pair or column.completion for column in self.written))
+            used = [column.header for column in self.written] + [headers.get(own, own) for own in seconds]
+            sources = dict.fromkeys([*filter(set(used).__contains__, sources), *used])
+        elif not self.groups_by_all:
+            return []
+        # Without names, the order of the columns is fixed, and what the metadata calls them is not.
+        return sorted(sources, key=str.casefold) if self.convert.by_name else list(sources)
 
     @property
     def written(self) -> list[Column]:

@@ -18,8 +18,10 @@ def size_in_bytes(size: int | str) -> int:
     raise UsageError(f"shard_size (--shard-size) is {size!r}. Give a size of 1kB or more, such as 100MB.")
 
 
-def allowed_errors(max_error: int | str, rows: int) -> int:
+def allowed_errors(max_error: int | str | None, rows: int) -> int:
     """How many of `rows` may be bad."""
+    if max_error is None:  # past both of these, the metadata is wrong and not the rows
+        return max(100, rows // 10)
     text = str(max_error).strip()
     if text == "-1":
         return rows

@@ -11,7 +11,7 @@ _SIDECAR = re.compile(
     r"|tsv|txt|yaml|yml)$",
     re.IGNORECASE,
 )
-_SPLIT = re.compile(r"(?<![a-zA-Z])(train|training|val|valid|validation|dev|eval|test|testing)(?![a-zA-Z])")
+_SPLIT = re.compile(r"(?ai)(?<![a-z])(train|training|val|valid|validation|dev|eval|test|testing)(?![a-z])")
 _SPLIT_FOLDER = re.compile(r"(?:Split-|split=)(.+)")  # TFX's, and a partition of Spark's
 _MOST_SHARDS = 1_000_000  # past this, the number in a name is something else
 
@@ -70,8 +70,8 @@ def split_of(url: str) -> str | None:
     if named := _SPLIT_FOLDER.fullmatch(parent):
         return named[1]
     if words := _SPLIT.findall(name):
-        return str(words[-1])
-    return parent if _SPLIT.fullmatch(parent) else None
+        return str(words[-1]).lower()
+    return parent.lower() if _SPLIT.fullmatch(parent) else None
 
 
 def _numbered(url: str) -> tuple[str, str, str, str] | None:

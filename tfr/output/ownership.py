@@ -8,7 +8,7 @@ from collections.abc import Collection, Iterable
 import msgspec
 
 from tfr.errors import StorageError
-from tfr.manifest import FORMAT_VERSION, SUFFIX, Manifest
+from tfr.manifest import BAD_JSON, FORMAT_VERSION, SUFFIX, Manifest
 from tfr.output.naming import TFDS_FILES
 from tfr.storage.store import Entry, Store, join
 from tfr.words import count_of
@@ -56,7 +56,7 @@ def other_owners(store: Store, folder: str, name: str) -> dict[str, str]:
             continue
         try:
             listing = msgspec.json.decode(store.read(entry.url) or b"", type=_Listing)
-        except (msgspec.DecodeError, UnicodeDecodeError):
+        except BAD_JSON:
             continue  # another tool's file
         owners |= {file.path: file_name.removesuffix(SUFFIX) for file in listing.shards + listing.extras}
     return owners

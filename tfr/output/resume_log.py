@@ -9,6 +9,7 @@ import msgspec
 
 from tfr.batch import Reject, Tally, TaskReport
 from tfr.checksum import crc32c, crc_text, file_crc
+from tfr.manifest import BAD_JSON
 from tfr.output.local.work_folder import WorkFolder
 from tfr.output.naming import INDEX_FOLDER
 from tfr.output.seal import is_sealed, seal
@@ -114,7 +115,7 @@ class ResumeLog:
         for line in lines:
             try:
                 yield msgspec.json.decode(line, type=TaskReport)
-            except (msgspec.DecodeError, UnicodeDecodeError):
+            except BAD_JSON:
                 continue
 
     def _has_its_rejects(self, report: TaskReport) -> bool:
@@ -133,5 +134,5 @@ def count_rejects(path: str) -> Counter[str]:
         with open(path, "rb") as lines:
             decode = msgspec.json.Decoder(Reject).decode
             return Counter(decode(line if line.endswith(b"\n") else b"").file for line in lines)
-    except (OSError, msgspec.DecodeError, UnicodeDecodeError):
+    except (OSError, *BAD_JSON):
         return Counter()

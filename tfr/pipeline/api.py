@@ -6,13 +6,14 @@ from collections.abc import Iterable, Mapping
 from contextlib import nullcontext
 from typing import TYPE_CHECKING, Any, Unpack, cast
 
+from msgspec.structs import asdict
+
 from tfr.errors import UsageError
 from tfr.inputs.files import files_by_split
 from tfr.inputs.formats import input_of
 from tfr.inputs.spool import Spool
-from tfr.metadata.flags import grouped_by_default
 from tfr.metadata.load import load
-from tfr.metadata.model import Metadata, Options, Run, WriteOptions
+from tfr.metadata.model import FirstRulesMetadata, Metadata, Options, Run, WriteOptions
 from tfr.pipeline import direct
 from tfr.pipeline.conversion import Conversion
 from tfr.pipeline.result import Event, Note, Result
@@ -99,7 +100,6 @@ def write(
     from tfr.pipeline.python_data import spool_data
 
     given = direct.uploading_if_asked(_for_python_data(options, "write"))
-    splits = grouped_by_default(splits) if isinstance(splits, Mapping) else splits
     # Any type whose columns have names would do.
     document: dict[str, Any] = {
         "name": name,
@@ -109,6 +109,10 @@ def write(
     # What is wrong with the options has to show before a stream is used up.
     first, run = load(document | {"columns": [{"name": "any", "feature_type": "str"}]}, given)
     if run.append and (held := inherit(first.convert.to_path, name, given, direct.access_of(given)).document):
+        if (held.get("splits") or {}).get("files"):
+            raise UsageError(
+                f"Files decide the splits of the dataset {name!r}. Append files, with tfr.convert."
+            )
         convert = held["convert"] | {"file_type": "arrow"}
         document = held | {"convert": convert, "splits": splits or held.get("splits")}
     with _spool(to_path, given) as spool:
@@ -151,6 +155,8 @@ def write_dataframe(
     columns, values, unrounded = stored_columns(df, notes.append)
     document = {"name": name, "convert": {"to_path": to_path}, "columns": columns, "splits": splits}
     loaded, run = load(document, given)
+    if not (loaded.splits and loaded.splits.stratify):  # all rules give these rows the same splits
+        loaded = FirstRulesMetadata(**asdict(loaded))
     conversion = _begin(loaded, run, given, notes)
     with conversion.reporting_failure():
         return conversion.convert(ArrowInput(loaded, values, unrounded))

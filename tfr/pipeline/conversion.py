@@ -37,7 +37,6 @@ from tfr.pipeline.sizing import choose_cuts
 from tfr.pipeline.totals import Totals, first_rejects
 from tfr.pipeline.uneven import uneven_columns
 from tfr.shuffle.scatter import needs_scatter, scatter
-from tfr.shuffle.splits import UNGROUPED
 from tfr.storage import Access
 from tfr.storage.store import absolute
 from tfr.words import count_of, some
@@ -79,9 +78,6 @@ class Conversion:
         self._folder = self._folder_at(source.base)
         if self._metadata.convert.tfds:
             check_tfds(self._metadata.name, (), source.features)
-        splits = self._metadata.splits
-        if splits and splits.fractions and not splits.key_columns:
-            self.tell(Note(UNGROUPED, "warning"))
         if any(column.fit for column in self._metadata.written):
             import_module("pyarrow.compute")  # once, for this process and the workers that it forks
         # Workers start first, so that they inherit neither the lock nor a connection.
@@ -280,7 +276,7 @@ class Conversion:
         folder = self._folder.work.new_spill(self._spill_parent())
         pad_id = (packed and source.tokenizers[packed.name].pad) or 0
         access, executor = self._worker_access, self._executor
-        return scatter(opened, self._metadata, prepared.chosen, pad_id, folder, access, executor, on_report)
+        return scatter(opened, self._metadata, prepared.strata, pad_id, folder, access, executor, on_report)
 
     def _write_shards(self, plan: Plan, job: ShardJob) -> None:
         """Keep the shards that a stopped run finished, and have the workers write the others."""

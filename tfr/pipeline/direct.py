@@ -111,9 +111,9 @@ def infer(paths: list[str], options: Options, spool: Spool) -> tuple[Metadata, R
     if options.get("append"):
         from tfr.pipeline.append.inherit import for_files, inherit
 
-        name, held = inherit(to_path, hints.name, options, access)
+        name, held, rules = inherit(to_path, hints.name, options, access)
         if held:
-            document, notes = for_files(held, paths, options, access, spool)
+            document, notes = for_files(held, rules, paths, options, access, spool)
             _check_categories(document, listed(hints.category))
             return *load(document, options | {"column": None, "category": None}), notes, False
         hints = hints._replace(name=name, append=True)
@@ -184,5 +184,5 @@ def _is_edited(content: bytes) -> bool:
     try:
         document = json.loads(content)
         return bool(document.pop(_DIGEST) != _digest(document))
-    except (ValueError, KeyError, TypeError, AttributeError):
+    except (ValueError, RecursionError, KeyError, TypeError, AttributeError):
         return True

@@ -4,16 +4,17 @@ import msgspec
 import xxhash
 from msgspec.structs import replace
 
-from tfr.metadata.model import Metadata, Upload, listed
+from tfr.manifest import FIRST_RULES
+from tfr.metadata.model import ALL_COLUMNS, Metadata, Upload, listed
 from tfr.metadata.units import size_in_bytes
 from tfr.pipeline.plan import DEFAULT_BATCH_SIZE
-
-_SCHEME = 1  # fixed: settings that need a later format_version have another hash anyway
 
 
 def fingerprint(metadata: Metadata, content: object) -> str:
     """Hash the settings that shape a dataset, with the `Input.content` of its input."""
-    return xxhash.xxh3_128_hexdigest(msgspec.json.encode([_SCHEME, shaping(metadata), content]))
+    shaped = shaping(metadata)
+    rules = shaped.rules if shaped.groups_by_written else FIRST_RULES  # they count only where rows would move
+    return xxhash.xxh3_128_hexdigest(msgspec.json.encode([rules, shaped, content]))
 
 
 def shaping(metadata: Metadata) -> Metadata:
@@ -25,7 +26,7 @@ def shaping(metadata: Metadata) -> Metadata:
         from_path=None,
         to_path="",
         file_type=None,  # `content` says how each file is read
-        max_error=-1,
+        max_error=None,
         batch_size=convert.batch_size or DEFAULT_BATCH_SIZE if by_rows else None,
         shard_size=convert.shard_size and size_in_bytes(convert.shard_size),
         seed=convert.seed if convert.shuffle else 0,
@@ -33,6 +34,13 @@ def shaping(metadata: Metadata) -> Metadata:
     if splits:
         files = splits.files and dict.fromkeys(splits.files, "")
         splits = replace(splits, files=files, group_by=listed(splits.group_by) or None)
+        by_all = replace(metadata, splits=replace(splits, group_by=(ALL_COLUMNS,)))
+        if (
+            metadata.groups_by_written
+            and not splits.stratify
+            and by_all.hashed_sources == metadata.hashed_sources
+        ):
+            splits = by_all.splits
     columns = tuple(
         replace(column, root=None, tokenizer=None, values_from=column.shares_with, max_missing=None)
         for column in metadata.columns

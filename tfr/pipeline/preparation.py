@@ -10,14 +10,14 @@ from tfr.manifest import Feature
 from tfr.metadata.model import Metadata
 from tfr.output.vocabularies import store_vocabularies
 from tfr.pipeline.result import Advanced, Began, Listener
-from tfr.shuffle.splits import ChosenSplits
+from tfr.shuffle.splits import Strata
 from tfr.storage import Access
 from tfr.values.vocabulary import Vocabulary
 
 
 class Prepared(NamedTuple):
     opened: Opened[Any]  # with the reader for writing
-    chosen: ChosenSplits | None
+    strata: Strata | None
     features: tuple[Feature, ...]
     files: dict[str, bytes]  # of large vocabularies, by path
 
@@ -59,16 +59,24 @@ class Preparation:
         self, opened: Opened[Any], executor: Executor, access: Access, tell: Listener, tag: str = ""
     ) -> Prepared:
         """Count all rows if that is needed. `access` is how the workers reach GCS, and `tag` an append's."""
-        metadata, source, chosen = self._metadata, self._source, None
+        metadata, source, strata = self._metadata, self._source, None
         known = self._listed | self._kept
         fitting = [column for column in metadata.written if column.fit and column.name not in known]
-        if fitting or (metadata.splits and metadata.splits.stratify):
-            from tfr.counting.count import count_rows
+        splits = metadata.splits
+
+        def count() -> Opened[Any]:
+            tell(Began("count", opened.rows))
+            return opened._replace(reader=source.reader_with(self._with_shared(known), access, "count"))
+
+        if splits and splits.stratify:
+            from tfr.counting.strata import stratify
+
+            strata = stratify(count(), splits, executor, lambda n: tell(Advanced("count", n)))
+        if fitting:
+            from tfr.counting.count import count_values
             from tfr.counting.fit import fitted
 
-            tell(Began("count", opened.rows))
-            counting = opened._replace(reader=source.reader_with(self._with_shared(known), access, "count"))
-            found, chosen = count_rows(counting, metadata, executor, lambda n: tell(Advanced("count", n)))
+            found = count_values(count(), metadata, strata, executor, lambda n: tell(Advanced("count", n)))
             known |= {column.name: fitted(column, found.pop(column.name)) for column in fitting}
         if known := self._with_shared(known):
             opened = opened._replace(reader=source.reader_with(known, access))
@@ -76,7 +84,7 @@ class Preparation:
             replace(f, unknown=known[f.name].unknown) if f.name in known else f for f in source.features
         )
         entries = {**source.vocabularies, **{name: own.entries for name, own in known.items()}}
-        return Prepared(opened, chosen, *store_vocabularies(metadata.name, features, entries, tag))
+        return Prepared(opened, strata, *store_vocabularies(metadata.name, features, entries, tag))
 
     def _with_shared(self, known: dict[str, Vocabulary]) -> dict[str, Vocabulary]:
         """Add the columns that share a vocabulary which is `known`, or listed in `values`."""

@@ -37,10 +37,10 @@ def spool_data(data: Any, columns: Columns, name: str, base: str, spool: Spool, 
     if "pandas" in sys.modules and isinstance(data, sys.modules["pandas"].DataFrame):
         from tfr.inputs.arrow.dataframe import arrow_columns
 
-        data = pa.table(dict(arrow_columns(data, notes.append)))
+        data = pa.table(dict(arrow_columns(data)))
     if hasattr(data, "__arrow_c_stream__"):
         entry, schema = spool_stream(data, name, spool)
-        found = declared or columns_of_schemas([schema], notes)
+        found = declared or columns_of_schemas([schema], {own["name"] for own in changes}, notes)
         files = FoundFiles({None: [entry]}, base)
         return Spooled(
             changed_guesses(found, changes, notes),

@@ -8,7 +8,7 @@ import msgspec
 from tfr.batch import Reject, Tally, TaskReport
 from tfr.errors import InputError
 from tfr.inputs.base import Opened, Place
-from tfr.manifest import Feature, Manifest, TokenizerFacts, version_for
+from tfr.manifest import BAD_JSON, Feature, Manifest, TokenizerFacts, version_for
 from tfr.metadata.model import Metadata
 from tfr.metadata.units import allowed_errors
 from tfr.output.advice import small_shards
@@ -74,6 +74,7 @@ class Totals:
         convert = self._metadata.convert
         return Manifest(
             format_version=version_for(features),
+            rules=self._metadata.rules,
             name=self._metadata.name,
             fingerprint=fingerprint,
             compression=convert.compression_type,
@@ -125,6 +126,11 @@ class Totals:
 
 
 def too_many(rejected: int, metadata: Metadata) -> str:
+    if metadata.convert.max_error is None:
+        return (
+            f"Found {count_of(rejected, 'bad row')}, over a tenth of all rows. Check the columns and their "
+            "types. To convert the good rows anyway, pass --max-error with a limit, or -1 for none."
+        )
     return (
         f"Found {count_of(rejected, 'bad row')}, and --max-error is {metadata.convert.max_error}. "
         "Mend the input or the metadata, or raise the limit."
@@ -137,5 +143,5 @@ def first_rejects(path: str, count: int, wanted: Callable[[Reject], bool] = bool
         with open(path, "rb") as lines:
             rejects = map(msgspec.json.Decoder(Reject).decode, lines)
             return tuple(islice(map(str, filter(wanted, rejects)), count))
-    except (OSError, msgspec.DecodeError):  # the file is the user's to edit or remove
+    except (OSError, *BAD_JSON):  # the file is the user's to edit or remove
         return ()

@@ -1,9 +1,9 @@
 """A set of shards, and reading them so that no fault goes unnoticed."""
 
 import os
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from difflib import get_close_matches
 
 from tfr.checksum import crc32c, crc_text
@@ -46,12 +46,14 @@ class Dataset:
     others: tuple[str, ...] = ()  # files beside it that were passed over, and might be shards
     left_out: tuple[str, ...] = ()  # those of the others that are numbered like shards, but are in no split
     members: tuple["Dataset", ...] = ()  # if it is a list of datasets, read as one
+    manifests: Mapping[str, Manifest] = field(default_factory=dict)  # all that list some shard, by URL
 
     @classmethod
     def joined(cls, members: Sequence["Dataset"]) -> "Dataset":
         path = f"[{some([member.path for member in members], 3)}]"
         parts = tuple(part for member in members for part in member.parts)
-        return cls(path, members[0].access, parts, members=tuple(members))
+        manifests = {url: own for member in members for url, own in member.manifests.items()}
+        return cls(path, members[0].access, parts, members=tuple(members), manifests=manifests)
 
     @property
     def warning(self) -> str | None:

@@ -11,6 +11,7 @@ from posixpath import basename, dirname
 
 import msgspec
 
+from tfr.compatible import check_compatible
 from tfr.errors import InputError, UsageError
 from tfr.execution.threads import in_threads
 from tfr.manifest import SUFFIX, Manifest, parse_manifest
@@ -58,11 +59,16 @@ def find_series(entries: list[Entry], access: Access) -> Dataset:
 
 
 def find_and_warn(path: Locations) -> Dataset:
-    """Find a dataset, or a list of them, for a public function. Warn its caller of files left out."""
+    """Find a dataset, or a list of them, for a public function. Warn its caller of files left out.
+
+    Raise if it joins datasets that are not compatible.
+    """
     members = [_anchored(find_dataset(own)) for own in listed_paths(path)]
     for warning in filter(None, (member.warning for member in members)):
         warnings.warn(warning, stacklevel=3)
-    return members[0] if len(members) == 1 else Dataset.joined(members)
+    dataset = members[0] if len(members) == 1 else Dataset.joined(members)
+    check_compatible(dataset.manifests)
+    return dataset
 
 
 def listed_paths(path: Locations) -> list[Location]:
@@ -147,7 +153,7 @@ class _Finder:
         unlisted = _others(entries, (part.url for part in parts))
         if unlisted:
             # Dataset `a-b` has the same names as split `b` of dataset `a`.
-            theirs = {part.url for _, other in self._beside(folder) for part in other}
+            theirs = {part.url for other in self._beside(folder).values() for part in other}
             unlisted = tuple(url for url in unlisted if url not in theirs and foreign.is_shard(url))
         own = {foreign.series(part.url) for part in parts} | {join(folder, shard_stem(manifest.name))}
         # An append sends its shards before its manifest, so those are no fault of this one.
@@ -155,38 +161,42 @@ class _Finder:
         strays = tuple(url for url in plain if foreign.series(url) in own - {None})
         extras = tuple((join(folder, file.path), file) for file in manifest.extras)
         others = tuple(sorted(set(unlisted) - set(strays)))
-        return Dataset(self.path, self.access, parts, manifest, extras, strays, others)
+        return Dataset(
+            self.path, self.access, parts, manifest, extras, strays, others, manifests={url: manifest}
+        )
 
     def chosen(self, entries: list[Entry], pattern: str) -> Dataset:
         """A dataset of some files, with any that are missing though their names would match the pattern."""
         unlisted = {join(dirname(entry.url), basename(entry.url)): entry for entry in entries}
         parts: list[Part] = []
-        manifests: list[Manifest] = []
+        manifests: dict[str, Manifest] = {}
         for folder in sorted({dirname(url) for url in unlisted}, key=natural_key):
-            for manifest, listed in self._beside(folder, unlisted):
+            for url, listed in self._beside(folder, unlisted).items():
                 if matched := [part for part in listed if fnmatchcase(basename(part.url), pattern)]:
-                    manifests.append(manifest)
+                    manifests[url] = self._manifest(url)
                     parts += matched
         for part in parts:
             unlisted.pop(part.url, None)
         if len(manifests) == 1 and not unlisted:
-            return Dataset(self.path, self.access, tuple(parts), manifests[0])
+            [manifest] = manifests.values()
+            return Dataset(self.path, self.access, tuple(parts), manifest, manifests=manifests)
         gaps = foreign.gaps([*unlisted, *(part.url for part in parts)]) if unlisted else ()
         urls = [*unlisted, *(url for url in gaps if fnmatchcase(basename(url), pattern))]
         splits = foreign.splits(urls)
         for url in sorted(urls, key=natural_key):
             parts.append(Part(url, splits[url], unlisted.get(url), None))
-        return Dataset(self.path, self.access, tuple(parts))
+        return Dataset(self.path, self.access, tuple(parts), manifests=manifests)
 
     def _published(self, shards: list[Entry]) -> list[Entry]:
         """Leave out the shards of appends that are under way, or that never finished."""
         urls = [entry.url for entry in shards if appended(basename(entry.url))]
         unlisted = set(urls)
         for folder in set(map(dirname, urls)):
-            found = list(self._beside(folder, urls))
-            unlisted -= {part.url for _, parts in found for part in parts}
+            found = self._beside(folder, urls)
+            unlisted -= {part.url for parts in found.values() for part in parts}
+            names = [self._manifest(url).name for url in found]
             own = (url for url in urls if dirname(url) == folder)
-            _refuse_appended(u for u in own if not any(is_shard_of(m.name, basename(u)) for m, _ in found))
+            _refuse_appended(u for u in own if not any(is_shard_of(name, basename(u)) for name in names))
         if len(unlisted) == len(shards):
             raise InputError(f"{self.path} matches only shards of an unfinished append, such as {urls[0]}.")
         return [entry for entry in shards if entry.url not in unlisted]
@@ -202,10 +212,9 @@ class _Finder:
                 del self._listings[join(dirname(url), "")]  # it may be from before the last append
         return self._manifests[url]
 
-    def _beside(
-        self, folder: str, wanted: Collection[str] = ()
-    ) -> Iterable[tuple[Manifest, tuple[Part, ...]]]:
-        """The datasets of a folder. A broken manifest matters only to `wanted` shards that bear its name."""
+    def _beside(self, folder: str, wanted: Collection[str] = ()) -> dict[str, tuple[Part, ...]]:
+        """The shards of each manifest in a folder. A broken one matters only to its `wanted` shards."""
+        found = {}
         for url in _manifests(self.listing(folder).values()):
             try:
                 manifest = self._manifest(url)
@@ -215,7 +224,8 @@ class _Finder:
                 if own or (wanted and basename(self.path).startswith(name)):
                     raise
                 continue
-            yield manifest, self._parts(folder, manifest)
+            found[url] = self._parts(folder, manifest)
+        return found
 
     def _parts(self, folder: str, manifest: Manifest) -> tuple[Part, ...]:
         extras = {file.path: (join(folder, file.path), file) for file in manifest.extras}

@@ -3,6 +3,7 @@
 import msgspec
 from msgspec.structs import replace
 
+from tfr.compatible import joined_features
 from tfr.errors import InputError, UsageError
 from tfr.manifest import Feature, Manifest
 from tfr.metadata.model import CATEGORY_TYPES
@@ -14,7 +15,6 @@ from tfr.storage import Access, join
 def vocabulary(path: Locations, feature: str) -> list[str]:
     """The entries of a `category` or `category_list`. Records hold the index of an entry in this list."""
     dataset = find_and_warn(path)
-    found = set()
     for member in dataset.members or [dataset]:
         if not (known := categories_of(member)):
             raise UsageError(
@@ -22,12 +22,7 @@ def vocabulary(path: Locations, feature: str) -> list[str]:
             )
         if feature not in known:
             raise not_found("category", feature, known, member.path)
-        found.add(entries_of(member, known[feature]))
-    if len(found) > 1:
-        raise UsageError(
-            f"The datasets {dataset.path} have other vocabularies for {feature!r}. Ask for one's."
-        )
-    return list(found.pop())
+    return list(entries_of(dataset, joined_features(dataset.manifests.values())[feature]))
 
 
 def categories_of(dataset: Dataset) -> dict[str, Feature]:

@@ -19,13 +19,14 @@ from tfr.inputs.encoded import encode_batch
 from tfr.manifest import TokenCounts
 from tfr.metadata.model import Column, Splits
 from tfr.records.encode import encode_framed
-from tfr.shuffle.splits import ChosenSplits, assign, row_hashes
+from tfr.shuffle.splits import Strata, assign, row_hashes
 from tfr.values.tokens.packing import Packed, Packer
 
 
 class KeyJob(NamedTuple):
     reader: BatchReader[Any]
     splits: Splits | None  # None if the rows of a task share their split
+    strata: Strata | None
     seed: int | None  # None keeps the order
     rows: int
     packed: tuple[Column, int] | None  # the column with `pack`, and its pad id
@@ -35,7 +36,6 @@ class ScatterTask(NamedTuple):
     place: Any
     split: str | None
     cuts: list[int]  # its first row, that of each further lot, and its end; counted over all tables
-    chosen: ChosenSplits | None  # if `stratify` has chosen its rows' splits
 
 
 class Keyed(NamedTuple):
@@ -48,22 +48,18 @@ class Keyed(NamedTuple):
 
 def keyed_records(job: KeyJob, task: ScatterTask) -> Iterator[Keyed]:
     lots = job.reader.read(task.place, np.diff(task.cuts).tolist())
-    numbers = task.chosen.numbers(task.cuts[0], task.cuts[-1]) if task.chosen else None
 
-    def masks(batch: Batch, row: int, records: pa.Array | None) -> dict[str | None, Mask]:
-        if task.chosen and numbers is not None:
-            own = numbers[row - task.cuts[0] :][: len(batch.kept)]
-            return {task.chosen.names[n]: batch.kept & (own == n) for n in np.unique(own).tolist()}
-        return assign(job.splits, batch, records) if job.splits else {task.split: batch.kept}
+    def masks(batch: Batch, records: pa.Array | None) -> dict[str | None, Mask]:
+        return assign(job.splits, job.strata, batch, records) if job.splits else {task.split: batch.kept}
 
     for first, batches in zip(task.cuts, lots, strict=False):
         lot, row = job.packed and _PackedLot(job, first, *job.packed), first
         for batch in batches:
             if lot:
-                yield from lot.add(batch, masks(batch, row, None))
+                yield from lot.add(batch, masks(batch, None))
             else:
                 encoded = encode_batch(batch)
-                yield _by_split(job, row, encoded, masks(batch, row, encoded.records))
+                yield _by_split(job, row, encoded, masks(batch, encoded.records))
             row += len(batch.kept)
         yield from lot.finish() if lot else ()
 

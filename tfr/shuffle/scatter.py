@@ -18,7 +18,7 @@ from tfr.metadata.model import Metadata
 from tfr.metadata.units import allowed_errors
 from tfr.shuffle.keys import KeyJob, ScatterTask, keyed_records
 from tfr.shuffle.spill import BucketRun, SpillFile, SpillReader, SpillTable, write_spill
-from tfr.shuffle.splits import ChosenSplits, check_split_count
+from tfr.shuffle.splits import Strata, check_split_count
 from tfr.storage import Access, join, store_for
 from tfr.storage.store import natural_key
 
@@ -64,7 +64,7 @@ def spill_bytes_for(size: int) -> int:
 
 
 def scatter_tasks(
-    opened: Opened[Any], spill_bytes: int, workers: int, length: int = 0, chosen: ChosenSplits | None = None
+    opened: Opened[Any], spill_bytes: int, workers: int, length: int = 0
 ) -> Iterator[ScatterTask]:
     """With the `length` of packed records, each task has whole lots."""
     first = 0
@@ -77,16 +77,14 @@ def scatter_tasks(
         else:
             runs = map(list, even_ranges(table, spill_bytes * 2 // 3, workers))  # records outgrow their text
         for cuts in runs:
-            start, stop = cuts[0], cuts[-1]
-            within = chosen and chosen.within(start, stop)
-            yield ScatterTask(table.locate(start, stop), split, [first + cut for cut in cuts], within)
+            yield ScatterTask(table.locate(cuts[0], cuts[-1]), split, [first + cut for cut in cuts])
         first += table.rows
 
 
 def scatter(
     opened: Opened[Any],
     metadata: Metadata,
-    chosen: ChosenSplits | None,
+    strata: Strata | None,
     pad_id: int,
     folder: str,
     access: Access,
@@ -104,6 +102,7 @@ def scatter(
         KeyJob(
             opened.reader,
             None if splits and splits.files else splits,
+            strata,
             convert.seed if convert.shuffle else None,
             opened.rows,
             (packed, pad_id) if packed else None,
@@ -116,7 +115,7 @@ def scatter(
     )
     files = []
     counts: dict[str | None, Numbers] = defaultdict(lambda: np.zeros((job.buckets, 2), np.int64))
-    tasks = scatter_tasks(opened, job.spill_bytes, executor.workers, (packed and packed.length) or 0, chosen)
+    tasks = scatter_tasks(opened, job.spill_bytes, executor.workers, (packed and packed.length) or 0)
     for done in executor.run(_scatter, job, tasks):
         on_report(done.report, done.rows, sum(file.entry.size for file, _ in done.files))
         for file, own in done.files:

@@ -1,49 +1,38 @@
 """Assign rows to splits. These hashes are part of the format: changing them would move rows."""
 
-import zlib
-from bisect import bisect_left, bisect_right
 from itertools import accumulate, count, islice
-from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
 import xxhash
 
-from tfr.arrays import Mask, Numbers, each
+from tfr import arrays
+from tfr.arrays import Mask, Numbers, each, pc
 from tfr.batch import Batch, Features
 from tfr.errors import InputError
 from tfr.metadata.model import Splits
 from tfr.records.encode import encode
-from tfr.values.base import distinct_cells
+from tfr.values.base import as_text, distinct_cells
+from tfr.values.typed.spell import spell
+from tfr.values.vocabulary import Vocabulary
 
 MAX_SPLITS = 100
-UNGROUPED = (
-    "splits.fractions has no group_by, so a change to any column's type or keys may move rows between "
-    'splits. Set splits.group_by to "*", or to the columns that identify a row. They then move once more.'
-)
+HASH_BITS = 47  # that `stratify` ranks rows by
 
 
-class ChosenSplits(NamedTuple):
-    """The split of each row, as its place in `names`. That takes about a bit a row."""
+class Strata:
+    """Where `stratify` cuts each class."""
 
-    names: list[str]
-    lots: dict[int, bytes]  # by first row, in order: the int32 numbers of its rows, compressed
-    late_rows: Numbers  # rising: those whose numbers are not in `lots`, but in `late_numbers`
-    late_numbers: Numbers
+    def __init__(self, names: list[str], classes: list[bytes], cuts: Numbers) -> None:
+        """`cuts` has the least hash of each split but the first, by split and class."""
+        self.names, self._classes, self._cuts = names, Vocabulary(arrays.binary_from(classes)), cuts
 
-    def within(self, start: int, stop: int) -> "ChosenSplits":
-        """Just enough for some rows."""
-        firsts, late = list(self.lots), slice(*self.late_rows.searchsorted([start, stop]))
-        own = firsts[bisect_right(firsts, start) - 1 : bisect_left(firsts, stop)]
-        return ChosenSplits(
-            self.names, {n: self.lots[n] for n in own}, self.late_rows[late], self.late_numbers[late]
-        )
-
-    def numbers(self, start: int, stop: int) -> Numbers:
-        """The numbers of the rows that `within` was given."""
-        lots = [np.frombuffer(zlib.decompress(lot), np.int32) for lot in self.lots.values()]
-        numbers = np.concatenate(lots)[start - min(self.lots) :][: stop - start]
-        numbers[self.late_rows - start] = self.late_numbers
+    def numbers(self, batch: Batch, seed: int) -> Numbers:
+        """The split of each good row, as its place in `names`."""
+        if not batch.kept.any():
+            return np.zeros(len(batch.kept), np.int64)
+        texts, classes, hashes = classes_and_hashes(batch, seed)
+        numbers: Numbers = (hashes >= self._cuts[:, self._classes.find(texts).take(classes)]).sum(axis=0)
         return numbers
 
 
@@ -64,19 +53,42 @@ def row_hashes(rows: Numbers, seed: int) -> Numbers:
     return mix((rows + 1) * np.uint64(0x9E3779B97F4A7C15) + mixed_seed(seed))
 
 
-def assign(splits: Splits, batch: Batch, records: pa.Array | None) -> dict[str | None, Mask]:
+def classes_and_hashes(batch: Batch, seed: int) -> tuple[pa.Array, Numbers, Numbers]:
+    """For `stratify`: the distinct classes as text, each row's place among them, and each row's hash.
+
+    Missing values are one class, and outer spaces don't count.
+    """
+    *keys, classes = batch.split_keys
+    texts, places = distinct_cells(spell(classes.values))
+    texts, again = distinct_cells(pc.ascii_trim_whitespace(as_text(texts)))
+    return texts, again.take(places), _hashes(keys, batch.records, seed) >> 64 - HASH_BITS
+
+
+def _hashes(keys: list[Features], records: pa.Array | None, seed: int) -> Numbers:
+    """Hash the keys of each row or, if there are none, its record."""
+    if keys:  # by value alone, so that a group has one split in all datasets with this seed
+        numbered, rows = map(str, count()), len(keys[0].values) // len(keys[0].names)
+        records = encode(
+            [Features(tuple(islice(numbered, len(key.names))), key.values) for key in keys], rows
+        )
+    assert records is not None
+    hashes = np.fromiter(map(xxhash.xxh3_64_intdigest, each(records)), np.uint64, len(records))
+    return mix(hashes ^ mixed_seed(seed))
+
+
+def assign(
+    splits: Splits, strata: Strata | None, batch: Batch, records: pa.Array | None
+) -> dict[str | None, Mask]:
     """Return a mask of the batch's good rows for each split that gets any. With no keys, hash `records`."""
     masks: dict[str | None, Mask] = {}
-    if splits.fractions:
-        if batch.split_keys:  # by value alone, so that a group has one split in all datasets with this seed
-            numbered = map(str, count())
-            keys = [Features(tuple(islice(numbered, len(key.names))), key.values) for key in batch.split_keys]
-            records = encode(keys, len(batch.kept))
-        assert records is not None
-        hashes = np.fromiter(map(xxhash.xxh3_64_intdigest, each(records)), np.uint64, len(records))
+    if strata:
+        names, numbers = strata.names, strata.numbers(batch, splits.seed)
+    elif splits.fractions:
         names = sorted(splits.fractions)  # the order of keys in a JSON object must not matter
         ends = list(accumulate(splits.fractions[name] for name in names))
-        numbers = np.searchsorted(ends[:-1], mix(hashes ^ mixed_seed(splits.seed)) / 2.0**64, "right")
+        numbers = np.searchsorted(
+            ends[:-1], _hashes(batch.split_keys, records, splits.seed) / 2.0**64, "right"
+        )
     else:
         texts, numbers = distinct_cells(batch.split_keys[0].values)
         names = [text.decode(errors="replace").strip() for text in texts.to_pylist()]

@@ -110,6 +110,11 @@ def arrow_errors(url: str, kind: str) -> Iterator[None]:
         yield
     except MemoryError:
         raise
+    except pa.ArrowNotImplementedError as error:
+        raise InputError(
+            f"{url} has a type or an encoding that Arrow lacks ({error!s:.200}). Write it again with such "
+            "columns cast, as from Int128 to Int64 or to text."
+        ) from None
     except (pa.ArrowException, OSError, UnicodeDecodeError) as error:
         raise damaged(url, kind, str(error)) from None
 

@@ -1,7 +1,7 @@
 """Choose a feature type for each column of a DataFrame, and bring its values to the stored type."""
 
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from datetime import date, datetime
 from typing import Any
@@ -19,24 +19,38 @@ from tfr.pipeline.result import Listener, Note
 Arrays = dict[str, pa.Array]
 
 
-def arrow_columns(df: Any, tell: Callable[[Note], None]) -> Iterator[tuple[str, pa.Array]]:
-    """Each column's name and values. Warn if the index, which is left out, may be more than row numbers."""
+def arrow_columns(df: Any) -> Iterator[tuple[str, pa.Array]]:
+    """Each column's name and values, and then those of the index, unless it just numbers the rows."""
     _check_dataframe(df)
-    if named := [name for name in df.index.names if name is not None]:
-        tell(Note(f"The index {named[0]!r} is not written. Call reset_index() to keep it.", "warning"))
-    elif len(df) and df.index.inferred_type != "integer":
-        tell(Note("The index is not written. Call reset_index() to keep it.", "warning"))
-    for name, series in df.items():
+    for name, series in (*df.items(), *_index_levels(df)):
+        if isinstance(getattr(series.dtype, "categories", series).dtype, pd.PeriodDtype):
+            series = pd.Series(pd.PeriodIndex(series).start_time)
         _check_times(series.cat.categories if series.dtype.name == "category" else series, str(name))
         with _column_errors(name):
             array = pa.array(series, from_pandas=True)
         yield str(name), array
 
 
+def _index_levels(df: Any) -> Iterator[tuple[object, Any]]:
+    """A level with no name gets the one that it would have in a Parquet file."""
+    taken = set(map(str, df.columns))
+    for level, name in enumerate(df.index.names):
+        values = pd.Series(df.index.get_level_values(level))
+        if name is None and pd.api.types.infer_dtype(values) in ("integer", "empty"):
+            continue
+        if name is not None and name in df.columns and values.equals(df[name].reset_index(drop=True)):
+            continue
+        own = f"__index_level_{level}__" if name is None else str(name)
+        while own in taken:
+            own += "_index"
+        taken.add(own)
+        yield own, values
+
+
 def stored_columns(df: Any, tell: Listener) -> tuple[list[dict[str, Any]], Arrays, Arrays]:
     """The metadata's `columns`, their values by name, and the floats before they were rounded."""
     declared, values, unrounded = [], {}, {}
-    for name, array in arrow_columns(df, tell):
+    for name, array in arrow_columns(df):
         with _column_errors(name):
             array = array.combine_chunks() if isinstance(array, pa.ChunkedArray) else array
             keys, values[name] = _stored(array, name, tell)

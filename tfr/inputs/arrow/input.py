@@ -87,7 +87,7 @@ def _split_keys(
     if not splits:
         return []
     vocabularies = {column.name: column.values for column in metadata.columns}
-    named = () if metadata.groups_by_all else splits.key_columns
+    named = () if metadata.groups_by_all or splits.stratify else splits.key_columns
     keys = {name: columns[name] for name in named or sorted(columns)}
     for name, values in keys.items():
         if vocabulary := vocabularies[name]:  # by its text, as when it is read from a file
@@ -96,7 +96,7 @@ def _split_keys(
         [column] = [column for column in metadata.columns if column.name == splits.column]
         return [_splits_until(Until(splits.until, column), unrounded.get(column.name, keys[column.name]))]
     if splits.stratify:
-        return list(keys.values())
+        return [*keys.values(), keys[splits.stratify]]
     if splits.column:
         return [_split_names(name, values) for name, values in keys.items()]
     # pandas turns integers into floats for one NaN or fraction. So each number goes to a key for

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Mapping
 import numpy as np
 import pyarrow as pa
 
+from tfr.inputs.arrow.annotations import without_stale_index
 from tfr.inputs.arrow.columnar import (
     ColumnarInput,
     StoredFile,
@@ -23,7 +24,10 @@ _KIND = "Arrow"
 
 def schema_of(entry: Entry, access: Access) -> pa.Schema:
     with arrow_errors(entry.url, _KIND):
-        return _Batches(entry, access).schema
+        batches = _Batches(entry, access)
+        nothing = Selection(entry.url, batches.schema, {})
+        rows = (len(batch) for batch, _ in batches.read(nothing, batches.first))
+        return without_stale_index(batches.schema, lambda: sum(rows))
 
 
 class _Batches:
@@ -92,6 +96,7 @@ class IpcInput(ColumnarInput):
             waypoints = [(0, 0, batches.first)]
             for batch, position in batches.read(selection, batches.first):
                 waypoints.append((waypoints[-1][0] + _size(batch), waypoints[-1][1] + len(batch), position))
+        selection.check_rows(waypoints[-1][1])
         file = IndexedFile(StoredSource(entry, batches.seekable), np.array(waypoints))
         return Surveyed(file, batches.schema.names, selection.absent, [])
 

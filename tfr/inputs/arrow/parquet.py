@@ -9,6 +9,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from tfr import arrays
+from tfr.inputs.arrow.annotations import without_stale_index
 from tfr.inputs.arrow.columnar import (
     ColumnarInput,
     StoredFile,
@@ -21,6 +22,7 @@ from tfr.inputs.arrow.selection import ArrowBlock, Selection
 from tfr.inputs.base import Block
 from tfr.inputs.spans import IndexedFile, Span, SpanReader, StoredSource
 from tfr.storage import Access, Entry, is_gcs
+from tfr.values.typed.layouts import bytes_in
 from tfr.values.typed.paths import FieldNames, first_step
 
 _KIND = "Parquet"
@@ -30,7 +32,8 @@ _FIRST_ROWS = 16  # of a batch, until it shows how large rows are: a dictionary 
 
 def schema_of(entry: Entry, access: Access) -> pa.Schema:
     with arrow_errors(entry.url, _KIND):
-        return _open(entry, access).schema_arrow
+        file = _open(entry, access)
+        return without_stale_index(file.schema_arrow, lambda: file.metadata.num_rows)
 
 
 def _open(entry: Entry, access: Access, **options: object) -> pq.ParquetFile:
@@ -94,7 +97,7 @@ class ParquetReader(SpanReader[StoredSource, ArrowBlock]):
             file = self._open_run(entry, layout, sizes[part].sum())
             left = layout.firsts[run.stop] - layout.firsts[run.start]
             for batch in file.iter_batches(size, list(run), layout.columns, use_threads=False):
-                size = min(batch_rows(len(batch), batch.nbytes, len(layout.leaves)), 16 * size)
+                size = min(batch_rows(len(batch), bytes_in(batch), len(layout.leaves)), 16 * size)
                 left, wanted = left - len(batch), wanted - len(batch)
                 file.reader.set_batch_size(max(min(size, wanted), 1))
                 yield batch
@@ -118,6 +121,7 @@ class ParquetInput(ColumnarInput):
         names, access = context
         with arrow_errors(entry.url, _KIND):
             layout = _layout(entry, access, tuple(names.items()))
+        layout.selection.check_rows(layout.metadata.num_rows)
         groups = range(layout.metadata.num_row_groups)
         sizes = np.array([sum(map(_size, layout.chunks(group))) for group in groups], np.int64)
         waypoints = np.stack([arrays.offsets_from(sizes), layout.firsts, np.arange(len(layout.firsts))], 1)

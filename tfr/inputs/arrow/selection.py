@@ -12,10 +12,12 @@ import pyarrow as pa
 from tfr import arrays
 from tfr.arrays import Numbers
 from tfr.errors import InputError
+from tfr.inputs.arrow.annotations import Coding, codings_of, file_or_path, range_index_of
 from tfr.inputs.csv.detect.peek import fold
 from tfr.inputs.discover import partition_of
+from tfr.metadata.model import Column
 from tfr.values.base import as_text
-from tfr.values.typed.layouts import mixed, plain
+from tfr.values.typed.layouts import bytes_in, mixed, plain
 from tfr.values.typed.paths import Step, first_step, follow_array
 from tfr.values.typed.spell import spell
 from tfr.words import nearest
@@ -39,13 +41,26 @@ class Selection:
                 raise InputError(f"{url} has {counts[column]} columns named {column!r:.80}. Rename some.")
             if column in counts and follow_array(empty(column), rest) is not None:
                 self.steps[number] = column, rest
-        self.absent = [
-            name for n, name in names.items() if n not in self.steps and name not in self._partition
-        ]
-        if not self.steps and self.absent:
+        codings = codings_of(schema)
+        paths = {number: ".".join(filter(None, step)) for number, step in self.steps.items()}
+        self._codings = {number: codings[path] for number, path in paths.items() if path in codings}
+        others = {name for number, name in names.items() if number not in self.steps}
+        index = range_index_of(schema)
+        self._index = index if index and str(index.name) in others else None
+        others -= {*self._partition, self._index and str(self._index.name)}
+        self.absent = [name for name in names.values() if name in others]
+        if not (self.steps or self._index) and self.absent:
             raise InputError(
                 f"{url} has no column {self.absent[0]!r:.80}. {nearest(self.absent[0], schema.names)} "
                 "Check each column's `name` or `source`."
+            )
+
+    def check_rows(self, rows: int) -> None:
+        """Raise if an index is read that was noted for other rows than the file has."""
+        if self._index and not self._index.fits(rows):
+            raise InputError(
+                f"{self.url} has {rows:,} rows, and pandas noted its index {self._index.name!r:.80} for "
+                "others. Write the file again after reset_index(), or give that column the key `skip`."
             )
 
     def blocks(self, batches: Iterable[pa.RecordBatch], row: int) -> Iterator["ArrowBlock"]:
@@ -53,7 +68,7 @@ class Selection:
         held, rows, size = [], 0, 0
         for batch in filter(len, batches):
             held.append(batch)
-            rows, size = rows + len(batch), size + batch.nbytes
+            rows, size = rows + len(batch), size + bytes_in(batch)
             if rows >= _LEAST_ROWS or size >= _LEAST_BYTES:
                 yield self._block(held, range(row, row := row + rows), size)
                 held, rows, size = [], 0, 0
@@ -68,7 +83,9 @@ class Selection:
         columns = {}
         for number, name in self.names.items():
             if step := self.steps.get(number):
-                columns[number] = follow_array(by_name[step[0]], step[1])
+                columns[number] = file_or_path(follow_array(by_name[step[0]], step[1]))
+            elif self._index and name == str(self._index.name):
+                columns[number] = self._index.values(rows)
             elif (value := self._partition.get(name)) is not None:
                 columns[number] = arrays.take(
                     as_text(arrays.binary_from([value.encode()])), np.zeros(len(rows), int)
@@ -76,15 +93,25 @@ class Selection:
             else:
                 columns[number] = pa.nulls(len(rows))
         lines = np.arange(rows.start, rows.stop) + 1
-        return ArrowBlock(self.url, lines, size, _Columns(columns, self.names), range(len(rows)))
+        shared = _Columns(columns, self.names, self._codings)
+        return ArrowBlock(self.url, lines, size, shared, range(len(rows)))
 
 
 class _Columns:
     """The columns of one batch, which its blocks share. Work for each column is done once for all."""
 
-    def __init__(self, columns: dict[int, pa.Array], names: Mapping[int, str]) -> None:
-        self._columns, self._names = columns, names
+    def __init__(
+        self, columns: dict[int, pa.Array], names: Mapping[int, str], codings: Mapping[int, Coding]
+    ) -> None:
+        self._columns, self._names, self._codings = columns, names, codings
         self._stacks: dict[bytes, tuple[Numbers, Numbers, list[pa.Array]]] = {}
+
+    def decoded(self, fields: Numbers, rows: range, column: Column) -> pa.Array:
+        if not self._codings or self._codings.keys().isdisjoint(fields.tolist()):
+            return self.row_by_row(fields, rows)
+        own = {number: self._columns[number].slice(rows.start, len(rows)) for number in fields.tolist()}
+        own |= {n: self._codings[n].decode(plain(own[n]), column) for n in own.keys() & self._codings.keys()}
+        return _Columns(own, self._names, {}).row_by_row(fields, range(len(rows)))
 
     def row_by_row(self, fields: Numbers, rows: range) -> pa.Array:
         if len(fields) == 1:
@@ -140,7 +167,7 @@ def _transposed(stack: pa.Array, size: int, columns: int, rows: range) -> pa.Arr
 
 @dataclass
 class ArrowBlock:
-    """A `Block` of some rows of a record batch."""
+    """A `TypedBlock` of some rows of a record batch."""
 
     url: str
     lines: Numbers
@@ -160,6 +187,9 @@ class ArrowBlock:
 
     def fields(self, fields: Numbers) -> pa.Array:
         return self.columns.row_by_row(fields, self.rows)
+
+    def decoded(self, fields: Numbers, column: Column) -> pa.Array:
+        return self.columns.decoded(fields, self.rows, column)
 
     def text(self, row: int) -> bytes:
         """The values that are read, as JSON."""

@@ -5,10 +5,11 @@ from typing import Any, BinaryIO
 import pyarrow as pa
 
 from tfr.errors import InputError, UsageError
+from tfr.inputs.arrow.annotations import plain_schema, without_stale_index
 from tfr.inputs.arrow.columnar import batch_rows
 from tfr.inputs.spool import Spool
 from tfr.storage import Entry
-from tfr.values.typed.layouts import plain
+from tfr.values.typed.layouts import bytes_in, plain
 
 
 def spool_stream(data: Any, name: str, spool: Spool) -> tuple[Entry, pa.Schema]:
@@ -20,17 +21,19 @@ def spool_stream(data: Any, name: str, spool: Spool) -> tuple[Entry, pa.Schema]:
             f"This {type(data).__name__} is one column and no table, or has a type that Arrow lacks: {error}"
         ) from None
     # Plain, since each slice would have to carry a dictionary or a view's bytes whole.
-    schema = pa.schema([(field.name, plain(pa.nulls(0, field.type)).type) for field in reader.schema])
+    schema = plain_schema(reader.schema)
+    rows = 0
 
     def fill(file: BinaryIO) -> None:
+        nonlocal rows
         with pa.ipc.new_stream(file, schema) as writer:
             while (batch := _next_batch(reader)) is not None:
-                step = batch_rows(len(batch), batch.nbytes, len(schema))
+                rows, step = rows + len(batch), batch_rows(len(batch), bytes_in(batch), len(schema))
                 for start in range(0, len(batch), step):
                     columns = batch[start : start + step].columns
                     writer.write(pa.record_batch(list(map(plain, columns)), schema))
 
-    return spool.write(name, fill), reader.schema
+    return spool.write(name, fill), without_stale_index(reader.schema, lambda: rows)
 
 
 def _next_batch(reader: pa.RecordBatchReader) -> pa.RecordBatch | None:

@@ -12,6 +12,7 @@ import pyarrow as pa
 
 from tfr.arrays import Numbers
 from tfr.errors import InputError
+from tfr.metadata.model import Column
 from tfr.pipeline.result import Listener, Note
 from tfr.values.typed.objects import from_objects
 from tfr.values.typed.paths import follow_objects
@@ -22,7 +23,7 @@ Object = dict[str, Any]
 
 @dataclass
 class ObjectBlock:
-    """A `Block` of dicts. That of a bad row is empty."""
+    """A `TypedBlock` of dicts. That of a bad row is empty."""
 
     url: str
     lines: Numbers
@@ -58,6 +59,9 @@ class ObjectBlock:
             with suppress(KeyError):  # a third faster, where all rows have all keys
                 values = list(chain.from_iterable(map(itemgetter(*names), self.rows)))
         return from_objects(values or [row.get(name) for row in self.rows for name in names])
+
+    def decoded(self, fields: Numbers, column: Column) -> pa.Array:
+        return self.fields(fields)
 
     def reading(self, names: dict[int, str], known: Collection[str]) -> "ObjectBlock":
         """Get ready to give some fields. Warn of a key that none of them reads, unless it is `known`."""

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from posixpath import dirname
 from typing import Self
 
 import msgspec
@@ -9,6 +10,7 @@ import numpy as np
 
 from tfr import arrays
 from tfr.batch import Batch
+from tfr.compatible import check_compatible
 from tfr.execution.executor import Executor, apply_all
 from tfr.inputs.base import Block, Opened
 from tfr.inputs.batches import to_batches
@@ -20,7 +22,7 @@ from tfr.inputs.tfrecord.shards import find_shards
 from tfr.metadata.model import LIST_TYPES, Metadata
 from tfr.pipeline.result import Listener
 from tfr.reading.dataset import Part, confirm, opened
-from tfr.reading.vocabularies import entries_of
+from tfr.reading.vocabularies import entries_in
 from tfr.records.read import FRAME_BYTES, RecordReader
 from tfr.storage import Access, Entry, store_for
 
@@ -106,6 +108,8 @@ class RecordInput(FileInput[StoredSource]):
     def __init__(self, metadata: Metadata, found: FoundFiles, access: Access, tell: Listener) -> None:
         self._shards = find_shards(metadata, found, access, tell)
         super().__init__(metadata, self._shards.files, tell)
+        read = set(self.columns.read_fields.values())
+        check_compatible(self._shards.manifests, read if self.columns.groups else None)
         self._take_features()
 
     def only(self, entries: list[Entry]) -> Self:
@@ -116,20 +120,18 @@ class RecordInput(FileInput[StoredSource]):
 
     def _take_features(self) -> None:
         """For records that pass as they are, take what their manifests say of them."""
-        dataset = self._shards.datasets[0]
+        self._kept = features, _ = self._shards.features()
         if self.columns.groups:
             return
-        self.features, self.tokenizers, self.vocabularies = (), {}, {}
-        if self._shards.features and dataset.manifest:
-            self.features, self.tokenizers = self._shards.features, dataset.manifest.tokenizers
-            self.vocabularies = {
-                feature.name: arrays.binary_from(list(map(str.encode, entries_of(dataset, feature))))
-                for feature in dataset.manifest.features
-                if feature.vocabulary
-            }
+        self.features, self.tokenizers, self.vocabularies = features, {}, {}
+        for url, manifest in self._shards.manifests.items() if features else ():
+            self.tokenizers = manifest.tokenizers | self.tokenizers
+            for feature in (f for f in manifest.features if f.vocabulary and f.name not in self.vocabularies):
+                entries = entries_in(manifest, dirname(url), self._shards.datasets[0].access, feature)
+                self.vocabularies[feature.name] = arrays.binary_from(list(map(str.encode, entries)))
 
     def how_read(self) -> dict[str, object]:
-        kept = msgspec.to_builtins([self._shards.features, self._shards.known])
+        kept = msgspec.to_builtins(list(self._kept))
         return super().how_read() | {"splits": list(self._shards.files.by_split), "kept": kept}
 
     def survey(self, executor: Executor, access: Access) -> list[IndexedFile[StoredSource]]:
@@ -146,7 +148,7 @@ class RecordInput(FileInput[StoredSource]):
     def complete(
         self, found: Opened[list[Span[StoredSource]]], files: list[IndexedFile[StoredSource]]
     ) -> Opened[list[Span[StoredSource]]]:
-        return found if self.columns.groups else found._replace(known=self._shards.known)
+        return found if self.columns.groups else found._replace(known=self._kept[1])
 
 
 def _survey(access: Access, part: Part) -> IndexedFile[StoredSource]:

@@ -1,17 +1,19 @@
 """Find the shards that are the input of a run, and what their manifests or names say of them."""
 
 import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from posixpath import dirname
 from typing import NamedTuple, get_args
 
 from tfr.batch import Change, Tally
+from tfr.compatible import joined_features
 from tfr.errors import UsageError
 from tfr.inputs.discover import identities, resolve
 from tfr.inputs.files import FoundFiles, patterns_by_split
+from tfr.inputs.folders.splits import mixing, refuse_mixing
 from tfr.inputs.spool import STDIN, STDIN_NAME
-from tfr.manifest import SUFFIX, Feature, pathless
+from tfr.manifest import SUFFIX, Feature, Manifest, pathless
 from tfr.metadata.model import Metadata
 from tfr.output import foreign_names
 from tfr.pipeline.result import Listener, Note
@@ -26,15 +28,35 @@ from tfr.words import some
 class FoundShards(NamedTuple):
     files: FoundFiles
     parts: dict[str, Part]  # by URL
-    features: tuple[Feature, ...]  # if manifests say that all records have these
-    known: Tally  # the manifests' counts that go with them
-    datasets: list[Dataset]  # the first has the vocabularies and tokenizers of those features
+    datasets: list[Dataset]
+
+    @property
+    def manifests(self) -> Mapping[str, Manifest]:
+        """Those that list some of the shards, by URL."""
+        return Dataset.joined(self.datasets).manifests
 
     def only(self, files: FoundFiles) -> "FoundShards":
         """What is known of some of the shards."""
         parts = {entry.url: self.parts[entry.url] for entry in files.entries}
         datasets = [own for own in self.datasets if any(p.entry and p.entry.url in parts for p in own.parts)]
-        return FoundShards(files, parts, *_features(datasets, parts), datasets)
+        return FoundShards(files, parts, datasets)
+
+    def features(self) -> tuple[tuple[Feature, ...], Tally]:
+        """The features of the records, if manifests list all, and the counts that go with them."""
+        manifests = {manifest.fingerprint: manifest for manifest in self.manifests.values()}.values()
+        features = joined_features(manifests)
+        known = Tally()
+        for manifest in manifests:
+            changes = {key: getattr(manifest, key) for key in (*get_args(Change), "missing", "tokens")}
+            known.add(Tally(**changes))
+            absent = features.keys() - {feature.name for feature in manifest.features}
+            known.add(Tally(missing=dict.fromkeys(sorted(absent), manifest.rows)))
+        whole = len(self.parts) == sum(len(manifest.shards) for manifest in manifests)
+        described = all(part.listed for part in self.parts.values()) and all(m.features for m in manifests)
+        # Readers rely on the counts of missing values, and those of only some shards are not known.
+        if not described or (known.missing and not whole):
+            return (), Tally()
+        return tuple(map(pathless, features.values())), known if whole else Tally()
 
 
 def find_shards(metadata: Metadata, found: FoundFiles, access: Access, tell: Listener) -> FoundShards:
@@ -49,10 +71,11 @@ def find_shards(metadata: Metadata, found: FoundFiles, access: Access, tell: Lis
         own = list(_datasets(patterns, found, access, tell))
         new = [part for dataset in own for part in dataset.parts]
         kept = not metadata.splits and all(part.split for part in new)
-        splits = {part.split or foreign_names.split_of(part.url) for part in new}
-        if not (kept or declared) and len(splits) > 1:
-            mixed = f"rows of {' and '.join(sorted(filter(None, splits)))} are mixed with the rest"
-            tell(Note(f"The input's splits are not kept, so {mixed}.", "warning"))
+        splits = {part.url: part.split or foreign_names.split_of(part.url) for part in new}
+        if not (kept or metadata.splits):
+            refuse_mixing(splits)
+        if not (kept or declared) and len(set(splits.values())) > 1:
+            tell(mixing(splits))
         for part in new:
             if part.entry and parts.setdefault(identity(part.url), part) is part:
                 by_split.setdefault(part.split if kept else declared, []).append(part.entry)
@@ -66,7 +89,7 @@ def find_shards(metadata: Metadata, found: FoundFiles, access: Access, tell: Lis
         )
     by_url = {part.entry.url: part for part in parts.values() if part.entry}
     _refuse_own_output(metadata, found.base, by_url)
-    return FoundShards(FoundFiles(by_split, found.base), by_url, *_features(datasets, by_url), datasets)
+    return FoundShards(FoundFiles(by_split, found.base), by_url, datasets)
 
 
 def _datasets(
@@ -105,20 +128,6 @@ def _is_beside(entry: Entry, access: Access) -> bool:
         return False
     with store_for(entry.url, access).open(entry) as stream:
         return not starts_with_record(stream)
-
-
-def _features(datasets: list[Dataset], parts: dict[str, Part]) -> tuple[tuple[Feature, ...], Tally]:
-    manifests = {dataset.manifest.fingerprint: dataset.manifest for dataset in datasets if dataset.manifest}
-    features = {tuple(map(pathless, manifest.features)) for manifest in manifests.values()}
-    known = Tally()
-    for manifest in manifests.values():
-        changes = {key: getattr(manifest, key) for key in (*get_args(Change), "missing", "tokens")}
-        known.add(Tally(**changes))
-    whole = len(parts) == sum(len(manifest.shards) for manifest in manifests.values())
-    # Readers rely on the counts of missing values, and those of only some shards are not known.
-    if len(features) != 1 or not all(d.manifest for d in datasets) or (known.missing and not whole):
-        return (), Tally()
-    return features.pop(), known if whole else Tally()
 
 
 def _refuse_own_output(metadata: Metadata, base: str, parts: dict[str, Part]) -> None:

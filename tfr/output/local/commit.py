@@ -14,7 +14,7 @@ import msgspec
 from tfr.checksum import file_crc
 from tfr.errors import InputError
 from tfr.execution.process import signals_held
-from tfr.manifest import SUFFIX, File, parse_manifest, stays_inside
+from tfr.manifest import BAD_JSON, SUFFIX, File, parse_manifest, stays_inside
 from tfr.output.local.work_folder import WorkFolder
 from tfr.output.naming import REJECTS_SUFFIX, is_output
 from tfr.output.ownership import other_owners, refuse_foreign
@@ -40,7 +40,7 @@ def parse_commit(content: bytes) -> Commit | None:
     """Read a commit's record. Return None if it is damaged, or the commit was taken back."""
     try:
         commit = msgspec.json.decode(content, type=Commit)
-    except (msgspec.DecodeError, UnicodeDecodeError):
+    except BAD_JSON:
         return None
     return commit if is_sealed(content) or (commit.staged is None and commit.seal is None) else None
 

@@ -2,7 +2,7 @@
 
 import msgspec
 
-from tfr.manifest import stays_inside
+from tfr.manifest import BAD_JSON, stays_inside
 
 
 class Claim(msgspec.Struct, frozen=True):
@@ -15,6 +15,6 @@ def parse_claim(content: bytes) -> Claim | None:
     """Read a claim. Return None if it is damaged, or is something else."""
     try:
         claim = msgspec.json.decode(content, type=Claim)
-    except (msgspec.DecodeError, UnicodeDecodeError):
+    except BAD_JSON:
         return None
     return claim if all(map(stays_inside, claim.paths)) else None

@@ -4,6 +4,7 @@ One day's rows would often give other guesses, such as `int` for prices that hap
 """
 
 import json
+from collections.abc import Iterable
 from contextlib import suppress
 from typing import NamedTuple
 
@@ -12,17 +13,21 @@ from tfr.inference.categories import VOCABULARY_KEYS, lacks_vocabulary
 from tfr.inference.csv.delimited import checked_convert
 from tfr.inference.draft import DEFAULTS
 from tfr.inference.images import with_images
-from tfr.inference.sources import find_sources
+from tfr.inference.patterns import split_files
+from tfr.inference.sources import Sources, find_sources
 from tfr.inputs.discover import resolve
+from tfr.inputs.folders.splits import named_splits
 from tfr.inputs.spool import Spool
-from tfr.manifest import SUFFIX, Growth, Manifest, parse_manifest
+from tfr.manifest import FIRST_RULES, RULES, SUFFIX, Growth, Manifest, parse_manifest
 from tfr.metadata.flags import Keys, parse_columns, with_columns
 from tfr.metadata.load import load
 from tfr.metadata.model import PATH_TYPES, Options
+from tfr.output.foreign_names import split_of
 from tfr.output.naming import METADATA_SUFFIX
 from tfr.output.ownership import datasets_in
 from tfr.pipeline.result import Note
 from tfr.storage import Access, LocalStore, join, store_for
+from tfr.storage.store import absolute
 from tfr.words import some
 
 _DELIMITED = (None, "csv", "tsv")
@@ -31,6 +36,7 @@ _DELIMITED = (None, "csv", "tsv")
 class Inherited(NamedTuple):
     name: str
     document: Keys | None  # metadata with no `from_path`; None if the settings have to be guessed
+    rules: int = RULES
 
 
 def inherit(to_path: str, name: str | None, options: Options, access: Access) -> Inherited:
@@ -52,14 +58,12 @@ def inherit(to_path: str, name: str | None, options: Options, access: Access) ->
     document = _held(manifest, manifest.growth) if manifest.growth else _saved(join(folder, name))
     if document is None:
         return Inherited(name, None)
-    if (document.get("splits") or {}).get("files"):
-        raise UsageError(f"Files decide the splits of {url}, so append to it with its metadata file.")
     convert = document["convert"] | {"to_path": to_path, "max_error": DEFAULTS["max_error"]}
-    return Inherited(name, document | {"name": name, "convert": convert, "upload": {}})
+    return Inherited(name, document | {"name": name, "convert": convert, "upload": {}}, manifest.rules)
 
 
 def for_files(
-    document: Keys, patterns: list[str], options: Options, access: Access, spool: Spool
+    document: Keys, rules: int, patterns: list[str], options: Options, access: Access, spool: Spool
 ) -> tuple[Keys, list[Note]]:
     """Complete inherited metadata for the direct form."""
     convert, held = document["convert"], document.get("columns", [])
@@ -72,6 +76,11 @@ def for_files(
         )
     file_type = sources.file_type or convert.get("file_type")
     document = document | {"convert": convert | {"from_path": sources.patterns, "file_type": file_type}}
+    if files := (document.get("splits") or {}).get("files"):
+        del document["convert"]["from_path"]
+        document["splits"] = {"files": _by_split(document["name"], files, sources, access)}
+    elif rules > FIRST_RULES and file_type != "tfrecord" and not document.get("splits"):
+        _refuse_splits(document["name"], sources, access)
     notes = [Note(text, "warning") for text in sources.notes]
     changes = parse_columns(options.get("column"))
     columns = with_vocabularies(with_columns(held, changes), held)
@@ -84,11 +93,33 @@ def for_files(
         others, guesses = {own["name"] for own in columns}.difference(paths), list[Note]()
         found = with_images(document, texts, others, sources.entries, access, guesses)
         roots = {own["name"]: own["root"] for own in found if own["name"] in paths and "root" in own}
-        if unfound := [name for name in paths if name not in roots]:
+        may_hold_images = file_type in ("parquet", "arrow")
+        if (unfound := [name for name in paths if name not in roots]) and not may_hold_images:
             raise _no_path(unfound[0], "root")
         columns = [own | {"root": roots[own["name"]]} if own["name"] in roots else own for own in columns]
         notes += [Note(f"The files of {name!r} are taken from {root}.") for name, root in roots.items()]
     return document | ({"columns": columns} if columns else {}), notes
+
+
+def _by_split(name: str, splits: Iterable[str], sources: Sources, access: Access) -> dict[str, list[str]]:
+    """Give each file to the split of the dataset that its name or its folder's states."""
+    files: dict[str, list[str]] = {split: [] for split in splits}
+    for url, split in named_splits(sources.entries, access).items():
+        if (split := split or split_of(absolute(url)) or "") not in files:
+            raise UsageError(
+                f"Files decide the splits of the dataset {name!r}, and {url} is named after none of "
+                f"{some(list(files), 10)}. Rename it, or append with a metadata file."
+            )
+        files[split].append(url)
+    return files
+
+
+def _refuse_splits(name: str, sources: Sources, access: Access) -> None:
+    if splits := split_files(sources, False, access, []):
+        raise UsageError(
+            f"The files are of the splits {some(list(splits), 10)}, and the dataset {name!r} has none. Drop "
+            "--append and convert all of the input with --overwrite, or append with a metadata file."
+        )
 
 
 def with_vocabularies(columns: list[Keys], held: list[Keys]) -> list[Keys]:
@@ -125,7 +156,7 @@ def _held(manifest: Manifest, growth: Growth) -> Keys:
 
 def _saved(stem: str) -> Keys | None:
     """The metadata that the direct form saved beside a dataset. The fingerprint shows if it fits."""
-    with suppress(ValueError, UsageError):
+    with suppress(ValueError, RecursionError, UsageError):
         document: Keys = json.loads(LocalStore().read(stem + METADATA_SUFFIX) or b"")
         if isinstance(document, dict) and load(document, {}):
             return document

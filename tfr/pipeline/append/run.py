@@ -6,11 +6,12 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from tfr.errors import StorageError
+from tfr.errors import InputError, StorageError
 from tfr.execution.executor import Executor
 from tfr.inputs.base import Input, Place
 from tfr.inputs.file_input import FileInput, NoRowsError
 from tfr.manifest import GROWING_VERSION, Growth, HeldFile, Manifest
+from tfr.metadata.model import Metadata
 from tfr.output.append.folder import GrowingFolder
 from tfr.output.append.manifests import joined
 from tfr.output.append.places import Places
@@ -18,7 +19,14 @@ from tfr.output.naming import append_tag
 from tfr.output.ownership import OvertakenError
 from tfr.pipeline.append.files import describe_files, not_held
 from tfr.pipeline.append.original import original_files
-from tfr.pipeline.append.settings import check_input, check_settings, continued, settings_of
+from tfr.pipeline.append.settings import (
+    as_made,
+    check_input,
+    check_records,
+    check_settings,
+    continued,
+    settings_of,
+)
 from tfr.pipeline.conversion import Conversion
 from tfr.pipeline.dry_run import forecast
 from tfr.pipeline.fingerprint import fingerprint
@@ -41,6 +49,7 @@ class Append(Conversion):
 
     def convert(self, source: Input[Place]) -> Result:
         self._tags: list[str] = []  # of each attempt so far
+        self._given = self._metadata
         for _ in range(_ATTEMPTS):
             self._totals = Totals(self._metadata, self.tell)
             with suppress(OvertakenError):
@@ -62,7 +71,9 @@ class Append(Conversion):
         assert isinstance(source, FileInput)
         self._executor, found = workers, self._places.look()
         self._route = self._places.route()
-        growth = self._growth_of(found, source)
+        source, growth = self._adopt_rules(found, source)
+        if found and not self._metadata.columns:
+            check_records(found, source, self._places.described)
         files = describe_files(source, growth.files, workers, self._worker_access)
         entries = not_held(files, growth.files, self.access, self.tell)
         if found and not entries:
@@ -77,6 +88,21 @@ class Append(Conversion):
                 raise
             self.tell(Note(f"Nothing was added. {error}", "warning"))
             return self._unchanged(found, growth)
+
+    def _adopt_rules(self, found: Manifest | None, source: FileInput[Any]) -> tuple[FileInput[Any], Growth]:
+        """Take on the rules that the dataset was made under. Return the input for them, and what it holds."""
+        *others, last = as_made(self._given, found)
+        for metadata in others:
+            with suppress(InputError):  # the fingerprint differs
+                return self._adopt(metadata, found, source)
+        return self._adopt(last, found, source)
+
+    def _adopt(
+        self, metadata: Metadata, found: Manifest | None, source: FileInput[Any]
+    ) -> tuple[FileInput[Any], Growth]:
+        self._metadata, self._totals = metadata, Totals(metadata, self.tell)
+        source = source if metadata is self._given else source.with_metadata(metadata)
+        return source, self._growth_of(found, source)
 
     def _growth_of(self, found: Manifest | None, source: FileInput[Any]) -> Growth:
         """What the dataset holds so far, with this run's settings. Raise if those differ from its own."""
@@ -157,6 +183,10 @@ class Append(Conversion):
         if not found:
             return prepared
         check_input(found, growth, source, self._metadata, self._places.described)
+        if (
+            not self._metadata.columns
+        ):  # the new shards alone may have known features, where all shards had none
+            check_records(found, source, self._places.described)
         features = continued(found.features, prepared.features, self._places.described)
         return prepared._replace(features=features, files={})
 

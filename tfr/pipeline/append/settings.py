@@ -5,13 +5,14 @@ from collections.abc import Mapping
 from typing import Any
 
 import msgspec
-from msgspec.structs import replace
+from msgspec.structs import asdict, replace
 
+from tfr.compatible import check_compatible
 from tfr.errors import InputError, UsageError
 from tfr.inputs.file_input import FileInput
-from tfr.manifest import Feature, Growth, Manifest, pathless
+from tfr.manifest import FIRST_RULES, Feature, Growth, Manifest, pathless
 from tfr.metadata.flags import Keys
-from tfr.metadata.model import Metadata
+from tfr.metadata.model import ALL_COLUMNS, FirstRulesMetadata, Metadata
 from tfr.pipeline.fingerprint import shaping
 from tfr.values.tokens.fetch import TokenizerSpec
 from tfr.words import some
@@ -42,6 +43,23 @@ def settings_of(metadata: Metadata, tokenizers: Mapping[str, TokenizerSpec]) -> 
     return settings
 
 
+def as_made(metadata: Metadata, found: Manifest | None) -> list[Metadata]:
+    """What a run's metadata may have meant when the dataset was made. If several, its fingerprint tells."""
+    if not found or found.rules > FIRST_RULES:
+        return [metadata]
+    columns = (
+        replace(c, special_tokens=None) if c.special_tokens == "parse" else c for c in metadata.columns
+    )
+    first = replace(FirstRulesMetadata(**asdict(metadata)), columns=tuple(columns))
+    if not (metadata.splits and metadata.groups_by_written):
+        return [first]
+    # The default was a hash of the record in some forms, and "*" in others.
+    by_all = replace(first, splits=replace(metadata.splits, group_by=ALL_COLUMNS))
+    if not found.growth:
+        return [first, by_all]
+    return [by_all if (found.growth.settings["splits"] or {}).get("group_by") == [ALL_COLUMNS] else first]
+
+
 def check_settings(held: Keys, settings: Keys, place: str) -> None:
     """Raise unless a run's settings are those that the dataset holds."""
     old, new = _flat(held), _flat(settings)
@@ -66,18 +84,17 @@ def check_input(
             f"The header of {url} differs from that of the earlier files of the dataset {place}, so its "
             "columns can't be matched by position, or its further rows skipped. Give it the same header."
         )
-    # Records bring their own splits and tokenizers.
+    # Records bring their own splits.
     if bool(found.splits) != bool(metadata.splits or any(source.splits().values())):
         raise InputError(
             f"Of {url} and the dataset {place}, only one has splits. Append records that are split alike."
         )
-    for name in found.tokenizers.keys() & source.tokenizers.keys():
-        old, new = found.tokenizers[name], source.tokenizers[name]
-        if not metadata.columns and old != new:
-            raise InputError(
-                f"The tokens of {name!r} are from {new.name} in {url}, and from {old.name} in the dataset "
-                f"{place}. Tokenise both alike."
-            )
+
+
+def check_records(found: Manifest, source: FileInput[Any], place: str) -> None:
+    """Raise if records that pass as they are don't go with a dataset's, even where their bytes are equal."""
+    added = replace(found, features=source.features, tokenizers=dict(source.tokenizers))
+    check_compatible({f"The dataset {place}": found, source.entries[0].url: added})
 
 
 def continued(held: tuple[Feature, ...], features: tuple[Feature, ...], place: str) -> tuple[Feature, ...]:

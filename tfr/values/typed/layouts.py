@@ -41,6 +41,13 @@ def plain(array: pa.Array) -> pa.Array:
     return array.cast(_PLAIN_TYPES[kind]) if kind in _PLAIN_TYPES else array
 
 
+def bytes_in(batch: pa.RecordBatch) -> int:
+    try:
+        return int(batch.nbytes)
+    except pa.ArrowException:  # before version 24, pyarrow can't measure part of a view, such as polars' text
+        return int(batch.get_total_buffer_size())
+
+
 def is_list(kind: pa.DataType) -> bool:
     return not types.is_map(kind) and isinstance(
         kind, pa.ListType | pa.LargeListType | pa.FixedSizeListType | pa.ListViewType | pa.LargeListViewType

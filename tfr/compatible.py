@@ -1,0 +1,81 @@
+"""The one rule for joining datasets: a stored value has to mean the same in all of them."""
+
+from collections.abc import Collection, Iterable, Mapping
+from itertools import combinations
+from typing import NamedTuple
+
+from msgspec.structs import replace
+
+from tfr.errors import UsageError
+from tfr.manifest import Feature, Manifest, TokenizerFacts
+
+
+class Meaning(NamedTuple):
+    """What the values of a feature stand for."""
+
+    type: str
+    vocabulary: tuple[str, ...] | str | None  # its entries, or the hash of their file
+    unknown: str | None
+    tokenizers: tuple[TokenizerFacts, ...]
+
+
+def check_compatible(datasets: Mapping[str, Manifest], names: Collection[str] | None = None) -> None:
+    """Raise if a feature has another type, vocabulary or tokenizer in one of some datasets, by path.
+
+    With `names`, only those features count.
+    """
+    paths: dict[str, dict[Meaning, str]] = {}  # for each feature, the first dataset with each meaning
+    for path, manifest in datasets.items():
+        for feature in manifest.features:
+            if names is None or feature.name in names:
+                paths.setdefault(feature.name, {}).setdefault(_meaning(manifest, feature), path)
+    for name, own in paths.items():
+        for one, other in combinations(own, 2):
+            if problem := _difference(one, other):
+                raise UsageError(f"{own[one]} and {own[other]} can't be joined: {name!r:.80} {problem}")
+
+
+def joined_features(manifests: Iterable[Manifest]) -> dict[str, Feature]:
+    """Each feature that any of some compatible datasets has, with its longest vocabulary, by name."""
+    features: dict[str, Feature] = {}
+    for feature in (feature for manifest in manifests for feature in manifest.features):
+        known = features.setdefault(feature.name, feature)
+        longest = max(known, feature, key=lambda own: len(own.values or ()))
+        features[feature.name] = replace(longest, shape=known.shape if known.shape == feature.shape else None)
+    return features
+
+
+def tokenizer_change(one: TokenizerFacts, other: TokenizerFacts) -> str | None:
+    """Say how the ids of two tokenizers differ, if they do. The name counts only where there is no hash."""
+    identity = "vocabulary" if one.vocabulary and other.vocabulary else "name"
+    for key in ("size", identity, "bos", "eos", "pad"):
+        if (was := getattr(one, key)) != (now := getattr(other, key)):
+            return f"{one.name} has the {key} {was!r}, and {other.name} has {now!r}"
+    return None
+
+
+def _meaning(manifest: Manifest, feature: Feature) -> Meaning:
+    tokenizers = manifest.tokenizers if feature.type == "tokens" else {}
+    own = tokenizers.get(feature.name.rpartition("/")[0])  # a name from `outputs` doesn't tell its column
+    vocabulary = feature.vocabulary.digest if feature.vocabulary else feature.values
+    return Meaning(feature.type, vocabulary, feature.unknown, (own,) if own else tuple(tokenizers.values()))
+
+
+def _difference(one: Meaning, other: Meaning) -> str | None:
+    if one.type != other.type:
+        return f"is {one.type} in one and {other.type} in the other. Convert both with the same columns."
+    if one.vocabulary != other.vocabulary and not (_extends(one, other) or _extends(other, one)):
+        return (
+            "has other vocabularies in them, so one index would stand for two values. Convert their "
+            "input together, or convert one again with `values_from` set to the other."
+        )
+    changes = filter(None, map(tokenizer_change, one.tokenizers, other.tokenizers))
+    if change := next(changes, None):
+        return f"is from other tokenizers in them ({change}). Convert both with the same tokenizer and keys."
+    return None
+
+
+def _extends(long: Meaning, short: Meaning) -> bool:
+    """Whether a vocabulary only has more entries at its end. With `unknown`, rows may have lost those."""
+    entries, start = long.vocabulary, short.vocabulary
+    return isinstance(entries, tuple) and entries[: len(start or ())] == start and short.unknown is None

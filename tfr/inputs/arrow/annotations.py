@@ -1,0 +1,184 @@
+"""What pandas and Hugging Face's `datasets` note in a schema, and what that makes of the stored values."""
+
+import re
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from typing import Any, NamedTuple
+
+import msgspec
+import numpy as np
+import pyarrow as pa
+from pyarrow import types
+
+from tfr import arrays
+from tfr.arrays import pc
+from tfr.errors import InputError
+from tfr.manifest import BAD_JSON
+from tfr.metadata.model import Column
+from tfr.values.typed.layouts import plain
+
+_PANDAS, _HUGGING_FACE = b"pandas", b"huggingface"
+_EXTENSION, _EXTENSION_KEYS, _PERIOD = b"ARROW:extension:name", b"ARROW:extension:metadata", "pandas.period"
+
+
+class Labels(NamedTuple):
+    """A `ClassLabel`, which is stored as its place in `names`, or as -1 if there is none."""
+
+    names: tuple[str, ...]
+
+    def decode(self, stored: pa.Array, column: Column) -> pa.Array:
+        if types.is_large_list(stored.type):
+            items = self.decode(stored.values, column)
+            return arrays.lists(arrays.offsets_of(stored), items, arrays.valid_of(stored))
+        if not types.is_integer(stored.type) or self._lists_places(column):
+            return stored
+        places = arrays.to_numpy(stored.cast(pa.int64()), np.int64)
+        valid = arrays.valid_of(stored) & (places != -1)
+        distinct, at = np.unique(np.where(valid, places, 0), return_inverse=True)
+        texts = (self.names[n] if 0 <= n < len(self.names) else f"label {n}" for n in distinct.tolist())
+        return arrays.binary_from(list(map(str.encode, texts))).take(arrays.to_arrow(at, valid))
+
+    def _lists_places(self, column: Column) -> bool:
+        """Whether a category's `values` are the stored numbers, and not the names."""
+        values = set(column.values or ()).difference(column.own_entries)
+        return all(re.fullmatch("-?[0-9]+", value) for value in values) and not values <= set(self.names)
+
+
+class Periods(NamedTuple):
+    """A pandas `Period`, which is stored as a count of such periods since 1970, and stands for its start."""
+
+    frequency: str
+
+    def decode(self, stored: pa.Array, column: Column) -> pa.Array:
+        import pandas as pd
+
+        valid = arrays.valid_of(stored)
+        ordinals = np.where(valid, arrays.to_numpy(stored, np.int64), 0)
+        try:
+            starts = pd.PeriodIndex.from_ordinals(ordinals, freq=self.frequency).start_time.to_numpy()
+        except (ValueError, OverflowError) as error:
+            raise InputError(
+                f"Column {column.name!r}: pandas can't read its periods ({error!s:.200}). Write them as text."
+            ) from None
+        return pa.array(starts, mask=~valid)
+
+
+Coding = Labels | Periods
+
+
+class _PandasColumn(msgspec.Struct):
+    name: Any = None
+    field_name: str | None = None
+
+
+class RangeIndex(msgspec.Struct):
+    name: str | int | None
+    start: int
+    stop: int
+    step: int
+
+    def values(self, rows: range) -> pa.Array:
+        return arrays.to_arrow(self.start + self.step * np.arange(rows.start, rows.stop))
+
+    def fits(self, rows: int) -> bool:
+        """Whether it is the index of so many rows. Arrow keeps the note when it filters or joins tables."""
+        return bool(self.step) and len(range(self.start, self.stop, self.step)) == rows
+
+
+class _Pandas(msgspec.Struct):
+    index_columns: list[str | RangeIndex] = []
+    columns: list[_PandasColumn] = []
+
+
+def codings_of(schema: pa.Schema) -> dict[str, Coding]:
+    """The columns whose numbers stand for something else, by path."""
+    found: dict[str, Coding] = {}
+    for path, feature in _features(schema, "ClassLabel"):
+        with suppress(msgspec.ValidationError):
+            found[path] = Labels(msgspec.convert(feature.get("names"), tuple[str, ...]))
+    for field in schema:
+        if keys := _period_keys(field):
+            with suppress(*BAD_JSON, KeyError):
+                found[field.name] = Periods(msgspec.json.decode(keys, type=dict[str, str])["freq"])
+    return found
+
+
+def images_of(schema: pa.Schema) -> list[str]:
+    """The paths of the columns of the type `Image`."""
+    return [path for path, _ in _features(schema, "Image")]
+
+
+def file_or_path(array: pa.Array) -> pa.Array:
+    """For an `Image`, the bytes of its file, or its path where the table doesn't hold those."""
+    if not (types.is_struct(array.type) and [field.name for field in array.type] == ["bytes", "path"]):
+        return array
+    content, path = plain(array).flatten()
+    if not (types.is_large_binary(content.type) and types.is_large_string(path.type)):
+        return array
+    return pc.coalesce(content, path.view(content.type)) if content.null_count else content
+
+
+def range_index_of(schema: pa.Schema) -> RangeIndex | None:
+    """An index with a name, which pandas stored as a range and not as a column."""
+    ranges = (own for own in _pandas(schema).index_columns if isinstance(own, RangeIndex))
+    return next((own for own in ranges if own.name is not None and str(own.name) not in schema.names), None)
+
+
+def without_stale_index(schema: pa.Schema, count_rows: Callable[[], int]) -> pa.Schema:
+    """Forget a range that is not the index of these rows, as pandas does."""
+    if (index := range_index_of(schema)) and not index.fits(count_rows()):
+        return schema.with_metadata({key: own for key, own in schema.metadata.items() if key != _PANDAS})
+    return schema
+
+
+def row_numbers_of(schema: pa.Schema) -> set[str]:
+    """The columns that hold an index of integers with no name."""
+    named = {
+        column.field_name
+        for column in _pandas(schema).columns
+        if column.name not in (None, column.field_name)
+    }
+    indexes = (field for field in schema if re.fullmatch("__index_level_[0-9]+__", field.name))
+    return {field.name for field in indexes if types.is_integer(field.type)} - named
+
+
+def plain_schema(schema: pa.Schema) -> pa.Schema:
+    """The schema of the `plain` columns, with only the notes that say what their values are."""
+    fields = []
+    for field in schema:
+        keys = _period_keys(field)
+        notes = {_EXTENSION: _PERIOD, _EXTENSION_KEYS: keys} if keys else None
+        fields.append(pa.field(field.name, plain(pa.nulls(0, field.type)).type, metadata=notes))
+    matters = {_PANDAS: range_index_of(schema), _HUGGING_FACE: any(_features(schema, "ClassLabel"))}
+    return pa.schema(fields, {key: schema.metadata[key] for key in matters if matters[key]} or None)
+
+
+def _pandas(schema: pa.Schema) -> _Pandas:
+    with suppress(*BAD_JSON):
+        return msgspec.json.decode((schema.metadata or {}).get(_PANDAS, b"{}"), type=_Pandas)
+    return _Pandas()
+
+
+def _period_keys(field: pa.Field) -> bytes | None:
+    """Arrow gives an extension as a type once pandas has registered it, and else as notes on the field."""
+    kind = field.type.value_type if types.is_dictionary(field.type) else field.type
+    if getattr(kind, "extension_name", None) == _PERIOD:
+        return bytes(kind.__arrow_ext_serialize__())
+    notes = field.metadata or {}
+    return notes.get(_EXTENSION_KEYS) if notes.get(_EXTENSION) == _PERIOD.encode() else None
+
+
+def _features(schema: pa.Schema, kind: str) -> Iterator[tuple[str, dict[str, Any]]]:
+    """Each of Hugging Face's features of one `_type`, with its path."""
+    pending: list[tuple[str, Any]] = []
+    with suppress(*BAD_JSON, LookupError, TypeError, AttributeError):
+        pending += msgspec.json.decode(schema.metadata[_HUGGING_FACE])["info"]["features"].items()
+    for path, feature in pending:
+        if isinstance(feature, list):
+            pending += [(path, item) for item in feature]
+        elif isinstance(feature, dict) and not isinstance(feature.get("_type"), str):
+            pending += [(f"{path}.{key}", inner) for key, inner in feature.items()]
+        elif isinstance(feature, dict) and feature["_type"] == kind:
+            yield path, feature
+        elif isinstance(feature, dict):
+            pending.append((path, feature.get("feature")))  # the items of a list

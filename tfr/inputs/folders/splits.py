@@ -1,0 +1,57 @@
+"""The splits that the names of input files state, so that test rows never end up among the others."""
+
+import os
+import re
+from collections.abc import Mapping, Sequence
+from posixpath import basename, dirname
+
+from tfr.errors import UsageError
+from tfr.inputs.folders.listed import DATASET_DICT
+from tfr.output.foreign_names import split_of
+from tfr.pipeline.result import Note
+from tfr.storage import Access, Entry, join, store_for
+from tfr.storage.store import absolute
+
+Named = Mapping[str, str | None]  # each file's split, by URL
+
+_HUB_NAME = re.compile(r"(\w+)-[0-9]{5}-of-[0-9]{5}\b")  # as Hugging Face's hub names the files of a split
+_TRAINING = {"train", "training"}
+
+
+def named_splits(entries: Sequence[Entry], access: Access) -> Named:
+    """Apply the readers' rule to tables. Folders above the one that holds them all don't count."""
+    urls = {entry.url: entry.url if entry.spooled else absolute(entry.url) for entry in entries}
+    top = os.path.commonprefix(list(urls.values())).rpartition("/")[0]  # noqa: RUF071
+    paths = {url: whole[len(top) + 1 :] if top else whole for url, whole in urls.items()}
+    in_folders = top.count("/") > top.startswith("gs:") and all(p.count("/") == 1 for p in paths.values())
+    if in_folders and store_for(top, access).stat(join(top, DATASET_DICT)):
+        return {url: dirname(path) for url, path in paths.items()}
+    found = {url: _split_in(path) for url, path in paths.items()}
+    stems = {url: match[1] for url, path in paths.items() if (match := _HUB_NAME.match(basename(path)))}
+    # The hub has other names too, such as `unsupervised` and `test_matched`.
+    if len(stems) == len(found) and all(found[url] == split_of(stem) for url, stem in stems.items()):
+        words = set(found.values())
+        if any(words) and (None in words or (len(words) < len(set(stems.values())) and len(words) > 1)):
+            return stems
+    return found
+
+
+def _split_in(path: str) -> str | None:
+    """The split that the outermost folder names, or else the file."""
+    *folders, name = path.split("/")
+    return next(filter(None, (split_of(f"{folder}/") for folder in folders)), None) or split_of(name)
+
+
+def refuse_mixing(splits: Named) -> None:
+    """Raise if some files are held out from training by their names, and others name no split."""
+    held_out = next((url for url, split in splits.items() if split and split not in _TRAINING), None)
+    if held_out and (other := next((url for url, split in splits.items() if not split), None)):
+        raise UsageError(
+            f"{held_out} is of the split {splits[held_out]!r}, and {other} is of none. Give only the files "
+            "that have a split. To mix all rows, pass --split train=1, or other fractions."
+        )
+
+
+def mixing(splits: Named) -> Note:
+    names = " and ".join(sorted(set(filter(None, splits.values()))))
+    return Note(f"The input's splits are not kept, so rows of {names} are mixed with the rest.", "warning")
