@@ -10,13 +10,13 @@ from tfr import arrays
 from tfr.errors import InputError
 from tfr.execution.threads import Ahead, map_ahead
 from tfr.manifest import Feature
-from tfr.reading.columns import all_utf8, as_stored, conforming, holds_text
+from tfr.reading.columns import all_utf8, as_stored, conforming, decode_chosen, holds_text
 from tfr.reading.find import Locations, find_and_warn
-from tfr.reading.spec import chosen_names, refuse_mixed, schema_of
+from tfr.reading.spec import chosen_names, listed_columns, refuse_mixed, schema_for
 from tfr.reading.vocabularies import with_entries
 from tfr.reading.windows import read_in_order, within_cells
 from tfr.records.block import RecordBlock
-from tfr.records.columnar import DecodedRows, SparseLists, decode_columns
+from tfr.records.columnar import DecodedRows, SparseLists
 from tfr.signatures import is_utf8
 
 _STORED = {"int64": pa.int64(), "float32": pa.float32(), "bytes": pa.binary()}
@@ -35,14 +35,15 @@ def read_arrow(
     """
     dataset = find_and_warn(path).select(split)
     dataset.check_sizes()
-    schema, _ = schema_of(dataset)
+    columns = listed_columns(columns)
+    schema, _ = schema_for(dataset, columns)
     names = chosen_names(dataset, schema, columns)
     chosen = [_Column(with_entries(dataset, schema.features[name])) for name in names]
     fields = pa.schema([(column.feature.name, column.type) for column in chosen])
     keep = set(fields.names)
 
     def convert(records: RecordBlock) -> pa.RecordBatch:
-        table = decode_columns(records, keep)
+        table = decode_chosen(records, keep, schema.refuses_others)
         return pa.RecordBatch.from_arrays([column.read(records, table) for column in chosen], schema=fields)
 
     blocks = (own[rows] for own in read_in_order(dataset) for rows in within_cells(len(own), len(chosen)))

@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Container, Iterable
 from itertools import pairwise
 from typing import Any
 
@@ -13,11 +13,15 @@ from tfr import arrays
 from tfr.errors import InputError
 from tfr.manifest import Dtype, Feature
 from tfr.records.block import RecordBlock
-from tfr.records.columnar import DecodedRows, FeatureValues, SparseLists
+from tfr.records.columnar import DecodedRows, FeatureValues, SparseLists, decode_columns
 from tfr.signatures import is_utf8
 from tfr.words import count_of
 
 MIXED = "mixed"  # the type of a feature whose dtype differs between records
+UNSAMPLED = (
+    "that the sample of the dataset lacks. Pass columns=[...] with all the features that you want, with or "
+    "without this one. `tfr inspect --all` lists them."
+)
 
 _CONTROL = re.compile(rb"[\x00-\x08\x0e-\x1a\x1c-\x1f]")  # text has tabs, line ends and escape codes
 
@@ -50,6 +54,21 @@ class Traits:
             return Feature(name, "bytes", dtype, shape)
         item = {"int64": "int", "float32": "float", "bytes": "str"}[dtype]
         return Feature(name, item if shape == () else f"{item}_list", dtype, shape)
+
+
+def decode_chosen(records: RecordBlock, names: Container[str], refuse_others: bool) -> DecodedRows:
+    """Decode these features. With `refuse_others`, raise at the first record that has another."""
+    table = decode_columns(records, None if refuse_others else names)
+    others = (name for name in table.columns if name not in names)
+    if firsts := [(own.rows[0], name) for name in others for own in table.columns[name].values()]:
+        row, name = min(firsts)
+        raise unsampled(*records.origin(row), name)
+    return table
+
+
+def unsampled(url: str, number: int, name: str) -> InputError:
+    """The error for a record with a feature that would be left out, though all were asked for."""
+    return InputError(f"{url} has {name!r} at record {number:,}, a feature {UNSAMPLED}")
 
 
 def conforming(

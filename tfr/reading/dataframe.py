@@ -16,7 +16,7 @@ from tfr.reading.arrow import with_nulls
 from tfr.reading.columns import MIXED, Traits, as_stored, by_row, conforming, holds_text
 from tfr.reading.dataset import Dataset, not_found
 from tfr.reading.find import Locations, find_and_warn
-from tfr.reading.spec import declared_schema, schema_of
+from tfr.reading.spec import declared_schema, listed_columns, schema_of
 from tfr.reading.vocabularies import with_entries
 from tfr.reading.windows import read_in_order
 from tfr.records.block import RecordBlock
@@ -33,7 +33,7 @@ def read_dataframe(
         raise UsageError(f"limit must be 0 or more, not {limit}.")
     dataset = find_and_warn(path).select(split)
     dataset.check_sizes()
-    names = None if columns is None else [columns] if isinstance(columns, str) else list(columns)
+    names = listed_columns(columns)
     schema = declared_schema(dataset)
     declared = schema.features if schema else {}
     if schema:

@@ -15,7 +15,19 @@ from tfr.reading.credentials import warn_of_unusable_credentials
 from tfr.reading.dataset import Dataset, Part, compressions
 from tfr.reading.find import Location, Locations, find_and_warn
 from tfr.reading.sample import Sample
-from tfr.reading.spec import TF_DTYPES, Rule, check_count, rule_for, rules_for, schema_of
+from tfr.reading.spec import (
+    TF_DTYPES,
+    Rule,
+    check_count,
+    chosen_names,
+    listed_columns,
+    rule_for,
+    rules_for,
+    scanned_schema,
+    schema_for,
+    schema_of,
+)
+from tfr.reading.training.tf_guard import refuse_others
 from tfr.storage.store import absolute, is_gcs
 
 if TYPE_CHECKING:
@@ -26,14 +38,22 @@ _MOST_CACHES = 64  # each takes milliseconds to build, so beyond that neighbouri
 _CAVEAT = ", and the shards were not checked for truncation; `tfr verify` does that"
 
 
-def feature_spec(path: Locations) -> dict[str, Any]:
+def feature_spec(path: Locations, *, columns: Iterable[str] | None = None) -> dict[str, Any]:
     """The features of a dataset, for `tf.io.parse_example`.
 
     A missing float parses as NaN. Lists of varying length, and other features with gaps, are ragged.
+    With no manifest and no `columns`, every row is read, so that no feature is left out.
     """
     tf = import_extra("tensorflow", "tensorflow", "tfr.feature_spec()")
-    schema, _ = schema_of(find_and_warn(path), _CAVEAT)
-    return {name: _parser(tf, rule_for(feature, schema)) for name, feature in schema.features.items()}
+    dataset, columns = find_and_warn(path), listed_columns(columns)
+    if columns is None:
+        schema, _ = schema_of(dataset, warn=False)
+        schema = schema if schema.certain else scanned_schema(dataset)
+        names = list(schema.features)
+    else:
+        schema, _ = schema_for(dataset, columns, caveat=_CAVEAT)
+        names = chosen_names(dataset, schema, columns)
+    return {name: _parser(tf, rule_for(schema.features[name], schema)) for name in names}
 
 
 def load(
@@ -75,8 +95,9 @@ def load(
         raise UsageError(f"label must be one feature's name, not {label!r}. For several, use map_fn.")
     dataset = find_and_warn(path).select(split)
     dataset.check_sizes()
-    schema, sample = schema_of(dataset, _CAVEAT)
-    rules = rules_for(dataset, schema, columns, defaults, *([] if label is None else [label]))
+    columns, labels = listed_columns(columns), [] if label is None else [label]
+    schema, sample = schema_for(dataset, columns, [*labels, *(defaults or ())], _CAVEAT)
+    rules = rules_for(dataset, schema, columns, defaults, *labels)
     spec = {name: _parser(tf, rule) for name, rule in rules.items()}
     parts = _share(dataset, sample, input_context)
     if any(is_gcs(part.url) for part in parts):
@@ -95,7 +116,9 @@ def load(
     data = (data.batch if shuffle else data.rebatch)(int(batch_size or buffers.chunk), drop_remainder)
 
     def parse(records: Any) -> Any:
-        features = tf.io.parse_example(records, spec)
+        guards = [refuse_others(tf, records, spec, dataset.path)] if schema.refuses_others else []
+        with tf.control_dependencies(guards):
+            features = tf.io.parse_example(records, spec)
         if label is None:
             return features
         return {name: tensor for name, tensor in features.items() if name != label}, features[label]

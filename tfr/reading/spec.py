@@ -2,9 +2,9 @@
 
 import math
 import warnings
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import pairwise
 from numbers import Integral
 from typing import Any
@@ -12,11 +12,14 @@ from typing import Any
 import numpy as np
 
 from tfr.errors import UsageError
+from tfr.execution.threads import map_ahead
 from tfr.manifest import Dtype, Feature
 from tfr.reading.columns import MIXED, Traits
 from tfr.reading.dataset import Dataset, not_found
 from tfr.reading.sample import Sample, take_sample
 from tfr.reading.vocabularies import with_entries
+from tfr.reading.windows import read_in_order
+from tfr.records.columnar import decode_columns
 
 TF_DTYPES = {"int64": "int64", "float32": "float32", "bytes": "string"}
 
@@ -27,6 +30,7 @@ class Schema:
     missing: Mapping[str, int]  # rows without the feature
     inferred: bool
     certain: bool  # false if it was inferred from only some rows
+    refuses_others: bool = False  # all features are wanted, and rows outside the sample may have more
 
 
 @dataclass(frozen=True)
@@ -74,10 +78,47 @@ def schema_of(dataset: Dataset, caveat: str = "", warn: bool = True) -> tuple[Sc
     return inferred_schema(traits, sample.table.size, sample.complete), sample
 
 
-def chosen_names(dataset: Dataset, schema: Schema, columns: Iterable[str] | None, *more: str) -> list[str]:
+def schema_for(
+    dataset: Dataset, columns: list[str] | None, more: Iterable[str] = (), caveat: str = ""
+) -> tuple[Schema, Sample | None]:
+    """The features for a reader that was given `columns`, and `more` names. Warn that reader's caller.
+
+    If a sample lacks one of those names, every row is read to find it.
+    """
+    schema, sample = schema_of(dataset, warn=False)
+    if sample is None or schema.certain:
+        return schema, sample
+    basis = (
+        f"No manifest gives the features of {dataset.path}, so they come from a sample of "
+        f"{sample.table.size:,} rows."
+    )
+    for name in (*(columns or ()), *more):
+        if isinstance(name, str) and name not in schema.features:
+            warnings.warn(f"{basis} Those lack {name!r}, so tfr reads every row first.", stacklevel=3)
+            return scanned_schema(dataset), sample
+    warnings.warn(f"{basis} A record that doesn't fit them will raise an error{caveat}.", stacklevel=3)
+    return replace(schema, refuses_others=columns is None), sample
+
+
+def scanned_schema(dataset: Dataset) -> Schema:
+    """The features of every row."""
+    traits: dict[str, Traits] = defaultdict(Traits)
+    rows = 0
+    for table in map_ahead(decode_columns, read_in_order(dataset)):
+        rows += table.size
+        for name, column in table.columns.items():
+            traits[name].add(column)
+    return inferred_schema(traits, rows, certain=True)
+
+
+def listed_columns(columns: Iterable[str] | None) -> list[str] | None:
+    """The argument `columns`, which may be one name, as a list."""
+    return None if columns is None else [columns] if isinstance(columns, str) else list(columns)
+
+
+def chosen_names(dataset: Dataset, schema: Schema, columns: list[str] | None, *more: str) -> list[str]:
     """The features in `columns`, or all, and then those in `more`."""
-    names = [columns] if isinstance(columns, str) else list(schema.features if columns is None else columns)
-    names += more
+    names = [*(schema.features if columns is None else columns), *more]
     _check_known(dataset, schema, names)
     if not names:
         raise UsageError(f"There is no feature to load from {dataset.path}. `tfr inspect` lists them.")
@@ -87,7 +128,7 @@ def chosen_names(dataset: Dataset, schema: Schema, columns: Iterable[str] | None
 def rules_for(
     dataset: Dataset,
     schema: Schema,
-    columns: Iterable[str] | None,
+    columns: list[str] | None,
     defaults: Mapping[str, Any] | None,
     *more: str,
 ) -> dict[str, Rule]:

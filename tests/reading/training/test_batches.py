@@ -107,7 +107,7 @@ def test_another_tools_files(compression):
     [
         ({"id": 1.5}, "has 1 float32 value for 'id' at record 301"),
         ({"id": [1, 2]}, "has 2 int64 values for 'id' at record 301"),
-        ({"other": 1}, "lacks 'id' at record 301"),
+        ({}, "lacks 'id' at record 301"),
         (b"no protobuf", "record 301 is not a tf.train.Example"),
     ],
 )

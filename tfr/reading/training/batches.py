@@ -5,6 +5,7 @@ import os
 import threading
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
+from functools import partial
 from numbers import Integral
 from typing import Any
 
@@ -16,7 +17,7 @@ from tfr.execution.threads import map_ahead
 from tfr.reading.dataset import Dataset
 from tfr.reading.find import Locations, find_and_warn
 from tfr.reading.ranges import ShardRange, count_rows, cut_out
-from tfr.reading.spec import Rule, check_count, rules_for, schema_of
+from tfr.reading.spec import Rule, check_count, listed_columns, rules_for, schema_for
 from tfr.reading.training.dense import Arrays, decode_block
 from tfr.reading.training.epochs import read_epochs
 from tfr.reading.training.state import (
@@ -61,7 +62,8 @@ def batches(
     _check_options(batch_size, shuffle, seed, shard, epochs)
     dataset = find_and_warn(path).select(split)
     dataset.check_sizes()
-    schema, sample = schema_of(dataset)
+    columns = listed_columns(columns)
+    schema, sample = schema_for(dataset, columns, defaults or ())
     rules = rules_for(dataset, schema, columns, defaults)
     settings = BatchSettings(
         int(batch_size),
@@ -75,7 +77,8 @@ def batches(
         defaults=digest(sorted((name, rules[name].default) for name in rules.keys() & (defaults or {}))),
     )
     ranges, most = _share(dataset, settings)
-    plan = _Plan(dataset.path, dataset_digest(dataset, sample), dataset.access, ranges, rules, settings, most)
+    identity = dataset_digest(dataset, sample)
+    plan = _Plan(dataset.path, identity, dataset.access, ranges, rules, schema.refuses_others, settings, most)
     return Batches(plan, Position())
 
 
@@ -86,6 +89,7 @@ class _Plan:
     access: Access
     ranges: list[ShardRange]
     rules: dict[str, Rule]
+    refuse_others: bool
     settings: BatchSettings
     most_batches: int | None
 
@@ -180,7 +184,8 @@ def _cut(plan: _Plan, start: Position) -> Iterator[tuple[Arrays, Position, int]]
         for position, records in read_epochs(plan.access, plan.ranges, plan.settings, start)
         for rows in within_cells(len(records), width)
     )
-    decoded = map_ahead(lambda own: (own[0], len(own[1]), decode_block(own[1], plan.rules)), blocks)
+    decode = partial(decode_block, rules=plan.rules, refuse_others=plan.refuse_others)
+    decoded = map_ahead(lambda own: (own[0], len(own[1]), decode(own[1])), blocks)
     held: list[Arrays] = []
     room = plan.settings.batch_size
     for before, size, block in decoded:

@@ -12,10 +12,10 @@ import pyarrow as pa
 from tfr import arrays
 from tfr.arrays import Numbers
 from tfr.errors import InputError
-from tfr.reading.columns import conforming, misfit
+from tfr.reading.columns import conforming, decode_chosen, misfit, unsampled
 from tfr.reading.spec import Rule
 from tfr.records.block import RecordBlock
-from tfr.records.columnar import DecodedRows, SparseLists, decode_columns
+from tfr.records.columnar import DecodedRows, SparseLists
 from tfr.records.decode import decode
 
 Arrays = dict[str, Numbers]
@@ -24,18 +24,22 @@ Slicer = Callable[[int, int], Numbers]  # gives the array from one row up to ano
 _NUMPY: dict[str, Any] = {"int64": np.int64, "float32": np.float32, "bytes": object}
 
 
-def decode_block(records: RecordBlock, rules: Mapping[str, Rule]) -> dict[str, Slicer]:
+def decode_block(records: RecordBlock, rules: Mapping[str, Rule], refuse_others: bool) -> dict[str, Slicer]:
     """Decode and check each feature.
 
     Python's objects are left until a batch is cut: made a block at a time, they would take fresh memory.
     """
-    table = decode_columns(records, rules)
+    table = decode_chosen(records, rules, refuse_others)
     return {name: _slicer(records, table, name, rule) for name, rule in rules.items()}
 
 
-def decode_record(record: bytes, url: str, number: int, rules: Mapping[str, Rule]) -> dict[str, Any]:
+def decode_record(
+    record: bytes, url: str, number: int, rules: Mapping[str, Rule], refuse_others: bool
+) -> dict[str, Any]:
     """What `decode_block` gives for one record, at a fraction of its cost for each feature."""
     stored, row = decode(record, url, number), {}
+    if refuse_others and (others := stored.keys() - rules.keys()):
+        raise unsampled(url, number, min(others))
     for name, rule in rules.items():
         if name in stored:
             dtype, values = stored[name]

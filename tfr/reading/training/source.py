@@ -12,7 +12,7 @@ from tfr.execution.threads import in_threads
 from tfr.reading.dataset import Dataset, Part, compressions, opened
 from tfr.reading.find import Locations, find_and_warn
 from tfr.reading.ranges import nearest, read_index, scan_points
-from tfr.reading.spec import Rule, rules_for, schema_of
+from tfr.reading.spec import Rule, listed_columns, rules_for, schema_for
 from tfr.reading.training.dense import decode_record
 from tfr.reading.training.state import dataset_digest
 from tfr.records.index import SeekPoints
@@ -40,8 +40,10 @@ def source(
     dataset.check_sizes()
     for member in dataset.members or [dataset]:
         _check_seekable(member)
-    schema, sample = schema_of(dataset)
-    return RowSource(dataset, rules_for(dataset, schema, columns, defaults), dataset_digest(dataset, sample))
+    columns = listed_columns(columns)
+    schema, sample = schema_for(dataset, columns, defaults or ())
+    rules = rules_for(dataset, schema, columns, defaults)
+    return RowSource(dataset, rules, schema.refuses_others, dataset_digest(dataset, sample))
 
 
 class RowSource:
@@ -50,8 +52,9 @@ class RowSource:
     It keeps no file open, so threads and forks may share it, and it can be pickled.
     """
 
-    def __init__(self, dataset: Dataset, rules: dict[str, Rule], digest: str) -> None:
+    def __init__(self, dataset: Dataset, rules: dict[str, Rule], refuse_others: bool, digest: str) -> None:
         self._access, self._parts, self._rules, self._digest = dataset.access, dataset.parts, rules, digest
+        self._refuse_others = refuse_others
         # Scanned here, or each worker would read every shard. An index is read when it is first needed.
         bare = [place for place, part in enumerate(self._parts) if not part.index]
         scanned = in_threads(lambda place: scan_points(self._access, self._parts[place]), bare)
@@ -76,7 +79,7 @@ class RowSource:
         if not (last and last[0] == place and 0 <= number - last[1].first < len(last[1])):
             last = self._last = place, self._read(place, number)
         record = last[1].record(number - last[1].first)
-        return decode_record(record, self._parts[place].url, number, self._rules)
+        return decode_record(record, self._parts[place].url, number, self._rules, self._refuse_others)
 
     def __repr__(self) -> str:
         # Grain stores this in a checkpoint, and compares it on restoring.
