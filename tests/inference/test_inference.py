@@ -164,6 +164,8 @@ def test_guesses_are_written_down():
         ("id\tn\n1\t5\n2\t6\nTotal\t11\n\t\n\n", ["id", "n"], 2),
         (",0,1\n0,1.5,2.5\n1,3.5,4.5\n" * 2, ["column_1", "0", "1"], 4),
         ('"a"\t"b"\n"TP53"\t1\t2\n"MYC"\t3\t4\n', ["row.names", "a", "b"], 2),
+        ('"a"\t"b"\n"7157"\t1\t2\n"4609"\t3\t4\n', ["row.names", "a", "b"], 2),
+        ("1.5\nInfinity\n2.5\n", ["column_1"], 3),
         ("std::map,1\nstd::set,2\n", ["column_1", "column_2"], 2),
         ("a,b\n1,x\0\0\0\0\0\n", ["a", "b"], 1),
         ("A-17,red\nB-20,blue\nC-31,green\n", ["column_1", "column_2"], 3),
@@ -304,6 +306,19 @@ def test_a_word_under_the_header_is_not_guessed():
     with pytest.raises(tfr.InputError, match=r"line 2.*--header-rows"):
         infer(content)
     assert [len(infer(content, header_rows=rows)[1]) for rows in (1, 2)] == [3, 2]
+
+
+def test_of_two_full_lines_neither_is_taken_for_a_title():
+    content = "name,2019,x\nAnn,low,high\n" + "Cy,1,2\n" * 9
+    with pytest.raises(tfr.InputError, match=r"line 1.*--skip-rows 0 for this one, or --skip-rows 1"):
+        infer(content)
+    assert infer(content, skip_rows=0, header_rows=1)[1][0] == {"name": "Ann", "2019": "low", "x": "high"}
+    assert infer(content, skip_rows=1)[1] == [{"Ann": "Cy", "low": 1, "high": 2}] * 9
+
+
+def test_no_title_is_guessed_if_skip_rows_is_given():
+    content = "Results,,\n1,2,3\n4,5,6\n"
+    assert [len(infer(content, skip_rows=lines)[1]) for lines in (None, 0)] == [2, 3]
 
 
 def test_a_column_that_is_renamed_later_stops_the_run():

@@ -154,6 +154,7 @@ REFUSED = {
     "header lacks a name": ("t\na\n", HEADER, "line 1.*lacks 'y'"),
     "header name out of place": ("y,other\n1,a\n", HEADER, "lacks 't'"),
     "header name twice": ("t,y,T\na,1,b\n", HEADER, "'t' more than once"),
+    "rows above the header": ("a,1\nb,2\nt,y\nc,3\n", HEADER, "line 1.*like a row.*--skip-rows 2"),
     "too many titles": ("title\n" * 21 + "t,y\na,1\n", HEADER, "header lacks"),
     "two delimiters fit": ("a;b|1\nc;d|2\n", {}, "line 1.*delimiter"),
     "decimal commas or cells": ("a;1,5\nb;2,5\n", {}, "delimiter"),
@@ -313,7 +314,7 @@ def test_a_quote_that_stays_open_past_the_row_limit_breaks_only_its_line(monkeyp
     ("content", "columns", "level"),
     [
         ("Title\nt,y\na,1\n", "t:str y:int", "INFO"),
-        ("x,1\nt,y\na,1\n", "t:str y:int", "WARNING"),
+        ("By,Al\nt,y\na,1\n", "t:str y:int", "WARNING"),
         ("text,label\na,1\n", "t:str y:int", "INFO"),
         ("x,1\na,1\n", "t:str y:int", "WARNING"),
         ('v\n"1,5"\n"2,5"\n1.234\n', "v:float", "WARNING"),
@@ -374,6 +375,11 @@ def test_rows_that_are_skipped_are_counted_over_all_files():
 
 def test_a_row_is_no_repeat_of_a_header_of_numbers():
     assert convert("0,1\n0,1\n1,0\n", "0:int 1:int", **HEADER) == [{"0": 0, "1": 1}, {"0": 1, "1": 0}]
+
+
+def test_the_name_of_a_single_column_is_a_row_among_words_but_not_among_numbers():
+    assert [row["word"] for row in convert("word\ncat\nword\n", "word:str", **HEADER)] == ["cat", "word"]
+    assert convert("n\n1\nn\n2\n", "n:int", **HEADER) == [{"n": 1}, {"n": 2}]
 
 
 def test_row_names_can_be_kept():

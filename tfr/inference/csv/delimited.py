@@ -1,7 +1,7 @@
 """Guess the keys and the columns of CSV and TSV files."""
 
 from collections.abc import Iterable, Sequence
-from itertools import takewhile
+from itertools import pairwise, takewhile
 from typing import Any
 
 import msgspec
@@ -48,7 +48,7 @@ def draft_delimited(
         raise InputError(f"{entries[0].url} has no rows to guess from.")
     head = open_head(filled[0], convert, access, _HEAD_BYTES)
     dialect = guess_dialect(head, given)
-    layout = guess_layout(head, dialect, hints.header, hints.header_rows)
+    layout = guess_layout(head, dialect, hints)
     convert = _with_layout(_with_dialect(convert, dialect, layout, notes), head, layout, notes)
     if convert.skip_rows > (hints.skip_rows or 0):
         _check_same_start(head, layout.first.start, (open_head(e, convert, access) for e in entries))
@@ -67,16 +67,16 @@ def draft_delimited(
     if sample.misfits:
         notes.append(
             f"{count_of(len(sample.misfits), 'row')} won't convert, such as {sample.misfits[0]}. "
-            "Mend them, or raise max_error."
+            "Fix them, or raise max_error."
         )
     columns, decimal = guess_columns(names, sample, hints.decimal, dialect.delimiter, notes)
     keys = _dialect_keys(sources, convert)
     # Flags are kept as given, so that an append with the same flags has the same settings.
     keys |= {key: own for key in _KEPT if (own := getattr(hints, key)) is not None}
-    header = f"{'There is a' if layout.header else 'There is no'} header: {layout.reason}."
+    header = f"{'There is a' if layout.header else 'There is no'} header: {layout.verdict.reason}."
     told = [
         Note(_sample_note(sample, whole, len(sampled), len(entries))),
-        Note(header, "warning" if layout.doubtful else "info"),
+        Note(header, "warning" if layout.verdict.doubtful else "info"),
         *(Note(note, "warning") for note in notes),
     ]
     return keys | ({"decimal": decimal} if decimal else {}), columns, told
@@ -99,12 +99,12 @@ def _with_dialect(convert: Convert, dialect: Dialect, layout: Layout, notes: lis
         convert, delimiter=delimiter, quote=quote, escape=dialect.escape or None, trim=dialect.trim
     )
     for key, note in [
-        ("quote", "Cells stand between single quotes"),
-        ("escape", "A backslash makes the quote or delimiter after it text"),
-        ("trim", "Spaces at the start of a cell are dropped"),
+        ("quote", "Cells stand between single quotes. If they are text, pass --quote '\"'"),
+        ("escape", "A backslash makes the quote or delimiter after it text. If not, remove `escape`"),
+        ("trim", "Spaces at the start of a cell are dropped. To keep them, pass --no-trim"),
     ]:
         if getattr(found, key) != getattr(convert, key):
-            notes.append(f"{note}. If that is wrong, remove `{key}`.")
+            notes.append(f"{note}.")
     return found
 
 
@@ -113,7 +113,9 @@ def _with_layout(convert: Convert, head: Head, layout: Layout, notes: list[str])
     line = head.line_at(layout.first.start)
     has_titles = bool(head.data[head.start : layout.first.start].strip(b" \t\r\n,;|"))
     if has_titles:
-        notes.append(f"The table starts on line {line}. The lines above it are skipped as titles.")
+        notes.append(
+            f"The table starts on line {line}. The lines above it are skipped as titles; see --skip-rows."
+        )
     if not layout.header:
         return replace(convert, skip_rows=line - 1) if has_titles else convert
     if layout.header[1:]:
@@ -134,11 +136,15 @@ def _names(head: Head, layout: Layout, convert: Convert, access: Access) -> list
         while len(names) > layout.width and not bytes(arrays.bytes_of(sample.column(len(names) - 1))).strip():
             names.pop()
     body = head._replace(start=layout.header[-1].end).rows(layout.first.dialect, 30) if layout.header else []
-    if has_row_names(head, layout.first, body) and not all(
-        row.cells[0].isdigit() for row in body if row.raw != layout.first.raw
-    ):
-        return [ROW_NAMES, *names]  # mere row numbers are left out
-    return names
+    firsts = [row.cells[0] for row in body if row.raw != layout.first.raw]
+    has_ids = has_row_names(head, layout.first, body) and not _are_row_numbers(firsts)
+    return [ROW_NAMES, *names] if has_ids else names
+
+
+def _are_row_numbers(cells: list[bytes]) -> bool:
+    """Whether cells count 1, 2, 3, perhaps from 1 again in joined files. Other numbers may be ids."""
+    numbers = [int(cell) if cell.isdigit() and len(cell) < 20 else -1 for cell in cells]
+    return all(number in (1, before + 1) for before, number in pairwise([0, *numbers]))
 
 
 def _check_same_start(first: Head, end: int, heads: Iterable[Head]) -> None:

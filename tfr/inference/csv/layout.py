@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from tfr.errors import InputError
 from tfr.inference.csv.dialect import usual_cells
+from tfr.inference.hints import Hints
 from tfr.inputs.csv.cells import too_wide
 from tfr.inputs.csv.detect.header import MAX_TITLE_LINES
 from tfr.inputs.csv.detect.peek import NOT_TEXT, Head, PeekedRow
@@ -22,17 +23,18 @@ _UNIT = re.compile(r"\(.*\)|\[.*\]|-*")
 _is_null = Style().is_null
 
 
+class Verdict(NamedTuple):
+    has_header: bool
+    reason: str
+    doubtful: bool = False  # whether a row may have been taken for the header, or the header for text
+
+
 class Layout(NamedTuple):
     width: int
     cells: int  # in most rows, with any empty ones past the last column
     header: list[PeekedRow]  # the row of names, and any rows of units or subheadings below it
     first: PeekedRow  # of the table, after any titles
-    reason: str  # for or against a header
-
-    @property
-    def doubtful(self) -> bool:
-        """Whether a row may have been taken for the header, or the header for a row of text."""
-        return "; if " in self.reason and (bool(self.header) or "text" in self.reason)
+    verdict: Verdict
 
 
 class _Table:
@@ -83,22 +85,37 @@ class _Table:
         return any(_is_value(self.texts[number][n]) for n in self.typed)
 
 
-def guess_layout(head: Head, dialect: Dialect, has_header: bool | None, header_rows: int | None) -> Layout:
-    rows = _without_prose(head.rows(dialect, 200))
+def guess_layout(head: Head, dialect: Dialect, hints: Hints) -> Layout:
+    may_have_titles = hints.skip_rows is None
+    rows = head.rows(dialect, 200)
+    rows = _without_prose(rows) if may_have_titles else rows
     if not rows:
         raise InputError(f"{head.file.url} has no rows to guess from.")
     if usual_cells(rows) > MAX_COLUMNS:
         raise too_wide(head.file.url, head.line_at(rows[0].start))
     table = _Table(rows)
-    number = _likeliest_header(table)
-    reason = "as given"
-    if has_header is None and not header_rows:
-        has_header, reason = _is_header(table, number)
-    if not (has_header or header_rows):
+    number = _likeliest_header(table) if may_have_titles else 0
+    is_given = hints.header is not None or hints.header_rows
+    verdict = Verdict(hints.header is not False, "as given") if is_given else _is_header(table, number)
+    if not verdict.has_header:
         titles = next(n for n in range(len(rows)) if n == len(rows) - 1 or not _is_title(table, n))
-        return Layout(table.width, table.cells, [], rows[titles], reason)
-    header = rows[number : number + (header_rows or _header_rows(head, table, number))]
-    return Layout(header[0].filled, min(table.cells, len(header[0].raw)), header, header[0], reason)
+        return Layout(table.width, table.cells, [], rows[titles if may_have_titles else 0], verdict)
+    _check_titles(head, table, number)
+    header = rows[number : number + (hints.header_rows or _header_rows(head, table, number))]
+    return Layout(header[0].filled, min(table.cells, len(header[0].raw)), header, header[0], verdict)
+
+
+def _check_titles(head: Head, table: _Table, number: int) -> None:
+    """Raise if a line above the likeliest header has a name for each column too."""
+    for above, row in enumerate(table.rows[:number]):
+        is_prose = any(cell.startswith(b" ") for cell in row.raw)
+        if 2 < table.names(above) == row.filled == table.width and not is_prose:
+            own, later = (head.line_at(header.start) for header in (row, table.rows[number]))
+            raise head.error(
+                row,
+                f"the header may be this line or line {later}. Pass --skip-rows {own - 1} for this one, or "
+                f"--skip-rows {later - 1} for that one.",
+            )
 
 
 def _without_prose(rows: list[PeekedRow]) -> list[PeekedRow]:
@@ -171,32 +188,32 @@ def _header_rows(head: Head, table: _Table, number: int) -> int:
     return count
 
 
-def _is_header(table: _Table, number: int) -> tuple[bool, str]:
+def _is_header(table: _Table, number: int) -> Verdict:
     names, columns = table.texts[number], table.columns_below(number)
     typed = [names[n] for n in table.typed if not _is_null(names[n])]
     values = [name for name in typed if _is_value(name) or _PLACEHOLDER.fullmatch(name)]
     if table.width > 2 and names[0] and not any(names[1:]) and len(table.rows[number].raw) >= table.width:
-        return False, "the first row has one cell, as a title has; if it is a header, pass --header"
+        return Verdict(False, "the first row has one cell, as a title has; if it is a header, pass --header")
     if len(values) < len(typed) / 2:
-        return True, "the first row has words above columns of values"
+        return Verdict(True, "the first row has words above columns of values")
     # Small counts are common in data, so 0, 1, 2 counts only above columns that hold other things.
     above_fractions = any("." in cell for cells in columns for cell in cells)
     values = [name for name in names if _is_value(name)]
     if _is_series(values) and (
         len(values) < len(names) if values[0] != "0" else above_fractions or not names[0]
     ):
-        return True, "the first row has a run of years or of column numbers; if it is data, pass --no-header"
+        reason = "the first row has a run of years or of column numbers; if it is data, pass --no-header"
+        return Verdict(True, reason, doubtful=True)
     if typed:
-        return False, "the first row has values like the others; if it is a header, pass --header"
+        return Verdict(False, "the first row has values like the others; if it is a header, pass --header")
     votes = sum(
         _stands_out(name, cells) for name, cells in zip(names, columns, strict=True) if name and cells
     )
     if votes > 0 or (not votes and any(names) and _are_names(table.rows[number].names)):
-        return (
-            True,
-            "all columns are text, and the first row looks like names; if it is data, pass --no-header",
-        )
-    return False, "all columns are text, and the first row looks like the others; if not, pass --header"
+        reason = "all columns are text, and the first row looks like names; if it is data, pass --no-header"
+        return Verdict(True, reason, doubtful=True)
+    reason = "all columns are text, and the first row looks like the others; if not, pass --header"
+    return Verdict(False, reason, doubtful=True)
 
 
 def _stands_out(name: str, cells: list[str]) -> int:

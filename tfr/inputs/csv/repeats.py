@@ -34,8 +34,8 @@ def without_repeats(rows: Rows) -> Rows:
             if own != names and sorted(own) == sorted(names):
                 raise InputError(
                     f"{source.url}, line {rows.lines[row]}: the header comes again, with its columns in "
-                    "another order. Cut the file in two here. If this is a row, pass the header with "
-                    "convert.skip_rows instead of skip_header."
+                    "another order. Cut the file in two here. If this is a row, skip the header with "
+                    "--skip-rows and --no-header."
                 )
         rows = rows.without(found)
     return rows

@@ -96,8 +96,8 @@ def split_rows(
             hint = key_for(data[data.rfind(source.dialect.line_end, 0, opens) + 1 : closes + 2], source)
             raise InputError(
                 f"{source.url}, line {top}: a quote opens here and closes on line {bottom} before other "
-                "text, so it is unclear where the rows end. Mend the quotes, or set convert.quoting to "
-                f"false if they are plain text{hint}."
+                "text, so it is unclear where the rows end. Fix the quotes, or if they are plain text, "
+                f"pass --no-quoting or set convert.quoting to false{hint}."
             )
         if len(rows):
             yield rows

@@ -50,7 +50,7 @@ def fitting_dialect(head: Head, width: int) -> Dialect:
         return better[0]
     rivals = " and ".join(DELIMITERS[dialect.delimiter] for dialect in [default] * (own > 0.5) + better)
     where = f"{head.file.url}, line {head.line_at(head.start)}"
-    raise InputError(f"{where}: {rivals} each give {width} columns. Set convert.delimiter.")
+    raise InputError(f"{where}: {rivals} each give {width} columns. Pass --delimiter.")
 
 
 def _fit(head: Head, dialect: Dialect, width: int) -> float:

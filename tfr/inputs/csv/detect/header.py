@@ -37,7 +37,7 @@ def with_header(head: Head, fields: Sequence[str], convert: Convert) -> Source:
                 break
     if len(matches) > 1:
         _, rows, found = matches[0]
-        raise head.error(rows[found], "several delimiters give the declared names. Set convert.delimiter.")
+        raise head.error(rows[found], "several delimiters give the declared names. Pass --delimiter.")
     if matches:
         return _below_titles(head, *matches[0], fields, convert)
 
@@ -157,10 +157,25 @@ def _below_titles(
     source = _by_name(head, dialect, rows[found:], fields, convert)
     if not found:
         return source
+    below = set(map(_kinds, rows[found + 1 :]))
+    for row in rows[:found]:
+        if row.filled == source.width > 1 and all(row.names) and _kinds(row) in below:
+            line = head.line_at(rows[found].start)
+            raise head.error(
+                row,
+                f"this looks like a row, but the header is on line {line}. Move the header to the top, or "
+                f"skip all above it with --skip-rows {line - 1} (convert.skip_rows).",
+            )
     titles = [row for row in rows[:found] if row.filled != source.width]  # the others may be rows
     note = f"the header is on line {head.line_at(rows[found].start)}, so the title lines above it are skipped"
     source = replace(source, heading=source.heading + _heading(titles))
     return source.noting(note, doubtful=len(titles) < found)
+
+
+def _kinds(row: PeekedRow) -> tuple[tuple[bool, bool], ...]:
+    """Whether each cell is a number, and whether it starts with a space, as after a comma in a title."""
+    cells = row.cells[: row.filled]
+    return tuple((bool(re.fullmatch(rb" *[-+]?[\d.,]+", cell)), cell[:1] == b" ") for cell in cells)
 
 
 def _by_name(
@@ -243,6 +258,8 @@ def _under_header(
         else []
     )
     heading = _heading([*header, *(row for row in passed if row.filled != len(names))])
+    if len(names) == 1 and not all(NOT_TEXT.fullmatch(row.cells[0]) for row in rows[len(header) :][:1]):
+        heading = ()  # in a list of words, the column's name may be one of them
     subheadings = "\t".join(sorted(fold(name) for row in header[1:] for name in row.names if name))
     source = replace(head.source(dialect, len(names), header), heading=heading, subheadings=subheadings)
     if any(NOT_TEXT.fullmatch(cell) for row in header[1:] for cell in row.cells if cell[-1:].isdigit()):

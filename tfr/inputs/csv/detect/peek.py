@@ -23,7 +23,7 @@ _HEAD_BYTES = 1 << 15
 _PEEK_BYTES = 1 << 13
 # What writers that quote all text still leave bare: numbers, times, booleans and missing values.
 NOT_TEXT = re.compile(
-    rb"[-+0-9.,:/ eETZ]*[0-9][.Z]?|true|false|-?inf|#?n/?a|nan|null|none|\\n|", re.IGNORECASE
+    rb"[-+0-9.,:/ eETZ]*[0-9][.Z]?|true|false|-?inf(?:inity)?|#?n/?a|nan|null|none|\\n|", re.IGNORECASE
 )
 
 

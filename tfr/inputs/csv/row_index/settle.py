@@ -57,7 +57,7 @@ def _with_decimal(source: Source, evidence: Evidence, columns: ColumnSet) -> Sou
     if not evidence.kinds:
         return replace(source, decimal=columns.declared_decimal)
     if doubt := evidence.doubt():
-        raise InputError(f'{source.url}, {doubt}. Set convert.decimal to "." or ",".')
+        raise InputError(f'{source.url}, {doubt}. Set --decimal or convert.decimal to "." or ",".')
     if evidence.mark == ",":
         source = source.noting(
             "numbers have decimal commas, so 1.234 is 1234 (convert.decimal overrides that)",
