@@ -1,6 +1,7 @@
 PYTHON ?= python3
 BIN = .venv/bin
 OLD_TOKENIZERS = .venv/tokenizers-0.22 .venv/tokenizers-0.23
+TRANSFORMERS = .venv/transformers-5.27
 KERNEL = $(wildcard tfr/native/*.[ch])
 WARNINGS = -Wall -Wextra -Wpedantic -Wconversion -Wshadow -Werror
 # These run a second time, without the kernel.
@@ -8,7 +9,7 @@ FORMAT_TESTS = tests/inputs tests/values tests/records tests/shuffle tests/count
 	tests/project/test_released.py tests/project/test_stored_formats.py tests/reading/test_dataframe.py \
 	tests/reading/test_verify.py tests/reading/test_arrow.py tests/reading/training/test_batches.py
 # Those of them that are slow, and about parts that the kernel has no hand in, don't.
-NOT_OF_KERNEL = damaged_download or compressor or compressed_at_once or outage_of_the_hub or both_lines
+NOT_OF_KERNEL = damaged_download or compressor or compressed_at_once or outage_of_the_hub or both_lines or transformers
 FUZZ_SECONDS ?= 600
 # The tests start hundreds of processes, and each would otherwise compile all that it imports.
 unexport PYTHONDONTWRITEBYTECODE
@@ -19,7 +20,7 @@ example: .venv/.installed
 	$(BIN)/tfr metadata_examples/reviews.json --only-convert
 	$(BIN)/tfr cat metadata_examples/out/reviews.manifest.json -n 2
 
-test: .venv/.installed-dev $(OLD_TOKENIZERS)
+test: .venv/.installed-dev $(OLD_TOKENIZERS) $(TRANSFORMERS)
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	@# On the other core meanwhile, compile what the tests import, which each of their workers would do again.
@@ -59,3 +60,7 @@ $(BIN)/pip:
 # Beside the environment, which can hold only one version. Their dependencies come from there.
 .venv/tokenizers-%: | .venv/.installed-dev
 	$(BIN)/pip install -q --no-deps --target $@ "tokenizers==$*.*"
+
+# It judges our ids, with tokenizers 0.23. Its tokenizers need only these two packages besides the environment's.
+.venv/transformers-%: | .venv/.installed-dev
+	$(BIN)/pip install -q --no-deps --no-compile --target $@ "transformers==$*.*" regex safetensors

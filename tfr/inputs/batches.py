@@ -12,7 +12,7 @@ from msgspec.structs import replace
 from tfr import arrays, native
 from tfr.arrays import Numbers
 from tfr.batch import Batch, Change, Features, Reject, Tally
-from tfr.inputs.base import Block, TextBlock
+from tfr.inputs.base import Block, TextBlock, TypedBlock
 from tfr.inputs.columns import ColumnSet, Group
 from tfr.metadata.model import Column
 from tfr.metadata.rules import NAME_RULE, is_safe_name
@@ -20,7 +20,7 @@ from tfr.values.base import BadValueError, Parsed, Style, parse_distinct
 from tfr.values.files import file_sizes
 from tfr.values.numbers import parse_doubles, parse_floats, parse_ints
 from tfr.values.parse import parse_cells
-from tfr.values.tokens.documents import Documents, tokenize
+from tfr.values.tokens.documents import Documents, bad_rows, tokenize
 from tfr.values.typed.cast import cast_values
 from tfr.values.typed.spell import spell
 from tfr.values.until import Until
@@ -150,10 +150,13 @@ class _Builder:
         kind, values = group.kind, self._values(group)
         texts = [values] if group.second is None else [values, self._second_texts(group, group.second)]
         if self.columns.purpose == "count":
+            if group.tokenizer:
+                self._blame(group, bad_rows(texts, kind, group.tokenizer))
             return [Features(group.names, values)] if kind.fit else []
         if not group.tokenizer:
             return [Features(group.names, values, group.ranks)]
         self.documents[kind.name] = documents = tokenize(texts, kind, group.tokenizer)
+        self._blame(group, documents.bad)
         self.changed["truncated", kind.name] = np.flatnonzero(documents.cut)
         # The packer knows the parts by their own names.
         names = {part: part for part in documents.parts} if kind.pack else kind.token_features
@@ -171,6 +174,10 @@ class _Builder:
         if native.kernel and kind in ("int", "float") and not (others or first.typed):
             parse = parse_ints if kind == "int" else parse_floats
             return parse(cast(TextBlock, first).in_text(group.fields), self.style)
+        if first.typed and self.columns.decodes(group.kind):
+            return self.parse(
+                cast(TypedBlock, first).decoded(group.fields, group.kind), group.kind, self.style
+            )
         return self.parse(self._cells(group.fields), group.kind, self.style)
 
     def _values(self, group: Group) -> pa.Array:

@@ -8,7 +8,7 @@ from tfr.manifest import stays_inside
 from tfr.metadata.model import CATEGORY_TYPES, PATH_SLOT, TYPE_KEYS, Column, Fit
 from tfr.metadata.units import missing_share
 
-_NEED_LENGTH = ("pad", "truncate", "pack")
+_NEED_LENGTH = ("pad", "pad_side", "truncate", "pack")
 _EXCLUSIVE = [("format", "unit"), ("pair", "completion"), ("pair", "pack")]
 
 
@@ -70,6 +70,8 @@ def _check_tokens(column: Column) -> None:
         raise UsageError("a tokens column needs `tokenizer`.")
     if column.truncate and column.pack == "concat":
         raise UsageError('`truncate` has no effect with "pack": "concat", which drops no token. Remove it.')
+    if column.pad_side and column.pack:
+        raise UsageError("`pad_side` has no effect with `pack`, which pads on the right. Remove it.")
     for part in sorted(set(column.outputs or ()) - set(column.token_parts)):
         raise UsageError(
             f"`outputs` names {part}, and with these keys the column has {', '.join(column.token_parts)}."

@@ -100,7 +100,7 @@ def test_outputs_names_and_chooses_the_features():
 
 
 def test_each_text_is_tokenised_once(monkeypatch):
-    seen = watch(monkeypatch, library.Tokenizer, "_encodings", lambda _, own, texts, special: list(texts))
+    seen = watch(monkeypatch, library.Tokenizer, "_encodings", lambda _, own, texts, *flags: list(texts))
     columns = [words(pair="a", length=3), {"name": "y", "feature_type": "category", "fit": True}]
     splits = {"fractions": {"train": 1}, "stratify": "y"}
     convert("t,a,y\n5 6 7,8 9 10,x\n", columns, skip_header=True, top={"splits": splits})
@@ -125,6 +125,8 @@ def test_the_summary_and_inspect_count_tokens():
         ({"eos": "<eot>"}, "has no token '<eot>'"),
         ({"bos": True, "eos": True, "length": 2}, "special tokens fill all"),
         ({"pack": "whole"}, "`pack` needs `length`"),
+        ({"pad_side": "left"}, "`pad_side` needs `length`"),
+        ({"pad_side": "left", "pack": "whole", "length": 4}, "`pad_side` has no effect"),
         ({"pair": "t", "completion": "t"}, "exclude each other"),
         ({"pack": "concat", "length": 4, "truncate": "end"}, "drops no token"),
         ({"outputs": {"positions": "p"}}, "has input_ids, attention_mask, token_type_ids"),

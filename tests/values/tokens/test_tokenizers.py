@@ -10,9 +10,11 @@ import xxhash
 from tokenizers import Padding, Tokenizer, Truncation
 
 import tfr
-from tests.support.run import ROOT, cli, convert, manifest, metadata, read_rows
-from tfr.manifest import FIRST_RULES, RULES
+from tests.support.run import ROOT, bad_lines, cli, convert, manifest, metadata, read_rows
+from tfr.arrays import binary_from
+from tfr.manifest import FIRST_RULES, RULES, TokenizerFacts
 from tfr.metadata.model import Column
+from tfr.values.tokens.documents import tokenize
 from tfr.values.tokens.fetch import fetch_tokenizer
 
 NAME = "google-bert/bert-base-multilingual-cased"
@@ -36,6 +38,7 @@ LEFT = {
     "pad_type_id": 1,
     "pad_token": "b",
 }
+CUTTING = {"direction": "Left", "max_length": 2, "strategy": "LongestFirst", "stride": 0}
 
 
 @pytest.fixture(scope="module")
@@ -96,9 +99,12 @@ def test_the_hash_of_the_vocabulary_covers_each_token_and_its_id():
     save_small("same", padding=LEFT, model=model | {"vocab": dict(reversed(model["vocab"].items()))})
     save_small("swapped", model=model | {"vocab": model["vocab"] | {"a": 2, "b": 1}})
     save_small("added", added_tokens=[{"id": 5, "content": "c", **flags}])
-    small, same, *others = (spec(own).facts.vocabulary for own in ("small", "same", "swapped", "added"))
+    save_small("gap", model=model | {"vocab": model["vocab"] | {"b": 8}})
+    save_small("wider", model=model | {"vocab": model["vocab"] | {"b": 9}})
+    folders = ("small", "same", "swapped", "added", "gap", "wider")
+    small, same, *others = (spec(own).facts.vocabulary for own in folders)
     assert small == same
-    assert len({small, *others}) == 3
+    assert len({small, *others}) == 5
     assert spec(rules=FIRST_RULES).facts.vocabulary is None
 
 
@@ -115,19 +121,27 @@ def test_both_lines_of_tokenizers_give_the_same_records(old_line):
     chance, words = random.Random(0), ["a", "b", "[SEP]", "Héllo,", "토큰을", "日本語", "😀", "unbelievably"]
     texts = [" ".join(chance.choices(words, k=chance.randrange(9))) for _ in range(600)]
     content = "t\tu\n" + "".join(f"{t}\t{u}.\n" for t, u in zip(texts[::2], texts[1::2], strict=True))
-    save_small(config={"pad_token": "<end>"})
-    cutting = {"direction": "Left", "max_length": 2, "strategy": "LongestFirst", "stride": 0}
-    save_small("left", padding=LEFT, truncation=cutting)
+    save_small(config={"pad_token": "<end>", "padding_side": "left", "mask_token": "<new>"})
+    save_small("left", padding=LEFT, truncation=CUTTING)
     columns = [
-        tokens(f"{n}-{pair}-{length}", tokenizer, pair=pair, length=length)
+        tokens(f"{n}-{pair}-{length}", tokenizer, pair=pair, length=length, special_tokens=special)
         for n, tokenizer in enumerate([NAME, "small", "left"])
-        for pair, length in [(None, None), (None, 6), ("u", None), ("u", 9), ("u", 12)]
+        for pair, length, special in [
+            (None, None, "text"),
+            (None, 6, "parse"),
+            ("u", None, "parse"),
+            ("u", 9, "text"),
+            ("u", 12, "parse"),
+        ]
     ]
+    columns.append(tokens("strict", "small"))
+    content += "a <end>\tb\n"
     expected = convert(content, columns, file="a.tsv", skip_header=True)
     first = manifest()
     cli("m.json", "--only-convert", env=old_line)
     assert manifest()["fingerprint"] != first["fingerprint"]  # so the other line did write them
     assert (read_rows(), manifest()["truncated"]) == (expected, first["truncated"])
+    assert bad_lines() == [302]
     assert manifest()["tokenizers"] == first["tokenizers"]
 
 
@@ -142,7 +156,7 @@ def test_the_old_line_says_what_to_do_with_a_file_of_the_new(old_line):
     [
         (None, {}, [1, 3]),
         ({"pad_token": None}, {}, [1, 3]),
-        ({"pad_token": "unknown"}, {}, [1, 3]),
+        ({"pad_token": "new"}, {}, [1, 5]),
         ({"pad_token": "<end>"}, {}, [1, 4]),
         ({"pad_token": {"content": "?"}}, {}, [1, 0]),
         (None, {"padding": LEFT}, [2, 1]),
@@ -169,7 +183,67 @@ def test_a_config_changes_the_fingerprint_only_if_it_changes_the_padding(pad_tok
     assert tfr.convert("m.json", only_convert=True).status == status
 
 
-@pytest.mark.parametrize("config", [[], {"pad_token": 3}, {"pad_token": {}}])
+SIDES = {"padding_side": "left", "truncation_side": "left"}
+
+
+@pytest.mark.parametrize(
+    ("config", "keys", "is_same"),
+    [
+        ({"padding_side": "right", "truncation_side": "right", "add_bos_token": True}, {"length": 2}, True),
+        ({"add_prefix_space": True, "do_lower_case": True, "eos_token": "<end>"}, {}, True),
+        (SIDES, {}, True),
+        (SIDES, {"length": 2, "pack": "concat"}, True),
+        (SIDES, {"length": 2, "pad_side": "right", "truncate": "end"}, True),
+        ({"truncation_side": "left"}, {"length": 2, "completion": "u"}, True),
+        ({"truncation_side": "left"}, {"length": 2, "pack": "whole"}, False),
+        ({"padding_side": "left"}, {"length": 2}, False),
+        ({"split_special_tokens": True}, {}, False),
+        ({"added_tokens_decoder": {"5": {"content": "c"}}}, {}, False),
+        ({"mask_token": "<new>"}, {"special_tokens": "parse"}, False),
+    ],
+)
+def test_the_digest_is_the_released_one_unless_the_config_changes_records(config, keys, is_same):
+    save_small(config=config)
+    released = xxhash.xxh3_128_hexdigest(Tokenizer.from_file("small/tokenizer.json").to_str().encode())
+    assert (spec(**keys).digest == released) == is_same
+    assert spec(rules=FIRST_RULES, **keys).digest == released
+
+
+def test_the_first_rules_take_only_pad_bos_and_eos_from_the_config():
+    config = SIDES | {"pad_token": "<end>", "eos_token": "<new>", "split_special_tokens": True}
+    save_small(config=config, truncation=CUTTING)
+    Path("small/special_tokens_map.json").write_text('{"pad_token": "b"}')
+    first = spec(rules=FIRST_RULES, length=2)
+    column = Column(name="x", feature_type="tokens", length=2)
+    documents = tokenize([binary_from([b"a", b"a <end> b", b"<new>"])], column, first)
+    assert (documents.parts["input_ids"].to_pylist(), documents.bad) == ([[1, 4], [1, 4], [0, 4]], {})
+    assert first.facts == TokenizerFacts("small/tokenizer.json", 5, None, None, 4)
+
+
+@pytest.mark.parametrize(
+    ("keys", "ids"),
+    [
+        ({}, [[3, 3, 1], [1, 2, 2]]),
+        ({"pad_side": "right", "truncate": "end"}, [[1, 3, 3], [1, 1, 2]]),
+        ({"pack": "whole"}, [[1, 3, 3], [1, 2, 2]]),
+        ({"pack": "concat"}, [[1, 1, 1], [2, 2, 3]]),
+        ({"completion": "x"}, [[3, 1, 1], [1, 1, 2]]),
+    ],
+)
+def test_the_sides_of_a_config_yield_to_the_column(keys, ids):
+    save_small(config=SIDES)
+    assert [
+        row["x/input_ids"] for row in convert("a\na a b b\n", [tokens(length=3, source="x", **keys)])
+    ] == ids
+
+
+def test_a_config_leaves_a_prompt_its_end():
+    save_small(config={"truncation_side": "right"})
+    [row] = convert("t,u\na a b,a\n", [tokens(length=2, completion="u")], skip_header=True)
+    assert row["x/input_ids"] == [2, 1]
+
+
+@pytest.mark.parametrize("config", [[], {"pad_token": 3}, {"pad_token": {}}, {"padding_side": "up"}])
 def test_a_broken_config_is_refused(config):
     save_small(config=config)
     with pytest.raises(tfr.UsageError, match=r"tokenizer_config\.json.*Mend or remove it"):

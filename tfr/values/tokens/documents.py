@@ -10,6 +10,7 @@ from tfr import arrays
 from tfr.arrays import Mask, Numbers
 from tfr.manifest import TokenCounts
 from tfr.metadata.model import Column, TokenPart
+from tfr.values.tokens.control import control_tokens, suspects
 from tfr.values.tokens.fetch import TokenizerSpec
 from tfr.values.tokens.library import Slot, load_tokenizer
 
@@ -20,6 +21,7 @@ class Documents(NamedTuple):
     padding: Numbers
     cut: Numbers
     doubtful: dict[str, Mask]  # by the words for such rows
+    bad: dict[int, str]  # why, by row
 
     def counts(self, rows: Mask) -> TokenCounts:
         return TokenCounts(*(int(own[rows].sum()) for own in (self.real, self.padding, self.cut)))
@@ -30,12 +32,12 @@ def tokenize(texts: Sequence[pa.Array], column: Column, spec: TokenizerSpec) -> 
 
     With `pack`, this pads nothing, and gives the parts that the packer starts from.
     """
-    tokenizer, rows, slots = load_tokenizer(spec.text), len(texts[0]), spec.slots
-    ids, whole = tokenizer.encode([text.decode() for own in texts for text in _each(own)])
+    rows, slots = len(texts[0]), spec.slots
+    ids, whole, control = _encoded(_strings(texts), spec)
     firsts, whole = arrays.offsets_from(whole)[:-1].reshape(-1, rows), whole.reshape(-1, rows)
     special = sum(slot.text is None for slot in slots)
     kept = _kept(whole, column, (column.length or 0) - special)
-    for text, side in enumerate(_sides(column)[: len(texts)]):
+    for text, side in enumerate([spec.truncate, "end" if column.completion else spec.truncate][: len(texts)]):
         firsts[text] += whole[text] - kept[text] if side == "start" else 0
     real = kept.sum(axis=0) + special
     padding = column.length - real if column.length and not column.pack else np.zeros(rows, np.int64)
@@ -72,7 +74,44 @@ def tokenize(texts: Sequence[pa.Array], column: Column, spec: TokenizerSpec) -> 
         doubtful["whose whole prompt was cut (a higher `length` would keep some)"] = (whole[0] > 0) & (
             kept[0] == 0
         )
-    return Documents(lists, real, padding, (whole - kept).sum(axis=0), doubtful)
+    return Documents(
+        lists, real, padding, (whole - kept).sum(axis=0), doubtful, _reasons(control, rows, column, spec)
+    )
+
+
+def bad_rows(texts: Sequence[pa.Array], column: Column, spec: TokenizerSpec) -> dict[int, str]:
+    """The bad rows that `tokenize` would find. This tokenises only the few texts that may be at fault."""
+    if spec.special_tokens == "parse":
+        return {}
+    strings = _strings(texts)
+    places = suspects(load_tokenizer(spec.text), strings)
+    *_, control = _encoded([strings[place] for place in places], spec)
+    return _reasons({places[own]: token for own, token in control.items()}, len(texts[0]), column, spec)
+
+
+def _encoded(texts: list[str], spec: TokenizerSpec) -> tuple[Numbers, Numbers, dict[int, str]]:
+    """The ids of all texts, how many each has, and by text a control token that it shouldn't have."""
+    tokenizer, split = load_tokenizer(spec.text), spec.special_tokens == "text"
+    ids, lengths = tokenizer.encode(texts, split)
+    control = {} if spec.special_tokens == "parse" else control_tokens(tokenizer, texts, ids, lengths, split)
+    return ids, lengths, control
+
+
+def _reasons(control: dict[int, str], rows: int, column: Column, spec: TokenizerSpec) -> dict[int, str]:
+    reasons: dict[int, str] = {}
+    for place, token in control.items():
+        subject = "the text" if place < rows else "its pair" if column.pair else "its completion"
+        remedy = (
+            ', which this tokenizer can\'t split. Remove it, or set `special_tokens` to "parse" to keep it'
+            if spec.special_tokens
+            else '. Set `special_tokens` to "text" to tokenise it as text, or to "parse" to keep the token'
+        )
+        reasons.setdefault(place % rows, f"{subject} has the control token {token!r:.80}{remedy}")
+    return reasons
+
+
+def _strings(texts: Sequence[pa.Array]) -> list[str]:
+    return [text.decode() for own in texts for text in _each(own)]
 
 
 def _each(texts: pa.Array) -> list[bytes]:
@@ -93,13 +132,6 @@ def _kept(whole: Numbers, column: Column, room: int) -> Numbers:
     shorter = np.minimum(whole.min(axis=0), room // 2)
     longer = np.minimum(whole.max(axis=0), room - shorter)
     return np.where(first <= second, [shorter, longer], [longer, shorter])
-
-
-def _sides(column: Column) -> tuple[str, str]:
-    """Where each text is cut. A prompt keeps its end, which the completion goes on from."""
-    if column.completion:
-        return column.truncate or "start", "end"
-    return column.truncate or "end", column.truncate or "end"
 
 
 def _is_learned(slots: list[Slot]) -> list[int]:

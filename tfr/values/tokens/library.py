@@ -2,15 +2,17 @@
 
 from array import array
 from collections.abc import Iterator, Sequence
-from functools import lru_cache
+from copy import deepcopy
+from functools import cached_property, lru_cache
 from itertools import groupby
 from typing import Any, NamedTuple
 
 import msgspec
 import numpy as np
 import xxhash
+from msgspec.structs import asdict
 
-from tfr.arrays import Numbers
+from tfr.arrays import Mask, Numbers
 from tfr.errors import UsageError, import_extra
 
 _OLDEST = (0, 22)
@@ -32,11 +34,23 @@ class Slot(NamedTuple):
     type_id: int = 0
 
 
-class _File(msgspec.Struct):
-    """The little that tfr itself reads of a tokenizer.json."""
+class AddedToken(msgspec.Struct):
+    """A token that is looked for in a text before the model sees that."""
 
-    version: Any = None
-    padding: dict[str, Any] | None = None
+    content: str
+    special: bool = False
+    single_word: bool = False
+    lstrip: bool = False
+    rstrip: bool = False
+    normalized: bool | None = None
+
+    def __post_init__(self) -> None:
+        self.normalized = not self.special if self.normalized is None else self.normalized
+
+
+class _Model(msgspec.Struct):
+    unk_token: str | None = None
+    unk_id: int | None = None
 
 
 def import_tokenizers() -> Any:
@@ -57,9 +71,9 @@ class Tokenizer:
     """
 
     def __init__(self, text: str) -> None:
-        library, file = import_tokenizers(), msgspec.json.decode(text, type=_File)
+        library, self._sections = import_tokenizers(), msgspec.json.decode(text, type=dict[str, msgspec.Raw])
         self._is_old = library.__version__.startswith("0.")
-        if self._is_old and file.version == "2.0":
+        if self._is_old and self.section("version") == "2.0":
             raise UsageError(
                 f"tokenizers {library.__version__} can't read a tokenizer that 1.x saved. Give the "
                 "original tokenizer.json, or run `pip install -U tokenizers` on each machine."
@@ -73,17 +87,39 @@ class Tokenizer:
             library.set_max_threads(1)
             self._encoder = self._encoder.compile()
         self.size: int = self._encoder.get_vocab_size()
-        if own := file.padding:
+        if own := self.section("padding"):
             self.padding = Padding(own["pad_id"], own["pad_type_id"], own["direction"] == "Left")
         else:
             self.padding = Padding(self.first_of(_PAD_TOKENS) or 0)
+        added = self._encoder.get_added_tokens_decoder() if self._is_old else self._encoder.added_tokens
+        self.added = {
+            own: msgspec.convert(added[own], AddedToken, from_attributes=True) for own in sorted(added)
+        }
+        model = msgspec.json.decode(self._sections["model"], type=_Model)
+        self.unknown = model.unk_id if model.unk_token is None else self.id_of(model.unk_token)
+
+    def section(self, name: str) -> Any:
+        """A part of the tokenizer's file, or None."""
+        return msgspec.json.decode(self._sections.get(name, b"null"))
+
+    def edited(self, steps: dict[str, Any], tokens: dict[int, AddedToken]) -> str:
+        """The text of the tokenizer's file, with some sections replaced and some tokens added."""
+        added = [{"id": own, **asdict(token)} for own, token in sorted((self.added | tokens).items())]
+        return msgspec.json.encode(self._sections | steps | {"added_tokens": added}).decode()
+
+    @cached_property
+    def is_special(self) -> Mask:
+        """By id. The last entry stands for all higher ids."""
+        found = np.zeros(max(self.added, default=0) + 2, bool)
+        found[[own for own, token in self.added.items() if token.special]] = True
+        return found
 
     def vocabulary_hash(self) -> str:
         """A hash of every token with its id, which both lines of the library agree on."""
-        vocabulary = self._encoder.get_vocab()
-        # A sum needs no order, and sorting would take longer than all the rest.
-        total = sum(map(xxhash.xxh3_128_intdigest, map(str.encode, vocabulary), vocabulary.values()))
-        return f"{total % 2**128:032x}"
+        tokens = list(map(self._encoder.id_to_token, range(self.size)))
+        if None in tokens:  # the ids have gaps. Only then pay for `get_vocab`, which takes five times as long
+            tokens = sorted(self._encoder.get_vocab().items())
+        return xxhash.xxh3_128_hexdigest(msgspec.json.encode(tokens))
 
     def id_of(self, token: str) -> int | None:
         found: int | None = self._encoder.token_to_id(token)
@@ -98,9 +134,12 @@ class Tokenizer:
         """The id of the first of some tokens that is in the vocabulary."""
         return next((found for found in map(self.id_of, tokens) if found is not None), None)
 
-    def encode(self, texts: list[str]) -> tuple[Numbers, Numbers]:
-        """The ids of all texts, end to end and without special tokens, and how many each text has."""
-        encodings = self._encodings(texts, False)
+    def encode(self, texts: list[str], split_special: bool) -> tuple[Numbers, Numbers]:
+        """The ids of all texts, end to end and without the template's tokens, and how many each text has.
+
+        With `split_special`, the text of a special token goes to the model like any other.
+        """
+        encodings = self._encodings(texts, False, split_special)
         lengths = np.fromiter(map(len, encodings), np.int64, len(texts))
         if not self._is_old and lengths.sum() > _LONG * len(texts):
             return np.concatenate([np.from_dlpack(own.ids_dlpack) for own in encodings]), lengths
@@ -135,14 +174,23 @@ class Tokenizer:
                 taken |= ids
                 yield token, ids
 
-    def _encodings(self, texts: Sequence[str | tuple[str, ...]], special: bool) -> list[Any]:
+    def _encodings(
+        self, texts: Sequence[str | tuple[str, ...]], special: bool, split: bool = False
+    ) -> list[Any]:
         if not self._is_old:
-            return list(
-                self._encoder.encode_batch(texts, add_special_tokens=special, padding=None, truncation=None)
-            )
+            keys = {"add_special_tokens": special, "encode_special_tokens": split}
+            return list(self._encoder.encode_batch(texts, padding=None, truncation=None, **keys))
+        encoder = self._splitting if split else self._encoder
         # Not `encode_batch`, which starts threads.
         arguments = ([text] if isinstance(text, str) else text for text in texts)
-        return [self._encoder.encode(*own, add_special_tokens=special) for own in arguments]
+        return [encoder.encode(*own, add_special_tokens=special) for own in arguments]
+
+    @cached_property
+    def _splitting(self) -> Any:
+        """In 0.x, splitting special tokens is a setting of the encoder, which threads may share."""
+        encoder = deepcopy(self._encoder)
+        encoder.encode_special_tokens = True
+        return encoder
 
 
 load_tokenizer = lru_cache(maxsize=8)(Tokenizer)
