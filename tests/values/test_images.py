@@ -5,6 +5,7 @@ import struct
 import zlib
 from pathlib import Path
 
+import imagecodecs
 import numpy as np
 import pyarrow as pa
 import pytest
@@ -16,6 +17,7 @@ from tests.support.tables import example, write_records, write_table
 
 PICTURE = Image.fromarray(np.random.default_rng(0).integers(0, 256, (6, 10, 3), np.uint8)).resize((50, 30))
 HTML = b"<!DOCTYPE html>\n<html><body>404</body></html>"
+INTERLACED = 50 * 30 + 57  # bytes in such a PNG: the pixels, and one for each row of each pass
 
 
 def saved(format, mode="RGB", **keys):
@@ -24,14 +26,36 @@ def saved(format, mode="RGB", **keys):
     return output.getvalue()
 
 
+def chunk(name, data):
+    return struct.pack(">I", len(data)) + name + data + struct.pack(">I", zlib.crc32(name + data))
+
+
+def grey_png(*chunks, colours=0, interlaced=False):
+    header = chunk(b"IHDR", struct.pack(">IIBBxx?", *PICTURE.size, 8, colours, interlaced))
+    return b"\x89PNG\r\n\x1a\n" + header + b"".join(chunks) + chunk(b"IEND", b"")
+
+
+def odd_files():
+    """Files with all their pixels, which TensorFlow refuses or decodes to others, by words for their kind."""
+    cmyk, gif, deflater = saved("JPEG", "CMYK"), saved("GIF"), zlib.compressobj()
+    adobe = cmyk.index(b"\xff\xee\x00\x0eAdobe")
+    rows = b"".join(b"\0" + bytes(row) for row in np.array(PICTURE.convert("L"))[:15]) * 2
+    return {
+        "lossless": bytes(imagecodecs.jpeg8_encode(np.array(PICTURE), lossless=True)),
+        "no Adobe marker": cmyk[:adobe] + cmyk[adobe + 16 :],
+        "no end": grey_png(chunk(b"IDAT", deflater.compress(rows) + deflater.flush(zlib.Z_SYNC_FLUSH))),
+        "small zlib window": grey_png(chunk(b"IDAT", b"\x08\x1d" + zlib.compress(rows)[2:])),
+        "larger than its frames": gif[:6] + struct.pack("<HH", 60, 40) + gif[10:],
+    }
+
+
 def stored(contents, **keys):
     """What each file becomes: its bytes in the record, or the reason for its reject."""
     for number, content in enumerate(contents):
         Path(f"{number}.img").write_bytes(content)
     column = {"name": "image", "source": "n", "feature_type": "image", "path": "{}.img", **keys}
-    rows = convert(
-        "".join(f"{n}\n" for n in range(len(contents))), [{"name": "n", "feature_type": "int"}, column]
-    )
+    numbers = "".join(f"{n}\n" for n in range(len(contents)))
+    rows = convert(numbers, [{"name": "n", "feature_type": "int"}, column], max_error=-1)
     found = {row["n"]: row["image"].encode(errors="surrogateescape") for row in rows}
     found |= {reject["line"] - 1: reject["reason"] for reject in rejects()}
     return [found[number] for number in range(len(contents))]
@@ -47,6 +71,10 @@ def test_bytes_are_kept_if_tensorflow_reads_them():
     kept = [saved("JPEG", mode) for mode in ("L", "RGB", "CMYK")] + [saved("JPEG") + b"a trailer"]
     kept += [saved("PNG", mode) for mode in ("1", "LA", "P", "RGBA", "I;16")] + [saved("BMP"), saved("GIF")]
     kept += [saved(own, save_all=True, append_images=[PICTURE.rotate(9)]) for own in ("GIF", "MPO", "PNG")]
+    pixels = np.array(PICTURE.convert("CMYK"))
+    kept += [bytes(imagecodecs.jpeg8_encode(pixels, colorspace="cmyk", outcolorspace="ycck"))]
+    kept += [saved("JPEG", progressive=True), saved("JPEG", comment=b"\xff\xc3")]
+    kept += [grey_png(chunk(b"IDAT", zlib.compress(bytes(INTERLACED))), interlaced=True)]
     assert stored(kept, max_side=50) == kept
     assert {decoded(content).shape for content in kept} == {(30, 50, 3)}
     assert manifest()["reencoded"] == {}
@@ -58,6 +86,36 @@ def test_other_formats_become_png_with_the_same_pixels():
         assert after.startswith(b"\x89PNG")
         assert (decoded(after) == np.array(Image.open(io.BytesIO(before)).convert("RGB"))).all()
     assert manifest()["reencoded"] == {"image": 5}
+
+
+def test_what_tensorflow_would_misread_becomes_png_with_the_same_pixels():
+    files = list(odd_files().values())
+    for before, after in zip(files, stored(files), strict=True):
+        assert after.startswith(b"\x89PNG")
+        assert np.array_equal(decoded(after), Image.open(io.BytesIO(before)).convert("RGB"))
+    assert manifest()["reencoded"] == {"image": len(files)}
+    lossless = files[:1]
+    assert np.array_equal(decoded(stored(lossless)[0]), PICTURE)
+    shrunk = PICTURE.resize((5, 3), Image.Resampling.LANCZOS)
+    assert np.array_equal(decoded(stored(lossless, max_side=5)[0]), shrunk)
+
+
+def test_inspect_names_what_tensorflow_would_misread():
+    files = odd_files()
+    large = imagecodecs.jpeg8_encode(np.array(PICTURE.resize((1000, 600))), lossless=True)
+    write_records("a.tfrecord", [example({"image": own}) for own in (bytes(large), *files.values())])
+    [feature] = json.loads(cli("inspect", "a.tfrecord", "--json").stdout)["features"]
+    for kind, broken in zip(["lossless", *files], feature["images"]["first_broken"], strict=True):
+        assert kind in broken["reason"]
+    cli("inspect", "a.tfrecord", "--html", "page.html")
+    assert "data:image/png" in Path("page.html").read_text()
+
+
+def test_no_bits_are_dropped():
+    deep = np.array(PICTURE, np.uint16) * 16
+    png, tiff = bytes(imagecodecs.png_encode(deep)), bytes(imagecodecs.tiff_encode(deep))
+    found = stored([png, tiff, bytes(imagecodecs.jpeg8_encode(deep, bitspersample=12))])
+    assert (found[0], "16-bit colours" in found[1], "12-bit JPEG" in found[2]) == (png, True, True)
 
 
 def test_max_side_shrinks_and_keeps_the_orientation():
@@ -88,14 +146,24 @@ def test_sixteen_bits_shrink_in_either_byte_order():
 
 
 def test_a_png_with_right_checksums_may_still_lack_something():
-    def with_chunk(name, data):
-        return struct.pack(">I", len(data)) + name + data + struct.pack(">I", zlib.crc32(name + data))
-
-    png = saved("PNG", "L")
-    start, end = png[:33], png[-12:]
-    half = start + with_chunk(b"IDAT", zlib.compress(bytes(51 * 15))) + end
-    reasons = stored([half, start + with_chunk(b"ABCD", b"") + png[33:], png])[:2]
-    assert ["truncated" in reasons[0], "damaged" in reasons[1]] == [True, True]
+    pixels, palette = chunk(b"IDAT", zlib.compress(bytes(51 * 30))), chunk(b"PLTE", bytes(6))
+    sound = grey_png(palette, pixels, colours=3)
+    truncated = [
+        grey_png(chunk(b"IDAT", zlib.compress(bytes(51 * 15)))),
+        grey_png(chunk(b"IDAT", zlib.compress(bytes(INTERLACED - 1))), interlaced=True),
+    ]
+    damaged = [
+        grey_png(chunk(b"ABCD", b""), pixels),
+        grey_png(chunk(b"a1_c", b""), pixels),
+        grey_png(pixels, colours=3),
+        grey_png(pixels, palette, colours=3),
+        grey_png(palette, palette, pixels, colours=3),
+        grey_png(chunk(b"PLTE", bytes(7)), pixels, colours=3),
+        sound[:8] + chunk(b"tEXt", b"a\0b") + sound[8:],
+    ]
+    *reasons, last = stored([*truncated, *damaged, sound])
+    assert [reason.split()[3] for reason in reasons] == ["truncated"] * 2 + ["damaged"] * 7
+    assert last == sound
 
 
 def test_a_table_may_hold_the_images_and_counting_sees_the_same_bad_rows():
@@ -131,6 +199,7 @@ def test_a_broken_file_is_a_reject_with_its_line(monkeypatch):
         jpeg[:100]: "is a damaged image",
         saved("PNG")[:-1]: "is a truncated image",
         b"version https://git-lfs.github.com/spec/v1": "is a Git LFS pointer",
+        saved("GIF").replace(b"\x1e\x00@\x08", b"\x1e\x00@\x00"): "is a damaged image",
         saved("TIFF", "F"): "has 32-bit pixels",
         saved("GIF", **frames): "is over the limit of 2,000 pixels",
     }

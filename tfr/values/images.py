@@ -15,7 +15,7 @@ from tfr.metadata.model import MAX_ROW_BYTES, Column
 from tfr.signatures import kind_of
 from tfr.values.base import BadValueError, Parsed, Style
 from tfr.values.files import file_name, read_files
-from tfr.values.image_layouts import gif_fault, is_plain_bmp, jpeg_fault, png_fault
+from tfr.values.image_layouts import gif_oddity, is_plain_bmp, jpeg_oddity, png_oddity
 
 MAX_PIXELS = 100_000_000  # over all frames; TensorFlow decodes up to 512 MiB
 MAX_SIDE = 65_500  # the most that a JPEG can have
@@ -25,7 +25,7 @@ _FORMATS = ["JPEG", "PNG", "GIF", "WEBP", "BMP", "TIFF"]
 _FORMATS += ["AVIF"] if "avif" in features.get_supported_modules() else []
 _JPEG = ("JPEG", "MPO")  # cameras write the second: a JPEG with previews after it
 _PNG_MODES = ("1", "L", "LA", "P", "RGB", "RGBA", "I;16")
-_ORIENTATION = 0x0112  # the EXIF tag
+_ORIENTATION, _BITS = 0x0112, 0x0102  # tags of EXIF and TIFF
 _JPEG_QUALITY = 95
 
 
@@ -57,9 +57,23 @@ def _images(files: Parsed, style: Style, column: Column, name: Callable[[int], s
     return files._replace(values=values, bad=bad, changed={"reencoded": np.array(changed, np.int64)})
 
 
-def check_image(image: ImageFile, content: bytes) -> None:
-    """Raise unless an image that was just opened decodes in full."""
-    _decode(image, content, 1)
+def check_image(image: ImageFile, content: bytes, side: int = 1) -> str | None:
+    """Decode an image that was just opened, or raise. Name its kind if TensorFlow may not decode it alike.
+
+    A JPEG may come out with a longer side as short as `side`.
+    """
+    frames, oddity = _frames(image), None
+    if image.width * image.height * frames > MAX_PIXELS or max(image.size) > MAX_SIDE:
+        raise _too_large()
+    if image.format in _JPEG and image.fp:
+        oddity = jpeg_oddity(content, image.fp.tell(), image.mode == "CMYK" and "adobe" not in image.info)
+        if not oddity:  # a lossless JPEG can't be scaled, and Pillow would write past its buffer
+            image.draft(None, _within(image.size, side))
+    elif image.format in ("PNG", "GIF"):
+        oddity = png_oddity(content) if image.format == "PNG" else gif_oddity(content, image.size)
+    for frame in ImageSequence.Iterator(image) if frames > 1 else [image]:
+        frame.load()
+    return oddity
 
 
 @contextmanager
@@ -79,23 +93,30 @@ def opened_image(content: bytes) -> Iterator[ImageFile]:
 
 
 def _stored(content: bytes, max_side: int | None, only_checks: bool = False) -> bytes:
-    """The same bytes, or else a JPEG for a JPEG and a PNG for any other image."""
+    """The same bytes, or else a JPEG for a usual JPEG and a PNG for any other image."""
     with opened_image(content) as image:
         is_read = image.format in (*_JPEG, "PNG", "GIF") or (image.format == "BMP" and is_plain_bmp(content))
-        if is_read and max(image.size) <= (max_side or MAX_SIDE):
-            check_image(image, content)
-            return content
-        size = _within(image.size, max_side)
+        size, fits = _within(image.size, max_side), max(image.size) <= (max_side or MAX_SIDE)
         # Twice the size leaves the last step, and so the quality, to the better filter.
-        if (frames := _decode(image, content, 2 * max(size))) > 1:
-            raise BadValueError(f"has {frames:,} frames, and only one could be kept. Save them one by one")
+        oddity = check_image(image, content, 1 if fits else 2 * max(size))
+        if is_read and fits and not oddity:
+            return content
+        if (frames := _frames(image)) > 1:
+            cause = f"is {oddity}. It " if oddity else ""
+            raise BadValueError(
+                f"{cause}has {frames:,} frames, and only one could be kept. Save them one by one"
+            )
+        if fits and _loses_bits(image, content):
+            raise BadValueError(
+                "has 16-bit colours, of which 8 would be lost. The type `file` keeps its bytes"
+            )
         if image.mode in ("I", "F"):
             raise BadValueError("has 32-bit pixels, which no PNG holds. The type `file` keeps its bytes")
         if only_checks and 5 * size[0] * size[1] < MAX_ROW_BYTES:
             return content
         if image.format == "TIFF":  # decoding has turned it upright
             size = _within(image.size, max_side)
-        stored = _encoded(image, size)
+        stored = _encoded(image, size, is_jpeg=image.format in _JPEG and not oddity)
     if len(stored) > MAX_ROW_BYTES:
         raise BadValueError("would be larger than 64 MiB, the limit for a row. Set a lower `max_side`")
     return stored
@@ -106,28 +127,20 @@ def _within(size: tuple[int, int], side: int | None) -> tuple[int, int]:
     return max(round(size[0] * scale), 1), max(round(size[1] * scale), 1)
 
 
-def _decode(image: ImageFile, content: bytes, side: int) -> int:
-    """Decode all frames, and count them. A JPEG may come out with a longer side as short as `side`."""
-    frames = 1 if image.format in _JPEG else getattr(image, "n_frames", 1)
-    if image.width * image.height * frames > MAX_PIXELS or max(image.size) > MAX_SIDE:
-        raise _too_large()
-    fault = None
-    if image.format in _JPEG and image.fp:
-        fault = jpeg_fault(content, image.fp.tell())
-        image.draft(None, _within(image.size, side))
-    elif image.format in ("PNG", "GIF"):
-        fault = png_fault(content) if image.format == "PNG" else gif_fault(content)
-    if fault:
-        raise BadValueError(fault)
-    for frame in ImageSequence.Iterator(image) if frames > 1 else [image]:
-        frame.load()
-    return frames
+def _frames(image: ImageFile) -> int:
+    return 1 if image.format in _JPEG else getattr(image, "n_frames", 1)
 
 
-def _encoded(image: Image.Image, size: tuple[int, int]) -> bytes:
+def _loses_bits(image: ImageFile, content: bytes) -> bool:
+    """Pillow holds 16 bits only of grey."""
+    bits = content[24:25] if image.format == "PNG" else getattr(image, "tag_v2", {}).get(_BITS, ())
+    return 16 in bits and not image.mode.startswith("I")
+
+
+def _encoded(image: Image.Image, size: tuple[int, int], is_jpeg: bool) -> bytes:
     exif = Image.Exif()
     exif.update({tag: value for tag, value in image.getexif().items() if tag == _ORIENTATION})
-    is_jpeg, output = image.format in _JPEG, io.BytesIO()
+    output = io.BytesIO()
     profile = image.info.get("icc_profile") if image.mode in _PNG_MODES else None
     if image.mode.startswith("I;16"):  # Pillow resizes only one byte order right
         image = Image.fromarray(np.asarray(image).astype("<u2"))
@@ -149,6 +162,8 @@ def _what_else(content: bytes) -> str:
     if content.lstrip(b"\xef\xbb\xbf \t\r\n").lower().startswith((b"<!doctype html", b"<html")):
         return "is an HTML page, not an image"
     kind = kind_of(content[:512])
-    if kind and kind.endswith("image"):
-        return "is a damaged image (its header can't be read)"
+    if kind and any(
+        accepts and accepts(content[:16]) for _, accepts in map(Image.OPEN.__getitem__, _FORMATS)
+    ):
+        return "is a damaged image, or of a rare kind such as a 12-bit JPEG (its header can't be read)"
     return f"is {kind}, not an image" if kind else f"is not an image ({', '.join(_FORMATS)})"

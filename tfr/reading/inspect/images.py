@@ -37,7 +37,7 @@ class Images(msgspec.Struct, frozen=True):
     width: Spread
     height: Spread
     other: int  # values that are no image
-    broken: int  # those, and the images that don't decode in full
+    broken: int  # those, and the images that don't decode in full, or not alike in TensorFlow
     first_broken: list[BrokenImage]
     sampled: bool
 
@@ -66,7 +66,8 @@ class ImageCounts:
             try:
                 with opened_image(content) as image:
                     found.append((str(image.format), *image.size))
-                    check_image(image, content)
+                    if oddity := check_image(image, content):
+                        raise BadValueError(f"is {oddity}, which TensorFlow may refuse or misread")
                 self._sound += 1
             except BadValueError as error:
                 if len(self._broken) < _MOST_BROKEN:
@@ -98,6 +99,7 @@ def thumbnail(content: bytes, side: int) -> bytes | None:
     """A small PNG, or None if the content is no sound image."""
     with suppress(BadValueError), opened_image(content) as image:
         if image.width * image.height <= _THUMBNAIL_PIXELS:
+            check_image(image, content, 2 * side)  # since `thumbnail` would scale any JPEG as it decodes
             output = io.BytesIO()
             image.thumbnail((side, side))
             image.convert("RGBA").save(output, "PNG")
