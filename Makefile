@@ -2,6 +2,7 @@ PYTHON ?= python3
 BIN = .venv/bin
 OLD_TOKENIZERS = .venv/tokenizers-0.22 .venv/tokenizers-0.23
 TRANSFORMERS = .venv/transformers-5.27
+OLD_ARROW = .venv/pyarrow-18
 KERNEL = $(wildcard tfr/native/*.[ch])
 WARNINGS = -Wall -Wextra -Wpedantic -Wconversion -Wshadow -Werror
 # These run a second time, without the kernel.
@@ -20,7 +21,7 @@ example: .venv/.installed
 	$(BIN)/tfr metadata_examples/reviews.json --only-convert
 	$(BIN)/tfr cat metadata_examples/out/reviews.manifest.json -n 2
 
-test: .venv/.installed-dev $(OLD_TOKENIZERS) $(TRANSFORMERS)
+test: .venv/.installed-dev $(OLD_TOKENIZERS) $(OLD_ARROW) $(TRANSFORMERS)
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	@# On the other core meanwhile, compile what the tests import, which each of their workers would do again.
@@ -60,6 +61,9 @@ $(BIN)/pip:
 # Beside the environment, which can hold only one version. Their dependencies come from there.
 .venv/tokenizers-%: | .venv/.installed-dev
 	$(BIN)/pip install -q --no-deps --target $@ "tokenizers==$*.*"
+
+.venv/pyarrow-%: | .venv/.installed-dev
+	$(BIN)/pip install -q --no-deps --no-compile --target $@ "pyarrow==$*.*"
 
 # It judges our ids, with tokenizers 0.23. Its tokenizers need only these two packages besides the environment's.
 .venv/transformers-%: | .venv/.installed-dev

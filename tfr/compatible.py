@@ -45,13 +45,11 @@ def joined_features(manifests: Iterable[Manifest]) -> dict[str, Feature]:
     return features
 
 
-def tokenizer_change(one: TokenizerFacts, other: TokenizerFacts) -> str | None:
-    """Say how the ids of two tokenizers differ, if they do. The name counts only where there is no hash."""
+def tokenizer_change(one: TokenizerFacts, other: TokenizerFacts) -> str:
+    """Say how the ids of two tokenizers differ, if at all. The name counts only where there is no hash."""
     identity = "vocabulary" if one.vocabulary and other.vocabulary else "name"
-    for key in ("size", identity, "bos", "eos", "pad"):
-        if (was := getattr(one, key)) != (now := getattr(other, key)):
-            return f"{one.name} has the {key} {was!r}, and {other.name} has {now!r}"
-    return None
+    pairs = ((key, getattr(one, key), getattr(other, key)) for key in (identity, "size", "bos", "eos", "pad"))
+    return "; ".join(f"{key} was {was!r} and is {now!r}" for key, was, now in pairs if was != now)
 
 
 def _meaning(manifest: Manifest, feature: Feature) -> Meaning:
@@ -69,9 +67,12 @@ def _difference(one: Meaning, other: Meaning) -> str | None:
             "has other vocabularies in them, so one index would stand for two values. Convert their "
             "input together, or convert one again with `values_from` set to the other."
         )
-    changes = filter(None, map(tokenizer_change, one.tokenizers, other.tokenizers))
-    if change := next(changes, None):
-        return f"is from other tokenizers in them ({change}). Convert both with the same tokenizer and keys."
+    for pair in zip(one.tokenizers, other.tokenizers, strict=False):
+        if change := tokenizer_change(*pair):
+            return (
+                f"is from other tokenizers in them (from {pair[0].name} to {pair[1].name}, {change}). "
+                "Convert both with the same tokenizer and keys."
+            )
     return None
 
 

@@ -116,10 +116,10 @@ def test_flags_set_the_name_the_splits_and_columns(form):
 
 
 @pytest.mark.parametrize("kind", ["csv", "parquet", "tfrecord"])
-def test_a_category_gets_the_values_of_all_rows_and_a_split_groups_by_all(kind):
+def test_a_category_gets_the_values_of_all_rows_and_a_split_is_saved_as_given(kind):
     tfr.convert(write_table("data", kind, TABLE), to_path="out", column="user=category", split="a=0.5,b=0.5")
     assert manifest()["features"][-1]["values"] == [f"u{n}" for n in range(10)]
-    assert saved()["splits"]["group_by"] == "*"
+    assert saved()["splits"] == {"fractions": {"a": 0.5, "b": 0.5}}
 
 
 def test_a_folder_that_a_flag_names_starts_at_the_working_directory():

@@ -173,3 +173,12 @@ def test_a_spark_stream_goes_by_its_log():
     log("12", 7)
     with pytest.raises(tfr.InputError, match=r"part-7.parquet is missing, though d/_spark_metadata lists"):
         tfr.convert("d", to_path="out")
+
+
+def test_a_folder_of_two_formats_stops_the_run_and_the_flag_decides():
+    table("d/a.csv", 1)
+    table("d/b.parquet", 2)
+    with pytest.raises(tfr.UsageError, match=r"d/a.csv and d/b.parquet have different formats.* -m"):
+        tfr.convert("d", to_path="out")
+    tfr.convert("d", to_path="out", mode="parquet")
+    assert by_split() == {None: [2]}

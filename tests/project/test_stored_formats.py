@@ -98,5 +98,5 @@ def test_a_deeply_nested_manifest_is_no_manifest():
     Path("out/data.manifest.json").write_text('{"a": ' + "[" * 100_000)
     with pytest.raises(tfr.InputError, match="is not a tfr manifest"):
         tfr.read_dataframe("out")
-    Path("out/other.manifest.json").write_bytes(Path("out/data.manifest.json").read_bytes())
+    Path("out/data.manifest.json").rename("out/other.manifest.json")
     assert convert("a,1\n") == [{"t": "a", "y": 1}]

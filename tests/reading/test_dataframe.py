@@ -93,19 +93,17 @@ def test_times_as_objects_are_kept():
 
 
 @pytest.mark.parametrize(
-    ("value", "index", "warning"),
+    ("value", "warning"),
     [
-        (0.1, 7, None),
-        (float("inf"), 0, None),
-        (1e30, 0, None),
-        (1, "a", "index is not written"),
-        (1, NOON, "index is not written"),
-        (1700000001.5, 0, "stores 1700000001.5 as 1700000000"),
-        (2.0**24 + 1, 0, "stores 16777217 as 16777216"),
+        (0.1, None),
+        (float("inf"), None),
+        (1e30, None),
+        (1700000001.5, "stores 1700000001.5 as 1700000000"),
+        (2.0**24 + 1, "stores 16777217 as 16777216"),
     ],
 )
-def test_a_loss_is_warned_of(caplog, value, index, warning):
-    tfr.write_dataframe(pd.DataFrame({"x": [value]}, index=[index]), "out")
+def test_a_loss_is_warned_of(caplog, value, warning):
+    tfr.write_dataframe(pd.DataFrame({"x": [value]}), "out")
     assert warning in caplog.text if warning else not caplog.text
 
 

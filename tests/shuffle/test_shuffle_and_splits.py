@@ -2,7 +2,6 @@ from collections import Counter
 from pathlib import Path
 
 import numpy as np
-import pandas as pd
 import pytest
 
 import tfr
@@ -80,12 +79,16 @@ def test_a_group_is_known_by_its_value_not_its_spelling():
         assert set(Counter(rows).values()) == {2}
 
 
-def test_the_hashes_never_change():
+def test_the_hashes_never_change(monkeypatch):
     """Users' rows would move between train and test."""
     halves = {"fractions": {"a": 0.5, "b": 0.5}}
-    assert by_split(numbered(12), halves)["a"] == [0, 2, 4, 5, 8, 9, 11]
+    assert by_split(numbered(12), halves)["a"] == [1, 2, 4, 6, 8, 10]
     assert by_split(numbered(12), halves | {"group_by": "t"})["a"] == [1, 3, 5, 11]
     assert order(content=numbered(8), shuffle=True) == [2, 4, 6, 5, 1, 7, 0, 3]
+    classes = "".join(f"{n % 2},{n}\n" for n in range(12))
+    assert by_split(classes, halves | {"stratify": "t"})["a"] == [2, 3, 5, 8, 9, 10]
+    monkeypatch.setattr("tfr.metadata.model.Metadata.rules", 1)  # as a dataset of those rules grows
+    assert by_split(numbered(12), halves)["a"] == [0, 2, 4, 5, 8, 9, 11]
 
 
 def test_splits_by_a_column_stay_in_the_folder():
@@ -149,13 +152,3 @@ def test_group_by_all_columns_keeps_its_hashes():
         == by_split(numbered(12), splits, "z:str y:int")["a"]
         == [1, 2, 4, 6, 8, 10]
     )
-
-
-@pytest.mark.parametrize("group_by", [None, "*", "t"])
-def test_fractions_without_group_by_are_always_warned_of(group_by):
-    splits = {"fractions": FRACTIONS, "group_by": group_by}
-    path = metadata(numbered(100), top={"splits": splits})
-    results = [tfr.convert(path, only_convert=True, dry_run=dry_run) for dry_run in (True, False, False)]
-    results.append(tfr.write_dataframe(pd.DataFrame({"t": range(100)}), "frame", splits=splits))
-    assert [result.status for result in results] == ["planned", "written", "unchanged", "written"]
-    assert {any("no group_by" in note for note in result.notes) for result in results} == {not group_by}

@@ -64,6 +64,13 @@ def draft_metadata(
             notes.append(Note("With --column, only the features that it names are written.", "warning"))
     if file_type in ("jsonl", "parquet", "arrow"):
         columns += partition_columns([entry.url for entry in entries], columns, hints.append)
+    elif file_type != "tfrecord" and (
+        lost := partition_columns([own.url for own in entries], columns, False)
+    ):
+        remedy = "To keep it, read the folder with DuckDB or polars, and pass that to tfr.write()"
+        notes.append(
+            Note(f"Folders such as {lost[0]['name']}=... are no column of CSV. {remedy}.", "warning")
+        )
     convert = {
         "from_path": patterns[0] if len(patterns) == 1 else patterns,
         "to_path": to_path or "out",

@@ -27,7 +27,7 @@ _FILE_TYPES: dict[str, FileType] = {
     **dict.fromkeys(["arrow", "arrows", "feather", "ipc"], "arrow"),
     **dict.fromkeys(["jsonl", "ndjson", "jsonlines"], "jsonl"),
 }
-_FAMILIES = ({"csv", "tsv"}, {"parquet"}, {"arrow"}, {"jsonl"})  # a folder gives the first that it has
+_FAMILIES = ({"csv", "tsv"}, {"parquet"}, {"arrow"}, {"jsonl"})  # the formats that are read together
 _PARTITION = re.compile(r"(?:^|(?<=/))([^/=]+)=([^/]*)(?=/)")
 _WORKBOOKS = (".xlsx", ".xlsm", ".xlsb", ".ods")
 
@@ -153,11 +153,16 @@ def refuse_unreadable(pattern: str) -> None:
 def _tables(folder: str, entries: list[Entry], file_type: FileType | None, notes: list[str]) -> list[Entry]:
     """The files of a folder that have the extension of one kind of table, or else all."""
     by_type = [(file_type_of(entry.url), entry) for entry in entries]
-    for family in (family for family in _FAMILIES if file_type in (None, *family)):
-        if tables := [entry for own, entry in by_type if own in family]:
-            break
-    else:
+    families = [own for own in _FAMILIES if file_type in (None, *own) and any(t in own for t, _ in by_type)]
+    if not families:
         return entries
+    family, *rivals = families
+    tables = [entry for own, entry in by_type if own in family]
+    if rivals:
+        rival = next(entry.url for own, entry in by_type if own in rivals[0])
+        raise UsageError(
+            f"{tables[0].url} and {rival} have different formats. Choose one with -m, or give a glob."
+        )
     others = [entry.url for own, entry in by_type if own not in family]
     if others := [url for url in others if "csv" in family or not is_marker(url)]:
         kinds = " or ".join(f".{kind}" for kind in sorted(family))

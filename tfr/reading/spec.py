@@ -11,6 +11,7 @@ from typing import Any
 
 import numpy as np
 
+from tfr.compatible import joined_features
 from tfr.errors import UsageError
 from tfr.execution.threads import map_ahead
 from tfr.manifest import Dtype, Feature
@@ -51,7 +52,7 @@ def declared_schema(dataset: Dataset) -> Schema | None:
     _check_equal({path: {name: _describe(f) for name, f in own.items()} for path, own in found.items()})
     if any(member.path not in found for member in members):
         return None
-    return Schema(next(iter(found.values())), missing, inferred=False, certain=True)
+    return Schema(joined_features(dataset.manifests.values()), missing, inferred=False, certain=True)
 
 
 def inferred_schema(traits: Mapping[str, Traits], rows: int, certain: bool) -> Schema:
@@ -187,10 +188,8 @@ def _check_known(dataset: Dataset, schema: Schema, names: Iterable[str]) -> None
 
 
 def _describe(feature: Feature) -> str:
-    shape = f" of length {feature.shape[0]}" if feature.shape else ""
-    if stored := feature.vocabulary:
-        return f"{feature.type}{shape} of {stored.size:,} values with the hash {stored.digest}"
-    return feature.type + shape + ("" if feature.values is None else f" of {list(feature.values)}")
+    """What one array needs to be equal. `check_compatible` has compared what the values stand for."""
+    return feature.type + (f" of length {feature.shape[0]}" if feature.shape else "")
 
 
 def _check_equal(datasets: Mapping[str, Mapping[str, str]]) -> None:

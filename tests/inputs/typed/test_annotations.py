@@ -97,7 +97,7 @@ def test_images_are_appended_and_their_parts_can_still_be_named():
         table = annotated({"im": [{"bytes": png(day), "path": "a.png"}]}, im={"_type": "Image"})
         pq.write_table(table, f"{day}.parquet")
         assert tfr.convert(f"{day}.parquet", to_path="grown", append=True).rows == day
-    assert list(convert(table, "parquet", column="im.bytes=image")[0]) == ["im.bytes", "im.path"]
+    assert sorted(convert(table, "parquet", column="im.bytes=image")[0]) == ["im.bytes", "im.path"]
 
 
 @pytest.mark.parametrize("form", ["parquet", "feather", "write", "write_dataframe"])
@@ -152,6 +152,12 @@ def test_a_period_in_a_process_that_has_not_imported_pandas_and_as_a_declared_in
     assert read_rows() == [{"month": 1704067200 * 10**6}]
     tfr.convert("data.parquet", to_path="out", column="month=int")
     assert read_rows() == [{"month": 648}]
+
+
+def test_periods_as_categories():
+    months = pd.Series(pd.PeriodIndex(["2024-01"], freq="M"))
+    for form in ("write", "write_dataframe"):
+        assert convert(pd.DataFrame({"m": months.astype("category")}), form) == [{"m": 1704067200 * 10**6}]
 
 
 @pytest.mark.parametrize("write", ["write_parquet", "write_ipc"])

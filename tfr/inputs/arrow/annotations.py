@@ -21,7 +21,7 @@ _PANDAS, _HUGGING_FACE = b"pandas", b"huggingface"
 _EXTENSION, _EXTENSION_KEYS, _PERIOD = b"ARROW:extension:name", b"ARROW:extension:metadata", "pandas.period"
 
 
-class Labels(NamedTuple):
+class ClassLabels(NamedTuple):
     """A `ClassLabel`, which is stored as its place in `names`, or as -1 if there is none."""
 
     names: tuple[str, ...]
@@ -50,6 +50,9 @@ class Periods(NamedTuple):
     frequency: str
 
     def decode(self, stored: pa.Array, column: Column) -> pa.Array:
+        return self.starts(stored, column.name)
+
+    def starts(self, stored: pa.Array, name: str) -> pa.Array:
         import pandas as pd
 
         valid = arrays.valid_of(stored)
@@ -58,12 +61,12 @@ class Periods(NamedTuple):
             starts = pd.PeriodIndex.from_ordinals(ordinals, freq=self.frequency).start_time.to_numpy()
         except (ValueError, OverflowError) as error:
             raise InputError(
-                f"Column {column.name!r}: pandas can't read its periods ({error!s:.200}). Write them as text."
+                f"Column {name!r}: pandas can't read its periods ({error!s:.200}). Write them as text."
             ) from None
         return pa.array(starts, mask=~valid)
 
 
-Coding = Labels | Periods
+Coding = ClassLabels | Periods
 
 
 class _PandasColumn(msgspec.Struct):
@@ -95,7 +98,7 @@ def codings_of(schema: pa.Schema) -> dict[str, Coding]:
     found: dict[str, Coding] = {}
     for path, feature in _features(schema, "ClassLabel"):
         with suppress(msgspec.ValidationError):
-            found[path] = Labels(msgspec.convert(feature.get("names"), tuple[str, ...]))
+            found[path] = ClassLabels(msgspec.convert(feature.get("names"), tuple[str, ...]))
     for field in schema:
         if keys := _period_keys(field):
             with suppress(*BAD_JSON, KeyError):

@@ -14,7 +14,9 @@ from pyarrow import types
 from tfr import arrays
 from tfr.arrays import pc
 from tfr.errors import InputError, UsageError
+from tfr.inputs.arrow.annotations import Periods, codings_of
 from tfr.pipeline.result import Listener, Note
+from tfr.values.typed.layouts import plain
 
 Arrays = dict[str, pa.Array]
 
@@ -23,8 +25,6 @@ def arrow_columns(df: Any) -> Iterator[tuple[str, pa.Array]]:
     """Each column's name and values, and then those of the index, unless it just numbers the rows."""
     _check_dataframe(df)
     for name, series in (*df.items(), *_index_levels(df)):
-        if isinstance(getattr(series.dtype, "categories", series).dtype, pd.PeriodDtype):
-            series = pd.Series(pd.PeriodIndex(series).start_time)
         _check_times(series.cat.categories if series.dtype.name == "category" else series, str(name))
         with _column_errors(name):
             array = pa.array(series, from_pandas=True)
@@ -53,6 +53,8 @@ def stored_columns(df: Any, tell: Listener) -> tuple[list[dict[str, Any]], Array
     for name, array in arrow_columns(df):
         with _column_errors(name):
             array = array.combine_chunks() if isinstance(array, pa.ChunkedArray) else array
+            if isinstance(periods := codings_of(pa.schema([(name, array.type)])).get(name), Periods):
+                array = periods.starts(plain(array), name)
             keys, values[name] = _stored(array, name, tell)
         declared.append({"name": name, **keys})
         if keys["feature_type"] == "float":

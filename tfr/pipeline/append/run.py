@@ -183,9 +183,7 @@ class Append(Conversion):
         if not found:
             return prepared
         check_input(found, growth, source, self._metadata, self._places.described)
-        if (
-            not self._metadata.columns
-        ):  # the new shards alone may have known features, where all shards had none
+        if not self._metadata.columns:  # more may be known of the new shards than of all
             check_records(found, source, self._places.described)
         features = continued(found.features, prepared.features, self._places.described)
         return prepared._replace(features=features, files={})

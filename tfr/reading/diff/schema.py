@@ -4,6 +4,7 @@ import math
 from collections.abc import Iterator
 from dataclasses import replace
 
+from tfr.compatible import tokenizer_change
 from tfr.manifest import Feature, TokenizerFacts
 from tfr.reading.columns import MIXED
 from tfr.reading.dataset import Dataset
@@ -83,10 +84,8 @@ def tokenizers_of(dataset: Dataset) -> dict[str, TokenizerFacts]:
 def tokenizer_findings(old: Dataset, new: Dataset) -> Iterator[Finding]:
     after = tokenizers_of(new)
     for column, was in tokenizers_of(old).items():
-        if (now := after.get(column, was)) != was:
-            pairs = ((key, getattr(was, key), getattr(now, key)) for key in was.__struct_fields__)
-            changes = "; ".join(f"{key} was {one!r} and is {two!r}" for key, one, two in pairs if one != two)
-            yield Finding("schema", "tokenizer", column, f"its tokenizer changed: {changes}")
+        if change := tokenizer_change(was, after.get(column, was)):
+            yield Finding("schema", "tokenizer", column, f"its tokenizer changed: {change}")
 
 
 def split_findings(old: Side, new: Side) -> Iterator[Finding]:
