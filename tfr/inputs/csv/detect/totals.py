@@ -112,8 +112,12 @@ def _add_up(source: Source, places: Numbers, label: str, access: Access) -> _Sum
 
 def _numbers(cells: pa.Array, width: int) -> Numbers:
     """Cells as numbers, indexed [decimal mark, row, column]. Any other cell is NaN."""
-    bare = pc.ascii_trim(as_text(cells), _SIGNS).view(pa.large_binary())
-    parsed = [parse_doubles(bare, Style(mark)).values for mark in ".,"]
-    values = np.array([arrays.to_numpy(own, np.float64) for own in parsed])
-    is_number = np.array([arrays.valid_of(own) for own in parsed]) & np.isfinite(values)
-    return np.where(is_number, values, np.nan).reshape(2, -1, width)
+    texts = pc.ascii_trim(as_text(cells), _SIGNS)
+    values = np.full((2, len(cells)), np.nan)
+    for own, mark in zip(values, ".,", strict=True):
+        # The parser takes a step in Python for each cell that is no number.
+        pattern = rf"^[-+]?(\d*|[1-9]\d?\d?(,\d\d)*([^-/:{mark}\d\pL]\d\d\d)+)([{mark}]\d*)?([eE][-+]?\d+)?$"
+        likely = np.flatnonzero(matching(texts, pattern))
+        parsed = parse_doubles(arrays.take(texts.view(pa.large_binary()), likely), Style(mark)).values
+        own[likely] = np.where(arrays.valid_of(parsed), arrays.to_numpy(parsed, np.float64), np.nan)
+    return values.reshape(2, -1, width)
