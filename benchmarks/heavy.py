@@ -16,6 +16,7 @@ BAD_ROWS = 900_000
 WIDTH = 3000
 FILES, FILE_BYTES = 32, 20_000_000
 RECORDS, RECORD_BYTES = 5000, 400_000
+DISTINCT = 10_000_000
 
 
 def _table(file_type: str = "csv", **types: str) -> Table:
@@ -54,6 +55,17 @@ def _of_files(name: str, times: int, rows: int, contents: Iterator[bytes]) -> Wo
         return Counts(work.write_lines(f"{n},{n % len(sizes)}.bin,{caption}" for n in range(rows)))
 
     return cached(name, MEGABYTES * times, _table(id="int", content="file", caption="str"), write)
+
+
+def distinct_values(characters: int | None) -> Workload:
+    """One column whose values all differ: integers, or texts of so many characters."""
+
+    def write(work: Workload) -> Counts:
+        numbers = (n * 2_654_435_761 % 2**40 for n in range(DISTINCT))
+        return Counts(work.write_lines(f"{number:x>{characters or 1}}" for number in numbers))
+
+    table = _table(value="str" if characters else "int")
+    return cached(f"distinct-{characters or 'integers'}", MEGABYTES, table, write)
 
 
 def gzipped(times: int, member_rows: int | None) -> Workload:

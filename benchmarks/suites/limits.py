@@ -17,13 +17,15 @@ MOST_SLOWDOWN = 3
 MAX_ERROR = 1000
 BY_SIZE = ["--shard-size=100MB"]  # so that every worker has a shard to write
 BLOCK_ROWS = 32_768
+DISTINCT = {"integers": None, "texts of 16 bytes": 16, "texts of 200 bytes": 200}
 
 
 def run(options: Options, report: Report) -> None:
     report.notes.append(
-        "Each case runs at its usual size and at ten times that, whatever `--mb` is. CPU seconds are those "
-        "of all processes together. The largest case needs 15 GB of disk."
+        "Each case but those of distinct values runs at its usual size and at ten times that, whatever "
+        "`--mb` is. CPU seconds are those of all processes together. The largest case needs 15 GB of disk."
     )
+    _distinct(report)
     for times in SIZES:
         _memory(times, report)
         _stop(times, report)
@@ -57,6 +59,19 @@ def _memory(times: int, report: Report) -> None:
     _peak(case, measure([write, load])["load"], 900, report)
     if json.loads((load.folder / "rows.json").read_text()) != work.counts.rows:
         report.faults.append(f"{case} did not give each row once")
+
+
+def _distinct(report: Report) -> None:
+    for kind, characters in DISTINCT.items():
+        write = jobs.convert("tfr", heavy.distinct_values(characters), 0, *BY_SIZE)
+        path = str(write.out)
+        readers = [
+            Job("inspect --all", [jobs.TFR, "inspect", path, "--all"], 0),
+            Job("diff", [jobs.TFR, "diff", path, path], 0),
+        ]
+        results = measure([write, *readers])
+        for job in readers:
+            _peak(f"{job.name} on {heavy.DISTINCT:,} distinct {kind}", results[job.name], 600, report)
 
 
 def _peak(case: str, result: Measurement, limit: int, report: Report) -> None:

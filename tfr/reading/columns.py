@@ -39,10 +39,10 @@ class Traits:
 
     def add(self, column: FeatureValues) -> None:
         for own in sorted(column.values(), key=lambda own: own.rows[0]):
-            self.dtypes += {own.dtype} - set(self.dtypes)
+            if own.dtype not in self.dtypes:
+                self.dtypes.append(own.dtype)
             self.rows += len(own.rows)
-            lengths = own.lengths
-            self._lengths |= {int(lengths.min()), int(lengths.max())}
+            self._lengths |= {1} if own.known_single else {int(own.lengths.min()), int(own.lengths.max())}
             self._is_text = self._is_text and own.dtype == "bytes" and all_text(own.items)
 
     def infer(self, name: str) -> Feature:

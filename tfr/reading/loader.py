@@ -159,7 +159,7 @@ def _parser(tf: Any, rule: Rule) -> Any:
 
 def _share(dataset: Dataset, sample: Sample | None, context: Any) -> list[Part]:
     """This host's shards. Empty ones are left out, so that no host gets only those."""
-    empty = {start.part.url for start in sample.starts if not start.records} if sample else set()
+    empty = {start.part.url for start in sample.starts if not start.first_hash} if sample else set()
     parts = [p for p in dataset.parts if (p.listed.rows if p.listed else p.size) and p.url not in empty]
     if not parts:
         raise InputError(f"The chosen shards of {dataset.path} hold no records.")

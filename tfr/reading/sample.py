@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from itertools import accumulate
 
 import numpy as np
+import xxhash
 
 from tfr.errors import InputError
 from tfr.execution.threads import in_threads
@@ -27,7 +28,7 @@ class ShardStart:
     """The start of a shard."""
 
     part: Part
-    records: RecordBlock
+    first_hash: str | None  # of its first record, if it has one
     compression: Compression
     whole: bool
     rows: int  # of the whole shard: an estimate, unless it is listed or was read to its end
@@ -43,35 +44,34 @@ class Sample:
     complete: bool  # and every row is in the table
 
 
-def take_sample(dataset: Dataset, sequences: bool = False) -> Sample:
-    """Without `sequences`, a SequenceExample raises."""
+def take_sample(dataset: Dataset, sequences: bool = False, halved: bool = False) -> Sample:
+    """Without `sequences`, a SequenceExample raises. With `halved`, half as many bytes are read."""
     dataset.check_sizes()
     count = min(len(dataset.parts), MOST_SHARDS)
     parts = [dataset.parts[i * len(dataset.parts) // count] for i in range(count)]
-    size = sum(part.size for part in parts) or 1
-    starts = in_threads(lambda part: _read_start(dataset, part, READ_BYTES * part.size // size), parts)
-    total = sum(len(start.records) for start in starts)
+    size, budget = sum(part.size for part in parts) or 1, READ_BYTES // 2 if halved else READ_BYTES
+    read = in_threads(lambda part: _read_start(dataset, part, budget * part.size // size), parts)
+    starts, blocks = [start for start, _ in read], [block for _, block in read]
+    del read  # so that each block is freed once its rows are picked
+    total = sum(map(len, blocks))
     if not total:
         raise InputError(f"{dataset.path} holds no records.")
-    share = min(1.0, MOST_CELLS / _cells_per_row(starts) / total)
+    share = min(1.0, MOST_CELLS / _cells_per_row(blocks) / total)
     chance = random.Random(0)
-    # At random, since every nth row could fall in step with a pattern in the data.
-    picks = [
-        sorted(chance.sample(range(len(start.records)), max(1, round(share * len(start.records)))))
-        if start.records
-        else []
-        for start in starts
-    ]
-    taken = [start.records.take(np.array(own, np.int64)) for start, own in zip(starts, picks, strict=True)]
-    records = RecordBlock.joined(taken)
+    for place, rows in enumerate(map(len, blocks)):
+        # At random, since every nth row could fall in step with a pattern in the data.
+        picks = sorted(chance.sample(range(rows), max(1, round(share * rows)))) if rows else []
+        if len(picks) < rows:
+            blocks[place] = blocks[place].take(np.array(picks, np.int64))
+    records, ends = RecordBlock.joined(blocks), list(accumulate(map(len, blocks)))
+    del blocks
     table = decode_columns(records, sequences=sequences)
-    ends = list(accumulate(map(len, picks)))
     spans = list(map(range, [0, *ends], ends))
     all_read = count == len(dataset.parts) and all(start.whole for start in starts)
     return Sample(records, table, starts, spans, all_read, all_read and table.size == total)
 
 
-def _read_start(dataset: Dataset, part: Part, budget: int) -> ShardStart:
+def _read_start(dataset: Dataset, part: Part, budget: int) -> tuple[ShardStart, RecordBlock]:
     blocks: list[RecordBlock] = []
     with opened(dataset.access, part) as reader:
         for frames in reader.frames():
@@ -83,15 +83,19 @@ def _read_start(dataset: Dataset, part: Part, budget: int) -> ShardStart:
                 records = RecordBlock.joined(blocks)
                 estimate = round(part.size * reader.expansion() * len(records) / records.size)
                 rows = part.listed.rows if part.listed else estimate
-                return ShardStart(part, records, reader.compression, False, rows)
+                return ShardStart(part, _first_hash(records), reader.compression, False, rows), records
             budget -= before[-1]
     confirm(part, reader.checked())
     records = RecordBlock.joined(blocks)
-    return ShardStart(part, records, reader.compression, True, len(records))
+    return ShardStart(part, _first_hash(records), reader.compression, True, len(records)), records
 
 
-def _cells_per_row(starts: list[ShardStart]) -> float:
-    firsts = [start.records for start in starts if start.records][:20]
+def _first_hash(records: RecordBlock) -> str | None:
+    return xxhash.xxh3_64_hexdigest(records.record(0)) if records else None
+
+
+def _cells_per_row(blocks: list[RecordBlock]) -> float:
+    firsts = [records for records in blocks if records][:20]
     cells = 0.0
     for records in firsts:
         row, feature_lists = decode_sequence(records.record(0), *records.origin(0))

@@ -7,7 +7,6 @@ a reader that starts at a `Bookmark` gets the same windows as the one that left 
 from collections import deque
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from functools import partial
 from typing import NamedTuple
 
 import msgspec
@@ -50,14 +49,14 @@ class _Cursor:
 
     def __init__(self, place: int, row: int, portions: Iterator[_Portion], pool: ThreadPoolExecutor) -> None:
         self.place, self.row = place, row
-        self._request = partial(pool.submit, with_listeners(portions.__next__))
-        self._coming = self._request()
+        self._read, self._pool = with_listeners(portions.__next__), pool
+        self._coming = pool.submit(self._read)
 
     def take(self) -> _Portion:
         portion = self._coming.result()
         self.row += sum(map(len, portion.blocks))
         if not portion.is_last:
-            self._coming = self._request()
+            self._coming = self._pool.submit(self._read)
         return portion
 
 

@@ -35,6 +35,38 @@ def test_the_text(pair):
     assert lines[-1].startswith(r"  values   <script>\x1b[2J: has 1 new value: '<script>\x1b[2J' (20.0%)")
 
 
+def test_the_worst_finding_comes_first_in_every_form():
+    rows = range(1000)
+
+    def labels(new):
+        return ["new" if n < new else "ab"[n % 2] for n in rows]
+
+    def moved(by):
+        return [float(n + by) for n in rows]
+
+    old = {"same": moved(0), "few": labels(0), "slight": moved(0), "many": labels(0), "far": moved(0)}
+    new = old | {
+        "few": labels(50),
+        "slight": moved(200),
+        "many": labels(600),
+        "far": moved(900),
+        "extra": moved(0),
+    }
+    write("old", old | {"gaps": moved(0), "lost": moved(0)})
+    write("new", new | {"gaps": [None if n % 5 < 2 else float(n) for n in rows]})
+    ranked = ["lost", "extra", "far", "many", "gaps", "slight", "few"]
+
+    findings = json.loads(diff("old", "new", "--json").stdout)["findings"]
+    assert [own["feature"] for own in findings] == ranked
+    assert [own["size"] for own in findings] == [None, None, 0.9, 0.6, 0.4, 0.2, 0.05]
+    verdict, *lines = diff("old", "new", "--html", "diff.html").stdout.splitlines()[-8:]
+    assert verdict == "7 findings: 2 schema, 1 missing, 2 range, 2 values"
+    assert [line.split()[1] for line in lines] == [f"{name}:" for name in ranked]
+    page = Path("diff.html").read_text()
+    assert re.findall(r'<a href="#feature-\d+">(\w+)', page) == ranked
+    assert re.findall(r"<h3>(\w+)", page) == [*ranked, "same"]
+
+
 @pytest.mark.parametrize(
     ("flags", "failed"),
     [

@@ -95,6 +95,14 @@ def test_a_default_is_found_in_text_too_varied_to_count(monkeypatch):
     assert ("missing", "constant", "t") in found(comparison)
 
 
+def test_as_many_labels_as_max_labels_allows_are_all_counted(monkeypatch):
+    monkeypatch.setattr("tfr.reading.diff.profile._COUNTED_BYTES", 1000)  # as in a wide table
+    monkeypatch.setattr("tfr.reading.windows.BLOCK_BYTES", 1)
+    labels = [f"{n:0100}" for n in range(3000)] * 2
+    comparison = compared({"t": labels}, {"t": labels + ["new"] * 60}, {"num_shards": 20}, max_labels=3000)
+    assert found(comparison) == {("values", "new", "t")}
+
+
 def test_a_date_that_is_the_same_all_day_is_no_default():
     dates = (19_700 + np.arange(400) // 100).astype("datetime64[D]")
     assert compared({"date": dates[:300]}, {"date": dates[300:]}).findings == []

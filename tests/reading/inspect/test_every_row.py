@@ -4,6 +4,7 @@ import json
 import statistics
 from collections import Counter
 from pathlib import Path
+from unittest.mock import patch
 
 import numpy as np
 import pyarrow as pa
@@ -15,6 +16,7 @@ from hypothesis import strategies as st
 from tests.reading.shards import cut, ids, image, publish, sequence, write
 from tests.support.run import cli
 from tfr.reading.find import find_dataset
+from tfr.reading.inspect.blocks import decoded_blocks
 from tfr.reading.inspect.counts import ValueCounts
 from tfr.reading.inspect.distribution import Distribution
 from tfr.reading.inspect.html import as_page
@@ -102,6 +104,48 @@ def test_counts_are_exact_or_lower_bounds(budget, kind):
     assert top == truth.most_common(5)
     assert counts.is_exact == (distinct == len(truth)) == (budget > 2000)
     assert distinct <= len(truth)
+
+
+@pytest.mark.parametrize("as_text", [False, True])
+@given(
+    blocks=st.lists(st.lists(st.integers(-20, 20), max_size=60), min_size=1, max_size=12),
+    most=st.integers(1, 50),
+)
+def test_counts_are_the_same_however_they_are_merged(as_text, blocks, most):
+    blocks = [[b"x" * abs(n) + b"\0" * (n < 0) for n in block] for block in blocks] if as_text else blocks
+    truth = Counter(value for block in blocks for value in block)
+    for few, gathered in [(256, 1 << 16), (0, 1 << 16), (0, 0)]:
+        with patch.multiple(
+            "tfr.reading.inspect.counts", _FEW=few, _GATHERED_BYTES=gathered, _HASHED_BYTES=500
+        ):
+            counts = ValueCounts()
+            for block in blocks:
+                counts.add(pa.array(block, pa.large_binary() if as_text else pa.int64()), 10**6)
+            counts.close(most)
+            assert counts.result(most) == (len(truth), truth.most_common(most))
+
+
+@pytest.mark.parametrize("length", [None, 8, 2000], ids=["integers", "short texts", "long texts"])
+def test_distinct_values_are_held_within_their_budget(length):
+    budget, counts, held = 200_000, ValueCounts(), []
+    for start in range(0, 30_000, 10):
+        numbers = [*range(start, start + 10), 7]
+        texts = length and pa.array([b"%*d" % (length, n) for n in numbers], pa.large_binary())
+        counts.add(texts or pa.array(numbers), budget)
+        buffers = (own for piece in counts._pieces for own in piece if own is not None)
+        held.append(sum(own.nbytes for own in buffers))
+    assert budget / 8 < max(held) <= 1.5 * budget
+    distinct, [(_, commonest)] = counts.result(1)
+    assert (counts.is_exact, distinct < 30_000, commonest) == (False, True, 3001)
+
+
+@pytest.mark.parametrize(("features", "sizes"), [(1, [2] * 5), (100, [10])])
+def test_only_records_of_many_features_are_summarised_in_large_blocks(features, sizes, monkeypatch):
+    monkeypatch.setattr("tfr.reading.inspect.blocks.BLOCK_BYTES", 100_000)
+    write("a.tfrec", [{f"f{n}": [1.0] * (10_000 // features) for n in range(features)}] * 10)
+    blocks = list(decoded_blocks(find_dataset("a.tfrec")))
+    assert [table.size for _, table in blocks] == sizes
+    assert [number for records, _ in blocks for number in records.numbers] == list(range(1, 11))
 
 
 def test_sequence_examples():

@@ -5,7 +5,7 @@ from dataclasses import asdict
 
 from tfr.reading.diff.chance import Share
 from tfr.reading.diff.comparison import Comparison, FeatureFacts
-from tfr.reading.diff.findings import Finding, Thresholds, flag_of
+from tfr.reading.diff.findings import KINDS, Finding, Thresholds, flag_of
 from tfr.reading.inspect.captions import details, type_text
 from tfr.words import count_of, printable, some
 
@@ -16,7 +16,8 @@ def verdict(comparison: Comparison) -> str:
     kinds = Counter(finding.kind for finding in comparison.findings)
     if not kinds:
         return "No findings"
-    return f"{count_of(kinds.total(), 'finding')}: {', '.join(f'{n:,} {kind}' for kind, n in kinds.items())}"
+    counts = ", ".join(f"{kinds[kind]:,} {kind}" for kind in KINDS if kind in kinds)
+    return f"{count_of(kinds.total(), 'finding')}: {counts}"
 
 
 def reached_text(finding: Finding, thresholds: Thresholds) -> str:

@@ -1,9 +1,13 @@
 """The figures that show both sides of a feature on one scale."""
 
+from itertools import pairwise
+
 import msgspec
 import numpy as np
 
+from tfr.arrays import Numbers
 from tfr.reading.diff.profile import Measure, Profile
+from tfr.reading.diff.sketch import Sketch
 
 _BINS = 32
 _TAIL = 0.01  # of each side at each end, which join the outer bins so that they don't squeeze the rest
@@ -42,14 +46,17 @@ def histograms(old: Profile | None, new: Profile | None) -> Histograms | None:
         high = min(low + width * (len(edges) + 1) - 1, np.iinfo(np.int64).max)
     else:
         low, high = float(low), float(high)
-        edges = np.linspace(low, high, _BINS + 1 if high > low else 2)[1:-1]
-    before, after = (
-        (np.diff([0, *own.below(edges), own.count]) / own.count if own else np.zeros(len(edges) + 1)).tolist()
-        for own in sketches
-    )
+        edges = np.arange(1.0, _BINS if high > low else 1) * ((high - low) / _BINS) + low
+    before, after = (_shares(own, edges) if own else [0.0] * (len(edges) + 1) for own in sketches)
     has_lower = any(own.values[0] < low for own in sketches if own)
     has_higher = any(own.values[-1] > high for own in sketches if own)
     return Histograms(measure, nonzero, low, high, has_lower, has_higher, before, after)
+
+
+def _shares(sketch: Sketch, edges: Numbers) -> list[float]:
+    """The share of the numbers in each bin."""
+    count = sketch.count
+    return [(high - low) / count for low, high in pairwise([0, *sketch.below(edges).tolist(), count])]
 
 
 def label_shares(old: Profile | None, new: Profile | None, first: list[str]) -> list[LabelShares]:

@@ -8,7 +8,7 @@ import msgspec
 
 from tfr.reading.dataset import Dataset, not_found
 from tfr.reading.diff.charts import Histograms, LabelShares, histograms, label_shares
-from tfr.reading.diff.findings import KINDS, Finding, Kind, Thresholds
+from tfr.reading.diff.findings import Finding, Kind, Thresholds, worst_first
 from tfr.reading.diff.labels import are_labels, label_findings, only_in
 from tfr.reading.diff.missing import missing_findings
 from tfr.reading.diff.profile import Profile, Side, read_side
@@ -48,7 +48,7 @@ class Comparison(msgspec.Struct, frozen=True):
     new: SideFacts
     thresholds: Thresholds
     ignored: list[str]
-    findings: list[Finding]
+    findings: list[Finding]  # the worst first
     features: list[FeatureFacts]
 
     def has(self, kind: Kind) -> bool:
@@ -64,11 +64,12 @@ def compare(old: Dataset, new: Dataset, thresholds: Thresholds, ignore: Collecti
     new.check_sizes()
     if (declared := declared_schema(old)) and (other := declared_schema(new)):
         _ignored([*declared.features, *other.features], ignore, old, new)  # fails before the long read
-    before, after = read_side(old), read_side(new)
+    before, after = read_side(old, thresholds.max_labels), read_side(new, thresholds.max_labels)
     before, after = with_types_of(after, before), with_types_of(before, after)
     names = list(before.schema.features | after.schema.features)
     ignored = _ignored(names, ignore, old, new)
-    names = [name for name in names if name not in ignored]
+    left_out = set(ignored)
+    names = [name for name in names if name not in left_out]
     # Each feature gets its part of the chance, so that a wide table has no more false alarms.
     strict = replace(
         thresholds, chance=thresholds.chance / max(len(names), 1) if thresholds.chance < 1 else 1
@@ -80,7 +81,7 @@ def compare(old: Dataset, new: Dataset, thresholds: Thresholds, ignore: Collecti
         facts, own = _compare_feature(name, before, after, strict)
         features.append(facts)
         findings += own
-    findings.sort(key=lambda finding: KINDS.index(finding.kind))
+    findings.sort(key=worst_first)
     return Comparison(_side_facts(before), _side_facts(after), thresholds, ignored, findings, features)
 
 

@@ -8,6 +8,8 @@ from tfr.errors import UsageError
 
 Kind = Literal["schema", "missing", "range", "values"]
 KINDS: tuple[Kind, ...] = get_args(Kind)
+# The checks that have no size, the worst first: what changes a meaning unseen, then what breaks a reader.
+_UNSIZED = ("indices", "tokenizer", "retyped", "reshaped", "removed", "split", "added", "emptied", "constant")
 
 
 @dataclass(frozen=True)
@@ -41,6 +43,11 @@ class Thresholds:
                     f"{flag_of(field.name)} must be from 0 to {most:,}, such as {field.default}, "
                     f"not {value!s:.20}."
                 )
+
+
+def worst_first(finding: Finding) -> tuple[int, float]:
+    """A key to sort by. Sizes can be compared, since each is a share of the rows or values."""
+    return (_UNSIZED.index(finding.check), 0) if finding.size is None else (len(_UNSIZED), -finding.size)
 
 
 def flag_of(threshold: str) -> str:

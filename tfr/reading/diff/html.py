@@ -29,7 +29,8 @@ def as_page(comparison: Comparison) -> str:
     kinds: dict[str | None, dict[Kind, None]] = defaultdict(dict)
     for finding in comparison.findings:
         kinds[finding.feature][finding.kind] = None
-    features = sorted(comparison.features, key=lambda facts: facts.name not in kinds)
+    ranks = {name: rank for rank, name in enumerate(kinds)}  # by each one's worst finding
+    features = sorted(comparison.features, key=lambda facts: ranks.get(facts.name, len(ranks)))
     anchors: dict[str | None, str] = {facts.name: f"feature-{n}" for n, facts in enumerate(features)}
     sides = (("old", comparison.old), ("new", comparison.new))
     findings = [_finding(own, anchors.get(own.feature), comparison) for own in comparison.findings]

@@ -3,6 +3,7 @@
 import math
 from collections import Counter
 from collections.abc import Collection, Iterator, Mapping
+from operator import countOf
 
 from tfr.reading.diff.chance import Share, chance_of_rise, gain, log_chance_of_rise, log_ways
 from tfr.reading.diff.findings import Finding, Thresholds
@@ -20,10 +21,14 @@ def are_labels(old: Profile, new: Profile, most: int) -> bool:
     if not (old.has_all_counts and new.is_counted):
         return False
     return _look_like_labels(old, old.counts, most) or (
-        new.has_all_counts
-        and new.distinct > 1
-        and _look_like_labels(old, Counter(old.counts) + Counter(new.counts), most)
+        new.has_all_counts and new.distinct > 1 and _look_like_labels(old, _pooled(old, new), most)
     )
+
+
+def _pooled(one: Profile, other: Profile) -> dict[str, int]:
+    """The rows of each value on both sides together."""
+    counts = one.counts
+    return counts | {value: rows + counts.get(value, 0) for value, rows in other.counts.items()}
 
 
 def _look_like_labels(own: Profile, counts: Mapping[str, int], most: int) -> bool:
@@ -31,14 +36,12 @@ def _look_like_labels(own: Profile, counts: Mapping[str, int], most: int) -> boo
         return False
     if own.is_named:
         return True
+    if _singles(counts) > _SINGLES * sum(counts.values()):
+        return False
     if own.feature.dtype == "int64" and len(counts) > _FEW_CODES:
         numbers = [int(text) for text in counts if text.removeprefix("-").isdecimal()]
-        are_small = (
-            bool(numbers) and abs(min(numbers)) <= 1 and max(numbers) <= most
-        )  # as classes are numbered
-    else:
-        are_small = max(map(len, counts)) <= _LONGEST
-    return are_small and _singles(counts) <= _SINGLES * sum(counts.values())
+        return bool(numbers) and abs(min(numbers)) <= 1 and max(numbers) <= most  # as classes are numbered
+    return max(map(len, counts)) <= _LONGEST
 
 
 def only_in(own: Profile, other: Profile) -> list[str]:
@@ -68,6 +71,8 @@ def _lone_values(check: str, own: Profile, other: Profile, thresholds: Threshold
     lone = only_in(own, other)
     # Of very many values only the commonest are in `counts`, but each of the others has a row too.
     unlisted = max(own.distinct - other.distinct - len(lone), 0)
+    if not (lone or unlisted):
+        return
     least = _least_rows(own, other, thresholds.chance)
     values = [
         v for v in lone if own.counts[v] >= least and own.share_of(v).fraction >= thresholds.value_share
@@ -103,7 +108,7 @@ def _chance_of_unseen(rows: Share, own: Profile, other: Profile) -> float:
 
 def _least_rows(own: Profile, other: Profile, chance: float) -> float:
     """The fewest rows of a value for which chance would hardly put all of any such value on this side."""
-    totals = Counter((Counter(own.counts) + Counter(other.counts)).values())
+    totals = Counter(_pooled(own, other).values())
     share, least, so_far = own.filled / (own.filled + other.filled), math.inf, 0.0
     for rows in sorted(totals, reverse=True):
         so_far += totals[rows] * share**rows
@@ -149,4 +154,4 @@ def _mix(
 
 
 def _singles(counts: Mapping[str, int]) -> int:
-    return sum(rows == 1 for rows in counts.values())
+    return countOf(counts.values(), 1)

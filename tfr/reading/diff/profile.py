@@ -6,28 +6,26 @@ from functools import cached_property
 from typing import Literal
 
 import numpy as np
-import pyarrow as pa
 import xxhash
 
 from tfr import arrays
 from tfr.arrays import Mask, Numbers
 from tfr.errors import InputError
-from tfr.execution.threads import map_ahead
 from tfr.metadata.model import CATEGORY_TYPES
 from tfr.reading.columns import holds_text, is_text
 from tfr.reading.dataset import Dataset
 from tfr.reading.diff.chance import Share
 from tfr.reading.diff.sketch import Sketch
+from tfr.reading.inspect.blocks import decoded_blocks
 from tfr.reading.inspect.distribution import Distribution
 from tfr.reading.inspect.images import Origin
 from tfr.reading.inspect.statistics import Summary, display
 from tfr.reading.spec import Schema, declared_schema, inferred_schema
 from tfr.reading.vocabularies import with_entries
-from tfr.reading.windows import read_in_order
-from tfr.records.columnar import FeatureValues, SparseLists, decode_columns
+from tfr.records.columnar import FeatureValues, SparseLists
 
-_COUNTED_BYTES = 32 << 20  # of distinct values, over all features of a side
-_LEAST_COUNTED_BYTES = 256 << 10  # for one feature, so that the labels of a wide table still fit
+_COUNTED_BYTES = 64 << 20  # of distinct values, over all features of a side
+_LEAST_COUNTED_BYTES = 256 << 10  # for each 1,000 labels that a feature may have, so that they always fit
 _COMMONEST = 100  # the values that are compared, of a feature that has too many for labels
 _LONGEST_BINARY = 100  # bytes that are spelled out
 
@@ -51,15 +49,19 @@ class SideSummary(Summary):
         super().add(column, origin, budget)
         for own in column.values():
             real = _is_real(own)
+            if own.all_have(1):
+                self.filled += int(np.count_nonzero(real))
+                continue
             counts = np.diff(arrays.offsets_from(real)[own.offsets])
             self.filled += int(np.count_nonzero(counts))
             self.with_gaps += int(np.count_nonzero((counts > 0) & (counts < own.lengths)))
             self.longest = max(self.longest, int(own.lengths.max()))
-            if own.dtype != "bytes" and len(self.traits.dtypes) == 1:
-                numbers = own.to_numpy()
-                self.nonzero.add(numbers[real & (numbers != 0)])
-                if not own.all_have(1) and counts.any():
-                    self._add_lists(numbers[real], counts[counts > 0])
+            if own.dtype != "bytes" and len(self.traits.dtypes) == 1 and counts.any():
+                self._add_lists(own.to_numpy()[real], counts[counts > 0])
+
+    def _add_numbers(self, finite: Numbers) -> None:
+        super()._add_numbers(finite)
+        self.nonzero.add(finite if np.count_nonzero(finite) == len(finite) else finite[finite != 0])
 
     def _add_lists(self, numbers: Numbers, lengths: Numbers) -> None:
         starts = arrays.offsets_from(lengths)[:-1]
@@ -68,7 +70,7 @@ class SideSummary(Summary):
         differs[starts] = True
         self.runs.add(np.add.reduceat(differs, starts, dtype=np.int64))
 
-    def _add_images(self, items: pa.Array, origin: Origin) -> None:
+    def _add_images(self, own: SparseLists, origin: Origin) -> None:
         """Leave images undecoded, since only their sizes in bytes are compared."""
 
     def _count(self, own: SparseLists, budget: int) -> None:
@@ -79,12 +81,17 @@ class SideSummary(Summary):
             is_first = np.zeros(len(items), bool)
             is_first[np.unique(pairs, return_index=True)[1]] = True
             wanted &= is_first
-        self.counts.add(items if wanted.all() else arrays.take(items, np.flatnonzero(wanted)), budget)
+        if np.count_nonzero(wanted) < len(wanted):
+            items = arrays.take(items, np.flatnonzero(wanted))
+        self.counts.add(items, budget)
 
 
 def _is_real(own: SparseLists) -> Mask:
     """Which items are not an empty text, NaN or infinite."""
-    return np.diff(arrays.offsets_of(own.items)) > 0 if own.dtype == "bytes" else np.isfinite(own.to_numpy())
+    if own.dtype != "bytes":
+        return np.isfinite(own.to_numpy())
+    offsets = arrays.offsets_of(own.items)
+    return offsets[1:] > offsets[:-1]
 
 
 def _text_of(value: bytes) -> str:
@@ -102,14 +109,17 @@ class Side:
     schema: Schema  # with its vocabularies
 
 
-def read_side(dataset: Dataset) -> Side:
+def read_side(dataset: Dataset, max_labels: int) -> Side:
+    least = _LEAST_COUNTED_BYTES * max(max_labels, 1000) // 1000
     summaries: dict[str, SideSummary] = defaultdict(SideSummary)
     shard_rows: Counter[str] = Counter()
-    for records, table in map_ahead(lambda own: (own, decode_columns(own)), read_in_order(dataset)):
+    for records, table in decoded_blocks(dataset):
         shard_rows.update(records.urls.tolist())
-        budget = max(_COUNTED_BYTES // max(len(summaries), len(table.columns), 1), _LEAST_COUNTED_BYTES)
+        budget = max(_COUNTED_BYTES // max(len(summaries), len(table.columns), 1), least)
         for name, column in table.columns.items():
             summaries[name].add(column, records.origin, budget)
+    for summary in summaries.values():
+        summary.counts.close(max(2 * max_labels, _COMMONEST))
     if not shard_rows:
         raise InputError(f"{dataset.path} holds no records.")
     splits = dict.fromkeys(dataset.splits, 0)
@@ -154,6 +164,8 @@ class Profile:
         top = self._summary.counts.result(self._most_counted)[1]
         if self.feature.dtype == "bytes":
             return {_text_of(value): rows for value, rows in top}
+        if self.feature.type in ("int", "int_list"):
+            return {str(value): rows for value, rows in top}
         return {str(display(self.feature, value)): rows for value, rows in top}
 
     @property
@@ -182,6 +194,8 @@ class Profile:
 
     @cached_property
     def nonzero(self) -> Sketch | None:
+        if self.measure in ("value", "time") and self._summary.nonzero.count == self._summary.range.count:
+            return self.numbers
         return Sketch.of(self._summary.nonzero)
 
     @cached_property

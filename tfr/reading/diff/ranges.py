@@ -46,9 +46,10 @@ class _Checks:
     def shift(self, was: Sketch, now: Sketch) -> Iterator[Finding]:
         what = "its times moved back" if self._is_time else "its values shifted"
         distance, check = self._distance(was, now, self._longest, only_down=self._is_time), "shift"
-        if not (distance or self._is_time) and self._old.nonzero and self._new.nonzero:
+        old, new = self._old.nonzero, self._new.nonzero
+        if not (distance or self._is_time) and old and new and old.count + new.count < was.count + now.count:
             # Zeros stay where they are when a sparse feature changes its scale.
-            was, now = self._old.nonzero, self._new.nonzero
+            was, now = old, new
             distance, check = self._distance(was, now, self._longest), "nonzero"
             what = "its values other than 0 shifted"
         if distance:
@@ -79,6 +80,8 @@ class _Checks:
         gap = self._thresholds.outlier_gap * (high - low)
         floor = max(low - gap, 0 if was.min >= 0 else -math.inf)  # so that -1 among counts is found
         ceiling = high + (max(gap, _FAR_FUTURE) if self._is_time else gap)
+        if floor <= now.min and now.max <= ceiling:
+            return
         before, after = was.share_outside(floor, ceiling), now.share_outside(floor, ceiling)
         # The chance is that of the least rise that the sketches allow.
         doubt = 0 if floor <= was.min and was.max <= ceiling else 2 * was.error
@@ -115,7 +118,10 @@ class _Checks:
 
 def _counts_up(was: Sketch, now: Sketch) -> bool:
     """Whether integers are like row numbers, which hardly repeat and go on at their old pace."""
-    if any(len(np.unique(own.values)) < _UNIQUE * len(own.values) for own in (was, now)):
+    if any(
+        1 + np.count_nonzero(own.values[1:] != own.values[:-1]) < _UNIQUE * len(own.values)
+        for own in (was, now)
+    ):
         return False
     steps = [(own.max - own.min + 1) / own.count for own in (was, now)]
     if all(_UNIQUE <= step <= 1 / _UNIQUE for step in steps):

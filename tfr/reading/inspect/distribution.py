@@ -1,16 +1,18 @@
 """The range, mean, deviation and quantiles of any number of values, in bounded memory."""
 
 import math
-from fractions import Fraction
+from typing import NamedTuple
 
 import msgspec
 import numpy as np
 
-from tfr.arrays import Numbers
+from tfr.arrays import Numbers, offsets_from
 
 _BINS = 24
 _PERCENTS = (1, 5, 25, 50, 75, 95, 99)
+_KEYS = [str(percent) for percent in _PERCENTS]
 _LEVEL = 4096  # values; each level of the sketch can move a quantile by this part of all ranks
+_MOST_BLOCKS = 16  # that are kept apart; an array of a few values is mostly overhead
 
 
 class Spread(msgspec.Struct, frozen=True):
@@ -23,80 +25,115 @@ class Spread(msgspec.Struct, frozen=True):
     quantiles_exact: bool  # and the histogram; the other figures always are
 
 
+class Ranked(NamedTuple):
+    """All numbers if they are few, or else some that each stand for several."""
+
+    values: Numbers  # rising
+    before: Numbers  # how many numbers come before each value, and last how many there are
+    min: float  # exact
+    max: float
+
+
+class _Moments(NamedTuple):
+    size: int = 0
+    sum: float = 0  # of integers an int, so that those far from 0 keep the differences between them
+    squares: float = 0  # of the distances from the mean
+
+    def plus(self, values: Numbers, low: float) -> "_Moments":
+        """With some more values, of which `low` is the least."""
+        size, is_float = len(values), values.dtype.kind == "f"
+        shifted = _above(values, 0 if is_float else low)
+        above = float(shifted.sum())
+        total = above if is_float else int(above) + size * low if above < 2**53 else _sum_of(values)
+        shifted -= above / size
+        squares = self.squares + float(np.square(shifted, out=shifted).sum())
+        if self.size:
+            gap = (total * self.size - self.sum * size) / (self.size * size)
+            squares += gap**2 * self.size * size / (self.size + size)
+        return _Moments(self.size + size, self.sum + total, squares)
+
+
 class Distribution:
-    """Takes finite numbers of one dtype, a block at a time."""
+    """Takes finite numbers of one dtype, a block at a time. It keeps the blocks, which must not change."""
+
+    # A wide table has very many of these, and most stay empty or small.
+    count = 0
+    rank_error = 0  # the most by which `ranked` can miscount the values below any number
+    _moments = _Moments()  # these three are of the values that have gone into levels
+    _min, _max = math.inf, -math.inf
 
     def __init__(self) -> None:
-        self.count = 0
-        self.rank_error = 0  # the most by which `kept` can miscount the values below any number
-        self._sum = Fraction()  # so that int64s far from 0 keep the differences between them
-        self._squares = 0.0  # of the distances from the mean
-        self.min: float = math.inf
-        self.max: float = -math.inf
+        self._blocks: list[Numbers] = []  # that are in no level yet
         self._levels: list[Numbers] = []  # a value of level n stands for 2**n
 
     def add(self, values: Numbers) -> None:
-        if not len(values):
-            return
-        low = values.min()
-        self.min, self.max = min(self.min, low.item()), max(self.max, values.max().item())
-        base = low.item() if values.dtype.kind == "i" else 0
-        shifted = _above(values, base)
-        total = _sum_of(values)
-        shifted -= shifted.mean()
-        self._squares += float(np.square(shifted, out=shifted).sum())
-        if self.count:
-            gap = float(total / len(values) - self._sum / self.count)
-            self._squares += gap**2 * self.count * len(values) / (self.count + len(values))
-        self.count, self._sum = self.count + len(values), self._sum + total
-        self._thin_out()  # only now, so that a single block stays exact
-        self._push(0, values)
+        if len(values):
+            if self.count - self._moments.size > _LEVEL:  # only now, so that a single block stays exact
+                self._thin_out()
+            elif len(self._blocks) == _MOST_BLOCKS:
+                self._blocks = [np.concatenate(self._blocks)]
+            self._blocks.append(values)
+            self.count += len(values)
 
-    def kept(self) -> tuple[Numbers, Numbers]:
-        """The values that stand for all, in no order, and how many each stands for. There must be some."""
-        weights = np.repeat(1 << np.arange(len(self._levels)), list(map(len, self._levels)))
-        return np.concatenate(self._levels), weights
+    def ranked(self) -> Ranked:
+        """There must be some values."""
+        return self._ranked(self._latest())
 
     def spread(self) -> Spread | None:
         if not self.count:
             return None
-        values, weights = self.kept()
-        order = values.argsort()
+        latest = self._latest()
+        if not self._levels and latest[0] == latest[-1]:  # as most lengths are
+            value = shortest(latest.item(0))
+            return Spread(
+                value, value, float(latest[0]), [self.count], 0.0, dict.fromkeys(_KEYS, value), True
+            )
+        ranked, moments = self._ranked(latest), self._moments.plus(latest, latest.item(0))
         ranks = [-(-self.count * percent // 100) for percent in _PERCENTS]
-        quantiles = values[order[weights[order].cumsum().searchsorted(ranks)]].tolist()
+        quantiles = ranked.values[ranked.before[1:].searchsorted(ranks)].tolist()
         return Spread(
-            shortest(self.min),
-            shortest(self.max),
-            float(self._sum / self.count),
-            self._histogram(values, weights),
-            math.sqrt(self._squares / self.count),
-            dict(zip(map(str, _PERCENTS), map(shortest, quantiles), strict=True)),
-            quantiles_exact=len(self._levels) == 1,
+            shortest(ranked.min),
+            shortest(ranked.max),
+            moments.sum / self.count,
+            _histogram(ranked),
+            math.sqrt(moments.squares / self.count),
+            dict(zip(_KEYS, map(shortest, quantiles), strict=True)),
+            quantiles_exact=not self._levels,
         )
 
-    def _push(self, level: int, values: Numbers) -> None:
-        if level == len(self._levels):
-            self._levels.append(values[:0])
-        self._levels[level] = np.concatenate([self._levels[level], values])
+    def _latest(self) -> Numbers:
+        """The values that are in no level yet, in order."""
+        values = np.concatenate(self._blocks)
+        values.sort()
+        return values
+
+    def _ranked(self, latest: Numbers) -> Ranked:
+        low, high = min(self._min, latest.item(0)), max(self._max, latest.item(-1))
+        if not self._levels:
+            return Ranked(latest, np.arange(len(latest) + 1), low, high)
+        values = np.concatenate([latest, *self._levels])
+        weights = np.repeat([1, *1 << np.arange(len(self._levels))], [len(latest), *map(len, self._levels)])
+        order = values.argsort()
+        return Ranked(values[order], offsets_from(weights[order]), low, high)
 
     def _thin_out(self) -> None:
-        """Sort each full level, and move every other value of it to the next."""
+        """Move the blocks to the first level, and every other value of each full level to the next."""
+        latest, self._blocks = self._latest(), []
+        self._min, self._max = min(self._min, latest.item(0)), max(self._max, latest.item(-1))
+        self._moments = self._moments.plus(latest, latest.item(0))
+        self._push(0, latest)
         for level, values in enumerate(self._levels):  # which grows meanwhile
             if len(values) > _LEVEL:
-                values.sort()
+                values.sort(kind="stable")  # which is quick on runs that are in order
                 self.rank_error += 1 << level
                 even = len(values) // 2 * 2
                 self._levels[level] = values[even:].copy()
                 self._push(level + 1, values[level % 2 : even : 2])
 
-    def _histogram(self, values: Numbers, weights: Numbers) -> list[int]:
-        span = self.max - self.min
-        if values.dtype.kind == "f":
-            places, bins = _above(values, self.min) / (span or 1), _BINS if span else 1
-        else:
-            places, bins = (_above(values, self.min) + 0.5) / float(span + 1), min(_BINS, int(span) + 1)
-        counts = np.bincount(np.minimum(places * bins, bins - 1).astype(np.int64), weights, bins)
-        return list(map(int, counts))
+    def _push(self, level: int, values: Numbers) -> None:
+        if level == len(self._levels):
+            self._levels.append(values[:0])
+        self._levels[level] = np.concatenate([self._levels[level], values])
 
 
 def shortest(value: float) -> float:
@@ -104,15 +141,26 @@ def shortest(value: float) -> float:
     return float(str(np.float32(value))) if isinstance(value, float) else value
 
 
-def _sum_of(values: Numbers) -> Fraction:
-    """The sum of floats as a float64 holds it, or that of integers exactly, from their halves."""
-    if values.dtype.kind == "f":
-        return Fraction(values.sum(dtype=float))
-    return Fraction((int((values >> 32).sum()) << 32) + int((values & 0xFFFF_FFFF).sum()))
+def _histogram(ranked: Ranked) -> list[int]:
+    places, span = _above(ranked.values, ranked.min), ranked.max - ranked.min
+    if ranked.values.dtype.kind == "f":
+        places, bins = places / (span or 1), _BINS if span else 1
+    else:
+        places, bins = (places + 0.5) / float(span + 1), min(_BINS, int(span) + 1)
+    bounds = (places * bins).searchsorted(np.arange(bins + 1.0))
+    bounds[-1] = len(places)
+    before = ranked.before[bounds]
+    counts: list[int] = (before[1:] - before[:-1]).tolist()
+    return counts
+
+
+def _sum_of(values: Numbers) -> int:
+    """The exact sum of integers, from their halves."""
+    return (int((values >> 32).sum()) << 32) + int((values & 0xFFFF_FFFF).sum())
 
 
 def _above(values: Numbers, base: float) -> Numbers:
-    """The distance of each value from a base, as float64."""
+    """The distance of each value from a base, as a new float64 array."""
     # Unsigned, since the distance between two int64s can be more than an int64 holds.
     distances: Numbers = (
         values.astype(float) - base if values.dtype.kind == "f" else (values - base).view("u8")

@@ -9,18 +9,16 @@ from typing import Any, Literal
 import msgspec
 from msgspec.structs import replace
 
-from tfr.execution.threads import map_ahead
 from tfr.manifest import TokenCounts, TokenizerFacts
 from tfr.output.advice import small_shards
 from tfr.reading.dataset import Dataset
+from tfr.reading.inspect.blocks import decoded_blocks
 from tfr.reading.inspect.sortedness import Labels, clumping, labels_of
 from tfr.reading.inspect.spec_source import spec_source
 from tfr.reading.inspect.statistics import Statistics, Summaries
 from tfr.reading.sample import Sample, take_sample
 from tfr.reading.spec import Schema, declared_schema, inferred_schema
 from tfr.reading.vocabularies import with_entries
-from tfr.reading.windows import read_in_order
-from tfr.records.columnar import decode_columns
 from tfr.words import count_of
 
 _FEW_SHARDS = 32  # so many are quick to open, whatever their size
@@ -83,11 +81,11 @@ class Inspection(msgspec.Struct, frozen=True):
 
 def inspect(dataset: Dataset, every_row: bool = False) -> Inspection:
     """With `every_row`, the sample serves only to show records and to tell whether they are sorted."""
-    sample, manifest = take_sample(dataset, sequences=True), dataset.manifest
-    found = Summaries(every_image=every_row)
-    if every_row:
-        known = _read_all(dataset, found)
-    else:
+    found, manifest = Summaries(every_image=every_row), dataset.manifest
+    # Before the sample, and with a smaller one, since the process keeps part of the memory that this frees.
+    known = _read_all(dataset, found) if every_row else {}
+    sample = take_sample(dataset, sequences=True, halved=every_row)
+    if not every_row:
         found.add(sample.records, sample.table)
         known = {start.part.url: start.rows for start in sample.starts}
     sampled = not (every_row or sample.complete)
@@ -146,11 +144,12 @@ def inspect(dataset: Dataset, every_row: bool = False) -> Inspection:
 
 def _read_all(dataset: Dataset, found: Summaries) -> dict[str, int]:
     """Add every row to the summaries, and return the rows of each shard by its URL."""
+    dataset.check_sizes()
     rows = Counter(dict.fromkeys((part.url for part in dataset.parts), 0))
-    decoded = map_ahead(lambda own: (own, decode_columns(own, sequences=True)), read_in_order(dataset))
-    for records, table in decoded:
+    for records, table in decoded_blocks(dataset, sequences=True):
         rows.update(records.urls.tolist())
         found.add(records, table)
+    found.close()
     return rows
 
 

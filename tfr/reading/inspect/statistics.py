@@ -8,6 +8,7 @@ import numpy as np
 import pyarrow as pa
 
 from tfr import arrays
+from tfr.arrays import Numbers
 from tfr.manifest import Dtype, Feature
 from tfr.metadata.model import CATEGORY_TYPES
 from tfr.reading.columns import MIXED, Traits, all_text, as_declared, holds_text, is_text
@@ -62,6 +63,11 @@ class Summaries:
         for summary, column, origin in columns:
             summary.add(column, origin, COUNTED_BYTES // (len(self.columns) + len(self.feature_lists)))
 
+    def close(self) -> None:
+        """Free what only further blocks would need."""
+        for summary in (*self.columns.values(), *self.feature_lists.values()):
+            summary.counts.close(_TOP)
+
 
 class Summary:
     """What is known so far of one feature. Its type may be inferred only at the end."""
@@ -70,9 +76,11 @@ class Summary:
         self.traits = Traits()
         self.steps, self.all_steps = Distribution(), 0
         self._values = 0
-        self.items, self.range, self.bytes, self.characters = (Distribution() for _ in range(4))
+        self.items, self.range = Distribution(), Distribution()
+        self.bytes, self.characters = Distribution(), Distribution()
         self.counts = ValueCounts()
-        self._images = ImageCounts(every_image)
+        self._every_image = every_image
+        self._images: ImageCounts | None = None
 
     def add(self, column: FeatureValues, origin: Origin, budget: int) -> None:
         """`origin` tells where each of the column's rows is."""
@@ -101,7 +109,7 @@ class Summary:
             stats.not_finite = self._values - self.range.count
             return stats
         stats.length = (self.characters if holds_text(feature) else self.bytes).spread()
-        stats.images = None if holds_text(feature) else self._images.result(sampled)
+        stats.images = self._images.result(sampled) if self._images and not holds_text(feature) else None
         stats.distinct, top = self.counts.result(_TOP)
         stats.counts_exact = self.counts.is_exact
         # The commonest of values that hardly repeat would say nothing.
@@ -116,21 +124,33 @@ class Summary:
     def _add_values(self, own: SparseLists, origin: Origin, budget: int) -> None:
         self._values += len(own.items)
         if own.dtype == "bytes":
-            self.bytes.add(np.diff(arrays.offsets_of(own.items)))
-            characters = arrays.pc.utf8_length(own.items.view(pa.large_string()))
-            self.characters.add(arrays.to_numpy(characters, np.int64))
-            self._add_images(own.items, _of_items(origin, own))
+            offsets = arrays.offsets_of(own.items)
+            sizes = offsets[1:] - offsets[:-1]
+            self.bytes.add(sizes)
+            self.characters.add(_characters(own.items, sizes))
+            self._add_images(own, origin)
         else:
             numbers = own.to_numpy()
-            self.range.add(numbers[np.isfinite(numbers)])
+            self._add_numbers(numbers[np.isfinite(numbers)] if own.dtype == "float32" else numbers)
         if own.dtype != "float32":
             self._count(own, budget)
 
-    def _add_images(self, items: pa.Array, origin: Origin) -> None:
-        self._images.add(len(items), lambda n: items[n].as_py(), origin, all_text(items))
+    def _add_images(self, own: SparseLists, origin: Origin) -> None:
+        items, self._images = own.items, self._images or ImageCounts(self._every_image)
+        self._images.add(len(items), lambda n: items[n].as_py(), _of_items(origin, own), all_text(items))
+
+    def _add_numbers(self, finite: Numbers) -> None:
+        self.range.add(finite)
 
     def _count(self, own: SparseLists, budget: int) -> None:
         self.counts.add(own.items, budget)
+
+
+def _characters(items: pa.Array, sizes: Numbers) -> Numbers:
+    """The length of each value as UTF-8, given its size in bytes."""
+    if np.frombuffer(arrays.bytes_of(items), np.uint8).max(initial=0) < 0x80:
+        return sizes
+    return arrays.to_numpy(arrays.pc.utf8_length(items.view(pa.large_string())), np.int64)
 
 
 def _of_items(origin: Origin, lists: SparseLists | FeatureList) -> Origin:

@@ -56,8 +56,8 @@ def dataset_digest(dataset: Dataset, sample: Sample | None) -> str:
     Without a manifest there are no checksums, so the first record of each sampled shard stands in for them.
     """
     shards = [(part.size, part.listed and part.listed.crc32c) for part in dataset.parts]
-    starts = [start.records for start in sample.starts] if sample else []
-    return digest([shards, [xxhash.xxh3_64_hexdigest(own.record(0)) for own in starts if len(own)]])
+    starts = sample.starts if sample else []
+    return digest([shards, [start.first_hash for start in starts if start.first_hash]])
 
 
 def save_state(dataset: str, settings: BatchSettings, position: Position) -> dict[str, Any]:
