@@ -92,3 +92,11 @@ def test_an_append_takes_only_the_flags_that_agree_with_the_dataset():
             tfr.convert(later, to_path="out", append=True, **options)
     tfr.convert(later, to_path="out", append=True, category="t")
     assert read_rows() == [{"t": 0, "y": 1}, {"t": 1, "y": 2}, {"t": 1, "y": 3}]
+
+
+def test_a_flag_for_csv_is_refused_where_the_files_or_the_function_give_another_format():
+    Path("a.jsonl").write_text('{"t": "a", "y": 1}\n')
+    with pytest.raises(tfr.UsageError, match="--delimiter is for CSV and TSV, and the input is jsonl"):
+        tfr.convert(metadata(None, file="a.jsonl"), only_convert=True, delimiter=";")
+    with pytest.raises(tfr.UsageError, match="write has no delimiter"):
+        tfr.write([{"y": 1}], "out", delimiter=";")

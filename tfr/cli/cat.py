@@ -5,8 +5,8 @@ from contextlib import suppress
 
 import click
 
-from tfr.cli.convert import PATH
 from tfr.cli.inspect import reading_options
+from tfr.cli.options import PATH
 from tfr.cli.output import say
 
 

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 
 import click
 
-from tfr.cli.convert import PATH
+from tfr.cli.options import PATH
 from tfr.cli.output import failure_as_json, say, show, show_json
 from tfr.errors import UsageError
 

@@ -2,8 +2,8 @@
 
 import click
 
-from tfr.cli.convert import PATH
 from tfr.cli.inspect import reading_options
+from tfr.cli.options import PATH
 from tfr.cli.output import failure_as_json, say, show, show_json
 
 

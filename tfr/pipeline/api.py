@@ -13,7 +13,8 @@ from tfr.inputs.files import files_by_split
 from tfr.inputs.formats import input_of
 from tfr.inputs.spool import Spool
 from tfr.metadata.load import load
-from tfr.metadata.model import FirstRulesMetadata, Metadata, Options, Run, WriteOptions
+from tfr.metadata.model import CsvOptions, FirstRulesMetadata, Metadata, Options, Run, WriteOptions
+from tfr.metadata.rules import check_csv_flags
 from tfr.pipeline import direct
 from tfr.pipeline.conversion import Conversion
 from tfr.pipeline.result import Event, Note, Result
@@ -45,7 +46,7 @@ def convert(metadata: direct.Paths | Mapping[str, Any], **options: Unpack[Option
             return conversion.upload(["", os.path.dirname(path or "")])
         # A flag's paths start at the working directory, and never beside the metadata.
         beside = None if options.get("from_path") else os.path.dirname(path or "")
-        return _convert_files(conversion, loaded, run, spool, path, beside)
+        return _convert_files(conversion, loaded, run, options, spool, path, beside)
 
 
 def _convert_data(paths: list[str], options: Options) -> Result:
@@ -55,13 +56,14 @@ def _convert_data(paths: list[str], options: Options) -> Result:
         saves = is_guessed and not run.dry_run
         saving = direct.saving(loaded, notes, run.append, conversion.tell) if saves else nullcontext()
         with conversion.reporting_failure(), saving:
-            return _convert_files(conversion, loaded, run, spool)
+            return _convert_files(conversion, loaded, run, options, spool)
 
 
 def _convert_files(
     conversion: Conversion,
     loaded: Metadata,
     run: Run,
+    options: Options,
     spool: Spool,
     path: str | None = None,
     beside: str | None = None,
@@ -76,7 +78,9 @@ def _convert_files(
         beside,
         every_split=not run.append,
     )
-    return conversion.convert(input_of(found, conversion.access, loaded, conversion.tell))
+    source = input_of(found, conversion.access, loaded, conversion.tell)
+    check_csv_flags(options, source.columns.convert.file_type)  # the files may have decided the format
+    return conversion.convert(source)
 
 
 def write(
@@ -163,7 +167,7 @@ def write_dataframe(
 
 
 def _for_python_data(options: WriteOptions, function: str) -> Options:
-    for key in ("only_upload", "from_path", "column"):
+    for key in ("only_upload", "from_path", "column", *CsvOptions.__annotations__):
         if options.get(key):
             raise UsageError(f"{function} has no {key}. Call tfr.convert for that.")
     return cast(Options, dict(options))

@@ -397,3 +397,16 @@ def test_write_appends_python_data_once():
     assert read_rows()[2:] == [{"x": 2.0, "label": 1}]
     with pytest.raises(tfr.UsageError, match=r"Call tfr.write"):
         tfr.write_dataframe(frame, "out", append=True)
+
+
+def test_an_answer_about_a_last_row_holds_for_its_own_append():
+    for number, last in enumerate(["c,3", "Total,77", "Total,78", "Total,3"]):
+        Path(f"{number}.csv").write_text(f"t,y\na,1\nb,2\n{last}\n")
+    options = {"to_path": "out", "append": True}
+    tfr.convert("0.csv", **options)
+    with pytest.raises(tfr.InputError, match="--no-footer"):
+        tfr.convert("1.csv", **options)
+    assert tfr.convert("1.csv", footer="", **options).added_rows == 3
+    assert tfr.convert("2.csv", footer="Total", **options).added_rows == 2
+    assert tfr.convert("3.csv", **options).added_rows == 2
+    assert "footer" not in manifest()["growth"]["settings"]["convert"]

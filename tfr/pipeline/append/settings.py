@@ -18,9 +18,10 @@ from tfr.values.tokens.fetch import TokenizerSpec
 from tfr.words import some
 
 REMEDY = "Use the dataset's settings, or drop --append and convert all of the input with --overwrite."
-# These are kept for runs that have no metadata file. The features show what a vocabulary's keys came to.
-_NOT_COMPARED = ("file_type", "max_missing", "fit", "values_from", "tokenizer_name")
-_OF_A_FILE = ("delimiter", "encoding", "quot", "escape", "trim", "skip_", "header", "footer", "`source`")
+# These are kept for runs that have no metadata file. The features show what a vocabulary's keys came to, and
+# each file may need another answer about its last row.
+_NOT_COMPARED = ("file_type", "max_missing", "fit", "values_from", "tokenizer_name", "footer")
+_OF_A_FILE = ("delimiter", "encoding", "quot", "escape", "trim", "skip_", "header", "`source`")
 
 
 def settings_of(metadata: Metadata, tokenizers: Mapping[str, TokenizerSpec]) -> Keys:
