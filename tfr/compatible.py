@@ -18,6 +18,11 @@ class Meaning(NamedTuple):
     unknown: str | None
     tokenizers: tuple[TokenizerFacts, ...]
 
+    def __str__(self) -> str:
+        if isinstance(self.vocabulary, tuple):
+            return f"{self.type} of {list(self.vocabulary[:20])!r:.200}"
+        return " of ".join([self.type, *(own.name for own in self.tokenizers[:1])])
+
 
 def check_compatible(datasets: Mapping[str, Manifest], names: Collection[str] | None = None) -> None:
     """Raise if a feature has another type, vocabulary or tokenizer in one of some datasets, by path.
@@ -32,7 +37,9 @@ def check_compatible(datasets: Mapping[str, Manifest], names: Collection[str] | 
     for name, own in paths.items():
         for one, other in combinations(own, 2):
             if problem := _difference(one, other):
-                raise UsageError(f"{own[one]} and {own[other]} can't be joined: {name!r:.80} {problem}")
+                raise UsageError(
+                    f"{name!r:.80} is {one} in {own[one]} and {other} in {own[other]}. {problem}"
+                )
 
 
 def joined_features(manifests: Iterable[Manifest]) -> dict[str, Feature]:
@@ -61,18 +68,14 @@ def _meaning(manifest: Manifest, feature: Feature) -> Meaning:
 
 def _difference(one: Meaning, other: Meaning) -> str | None:
     if one.type != other.type:
-        return f"is {one.type} in one and {other.type} in the other. Convert both with the same columns."
+        return "Datasets that are joined need equal types. Convert both with the same columns."
     if one.vocabulary != other.vocabulary and not (_extends(one, other) or _extends(other, one)):
         return (
-            "has other vocabularies in them, so one index would stand for two values. Convert their "
-            "input together, or convert one again with `values_from` set to the other."
+            "Their vocabularies differ, so one index would stand for two values. Convert their input "
+            "together, or convert one again with `values_from` set to the other."
         )
-    for pair in zip(one.tokenizers, other.tokenizers, strict=False):
-        if change := tokenizer_change(*pair):
-            return (
-                f"is from other tokenizers in them (from {pair[0].name} to {pair[1].name}, {change}). "
-                "Convert both with the same tokenizer and keys."
-            )
+    for change in filter(None, map(tokenizer_change, one.tokenizers, other.tokenizers)):
+        return f"Their tokenizers differ ({change}). Convert both with the same tokenizer and keys."
     return None
 
 

@@ -4,8 +4,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from tfr.cli.options import PATH as PATH
-from tfr.cli.options import flag, metadata_options
+from tfr.cli.options import PATH, flag, metadata_options
 from tfr.cli.output import describe, say, show, show_json
 from tfr.words import count_of, readable_size
 

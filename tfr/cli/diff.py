@@ -5,8 +5,8 @@ from typing import Any
 
 import click
 
-from tfr.cli.convert import PATH
 from tfr.cli.inspect import check_page_path, reading_options
+from tfr.cli.options import PATH
 from tfr.cli.output import failure_as_json, say, show, show_json
 from tfr.reading.diff.findings import Thresholds, flag_of, parse_kinds
 
@@ -88,7 +88,8 @@ def command(
         else:
             comparison = compare(before, after, thresholds, ignore)
             failed = [kind for kind in kinds if comparison.has(kind)]
-            result, text, page = comparison.to_dict(), as_text(comparison), html and as_page(comparison)
+            result, text = (comparison.to_dict(), "") if as_json else ({}, as_text(comparison))
+            page = html and as_page(comparison)
         if html and page:
             store_for(html, access).write(html, page.encode())
             say(f"Wrote {html}")

@@ -39,7 +39,7 @@ def read_dataframe(
     if schema:
         _check_names(names, declared, dataset.path)
     elif dataset.members:
-        schema_of(dataset, warn=False)  # raises unless they have equal features
+        schema_of(dataset)  # raises unless they have equal features
     size, pieces = _read(dataset, declared, None if names is None else set(names), limit)
     if not schema and set(names or ()) - pieces.keys():  # only the message needs the other names
         others = {name for block in read_in_order(dataset, limit) for name in decode_columns(block).columns}

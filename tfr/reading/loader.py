@@ -47,7 +47,7 @@ def feature_spec(path: Locations, *, columns: Iterable[str] | None = None) -> di
     tf = import_extra("tensorflow", "tensorflow", "tfr.feature_spec()")
     dataset, columns = find_and_warn(path), listed_columns(columns)
     if columns is None:
-        schema, _ = schema_of(dataset, warn=False)
+        schema, _ = schema_of(dataset)
         schema = schema if schema.certain else scanned_schema(dataset)
         names = list(schema.features)
     else:

@@ -61,20 +61,14 @@ def inferred_schema(traits: Mapping[str, Traits], rows: int, certain: bool) -> S
     return Schema(features, {name: rows - traits[name].rows for name in features}, True, certain)
 
 
-def schema_of(dataset: Dataset, caveat: str = "", warn: bool = True) -> tuple[Schema, Sample | None]:
-    """The declared features, or else those of a sample, with a warning for the public function's caller."""
+def schema_of(dataset: Dataset) -> tuple[Schema, Sample | None]:
+    """The declared features, or else those of a sample."""
     if schema := declared_schema(dataset):
         return schema, None
-    members = {member.path: schema_of(member, warn=False)[0].features for member in dataset.members}
+    members = {member.path: schema_of(member)[0].features for member in dataset.members}
     # Samples may differ on a shape, or on what is text, by chance.
     _check_equal({path: {name: f.dtype for name, f in own.items()} for path, own in members.items()})
     sample = take_sample(dataset)
-    if warn and not sample.complete:
-        warnings.warn(
-            f"No manifest gives the features of {dataset.path}, so they come from a sample of "
-            f"{sample.table.size:,} rows. A rarer feature is left out{caveat}.",
-            stacklevel=3,
-        )
     traits = {name: Traits([column]) for name, column in sample.table.columns.items()}
     return inferred_schema(traits, sample.table.size, sample.complete), sample
 
@@ -86,7 +80,7 @@ def schema_for(
 
     If a sample lacks one of those names, every row is read to find it.
     """
-    schema, sample = schema_of(dataset, warn=False)
+    schema, sample = schema_of(dataset)
     if sample is None or schema.certain:
         return schema, sample
     basis = (

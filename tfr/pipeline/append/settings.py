@@ -95,7 +95,7 @@ def check_input(
 def check_records(found: Manifest, source: FileInput[Any], place: str) -> None:
     """Raise if records that pass as they are don't go with a dataset's, even where their bytes are equal."""
     added = replace(found, features=source.features, tokenizers=dict(source.tokenizers))
-    check_compatible({f"The dataset {place}": found, source.entries[0].url: added})
+    check_compatible({f"the dataset {place}": found, source.entries[0].url: added})
 
 
 def continued(held: tuple[Feature, ...], features: tuple[Feature, ...], place: str) -> tuple[Feature, ...]:
