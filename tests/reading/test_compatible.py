@@ -45,7 +45,7 @@ def texts(folder, tokenizer, is_swapped=False):
 def test_other_vocabularies_are_refused(join):
     pets("a", ["cat", "cat", "dog"])
     pets("b", ["dog", "dog", "cat"])
-    with pytest.raises(tfr.UsageError, match="'x' is category of .* vocabularies differ"):
+    with pytest.raises(tfr.UsageError, match=r"'x' is category of .* vocabularies differ"):
         JOINS[join]()
 
 
@@ -53,7 +53,7 @@ def test_other_vocabularies_are_refused(join):
 def test_other_tokenizers_are_refused(join):
     texts("a", "words")
     texts("b", "words", is_swapped=True)
-    with pytest.raises(tfr.UsageError, match="'x' is tokens of words.* tokenizers differ"):
+    with pytest.raises(tfr.UsageError, match=r"'x' is tokens of words.* tokenizers differ"):
         JOINS[join]()
 
 
@@ -110,6 +110,6 @@ def test_a_feature_that_one_lacks_keeps_its_vocabulary_and_counts_as_missing():
 def test_other_types_are_refused_unless_the_feature_is_not_read():
     tfr.write([{"n": 1, "x": 1700000000}], "a")
     tfr.write([{"n": 2, "x": "2024-01-01T00:00:00"}], "b")
-    with pytest.raises(tfr.UsageError, match="'x' is int in a/.* and timestamp in b/"):
+    with pytest.raises(tfr.UsageError, match=r"'x' is int in a/.* and timestamp in b/"):
         tfr.convert(["a", "b"], to_path="out")
     assert tfr.convert(["a", "b"], to_path="out", column="n=int").rows == 2

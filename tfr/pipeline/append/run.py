@@ -111,9 +111,9 @@ class Append(Conversion):
             return Growth(0, settings, ())
         if found.growth:
             check_settings(found.growth.settings, settings, self._places.described)
-            held = {key: own for key, own in found.growth.settings["convert"].items() if key == "footer"}
+            kept = {key: own for key, own in found.growth.settings["convert"].items() if key == "footer"}
             settings["convert"].pop("footer", None)  # an answer for today's files doesn't bind later ones
-            return replace(found.growth, settings=settings | {"convert": settings["convert"] | held})
+            return replace(found.growth, settings=settings | {"convert": settings["convert"] | kept})
         executor, access = self._executor, self._worker_access
         entries = original_files(found, source, self._plain_fingerprint, self._places.described)
         files = describe_files(source.only(entries), (), executor, access).values()
