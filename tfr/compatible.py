@@ -54,7 +54,7 @@ def joined_features(manifests: Iterable[Manifest]) -> dict[str, Feature]:
 
 def tokenizer_change(one: TokenizerFacts, other: TokenizerFacts) -> str:
     """Say how the ids of two tokenizers differ, if at all. The name counts only where there is no hash."""
-    identity = "vocabulary" if one.vocabulary and other.vocabulary else "name"
+    identity = "hash" if one.hash and other.hash else "name"
     pairs = ((key, getattr(one, key), getattr(other, key)) for key in (identity, "size", "bos", "eos", "pad"))
     return "; ".join(f"{key} was {was!r} and is {now!r}" for key, was, now in pairs if was != now)
 

@@ -41,7 +41,7 @@ class TokenizerFacts(msgspec.Struct, frozen=True):
     bos: int | None  # the ids that start and end each document, and that fill a record, if any do
     eos: int | None
     pad: int | None
-    vocabulary: str | None = None  # a hash of each token with its id; None under `FIRST_RULES`
+    hash: str | None = None  # of each token with its id, and of how a text is cut; None under `FIRST_RULES`
 
 
 class TokenCounts(msgspec.Struct, frozen=True):
@@ -117,9 +117,9 @@ class Growth(msgspec.Struct, frozen=True):
 
 class Manifest(msgspec.Struct, frozen=True, kw_only=True):
     format_version: int
-    rules: int = FIRST_RULES
     name: str
     fingerprint: str
+    rules: int = FIRST_RULES
     compression: Compression
     rows: int
     source_rows: int | None = None  # set if rows are packed, and `rows` counts records

@@ -271,7 +271,7 @@ def test_whole_datasets(kind):
         "ns": [list(range(-1, row % 9)) for row in rows],
     }
     file = write_table("input", kind, pa.table(table))
-    keys = {"file_type": FORMATS[kind], "skip_header": kind == "csv", "shuffle": True}
+    keys = {"file_type": FORMATS[kind], "skip_header": kind == "csv", "shuffle": True, "max_error": -1}
     splits = {"splits": {"fractions": {"train": 0.7, "test": 0.3}, "group_by": "*"}}
     path = metadata(None, "n:int x:float t:str at:timestamp ns:int_list", file=file, top=splits, **keys)
     for folder, setting in {"native": "1", "python": "0"}.items():

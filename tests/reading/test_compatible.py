@@ -71,7 +71,7 @@ def test_a_manifest_with_no_hash_goes_by_the_tokenizers_name():
     texts("b", "words")
     texts("c", "copy")
     old = manifest("a")
-    del old["tokenizers"]["x"]["vocabulary"]
+    del old["tokenizers"]["x"]["hash"]
     Path("a/data.manifest.json").write_text(json.dumps(old))
     assert len(tfr.read_dataframe(["a", "b"])) == 2
     with pytest.raises(tfr.UsageError, match="tokenizers differ"):

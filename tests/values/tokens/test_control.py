@@ -90,3 +90,15 @@ def test_the_model_itself_may_give_the_token():
     reasons = faults(texts, "t5.json", special_tokens="text")
     assert list(reasons) == [0, 1, 2]
     assert "'</s>', which this tokenizer can't split" in reasons[0]
+
+
+def test_a_growing_dataset_takes_the_remedy_once():
+    def add(text, **keys):
+        return tfr.write([{"t": text}], "out", columns=[gpt2(**keys)], append=True)
+
+    add("Hello world")
+    with pytest.raises(tfr.InputError):
+        add(TEXT)
+    assert add(TEXT, special_tokens="text").rows == 2
+    with pytest.raises(tfr.UsageError, match=r'`special_tokens` .* was "text", and is now "parse"'):
+        add("Hello", special_tokens="parse")

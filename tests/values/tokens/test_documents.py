@@ -51,7 +51,7 @@ def test_gpt2_names_no_token_and_gets_its_own():
     own = Tokenizer.from_file(hf_hub_download(GPT2, "tokenizer.json")).compile()
     assert convert("Héllo there\n", [column])[0]["t/input_ids"] == [50256, *own.encode("Héllo there\n").ids]
     assert manifest()["tokenizers"] == {
-        "t": {"name": GPT2, "size": 50257, "bos": 50256, "eos": 198, "pad": None, "vocabulary": ANY}
+        "t": {"name": GPT2, "size": 50257, "bos": 50256, "eos": 198, "pad": None, "hash": ANY}
     }
 
 
@@ -104,7 +104,8 @@ def test_each_text_is_tokenised_once(monkeypatch):
     columns = [words(pair="a", length=3), {"name": "y", "feature_type": "category", "fit": True}]
     splits = {"fractions": {"train": 1}, "stratify": "y"}
     convert("t,a,y\n5 6 7,8 9 10,x\n", columns, skip_header=True, top={"splits": splits})
-    assert [text for texts in seen for text in texts if " " in text] == ["5 6 7", "8 9 10"]
+    cells = ["5 6 7", "8 9 10"]
+    assert [text for texts in seen for text in texts if text in cells] == cells
 
 
 def test_the_summary_and_inspect_count_tokens():

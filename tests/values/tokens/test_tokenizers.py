@@ -92,7 +92,7 @@ def spec(folder="small", rules=RULES, **keys):
     return fetch_tokenizer(Column(name="x", feature_type="tokens", tokenizer=folder, **keys), folder, rules)
 
 
-def test_the_hash_of_the_vocabulary_covers_each_token_and_its_id():
+def test_the_hash_covers_each_token_its_id_and_how_text_is_cut():
     model = SMALL["model"]
     flags = dict.fromkeys(["single_word", "lstrip", "rstrip", "normalized", "special"], False)
     save_small()
@@ -101,11 +101,12 @@ def test_the_hash_of_the_vocabulary_covers_each_token_and_its_id():
     save_small("added", added_tokens=[{"id": 5, "content": "c", **flags}])
     save_small("gap", model=model | {"vocab": model["vocab"] | {"b": 8}})
     save_small("wider", model=model | {"vocab": model["vocab"] | {"b": 9}})
-    folders = ("small", "same", "swapped", "added", "gap", "wider")
-    small, same, *others = (spec(own).facts.vocabulary for own in folders)
+    save_small("lower", normalizer={"type": "Lowercase"})
+    folders = ("small", "same", "swapped", "added", "gap", "wider", "lower")
+    small, same, *others = (spec(own).facts.hash for own in folders)
     assert small == same
-    assert len({small, *others}) == 5
-    assert spec(rules=FIRST_RULES).facts.vocabulary is None
+    assert len({small, *others}) == 6
+    assert spec(rules=FIRST_RULES).facts.hash is None
 
 
 @pytest.fixture(params=["0.22", "0.23"])

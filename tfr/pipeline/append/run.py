@@ -110,7 +110,7 @@ class Append(Conversion):
         if not found:
             return Growth(0, settings, ())
         if found.growth:
-            check_settings(found.growth.settings, settings, self._places.described)
+            check_settings(found.growth.settings, settings, found.rules, self._places.described)
             kept = {key: own for key, own in found.growth.settings["convert"].items() if key == "footer"}
             settings["convert"].pop("footer", None)  # an answer for today's files doesn't bind later ones
             return replace(found.growth, settings=settings | {"convert": settings["convert"] | kept})

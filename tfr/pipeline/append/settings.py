@@ -61,9 +61,11 @@ def as_made(metadata: Metadata, found: Manifest | None) -> list[Metadata]:
     return [by_all if (found.growth.settings["splits"] or {}).get("group_by") == [ALL_COLUMNS] else first]
 
 
-def check_settings(held: Keys, settings: Keys, place: str) -> None:
+def check_settings(held: Keys, settings: Keys, rules: int, place: str) -> None:
     """Raise unless a run's settings are those that the dataset holds."""
     old, new = _flat(held), _flat(settings)
+    if rules > FIRST_RULES:  # while this key was unset, no row that it would change was written
+        old = {key: new[key] for key in new if key.startswith("`special_tokens`")} | old
     if not (changed := [key for key in old | new if old.get(key) != new.get(key)]):
         return
     key = changed[0]

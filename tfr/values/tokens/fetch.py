@@ -80,13 +80,13 @@ def _fetch(column: Column, path: str, rules: int) -> TokenizerSpec:
         "tokens": {own: token for own, token in tokens.items() if mode or not token.special},
         "pad_side": padding.left != plain.padding.left,
         "truncate": cuts_start,
-        "special_tokens": mode == "text",
+        "special_tokens": config.split_special_tokens and not is_first,
     }
     if any(changes.values()):
         content += msgspec.json.encode(changes).decode()
     name = hub_name or "/".join(Path(os.path.abspath(path)).parts[-2:])  # no path of this machine
     ids = slots[0].id, slots[-1].id, column.length and padding.id
-    facts = TokenizerFacts(name, tokenizer.size, *ids, None if is_first else tokenizer.vocabulary_hash())
+    facts = TokenizerFacts(name, tokenizer.size, *ids, None if is_first else tokenizer.hash())
     # A prompt keeps its end, which the completion goes on from.
     truncate = column.truncate or ("start" if cuts_start or column.completion else "end")
     return TokenizerSpec(

@@ -2,6 +2,7 @@
 
 from array import array
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from copy import deepcopy
 from functools import cached_property, lru_cache
 from itertools import groupby
@@ -17,6 +18,8 @@ from tfr.errors import UsageError, import_extra
 
 _OLDEST = (0, 22)
 _PAD_TOKENS = ("[PAD]", "<pad>", "<|pad|>", "<|endoftext|>", "</s>")
+# Manifests hold a hash of its ids, so it can't change.
+_AWKWARD = "Hello,  World! It's 12345.\n\tCaf\xe9 cafe\u0301 \ufb01n \u4f60\u597d \U0001f600 "
 _LONG = 100  # ids in a text, from which an array is quicker to get than a list
 
 
@@ -114,12 +117,20 @@ class Tokenizer:
         found[[own for own, token in self.added.items() if token.special]] = True
         return found
 
-    def vocabulary_hash(self) -> str:
-        """A hash of every token with its id, which both lines of the library agree on."""
+    def hash(self) -> str:
+        """A hash of every token with its id, and of the ids of some texts.
+
+        The texts stand in for the normalizer and the like, which the library's two lines spell differently.
+        """
         tokens = list(map(self._encoder.id_to_token, range(self.size)))
+        words = " ".join(filter(None, tokens[:: self.size // 100 + 1]))
+        ids = []
+        for text in (words, words.upper(), _AWKWARD):
+            with suppress(Exception):  # the library's only class, for a word that has no token
+                ids.append(self._encodings([text], False)[0].ids)
         if None in tokens:  # the ids have gaps. Only then pay for `get_vocab`, which takes five times as long
             tokens = sorted(self._encoder.get_vocab().items())
-        return xxhash.xxh3_128_hexdigest(msgspec.json.encode(tokens))
+        return xxhash.xxh3_128_hexdigest(msgspec.json.encode([tokens, ids]))
 
     def id_of(self, token: str) -> int | None:
         found: int | None = self._encoder.token_to_id(token)
