@@ -37,6 +37,10 @@ def saved(folder, *numbers):
     [
         ("train.csv test.csv", "train test"),
         ("Train.csv TEST.csv", "train test"),
+        ("trainset.csv testset.csv", "train test"),
+        ("train_eval.csv test_eval.csv", "train test"),
+        ("train_data/a.csv test_data/a.csv", "train test"),
+        ("set=train/a.csv set=test/a.csv", "train test"),
         ("a_train.jsonl a_dev.jsonl", "train dev"),
         ("data/train-00000-of-00001.parquet data/test-00000-of-00001.parquet", "train test"),
         ("train/2024/unit-test.csv val/b.csv", "train val"),
@@ -78,6 +82,33 @@ def test_init_keeps_the_splits_and_finds_later_files_and_metadata_does_what_it_s
     assert by_split("all") == {None: [1, 2, 0]}
 
 
+def test_init_finds_later_files_of_a_folder_or_says_that_it_cannot():
+    table("d/train-1.csv", 0)
+    table("d/test-1.csv", 1)
+    cli("init", "d", "-o", "init.json")
+    table("d/train-2.csv", 2)
+    tfr.convert("init.json", only_convert=True)
+    assert by_split() == {"train": [0, 2], "test": [1]}
+    table("d/more_train.csv", 3)
+    assert "finds no later ones" in cli("init", "d").stdout
+
+
+@pytest.mark.parametrize("name", ["__HIVE_DEFAULT_PARTITION__", "_x", "a:b"])
+def test_a_name_that_no_split_can_have_loses_no_row(name):
+    for number, split in enumerate([name, "test", "train"]):
+        table(f"d/split={split}/a.parquet", number)
+    with pytest.raises(tfr.UsageError, match="is of none"):
+        tfr.convert("d", to_path="out")
+    assert tfr.convert("d", to_path="out", split="train=1").rows == 3
+
+
+def test_datasets_in_folders_that_name_splits_keep_those():
+    tfr.write([{"n": 1}], "d/train")
+    tfr.write([{"n": 2}], "d/test")
+    tfr.convert(["d/train", "d/test"], to_path="out")
+    assert by_split() == {"train": [1], "test": [2]}
+
+
 def test_a_file_of_no_split_beside_test_rows_stops_the_run_and_the_flag_decides():
     for number, name in enumerate(["extra", "test", "train"]):
         table(f"d/{name}.csv", number)
@@ -102,12 +133,33 @@ def test_appends_go_to_the_splits_that_their_names_state():
         tfr.convert("other.csv", to_path="out", append=True)
 
 
-def test_test_rows_are_not_appended_to_a_dataset_with_no_splits():
-    table("d/train.csv", 1)
+@pytest.mark.parametrize(
+    ("first", "later"),
+    [
+        ("train/a.csv test/a.csv", "test/train_delays.csv"),
+        ("train/a.csv test/a.csv", "test/2025/b.csv"),
+        ("train.csv test.csv", "test-2.csv"),
+    ],
+)
+def test_an_append_goes_by_folders_or_by_names_as_the_dataset_did(first, later):
+    for number, path in enumerate(first.split()):
+        table(f"train/d/{path}", number)
+    tfr.convert("train/d", to_path="out", append=True)
+    table(f"train/d/{later}", 2)
+    tfr.convert(f"train/d/{later}", to_path="out", append=True)
+    assert by_split() == {"train": [0], "test": [1, 2]}
+
+
+@pytest.mark.parametrize("alone", [False, True])
+@pytest.mark.parametrize("paths", ["train.csv test.csv", "test.csv train.csv", "train/a.csv test/a.csv"])
+def test_test_rows_and_others_do_not_meet_in_a_dataset_with_no_splits(paths, alone):
+    first, later = paths.split()
+    table(f"d/{first}", 1)
     tfr.convert("d", to_path="out", append=True)
-    table("d/test.csv", 2)
+    table(f"d/{later}", 2)
     with pytest.raises(tfr.UsageError, match="the dataset 'data' has none"):
-        tfr.convert("d", to_path="out", append=True)
+        tfr.convert(f"d/{later}" if alone else "d", to_path="out", append=True)
+    assert by_split() == {None: [1]}
 
 
 @pytest.mark.parametrize("in_bucket", [False, True])
@@ -120,6 +172,23 @@ def test_a_saved_dataset_dict(in_bucket, cloud):
     result = tfr.convert(f"{cloud.url}/d" if in_bucket else "d", to_path="out")
     assert by_split() == {"train": [0], "held": [1]}
     assert not any("passed over" in note for note in result.notes)
+
+
+def test_the_list_of_splits_is_no_table():
+    saved("d/train", 1)
+    Path("d/dataset_dict.json").write_text('{"splits": ["train"]}')
+    with pytest.raises(tfr.UsageError, match="Give its folder"):
+        tfr.convert("d/*", to_path="out")
+
+
+def test_class_names_are_not_mixed_with_plain_numbers():
+    for name, names in {"a": ["neg", "pos"], "b": ["pos", "neg"], "c": None}.items():
+        label = {"_type": "ClassLabel", "names": names} if names else {"_type": "Value"}
+        notes = {"huggingface": json.dumps({"info": {"features": {"n": label}}})}
+        write_table(name, "parquet", pa.table({"n": [0]}, metadata=notes))
+    with pytest.raises(tfr.InputError, match=r"one number may stand for two classes.*--column n=int"):
+        tfr.convert("*.parquet", to_path="out")
+    assert tfr.convert("*.parquet", to_path="out", column="n=int").rows == 3
 
 
 def test_a_saved_dataset_goes_by_its_state():

@@ -93,6 +93,16 @@ def test_an_append_keeps_the_split_rule_and_the_tokenising_of_its_dataset(name):
     assert manifest(name)["rules"] == 1
 
 
+@pytest.mark.parametrize("name", ["grown-frame", "plain-frame"])
+def test_a_frame_that_an_earlier_release_wrote_is_not_added_again(name):
+    shutil.copytree(ROOT / "tests/fixtures/v2-first-rules" / name, "out")
+    months = pd.period_range("2024-01", periods=2, freq="M")
+    frame = pd.DataFrame({"id": [1, 2], "x": [5, 6], "month": months}).set_index("id")
+    assert tfr.write(frame, "out", append=True).status == "unchanged"
+    assert "index is not written" in tfr.write(frame.assign(x=7), "out", append=True).notes[0]
+    assert tfr.read_arrow("out").read_all().to_pydict() == {"x": [5, 6, 7, 7], "month": [648, 649] * 2}
+
+
 def test_a_deeply_nested_manifest_is_no_manifest():
     Path("out").mkdir()
     Path("out/data.manifest.json").write_text('{"a": ' + "[" * 100_000)

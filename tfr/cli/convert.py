@@ -39,7 +39,8 @@ class ConvertCommand(click.Command):
 @click.option(
     "--max-error",
     metavar="N",
-    help="Fail past N bad rows, or a share such as 0.1%. [default: 0 with DATA, else no limit]",
+    help="Fail past N bad rows, or a share such as 0.1%; -1 for no limit. "
+    "[default: 0 with DATA, else 100 rows or 10%, whichever is more]",
 )
 @click.option("-c", "--compression-type", metavar="GZIP|ZLIB|NONE", help="[default: GZIP]")
 @click.option(

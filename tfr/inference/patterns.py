@@ -52,16 +52,25 @@ def split_files(
         notes.append(mixing(named))
         return {}
     notes.append(Note(f"The files' names give the splits {some(splits, 10)}. --split replaces them."))
-    return {split: _patterns_of(split, named, sources, access) for split in splits}
+    files = {split: _patterns_of(split, named, sources, access) for split in splits}
+    if set(sources.patterns) - named.keys() and any(own[0] in named for own in files.values()):
+        notes.append(Note("splits.files lists files by name, and so finds no later ones.", "warning"))
+    return files
 
 
 def _patterns_of(split: str, named: Named, sources: Sources, access: Access) -> list[str]:
     """The folder that has just the files of a split, or else a glob, or else their names."""
     urls = [url for url, own in named.items() if own == split]
-    folder = os.path.commonprefix(urls).rpartition("/")[0]  # noqa: RUF071
-    with suppress(TfrError):
-        if folder and not any(url.startswith(f"{folder}/") for url in named.keys() - urls):
-            found, passed_over = find_files([folder], access, file_type=sources.file_type)
+    folder, slash, start = os.path.commonprefix(urls).rpartition("/")  # noqa: RUF071
+    candidates = [folder] if folder else []
+    if (word := re.search(re.escape(split), start, re.IGNORECASE)) and not set(urls) <= set(sources.patterns):
+        extension = "".join(os.path.basename(urls[0]).rpartition(".")[1:])
+        candidates.append(f"{glob.escape(folder + slash + start[: word.end()])}*{glob.escape(extension)}")
+    for pattern in candidates:
+        if pattern == folder and any(url.startswith(f"{folder}/") for url in named.keys() - urls):
+            continue
+        with suppress(TfrError):
+            found, passed_over = find_files([pattern], access, file_type=sources.file_type)
             if [entry.url for entry in found] == urls and not passed_over:
-                return [folder]
+                return [pattern]
     return as_glob(urls)[0]

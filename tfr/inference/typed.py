@@ -1,6 +1,7 @@
 """Choose columns for input whose values have types: from a schema, or from a sample of objects."""
 
 import re
+import shlex
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from datetime import datetime
@@ -41,8 +42,15 @@ class Found(NamedTuple):
 def columns_of_schemas(schemas: Iterable[pa.Schema], named: Collection[str], notes: list[Note]) -> list[Keys]:
     """A column for each that any schema has. Those that the user has `named` are never left out."""
     distinct = {schema.serialize().to_pybytes(): schema for schema in schemas}.values()
-    found = (one for schema in distinct for one in _of_schema(schema, named, notes))
-    return _columns(dict.fromkeys(found), notes)
+    found = dict.fromkeys(one for schema in distinct for one in _of_schema(schema, named, notes))
+    columns = _columns(found, notes)
+    numbers = {own["name"] for own in columns if own["feature_type"].startswith(("int", "float"))}
+    for path in sorted(numbers.intersection(one.path for one in found if one.values).difference(named)):
+        raise InputError(
+            f"{path!r:.80} has class names in some files and plain numbers in others, so one number may "
+            f"stand for two classes. To store the numbers as they are, pass --column {shlex.quote(path)}=int."
+        )
+    return columns
 
 
 def _of_schema(schema: pa.Schema, named: Collection[str], notes: list[Note]) -> Iterator[Found]:

@@ -11,7 +11,7 @@ from urllib.parse import unquote
 
 from tfr.errors import UsageError
 from tfr.execution.threads import in_threads
-from tfr.inputs.folders.listed import files_with_rows, is_marker
+from tfr.inputs.folders.listed import DATASET_DICT, files_with_rows, is_marker
 from tfr.inputs.spool import Spool
 from tfr.metadata.model import FileType
 from tfr.output.naming import is_output, is_shard_name
@@ -68,6 +68,8 @@ def find_files(
     if links:
         notes.append(f"Links give some files several names, and each file is read once: {some(links, 3)}.")
     for url in (absolute(entry.url) for entry in found.values()):
+        if os.path.basename(url) == DATASET_DICT and file_type != "tfrecord":
+            raise UsageError(f"{url} lists a dataset's splits, and has no rows. Give its folder alone.")
         if re.search("[\ud800-\udfff]", url):
             raise UsageError(f"The name of {url} is not UTF-8, so tfr can't report on it. Rename the file.")
     # Under a customer-managed key a listing has no checksums, and the fingerprint would need a download.

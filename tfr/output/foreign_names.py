@@ -11,7 +11,9 @@ _SIDECAR = re.compile(
     r"|tsv|txt|yaml|yml)$",
     re.IGNORECASE,
 )
-_SPLIT = re.compile(r"(?ai)(?<![a-z])(train|training|val|valid|validation|dev|eval|test|testing)(?![a-z])")
+_SPLIT = re.compile(
+    r"(?ai)(?<![a-z])(train|training|val|valid|validation|dev|eval|test|testing)(?:set)?(?![a-z])"
+)
 _SPLIT_FOLDER = re.compile(r"(?:Split-|split=)(.+)")  # TFX's, and a partition of Spark's
 _MOST_SHARDS = 1_000_000  # past this, the number in a name is something else
 
@@ -71,7 +73,7 @@ def split_of(url: str) -> str | None:
         return named[1]
     if words := _SPLIT.findall(name):
         return str(words[-1]).lower()
-    return parent.lower() if _SPLIT.fullmatch(parent) else None
+    return word[1].lower() if (word := _SPLIT.fullmatch(parent)) else None
 
 
 def _numbered(url: str) -> tuple[str, str, str, str] | None:

@@ -100,7 +100,7 @@ def write(
     """
     from tfr.inference.categories import with_values
     from tfr.inference.draft import DEFAULTS
-    from tfr.pipeline.append.inherit import inherit, with_vocabularies
+    from tfr.pipeline.append.inherit import Inherited, inherit, with_vocabularies
     from tfr.pipeline.python_data import spool_data
 
     given = direct.uploading_if_asked(_for_python_data(options, "write"))
@@ -112,7 +112,10 @@ def write(
     }
     # What is wrong with the options has to show before a stream is used up.
     first, run = load(document | {"columns": [{"name": "any", "feature_type": "str"}]}, given)
-    if run.append and (held := inherit(first.convert.to_path, name, given, direct.access_of(given)).document):
+    dataset = Inherited(name, None)
+    if run.append:
+        dataset = inherit(first.convert.to_path, name, given, direct.access_of(given))
+    if held := dataset.document:
         if (held.get("splits") or {}).get("files"):
             raise UsageError(
                 f"Files decide the splits of the dataset {name!r}. Append files, with tfr.convert."
@@ -121,7 +124,7 @@ def write(
         document = held | {"convert": convert, "splits": splits or held.get("splits")}
     with _spool(to_path, given) as spool:
         found, notes, make_input = spool_data(
-            data, columns, name, _base(run), spool, document.get("columns", [])
+            data, columns, name, _base(run), spool, document.get("columns", []), dataset.rules
         )
         found = with_vocabularies(found, document.get("columns", []))
         loaded, run = load(with_values(document | {"columns": found}, make_input, Access(), notes), given)

@@ -111,12 +111,11 @@ def infer(paths: list[str], options: Options, spool: Spool) -> tuple[Metadata, R
     if options.get("append"):
         from tfr.pipeline.append.inherit import for_files, inherit
 
-        name, held, rules = inherit(to_path, hints.name, options, access)
-        if held:
-            document, notes = for_files(held, rules, paths, options, access, spool)
+        if (dataset := inherit(to_path, hints.name, options, access)).document:
+            document, notes = for_files(dataset, paths, options, access, spool)
             _check_categories(document, listed(hints.category))
             return *load(document, options | {"column": None, "category": None}), notes, False
-        hints = hints._replace(name=name, append=True)
+        hints = hints._replace(name=dataset.name, append=True)
     elif not hints.name:
         hints = hints._replace(name=_growing(resolve(to_path, "")))
     document, notes = draft_metadata(paths, hints, access, spool, to_path)

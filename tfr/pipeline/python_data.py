@@ -17,6 +17,7 @@ from tfr.inputs.objects.block import Object
 from tfr.inputs.objects.packed import PackedInput, pack, unpack
 from tfr.inputs.spans import StoredSource
 from tfr.inputs.spool import Spool
+from tfr.manifest import FIRST_RULES
 from tfr.metadata.flags import Keys, checked_keys
 from tfr.pipeline.result import Note
 
@@ -29,17 +30,25 @@ class Spooled(NamedTuple):
     make_input: MakeInput
 
 
-def spool_data(data: Any, columns: Columns, name: str, base: str, spool: Spool, held: list[Keys]) -> Spooled:
-    """A list of `columns` is all of them. A mapping changes the `held` or inferred ones that it names."""
+def spool_data(
+    data: Any, columns: Columns, name: str, base: str, spool: Spool, held: list[Keys], rules: int
+) -> Spooled:
+    """A list of `columns` is all of them. A mapping changes the `held` or inferred ones that it names.
+
+    An append knows data by its spooled bytes, so those follow the `rules` of the dataset.
+    """
     notes: list[Note] = []
     declared = held if isinstance(columns, Mapping) else list(map(_declared, columns or ())) or held
     changes = [_change(*item) for item in columns.items()] if isinstance(columns, Mapping) else []
     if "pandas" in sys.modules and isinstance(data, sys.modules["pandas"].DataFrame):
         from tfr.inputs.arrow.dataframe import arrow_columns
 
-        data = pa.table(dict(arrow_columns(data)))
+        width, data = len(data.columns), pa.table(dict(arrow_columns(data)))
+        if rules == FIRST_RULES and data.num_columns > width:
+            notes.append(Note("The index is not written, as the dataset was made without it.", "warning"))
+            data = data.select(range(width))
     if hasattr(data, "__arrow_c_stream__"):
-        entry, schema = spool_stream(data, name, spool)
+        entry, schema = spool_stream(data, name, spool, annotated=rules > FIRST_RULES)
         found = declared or columns_of_schemas([schema], {own["name"] for own in changes}, notes)
         files = FoundFiles({None: [entry]}, base)
         return Spooled(

@@ -34,6 +34,7 @@ UNCLEAR = {
     "no sum": TWO + "Total,77,0.5\n",
     "off by one": "t,y,z\na,100000000,x\nb,200000000,y\nTotal,300000001,\n",
     "a sum and a mean": TWO + "Total,35,0.375\n",
+    "a sum beside text": "t,y,z\nShell,10,Hague\nBP,0,London\nTotal,10,Paris\n",
     "no number": TWO + "Total,,\n",
     "zeros": "t,y,z\na,0,x\nb,0,y\nTotal,0,\n",
     "more words, and one sum of two": TWO + "Total sales,35,9\n",

@@ -12,16 +12,22 @@ from tfr.storage import Entry
 from tfr.values.typed.layouts import bytes_in, plain
 
 
-def spool_stream(data: Any, name: str, spool: Spool) -> tuple[Entry, pa.Schema]:
-    """Write anything that has `__arrow_c_stream__`, a few megabytes at a time. Return its own schema too."""
+def spool_stream(data: Any, name: str, spool: Spool, annotated: bool) -> tuple[Entry, pa.Schema]:
+    """Write anything that has `__arrow_c_stream__`, a few megabytes at a time. Return its own schema too.
+
+    Unless `annotated`, what pandas and Hugging Face note in the schema is dropped.
+    """
     try:
         reader = pa.RecordBatchReader.from_stream(data)
     except pa.ArrowException as error:
         raise UsageError(
             f"This {type(data).__name__} is one column and no table, or has a type that Arrow lacks: {error}"
         ) from None
+    own = reader.schema
+    if not annotated:
+        own = pa.schema([(field.name, getattr(field.type, "storage_type", field.type)) for field in own])
     # Plain, since each slice would have to carry a dictionary or a view's bytes whole.
-    schema = plain_schema(reader.schema)
+    schema = plain_schema(own)
     rows = 0
 
     def fill(file: BinaryIO) -> None:
@@ -33,7 +39,7 @@ def spool_stream(data: Any, name: str, spool: Spool) -> tuple[Entry, pa.Schema]:
                     columns = batch[start : start + step].columns
                     writer.write(pa.record_batch(list(map(plain, columns)), schema))
 
-    return spool.write(name, fill), without_stale_index(reader.schema, lambda: rows)
+    return spool.write(name, fill), without_stale_index(own, lambda: rows)
 
 
 def _next_batch(reader: pa.RecordBatchReader) -> pa.RecordBatch | None:

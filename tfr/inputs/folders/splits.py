@@ -7,6 +7,7 @@ from posixpath import basename, dirname
 
 from tfr.errors import UsageError
 from tfr.inputs.folders.listed import DATASET_DICT
+from tfr.metadata.rules import is_safe_name
 from tfr.output.foreign_names import split_of
 from tfr.pipeline.result import Note
 from tfr.storage import Access, Entry, join, store_for
@@ -20,6 +21,14 @@ _TRAINING = {"train", "training"}
 
 def named_splits(entries: Sequence[Entry], access: Access) -> Named:
     """Apply the readers' rule to tables. Folders above the one that holds them all don't count."""
+    # In metadata, a key that starts with `_` is a comment. Hive has such a name for rows with no value.
+    return {
+        url: split if split and is_safe_name(split) and not split.startswith("_") else None
+        for url, split in _stated(entries, access).items()
+    }
+
+
+def _stated(entries: Sequence[Entry], access: Access) -> Named:
     urls = {entry.url: entry.url if entry.spooled else absolute(entry.url) for entry in entries}
     top = os.path.commonprefix(list(urls.values())).rpartition("/")[0]  # noqa: RUF071
     paths = {url: whole[len(top) + 1 :] if top else whole for url, whole in urls.items()}
@@ -27,6 +36,9 @@ def named_splits(entries: Sequence[Entry], access: Access) -> Named:
     if in_folders and store_for(top, access).stat(join(top, DATASET_DICT)):
         return {url: dirname(path) for url, path in paths.items()}
     found = {url: _split_in(path) for url, path in paths.items()}
+    if len(shared := set(found.values())) == 1 and (word := shared.pop()):  # train_eval.csv, test_eval.csv
+        rest = {url: _split_in(path.lower().replace(word, "")) for url, path in paths.items()}
+        found = rest if all(rest.values()) else found
     stems = {url: match[1] for url, path in paths.items() if (match := _HUB_NAME.match(basename(path)))}
     # The hub has other names too, such as `unsupervised` and `test_matched`.
     if len(stems) == len(found) and all(found[url] == split_of(stem) for url, stem in stems.items()):
@@ -37,14 +49,19 @@ def named_splits(entries: Sequence[Entry], access: Access) -> Named:
 
 
 def _split_in(path: str) -> str | None:
-    """The split that the outermost folder names, or else the file."""
+    """The split that the outermost folder is named, or else a word in the file's name or a folder's."""
     *folders, name = path.split("/")
-    return next(filter(None, (split_of(f"{folder}/") for folder in folders)), None) or split_of(name)
+    parts = (*(f"{folder}/" for folder in folders), name, *folders)
+    return next(filter(None, map(split_of, parts)), None)
+
+
+def is_held_out(split: str | None) -> bool:
+    return bool(split) and split not in _TRAINING
 
 
 def refuse_mixing(splits: Named) -> None:
     """Raise if some files are held out from training by their names, and others name no split."""
-    held_out = next((url for url, split in splits.items() if split and split not in _TRAINING), None)
+    held_out = next((url for url, split in splits.items() if is_held_out(split)), None)
     if held_out and (other := next((url for url, split in splits.items() if not split), None)):
         raise UsageError(
             f"{held_out} is of the split {splits[held_out]!r}, and {other} is of none. Give only the files "

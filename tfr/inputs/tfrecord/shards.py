@@ -70,15 +70,16 @@ def find_shards(metadata: Metadata, found: FoundFiles, access: Access, tell: Lis
             continue
         own = list(_datasets(patterns, found, access, tell))
         new = [part for dataset in own for part in dataset.parts]
-        kept = not metadata.splits and all(part.split for part in new)
         splits = {part.url: part.split or foreign_names.split_of(part.url) for part in new}
+        is_named = all(splits.values()) and len(set(splits.values())) > 1  # as datasets in train/ and test/
+        kept = not metadata.splits and (is_named or all(part.split for part in new))
         if not (kept or metadata.splits):
             refuse_mixing(splits)
         if not (kept or declared) and len(set(splits.values())) > 1:
             tell(mixing(splits))
         for part in new:
             if part.entry and parts.setdefault(identity(part.url), part) is part:
-                by_split.setdefault(part.split if kept else declared, []).append(part.entry)
+                by_split.setdefault(splits[part.url] if kept else declared, []).append(part.entry)
         datasets += own
     others = [entry for entry in found.entries if identity(entry.url) not in parts]
     if left := [entry.url for entry in others if not _is_beside(entry, access)]:

@@ -36,7 +36,7 @@ def describe_files(
     ):
         digest = f"md5:{entry.md5}" if entry.md5 else "" if entry.crc32c else f"xxh3:{hashed}"
         crc = entry.crc32c or crcs.get(digest, "")
-        files[entry] = HeldFile(_path(entry, here), splits[entry.url], entry.size, crc, digest, partition)
+        files[entry] = HeldFile(held_path(entry, here), splits[entry.url], entry.size, crc, digest, partition)
     rest = [entry for entry, file in files.items() if not file.crc32c]
     found = apply_all(executor, _crc, access, rest, [entry.size for entry in rest])
     return files | {entry: replace(files[entry], crc32c=crc) for entry, crc in zip(rest, found, strict=True)}
@@ -120,7 +120,7 @@ def _may_be_equal(digest: str, other: str) -> bool:
     return digest == other or digest.partition(":")[0] != other.partition(":")[0]
 
 
-def _path(entry: Entry, here: str) -> str | None:
+def held_path(entry: Entry, here: str) -> str | None:
     """An object's name, or a file's path from the folder that it shares with the working directory."""
     if entry.spooled:
         return None

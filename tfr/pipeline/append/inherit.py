@@ -4,7 +4,6 @@ One day's rows would often give other guesses, such as `int` for prices that hap
 """
 
 import json
-from collections.abc import Iterable
 from contextlib import suppress
 from typing import NamedTuple
 
@@ -13,21 +12,18 @@ from tfr.inference.categories import VOCABULARY_KEYS, lacks_vocabulary
 from tfr.inference.csv.delimited import checked_convert
 from tfr.inference.draft import DEFAULTS
 from tfr.inference.images import with_images
-from tfr.inference.patterns import split_files
-from tfr.inference.sources import Sources, find_sources
+from tfr.inference.sources import find_sources
 from tfr.inputs.discover import resolve
-from tfr.inputs.folders.splits import named_splits
 from tfr.inputs.spool import Spool
-from tfr.manifest import FIRST_RULES, RULES, SUFFIX, Growth, Manifest, parse_manifest
+from tfr.manifest import FIRST_RULES, RULES, SUFFIX, Growth, HeldFile, Manifest, parse_manifest
 from tfr.metadata.flags import Keys, parse_columns, with_columns
 from tfr.metadata.load import load
 from tfr.metadata.model import PATH_TYPES, Options
-from tfr.output.foreign_names import split_of
 from tfr.output.naming import METADATA_SUFFIX
 from tfr.output.ownership import datasets_in
+from tfr.pipeline.append.splits import by_split, refuse_splits
 from tfr.pipeline.result import Note
 from tfr.storage import Access, LocalStore, join, store_for
-from tfr.storage.store import absolute
 from tfr.words import some
 
 _DELIMITED = (None, "csv", "tsv")
@@ -37,6 +33,7 @@ class Inherited(NamedTuple):
     name: str
     document: Keys | None  # metadata with no `from_path`; None if the settings have to be guessed
     rules: int = RULES
+    files: tuple[HeldFile, ...] = ()
 
 
 def inherit(to_path: str, name: str | None, options: Options, access: Access) -> Inherited:
@@ -57,15 +54,17 @@ def inherit(to_path: str, name: str | None, options: Options, access: Access) ->
     manifest = parse_manifest(content, url)
     document = _held(manifest, manifest.growth) if manifest.growth else _saved(join(folder, name))
     if document is None:
-        return Inherited(name, None)
+        return Inherited(name, None, manifest.rules)
     convert = document["convert"] | {"to_path": to_path, "max_error": DEFAULTS["max_error"]}
-    return Inherited(name, document | {"name": name, "convert": convert, "upload": {}}, manifest.rules)
+    document |= {"name": name, "convert": convert, "upload": {}}
+    return Inherited(name, document, manifest.rules, manifest.growth.files if manifest.growth else ())
 
 
 def for_files(
-    document: Keys, rules: int, patterns: list[str], options: Options, access: Access, spool: Spool
+    dataset: Inherited, patterns: list[str], options: Options, access: Access, spool: Spool
 ) -> tuple[Keys, list[Note]]:
     """Complete inherited metadata for the direct form."""
+    document = dataset.document or {}
     convert, held = document["convert"], document.get("columns", [])
     declared = checked_convert("data", file_type=options.get("mode")).file_type
     sources = find_sources(patterns, declared, convert.get("encoding"), convert["to_path"], access, spool)
@@ -78,9 +77,9 @@ def for_files(
     document = document | {"convert": convert | {"from_path": sources.patterns, "file_type": file_type}}
     if files := (document.get("splits") or {}).get("files"):
         del document["convert"]["from_path"]
-        document["splits"] = {"files": _by_split(document["name"], files, sources, access)}
-    elif rules > FIRST_RULES and file_type != "tfrecord" and not document.get("splits"):
-        _refuse_splits(document["name"], sources, access)
+        document["splits"] = {"files": by_split(dataset.name, files, dataset.files, sources, access)}
+    elif dataset.rules > FIRST_RULES and file_type != "tfrecord" and not document.get("splits"):
+        refuse_splits(dataset.name, dataset.files, sources, access)
     notes = [Note(text, "warning") for text in sources.notes]
     changes = parse_columns(options.get("column"))
     columns = with_vocabularies(with_columns(held, changes), held)
@@ -99,27 +98,6 @@ def for_files(
         columns = [own | {"root": roots[own["name"]]} if own["name"] in roots else own for own in columns]
         notes += [Note(f"The files of {name!r} are taken from {root}.") for name, root in roots.items()]
     return document | ({"columns": columns} if columns else {}), notes
-
-
-def _by_split(name: str, splits: Iterable[str], sources: Sources, access: Access) -> dict[str, list[str]]:
-    """Give each file to the split of the dataset that its name or its folder's states."""
-    files: dict[str, list[str]] = {split: [] for split in splits}
-    for url, split in named_splits(sources.entries, access).items():
-        if (split := split or split_of(absolute(url)) or "") not in files:
-            raise UsageError(
-                f"Files decide the splits of the dataset {name!r}, and {url} is named after none of "
-                f"{some(list(files), 10)}. Rename it, or append with a metadata file."
-            )
-        files[split].append(url)
-    return files
-
-
-def _refuse_splits(name: str, sources: Sources, access: Access) -> None:
-    if splits := split_files(sources, False, access, []):
-        raise UsageError(
-            f"The files are of the splits {some(list(splits), 10)}, and the dataset {name!r} has none. Drop "
-            "--append and convert all of the input with --overwrite, or append with a metadata file."
-        )
 
 
 def with_vocabularies(columns: list[Keys], held: list[Keys]) -> list[Keys]:

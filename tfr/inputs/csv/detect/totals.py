@@ -77,13 +77,14 @@ def _holds_totals(row: PeekedRow, label: str, source: Source, access: Access) ->
     totals = _numbers(arrays.binary_from(cells), len(cells))[:, 0]
     fits: Mask = np.abs(found.sums - 2 * totals) <= _ROUNDING * np.abs(totals) * (found.fractions > 0)
     all_fit = (fits | np.isnan(totals).all(axis=0)).any(axis=0).all()
+    is_sure = all_fit and not any(re.search(r"[^\W\d]", cell) for cell in others.values())
     if _ALONE.fullmatch(label):
-        is_sure = all_fit and (fits & (totals != 0)).any()
+        is_sure = is_sure and (fits & (totals != 0)).any()
         is_likely = bool(figures) or sum(map(bool, row.names)) < source.width  # else it is all text
     else:
         # A name such as Total Fitness may well have the same number as one other row.
         is_likely = bool((fits & (totals != 0) & (found.terms > 2)).any())
-        is_sure = is_likely and all_fit and not any(re.search(r"[^\W\d]", cell) for cell in others.values())
+        is_sure = is_sure and is_likely
     is_below_numbers = 0 < found.numbers[:, 0].max() == found.rows - 1
     if is_sure or not (is_likely or is_below_numbers):
         return bool(is_sure)

@@ -1,0 +1,52 @@
+"""For an append with no metadata file: hold the splits that new files' names state against the dataset's."""
+
+import os
+from collections.abc import Collection, Sequence
+
+from tfr.errors import UsageError
+from tfr.inference.patterns import split_files
+from tfr.inference.sources import Sources
+from tfr.inputs.folders.splits import is_held_out, named_splits
+from tfr.manifest import HeldFile
+from tfr.output.foreign_names import split_of
+from tfr.pipeline.append.files import held_path
+from tfr.storage import Access
+from tfr.storage.store import absolute
+from tfr.words import some
+
+
+def by_split(
+    name: str, splits: Collection[str], held: Sequence[HeldFile], sources: Sources, access: Access
+) -> dict[str, list[str]]:
+    """Give each file to a split of the dataset: by its folder if the held ones went so, else by its name."""
+    files: dict[str, list[str]] = {split: [] for split in splits}
+    by_folder = bool(held) and all(file.split in _folder_splits(file.path or "", splits) for file in held)
+    for url, named in named_splits(sources.entries, access).items():
+        folders = _folder_splits(absolute(url), splits) if by_folder else ()
+        if (split := next(iter(folders), named or split_of(absolute(url)) or "")) not in files:
+            raise UsageError(
+                f"Files decide the splits of the dataset {name!r}, and {url} is named after none of "
+                f"{some(list(files), 10)}. Rename it, or append with a metadata file."
+            )
+        files[split].append(url)
+    return files
+
+
+def _folder_splits(path: str, splits: Collection[str]) -> list[str]:
+    """Those of the splits that a file's folders are named, the nearest first."""
+    names = (own for folder in reversed(path.split("/")[:-1]) for own in (folder, split_of(f"{folder}/")))
+    return [own for own in names if own and own in splits]
+
+
+def refuse_splits(name: str, held: Sequence[HeldFile], sources: Sources, access: Access) -> None:
+    """Raise if files would bring test rows and others together in a dataset that has no splits."""
+    splits = list(split_files(sources, False, access, []))
+    old = {split_of(file.path) for file in held if file.path}
+    new = {split_of(path) for entry in sources.entries if (path := held_path(entry, os.getcwd()))}
+    if old and new - old and any(map(is_held_out, old | new)):
+        splits = sorted(filter(None, old | new))
+    if splits:
+        raise UsageError(
+            f"The files' names state the splits {some(splits, 10)}, and the dataset {name!r} has none. Drop "
+            "--append and convert all of the input with --overwrite, or append with a metadata file."
+        )
