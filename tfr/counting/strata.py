@@ -69,10 +69,8 @@ class _Census:
         shares = np.array([fractions[name] for name in self._names])
         self._ends = (shares / shares.sum()).cumsum()
         self._classes: dict[bytes, int] = {}
-        self._keys, self._counts = (
-            np.zeros(0, np.uint64),
-            np.zeros(0, np.int64),
-        )  # a key is a class and a hash
+        self._keys = np.zeros(0, np.uint64)  # each is a class and a hash
+        self._counts = np.zeros(0, np.int64)
         self._new: list[Numbers] = []
         self._new_rows, self._bits = 0, HASH_BITS
 
@@ -108,6 +106,7 @@ class _Census:
     def _settle(self) -> None:
         """Count the new rows, and round the hashes until the counts are few enough."""
         keys = np.concatenate([self._keys, *map(self._rounded, self._new)])
+        keys[len(self._keys) :].sort()  # so that a stable sort only has two runs to merge
         self._total(keys, np.concatenate([self._counts, np.ones(self._new_rows, np.int64)]))
         self._new, self._new_rows = [], 0
         while len(self._keys) > _MOST_COUNTS and self._bits > 1:
@@ -115,8 +114,10 @@ class _Census:
             self._total(self._rounded(self._keys), self._counts)
 
     def _total(self, keys: Numbers, counts: Numbers) -> None:
-        self._keys, places = np.unique(keys, return_inverse=True)
-        self._counts = np.bincount(places, counts).astype(np.int64)
+        order = keys.argsort(kind="stable")
+        keys = keys.take(order)
+        starts = np.flatnonzero(np.diff(keys, prepend=~keys[:1]))
+        self._keys, self._counts = keys.take(starts), np.add.reduceat(counts.take(order), starts)
 
     def _rounded(self, keys: Numbers) -> Numbers:
         """Round hashes down as floats are, to some leading bits of their distance from the nearest cut."""
