@@ -18,6 +18,7 @@ FOOTERS = {
     "one sum": TWO + "TOTAL:,35,\n,,\n\n",
     "more words": TWO + "Total of all shops,35,0.75\n",
     "quoted": TWO + '"Grand total","35","0.75"',
+    "exponents": TWO + "Total,3.5E+01,7.5e-1\n",
     "rounded": "t,y,z\na,10,333.33\nb,25,666.66\nSum,35,1000\n",
     "decimal commas": "t;y;z\na;1;1.000,5\nb;2;0,25\nSumme;3;1.000,75\n",
     "amounts": 't,y,z\na,1,"$1,000.50"\nb,2,$2\nTotal,3,"$1,002.50"\n',

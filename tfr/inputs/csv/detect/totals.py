@@ -26,6 +26,7 @@ _WORD = (
 )
 _STARTS = re.compile(rf"\W*(?:{_WORD})\b", re.IGNORECASE)
 _ALONE = re.compile(rf"\W*(?:{_WORD})\W*(?:\(.*\)\W*)?", re.IGNORECASE)
+_LETTER = re.compile(r"(?!(?<=\d)[eE][-+]?\d)[^\W\d]")  # not an exponent's
 _SIGNS = "$€£¥₩% \xa0"  # around an amount
 _ROUNDING = 1e-3  # by which a sum of fractions may be off, as a share
 
@@ -77,7 +78,7 @@ def _holds_totals(row: PeekedRow, label: str, source: Source, access: Access) ->
     totals = _numbers(arrays.binary_from(cells), len(cells))[:, 0]
     fits: Mask = np.abs(found.sums - 2 * totals) <= _ROUNDING * np.abs(totals) * (found.fractions > 0)
     all_fit = (fits | np.isnan(totals).all(axis=0)).any(axis=0).all()
-    is_sure = all_fit and not any(re.search(r"[^\W\d]", cell) for cell in others.values())
+    is_sure = all_fit and not any(map(_LETTER.search, others.values()))
     if _ALONE.fullmatch(label):
         is_sure = is_sure and (fits & (totals != 0)).any()
         is_likely = bool(figures) or sum(map(bool, row.names)) < source.width  # else it is all text
