@@ -8,7 +8,7 @@ from tfr.counting.fit import Counts, Frequencies
 from tfr.errors import InputError
 from tfr.execution.executor import Executor
 from tfr.inputs.base import BatchReader, Opened
-from tfr.inputs.ranges import even_ranges
+from tfr.inputs.ranges import even_tasks
 from tfr.metadata.model import TRAIN, Metadata, Splits
 from tfr.shuffle.splits import Strata, assign
 
@@ -44,8 +44,7 @@ def count_values(
     if not (table and table.rows):
         raise _no_train()
     on_rows(opened.rows - table.rows)
-    ranges = even_ranges(table, _TASK_BYTES, executor.workers)
-    tasks = ((table.locate(start, stop), stop - start) for start, stop in ranges)
+    tasks = even_tasks(table, _TASK_BYTES, executor.workers)
     good = trained = 0
     for done in executor.run(_count, CountJob(opened.reader, splits, strata, list(frequencies)), tasks):
         good, trained = good + done.good, trained + done.trained

@@ -14,7 +14,7 @@ from tfr.arrays import Numbers
 from tfr.errors import InputError
 from tfr.execution.executor import Executor
 from tfr.inputs.base import BatchReader, Opened
-from tfr.inputs.ranges import even_ranges
+from tfr.inputs.ranges import even_tasks
 from tfr.metadata.model import TRAIN, Splits
 from tfr.shuffle.splits import HASH_BITS, Strata, classes_and_hashes, mixed_seed
 
@@ -40,8 +40,7 @@ def stratify(
 ) -> Strata:
     """Read all rows with the counting reader in `opened`, and find where each class is cut."""
     table, census = opened.tables[None], _Census(splits)
-    ranges = even_ranges(table, _TASK_BYTES, executor.workers)
-    tasks = ((table.locate(start, stop), stop - start) for start, stop in ranges)
+    tasks = even_tasks(table, _TASK_BYTES, executor.workers)
     for hashed in executor.run(_hash_rows, (opened.reader, splits.seed), tasks):
         census.add(hashed)
         on_rows(hashed.rows)

@@ -17,7 +17,7 @@ from tfr.inputs.base import Opened
 from tfr.inputs.columns import Purpose, arrange_columns
 from tfr.inputs.discover import partition_of
 from tfr.inputs.files import FoundFiles, confirm_files, file_digests
-from tfr.inputs.ranges import even_ranges
+from tfr.inputs.ranges import even_tasks
 from tfr.inputs.spans import F, FileTable, IndexedFile, Span, SpanReader
 from tfr.manifest import InputFile, TokenizerFacts
 from tfr.metadata.model import Metadata
@@ -121,9 +121,9 @@ class FileInput(ABC, Generic[F]):
         if self.columns.file_groups:
             opened = self.open(executor, access)
             places = [
-                (table.locate(start, stop), stop - start)
+                task
                 for table in opened.tables.values()
-                for start, stop in even_ranges(table, 1 << 16, executor.workers)
+                for task in even_tasks(table, 1 << 16, executor.workers)
             ]
             hasher = replace(self.reader(access), columns=replace(self.columns, purpose="hash"))
             self._referenced = sum(executor.run(_hash_referenced, hasher, places)) % 2**63

@@ -70,7 +70,7 @@ def _tidy(value: Any, expected: inspect.Type, key: str) -> Any:
         return _tidy_section(value, by_kind[inspect.StructType], key)
     if isinstance(value, Mapping) and inspect.DictType in by_kind:
         names, item = by_kind[inspect.DictType].key_type, by_kind[inspect.DictType].value_type
-        given = {name: own for name, own in value.items() if not _is_comment(name)}
+        given = {name: own for name, own in value.items() if not is_comment(name)}
         for name in given.keys() - getattr(names, "values", given):
             raise UsageError(f"{key} has the {unknown('key', str(name), names.values)}")
         return {name: _tidy(own, item, f"{key}.{name}") for name, own in given.items()}
@@ -87,7 +87,7 @@ def _tidy_section(section: Mapping[Any, Any], model: inspect.StructType, key: st
     fields = {field.name: field.type for field in model.fields}
     tidy = {}
     for name, value in section.items():
-        if _is_comment(name):
+        if is_comment(name):
             continue
         if name not in fields:
             raise UsageError(f"{key or 'The metadata'} has the {unknown('key', str(name), fields)}")
@@ -130,5 +130,5 @@ def _as_typed(value: Any, key: str) -> Any:
     return value
 
 
-def _is_comment(key: Any) -> bool:
+def is_comment(key: Any) -> bool:
     return isinstance(key, str) and (key.startswith("_") or key == "$schema")

@@ -61,16 +61,15 @@ def classes_and_hashes(batch: Batch, seed: int) -> tuple[pa.Array, Numbers, Numb
     *keys, classes = batch.split_keys
     texts, places = distinct_cells(spell(classes.values))
     texts, again = distinct_cells(pc.ascii_trim_whitespace(as_text(texts)))
-    return texts, again.take(places), _hashes(keys, batch.records, seed) >> 64 - HASH_BITS
+    return texts, again.take(places), _hashes(keys, len(batch.kept), batch.records, seed) >> 64 - HASH_BITS
 
 
-def _hashes(keys: list[Features], records: pa.Array | None, seed: int) -> Numbers:
+def _hashes(keys: list[Features], rows: int, records: pa.Array | None, seed: int) -> Numbers:
     """Hash the keys of each row or, if there are none, its record."""
     if keys:  # by value alone, so that a group has one split in all datasets with this seed
-        numbered, rows = map(str, count()), len(keys[0].values) // len(keys[0].names)
-        records = encode(
-            [Features(tuple(islice(numbered, len(key.names))), key.values) for key in keys], rows
-        )
+        numbered = map(str, count())
+        unnamed = [Features(tuple(islice(numbered, len(key.names))), key.values) for key in keys]
+        records = encode(unnamed, rows)
     assert records is not None
     hashes = np.fromiter(map(xxhash.xxh3_64_intdigest, each(records)), np.uint64, len(records))
     return mix(hashes ^ mixed_seed(seed))
@@ -86,9 +85,8 @@ def assign(
     elif splits.fractions:
         names = sorted(splits.fractions)  # the order of keys in a JSON object must not matter
         ends = list(accumulate(splits.fractions[name] for name in names))
-        numbers = np.searchsorted(
-            ends[:-1], _hashes(batch.split_keys, records, splits.seed) / 2.0**64, "right"
-        )
+        hashes = _hashes(batch.split_keys, len(batch.kept), records, splits.seed)
+        numbers = np.searchsorted(ends[:-1], hashes / 2.0**64, "right")
     else:
         texts, numbers = distinct_cells(batch.split_keys[0].values)
         names = [text.decode(errors="replace").strip() for text in texts.to_pylist()]

@@ -12,8 +12,8 @@ from tfr.arrays import Numbers
 from tfr.errors import InputError
 from tfr.inputs.csv.cells import split_cells
 from tfr.inputs.csv.detect.totals import is_footer
-from tfr.inputs.csv.repeats import data_rows
-from tfr.inputs.csv.rows import Rows, split_rows
+from tfr.inputs.csv.repeats import table_rows
+from tfr.inputs.csv.rows import Rows
 from tfr.inputs.csv.source import Source
 from tfr.inputs.encodings import guess_encoding, wide_encoding
 from tfr.inputs.streams import identify, read_text
@@ -86,7 +86,7 @@ def read_sample(sources: Sequence[Source], width: int, footer: str | None, acces
 def _blocks(source: Source, access: Access, footer: str | None) -> Iterator[Rows]:
     """The rows of a file that a conversion would read."""
     chunks = read_text(source.file, access, source.start, size=1 << 18)
-    blocks = filter(len, map(data_rows, split_rows(chunks, source, source.start, source.line)))
+    blocks = table_rows(source, chunks)
     for rows, following in pairwise(chain(blocks, [None])):
         assert rows is not None
         has_footer = following is None and is_footer(rows.text(-1), source, footer, access)

@@ -1,6 +1,7 @@
 """Find a header or title that comes again further down, as in files that `cat` has joined."""
 
 import codecs
+from collections.abc import Iterator
 from functools import lru_cache
 
 import numpy as np
@@ -9,12 +10,17 @@ from tfr import arrays
 from tfr.arrays import Mask, Numbers
 from tfr.errors import InputError
 from tfr.inputs.csv.detect.peek import PeekedRow, fold, peek_block, peek_rows
-from tfr.inputs.csv.rows import Rows
+from tfr.inputs.csv.rows import Rows, split_rows
 from tfr.inputs.csv.source import Source
 
 # A row's weight is the sum of those of its ASCII letters and digits. So it is the same in any letter
 # case, with any quotes, and in any order of columns, and few other rows share it.
 _WEIGHTS = np.array([pow(7, b | 32, 2**31 - 1) * bytes([b]).isalnum() for b in range(256)], np.int64)
+
+
+def table_rows(source: Source, chunks: Iterator[bytes]) -> Iterator[Rows]:
+    """The `data_rows` of a file, given its text from `source.start` on. No block is empty."""
+    return filter(len, map(data_rows, split_rows(chunks, source, source.start, source.line)))
 
 
 def data_rows(rows: Rows) -> Rows:

@@ -8,6 +8,7 @@ from posixpath import basename, dirname
 from tfr.errors import UsageError
 from tfr.inputs.folders.listed import DATASET_DICT
 from tfr.metadata.rules import is_safe_name
+from tfr.metadata.spelling import is_comment
 from tfr.output.foreign_names import split_of
 from tfr.pipeline.result import Note
 from tfr.storage import Access, Entry, join, store_for
@@ -21,9 +22,9 @@ _TRAINING = {"train", "training"}
 
 def named_splits(entries: Sequence[Entry], access: Access) -> Named:
     """Apply the readers' rule to tables. Folders above the one that holds them all don't count."""
-    # In metadata, a key that starts with `_` is a comment. Hive has such a name for rows with no value.
+    # Metadata would drop Hive's name for rows with no value as a comment, and its files with it.
     return {
-        url: split if split and is_safe_name(split) and not split.startswith("_") else None
+        url: split if split and is_safe_name(split) and not is_comment(split) else None
         for url, split in _stated(entries, access).items()
     }
 

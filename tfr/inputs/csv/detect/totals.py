@@ -12,8 +12,7 @@ from tfr.arrays import Mask, Numbers, pc
 from tfr.errors import InputError
 from tfr.inputs.csv.cells import split_cells
 from tfr.inputs.csv.detect.peek import PeekedRow, first_word, fold, peek_rows
-from tfr.inputs.csv.repeats import data_rows
-from tfr.inputs.csv.rows import split_rows
+from tfr.inputs.csv.repeats import table_rows
 from tfr.inputs.csv.source import Source
 from tfr.inputs.streams import read_text
 from tfr.storage import Access
@@ -101,7 +100,7 @@ def _add_up(source: Source, places: Numbers, label: str, access: Access) -> _Sum
     found = np.zeros((4, 2, len(places)))
     labels = count = line = 0
     chunks = read_text(source.file, access, source.start)
-    for rows in filter(len, map(data_rows, split_rows(chunks, source, source.start, source.line))):
+    for rows in table_rows(source, chunks):
         cells = split_cells(rows)
         values = _numbers(cells.columns(places), len(places))
         known = np.nan_to_num(values)
