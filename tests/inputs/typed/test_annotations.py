@@ -169,10 +169,11 @@ def test_a_type_that_arrow_lacks_is_not_called_damage(write):
 
 
 def test_polars_text_with_the_oldest_pyarrow():
+    # A stream, since Arrow reads the other layout's footer in a thread that can abort a quick exit.
     code = """import polars, pyarrow, tfr
 assert pyarrow.__version__.startswith("18."), "run `make test`, which installs it"
 frame = polars.DataFrame({"t": ["a", "longer than twelve bytes"]})
-frame.write_ipc("a.arrow")
+frame.write_ipc_stream("a.arrow")
 tfr.write(frame, "out")
 tfr.convert("a.arrow", to_path="file", name="data")"""
     subprocess.run(
