@@ -6,9 +6,9 @@ OLD_ARROW = .venv/pyarrow-18
 KERNEL = $(wildcard tfr/native/*.[ch])
 WARNINGS = -Wall -Wextra -Wpedantic -Wconversion -Wshadow -Werror
 # These run a second time, without the kernel.
-FORMAT_TESTS = tests/inputs tests/values tests/records tests/shuffle tests/counting \
-	tests/project/test_released.py tests/project/test_stored_formats.py tests/reading/test_dataframe.py \
-	tests/reading/test_verify.py tests/reading/test_arrow.py tests/reading/training/test_batches.py
+FORMAT_TESTS = tests/inputs tests/columns tests/records tests/stages/shuffle tests/stages/counting \
+	tests/project/test_released.py tests/project/test_stored_formats.py tests/readers/test_dataframe.py \
+	tests/reports/test_verify.py tests/readers/test_arrow.py tests/readers/training/test_batches.py
 # Those of them that are slow, and about parts that the kernel has no hand in, don't.
 NOT_OF_KERNEL = damaged_download or compressor or compressed_at_once or outage_of_the_hub or both_lines or transformers
 FUZZ_SECONDS ?= 600

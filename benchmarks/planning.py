@@ -21,6 +21,7 @@ import numpy as np
 
 import tfr
 from benchmarks.workspace import WORK, stay_on_loopback
+from tfr.events import Began, Event
 from tfr.inputs.base import Opened
 from tfr.inputs.csv.source import Dialect, Source
 from tfr.inputs.ranges import size_of
@@ -28,8 +29,7 @@ from tfr.inputs.spans import FileTable, IndexedFile
 from tfr.inputs.streams import TextFile
 from tfr.metadata.model import Convert
 from tfr.pipeline.plan import Plan, cuts_by_count
-from tfr.pipeline.result import Began, Event
-from tfr.shuffle.scatter import scatter_tasks, spill_bytes_for
+from tfr.stages.shuffle.scatter import scatter_tasks, spill_bytes_for
 from tfr.storage import Entry
 
 FILES, SHARDS, WORKERS = 10_000, 100_000, 1000

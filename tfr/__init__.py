@@ -6,15 +6,16 @@ from typing import TYPE_CHECKING, Any
 from tfr.errors import InputError, StorageError, TfrError, UsageError
 
 if TYPE_CHECKING:
+    from tfr.dataset.vocabularies import vocabulary
+    from tfr.events import Advanced, Began, Note
     from tfr.pipeline.api import convert, write, write_dataframe
-    from tfr.pipeline.result import Advanced, Began, Note, Result
-    from tfr.reading.arrow import read_arrow
-    from tfr.reading.dataframe import read_dataframe
-    from tfr.reading.loader import feature_spec, load
-    from tfr.reading.training.batches import batches
-    from tfr.reading.training.source import source
-    from tfr.reading.verify import Report, verify
-    from tfr.reading.vocabularies import vocabulary
+    from tfr.pipeline.result import Result
+    from tfr.readers.arrow import read_arrow
+    from tfr.readers.dataframe import read_dataframe
+    from tfr.readers.loader import feature_spec, load
+    from tfr.readers.training.batches import batches
+    from tfr.readers.training.source import source
+    from tfr.reports.verify import Report, verify
 
 __version__ = "0.1.0"
 
@@ -44,16 +45,17 @@ __all__ = [
 # Imported on first use, so that `tfr --help` does not pay for Arrow.
 _HOMES = {
     **dict.fromkeys(["convert", "write", "write_dataframe"], "tfr.pipeline.api"),
-    **dict.fromkeys(["Advanced", "Began", "Note", "Result"], "tfr.pipeline.result"),
-    "batches": "tfr.reading.training.batches",
-    "source": "tfr.reading.training.source",
-    "read_arrow": "tfr.reading.arrow",
-    "read_dataframe": "tfr.reading.dataframe",
-    "feature_spec": "tfr.reading.loader",
-    "load": "tfr.reading.loader",
-    "Report": "tfr.reading.verify",
-    "verify": "tfr.reading.verify",
-    "vocabulary": "tfr.reading.vocabularies",
+    **dict.fromkeys(["Advanced", "Began", "Note"], "tfr.events"),
+    "Result": "tfr.pipeline.result",
+    "batches": "tfr.readers.training.batches",
+    "source": "tfr.readers.training.source",
+    "read_arrow": "tfr.readers.arrow",
+    "read_dataframe": "tfr.readers.dataframe",
+    "feature_spec": "tfr.readers.loader",
+    "load": "tfr.readers.loader",
+    "Report": "tfr.reports.verify",
+    "verify": "tfr.reports.verify",
+    "vocabulary": "tfr.dataset.vocabularies",
 }
 
 

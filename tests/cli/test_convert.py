@@ -11,7 +11,7 @@ import pytest
 import tfr
 from tests.support.run import TFR, cli, manifest, metadata, read_shards
 from tfr.cli import progress
-from tfr.pipeline.result import Advanced, Began
+from tfr.events import Advanced, Began
 
 
 def test_converts_and_uploads_in_one_command(cloud):

@@ -6,8 +6,8 @@ import pandas as pd
 import pytest
 
 import tfr
-from tests.reading.shards import image
 from tests.support.run import read_rows
+from tests.support.shards import image
 from tfr.inference.draft import draft_metadata, to_json
 from tfr.inference.hints import Hints
 from tfr.storage import Access

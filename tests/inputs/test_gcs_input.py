@@ -16,7 +16,7 @@ import tfr
 from tests.support.corpus import BAD, ROWS, dataset, files, in_bucket, local_run, on_disk
 from tests.support.run import cli, manifest, metadata, rejects, snapshot
 from tests.support.small import small_blocks
-from tfr.pipeline.result import Began
+from tfr.events import Began
 
 if sys.version_info >= (3, 14):
     from compression import zstd

@@ -17,6 +17,8 @@ from tests.support.protos import field, framed, varint
 from tests.support.run import cli, metadata, snapshot
 from tests.support.tables import FORMATS, write_table
 from tfr import InputError, arrays, native
+from tfr.columns.base import NULL_VALUES, Style, parse_plain
+from tfr.columns.parse import parse_cells
 from tfr.inputs.csv.cells import split_cells
 from tfr.inputs.csv.repeats import data_rows
 from tfr.inputs.csv.rows import split_rows
@@ -28,8 +30,6 @@ from tfr.records.columnar import decode_columns
 from tfr.records.encode import encode, encode_framed
 from tfr.records.read import RecordReader
 from tfr.storage import Entry
-from tfr.values.base import NULL_VALUES, Style, parse_plain
-from tfr.values.parse import parse_cells
 
 
 def same_both_ways(function):

@@ -9,11 +9,11 @@ import tfr
 from tests.support.job import Interrupted, clean, interrupt, run, shards_written
 from tests.support.run import bad_lines, convert, metadata, snapshot
 from tests.support.small import watch
+from tfr.dataset.resume_log import ResumeLog
 from tfr.inputs import encoded
 from tfr.inputs.csv import quotes
-from tfr.output.resume_log import ResumeLog
-from tfr.shuffle import scatter
-from tfr.shuffle.spill import BucketRun
+from tfr.stages.shuffle import scatter
+from tfr.stages.shuffle.spill import BucketRun
 
 BLOCK_ROWS = 10
 

@@ -13,7 +13,7 @@ from tests.support.corpus import dataset, local_run, on_disk
 from tests.support.run import metadata
 from tfr.inputs.base import Opened
 from tfr.inputs.ranges import size_of
-from tfr.shuffle import scatter, spill
+from tfr.stages.shuffle import scatter, spill
 from tfr.storage import LocalStore
 
 TERABYTE = 10**12

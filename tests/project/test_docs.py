@@ -16,7 +16,7 @@ import pytest
 import tfr
 from tests.support.run import ROOT, cli, metadata, read_rows
 from tfr.cli.main import COMMANDS, main
-from tfr.manifest import Manifest
+from tfr.dataset.manifest import Manifest
 from tfr.metadata import model
 
 EXAMPLES = sorted(path.stem for path in (ROOT / "metadata_examples").glob("*.json"))

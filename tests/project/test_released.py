@@ -55,11 +55,11 @@ PUBLIC = [
     "tfr.pipeline.api.convert",
     "tfr.pipeline.api.write_dataframe",
     *(f"tfr.pipeline.result.{name}" for name in ("Result", "Note", "Began", "Advanced")),
-    "tfr.reading.dataframe.read_dataframe",
-    "tfr.reading.loader.feature_spec",
-    "tfr.reading.loader.load",
-    "tfr.reading.verify.Report",
-    "tfr.reading.verify.verify",
+    "tfr.readers.dataframe.read_dataframe",
+    "tfr.readers.loader.feature_spec",
+    "tfr.readers.loader.load",
+    "tfr.reports.verify.Report",
+    "tfr.reports.verify.verify",
 ]
 
 

@@ -8,7 +8,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from tests.support.protos import field, framed, varint
-from tfr.reading.columns import as_stored, by_row
+from tfr.readers.columns import as_stored, by_row
 from tfr.records.block import RecordBlock
 from tfr.records.columnar import decode_columns
 from tfr.records.read import RecordReader

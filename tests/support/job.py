@@ -21,7 +21,7 @@ from tests.support.proxy import WRITES
 from tests.support.run import metadata, snapshot
 from tests.support.tables import write_table
 from tfr.checksum import crc32c, crc_text
-from tfr.pipeline.result import Note
+from tfr.events import Note
 
 MANIFEST = "data.manifest.json"
 PATIENCE = 120  # seconds; only a failing test waits this long

@@ -35,10 +35,10 @@ def command(
       tfr cat out/ -n 3
       tfr cat out/ -n 100 --decode --extract images/
     """
-    from tfr.reading.cat.extract import Extractor
-    from tfr.reading.cat.lines import json_lines
-    from tfr.reading.find import find_dataset
-    from tfr.reading.spec import declared_schema
+    from tfr.dataset.find import find_dataset
+    from tfr.readers.spec import declared_schema
+    from tfr.reports.cat.extract import Extractor
+    from tfr.reports.cat.lines import json_lines
     from tfr.storage import Access
 
     if extract == "":

@@ -145,7 +145,7 @@ def _report_rejects(result: "Result", rejected: int) -> None:
 
 
 def _summary(result: "Result") -> str:
-    from tfr.manifest import TokenCounts
+    from tfr.features import TokenCounts
 
     verb = {"written": "Wrote", "unchanged": "Unchanged:", "planned": "Dry run: would write"}[result.status]
     if result.added:

@@ -8,7 +8,7 @@ import click
 from tfr.cli.inspect import check_page_path, reading_options
 from tfr.cli.options import PATH
 from tfr.cli.output import failure_as_json, say, show, show_json
-from tfr.reading.diff.findings import Thresholds, flag_of, parse_kinds
+from tfr.reports.diff.findings import Thresholds, flag_of, parse_kinds
 
 
 def _threshold(name: str, metavar: str, meaning: str) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
@@ -62,11 +62,11 @@ def command(
       tfr diff last-week/ today/ --html diff.html
       tfr diff gs://my-bucket/clicks --fail-on schema,missing,range,values
     """
-    from tfr.reading.diff.appends import NothingToCompare, around_last_append
-    from tfr.reading.diff.comparison import compare
-    from tfr.reading.diff.html import as_page, empty_page
-    from tfr.reading.diff.text import as_text
-    from tfr.reading.find import find_dataset
+    from tfr.dataset.find import find_dataset
+    from tfr.reports.diff.appends import NothingToCompare, around_last_append
+    from tfr.reports.diff.comparison import compare
+    from tfr.reports.diff.html import as_page, empty_page
+    from tfr.reports.diff.text import as_text
     from tfr.storage import Access, store_for
 
     with failure_as_json(as_json):

@@ -10,7 +10,7 @@ from tfr.cli.output import failure_as_json, say, show, show_json
 from tfr.errors import UsageError
 
 if TYPE_CHECKING:
-    from tfr.reading.dataset import Dataset
+    from tfr.dataset.shards import Dataset
 
 
 def reading_options(function: Callable[..., object]) -> Callable[..., object]:
@@ -68,10 +68,10 @@ def command(
     Example:
       tfr inspect out/ --html report.html
     """
-    from tfr.reading.find import find_dataset
-    from tfr.reading.inspect.html import as_page
-    from tfr.reading.inspect.inspection import inspect
-    from tfr.reading.inspect.text import as_text
+    from tfr.dataset.find import find_dataset
+    from tfr.reports.inspect.html import as_page
+    from tfr.reports.inspect.inspection import inspect
+    from tfr.reports.inspect.text import as_text
     from tfr.storage import Access, store_for
 
     with failure_as_json(as_json):

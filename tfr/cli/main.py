@@ -13,7 +13,7 @@ import click
 from tfr import __version__, native
 from tfr.cli.output import Stopped, report_failure, say
 from tfr.errors import UsageError
-from tfr.notices import listening
+from tfr.events import listening
 
 if TYPE_CHECKING:
     from click.shell_completion import CompletionItem
@@ -103,7 +103,7 @@ def run() -> NoReturn:
     signal.signal(signal.SIGINT, _stop)
     signal.signal(signal.SIGTERM, _stop)
     try:
-        with listening(lambda notice: say(f"Warning: {notice.text}")):
+        with listening(lambda note: say(f"Warning: {note.text}")):
             code = main(prog_name="tfr", standalone_mode=False) or 0
     except (Exception, Stopped) as error:
         code = report_failure(error)

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from tfr.cli.output import harmless, say
-from tfr.pipeline.result import Advanced, Began, Event, Listener, Note
+from tfr.events import Advanced, Began, Event, Listener, Note
 from tfr.words import readable_size
 
 BARS_AFTER = 0.3  # seconds; a shorter run never pays for importing rich

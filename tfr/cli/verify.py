@@ -20,7 +20,7 @@ def command(path: str, as_json: bool, credentials: str | None, billing_project: 
     Example:
       tfr verify gs://my-bucket/reviews
     """
-    from tfr.reading.verify import verify_path
+    from tfr.reports.verify import verify_path
     from tfr.storage import Access
 
     with failure_as_json(as_json):

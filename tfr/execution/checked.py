@@ -6,7 +6,7 @@ from functools import partial, update_wrapper
 from tfr.errors import TfrError
 from tfr.execution.executor import C, Executor, R, T
 from tfr.storage import Access, Entry, store_for
-from tfr.storage.gcs.downloads import LONGEST_READ, BlockSums, Receipt, watching
+from tfr.storage.downloads import LONGEST_READ, BlockSums, Receipt, watching
 
 _TASK_BYTES = 64 << 20
 

@@ -19,14 +19,14 @@ from multiprocessing.connection import Connection, Pipe, wait
 from typing import Any, NoReturn
 
 from tfr.errors import TfrError
+from tfr.events import listening, warn
 from tfr.execution.executor import C, R, T
 from tfr.execution.process import reuse_memory, signals_held
-from tfr.notices import listening, notify
 
 # These keep threads of their own, whose locks a forked child would inherit.
 _UNSAFE_TO_FORK = {"tensorflow", "torch", "jax", "ray"}
 _START = "import sys; sys.path[:] = {path!r}; from tfr.execution.pool import serve; serve({pipe}, {lifeline})"
-_REPLYING = threading.Lock()  # in a worker, whose notices come from other threads
+_REPLYING = threading.Lock()  # in a worker, whose warnings come from other threads
 
 
 class Pool:
@@ -69,8 +69,8 @@ class Pool:
             for pipe, kind, value in messages:
                 if kind == "error":
                     raise value
-                if kind == "notice":
-                    notify(value)
+                if kind == "warning":
+                    warn(value)
                 if kind == "result":
                     yield value
                     self._send(pipe, "taken", None)
@@ -134,7 +134,7 @@ def serve(pipe_number: int, lifeline: int, inherited: Iterable[Connection] = ())
     reuse_memory()
     pipe = Connection(pipe_number)
     untaken = False  # whether the consumer has yet to take the last result
-    with suppress(EOFError, OSError), listening(lambda notice: _reply(pipe, "notice", notice)):
+    with suppress(EOFError, OSError), listening(lambda note: _reply(pipe, "warning", note.text)):
         while True:
             kind, value = pipe.recv()
             if kind == "call":

@@ -6,7 +6,7 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from functools import partial
 from typing import Any, TypeVar
 
-from tfr.notices import with_listeners
+from tfr.events import with_listeners
 
 T = TypeVar("T")
 R = TypeVar("R")

@@ -4,16 +4,16 @@ from collections.abc import Callable, Container
 from typing import Any
 
 from tfr import arrays
+from tfr.columns.base import Style
 from tfr.errors import UsageError
+from tfr.events import Listener, Note
 from tfr.execution.local import Inline
 from tfr.inputs.base import Input
 from tfr.metadata.flags import Keys
 from tfr.metadata.load import load
 from tfr.metadata.model import CATEGORY_TYPES, Metadata
-from tfr.pipeline.result import Listener, Note
 from tfr.storage import Access
 from tfr.storage.store import natural_key
-from tfr.values.base import Style
 
 MAX_CATEGORIES = 100_000
 VOCABULARY_KEYS = ("values", "fit", "values_from")

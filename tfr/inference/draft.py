@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from functools import partial
 
 from tfr.errors import InputError
+from tfr.events import Note
 from tfr.execution.threads import in_threads
 from tfr.inference.categories import with_values
 from tfr.inference.csv.delimited import checked_convert, draft_delimited
@@ -22,7 +23,6 @@ from tfr.metadata.flags import Keys, parse_columns, with_columns, with_splits
 from tfr.metadata.load import load
 from tfr.metadata.model import FileType, listed
 from tfr.metadata.rules import check_csv_flags
-from tfr.pipeline.result import Note
 from tfr.storage import Access, Entry
 from tfr.words import count_of, escaped_json, some
 

@@ -6,7 +6,10 @@ import shlex
 from collections.abc import Container
 
 from tfr import arrays
+from tfr.columns.base import Style
+from tfr.columns.files import file_under
 from tfr.errors import TfrError
+from tfr.events import Note
 from tfr.execution.local import Inline
 from tfr.inference.categories import as_texts
 from tfr.inputs.csv.detect.peek import read_head
@@ -14,10 +17,7 @@ from tfr.inputs.files import FoundFiles
 from tfr.inputs.formats import input_of
 from tfr.inputs.streams import identify
 from tfr.metadata.flags import Keys
-from tfr.pipeline.result import Note
-from tfr.storage import Access, Entry, is_gcs
-from tfr.values.base import Style
-from tfr.values.files import file_under
+from tfr.storage import Access, Entry, is_remote
 from tfr.words import some
 
 _EXTENSION = r"\.(?i:jpe?g|png|gif|bmp|webp|tiff?|avif)\b"
@@ -35,7 +35,7 @@ def with_images(
     """Retype the columns whose first cells name images that are there. The `settled` ones stay."""
     names = [own["name"] for own in columns if own["feature_type"] == "str" and own["name"] not in settled]
     entry = max(entries[:10], key=lambda entry: bool(entry.size))
-    if not names or is_gcs(entry.url) or not _may_name_images(document["convert"], entry, access):
+    if not names or is_remote(entry.url) or not _may_name_images(document["convert"], entry, access):
         return columns
     changes = {}
     for name, cells in _first_cells(document, columns, names, entry, access).items():

@@ -7,11 +7,11 @@ from collections.abc import Sequence
 from contextlib import suppress
 
 from tfr.errors import TfrError
+from tfr.events import Note
 from tfr.inference.sources import Sources
 from tfr.inputs.discover import find_files
 from tfr.inputs.folders.splits import Named, mixing, named_splits, refuse_mixing
 from tfr.metadata.model import TRAIN
-from tfr.pipeline.result import Note
 from tfr.storage import Access
 from tfr.storage.store import natural_key
 from tfr.words import some

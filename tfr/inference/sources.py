@@ -6,14 +6,14 @@ import re
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from tfr.dataset.foreign_names import is_shard, is_sidecar
+from tfr.dataset.manifest import SUFFIX
+from tfr.dataset.names import is_output
 from tfr.errors import UsageError
 from tfr.inputs.discover import NoFilesError, file_type_of, find_files
 from tfr.inputs.formats import file_type_among, without_markers
 from tfr.inputs.spool import Spool
-from tfr.manifest import SUFFIX
 from tfr.metadata.model import FileType
-from tfr.output.foreign_names import is_shard, is_sidecar
-from tfr.output.naming import is_output
 from tfr.storage import Access, Entry
 from tfr.storage.store import absolute
 

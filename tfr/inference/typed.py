@@ -12,15 +12,15 @@ import pyarrow as pa
 from pyarrow import types
 
 from tfr import arrays
+from tfr.columns.base import Style
+from tfr.columns.times import ISO_TIMESTAMP, parse_timestamps
+from tfr.columns.typed.layouts import is_list, plain
 from tfr.errors import InputError
+from tfr.events import Note
 from tfr.inputs.discover import partition_of
 from tfr.inputs.objects.block import Object
 from tfr.metadata.flags import Keys
 from tfr.metadata.model import MAX_COLUMNS
-from tfr.pipeline.result import Note
-from tfr.values.base import Style
-from tfr.values.times import ISO_TIMESTAMP, parse_timestamps
-from tfr.values.typed.layouts import is_list, plain
 
 _MOST_KEYS = 1000  # in an inner object; with more, the keys are data and not names
 _MOST_LEVELS = 20

@@ -15,12 +15,13 @@ import pyarrow as pa
 
 from tfr.arrays import CellsInText, Numbers
 from tfr.batch import Batch, Tally
+from tfr.columns.vocabulary import Vocabulary
+from tfr.dataset.manifest import InputFile, Skipped
 from tfr.execution.executor import Executor
+from tfr.features import Feature, TokenizerFacts
 from tfr.inputs.columns import Purpose
-from tfr.manifest import Feature, InputFile, Skipped, TokenizerFacts
 from tfr.metadata.model import Column
 from tfr.storage import Access, Entry
-from tfr.values.vocabulary import Vocabulary
 
 Place = TypeVar("Place")
 Made = TypeVar("Made", covariant=True)

@@ -12,18 +12,18 @@ from msgspec.structs import replace
 from tfr import arrays, native
 from tfr.arrays import Numbers
 from tfr.batch import Batch, Change, Features, Reject, Tally
+from tfr.columns.base import BadValueError, Parsed, Style, parse_distinct
+from tfr.columns.files import file_sizes
+from tfr.columns.numbers import parse_doubles, parse_floats, parse_ints
+from tfr.columns.parse import parse_cells
+from tfr.columns.tokens.documents import Documents, bad_rows, tokenize
+from tfr.columns.typed.cast import cast_values
+from tfr.columns.typed.spell import spell
+from tfr.columns.until import Until
 from tfr.inputs.base import Block, TextBlock, TypedBlock
 from tfr.inputs.columns import ColumnSet, Group
 from tfr.metadata.model import Column
 from tfr.metadata.rules import NAME_RULE, is_safe_name
-from tfr.values.base import BadValueError, Parsed, Style, parse_distinct
-from tfr.values.files import file_sizes
-from tfr.values.numbers import parse_doubles, parse_floats, parse_ints
-from tfr.values.parse import parse_cells
-from tfr.values.tokens.documents import Documents, bad_rows, tokenize
-from tfr.values.typed.cast import cast_values
-from tfr.values.typed.spell import spell
-from tfr.values.until import Until
 
 _MERGE_BELOW = 1 << 19  # bytes of input; a batch per small file would be mostly overhead
 _REFERENCED_BYTES = 16 << 20  # of the files that a batch's cells name, unless one row has more

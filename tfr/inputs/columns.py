@@ -15,17 +15,17 @@ from msgspec.structs import replace
 
 from tfr import arrays
 from tfr.arrays import Numbers
+from tfr.columns.base import NULL_VALUES, Style
+from tfr.columns.categories import UNSEEN, KnownCategory
+from tfr.columns.lists import parse_pad
+from tfr.columns.parse import parse_cells
+from tfr.columns.tokens.fetch import TokenizerSpec, fetch_tokenizer
+from tfr.columns.until import Until
+from tfr.columns.vocabulary import Vocabulary
 from tfr.errors import UsageError
+from tfr.features import FIRST_RULES
 from tfr.inputs.discover import resolve
-from tfr.manifest import FIRST_RULES
 from tfr.metadata.model import ALL_COLUMNS, PATH_TYPES, Column, Convert, Metadata
-from tfr.values.base import NULL_VALUES, Style
-from tfr.values.categories import UNSEEN, KnownCategory
-from tfr.values.lists import parse_pad
-from tfr.values.parse import parse_cells
-from tfr.values.tokens.fetch import TokenizerSpec, fetch_tokenizer
-from tfr.values.until import Until
-from tfr.values.vocabulary import Vocabulary
 
 _BATCH_COST = 3 << 20  # bytes beyond the input; the arrays of a larger batch fall out of the cache
 _GROUP_COST = 16 << 10  # the least for each group, whose steps take the same time for few rows as for many

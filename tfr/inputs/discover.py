@@ -9,13 +9,13 @@ from contextlib import suppress
 from functools import cache, partial
 from urllib.parse import unquote
 
+from tfr.dataset.names import is_output, is_shard_name
 from tfr.errors import UsageError
 from tfr.execution.threads import in_threads
 from tfr.inputs.folders.listed import DATASET_DICT, files_with_rows, is_marker
 from tfr.inputs.spool import Spool
 from tfr.metadata.model import FileType
-from tfr.output.naming import is_output, is_shard_name
-from tfr.storage import Access, Entry, is_gcs, join, store_for
+from tfr.storage import Access, Entry, is_remote, join, store_for
 from tfr.storage.store import absolute, changed, natural_key, refuse_scheme
 from tfr.words import some
 
@@ -57,9 +57,7 @@ def find_files(
         entries.sort(key=lambda entry: natural_key(entry.url))
         named = [(real, entry) for entry in entries if (real := identity(entry.url)) != ignored]
         if not named:
-            where = (
-                "" if is_gcs(url) or os.path.isabs(url) else " Relative paths start at the working directory."
-            )
+            where = "" if absolute(url) == url else " Relative paths start at the working directory."
             raise NoFilesError(f"from_path {url!r} matches no file.{where}")
         for real, entry in named:
             first = found.setdefault(real, entry).url
@@ -73,7 +71,7 @@ def find_files(
         if re.search("[\ud800-\udfff]", url):
             raise UsageError(f"The name of {url} is not UTF-8, so tfr can't report on it. Rename the file.")
     # Under a customer-managed key a listing has no checksums, and the fingerprint would need a download.
-    bare = [url for url, entry in found.items() if is_gcs(url) and not entry.crc32c]
+    bare = [url for url, entry in found.items() if is_remote(url) and not entry.crc32c]
     found.update(zip(bare, in_threads(partial(_look_up, access), bare), strict=True))
     return list(found.values()), notes
 
@@ -87,7 +85,7 @@ def identities() -> Callable[[str], str]:
     real = cache(os.path.realpath)
 
     def identity(url: str) -> str:
-        if is_gcs(url):
+        if is_remote(url):
             return url
         folder, name = os.path.split(url)
         with suppress(OSError):  # whatever reads the file reports that
@@ -101,7 +99,7 @@ def identities() -> Callable[[str], str]:
 
 
 def resolve(path: str, base: str) -> str:
-    return path if is_gcs(path) else os.path.join(base, os.path.expanduser(path))
+    return path if is_remote(path) else os.path.join(base, os.path.expanduser(path))
 
 
 def file_type_of(url: str) -> FileType | None:

@@ -11,20 +11,21 @@ import msgspec
 import pyarrow as pa
 
 from tfr.batch import Tally
+from tfr.columns.vocabulary import Vocabulary
+from tfr.dataset.manifest import InputFile
 from tfr.errors import InputError
+from tfr.events import Advanced, Began, Listener
 from tfr.execution.executor import Executor
+from tfr.features import TokenizerFacts
 from tfr.inputs.base import Opened
 from tfr.inputs.columns import Purpose, arrange_columns
 from tfr.inputs.discover import partition_of
 from tfr.inputs.files import FoundFiles, confirm_files, file_digests
 from tfr.inputs.ranges import even_tasks
 from tfr.inputs.spans import F, FileTable, IndexedFile, Span, SpanReader
-from tfr.manifest import InputFile, TokenizerFacts
 from tfr.metadata.model import Metadata
-from tfr.pipeline.result import Advanced, Began, Listener
 from tfr.storage import Access, Entry
 from tfr.storage.store import changed
-from tfr.values.vocabulary import Vocabulary
 
 
 class NoRowsError(InputError):

@@ -7,13 +7,13 @@ from typing import NamedTuple
 import xxhash
 
 from tfr.errors import UsageError
+from tfr.events import Listener, Note
 from tfr.execution.executor import Executor, apply_all
 from tfr.inputs.discover import NoFilesError, find_files, identities
 from tfr.inputs.spool import Spool
 from tfr.inputs.streams import read_stored
 from tfr.metadata.model import Metadata, listed
-from tfr.pipeline.result import Listener, Note
-from tfr.storage import Access, Entry, LocalStore, is_gcs
+from tfr.storage import Access, Entry, LocalStore, is_remote
 from tfr.storage.store import changed
 
 _PIECE_BYTES = 32 << 20  # part of the format: another size would change every fingerprint
@@ -99,7 +99,7 @@ def files_by_split(
 def confirm_files(entries: Sequence[Entry]) -> None:
     """Raise if a local file has changed since it was found. An object is always read at one generation."""
     for entry in entries:
-        if not (is_gcs(entry.url) or entry.spooled) and LocalStore().stat(entry.url) != entry:
+        if not (is_remote(entry.url) or entry.spooled) and LocalStore().stat(entry.url) != entry:
             raise changed(entry.url)
 
 

@@ -5,7 +5,11 @@ from typing import Any
 
 from msgspec.structs import replace
 
+from tfr.columns.base import BadValueError
+from tfr.columns.typed.paths import first_step
+from tfr.dataset.foreign_names import is_sidecar
 from tfr.errors import UsageError
+from tfr.events import Listener, Note
 from tfr.inputs.csv.detect.peek import read_head
 from tfr.inputs.csv.input import CsvInput
 from tfr.inputs.discover import file_type_of
@@ -15,13 +19,9 @@ from tfr.inputs.folders.listed import is_marker
 from tfr.inputs.objects.jsonl import JsonlInput, parse_line
 from tfr.inputs.streams import identify, read_stored
 from tfr.metadata.model import FileType, Metadata
-from tfr.output.foreign_names import is_sidecar
-from tfr.pipeline.result import Listener, Note
 from tfr.records.read import starts_with_record
 from tfr.signatures import TABLES, kind_of
 from tfr.storage import Access, Entry, store_for
-from tfr.values.base import BadValueError
-from tfr.values.typed.paths import first_step
 
 
 def file_type_among(entries: Sequence[Entry], access: Access, encoding: str | None) -> FileType | None:

@@ -4,9 +4,9 @@ from collections import Counter
 from collections.abc import Iterable
 
 from tfr.errors import UsageError
-from tfr.manifest import stays_inside
 from tfr.metadata.model import CATEGORY_TYPES, PATH_SLOT, TYPE_KEYS, Column, Fit
 from tfr.metadata.units import missing_share
+from tfr.storage.store import stays_inside
 
 _NEED_LENGTH = ("pad", "pad_side", "truncate", "pack")
 _EXCLUSIVE = [("format", "unit"), ("pair", "completion"), ("pair", "pack")]

@@ -8,7 +8,7 @@ from typing import Annotated, Any, ClassVar, Literal, TypedDict
 import msgspec
 from msgspec import Meta
 
-from tfr.manifest import FIRST_RULES, RULES, Compression, Dtype, Feature
+from tfr.features import FIRST_RULES, RULES, Compression, Dtype, Feature
 
 MAX_COLUMNS = 100_000
 MAX_ROW_BYTES = 64 << 20

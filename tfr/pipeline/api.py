@@ -1,23 +1,22 @@
 """`tfr.convert` and `tfr.write_dataframe`."""
 
-import logging
 import os
 from collections.abc import Iterable, Mapping
 from contextlib import nullcontext
 from typing import TYPE_CHECKING, Any, Unpack, cast
 
-from msgspec.structs import asdict
-
 from tfr.errors import UsageError
+from tfr.events import Event, log
 from tfr.inputs.files import files_by_split
 from tfr.inputs.formats import input_of
 from tfr.inputs.spool import Spool
 from tfr.metadata.load import load
-from tfr.metadata.model import CsvOptions, FirstRulesMetadata, Metadata, Options, Run, WriteOptions
-from tfr.metadata.rules import check_csv_flags
+from tfr.metadata.model import CsvOptions, Metadata, Options, Run, WriteOptions
+from tfr.metadata.rules import SIZING_KEYS, check_csv_flags
 from tfr.pipeline import direct
 from tfr.pipeline.conversion import Conversion
-from tfr.pipeline.result import Event, Note, Result
+from tfr.pipeline.plan import DEFAULT_BATCH_SIZE
+from tfr.pipeline.result import Result
 from tfr.storage import Access
 
 if TYPE_CHECKING:
@@ -141,32 +140,10 @@ def write_dataframe(
     splits: Mapping[str, Any] | None = None,
     **options: Unpack[WriteOptions],
 ) -> Result:
-    """Write a DataFrame as a dataset, with feature types that follow its dtypes.
-
-    `splits` is as in the metadata, and options are as for `convert`. Nothing is uploaded unless
-    there is a `destination`, or `only_convert` is false.
-    """
-    from tfr.inputs.arrow.dataframe import stored_columns
-    from tfr.inputs.arrow.input import ArrowInput
-
-    if {"column", "columns"} & {key for key, value in options.items() if value}:
-        raise UsageError(
-            "write_dataframe has no columns. To give types and keys, call tfr.write(columns=...)."
-        )
-    if options.get("append"):
-        raise UsageError("write_dataframe has no append. Call tfr.write(df, to_path, append=True).")
-    given = _for_python_data(options, "write_dataframe")
-    if given.get("only_convert") is None:
-        given["only_convert"] = not given.get("destination")
-    notes: list[Event] = []
-    columns, values, unrounded = stored_columns(df, notes.append)
-    document = {"name": name, "convert": {"to_path": to_path}, "columns": columns, "splits": splits}
-    loaded, run = load(document, given)
-    if not (loaded.splits and loaded.splits.stratify):  # all rules give these rows the same splits
-        loaded = FirstRulesMetadata(**asdict(loaded))
-    conversion = _begin(loaded, run, given, notes)
-    with conversion.reporting_failure():
-        return conversion.convert(ArrowInput(loaded, values, unrounded))
+    """Call `write`, but with the defaults of a metadata file, such as 1,000 rows a shard."""
+    if not any(map(options.get, SIZING_KEYS)):
+        options["batch_size"] = DEFAULT_BATCH_SIZE
+    return write(df, to_path, name, splits=splits, **options)
 
 
 def _for_python_data(options: WriteOptions, function: str) -> Options:
@@ -182,7 +159,7 @@ def _begin(loaded: Metadata, run: Run, options: Options, notes: Iterable[Event] 
         from tfr.pipeline.append.run import Append  # with the readers, which are slow to import
 
         kind = Append
-    conversion = kind(loaded, run, options.get("on_event") or _log)
+    conversion = kind(loaded, run, options.get("on_event") or log)
     for note in notes:
         conversion.tell(note)
     return conversion
@@ -197,9 +174,3 @@ def _spool(to_path: str | os.PathLike[str] | None, options: Options) -> Spool:
     """Spool beside the shards, as /tmp is often small or in memory, unless this run is to leave nothing."""
     folders = [options.get("temp_dir"), None if options.get("dry_run") else to_path]
     return Spool(next((path for own in folders if own and "://" not in (path := os.fspath(own))), None))
-
-
-def _log(event: Event) -> None:
-    if isinstance(event, Note):
-        level = {"detail": logging.DEBUG, "info": logging.INFO, "warning": logging.WARNING}[event.level]
-        logging.getLogger("tfr").log(level, "%s", event.text)

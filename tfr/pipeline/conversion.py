@@ -9,8 +9,16 @@ from typing import Any
 from msgspec.structs import asdict, replace
 
 from tfr import native
-from tfr.batch import TaskReport
+from tfr.dataset.adopt import existing_dataset
+from tfr.dataset.append.manifests import extends
+from tfr.dataset.local.folder import DatasetFolder
+from tfr.dataset.manifest import Manifest
+from tfr.dataset.ownership import has_grown
+from tfr.dataset.routes import Route, ToFolder, choose_route, route_to
+from tfr.dataset.task_report import TaskReport
+from tfr.dataset.tfds import check_tfds, tfds_files
 from tfr.errors import InputError, StorageError, TfrError
+from tfr.events import Advanced, Began, Event, Listener, Note, listening
 from tfr.execution.checked import CheckedExecutor
 from tfr.execution.executor import Executor
 from tfr.execution.local import local_executor
@@ -18,25 +26,17 @@ from tfr.inputs.base import Input, Place, Table
 from tfr.inputs.columns import root_of
 from tfr.inputs.discover import resolve
 from tfr.inputs.encoded import EncodedReader, Encoder
-from tfr.manifest import Manifest
 from tfr.metadata.model import PATH_TYPES, Metadata, Run
-from tfr.notices import listening
-from tfr.output.adopt import existing_dataset
-from tfr.output.append.manifests import extends
-from tfr.output.local.folder import DatasetFolder
-from tfr.output.ownership import has_grown
-from tfr.output.routes import Route, ToFolder, choose_route, route_to
-from tfr.output.tfds import check_tfds, tfds_files
 from tfr.pipeline.dry_run import forecast
 from tfr.pipeline.fingerprint import fingerprint
 from tfr.pipeline.plan import Plan
 from tfr.pipeline.preparation import Preparation, Prepared
-from tfr.pipeline.result import Advanced, Began, Event, Listener, Note, Result, Status
+from tfr.pipeline.result import Result, Status
 from tfr.pipeline.shard_task import ShardJob, write_file, write_shards
 from tfr.pipeline.sizing import choose_cuts
 from tfr.pipeline.totals import Totals, first_rejects
 from tfr.pipeline.uneven import uneven_columns
-from tfr.shuffle.scatter import needs_scatter, scatter
+from tfr.stages.shuffle.scatter import needs_scatter, scatter
 from tfr.storage import Access
 from tfr.storage.store import absolute
 from tfr.words import count_of, some
@@ -108,7 +108,7 @@ class Conversion:
     def reporting_failure(self) -> Iterator[None]:
         """Give any `TfrError` a `result` that says how far the run got, and make notes of notices."""
         try:
-            with listening(lambda notice: self.tell(Note(notice.text, "warning"))):
+            with listening(self.tell):
                 yield
         except TfrError as error:
             rejected, path = self._totals.rejected, self._totals.rejects_path
@@ -157,7 +157,7 @@ class Conversion:
 
     def _follow_growth(self, manifest: Manifest) -> Manifest | None:
         """Choose to append, if this dataset grew from the bucket's. Return that one, if it grew from this."""
-        from tfr.output.append.destination import GrowingDestination
+        from tfr.dataset.append.destination import GrowingDestination
 
         if self._run.overwrite:
             return None

@@ -11,15 +11,15 @@ from typing import Any, cast
 import msgspec
 import xxhash
 
+from tfr.dataset.manifest import SUFFIX, parse_manifest
+from tfr.dataset.names import METADATA_SUFFIX
+from tfr.dataset.ownership import datasets_in
 from tfr.errors import InputError, UsageError
+from tfr.events import Listener, Note
 from tfr.inputs.discover import file_type_of, refuse_unreadable, resolve
 from tfr.inputs.spool import STDIN, Spool
-from tfr.manifest import SUFFIX, parse_manifest
 from tfr.metadata.load import load
 from tfr.metadata.model import MAX_METADATA_BYTES, CsvOptions, Metadata, Options, Run, listed
-from tfr.output.naming import METADATA_SUFFIX
-from tfr.output.ownership import datasets_in
-from tfr.pipeline.result import Listener, Note
 from tfr.storage import Access, LocalStore
 
 Paths = str | os.PathLike[str] | Sequence[str | os.PathLike[str]]

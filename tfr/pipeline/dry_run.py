@@ -10,17 +10,17 @@ import pyarrow as pa
 from tfr import arrays
 from tfr.batch import Batch, Encoded
 from tfr.errors import InputError
+from tfr.events import Listener, Note
 from tfr.execution.executor import Executor
 from tfr.inputs.base import BatchReader, Opened, Place
 from tfr.inputs.encoded import EncodedReader, Encoder
 from tfr.metadata.model import Column, Metadata
 from tfr.metadata.units import allowed_errors, size_in_bytes
 from tfr.pipeline.plan import cuts_by_count
-from tfr.pipeline.result import Listener, Note
 from tfr.pipeline.sizing import estimate
 from tfr.pipeline.totals import too_many
 from tfr.records.encode import encode_framed
-from tfr.values.tokens.packing import Packer
+from tfr.stages.packing import Packer
 
 
 def forecast(

@@ -4,7 +4,7 @@ import msgspec
 import xxhash
 from msgspec.structs import replace
 
-from tfr.manifest import FIRST_RULES
+from tfr.features import FIRST_RULES
 from tfr.metadata.model import ALL_COLUMNS, Metadata, Upload, listed
 from tfr.metadata.units import size_in_bytes
 from tfr.pipeline.plan import DEFAULT_BATCH_SIZE

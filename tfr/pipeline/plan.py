@@ -8,12 +8,12 @@ import numpy as np
 import xxhash
 
 from tfr.arrays import Numbers
-from tfr.batch import TaskReport
+from tfr.dataset.names import TFDS_FILES, index_path, shard_path
+from tfr.dataset.task_report import TaskReport
 from tfr.errors import TfrError
 from tfr.inputs.base import Table
 from tfr.inputs.ranges import bytes_before, may_cut
 from tfr.metadata.model import Convert
-from tfr.output.naming import TFDS_FILES, index_path, shard_path
 from tfr.words import count_of
 
 DEFAULT_BATCH_SIZE = 1000  # the original tool's

@@ -4,15 +4,15 @@ from typing import Any, NamedTuple
 
 from msgspec.structs import replace
 
+from tfr.columns.vocabulary import Vocabulary
+from tfr.dataset.stored_vocabularies import store_vocabularies
+from tfr.events import Advanced, Began, Listener
 from tfr.execution.executor import Executor
+from tfr.features import Feature
 from tfr.inputs.base import Input, Opened
-from tfr.manifest import Feature
 from tfr.metadata.model import Metadata
-from tfr.output.vocabularies import store_vocabularies
-from tfr.pipeline.result import Advanced, Began, Listener
-from tfr.shuffle.splits import Strata
+from tfr.stages.shuffle.splits import Strata
 from tfr.storage import Access
-from tfr.values.vocabulary import Vocabulary
 
 
 class Prepared(NamedTuple):
@@ -29,7 +29,7 @@ class Preparation:
         self._metadata, self._source, self._listed = metadata, source, {}
         for column in metadata.written:
             if column.values_from and column.shares_with is None:
-                from tfr.counting.listed import listed_vocabulary  # the readers are slow to import
+                from tfr.stages.counting.listed import listed_vocabulary  # the readers are slow to import
 
                 self._listed[column.name] = listed_vocabulary(column, source.base, access)
         self._kept: dict[str, Vocabulary] = {}
@@ -46,7 +46,7 @@ class Preparation:
     def check_missing(self, executor: Executor, access: Access, tell: Listener) -> None:
         """Raise if a file lacks more values than a column's `max_missing` allows."""
         if limited := [column for column in self._metadata.columns if column.max_missing is not None]:
-            from tfr.counting.missing import check_missing
+            from tfr.stages.counting.missing import check_missing
 
             opened = self._source.open(executor, access)
             reader = self._source.reader_with(self._with_shared(self._listed | self._kept), access, "missing")
@@ -69,12 +69,12 @@ class Preparation:
             return opened._replace(reader=source.reader_with(self._with_shared(known), access, "count"))
 
         if splits and splits.stratify:
-            from tfr.counting.strata import stratify
+            from tfr.stages.counting.strata import stratify
 
             strata = stratify(count(), splits, executor, lambda n: tell(Advanced("count", n)))
         if fitting:
-            from tfr.counting.count import count_values
-            from tfr.counting.fit import fitted
+            from tfr.stages.counting.count import count_values
+            from tfr.stages.counting.fit import fitted
 
             found = count_values(count(), metadata, strata, executor, lambda n: tell(Advanced("count", n)))
             known |= {column.name: fitted(column, found.pop(column.name)) for column in fitting}

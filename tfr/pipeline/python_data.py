@@ -7,6 +7,8 @@ from typing import Any, NamedTuple
 import pyarrow as pa
 
 from tfr.errors import InputError, UsageError
+from tfr.events import Note
+from tfr.features import FIRST_RULES
 from tfr.inference.categories import MakeInput
 from tfr.inference.draft import OBJECT_SAMPLE_BYTES, changed_guesses
 from tfr.inference.typed import columns_of_objects, columns_of_schemas
@@ -17,9 +19,7 @@ from tfr.inputs.objects.block import Object
 from tfr.inputs.objects.packed import PackedInput, pack, unpack
 from tfr.inputs.spans import StoredSource
 from tfr.inputs.spool import Spool
-from tfr.manifest import FIRST_RULES
 from tfr.metadata.flags import Keys, checked_keys
-from tfr.pipeline.result import Note
 
 Columns = Sequence[Mapping[str, Any]] | Mapping[str, str | Mapping[str, Any]] | None
 

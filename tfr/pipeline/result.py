@@ -1,11 +1,7 @@
-"""What a conversion reports: events while it runs, and a result at the end.
+"""What a conversion returns."""
 
-These are public, and imported from here. The module imports no other, so every layer may use it.
-"""
-
-from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import Literal, NamedTuple
+from typing import Literal
 
 Status = Literal["written", "unchanged", "failed", "planned"]  # "planned" is for a dry run
 
@@ -31,29 +27,3 @@ class Result:
     added: tuple[str, ...] = ()
     added_rows: int = 0
     added_rejected: int = 0
-
-
-class Note(NamedTuple):
-    """Something to tell the user."""
-
-    text: str
-    level: Literal["detail", "info", "warning"] = "info"
-
-
-class Began(NamedTuple):
-    """A stage has started."""
-
-    stage: Literal["scan", "count", "shuffle", "split", "pack", "convert", "upload"]
-    total: int  # bytes for "scan", files for "upload", else rows
-
-
-class Advanced(NamedTuple):
-    """A stage has done this much more."""
-
-    stage: str
-    amount: int = 0  # in the unit of the stage's total
-    bytes: int = 0
-
-
-Event = Note | Began | Advanced
-Listener = Callable[[Event], None]

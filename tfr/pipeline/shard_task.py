@@ -8,19 +8,20 @@ from typing import TYPE_CHECKING, Any, BinaryIO, NamedTuple
 
 import pyarrow as pa
 
-from tfr.batch import Cutter, TaskReport
+from tfr.batch import Cutter
 from tfr.checksum import crc32c, crc_text
+from tfr.dataset.manifest import File, Shard
+from tfr.dataset.names import INDEX_FOLDER, index_path
+from tfr.dataset.task_report import TaskReport
 from tfr.execution.threads import in_threads
 from tfr.inputs.encoded import EncodedReader
-from tfr.manifest import File, Shard
 from tfr.metadata.model import Convert
-from tfr.output.naming import INDEX_FOLDER, index_path
 from tfr.pipeline.plan import Planned, Task
 from tfr.records.write import ShardWriter
 from tfr.storage.local import disk_errors, replacing
 
 if TYPE_CHECKING:
-    from tfr.output.remote.destination import Destination
+    from tfr.dataset.remote.destination import Destination
 
 
 class ShardJob(NamedTuple):

@@ -5,15 +5,17 @@ from itertools import islice
 
 import msgspec
 
-from tfr.batch import Reject, Tally, TaskReport
+from tfr.batch import Reject, Tally
+from tfr.dataset.advice import small_shards
+from tfr.dataset.local.folder import DatasetFolder
+from tfr.dataset.manifest import BAD_JSON, Manifest, version_for
+from tfr.dataset.task_report import TaskReport
 from tfr.errors import InputError
+from tfr.events import Listener, Note
+from tfr.features import Feature, TokenizerFacts
 from tfr.inputs.base import Opened, Place
-from tfr.manifest import BAD_JSON, Feature, Manifest, TokenizerFacts, version_for
 from tfr.metadata.model import Metadata
 from tfr.metadata.units import allowed_errors
-from tfr.output.advice import small_shards
-from tfr.output.local.folder import DatasetFolder
-from tfr.pipeline.result import Listener, Note
 from tfr.words import count_of, some
 
 _MANY_SHARDS = 100

@@ -3,8 +3,8 @@
 from collections import Counter
 from collections.abc import Collection, Mapping
 
+from tfr.events import Note
 from tfr.inputs.csv.detect.peek import fold
-from tfr.pipeline.result import Note
 from tfr.words import some
 
 Unread = Mapping[str, Collection[str]]  # as in `Opened`

@@ -11,7 +11,7 @@ import pyarrow as pa
 
 from tfr import arrays, native
 from tfr.arrays import Numbers
-from tfr.manifest import Dtype
+from tfr.features import Dtype
 from tfr.records.block import RecordBlock
 from tfr.records.decode import Steps, Values, decode, decode_sequence
 

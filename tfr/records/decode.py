@@ -7,7 +7,7 @@ from google.protobuf.message import DecodeError
 from google.protobuf.unknown_fields import UnknownFieldSet
 
 from tfr.errors import InputError
-from tfr.manifest import Dtype
+from tfr.features import Dtype
 
 Values = tuple[Dtype, list[Any]]
 Row = dict[str, Values]

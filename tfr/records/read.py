@@ -17,7 +17,7 @@ from isal import isal_zlib
 from tfr import native
 from tfr.checksum import crc32c, crc_text, masked
 from tfr.errors import InputError
-from tfr.manifest import Compression
+from tfr.features import Compression
 from tfr.signatures import kind_of
 
 if TYPE_CHECKING:

@@ -8,7 +8,7 @@ import pyarrow as pa
 from isal import isal_zlib
 
 from tfr import arrays
-from tfr.manifest import Compression
+from tfr.features import Compression
 from tfr.records.index import HEADING, PointPicker, dali_lines
 
 Write = Callable[[Any], object]

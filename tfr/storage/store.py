@@ -81,13 +81,13 @@ def damaged_download(url: str) -> StorageError:
     )
 
 
-def is_gcs(url: str) -> bool:
+def is_remote(url: str) -> bool:
     return url.startswith("gs://")
 
 
 def refuse_scheme(url: str) -> None:
     """Raise for a URL that no store reads, which would otherwise be taken for a local path."""
-    if (scheme := re.match(r"[a-zA-Z][a-zA-Z0-9+]+://", url)) and not is_gcs(url):
+    if (scheme := re.match(r"[a-zA-Z][a-zA-Z0-9+]+://", url)) and not is_remote(url):
         raise UsageError(
             f"tfr takes local paths and gs:// URLs, not {scheme[0]} ones such as {url}. "
             "Use one of those, and copy the files with another tool."
@@ -95,7 +95,7 @@ def refuse_scheme(url: str) -> None:
 
 
 def absolute(url: str) -> str:
-    return url if is_gcs(url) else os.path.abspath(url)
+    return url if is_remote(url) else os.path.abspath(url)
 
 
 def join(folder: str, name: str) -> str:
@@ -106,3 +106,8 @@ def natural_key(url: str) -> tuple[list[str | int], str]:
     """A sort key that puts `part2` before `part10`."""
     parts = re.split(r"([0-9]+)", url)
     return [int(part) if odd % 2 else part for odd, part in enumerate(parts)], url
+
+
+def stays_inside(path: str) -> bool:
+    """Whether a relative path names something below its folder."""
+    return "\0" not in path and not {"", ".", ".."} & set(path.replace("\\", "/").split("/"))

@@ -13,15 +13,15 @@ import pytest
 import ray
 
 import tfr
-from tests.output.faulty import faulty_reader
+from tests.dataset.faulty import faulty_reader
 from tests.support.cluster import until
 from tests.support.corpus import BAD, ROWS, dataset, in_bucket, local_run, on_disk, uploaded
 from tests.support.days import GROUPED, append, daily, day, good_ids, ids
 from tests.support.prepared import prepared_job
 from tests.support.run import TFR, cli, metadata, rejects, snapshot
 from tests.support.tables import write_table
+from tfr.events import Advanced, Began
 from tfr.execution.ray.cluster import Cluster
-from tfr.pipeline.result import Advanced, Began
 
 FRACTIONS = {"splits": {"fractions": {"train": 0.8, "test": 0.2}}}
 JOBS = {
@@ -172,8 +172,8 @@ def test_results_that_reach_the_driver_are_small(cluster, monkeypatch):
 def test_a_regrouped_shuffle_that_spills_to_a_bucket(cluster, cloud, monkeypatch):
     wanted = local_run(on_disk(), shuffle=True)
     cloud.create()
-    monkeypatch.setattr("tfr.shuffle.scatter.SPILL_BYTES", 200_000)
-    monkeypatch.setattr("tfr.shuffle.scatter.REGROUP_FILES", 3)
+    monkeypatch.setattr("tfr.stages.shuffle.scatter.SPILL_BYTES", 200_000)
+    monkeypatch.setattr("tfr.stages.shuffle.scatter.REGROUP_FILES", 3)
     tfr.convert("m.json", ray=cluster.address, only_convert=True, temp_dir=f"{cloud.url}/temp")
     assert dataset() == wanted
     assert asked(cluster, "delete", name="temp/")
@@ -182,7 +182,7 @@ def test_a_regrouped_shuffle_that_spills_to_a_bucket(cluster, cloud, monkeypatch
 
 @pytest.mark.parametrize("kind", ["concat", "whole", "fit"])
 def test_packing_and_counting(cluster, cloud, monkeypatch, kind):
-    monkeypatch.setattr("tfr.shuffle.scatter._LOT_BYTES", 0)
+    monkeypatch.setattr("tfr.stages.shuffle.scatter._LOT_BYTES", 0)
     tfr.convert(prepared_job(kind), only_convert=True)
     to_bucket(cluster, cloud)
     assert uploaded(cloud) == dataset()

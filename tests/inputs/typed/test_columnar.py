@@ -16,7 +16,7 @@ from tests.support.run import convert, metadata, read_rows, rejects
 from tests.support.small import watch
 from tests.support.tables import write_table
 from tfr.inputs.arrow.selection import Selection
-from tfr.storage.gcs.downloads import Download
+from tfr.storage.downloads import Download
 
 BAD, MISSING = "bad", "missing"
 DAY = 86_400_000_000

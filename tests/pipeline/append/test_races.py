@@ -11,7 +11,7 @@ from pathlib import Path
 import pytest
 
 import tfr
-from tests.output.states import restore, states_of
+from tests.dataset.states import restore, states_of
 from tests.support.days import append, daily, day, good_ids, ids
 from tests.support.job import MANIFEST, drive, flags, killed, on, published, remote, sent
 from tests.support.proxy import WRITES

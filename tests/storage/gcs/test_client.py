@@ -17,8 +17,8 @@ import tfr
 from tests.support.job import job, run
 from tests.support.proxy import Proxy
 from tests.support.run import cli, metadata
+from tfr.dataset.remote.destination import Destination
 from tfr.errors import StorageError
-from tfr.output.remote.destination import Destination
 from tfr.storage import Access
 from tfr.storage.gcs import client
 from tfr.storage.gcs.client import client_for

@@ -13,10 +13,10 @@ from tests.support.corpus import dataset, local_run
 from tests.support.job import MANIFEST, job, remote, run, shard, stop_after, table
 from tests.support.run import snapshot
 from tfr.checksum import combined_crc, crc32c
+from tfr.events import Began
 from tfr.execution.checked import CheckedExecutor
 from tfr.execution.local import Inline
-from tfr.pipeline.result import Began
-from tfr.shuffle.guarded import read_guarded, with_guards
+from tfr.stages.shuffle.guarded import read_guarded, with_guards
 from tfr.storage import Access, LocalStore
 from tfr.storage.gcs import downloads
 from tfr.storage.gcs.objects import GcsStore

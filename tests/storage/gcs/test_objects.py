@@ -7,8 +7,8 @@ from pathlib import Path
 import pytest
 
 from tfr.checksum import file_crc
+from tfr.dataset.manifest import File
 from tfr.errors import StorageError
-from tfr.manifest import File
 from tfr.storage import Access
 from tfr.storage.gcs import downloads
 from tfr.storage.gcs import objects as gcs

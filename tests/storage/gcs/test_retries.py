@@ -9,8 +9,8 @@ import pytest
 
 from tests.support.job import PATIENCE, flags, job, on, run
 from tests.support.run import metadata
+from tfr.events import listening, warn
 from tfr.execution.pool import Pool
-from tfr.notices import Notice, listening, notify
 from tfr.storage import Access
 from tfr.storage.gcs import retries
 from tfr.storage.gcs.objects import GcsStore
@@ -84,8 +84,8 @@ def test_a_command_that_reads_warns_too(cloud):
     assert (json.loads(out)["ok"], warning.startswith("Warning: A request to GCS failed")) == (True, True)
 
 
-def test_with_no_listener_a_notice_goes_to_the_logger(caplog):
-    notify(Notice("only in this test", "Some trouble."))
+def test_with_no_listener_a_warning_goes_to_the_logger(caplog):
+    warn("Some trouble.")
     assert [(r.name, r.levelname, r.message) for r in caplog.records] == [("tfr", "WARNING", "Some trouble.")]
 
 

@@ -5,7 +5,7 @@ from functools import partial
 
 from tfr.errors import TfrError, import_extra
 from tfr.execution.ray.cluster import Cluster
-from tfr.storage import Access, Entry, LocalStore, is_gcs, join, store_for
+from tfr.storage import Access, Entry, LocalStore, is_remote, join, store_for
 
 _OWN_CREDENTIALS = "Each node uses its own Application Default Credentials: -g applies only to this machine."
 
@@ -20,7 +20,7 @@ def check_input(
 
 def check_shared(cluster: Cluster, folder: str, remedy: str, access: Access) -> None:
     """Raise unless each node reaches this very folder or prefix, and not one of its own with that name."""
-    if is_gcs(folder):
+    if is_remote(folder):
         cluster.check_nodes(partial(_bucket_complaint, folder, access))
         return
     probe = LocalStore().write(join(folder, f".{os.urandom(8).hex()}.partial"), b"")
@@ -41,7 +41,7 @@ def _input_complaint(samples: list[Entry], roots: list[str], tokens: bool, acces
         try:
             found = store_for(entry.url, access).stat(entry.path)
         except TfrError as error:
-            return f"can't read the input. {error} {_OWN_CREDENTIALS if is_gcs(entry.url) else remedy}"
+            return f"can't read the input. {error} {_OWN_CREDENTIALS if is_remote(entry.url) else remedy}"
         if found is None:
             return f"can't see {entry.path}. {remedy}"
         if found.version != entry.version:

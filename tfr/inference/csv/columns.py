@@ -8,11 +8,11 @@ import pyarrow as pa
 
 from tfr import arrays
 from tfr.arrays import Numbers, pc
+from tfr.columns.base import Style, as_text, matching, null_cells
 from tfr.inference.csv.questions import SampledColumns
 from tfr.inference.csv.sample import CellSample
 from tfr.inference.csv.types import Guess, guess_types
 from tfr.inputs.csv.detect.decimal_mark import evidence_in
-from tfr.values.base import Style, as_text, matching, null_cells
 
 _NUMERIC = ("int", "float")
 _NUMBER = r"^[-+]?[.,\d]+([eE][-+]?\d+)?$"

@@ -6,8 +6,8 @@ import numpy as np
 import pyarrow as pa
 
 from tfr.arrays import Mask, Numbers
+from tfr.columns.time_formats import parse_formatted
 from tfr.inference.csv.questions import SampledColumns
-from tfr.values.time_formats import parse_formatted
 
 _DATES = [
     *(

@@ -9,6 +9,7 @@ from msgspec.structs import replace
 
 from tfr import arrays
 from tfr.errors import InputError
+from tfr.events import Note
 from tfr.inference.csv.columns import guess_columns
 from tfr.inference.csv.dialect import guess_dialect
 from tfr.inference.csv.layout import Layout, guess_layout
@@ -22,7 +23,6 @@ from tfr.inputs.csv.source import Dialect, Source
 from tfr.metadata.flags import Keys
 from tfr.metadata.load import load
 from tfr.metadata.model import Convert
-from tfr.pipeline.result import Note
 from tfr.storage import Access, Entry
 from tfr.words import count_of, readable_size
 

@@ -5,6 +5,7 @@ from collections import Counter
 from itertools import pairwise
 from typing import NamedTuple
 
+from tfr.columns.base import Style
 from tfr.errors import InputError
 from tfr.inference.csv.dialect import usual_cells
 from tfr.inference.hints import Hints
@@ -13,7 +14,6 @@ from tfr.inputs.csv.detect.header import MAX_TITLE_LINES
 from tfr.inputs.csv.detect.peek import NOT_TEXT, Head, PeekedRow
 from tfr.inputs.csv.source import Dialect
 from tfr.metadata.model import MAX_COLUMNS
-from tfr.values.base import Style
 
 _NAME = re.compile(r"[^\W\d][\w()\[\]/%#.:'&-]*( [\w()\[\]/%#.:'&-]+){0,3}(?<![.])")
 _AMOUNT = re.compile(r"[-+(]?[$€£¥₩]?-?[\d.,]*\d ?[%$€)]?")

@@ -7,8 +7,8 @@ import pyarrow as pa
 
 from tfr import arrays
 from tfr.arrays import Mask, Numbers, pc
+from tfr.columns.base import Style, as_text, distinct_cells, matching, null_cells
 from tfr.inference.csv.sample import CellSample
-from tfr.values.base import Style, as_text, distinct_cells, matching, null_cells
 
 _TO_SHAPE = bytes.maketrans(b"23456789", b"11111111")
 

@@ -8,14 +8,14 @@ import pyarrow as pa
 
 from tfr import arrays
 from tfr.arrays import Mask, Numbers
+from tfr.columns.base import Style
+from tfr.columns.categories import parse_booleans
+from tfr.columns.numbers import parse_floats
+from tfr.columns.parse import parse_cells
+from tfr.columns.times import ISO_TIMESTAMP
 from tfr.inference.csv.dates import date_formats
 from tfr.inference.csv.questions import SampledColumns
 from tfr.metadata.model import Column, FeatureType
-from tfr.values.base import Style
-from tfr.values.categories import parse_booleans
-from tfr.values.numbers import parse_floats
-from tfr.values.parse import parse_cells
-from tfr.values.times import ISO_TIMESTAMP
 
 # As numbers, 007 would lose its zeros and a phone number its plus; an id past int64 would be rounded.
 _CODE = r"(^|[\s\[])[-+]?0\d|^\+(\d{7}|\d+ )|^\d{20}"

@@ -12,10 +12,10 @@ from pyarrow import types
 
 from tfr import arrays
 from tfr.arrays import pc
+from tfr.columns.typed.layouts import plain
+from tfr.dataset.manifest import BAD_JSON
 from tfr.errors import InputError
-from tfr.manifest import BAD_JSON
 from tfr.metadata.model import Column
-from tfr.values.typed.layouts import plain
 
 _PANDAS, _HUGGING_FACE = b"pandas", b"huggingface"
 _EXTENSION, _EXTENSION_KEYS, _PERIOD = b"ARROW:extension:name", b"ARROW:extension:metadata", "pandas.period"

@@ -9,13 +9,13 @@ from typing import NamedTuple
 import pyarrow as pa
 
 from tfr.errors import InputError
+from tfr.events import Note
 from tfr.execution.executor import Executor, apply_all
 from tfr.inputs.base import Opened
 from tfr.inputs.csv.detect.peek import fold
 from tfr.inputs.file_input import FileInput
 from tfr.inputs.spans import IndexedFile, Span, StoredSource
 from tfr.inputs.streams import read_stored
-from tfr.pipeline.result import Note
 from tfr.storage import Access, Entry
 from tfr.words import count_of, nearest
 

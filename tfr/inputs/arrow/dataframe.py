@@ -13,10 +13,10 @@ from pyarrow import types
 
 from tfr import arrays
 from tfr.arrays import pc
+from tfr.columns.typed.layouts import plain
 from tfr.errors import InputError, UsageError
+from tfr.events import Listener, Note
 from tfr.inputs.arrow.annotations import Periods, codings_of
-from tfr.pipeline.result import Listener, Note
-from tfr.values.typed.layouts import plain
 
 Arrays = dict[str, pa.Array]
 

@@ -9,18 +9,18 @@ import xxhash
 
 from tfr import arrays
 from tfr.batch import Batch, Cutter, Features, Tally
+from tfr.columns.base import Style
+from tfr.columns.until import Until
+from tfr.columns.vocabulary import Vocabulary
 from tfr.errors import InputError, UsageError
 from tfr.execution.executor import Executor
+from tfr.features import TokenizerFacts
 from tfr.inputs.base import Opened
 from tfr.inputs.columns import Purpose
-from tfr.manifest import TokenizerFacts
 from tfr.metadata.model import Metadata
 from tfr.metadata.rules import NAME_RULE, is_safe_name
 from tfr.records.encode import encode
 from tfr.storage import Access, Entry
-from tfr.values.base import Style
-from tfr.values.until import Until
-from tfr.values.vocabulary import Vocabulary
 
 _BATCH_BYTES = 2 << 20
 

@@ -9,6 +9,8 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from tfr import arrays
+from tfr.columns.typed.layouts import bytes_in
+from tfr.columns.typed.paths import FieldNames, first_step
 from tfr.inputs.arrow.annotations import without_stale_index
 from tfr.inputs.arrow.columnar import (
     ColumnarInput,
@@ -21,9 +23,7 @@ from tfr.inputs.arrow.columnar import (
 from tfr.inputs.arrow.selection import ArrowBlock, Selection
 from tfr.inputs.base import Block
 from tfr.inputs.spans import IndexedFile, Span, SpanReader, StoredSource
-from tfr.storage import Access, Entry, is_gcs
-from tfr.values.typed.layouts import bytes_in
-from tfr.values.typed.paths import FieldNames, first_step
+from tfr.storage import Access, Entry, is_remote
 
 _KIND = "Parquet"
 _BUFFER_BYTES = 16 << 20  # shared among the columns that are read
@@ -108,9 +108,9 @@ class ParquetReader(SpanReader[StoredSource, ArrowBlock]):
 
     def _open_run(self, entry: Entry, layout: _Layout, size: int) -> pq.ParquetFile:
         """Fetch small row groups in few requests. Stream a large one, so that it need not fit in memory."""
-        if is_gcs(entry.url) and size <= _BUFFER_BYTES:
+        if is_remote(entry.url) and size <= _BUFFER_BYTES:
             return _open(entry, self.access, metadata=layout.metadata, pre_buffer=True)
-        most = 8 << 20 if is_gcs(entry.url) else 256 << 10
+        most = 8 << 20 if is_remote(entry.url) else 256 << 10
         buffer = min(max(_BUFFER_BYTES // len(layout.leaves), 64 << 10), most)
         return _open(entry, self.access, metadata=layout.metadata, pre_buffer=False, buffer_size=buffer)
 
@@ -125,7 +125,7 @@ class ParquetInput(ColumnarInput):
         groups = range(layout.metadata.num_row_groups)
         sizes = np.array([sum(map(_size, layout.chunks(group))) for group in groups], np.int64)
         waypoints = np.stack([arrays.offsets_from(sizes), layout.firsts, np.arange(len(layout.firsts))], 1)
-        ranges = list(map(_range, chain(*map(layout.chunks, groups)))) if is_gcs(entry.url) else []
+        ranges = list(map(_range, chain(*map(layout.chunks, groups)))) if is_remote(entry.url) else []
         file = IndexedFile(StoredSource(entry), waypoints)
         return Surveyed(file, layout.schema.names, layout.selection.absent, ranges)
 

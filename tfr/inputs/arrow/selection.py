@@ -11,15 +11,15 @@ import pyarrow as pa
 
 from tfr import arrays
 from tfr.arrays import Numbers
+from tfr.columns.base import as_text
+from tfr.columns.typed.layouts import bytes_in, mixed, plain
+from tfr.columns.typed.paths import Step, first_step, follow_array
+from tfr.columns.typed.spell import spell
 from tfr.errors import InputError
 from tfr.inputs.arrow.annotations import Coding, codings_of, file_or_path, range_index_of
 from tfr.inputs.csv.detect.peek import fold
 from tfr.inputs.discover import partition_of
 from tfr.metadata.model import Column
-from tfr.values.base import as_text
-from tfr.values.typed.layouts import bytes_in, mixed, plain
-from tfr.values.typed.paths import Step, first_step, follow_array
-from tfr.values.typed.spell import spell
 from tfr.words import nearest
 
 _LEAST_ROWS, _LEAST_BYTES = 1024, 1 << 18  # a batch with less of both is joined with the next

@@ -4,12 +4,12 @@ from typing import Any, BinaryIO
 
 import pyarrow as pa
 
+from tfr.columns.typed.layouts import bytes_in, plain
 from tfr.errors import InputError, UsageError
 from tfr.inputs.arrow.annotations import plain_schema, without_stale_index
 from tfr.inputs.arrow.columnar import batch_rows
 from tfr.inputs.spool import Spool
 from tfr.storage import Entry
-from tfr.values.typed.layouts import bytes_in, plain
 
 
 def spool_stream(data: Any, name: str, spool: Spool, annotated: bool) -> tuple[Entry, pa.Schema]:

@@ -11,6 +11,7 @@ import pyarrow as pa
 
 from tfr import arrays, native
 from tfr.arrays import CellsInText, Numbers
+from tfr.columns.base import as_text, renumbered
 from tfr.errors import InputError
 from tfr.inputs.columns import ColumnSet
 from tfr.inputs.csv.hints import key_for
@@ -18,7 +19,6 @@ from tfr.inputs.csv.rows import Rows
 from tfr.inputs.encodings import not_utf8
 from tfr.metadata.model import MAX_COLUMNS
 from tfr.signatures import is_utf8
-from tfr.values.base import as_text, renumbered
 from tfr.words import count_of
 
 

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 import xxhash
 from msgspec.structs import replace
 
+from tfr.dataset.manifest import InputFile, Skipped
 from tfr.execution.executor import Executor
 from tfr.inputs.base import Block, Opened
 from tfr.inputs.csv.cells import checked_cells
@@ -16,7 +17,6 @@ from tfr.inputs.csv.source import Source
 from tfr.inputs.file_input import FileInput
 from tfr.inputs.spans import IndexedFile, Span, SpanReader
 from tfr.inputs.streams import read_text
-from tfr.manifest import InputFile, Skipped
 from tfr.storage import Access
 
 READ_BYTES = 4 << 20  # most tasks take one read, and so no row is cut and joined again

@@ -4,8 +4,8 @@ from typing import Literal, NamedTuple
 
 import msgspec
 
+from tfr.dataset.manifest import Skipped
 from tfr.inputs.streams import TextFile
-from tfr.manifest import Skipped
 from tfr.metadata.model import WHITESPACE
 
 

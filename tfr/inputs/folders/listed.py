@@ -9,9 +9,9 @@ from urllib.parse import unquote
 
 import msgspec
 
+from tfr.dataset.manifest import BAD_JSON
 from tfr.errors import InputError, UsageError
 from tfr.execution.threads import in_threads
-from tfr.manifest import BAD_JSON
 from tfr.storage import Access, Entry, join, store_for
 
 T = TypeVar("T")

@@ -5,12 +5,12 @@ import re
 from collections.abc import Mapping, Sequence
 from posixpath import basename, dirname
 
+from tfr.dataset.foreign_names import split_of
 from tfr.errors import UsageError
+from tfr.events import Note
 from tfr.inputs.folders.listed import DATASET_DICT
 from tfr.metadata.rules import is_safe_name
 from tfr.metadata.spelling import is_comment
-from tfr.output.foreign_names import split_of
-from tfr.pipeline.result import Note
 from tfr.storage import Access, Entry, join, store_for
 from tfr.storage.store import absolute
 

@@ -11,11 +11,11 @@ from typing import Any
 import pyarrow as pa
 
 from tfr.arrays import Numbers
+from tfr.columns.typed.objects import from_objects
+from tfr.columns.typed.paths import follow_objects
 from tfr.errors import InputError
+from tfr.events import Listener, Note
 from tfr.metadata.model import Column
-from tfr.pipeline.result import Listener, Note
-from tfr.values.typed.objects import from_objects
-from tfr.values.typed.paths import follow_objects
 from tfr.words import nearest
 
 Object = dict[str, Any]

@@ -7,6 +7,8 @@ from dataclasses import dataclass, replace
 
 import msgspec
 
+from tfr.columns.base import BadValueError
+from tfr.dataset.manifest import InputFile, Skipped
 from tfr.errors import InputError
 from tfr.execution.executor import Executor, apply_all
 from tfr.inputs.base import Block, Opened
@@ -21,10 +23,8 @@ from tfr.inputs.file_input import FileInput
 from tfr.inputs.objects.block import Object, ObjectBlock, check_keys, unread_keys
 from tfr.inputs.spans import IndexedFile, Span
 from tfr.inputs.streams import identify, read_text
-from tfr.manifest import InputFile, Skipped
 from tfr.signatures import is_utf8
 from tfr.storage import Access, Entry
-from tfr.values.base import BadValueError
 
 _DECODER = msgspec.json.Decoder(Object)
 _DIALECT = Dialect("\x1f", quoting=False)  # JSON has no control characters, so a line is never cut

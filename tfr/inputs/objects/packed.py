@@ -9,6 +9,7 @@ import msgspec
 import numpy as np
 
 from tfr.errors import InputError, UsageError
+from tfr.events import Listener
 from tfr.execution.executor import Executor
 from tfr.inputs.base import Block
 from tfr.inputs.file_input import FileInput
@@ -17,7 +18,6 @@ from tfr.inputs.objects.block import Object, ObjectBlock, check_keys, unread_key
 from tfr.inputs.spans import IndexedFile, Span, SpanReader, StoredSource
 from tfr.inputs.spool import Spool
 from tfr.metadata.model import MAX_ROW_BYTES, Metadata
-from tfr.pipeline.result import Listener
 from tfr.storage import Access, LocalStore
 
 _CHUNK_BYTES = 1 << 19

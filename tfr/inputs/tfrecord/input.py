@@ -10,7 +10,10 @@ import numpy as np
 
 from tfr import arrays
 from tfr.batch import Batch
-from tfr.compatible import check_compatible
+from tfr.dataset.compatible import check_compatible
+from tfr.dataset.shards import Part, confirm, opened
+from tfr.dataset.vocabularies import entries_in
+from tfr.events import Listener
 from tfr.execution.executor import Executor, apply_all
 from tfr.inputs.base import Block, Opened
 from tfr.inputs.batches import to_batches
@@ -20,9 +23,6 @@ from tfr.inputs.objects.block import Object, ObjectBlock, check_keys
 from tfr.inputs.spans import IndexedFile, Span, SpanReader, StoredSource
 from tfr.inputs.tfrecord.shards import find_shards
 from tfr.metadata.model import LIST_TYPES, Metadata
-from tfr.pipeline.result import Listener
-from tfr.reading.dataset import Part, confirm, opened
-from tfr.reading.vocabularies import entries_in
 from tfr.records.read import FRAME_BYTES, RecordReader
 from tfr.storage import Access, Entry, store_for
 

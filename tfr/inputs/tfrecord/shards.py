@@ -7,20 +7,21 @@ from posixpath import dirname
 from typing import NamedTuple, get_args
 
 from tfr.batch import Change, Tally
-from tfr.compatible import joined_features
+from tfr.dataset import foreign_names
+from tfr.dataset.compatible import joined_features
+from tfr.dataset.find import find_dataset, find_series
+from tfr.dataset.manifest import SUFFIX, Manifest
+from tfr.dataset.shards import Dataset, Part
 from tfr.errors import UsageError
+from tfr.events import Listener, Note
+from tfr.features import Feature, pathless
 from tfr.inputs.discover import identities, resolve
 from tfr.inputs.files import FoundFiles, patterns_by_split
 from tfr.inputs.folders.splits import mixing, refuse_mixing
 from tfr.inputs.spool import STDIN, STDIN_NAME
-from tfr.manifest import SUFFIX, Feature, Manifest, pathless
 from tfr.metadata.model import Metadata
-from tfr.output import foreign_names
-from tfr.pipeline.result import Listener, Note
-from tfr.reading.dataset import Dataset, Part
-from tfr.reading.find import find_dataset, find_series
 from tfr.records.read import starts_with_record
-from tfr.storage import Access, Entry, is_gcs, store_for
+from tfr.storage import Access, Entry, is_remote, store_for
 from tfr.storage.store import absolute
 from tfr.words import some
 
@@ -108,7 +109,7 @@ def _datasets(
             yield _checked(find_dataset(url, access))
         elif not _is_beside(entry, access):
             named.append(entry)
-    for own in ([entry for entry in named if is_gcs(entry.url) == remote] for remote in (False, True)):
+    for own in ([entry for entry in named if is_remote(entry.url) == remote] for remote in (False, True)):
         if own:
             series, urls = find_series(own, access), {absolute(entry.url) for entry in own}
             if absent := [part.url for part in series.parts if absolute(part.url) not in urls]:
@@ -133,7 +134,7 @@ def _is_beside(entry: Entry, access: Access) -> bool:
 
 def _refuse_own_output(metadata: Metadata, base: str, parts: dict[str, Part]) -> None:
     def real(folder: str) -> str:
-        return folder.rstrip("/") if is_gcs(folder) else os.path.realpath(folder)
+        return folder.rstrip("/") if is_remote(folder) else os.path.realpath(folder)
 
     outputs = [
         resolve(metadata.convert.to_path, base),

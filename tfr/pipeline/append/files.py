@@ -10,13 +10,13 @@ from typing import Any
 from msgspec.structs import replace
 
 from tfr.checksum import crc32c, crc_text
+from tfr.dataset.manifest import HeldFile
 from tfr.errors import InputError
+from tfr.events import Listener, Note
 from tfr.execution.executor import Executor, apply_all
 from tfr.inputs.file_input import FileInput
 from tfr.inputs.streams import TextFile, identify, read_stored, read_text
-from tfr.manifest import HeldFile
-from tfr.pipeline.result import Listener, Note
-from tfr.storage import Access, Entry, is_gcs
+from tfr.storage import Access, Entry, is_remote
 from tfr.words import some
 
 _COMPRESSED = re.compile(r"\.(gz|gzip|bz2|xz|zst|zstd)$", re.IGNORECASE)
@@ -124,7 +124,7 @@ def held_path(entry: Entry, here: str) -> str | None:
     """An object's name, or a file's path from the folder that it shares with the working directory."""
     if entry.spooled:
         return None
-    if is_gcs(entry.url):
+    if is_remote(entry.url):
         return entry.url.split("/", 3)[3]
     path = os.path.abspath(entry.url)
     return path.removeprefix(os.path.commonpath([here, os.path.dirname(path)])).lstrip("/")

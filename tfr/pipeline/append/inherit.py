@@ -7,7 +7,12 @@ import json
 from contextlib import suppress
 from typing import NamedTuple
 
+from tfr.dataset.manifest import SUFFIX, Growth, HeldFile, Manifest, parse_manifest
+from tfr.dataset.names import METADATA_SUFFIX
+from tfr.dataset.ownership import datasets_in
 from tfr.errors import UsageError
+from tfr.events import Note
+from tfr.features import FIRST_RULES, RULES
 from tfr.inference.categories import VOCABULARY_KEYS, lacks_vocabulary
 from tfr.inference.csv.delimited import checked_convert
 from tfr.inference.draft import DEFAULTS
@@ -15,14 +20,10 @@ from tfr.inference.images import with_images
 from tfr.inference.sources import find_sources
 from tfr.inputs.discover import resolve
 from tfr.inputs.spool import Spool
-from tfr.manifest import FIRST_RULES, RULES, SUFFIX, Growth, HeldFile, Manifest, parse_manifest
 from tfr.metadata.flags import Keys, parse_columns, with_columns
 from tfr.metadata.load import load
 from tfr.metadata.model import PATH_TYPES, Options
-from tfr.output.naming import METADATA_SUFFIX
-from tfr.output.ownership import datasets_in
 from tfr.pipeline.append.splits import by_split, refuse_splits
-from tfr.pipeline.result import Note
 from tfr.storage import Access, LocalStore, join, store_for
 from tfr.words import some
 

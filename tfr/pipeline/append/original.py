@@ -3,9 +3,9 @@
 from collections.abc import Callable, Iterator
 from typing import Any
 
+from tfr.dataset.manifest import Manifest
 from tfr.errors import InputError
 from tfr.inputs.file_input import FileInput
-from tfr.manifest import Manifest
 from tfr.storage import Entry
 from tfr.storage.store import absolute
 from tfr.words import some

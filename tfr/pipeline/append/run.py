@@ -6,17 +6,20 @@ from typing import Any
 
 from msgspec.structs import replace
 
+from tfr.columns.vocabulary import Vocabulary
+from tfr.dataset.append.folder import GrowingFolder
+from tfr.dataset.append.manifests import joined
+from tfr.dataset.append.places import Places
+from tfr.dataset.manifest import GROWING_VERSION, Growth, HeldFile, Manifest
+from tfr.dataset.names import append_tag
+from tfr.dataset.ownership import OvertakenError
+from tfr.dataset.vocabularies import entries_in
 from tfr.errors import InputError, StorageError
+from tfr.events import Note
 from tfr.execution.executor import Executor
 from tfr.inputs.base import Input, Place
 from tfr.inputs.file_input import FileInput, NoRowsError
-from tfr.manifest import GROWING_VERSION, Growth, HeldFile, Manifest
 from tfr.metadata.model import Metadata
-from tfr.output.append.folder import GrowingFolder
-from tfr.output.append.manifests import joined
-from tfr.output.append.places import Places
-from tfr.output.naming import append_tag
-from tfr.output.ownership import OvertakenError
 from tfr.pipeline.append.files import describe_files, not_held
 from tfr.pipeline.append.original import original_files
 from tfr.pipeline.append.settings import (
@@ -31,12 +34,10 @@ from tfr.pipeline.conversion import Conversion
 from tfr.pipeline.dry_run import forecast
 from tfr.pipeline.fingerprint import fingerprint
 from tfr.pipeline.preparation import Prepared
-from tfr.pipeline.result import Note, Result
+from tfr.pipeline.result import Result
 from tfr.pipeline.totals import Totals, first_rejects
 from tfr.pipeline.uneven import new_columns
-from tfr.reading.vocabularies import entries_in
 from tfr.storage import Entry
-from tfr.values.vocabulary import Vocabulary
 
 _ATTEMPTS = 10  # each race has a winner, so this many runs can start at once
 

@@ -7,14 +7,15 @@ from typing import Any
 import msgspec
 from msgspec.structs import asdict, replace
 
-from tfr.compatible import check_compatible
+from tfr.columns.tokens.fetch import TokenizerSpec
+from tfr.dataset.compatible import check_compatible
+from tfr.dataset.manifest import Growth, Manifest
 from tfr.errors import InputError, UsageError
+from tfr.features import FIRST_RULES, Feature, pathless
 from tfr.inputs.file_input import FileInput
-from tfr.manifest import FIRST_RULES, Feature, Growth, Manifest, pathless
 from tfr.metadata.flags import Keys
 from tfr.metadata.model import ALL_COLUMNS, FirstRulesMetadata, Metadata
 from tfr.pipeline.fingerprint import shaping
-from tfr.values.tokens.fetch import TokenizerSpec
 from tfr.words import some
 
 REMEDY = "Use the dataset's settings, or drop --append and convert all of the input with --overwrite."

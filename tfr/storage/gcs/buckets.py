@@ -4,11 +4,10 @@ import re
 from typing import Any
 
 from tfr.errors import StorageError, UsageError
-from tfr.manifest import stays_inside
 from tfr.storage.gcs.client import client_for, emulator_host, new_client, project_for, require_login
 from tfr.storage.gcs.failures import GcsError, gcs_errors
 from tfr.storage.gcs.retries import patiently
-from tfr.storage.store import Access
+from tfr.storage.store import Access, stays_inside
 
 _ELSEWHERE = "Pass --destination gs://BUCKET/PREFIX, or --only-convert to upload nothing."
 _RULES = "3 to 63 lower-case letters, digits, `-`, `_` and `.`, with a letter or digit at each end"

@@ -9,11 +9,11 @@ from datetime import UTC, datetime
 from typing import Any, BinaryIO
 
 from tfr.checksum import crc32c, crc_text, file_crc
+from tfr.dataset.manifest import File
 from tfr.errors import StorageError
-from tfr.manifest import File
-from tfr.notices import Notice, notify, with_listeners
+from tfr.events import warn, with_listeners
+from tfr.storage.downloads import Download
 from tfr.storage.gcs.client import client_for
-from tfr.storage.gcs.downloads import Download
 from tfr.storage.gcs.failures import GcsError, gcs_errors
 from tfr.storage.gcs.patterns import literal_prefix, matches
 from tfr.storage.gcs.retries import patiently
@@ -97,7 +97,7 @@ class GcsStore:
                 f"Scratch files stay in {folder}, since the bucket or the account allows no deleting. Remove "
                 "them when you can, and give --temp-dir a place that allows it."
             )
-            notify(Notice(folder, text))
+            warn(text)
 
     def check_writable(self, folder: str) -> None:
         """Raise if the account may not write under a prefix. Leaves no object."""

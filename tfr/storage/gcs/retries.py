@@ -10,7 +10,7 @@ from google.api_core.retry import Retry
 from google.auth.credentials import Credentials
 from google.auth.exceptions import GoogleAuthError, TransportError
 
-from tfr.notices import Notice, notify, with_listeners
+from tfr.events import warn, with_listeners
 from tfr.storage.gcs.failures import NETWORK, TokenOutage, reason_of, status_of
 
 # All in seconds.
@@ -20,7 +20,6 @@ LONGEST_DELAY = 16.0
 PATIENCE = 120.0  # for one request and its retries
 FIRST_CONTACT = 5.0  # an endpoint that has never answered is more likely wrong than busy
 SILENCE = 8.0  # until the user hears of a request that has not succeeded
-REMINDER = 60.0  # until they hear of failing requests again
 
 _BUSY = (408, 429, 500, 502, 503, 504)
 
@@ -76,14 +75,14 @@ def _ask_token_service(request: Callable[..., Any], *arguments: Any, **options: 
 
 
 class _WatchedRetry(Retry):  # type: ignore[misc]
-    """Gives notice of a slow request. It uses a timer, since a request that hangs raises nothing."""
+    """Warns of a slow request. It uses a timer, since a request that hangs raises nothing."""
 
     def __call__(self, func: Callable[..., Any], on_error: object = None) -> Callable[..., Any]:
         errors: list[Exception] = []
         retried = super().__call__(func, errors.append)
 
         def watched(*arguments: Any, **options: Any) -> Any:
-            timer = threading.Timer(SILENCE, with_listeners(_give_notice), [errors])
+            timer = threading.Timer(SILENCE, with_listeners(_report_delay), [errors])
             timer.daemon = True
             timer.start()
             try:
@@ -95,10 +94,11 @@ class _WatchedRetry(Retry):  # type: ignore[misc]
         return watched
 
 
-def _give_notice(errors: list[Exception]) -> None:
+def _report_delay(errors: list[Exception]) -> None:
     if errors:
-        text = f"A request to GCS failed: {reason_of(errors[-1])}. Retrying for up to {PATIENCE:g} s."
-        notify(Notice("retrying", text, REMINDER))
-    else:  # said once, as every large request on a slow line takes this long
-        text = f"A request to GCS has taken {SILENCE:g} s: the connection is slow or hangs."
-        notify(Notice("waiting", f"{text} Waiting, and retrying if it times out."))
+        warn(f"A request to GCS failed: {reason_of(errors[-1])}. Retrying for up to {PATIENCE:g} s.")
+    else:
+        warn(
+            f"A request to GCS has taken {SILENCE:g} s: the connection is slow or hangs. Waiting, and "
+            "retrying if it times out."
+        )

@@ -13,11 +13,11 @@ import pyarrow as pa
 
 from tfr import arrays
 from tfr.arrays import Mask, Numbers
+from tfr.columns.base import Style
+from tfr.columns.numbers import holding, number_pattern
 from tfr.inputs.columns import ColumnSet
 from tfr.inputs.csv.cells import split_cells
 from tfr.inputs.csv.rows import Rows
-from tfr.values.base import Style
-from tfr.values.numbers import holding, number_pattern
 
 _ENOUGH = 100  # numbers with a mark
 _NEAR = 100  # lines

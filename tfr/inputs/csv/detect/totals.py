@@ -9,6 +9,8 @@ import pyarrow as pa
 
 from tfr import arrays
 from tfr.arrays import Mask, Numbers, pc
+from tfr.columns.base import Style, as_text, matching
+from tfr.columns.numbers import parse_doubles
 from tfr.errors import InputError
 from tfr.inputs.csv.cells import split_cells
 from tfr.inputs.csv.detect.peek import PeekedRow, first_word, fold, peek_rows
@@ -16,8 +18,6 @@ from tfr.inputs.csv.repeats import table_rows
 from tfr.inputs.csv.source import Source
 from tfr.inputs.streams import read_text
 from tfr.storage import Access
-from tfr.values.base import Style, as_text, matching
-from tfr.values.numbers import parse_doubles
 
 _WORD = (
     r"(?:(?:grand|overall) )?totals?|totale|totaal|sum|(?:gesamt)?summe|(?:ins)?gesamt|итого"

@@ -11,10 +11,10 @@ import numpy as np
 
 from tfr import arrays
 from tfr.arrays import pc
+from tfr.columns.base import as_text
 from tfr.inputs.csv.cells import split_cells
 from tfr.inputs.csv.rows import Rows
 from tfr.inputs.csv.skeleton import one_of
-from tfr.values.base import as_text
 
 _ENOUGH = 2000  # rows with an empty last column
 _OFTEN = 0.1

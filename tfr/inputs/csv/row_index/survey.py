@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator, Sequence
 from itertools import compress
 from typing import NamedTuple
 
+from tfr.events import Note
 from tfr.execution.executor import Executor, apply_all
 from tfr.inputs.columns import ColumnSet
 from tfr.inputs.csv.detect.header import check_headers_agree
@@ -14,7 +15,6 @@ from tfr.inputs.csv.row_index.scan import Scanned, Stretch, scan
 from tfr.inputs.csv.row_index.settle import last_row, settle
 from tfr.inputs.csv.source import Source
 from tfr.inputs.spans import IndexedFile
-from tfr.pipeline.result import Note
 from tfr.storage import Access, Entry
 from tfr.words import count_of
 

@@ -1,0 +1,258 @@
+"""Run the code of docs/training.md, and let other people's readers judge the converter's output."""
+
+import importlib.util
+import pickle
+import random
+import re
+import shlex
+import subprocess
+import sys
+from pathlib import Path
+
+import keras
+import numpy as np
+import pytest
+import tensorflow as tf
+
+import tfr
+from tests.support.network import needs_loopback_only
+from tests.support.run import ROOT, cli, manifest, metadata, read_rows
+from tests.support.shards import ID, ids, publish
+from tfr.dataset.manifest import parse_manifest
+from tfr.dataset.tfds import check_tfds, tfds_files
+from tfr.features import Feature
+from tfr.metadata.model import Convert
+from tfr.pipeline.plan import Plan
+
+# Each reader gets a process that can't connect: TFDS looks for Google's buckets, and the `tfrecord`
+# package can't be imported beside TensorFlow.
+OFFLINE = """
+import pickle, socket, sys
+
+def refuse(event, arguments):
+    # PyTorch's workers hand tensors over through Unix sockets.
+    if event == "socket.getaddrinfo" or (event == "socket.connect" and arguments[0].family != socket.AF_UNIX):
+        raise OSError("This test stays off the network.")
+
+sys.addaudithook(refuse)
+"""
+NO_TENSORFLOW = """
+assert "tensorflow" not in sys.modules
+"""
+NO_BUCKETS = """
+from tensorflow_datasets.core.utils import gcs_utils
+gcs_utils._is_remote_disabled = True
+"""
+
+
+def blocks(language):
+    return re.findall(rf"```{language}\n(.*?)```", (ROOT / "docs/training.md").read_text(), re.DOTALL)
+
+
+def block_with(text):
+    (block,) = [block for block in blocks("python") if text in block]
+    return block
+
+
+def convert_flowers(commands):
+    chance = random.Random(0)
+    kinds = {"setosa": (1.5, 0.2), "versicolor": (4.3, 1.3), "virginica": (5.9, 2.4)}
+    lines = [
+        f"{chance.gauss(length, 0.2):.3f},{chance.gauss(width, 0.1):.3f},{name}\n"
+        for name, (length, width) in kinds.items()
+        for _ in range(400)
+    ]
+    Path("flowers.csv").write_text(blocks("csv")[0] + "".join(lines))
+    Path("flowers.json").write_text(blocks("json")[0])
+    for command in commands.splitlines():
+        assert "Warning" not in cli(*shlex.split(command)[1:]).stdout
+
+
+def run_offline(script):
+    """The `result` of a script, run with no network but loopback."""
+    script += "\nopen('result', 'wb').write(pickle.dumps(result))"
+    command = [*needs_loopback_only(), sys.executable, "-c", OFFLINE + script]
+    done = subprocess.run(command, capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
+    return pickle.loads(Path("result").read_bytes())
+
+
+def test_from_a_csv_to_a_trained_model():
+    convert_flowers(blocks("sh")[0])
+    keras.utils.set_random_seed(0)
+    page = {"strategy": tf.distribute.MirroredStrategy(["CPU:0"])}
+    exec(block_with("model.evaluate"), page)
+    assert page["accuracy"] > 0.9
+    exec(block_with("strategy.scope"), page)
+    assert page["history"].history["loss"][1] < page["history"].history["loss"][0]
+
+
+def train_rows():
+    return sorted((row["length"], row["species"]) for row in read_rows("flowers", "flowers", "train"))
+
+
+def test_a_jax_step_learns_and_resumes():
+    convert_flowers(blocks("sh")[0])
+    script = block_with("jax.jit") + NO_TENSORFLOW
+    learnt = (
+        script
+        + """
+(test,) = tfr.batches("flowers/", 1000, split="test")
+result = float(loss_of(weights, test)), batches.get_state()["position"]["batches"]
+"""
+    )
+    loss, steps = run_offline(learnt)
+    assert (loss < 0.2, steps) == (True, len(train_rows()) * 5 // 32)
+    assert not run_offline(script + "result = bool(weights.any())")  # no batch is left
+
+
+def test_grain_shuffles_all_rows_and_resumes():
+    convert_flowers(blocks("sh")[0])
+    script = """
+pairs = lambda batches: [p for b in batches for p in zip(b["length"].tolist(), b["species"].tolist())]
+rest = pairs(iterator)
+iterator.set_state(position)
+result = pairs([first]), rest, pairs(iterator)
+"""
+    first, rest, again = run_offline(block_with("grain.MapDataset") + NO_TENSORFLOW + script)
+    assert (sorted(first + rest), again) == (train_rows(), rest)
+    assert first != [(row["length"], row["species"]) for row in read_rows("flowers", "flowers", "train")[:32]]
+
+
+def test_grains_own_reader_needs_uncompressed_shards():
+    plain, packed = (str(publish([ids(99)], compression=kind)[0]) for kind in ("NONE", "GZIP"))
+    script = f"""
+from grain.experimental import TFRecordIterDataset
+result = [len(list(TFRecordIterDataset({plain!r})))]
+try:
+    result += TFRecordIterDataset({packed!r})
+except (ValueError, MemoryError, OverflowError):
+    result.append("failed")
+"""
+    assert run_offline(script) == [99, "failed"]
+
+
+@pytest.mark.skipif(not importlib.util.find_spec("torch"), reason="PyTorch is large: pip install torch")
+def test_pytorch_workers_give_each_row_once():
+    convert_flowers(blocks("sh")[0])
+    script = """
+pairs = lambda batches: [p for b in batches for p in zip(b["length"].tolist(), b["species"].tolist())]
+result = [pairs(own) for own in (loader, loader, stream, stream)]
+"""
+    epochs = run_offline(block_with("DataLoader") + NO_TENSORFLOW + script)
+    assert [sorted(epoch) for epoch in epochs] == [train_rows()] * 4
+    assert len(set(map(tuple, epochs))) == 4
+
+
+def test_tfds_reads_the_output():
+    convert_flowers(blocks("sh")[1])
+    columns = [
+        {"name": "a/n", "feature_type": "int"},
+        {"name": "x", "feature_type": "float"},
+        {"name": "yes", "feature_type": "bool"},
+        {"name": "text", "feature_type": "str"},
+        {"name": "raw", "feature_type": "bytes"},
+        {"name": "pair", "feature_type": "float_list", "length": 2},
+        {"name": "list", "feature_type": "int_list"},
+    ]
+    content = "1,0.5,y,한글,r,1 2,3 4 5\nbad,,,,,,\n,,n,,,3 4,\n"  # the second shard has no rows
+    path = metadata(content, columns, name="2024-a.b", batch_size=1)
+    tfr.convert(path, only_convert=True, compression_type="NONE", tfds=True)
+    script = """
+plain = lambda rows: [{name: getattr(v, "tolist", lambda: v)() for name, v in row.items()} for row in rows]
+other = tfds.builder_from_directory("out").as_dataset(split="train")
+result = plain(tfds.as_numpy(rows)), builder.info.features["species"].names, plain(tfds.as_numpy(other))
+"""
+    flowers, names, other = run_offline(NO_BUCKETS + block_with("builder_from_directory") + script)
+    expected = read_rows("flowers", "flowers", "train")
+    assert sorted(sorted(row.items()) for row in flowers) == sorted(sorted(row.items()) for row in expected)
+    assert names == ["setosa", "versicolor", "virginica"]
+    least = np.finfo("float32").min
+    assert other == [
+        {
+            "a/n": 1,
+            "x": 0.5,
+            "yes": True,
+            "text": "한글".encode(),
+            "raw": b"r",
+            "pair": [1, 2],
+            "list": [3, 4, 5],
+        },
+        {"a/n": -(2**63), "x": least, "yes": False, "text": b"", "raw": b"", "pair": [3, 4], "list": []},
+    ]
+
+
+def test_shards_have_the_names_that_tfds_looks_for():
+    def names(count, tfds):
+        convert = Convert(to_path="out", compression_type="NONE", tfds=tfds)
+        return Plan("data", convert, {}, {None: np.arange(count + 1)}).paths[:count]
+
+    publish([ids(1)], compression="NONE")
+    listed = parse_manifest(Path("out/data.manifest.json").read_bytes(), "it")
+    for file, content in tfds_files(listed).items():
+        Path("out", file).write_bytes(content)
+    script = """
+import tensorflow_datasets as tfds
+template = tfds.builder_from_directory("out").info.splits["train"].filename_template
+result = [template.sharded_filenames(count) for count in (99_999, 100_000)]
+"""
+    assert run_offline(NO_BUCKETS + script) == [names(99_999, True), names(100_000, True)]
+    assert names(100_000, False)[0] == "data.tfrecord-00000-of-100000"
+
+
+@pytest.mark.parametrize(
+    ("name", "splits", "features"),
+    [("a{b}", [], [ID]), ("a", ["all"], [ID]), ("a", ["v1.0"], [ID]), ("a", ["_"], [ID]), ("a", [], [])],
+)
+def test_what_tfds_can_not_read_is_refused(name, splits, features):
+    with pytest.raises(tfr.UsageError, match="--tfds"):
+        check_tfds(name, splits, features)
+
+
+def test_tfds_is_told_of_no_empty_split_and_no_compressed_shard():
+    def files(compression):
+        publish(
+            {"full": [ids(1)], "void": [[]]}, [ID, Feature("x", "int", "int64", ())], compression=compression
+        )
+        return tfds_files(parse_manifest(Path("out/data.manifest.json").read_bytes(), "it"))
+
+    info = files("NONE")["dataset_info.json"]
+    assert (b"full" in info, b"void" in info) == (True, False)
+    with pytest.raises(tfr.UsageError, match="-c NONE"):
+        files("GZIP")
+
+
+def test_the_tfrecord_package_reads_the_output_by_its_index():
+    path = metadata("".join(f"{'x' * n},{n}\n" for n in range(1, 26)), batch_size=10)
+    tfr.convert(path, only_convert=True, compression_type="NONE", index=True)
+    shards = [shard["path"] for shard in manifest()["shards"]]
+    script = f"""
+from tfrecord.reader import tfrecord_loader
+from tfrecord.tools.tfrecord2idx import create_index
+
+result = []
+for shard in {shards}:
+    create_index(f"out/{{shard}}", f"{{shard}}.idx")
+    for worker in range(2):  # each seeks to its half
+        rows = tfrecord_loader(f"out/{{shard}}", f"out/index/{{shard}}.idx", shard=(worker, 2))
+        result += [int(row["y"][0]) for row in rows]
+"""
+    assert run_offline(script) == list(range(1, 26))
+    for shard in shards:
+        assert Path(f"out/index/{shard}.idx").read_text() == Path(f"{shard}.idx").read_text()
+
+
+@pytest.mark.skipif(
+    not (importlib.util.find_spec("nvidia") and importlib.util.find_spec("nvidia.dali")),
+    reason="DALI is over a gigabyte: pip install nvidia-dali-cuda120",
+)
+def test_dali_reads_the_output():
+    convert_flowers(blocks("sh")[1])
+    expected = [(row["length"], row["species"]) for row in read_rows("flowers", "flowers", "train")]
+    script = f"""
+result = []
+while len(result) < {len(expected)}:
+    result += zip(lengths.as_array().tolist(), species.as_array().tolist())
+    lengths, species = pipeline.run()
+"""
+    assert run_offline(block_with("pipeline_def") + script)[: len(expected)] == expected

@@ -1,0 +1,153 @@
+"""Read the tokenizer_config.json beside a tokenizer, and apply it as transformers does."""
+
+import json
+from pathlib import Path
+from typing import Any, Literal
+
+import msgspec
+from msgspec.structs import replace
+
+from tfr.columns.tokens.library import AddedToken, Tokenizer
+from tfr.errors import UsageError
+
+_CONFIG_FILE, _OLD_TOKENS_FILE = "tokenizer_config.json", "special_tokens_map.json"
+_ROLES = ("bos", "eos", "unk", "sep", "pad", "cls", "mask")  # in the order in which they get new ids
+# With these classes, transformers splits text as tokenizer.json says, whatever the config does.
+_PLAIN_CLASSES = ("PreTrainedTokenizerFast", "TokenizersBackend")
+_BERT_KEYS = {
+    "do_lower_case": "lowercase",
+    "strip_accents": "strip_accents",
+    "tokenize_chinese_chars": "handle_chinese_chars",
+}
+_STEPS = ("normalizer", "piece_normalizer", "pre_tokenizer")  # what a text passes before the model
+
+
+class Config(msgspec.Struct, frozen=True):
+    """The keys that change ids.
+
+    `add_bos_token` and `add_eos_token` are not among them: beside a tokenizer.json, transformers drops both.
+    """
+
+    roles: dict[str, AddedToken] = {}  # as "pad" for `pad_token`
+    extra: list[AddedToken] = []  # special tokens with no role
+    added_tokens_decoder: dict[int, AddedToken] = {}
+    padding_side: Literal["left", "right"] | None = None
+    truncation_side: Literal["left", "right"] | None = None
+    split_special_tokens: bool = False
+    tokenizer_class: str | None = None
+    add_prefix_space: bool | None = None
+    do_lower_case: bool | None = None
+    strip_accents: bool | None = None
+    tokenize_chinese_chars: bool | None = None
+
+
+def read_config(path: str, hub_name: str | None, only_roles: list[str] | None = None) -> Config:
+    """The config of a tokenizer, which is empty if it has none. With `only_roles`, just those tokens."""
+    name = _CONFIG_FILE
+    try:
+        keys = {} if only_roles == [] else _read(path, hub_name, name)
+        if only_roles is not None:
+            keys = {f"{role}_token": keys.get(f"{role}_token") for role in only_roles}
+        elif "added_tokens_decoder" not in keys:
+            _parsed(keys)  # so that an error names the right file
+            keys |= _read(path, hub_name, name := _OLD_TOKENS_FILE)
+        return _parsed(keys)
+    except Exception as error:  # the hub's client raises many kinds
+        remedy = (
+            "Try again, or set HF_HUB_OFFLINE=1 to use only cached files" if hub_name else "Mend or remove it"
+        )
+        raise UsageError(
+            f"can't read the {name} of {hub_name or str(Path(path).parent)!r}, on which the ids depend "
+            f"({error!s:.300}). {remedy}."
+        ) from None
+
+
+def _parsed(keys: dict[str, Any]) -> Config:
+    def special(token: Any) -> AddedToken:
+        own = {"content": token} if isinstance(token, str) else token
+        return msgspec.convert(own | {"special": True}, AddedToken)
+
+    extra = keys.get("extra_special_tokens") or keys.get("additional_special_tokens") or []
+    named = {f"{role}_token": keys.get(f"{role}_token") for role in _ROLES}
+    named |= {key: own for key, own in keys.items() if key.endswith("_token") and isinstance(own, str)}
+    if isinstance(extra, dict):
+        named, extra = named | extra, []
+    given = {key: own for key, own in keys.items() if own is not None and key not in ("roles", "extra")}
+    return replace(
+        msgspec.convert(given, Config, str_keys=True),
+        roles={
+            key.removesuffix("_token"): special(own) for key, own in named.items() if own not in (None, "")
+        },
+        extra=list(map(special, extra)),
+    )
+
+
+def _read(path: str, hub_name: str | None, name: str) -> dict[str, Any]:
+    file = _from_hub(hub_name, name) if hub_name else Path(path).with_name(name)
+    return msgspec.convert(json.loads(file.read_bytes()), dict[str, Any]) if file and file.exists() else {}
+
+
+def _from_hub(hub_name: str, name: str) -> Path | None:
+    """Download a file, if the hub has it. Raise in an outage, lest that change the records."""
+    from huggingface_hub import constants, hf_hub_download, try_to_load_from_cache
+    from huggingface_hub.utils import EntryNotFoundError, LocalEntryNotFoundError
+
+    try:
+        return Path(hf_hub_download(hub_name, name))
+    except LocalEntryNotFoundError as error:
+        # A mirror may answer with a bare 404. In an outage, the cache may know that there is no such file.
+        status = getattr(getattr(error.__cause__, "response", None), "status_code", None)
+        if status != 404 and not constants.HF_HUB_OFFLINE and try_to_load_from_cache(hub_name, name) is None:
+            raise
+        return None
+    except EntryNotFoundError:
+        return None
+
+
+def changed_tokens(config: Config, tokenizer: Tokenizer) -> dict[int, AddedToken]:
+    """The added tokens, by id, that a config gives a tokenizer or describes otherwise."""
+    tokens = {token.content: token for token in tokenizer.added.values()}
+    tokens |= {token.content: token for _, token in sorted(config.added_tokens_decoder.items())}
+    for token in config.roles.values():
+        tokens[token.content] = replace(tokens.get(token.content, token), special=True)
+    for token in config.extra:
+        tokens.setdefault(token.content, token)
+    changed, free = {}, tokenizer.size
+    for content, token in tokens.items():
+        if (own := tokenizer.id_of(content)) is None:
+            own, free = free, free + 1
+        if tokenizer.added.get(own) != token:
+            changed[own] = token
+    return changed
+
+
+def changed_steps(config: Config, tokenizer: Tokenizer) -> dict[str, Any]:
+    """The sections of a tokenizer.json that a config changes, as they are then."""
+    if config.tokenizer_class in _PLAIN_CLASSES:
+        return {}
+    steps = {name: tokenizer.section(name) for name in _STEPS}
+    changed = {name: _configured(step, config) for name, step in steps.items()}
+    is_byte_level = (tokenizer.section("decoder") or {}).get("type") == "ByteLevel"
+    if tokenizer.section("version") == "2.0" and is_byte_level and config.add_prefix_space is not None:
+        changed["piece_normalizer"] = {"type": "PrefixSpace"} if config.add_prefix_space else None
+    return {name: step for name, step in changed.items() if step != steps[name]}
+
+
+def _configured(step: Any, config: Config) -> Any:
+    """A step, or a sequence of them, with a config's values in place of its own."""
+    if isinstance(step, list):
+        return [_configured(own, config) for own in step]
+    if not isinstance(step, dict):
+        return step
+    step, space = {key: _configured(own, config) for key, own in step.items()}, config.add_prefix_space
+    if step.get("type") == "BertNormalizer":
+        given = {own: getattr(config, key) for key, own in _BERT_KEYS.items()}
+        return step | {key: value for key, value in given.items() if value is not None}
+    if space is None:
+        return step
+    if "add_prefix_space" in step:
+        step["add_prefix_space"] = space
+    if step.get("type") == "Metaspace":
+        for key in step.keys() & {"prepend_scheme", "prepend"}:
+            step[key] = "never" if not space else "always" if step[key] == "never" else step[key]
+    return {"type": "Sequence", "normalizers": []} if step.get("type") == "Prepend" and not space else step

@@ -1,0 +1,143 @@
+"""Find a column's tokenizer, and settle its special tokens."""
+
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Literal, NamedTuple
+
+import msgspec
+import xxhash
+
+from tfr.columns.tokens.config import Config, changed_steps, changed_tokens, read_config
+from tfr.columns.tokens.library import Padding, Slot, Tokenizer, import_tokenizers, load_tokenizer
+from tfr.errors import UsageError
+from tfr.features import FIRST_RULES, TokenizerFacts
+from tfr.metadata.model import Column
+
+_TOKENIZER_FILE = "tokenizer.json"
+# For a tokenizer that names none. GPT-2 has one token for both.
+_USUAL = {
+    "bos": ("<s>", "<bos>", "<|begin_of_text|>", "<|startoftext|>", "<|endoftext|>"),
+    "eos": ("<eos>", "<|end_of_text|>", "<|endoftext|>", "</s>"),
+}
+
+
+class TokenizerSpec(NamedTuple):
+    """A tokenizer, as it is sent to the workers."""
+
+    text: str  # in its file's format, since tokenizers 0.x can't read what 1.x writes
+    slots: list[Slot]  # of each document
+    padding: Padding
+    truncate: Literal["start", "end"]  # the side at which a text is cut, unless it is a completion
+    special_tokens: Literal["text", "parse"] | None
+    digest: str  # for the fingerprint
+    facts: TokenizerFacts  # for the manifest
+
+
+def fetch_tokenizer(column: Column, path: str, rules: int) -> TokenizerSpec:
+    """Read a column's tokenizer once, so that all workers use the one that was fingerprinted."""
+    import_tokenizers()
+    try:
+        return _fetch(column, os.path.join(path, _TOKENIZER_FILE) if os.path.isdir(path) else path, rules)
+    except UsageError as error:
+        raise UsageError(f"Column {column.name!r}: {error}") from None
+
+
+def _fetch(column: Column, path: str, rules: int) -> TokenizerSpec:
+    hub_name = None if os.path.exists(path) or path.endswith(".json") else column.tokenizer
+    with _loading(column, "Give a name on huggingface.co, or the path of a tokenizer.json"):
+        text = (_download(hub_name) if hub_name else Path(path)).read_text("utf-8")
+        tokenizer = plain = load_tokenizer(text)
+        template = plain.template(2 if column.pair else 1)
+    is_first = rules == FIRST_RULES  # these take only the config's pad, bos and eos, and change no token
+    wanted = {"pad": bool(column.length), "bos": column.bos is True, "eos": column.eos is True}
+    config = read_config(path, hub_name, [role for role in wanted if wanted[role]] if is_first else None)
+    steps, tokens = changed_steps(config, plain), {} if is_first else changed_tokens(config, plain)
+    if steps or tokens:
+        with _loading(column, "Its tokenizer_config.json asks for that. Give a copy with another config"):
+            tokenizer = load_tokenizer(text := plain.edited(steps, tokens))
+
+    named = {role: tokenizer.id_of(token.content) for role, token in config.roles.items()}
+    slots = _slots(column, tokenizer, plain, template, named)
+    special = sum(slot.text is None for slot in slots)
+    if column.length and column.length <= special and column.pack != "concat":
+        raise UsageError(f"special tokens fill all of `length`. Make it above {special}.")
+    padding = plain.padding
+    if column.length and (pad_id := named.get("pad")) is not None:
+        padding = padding._replace(id=pad_id)
+    if column.length and not column.pack and (side := column.pad_side or config.padding_side):
+        padding = padding._replace(left=side == "left")
+    cuts_start = not is_first and _cuts_start(column, config, plain)
+    mode = column.special_tokens or ("parse" if is_first else "text" if config.split_special_tokens else None)
+
+    # The config enters the fingerprint only where it changes the records.
+    content = plain.json + (f"pad_id={padding.id}" if padding.id != plain.padding.id else "")
+    if column.bos or column.eos:
+        content += f"ends={slots[0].id},{slots[-1].id}"
+    changes = {
+        "steps": steps,
+        "tokens": {own: token for own, token in tokens.items() if mode or not token.special},
+        "pad_side": padding.left != plain.padding.left,
+        "truncate": cuts_start,
+        "special_tokens": config.split_special_tokens and not is_first,
+    }
+    if any(changes.values()):
+        content += msgspec.json.encode(changes).decode()
+    name = hub_name or "/".join(Path(os.path.abspath(path)).parts[-2:])  # no path of this machine
+    ids = slots[0].id, slots[-1].id, column.length and padding.id
+    facts = TokenizerFacts(name, tokenizer.size, *ids, None if is_first else tokenizer.hash())
+    # A prompt keeps its end, which the completion goes on from.
+    truncate = column.truncate or ("start" if cuts_start or column.completion else "end")
+    return TokenizerSpec(
+        text, slots, padding, truncate, mode, xxhash.xxh3_128_hexdigest(content.encode()), facts
+    )
+
+
+@contextmanager
+def _loading(column: Column, remedy: str) -> Iterator[None]:
+    try:
+        yield
+    except UsageError:
+        raise
+    except Exception as error:  # the hub's client raises many kinds
+        raise UsageError(
+            f"can't load the tokenizer {column.tokenizer!r} ({error!s:.300}). {remedy}."
+        ) from None
+
+
+def _cuts_start(column: Column, config: Config, tokenizer: Tokenizer) -> bool:
+    """Whether the tokenizer's files ask for that, and the column leaves the side to them."""
+    if not column.length or column.truncate or column.completion or column.pack == "concat":
+        return False
+    side = config.truncation_side or (tokenizer.section("truncation") or {}).get("direction")
+    return side in ("left", "Left")
+
+
+def _slots(
+    column: Column, tokenizer: Tokenizer, plain: Tokenizer, template: list[Slot], named: dict[str, int | None]
+) -> list[Slot]:
+    """Add `completion`, `bos` and `eos` to the tokenizer's own template. No token is added twice."""
+    slots = list(template)
+    if column.completion:
+        slots.insert(1 + [slot.text for slot in slots].index(0), Slot(None, 1))
+    for role, key, end in (("bos", column.bos, template[0]), ("eos", column.eos, template[-1])):
+        if not key:
+            continue
+        if key is True:
+            candidates = [named.get(role), end.id, tokenizer.first_of(_USUAL[role])]
+        else:
+            candidates = [tokenizer.id_of(key), plain.id_of_text(key)]  # `plain` puts no space before it
+        found = next((own for own in candidates if own is not None), None)
+        if found is None:
+            problem = f"names no {role} token" if key is True else f"has no token {key!r:.80}"
+            raise UsageError(f"the tokenizer {problem}. Give `{role}` the text of one of its tokens.")
+        if found != end.id:
+            slots.insert(0 if role == "bos" else len(slots), Slot(found, None, end.type_id))
+    return slots
+
+
+def _download(name: str) -> Path:
+    from huggingface_hub import hf_hub_download
+
+    return Path(hf_hub_download(name, _TOKENIZER_FILE))

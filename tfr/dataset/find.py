@@ -1,0 +1,307 @@
+"""Find the dataset that a folder, a manifest, a shard or a glob stands for."""
+
+import glob
+import os
+import re
+import warnings
+from collections.abc import Collection, Iterable, Sequence
+from dataclasses import replace
+from fnmatch import fnmatchcase
+from posixpath import basename, dirname
+
+import msgspec
+
+from tfr.dataset import foreign_names as foreign
+from tfr.dataset.compatible import check_compatible
+from tfr.dataset.manifest import SUFFIX, Manifest, parse_manifest
+from tfr.dataset.names import INDEX_FOLDER, appended, index_path, is_output, is_shard_of, shard_stem
+from tfr.dataset.shards import Dataset, Part
+from tfr.dataset.unfinished import unfinished_in
+from tfr.errors import InputError, UsageError
+from tfr.execution.threads import in_threads
+from tfr.records.read import BadShard, RecordReader
+from tfr.storage import Access, Entry, is_remote, join, store_for
+from tfr.storage.store import absolute, changed, natural_key, refuse_scheme
+
+Location = str | os.PathLike[str]
+Locations = Location | Sequence[Location]
+
+
+def find_dataset(path: Location, access: Access | None = None) -> Dataset:
+    url = os.fspath(path)
+    if url.startswith("gs:/") and not is_remote(url):
+        url = url.replace("gs:/", "gs://", 1)  # pathlib drops the second slash
+    elif not is_remote(url):
+        refuse_scheme(url)
+        url = os.path.expanduser(url).replace(os.sep, "/")
+    finder = _Finder(url, access or Access())
+    if entry := finder.store.stat(url):
+        if url.endswith(SUFFIX):
+            return finder.whole(url)
+        finder.refuse_unfinished(glob.escape(url))
+        return finder.chosen([entry], glob.escape(basename(url)))
+    if finder.listing(url) or not glob.has_magic(url) or os.path.isdir(url):
+        if is_output(url) and not finder.listing(url):  # a file that a run has deleted, or yet to write
+            finder.refuse_unfinished(glob.escape(url))
+        return finder.folder()
+    finder.refuse_unfinished(url)
+    return finder.matching()
+
+
+def find_series(entries: list[Entry], access: Access) -> Dataset:
+    """The dataset that several files of one store belong to, with the other shards that their names count."""
+    finder = _Finder(entries[0].url, access)
+    shared = os.path.commonprefix([basename(entry.url) for entry in entries])  # noqa: RUF071
+    pattern = glob.escape(re.sub("[0-9].*", "", shared)) + "*"
+    for folder in {dirname(entry.url) for entry in entries}:
+        finder.refuse_unfinished(join(glob.escape(folder), pattern))
+    return finder.chosen(entries, pattern)
+
+
+def find_and_warn(path: Locations) -> Dataset:
+    """Find a dataset, or a list of them, for a public function. Warn its caller of files left out.
+
+    Raise if it joins datasets that are not compatible.
+    """
+    members = [_anchored(find_dataset(own)) for own in listed_paths(path)]
+    for warning in filter(None, (member.warning for member in members)):
+        warnings.warn(warning, stacklevel=3)
+    dataset = members[0] if len(members) == 1 else Dataset.joined(members)
+    check_compatible(dataset.manifests)
+    return dataset
+
+
+def listed_paths(path: Locations) -> list[Location]:
+    paths = list(path) if isinstance(path, Iterable) and not isinstance(path, str | bytes) else [path]
+    if isinstance(path, set | frozenset | dict) or not all(
+        isinstance(own, str | os.PathLike) for own in paths
+    ):
+        raise UsageError(f"path must be a dataset's path, or a list of such, not {path!r:.200}.")
+    if not paths:
+        raise UsageError("The list of paths is empty. Give at least one dataset.")
+    return paths
+
+
+def _anchored(dataset: Dataset) -> Dataset:
+    """Make the paths to open absolute, since that may happen later, from another working directory."""
+
+    def anchored(part: Part) -> Part:
+        entry = part.entry and msgspec.structs.replace(part.entry, url=absolute(part.entry.url))
+        return replace(part, entry=entry, index=part.index and (absolute(part.index[0]), part.index[1]))
+
+    return replace(dataset, parts=tuple(map(anchored, dataset.parts)))
+
+
+class _Finder:
+    def __init__(self, path: str, access: Access) -> None:
+        self.path, self.access, self.store = path, access, store_for(path, access)
+        self._listings: dict[str, dict[str, Entry]] = {}
+        self._manifests: dict[str, Manifest] = {}
+
+    def listing(self, folder: str) -> dict[str, Entry]:
+        """List a folder's files by name, once. One listing is far cheaper than a request for each shard."""
+        key = join(folder, "")
+        if key not in self._listings:
+            self._listings[key] = {basename(entry.url): entry for entry in self.store.list(folder)}
+        return self._listings[key]
+
+    def refuse_unfinished(self, pattern: str) -> None:
+        """Raise if a glob matches a file of an unfinished dataset, or would once that is finished."""
+        folders = pattern if basename(pattern) == "**" else dirname(pattern)
+        for dataset in unfinished_in(self.store, folders):
+            if any(fnmatchcase(path, basename(pattern)) for path in dataset.paths):
+                raise dataset.error()
+
+    def folder(self) -> Dataset:
+        entries = list(self.listing(self.path).values())
+        unfinished = list(unfinished_in(self.store, glob.escape(self.path)))
+        if not (unfinished or _manifests(entries) or any(foreign.is_shard(entry.url) for entry in entries)):
+            # As in train/ and test/.
+            below = self.store.glob(join(glob.escape(self.path), "*/*"))
+            entries += [entry for entry in below if _is_content(entry.url)]
+            unfinished += unfinished_in(self.store, join(glob.escape(self.path), "[!_.]*"))
+        manifests = _manifests(entries)
+        if unfinished:
+            listed = "".join(f"\n  {url}" for url in manifests)
+            raise unfinished[0].error(listed and f" To read another dataset, give its manifest:{listed}")
+        if len(manifests) == 1:
+            return self.whole(manifests[0])
+        self._refuse_several(manifests)
+        shards = self._shards(entries)
+        _refuse_appended(entry.url for entry in shards)
+        taken = self._one_dataset(shards)
+        urls = [entry.url for entry in taken]
+        return replace(self.chosen(taken, "*"), others=_others(entries, urls), left_out=_others(shards, urls))
+
+    def matching(self) -> Dataset:
+        entries = list(self.store.glob(self.path))
+        manifests = _manifests(entries)
+        if manifests and all(foreign.is_sidecar(entry.url) for entry in entries):
+            self._refuse_several(manifests)
+            return self.whole(manifests[0])
+        shards = self._shards(entries)
+        dataset = self.chosen(self._published(shards), basename(self.path))
+        return replace(dataset, others=_others(entries, (part.url for part in dataset.parts)))
+
+    def whole(self, url: str) -> Dataset:
+        """The dataset that a manifest lists."""
+        folder, manifest = dirname(url), self._manifest(url)
+        if manifest.rows != sum(shard.rows for shard in manifest.shards):
+            raise InputError(f"{url} is damaged: its rows are not the sum of its shards'. Convert again.")
+        parts = self._parts(folder, manifest)
+        entries = self.listing(folder).values()
+        unlisted = _others(entries, (part.url for part in parts))
+        if unlisted:
+            # Dataset `a-b` has the same names as split `b` of dataset `a`.
+            theirs = {part.url for other in self._beside(folder).values() for part in other}
+            unlisted = tuple(url for url in unlisted if url not in theirs and foreign.is_shard(url))
+        own = {foreign.series(part.url) for part in parts} | {join(folder, shard_stem(manifest.name))}
+        # An append sends its shards before its manifest, so those are no fault of this one.
+        plain = (url for url in unlisted if not appended(basename(url)))
+        strays = tuple(url for url in plain if foreign.series(url) in own - {None})
+        extras = tuple((join(folder, file.path), file) for file in manifest.extras)
+        others = tuple(sorted(set(unlisted) - set(strays)))
+        return Dataset(
+            self.path, self.access, parts, manifest, extras, strays, others, manifests={url: manifest}
+        )
+
+    def chosen(self, entries: list[Entry], pattern: str) -> Dataset:
+        """A dataset of some files, with any that are missing though their names would match the pattern."""
+        unlisted = {join(dirname(entry.url), basename(entry.url)): entry for entry in entries}
+        parts: list[Part] = []
+        manifests: dict[str, Manifest] = {}
+        for folder in sorted({dirname(url) for url in unlisted}, key=natural_key):
+            for url, listed in self._beside(folder, unlisted).items():
+                if matched := [part for part in listed if fnmatchcase(basename(part.url), pattern)]:
+                    manifests[url] = self._manifest(url)
+                    parts += matched
+        for part in parts:
+            unlisted.pop(part.url, None)
+        if len(manifests) == 1 and not unlisted:
+            [manifest] = manifests.values()
+            return Dataset(self.path, self.access, tuple(parts), manifest, manifests=manifests)
+        gaps = foreign.gaps([*unlisted, *(part.url for part in parts)]) if unlisted else ()
+        urls = [*unlisted, *(url for url in gaps if fnmatchcase(basename(url), pattern))]
+        splits = foreign.splits(urls)
+        for url in sorted(urls, key=natural_key):
+            parts.append(Part(url, splits[url], unlisted.get(url), None))
+        return Dataset(self.path, self.access, tuple(parts), manifests=manifests)
+
+    def _published(self, shards: list[Entry]) -> list[Entry]:
+        """Leave out the shards of appends that are under way, or that never finished."""
+        urls = [entry.url for entry in shards if appended(basename(entry.url))]
+        unlisted = set(urls)
+        for folder in set(map(dirname, urls)):
+            found = self._beside(folder, urls)
+            unlisted -= {part.url for parts in found.values() for part in parts}
+            names = [self._manifest(url).name for url in found]
+            own = (url for url in urls if dirname(url) == folder)
+            _refuse_appended(u for u in own if not any(is_shard_of(name, basename(u)) for name in names))
+        if len(unlisted) == len(shards):
+            raise InputError(f"{self.path} matches only shards of an unfinished append, such as {urls[0]}.")
+        return [entry for entry in shards if entry.url not in unlisted]
+
+    def _manifest(self, url: str) -> Manifest:
+        """Read a manifest, once, so that all steps see the same version of a dataset that grows."""
+        if url not in self._manifests:
+            content = self.store.read(url)
+            if content is None:
+                raise changed(url)
+            self._manifests[url] = manifest = parse_manifest(content, url)
+            if manifest.growth and {s.path for s in manifest.shards} - self.listing(dirname(url)).keys():
+                del self._listings[join(dirname(url), "")]  # it may be from before the last append
+        return self._manifests[url]
+
+    def _beside(self, folder: str, wanted: Collection[str] = ()) -> dict[str, tuple[Part, ...]]:
+        """The shards of each manifest in a folder. A broken one matters only to its `wanted` shards."""
+        found = {}
+        for url in _manifests(self.listing(folder).values()):
+            try:
+                manifest = self._manifest(url)
+            except InputError:
+                name = basename(url).removesuffix(SUFFIX)
+                own = any(dirname(shard) == folder and is_shard_of(name, basename(shard)) for shard in wanted)
+                if own or (wanted and basename(self.path).startswith(name)):
+                    raise
+                continue
+            found[url] = self._parts(folder, manifest)
+        return found
+
+    def _parts(self, folder: str, manifest: Manifest) -> tuple[Part, ...]:
+        extras = {file.path: (join(folder, file.path), file) for file in manifest.extras}
+        parts = []
+        for shard in manifest.shards:
+            url = join(folder, shard.path)
+            entry, index = self.listing(dirname(url)).get(basename(url)), extras.get(index_path(shard.path))
+            parts.append(Part(url, shard.split, entry, shard, manifest.compression, index))
+        return tuple(parts)
+
+    def _shards(self, entries: list[Entry]) -> list[Entry]:
+        """Pick the shards: files named like one, and files of the same kind as one that holds records."""
+        unsure = [
+            entry
+            for entry in entries
+            if not foreign.is_sidecar(entry.url) and not foreign.is_shard(entry.url)
+        ]
+        sound = in_threads(self._has_records, unsure)
+        kinds = {foreign.kind(entry.url) for entry, yes in zip(unsure, sound, strict=True) if yes}
+        shards = [entry for entry in entries if foreign.is_shard(entry.url)]
+        shards += [entry for entry in unsure if foreign.kind(entry.url) in kinds]
+        if shards:
+            return shards
+        if entries:
+            shown = ", ".join(sorted(basename(entry.url) for entry in entries)[:3])
+            raise InputError(f"{self.path} holds no TFRecord files, only others such as {shown}.")
+        raise InputError(
+            f"Nothing is at {self.path}. Give a dataset's folder, a manifest, a shard or a glob."
+        )
+
+    def _one_dataset(self, shards: list[Entry]) -> list[Entry]:
+        """All the shards, or the splits among several series, as beside TFRecorder's `discarded-data-*`."""
+        datasets = foreign.datasets(entry.url for entry in shards)
+        named = [entry for entry in shards if foreign.split_of(entry.url)]
+        if datasets and named and not foreign.datasets(entry.url for entry in named):
+            rest = [entry for entry in shards if not foreign.split_of(entry.url)]
+            # One split beside other records is as likely to be one of two datasets.
+            several = len({foreign.split_of(entry.url) for entry in named}) > 1
+            if several or not any(in_threads(self._has_records, rest)):
+                return named
+        self._refuse_several(datasets)
+        return shards
+
+    def _has_records(self, entry: Entry) -> bool:
+        with self.store.open(entry) as stream:
+            try:
+                return next(iter(RecordReader(stream, entry.url)), None) is not None
+            except BadShard as error:
+                return error.fault == "truncated" and entry.size > 12
+
+    def _refuse_several(self, datasets: list[str]) -> None:
+        if len(datasets) > 1:
+            listed = "".join(f"\n  {dataset}" for dataset in datasets)
+            raise UsageError(f"{self.path} holds {len(datasets)} datasets. Give one of them:{listed}")
+
+
+def _refuse_appended(urls: Iterable[str]) -> None:
+    """Raise for a shard of an append, where there is no manifest to say whether that append finished."""
+    if url := next((url for url in urls if appended(basename(url))), None):
+        raise InputError(
+            f"{url} is from --append, and has no manifest beside it, so its dataset may be unfinished. Run "
+            "that append again, or copy the manifest too. To read single shards as they are, name them."
+        )
+
+
+def _manifests(entries: Iterable[Entry]) -> list[str]:
+    urls = (entry.url for entry in entries if entry.url.endswith(SUFFIX))
+    return sorted(url for url in urls if not basename(url).startswith("."))
+
+
+def _is_content(url: str) -> bool:
+    """Whether a file in a subfolder is part of a dataset. Spark keeps unfinished ones in _temporary/."""
+    folder = basename(dirname(url))
+    return folder != INDEX_FOLDER and folder[:1] != "_" and (foreign.is_shard(url) or url.endswith(SUFFIX))
+
+
+def _others(entries: Iterable[Entry], taken: Iterable[str]) -> tuple[str, ...]:
+    urls = {entry.url for entry in entries if not foreign.is_sidecar(entry.url)}
+    return tuple(sorted(urls - set(taken), key=natural_key))

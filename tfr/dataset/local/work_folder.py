@@ -1,0 +1,114 @@
+"""`.NAME.work/`, where a run keeps all that is not yet part of the dataset.
+
+lock            held for the whole run
+journal         the resume log: the fingerprint and plan, then a line for each run of finished shards
+files/          those shards, and last the rejects and the manifest
+rejects/        the bad rows of each run of shards
+rejects.jsonl   those of a failed run
+commit          during a commit, what it moves and deletes; empty if it was taken back
+forced          from the start of a forced run until it, or a run that resumes it, has finished
+pending         the tags of appends whose rejects are in place, until they have published
+spill-url       where spill files are, if there are any
+"""
+
+import fcntl
+import os
+import re
+import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+
+from tfr.dataset.names import WORK_SUFFIX
+from tfr.errors import StorageError
+from tfr.execution.process import signals_held
+from tfr.execution.threads import in_threads
+from tfr.storage import Access, LocalStore, join, store_for
+from tfr.storage.local import disk_errors
+
+_MEANINGFUL_WITHOUT_LOG = {"lock", "commit", "forced", "pending", "spill-url", "rejects.jsonl"}
+_SPILL_URL = re.compile(r"[^\0]*/\.tfr-spill-[0-9a-f]{16}")
+
+
+class WorkFolder:
+    def __init__(self, parent: str, name: str, access: Access) -> None:
+        self._parent, self._name, self._access = parent, name, access
+        self.path = os.path.join(parent, f".{name}{WORK_SUFFIX}")
+        self.staging = self.file("files")
+
+    def file(self, name: str) -> str:
+        return os.path.join(self.path, name)
+
+    def has(self, name: str) -> bool:
+        return os.path.exists(self.file(name))
+
+    def read(self, name: str) -> bytes:
+        return LocalStore().read(self.file(name)) or b""
+
+    def write(self, name: str, content: bytes) -> None:
+        LocalStore().write(self.file(name), content)
+
+    def remove(self, *names: str) -> None:
+        for path in map(self.file, names):
+            shutil.rmtree(path, ignore_errors=True)
+            with suppress(OSError):
+                os.unlink(path)
+
+    @contextmanager
+    def locked(self) -> Iterator[None]:
+        """Keep other runs out. On leaving, remove all that a later run can't use."""
+        existed = os.path.isdir(self._parent)
+        with disk_errors("write to", self._parent):
+            lock = self._lock()
+        try:
+            self.remove_spill()
+            yield
+        finally:
+            try:
+                with suppress(StorageError):  # the next run tries again
+                    self.remove_spill()
+            finally:
+                with signals_held():
+                    self._clear([self.path] if existed else [self.path, self._parent])
+                    os.close(lock)
+
+    def new_spill(self, parent: str) -> str:
+        """Name a folder for spill files, and note it, so that the next run can remove them after a kill."""
+        url = join(parent, f".tfr-spill-{os.urandom(8).hex()}")
+        self.write("spill-url", os.fsencode(url))
+        return url
+
+    def remove_spill(self) -> None:
+        url = os.fsdecode(self.read("spill-url"))
+        if _SPILL_URL.fullmatch(url):  # else it is damaged, and may lead to a folder of someone else's
+            store = store_for(url, self._access)
+            urls = [entry.url for entry in store.list(url) if entry.url.endswith((".spill", ".partial"))]
+            in_threads(store.discard, urls)
+            with suppress(OSError):
+                os.rmdir(url)
+        self.remove("spill-url")
+
+    def _lock(self) -> int:
+        while True:
+            os.makedirs(self.path, exist_ok=True)
+            with suppress(FileNotFoundError):  # a run that was just ending removed the folder
+                lock = os.open(self.file("lock"), os.O_CREAT | os.O_RDWR, 0o666)
+                try:
+                    fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+                except BlockingIOError:
+                    os.close(lock)
+                    raise StorageError(
+                        f"Another run is writing {self._name!r} in {self._parent}. Wait for it, or stop it."
+                    ) from None
+                if os.fstat(lock).st_nlink:
+                    return lock
+                os.close(lock)
+
+    def _clear(self, folders: list[str]) -> None:
+        """Remove the scratch, the lock, and then `folders` if they are empty."""
+        if not self.has("journal"):
+            with suppress(OSError):
+                self.remove(*set(os.listdir(self.path)) - _MEANINGFUL_WITHOUT_LOG)
+        self.remove("lock")
+        with suppress(OSError):
+            for folder in folders:
+                os.rmdir(folder)

@@ -1,0 +1,193 @@
+"""A set of shards, and reading them so that no fault goes unnoticed."""
+
+import os
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field, replace
+from difflib import get_close_matches
+
+from tfr.checksum import crc32c, crc_text
+from tfr.dataset.manifest import SUFFIX, File, Manifest, Shard
+from tfr.errors import InputError, UsageError
+from tfr.execution.threads import in_threads
+from tfr.features import Compression
+from tfr.records.read import BadShard, Checked, Entrance, RecordReader
+from tfr.storage import Access, Entry, is_remote, store_for
+from tfr.words import some
+
+
+class MissingExtra(InputError):
+    """An index or another file that a manifest lists beside the shards is not there."""
+
+
+@dataclass(frozen=True)
+class Part:
+    """A shard that is, or should be, there."""
+
+    url: str
+    split: str | None
+    entry: Entry | None  # None if it is missing
+    listed: Shard | None  # what a manifest says of it
+    compression: Compression | None = None  # these two are from that manifest too
+    index: tuple[str, File] | None = None  # with its URL
+
+    @property
+    def size(self) -> int:
+        return self.entry.size if self.entry else 0
+
+
+@dataclass(frozen=True)
+class Dataset:
+    path: str
+    access: Access
+    parts: tuple[Part, ...]
+    manifest: Manifest | None = None
+    extras: tuple[tuple[str, File], ...] = ()  # with their URLs; only if the whole dataset was asked for
+    strays: tuple[str, ...] = ()  # named like its shards, but not in its manifest
+    others: tuple[str, ...] = ()  # files beside it that were passed over, and might be shards
+    left_out: tuple[str, ...] = ()  # those of the others that are numbered like shards, but are in no split
+    members: tuple["Dataset", ...] = ()  # if it is a list of datasets, read as one
+    manifests: Mapping[str, Manifest] = field(default_factory=dict)  # all that list some shard, by URL
+
+    @classmethod
+    def joined(cls, members: Sequence["Dataset"]) -> "Dataset":
+        path = f"[{some([member.path for member in members], 3)}]"
+        parts = tuple(part for member in members for part in member.parts)
+        manifests = {url: own for member in members for url, own in member.manifests.items()}
+        return cls(path, members[0].access, parts, members=tuple(members), manifests=manifests)
+
+    @property
+    def warning(self) -> str | None:
+        """What whoever reads the rows has to be told."""
+        if not self.left_out:
+            return None
+        return (
+            f"Only the splits of {self.path} are read. Left out, as part of no split: "
+            f"{some(self.left_out, 3)}. To read such files, give a glob."
+        )
+
+    @property
+    def folder(self) -> str:
+        """Where its manifest is. It has to have one."""
+        part = self.parts[0]
+        assert part.listed
+        return part.url.removesuffix(part.listed.path)
+
+    @property
+    def splits(self) -> list[str]:
+        return list(dict.fromkeys(part.split for part in self.parts if part.split is not None))
+
+    @property
+    def rows(self) -> int | None:
+        """The number of rows, or None unless a manifest lists every shard."""
+        counts = [part.listed.rows for part in self.parts if part.listed]
+        return sum(counts) if len(counts) == len(self.parts) else None
+
+    def select(self, split: str | None) -> "Dataset":
+        if split is None:
+            return self
+        if self.members:
+            return Dataset.joined([member.select(split) for member in self.members])
+        if not self.splits:
+            raise UsageError(f"{self.path} has no splits. Leave the split out, or pick shards with a glob.")
+        if split not in self.splits:
+            raise not_found("split", split, self.splits, self.path)
+        return replace(self, parts=tuple(part for part in self.parts if part.split == split))
+
+    def holds(self, url: str) -> bool:
+        """Whether this is one of its files, however it is spelled. Any manifest counts."""
+        own = [part.url for part in self.parts] + [extra for extra, _ in self.extras]
+        if not is_remote(url):
+            url, own = os.path.realpath(url), [os.path.realpath(path) for path in own if not is_remote(path)]
+        return url.endswith(SUFFIX) or url in own
+
+    def check_presence(self) -> None:
+        for part in self.parts:
+            if part.entry is None:
+                raise missing(part)
+
+    def check_sizes(self) -> None:
+        """Raise if a shard is missing, or has another size than its manifest says."""
+        self.check_presence()
+        for part in self.parts:
+            if part.listed and part.size != part.listed.bytes:
+                raise _wrong_size(part, part.listed)
+
+
+def missing(part: Part) -> InputError:
+    source = "the manifest lists it" if part.listed else "the names of the other shards count it"
+    return InputError(f"{part.url} is missing, though {source}. Copy or write it again.")
+
+
+def not_found(what: str, name: str, known: Iterable[str], path: str) -> UsageError:
+    names = get_close_matches(str(name), known := list(known), n=1)
+    shown = ", ".join(map(repr, known[:20])) + (", ..." if len(known) > 20 else "")
+    hint = f"Did you mean {names[0]!r}?" if names else f"It has {shown}."
+    return UsageError(f"{path} has no {what} {name!r}. {hint}")
+
+
+@contextmanager
+def opened(
+    access: Access,
+    part: Part,
+    read_size: int | None = None,
+    entrance: Entrance | None = None,
+    end: int | None = None,
+    kind: type[RecordReader] = RecordReader,
+) -> Iterator[RecordReader]:
+    """A reader of the shard, or of its bytes from `entrance` to `end`. Call `confirm` after a whole one."""
+    if part.entry is None:
+        raise missing(part)
+    with store_for(part.url, access).open(part.entry, entrance.offset if entrance else 0, end) as stream:
+        yield kind(stream, part.url, read_size, entrance)
+
+
+def compressions(access: Access, parts: Sequence[Part]) -> list[Compression]:
+    """The compression of each shard, from its manifest or else from its first bytes."""
+
+    def detect(part: Part) -> Compression:
+        with opened(access, part) as reader:
+            return reader.compression
+
+    detected = iter(in_threads(detect, [part for part in parts if not part.compression]))
+    return [part.compression or next(detected) for part in parts]
+
+
+def confirm(part: Part, found: Checked) -> None:
+    """Raise if a shard that was read in full differs from its manifest, as after a cut between records."""
+    listed = part.listed
+    if listed is None:
+        if not found.bytes and part.url.endswith((".gz", ".gzip", ".zlib")):
+            message = "is truncated at record 1: it is empty, and compressed data never is. Write it again."
+            raise BadShard(part.url, "truncated", 1, message)
+    elif found.rows < listed.rows and found.bytes < listed.bytes:
+        message = f"is truncated at record {found.rows + 1:,}: the manifest lists {listed.rows:,} records."
+        raise BadShard(part.url, "truncated", found.rows + 1, f"{message} Copy or write it again.")
+    elif (found.rows, found.bytes, found.crc32c) != (listed.rows, listed.bytes, listed.crc32c):
+        message = (
+            f"is damaged or was replaced: it has {_describe(found)}, and the manifest lists "
+            f"{_describe(listed)}. Copy or write it again."
+        )
+        raise BadShard(part.url, "damaged", None, message)
+
+
+def read_extra(access: Access, url: str, listed: File) -> bytes:
+    """Read an index or another small file. Raise unless it is as its manifest lists it."""
+    content = store_for(url, access).read(url)
+    if content is None:
+        raise MissingExtra(f"{url} is missing, though the manifest lists it. Convert again.")
+    if (len(content), crc_text(crc32c(content))) != (listed.bytes, listed.crc32c):
+        raise InputError(f"{url} is damaged: it differs from the manifest. Convert again.")
+    return content
+
+
+def _describe(shard: Checked | Shard) -> str:
+    return f"{shard.rows:,} records in {shard.bytes:,} bytes with CRC32C {shard.crc32c}"
+
+
+def _wrong_size(part: Part, listed: Shard) -> BadShard:
+    sizes = f"it has {part.size:,} bytes, and the manifest lists {listed.bytes:,}"
+    advice = "Copy or write it again; `tfr verify` checks the other shards."
+    if part.size < listed.bytes:
+        return BadShard(part.url, "truncated", None, f"is truncated: {sizes}. {advice}")
+    return BadShard(part.url, "damaged", None, f"is damaged or was replaced: {sizes}. {advice}")

@@ -1,0 +1,50 @@
+"""What a worker says of the shards that it has written."""
+
+from collections.abc import Iterator
+
+import msgspec
+import pyarrow as pa
+
+from tfr.batch import Encoded, Tally
+from tfr.dataset.manifest import File, Shard
+
+
+class TaskReport(msgspec.Struct, omit_defaults=True):
+    """What a worker says of a run of rows. Good rows never pass through the parent.
+
+    Bad rows go ahead in reports with the same position and no shards. The tallies of all add up.
+    """
+
+    position: int  # orders the reports of one run; for shards, the number of the first
+    shards: list[Shard] = []
+    extras: list[File] = []
+    tally: Tally = msgspec.field(default_factory=Tally)
+    rejects: bytes = b""  # as lines of the rejects file
+    uploaded: int | None = None  # shards that the worker sent itself; None if it staged them
+    rejects_crc32c: str | None = None  # in the resume log: of the file that holds the rejects
+
+    @property
+    def numbers(self) -> range:
+        """The numbers of its shards."""
+        return range(self.position, self.position + len(self.shards))
+
+    @property
+    def files(self) -> list[File]:
+        return [*self.shards, *self.extras]
+
+    @property
+    def rejected(self) -> int:
+        return sum(self.tally.rejected.values())
+
+    def absorb(self, encoded: Encoded) -> pa.Array:
+        """Take over the counts and rejects of some rows, and return their records."""
+        self.tally.add(encoded.tally)
+        self.rejects += msgspec.json.Encoder().encode_lines(encoded.rejects)
+        return encoded.records
+
+    def send_ahead(self) -> Iterator["TaskReport"]:
+        """Move any rejects, and the counts so far, to a report of their own."""
+        if self.rejects:
+            ahead = TaskReport(self.position, tally=self.tally, rejects=self.rejects)
+            self.tally, self.rejects = Tally(), b""
+            yield ahead

@@ -1,0 +1,57 @@
+"""Read the vocabulary of a category, from the manifest or from the file that it names."""
+
+import msgspec
+from msgspec.structs import replace
+
+from tfr.dataset.compatible import joined_features
+from tfr.dataset.find import Locations, find_and_warn
+from tfr.dataset.manifest import Manifest
+from tfr.dataset.shards import Dataset, not_found, read_extra
+from tfr.errors import InputError, UsageError
+from tfr.features import Feature
+from tfr.metadata.model import CATEGORY_TYPES
+from tfr.storage import Access, join
+
+
+def vocabulary(path: Locations, feature: str) -> list[str]:
+    """The entries of a `category` or `category_list`. Records hold the index of an entry in this list."""
+    dataset = find_and_warn(path)
+    for member in dataset.members or [dataset]:
+        if not (known := categories_of(member)):
+            raise UsageError(
+                f"{member.path} has no manifest that lists a category. `tfr inspect` shows its types."
+            )
+        if feature not in known:
+            raise not_found("category", feature, known, member.path)
+    return list(entries_of(dataset, joined_features(dataset.manifests.values())[feature]))
+
+
+def categories_of(dataset: Dataset) -> dict[str, Feature]:
+    """The features that have a vocabulary, by name."""
+    features = dataset.manifest.features if dataset.manifest else ()
+    return {feature.name: feature for feature in features if feature.type in CATEGORY_TYPES}
+
+
+def entries_of(dataset: Dataset, feature: Feature) -> tuple[str, ...]:
+    """The entries of one of the dataset's features, by index."""
+    if not feature.vocabulary:
+        return feature.values or ()
+    dataset = (dataset.members or [dataset])[0]  # all have equal vocabularies
+    assert dataset.manifest
+    return entries_in(dataset.manifest, dataset.folder, dataset.access, feature)
+
+
+def entries_in(manifest: Manifest, folder: str, access: Access, feature: Feature) -> tuple[str, ...]:
+    """The same for a manifest, which lies in `folder`."""
+    if not feature.vocabulary:
+        return feature.values or ()
+    url = join(folder, feature.vocabulary.path)
+    for file in manifest.extras:
+        if file.path == feature.vocabulary.path:
+            return msgspec.json.decode(read_extra(access, url, file), type=tuple[str, ...])
+    raise InputError(f"The manifest of {manifest.name!r} is damaged: its `extras` lack {url}. Convert again.")
+
+
+def with_entries(dataset: Dataset, feature: Feature) -> Feature:
+    """The feature with its `values`. A file of millions takes seconds, so ask only where they are needed."""
+    return replace(feature, values=entries_of(dataset, feature)) if feature.vocabulary else feature

@@ -1,0 +1,58 @@
+"""What the records of a dataset hold, as its manifest describes them."""
+
+from typing import Literal
+
+import msgspec
+
+# How rows are split and tokenised where the metadata doesn't say. A dataset keeps its rules as it grows.
+FIRST_RULES, RULES = 1, 2
+
+Compression = Literal["GZIP", "ZLIB", "NONE"]
+Dtype = Literal["int64", "float32", "bytes"]
+
+
+class StoredVocabulary(msgspec.Struct, frozen=True):
+    """A vocabulary that is too large for the manifest."""
+
+    path: str  # of a JSON array, which is among the `extras`
+    size: int  # its entries
+    digest: str  # equal for equal vocabularies
+
+
+class Feature(msgspec.Struct, frozen=True, omit_defaults=True):
+    name: str
+    type: str  # the column's `feature_type`
+    dtype: Dtype
+    shape: tuple[int, ...] | None  # () for one value, (n,) for a fixed list, None if the length varies
+    values: tuple[str, ...] | None = None  # a category's vocabulary
+    unknown: str | None = None  # its entry for all other values
+    vocabulary: StoredVocabulary | None = None  # in place of `values`
+
+
+class TokenizerFacts(msgspec.Struct, frozen=True):
+    name: str
+    size: int
+    bos: int | None  # the ids that start and end each document, and that fill a record, if any do
+    eos: int | None
+    pad: int | None
+    hash: str | None = None  # of each token with its id, and of how a text is cut; None under `FIRST_RULES`
+
+
+class TokenCounts(msgspec.Struct, frozen=True):
+    real: int = 0  # special tokens included
+    padding: int = 0
+    cut: int = 0  # dropped to fit `length`
+
+    def __add__(self, other: "TokenCounts") -> "TokenCounts":
+        return TokenCounts(self.real + other.real, self.padding + other.padding, self.cut + other.cut)
+
+    def __str__(self) -> str:
+        padding = self.padding / max(self.real + self.padding, 1)
+        cut = self.cut / max(self.real + self.cut, 1)
+        return f"{self.real:,} real, {self.padding:,} padding ({padding:.1%}), {self.cut:,} cut ({cut:.1%})"
+
+
+def pathless(feature: Feature) -> Feature:
+    """A feature as any dataset would list it, whatever its name."""
+    stored = feature.vocabulary and msgspec.structs.replace(feature.vocabulary, path="")
+    return msgspec.structs.replace(feature, vocabulary=stored)

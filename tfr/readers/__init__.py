@@ -1,0 +1,1 @@
+"""Read a dataset into TensorFlow, NumPy, Arrow or pandas."""

@@ -1,0 +1,106 @@
+"""Stream a dataset as Arrow record batches, with the types that its columns were declared with."""
+
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from tfr import arrays
+from tfr.dataset.find import Locations, find_and_warn
+from tfr.dataset.vocabularies import with_entries
+from tfr.errors import InputError
+from tfr.execution.threads import Ahead, map_ahead
+from tfr.features import Feature
+from tfr.readers.columns import all_utf8, as_stored, conforming, decode_chosen, holds_text
+from tfr.readers.spec import chosen_names, listed_columns, refuse_mixed, schema_for
+from tfr.readers.windows import read_in_order, within_cells
+from tfr.records.block import RecordBlock
+from tfr.records.columnar import DecodedRows, SparseLists
+from tfr.signatures import is_utf8
+
+_STORED = {"int64": pa.int64(), "float32": pa.float32(), "bytes": pa.binary()}
+_DECLARED = {"bool": pa.bool_(), "timestamp": pa.timestamp("us", "UTC")}
+
+
+def read_arrow(
+    path: Locations, *, split: str | None = None, columns: Iterable[str] | None = None
+) -> pa.RecordBatchReader:
+    """Stream the rows in order, as record batches of a few megabytes. A missing value is null.
+
+    Args:
+        path: A folder, a manifest, a shard or a glob, local or gs://, or a list of those.
+        split: Read only this split. By default, all rows are read.
+        columns: Read only these features.
+    """
+    dataset = find_and_warn(path).select(split)
+    dataset.check_sizes()
+    columns = listed_columns(columns)
+    schema, _ = schema_for(dataset, columns)
+    names = chosen_names(dataset, schema, columns)
+    chosen = [_Column(with_entries(dataset, schema.features[name])) for name in names]
+    fields = pa.schema([(column.feature.name, column.type) for column in chosen])
+    keep = set(fields.names)
+
+    def convert(records: RecordBlock) -> pa.RecordBatch:
+        table = decode_chosen(records, keep, schema.refuses_others)
+        return pa.RecordBatch.from_arrays([column.read(records, table) for column in chosen], schema=fields)
+
+    blocks = (own[rows] for own in read_in_order(dataset) for rows in within_cells(len(own), len(chosen)))
+    # `Ahead` repeats a failure, where a generator would seem to have ended.
+    return pa.RecordBatchReader.from_batches(fields, Ahead(map_ahead(convert, blocks)))
+
+
+class _Column:
+    """Makes the Arrow arrays of one feature."""
+
+    def __init__(self, feature: Feature) -> None:
+        refuse_mixed(feature)
+        self.feature = feature
+        self._vocabulary = None
+        self._item = (
+            pa.string() if holds_text(feature) else _DECLARED.get(feature.type, _STORED[feature.dtype])
+        )
+        if feature.values is not None:
+            self._vocabulary = arrays.binary_from([value.encode() for value in feature.values]).cast(
+                pa.string()
+            )
+            self._item = pa.dictionary(pa.int32(), pa.string())
+        self.type = self._item if feature.shape == () else pa.list_(self._item)
+
+    def read(self, records: RecordBlock, table: DecodedRows) -> pa.Array:
+        feature = self.feature
+        # A list is one of any length, so that another tool's later records fit too.
+        own = conforming(records, table, feature.name, feature.dtype, () if feature.shape == () else None)
+        if holds_text(feature) and not all_utf8(own.items):
+            raise _not_text(records, own, feature.name)
+        values: Any
+        if self._vocabulary is None:
+            values = own.items.cast(self._item)
+        else:
+            indices = own.to_numpy()
+            # Only a list with `length` can have a `pad` that is no index.
+            known = (indices >= 0) & (indices < len(self._vocabulary)) if feature.shape else None
+            indices = arrays.to_arrow(indices, known).cast(pa.int32())
+            values = pa.DictionaryArray.from_arrays(indices, self._vocabulary)
+        if feature.shape != ():
+            values = arrays.lists(own.offsets, values).cast(self.type)
+        return with_nulls(values, own.rows, table.size)
+
+
+def with_nulls(values: pa.Array, rows: arrays.Numbers, size: int) -> pa.Array:
+    """Put values at their rows among `size`, and nulls at the others."""
+    if len(rows) == size:
+        return values
+    places, valid = np.zeros(size, np.int64), np.zeros(size, bool)
+    places[rows], valid[rows] = np.arange(len(rows)), True
+    return values.take(arrays.to_arrow(places, valid))
+
+
+def _not_text(records: RecordBlock, own: SparseLists, name: str) -> InputError:
+    item = next(item for item, value in enumerate(as_stored(own)) if not is_utf8(value))
+    url, number = records.origin(own.rows[own.offsets.searchsorted(item, "right") - 1])
+    return InputError(
+        f"{url} has bytes that are not UTF-8 for {name!r} at record {number:,}, where the dataset's manifest "
+        "or sample has text. Leave the feature out with columns=[...], or get bytes from tfr.batches()."
+    )

@@ -1,0 +1,88 @@
+"""Size the buffers of `tfr.load` in rows, so that each stays within a budget of uncompressed bytes."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from tfr.dataset.shards import Part, opened
+from tfr.execution.threads import in_threads
+from tfr.storage import Access, store_for
+
+_PROBED_SHARDS = 32
+_PROBE_ROWS, _PROBE_BYTES = 1000, 1 << 20
+_FRAME_BYTES = 16  # around each record
+
+# Each limit has a count, which holds for small records, and bytes, which hold for large ones.
+_CHUNK_ROWS, _CHUNK_BYTES = 256, 128 << 10
+_OPEN_SHARDS, _READ_BYTES = 16, 16 << 20
+_SHUFFLE_ROWS, _SHUFFLE_BYTES = 10_000, 80 << 20  # the heap fragments, so the process grows by twice that
+_BATCHES_AHEAD, _AHEAD_BYTES = 8, 16 << 20
+# For each shard that it mixes, TensorFlow opens two more, and keeps two chunks of all three.
+_CHUNKS_PER_SHARD = 6
+
+
+class Weight(NamedTuple):
+    """The records of a shard, or of several like it."""
+
+    row_bytes: int  # on average, uncompressed
+    rows: int
+
+
+class Buffers(NamedTuple):
+    chunk: int  # rows that pass between threads at once: for one, the hand-over costs more than the reading
+    width: int  # shards that are mixed at once; without a shuffle, chunks that are read at once
+    shuffle: int  # rows in the shuffle buffer
+    ahead: int  # batches that are parsed at once, and that wait for the caller
+
+
+def size_buffers(weights: Sequence[Weight], batch_size: int | None) -> Buffers:
+    """Choose the sizes. Without a batch size, records are parsed a chunk at a time."""
+
+    def fit(budget: int, rows_each: int, most: int) -> int:
+        """How many groups of `rows_each` rows fit, from 1 to `most`, if the heaviest shards come first."""
+        fitting = 0
+        for row_bytes, rows in sorted(weights, reverse=True):
+            if rows * row_bytes > budget:
+                return max(1, min(most, (fitting + budget // row_bytes) // rows_each))
+            fitting, budget = fitting + rows, budget - rows * row_bytes
+        return most
+
+    chunk = fit(_CHUNK_BYTES, 1, _CHUNK_ROWS)
+    return Buffers(
+        chunk=chunk,
+        width=fit(_READ_BYTES, chunk * _CHUNKS_PER_SHARD, _OPEN_SHARDS),
+        shuffle=fit(_SHUFFLE_BYTES, 1, _SHUFFLE_ROWS),
+        ahead=fit(_AHEAD_BYTES, int(batch_size or chunk), _BATCHES_AHEAD),
+    )
+
+
+def weigh(access: Access, parts: Sequence[Part]) -> list[Weight]:
+    """Estimate the records of some evenly spaced shards, each of which stands for its neighbours too."""
+    count = min(len(parts), _PROBED_SHARDS)
+    probed = [parts[n * len(parts) // count] for n in range(count)]
+    weights = in_threads(lambda part: _weigh_shard(access, part), probed)
+    return [Weight(row_bytes, rows * len(parts) // count) for row_bytes, rows in weights]
+
+
+def _weigh_shard(access: Access, part: Part) -> Weight:
+    """Read the start of a shard to see how well it compresses, since a manifest has only stored sizes."""
+    rows = size = 0
+    with opened(access, part) as reader:
+        for record in reader:
+            rows, size = rows + 1, size + len(record) + _FRAME_BYTES
+            if rows == _PROBE_ROWS or size > _PROBE_BYTES:
+                break
+        else:
+            return Weight(size // rows if rows else 1, rows)
+    total = round(part.size * reader.expansion())
+    if not part.listed:
+        return Weight(size // rows, total * rows // size)
+    if reader.compression == "GZIP":
+        total = max(total, _gzip_size(access, part))  # larger if the start is not typical
+    return Weight(max(1, total // part.listed.rows), part.listed.rows)
+
+
+def _gzip_size(access: Access, part: Part) -> int:
+    """The uncompressed size in a gzip trailer. It is too low past 4 GiB, or with several members."""
+    assert part.entry
+    with store_for(part.url, access).open(part.entry, part.size - 4) as stream:
+        return int.from_bytes(stream.read(4), "little")

@@ -1,0 +1,112 @@
+"""Read a dataset into pandas, with nullable dtypes, so that a gap changes no other value."""
+
+from collections import defaultdict
+from collections.abc import Iterable
+from functools import partial
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+
+from tfr.dataset.find import Locations, find_and_warn
+from tfr.dataset.shards import Dataset, not_found
+from tfr.dataset.vocabularies import with_entries
+from tfr.errors import UsageError
+from tfr.execution.threads import map_ahead
+from tfr.features import Dtype, Feature
+from tfr.readers.arrow import with_nulls
+from tfr.readers.columns import MIXED, Traits, as_stored, by_row, conforming, holds_text
+from tfr.readers.spec import declared_schema, listed_columns, schema_of
+from tfr.readers.windows import read_in_order
+from tfr.records.block import RecordBlock
+from tfr.records.columnar import DecodedRows, FeatureValues, SparseLists, decode_columns, end_to_end
+
+_Pieces = dict[Dtype, list[SparseLists]]  # a feature's values in each block, with rows counted over all
+
+
+def read_dataframe(
+    path: Locations, split: str | None = None, columns: Iterable[str] | None = None, limit: int | None = None
+) -> pd.DataFrame:
+    """Read rows in order: those of `split`, only the features in `columns`, and at most `limit`."""
+    if limit is not None and limit < 0:
+        raise UsageError(f"limit must be 0 or more, not {limit}.")
+    dataset = find_and_warn(path).select(split)
+    dataset.check_sizes()
+    names = listed_columns(columns)
+    schema = declared_schema(dataset)
+    declared = schema.features if schema else {}
+    if schema:
+        _check_names(names, declared, dataset.path)
+    elif dataset.members:
+        schema_of(dataset)  # raises unless they have equal features
+    size, pieces = _read(dataset, declared, None if names is None else set(names), limit)
+    if not schema and set(names or ()) - pieces.keys():  # only the message needs the other names
+        others = {name for block in read_in_order(dataset, limit) for name in decode_columns(block).columns}
+        _check_names(names, sorted(others), dataset.path)
+    series = {}
+    for name in dict.fromkeys((declared or sorted(pieces)) if names is None else names):
+        column = {dtype: end_to_end(own) for dtype, own in pieces.pop(name, {}).items()}
+        feature = with_entries(dataset, declared[name]) if name in declared else Traits([column]).infer(name)
+        series[name] = _to_pandas(feature, column, size)
+    return pd.DataFrame(series, index=pd.RangeIndex(size), copy=False)
+
+
+def _read(
+    dataset: Dataset, declared: dict[str, Feature], keep: set[str] | None, limit: int | None
+) -> tuple[int, dict[str, _Pieces]]:
+    def decode(records: RecordBlock) -> DecodedRows:
+        table = decode_columns(records, keep)
+        for feature in filter(None, map(declared.get, table.columns)):
+            conforming(records, table, feature.name, feature.dtype, () if feature.shape == () else None)
+        return table
+
+    size = 0
+    pieces: dict[str, _Pieces] = defaultdict(lambda: defaultdict(list))
+    for table in map_ahead(decode, read_in_order(dataset, limit)):
+        for name, column in table.columns.items():
+            for dtype, own in column.items():
+                pieces[name][dtype].append(own._replace(rows=own.rows + size))
+        size += table.size
+    return size, pieces
+
+
+def _check_names(names: list[str] | None, known: Iterable[str], path: str) -> None:
+    for name in names or ():
+        if name not in known:
+            raise not_found("feature", name, known, path)
+
+
+def _to_pandas(feature: Feature, column: FeatureValues, size: int) -> Any:
+    own = column.get(feature.dtype) or SparseLists.of(feature.dtype, {})
+    if feature.type == "str":
+        return pd.StringDtype().__from_arrow__(with_nulls(own.items.cast(pa.large_string()), own.rows, size))
+    if feature.type == "category_list":
+        return pd.Series(by_row(column, size, False, partial(_as_entries, feature)), dtype=object)
+    if feature.shape != () or feature.dtype == "bytes" or feature.type == MIXED:
+        convert = _as_text if holds_text(feature) else as_stored
+        return pd.Series(by_row(column, size, feature.shape == (), convert), dtype=object)
+    values = np.zeros(size, feature.dtype)
+    values[own.rows] = own.to_numpy()
+    absent = np.ones(size, bool)
+    absent[own.rows] = False
+    if feature.dtype == "float32":
+        return pd.arrays.FloatingArray(values, absent | np.isnan(values))
+    if feature.type == "bool":
+        return pd.arrays.BooleanArray(values.astype(bool), absent)
+    if feature.type == "category":
+        return pd.Categorical.from_codes(np.where(absent, -1, values), list(feature.values or ()))
+    if feature.type == "timestamp":
+        times = np.where(absent, np.datetime64("NaT", "us"), values.view("datetime64[us]"))
+        return pd.Series(times).dt.tz_localize("UTC")
+    return pd.arrays.IntegerArray(values, absent)
+
+
+def _as_entries(feature: Feature, own: SparseLists) -> list[str | None]:
+    """Each index as its entry. A `pad` that is none's index gives None."""
+    entries = feature.values or ()
+    return [entries[index] if 0 <= index < len(entries) else None for index in as_stored(own)]
+
+
+def _as_text(own: SparseLists) -> list[str]:
+    return list(map(bytes.decode, as_stored(own)))

@@ -1,0 +1,252 @@
+"""A `tf.data` input pipeline in one call, with its steps in the order that is right and fast."""
+
+import os
+from collections.abc import Callable, Iterable, Mapping
+from functools import reduce
+from itertools import groupby
+from numbers import Integral
+from typing import TYPE_CHECKING, Any
+
+import xxhash
+
+from tfr.dataset.find import Location, Locations, find_and_warn
+from tfr.dataset.shards import Dataset, Part, compressions
+from tfr.errors import InputError, UsageError, import_extra
+from tfr.readers.buffers import Buffers, size_buffers, weigh
+from tfr.readers.credentials import warn_of_unusable_credentials
+from tfr.readers.sample import Sample
+from tfr.readers.spec import (
+    TF_DTYPES,
+    Rule,
+    check_count,
+    chosen_names,
+    listed_columns,
+    rule_for,
+    rules_for,
+    scanned_schema,
+    schema_for,
+    schema_of,
+)
+from tfr.readers.training.tf_guard import refuse_others
+from tfr.storage.store import absolute, is_remote
+
+if TYPE_CHECKING:
+    import tensorflow
+
+_Shard = tuple[str, str]  # its URL and its compression
+_MOST_CACHES = 64  # each takes milliseconds to build, so beyond that neighbouring shards share one
+_CAVEAT = ", and the shards were not checked for truncation; `tfr verify` does that"
+
+
+def feature_spec(path: Locations, *, columns: Iterable[str] | None = None) -> dict[str, Any]:
+    """The features of a dataset, for `tf.io.parse_example`.
+
+    A missing float parses as NaN. Lists of varying length, and other features with gaps, are ragged.
+    With no manifest and no `columns`, every row is read, so that no feature is left out.
+    """
+    tf = import_extra("tensorflow", "tensorflow", "tfr.feature_spec()")
+    dataset, columns = find_and_warn(path), listed_columns(columns)
+    if columns is None:
+        schema, _ = schema_of(dataset)
+        schema = schema if schema.certain else scanned_schema(dataset)
+        names = list(schema.features)
+    else:
+        schema, _ = schema_for(dataset, columns, caveat=_CAVEAT)
+        names = chosen_names(dataset, schema, columns)
+    return {name: _parser(tf, rule_for(schema.features[name], schema)) for name in names}
+
+
+def load(
+    path: Locations,
+    *,
+    split: str | None = None,
+    batch_size: int | None = None,
+    shuffle: bool | int = False,
+    seed: int | None = None,
+    columns: Iterable[str] | None = None,
+    label: str | None = None,
+    defaults: Mapping[str, Any] | None = None,
+    map_fn: Callable[..., Any] | None = None,
+    cache: bool | Location = False,
+    repeat: bool | int = False,
+    drop_remainder: bool = False,
+    input_context: "tensorflow.distribute.InputContext | None" = None,
+) -> "tensorflow.data.Dataset":
+    """Load a dataset as dicts of tensors, or as `(features, label)`.
+
+    Args:
+        path: A folder, a manifest, a shard or a glob, local or gs://, or a list of those.
+        split: Read only this split. By default, all rows are read.
+        batch_size: Rows per batch. Without it, the dataset yields single rows.
+        shuffle: Shuffle shards and rows anew each epoch. A number sets the rows in the buffer.
+        seed: Makes the shuffle repeatable.
+        columns: Parse only these features.
+        label: The feature to yield apart from the others.
+        defaults: Feature name -> what to put where it is missing. A float needs none: it gets NaN.
+        map_fn: Applied in parallel to each element, after batching.
+        cache: Keep the records in memory after the first epoch, or in files that start with this path.
+        repeat: Repeat forever, or this many times.
+        drop_remainder: Drop a last, smaller batch, so that shapes are static.
+        input_context: From `distribute_datasets_from_function`; gives each host its own shards.
+    """
+    tf = import_extra("tensorflow", "tensorflow", "tfr.load()")
+    _check_options(batch_size, shuffle, repeat, drop_remainder)
+    if label is not None and not isinstance(label, str):
+        raise UsageError(f"label must be one feature's name, not {label!r}. For several, use map_fn.")
+    dataset = find_and_warn(path).select(split)
+    dataset.check_sizes()
+    columns, labels = listed_columns(columns), [] if label is None else [label]
+    schema, sample = schema_for(dataset, columns, [*labels, *(defaults or ())], _CAVEAT)
+    rules = rules_for(dataset, schema, columns, defaults, *labels)
+    spec = {name: _parser(tf, rule) for name, rule in rules.items()}
+    parts = _share(dataset, sample, input_context)
+    if any(is_remote(part.url) for part in parts):
+        warn_of_unusable_credentials()
+    buffers = size_buffers(weigh(dataset.access, parts), batch_size)
+
+    shards = _shards(dataset, parts)
+    cache_name = None if not cache else "" if cache is True else _cache_name(cache, parts)
+    if shuffle:
+        data = _mixed_chunks(tf, shards, buffers, cache_name, seed)
+        data = data.unbatch().shuffle(buffers.shuffle if shuffle is True else shuffle, seed)
+    else:
+        data = _ordered_chunks(tf, shards, buffers, cache_name)
+    if repeat:
+        data = data.repeat(None if repeat is True else repeat)
+    data = (data.batch if shuffle else data.rebatch)(int(batch_size or buffers.chunk), drop_remainder)
+
+    def parse(records: Any) -> Any:
+        guards = [refuse_others(tf, records, spec, dataset.path)] if schema.refuses_others else []
+        with tf.control_dependencies(guards):
+            features = tf.io.parse_example(records, spec)
+        if label is None:
+            return features
+        return {name: tensor for name, tensor in features.items() if name != label}, features[label]
+
+    # The source of `parse` is plain, and AutoGraph would only slow the call down.
+    data = data.map(tf.autograph.experimental.do_not_convert(parse), buffers.ahead)
+    if batch_size is None:
+        data = data.unbatch()
+    if (length := _length(parts, batch_size or 1, repeat, drop_remainder)) is not None:
+        data = data.apply(tf.data.experimental.assert_cardinality(length))
+    if map_fn is not None:
+        data = data.map(map_fn, tf.data.AUTOTUNE)
+    if input_context is not None:
+        options = tf.data.Options()
+        options.experimental_distribute.auto_shard_policy = tf.data.experimental.AutoShardPolicy.OFF
+        data = data.with_options(options)
+    # Not AUTOTUNE, which may fill half of the free memory.
+    return data.prefetch(buffers.ahead)
+
+
+def _check_options(batch_size: int | None, shuffle: int, repeat: int, drop_remainder: bool) -> None:
+    if batch_size is not None:
+        check_count("batch_size", batch_size)
+    for name, value in (("shuffle", shuffle), ("repeat", repeat)):
+        if value and not (isinstance(value, Integral) and value > 0):
+            raise UsageError(f"{name} must be True, False or a whole number above 0, not {value!r}.")
+    if drop_remainder and batch_size is None:
+        raise UsageError("drop_remainder needs a batch_size.")
+
+
+def _parser(tf: Any, rule: Rule) -> Any:
+    dtype = getattr(tf, TF_DTYPES[rule.dtype])
+    if rule.shape is None:
+        # Row splits are int64 everywhere else in TensorFlow, and the two kinds don't combine.
+        return tf.io.RaggedFeature(dtype, row_splits_dtype=tf.int64)
+    return tf.io.FixedLenFeature(list(rule.shape), dtype, rule.default)
+
+
+def _share(dataset: Dataset, sample: Sample | None, context: Any) -> list[Part]:
+    """This host's shards. Empty ones are left out, so that no host gets only those."""
+    empty = {start.part.url for start in sample.starts if not start.first_hash} if sample else set()
+    parts = [p for p in dataset.parts if (p.listed.rows if p.listed else p.size) and p.url not in empty]
+    if not parts:
+        raise InputError(f"The chosen shards of {dataset.path} hold no records.")
+    if context is None:
+        return parts
+    hosts = context.num_input_pipelines
+    if len(parts) < hosts:
+        raise UsageError(
+            f"{dataset.path} has fewer shards with rows ({len(parts)}) than there are hosts ({hosts}), so "
+            f"some would read nothing. Convert again with `--num-shards {10 * hosts}`."
+        )
+    return parts[context.input_pipeline_id :: hosts]
+
+
+def _cache_name(prefix: Location, parts: list[Part]) -> str:
+    """Name a cache after its shards, since TensorFlow serves whatever it finds under a name."""
+    shards = [
+        (
+            absolute(part.url),
+            part.size,
+            part.listed.crc32c if part.listed else part.entry and part.entry.version,
+        )
+        for part in parts
+    ]
+    return f"{os.fspath(prefix)}-{xxhash.xxh3_64_hexdigest(ascii(shards).encode())}"
+
+
+def _shards(dataset: Dataset, parts: list[Part]) -> list[_Shard]:
+    """The URL and the compression of each shard, as TensorFlow takes them."""
+    kinds = compressions(dataset.access, parts)
+    # Absolute, since the files are opened later, perhaps from another working directory.
+    return [(absolute(part.url), kind.replace("NONE", "")) for part, kind in zip(parts, kinds, strict=True)]
+
+
+def _reader(tf: Any, chunk: int) -> Any:
+    """A function from a shard's URL and compression to its records, in chunks."""
+
+    def read(shard: Any) -> Any:
+        return tf.data.TFRecordDataset(shard[0], shard[1]).batch(chunk)
+
+    return tf.autograph.experimental.do_not_convert(read)
+
+
+def _ordered_chunks(tf: Any, shards: list[_Shard], buffers: Buffers, cache: str | None) -> Any:
+    """Chunks of serialized records, in order. `cache` is the start of its files' names, or "" for memory."""
+    files = tf.data.Dataset.from_tensor_slices(tf.constant(shards))
+    # A cycle of one keeps the order, while the next shards are still opened and read ahead.
+    data = files.interleave(_reader(tf, buffers.chunk), 1, block_length=buffers.width, num_parallel_calls=1)
+    return data if cache is None else data.cache(cache)
+
+
+def _mixed_chunks(
+    tf: Any, shards: list[_Shard], buffers: Buffers, cache: str | None, seed: int | None
+) -> Any:
+    """Chunks of serialized records from several shards at once, which come in a new order each epoch."""
+    sources, read = tf.constant(shards), _reader(tf, buffers.chunk)
+    if cache is not None:
+        # One cache of all shards would replay the first epoch's order, so the caches are what is shuffled.
+        count, sources = min(len(shards), _MOST_CACHES), []
+        for n in range(count):
+            own = shards[n * len(shards) // count : (n + 1) * len(shards) // count]
+            chunks = _records(tf, own).batch(buffers.chunk)
+            sources.append(chunks.cache(cache and f"{cache}-{n}-of-{count}"))
+        read = tf.autograph.experimental.do_not_convert(lambda cached: cached)
+    width = min(len(sources), buffers.width)
+    data = tf.data.Dataset.from_tensor_slices(sources).shuffle(len(sources), seed)
+    return data.interleave(read, width, num_parallel_calls=width)
+
+
+def _records(tf: Any, shards: list[_Shard]) -> Any:
+    """The records of these shards, read in a way that is safe to cache inside `interleave`.
+
+    `tf.data.TFRecordDataset` opens files through `flat_map`. When an iterator is dropped midway, that can
+    skip a file, and the cache then keeps the rest as if it were whole.
+    """
+    runs = []
+    for compression, run in groupby(shards, lambda shard: shard[1]):
+        urls = [url for url, _ in run]
+        raw = tf.raw_ops.TFRecordDataset(filenames=urls, compression_type=compression, buffer_size=256 << 10)
+        runs.append(tf.data.experimental.from_variant(raw, tf.TensorSpec([], tf.string)))
+    return reduce(tf.data.Dataset.concatenate, runs)
+
+
+def _length(parts: list[Part], batch_size: int, repeat: int, drop_remainder: bool) -> int | None:
+    """The number of elements, which gives `len()` and Keras's progress bar, if it is known and finite."""
+    counts = [part.listed.rows for part in parts if part.listed]
+    if repeat is True or len(counts) < len(parts):
+        return None
+    rows = sum(counts) * (repeat or 1)
+    return rows // batch_size if drop_remainder else -(-rows // batch_size)

@@ -1,0 +1,104 @@
+"""A seeded sample of rows from across the shards, at a cost that does not grow with the dataset."""
+
+import random
+from dataclasses import dataclass
+from itertools import accumulate
+
+import numpy as np
+import xxhash
+
+from tfr.dataset.shards import Dataset, Part, confirm, opened
+from tfr.errors import InputError
+from tfr.execution.threads import in_threads
+from tfr.features import Compression
+from tfr.records.block import RecordBlock
+from tfr.records.columnar import DecodedRows, decode_columns
+from tfr.records.decode import decode_sequence
+
+READ_BYTES = 128 << 20  # of records, over all shards; they are held in memory
+MOST_SHARDS = 1000
+MOST_CELLS = 500_000  # about a second of decoding without the kernel
+
+_RECORD_OVERHEAD = 32  # its offset, origin and number, and room to copy them
+_VALUES_PER_CELL = 20  # a list decodes that much faster than as many features
+
+
+@dataclass(frozen=True)
+class ShardStart:
+    """The start of a shard."""
+
+    part: Part
+    first_hash: str | None  # of its first record, if it has one
+    compression: Compression
+    whole: bool
+    rows: int  # of the whole shard: an estimate, unless it is listed or was read to its end
+
+
+@dataclass(frozen=True)
+class Sample:
+    records: RecordBlock  # in the dataset's order
+    table: DecodedRows
+    starts: list[ShardStart]
+    spans: list[range]  # the rows of the table that came from each start
+    all_read: bool  # every shard was read to its end
+    complete: bool  # and every row is in the table
+
+
+def take_sample(dataset: Dataset, sequences: bool = False, halved: bool = False) -> Sample:
+    """Without `sequences`, a SequenceExample raises. With `halved`, half as many bytes are read."""
+    dataset.check_sizes()
+    count = min(len(dataset.parts), MOST_SHARDS)
+    parts = [dataset.parts[i * len(dataset.parts) // count] for i in range(count)]
+    size, budget = sum(part.size for part in parts) or 1, READ_BYTES // 2 if halved else READ_BYTES
+    read = in_threads(lambda part: _read_start(dataset, part, budget * part.size // size), parts)
+    starts, blocks = [start for start, _ in read], [block for _, block in read]
+    del read  # so that each block is freed once its rows are picked
+    total = sum(map(len, blocks))
+    if not total:
+        raise InputError(f"{dataset.path} holds no records.")
+    share = min(1.0, MOST_CELLS / _cells_per_row(blocks) / total)
+    chance = random.Random(0)
+    for place, rows in enumerate(map(len, blocks)):
+        # At random, since every nth row could fall in step with a pattern in the data.
+        picks = sorted(chance.sample(range(rows), max(1, round(share * rows)))) if rows else []
+        if len(picks) < rows:
+            blocks[place] = blocks[place].take(np.array(picks, np.int64))
+    records, ends = RecordBlock.joined(blocks), list(accumulate(map(len, blocks)))
+    del blocks
+    table = decode_columns(records, sequences=sequences)
+    spans = list(map(range, [0, *ends], ends))
+    all_read = count == len(dataset.parts) and all(start.whole for start in starts)
+    return Sample(records, table, starts, spans, all_read, all_read and table.size == total)
+
+
+def _read_start(dataset: Dataset, part: Part, budget: int) -> tuple[ShardStart, RecordBlock]:
+    blocks: list[RecordBlock] = []
+    with opened(dataset.access, part) as reader:
+        for frames in reader.frames():
+            block = RecordBlock.of(frames, part.url)
+            before = block.offsets + _RECORD_OVERHEAD * np.arange(len(block) + 1)
+            fitting = int(before.searchsorted(budget, "right"))
+            blocks.append(block[:fitting])
+            if fitting < len(block):
+                records = RecordBlock.joined(blocks)
+                estimate = round(part.size * reader.expansion() * len(records) / records.size)
+                rows = part.listed.rows if part.listed else estimate
+                return ShardStart(part, _first_hash(records), reader.compression, False, rows), records
+            budget -= before[-1]
+    confirm(part, reader.checked())
+    records = RecordBlock.joined(blocks)
+    return ShardStart(part, _first_hash(records), reader.compression, True, len(records)), records
+
+
+def _first_hash(records: RecordBlock) -> str | None:
+    return xxhash.xxh3_64_hexdigest(records.record(0)) if records else None
+
+
+def _cells_per_row(blocks: list[RecordBlock]) -> float:
+    firsts = [records for records in blocks if records][:20]
+    cells = 0.0
+    for records in firsts:
+        row, feature_lists = decode_sequence(records.record(0), *records.origin(0))
+        steps = (step for steps in feature_lists.values() for step in steps if step)
+        cells += sum(1 + len(values) / _VALUES_PER_CELL for _, values in (*row.values(), *steps))
+    return max(1.0, cells / len(firsts))

@@ -1,0 +1,224 @@
+"""What features a dataset has, and the shape and the default with which a training loop gets each."""
+
+import math
+import warnings
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, replace
+from itertools import pairwise
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+
+from tfr.dataset.compatible import joined_features
+from tfr.dataset.shards import Dataset, not_found
+from tfr.dataset.vocabularies import with_entries
+from tfr.errors import UsageError
+from tfr.execution.threads import map_ahead
+from tfr.features import Dtype, Feature
+from tfr.readers.columns import MIXED, Traits
+from tfr.readers.sample import Sample, take_sample
+from tfr.readers.windows import read_in_order
+from tfr.records.columnar import decode_columns
+
+TF_DTYPES = {"int64": "int64", "float32": "float32", "bytes": "string"}
+
+
+@dataclass(frozen=True)
+class Schema:
+    features: dict[str, Feature]
+    missing: Mapping[str, int]  # rows without the feature
+    inferred: bool
+    certain: bool  # false if it was inferred from only some rows
+    refuses_others: bool = False  # all features are wanted, and rows outside the sample may have more
+
+
+@dataclass(frozen=True)
+class Rule:
+    dtype: Dtype
+    shape: tuple[int, ...] | None  # None for a ragged tensor
+    default: Any = None  # one value, or a list of the shape's length
+
+
+def declared_schema(dataset: Dataset) -> Schema | None:
+    """The features that manifests give, unless some shards have none."""
+    missing: Counter[str] = Counter()
+    members, found = dataset.members or [dataset], {}
+    for member in members:
+        if member.manifest and member.manifest.features:
+            found[member.path] = {feature.name: feature for feature in member.manifest.features}
+            missing.update(member.manifest.missing)
+    _check_equal({path: {name: _describe(f) for name, f in own.items()} for path, own in found.items()})
+    if any(member.path not in found for member in members):
+        return None
+    return Schema(joined_features(dataset.manifests.values()), missing, inferred=False, certain=True)
+
+
+def inferred_schema(traits: Mapping[str, Traits], rows: int, certain: bool) -> Schema:
+    """The features of some rows, sorted by name, since writers put them in any order."""
+    features = {name: traits[name].infer(name) for name in sorted(traits)}
+    return Schema(features, {name: rows - traits[name].rows for name in features}, True, certain)
+
+
+def schema_of(dataset: Dataset) -> tuple[Schema, Sample | None]:
+    """The declared features, or else those of a sample."""
+    if schema := declared_schema(dataset):
+        return schema, None
+    members = {member.path: schema_of(member)[0].features for member in dataset.members}
+    # Samples may differ on a shape, or on what is text, by chance.
+    _check_equal({path: {name: f.dtype for name, f in own.items()} for path, own in members.items()})
+    sample = take_sample(dataset)
+    traits = {name: Traits([column]) for name, column in sample.table.columns.items()}
+    return inferred_schema(traits, sample.table.size, sample.complete), sample
+
+
+def schema_for(
+    dataset: Dataset, columns: list[str] | None, more: Iterable[str] = (), caveat: str = ""
+) -> tuple[Schema, Sample | None]:
+    """The features for a reader that was given `columns`, and `more` names. Warn that reader's caller.
+
+    If a sample lacks one of those names, every row is read to find it.
+    """
+    schema, sample = schema_of(dataset)
+    if sample is None or schema.certain:
+        return schema, sample
+    basis = (
+        f"No manifest gives the features of {dataset.path}, so they come from a sample of "
+        f"{sample.table.size:,} rows."
+    )
+    for name in (*(columns or ()), *more):
+        if isinstance(name, str) and name not in schema.features:
+            warnings.warn(f"{basis} Those lack {name!r}, so tfr reads every row first.", stacklevel=3)
+            return scanned_schema(dataset), sample
+    warnings.warn(f"{basis} A record that doesn't fit them will raise an error{caveat}.", stacklevel=3)
+    return replace(schema, refuses_others=columns is None), sample
+
+
+def scanned_schema(dataset: Dataset) -> Schema:
+    """The features of every row."""
+    traits: dict[str, Traits] = defaultdict(Traits)
+    rows = 0
+    for table in map_ahead(decode_columns, read_in_order(dataset)):
+        rows += table.size
+        for name, column in table.columns.items():
+            traits[name].add(column)
+    return inferred_schema(traits, rows, certain=True)
+
+
+def listed_columns(columns: Iterable[str] | None) -> list[str] | None:
+    """The argument `columns`, which may be one name, as a list."""
+    return None if columns is None else [columns] if isinstance(columns, str) else list(columns)
+
+
+def chosen_names(dataset: Dataset, schema: Schema, columns: list[str] | None, *more: str) -> list[str]:
+    """The features in `columns`, or all, and then those in `more`."""
+    names = [*(schema.features if columns is None else columns), *more]
+    _check_known(dataset, schema, names)
+    if not names:
+        raise UsageError(f"There is no feature to load from {dataset.path}. `tfr inspect` lists them.")
+    return list(dict.fromkeys(names))
+
+
+def rules_for(
+    dataset: Dataset,
+    schema: Schema,
+    columns: list[str] | None,
+    defaults: Mapping[str, Any] | None,
+    *more: str,
+) -> dict[str, Rule]:
+    """The rule for each chosen feature. Raise if a manifest counts gaps that nothing fills."""
+    names, defaults = chosen_names(dataset, schema, columns, *more), defaults or {}
+    _check_known(dataset, schema, defaults)
+    rules = {}
+    for name in names:
+        feature, default = schema.features[name], defaults.get(name)
+        is_named = any(isinstance(item, str) for item in np.array(default, object).flat)
+        rules[name] = rule_for(with_entries(dataset, feature) if is_named else feature, schema, default)
+    unfilled = (name for name, rule in rules.items() if rule.default is None and defaults.get(name) is None)
+    gaps = [name for name in unfilled if schema.missing.get(name)]
+    # Without a manifest, a gap can't be told from a list of no values, so the feature loads as ragged.
+    if gaps and not schema.inferred:
+        counts = ", ".join(f"{name!r} in {schema.missing[name]:,}" for name in gaps)
+        example: dict[str, object] = {
+            f.name: [] if f.shape is None else "" if f.dtype == "bytes" else -1
+            for f in map(schema.features.__getitem__, gaps)
+        }
+        raise UsageError(
+            f"Rows of {dataset.path} lack a feature: {counts}. Say what to put there, as in "
+            f"defaults={example}, or leave the feature out with columns=[...]."
+        )
+    return rules
+
+
+def check_count(name: str, value: object) -> None:
+    if not (isinstance(value, Integral) and int(value) > 0):
+        raise UsageError(f"{name} must be a whole number above 0, not {value!r}.")
+
+
+def refuse_mixed(feature: Feature) -> None:
+    if feature.type == MIXED:
+        raise UsageError(
+            f"The dtype of {feature.name!r} differs between records, so no tensor or array can hold it. "
+            "Leave it out with columns=[...], or read it with tfr.read_dataframe()."
+        )
+
+
+def rule_for(feature: Feature, schema: Schema, default: Any = None) -> Rule:
+    """A rule under which every record parses. Gaps that nothing fills make the feature ragged."""
+    refuse_mixed(feature)
+    if default is not None:
+        return Rule(feature.dtype, feature.shape, _checked_default(feature, default))
+    has_gaps = bool(schema.missing.get(feature.name))
+    if feature.dtype == "float32" and feature.shape is not None and (has_gaps or not schema.certain):
+        return Rule(feature.dtype, feature.shape, _checked_default(feature, math.nan))
+    return Rule(feature.dtype, None if has_gaps else feature.shape)
+
+
+def _check_known(dataset: Dataset, schema: Schema, names: Iterable[str]) -> None:
+    for name in names:
+        if not isinstance(name, str) or name not in schema.features:
+            raise not_found("feature", name, schema.features, dataset.path)
+
+
+def _describe(feature: Feature) -> str:
+    """What one array needs to be equal. `check_compatible` has compared what the values stand for."""
+    return feature.type + (f" of length {feature.shape[0]}" if feature.shape else "")
+
+
+def _check_equal(datasets: Mapping[str, Mapping[str, str]]) -> None:
+    """Raise unless all datasets, by path, have the same description for each feature."""
+    for (path, own), (other_path, other) in pairwise(datasets.items()):
+        for name in (name for name in (*own, *other) if own.get(name) != other.get(name)):
+            raise UsageError(
+                f"Datasets in a list need equal features, but {name!r} is {own.get(name, 'absent'):.200} in "
+                f"{path} and {other.get(name, 'absent'):.200} in {other_path}. Convert them with the same "
+                "columns, or read them apart."
+            )
+
+
+def _checked_default(feature: Feature, default: Any) -> Any:
+    given = default.tolist() if isinstance(default, np.ndarray | np.generic) else default
+    wrong = f"The default {default!r} does not suit {feature.name!r}"
+    if feature.shape is None:
+        if given not in ([], ()):
+            raise UsageError(f"{wrong}: a missing list of any length can only be read as []. Use [].")
+        return None
+    length = math.prod(feature.shape)
+    items = list(given) if isinstance(given, list | tuple) else [given] * length
+    if len(items) != length:
+        raise UsageError(f"{wrong}, which has {length} values a row. Give that many, or one for all.")
+    if vocabulary := feature.values:
+        items = [vocabulary.index(item) if item in vocabulary else item for item in items]
+    if feature.dtype == "bytes":
+        wanted, fits = "text or bytes", all(isinstance(item, str | bytes) for item in items)
+    elif feature.dtype == "float32":
+        wanted, fits = "a number", all(isinstance(item, int | float) for item in items)
+    else:
+        wanted = "one of its values or an index" if vocabulary else "an int64"
+        fits = all(isinstance(item, int) and -(2**63) <= item < 2**63 for item in items)
+    if not fits:
+        raise UsageError(f"{wrong}. Give {wanted}.")
+    if feature.dtype != "bytes":
+        items = list(map(float if feature.dtype == "float32" else int, items))
+    return items if feature.shape else items[0]

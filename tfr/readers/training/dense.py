@@ -1,0 +1,100 @@
+"""Decode records to NumPy, in the shapes and with the defaults that `tfr.load` gives them."""
+
+import math
+from collections.abc import Callable, Mapping
+from functools import partial
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from tfr import arrays
+from tfr.arrays import Numbers
+from tfr.errors import InputError
+from tfr.readers.columns import conforming, decode_chosen, misfit, unsampled
+from tfr.readers.spec import Rule
+from tfr.records.block import RecordBlock
+from tfr.records.columnar import DecodedRows, SparseLists
+from tfr.records.decode import decode
+
+Arrays = dict[str, Numbers]
+Slicer = Callable[[int, int], Numbers]  # gives the array from one row up to another
+
+_NUMPY: dict[str, Any] = {"int64": np.int64, "float32": np.float32, "bytes": object}
+
+
+def decode_block(records: RecordBlock, rules: Mapping[str, Rule], refuse_others: bool) -> dict[str, Slicer]:
+    """Decode and check each feature.
+
+    Python's objects are left until a batch is cut: made a block at a time, they would take fresh memory.
+    """
+    table = decode_chosen(records, rules, refuse_others)
+    return {name: _slicer(records, table, name, rule) for name, rule in rules.items()}
+
+
+def decode_record(
+    record: bytes, url: str, number: int, rules: Mapping[str, Rule], refuse_others: bool
+) -> dict[str, Any]:
+    """What `decode_block` gives for one record, at a fraction of its cost for each feature."""
+    stored, row = decode(record, url, number), {}
+    if refuse_others and (others := stored.keys() - rules.keys()):
+        raise unsampled(url, number, min(others))
+    for name, rule in rules.items():
+        if name in stored:
+            dtype, values = stored[name]
+            if dtype != rule.dtype or (rule.shape is not None and len(values) != math.prod(rule.shape)):
+                raise misfit(url, number, name, (dtype, len(values)), rule.dtype, rule.shape)
+        else:
+            values = _filler(name, rule, url, number)
+        if rule.shape != ():
+            row[name] = np.array(values, _NUMPY[rule.dtype])
+        else:
+            row[name] = values[0] if rule.dtype == "bytes" else _NUMPY[rule.dtype](values[0])
+    return row
+
+
+def _slicer(records: RecordBlock, table: DecodedRows, name: str, rule: Rule) -> Slicer:
+    own = conforming(records, table, name, rule.dtype, rule.shape)
+    if rule.shape is None:
+        lengths = np.zeros(table.size, np.int64)
+        lengths[own.rows] = own.lengths
+        return partial(_cut_lists, _item_slicer(own.items, rule), arrays.offsets_from(lengths))
+    items, shape, width = own.items, rule.shape, math.prod(rule.shape)
+    if len(own.rows) < table.size:
+        first_gap = int(np.count_nonzero(own.rows == np.arange(len(own.rows))))
+        filler = SparseLists.of(rule.dtype, {0: _filler(name, rule, *records.origin(first_gap))})
+        places = np.full(table.size, len(own.rows))
+        places[own.rows] = np.arange(len(own.rows))
+        taken = (places[:, None] * width + np.arange(width)).ravel()
+        items = arrays.take(pa.concat_arrays([items, filler.items]), taken)
+    cut = _item_slicer(items, rule)
+    return (lambda start, end: cut(start * width, end * width).reshape(-1, *shape)) if shape else cut
+
+
+def _item_slicer(items: pa.Array, rule: Rule) -> Slicer:
+    if rule.dtype == "bytes":
+        offsets, data = arrays.buffers_of(items)
+        return lambda start, end: arrays.to_objects(offsets[start : end + 1], data)
+    # PyTorch wants arrays that it may write to.
+    numbers = np.require(arrays.to_numpy(items, rule.dtype), requirements="W")
+    return lambda start, end: numbers[start:end]
+
+
+def _cut_lists(cut_items: Slicer, offsets: Numbers, start: int, end: int) -> Numbers:
+    items, bounds = cut_items(offsets[start], offsets[end]), offsets[start : end + 1] - offsets[start]
+    return np.fromiter((items[low:high] for low, high in pairwise(bounds.tolist())), object, end - start)
+
+
+def _filler(name: str, rule: Rule, url: str, number: int) -> list[Any]:
+    """The values for a record that lacks a feature."""
+    if rule.shape is None:
+        return []
+    if rule.default is None:
+        example = {name: "" if rule.dtype == "bytes" else -1}
+        raise InputError(
+            f"{url} lacks {name!r} at record {number:,}. Say what to put there, as in defaults={example}, "
+            "or leave the feature out with columns=[...]."
+        )
+    values = rule.default if rule.shape else [rule.default]
+    return [value.encode() if isinstance(value, str) else value for value in values]

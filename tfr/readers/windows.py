@@ -1,0 +1,142 @@
+"""Read many shards ahead in threads, and gather their records into windows of a bounded size.
+
+Each open shard is read a portion at a time. Where portions and windows end depends on the records alone, so
+a reader that starts at a `Bookmark` gets the same windows as the one that left it.
+"""
+
+from collections import deque
+from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from typing import NamedTuple
+
+import msgspec
+
+from tfr.dataset.shards import Dataset
+from tfr.errors import TfrError
+from tfr.events import with_listeners
+from tfr.execution.local import usable_cores
+from tfr.execution.process import expect_large_blocks
+from tfr.execution.threads import THREADS
+from tfr.readers.ranges import ShardRange, read_range
+from tfr.records.block import RecordBlock
+from tfr.storage import Access, is_remote
+
+# These three decide the order of a shuffle, on which saved states rely.
+PORTION_BYTES = 1 << 20
+MIXED_BYTES = 64 << 20
+MIXED_SHARDS = 16
+
+BLOCK_BYTES = 4 << 20
+_LEAST_ROWS, _MOST_BYTES = 256, 32 << 20  # a block of wide records grows until it reaches either
+_MOST_CELLS = 2 << 20
+
+
+class Bookmark(msgspec.Struct, frozen=True):
+    """How far a list of ranges has been read."""
+
+    begun: int = 0  # of the ranges
+    cursors: tuple[tuple[int, int], ...] = ()  # for each that is open, its place in the list and its next row
+
+
+class _Portion(NamedTuple):
+    blocks: list[RecordBlock]
+    is_last: bool = False
+    fault: TfrError | None = None  # that came after these records
+
+
+class _Cursor:
+    """An open range, whose next portion is read in the background."""
+
+    def __init__(self, place: int, row: int, portions: Iterator[_Portion], pool: ThreadPoolExecutor) -> None:
+        self.place, self.row = place, row
+        self._read, self._pool = with_listeners(portions.__next__), pool
+        self._coming = pool.submit(self._read)
+
+    def take(self) -> _Portion:
+        portion = self._coming.result()
+        self.row += sum(map(len, portion.blocks))
+        if not portion.is_last:
+            self._coming = self._pool.submit(self._read)
+        return portion
+
+
+def block_bytes(size: int, rows: int) -> int:
+    """How much to decode at once, for records like these. Each column of a block costs steps in Python."""
+    return min(max(BLOCK_BYTES, _LEAST_ROWS * size // max(rows, 1)), _MOST_BYTES)
+
+
+def within_cells(rows: int, width: int) -> Iterator[slice]:
+    """Cut a block's rows into runs to decode. Sparse records are small, but each fills `width` cells."""
+    step = max(_MOST_CELLS // max(width, 1), 1)
+    return (slice(start, start + step) for start in range(0, rows, step))
+
+
+def read_in_order(dataset: Dataset, limit: int | None = None) -> Iterator[RecordBlock]:
+    """A dataset's first `limit` records, or all. Those before a fault are still given."""
+    dataset.check_presence()
+    ranges = [ShardRange(part) for part in dataset.parts]
+    return (window for _, window in read_windows(dataset.access, ranges, Bookmark(), limit=limit))
+
+
+def read_windows(
+    access: Access, ranges: Sequence[ShardRange], start: Bookmark, mix: bool = False, limit: int | None = None
+) -> Iterator[tuple[Bookmark, RecordBlock]]:
+    """Each window, with the bookmark of its start. With `mix`, open ranges take turns to give a portion."""
+    expect_large_blocks()
+    # Threads that have no network to wait for would only wait for the GIL.
+    is_remote = any(is_remote(own.part.url) for own in ranges)
+    pool = ThreadPoolExecutor(THREADS if is_remote else min(THREADS, 2 * usable_cores()), "tfr")
+
+    def cursor(place: int, row: int) -> _Cursor:
+        return _Cursor(place, row, _portions(read_range(access, ranges[place]._replace(start=row))), pool)
+
+    width = _mixed_at_once(len(ranges)) if mix else THREADS if limit is None else 1
+    begun, queue = start.begun, deque(cursor(*saved) for saved in start.cursors)
+    while (queue or begun < len(ranges)) and limit != 0:
+        bookmark = Bookmark(begun, tuple((own.place, own.row) for own in queue))
+        held: list[RecordBlock] = []
+        rows, size, fault = 0, 0, None
+        while (queue or begun < len(ranges)) and not fault:
+            while len(queue) < width and begun < len(ranges):
+                queue.append(cursor(begun, ranges[begun].start))
+                begun += 1
+            blocks, is_last, fault = queue[0].take()
+            if is_last:
+                queue.popleft()
+            elif mix:
+                queue.rotate(-1)
+            held += blocks
+            rows, size = rows + sum(map(len, blocks)), size + sum(block.size for block in blocks)
+            if limit is not None and rows >= limit:
+                yield bookmark, RecordBlock.joined(held)[:limit]
+                return
+            if size >= (MIXED_BYTES if mix else block_bytes(size, rows)):
+                break
+        if rows and not (fault and mix):  # a window that is cut short would be shuffled differently
+            window, held = RecordBlock.joined(held), []
+            yield bookmark, window
+        if fault:
+            raise fault
+        limit = limit and limit - rows
+
+
+def _mixed_at_once(ranges: int) -> int:
+    """Up to `MIXED_SHARDS`, in even rounds: 17 shards mix as 9 and 8, so that the last is not read alone."""
+    rounds = max(1, -(-ranges // MIXED_SHARDS))
+    return -(-ranges // rounds)
+
+
+def _portions(blocks: Iterator[RecordBlock]) -> Iterator[_Portion]:
+    held: list[RecordBlock] = []
+    room = PORTION_BYTES
+    try:
+        for block in blocks:
+            while (rows := block.rows_to_fill(room)) <= len(block):
+                yield _Portion([*held, block[:rows]])
+                held, room, block = [], PORTION_BYTES, block[rows:]
+            held.append(block)
+            room -= block.size
+    except TfrError as fault:
+        yield _Portion(held, True, fault)
+    else:
+        yield _Portion(held, True)

@@ -1,1 +1,0 @@
-"""Finished datasets, from tfr or any other tool: load, inspect, verify."""

@@ -1,0 +1,142 @@
+"""Records as JSON Lines."""
+
+import base64
+import json
+from collections import defaultdict
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from tfr.arrays import Numbers
+from tfr.dataset.shards import Dataset
+from tfr.dataset.vocabularies import with_entries
+from tfr.errors import InputError
+from tfr.features import Feature
+from tfr.metadata.model import PATH_TYPES
+from tfr.readers.columns import Traits, all_utf8, as_declared, as_stored, by_list, holds_text, is_text
+from tfr.readers.spec import declared_schema
+from tfr.readers.windows import read_in_order
+from tfr.records.block import RecordBlock
+from tfr.records.columnar import DecodedRows, FeatureList, SparseLists, decode_columns
+from tfr.reports.cat.extract import Extractor
+from tfr.words import escaped_json
+
+_LOOK_AHEAD = 200  # rows that tell a list from a single value, without a manifest
+_LISTS = "feature_lists"
+_encode = json.JSONEncoder(ensure_ascii=False, allow_nan=False).encode
+
+
+def json_lines(
+    dataset: Dataset, limit: int | None = None, decode: bool = False, extractor: Extractor | None = None
+) -> Iterator[str]:
+    """The first `limit` records in order, or all. The rows before a fault are still given."""
+    schema = declared_schema(dataset)
+    features = schema.features if schema else _first_features(dataset)
+    if decode:
+        features = {name: with_entries(dataset, feature) for name, feature in features.items()}
+    printer = _Printer(features, decode, extractor)
+    for table in _tables(dataset, limit):
+        yield from map(escaped_json, map(_encode, printer.rows(table, declared=bool(schema))))
+
+
+def _tables(dataset: Dataset, limit: int | None) -> Iterator[DecodedRows]:
+    for records in read_in_order(dataset, limit):
+        yield from _decoded(records)
+
+
+def _decoded(records: RecordBlock) -> Iterator[DecodedRows]:
+    """Decode a block. If that fails, halve it until the records before the fault are given."""
+    try:
+        table = decode_columns(records, sequences=True)
+    except InputError:
+        if len(records) == 1:
+            raise
+        yield from _decoded(records[: len(records) // 2])
+        yield from _decoded(records[len(records) // 2 :])
+    else:
+        yield table
+
+
+def _first_features(dataset: Dataset) -> dict[str, Feature]:
+    traits: dict[str, Traits] = defaultdict(Traits)
+    with suppress(InputError):  # it is raised again in its turn
+        for table in _tables(dataset, _LOOK_AHEAD):
+            for name, column in table.columns.items():
+                traits[name].add(column)
+    return {name: traits[name].infer(name) for name in sorted(traits)}
+
+
+class _Printer:
+    """Turns a dataset's blocks, in order, into rows that JSON can hold."""
+
+    def __init__(self, features: Mapping[str, Feature], decode: bool, extractor: Extractor | None) -> None:
+        self._features, self._decode, self._extractor = features, decode, extractor
+        self._done = 0
+
+    def rows(self, table: DecodedRows, declared: bool) -> list[dict[str, Any]]:
+        rows: list[dict[str, Any]] = [{} for _ in range(table.size)]
+        names = [name for name in self._features if name in table.columns]
+        for name in names + sorted(table.columns.keys() - self._features.keys()):
+            feature = self._features.get(name)
+            for own in table.columns[name].values():
+                values = self._values((name,), own, own.rows, feature if declared else None)
+                cells = by_list(own, values, single=feature is None or feature.shape == ())
+                for row, cell in zip(own.rows.tolist(), cells, strict=True):
+                    rows[row][name] = cell
+        key = _LISTS
+        while key in table.columns or key in self._features:
+            key += "_"
+        for name, lists in sorted(table.feature_lists.items()):
+            for row, steps in zip(lists.rows.tolist(), self._steps(name, lists), strict=True):
+                rows[row].setdefault(key, {})[name] = steps
+        self._done += table.size
+        return rows
+
+    def _steps(self, name: str, lists: FeatureList) -> list[list[Any]]:
+        """For each row, a list of values for each step, or None for a step with no dtype."""
+        steps: list[Any] = [None] * int(lists.offsets[-1])
+        rows = np.repeat(lists.rows, np.diff(lists.offsets))
+        for own in lists.steps.values():
+            cells = by_list(own, self._values((name, _LISTS), own, rows[own.rows], None), single=False)
+            for step, cell in zip(own.rows.tolist(), cells, strict=True):
+                steps[step] = cell
+        return [steps[start:end] for start, end in pairwise(lists.offsets.tolist())]
+
+    def _values(
+        self, key: tuple[str, ...], own: SparseLists, rows: Numbers, declared: Feature | None
+    ) -> list[Any]:
+        """Each item as it is printed. `rows` has the row of each list."""
+        if own.dtype == "float32":
+            return _floats(own)
+        values = as_stored(own)
+        if own.dtype == "int64":
+            return [as_declared(declared, value) for value in values] if declared and self._decode else values
+        if declared and holds_text(declared) and all_utf8(own.items):
+            return list(map(bytes.decode, values))
+        if not self._extractor:
+            return [value.decode() if is_text(value) else _base64(value) for value in values]
+        is_file = declared is not None and declared.type in PATH_TYPES
+        lines = (np.repeat(rows, own.lengths) + self._done + 1).tolist()
+        return [
+            {"file": self._extractor.save(value, line, key)}
+            if is_file or not is_text(value)
+            else value.decode()
+            for value, line in zip(values, lines, strict=True)
+        ]
+
+
+def _base64(value: bytes) -> dict[str, str]:
+    return {"base64": base64.b64encode(value).decode()}
+
+
+def _floats(own: SparseLists) -> list[Any]:
+    # By way of the shortest text for each float32, so that 0.1 is not printed as 0.10000000149011612.
+    values: list[Any] = own.items.cast(pa.string()).cast(pa.float64()).to_pylist()
+    # JSON has no NaN or infinity. These are the strings that protobuf's JSON uses.
+    for place in np.flatnonzero(~np.isfinite(own.to_numpy())).tolist():
+        values[place] = json.dumps(values[place])
+    return values

@@ -1,0 +1,218 @@
+"""Read every row of one side, and keep what the checks need of each feature."""
+
+from collections import Counter, defaultdict
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Literal
+
+import numpy as np
+import xxhash
+
+from tfr import arrays
+from tfr.arrays import Mask, Numbers
+from tfr.dataset.shards import Dataset
+from tfr.dataset.vocabularies import with_entries
+from tfr.errors import InputError
+from tfr.metadata.model import CATEGORY_TYPES
+from tfr.readers.columns import holds_text, is_text
+from tfr.readers.spec import Schema, declared_schema, inferred_schema
+from tfr.records.columnar import FeatureValues, SparseLists
+from tfr.reports.diff.chance import Share
+from tfr.reports.diff.sketch import Sketch
+from tfr.reports.inspect.blocks import decoded_blocks
+from tfr.reports.inspect.distribution import Distribution
+from tfr.reports.inspect.images import Origin
+from tfr.reports.inspect.statistics import Summary, display
+
+_COUNTED_BYTES = 64 << 20  # of distinct values, over all features of a side
+_LEAST_COUNTED_BYTES = 256 << 10  # for each 1,000 labels that a feature may have, so that they always fit
+_COMMONEST = 100  # the values that are compared, of a feature that has too many for labels
+_LONGEST_BINARY = 100  # bytes that are spelled out
+
+Measure = Literal["value", "time", "characters", "bytes"]
+
+
+class SideSummary(Summary):
+    """Inspect's summary, for which an empty text is no value, and a row counts once for each value in it."""
+
+    def __init__(self) -> None:
+        super().__init__(every_image=False)
+        self.filled = 0  # rows with a value
+        self.longest = 1  # the most values in one row
+        self.with_gaps = 0  # rows with a value, and with an item that is none
+        # Apart, since a sketch of all numbers would keep few of a sparse feature.
+        self.nonzero = Distribution()
+        # For each list of numbers. Pooled items say little where most are padding, or from one long list.
+        self.means, self.runs = Distribution(), Distribution()
+
+    def add(self, column: FeatureValues, origin: Origin, budget: int) -> None:
+        super().add(column, origin, budget)
+        for own in column.values():
+            real = _is_real(own)
+            if own.all_have(1):
+                self.filled += int(np.count_nonzero(real))
+                continue
+            counts = np.diff(arrays.offsets_from(real)[own.offsets])
+            self.filled += int(np.count_nonzero(counts))
+            self.with_gaps += int(np.count_nonzero((counts > 0) & (counts < own.lengths)))
+            self.longest = max(self.longest, int(own.lengths.max()))
+            if own.dtype != "bytes" and len(self.traits.dtypes) == 1 and counts.any():
+                self._add_lists(own.to_numpy()[real], counts[counts > 0])
+
+    def _add_numbers(self, finite: Numbers) -> None:
+        super()._add_numbers(finite)
+        self.nonzero.add(finite if np.count_nonzero(finite) == len(finite) else finite[finite != 0])
+
+    def _add_lists(self, numbers: Numbers, lengths: Numbers) -> None:
+        starts = arrays.offsets_from(lengths)[:-1]
+        self.means.add(np.add.reduceat(numbers, starts, dtype=np.float64) / lengths)
+        differs = np.append(True, numbers[1:] != numbers[:-1])
+        differs[starts] = True
+        self.runs.add(np.add.reduceat(differs, starts, dtype=np.int64))
+
+    def _add_images(self, own: SparseLists, origin: Origin) -> None:
+        """Leave images undecoded, since only their sizes in bytes are compared."""
+
+    def _count(self, own: SparseLists, budget: int) -> None:
+        items, wanted = own.items, _is_real(own)
+        if not own.all_have(1):
+            codes = arrays.to_numpy(items.dictionary_encode().indices, np.int32)
+            pairs = np.repeat(np.arange(len(own.rows)), own.lengths) * len(items) + codes
+            is_first = np.zeros(len(items), bool)
+            is_first[np.unique(pairs, return_index=True)[1]] = True
+            wanted &= is_first
+        if np.count_nonzero(wanted) < len(wanted):
+            items = arrays.take(items, np.flatnonzero(wanted))
+        self.counts.add(items, budget)
+
+
+def _is_real(own: SparseLists) -> Mask:
+    """Which items are not an empty text, NaN or infinite."""
+    if own.dtype != "bytes":
+        return np.isfinite(own.to_numpy())
+    offsets = arrays.offsets_of(own.items)
+    return offsets[1:] > offsets[:-1]
+
+
+def _text_of(value: bytes) -> str:
+    if is_text(value) or len(value) <= _LONGEST_BINARY:
+        return value.decode(errors="backslashreplace")
+    return f"<{len(value):,} bytes, hash {xxhash.xxh3_64_hexdigest(value)}>"
+
+
+@dataclass(frozen=True)
+class Side:
+    dataset: Dataset
+    rows: int
+    splits: dict[str, int]
+    summaries: dict[str, SideSummary]
+    schema: Schema  # with its vocabularies
+
+
+def read_side(dataset: Dataset, max_labels: int) -> Side:
+    least = _LEAST_COUNTED_BYTES * max(max_labels, 1000) // 1000
+    summaries: dict[str, SideSummary] = defaultdict(SideSummary)
+    shard_rows: Counter[str] = Counter()
+    for records, table in decoded_blocks(dataset):
+        shard_rows.update(records.urls.tolist())
+        budget = max(_COUNTED_BYTES // max(len(summaries), len(table.columns), 1), least)
+        for name, column in table.columns.items():
+            summaries[name].add(column, records.origin, budget)
+    for summary in summaries.values():
+        summary.counts.close(max(2 * max_labels, _COMMONEST))
+    if not shard_rows:
+        raise InputError(f"{dataset.path} holds no records.")
+    splits = dict.fromkeys(dataset.splits, 0)
+    for part in dataset.parts:
+        if part.split is not None:
+            splits[part.split] += shard_rows[part.url]
+    rows, traits = shard_rows.total(), {name: own.traits for name, own in summaries.items()}
+    schema = declared_schema(dataset) or inferred_schema(traits, rows, certain=True)
+    features = {name: with_entries(dataset, own) for name, own in schema.features.items()}
+    return Side(dataset, rows, splits, dict(summaries), replace(schema, features=features))
+
+
+class Profile:
+    """One feature on one side, in the terms of its type."""
+
+    def __init__(self, name: str, side: Side, max_labels: int) -> None:
+        self.feature = feature = side.schema.features[name]
+        self._summary = summary = side.summaries.get(name) or SideSummary()
+        self.filled, self.longest = summary.filled, summary.longest
+        self.stored = summary.traits.rows  # unlike `filled`, with the rows whose value is empty
+        self.missing = Share(side.rows - self.filled, side.rows)
+        self.with_gaps = Share(summary.with_gaps, self.filled)
+        self.stats = summary.statistics(feature, side.rows - self.filled, sampled=False)
+        self.distinct = self.stats.distinct or 0
+        self._most_counted = self.distinct if self.distinct <= 2 * max_labels else _COMMONEST
+
+    @property
+    def is_named(self) -> bool:
+        """Whether its integers stand for names, so that their order means nothing."""
+        return self.feature.type in (*CATEGORY_TYPES, "bool")
+
+    @property
+    def is_counted(self) -> bool:
+        """Whether it has values, of a type whose repeats mean something."""
+        return self.distinct > 0 and self.feature.type not in ("timestamp", "tokens")
+
+    @cached_property
+    def counts(self) -> dict[str, int]:
+        """The rows that hold each value, by its text, the commonest first. Of many, it has only those."""
+        if not self.is_counted:
+            return {}
+        top = self._summary.counts.result(self._most_counted)[1]
+        if self.feature.dtype == "bytes":
+            return {_text_of(value): rows for value, rows in top}
+        if self.feature.type in ("int", "int_list"):
+            return {str(value): rows for value, rows in top}
+        return {str(display(self.feature, value)): rows for value, rows in top}
+
+    @property
+    def has_all_counts(self) -> bool:
+        return self.stats.counts_exact and len(self.counts) == self.distinct > 0
+
+    def share_of(self, value: str) -> Share:
+        """The rows that hold a value, of those that hold any."""
+        return Share(self.counts.get(value, 0), self.filled)
+
+    @property
+    def measure(self) -> Measure | None:
+        """What `numbers` are: the values themselves, or their lengths."""
+        if self.stats.range:
+            return "time" if self.feature.type == "timestamp" else "value"
+        if self.stats.length:
+            return "characters" if holds_text(self.feature) else "bytes"
+        return None
+
+    @cached_property
+    def numbers(self) -> Sketch | None:
+        if self.measure in ("value", "time"):
+            return Sketch.of(self._summary.range)
+        lengths = self._summary.characters if self.measure == "characters" else self._summary.bytes
+        return Sketch.of(lengths, zeros=False) if self.measure else None
+
+    @cached_property
+    def nonzero(self) -> Sketch | None:
+        if self.measure in ("value", "time") and self._summary.nonzero.count == self._summary.range.count:
+            return self.numbers
+        return Sketch.of(self._summary.nonzero)
+
+    @cached_property
+    def means(self) -> Sketch | None:
+        """The mean of each list."""
+        return self._of_every_row(self._summary.means)
+
+    @cached_property
+    def runs(self) -> Sketch | None:
+        """The length of each list, where equal neighbours, such as its padding, count as one."""
+        return self._of_every_row(self._summary.runs)
+
+    @cached_property
+    def items(self) -> Sketch | None:
+        """The number of values in each row that has some."""
+        return Sketch.of(self._summary.items, zeros=False)
+
+    def _of_every_row(self, distribution: Distribution) -> Sketch | None:
+        """None if some rows were passed over, as those of a block with only single values are."""
+        return Sketch.of(distribution) if distribution.count == self.filled else None

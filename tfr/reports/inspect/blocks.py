@@ -1,0 +1,30 @@
+"""Decode every row of a dataset, in blocks that are small enough to summarise."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from tfr import arrays
+from tfr.dataset.shards import Dataset
+from tfr.execution.threads import map_ahead
+from tfr.readers.windows import BLOCK_BYTES, read_in_order
+from tfr.records.block import RecordBlock
+from tfr.records.columnar import DecodedRows, decode_columns
+from tfr.records.decode import decode_sequence
+
+_FEATURE_BYTES = 16 << 10  # of a block for each feature, which makes that feature's steps in Python worth it
+
+
+def decoded_blocks(dataset: Dataset, sequences: bool = False) -> Iterator[tuple[RecordBlock, DecodedRows]]:
+    """Without `sequences`, a SequenceExample raises."""
+    blocks = (block for window in read_in_order(dataset) for block in _cut(window))
+    return map_ahead(lambda block: (block, decode_columns(block, sequences=sequences)), blocks)
+
+
+def _cut(window: RecordBlock) -> list[RecordBlock]:
+    """Large records come in large windows. Many features need those, but long lists would fill memory."""
+    if window.size <= 2 * BLOCK_BYTES:
+        return [window]
+    features, feature_lists = decode_sequence(window.record(0), *window.origin(0))
+    budget = max(BLOCK_BYTES, (len(features) + len(feature_lists)) * _FEATURE_BYTES)
+    return [window[rows] for rows in arrays.slices_within(np.diff(window.offsets), budget)]

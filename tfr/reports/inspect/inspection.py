@@ -1,0 +1,244 @@
+"""What `tfr inspect` finds out about a dataset."""
+
+import dataclasses
+import shlex
+from collections import Counter
+from collections.abc import Iterator
+from typing import Any, Literal
+
+import msgspec
+from msgspec.structs import replace
+
+from tfr.dataset.advice import small_shards
+from tfr.dataset.shards import Dataset
+from tfr.dataset.vocabularies import with_entries
+from tfr.features import TokenCounts, TokenizerFacts
+from tfr.readers.sample import Sample, take_sample
+from tfr.readers.spec import Schema, declared_schema, inferred_schema
+from tfr.reports.inspect.blocks import decoded_blocks
+from tfr.reports.inspect.sortedness import Labels, clumping, labels_of
+from tfr.reports.inspect.spec_source import spec_source
+from tfr.reports.inspect.statistics import Statistics, Summaries
+from tfr.words import count_of
+
+_FEW_SHARDS = 32  # so many are quick to open, whatever their size
+_LISTED = ("source_rows", "truncated", "unknown", "reencoded", "tokens", "tokenizers")
+_BROKEN_SHOWN = 5
+
+
+class ShardFacts(msgspec.Struct, frozen=True):
+    path: str
+    split: str | None
+    rows: int | None  # None if there is no manifest and the shard was not sampled
+    bytes: int
+
+
+class Advice(msgspec.Struct, frozen=True):
+    kind: Literal["sorted", "small_shards", "mixed_dtypes", "other_files", "broken_images"]
+    feature: str | None
+    message: str
+
+
+class Facts(msgspec.Struct, frozen=True, kw_only=True):
+    """The result as `--json` prints it."""
+
+    path: str
+    name: str | None  # from the manifest
+    compression: str
+    rows: int
+    rows_exact: bool  # if not, all counts of rows are estimates
+    bytes: int
+    rejected: int | None
+    splits: dict[str, int]
+    sampled: bool
+    sample_rows: int
+    sample_shards: int
+    basis: str  # the three above, in words
+    missing_of: int  # the rows among which missing values were counted
+    features: list[Statistics]
+    feature_lists: list[Statistics]  # of SequenceExample records, whose context is in `features`
+    feature_spec: str
+    warnings: list[Advice]
+    shards: list[ShardFacts]
+    # As in the manifest, if all of the dataset is inspected.
+    source_rows: int | None = None
+    truncated: dict[str, int] = {}
+    unknown: dict[str, int] = {}
+    reencoded: dict[str, int] = {}
+    tokens: dict[str, TokenCounts] = {}
+    tokenizers: dict[str, TokenizerFacts] = {}
+
+
+class Inspection(msgspec.Struct, frozen=True):
+    facts: Facts
+    schema: Schema
+    sample: Sample
+    labels: list[Labels]  # the likeliest first
+
+    def to_dict(self) -> dict[str, Any]:
+        return dict(msgspec.to_builtins(self.facts))
+
+
+def inspect(dataset: Dataset, every_row: bool = False) -> Inspection:
+    """With `every_row`, the sample serves only to show records and to tell whether they are sorted."""
+    found, manifest = Summaries(every_image=every_row), dataset.manifest
+    # Before the sample, and with a smaller one, since the process keeps part of the memory that this frees.
+    known = _read_all(dataset, found) if every_row else {}
+    sample = take_sample(dataset, sequences=True, halved=every_row)
+    if not every_row:
+        found.add(sample.records, sample.table)
+        known = {start.part.url: start.rows for start in sample.starts}
+    sampled = not (every_row or sample.complete)
+    traits = {name: summary.traits for name, summary in found.columns.items()}
+    schema = declared_schema(dataset) or inferred_schema(traits, found.rows, not sampled)
+    schema = dataclasses.replace(
+        schema, features={n: with_entries(dataset, f) for n, f in schema.features.items()}
+    )
+    features, lists = schema.features.values(), _lists_schema(found)
+    shards = _shards(dataset, known)
+    counts = _estimated_rows(shards, sample)
+    splits = dict.fromkeys(dataset.splits, 0)
+    for shard, count in zip(shards, counts, strict=True):
+        if shard.split is not None:
+            splits[shard.split] += count
+    # A manifest's counts are for the whole dataset, and don't hold for a part of it.
+    if manifest and manifest.features and manifest.rows == sum(counts):
+        missing, missing_of = manifest.missing, manifest.rows
+        listed = {key: getattr(manifest, key) for key in _LISTED}
+    else:
+        missing = {f.name: found.rows - found.columns[f.name].traits.rows for f in features}
+        missing_of, listed = found.rows, {}
+    labels = list(filter(None, (labels_of(feature, sample.table) for feature in features)))
+    disorder = list(_sorted_by(labels, sample, dataset.path))
+    clumped = {advice.feature for advice in disorder}
+    labels.sort(key=lambda own: (own.feature.name not in clumped, not _named_as_label(own)))
+    facts = Facts(
+        path=dataset.path,
+        name=manifest.name if manifest else None,
+        compression=", ".join(sorted({start.compression for start in sample.starts if start.part.size})),
+        rows=sum(counts),
+        rows_exact=dataset.rows is not None or sample.all_read or every_row,
+        bytes=sum(shard.bytes for shard in shards),
+        rejected=manifest.rejected if manifest else None,
+        splits=splits,
+        sampled=sampled,
+        sample_rows=found.rows,
+        sample_shards=len(known),
+        basis=_basis(sample if sampled else None, schema, len(shards)),
+        missing_of=missing_of,
+        features=[found.columns[f.name].statistics(f, missing.get(f.name, 0), sampled) for f in features],
+        feature_lists=[
+            summary.statistics(lists.features[name], found.rows - summary.steps.count, sampled)
+            for name, summary in sorted(found.feature_lists.items())
+        ],
+        feature_spec=spec_source(schema, lists),
+        warnings=[*disorder, *_other_advice(dataset, found)],
+        shards=shards,
+        **listed,
+    )
+    if not sampled and any(stats.images and stats.images.sampled for stats in facts.features):
+        facts = replace(facts, basis=f"{facts.basis} Only some images were decoded, and --all decodes all.")
+    facts.warnings.extend(filter(None, map(_broken_images, facts.features + facts.feature_lists)))
+    return Inspection(facts, schema, sample, labels)
+
+
+def _read_all(dataset: Dataset, found: Summaries) -> dict[str, int]:
+    """Add every row to the summaries, and return the rows of each shard by its URL."""
+    dataset.check_sizes()
+    rows = Counter(dict.fromkeys((part.url for part in dataset.parts), 0))
+    for records, table in decoded_blocks(dataset, sequences=True):
+        rows.update(records.urls.tolist())
+        found.add(records, table)
+    found.close()
+    return rows
+
+
+def _lists_schema(found: Summaries) -> Schema:
+    """What each feature list holds in a step. One with a step that has no dtype has no fixed shape."""
+    features = {}
+    for name, summary in sorted(found.feature_lists.items()):
+        feature = summary.traits.infer(name)
+        features[name] = feature if summary.traits.rows == summary.all_steps else replace(feature, shape=None)
+    return Schema(features, {}, inferred=True, certain=True)
+
+
+def _estimated_rows(shards: list[ShardFacts], sample: Sample) -> list[int]:
+    """The rows of each shard. Those that were not sampled are taken to be as dense as those that were."""
+    density = sum(start.rows for start in sample.starts) / sum(start.part.size for start in sample.starts)
+    return [round(shard.bytes * density) if shard.rows is None else shard.rows for shard in shards]
+
+
+def _shards(dataset: Dataset, rows: dict[str, int]) -> list[ShardFacts]:
+    return [
+        ShardFacts(part.url, part.split, part.listed.rows if part.listed else rows.get(part.url), part.size)
+        for part in dataset.parts
+    ]
+
+
+def _basis(sample: Sample | None, schema: Schema, shards: int) -> str:
+    what = "Features and statistics" if schema.inferred else "Statistics"
+    if sample is None:
+        return f"{what} cover every row."
+    source = "the one shard" if shards == 1 else f"all {shards:,} shards"
+    if len(sample.starts) < shards:
+        source = f"{len(sample.starts):,} evenly spaced shards of {shards:,}"
+    if not all(start.whole for start in sample.starts):
+        source = f"the start of {source}"
+    rows = count_of(sample.table.size, "row")
+    return f"{what} come from a sample of {rows}, taken at random from {source}. --all reads all."
+
+
+def _named_as_label(labels: Labels) -> bool:
+    name = labels.feature.name.lower()
+    return name == "y" or any(word in name for word in ("label", "class", "target", "category"))
+
+
+def _sorted_by(labels: list[Labels], sample: Sample, path: str) -> Iterator[Advice]:
+    # Each split apart: splits may differ from one another, and are never read as one.
+    splits: dict[str | None, list[range]] = {}
+    for start, span in zip(sample.starts, sample.spans, strict=True):
+        splits.setdefault(start.part.split, []).append(span)
+    for candidate in labels:
+        for split, spans in splits.items():
+            if found := clumping(candidate, spans):
+                name = candidate.feature.name
+                rows = "Rows" if split is None else f"Rows of split {split!r}"
+                message = (
+                    f"{rows} look sorted by {name!r}: {found.window} neighbouring rows hold {found.seen:.1f} "
+                    f"of its {found.labels:,} values, where shuffled rows would hold {found.expected:.1f}. "
+                    "A reader's shuffle buffer is too small to undo that. To train on them, run "
+                    f"`tfr {shlex.quote(path)} -o shuffled --shuffle --shard-size 100MB`."
+                )
+                yield Advice("sorted", name, message)
+                break
+
+
+def _broken_images(stats: Statistics) -> Advice | None:
+    if not (stats.images and (count := stats.images.broken)):
+        return None
+    shown = stats.images.first_broken[:_BROKEN_SHOWN]
+    more = f"; and {count - len(shown):,} more, of which --json lists the first" if count > len(shown) else ""
+    rest = " Those are of a sample, and `--all` checks every one." if stats.images.sampled else ""
+    message = (
+        f"{stats.name!r} has {count_of(count, 'broken image')}: {'; '.join(map(str, shown))}{more}.{rest}"
+    )
+    return Advice("broken_images", stats.name, message)
+
+
+def _other_advice(dataset: Dataset, found: Summaries) -> Iterator[Advice]:
+    many = _FEW_SHARDS * max(1, len(dataset.splits)) + 1
+    if message := small_shards([part.size for part in dataset.parts], many):
+        yield Advice("small_shards", None, message)
+    for name, summary in [*sorted(found.columns.items()), *sorted(found.feature_lists.items())]:
+        if len(summary.traits.dtypes) > 1:
+            dtypes = " and ".join(summary.traits.dtypes)
+            message = (
+                f"{name!r} is stored as {dtypes}, so TensorFlow can't parse it. Write it with one dtype."
+            )
+            yield Advice("mixed_dtypes", name, message)
+    if beside := dataset.strays + dataset.others:
+        message = (
+            f"Left out, as no part of this dataset: {count_of(len(beside), 'file')}, such as {beside[0]}. "
+            "To read such a file, give its path."
+        )
+        yield Advice("other_files", None, message)

@@ -1,0 +1,68 @@
+"""Tell whether rows are sorted by a label, which no shuffle buffer can undo."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from tfr.arrays import Numbers
+from tfr.features import Feature
+from tfr.readers.columns import MIXED, as_stored
+from tfr.records.columnar import DecodedRows
+
+_MOST_LABELS = 1000
+_ROWS_PER_LABEL = 5  # on average; with fewer, the feature is more like an id
+_LEAST_MINORITY = 20  # rows outside the commonest label; fewer could be neighbours by chance
+_WINDOW = 64  # a typical batch
+
+
+@dataclass(frozen=True)
+class Labels:
+    """A feature that has few distinct values."""
+
+    feature: Feature
+    values: list[Any]
+    codes: Numbers  # for each row of the table, an index into `values`, or -1
+
+
+@dataclass(frozen=True)
+class Clumping:
+    window: int
+    seen: float  # distinct labels in a window of neighbouring rows, on average
+    expected: float  # if they were shuffled
+    labels: int
+
+
+def labels_of(feature: Feature, table: DecodedRows) -> Labels | None:
+    """Number a feature's distinct values, or return None if it is unlike a label."""
+    own = table.columns.get(feature.name, {}).get(feature.dtype)
+    if not (own and feature.shape == () and own.all_have(1)) or feature.type in (MIXED, "timestamp"):
+        return None
+    values = as_stored(own)
+    distinct = set(values)
+    if not 2 <= len(distinct) <= min(_MOST_LABELS, len(values) // _ROWS_PER_LABEL):
+        return None
+    if feature.dtype == "float32" and not all(value.is_integer() for value in distinct):
+        return None
+    index = {value: code for code, value in enumerate(sorted(distinct))}
+    codes = np.full(table.size, -1)
+    codes[own.rows] = [index[value] for value in values]
+    return Labels(feature, list(index), codes)
+
+
+def clumping(labels: Labels, spans: Sequence[range]) -> Clumping | None:
+    """How little variety neighbouring rows have, if it is under half of what shuffled rows would."""
+    codes = np.concatenate([labels.codes[span.start : span.stop] for span in spans])
+    codes = codes[codes >= 0]
+    counts = np.bincount(codes, minlength=1)
+    if len(codes) - counts.max() < _LEAST_MINORITY:
+        return None
+    window = min(_WINDOW, max(4, len(codes) // 12))
+    windows = np.sort(codes[: len(codes) // window * window].reshape(-1, window))
+    seen = 1 + np.count_nonzero(np.diff(windows)) / len(windows)
+    expected = float((1 - (1 - counts / len(codes)) ** window).sum())
+    # Every window has one label, so only the others count.
+    if seen - 1 >= (expected - 1) / 2:
+        return None
+    return Clumping(window, float(seen), expected, int(np.count_nonzero(counts)))

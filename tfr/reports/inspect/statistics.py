@@ -1,0 +1,171 @@
+"""Summarise the values of each feature, a block at a time."""
+
+from collections import defaultdict
+from typing import Any
+
+import msgspec
+import numpy as np
+import pyarrow as pa
+
+from tfr import arrays
+from tfr.arrays import Numbers
+from tfr.features import Dtype, Feature
+from tfr.metadata.model import CATEGORY_TYPES
+from tfr.readers.columns import MIXED, Traits, all_text, as_declared, holds_text, is_text
+from tfr.records.block import RecordBlock
+from tfr.records.columnar import DecodedRows, FeatureList, FeatureValues, SparseLists
+from tfr.reports.inspect.counts import Count, ValueCounts
+from tfr.reports.inspect.distribution import Distribution, Spread, shortest
+from tfr.reports.inspect.images import ImageCounts, Images, Origin
+
+COUNTED_BYTES = 128 << 20  # of distinct values, over all features
+
+_TOP = 10
+_LONGEST_VALUE = 80
+
+
+class Statistics(msgspec.Struct, kw_only=True):
+    name: str
+    type: str
+    dtype: Dtype
+    shape: tuple[int, ...] | None
+    missing: int
+    sampled: bool  # the figures below
+    not_finite: int = 0  # NaN and infinities, which `range` leaves out
+    range: Spread | None = None
+    length: Spread | None = None  # characters of text, or bytes
+    items: Spread | None = None  # per row or step, where that varies
+    steps: Spread | None = None  # per row, in a feature list
+    distinct: int | None = None
+    top: list[Count] = []
+    counts_exact: bool = True  # if not, `distinct` and the counts of `top` are lower bounds
+    images: Images | None = None
+    vocabulary: int | None = None  # a category's entries
+
+
+class Summaries:
+    """A summary of each feature and feature list, by name."""
+
+    def __init__(self, every_image: bool) -> None:
+        self.rows = 0
+        self.columns: dict[str, Summary] = defaultdict(lambda: Summary(every_image))
+        self.feature_lists: dict[str, Summary] = defaultdict(lambda: Summary(every_image))
+
+    def add(self, records: RecordBlock, table: DecodedRows) -> None:
+        self.rows += table.size
+        columns: list[tuple[Summary, FeatureValues, Origin]] = [
+            (self.columns[name], column, records.origin) for name, column in table.columns.items()
+        ]
+        for name, lists in table.feature_lists.items():
+            self.feature_lists[name].steps.add(np.diff(lists.offsets))
+            self.feature_lists[name].all_steps += int(lists.offsets[-1])
+            columns.append((self.feature_lists[name], lists.steps, _of_items(records.origin, lists)))
+        for summary, column, origin in columns:
+            summary.add(column, origin, COUNTED_BYTES // (len(self.columns) + len(self.feature_lists)))
+
+    def close(self) -> None:
+        """Free what only further blocks would need."""
+        for summary in (*self.columns.values(), *self.feature_lists.values()):
+            summary.counts.close(_TOP)
+
+
+class Summary:
+    """What is known so far of one feature. Its type may be inferred only at the end."""
+
+    def __init__(self, every_image: bool) -> None:
+        self.traits = Traits()
+        self.steps, self.all_steps = Distribution(), 0
+        self._values = 0
+        self.items, self.range = Distribution(), Distribution()
+        self.bytes, self.characters = Distribution(), Distribution()
+        self.counts = ValueCounts()
+        self._every_image = every_image
+        self._images: ImageCounts | None = None
+
+    def add(self, column: FeatureValues, origin: Origin, budget: int) -> None:
+        """`origin` tells where each of the column's rows is."""
+        self.traits.add(column)
+        for own in column.values():
+            self.items.add(own.lengths)
+            if len(self.traits.dtypes) == 1 and len(own.items):
+                self._add_values(own, origin, budget)
+
+    def statistics(self, feature: Feature, missing: int, sampled: bool) -> Statistics:
+        stats = Statistics(
+            name=feature.name,
+            type=feature.type,
+            dtype=feature.dtype,
+            shape=feature.shape,
+            missing=missing,
+            sampled=sampled,
+            items=self.items.spread() if feature.shape is None else None,
+            steps=self.steps.spread(),
+            vocabulary=None if feature.values is None else len(feature.values),
+        )
+        if not self._values or feature.type == MIXED or self.traits.dtypes != [feature.dtype]:
+            return stats
+        stats.range = None if feature.type in (*CATEGORY_TYPES, "bool") else self.range.spread()
+        if feature.dtype == "float32":
+            stats.not_finite = self._values - self.range.count
+            return stats
+        stats.length = (self.characters if holds_text(feature) else self.bytes).spread()
+        stats.images = self._images.result(sampled) if self._images and not holds_text(feature) else None
+        stats.distinct, top = self.counts.result(_TOP)
+        stats.counts_exact = self.counts.is_exact
+        # The commonest of values that hardly repeat would say nothing.
+        if (
+            not stats.images
+            and feature.type != "timestamp"
+            and stats.distinct <= max(_TOP, self._values // 2)
+        ):
+            stats.top = [Count(display(feature, value), count) for value, count in top]
+        return stats
+
+    def _add_values(self, own: SparseLists, origin: Origin, budget: int) -> None:
+        self._values += len(own.items)
+        if own.dtype == "bytes":
+            offsets = arrays.offsets_of(own.items)
+            sizes = offsets[1:] - offsets[:-1]
+            self.bytes.add(sizes)
+            self.characters.add(_characters(own.items, sizes))
+            self._add_images(own, origin)
+        else:
+            numbers = own.to_numpy()
+            self._add_numbers(numbers[np.isfinite(numbers)] if own.dtype == "float32" else numbers)
+        if own.dtype != "float32":
+            self._count(own, budget)
+
+    def _add_images(self, own: SparseLists, origin: Origin) -> None:
+        items, self._images = own.items, self._images or ImageCounts(self._every_image)
+        self._images.add(len(items), lambda n: items[n].as_py(), _of_items(origin, own), all_text(items))
+
+    def _add_numbers(self, finite: Numbers) -> None:
+        self.range.add(finite)
+
+    def _count(self, own: SparseLists, budget: int) -> None:
+        self.counts.add(own.items, budget)
+
+
+def _characters(items: pa.Array, sizes: Numbers) -> Numbers:
+    """The length of each value as UTF-8, given its size in bytes."""
+    if np.frombuffer(arrays.bytes_of(items), np.uint8).max(initial=0) < 0x80:
+        return sizes
+    return arrays.to_numpy(arrays.pc.utf8_length(items.view(pa.large_string())), np.int64)
+
+
+def _of_items(origin: Origin, lists: SparseLists | FeatureList) -> Origin:
+    """Tell where each item or step is, given where each row is."""
+    return lambda item: origin(lists.rows[lists.offsets.searchsorted(item, "right") - 1])
+
+
+def display(feature: Feature, value: Any) -> Any:
+    """A stored value as a person knows it, cut to a length that fits a line."""
+    if isinstance(value, bytes):
+        if not (holds_text(feature) or is_text(value)):
+            return f"<{len(value):,} bytes: {value[:6].hex(' ')}{' ...' * (len(value) > 6)}>"
+        text = value.decode(errors="replace")
+        return text if len(text) <= _LONGEST_VALUE else f"{text[:_LONGEST_VALUE]}..."
+    if isinstance(value, float):
+        return shortest(value)
+    shown = as_declared(feature, value)
+    return str(shown).lower() if isinstance(shown, bool) else shown

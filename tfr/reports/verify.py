@@ -1,0 +1,139 @@
+"""Check every checksum and count of a dataset."""
+
+import os
+from contextlib import closing
+from functools import partial
+from typing import Any, Literal
+
+import msgspec
+
+from tfr.dataset.find import Location, Locations, find_dataset, listed_paths
+from tfr.dataset.manifest import File
+from tfr.dataset.names import appended
+from tfr.dataset.shards import Dataset, MissingExtra, Part, confirm, missing, read_extra
+from tfr.errors import InputError, StorageError
+from tfr.execution.executor import apply_all
+from tfr.execution.local import local_executor, usable_cores
+from tfr.execution.threads import in_threads
+from tfr.records.read import BadShard, check_stream
+from tfr.storage import Access, is_remote, store_for
+from tfr.words import count_of, some
+
+
+class Problem(msgspec.Struct, frozen=True):
+    path: str
+    kind: Literal["missing", "extra", "truncated", "damaged", "unreadable"]
+    record: int | None  # the first that can't be trusted, counted from 1, if the fault has a place
+    message: str
+
+    def __str__(self) -> str:
+        return self.message
+
+
+class Report(msgspec.Struct, frozen=True):
+    ok: bool
+    rows: int  # in the shards that are sound
+    shards: int
+    bytes: int
+    manifest: bool  # whether there was one to compare with
+    problems: list[Problem]
+    notes: list[str]  # what could not be checked
+
+    def __bool__(self) -> bool:
+        return self.ok
+
+    def __str__(self) -> str:
+        if self.ok:
+            against = ", as the manifest lists them" if self.manifest else ""
+            return f"OK: {count_of(self.rows, 'row')} in {count_of(self.shards, 'shard')}{against}."
+        return "\n".join([*map(str, self.problems), f"FAILED: {count_of(len(self.problems), 'problem')}."])
+
+    def to_dict(self) -> dict[str, Any]:
+        return dict(msgspec.to_builtins(self))
+
+
+def verify(path: Locations) -> Report:
+    """Read a dataset, local or gs://, and report each missing, extra, truncated or damaged shard."""
+    reports = [verify_path(own, Access()) for own in listed_paths(path)]
+    return Report(
+        all(reports),
+        sum(report.rows for report in reports),
+        sum(report.shards for report in reports),
+        sum(report.bytes for report in reports),
+        all(report.manifest for report in reports),
+        [problem for report in reports for problem in report.problems],
+        [note for report in reports for note in report.notes],
+    )
+
+
+def verify_path(path: Location, access: Access, all_cores: bool = False) -> Report:
+    """Do what `verify` does. With `all_cores`, a large local dataset is checked by worker processes."""
+    try:
+        dataset = find_dataset(path, access)
+    except (InputError, StorageError) as error:
+        problem = Problem(os.fspath(path), "unreadable", None, str(error))
+        return Report(False, 0, 0, 0, False, [problem], [])
+    size = sum(part.size for part in dataset.parts)
+    outcomes = _check_shards(dataset, size if all_cores and not is_remote(dataset.path) else 0)
+    problems = [outcome for outcome in outcomes if isinstance(outcome, Problem)]
+    problems += filter(None, in_threads(lambda extra: _check_extra(access, *extra), dataset.extras))
+    problems += [
+        Problem(
+            url, "extra", None, f"{url} is extra: the manifest doesn't list it, yet a glob would. Remove it."
+        )
+        for url in dataset.strays
+    ]
+    rows = sum(outcome for outcome in outcomes if isinstance(outcome, int))
+    return Report(
+        not problems, rows, len(dataset.parts), size, dataset.rows is not None, problems, _notes(dataset)
+    )
+
+
+def _check_shards(dataset: Dataset, work: int) -> list[int | Problem]:
+    """Check each shard: in processes if `work` is worth them, as small records keep the interpreter busy."""
+    access, parts = dataset.access, dataset.parts
+    with closing(local_executor(work, min(len(parts), usable_cores()))) as executor:
+        if executor.workers > 1:
+            return apply_all(executor, _check_shard, access, parts, [part.size for part in parts])
+    return in_threads(partial(_check_shard, access), parts)
+
+
+def _check_shard(access: Access, part: Part) -> int | Problem:
+    """Read a shard in full. Return its number of rows, or what is wrong."""
+    if part.entry is None:
+        return Problem(part.url, "missing", None, str(missing(part)))
+    try:
+        with store_for(part.url, access).open(part.entry) as stream:
+            found = check_stream(stream, part.url)
+        confirm(part, found)
+    except BadShard as error:
+        return Problem(part.url, error.fault, error.record, str(error))
+    except StorageError as error:
+        return Problem(part.url, "unreadable", None, str(error))
+    return found.rows
+
+
+def _check_extra(access: Access, url: str, listed: File) -> Problem | None:
+    try:
+        read_extra(access, url, listed)
+    except StorageError as error:
+        return Problem(url, "unreadable", None, str(error))
+    except InputError as error:
+        return Problem(url, "missing" if isinstance(error, MissingExtra) else "damaged", None, str(error))
+    return None
+
+
+def _notes(dataset: Dataset) -> list[str]:
+    notes = []
+    if dataset.rows is None:
+        notes.append("There is no manifest, so the number of rows could not be checked.")
+    if empty := [part.url for part in dataset.parts if part.entry and not part.size and not part.listed]:
+        notes.append(f"Empty: {some(empty, 3)}.")
+    if unlisted := [url for url in dataset.others if appended(os.path.basename(url))]:
+        notes.append(
+            "From an append that is under way or has stopped, and no part of the dataset: "
+            f"{some(unlisted, 3)}. A later append removes what it doesn't use."
+        )
+    if others := [url for url in dataset.others if not appended(os.path.basename(url))]:
+        notes.append(f"Not taken as part of this dataset, and not checked: {some(others, 3)}.")
+    return notes

@@ -1,0 +1,118 @@
+"""`fit`: count a category's values, and make a vocabulary of the commonest."""
+
+import os
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow as pa
+
+from tfr import arrays
+from tfr.arrays import Mask, Numbers, pc
+from tfr.columns.vocabulary import MAX_ENTRIES, MAX_ENTRY_BYTES, Vocabulary, first_equals
+from tfr.errors import InputError
+from tfr.inputs.columns import default_entries
+from tfr.metadata.model import Column, Fit
+
+_LEAST_NEW = 1 << 20  # bytes of new texts, from which it is worth making a table that has them
+
+
+class Counts(NamedTuple):
+    texts: pa.Array  # large_binary
+    counts: Numbers
+
+    @property
+    def size(self) -> int:
+        """About its bytes in memory, with a table."""
+        return len(arrays.bytes_of(self.texts)) + 32 * len(self.texts)
+
+    def where(self, mask: Mask) -> "Counts":
+        return self if mask.all() else Counts(self.texts.filter(arrays.to_arrow(mask)), self.counts[mask])
+
+
+class Frequencies:
+    """How often each text comes in one column. A worker and the parent each have one."""
+
+    def __init__(self, column: str) -> None:
+        self._column = column
+        self._known = Counts(arrays.binary_from([]), np.zeros(0, np.int64))
+        self._table = Vocabulary(self._known.texts)
+        self._new: list[Counts] = []  # texts that are not known, some of them several times
+        self.size = 0  # of both
+
+    def add_texts(self, values: pa.Array) -> None:
+        """Count texts, or the items of lists of them. A missing one counts for nothing."""
+        texts = values.flatten() if pa.types.is_large_list(values.type) else values
+        filled = arrays.valid_of(texts) & (np.diff(arrays.offsets_of(texts)) > 0)
+        self._add(Counts(texts, np.ones(len(texts), np.int64)).where(filled))
+
+    def add_total(self, other: Counts) -> None:
+        """Add what another's `total` gave."""
+        # A copy, since Ray's arrays are read-only. A view, since `add.at` is slow for an unpickled dtype.
+        own = other._replace(counts=other.counts.copy().view(np.int64))
+        (self._add if self.size else self._settle)(own)
+
+    def _add(self, more: Counts) -> None:
+        places = self._table.find(more.texts)
+        is_known = places >= 0
+        np.add.at(self._known.counts, places[is_known], more.counts[is_known])
+        self._new.append(more.where(~is_known))
+        self.size += self._new[-1].size
+        # No sooner than the new ones outweigh the known, so that all tables together take linear time.
+        if self.size > 2 * self._known.size + _LEAST_NEW:
+            self.total()
+
+    def total(self) -> Counts:
+        """Each text once. Raises if they are past a limit."""
+        if self._new:
+            new, self._new = _joined(self._new), []
+            sums = np.bincount(first_equals(new.texts), new.counts, len(new.counts)).astype(np.int64)
+            self._settle(_joined([self._known, Counts(new.texts, sums).where(sums > 0)]))
+        return self._known
+
+    def _settle(self, known: Counts) -> None:
+        texts = known.texts
+        if len(texts) > MAX_ENTRIES or len(arrays.bytes_of(texts)) > MAX_ENTRY_BYTES:
+            raise InputError(
+                f"Column {self._column!r} has more than {MAX_ENTRIES:,} distinct values, or more than 1 GiB "
+                "of them, the limit for `fit`. Leave it as text and hash it in the model, or list the values "
+                "that matter in a file for `values_from`."
+            )
+        self._known, self._table, self.size = known, Vocabulary(texts), known.size
+
+
+def fitted(column: Column, frequencies: Frequencies) -> Vocabulary:
+    """The entries that the column's keys name, and then the others by falling count and by text."""
+    fit = column.fit if isinstance(column.fit, Fit) else Fit()
+    named = dict.fromkeys([*(entry.encode() for entry in column.own_entries), *default_entries(column)])
+    first = arrays.binary_from(list(named))
+    texts, counts = frequencies.total()
+    wanted = (counts >= fit.min_count) & (Vocabulary(first).find(texts) < 0)
+    room = max((fit.max_values or MAX_ENTRIES) - len(first), 0)
+    if 0 < room < np.count_nonzero(wanted):  # sorting texts is slow, so drop those that can't get in
+        wanted &= counts >= np.partition(counts[wanted], -room)[-room]
+    own = np.flatnonzero(wanted)
+    own = own.take(_text_order(arrays.take(texts, own)))
+    behind = counts.max(initial=0) - counts.take(own)
+    own = own.take(behind.astype(np.min_scalar_type(behind.max(initial=0))).argsort(kind="stable"))
+    return Vocabulary(pa.concat_arrays([first, arrays.take(texts, own[:room])]), column.unknown)
+
+
+def _text_order(texts: pa.Array) -> Numbers:
+    """Sort texts by their bytes. NumPy sorts eight as a number, and Arrow the texts that those leave tied."""
+    offsets, data = arrays.offsets_of(texts), bytes(arrays.bytes_of(texts)) + bytes(8)
+    ends = pc.min_max(texts).as_py()
+    shared = len(os.path.commonprefix([ends["min"] or b"", ends["max"] or b""]))  # noqa: RUF071
+    at_each_byte: Numbers = np.ndarray(len(data) - 7, ">u8", data, strides=(1,))
+    spare = (8 * np.maximum(shared + 8 - np.diff(offsets), 0)).astype(np.uint64)
+    keys = at_each_byte[offsets[:-1] - offsets[0] + shared].astype(np.uint64) >> spare << spare
+    order: Numbers = keys.argsort()
+    as_next = np.diff(keys.take(order)) == 0
+    tied = np.flatnonzero(np.append(as_next, False) | np.append(False, as_next))
+    own = order.take(tied)
+    order[tied] = own.take(arrays.to_numpy(pc.sort_indices(arrays.take(texts, own)), np.int64))
+    return order
+
+
+def _joined(parts: list[Counts]) -> Counts:
+    texts, counts = zip(*parts, strict=True)
+    return Counts(pa.concat_arrays(texts), np.concatenate(counts))

@@ -1,0 +1,113 @@
+"""Turn the rows of a scatter task into records, each with its split and its key.
+
+A key depends only on the row's number, or the packed record's, and the seed. Sorted by key, the records are
+in order or a uniform permutation, the same however the work was divided.
+"""
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from typing import Any, NamedTuple
+
+import numpy as np
+import pyarrow as pa
+
+from tfr import arrays
+from tfr.arrays import Mask, Numbers
+from tfr.batch import Batch, Encoded, Tally
+from tfr.features import TokenCounts
+from tfr.inputs.base import BatchReader
+from tfr.inputs.encoded import encode_batch
+from tfr.metadata.model import Column, Splits
+from tfr.records.encode import encode_framed
+from tfr.stages.packing import Packed, Packer
+from tfr.stages.shuffle.splits import Strata, assign, row_hashes
+
+
+class KeyJob(NamedTuple):
+    reader: BatchReader[Any]
+    splits: Splits | None  # None if the rows of a task share their split
+    strata: Strata | None
+    seed: int | None  # None keeps the order
+    rows: int
+    packed: tuple[Column, int] | None  # the column with `pack`, and its pad id
+
+
+class ScatterTask(NamedTuple):
+    place: Any
+    split: str | None
+    cuts: list[int]  # its first row, that of each further lot, and its end; counted over all tables
+
+
+class Keyed(NamedTuple):
+    """What has become of some more rows."""
+
+    rows: int
+    encoded: Encoded  # its counts and rejects
+    records: list[tuple[str | None, Numbers, pa.Array]]  # with their split and keys
+
+
+def keyed_records(job: KeyJob, task: ScatterTask) -> Iterator[Keyed]:
+    lots = job.reader.read(task.place, np.diff(task.cuts).tolist())
+
+    def masks(batch: Batch, records: pa.Array | None) -> dict[str | None, Mask]:
+        return assign(job.splits, job.strata, batch, records) if job.splits else {task.split: batch.kept}
+
+    for first, batches in zip(task.cuts, lots, strict=False):
+        lot, row = job.packed and _PackedLot(job, first, *job.packed), first
+        for batch in batches:
+            if lot:
+                yield from lot.add(batch, masks(batch, None))
+            else:
+                encoded = encode_batch(batch)
+                yield _by_split(job, row, encoded, masks(batch, encoded.records))
+            row += len(batch.kept)
+        yield from lot.finish() if lot else ()
+
+
+def _by_split(job: KeyJob, first: int, encoded: Encoded, masks: dict[str | None, Mask]) -> Keyed:
+    records = encoded.records
+    rows = np.arange(first, first + len(records), dtype=np.uint64)
+    keys = _in_order(job, rows) if job.seed is None else row_hashes(rows, job.seed)
+    parts = [
+        (split, keys, records) if mask.all() else (split, keys[mask], records.filter(arrays.to_arrow(mask)))
+        for split, mask in masks.items()
+        if mask.any()
+    ]
+    return Keyed(len(records), encoded, parts)
+
+
+def _in_order(job: KeyJob, rows: Numbers) -> Numbers:
+    """Rising keys that span all of uint64. Those between two rows' serve for packed records."""
+    return rows * np.uint64((2**64 - 1) // job.rows)
+
+
+class _PackedLot:
+    """Packs the rows of each split of one lot."""
+
+    def __init__(self, job: KeyJob, first: int, column: Column, pad_id: int) -> None:
+        self._job, self._name = job, column.name
+        self._first_key = _in_order(job, np.array([first], np.uint64))
+        self._packers: dict[str | None, Packer] = defaultdict(lambda: Packer(column, pad_id))
+        self._made: dict[str | None, int] = defaultdict(int)
+
+    def add(self, batch: Batch, masks: dict[str | None, Mask]) -> Iterator[Keyed]:
+        batch.tally.packed = int(batch.kept.sum())
+        yield Keyed(len(batch.kept), Encoded(_NO_RECORDS, batch.tally, batch.rejects), [])
+        for split, mask in masks.items():
+            yield from self._keyed(split, self._packers[split].add(batch.features, mask))
+
+    def finish(self) -> Iterator[Keyed]:
+        for split, packer in self._packers.items():
+            yield from self._keyed(split, packer.finish())
+
+    def _keyed(self, split: str | None, blocks: Iterable[Packed]) -> Iterator[Keyed]:
+        for features, count, padding in blocks:
+            records = encode_framed(features, np.ones(count, bool))
+            keys = self._first_key + np.arange(self._made[split], self._made[split] + count, dtype=np.uint64)
+            self._made[split] += count
+            keys = keys if self._job.seed is None else row_hashes(keys, self._job.seed)
+            tally = Tally(tokens={self._name: TokenCounts(padding=padding)})
+            yield Keyed(0, Encoded(records, tally, []), [(split, keys, records)])
+
+
+_NO_RECORDS = arrays.binary_from([])
