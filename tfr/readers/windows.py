@@ -84,8 +84,8 @@ def read_windows(
     """Each window, with the bookmark of its start. With `mix`, open ranges take turns to give a portion."""
     expect_large_blocks()
     # Threads that have no network to wait for would only wait for the GIL.
-    is_remote = any(is_remote(own.part.url) for own in ranges)
-    pool = ThreadPoolExecutor(THREADS if is_remote else min(THREADS, 2 * usable_cores()), "tfr")
+    any_remote = any(is_remote(own.part.url) for own in ranges)
+    pool = ThreadPoolExecutor(THREADS if any_remote else min(THREADS, 2 * usable_cores()), "tfr")
 
     def cursor(place: int, row: int) -> _Cursor:
         return _Cursor(place, row, _portions(read_range(access, ranges[place]._replace(start=row))), pool)
