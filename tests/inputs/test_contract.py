@@ -17,14 +17,13 @@ from tests.support.small import small_blocks
 from tests.support.tables import FORMATS, write_table
 from tfr.batch import Tally
 from tfr.execution.local import Inline
-from tfr.inputs.arrow.dataframe import stored_columns
-from tfr.inputs.arrow.input import ArrowInput
+from tfr.features import RULES
 from tfr.inputs.encoded import Encoder
 from tfr.inputs.files import files_by_split
 from tfr.inputs.formats import input_of
-from tfr.inputs.objects.packed import PackedInput, pack
 from tfr.inputs.spool import Spool
 from tfr.metadata.load import load
+from tfr.pipeline.python_data import spool_data
 from tfr.records.decode import decode
 from tfr.storage import Access
 
@@ -50,10 +49,6 @@ def input_in(folder, **convert):
     return input_of(files_by_split(loaded, Access(), print), Access(), loaded, print)
 
 
-def dataframe_input(rows, folder):
-    return ArrowInput(metadata(), *stored_columns(pd.DataFrame(rows), print)[1:])
-
-
 def typed_input(kind, rows, folder):
     Path(folder).mkdir()
     for number, part in enumerate([rows[:170], [], rows[170:]]):
@@ -61,13 +56,13 @@ def typed_input(kind, rows, folder):
     return input_in(folder, file_type=FORMATS[kind])
 
 
-def packed_input(rows, folder):
-    return PackedInput(
-        metadata(file_type="arrow"), pack(rows, "data", SPOOLS.enter_context(Spool("."))), "", print
-    )
+def python_input(kind, rows, folder):
+    spooled = spool_data(kind(rows), COLUMNS, "data", "", SPOOLS.enter_context(Spool(".")), [], RULES)
+    return spooled.make_input(metadata(file_type="arrow"), print)
 
 
-INPUTS = {"csv": csv_input, "dataframe": dataframe_input, "dicts": packed_input}
+INPUTS = {"csv": csv_input}
+INPUTS |= {"dataframe": partial(python_input, pd.DataFrame), "dicts": partial(python_input, list)}
 INPUTS |= {kind: partial(typed_input, kind) for kind in FORMATS if kind != "csv"}
 
 

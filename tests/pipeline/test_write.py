@@ -28,7 +28,7 @@ SOURCES = {
     "generator": lambda: iter(ROWS),
     "table": lambda: TABLE,
     "reader": lambda: TABLE.to_reader(7),
-    "pandas": lambda: pd.DataFrame(ROWS).astype({"y": "Int64", "t": "category"}),
+    "pandas": lambda: pd.DataFrame(ROWS).astype({"y": "Int64"}),
     "polars": lambda: pl.DataFrame(ROWS).with_columns(pl.col("t").cast(pl.Categorical)),
     "duckdb": lambda: duckdb.from_arrow(TABLE).filter("true"),
 }

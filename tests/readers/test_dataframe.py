@@ -7,6 +7,7 @@ import pytest
 from pandas.testing import assert_frame_equal
 
 import tfr
+from tests.support.run import manifest, read_rows
 from tests.support.shards import cut, flip, ids, publish, write
 from tests.support.small import watch
 from tfr import native
@@ -38,6 +39,63 @@ def test_round_trip():
     assert_frame_equal(tfr.read_dataframe("out", limit=0), every_type()[:0])
     chosen = tfr.read_dataframe("out", columns=["time", "int"], limit=3)
     assert_frame_equal(chosen, every_type()[["time", "int"]][:3], check_exact=True)
+
+
+def test_categories_that_a_cell_would_lose_are_kept():
+    categories = ["nan", " ", "NA", "None", "", " a", "a", "a ", "unused"]
+    frame = pd.DataFrame({"c": pd.Categorical([*categories[-2::-1], None], categories)})
+    tfr.write(frame, "out")
+    assert_frame_equal(tfr.read_dataframe("out"), frame)
+
+
+@pytest.mark.parametrize("columns", [{"c": "str"}, [{"name": "c", "feature_type": "str"}]])
+def test_a_categorical_as_text_stays_text_in_an_append(columns):
+    tfr.write(pd.DataFrame({"c": pd.Categorical(["a"])}), "out", columns=columns, append=True)
+    tfr.write(pd.DataFrame({"c": pd.Categorical(["NA"])}), "out", append=True)
+    assert read_rows() == [{"c": "a"}, {"c": "NA"}]
+
+
+@pytest.mark.parametrize(("new", "stored"), [("NA", {}), ("", {}), (" a", {"c": 1})])
+def test_an_append_keeps_the_indices_and_changes_no_new_category(new, stored):
+    def append(cells, categories, **options):
+        tfr.write(pd.DataFrame({"c": pd.Categorical(cells, categories)}), "out", append=True, **options)
+
+    append(["a"], ["b", "a"])
+    append(["b"], [new, "a", "b"])
+    with pytest.raises(tfr.InputError, match="'z' is not among"):
+        append(["z"], ["z"])
+    with pytest.raises(tfr.InputError, match=f"no category '{new}'.* columns={{'c': 'category'}}"):
+        append([new], [new])
+    append([new], [new], columns={"c": "category"})
+    assert read_rows() == [{"c": 1}, {"c": 0}, stored]
+
+
+@pytest.mark.parametrize(
+    ("cells", "columns", "shape"),
+    [
+        ([[1, 2], None, [3, 4]], None, [2]),
+        ([np.ones(3), np.zeros(3)], None, [3]),
+        ([[1, 2], [3]], None, None),
+        ([[], []], None, None),
+        ([[1, 2], [3, 4]], {"v": "int_list"}, None),
+    ],
+)
+def test_lists_of_one_length_have_that_shape(cells, columns, shape):
+    tfr.write(pd.DataFrame({"v": cells}), "out", columns=columns)
+    assert manifest()["features"][0]["shape"] == shape
+
+
+@pytest.mark.parametrize("dtype", ["f2", "f4", "f8"])
+def test_nan_in_a_list_is_kept(dtype):
+    cells = [None if n % 7 == 0 else np.array([n % 100, np.nan][: n % 3], dtype) for n in range(40_000)]
+    tfr.write_dataframe(pd.DataFrame({"v": cells}), "out")
+    found = tfr.read_dataframe("out")["v"]
+    assert list(map(str, found)) == [str(None if cell is None else cell.tolist()) for cell in cells]
+
+
+def test_a_column_with_the_name_of_a_stored_index_is_kept():
+    tfr.write_dataframe(pd.DataFrame({"__index_level_0__": [7], "n": [1]}), "out")
+    assert read_rows() == [{"__index_level_0__": 7, "n": 1}]
 
 
 def test_another_tools_file():
@@ -98,8 +156,8 @@ def test_times_as_objects_are_kept():
         (0.1, None),
         (float("inf"), None),
         (1e30, None),
-        (1700000001.5, "stores 1700000001.5 as 1700000000"),
-        (2.0**24 + 1, "stores 16777217 as 16777216"),
+        (1700000001.5, "column x: 1700000001.5 is stored as a nearby number"),
+        (2.0**24 + 1, "column x: 16777217 is stored as a nearby number"),
     ],
 )
 def test_a_loss_is_warned_of(caplog, value, warning):
@@ -122,19 +180,23 @@ def test_appending_a_row_moves_no_other(group_by, number):
 
 
 @pytest.mark.parametrize(
-    ("frame", "splits", "message"),
+    ("frame", "message"),
     [
-        (pd.DataFrame({"a": [[1]]}), {"column": "a"}, "holds lists"),
-        (pd.DataFrame({"a": [b"\xff"]}), {"column": "a"}, "or bytes"),
-        (pd.Series([1]), None, "to_frame"),
-        ({"a": [1]}, None, "not a dict"),
-        (pd.DataFrame([[1, 2]], columns=[1, "1"]), None, "DataFrame has 2 columns named '1'"),
-        (pd.DataFrame(index=[0]), None, "DataFrame has no columns"),
+        (pd.Series([1]), "to_frame"),
+        ({"a": [1]}, "not a dict"),
+        (pd.DataFrame([[1, 2]], columns=[1, "1"]), "DataFrame has 2 columns named '1'"),
+        (pd.DataFrame(index=[0]), "DataFrame has no columns"),
     ],
 )
-def test_misuse_is_explained(frame, splits, message):
+def test_misuse_is_explained(frame, message):
     with pytest.raises(tfr.UsageError, match=message):
-        tfr.write_dataframe(frame, "out", splits=splits)
+        tfr.write_dataframe(frame, "out")
+
+
+@pytest.mark.parametrize("cell", [[1], b"\xff"])
+def test_lists_and_bytes_name_no_split(cell):
+    with pytest.raises(tfr.InputError, match="can't name a split"):
+        tfr.write_dataframe(pd.DataFrame({"a": [cell]}), "out", splits={"column": "a"})
 
 
 def test_a_column_names_the_splits():

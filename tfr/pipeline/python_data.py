@@ -4,15 +4,13 @@ import sys
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
-import pyarrow as pa
-
 from tfr.errors import InputError, UsageError
 from tfr.events import Note
 from tfr.features import FIRST_RULES
 from tfr.inference.categories import MakeInput
 from tfr.inference.draft import OBJECT_SAMPLE_BYTES, changed_guesses
 from tfr.inference.typed import columns_of_objects, columns_of_schemas
-from tfr.inputs.arrow.ipc import IpcInput
+from tfr.inputs.arrow.ipc import FrameInput, IpcInput
 from tfr.inputs.arrow.stream import spool_stream
 from tfr.inputs.files import FoundFiles
 from tfr.inputs.objects.block import Object
@@ -40,21 +38,34 @@ def spool_data(
     notes: list[Note] = []
     declared = held if isinstance(columns, Mapping) else list(map(_declared, columns or ())) or held
     changes = [_change(*item) for item in columns.items()] if isinstance(columns, Mapping) else []
-    if "pandas" in sys.modules and isinstance(data, sys.modules["pandas"].DataFrame):
-        from tfr.inputs.arrow.dataframe import arrow_columns
+    named, pandas = {own["name"] for own in changes}, sys.modules.get("pandas")
 
-        width, data = len(data.columns), pa.table(dict(arrow_columns(data)))
-        if rules == FIRST_RULES and data.num_columns > width:
+    def spooled(found: list[Keys], make_input: MakeInput) -> Spooled:
+        return Spooled(changed_guesses(found, changes, notes), notes, make_input)
+
+    if pandas and isinstance(data, pandas.Series):
+        raise UsageError("A Series is one column and no table. Call its to_frame().")
+    if pandas and isinstance(data, pandas.DataFrame):
+        from tfr.inputs.arrow.dataframe import check_new_categories, refined, table_of
+
+        table = table_of(data)
+        if rules == FIRST_RULES and table.num_columns > len(data.columns):
             notes.append(Note("The index is not written, as the dataset was made without it.", "warning"))
-            data = data.select(range(width))
+            table = table.select(range(len(data.columns)))
+        if declared is held:
+            check_new_categories([own for own in held if own["name"] not in named], table)
+        entry, schema = spool_stream(table, name, spool, annotated=rules > FIRST_RULES)
+        found = declared or columns_of_schemas([schema], schema.names, notes)
+        if not declared and rules > FIRST_RULES:
+            found = refined(found, table)
+        return spooled(
+            found, lambda metadata, tell: FrameInput(metadata, FoundFiles({None: [entry]}, base), tell)
+        )
     if hasattr(data, "__arrow_c_stream__"):
         entry, schema = spool_stream(data, name, spool, annotated=rules > FIRST_RULES)
-        found = declared or columns_of_schemas([schema], {own["name"] for own in changes}, notes)
-        files = FoundFiles({None: [entry]}, base)
-        return Spooled(
-            changed_guesses(found, changes, notes),
-            notes,
-            lambda metadata, tell: IpcInput(metadata, files, tell),
+        found = declared or columns_of_schemas([schema], named, notes)
+        return spooled(
+            found, lambda metadata, tell: IpcInput(metadata, FoundFiles({None: [entry]}, base), tell)
         )
     if isinstance(data, str | bytes | Mapping) or not isinstance(data, Iterable):
         raise UsageError(
@@ -65,11 +76,7 @@ def spool_data(
     if not (file.rows or held):
         raise InputError(f"{name} has no rows. There is nothing to write.")
     found = declared or columns_of_objects(_first_rows(file.source), notes)
-    return Spooled(
-        changed_guesses(found, changes, notes),
-        notes,
-        lambda metadata, tell: PackedInput(metadata, file, base, tell),
-    )
+    return spooled(found, lambda metadata, tell: PackedInput(metadata, file, base, tell))
 
 
 def _declared(column: Any) -> Keys:

@@ -23,8 +23,8 @@ LABEL = {"names": ["pos", "neg", "None"], "_type": "ClassLabel"}
 
 def convert(data, form, **options):
     """Convert a table or a DataFrame, and give its rows."""
-    if form in ("write", "write_dataframe"):
-        getattr(tfr, form)(data, "out", **options)
+    if form == "write":
+        tfr.write(data, "out", **options)
     else:
         table = pa.Table.from_pandas(data) if isinstance(data, pd.DataFrame) else data
         write = pq.write_table if form == "parquet" else pyarrow.feather.write_feather
@@ -100,7 +100,7 @@ def test_images_are_appended_and_their_parts_can_still_be_named():
     assert sorted(convert(table, "parquet", column="im.bytes=image")[0]) == ["im.bytes", "im.path"]
 
 
-@pytest.mark.parametrize("form", ["parquet", "feather", "write", "write_dataframe"])
+@pytest.mark.parametrize("form", ["parquet", "feather", "write"])
 @pytest.mark.parametrize(
     ("index", "kept"),
     [
@@ -136,7 +136,7 @@ def test_a_range_counts_only_for_the_rows_that_it_was_noted_for(form):
             tfr.convert(metadata(None, "id:int", file=f"data.{form}"), only_convert=True)
 
 
-@pytest.mark.parametrize("form", ["parquet", "feather", "write", "write_dataframe", "table"])
+@pytest.mark.parametrize("form", ["parquet", "feather", "write", "table"])
 def test_a_period_is_the_time_at_which_it_starts(form):
     months = pd.PeriodIndex(["2024-01", None, "1969-12"], freq="M")
     frame = pd.DataFrame({"month": months}, pd.period_range("2024Q2", periods=3, freq="Q", name="quarter"))
@@ -156,8 +156,7 @@ def test_a_period_in_a_process_that_has_not_imported_pandas_and_as_a_declared_in
 
 def test_periods_as_categories():
     months = pd.Series(pd.PeriodIndex(["2024-01"], freq="M"))
-    for form in ("write", "write_dataframe"):
-        assert convert(pd.DataFrame({"m": months.astype("category")}), form) == [{"m": 1704067200 * 10**6}]
+    assert convert(pd.DataFrame({"m": months.astype("category")}), "write") == [{"m": 1704067200 * 10**6}]
 
 
 @pytest.mark.parametrize("write", ["write_parquet", "write_ipc"])

@@ -50,9 +50,6 @@ class Periods(NamedTuple):
     frequency: str
 
     def decode(self, stored: pa.Array, column: Column) -> pa.Array:
-        return self.starts(stored, column.name)
-
-    def starts(self, stored: pa.Array, name: str) -> pa.Array:
         import pandas as pd
 
         valid = arrays.valid_of(stored)
@@ -61,7 +58,7 @@ class Periods(NamedTuple):
             starts = pd.PeriodIndex.from_ordinals(ordinals, freq=self.frequency).start_time.to_numpy()
         except (ValueError, OverflowError) as error:
             raise InputError(
-                f"Column {name!r}: pandas can't read its periods ({error!s:.200}). Write them as text."
+                f"Column {column.name!r}: pandas can't read its periods ({error!s:.200}). Write them as text."
             ) from None
         return pa.array(starts, mask=~valid)
 

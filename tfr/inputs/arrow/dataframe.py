@@ -1,8 +1,7 @@
-"""Choose a feature type for each column of a DataFrame, and bring its values to the stored type."""
+"""A pandas DataFrame as an Arrow table, and what the table's schema doesn't say about its columns."""
 
 from collections import Counter
 from collections.abc import Iterator
-from contextlib import contextmanager
 from datetime import date, datetime
 from typing import Any
 
@@ -11,24 +10,65 @@ import pandas as pd
 import pyarrow as pa
 from pyarrow import types
 
-from tfr import arrays
 from tfr.arrays import pc
-from tfr.columns.typed.layouts import plain
+from tfr.columns.base import Style
+from tfr.columns.typed.layouts import is_list
 from tfr.errors import InputError, UsageError
-from tfr.events import Listener, Note
-from tfr.inputs.arrow.annotations import Periods, codings_of
-
-Arrays = dict[str, pa.Array]
+from tfr.metadata.flags import Keys
 
 
-def arrow_columns(df: Any) -> Iterator[tuple[str, pa.Array]]:
-    """Each column's name and values, and then those of the index, unless it just numbers the rows."""
-    _check_dataframe(df)
+def table_of(df: Any) -> pa.Table:
+    """The columns, and then the index, unless it just numbers the rows."""
+    if not len(df.columns):
+        raise UsageError("The DataFrame has no columns, so there is nothing to write.")
+    twice, count = Counter(map(str, df.columns)).most_common(1)[0]
+    if count > 1:
+        raise UsageError(f"The DataFrame has {count} columns named {twice!r}. Rename or drop all but one.")
+    columns = {}
     for name, series in (*df.items(), *_index_levels(df)):
         _check_times(series.cat.categories if series.dtype.name == "category" else series, str(name))
-        with _column_errors(name):
-            array = pa.array(series, from_pandas=True)
-        yield str(name), array
+        try:
+            columns[str(name)] = pa.array(series, from_pandas=True)
+        except (pa.ArrowException, OverflowError, UnicodeError) as error:
+            raise InputError(
+                f"Column {name!r} can't be stored as it is: {error}. Convert it with astype()."
+            ) from None
+    return pa.table(columns)
+
+
+def refined(columns: list[Keys], table: pa.Table) -> list[Keys]:
+    """Make each `Categorical` of texts a category, and give a `length` to lists that all have the same."""
+    keys: dict[str, Keys] = {}
+    for name, values in zip(table.column_names, table.columns, strict=True):
+        if categories := _categories(values):
+            keys[name] = {"feature_type": "category", "values": categories}
+        elif is_list(values.type):
+            lengths = pc.list_value_length(values).drop_null().unique().to_pylist()
+            keys[name] = {"length": lengths[0]} if len(lengths) == 1 and lengths[0] else {}
+    return [column | keys.get(column["name"], {}) for column in columns]
+
+
+def check_new_categories(columns: list[Keys], table: pa.Table) -> None:
+    """Raise for a new category that would not be a bad row, but pass as missing or as a known one."""
+    by_name = dict(zip(table.column_names, table.columns, strict=True))
+    for column in columns:
+        name, known = column["name"], set(column.get("values") or ())
+        values = by_name.get(column.get("source") or name)
+        for text in sorted(set(_categories(values)) - known) if known and values else ():
+            is_known = text.strip() in known
+            if (is_known or Style().is_null(text)) and pc.any(pc.equal(values, text)).as_py():
+                stored = repr(text.strip()) if is_known else "a missing value"
+                raise InputError(
+                    f"Column {name!r}: the dataset has no category {text!r:.80}, and would store it as "
+                    f"{stored:.80}. To accept that, pass columns={{{name!r}: 'category'}}."
+                )
+
+
+def _categories(values: pa.ChunkedArray) -> list[str]:
+    """Those of a `Categorical` of texts, in their order. Any other column has none."""
+    chunks = values.chunks if types.is_dictionary(values.type) else ()
+    entries = (entry for chunk in chunks for entry in chunk.dictionary.to_pylist())
+    return list(dict.fromkeys(entry for entry in entries if isinstance(entry, str)))
 
 
 def _index_levels(df: Any) -> Iterator[tuple[object, Any]]:
@@ -45,42 +85,6 @@ def _index_levels(df: Any) -> Iterator[tuple[object, Any]]:
             own += "_index"
         taken.add(own)
         yield own, values
-
-
-def stored_columns(df: Any, tell: Listener) -> tuple[list[dict[str, Any]], Arrays, Arrays]:
-    """The metadata's `columns`, their values by name, and the floats before they were rounded."""
-    declared, values, unrounded = [], {}, {}
-    for name, array in arrow_columns(df):
-        with _column_errors(name):
-            array = array.combine_chunks() if isinstance(array, pa.ChunkedArray) else array
-            if isinstance(periods := codings_of(pa.schema([(name, array.type)])).get(name), Periods):
-                array = periods.starts(plain(array), name)
-            keys, values[name] = _stored(array, name, tell)
-        declared.append({"name": name, **keys})
-        if keys["feature_type"] == "float":
-            unrounded[name] = array.cast(pa.float64())
-    return declared, values, unrounded
-
-
-@contextmanager
-def _column_errors(name: object) -> Iterator[None]:
-    try:
-        yield
-    except (pa.ArrowException, OverflowError, UnicodeError) as error:
-        raise InputError(
-            f"Column {name!r} can't be stored as it is: {error}. Convert it with astype()."
-        ) from None
-
-
-def _check_dataframe(df: Any) -> None:
-    if not isinstance(df, pd.DataFrame):
-        advice = "Call its to_frame()." if isinstance(df, pd.Series) else "Convert it to one."
-        raise UsageError(f"write_dataframe takes a pandas DataFrame, not a {type(df).__name__}. {advice}")
-    if not len(df.columns):
-        raise UsageError("The DataFrame has no columns, so there is nothing to write.")
-    name, count = Counter(map(str, df.columns)).most_common(1)[0]
-    if count > 1:
-        raise UsageError(f"The DataFrame has {count} columns named {name!r}. Rename or drop all but one.")
 
 
 def _check_times(values: Any, name: str) -> None:
@@ -105,73 +109,3 @@ def _kind_of(cell: object) -> str:
     if isinstance(cell, datetime):
         return "datetime" if cell.tzinfo is None else "datetime with a time zone"
     return "date" if isinstance(cell, date) else type(cell).__name__
-
-
-def _stored(array: pa.Array, name: str, tell: Listener) -> tuple[dict[str, Any], pa.Array]:
-    kind = array.type
-    if types.is_dictionary(kind):
-        if not len(array.dictionary) or not _is_text(kind.value_type):
-            return _stored(array.dictionary_decode(), name, tell)
-        return {"feature_type": "category", "values": array.dictionary.to_pylist()}, array.indices.cast(
-            pa.int64()
-        )
-    if types.is_list(kind) or types.is_large_list(kind) or types.is_fixed_size_list(kind):
-        return _stored_lists(array, name, tell)
-    if types.is_boolean(kind) or types.is_integer(kind):
-        return {"feature_type": "bool" if types.is_boolean(kind) else "int"}, array.cast(pa.int64())
-    if types.is_floating(kind):
-        return {"feature_type": "float"}, _narrow(array, name, tell)
-    if types.is_timestamp(kind) or types.is_date(kind):
-        times = array.cast(pa.timestamp("us", getattr(kind, "tz", None)))
-        return {"feature_type": "timestamp"}, times.view(pa.int64())
-    if _is_text(kind) or types.is_null(kind):
-        return {"feature_type": "str"}, array.cast(pa.large_string()).cast(pa.large_binary())
-    if types.is_binary(kind) or types.is_large_binary(kind) or types.is_fixed_size_binary(kind):
-        return {"feature_type": "bytes"}, array.cast(pa.large_binary())
-    raise UsageError(
-        f"Column {name!r} has the type {kind}, which no feature holds. Convert it with astype()."
-    )
-
-
-def _stored_lists(array: pa.Array, name: str, tell: Listener) -> tuple[dict[str, Any], pa.Array]:
-    keys, items = _stored(pc.list_flatten(array), name, tell)
-    kind = {"bool": "int"}.get(keys["feature_type"], keys["feature_type"])
-    if kind not in ("int", "float", "str"):
-        raise UsageError(f"Column {name!r} holds lists of {kind}. Lists may hold integers, floats or text.")
-    if kind == "float":
-        items = items.fill_null(np.nan)
-    if items.null_count:
-        raise InputError(
-            f"Column {name!r} has a list with a missing item, which a record can't hold. Fill it."
-        )
-    lengths = pc.list_value_length(array).fill_null(0).to_numpy()
-    valid = arrays.valid_of(array)
-    distinct = np.unique(lengths[valid]).tolist()
-    length = distinct[0] if len(distinct) == 1 and distinct[0] else None
-    return {"feature_type": f"{kind}_list", "length": length}, arrays.lists(
-        arrays.offsets_from(lengths), items, valid
-    )
-
-
-def _narrow(array: pa.Array, name: str, tell: Listener) -> pa.Array:
-    wide = array.cast(pa.float64()).fill_null(0).to_numpy()
-    with np.errstate(over="ignore", invalid="ignore"):
-        narrow = wide.astype(np.float32)
-        errors = np.abs(narrow - wide)
-    if len(overflows := wide[np.isinf(narrow) & np.isfinite(wide)]):
-        raise InputError(
-            f"Column {name!r}: {overflows[0]} is too large for float32. Scale or clip the column."
-        )
-    if len(lost := wide[(errors >= 1) & (np.abs(wide) < 2.0**64)]):
-        shown = np.format_float_positional(lost[0], trim="-")
-        whole = (wide == np.trunc(wide)).all() and np.abs(wide).max() < 2.0**63
-        remedy = (
-            "The dtype Int64 is exact for whole numbers" if whole else "Subtract an offset to keep its digits"
-        )
-        stored = f"{float(np.float32(lost[0])):.0f}"
-        tell(Note(f"Column {name!r}: float32 stores {shown} as {stored}. {remedy}.", "warning"))
-    return arrays.to_arrow(narrow, arrays.valid_of(array))
-
-
-def _is_text(kind: pa.DataType) -> bool:
-    return bool(types.is_string(kind) or types.is_large_string(kind) or types.is_string_view(kind))

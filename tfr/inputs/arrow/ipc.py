@@ -5,6 +5,8 @@ from collections.abc import Iterator, Mapping
 import numpy as np
 import pyarrow as pa
 
+from tfr import arrays
+from tfr.columns.typed.layouts import plain
 from tfr.inputs.arrow.annotations import without_stale_index
 from tfr.inputs.arrow.columnar import (
     ColumnarInput,
@@ -69,7 +71,10 @@ class IpcReader(SpanReader[StoredSource, ArrowBlock]):
         with arrow_errors(entry.url, _KIND):
             batches = _Batches(entry, self.access)
             selection = Selection(entry.url, batches.schema, self.columns.read_fields)
-            yield from selection.blocks(_slices(batches, selection, span), span.row)
+            yield from selection.blocks(map(self.restored, _slices(batches, selection, span)), span.row)
+
+    def restored(self, batch: pa.RecordBatch) -> pa.RecordBatch:
+        return batch
 
     def block_of(self, rows: ArrowBlock) -> Block:
         return rows
@@ -102,6 +107,26 @@ class IpcInput(ColumnarInput):
 
     def reader(self, access: Access) -> IpcReader:
         return IpcReader(self.columns, access)
+
+
+class FrameReader(IpcReader):
+    def restored(self, batch: pa.RecordBatch) -> pa.RecordBatch:
+        """Put NaN back into lists of floats, where Arrow made it a null."""
+        for place, lists in enumerate(batch.columns):
+            if pa.types.is_large_list(lists.type) and pa.types.is_floating(lists.type.value_type):
+                lists = plain(lists)  # without the items of other slices
+                if lists.values.null_count:
+                    items = lists.values.fill_null(np.nan)
+                    lists = arrays.lists(arrays.offsets_of(lists), items, arrays.valid_of(lists))
+                    batch = batch.set_column(place, batch.field(place), lists)
+        return batch
+
+
+class FrameInput(IpcInput):
+    """A pandas DataFrame that `tfr.write` has spooled."""
+
+    def reader(self, access: Access) -> IpcReader:
+        return FrameReader(self.columns, access)
 
 
 def _size(batch: pa.RecordBatch) -> int:
