@@ -6,10 +6,9 @@ from typing import Any
 from msgspec.structs import replace
 
 from tfr.columns.base import BadValueError
-from tfr.columns.typed.paths import first_step
 from tfr.dataset.foreign_names import is_sidecar
 from tfr.errors import UsageError
-from tfr.events import Listener, Note
+from tfr.events import Listener
 from tfr.inputs.csv.detect.peek import read_head
 from tfr.inputs.csv.input import CsvInput
 from tfr.inputs.discover import file_type_of
@@ -41,14 +40,12 @@ def file_type_among(entries: Sequence[Entry], access: Access, encoding: str | No
 def input_of(found: FoundFiles, access: Access, metadata: Metadata, tell: Listener) -> FileInput[Any]:
     convert, first = metadata.convert, found.entries[0]
     file_type = convert.file_type or file_type_among(found.entries, access, convert.encoding)
-    if file_type == "jsonl" and not convert.file_type and _wants_lines(metadata, first, access):
-        key = metadata.columns[0].header
-        tell(Note(f"{first.url} has no key {key!r}, so each line is one cell.", "warning"))
-        file_type = None
-    elif file_type in ("csv", "tsv") and file_type_of(first.url) == "jsonl":
-        tell(
-            Note(f"{first.url} is read as {file_type}. To read its keys, set file_type to jsonl.", "warning")
-        )
+    if file_type in ("csv", "tsv") and file_type_of(first.url) == "jsonl":
+        for key in _object_in(_first_line(first, access, convert.encoding)) or ():
+            raise UsageError(
+                f"convert.file_type is {file_type}, and {first.url} is JSON Lines. Set file_type to jsonl, "
+                f"and give each column a key as its `name` or `source`, such as {key!r:.80}."
+            )
     if file_type in (None, "csv", "tsv"):
         return CsvInput(metadata, found, tell)
 
@@ -83,24 +80,14 @@ def _by_content(entry: Entry, access: Access, encoding: str | None) -> FileType 
     with store_for(entry.url, access).open(entry) as stream:
         if starts_with_record(stream):
             return "tfrecord"
-    line = _first_lines(entry, access, encoding)[0]
+    line = _first_line(entry, access, encoding)
     # JSON of another layout is refused there, with the remedy.
     is_json = ".json" in entry.url.lower()[-10:] and line.startswith((b"[", b"{"))
     return "jsonl" if is_json or _object_in(line) is not None else None
 
 
-def _wants_lines(metadata: Metadata, entry: Entry, access: Access) -> bool:
-    """Whether metadata with no `file_type` takes each line of JSON as one text, as it does for any lines."""
-    if len(metadata.columns) > 1 or metadata.columns[0].feature_type not in ("str", "bytes", "tokens"):
-        return False
-    if metadata.columns[0].completion or metadata.columns[0].pack:
-        return False
-    rows = map(_object_in, _first_lines(entry, access, metadata.convert.encoding))
-    return not any(first_step(row, metadata.columns[0].header) for row in rows if row)
-
-
-def _first_lines(entry: Entry, access: Access, encoding: str | None) -> list[bytes]:
-    return read_head(identify(entry, access, encoding), access).lstrip().split(b"\n")
+def _first_line(entry: Entry, access: Access, encoding: str | None) -> bytes:
+    return read_head(identify(entry, access, encoding), access).lstrip().partition(b"\n")[0]
 
 
 def _object_in(line: bytes) -> dict[str, Any] | None:

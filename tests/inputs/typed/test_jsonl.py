@@ -106,11 +106,24 @@ def test_a_key_that_comes_after_the_sample_is_not_left_out_in_silence(monkeypatc
     assert f"in.jsonl, line 51: the key {key!r} is not in the first rows" in notes[-1]
 
 
-@pytest.mark.parametrize("keys", [{}, {"file_type": "tsv"}])
-def test_metadata_that_takes_each_line_as_text_still_does(keys):
-    result = tfr.convert(metadata(A + b"\n" + B, "line:str", file="in.jsonl", **keys), only_convert=True)
-    assert read_rows() == [{"line": A.decode()}, {"line": B.decode()}]
-    assert "in.jsonl" in result.notes[0]
+@pytest.mark.parametrize(
+    ("keys", "message"),
+    [
+        ({}, "no key 'line'. It has .*'t'.*`source`"),
+        ({"file_type": "tsv"}, "Set file_type to jsonl.*`source`, such as 't'"),
+    ],
+)
+def test_lines_are_not_taken_as_text(keys, message):
+    with pytest.raises(tfr.TfrError, match=message):
+        convert(FORMS["plain"], "line:str", file="in.jsonl", **keys)
+    columns = [{"name": "line", "feature_type": "str", "source": "t"}]
+    assert convert(None, columns, file="in.jsonl", file_type="jsonl") == [{"line": "a"}, {"line": "é"}]
+
+
+def test_a_file_type_holds_where_the_name_and_the_content_disagree():
+    rows = convert(FORMS["plain"], "line:str", file="in.txt", file_type="tsv")
+    assert rows == [{"line": A.decode()}, {"line": B.decode()}]
+    assert convert("a,1\n", file="in.jsonl", file_type="csv") == WANTED[:1]
 
 
 def test_one_text_column_is_a_key_even_if_the_first_line_lacks_it():
