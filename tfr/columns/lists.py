@@ -14,7 +14,7 @@ from tfr import arrays
 from tfr.arrays import Mask, Numbers, pc
 from tfr.batch import Change
 from tfr.columns.base import Parsed, Style, as_text, matching, null_cells
-from tfr.columns.categories import UNSEEN, KnownCategory, are_entries, parse_categories
+from tfr.columns.categories import KnownCategory, are_entries, parse_categories
 from tfr.columns.numbers import holding, parse_floats, parse_ints
 from tfr.metadata.model import Column
 
@@ -67,6 +67,7 @@ def gather_lists(
     valid: Mask,
     column: Column,
     bad: dict[int, str],
+    gap: str = "an item is empty",
 ) -> Parsed:
     """Parse items, and make lists of them. A list is bad if an item is, or if it doesn't fit `length`."""
     changed: dict[Change, Numbers] = {}
@@ -82,9 +83,10 @@ def gather_lists(
     failed = np.flatnonzero(~arrays.valid_of(parsed.values))
     owners, inexact = (offsets.searchsorted(which, "right") - 1 for which in (failed, parsed.inexact))
     unseen: dict[int, str] = {}  # the last reason to give, since `fit` counts no item of a bad list
+    is_fitted = isinstance(column, KnownCategory) and not column.values
     for item, owner in zip(failed.tolist(), owners.tolist(), strict=True):
-        reason = f"in the list, {parsed.bad.get(item, 'an item is empty')}"
-        (unseen if reason.endswith(UNSEEN) else bad).setdefault(owner, reason)
+        reason = f"in the list, {parsed.bad.get(item, gap)}"
+        (unseen if is_fitted and item in parsed.bad else bad).setdefault(owner, reason)
     changed |= {change: offsets.searchsorted(own, "right") - 1 for change, own in parsed.changed.items()}
     values = parsed.values
     if column.length:

@@ -3,7 +3,7 @@
 import json
 import os
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, get_type_hints
 
 from msgspec import to_builtins
 from msgspec.structs import replace
@@ -74,7 +74,7 @@ def _read(path: str) -> Any:
     try:
         return json.loads(content, object_pairs_hook=_unique_keys)  # given bytes, json follows a BOM
     except json.JSONDecodeError as error:
-        if not error.doc.lstrip().startswith(("{", "/", "#")) or error.msg == "Extra data":
+        if not error.doc.lstrip().startswith(("{", "/", "#")) or _is_json(error.doc[: error.pos]):
             raise UsageError(
                 f"{path}, line {error.lineno}: this is not one JSON object. If it is data, add `-o FOLDER`."
             ) from None
@@ -87,6 +87,14 @@ def _read(path: str) -> Any:
         raise UsageError(f"{path}, line {line}: this is not UTF-8. Save the file as UTF-8.") from None
     except (RecursionError, ValueError) as error:
         raise UsageError(f"{path} is not usable JSON: {error}.") from None
+
+
+def _is_json(text: str) -> bool:
+    try:
+        json.loads(text)
+    except ValueError:
+        return False
+    return True
 
 
 def _unique_keys(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
@@ -129,17 +137,16 @@ def _overlay(metadata: Metadata, options: Options) -> tuple[Metadata, Run]:
         raise UsageError(f"tfr got the {unknown('option', name, Options.__annotations__)}")
     given = {_KEYS.get(name, name): value for name, value in options.items() if value is not None}
 
-    def checked(model: Any, **needed: str) -> dict[str, Any]:
-        keys = [key for key in model.__struct_fields__ if key in given]
-        try:
-            section = validated(needed | {key: given[key] for key in keys}, model)
-        except UsageError as error:
-            key, _, problem = str(error).partition(" ")
-            flag = next((flag for flag in _KEYS if _KEYS[flag] == key), key).replace("_", "-")
-            raise UsageError(f"--{flag} ({key}) {problem}") from None
-        return {key: getattr(section, key) for key in keys}
+    flags = {key: flag for flag, key in _KEYS.items()}
 
-    convert = checked(Convert, to_path=".")
+    def checked(model: Any) -> dict[str, Any]:
+        return {
+            key: validated(given[key], kind, f"--{flags.get(key, key).replace('_', '-')} ({key})")
+            for key, kind in get_type_hints(model, include_extras=True).items()
+            if key in given
+        }
+
+    convert = checked(Convert)
     if convert.keys() & SIZING_KEYS:
         convert = dict.fromkeys(SIZING_KEYS) | convert
     if "header_rows" in convert:

@@ -42,8 +42,10 @@ def _cast(values: pa.Array, column: Column, style: Style) -> Parsed:
     """Cast plain values, none of them null."""
     kind, target = values.type, column.feature_type
     if types.is_large_list(kind) and target in LIST_TYPES:
-        parse, valid = partial(_cast_items, column=column), np.ones(len(values), bool)
-        return gather_lists(arrays.offsets_of(values), values.values, parse, valid, column, {})
+        item = replace(column, feature_type=_ITEM_TYPES[target], default=None, required=False)
+        parse, valid = partial(cast_values, column=item, style=ITEM_STYLE), np.ones(len(values), bool)
+        gap = "an item is missing, which a record can't hold"
+        return gather_lists(arrays.offsets_of(values), values.values, parse, valid, column, {}, gap)
     if types.is_nested(kind):
         what = "a list" if types.is_large_list(kind) else "an object"
         bad = dict.fromkeys(range(len(values)), f"{what} is not of the type `{target}`")
@@ -60,15 +62,6 @@ def _cast(values: pa.Array, column: Column, style: Style) -> Parsed:
         parts += [(paths, parse_cells(arrays.take(values, paths), column, style))] if len(paths) else []
         return _merged(len(values), parts, column)
     return _through_text(values, column, style)
-
-
-def _cast_items(values: pa.Array, column: Column) -> Parsed:
-    item = replace(column, feature_type=_ITEM_TYPES[column.feature_type], default=None, required=False)
-    items = cast_values(values, item, ITEM_STYLE)
-    gaps = np.flatnonzero(~arrays.valid_of(items.values)).tolist()
-    return items._replace(
-        bad=dict.fromkeys(gaps, "an item is missing, which a record can't hold") | items.bad
-    )
 
 
 def _numbers(values: pa.Array, column: Column, style: Style) -> Parsed:
