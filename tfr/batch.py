@@ -11,6 +11,7 @@ from tfr.arrays import Mask, Numbers, valid_of
 from tfr.features import TokenCounts
 
 Change = Literal["truncated", "unknown", "reencoded"]  # what a column's keys may do to a value
+Fault = Literal["row", "missing", "value"]  # a bad row as a whole, a `required` value, or one that is wrong
 
 
 class Features(NamedTuple):
@@ -29,6 +30,7 @@ class Reject(msgspec.Struct, frozen=True, omit_defaults=True):
     column: str | None
     reason: str
     text: str
+    kind: Fault | None = None
     append: str | None = None  # in the rejects file: the tag of the append that found it
 
     def __str__(self) -> str:

@@ -2,7 +2,7 @@
 
 import base64
 import os
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from functools import cache
 from typing import Any
 
@@ -16,12 +16,29 @@ def crc_text(crc: int) -> str:
     return base64.b64encode(crc.to_bytes(4, "big")).decode()
 
 
+class Sum:
+    """The size and the CRC of the bytes that it has seen."""
+
+    def __init__(self, chunks: Iterable[bytes] = ()) -> None:
+        self.size = self.crc = 0
+        for chunk in chunks:
+            self.add(chunk)
+
+    def add(self, data: bytes | memoryview) -> None:
+        self.size, self.crc = self.size + len(data), crc32c(data, self.crc)
+
+    def extend(self, later: "Sum") -> None:
+        self.size, self.crc = self.size + later.size, _shifted(self.crc, later.size) ^ later.crc
+
+    @property
+    def pair(self) -> tuple[int, str]:
+        """As a manifest has them."""
+        return self.size, crc_text(self.crc)
+
+
 def file_crc(path: str | os.PathLike[str]) -> str:
-    crc = 0
     with open(path, "rb") as file:
-        while block := file.read(1 << 20):
-            crc = crc32c(block, crc)
-    return crc_text(crc)
+        return crc_text(Sum(iter(lambda: file.read(1 << 20), b"")).crc)
 
 
 def combined_crc(crcs: Sequence[int], block: int, size: int) -> int:
@@ -35,8 +52,25 @@ def combined_crc(crcs: Sequence[int], block: int, size: int) -> int:
 
 def _shifted(crc: int, count: int) -> int:
     """What the CRC of some bytes adds, by XOR, to that of `count` bytes that follow them."""
-    zeros = bytes(count)
-    return crc32c(zeros, crc) ^ crc32c(zeros)
+    return crc and _times(crc, _power(count))
+
+
+@cache
+def _power(count: int) -> int:
+    """The polynomial x to the power of the bits in `count` bytes."""
+    if count < 2:
+        return 1 << 31 - 8 * count
+    half = _power(count // 2)
+    return _times(_times(half, half), _power(count % 2))
+
+
+def _times(one: int, other: int) -> int:
+    """Multiply two polynomials modulo that of CRC32C. The highest bit is the constant term."""
+    product = 0
+    for bit in reversed(range(32)):
+        product ^= other * (one >> bit & 1)
+        other = other >> 1 ^ 0x82F63B78 * (other & 1)
+    return product
 
 
 @cache

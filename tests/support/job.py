@@ -92,7 +92,7 @@ def remote(cloud, prefix="set/"):
 def sent(cloud):
     """The shards and extras whose upload was asked for."""
     names = (request.name.removeprefix("set/") for request in cloud.proxy.requests("upload", "start"))
-    return [name for name in names if not name.endswith((".journal.json", ".manifest.json", ".probe"))]
+    return [name for name in names if not re.search(r"\.journal-|\.manifest\.json$|\.probe$", name)]
 
 
 def writes(cloud):

@@ -36,7 +36,7 @@ print(server.server_port, flush=True)
 sys.stdin.read()  # ends with the parent, however that ends
 """
 
-WRITES = ("upload", "start", "chunk", "delete", "create_bucket")
+WRITES = ("upload", "start", "chunk", "copy", "delete", "create_bucket")
 
 _KEPT = "cannot be deleted, overwritten or archived until"
 # Why an object can't be deleted or replaced: what its metadata shows, and what the refusal says.
@@ -92,6 +92,8 @@ class Proxy:
         self.federated = False  # the token can write only to buckets that were created with that
         self.lock = None  # a key of LOCKS
         self.locked = ""  # the lock is on the objects whose names contain this
+        self.unlocked = set()  # generations whose lock has ended
+        self.slow_copies = False  # each takes two requests
         self.hidden = {}  # kind of request -> the fields of an object that its reply leaves out
         self.foreign = set()  # buckets that the project doesn't list, though anyone may write to them
         self.forbidden = set()  # buckets that the project doesn't list and that refuse every call
@@ -209,6 +211,8 @@ class Proxy:
                 meta = meta.partition(b"\r\n\r\n")[2]
             request.meta = json.loads(meta)
             request.name = request.meta["name"]
+        elif copied := re.fullmatch(r"(.+)/rewriteTo/b/[^/]+/o/(.+)", request.name):
+            request.kind, (request.source, request.name) = "copy", copied.groups()
         elif request.name:
             request.kind = "download" if api else {"GET": "stat", "DELETE": "delete"}[request.method]
         elif request.bucket:
@@ -261,7 +265,7 @@ class Proxy:
             return _error(400, "Bucket is a requester pays bucket but no user project provided.")
         elif kind in WRITES and self.federated and request.bucket not in self._uniform:
             return _error(412, "The type of token requires that Uniform Bucket Level Access be enabled.")
-        elif kind in ("upload", "start", "delete") and self._meets_lock(request):
+        elif kind in ("upload", "start", "copy", "delete") and self._meets_lock(request):
             return _error(403, LOCKS[self.lock][1])
         return None
 
@@ -269,23 +273,30 @@ class Proxy:
         if not self.lock or self.locked not in request.name:
             return False
         # A permission is checked whether or not the object exists.
-        return (request.kind, self.lock) == ("delete", "create only") or bool(self._stat(request))
+        return (request.kind, self.lock) == ("delete", "create only") or self._is_locked(self._stat(request))
+
+    def _is_locked(self, item):
+        return self.lock and item and self.locked in item["name"] and item["generation"] not in self.unlocked
 
     def _shown(self, request, reply):
         """A reply, with each object in it as the rules and the request's `fields` show it."""
         if reply.status != 200 or request.kind not in ("list", "stat", "upload", "chunk"):
             return reply
+        body = reply.json()
+        for item in body["items"] if request.kind == "list" else [body]:
+            self._as_seen(request, item)
+        return _json(body)
+
+    def _as_seen(self, request, item):
         hidden = set(self.hidden.get(request.kind, ()))
         if self.managed_key and request.kind != "stat":
             hidden |= {"crc32c", "md5Hash"}
-        body = reply.json()
-        for item in body["items"] if request.kind == "list" else [body]:
-            if self.lock and self.locked in item["name"]:
-                item |= LOCKS[self.lock][0]
-            asked = re.findall(r"\w+", request.query.get("fields", "")) or item
-            for key in [key for key in item if key in hidden or key not in asked]:
-                del item[key]
-        return _json(body)
+        if self._is_locked(item):
+            item |= LOCKS[self.lock][0]
+        asked = re.findall(r"\w+", request.query.get("fields", "")) or item
+        for key in [key for key in item if key in hidden or key not in asked]:
+            del item[key]
+        return item
 
     def _token(self, path):
         """Answer as OAuth's endpoint, the token exchange, the impersonation API or a VM's metadata server."""
@@ -308,6 +319,8 @@ class Proxy:
             return self._chunk(request)
         if request.name and (unmet := self._unmet_condition(request)):
             return unmet
+        if request.kind == "copy":
+            return self._copy(request)
         if request.kind == "upload":
             crc = base64.b64encode(google_crc32c.Checksum(request.body).digest()).decode()
             if request.meta.get("crc32c", crc) != crc and request.fault != "corrupt_unnoticed":
@@ -324,6 +337,18 @@ class Proxy:
             body[len(body) // 2] ^= 1
             reply.body = bytes(body)
         return reply
+
+    def _copy(self, request):
+        """As GCS may for a large object, ask for a second request before the copy is done."""
+        path = f"/storage/v1/b/{request.bucket}/o/{quote(request.source, safe='')}"
+        source = self.direct("GET", path)
+        if source.status != 200 or source.json()["generation"] != request.query["sourceGeneration"]:
+            return _error(404, "No such object")
+        sizes = dict.fromkeys(["totalBytesRewritten", "objectSize"], source.json()["size"])
+        if self.slow_copies and "rewriteToken" not in request.query:
+            return _json(sizes | {"totalBytesRewritten": "0", "done": False, "rewriteToken": "more"})
+        copy = self.store(request.bucket, request.name, self.direct("GET", f"{path}?alt=media").body)
+        return _json(sizes | {"done": True, "resource": self._as_seen(request, copy.json())})
 
     def _forward(self, request):
         names = ("Content-Type", "Content-Range", "Range", "X-Upload-Content-Length", "X-Upload-Content-Type")

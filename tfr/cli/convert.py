@@ -69,6 +69,14 @@ class ConvertCommand(click.Command):
     help="Upload here. May hold {fingerprint}. [default with METADATA: gs://NAME]",
 )
 @flag("--append", help="Add the input files that the dataset doesn't hold yet.")
+@click.option(
+    "--fail-on",
+    metavar="KINDS",
+    multiple=True,
+    help="Add nothing if `tfr diff` finds any of schema,missing,range,values in the new rows.",
+)
+@click.option("--ignore", metavar="FEATURE", multiple=True, help="Leave it out of --fail-on. Repeatable.")
+@flag("--restore", help="With --append, also add files that `tfr drop` took out.")
 @flag("--overwrite", help="Replace a different dataset at the destination, or one that has grown.")
 @flag("--force", help="Convert everything again, although the dataset is in place.")
 @flag("--delete-after-upload", help="Delete each shard once it has arrived.")

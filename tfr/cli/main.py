@@ -14,12 +14,13 @@ from tfr import __version__, native
 from tfr.cli.output import Stopped, report_failure, say
 from tfr.errors import UsageError
 from tfr.events import listening
+from tfr.words import closest
 
 if TYPE_CHECKING:
     from click.shell_completion import CompletionItem
 
 # Each is a module of this package with a `command`, which imports its library code when it runs.
-COMMANDS = ("convert", "init", "inspect", "diff", "cat", "verify")
+COMMANDS = ("convert", "init", "inspect", "diff", "cat", "verify", "drop")
 _COMMON_OPTIONS = (
     "to_path",
     "shuffle",
@@ -67,12 +68,13 @@ class Commands(click.Group):
 
 def _refuse_mistyped(word: str) -> None:
     """Raise for a word that names no file, and is close to a command."""
-    if word.isalpha() and not os.path.lexists(word):
-        from difflib import get_close_matches
-
-        for near in get_close_matches(word.lower(), [*COMMANDS, "help", "version"], 1):
-            meant = near if near in COMMANDS else f"--{near}"
-            raise UsageError(f"{word!r} is no command and no file. Did you mean `tfr {meant}`?")
+    if (
+        word.isalpha()
+        and not os.path.lexists(word)
+        and (near := closest(word, [*COMMANDS, "help", "version"]))
+    ):
+        meant = near if near in COMMANDS else f"--{near}"
+        raise UsageError(f"{word!r} is no command and no file. Did you mean `tfr {meant}`?")
 
 
 @click.group(cls=Commands, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100})

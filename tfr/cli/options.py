@@ -26,6 +26,9 @@ _METADATA_OPTIONS = (
     click.option(
         "--column", multiple=True, metavar="NAME=TYPE,...", help="A column's type and keys. Repeatable."
     ),
+    click.option(
+        "--like", type=PATH, metavar="DATASET", help="Take its columns, vocabularies and tokenizers."
+    ),
     click.option("--category", multiple=True, metavar="COLUMN", help="Make it a category. Repeatable."),
     click.option("--split", metavar="NAME=SHARE,...", help="Split the rows, as in train=0.9,test=0.1."),
     click.option(

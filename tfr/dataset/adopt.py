@@ -1,4 +1,4 @@
-"""Find the dataset that --only-upload sends: tfr's own, or shards that another tool wrote."""
+"""Make a manifest for shards that another tool wrote, so that --only-upload can send them."""
 
 import glob
 import os
@@ -9,11 +9,10 @@ import msgspec
 import xxhash
 
 from tfr.dataset import foreign_names
-from tfr.dataset.local.folder import DatasetFolder
-from tfr.dataset.manifest import Manifest, Shard, version_for
+from tfr.dataset.journal import unfinished_in
+from tfr.dataset.manifest import Manifest, Shard
 from tfr.dataset.names import is_shard_name
 from tfr.dataset.ownership import other_owners
-from tfr.dataset.unfinished import unfinished_in
 from tfr.errors import InputError
 from tfr.events import Listener, Note
 from tfr.execution.executor import apply_all
@@ -23,27 +22,7 @@ from tfr.storage import Entry, LocalStore
 from tfr.storage.store import natural_key
 
 
-def existing_dataset(folder: DatasetFolder, name: str, tell: Listener) -> Manifest:
-    """The manifest of the whole dataset in a folder. Shards that have none get a new one."""
-    if folder.resume_log.is_forced:
-        raise InputError(
-            f"A forced run on {name!r} in {folder.path} did not finish. Run without --only-upload, or remove "
-            f"{folder.work.path} to send the earlier dataset."
-        )
-    if manifest := folder.manifest():
-        for file in manifest.files:
-            if not folder.holds(file):
-                raise InputError(
-                    f"{os.path.join(folder.path, file.path)} is missing or differs from its manifest. "
-                    "Run without --only-upload to write it again."
-                )
-        return manifest
-    if folder.is_unfinished():
-        raise InputError(f"Converting {name!r} in {folder.path} did not finish. Run without --only-upload.")
-    return _adopt(folder.path, name, tell)
-
-
-def _adopt(folder: str, name: str, tell: Listener) -> Manifest:
+def adopt(folder: str, name: str, tell: Listener) -> Manifest:
     """A manifest for shards that have none, each of them checked in full."""
     taken = other_owners(LocalStore(), folder, name)
     files = {os.path.basename(entry.url): entry for entry in LocalStore().list(folder)}
@@ -79,7 +58,6 @@ def _adopt(folder: str, name: str, tell: Listener) -> Manifest:
         Shard(path, check.bytes, check.crc32c, splits[urls[path]], check.rows) for path, check in own.items()
     )
     return Manifest(
-        format_version=version_for(()),
         name=name,
         fingerprint=xxhash.xxh3_128_hexdigest(msgspec.json.encode(shards)),
         compression=compressions.pop(),

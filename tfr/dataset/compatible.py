@@ -70,7 +70,8 @@ def _meaning(manifest: Manifest, feature: Feature) -> Meaning:
 def _difference(one: Meaning, other: Meaning) -> str | None:
     if one.type != other.type:
         return "Datasets that are joined need equal types. Convert both with the same columns."
-    if one.vocabulary != other.vocabulary and not (_extends(one, other) or _extends(other, one)):
+    grows = any(gains_entries(a.vocabulary, b.vocabulary, b.unknown) for a, b in ((one, other), (other, one)))
+    if one.vocabulary != other.vocabulary and not grows:
         return (
             "Their vocabularies differ, so one index would stand for two values. Convert their input "
             "together, or convert one again with `values_from` set to the other."
@@ -80,7 +81,8 @@ def _difference(one: Meaning, other: Meaning) -> str | None:
     return None
 
 
-def _extends(long: Meaning, short: Meaning) -> bool:
+def gains_entries(long: object, short: object, unknown: str | None) -> bool:
     """Whether a vocabulary only has more entries at its end. With `unknown`, rows may have lost those."""
-    entries, start = long.vocabulary, short.vocabulary
-    return isinstance(entries, tuple) and entries[: len(start or ())] == start and short.unknown is None
+    return (
+        isinstance(long, tuple) and isinstance(short, tuple) and long[: len(short)] == short and not unknown
+    )

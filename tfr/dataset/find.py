@@ -4,37 +4,64 @@ import glob
 import os
 import re
 import warnings
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from fnmatch import fnmatchcase
 from posixpath import basename, dirname
+from typing import TypeVar
 
 import msgspec
 
 from tfr.dataset import foreign_names as foreign
 from tfr.dataset.compatible import check_compatible
-from tfr.dataset.manifest import SUFFIX, Manifest, parse_manifest
-from tfr.dataset.names import INDEX_FOLDER, appended, index_path, is_output, is_shard_of, shard_stem
+from tfr.dataset.journal import parse_hidden, read_journal, unfinished_in
+from tfr.dataset.location import read_manifest
+from tfr.dataset.manifest import Manifest
+from tfr.dataset.names import INDEX_FOLDER, SUFFIX, append_of, index_path, is_output, is_shard_of, shard_stem
 from tfr.dataset.shards import Dataset, Part
-from tfr.dataset.unfinished import unfinished_in
-from tfr.errors import InputError, UsageError
+from tfr.errors import InputError, StorageError, UsageError
 from tfr.execution.threads import in_threads
 from tfr.records.read import BadShard, RecordReader
-from tfr.storage import Access, Entry, is_remote, join, store_for
-from tfr.storage.store import absolute, changed, natural_key, refuse_scheme
+from tfr.storage import Access, Entry, join, store_for
+from tfr.storage.store import ChangedError, absolute, changed, natural_key, url_of
 
 Location = str | os.PathLike[str]
 Locations = Location | Sequence[Location]
+T = TypeVar("T")
+
+_ATTEMPTS = 20
 
 
 def find_dataset(path: Location, access: Access | None = None) -> Dataset:
-    url = os.fspath(path)
-    if url.startswith("gs:/") and not is_remote(url):
-        url = url.replace("gs:/", "gs://", 1)  # pathlib drops the second slash
-    elif not is_remote(url):
-        refuse_scheme(url)
-        url = os.path.expanduser(url).replace(os.sep, "/")
-    finder = _Finder(url, access or Access())
+    url = url_of(os.fspath(path))
+    for _ in range(_ATTEMPTS):
+        with suppress(ChangedError):  # a run has just published
+            return _find(_Finder(url, access or Access()), url)
+    raise changed(url)
+
+
+def listed_by(url: str, manifest: Manifest, access: Access) -> Dataset:
+    """The dataset of a manifest that is not published yet, and will have this URL."""
+    return Dataset(dirname(url), access, _Finder(url, access).parts(dirname(url), manifest), manifest)
+
+
+def read_whole(
+    find: Callable[[], Dataset], read: Callable[[Dataset], T], is_sound: Callable[[T], object]
+) -> T:
+    """Read a dataset in one go, and again if that fails because a run has replaced it meanwhile."""
+    for _ in range(_ATTEMPTS):
+        dataset = find()
+        try:
+            if is_sound(result := read(dataset)) or dataset.is_current():
+                return result
+        except (InputError, StorageError):
+            if dataset.is_current():
+                raise
+    raise changed(dataset.path)
+
+
+def _find(finder: "_Finder", url: str) -> Dataset:
     if entry := finder.store.stat(url):
         if url.endswith(SUFFIX):
             return finder.whole(url)
@@ -58,14 +85,14 @@ def find_series(entries: list[Entry], access: Access) -> Dataset:
     return finder.chosen(entries, pattern)
 
 
-def find_and_warn(path: Locations) -> Dataset:
+def find_and_warn(path: Locations, depth: int = 0) -> Dataset:
     """Find a dataset, or a list of them, for a public function. Warn its caller of files left out.
 
-    Raise if it joins datasets that are not compatible.
+    `depth` counts the calls between the two. Raise if it joins datasets that are not compatible.
     """
     members = [_anchored(find_dataset(own)) for own in listed_paths(path)]
     for warning in filter(None, (member.warning for member in members)):
-        warnings.warn(warning, stacklevel=3)
+        warnings.warn(warning, stacklevel=3 + depth)
     dataset = members[0] if len(members) == 1 else Dataset.joined(members)
     check_compatible(dataset.manifests)
     return dataset
@@ -97,6 +124,7 @@ class _Finder:
         self.path, self.access, self.store = path, access, store_for(path, access)
         self._listings: dict[str, dict[str, Entry]] = {}
         self._manifests: dict[str, Manifest] = {}
+        self._versions: dict[str, str] = {}  # of those, by absolute URL
 
     def listing(self, folder: str) -> dict[str, Entry]:
         """List a folder's files by name, once. One listing is far cheaper than a request for each shard."""
@@ -141,28 +169,36 @@ class _Finder:
             return self.whole(manifests[0])
         shards = self._shards(entries)
         dataset = self.chosen(self._published(shards), basename(self.path))
-        return replace(dataset, others=_others(entries, (part.url for part in dataset.parts)))
+        return replace(dataset, others=_others(entries, (part.final_url for part in dataset.parts)))
 
     def whole(self, url: str) -> Dataset:
         """The dataset that a manifest lists."""
         folder, manifest = dirname(url), self._manifest(url)
         if manifest.rows != sum(shard.rows for shard in manifest.shards):
             raise InputError(f"{url} is damaged: its rows are not the sum of its shards'. Convert again.")
-        parts = self._parts(folder, manifest)
+        parts = self.parts(folder, manifest)
         entries = self.listing(folder).values()
-        unlisted = _others(entries, (part.url for part in parts))
+        unlisted = _others(entries, (join(folder, shard.name) for shard in manifest.shards))
         if unlisted:
             # Dataset `a-b` has the same names as split `b` of dataset `a`.
-            theirs = {part.url for other in self._beside(folder).values() for part in other}
+            theirs = {part.final_url for other in self._beside(folder).values() for part in other}
             unlisted = tuple(url for url in unlisted if url not in theirs and foreign.is_shard(url))
-        own = {foreign.series(part.url) for part in parts} | {join(folder, shard_stem(manifest.name))}
-        # An append sends its shards before its manifest, so those are no fault of this one.
-        plain = (url for url in unlisted if not appended(basename(url)))
+        own = {foreign.series(part.final_url) for part in parts} | {join(folder, shard_stem(manifest.name))}
+        pending = self._pending(folder) if unlisted else set()
+        plain = (url for url in unlisted if not (append_of(url) or url in pending))
         strays = tuple(url for url in plain if foreign.series(url) in own - {None})
         extras = tuple((join(folder, file.path), file) for file in manifest.extras)
         others = tuple(sorted(set(unlisted) - set(strays)))
         return Dataset(
-            self.path, self.access, parts, manifest, extras, strays, others, manifests={url: manifest}
+            self.path,
+            self.access,
+            parts,
+            manifest,
+            extras,
+            strays,
+            others,
+            manifests={url: manifest},
+            versions=self._versions,
         )
 
     def chosen(self, entries: list[Entry], pattern: str) -> Dataset:
@@ -172,28 +208,32 @@ class _Finder:
         manifests: dict[str, Manifest] = {}
         for folder in sorted({dirname(url) for url in unlisted}, key=natural_key):
             for url, listed in self._beside(folder, unlisted).items():
-                if matched := [part for part in listed if fnmatchcase(basename(part.url), pattern)]:
+                if matched := [part for part in listed if fnmatchcase(basename(part.final_url), pattern)]:
                     manifests[url] = self._manifest(url)
                     parts += matched
         for part in parts:
-            unlisted.pop(part.url, None)
+            unlisted.pop(part.final_url, None)
+        for folder in set(map(dirname, manifests)) if unlisted else ():
+            unlisted = {url: unlisted[url] for url in unlisted.keys() - self._pending(folder)}
         if len(manifests) == 1 and not unlisted:
             [manifest] = manifests.values()
-            return Dataset(self.path, self.access, tuple(parts), manifest, manifests=manifests)
-        gaps = foreign.gaps([*unlisted, *(part.url for part in parts)]) if unlisted else ()
+            return Dataset(
+                self.path, self.access, tuple(parts), manifest, manifests=manifests, versions=self._versions
+            )
+        gaps = foreign.gaps([*unlisted, *(part.final_url for part in parts)]) if unlisted else ()
         urls = [*unlisted, *(url for url in gaps if fnmatchcase(basename(url), pattern))]
         splits = foreign.splits(urls)
         for url in sorted(urls, key=natural_key):
             parts.append(Part(url, splits[url], unlisted.get(url), None))
-        return Dataset(self.path, self.access, tuple(parts), manifests=manifests)
+        return Dataset(self.path, self.access, tuple(parts), manifests=manifests, versions=self._versions)
 
     def _published(self, shards: list[Entry]) -> list[Entry]:
         """Leave out the shards of appends that are under way, or that never finished."""
-        urls = [entry.url for entry in shards if appended(basename(entry.url))]
+        urls = [entry.url for entry in shards if append_of(entry.url)]
         unlisted = set(urls)
         for folder in set(map(dirname, urls)):
             found = self._beside(folder, urls)
-            unlisted -= {part.url for parts in found.values() for part in parts}
+            unlisted -= {part.final_url for parts in found.values() for part in parts}
             names = [self._manifest(url).name for url in found]
             own = (url for url in urls if dirname(url) == folder)
             _refuse_appended(u for u in own if not any(is_shard_of(name, basename(u)) for name in names))
@@ -201,15 +241,26 @@ class _Finder:
             raise InputError(f"{self.path} matches only shards of an unfinished append, such as {urls[0]}.")
         return [entry for entry in shards if entry.url not in unlisted]
 
+    def _pending(self, folder: str) -> set[str]:
+        """The URLs that a run is about to publish, or to delete."""
+        listing = self.listing(folder)
+        journals = (
+            listing[name] for name in listing if (own := parse_hidden(name)) and own.kind == "journal"
+        )
+        return {
+            join(folder, path) for entry in journals for path in read_journal(self.store, entry.url).paths
+        }
+
     def _manifest(self, url: str) -> Manifest:
-        """Read a manifest, once, so that all steps see the same version of a dataset that grows."""
+        """Read a manifest, once. Raise unless it is the version that the listing of its folder shows."""
         if url not in self._manifests:
-            content = self.store.read(url)
-            if content is None:
+            listed = self.listing(dirname(url)).get(basename(url))
+            manifest, version = read_manifest(self.store, url)
+            if not (manifest and listed and listed.version == version):
                 raise changed(url)
-            self._manifests[url] = manifest = parse_manifest(content, url)
-            if manifest.growth and {s.path for s in manifest.shards} - self.listing(dirname(url)).keys():
-                del self._listings[join(dirname(url), "")]  # it may be from before the last append
+            self._manifests[url], self._versions[absolute(url)] = manifest, version
+            if {shard.path for shard in manifest.shards} - self.listing(dirname(url)).keys():
+                del self._listings[join(dirname(url), "")]  # its start may be older than the manifest
         return self._manifests[url]
 
     def _beside(self, folder: str, wanted: Collection[str] = ()) -> dict[str, tuple[Part, ...]]:
@@ -224,15 +275,15 @@ class _Finder:
                 if own or (wanted and basename(self.path).startswith(name)):
                     raise
                 continue
-            found[url] = self._parts(folder, manifest)
+            found[url] = self.parts(folder, manifest)
         return found
 
-    def _parts(self, folder: str, manifest: Manifest) -> tuple[Part, ...]:
-        extras = {file.path: (join(folder, file.path), file) for file in manifest.extras}
+    def parts(self, folder: str, manifest: Manifest) -> tuple[Part, ...]:
+        extras = {file.name: (join(folder, file.path), file) for file in manifest.extras}
         parts = []
         for shard in manifest.shards:
             url = join(folder, shard.path)
-            entry, index = self.listing(dirname(url)).get(basename(url)), extras.get(index_path(shard.path))
+            entry, index = self.listing(dirname(url)).get(basename(url)), extras.get(index_path(shard.name))
             parts.append(Part(url, shard.split, entry, shard, manifest.compression, index))
         return tuple(parts)
 
@@ -284,7 +335,7 @@ class _Finder:
 
 def _refuse_appended(urls: Iterable[str]) -> None:
     """Raise for a shard of an append, where there is no manifest to say whether that append finished."""
-    if url := next((url for url in urls if appended(basename(url))), None):
+    if url := next((url for url in urls if append_of(url)), None):
         raise InputError(
             f"{url} is from --append, and has no manifest beside it, so its dataset may be unfinished. Run "
             "that append again, or copy the manifest too. To read single shards as they are, name them."

@@ -1,23 +1,46 @@
 """The manifest: what a dataset holds. It is written last, and the dataset exists when it does."""
 
-from typing import Any, Literal
+from collections import Counter
+from collections.abc import Mapping
+from typing import Any, Literal, Self
 
 import msgspec
+from msgspec.structs import replace
 
+from tfr.dataset.names import append_of
 from tfr.errors import InputError
 from tfr.features import FIRST_RULES, Compression, Feature, TokenCounts, TokenizerFacts
 from tfr.storage.store import stays_inside
 
-FORMAT_VERSION = 2  # the newest; a dataset gets the oldest whose readers would read it right
-GROWING_VERSION = 2  # of a dataset with `growth`
-SUFFIX = ".manifest.json"
+FORMAT_VERSION = 3
 BAD_JSON = msgspec.DecodeError, UnicodeDecodeError, RecursionError  # what decoding it may raise
 
 
-class File(msgspec.Struct, frozen=True):
+class _Staged(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
+    final: str | None = None  # the path that the file is about to get, while `path` is a hidden one
+
+
+class File(_Staged, frozen=True):
     path: str  # relative to the manifest, with `/`
     bytes: int
     crc32c: str  # big-endian, in base64, as GCS shows it
+
+    @property
+    def name(self) -> str:
+        """Its path in the finished dataset."""
+        return self.final or self.path
+
+    @property
+    def content(self) -> tuple[int, str]:
+        return self.bytes, self.crc32c
+
+    def at(self, path: str) -> Self:
+        """The same file, as it is listed while it lies at a path."""
+        return (
+            self
+            if path == self.path
+            else replace(self, path=path, final=self.name if path != self.name else None)
+        )
 
 
 class Shard(File, frozen=True):
@@ -48,7 +71,7 @@ class InputFile(msgspec.Struct, frozen=True):
 
 
 class HeldFile(msgspec.Struct, frozen=True):
-    """An input file whose rows are in a dataset that can be appended to."""
+    """An input file of a dataset."""
 
     path: str | None  # None for a pipe or a stream
     split: str | None  # set if files decide the splits
@@ -58,21 +81,26 @@ class HeldFile(msgspec.Struct, frozen=True):
     partition: dict[str, str | None]  # the values that its folders give to columns
     rows: int = 0  # bad ones included
     append: int = 0  # the number of the append that added it; 0 if the dataset had it before the first
-    rejected: int | None = None  # its bad rows, if an append added it
+    rejected: int | None = None  # its bad rows; version 2 counted them only for an append
+    unpacked: tuple[int, str] | None = None  # the size and CRC32C of a compressed file's content
+    referenced: str | None = None  # a hash of the files that its cells name
 
 
 class Growth(msgspec.Struct, frozen=True):
-    """What the next append has to know."""
+    """The settings and the input files: all that an append, a drop and --like have to know."""
 
     appends: int
     settings: dict[str, Any]  # the metadata, less its paths
     files: tuple[HeldFile, ...]
     unread: tuple[str, ...] | None = None  # columns that the appended ones have, and that nothing reads
     header: str | None = None  # for CSV, a hash of the header, less the names if columns go by name
+    counts: dict[int, dict[str, Any]] = {}  # by append, once there is one: its part of the manifest's counts
+    dropped: tuple[HeldFile, ...] = ()
+    copies: tuple[HeldFile, ...] = ()  # compressed copies of the others, so that no run unpacks them again
 
 
 class Manifest(msgspec.Struct, frozen=True, kw_only=True):
-    format_version: int
+    format_version: int = FORMAT_VERSION
     name: str
     fingerprint: str
     rules: int = FIRST_RULES
@@ -91,8 +119,8 @@ class Manifest(msgspec.Struct, frozen=True, kw_only=True):
     skipped: Skipped = Skipped()
     inputs: tuple[InputFile, ...] = ()
     shards: tuple[Shard, ...]
-    extras: tuple[File, ...] = ()  # indexes, vocabularies and TFDS metadata
-    growth: Growth | None = None  # set by --append
+    extras: tuple[File, ...] = ()  # indexes, vocabularies, tokenizers, lists of bad rows and TFDS metadata
+    growth: Growth | None = None  # None for another tool's shards, and before version 3 without --append
 
     @property
     def appends(self) -> int:
@@ -115,13 +143,22 @@ class Manifest(msgspec.Struct, frozen=True, kw_only=True):
                 rows[shard.split] = rows.get(shard.split, 0) + shard.rows
         return rows
 
+    def extra(self, name: str) -> File | None:
+        return next((file for file in self.extras if file.name == name), None)
+
+    def at(self, paths: Mapping[str, str]) -> "Manifest":
+        """The same dataset, with some files at other paths, by name, and the rest at their final ones."""
+        shards = tuple(shard.at(paths.get(shard.name, shard.name)) for shard in self.shards)
+        extras = tuple(extra.at(paths.get(extra.name, extra.name)) for extra in self.extras)
+        return replace(self, shards=shards, extras=extras)
+
+    @property
+    def finished(self) -> "Manifest":
+        """The same dataset, with every file at its final path."""
+        return self.at({})
+
     def to_json(self) -> bytes:
         return msgspec.json.format(msgspec.json.encode(self), indent=1) + b"\n"
-
-
-def version_for(features: tuple[Feature, ...]) -> int:
-    """The `format_version` of a dataset with these features, and no `growth`."""
-    return 2 if any(feature.vocabulary for feature in features) else 1
 
 
 class _Versioned(msgspec.Struct):
@@ -141,8 +178,31 @@ def parse_manifest(content: bytes, where: str) -> Manifest:
         raise InputError(
             f"{where} is not a tfr manifest ({error}). Restore it, or remove it and convert again."
         ) from None
-    for file in manifest.files:
+    for path in (path for file in manifest.files for path in (file.path, file.name)):
         # tfr deletes what a manifest lists, so a listed path must not lead anywhere else.
-        if not stays_inside(file.path):
-            raise InputError(f"{where} lists {file.path!r}, which is outside the dataset's folder.")
-    return manifest
+        if not stays_inside(path):
+            raise InputError(f"{where} lists {path!r}, which is outside the dataset's folder.")
+    return manifest if version == FORMAT_VERSION else _upgraded(manifest)
+
+
+def _upgraded(old: Manifest) -> Manifest:
+    """Bring version 1 or 2 up to date. The keys that they lack have defaults, but for the appends' counts."""
+    if not (old.growth and old.appends):
+        return replace(old, format_version=FORMAT_VERSION)
+    rows, read, rejected = Counter[int](), Counter[int](), Counter[int]()
+    for shard in old.shards:
+        rows[append_of(shard.path)] += shard.rows
+    for file in old.growth.files:
+        read[file.append] += file.rows
+        rejected[file.append] += file.rejected or 0
+    rejected[0] = old.rejected - rejected.total()
+    is_packed = old.source_rows is not None
+    counts = {
+        n: {
+            "rows": rows[n],
+            "source_rows": read[n] - rejected[n] if is_packed else None,
+            "rejected": rejected[n],
+        }
+        for n in read
+    }
+    return replace(old, format_version=FORMAT_VERSION, growth=replace(old.growth, counts=counts))

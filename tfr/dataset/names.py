@@ -2,33 +2,22 @@
 
 import posixpath
 import re
-from typing import NamedTuple
 
-from tfr.dataset.manifest import SUFFIX
 from tfr.features import Compression
 
+SUFFIX = ".manifest.json"
 INDEX_FOLDER = "index"
 REJECTS_SUFFIX = ".rejects.jsonl"
 METADATA_SUFFIX = ".metadata.json"  # of what the direct form inferred
-WORK_SUFFIX, CLAIM_SUFFIX = ".work", ".journal.json"  # after a dot and the dataset's name
 TFDS_FILES = ("dataset_info.json", "features.json")  # the only outputs without the dataset's name
 
 _DIGITS = 5  # the fewest in the numbers of a shard's name
 _SUFFIXES: dict[Compression, str] = {"GZIP": ".gz", "ZLIB": ".zlib", "NONE": ""}
 _TAG = r"add(\d{5,})-[0-9a-f]{8}"
 _SHARD = re.compile(rf"\.tfrec\w*((-{_TAG})?-\d+-of-\d+)?(\.(gz|gzip|zlib|z))?$")
-_APPENDED = re.compile(
-    rf"(?:{INDEX_FOLDER}/)?(?P<stem>[^/]+)\.(?:tfrecord|vocabulary)-(?P<tag>{_TAG})-\d+(?:-of-\d+)?"
-    r"(?:\.gz|\.zlib)?(?:\.idx|\.json)?"
-)
-
-
-class Appended(NamedTuple):
-    """What the name of a file that an append wrote says."""
-
-    stem: str  # NAME or NAME-SPLIT
-    tag: str
-    number: int  # of the append, from 1
+_APPENDED = re.compile(rf"\.(?:tfrecord|bad-rows)-{_TAG}(?:-\d+-of-\d+(?:\.gz|\.zlib)?(?:\.idx)?|\.jsonl)$")
+_SHARED = rf"\.vocabulary-({_TAG}-)?\d+\.json$|\.tokenizer-[0-9a-f]{{16}}\.json$"
+_OUTPUT = re.compile(rf"\.tfrecord-({_TAG}-)?\d+-of-\d+|\.bad-rows(-{_TAG})?\.jsonl$|{_SHARED}")
 
 
 def append_tag(number: int, digest: str) -> str:
@@ -36,15 +25,14 @@ def append_tag(number: int, digest: str) -> str:
     return f"add{number:05}-{digest[:8]}"
 
 
-def appended(path: str) -> Appended | None:
-    """Read a path from a dataset's folder. Return None unless an append wrote that file."""
-    match = _APPENDED.fullmatch(path)
-    return Appended(match["stem"], match["tag"], int(match[3])) if match else None
+def append_of(path: str) -> int:
+    """The number of the append that wrote a shard, an index or a list of bad rows, or 0 if none did."""
+    return int(match[1]) if (match := _APPENDED.search(path)) else 0
 
 
-def file_stems(name: str) -> tuple[str, str]:
-    """What the paths of a dataset's files start with, but for those of TFDS."""
-    return name, f"{INDEX_FOLDER}/{name}"
+def is_shared(path: str) -> bool:
+    """Whether a file is a vocabulary or a tokenizer, on which the rows of every append rely."""
+    return bool(re.search(_SHARED, path))
 
 
 def shard_stem(name: str, split: str | None = None) -> str:
@@ -76,6 +64,14 @@ def vocabulary_path(name: str, number: int, tag: str = "") -> str:
     return f"{name}.vocabulary-{tag and f'{tag}-'}{number}.json"
 
 
+def tokenizer_path(name: str, digest: str) -> str:
+    return f"{name}.tokenizer-{digest[:16]}.json"
+
+
+def bad_rows_path(name: str, tag: str = "") -> str:
+    return f"{name}.bad-rows{tag and f'-{tag}'}.jsonl"
+
+
 def is_shard_name(url: str) -> bool:
     """Whether a name says that its file holds TFRecords, as tfr's names and most other tools' do."""
     return bool(_SHARD.search(url))
@@ -89,9 +85,5 @@ def is_shard_of(name: str, path: str) -> bool:
 def is_output(url: str) -> bool:
     """Whether tfr writes files of this name, for any dataset."""
     name = posixpath.basename(url)
-    numbered = re.search(re.escape(shard_stem("")) + r"\d+-of-\d+|\.vocabulary-\d+\.json$", name)
-    return (
-        bool(numbered or appended(name))
-        or name.endswith((SUFFIX, REJECTS_SUFFIX, METADATA_SUFFIX))
-        or name in TFDS_FILES
-    )
+    is_named = name.endswith((SUFFIX, REJECTS_SUFFIX, METADATA_SUFFIX)) or name in TFDS_FILES
+    return is_named or bool(_OUTPUT.search(name))

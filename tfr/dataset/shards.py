@@ -4,16 +4,16 @@ import os
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
-from difflib import get_close_matches
 
 from tfr.checksum import crc32c, crc_text
-from tfr.dataset.manifest import SUFFIX, File, Manifest, Shard
+from tfr.dataset.manifest import File, Manifest, Shard
+from tfr.dataset.names import SUFFIX
 from tfr.errors import InputError, UsageError
 from tfr.execution.threads import in_threads
 from tfr.features import Compression
 from tfr.records.read import BadShard, Checked, Entrance, RecordReader
 from tfr.storage import Access, Entry, is_remote, store_for
-from tfr.words import some
+from tfr.words import nearest, some
 
 
 class MissingExtra(InputError):
@@ -32,6 +32,11 @@ class Part:
     index: tuple[str, File] | None = None  # with its URL
 
     @property
+    def final_url(self) -> str:
+        """Its URL in the finished dataset. While a run is publishing it, `url` may be a hidden one."""
+        return self.url.removesuffix(self.listed.path) + self.listed.name if self.listed else self.url
+
+    @property
     def size(self) -> int:
         return self.entry.size if self.entry else 0
 
@@ -48,13 +53,22 @@ class Dataset:
     left_out: tuple[str, ...] = ()  # those of the others that are numbered like shards, but are in no split
     members: tuple["Dataset", ...] = ()  # if it is a list of datasets, read as one
     manifests: Mapping[str, Manifest] = field(default_factory=dict)  # all that list some shard, by URL
+    versions: Mapping[str, str] = field(default_factory=dict)  # of the manifests that were read, by URL
 
     @classmethod
     def joined(cls, members: Sequence["Dataset"]) -> "Dataset":
         path = f"[{some([member.path for member in members], 3)}]"
         parts = tuple(part for member in members for part in member.parts)
         manifests = {url: own for member in members for url, own in member.manifests.items()}
-        return cls(path, members[0].access, parts, members=tuple(members), manifests=manifests)
+        versions = {url: own for member in members for url, own in member.versions.items()}
+        return cls(
+            path, members[0].access, parts, members=tuple(members), manifests=manifests, versions=versions
+        )
+
+    def is_current(self) -> bool:
+        """Whether no run has replaced a manifest since the dataset was found."""
+        entries = {url: store_for(url, self.access).stat(url) for url in self.versions}
+        return all(entry and entry.version == self.versions[url] for url, entry in entries.items())
 
     @property
     def warning(self) -> str | None:
@@ -120,10 +134,7 @@ def missing(part: Part) -> InputError:
 
 
 def not_found(what: str, name: str, known: Iterable[str], path: str) -> UsageError:
-    names = get_close_matches(str(name), known := list(known), n=1)
-    shown = ", ".join(map(repr, known[:20])) + (", ..." if len(known) > 20 else "")
-    hint = f"Did you mean {names[0]!r}?" if names else f"It has {shown}."
-    return UsageError(f"{path} has no {what} {name!r}. {hint}")
+    return UsageError(f"{path} has no {what} {name!r}. {nearest(str(name), list(known))}")
 
 
 @contextmanager

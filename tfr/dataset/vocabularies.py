@@ -45,11 +45,12 @@ def entries_in(manifest: Manifest, folder: str, access: Access, feature: Feature
     """The same for a manifest, which lies in `folder`."""
     if not feature.vocabulary:
         return feature.values or ()
-    url = join(folder, feature.vocabulary.path)
-    for file in manifest.extras:
-        if file.path == feature.vocabulary.path:
-            return msgspec.json.decode(read_extra(access, url, file), type=tuple[str, ...])
-    raise InputError(f"The manifest of {manifest.name!r} is damaged: its `extras` lack {url}. Convert again.")
+    if not (file := manifest.extra(feature.vocabulary.path)):
+        url = join(folder, feature.vocabulary.path)
+        raise InputError(
+            f"The manifest of {manifest.name!r} is damaged: its `extras` lack {url}. Convert again."
+        )
+    return msgspec.json.decode(read_extra(access, join(folder, file.path), file), type=tuple[str, ...])
 
 
 def with_entries(dataset: Dataset, feature: Feature) -> Feature:

@@ -8,7 +8,7 @@ from tfr.columns.base import Style
 from tfr.errors import UsageError
 from tfr.events import Listener, Note
 from tfr.execution.local import Inline
-from tfr.inputs.base import Input
+from tfr.inputs.file_input import FileInput
 from tfr.metadata.flags import Keys
 from tfr.metadata.load import load
 from tfr.metadata.model import CATEGORY_TYPES, Metadata
@@ -18,7 +18,7 @@ from tfr.storage.store import natural_key
 MAX_CATEGORIES = 100_000
 VOCABULARY_KEYS = ("values", "fit", "values_from")
 
-MakeInput = Callable[[Metadata, Listener], Input[Any]]
+MakeInput = Callable[[Metadata, Listener], FileInput[Any]]
 
 
 def with_values(document: Keys, make_input: MakeInput, access: Access, notes: list[Note]) -> Keys:
@@ -58,7 +58,7 @@ def as_texts(document: Keys, columns: list[Keys], names: Container[str]) -> Meta
     return load(document | {"columns": texts, "splits": None}, {})[0]
 
 
-def _all_values(source: Input[Any], name: str, access: Access) -> list[str] | None:
+def _all_values(source: FileInput[Any], name: str, access: Access) -> list[str] | None:
     """The column's values, or None if they are too many to list."""
     opened = source.open(Inline(), access)
     values: set[bytes | None] = set()

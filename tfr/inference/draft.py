@@ -12,6 +12,7 @@ from tfr.inference.csv.delimited import checked_convert, draft_delimited
 from tfr.inference.csv.sample import some_of
 from tfr.inference.hints import Hints
 from tfr.inference.images import with_images
+from tfr.inference.like import model_of, with_roots
 from tfr.inference.patterns import as_glob, split_files
 from tfr.inference.sources import find_sources, lasting_name, name_of_files
 from tfr.inference.typed import columns_of_objects, columns_of_schemas, partition_columns
@@ -50,19 +51,26 @@ def draft_metadata(
     notes += [Note(text, "warning") for text in passed_over]
     name = hints.name or (lasting_name(sources) if to_path else name_of_files(entries))
     keys: Keys = {"file_type": file_type}
+    model = model_of(hints.like, access) if hints.like else None
+    if model and hints.header is None and model.convert.get("skip_header"):
+        hints = hints._replace(header=True)
     if file_type in (None, "csv", "tsv"):
         keys, columns, guesses = draft_delimited(entries, name, hints, access)
         notes = guesses + notes
     elif file_type == "jsonl":
         keys |= {"encoding": hints.encoding} if hints.encoding else {}
-        columns = _sampled_columns(entries, hints, access, notes)
-    elif file_type != "tfrecord":
+        columns = [] if model else _sampled_columns(entries, hints, access, notes)
+    elif file_type != "tfrecord" and not model:
         columns = _schema_columns(file_type, entries, {own["name"] for own in changes}, access, notes)
     else:
         columns = []
-        if changes:
+        if changes and not model:
             notes.append(Note("With --column, only the features that it names are written.", "warning"))
-    if file_type in ("jsonl", "parquet", "arrow"):
+    if model:
+        keys |= {key: model.convert[key] for key in ("null_values", "thousands") if key in model.convert}
+        if keys.get("skip_header") and model.convert.get("skip_header"):
+            keys["match_header"] = model.convert.get("match_header", "auto")
+    elif file_type in ("jsonl", "parquet", "arrow"):
         columns += partition_columns([entry.url for entry in entries], columns, hints.append)
     elif file_type != "tfrecord" and (
         lost := partition_columns([own.url for own in entries], columns, False)
@@ -78,11 +86,17 @@ def draft_metadata(
         **DEFAULTS,
     }
     document: Keys = {"name": name, "convert": convert}
-    if not any(change.get("pack") for change in changes):
+    if model:
+        columns = with_roots(
+            document, model.columns, {own["name"] for own in changes}, entries, access, notes
+        )
+    elif not any(change.get("pack") for change in changes):
         columns = with_images(document, columns, {own["name"] for own in changes}, entries, access, notes)
     document |= {"splits": splits} if splits else {}
     document |= {"columns": columns} if (columns := changed_guesses(columns, changes, notes)) else {}
-    document = with_values(document, partial(input_of, FoundFiles({None: entries}), access), access, notes)
+    document = with_values(
+        document, partial(input_of, FoundFiles({None: entries}, "", access), access), access, notes
+    )
     if file_type != "tfrecord" and (files := split_files(sources, bool(splits), access, notes)):
         del convert["from_path"]
         document["splits"] = {"files": files}

@@ -14,6 +14,7 @@ class Hints(NamedTuple):
     split: str | Mapping[str, float] | None = None
     group_by: str | Sequence[str] | None = ()
     stratify: str | None = None
+    like: str | None = None
     header: bool | None = None
     delimiter: str | None = None
     encoding: str | None = None

@@ -7,8 +7,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from tfr.dataset.foreign_names import is_shard, is_sidecar
-from tfr.dataset.manifest import SUFFIX
-from tfr.dataset.names import is_output
+from tfr.dataset.names import SUFFIX, is_output
 from tfr.errors import UsageError
 from tfr.inputs.discover import NoFilesError, file_type_of, find_files
 from tfr.inputs.formats import file_type_among, without_markers

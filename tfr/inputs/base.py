@@ -1,11 +1,10 @@
 """All that the pipeline knows of an input format.
 
-An `Input` stands for the data of a run, and lives in the parent. Opening it gives a `Table` of numbered
+A `FileInput` stands for the data of a run, and lives in the parent. Opening it gives a `Table` of numbered
 rows for the planner, and a `BatchReader` for the workers. A table describes any range of its rows as a
 *place*, of a type of the format's own, and the reader turns a place into batches.
 
-`FileInput` implements this for files of any format, and arrow/input.py for a DataFrame in memory. To test a
-new format, add it to `INPUTS` in tests/inputs/test_contract.py, which checks the promises below.
+To test a format, add it to `INPUTS` in tests/inputs/test_contract.py, which checks the promises below.
 """
 
 from collections.abc import Collection, Iterator, Mapping, Sequence
@@ -15,13 +14,8 @@ import pyarrow as pa
 
 from tfr.arrays import CellsInText, Numbers
 from tfr.batch import Batch, Tally
-from tfr.columns.vocabulary import Vocabulary
 from tfr.dataset.manifest import InputFile, Skipped
-from tfr.execution.executor import Executor
-from tfr.features import Feature, TokenizerFacts
-from tfr.inputs.columns import Purpose
 from tfr.metadata.model import Column
-from tfr.storage import Access, Entry
 
 Place = TypeVar("Place")
 Made = TypeVar("Made", covariant=True)
@@ -107,31 +101,3 @@ class Opened(NamedTuple, Generic[Place]):
     @property
     def rows(self) -> int:
         return sum(table.rows for table in self.tables.values())
-
-
-class Input(Protocol[Place]):
-    """The data of one run. `executor` runs its tasks, and `access` is how those reach GCS."""
-
-    base: str  # the folder that relative paths start at
-    entries: list[Entry]  # the files that workers read; none if rows travel in the places
-    features: tuple[Feature, ...]
-    vocabularies: Mapping[str, pa.Array]  # by feature: the entries that records bring along in files
-    tokenizers: Mapping[str, TokenizerFacts]  # by column
-    work: int  # about how much work converting is, in bytes of plain text
-
-    def content(self, executor: Executor, access: Access) -> object:
-        """Return JSON data that stands for the input in the fingerprint. Called first, on every run.
-
-        It changes if any record would, and never with paths, times, the executor or tfr's version.
-        """
-
-    def open(self, executor: Executor, access: Access) -> Opened[Place]:
-        """Count the rows, or raise `InputError` if there are none. Not called for an unchanged dataset."""
-
-    def reader_with(
-        self, vocabularies: Mapping[str, Vocabulary], access: Access, purpose: Purpose = "write"
-    ) -> BatchReader[Place]:
-        """A reader that knows the vocabularies of some columns with `fit` or `values_from`."""
-
-    def confirm_unchanged(self, tally: Tally) -> None:
-        """Raise `StorageError` if the input differs from what `content` saw. `tally` is of all rows."""

@@ -11,7 +11,7 @@ from msgspec.structs import replace
 
 from tfr import arrays, native
 from tfr.arrays import Numbers
-from tfr.batch import Batch, Change, Features, Reject, Tally
+from tfr.batch import Batch, Change, Fault, Features, Reject, Tally
 from tfr.columns.base import BadValueError, Parsed, Style, parse_distinct
 from tfr.columns.files import file_sizes
 from tfr.columns.numbers import parse_doubles, parse_floats, parse_ints
@@ -76,9 +76,9 @@ class _Builder:
         self.tally = Tally(warnings=dict(parts[0].warnings))
         self.changed: dict[tuple[Change, str], Numbers] = {}  # rows, by what happened in which column
         self.documents: dict[str, Documents] = {}
-        # The first thing wrong with each bad row: the column, if it is one's fault, and the reason.
-        self.problems: dict[int, tuple[str | None, str]] = {
-            first + row: (None, reason)
+        # The first thing wrong with each bad row: the column, if it is one's fault, the reason and its kind.
+        self.problems: dict[int, tuple[str | None, str, Fault]] = {
+            first + row: (None, reason, "row")
             for first, part in zip(self.firsts, parts, strict=True)
             for row, reason in part.problems.items()
         }
@@ -91,6 +91,7 @@ class _Builder:
         if self.columns.purpose == "hash":
             for group in self.columns.file_groups:
                 self._values(group._replace(kind=replace(group.kind, feature_type="file"), defaults=None))
+            self.tally.rejected[self.parts[0].url] = len(self.problems)
             return Batch([], np.ones(self.rows, bool), self.tally, [], [])
         # Fitted columns come last. The values of a bad row were not counted, and that is not its fault.
         groups = self.columns.groups
@@ -166,7 +167,8 @@ class _Builder:
         earlier, key = set(self.problems), "pair" if group.kind.pair else "completion"
         texts = self._values(second)
         for row in self.problems.keys() - earlier:
-            self.problems[row] = group.kind.name, f"in its {key}, {self.problems[row][1]}"
+            _, reason, fault = self.problems[row]
+            self.problems[row] = group.kind.name, f"in its {key}, {reason}", fault
         return texts
 
     def _parsed(self, group: Group) -> Parsed:
@@ -195,17 +197,18 @@ class _Builder:
         """Apply `required` and `default`."""
         if values.null_count and group.kind.required:
             missing = np.flatnonzero(~arrays.valid_of(values)).tolist()
-            self._blame(group, dict.fromkeys(missing, "the value is missing, and the column is `required`"))
+            reason = "the value is missing, and the column is `required`"
+            self._blame(group, dict.fromkeys(missing, reason), "missing")
         if values.null_count and group.defaults is not None:
             own = np.arange(len(values))
             places = np.where(arrays.valid_of(values), own, len(values) + own % len(group.names))
             return arrays.take(pa.concat_arrays([values, group.defaults]), places)
         return values
 
-    def _blame(self, group: Group, reasons: dict[int, str]) -> None:
+    def _blame(self, group: Group, reasons: dict[int, str], fault: Fault = "value") -> None:
         for cell in sorted(reasons):
             row, column = divmod(cell, len(group.names))
-            self.problems.setdefault(row, (group.names[column], reasons[cell]))
+            self.problems.setdefault(row, (group.names[column], reasons[cell], fault))
 
     def _warn(self, group: Group, inexact: Numbers) -> None:
         width, cells = len(group.names), self._cells(group.fields)
@@ -224,13 +227,12 @@ class _Builder:
         return self.parts[part], row - self.firsts[part]
 
     def _reject(self, row: int) -> Reject:
-        column, reason = self.problems[row]
+        column, reason, fault = self.problems[row]
         block, row = self._locate(row)
         url = block.url
         self.tally.rejected[url] = self.tally.rejected.get(url, 0) + 1
-        return Reject(
-            url, int(block.lines[row]), column, reason, block.text(row).decode(errors="backslashreplace")
-        )
+        text = block.text(row).decode(errors="backslashreplace")
+        return Reject(url, int(block.lines[row]), column, reason, text, fault)
 
 
 def _loss(cells: pa.Array, kind: Column, style: Style) -> str:

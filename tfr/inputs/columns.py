@@ -26,6 +26,7 @@ from tfr.errors import UsageError
 from tfr.features import FIRST_RULES
 from tfr.inputs.discover import resolve
 from tfr.metadata.model import ALL_COLUMNS, PATH_TYPES, Column, Convert, Metadata
+from tfr.storage import Access
 
 _BATCH_COST = 3 << 20  # bytes beyond the input; the arrays of a larger batch fall out of the cache
 _GROUP_COST = 16 << 10  # the least for each group, whose steps take the same time for few rows as for many
@@ -33,7 +34,7 @@ _MOST_ROWS = 1 << 15  # all may be bad, and a reject takes about a kilobyte
 _NUMBER_TYPES = ("int", "float", "bool", "int_list", "float_list")
 
 # For `count`, a batch has only the texts of the columns with `fit`, and the right bad rows.
-# For `hash`, it has only the hash of the files that its cells name.
+# For `hash`, it has only the hash of the files that its cells name, and the count of rows with none to read.
 # For `missing`, it has only the counts of missing values in the columns with `max_missing`.
 Purpose = Literal["write", "count", "hash", "missing"]
 
@@ -110,7 +111,7 @@ class ColumnSet:
         return {group.kind.name: group.tokenizer for group in self.groups if group.tokenizer}
 
 
-def arrange_columns(metadata: Metadata, base: str) -> ColumnSet:
+def arrange_columns(metadata: Metadata, base: str, access: Access) -> ColumnSet:
     """Group the columns, check their keys, and fetch their tokenizers. Relative paths start at `base`."""
     by_name = {column.name: column for column in metadata.columns}
     fields = {header: field for field, header in enumerate(dict.fromkeys(c.header for c in metadata.columns))}
@@ -134,7 +135,7 @@ def arrange_columns(metadata: Metadata, base: str) -> ColumnSet:
         if len(alike) < len(same):
             group = group._replace(ranks=np.array([ranks[name] for name in group.names]))
         if kind.tokenizer:
-            spec = fetch_tokenizer(kind, resolve(kind.tokenizer, base), metadata.rules)
+            spec = fetch_tokenizer(kind, resolve(kind.tokenizer, base), metadata.rules, access)
             group = group._replace(tokenizer=spec)
         if second := kind.pair or kind.completion:
             own = referred(second, "`pair`" if kind.pair else "`completion`")

@@ -1,6 +1,7 @@
 """What the inputs of all file formats share."""
 
 import os
+import re
 from abc import ABC, abstractmethod
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from copy import copy
@@ -12,10 +13,11 @@ import pyarrow as pa
 
 from tfr.batch import Tally
 from tfr.columns.vocabulary import Vocabulary
-from tfr.dataset.manifest import InputFile
+from tfr.dataset.held import held_path
+from tfr.dataset.manifest import HeldFile, InputFile
 from tfr.errors import InputError
 from tfr.events import Advanced, Began, Listener
-from tfr.execution.executor import Executor
+from tfr.execution.executor import Executor, apply_all
 from tfr.features import TokenizerFacts
 from tfr.inputs.base import Opened
 from tfr.inputs.columns import Purpose, arrange_columns
@@ -23,8 +25,9 @@ from tfr.inputs.discover import partition_of
 from tfr.inputs.files import FoundFiles, confirm_files, file_digests
 from tfr.inputs.ranges import even_tasks
 from tfr.inputs.spans import F, FileTable, IndexedFile, Span, SpanReader
+from tfr.inputs.streams import unpacked_sum
 from tfr.metadata.model import Metadata
-from tfr.storage import Access, Entry
+from tfr.storage import Access, Entry, is_remote
 from tfr.storage.store import changed
 
 
@@ -33,16 +36,19 @@ class NoRowsError(InputError):
 
 
 class FileInput(ABC, Generic[F]):
-    """An `Input` whose places are spans of files. A format implements `survey` and `reader`."""
+    """The data of one run. A format implements `survey` and `reader`.
+
+    `executor` runs its tasks, and `access` is how those reach a store.
+    """
 
     no_rows = "There is nothing to write."  # the remedy
 
     def __init__(self, metadata: Metadata, found: FoundFiles, tell: Listener) -> None:
         self.tell, self.base, self._files = tell, found.base, found.by_split
-        self.entries = found.entries
-        self.columns = arrange_columns(metadata, self.base)
+        self.entries, self._access = found.entries, found.access
+        self.columns = arrange_columns(metadata, self.base, self._access)
         self.features = metadata.features
-        self.vocabularies: Mapping[str, pa.Array] = {}
+        self.vocabularies: Mapping[str, pa.Array] = {}  # by feature: those that records bring along
         self.tokenizers: Mapping[str, TokenizerFacts] = {
             name: spec.facts for name, spec in self.columns.tokenizers.items()
         }
@@ -51,9 +57,11 @@ class FileInput(ABC, Generic[F]):
         self.unread: Mapping[str, Collection[str]] = {}  # as in `Opened`; `survey` may set it
         self.header: str | None = None  # `survey` may set a hash of what all headers have to share
         self.is_addition = False  # whether the dataset has other files, which have shown the columns to exist
-        self._digests: dict[str, str] = {}
         self._opened: Opened[list[Span[F]]] | None = None
-        self._referenced = 0
+        # These three go by URL, and an input shares them with its parts.
+        self._digests: dict[str, tuple[str, str]] = {}
+        self._referenced: dict[str, Tally] = {}  # of the files that its cells name
+        self._unpacked: dict[str, tuple[int, str] | None] = {}
 
     @abstractmethod
     def survey(self, executor: Executor, access: Access) -> list[IndexedFile[F]]:
@@ -88,7 +96,9 @@ class FileInput(ABC, Generic[F]):
     def with_metadata(self, metadata: Metadata) -> Self:
         """The same files, for metadata that differs in how rows are split or tokenised."""
         other, convert = copy(self), self.columns.convert
-        other.columns = arrange_columns(msgspec.structs.replace(metadata, convert=convert), self.base)
+        other.columns = arrange_columns(
+            msgspec.structs.replace(metadata, convert=convert), self.base, self._access
+        )
         other.tokenizers = {
             **self.tokenizers,
             **{n: spec.facts for n, spec in other.columns.tokenizers.items()},
@@ -100,11 +110,43 @@ class FileInput(ABC, Generic[F]):
         """Each file's split, by URL."""
         return {entry.url: split for split, entries in self._files.items() for entry in entries}
 
-    def digests(self, executor: Executor, access: Access) -> list[str]:
-        """What `file_digests` gives. An input and its parts hash each file once."""
-        new = [entry for entry in self.entries if entry.url not in self._digests]
-        self._digests.update(zip((e.url for e in new), file_digests(new, access, executor), strict=True))
-        return [self._digests[entry.url] for entry in self.entries]
+    def held_files(self, executor: Executor, access: Access) -> dict[Entry, HeldFile]:
+        """Each file as a manifest would list it, as far as the run has read it. Downloads nothing."""
+        self._hash(executor, access)
+        rows, splits, here, files = (
+            self._opened.file_rows if self._opened else {},
+            self.splits(),
+            os.getcwd(),
+            {},
+        )
+        for entry, partition in zip(self.entries, self.partitions(), strict=True):
+            (hashed, crc), named = self._digests[entry.url], self._referenced.get(entry.url)
+            files[entry] = HeldFile(
+                held_path(entry, here),
+                splits[entry.url],
+                entry.size,
+                crc,
+                f"md5:{entry.md5}" if entry.md5 else "" if entry.crc32c else f"xxh3:{hashed}",
+                partition,
+                rows.get(entry.url, 0),
+                rejected=sum(named.rejected.values()) if named else None,
+                unpacked=self._unpacked.get(entry.url),
+                referenced=f"{named.referenced:016x}" if named else None,
+            )
+        return files
+
+    def roots(self) -> dict[str, str]:
+        """By column, the way from the first file's folder to the `root`, unless that gives a path away."""
+        first = self.entries[0]
+        folder = os.path.abspath("" if first.spooled or is_remote(first.url) else os.path.dirname(first.url))
+        roots = {name: str(group.kind.root) for group in self.columns.file_groups for name in group.names}
+        here = os.path.join(os.path.commonpath([folder, os.getcwd()]), "")
+        is_near = (os.path.join(folder, ""), *([] if here == "/" else [here]))
+        return {
+            name: os.path.relpath(root, folder)
+            for name, root in roots.items()
+            if f"{root}/".startswith(is_near)
+        }
 
     def describe(self, file: IndexedFile[F], path: str) -> InputFile:
         """Say for the manifest how a file was read."""
@@ -118,25 +160,29 @@ class FileInput(ABC, Generic[F]):
         self.tell(Advanced("scan", size, size))
 
     def content(self, executor: Executor, access: Access) -> object:
+        """JSON data that stands for the input in the fingerprint. Call it before `open`.
+
+        It changes if any record would, and never with paths, times, the executor or tfr's version.
+        """
         self.tell(Began("scan", sum(entry.size for entry in self.entries)))
         if self.columns.file_groups:
-            opened = self.open(executor, access)
-            places = [
-                task
-                for table in opened.tables.values()
-                for task in even_tasks(table, 1 << 16, executor.workers)
-            ]
+            tables = self.open(executor, access).tables.values()
+            tasks = [task for table in tables for task in even_tasks(table, 1 << 16, executor.workers)]
             hasher = replace(self.reader(access), columns=replace(self.columns, purpose="hash"))
-            self._referenced = sum(executor.run(_hash_referenced, hasher, places)) % 2**63
+            self._referenced.update({entry.url: Tally() for entry in self.entries})
+            for url, tally in executor.run(_hash_referenced, hasher, tasks):
+                self._referenced[url].add(tally)
+        self._hash(executor, access)
         return {
-            "files": self.digests(executor, access),
+            "files": [self._digests[entry.url][0] for entry in self.entries],
             **self.how_read(),
             "files_per_split": [len(entries) for entries in self._files.values()],
             "tokenizers": [spec.digest for spec in self.columns.tokenizers.values()],
-            "referenced": self._referenced,
+            "referenced": self._all_referenced(),
         }
 
     def open(self, executor: Executor, access: Access) -> Opened[list[Span[F]]]:
+        """Count the rows, or raise `NoRowsError`. Not called for an unchanged dataset."""
         if self._opened:
             return self._opened
         files = self.survey(executor, access)
@@ -144,6 +190,7 @@ class FileInput(ABC, Generic[F]):
             others = " and the other input files have" if files[1:] else " has"
             raise NoRowsError(f"{self.entries[0].url}{others} no rows. {self.no_rows}")
         by_url = {file.source.url: file for file in files}
+        self._unpacked.update({url: file.unpacked for url, file in by_url.items() if file.unpacked})
         opened = Opened(
             {split: FileTable([by_url[e.url] for e in entries]) for split, entries in self._files.items()},
             self.reader(access),
@@ -157,23 +204,42 @@ class FileInput(ABC, Generic[F]):
     def reader_with(
         self, vocabularies: Mapping[str, Vocabulary], access: Access, purpose: Purpose = "write"
     ) -> SpanReader[F, Any]:
+        """A reader that knows the vocabularies of some columns with `fit` or `values_from`."""
         columns = replace(self.columns.with_vocabularies(vocabularies), purpose=purpose)
         return replace(self.reader(access), columns=columns)
 
+    def unpack(self, entries: list[Entry], executor: Executor, access: Access) -> None:
+        """Read those of some files that are compressed, so that `held_files` knows their content."""
+        sums = apply_all(executor, unpacked_sum, access, entries, [entry.size for entry in entries])
+        self._unpacked.update(zip((entry.url for entry in entries), sums, strict=True))
+
     def confirm_unchanged(self, tally: Tally) -> None:
+        """Raise `StorageError` if the input differs from what `content` saw. `tally` is of all rows."""
         confirm_files(self.entries)
-        if tally.referenced != self._referenced:
+        if tally.referenced != self._all_referenced():
             raise changed("A file that a cell names")
 
+    def _hash(self, executor: Executor, access: Access) -> None:
+        new = [entry for entry in self.entries if entry.url not in self._digests]
+        self._digests.update(zip((e.url for e in new), file_digests(new, access, executor), strict=True))
 
-def _hash_referenced(reader: SpanReader[F, Any], task: tuple[list[Span[F]], int]) -> Iterator[int]:
-    spans, rows = task
-    yield sum(batch.tally.referenced for batches in reader.read(spans, [rows]) for batch in batches)
+    def _all_referenced(self) -> int:
+        return sum(own.referenced for e in self.entries if (own := self._referenced.get(e.url))) % 2**63
+
+
+def _hash_referenced(
+    reader: SpanReader[F, Any], task: tuple[list[Span[F]], int]
+) -> Iterator[tuple[str, Tally]]:
+    for span in task[0]:
+        tally = Tally()
+        for batch in next(reader.read([span], [span.rows])):
+            tally.add(batch.tally)
+        yield span.source.url, tally
 
 
 def _relative_paths(entries: Sequence[Entry]) -> list[str]:
     """Each file's path from the folder that holds them all."""
-    paths = [os.path.abspath(entry.url.replace("gs://", "/", 1)) for entry in entries]
+    paths = [os.path.abspath(re.sub(r"^\w+://", "/", entry.url)) for entry in entries]
     folder = os.path.commonpath(list({os.path.dirname(path) for path in paths}))
     names = [os.path.basename(path) if folder == "/" else path[len(folder) + 1 :] for path in paths]
     return [name.encode(errors="backslashreplace").decode() for name in names]

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import xxhash
 
+from tfr.checksum import Sum, crc_text
 from tfr.errors import UsageError
 from tfr.events import Listener, Note
 from tfr.execution.executor import Executor, apply_all
@@ -22,6 +23,7 @@ _PIECE_BYTES = 32 << 20  # part of the format: another size would change every f
 class FoundFiles(NamedTuple):
     by_split: dict[str | None, list[Entry]]  # all under None, unless files decide the splits
     base: str = ""  # the folder that relative paths start at
+    access: Access = Access()
 
     @property
     def entries(self) -> list[Entry]:
@@ -83,7 +85,7 @@ def files_by_split(
         return files
 
     try:
-        return FoundFiles(find(base), base)
+        return FoundFiles(find(base), base, access)
     except NoFilesError as error:
         if not beside:
             raise
@@ -93,7 +95,7 @@ def files_by_split(
         except NoFilesError:
             raise error from None
     tell(Note(f"from_path matches nothing here, so paths start beside the metadata, in {base}."))
-    return FoundFiles(files, base)
+    return FoundFiles(files, base, access)
 
 
 def confirm_files(entries: Sequence[Entry]) -> None:
@@ -103,8 +105,8 @@ def confirm_files(entries: Sequence[Entry]) -> None:
             raise changed(entry.url)
 
 
-def file_digests(entries: Sequence[Entry], access: Access, executor: Executor) -> list[str]:
-    """Hash each local file. For an object, use the checksums that GCS keeps instead of downloading it."""
+def file_digests(entries: Sequence[Entry], access: Access, executor: Executor) -> list[tuple[str, str]]:
+    """Each file's hash and CRC32C. For an object, use the checksums in its listing, and download nothing."""
     pieces = [
         (entry, start)
         for entry in entries
@@ -113,14 +115,19 @@ def file_digests(entries: Sequence[Entry], access: Access, executor: Executor) -
     ]
     sizes = [min(entry.size - start, _PIECE_BYTES) for entry, start in pieces]
     digests = {entry.url: f"{entry.size} {entry.crc32c} {entry.md5}" for entry in entries}
-    for (entry, _), digest in zip(pieces, apply_all(executor, _digest, access, pieces, sizes), strict=True):
+    sums = {entry.url: Sum() for entry in entries}
+    for (entry, _), (digest, own) in zip(
+        pieces, apply_all(executor, _digest, access, pieces, sizes), strict=True
+    ):
         digests[entry.url] = xxhash.xxh3_128_hexdigest((digests[entry.url] + digest).encode())
-    return [digests[entry.url] for entry in entries]
+        sums[entry.url].extend(own)
+    return [(digests[entry.url], entry.crc32c or crc_text(sums[entry.url].crc)) for entry in entries]
 
 
-def _digest(access: Access, piece: tuple[Entry, int]) -> str:
+def _digest(access: Access, piece: tuple[Entry, int]) -> tuple[str, Sum]:
     entry, start = piece
-    digest = xxhash.xxh3_128()
+    digest, summed = xxhash.xxh3_128(), Sum()
     for chunk in read_stored(entry, access, start, start + _PIECE_BYTES, size=1 << 18):
         digest.update(chunk)
-    return digest.hexdigest()
+        summed.add(chunk)
+    return digest.hexdigest(), summed

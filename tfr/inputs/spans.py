@@ -49,6 +49,7 @@ class IndexedFile(NamedTuple, Generic[F]):
     # [offset, row, line] of the first row and some others, and last of the file's end. Offsets count
     # uncompressed bytes. A format without lines may number its own units there, such as row groups.
     waypoints: Numbers
+    unpacked: tuple[int, str] | None = None  # as in `HeldFile`
 
     @property
     def rows(self) -> int:
@@ -94,7 +95,7 @@ class FileTable(Generic[F]):
         return spans
 
     def entrance(self, row: int) -> int:
-        (source, waypoints), own = self._file_at(row)
+        (source, waypoints, _), own = self._file_at(row)
         if not source.seekable:
             return row if waypoints[waypoints[:, 1].searchsorted(own), 0] < _SHORT_RUN_UP else row - own
         at = waypoints[:, 1].searchsorted(own, "right")

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 
 import msgspec
 
+from tfr.checksum import Sum
 from tfr.errors import InputError
 from tfr.inputs.compressed import decompress
 from tfr.inputs.encodings import BOMS, guess_encoding, not_utf8, to_utf8, wide_encoding
@@ -68,15 +69,24 @@ def read_stored(
 
 
 def read_text(
-    file: TextFile, access: Access, start: int = 0, end: int | None = None, size: int = CHUNK_BYTES
+    file: TextFile,
+    access: Access,
+    start: int = 0,
+    end: int | None = None,
+    size: int = CHUNK_BYTES,
+    *,
+    unpacked: Sum | None = None,
 ) -> Iterator[bytes]:
-    """The text between two offsets, which count UTF-8 bytes after any byte-order mark."""
+    """The text between two offsets, which count UTF-8 bytes after any byte-order mark.
+
+    `unpacked` is shown all that a compressed file is unpacked to.
+    """
     if file.seekable:
         return read_stored(
             file.entry, access, file.bom + start, None if end is None else file.bom + end, size
         )
     if file.compression:
-        chunks = _decompressed(file.entry, file.compression, access, size)
+        chunks = _decompressed(file.entry, file.compression, access, size, unpacked)
     else:
         chunks = read_stored(file.entry, access, size=max(size // 4, 1 << 14))
     chunks = _between(chunks, file.bom, None)
@@ -95,6 +105,17 @@ def _between(chunks: Iterator[bytes], start: int, end: int | None) -> Iterator[b
             return
 
 
-def _decompressed(entry: Entry, compression: str, access: Access, size: int) -> Iterator[bytes]:
+def unpacked_sum(access: Access, entry: Entry) -> tuple[int, str] | None:
+    """The size and CRC32C of a file's content, if it is compressed."""
+    compression = COMPRESSIONS.get(kind_of(next(read_stored(entry, access, 0, 512), b"")) or "")
+    return Sum(_decompressed(entry, compression, access, CHUNK_BYTES)).pair if compression else None
+
+
+def _decompressed(
+    entry: Entry, compression: str, access: Access, size: int, seen: Sum | None = None
+) -> Iterator[bytes]:
     with store_for(entry.url, access).open(entry) as stream:
-        yield from decompress(stream, compression, entry.url, size)
+        for chunk in decompress(stream, compression, entry.url, size):
+            if seen:
+                seen.add(chunk)
+            yield chunk

@@ -9,7 +9,7 @@ from msgspec import to_builtins
 from msgspec.structs import replace
 
 from tfr.errors import UsageError
-from tfr.metadata.flags import parse_columns, with_columns, with_splits
+from tfr.metadata.flags import Keys, parse_columns, with_columns, with_splits
 from tfr.metadata.model import (
     MAX_COLUMNS,
     MAX_METADATA_BYTES,
@@ -38,7 +38,10 @@ _DELIMITERS = {"\\t": "\t", "tab": "\t", "comma": ",", "semicolon": ";", "pipe":
 _DELIMITERS |= {WHITESPACE: WHITESPACE, "\\s+": WHITESPACE}  # the second is pandas' spelling
 
 
-def load(source: str | os.PathLike[str] | Mapping[str, Any], options: Options) -> tuple[Metadata, Run]:
+def load(
+    source: str | os.PathLike[str] | Mapping[str, Any], options: Options, columns: list[Keys] | None = None
+) -> tuple[Metadata, Run]:
+    """`columns` are those of --like, which replace the metadata's own but for each `root`."""
     document = source if isinstance(source, Mapping) else _read(os.fspath(source))
     if to_path := options.get("to_path"):
         # The metadata's own relative paths may turn out to start beside it, and a flag's never do.
@@ -50,6 +53,12 @@ def load(source: str | os.PathLike[str] | Mapping[str, Any], options: Options) -
             document = {**document, "convert": {"to_path": ".", **convert}}
     try:
         metadata = _parse(document)
+        if columns:
+            roots = {own.name: {"root": own.root} for own in metadata.columns if own.root}
+            metadata = replace(
+                metadata,
+                columns=tuple(validated(own | roots.get(own["name"], {}), Column) for own in columns),
+            )
     except UsageError as error:
         raise UsageError(error if isinstance(source, Mapping) else f"{source}: {error}") from None
     metadata, run = _overlay(metadata, options)

@@ -10,6 +10,7 @@ from msgspec import Meta
 
 from tfr.features import FIRST_RULES, RULES, Compression, Dtype, Feature
 
+DEFAULT_BATCH_SIZE = 1000  # the original tool's
 MAX_COLUMNS = 100_000
 MAX_ROW_BYTES = 64 << 20
 MAX_METADATA_BYTES = 16 << 20
@@ -278,6 +279,9 @@ class Run(Section, frozen=True, kw_only=True):
     overwrite: bool = False
     force: bool = False
     append: bool = False
+    fail_on: Paths | None = None
+    ignore: Paths | None = None
+    restore: bool = False
     delete_after_upload: bool = False
     dry_run: bool = False
     max_pool_size: Positive | None = None
@@ -313,6 +317,10 @@ class WriteOptions(TypedDict, total=False):
     overwrite: bool | None
     force: bool | None
     append: bool | None
+    fail_on: str | Sequence[str] | None
+    ignore: str | Sequence[str] | None
+    restore: bool | None
+    like: str | os.PathLike[str] | None
     delete_after_upload: bool | None
     dry_run: bool | None
     max_pool_size: int | None

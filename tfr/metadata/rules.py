@@ -21,6 +21,7 @@ from tfr.metadata.model import (
     listed,
 )
 from tfr.metadata.units import allowed_errors, size_in_bytes
+from tfr.storage import is_remote
 from tfr.words import some
 
 SIZING_KEYS = ("batch_size", "shard_size", "num_shards")
@@ -98,8 +99,13 @@ def check_run(run: Run) -> None:
             "--force converts again, and --only-upload converts nothing. Drop one; to replace what is at "
             "the destination, pass --overwrite."
         )
-    if run.temp_dir and "://" in run.temp_dir and not run.temp_dir.startswith("gs://"):
+    if run.temp_dir and "://" in run.temp_dir and not is_remote(run.temp_dir):
         raise UsageError("--temp-dir must be a folder or a gs:// URL.")
+    for key in ("fail_on", "restore"):
+        if getattr(run, key) and not run.append:
+            raise UsageError(f"--{key.replace('_', '-')} is for appends. Add --append, or drop it.")
+    if run.ignore and not run.fail_on:
+        raise UsageError("--ignore leaves a feature out of the check of --fail-on. Add that, or drop it.")
 
 
 def check_append(metadata: Metadata, run: Run) -> None:

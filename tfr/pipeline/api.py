@@ -10,13 +10,15 @@ from tfr.events import Event, log
 from tfr.inputs.files import files_by_split
 from tfr.inputs.formats import input_of
 from tfr.inputs.spool import Spool
+from tfr.metadata.flags import Keys
 from tfr.metadata.load import load
-from tfr.metadata.model import CsvOptions, Metadata, Options, Run, WriteOptions
+from tfr.metadata.model import DEFAULT_BATCH_SIZE, CsvOptions, Metadata, Options, Run, WriteOptions
 from tfr.metadata.rules import SIZING_KEYS, check_csv_flags
 from tfr.pipeline import direct
-from tfr.pipeline.conversion import Conversion
-from tfr.pipeline.plan import DEFAULT_BATCH_SIZE
+from tfr.pipeline.conversion import Conversion, Source
+from tfr.pipeline.replace import replace_dataset
 from tfr.pipeline.result import Result
+from tfr.pipeline.upload import upload_dataset
 from tfr.storage import Access
 
 if TYPE_CHECKING:
@@ -38,14 +40,14 @@ def convert(metadata: direct.Paths | Mapping[str, Any], **options: Unpack[Option
         return _convert_data(paths, options)
     source = metadata if isinstance(metadata, Mapping | str | os.PathLike) else metadata[0]
     path = None if isinstance(source, Mapping) else os.fspath(source)
-    loaded, run = load(source, options)
+    loaded, run = load(source, options, _columns_like(options))
     conversion = _begin(loaded, run, options)
     with conversion.reporting_failure(), _spool(loaded.convert.to_path, options) as spool:
         if run.only_upload:
-            return conversion.upload(["", os.path.dirname(path or "")])
+            return upload_dataset(conversion, ["", os.path.dirname(path or "")])
         # A flag's paths start at the working directory, and never beside the metadata.
         beside = None if options.get("from_path") else os.path.dirname(path or "")
-        return _convert_files(conversion, loaded, run, options, spool, path, beside)
+        return _convert_files(conversion, options, spool, path, beside)
 
 
 def _convert_data(paths: list[str], options: Options) -> Result:
@@ -55,18 +57,13 @@ def _convert_data(paths: list[str], options: Options) -> Result:
         saves = is_guessed and not run.dry_run
         saving = direct.saving(loaded, notes, run.append, conversion.tell) if saves else nullcontext()
         with conversion.reporting_failure(), saving:
-            return _convert_files(conversion, loaded, run, options, spool)
+            return _convert_files(conversion, options, spool)
 
 
 def _convert_files(
-    conversion: Conversion,
-    loaded: Metadata,
-    run: Run,
-    options: Options,
-    spool: Spool,
-    path: str | None = None,
-    beside: str | None = None,
+    conversion: Conversion, options: Options, spool: Spool, path: str | None = None, beside: str | None = None
 ) -> Result:
+    loaded, run = conversion.metadata, conversion.run
     found = files_by_split(
         loaded,
         conversion.access,
@@ -79,7 +76,7 @@ def _convert_files(
     )
     source = input_of(found, conversion.access, loaded, conversion.tell)
     check_csv_flags(options, source.columns.convert.file_type)  # the files may have decided the format
-    return conversion.convert(source)
+    return _run(conversion, source)
 
 
 def write(
@@ -97,12 +94,23 @@ def write(
     or keys: `{"label": "category", "text": {"feature_type": "tokens", "tokenizer": "gpt2"}}`. `splits` is
     as in the metadata, and options are as for `convert`. Nothing is uploaded without a `destination`.
     """
+    given = direct.uploading_if_asked(_for_python_data(options))
+    return _write(data, to_path, name, columns, splits, given)
+
+
+def _write(
+    data: Any,
+    to_path: str | os.PathLike[str],
+    name: str,
+    columns: "Columns",
+    splits: Mapping[str, Any] | None,
+    given: Options,
+) -> Result:
     from tfr.inference.categories import with_values
     from tfr.inference.draft import DEFAULTS
-    from tfr.pipeline.append.inherit import Inherited, inherit, with_vocabularies
+    from tfr.inference.inherit import Inherited, inherit, with_vocabularies
     from tfr.pipeline.python_data import spool_data
 
-    given = direct.uploading_if_asked(_for_python_data(options, "write"))
     # Any type whose columns have names would do.
     document: dict[str, Any] = {
         "name": name,
@@ -121,6 +129,8 @@ def write(
             )
         convert = held["convert"] | {"file_type": "arrow"}
         document = held | {"convert": convert, "splits": splits or held.get("splits")}
+    elif like := _columns_like(given):
+        document["columns"] = like
     with _spool(to_path, given) as spool:
         found, notes, make_input = spool_data(
             data, columns, name, _base(run), spool, document.get("columns", []), dataset.rules
@@ -129,7 +139,7 @@ def write(
         loaded, run = load(with_values(document | {"columns": found}, make_input, Access(), notes), given)
         conversion = _begin(loaded, run, given, notes)
         with conversion.reporting_failure():
-            return conversion.convert(make_input(loaded, conversion.tell))
+            return _run(conversion, make_input(loaded, conversion.tell))
 
 
 def write_dataframe(
@@ -143,26 +153,39 @@ def write_dataframe(
     """Call `write`, but with the defaults of a metadata file, such as 1,000 rows a shard."""
     if not any(map(options.get, SIZING_KEYS)):
         options["batch_size"] = DEFAULT_BATCH_SIZE
-    return write(df, to_path, name, splits=splits, **options)
+    if options.get("only_convert") is None:
+        options["only_convert"] = not options.get("destination")
+    return _write(df, to_path, name, None, splits, _for_python_data(options))
 
 
-def _for_python_data(options: WriteOptions, function: str) -> Options:
+def _for_python_data(options: WriteOptions) -> Options:
     for key in ("only_upload", "from_path", "column", *CsvOptions.__annotations__):
         if options.get(key):
-            raise UsageError(f"{function} has no {key}. Call tfr.convert for that.")
+            raise UsageError(f"tfr.write has no {key}. Call tfr.convert for that.")
     return cast(Options, dict(options))
 
 
 def _begin(loaded: Metadata, run: Run, options: Options, notes: Iterable[Event] = ()) -> Conversion:
-    kind = Conversion
-    if run.append and not run.only_upload:
-        from tfr.pipeline.append.run import Append  # with the readers, which are slow to import
-
-        kind = Append
-    conversion = kind(loaded, run, options.get("on_event") or log)
+    conversion = Conversion(loaded, run, options.get("on_event") or log)
     for note in notes:
         conversion.tell(note)
     return conversion
+
+
+def _run(conversion: Conversion, source: Source) -> Result:
+    if not conversion.run.append:
+        return replace_dataset(conversion, source)
+    from tfr.pipeline.append import append_to_dataset
+
+    return append_to_dataset(conversion, source)
+
+
+def _columns_like(options: Options) -> list[Keys] | None:
+    if not (path := options.get("like")):
+        return None
+    from tfr.inference.like import model_of
+
+    return model_of(path, direct.access_of(options)).columns
 
 
 def _base(run: Run) -> str:

@@ -11,8 +11,8 @@ from typing import Any, cast
 import msgspec
 import xxhash
 
-from tfr.dataset.manifest import SUFFIX, parse_manifest
-from tfr.dataset.names import METADATA_SUFFIX
+from tfr.dataset.manifest import parse_manifest
+from tfr.dataset.names import METADATA_SUFFIX, SUFFIX
 from tfr.dataset.ownership import datasets_in
 from tfr.errors import InputError, UsageError
 from tfr.events import Listener, Note
@@ -36,6 +36,7 @@ _INFERRED = (
     "split",
     "group_by",
     "stratify",
+    "like",
     *CsvOptions.__annotations__,
 )
 
@@ -109,7 +110,7 @@ def infer(paths: list[str], options: Options, spool: Spool) -> tuple[Metadata, R
     if (piped := spool.of_pipe(paths[0], paths[0])) and _holds_metadata(piped.path):
         raise UsageError(f"{piped.url} holds metadata, and with -o a pipe has to be data. Save it as a file.")
     if options.get("append"):
-        from tfr.pipeline.append.inherit import for_files, inherit
+        from tfr.inference.inherit import for_files, inherit
 
         if (dataset := inherit(to_path, hints.name, options, access)).document:
             document, notes = for_files(dataset, paths, options, access, spool)
@@ -139,7 +140,7 @@ def _growing(folder: str) -> str | None:
         return None
     path = os.path.join(folder, names[0] + SUFFIX)
     with suppress(InputError):
-        return names[0] if parse_manifest(LocalStore().read(path) or b"", path).growth else None
+        return names[0] if parse_manifest(LocalStore().read(path) or b"", path).appends else None
     return None
 
 

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Collection, Iterator, Mapping
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import xxhash
@@ -12,11 +12,11 @@ from tfr.dataset.names import TFDS_FILES, index_path, shard_path
 from tfr.dataset.task_report import TaskReport
 from tfr.errors import TfrError
 from tfr.inputs.base import Table
+from tfr.inputs.encoded import EncodedReader
 from tfr.inputs.ranges import bytes_before, may_cut
-from tfr.metadata.model import Convert
+from tfr.metadata.model import DEFAULT_BATCH_SIZE, Convert
 from tfr.words import count_of
 
-DEFAULT_BATCH_SIZE = 1000  # the original tool's
 _CHUNK_BYTES = 16 << 20  # larger shards are reported, and so uploaded, one by one
 
 
@@ -53,12 +53,14 @@ class Plan:
         name: str,
         convert: Convert,
         tables: Mapping[str | None, Table[object]],
+        reader: EncodedReader[Any],
         cuts: Mapping[str | None, Numbers],
         others: Collection[str] = (),
         tag: str = "",
     ) -> None:
         """`others` are the paths of any further files, and `tag` is that of an append."""
         self._tables, self._cuts, self._index = tables, cuts, convert.index
+        self.reader, self.tag = reader, tag
         self.shards: list[Planned] = []
         for split, own in cuts.items():
             for n, rows in enumerate(np.diff(own).tolist()):

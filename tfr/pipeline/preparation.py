@@ -5,11 +5,13 @@ from typing import Any, NamedTuple
 from msgspec.structs import replace
 
 from tfr.columns.vocabulary import Vocabulary
+from tfr.dataset.names import tokenizer_path
 from tfr.dataset.stored_vocabularies import store_vocabularies
 from tfr.events import Advanced, Began, Listener
 from tfr.execution.executor import Executor
 from tfr.features import Feature
-from tfr.inputs.base import Input, Opened
+from tfr.inputs.base import Opened
+from tfr.inputs.file_input import FileInput
 from tfr.metadata.model import Metadata
 from tfr.stages.shuffle.splits import Strata
 from tfr.storage import Access
@@ -19,13 +21,13 @@ class Prepared(NamedTuple):
     opened: Opened[Any]  # with the reader for writing
     strata: Strata | None
     features: tuple[Feature, ...]
-    files: dict[str, bytes]  # of large vocabularies, by path
+    files: dict[str, bytes]  # of large vocabularies and of tokenizers, by path
 
 
 class Preparation:
     """Reads each `values_from` at once, since the fingerprint covers it."""
 
-    def __init__(self, metadata: Metadata, source: Input[Any], access: Access) -> None:
+    def __init__(self, metadata: Metadata, source: FileInput[Any], access: Access) -> None:
         self._metadata, self._source, self._listed = metadata, source, {}
         for column in metadata.written:
             if column.values_from and column.shares_with is None:
@@ -58,7 +60,7 @@ class Preparation:
     def finish(
         self, opened: Opened[Any], executor: Executor, access: Access, tell: Listener, tag: str = ""
     ) -> Prepared:
-        """Count all rows if that is needed. `access` is how the workers reach GCS, and `tag` an append's."""
+        """Count all rows if that is needed. `access` is that of the workers, and `tag` an append's."""
         metadata, source, strata = self._metadata, self._source, None
         known = self._listed | self._kept
         fitting = [column for column in metadata.written if column.fit and column.name not in known]
@@ -84,7 +86,11 @@ class Preparation:
             replace(f, unknown=known[f.name].unknown) if f.name in known else f for f in source.features
         )
         entries = {**source.vocabularies, **{name: own.entries for name, own in known.items()}}
-        return Prepared(opened, strata, *store_vocabularies(metadata.name, features, entries, tag))
+        features, files = store_vocabularies(metadata.name, features, entries, tag)
+        files |= {
+            tokenizer_path(metadata.name, own.digest): own.saved for own in source.columns.tokenizers.values()
+        }
+        return Prepared(opened, strata, features, files)
 
     def _with_shared(self, known: dict[str, Vocabulary]) -> dict[str, Vocabulary]:
         """Add the columns that share a vocabulary which is `known`, or listed in `values`."""

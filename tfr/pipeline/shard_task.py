@@ -2,14 +2,15 @@
 
 import os
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, contextmanager, nullcontext
-from typing import TYPE_CHECKING, Any, BinaryIO, NamedTuple
+from typing import Any, BinaryIO, NamedTuple
 
 import pyarrow as pa
 
 from tfr.batch import Cutter
-from tfr.checksum import crc32c, crc_text
+from tfr.checksum import Sum
+from tfr.dataset.delivery import Sink
 from tfr.dataset.manifest import File, Shard
 from tfr.dataset.names import INDEX_FOLDER, index_path
 from tfr.dataset.task_report import TaskReport
@@ -20,14 +21,12 @@ from tfr.pipeline.plan import Planned, Task
 from tfr.records.write import ShardWriter
 from tfr.storage.local import disk_errors, replacing
 
-if TYPE_CHECKING:
-    from tfr.dataset.remote.destination import Destination
-
 
 class ShardJob(NamedTuple):
     reader: EncodedReader[Any]
     convert: Convert
-    target: "str | Destination"  # a folder to write to, or a bucket to upload to
+    folder: str | None  # to write to; with a `sink`, None stands for each machine's temporary one
+    sink: Sink | None  # takes each shard, which then stays nowhere else
     allowed: int  # bad rows, in the whole run
 
 
@@ -41,27 +40,28 @@ def write_shards(job: ShardJob, task: Task) -> Iterator[TaskReport]:
             return
 
 
-def write_file(folder: str, path: str, content: bytes) -> File:
+def write_file(folder: str, path: str, content: Iterable[bytes]) -> File:
     """Write a file in one step, and return its entry for the manifest."""
     with replacing(os.path.join(folder, path)) as stream:
         file = _Summed(path, stream)
-        file.write(content)
+        for part in content:
+            file.write(part)
     return file.entry()
 
 
-class _Summed:
+class _Summed(Sum):
     """Writes to a stream, and keeps the size and checksum."""
 
     def __init__(self, path: str, stream: BinaryIO) -> None:
+        super().__init__()
         self._path, self._stream = path, stream
-        self._size = self._crc = 0
 
     def write(self, data: bytes | memoryview) -> None:
         self._stream.write(data)
-        self._size, self._crc = self._size + len(data), crc32c(data, self._crc)
+        self.add(data)
 
     def entry(self) -> File:
-        return File(self._path, self._size, crc_text(self._crc))
+        return File(self._path, *self.pair)
 
 
 def _write_chunks(job: ShardJob, task: Task) -> Iterator[TaskReport]:
@@ -69,17 +69,18 @@ def _write_chunks(job: ShardJob, task: Task) -> Iterator[TaskReport]:
     for chunk, blocks in zip(task.chunks, job.reader.read(task.place, counts), strict=False):
         report = TaskReport(chunk[0].number)
         records = Cutter(map(report.absorb, blocks))
-        with nullcontext(job.target) if isinstance(job.target, str) else _scratch_folder() as folder:
+        with _scratch_folder(job.folder) if job.sink else nullcontext(job.folder or "") as folder:
             for planned in chunk:
                 yield from _write_shard(planned, records.take(planned.rows), job.convert, folder, report)
-            if not isinstance(job.target, str):
-                report.uploaded = _upload(report, folder, job.target)
+            if job.sink:
+                report.uploaded = _upload(report, folder, job.sink)
         yield report
 
 
 @contextmanager
-def _scratch_folder() -> Iterator[str]:
-    with disk_errors("write to", tempfile.gettempdir()), tempfile.TemporaryDirectory(prefix="tfr-") as folder:
+def _scratch_folder(parent: str | None) -> Iterator[str]:
+    parent = parent or tempfile.gettempdir()
+    with disk_errors("write to", parent), tempfile.TemporaryDirectory(prefix="tfr-", dir=parent) as folder:
         os.mkdir(os.path.join(folder, INDEX_FOLDER))
         yield folder
 
@@ -108,7 +109,7 @@ def _write_shard(
         report.extras.append(index.entry())
 
 
-def _upload(report: TaskReport, folder: str, destination: "Destination") -> int:
-    """Send a report's files, and return how many shards the destination did not have yet."""
-    sent = in_threads(lambda file: destination.send(os.path.join(folder, file.path), file), report.files)
+def _upload(report: TaskReport, folder: str, sink: Sink) -> int:
+    """Send a report's files, and return how many of the shards were new."""
+    sent = in_threads(lambda file: sink.put(os.path.join(folder, file.path), file), report.files)
     return sum(sent[: len(report.shards)])

@@ -1,14 +1,12 @@
 """Add up the workers' reports, enforce the limits on bad rows, and make the manifest."""
 
-from collections.abc import Callable, Mapping
-from itertools import islice
+from collections.abc import Mapping
 
-import msgspec
-
-from tfr.batch import Reject, Tally
+from tfr.batch import Tally
 from tfr.dataset.advice import small_shards
-from tfr.dataset.local.folder import DatasetFolder
-from tfr.dataset.manifest import BAD_JSON, Manifest, version_for
+from tfr.dataset.manifest import Manifest
+from tfr.dataset.rejects import first_rejects
+from tfr.dataset.resume_log import ResumeLog
 from tfr.dataset.task_report import TaskReport
 from tfr.errors import InputError
 from tfr.events import Listener, Note
@@ -38,8 +36,8 @@ class Totals:
             examples = "".join(f"\n  {reject}" for reject in first_rejects(path, 1))
             raise InputError(too_many(manifest.rejected, self._metadata) + examples)
 
-    def begin(self, opened: Opened[Place], folder: DatasetFolder) -> None:
-        self._opened, self._folder = opened, folder
+    def begin(self, opened: Opened[Place], log: ResumeLog) -> None:
+        self._opened, self._log = opened, log
         self.tally.add(opened.known)
         self.allowed = allowed_errors(self._metadata.convert.max_error, opened.rows)
 
@@ -75,7 +73,6 @@ class Totals:
             raise RuntimeError(f"{rows} records were written, for these tokens: {tokens}")
         convert = self._metadata.convert
         return Manifest(
-            format_version=version_for(features),
             rules=self._metadata.rules,
             name=self._metadata.name,
             fingerprint=fingerprint,
@@ -122,7 +119,7 @@ class Totals:
             self._tell(Note(advice))
 
     def _bad_rows(self, problem: str, url: str | None = None) -> InputError:
-        self.rejects_path = self._folder.keep_rejects_of_failure()
+        self.rejects_path = self._log.keep_rejects_of_failure()
         [first] = first_rejects(self.rejects_path, 1, lambda reject: url in (None, reject.file))
         return InputError(f"{problem} The bad rows so far are in {self.rejects_path}:\n  {first}")
 
@@ -137,13 +134,3 @@ def too_many(rejected: int, metadata: Metadata) -> str:
         f"Found {count_of(rejected, 'bad row')}, and --max-error is {metadata.convert.max_error}. "
         "Mend the input or the metadata, or raise the limit."
     )
-
-
-def first_rejects(path: str, count: int, wanted: Callable[[Reject], bool] = bool) -> tuple[str, ...]:
-    """The first `wanted` entries of a rejects file, in words."""
-    try:
-        with open(path, "rb") as lines:
-            rejects = map(msgspec.json.Decoder(Reject).decode, lines)
-            return tuple(islice(map(str, filter(wanted, rejects)), count))
-    except (OSError, *BAD_JSON):  # the file is the user's to edit or remove
-        return ()

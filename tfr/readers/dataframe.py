@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from tfr.dataset.find import Locations, find_and_warn
+from tfr.dataset.find import Locations, find_and_warn, read_whole
 from tfr.dataset.shards import Dataset, not_found
 from tfr.dataset.vocabularies import with_entries
 from tfr.errors import UsageError
@@ -31,9 +31,12 @@ def read_dataframe(
     """Read rows in order: those of `split`, only the features in `columns`, and at most `limit`."""
     if limit is not None and limit < 0:
         raise UsageError(f"limit must be 0 or more, not {limit}.")
-    dataset = find_and_warn(path).select(split)
+    read = partial(_as_dataframe, names=listed_columns(columns), limit=limit)
+    return read_whole(lambda: find_and_warn(path, depth=2).select(split), read, lambda _: True)
+
+
+def _as_dataframe(dataset: Dataset, names: list[str] | None, limit: int | None) -> pd.DataFrame:
     dataset.check_sizes()
-    names = listed_columns(columns)
     schema = declared_schema(dataset)
     declared = schema.features if schema else {}
     if schema:

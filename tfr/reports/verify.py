@@ -7,9 +7,8 @@ from typing import Any, Literal
 
 import msgspec
 
-from tfr.dataset.find import Location, Locations, find_dataset, listed_paths
+from tfr.dataset.find import Location, Locations, find_dataset, listed_paths, read_whole
 from tfr.dataset.manifest import File
-from tfr.dataset.names import appended
 from tfr.dataset.shards import Dataset, MissingExtra, Part, confirm, missing, read_extra
 from tfr.errors import InputError, StorageError
 from tfr.execution.executor import apply_all
@@ -69,14 +68,17 @@ def verify(path: Locations) -> Report:
 def verify_path(path: Location, access: Access, all_cores: bool = False) -> Report:
     """Do what `verify` does. With `all_cores`, a large local dataset is checked by worker processes."""
     try:
-        dataset = find_dataset(path, access)
+        return read_whole(lambda: find_dataset(path, access), partial(_verify, all_cores=all_cores), bool)
     except (InputError, StorageError) as error:
         problem = Problem(os.fspath(path), "unreadable", None, str(error))
         return Report(False, 0, 0, 0, False, [problem], [])
+
+
+def _verify(dataset: Dataset, all_cores: bool) -> Report:
     size = sum(part.size for part in dataset.parts)
     outcomes = _check_shards(dataset, size if all_cores and not is_remote(dataset.path) else 0)
     problems = [outcome for outcome in outcomes if isinstance(outcome, Problem)]
-    problems += filter(None, in_threads(lambda extra: _check_extra(access, *extra), dataset.extras))
+    problems += filter(None, in_threads(lambda extra: _check_extra(dataset.access, *extra), dataset.extras))
     problems += [
         Problem(
             url, "extra", None, f"{url} is extra: the manifest doesn't list it, yet a glob would. Remove it."
@@ -129,11 +131,6 @@ def _notes(dataset: Dataset) -> list[str]:
         notes.append("There is no manifest, so the number of rows could not be checked.")
     if empty := [part.url for part in dataset.parts if part.entry and not part.size and not part.listed]:
         notes.append(f"Empty: {some(empty, 3)}.")
-    if unlisted := [url for url in dataset.others if appended(os.path.basename(url))]:
-        notes.append(
-            "From an append that is under way or has stopped, and no part of the dataset: "
-            f"{some(unlisted, 3)}. A later append removes what it doesn't use."
-        )
-    if others := [url for url in dataset.others if not appended(os.path.basename(url))]:
-        notes.append(f"Not taken as part of this dataset, and not checked: {some(others, 3)}.")
+    if dataset.others:
+        notes.append(f"Not taken as part of this dataset, and not checked: {some(dataset.others, 3)}.")
     return notes

@@ -4,13 +4,15 @@ import errno
 import glob
 import io
 import os
+import shutil
 import stat
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from typing import Any, BinaryIO
 
+from tfr.checksum import file_crc
 from tfr.errors import StorageError
-from tfr.storage.store import Content, Entry, changed, join
+from tfr.storage.store import ABSENT, ConflictError, Content, Entry, changed, join
 
 
 @contextmanager
@@ -26,13 +28,15 @@ def disk_errors(action: str, path: str | os.PathLike[str]) -> Iterator[None]:
 
 
 @contextmanager
-def replacing(path: str | os.PathLike[str]) -> Iterator[BinaryIO]:
-    """Write a file that takes its name only once it is whole."""
-    partial = os.path.join(os.path.dirname(path), f".{os.urandom(8).hex()}.partial")
+def replacing(path: str, scratch: str | None = None, synced: bool = False) -> Iterator[BinaryIO]:
+    """Write a file that takes its name only once it is whole. Until then it lies beside, or in `scratch`."""
+    partial = _partial(scratch or os.path.dirname(path))
     with disk_errors("write", path):
         try:
             with open(partial, "wb", buffering=1 << 18) as file:  # a small shard takes one write
                 yield file
+            if synced:
+                sync(partial)
             os.replace(partial, path)
         except BaseException:
             with suppress(OSError):
@@ -43,7 +47,7 @@ def replacing(path: str | os.PathLike[str]) -> Iterator[BinaryIO]:
 def sync(path: str) -> None:
     """Wait until a file, or the names in a folder, would outlast a power cut."""
     with disk_errors("write", path):
-        descriptor = os.open(path, os.O_RDONLY)
+        descriptor = os.open(path or ".", os.O_RDONLY)
         try:
             os.fsync(descriptor)
         finally:
@@ -51,13 +55,21 @@ def sync(path: str) -> None:
 
 
 class LocalStore:
+    """A `Store`. Its conditions are checked just before the change, so writers have to share a lock.
+
+    Files that are not whole yet lie in `scratch`, so that a kill leaves none beside the others.
+    """
+
+    def __init__(self, scratch: str | None = None) -> None:
+        self._scratch = scratch
+
     def stat(self, url: str) -> Entry | None:
         with disk_errors("read", url):
             try:
                 status = os.stat(url)
             except (FileNotFoundError, NotADirectoryError):
                 return None
-        return Entry(url, status.st_size, _version(status)) if stat.S_ISREG(status.st_mode) else None
+        return _entry(url, status) if stat.S_ISREG(status.st_mode) else None
 
     def list(self, folder: str, prefix: str = "") -> Iterator[Entry]:
         with disk_errors("list", folder):
@@ -78,19 +90,78 @@ class LocalStore:
             return f.read()
         return None
 
-    def write(self, url: str, content: Content) -> Entry:
+    def checksum(self, entry: Entry) -> str | None:
+        with disk_errors("read", entry.url), suppress(FileNotFoundError):
+            return file_crc(entry.url)
+        return None
+
+    def write(self, url: str, content: Content, *, if_version: str | None = None) -> Entry:
         with disk_errors("write", url):
             os.makedirs(os.path.dirname(url) or ".", exist_ok=True)
-            with replacing(url) as file:
+            with replacing(url, self._scratch, synced=bool(if_version)) as file:
                 file.writelines([content] if isinstance(content, bytes) else content)
-            status = os.stat(url)
-        return Entry(url, status.st_size, _version(status))
+                _require(url, if_version)
+            if if_version:
+                self.sync(os.path.dirname(url))
+            return _entry(url, os.stat(url))
 
-    def delete(self, url: str) -> None:
+    def upload(
+        self,
+        path: str,
+        url: str,
+        content: tuple[int, str],
+        sent: object = None,
+        stop: object = None,
+        *,
+        if_version: str,
+    ) -> Entry:
+        with disk_errors("write", url):
+            _require(url, if_version)
+            try:
+                os.replace(path, url)
+            except FileNotFoundError:  # to make the folder first would double the cost of each small shard
+                os.makedirs(os.path.dirname(url), exist_ok=True)
+                os.replace(path, url)
+            return _entry(url, os.stat(url))
+
+    def copy(self, entry: Entry, url: str, *, if_version: str) -> Entry:
+        partial = _partial(self._scratch or os.path.dirname(url))
+        with disk_errors("write", url):
+            try:
+                os.link(entry.url, partial)
+            except OSError:  # some file systems have no links
+                shutil.copyfile(entry.url, partial)
+                sync(partial)
+        try:
+            return self.upload(partial, url, (entry.size, ""), if_version=if_version)
+        finally:
+            self.delete(partial)  # a rename onto another link to the same file does nothing
+
+    def sync(self, folder: str) -> None:
+        if os.path.isdir(folder or "."):
+            sync(folder)
+
+    def check_writable(self, folder: str) -> None:
+        """Whoever has made a lock there may write."""
+
+    check_deletable = check_writable
+
+    def delete(self, url: str, *, if_version: str | None = None) -> None:
         with disk_errors("delete", url), suppress(FileNotFoundError):
+            if if_version and os.path.exists(url):
+                _require(url, if_version)
             os.unlink(url)
 
     discard = delete
+
+
+def _partial(folder: str) -> str:
+    return os.path.join(folder, f".{os.urandom(8).hex()}.partial")
+
+
+def _require(url: str, version: str | None) -> None:
+    if version and not (_is_at(os.stat(url), version) if os.access(url, os.F_OK) else version == ABSENT):
+        raise ConflictError(f"Another program has changed {url}. Let it finish, and run again.")
 
 
 class _PinnedFile(io.FileIO):
@@ -103,7 +174,7 @@ class _PinnedFile(io.FileIO):
     def readinto(self, buffer: Any) -> int | None:
         with disk_errors("read", self._entry.url):
             count = super().readinto(buffer)
-            if _version(os.fstat(self.fileno())) != self._entry.version:
+            if not _is_at(os.fstat(self.fileno()), self._entry.version):
                 raise changed(self._entry.url)
         return count
 
@@ -112,6 +183,11 @@ class _PinnedFile(io.FileIO):
     readall = io.RawIOBase.readall
 
 
-def _version(status: os.stat_result) -> str:
-    # A program can put mtime back, but not ctime.
-    return f"{status.st_size}-{status.st_mtime_ns}-{status.st_ctime_ns}"
+def _entry(url: str, status: os.stat_result) -> Entry:
+    # A program can put mtime back, but not ctime. That changes too when a second name of the file goes.
+    ctime = status.st_ctime_ns if status.st_nlink == 1 else ""
+    return Entry(url, status.st_size, f"{status.st_size}-{status.st_mtime_ns}-{ctime}")
+
+
+def _is_at(status: os.stat_result, version: str) -> bool:
+    return version.removesuffix(str(status.st_ctime_ns)) == f"{status.st_size}-{status.st_mtime_ns}-"

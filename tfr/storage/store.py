@@ -2,7 +2,8 @@
 
 import os
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
+from threading import Event
 from typing import BinaryIO, Protocol
 
 import msgspec
@@ -10,6 +11,8 @@ import msgspec
 from tfr.errors import StorageError, UsageError
 
 Content = bytes | Iterable[bytes | memoryview]
+ABSENT = "0"  # as a condition, the version of a file that doesn't exist
+NEW_PREFIX = "write to a new prefix: {fingerprint} in --destination gives each version its own."
 
 
 class Access(msgspec.Struct, frozen=True):
@@ -37,7 +40,10 @@ class Entry(msgspec.Struct, frozen=True):
 
 
 class Store(Protocol):
-    """Every method raises `StorageError`, with cause and remedy, when it fails."""
+    """Every method raises `StorageError`, with cause and remedy, when it fails.
+
+    With `if_version`, a change raises `ConflictError` unless the file has that version.
+    """
 
     def stat(self, url: str) -> Entry | None:
         """Look up a file. Return None if there is none; a folder is no file."""
@@ -57,10 +63,37 @@ class Store(Protocol):
     def read(self, url: str) -> bytes | None:
         """A small file, whole; None if there is no such file."""
 
-    def write(self, url: str, content: Content) -> Entry:
-        """Create or replace a file in one step."""
+    def checksum(self, entry: Entry) -> str | None:
+        """The CRC32C of a file, or None if it has changed since it was listed."""
 
-    def delete(self, url: str) -> None:
+    def write(self, url: str, content: Content, *, if_version: str | None = None) -> Entry:
+        """Create or replace a file in one step. With `if_version`, it then outlasts a power cut."""
+
+    def upload(
+        self,
+        path: str,
+        url: str,
+        content: tuple[int, str],
+        sent: Callable[[int], None] | None = None,
+        stop: Event | None = None,
+        *,
+        if_version: str,
+    ) -> Entry:
+        """Store a synced local file of this size and CRC32C. It may be moved. `sent` gets each byte once."""
+
+    def copy(self, entry: Entry, url: str, *, if_version: str) -> Entry:
+        """Give a file a second name in one step, without downloading it."""
+
+    def sync(self, folder: str) -> None:
+        """Wait until the names that `upload` and `copy` gave in a folder would outlast a power cut."""
+
+    def check_writable(self, folder: str) -> None:
+        """Raise if files can't be made in a folder. Changes nothing."""
+
+    def check_deletable(self, folder: str) -> None:
+        """Raise if files can't be deleted or replaced in a folder. Changes nothing."""
+
+    def delete(self, url: str, *, if_version: str | None = None) -> None:
         """Remove a file, if it is there."""
 
     def discard(self, url: str) -> None:
@@ -69,6 +102,10 @@ class Store(Protocol):
 
 class ChangedError(StorageError):
     pass
+
+
+class ConflictError(StorageError):
+    """A file is not at the version that a change named."""
 
 
 def changed(url: str) -> StorageError:
@@ -83,6 +120,14 @@ def damaged_download(url: str) -> StorageError:
 
 def is_remote(url: str) -> bool:
     return url.startswith("gs://")
+
+
+def url_of(path: str) -> str:
+    """The URL of a path as users give it. Raise for one that no store reads."""
+    if path.startswith("gs:/") and not is_remote(path):
+        return path.replace("gs:/", "gs://", 1)  # pathlib drops the second slash
+    refuse_scheme(path)
+    return path if is_remote(path) else os.path.expanduser(path).replace(os.sep, "/")
 
 
 def refuse_scheme(url: str) -> None:

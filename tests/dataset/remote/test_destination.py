@@ -2,12 +2,12 @@ import json
 from pathlib import Path
 
 import pytest
+from tfr.dataset.remote.destination import Destination
 
 from tests.support.proxy import WRITES
 from tfr.checksum import file_crc
 from tfr.dataset.manifest import File, Manifest, Shard
 from tfr.dataset.ownership import refuse_foreign
-from tfr.dataset.remote.destination import Destination
 from tfr.errors import StorageError, UsageError
 from tfr.storage import Access, LocalStore
 

@@ -5,10 +5,10 @@ import threading
 from pathlib import Path
 
 import pytest
+from tfr.dataset.remote.uploads import BACKLOG, CONSUMERS, UploadQueue
 
 from tests.support.run import ROOT
 from tfr.dataset.manifest import File
-from tfr.dataset.remote.uploads import BACKLOG, CONSUMERS, UploadQueue
 from tfr.errors import StorageError
 
 

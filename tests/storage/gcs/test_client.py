@@ -12,12 +12,12 @@ from cryptography import x509
 from cryptography.hazmat.primitives import hashes, serialization
 from cryptography.hazmat.primitives.asymmetric import rsa
 from google.auth import _cloud_sdk, compute_engine
+from tfr.dataset.remote.destination import Destination
 
 import tfr
 from tests.support.job import job, run
 from tests.support.proxy import Proxy
 from tests.support.run import cli, metadata
-from tfr.dataset.remote.destination import Destination
 from tfr.errors import StorageError
 from tfr.storage import Access
 from tfr.storage.gcs import client

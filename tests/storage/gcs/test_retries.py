@@ -89,13 +89,13 @@ def test_with_no_listener_a_warning_goes_to_the_logger(caplog):
     assert [(r.name, r.levelname, r.message) for r in caplog.records] == [("tfr", "WARNING", "Some trouble.")]
 
 
-def test_the_parent_hears_each_topic_of_its_workers_once_unless_it_may_come_again():
-    heard = []
-    notices = [Notice("once", "a"), Notice("again", "b", 0)]
-    pool = Pool(2)
+@pytest.mark.parametrize(("reminder", "times"), [(60, 1), (0, 3)])
+def test_the_parent_hears_a_warning_of_its_workers_once_a_minute(monkeypatch, reminder, times):
+    monkeypatch.setattr("tfr.events.REMINDER", reminder)
+    heard, pool = [], Pool(2)
     try:
         with listening(heard.append):
-            assert len(list(pool.run(map, notify, [notices] * 3))) == 6
+            assert len(list(pool.run(map, warn, [["a", "b"]] * 3))) == 6
     finally:
         pool.close()
-    assert sorted(notice.text for notice in heard) == ["a", "b", "b", "b"]
+    assert sorted(note.text for note in heard) == ["a"] * times + ["b"] * times

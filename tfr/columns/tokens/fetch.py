@@ -14,8 +14,10 @@ from tfr.columns.tokens.library import Padding, Slot, Tokenizer, import_tokenize
 from tfr.errors import UsageError
 from tfr.features import FIRST_RULES, TokenizerFacts
 from tfr.metadata.model import Column
+from tfr.storage import Access, is_remote, store_for
 
 _TOKENIZER_FILE = "tokenizer.json"
+_REMEDY = "Give a name on huggingface.co, or the path of a tokenizer.json"
 # For a tokenizer that names none. GPT-2 has one token for both.
 _USUAL = {
     "bos": ("<s>", "<bos>", "<|begin_of_text|>", "<|startoftext|>", "<|endoftext|>"),
@@ -33,26 +35,51 @@ class TokenizerSpec(NamedTuple):
     special_tokens: Literal["text", "parse"] | None
     digest: str  # for the fingerprint
     facts: TokenizerFacts  # for the manifest
+    saved: bytes  # the file that the dataset keeps
 
 
-def fetch_tokenizer(column: Column, path: str, rules: int) -> TokenizerSpec:
+class _Saved(msgspec.Struct):
+    """A tokenizer as a dataset holds it: its own file, and the keys of its config that change ids."""
+
+    name: str
+    config: Config
+    tokenizer: msgspec.Raw
+
+
+def fetch_tokenizer(column: Column, path: str, rules: int, access: Access) -> TokenizerSpec:
     """Read a column's tokenizer once, so that all workers use the one that was fingerprinted."""
     import_tokenizers()
     try:
-        return _fetch(column, os.path.join(path, _TOKENIZER_FILE) if os.path.isdir(path) else path, rules)
+        return _spec(column, _read(column, path, rules, access), rules)
     except UsageError as error:
         raise UsageError(f"Column {column.name!r}: {error}") from None
 
 
-def _fetch(column: Column, path: str, rules: int) -> TokenizerSpec:
-    hub_name = None if os.path.exists(path) or path.endswith(".json") else column.tokenizer
-    with _loading(column, "Give a name on huggingface.co, or the path of a tokenizer.json"):
-        text = (_download(hub_name) if hub_name else Path(path)).read_text("utf-8")
-        tokenizer = plain = load_tokenizer(text)
-        template = plain.template(2 if column.pair else 1)
-    is_first = rules == FIRST_RULES  # these take only the config's pad, bos and eos, and change no token
+def _read(column: Column, path: str, rules: int, access: Access) -> _Saved:
+    """Read a tokenizer from the hub, from its file or folder, or from the file that a dataset holds."""
+    path = os.path.join(path, _TOKENIZER_FILE) if os.path.isdir(path) else path
+    store = store_for(path, access)
+    hub_name = None if is_remote(path) or os.path.exists(path) or path.endswith(".json") else column.tokenizer
+    with _loading(column, _REMEDY):
+        content = store.read(_download(hub_name) if hub_name else path)
+        if content is None:
+            raise FileNotFoundError("no such file")
+        if "tokenizer" in msgspec.json.decode(content, type=dict[str, msgspec.Raw]):
+            return msgspec.json.decode(content, type=_Saved)
+    if is_remote(path):
+        raise UsageError(f"{path} is not the tokenizer of a dataset. Copy its folder here, and name that.")
+    # The first rules take only the config's pad, bos and eos, and change no token.
     wanted = {"pad": bool(column.length), "bos": column.bos is True, "eos": column.eos is True}
-    config = read_config(path, hub_name, [role for role in wanted if wanted[role]] if is_first else None)
+    roles = [role for role in wanted if wanted[role]] if rules == FIRST_RULES else None
+    name = hub_name or "/".join(Path(os.path.abspath(path)).parts[-2:])  # no path of this machine
+    return _Saved(name, read_config(path, hub_name, roles), msgspec.Raw(content.strip()))
+
+
+def _spec(column: Column, saved: _Saved, rules: int) -> TokenizerSpec:
+    config, is_first = saved.config, rules == FIRST_RULES
+    with _loading(column, _REMEDY):
+        tokenizer = plain = load_tokenizer(text := bytes(saved.tokenizer).decode())
+        template = plain.template(2 if column.pair else 1)
     steps, tokens = changed_steps(config, plain), {} if is_first else changed_tokens(config, plain)
     if steps or tokens:
         with _loading(column, "Its tokenizer_config.json asks for that. Give a copy with another config"):
@@ -84,14 +111,12 @@ def _fetch(column: Column, path: str, rules: int) -> TokenizerSpec:
     }
     if any(changes.values()):
         content += msgspec.json.encode(changes).decode()
-    name = hub_name or "/".join(Path(os.path.abspath(path)).parts[-2:])  # no path of this machine
     ids = slots[0].id, slots[-1].id, column.length and padding.id
-    facts = TokenizerFacts(name, tokenizer.size, *ids, None if is_first else tokenizer.hash())
+    facts = TokenizerFacts(saved.name, tokenizer.size, *ids, None if is_first else tokenizer.hash())
     # A prompt keeps its end, which the completion goes on from.
     truncate = column.truncate or ("start" if cuts_start or column.completion else "end")
-    return TokenizerSpec(
-        text, slots, padding, truncate, mode, xxhash.xxh3_128_hexdigest(content.encode()), facts
-    )
+    digest = xxhash.xxh3_128_hexdigest(content.encode())
+    return TokenizerSpec(text, slots, padding, truncate, mode, digest, facts, msgspec.json.encode(saved))
 
 
 @contextmanager
@@ -137,7 +162,7 @@ def _slots(
     return slots
 
 
-def _download(name: str) -> Path:
+def _download(name: str) -> str:
     from huggingface_hub import hf_hub_download
 
-    return Path(hf_hub_download(name, _TOKENIZER_FILE))
+    return str(hf_hub_download(name, _TOKENIZER_FILE))

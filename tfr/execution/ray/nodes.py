@@ -50,10 +50,8 @@ def _input_complaint(samples: list[Entry], roots: list[str], tokens: bool, acces
 
 
 def _bucket_complaint(url: str, access: Access) -> str | None:
-    from tfr.storage.gcs.objects import GcsStore
-
     try:
-        GcsStore(access).check_writable(url)
+        store_for(url, access).check_writable(url)
     except TfrError as error:
         return f"can't write to {url}. {error} {_OWN_CREDENTIALS}"
     return None

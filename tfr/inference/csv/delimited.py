@@ -69,7 +69,9 @@ def draft_delimited(
             f"{count_of(len(sample.misfits), 'row')} won't convert, such as {sample.misfits[0]}. "
             "Fix them, or raise max_error."
         )
-    columns, decimal = guess_columns(names, sample, hints.decimal, dialect.delimiter, notes)
+    columns, decimal = guess_columns(
+        names, sample, hints.decimal, dialect.delimiter, [] if hints.like else notes
+    )
     keys = _dialect_keys(sources, convert)
     # Flags are kept as given, so that an append with the same flags has the same settings.
     keys |= {key: own for key in _KEPT if (own := getattr(hints, key)) is not None}

@@ -117,7 +117,8 @@ class JsonlInput(FileInput[Source]):
         unparsed = replace(self.columns, numeric_fields=self.columns.numeric_fields[:0])
         self._scans: list[list[Scanned]] = scan_files(sources, unparsed, access, executor, self.scanned)
         files = [
-            IndexedFile(s, waypoints_of(s, parts)) for s, parts in zip(sources, self._scans, strict=True)
+            IndexedFile(s, waypoints_of(s, parts), parts[-1].unpacked)
+            for s, parts in zip(sources, self._scans, strict=True)
         ]
         first = next((file.source for file in files if file.rows), sources[0])
         [rows] = apply_all(executor, _head, access, [first], [0])

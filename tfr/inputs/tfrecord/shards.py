@@ -10,7 +10,8 @@ from tfr.batch import Change, Tally
 from tfr.dataset import foreign_names
 from tfr.dataset.compatible import joined_features
 from tfr.dataset.find import find_dataset, find_series
-from tfr.dataset.manifest import SUFFIX, Manifest
+from tfr.dataset.manifest import Manifest
+from tfr.dataset.names import SUFFIX
 from tfr.dataset.shards import Dataset, Part
 from tfr.errors import UsageError
 from tfr.events import Listener, Note
@@ -91,7 +92,7 @@ def find_shards(metadata: Metadata, found: FoundFiles, access: Access, tell: Lis
         )
     by_url = {part.entry.url: part for part in parts.values() if part.entry}
     _refuse_own_output(metadata, found.base, by_url)
-    return FoundShards(FoundFiles(by_split, found.base), by_url, datasets)
+    return FoundShards(found._replace(by_split=by_split), by_url, datasets)
 
 
 def _datasets(

@@ -1,9 +1,8 @@
 """Cut a dataset into its last append and all that came before."""
 
 from dataclasses import replace
-from posixpath import basename
 
-from tfr.dataset.names import appended
+from tfr.dataset.names import append_of
 from tfr.dataset.shards import Dataset
 from tfr.errors import UsageError
 
@@ -19,10 +18,10 @@ def around_last_append(dataset: Dataset, split: str | None = None) -> tuple[Data
             f"{dataset.path} has no manifest, so it has no appends to compare. Give two datasets: "
             "tfr diff OLD NEW."
         )
-    last = max(_append_of(shard.path) for shard in dataset.manifest.shards)
+    last = max(append_of(shard.name) for shard in dataset.manifest.shards)
     parts = [part for part in dataset.select(split).parts if part.listed and part.listed.rows]
-    before = tuple(part for part in parts if _append_of(part.url) < last)
-    after = tuple(part for part in parts if _append_of(part.url) == last)
+    before = tuple(part for part in parts if append_of(part.final_url) < last)
+    after = tuple(part for part in parts if append_of(part.final_url) == last)
     where = "" if split is None else f" in the split {split!r}"
     if not before:
         reason = f"has no rows{where} but those of its last append" if last else "has had no append"
@@ -33,9 +32,3 @@ def around_last_append(dataset: Dataset, split: str | None = None) -> tuple[Data
         replace(dataset, path=f"{dataset.path} before append {last}", parts=before),
         replace(dataset, path=f"{dataset.path} append {last}", parts=after),
     )
-
-
-def _append_of(shard: str) -> int:
-    """The number of the append that wrote a shard, or 0 for the first conversion."""
-    found = appended(basename(shard))
-    return found.number if found else 0

@@ -12,6 +12,7 @@ from tfr.reports.diff.captions import (
     verdict,
 )
 from tfr.reports.diff.comparison import Comparison
+from tfr.reports.diff.findings import Finding, Thresholds
 from tfr.words import printable
 
 
@@ -41,7 +42,10 @@ def _lines(comparison: Comparison) -> Iterator[str]:
 
     yield f"\nThresholds: {' '.join(thresholds_text(comparison.thresholds))}"
     yield f"\n{verdict(comparison)}"
-    for finding in comparison.findings:
-        subject = "" if finding.feature is None else f"{printable(finding.feature)}: "
-        reached = reached_text(finding, comparison.thresholds)
-        yield f"  {finding.kind:7}  {subject}{printable(finding.message)} {reached}".rstrip()
+    yield from (finding_text(finding, comparison.thresholds) for finding in comparison.findings)
+
+
+def finding_text(finding: Finding, thresholds: Thresholds) -> str:
+    subject = "" if finding.feature is None else f"{printable(finding.feature)}: "
+    reached = reached_text(finding, thresholds)
+    return f"  {finding.kind:7}  {subject}{printable(finding.message)} {reached}".rstrip()

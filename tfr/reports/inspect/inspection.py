@@ -10,6 +10,7 @@ import msgspec
 from msgspec.structs import replace
 
 from tfr.dataset.advice import small_shards
+from tfr.dataset.growth import AppendFacts, appends_of
 from tfr.dataset.shards import Dataset
 from tfr.dataset.vocabularies import with_entries
 from tfr.features import TokenCounts, TokenizerFacts
@@ -60,6 +61,7 @@ class Facts(msgspec.Struct, frozen=True, kw_only=True):
     feature_spec: str
     warnings: list[Advice]
     shards: list[ShardFacts]
+    appends: list[AppendFacts]  # of the whole dataset
     # As in the manifest, if all of the dataset is inspected.
     source_rows: int | None = None
     truncated: dict[str, int] = {}
@@ -134,6 +136,7 @@ def inspect(dataset: Dataset, every_row: bool = False) -> Inspection:
         feature_spec=spec_source(schema, lists),
         warnings=[*disorder, *_other_advice(dataset, found)],
         shards=shards,
+        appends=appends_of(manifest) if manifest else [],
         **listed,
     )
     if not sampled and any(stats.images and stats.images.sampled for stats in facts.features):

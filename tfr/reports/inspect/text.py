@@ -6,7 +6,7 @@ from itertools import takewhile
 
 from tfr.reports.inspect.captions import column_details, details, missing_text, top_text, type_text
 from tfr.reports.inspect.inspection import Facts, ShardFacts
-from tfr.words import count_of, printable, readable_size
+from tfr.words import count_of, printable, readable_size, some
 
 _SHARDS_SHOWN = 12
 _TOP_SHOWN = 5
@@ -55,6 +55,14 @@ def _lines(facts: Facts) -> Iterator[str]:
     for column, lines in columns.items():
         yield f"  {printable(column)}"
         yield from (f"    {name:10}  {text}" for name, text in lines)
+
+    if facts.appends:
+        yield "\nAppends, which `tfr drop` takes back"
+    if earlier := facts.appends[:-_SHARDS_SHOWN]:
+        yield f"  {len(earlier):,} earlier ones, which --json lists"
+    for own in facts.appends[-_SHARDS_SHOWN:]:
+        files = some([printable(path or "a pipe or a stream") for path in own.files], 3)
+        yield f"  {own.number:5}  {count_of(own.rows, 'row'):>16}  {files}"
 
     yield "\nShards"
     shown = facts.shards[:_SHARDS_SHOWN]

@@ -6,7 +6,7 @@ import msgspec
 
 from tfr.columns.vocabulary import MAX_ENTRIES, MAX_ENTRY_BYTES, Vocabulary
 from tfr.dataset.find import find_dataset
-from tfr.dataset.manifest import SUFFIX
+from tfr.dataset.names import SUFFIX
 from tfr.dataset.vocabularies import categories_of, entries_of
 from tfr.errors import InputError, TfrError, UsageError
 from tfr.inputs.discover import resolve

@@ -12,9 +12,9 @@ from google.api_core.exceptions import RetryError
 from google.auth.exceptions import GoogleAuthError, InvalidOperation, TransportError
 
 from tfr.errors import StorageError, TfrError
+from tfr.storage.store import NEW_PREFIX, ConflictError
 
 LOG_IN = "Run `gcloud auth application-default login`, or name valid credentials with -g."
-NEW_PREFIX = "write to a new prefix: {fingerprint} in --destination gives each version its own."
 
 NETWORK = (
     ConnectionError,
@@ -55,7 +55,10 @@ _REMEDIES = (
 
 class GcsError(StorageError):
     status: int | None = None  # of the refusal, if there was a reply
-    conflict = False  # whether the object was not at the version that the request named
+
+
+class GcsConflictError(GcsError, ConflictError):
+    pass
 
 
 class TokenOutage(Exception):
@@ -76,9 +79,10 @@ def gcs_errors(action: str, url: str) -> Iterator[None]:
     except Exception as error:  # five libraries lie under the client, each with its own exceptions
         last = error.cause if isinstance(error, RetryError) and error.cause else error
         reason = reason_of(last)
-        failure = GcsError(f"Can't {action} {url}: {reason}. {_remedy(last, reason)}")
+        is_conflict = status_of(last) == 412 and re.search(_CONFLICT, reason, re.IGNORECASE)
+        kind = GcsConflictError if is_conflict else GcsError
+        failure = kind(f"Can't {action} {url}: {reason}. {_remedy(last, reason)}")
         failure.status = status_of(last)
-        failure.conflict = failure.status == 412 and bool(re.search(_CONFLICT, reason, re.IGNORECASE))
         raise failure from error
 
 

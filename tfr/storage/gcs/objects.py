@@ -9,7 +9,6 @@ from datetime import UTC, datetime
 from typing import Any, BinaryIO
 
 from tfr.checksum import crc32c, crc_text, file_crc
-from tfr.dataset.manifest import File
 from tfr.errors import StorageError
 from tfr.events import warn, with_listeners
 from tfr.storage.downloads import Download
@@ -18,18 +17,17 @@ from tfr.storage.gcs.failures import GcsError, gcs_errors
 from tfr.storage.gcs.patterns import literal_prefix, matches
 from tfr.storage.gcs.retries import patiently
 from tfr.storage.local import disk_errors
-from tfr.storage.store import Access, Content, Entry, changed, join
+from tfr.storage.store import Access, ConflictError, Content, Entry, changed, join
 
 CHUNK = 8 << 20  # held in memory, and has to travel within one time-out
 ATTEMPTS = 5  # at sending a whole file; each request within one has its own retries
-ABSENT = "0"  # as a precondition, the version of an object that doesn't exist
 
 _LOCKS = "temporaryHold,eventBasedHold,retentionExpirationTime,retention"
 _LISTED = f"items(name,size,generation,crc32c,md5Hash,{_LOCKS}),nextPageToken"
 
 
 class GcsStore:
-    """A `Store`. With `if_version`, a change fails as a `conflict` unless the object has that version."""
+    """A `Store`. The version of an object is its generation."""
 
     def __init__(self, access: Access) -> None:
         self._access = access
@@ -78,9 +76,33 @@ class GcsStore:
                 return bytes(bucket.blob(name).download_as_bytes(raw_download=True, **patiently()))
         return None
 
+    def checksum(self, entry: Entry) -> str | None:
+        found = entry if entry.crc32c else self.stat(entry.url)
+        return found.crc32c if found and found.version == entry.version else None
+
     def write(self, url: str, content: Content, *, if_version: str | None = None) -> Entry:
         whole = content if isinstance(content, bytes) else b"".join(content)
         return self._put(lambda: io.BytesIO(whole), url, len(whole), crc_text(crc32c(whole)), if_version)
+
+    def copy(self, entry: Entry, url: str, *, if_version: str) -> Entry:
+        source, blob, token = self._blob(entry.url, generation=int(entry.version)), self._blob(url), None
+        blob.content_type = _content_type(url)
+        try:
+            with gcs_errors("write", url):
+                while True:  # a large object may take several requests
+                    token, _, _ = blob.rewrite(
+                        source, token, if_generation_match=int(if_version), **patiently()
+                    )
+                    if not token:
+                        return _entry(blob) if blob.size is not None else self._written(url)
+        except GcsError as error:
+            found = self._after_lost_reply(error, url, entry.size, self.checksum(entry))
+            if not found or found.version == if_version:
+                raise
+            return found
+
+    def sync(self, folder: str) -> None:
+        """An object is durable as soon as it exists."""
 
     def delete(self, url: str, *, if_version: str | None = None) -> None:
         with _unless_missing(), gcs_errors("delete", url):
@@ -100,18 +122,12 @@ class GcsStore:
             warn(text)
 
     def check_writable(self, folder: str) -> None:
-        """Raise if the account may not write under a prefix. Leaves no object."""
         url = _unused_url(folder)
-        try:
+        with suppress(ConflictError):
             self.write(url, b"probe", if_version="1")  # no object has that generation, so none is written
-        except GcsError as error:
-            if not error.conflict:
-                raise
-        else:
             self.discard(url)  # an emulator may ignore the condition
 
     def check_deletable(self, folder: str) -> None:
-        """Raise if the account may not delete under a prefix. Deletes nothing."""
         with _unless_missing(), gcs_errors("delete or replace objects in", folder):
             self._blob(_unused_url(folder)).delete(**patiently())
 
@@ -119,18 +135,13 @@ class GcsStore:
         self,
         path: str,
         url: str,
-        file: File,
+        content: tuple[int, str],
         sent: Callable[[int], None] | None = None,
         stop: threading.Event | None = None,
         *,
-        if_version: str | None = None,
-        on_conflict: Callable[[], object] | None = None,
-    ) -> None:
-        """Copy a local file, which has to be as `file` describes it. `sent` gets each byte once.
-
-        If the object is not at `if_version`, it is still replaced if `on_conflict` returns.
-        """
-        reported = 0
+        if_version: str,
+    ) -> Entry:
+        (size, crc), reported = content, 0
         differs = StorageError(f"{path} no longer has its recorded size and checksum. Convert again.")
 
         def reached(offset: int) -> None:
@@ -147,18 +158,19 @@ class GcsStore:
         def source() -> io.FileIO:
             before_chunk(0)
             with disk_errors("read", path):
-                if os.path.getsize(path) != file.bytes:
+                if os.path.getsize(path) != size:
                     raise differs
                 return _WatchedFile(path, before_chunk)
 
         try:
-            self._put(source, url, file.bytes, file.crc32c, if_version, stop, on_conflict)
+            entry = self._put(source, url, size, crc, if_version, stop)
         except GcsError as error:
             with disk_errors("read", path):
-                if error.status == 400 and file_crc(path) != file.crc32c:
+                if error.status == 400 and file_crc(path) != crc:
                     raise differs from error
             raise
-        reached(file.bytes)
+        reached(size)
+        return entry
 
     def _put(
         self,
@@ -168,9 +180,9 @@ class GcsStore:
         crc: str,
         if_version: str | None,
         stop: threading.Event | None = None,
-        on_conflict: Callable[[], object] | None = None,
     ) -> Entry:
         failure: StorageError
+        damaged = None
         for _ in range(ATTEMPTS):
             blob = self._blob(url, chunk_size=CHUNK)
             blob.crc32c = crc  # the server refuses any other body, so the client needn't hash it again
@@ -179,38 +191,37 @@ class GcsStore:
                     blob.upload_from_file(
                         stream,
                         size=size,
-                        content_type="application/" + ("json" if url.endswith(".json") else "octet-stream"),
+                        content_type=_content_type(url),
                         checksum=None,
                         if_generation_match=_generation(if_version),
                         **patiently(stop),
                     )
             except GcsError as error:
-                if error.conflict or error.status == 403:
-                    # If a reply was lost, the retry trips over the object that the first try made.
-                    found = self.stat(url) if error.conflict else self._stat_if_allowed(url)
-                    if found and has_content(found, size, crc):
-                        return found
-                    if on_conflict is None or not error.conflict:
-                        raise
-                    on_conflict()
-                    if_version = found.version if found else ABSENT
-                elif not _needs_fresh_start(error):
+                if found := self._after_lost_reply(error, url, size, crc):
+                    return found
+                if not _needs_fresh_start(error):
                     raise
                 failure = error
                 continue
-            entry = _entry(blob) if blob.crc32c and blob.size is not None else self.stat(url)
-            if entry is None:
-                raise changed(url)
-            if has_content(entry, size, crc):
+            entry = _entry(blob) if blob.crc32c and blob.size is not None else self._written(url)
+            if (entry.size, entry.crc32c) == (size, crc):
                 return entry
-            self.delete(url, if_version=entry.version)
-            if_version = if_version and ABSENT
+            if_version = damaged = entry.version
             failure = StorageError(f"{url} arrived damaged each time. Check the network and run again.")
+        if damaged:
+            self.delete(url, if_version=damaged)
         raise failure
 
-    def _stat_if_allowed(self, url: str) -> Entry | None:
+    def _written(self, url: str) -> Entry:
+        if entry := self.stat(url):
+            return entry
+        raise changed(url)
+
+    def _after_lost_reply(self, error: GcsError, url: str, size: int, crc: str | None) -> Entry | None:
+        """The object, if a refusal came only because a retry met what the first try had written."""
         with suppress(GcsError):
-            return self.stat(url)
+            found = self.stat(url) if isinstance(error, ConflictError) or error.status == 403 else None
+            return found if found and (found.size, found.crc32c) == (size, crc) else None
         return None
 
     def _list(self, url: str, recursive: bool) -> Iterator[Entry]:
@@ -237,8 +248,8 @@ class GcsStore:
             return bucket.blob(name, **options)
 
 
-def has_content(entry: Entry, size: int, crc: str) -> bool:
-    return (entry.size, entry.crc32c) == (size, crc)
+def _content_type(url: str) -> str:
+    return "application/" + ("json" if url.endswith(".json") else "octet-stream")
 
 
 class _WatchedFile(io.FileIO):

@@ -7,6 +7,7 @@ import msgspec
 import numpy as np
 
 from tfr.arrays import Numbers
+from tfr.checksum import Sum
 from tfr.errors import InputError
 from tfr.inputs.columns import ColumnSet
 from tfr.inputs.csv.detect.decimal_mark import Evidence, find_evidence
@@ -46,6 +47,7 @@ class Scanned(msgspec.Struct):
     has_quote: bool = False
     evidence: Evidence = Evidence()
     widths: Widths = {}
+    unpacked: tuple[int, str] | None = None  # as in `HeldFile`; a compressed file is one stretch
 
 
 def scan(stretch: Stretch, columns: ColumnSet, access: Access, spacing: int) -> Scanned | None:
@@ -65,7 +67,7 @@ def scan(stretch: Stretch, columns: ColumnSet, access: Access, spacing: int) -> 
 def _scan(stretch: Stretch, columns: ColumnSet, access: Access, spacing: int) -> Scanned | None:
     source, low, high, line = stretch
     offset = low if line else max(low - _RUN_UP, source.start)
-    chunks = read_text(source.file, access, offset)
+    chunks = read_text(source.file, access, offset, unpacked=(unpacked := Sum()))
     head = next(chunks, b"")
     if not line and _is_inside_a_cell(head[:_RUN_UP], source):
         return None
@@ -92,6 +94,7 @@ def _scan(stretch: Stretch, columns: ColumnSet, access: Access, spacing: int) ->
         found.lines = int(block.lines[stop if ends_here else -1]) - first_line
         if ends_here:
             break
+    found.unpacked = unpacked.pair if source.file.compression else None
     if first_line is None:
         return found if line else None
     found.waypoints = np.concatenate(waypoints) if waypoints else found.waypoints

@@ -50,7 +50,7 @@ def settle(source: Source, parts: list[Scanned], columns: ColumnSet, has_footer:
     if not row:
         source = source.noting("there are no rows")
     source = replace(source, most_cells=most_cells([part.widths for part in parts]))
-    return IndexedFile(source, waypoints)
+    return IndexedFile(source, waypoints, parts[-1].unpacked)
 
 
 def _with_decimal(source: Source, evidence: Evidence, columns: ColumnSet) -> Source:

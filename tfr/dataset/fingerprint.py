@@ -5,13 +5,12 @@ import xxhash
 from msgspec.structs import replace
 
 from tfr.features import FIRST_RULES
-from tfr.metadata.model import ALL_COLUMNS, Metadata, Upload, listed
+from tfr.metadata.model import ALL_COLUMNS, DEFAULT_BATCH_SIZE, Metadata, Upload, listed
 from tfr.metadata.units import size_in_bytes
-from tfr.pipeline.plan import DEFAULT_BATCH_SIZE
 
 
 def fingerprint(metadata: Metadata, content: object) -> str:
-    """Hash the settings that shape a dataset, with the `Input.content` of its input."""
+    """Hash the settings that shape a dataset, with the `FileInput.content` of its input."""
     shaped = shaping(metadata)
     rules = shaped.rules if shaped.groups_by_written else FIRST_RULES  # they count only where rows would move
     return xxhash.xxh3_128_hexdigest(msgspec.json.encode([rules, shaped, content]))

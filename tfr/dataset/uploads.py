@@ -9,7 +9,6 @@ from contextlib import suppress
 from typing import Any, Self
 
 from tfr.dataset.manifest import File
-from tfr.dataset.ownership import OvertakenError
 from tfr.errors import StorageError
 from tfr.events import with_listeners
 from tfr.storage.local import disk_errors
@@ -98,8 +97,6 @@ class UploadQueue:
     async def _upload(self, path: str, file: File) -> None:
         try:
             uploaded = await _in_daemon_thread(lambda: self._send(path, file, self._sent, self._stop))
-        except OvertakenError:
-            raise
         except StorageError as error:
             raise StorageError(
                 f"The upload of {file.path} failed. {error} The shard is kept at {path}, and running "

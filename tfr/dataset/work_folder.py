@@ -1,14 +1,13 @@
 """`.NAME.work/`, where a run keeps all that is not yet part of the dataset.
 
-lock            held for the whole run
-journal         the resume log: the fingerprint and plan, then a line for each run of finished shards
-files/          those shards, and last the rejects and the manifest
-rejects/        the bad rows of each run of shards
-rejects.jsonl   those of a failed run
-commit          during a commit, what it moves and deletes; empty if it was taken back
-forced          from the start of a forced run until it, or a run that resumes it, has finished
-pending         the tags of appends whose rejects are in place, until they have published
-spill-url       where spill files are, if there are any
+lock                  held for the whole run
+log                   the resume log: the fingerprint and plan, then a line for each run of finished shards
+files/                those shards
+rejects/              the bad rows of each run of shards
+rejects.jsonl         those of a failed run
+rejects-FINGERPRINT   those of a dataset that is being published
+forced                from the start of a forced run until it, or a run that resumes it, has finished
+spill-url             where spill files are, if there are any
 """
 
 import fcntl
@@ -18,22 +17,25 @@ import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 
-from tfr.dataset.names import WORK_SUFFIX
+from tfr.dataset.location import Location
+from tfr.dataset.names import REJECTS_SUFFIX
 from tfr.errors import StorageError
 from tfr.execution.process import signals_held
 from tfr.execution.threads import in_threads
 from tfr.storage import Access, LocalStore, join, store_for
 from tfr.storage.local import disk_errors
 
-_MEANINGFUL_WITHOUT_LOG = {"lock", "commit", "forced", "pending", "spill-url", "rejects.jsonl"}
+_KEPT = ("lock", "forced", "spill-url", "rejects.jsonl", "rejects-")  # the rest is of use only with a log
 _SPILL_URL = re.compile(r"[^\0]*/\.tfr-spill-[0-9a-f]{16}")
 
 
 class WorkFolder:
     def __init__(self, parent: str, name: str, access: Access) -> None:
         self._parent, self._name, self._access = parent, name, access
-        self.path = os.path.join(parent, f".{name}{WORK_SUFFIX}")
+        self.path = os.path.join(parent, f".{name}.work")
         self.staging = self.file("files")
+        self.rejects_path = os.path.join(parent, name + REJECTS_SUFFIX)
+        self.location = Location(LocalStore(scratch=self.path), parent, name)  # of the dataset beside it
 
     def file(self, name: str) -> str:
         return os.path.join(self.path, name)
@@ -71,6 +73,11 @@ class WorkFolder:
                     self._clear([self.path] if existed else [self.path, self._parent])
                     os.close(lock)
 
+    def end(self) -> None:
+        """Drop the work of a run that has succeeded, and of any that stopped before it."""
+        with suppress(FileNotFoundError):
+            self.remove("log", *set(os.listdir(self.path)) - {"lock", "spill-url"})
+
     def new_spill(self, parent: str) -> str:
         """Name a folder for spill files, and note it, so that the next run can remove them after a kill."""
         url = join(parent, f".tfr-spill-{os.urandom(8).hex()}")
@@ -105,9 +112,9 @@ class WorkFolder:
 
     def _clear(self, folders: list[str]) -> None:
         """Remove the scratch, the lock, and then `folders` if they are empty."""
-        if not self.has("journal"):
-            with suppress(OSError):
-                self.remove(*set(os.listdir(self.path)) - _MEANINGFUL_WITHOUT_LOG)
+        kept = (*_KEPT, "log", "files", "rejects") if self.has("log") else _KEPT
+        with suppress(OSError):
+            self.remove(*(name for name in os.listdir(self.path) if not name.startswith(kept)))
         self.remove("lock")
         with suppress(OSError):
             for folder in folders:

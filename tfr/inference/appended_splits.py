@@ -4,12 +4,12 @@ import os
 from collections.abc import Collection, Sequence
 
 from tfr.dataset.foreign_names import split_of
+from tfr.dataset.held import held_path
 from tfr.dataset.manifest import HeldFile
 from tfr.errors import UsageError
 from tfr.inference.patterns import split_files
 from tfr.inference.sources import Sources
 from tfr.inputs.folders.splits import is_held_out, named_splits
-from tfr.pipeline.append.files import held_path
 from tfr.storage import Access
 from tfr.storage.store import absolute
 from tfr.words import some

@@ -8,31 +8,34 @@ import msgspec
 from msgspec.structs import asdict, replace
 
 from tfr.columns.tokens.fetch import TokenizerSpec
-from tfr.dataset.compatible import check_compatible
-from tfr.dataset.manifest import Growth, Manifest
-from tfr.errors import InputError, UsageError
+from tfr.dataset.compatible import gains_entries
+from tfr.dataset.fingerprint import shaping
+from tfr.dataset.manifest import Manifest
+from tfr.errors import UsageError
 from tfr.features import FIRST_RULES, Feature, pathless
-from tfr.inputs.file_input import FileInput
 from tfr.metadata.flags import Keys
 from tfr.metadata.model import ALL_COLUMNS, FirstRulesMetadata, Metadata
-from tfr.pipeline.fingerprint import shaping
 from tfr.words import some
 
 REMEDY = "Use the dataset's settings, or drop --append and convert all of the input with --overwrite."
 # These are kept for runs that have no metadata file. The features show what a vocabulary's keys came to, and
 # each file may need another answer about its last row.
-_NOT_COMPARED = ("file_type", "max_missing", "fit", "values_from", "tokenizer_name", "footer")
+_NOT_COMPARED = ("file_type", "max_missing", "fit", "values_from", "tokenizer_name", "footer", "root")
 _OF_A_FILE = ("delimiter", "encoding", "quot", "escape", "trim", "skip_", "header", "`source`")
 
 
-def settings_of(metadata: Metadata, tokenizers: Mapping[str, TokenizerSpec]) -> Keys:
-    """What a manifest keeps of the metadata: no path, and of a tokenizer its digest and public name."""
+def settings_of(
+    metadata: Metadata, tokenizers: Mapping[str, TokenizerSpec], roots: Mapping[str, str]
+) -> Keys:
+    """What a manifest keeps of the metadata. A tokenizer is its digest, and `roots` start at the input."""
     shaped = shaping(metadata)
     columns = []
     for given, own in zip(metadata.columns, shaped.columns, strict=True):
         shared = given.values_from if given.shares_with else None
         column = msgspec.to_builtins(
-            replace(own, values=None, values_from=shared, max_missing=given.max_missing)
+            replace(
+                own, values=None, root=roots.get(own.name), values_from=shared, max_missing=given.max_missing
+            )
         )
         if spec := tokenizers.get(given.name):
             column["tokenizer"] = spec.digest
@@ -78,29 +81,6 @@ def check_settings(held: Keys, settings: Keys, rules: int, place: str) -> None:
     raise UsageError(f"The dataset {place} was made with other settings: {change}. {REMEDY}")
 
 
-def check_input(
-    found: Manifest, growth: Growth, source: FileInput[Any], metadata: Metadata, place: str
-) -> None:
-    """Raise if new files, which have been opened, don't go with a dataset's although the settings do."""
-    url = source.entries[0].url
-    if growth.header and source.header and source.header != growth.header:
-        raise InputError(
-            f"The header of {url} differs from that of the earlier files of the dataset {place}, so its "
-            "columns can't be matched by position, or its further rows skipped. Give it the same header."
-        )
-    # Records bring their own splits.
-    if bool(found.splits) != bool(metadata.splits or any(source.splits().values())):
-        raise InputError(
-            f"Of {url} and the dataset {place}, only one has splits. Append records that are split alike."
-        )
-
-
-def check_records(found: Manifest, source: FileInput[Any], place: str) -> None:
-    """Raise if records that pass as they are don't go with a dataset's, even where their bytes are equal."""
-    added = replace(found, features=source.features, tokenizers=dict(source.tokenizers))
-    check_compatible({f"the dataset {place}": found, source.entries[0].url: added})
-
-
 def continued(held: tuple[Feature, ...], features: tuple[Feature, ...], place: str) -> tuple[Feature, ...]:
     """The features of a dataset after an append. Raise if its old records would then mean something else."""
     if [feature.name for feature in held] != [feature.name for feature in features]:
@@ -115,8 +95,7 @@ def continued(held: tuple[Feature, ...], features: tuple[Feature, ...], place: s
 def _continued(old: Feature, new: Feature, place: str) -> Feature:
     if pathless(old) == pathless(new):
         return old
-    # With `unknown`, old rows may have had one of the new values.
-    if old.values and not old.unknown and old == replace(new, values=(new.values or ())[: len(old.values)]):
+    if gains_entries(new.values, old.values, old.unknown) and replace(new, values=old.values) == old:
         return new
     if (old.type, old.shape) != (new.type, new.shape):
         raise UsageError(f"The feature {old.name!r} has another type in the dataset {place}. {REMEDY}")

@@ -7,24 +7,25 @@ import json
 from contextlib import suppress
 from typing import NamedTuple
 
-from tfr.dataset.manifest import SUFFIX, Growth, HeldFile, Manifest, parse_manifest
-from tfr.dataset.names import METADATA_SUFFIX
+from tfr.dataset.manifest import Growth, HeldFile, Manifest, parse_manifest
+from tfr.dataset.names import METADATA_SUFFIX, SUFFIX
 from tfr.dataset.ownership import datasets_in
 from tfr.errors import UsageError
 from tfr.events import Note
 from tfr.features import FIRST_RULES, RULES
+from tfr.inference.appended_splits import by_split, refuse_splits
 from tfr.inference.categories import VOCABULARY_KEYS, lacks_vocabulary
 from tfr.inference.csv.delimited import checked_convert
 from tfr.inference.draft import DEFAULTS
-from tfr.inference.images import with_images
+from tfr.inference.like import held_columns, no_path, with_roots
 from tfr.inference.sources import find_sources
 from tfr.inputs.discover import resolve
 from tfr.inputs.spool import Spool
 from tfr.metadata.flags import Keys, parse_columns, with_columns
 from tfr.metadata.load import load
-from tfr.metadata.model import PATH_TYPES, Options
-from tfr.pipeline.append.splits import by_split, refuse_splits
-from tfr.storage import Access, LocalStore, join, store_for
+from tfr.metadata.model import Options
+from tfr.storage import Access, LocalStore, destination_url, join, store_for
+from tfr.storage.store import absolute
 from tfr.words import some
 
 _DELIMITED = (None, "csv", "tsv")
@@ -41,9 +42,7 @@ def inherit(to_path: str, name: str | None, options: Options, access: Access) ->
     """Find the dataset to add to: the one with this name, or the only one, or else a new one, `data`."""
     folder = place = resolve(to_path, "")
     if (destination := options.get("destination")) and not options.get("only_convert"):
-        from tfr.storage.gcs.buckets import parse_destination  # Google's client is slow to import
-
-        place = "gs://{}/{}".format(*parse_destination("", destination))
+        place = destination_url("", destination)
     store = store_for(place, access)
     if name is None:
         names = datasets_in(store, place)
@@ -53,7 +52,11 @@ def inherit(to_path: str, name: str | None, options: Options, access: Access) ->
     if (content := store.read(url := join(place, name + SUFFIX))) is None:
         return Inherited(name, None)
     manifest = parse_manifest(content, url)
-    document = _held(manifest, manifest.growth) if manifest.growth else _saved(join(folder, name))
+    document = (
+        _held(manifest, manifest.growth, absolute(url), access)
+        if manifest.growth
+        else _saved(join(folder, name))
+    )
     if document is None:
         return Inherited(name, None, manifest.rules)
     convert = document["convert"] | {"to_path": to_path, "max_error": DEFAULTS["max_error"]}
@@ -84,20 +87,11 @@ def for_files(
     notes = [Note(text, "warning") for text in sources.notes]
     changes = parse_columns(options.get("column"))
     columns = with_vocabularies(with_columns(held, changes), held)
-    # A manifest holds no path, and each run's files may lie in another folder.
-    unset = {own["name"] for own in columns if not own.get("root")} - {own["name"] for own in changes}
-    if paths := [
-        own["name"] for own in columns if own["feature_type"] in PATH_TYPES and own["name"] in unset
-    ]:
-        texts = [own | {"feature_type": "str"} for own in columns]
-        others, guesses = {own["name"] for own in columns}.difference(paths), list[Note]()
-        found = with_images(document, texts, others, sources.entries, access, guesses)
-        roots = {own["name"]: own["root"] for own in found if own["name"] in paths and "root" in own}
-        may_hold_images = file_type in ("parquet", "arrow")
-        if (unfound := [name for name in paths if name not in roots]) and not may_hold_images:
-            raise _no_path(unfound[0], "root")
-        columns = [own | {"root": roots[own["name"]]} if own["name"] in roots else own for own in columns]
-        notes += [Note(f"The files of {name!r} are taken from {root}.") for name, root in roots.items()]
+    # Saved metadata has paths that start here, and a manifest has the way from its first file.
+    given = {own["name"] for own in changes} | {
+        own["name"] for own in held if "root" in own and not dataset.files
+    }
+    columns = with_roots(document, columns, given, sources.entries, access, notes)
     return document | ({"columns": columns} if columns else {}), notes
 
 
@@ -106,31 +100,14 @@ def with_vocabularies(columns: list[Keys], held: list[Keys]) -> list[Keys]:
     known = {own["name"]: {key: own[key] for key in VOCABULARY_KEYS if key in own} for own in held}
     for own in columns:
         if own["name"] in known and own.get("feature_type") == "tokens" and not own.get("tokenizer"):
-            raise _no_path(own["name"], "tokenizer")
+            raise no_path(own["name"], "tokenizer")
     return [own | known.get(own["name"], {}) if lacks_vocabulary(own) else own for own in columns]
 
 
-def _no_path(name: str, key: str) -> UsageError:
-    return UsageError(
-        f"A dataset doesn't keep paths, such as the `{key}` of the column {name!r}. Give that column's type "
-        "and keys as in the first run, with --column or columns=, or use a metadata file."
-    )
-
-
-def _held(manifest: Manifest, growth: Growth) -> Keys:
-    """The settings as metadata, with the vocabularies that a manifest keeps among its features."""
-    features = {feature.name: feature for feature in manifest.features}
-    columns = []
-    for column in map(dict, growth.settings["columns"]):
-        if "tokenizer_name" in column:
-            column["tokenizer"] = column.pop("tokenizer_name")
-        if lacks_vocabulary(column):
-            own = features.get(column["name"])
-            is_listed = own and own.values and own.unknown == column.get("unknown")
-            column |= {"values": own.values} if own and is_listed else {"fit": True}  # which an append keeps
-        columns.append(column)
+def _held(manifest: Manifest, growth: Growth, url: str, access: Access) -> Keys:
+    """The settings as metadata."""
     sections = {key: growth.settings[key] for key in ("convert", "splits")}
-    return sections | ({"columns": columns} if columns else {})
+    return sections | ({"columns": columns} if (columns := held_columns(manifest, url, access)) else {})
 
 
 def _saved(stem: str) -> Keys | None:

@@ -1,0 +1,50 @@
+"""`tfr drop`."""
+
+import click
+
+from tfr.cli.inspect import reading_options
+from tfr.cli.options import PATH
+from tfr.cli.output import failure_as_json, show, show_json
+from tfr.words import count_of, some
+
+
+@click.command("drop")
+@click.argument("path", type=PATH)
+@click.argument("which", nargs=-1, required=True)
+@click.option("--dry-run", is_flag=True, help="Say what would go, and change nothing.")
+@click.option("--json", "as_json", is_flag=True, help="Print the result as one JSON object.")
+@reading_options
+def command(
+    path: str,
+    which: tuple[str, ...],
+    dry_run: bool,
+    as_json: bool,
+    credentials: str | None,
+    billing_project: str | None,
+) -> None:
+    """Take appends back, and delete their shards.
+
+    PATH is a dataset's folder, manifest or gs:// URL. WHICH is an append's number, `last`, or the name of an
+    input file. `tfr inspect` lists them. Later appends pass over the dropped files until those change.
+
+    \b
+    Examples:
+      tfr drop out last
+      tfr drop gs://my-bucket/reviews 2025-01-07.csv --dry-run
+    """
+    import msgspec
+
+    from tfr.dataset.drop import drop
+    from tfr.storage import Access
+
+    with failure_as_json(as_json):
+        result = drop(path, which, Access(credentials, billing_project=billing_project), dry_run)
+    if as_json:
+        show_json(msgspec.to_builtins(result))
+        return
+    for own in result.dropped:
+        files = some([file or "a pipe or a stream" for file in own.files], 20)
+        verb = "Would drop" if dry_run else "Dropped"
+        show(f"{verb} append {own.number}: {count_of(own.rows, 'row')} from {files}")
+    start = "That leaves" if result.dropped else "Nothing changed, as that is dropped already. There are"
+    show(f"{start} {count_of(result.rows, 'row')}: {result.manifest}")

@@ -1,0 +1,130 @@
+"""The way of one run's files from the workers to the folder, the bucket, or both."""
+
+import os
+import time
+from collections.abc import Callable, Collection, Iterable
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import ExitStack
+from typing import Protocol, Self
+
+from tfr.dataset.location import Location
+from tfr.dataset.manifest import File, Manifest, Shard
+from tfr.dataset.task_report import TaskReport
+from tfr.dataset.transaction import Transaction
+from tfr.events import Advanced, Began, Listener, Note
+from tfr.storage import Access, LocalStore, is_remote
+from tfr.storage.local import sync
+
+_CHECK_EVERY = 10.0  # seconds between looks at whether another run has published first
+_SYNC_THREADS = 4  # a file system can serve several at the price of one
+
+
+class Sink(Protocol):
+    """What takes a shard straight from the worker that wrote it."""
+
+    def put(self, source: str, file: File) -> bool:
+        """Return whether the file was new."""
+
+
+class Delivery(ExitStack):
+    """A transaction for each of some locations, and the files in the folder `source` on their way there.
+
+    Uploads, and the syncing of files that will stay on disk, overlap the conversion. With `delete`, a file
+    leaves `source` once it is uploaded. With `from_workers`, the workers upload, and reach the store so.
+    """
+
+    def __init__(
+        self,
+        locations: Iterable[Location],
+        fingerprint: str,
+        paths: Collection[str],
+        source: str,
+        tell: Listener,
+        *,
+        hide: bool,
+        delete: bool = False,
+        from_workers: Access | None = None,
+    ) -> None:
+        """`hide` keeps new files from the globs of an old dataset until they are published."""
+        super().__init__()
+        self._source, self._tell, self._delete, self._count = source, tell, delete, len(paths)
+        self._all = [
+            Transaction(own, fingerprint, paths, hide and own.manifest is not None) for own in locations
+        ]
+        self._bucket = next((own for own in self._all if is_remote(own.location.url)), None)
+        self._folder = next((own for own in self._all if own is not self._bucket), None)
+        # Where the workers put their shards, unless they leave them in `source`.
+        self.sink: Sink | None = (
+            self._bucket.for_workers(from_workers) if self._bucket and from_workers else None
+        )
+        self._files: list[File] = []
+        self._syncs: list[Future[None]] = []
+        self._checked = time.monotonic()
+        self.uploaded = 0  # shards
+
+    def __enter__(self) -> Self:
+        self._syncing = ThreadPoolExecutor(_SYNC_THREADS, "tfr-sync")
+        self.callback(self._syncing.shutdown, cancel_futures=True)
+        if self._bucket:
+            from tfr.dataset.uploads import UploadQueue  # asyncio is slow to import
+
+            self._bucket.begin()
+            self._tell(Began("upload", self._count))
+            queue = UploadQueue(self._bucket.put, self._on_bytes, self._on_done, self._delete)
+            self._queue = self.enter_context(queue)
+        return self
+
+    def holds(self, file: File) -> bool:
+        """Whether a file that a stopped run wrote is intact in `source`, or has arrived everywhere."""
+        entry = LocalStore().stat(self._path(file))
+        if entry and (entry.size, LocalStore().checksum(entry)) == file.content:
+            return True
+        return all(transaction.find(file) for transaction in self._all)
+
+    def accept(self, report: TaskReport) -> None:
+        """Take some finished files. This may block, which holds the workers back."""
+        if report.uploaded is not None:
+            self.uploaded += report.uploaded
+            self._tell(Advanced("upload", len(report.files), sum(file.bytes for file in report.files)))
+        else:
+            self.add(report.files)
+        if self._bucket and time.monotonic() > self._checked + _CHECK_EVERY:
+            self._checked = time.monotonic()
+            if not self._bucket.location.is_current():
+                self._queue.drain()
+                self._bucket.check_current()
+
+    def add(self, files: Collection[File]) -> None:
+        if self._folder:
+            self._files += files
+            self._syncs.append(self._syncing.submit(self._sync, files))
+        for file in files if self._bucket else ():
+            self._queue.put(self._path(file), file)
+
+    def publish(self, manifest: Manifest, gate: Callable[[Manifest], None] | None = None) -> None:
+        """Publish in the bucket first, since that decides between machines. `gate` guards the first."""
+        if self._bucket:
+            self._queue.drain()
+            self._bucket.publish(manifest, gate)
+        if self._folder:
+            for future in self._syncs:
+                future.result()
+            self._folder.begin()
+            for file in self._files:
+                self._folder.put(self._path(file), file)
+            self._folder.publish(manifest, None if self._bucket else gate)
+
+    def _path(self, file: File) -> str:
+        return os.path.join(self._source, file.path)
+
+    def _sync(self, files: Iterable[File]) -> None:
+        for path in filter(os.path.exists, map(self._path, files)):
+            sync(path)
+
+    def _on_bytes(self, count: int) -> None:
+        self._tell(Advanced("upload", bytes=count))
+
+    def _on_done(self, file: File, uploaded: bool) -> None:
+        self.uploaded += uploaded and isinstance(file, Shard)
+        self._tell(Advanced("upload", amount=1))
+        self._tell(Note(f"{'Uploaded' if uploaded else 'Already there:'} {file.name}", "detail"))

@@ -1,0 +1,102 @@
+"""Take appends back."""
+
+import shlex
+from collections.abc import Sequence
+from contextlib import nullcontext
+from posixpath import basename, dirname
+from typing import Literal
+
+import msgspec
+
+from tfr.dataset.find import find_dataset
+from tfr.dataset.growth import AppendFacts, appends_of, without
+from tfr.dataset.held import is_same_path
+from tfr.dataset.location import Location
+from tfr.dataset.manifest import Growth, Manifest
+from tfr.dataset.names import SUFFIX
+from tfr.dataset.rejects import forget_dropped
+from tfr.dataset.transaction import Transaction
+from tfr.dataset.work_folder import WorkFolder
+from tfr.errors import UsageError
+from tfr.events import warn
+from tfr.storage import Access, is_remote, store_for
+from tfr.words import some
+
+
+class Dropped(msgspec.Struct, frozen=True):
+    """The result as `--json` prints it."""
+
+    status: Literal["written", "unchanged", "planned"]
+    manifest: str
+    fingerprint: str
+    rows: int  # that are left
+    dropped: list[AppendFacts]
+
+
+def drop(path: str, which: Sequence[str], access: Access, dry_run: bool = False) -> Dropped:
+    """Drop the appends that `which` names: by number, as `last`, or by the names of all their files."""
+    if len(urls := list(find_dataset(path, access).manifests)) != 1:
+        raise UsageError(f"{path} is not one dataset with a manifest. Give the manifest, or its folder.")
+    folder, name = dirname(urls[0]) or ".", basename(urls[0]).removesuffix(SUFFIX)
+    work = None if is_remote(folder) or dry_run else WorkFolder(folder, name, access)
+    location = work.location if work else Location(store_for(folder, access), folder, name)
+    with work.locked() if work else nullcontext():
+        location.look()
+        if not ((old := location.manifest) and old.growth and old.appends):
+            raise UsageError(f"{path} has had no append, so there is nothing to drop.")
+        numbers = _chosen(old.growth, which, path)
+        new = _checked(old, numbers) if numbers else old
+        if numbers:
+            location.check_replaceable({file.name for file in old.files} - {file.name for file in new.files})
+        if not dry_run:
+            Transaction(location, new.fingerprint, (), hidden=False).publish(new)
+        if work:
+            forget_dropped(work, new)
+    dropped = [own for own in appends_of(old) if own.number in numbers]
+    return Dropped(
+        "unchanged" if not numbers else "planned" if dry_run else "written",
+        urls[0],
+        new.fingerprint,
+        new.rows,
+        dropped,
+    )
+
+
+def _checked(old: Manifest, numbers: set[int]) -> Manifest:
+    new = without(old, numbers)
+    if not new.rows:
+        raise UsageError(
+            f"That would leave the dataset {old.name!r} with no rows. To replace it, convert with "
+            "--overwrite."
+        )
+    if old.growth and any("missing" not in old.growth.counts[number] for number in numbers):
+        warn(
+            "An earlier release added these rows, and kept no counts for each append. So the manifest's "
+            "counts of missing, truncated and unknown values, and of tokens, still include them."
+        )
+    return new
+
+
+def _chosen(growth: Growth, which: Sequence[str], path: str) -> set[int]:
+    """The numbers of the appends to drop. One that is gone already is no error, so that a rerun is safe."""
+    numbers, named = set[int](), set[str]()
+    for word in which:
+        if word == "last" or (word.isascii() and word.isdigit() and len(word) < 10):
+            numbers.add(number := growth.appends if word == "last" else int(word))
+            if all(file.append != number for file in (*growth.files, *growth.dropped)):
+                raise UsageError(f"{path} has no append {number}. `tfr inspect` lists its appends.")
+            continue
+        files = [file for file in growth.files if is_same_path(file.path, word)]
+        if len(paths := sorted({file.path or "" for file in files})) > 1 and word not in paths:
+            raise UsageError(f"{word} could be {some(paths, 5)}. Give one of those, or an append's number.")
+        if not files and not any(is_same_path(file.path, word) for file in growth.dropped):
+            raise UsageError(f"{path} has no input file {word}. `tfr inspect` lists its appends and files.")
+        named.update(paths if len(paths) < 2 else [word])
+    by_name = {file.append for file in growth.files if file.path in named} - numbers
+    for number in sorted(by_name):
+        if others := [f.path or "a pipe" for f in growth.files if f.append == number and f.path not in named]:
+            raise UsageError(
+                f"Append {number} also added {some(others, 20)}, whose rows would go too. To drop all of it, "
+                f"run: tfr drop {shlex.quote(path)} {number}"
+            )
+    return (numbers | by_name) & growth.counts.keys()

@@ -1,0 +1,148 @@
+"""Tell the input files that a dataset holds from the new ones, by their content."""
+
+import os
+import re
+import shlex
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from itertools import chain
+
+from tfr.dataset.manifest import Growth, HeldFile
+from tfr.errors import InputError
+from tfr.events import Listener, Note
+from tfr.storage import Entry, is_remote
+from tfr.words import some
+
+_COMPRESSED = re.compile(r"\.(gz|gzip|bz2|xz|zst|zstd)$", re.IGNORECASE)
+
+
+class ByContent:
+    """Looks up files by their stored bytes or their unpacked ones, and by the values of their folders."""
+
+    def __init__(self, files: Sequence[HeldFile]) -> None:
+        self._files: dict[object, list[HeldFile]] = defaultdict(list)
+        for file in files:
+            for content in {(file.bytes, file.crc32c), file.unpacked} - {None}:
+                self._files[content, *sorted(file.partition.items())].append(file)
+
+    def find(self, file: HeldFile) -> list[HeldFile]:
+        keys = [(own, *sorted(file.partition.items())) for own in ((file.bytes, file.crc32c), file.unpacked)]
+        return [own for key in keys for own in self._files.get(key, ()) if not _differ(own, file)]
+
+
+def new_files(
+    files: Mapping[Entry, HeldFile], growth: Growth, url: str, restore: bool, tell: Listener
+) -> list[Entry]:
+    """The files that the dataset with the manifest at `url` lacks. Raise for one that has changed since."""
+    held, dropped = ByContent(growth.files), ByContent(() if restore else growth.dropped)
+    new, copies, passed, present = [], [], [], set[str | None]()
+    for entry, file in files.items():
+        if not (same := held.find(file)):
+            if any(not _names_other_files(file, own) for own in dropped.find(file)):
+                passed.append(entry.url)
+            else:
+                new.append(entry)
+        elif same[0].rows:
+            present.update(own.path for own in same)
+            if all(own.split != file.split for own in same):
+                raise InputError(
+                    f"{entry.url} is for the split {file.split!r}, and the dataset has its rows in "
+                    f"{same[0].split!r}. Leave it out. {_replacing(same[0], growth, url)}"
+                )
+            if not any(is_same_path(own.path, file.path) for own in same):
+                copies.append(f"{entry.url} (as {same[0].path})" if same[0].path else entry.url)
+            if all(_names_other_files(file, own) for own in same):
+                raise InputError(
+                    f"A file that {entry.url} names has changed since that was added. "
+                    f"{_replacing(same[0], growth, url)} To keep the old rows, leave {entry.url} out."
+                )
+    paths = _Paths(growth.files, present)
+    for entry in new:
+        if old := paths.find(files[entry]):
+            known = "" if old.path == entry.url else f" as {old.path}"
+            raise InputError(
+                f"{entry.url} has changed since it was added{known}. {_replacing(old, growth, url)} If its "
+                "rows are all new, give it a new name."
+            )
+    if alike := [f"{entry.url} ({path})" for entry in new if (path := paths.namesake(files[entry]))]:
+        text = f"Added, though named like an earlier file: {some(alike, 3)}"
+        tell(Note(f"{text}. If that is a corrected copy, drop the old rows with `tfr drop`.", "warning"))
+    if copies:
+        tell(Note(f"Not added, since the dataset holds the same content: {some(copies, 3)}.", "warning"))
+    if passed:
+        text = f"Not added, since `tfr drop` took the same content out: {some(passed, 3)}"
+        tell(Note(f"{text}. To add such a file again, name it and pass --restore.", "warning"))
+    return new
+
+
+def _replacing(file: HeldFile, growth: Growth, url: str) -> str:
+    if len(growth.counts) < 2:  # a drop would leave nothing
+        return "To replace its rows, convert without --append, and with --overwrite."
+    return f"To replace its rows, run `tfr drop {shlex.quote(url)} {file.append}`, and append again."
+
+
+def _names_other_files(file: HeldFile, held: HeldFile) -> bool:
+    """Whether the files that its cells name have changed. Where some are gone, there is no telling."""
+    are_there = (file.rejected or 0) <= (held.rejected or 0)
+    return bool(file.referenced and held.referenced and file.referenced != held.referenced and are_there)
+
+
+class _Paths:
+    """Looks up a dataset's files by path. `present` are the paths of those that are in the input."""
+
+    def __init__(self, held: Sequence[HeldFile], present: set[str | None]) -> None:
+        self._present = present
+        self._by_end: dict[str, list[HeldFile]] = defaultdict(list)
+        self._by_path = {_plain(file.path): file for file in held if file.path and file.rows}
+        for path, file in self._by_path.items():
+            for end in _ends(path):
+                self._by_end[end].append(file)
+
+    def find(self, file: HeldFile) -> HeldFile | None:
+        """The file at the same path. Runs start in other folders, so an absent one's may only end alike."""
+        ends = list(_ends(file.path or ""))
+        similar = chain(self._by_end[ends[0]], filter(None, map(self._by_path.get, ends)))
+        return self._by_path.get(ends[0]) or next((f for f in similar if f.path not in self._present), None)
+
+    def namesake(self, file: HeldFile) -> str | None:
+        """The path of an absent file with the same name. Several are rather a series, such as of `part-0`."""
+        [*_, name] = _ends(file.path or "")
+        match self._by_end[name]:
+            case [own] if own.path not in self._present and own.partition == file.partition:
+                return own.path
+        return None
+
+
+def _differ(one: HeldFile, other: HeldFile) -> bool:
+    """Whether digests tell two files with one size and CRC apart. Those of two kinds say nothing."""
+    are_comparable = one.digest[:3] == other.digest[:3] and (one.bytes, one.crc32c) == (
+        other.bytes,
+        other.crc32c,
+    )
+    return are_comparable and one.digest != other.digest
+
+
+def held_path(entry: Entry, here: str) -> str | None:
+    """An object's name, or a file's path from the folder that it shares with `here`, or from its home."""
+    if entry.spooled:
+        return None
+    if is_remote(entry.url):
+        return entry.url.split("/", 3)[3]
+    path = os.path.abspath(entry.url)
+    starts = os.path.commonpath([here, os.path.dirname(path)]), os.path.expanduser("~")
+    return min((path.removeprefix(os.path.join(start, "")) for start in starts), key=len).lstrip("/")
+
+
+def is_same_path(one: str | None, other: str | None) -> bool:
+    return bool(one and other and (_plain(one) in _ends(other) or _plain(other) in _ends(one)))
+
+
+def _plain(path: str) -> str:
+    """A file that was compressed later still has the same rows."""
+    return _COMPRESSED.sub("", path)
+
+
+def _ends(path: str) -> Iterator[str]:
+    """The path, and what is left of it without its first folder, its first two, and so on."""
+    parts = _plain(path).split("/")
+    return ("/".join(parts[start:]) for start in range(len(parts)))

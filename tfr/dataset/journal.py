@@ -1,0 +1,98 @@
+"""The hidden files of a transaction, which tell a later run what to remove, and a reader what to ignore.
+
+    .NAME.journal-BASE-HASH.json   lists paths that the transaction is about to fill, or to stop listing
+    .NAME.staged-BASE-HASH         a new file that waits for its final name
+
+BASE stands for the version of the manifest that the transaction began with. Once the manifest has another,
+the transaction has published or never will, and whatever it names is garbage unless the manifest lists it.
+"""
+
+import re
+from collections.abc import Iterator
+from contextlib import suppress
+from posixpath import basename, dirname
+from typing import NamedTuple
+
+import msgspec
+import xxhash
+
+from tfr.dataset.manifest import BAD_JSON, File
+from tfr.dataset.names import SUFFIX
+from tfr.dataset.ownership import other_owners
+from tfr.errors import InputError
+from tfr.storage import Store, join
+from tfr.storage.store import stays_inside
+
+_HIDDEN = re.compile(r"\.(.+)\.(journal|staged)(?:-([0-9a-f]{16})-[0-9a-f]{16})?(?:\.json)?")
+
+
+class Hidden(NamedTuple):
+    """What the name of a journal or a staged file says."""
+
+    dataset: str
+    kind: str
+    base: str | None
+
+
+class Journal(msgspec.Struct):
+    paths: set[str]
+    fingerprint: str = ""  # of the dataset that is being written
+
+
+def parse_hidden(path: str) -> Hidden | None:
+    return Hidden(*match.groups()) if (match := _HIDDEN.fullmatch(path)) else None
+
+
+def base_of(version: str) -> str:
+    return xxhash.xxh3_64_hexdigest(version.encode())
+
+
+def staged_path(name: str, version: str, file: File) -> str:
+    """Named by content, so that two runs never want one name for different bytes. No glob matches it."""
+    digest = xxhash.xxh3_64_hexdigest(msgspec.json.encode([file.name, file.content]))
+    return f".{name}.staged-{base_of(version)}-{digest}"
+
+
+def new_journal(name: str, version: str, journal: Journal) -> tuple[str, bytes]:
+    """The path and the content. A rerun gets the same, so it has nothing to replace."""
+    content = msgspec.json.encode(journal, order="deterministic")
+    return f".{name}.journal-{base_of(version)}-{xxhash.xxh3_64_hexdigest(content)}.json", content
+
+
+def read_journal(store: Store, url: str) -> Journal:
+    """Another tool's file of such a name lists no path."""
+    with suppress(*BAD_JSON):
+        journal = msgspec.json.decode(store.read(url) or b"", type=Journal)
+        return Journal(set(filter(stays_inside, journal.paths)), journal.fingerprint)
+    return Journal(set())
+
+
+class Unfinished(NamedTuple):
+    """A dataset with a journal and no manifest."""
+
+    folder: str
+    name: str
+    journal: str
+    paths: set[str]  # of its files in the folder, also those that are gone or yet to come
+
+    def error(self, advice: str = "") -> InputError:
+        return InputError(
+            f"The dataset {self.name!r} in {self.folder or '.'} is unfinished: it has no manifest, and "
+            f"{self.journal} shows that a run stopped while writing or deleting it, or is still at work. "
+            f"Wait for that run, or run the same command again.{advice}"
+        )
+
+
+def unfinished_in(store: Store, folders: str) -> Iterator[Unfinished]:
+    """The unfinished datasets in the folders that match a glob."""
+    for url in (entry.url for entry in store.glob(join(folders, ".*.journal*.json"))):
+        folder, hidden = dirname(url), parse_hidden(basename(url))
+        if (
+            hidden
+            and not store.stat(join(folder, hidden.dataset + SUFFIX))
+            and (paths := read_journal(store, url).paths)
+        ):
+            own = {path for path in paths if "/" not in path} - other_owners(
+                store, folder, hidden.dataset
+            ).keys()
+            yield Unfinished(folder, hidden.dataset, url, {*own, hidden.dataset + SUFFIX})

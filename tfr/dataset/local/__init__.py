@@ -1,1 +1,0 @@
-"""A dataset in a local folder."""

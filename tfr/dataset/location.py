@@ -1,0 +1,225 @@
+"""One dataset's place in a store: look at it, replace its manifest, and finish what a writer left undone.
+
+No step deletes or replaces a file on trust. It lists the file, then confirms that the manifest is still the
+one that it knows, and then makes the change on condition that the file is as listed. So a run that stalls
+between any two requests can't damage what another has published meanwhile.
+"""
+
+from collections.abc import Callable, Collection, Iterable
+from contextlib import suppress
+from posixpath import dirname
+from typing import TypeVar
+
+from tfr.checksum import Sum
+from tfr.dataset.growth import extends
+from tfr.dataset.journal import Journal, base_of, new_journal, parse_hidden, read_journal
+from tfr.dataset.manifest import File, Manifest, parse_manifest
+from tfr.dataset.names import INDEX_FOLDER, SUFFIX
+from tfr.dataset.ownership import entries_like, other_owners
+from tfr.errors import StorageError
+from tfr.events import warn
+from tfr.execution.threads import in_threads
+from tfr.storage import Entry, Store, is_remote, join
+from tfr.storage.store import ABSENT, NEW_PREFIX, ChangedError, ConflictError, damaged_download
+
+T = TypeVar("T")
+R = TypeVar("R")
+
+
+class OvertakenError(StorageError):
+    """Another run has published first."""
+
+
+class Location:
+    """What was last seen of a dataset in a folder or under a prefix. Call `look` first."""
+
+    def __init__(self, store: Store, url: str, name: str) -> None:
+        self.store, self.url, self.name = store, url, name
+        self.manifest_url = join(url, name + SUFFIX)
+        self.manifest: Manifest | None = None
+        self.version = ABSENT  # of the manifest
+        self.entries: dict[str, Entry] = {}  # by path: at least the dataset's files
+        self._checksums: dict[tuple[str, str], str | None] = {}  # by URL and version
+
+    @property
+    def files(self) -> tuple[File, ...]:
+        return self.manifest.files if self.manifest else ()
+
+    def look(self) -> None:
+        """Read the manifest, and list the files."""
+        self.manifest, self.version = read_manifest(self.store, self.manifest_url)
+        self.relist()
+
+    def relist(self, paths: Iterable[str] = ()) -> None:
+        """List the files again, and any of `paths` that are not named after the dataset."""
+        stems = self.name, f"{INDEX_FOLDER}/{self.name}", f".{self.name}."  # journals last: see `sweep`
+        wanted = (*paths, *(path for file in self.files for path in (file.path, file.name)))
+        others = [
+            path for path in wanted if not path.startswith(stems) or dirname(path) not in ("", INDEX_FOLDER)
+        ]
+        self.entries = entries_like(self.store, self.url, [*stems, *others])
+
+    def holds(self, file: File) -> bool:
+        """Whether a file lies at its path, intact."""
+        entry = self.entries.get(file.path)
+        if entry is None or entry.size != file.bytes:
+            return False
+        if (key := (entry.url, entry.version)) not in self._checksums:
+            self._checksums[key] = self.store.checksum(entry)
+        return self._checksums[key] == file.crc32c
+
+    def lacking(self, files: Collection[File]) -> list[File]:
+        """The files that it doesn't hold."""
+        return [file for file, held in zip(files, self.each(self.holds, files), strict=True) if not held]
+
+    def each(self, function: Callable[[T], R], items: Collection[T]) -> list[R]:
+        """`map`, in threads where each call may wait for the network."""
+        return in_threads(function, list(items)) if is_remote(self.url) else list(map(function, items))
+
+    def whole(self, fingerprint: str) -> Manifest | None:
+        """The manifest, if the dataset has this fingerprint and all its files are intact."""
+        found = self.manifest
+        return found if found and found.fingerprint == fingerprint and not self.lacking(found.files) else None
+
+    def note(self, file: File, entry: Entry) -> None:
+        """Remember a file that this run has stored, so that nothing reads it again."""
+        self.entries[file.path], self._checksums[entry.url, entry.version] = entry, file.crc32c
+
+    def is_current(self) -> bool:
+        """Whether the manifest is still the one that was read."""
+        entry = self.store.stat(self.manifest_url)
+        return (entry.version if entry else ABSENT) == self.version
+
+    def overtaken(self) -> OvertakenError:
+        return OvertakenError(f"Another run has changed the dataset at {self.url} meanwhile. Run again.")
+
+    def check_replaceable(self, paths: Iterable[str] = ()) -> None:
+        """Raise unless the manifest and the files at `paths` may be replaced."""
+        for path in (self.name + SUFFIX, *paths):
+            if path in self.entries and self.entries[path].locked:
+                raise StorageError(
+                    f"Can't change the dataset at {self.url}: {path} is under a retention period or a hold. "
+                    f"The dataset is as it was. Wait until that ends, or {NEW_PREFIX}"
+                )
+        self.store.check_deletable(self.url)
+
+    def journals(self) -> dict[str, Journal]:
+        """The dataset's journals, by path."""
+        own = (
+            p for p in self.entries if (hidden := parse_hidden(p)) and hidden[:2] == (self.name, "journal")
+        )
+        return {path: read_journal(self.store, self.entries[path].url) for path in own}
+
+    def write_journal(self, journal: Journal, version: str | None = None) -> None:
+        """Note paths that `sweep` is to delete once the manifest has changed, unless that lists them."""
+        path, content = new_journal(self.name, version or self.version, journal)
+        if journal.paths and path not in self.entries:
+            with suppress(ConflictError):  # the name stands for the content
+                self.store.write(join(self.url, path), content, if_version=ABSENT)
+
+    def commit(self, manifest: Manifest) -> None:
+        """Replace the manifest, unless another run has done so since `look`."""
+        for folder in {dirname(file.path) for file in manifest.files}:
+            self.store.sync(join(self.url, folder))
+        try:
+            entry = self.store.write(self.manifest_url, manifest.to_json(), if_version=self.version)
+        except ConflictError:
+            self.look()
+            # A reply may have been lost, and a third run may already have built on this manifest.
+            if not (self.manifest and extends(self.manifest, manifest)):
+                raise self.overtaken() from None
+        else:
+            self.manifest, self.version, self.entries[self.name + SUFFIX] = manifest, entry.version, entry
+
+    def finish(self) -> None:
+        """Copy the files that the manifest lists under hidden names to their final ones, and list those."""
+        staged = [file for file in self.files if file.final]
+        if not (self.manifest and staged and self.is_current()):
+            return
+        try:
+            self.each(self._copy, staged)
+            if self.entries[self.name + SUFFIX].locked:
+                warn(
+                    f"{self.manifest_url} is under a retention period or a hold, so it goes on listing "
+                    "hidden copies of the files. Both are whole. A run after that has ended removes the "
+                    "copies."
+                )
+            else:
+                self.commit(self.manifest.finished)
+        except StorageError:
+            if self.is_current():
+                raise
+        self.relist()
+
+    def sweep(self, paths: Collection[str] = ()) -> None:
+        """Delete `paths` and what ended transactions left, but for the files that the manifest lists."""
+        hidden = {
+            path: own for path in self.entries if (own := parse_hidden(path)) and own.dataset == self.name
+        }
+        ended = {path for path, own in hidden.items() if own.base != base_of(self.version)}
+        if not (ended or paths):
+            return
+        journals = {path: journal.paths for path, journal in self.journals().items()}
+        garbage = ended.difference(journals).union(
+            paths, *(journals[path] for path in ended & journals.keys())
+        )
+        garbage -= {path for file in self.files for path in (file.path, file.name)}
+        # A run that is under way wrote its journal before these files, and the listing had that last.
+        garbage = garbage.difference(*(journals[path] for path in journals.keys() - ended))
+        entries = self.entries | entries_like(self.store, self.url, garbage - self.entries.keys())
+        if garbage := garbage & entries.keys():
+            garbage -= other_owners(self.store, self.url, self.name).keys()
+        if not self.is_current():
+            self.look()
+            self.sweep(paths)
+            return
+        self.each(self._delete, [entries[p] for p in garbage if not (p in hidden and entries[p].locked)])
+        for path in ended & journals.keys():
+            with suppress(StorageError):  # where nothing can be deleted, it does no harm
+                self._delete(entries[path])
+        self.entries = {
+            path: own for path, own in self.entries.items() if path not in garbage | ended or own.locked
+        }
+
+    def tidy(self, paths: Collection[str] = ()) -> None:
+        """Sweep for a run that doesn't depend on it, and may not be allowed to."""
+        try:
+            self.sweep(paths)
+        except StorageError as error:
+            warn(f"Files that are no part of the dataset stay in {self.url}. {error}")
+
+    def remove(self, adopted: Iterable[File] = ()) -> None:
+        """Delete the dataset, or the `adopted` shards if it has no manifest."""
+        self.write_journal(Journal({file.name for file in self.files or adopted}), version="removed")
+        self.store.delete(self.manifest_url, if_version=self.version)
+        self.look()
+        self.sweep()
+
+    def _copy(self, file: File) -> None:
+        """Copy even over equal bytes, since a stalled run may be about to replace that version."""
+        target, url = self.entries.get(file.name), join(self.url, file.name)
+        if file.path not in self.entries:
+            raise StorageError(f"{join(self.url, file.path)} is missing. Convert again with --overwrite.")
+        while not (target and target.locked and self.store.checksum(target) == file.crc32c):
+            try:
+                self.store.copy(self.entries[file.path], url, if_version=target.version if target else ABSENT)
+                return
+            except ConflictError:
+                target = self.store.stat(url)
+                if not self.is_current():
+                    raise
+
+    def _delete(self, entry: Entry) -> None:
+        with suppress(ConflictError):  # a later run has taken the name
+            self.store.delete(entry.url, if_version=entry.version)
+
+
+def read_manifest(store: Store, url: str) -> tuple[Manifest | None, str]:
+    """A manifest, if there is one, and its version."""
+    while entry := store.stat(url):
+        with suppress(ChangedError), store.open(entry) as stream:  # else another run has just published
+            content = stream.read()
+            if entry.crc32c and Sum([content]).pair != (entry.size, entry.crc32c):
+                raise damaged_download(url)
+            return parse_manifest(content, url), entry.version
+    return None, ABSENT

@@ -1,0 +1,180 @@
+"""Where a run publishes: its folder, its destination, or both."""
+
+import os
+from collections.abc import Collection, Iterator, Sequence
+from contextlib import contextmanager
+
+from tfr.dataset.delivery import Delivery
+from tfr.dataset.growth import extends
+from tfr.dataset.location import Location
+from tfr.dataset.manifest import File, Manifest
+from tfr.dataset.resume_log import ResumeLog
+from tfr.dataset.work_folder import WorkFolder
+from tfr.errors import StorageError
+from tfr.events import Listener
+from tfr.metadata.model import Metadata, Run
+from tfr.storage import Access, LocalStore, connect, destination_url, store_for
+from tfr.words import count_of
+
+
+class Outputs:
+    """Call `connect`, and then `look`. With a destination, that says what the dataset is."""
+
+    def __init__(self, folder: str, metadata: Metadata, run: Run, access: Access, tell: Listener) -> None:
+        self._metadata, self._run, self._access, self._tell = metadata, run, access, tell
+        self.work = WorkFolder(folder, metadata.name, access)
+        self.log = ResumeLog(self.work)
+        self.folder = self.work.location
+        self.bucket: Location | None = None
+        self.keeps = run.only_convert or not (run.ray or run.delete_after_upload)  # shards in the folder
+        self._deliveries: list[Delivery] = []
+        self._changeable: list[Location] = []
+        self._url, self._bucket_exists = "", True
+
+    @property
+    def main(self) -> Location:
+        return self.bucket or self.folder
+
+    @property
+    def described(self) -> str:
+        """The words after "the dataset" in a message."""
+        return f"{self.main.name!r} at {self.main.url}"
+
+    @property
+    def locations(self) -> list[Location]:
+        """Those that get new shards."""
+        return [own for own in (self.bucket, self.folder if self.keeps else None) if own]
+
+    @property
+    def shared_folder(self) -> str:
+        """The folder or prefix that workers write to."""
+        return self.main.url if self.bucket and self._run.ray else os.path.abspath(self.work.path)
+
+    @property
+    def uploaded(self) -> int:
+        return sum(delivery.uploaded for delivery in self._deliveries)
+
+    def connect(self) -> None:
+        """Check the credentials and the bucket, and create that if it is missing."""
+        if not self._run.only_convert:
+            name, upload = self._metadata.name, self._metadata.upload
+            self._url = destination_url(name, upload.destination)
+            with _before_converting():
+                create = not self._run.dry_run
+                self._bucket_exists = connect(name, upload.destination, self._access, upload.location, create)
+            self.bucket = Location(store_for(self._url, self._access), self._url, name)
+
+    def look(self, fingerprint: str = "") -> None:
+        """Read what is in place, and remove what earlier runs left there."""
+        self.look_at_folder(not self._run.dry_run)
+        self.look_at_bucket(fingerprint)
+
+    def look_at_folder(self, is_locked: bool) -> None:
+        self.folder.look()
+        if is_locked:
+            self._changeable.append(self.folder)
+            self.folder.tidy()
+
+    def look_at_bucket(self, fingerprint: str) -> None:
+        if self.bucket:
+            self.bucket = Location(
+                self.bucket.store, self._url.replace("{fingerprint}", fingerprint), self.bucket.name
+            )
+            self.bucket.look()
+            if not self._run.dry_run:
+                self._changeable.append(self.bucket)
+                self.bucket.tidy()
+
+    def check_overwrite(self, location: Location, fingerprint: str) -> None:
+        """Raise if another dataset is in place that only --overwrite may replace."""
+        old = location.manifest
+        if not old or old.fingerprint == fingerprint or self._run.overwrite:
+            return
+        if old.appends:  # its input may no longer exist anywhere else
+            raise StorageError(
+                f"The dataset {old.name!r} at {location.url} grows by --append, and has "
+                f"{count_of(old.rows, 'row')}. Pass --append to add to it, or --overwrite to replace all of "
+                "it."
+            )
+        if location is self.bucket:
+            raise StorageError(
+                f"{location.url} holds a different dataset called {old.name!r}. Pass --overwrite to replace "
+                "it, --append to add files to it, or put {fingerprint} in --destination to keep each version."
+            )
+
+    def check_writable(self, replaced: Collection[File] = ()) -> None:
+        """Raise unless the destination takes new files and a new manifest, and lets the `replaced` go."""
+        if (bucket := self.bucket) and self._bucket_exists:
+            with _before_converting():
+                bucket.store.check_writable(bucket.url)
+                if bucket.manifest:
+                    bucket.check_replaceable(file.name for file in replaced)
+
+    def deliver(
+        self,
+        locations: Sequence[Location],
+        fingerprint: str,
+        paths: Collection[str],
+        hide: bool,
+        source: str | None = None,
+    ) -> Delivery:
+        """Begin to send files to some locations: new ones, or those that are in the folder `source`."""
+        upload, is_new = self._metadata.upload, source is None
+        # Each node of a cluster uses its own credentials.
+        nodes = Access(None, upload.project, upload.billing_project) if is_new and self._run.ray else None
+        delete = is_new and self.folder not in locations
+        delivery = Delivery(
+            locations,
+            fingerprint,
+            paths,
+            source or self.work.staging,
+            self._tell,
+            hide=hide,
+            delete=delete,
+            from_workers=nodes,
+        )
+        self._deliveries.append(delivery)
+        return delivery
+
+    def upload(self, manifest: Manifest) -> None:
+        """Make the folder's dataset the bucket's too. Only the files that it lacks are sent."""
+        assert self.bucket
+        old = self.bucket.manifest
+        replaces = old is not None and not extends(manifest, old)
+        self.check_writable(set(self.bucket.files) - set(manifest.files))
+        delivery = self.deliver(
+            [self.bucket],
+            manifest.fingerprint,
+            [file.name for file in manifest.files],
+            replaces,
+            self.folder.url,
+        )
+        if not self._run.dry_run:
+            with delivery:
+                delivery.add(manifest.files)
+                delivery.publish(manifest)
+
+    def finish(self) -> None:
+        """Give the files in place their final names, if the run that published them stopped before that."""
+        for location in self._changeable:
+            if (staged := [file for file in location.files if file.final]) and not location.lacking(staged):
+                location.finish()
+                location.tidy()
+
+    def remove_local(self, uploaded: Manifest, adopted: Collection[File] = ()) -> None:
+        """Delete the local dataset, or the `adopted` shards. The rejects stay if they are of the upload."""
+        local = self.folder.manifest
+        if local and local.fingerprint != uploaded.fingerprint:
+            LocalStore().delete(self.work.rejects_path)
+        if local or adopted:
+            self.folder.remove(adopted)
+
+
+@contextmanager
+def _before_converting() -> Iterator[None]:
+    try:
+        yield
+    except StorageError as error:
+        raise StorageError(
+            f"{error} To upload as another account, pass -g FILE; to upload nothing, --only-convert."
+        ) from error

@@ -1,0 +1,102 @@
+"""Take the columns from a dataset, where other runs guess them: for an append, and for --like."""
+
+import os
+from posixpath import dirname
+from typing import NamedTuple
+
+from tfr.dataset.find import find_dataset
+from tfr.dataset.manifest import Manifest
+from tfr.dataset.names import tokenizer_path
+from tfr.dataset.shards import read_extra
+from tfr.errors import UsageError
+from tfr.events import Note
+from tfr.inference.categories import lacks_vocabulary
+from tfr.inference.images import with_images
+from tfr.metadata.flags import Keys
+from tfr.metadata.model import PATH_TYPES
+from tfr.storage import Access, Entry, is_remote, join
+from tfr.storage.store import absolute
+
+
+class Model(NamedTuple):
+    """What --like takes from a dataset."""
+
+    columns: list[Keys]
+    convert: Keys
+
+
+def model_of(path: str | os.PathLike[str], access: Access) -> Model:
+    """The columns of a dataset, with its vocabularies as they are, and the keys that read cells as it did."""
+    manifests = find_dataset(path, access).manifests
+    url, manifest = next(iter(manifests.items())) if len(manifests) == 1 else ("", None)
+    if not (manifest and manifest.growth and manifest.growth.settings["columns"]):
+        raise UsageError(
+            f"--like needs one dataset whose manifest records its columns, and {path} is none. If an earlier "
+            "release wrote it, run the command that made it once more."
+        )
+    columns = held_columns(manifest, absolute(url), access)
+    features = {feature.name: feature for feature in manifest.features}
+    for column in columns:
+        if column.get("fit") and (feature := features.get(column["name"])):
+            del column["fit"]
+            is_listed = feature.values and feature.unknown == column.get("unknown")
+            column |= (
+                {"values": feature.values}
+                if is_listed
+                else {"values_from": f"{absolute(url)}#{feature.name}"}
+            )
+    return Model(columns, manifest.growth.settings["convert"])
+
+
+def held_columns(manifest: Manifest, url: str, access: Access) -> list[Keys]:
+    """The columns in a manifest's settings, with the vocabularies and tokenizers that its dataset holds."""
+    assert manifest.growth
+    features = {feature.name: feature for feature in manifest.features}
+    columns = list(map(dict, manifest.growth.settings["columns"]))
+    for column in columns:
+        if "tokenizer_name" in column:
+            file = manifest.extra(tokenizer_path(manifest.name, column["tokenizer"]))
+            column["tokenizer"] = column.pop("tokenizer_name")  # before version 3, that is all there is
+            if file:
+                column["tokenizer"] = join(dirname(url), file.path)
+                read_extra(access, column["tokenizer"], file)  # raises if it is damaged
+        if lacks_vocabulary(column):
+            own = features.get(column["name"])
+            is_listed = own and own.values and own.unknown == column.get("unknown")
+            column |= {"values": own.values} if own and is_listed else {"fit": True}  # which an append keeps
+    return columns
+
+
+def with_roots(
+    document: Keys,
+    columns: list[Keys],
+    given: set[str],
+    entries: list[Entry],
+    access: Access,
+    notes: list[Note],
+) -> list[Keys]:
+    """Find the files that a dataset's columns name, since each run's may lie in another folder."""
+    paths = {
+        own["name"]: own for own in columns if own["feature_type"] in PATH_TYPES and own["name"] not in given
+    }
+    if not paths:
+        return columns
+    texts = [own | {"feature_type": "str"} for own in columns]
+    found = with_images(document, texts, {own["name"] for own in columns} - paths.keys(), entries, access, [])
+    roots = {own["name"]: own["root"] for own in found if own["feature_type"] == "image"}
+    folder = "" if entries[0].spooled or is_remote(entries[0].url) else os.path.dirname(entries[0].url)
+    for name, column in paths.items():
+        if name not in roots and "root" in column:  # where it was for the dataset's files
+            roots[name] = os.path.normpath(os.path.join(folder, column["root"]))
+        if name in roots:
+            notes.append(Note(f"The files of {name!r} are taken from {roots[name]}."))
+        elif document["convert"].get("file_type") not in ("parquet", "arrow"):  # those may hold the images
+            raise no_path(name, "root")
+    return [own | {"root": roots[own["name"]]} if own["name"] in roots else own for own in columns]
+
+
+def no_path(name: str, key: str) -> UsageError:
+    return UsageError(
+        f"The dataset doesn't hold the `{key}` of the column {name!r}. Give that column's type and keys as "
+        "in the first run, with --column or columns=, or use a metadata file."
+    )

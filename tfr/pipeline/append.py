@@ -1,0 +1,224 @@
+"""--append: convert only the input files that a dataset doesn't hold yet, and join them to it."""
+
+import dataclasses
+from collections.abc import Callable
+from contextlib import suppress
+
+from msgspec.structs import replace
+
+from tfr.columns.vocabulary import Vocabulary
+from tfr.dataset.compatible import check_compatible
+from tfr.dataset.fingerprint import fingerprint
+from tfr.dataset.growth import joined
+from tfr.dataset.held import ByContent, new_files
+from tfr.dataset.location import OvertakenError
+from tfr.dataset.manifest import Growth, HeldFile, Manifest
+from tfr.dataset.mirror import dataset_to_grow, publish_again, refuse_orphans
+from tfr.dataset.names import append_tag
+from tfr.dataset.rejects import first_rejects
+from tfr.dataset.settings import as_made, check_settings, continued
+from tfr.dataset.vocabularies import entries_in
+from tfr.errors import InputError, StorageError
+from tfr.events import Note
+from tfr.inputs.file_input import NoRowsError
+from tfr.metadata.model import Metadata, listed
+from tfr.pipeline.conversion import Conversion, Source
+from tfr.pipeline.dry_run import forecast
+from tfr.pipeline.original import original_growth
+from tfr.pipeline.preparation import Prepared
+from tfr.pipeline.result import Result
+from tfr.pipeline.uneven import new_columns
+from tfr.reports.diff.findings import parse_kinds
+from tfr.storage import Entry
+
+_ATTEMPTS = 10  # each race has a winner, so this many runs can start at once
+
+
+def append_to_dataset(conversion: Conversion, source: Source) -> Result:
+    given = conversion.metadata
+    parse_kinds(listed(conversion.run.fail_on))  # so that a wrong one fails now
+    for _ in range(_ATTEMPTS):
+        conversion.metadata = given
+        with (
+            suppress(OvertakenError),
+            conversion.started(source),
+        ):  # new workers, as the last may be in mid-task
+            return _append(conversion, source)
+        conversion.tell(
+            Note(f"Another run wrote to {conversion.outputs.main.url} first, so this one starts again.")
+        )
+    raise StorageError(
+        f"Other runs changed {conversion.outputs.main.url} {_ATTEMPTS} times while this one tried to add to "
+        "it, and it added nothing. Run again."
+    )
+
+
+def _append(conversion: Conversion, source: Source) -> Result:
+    """Append to the dataset as it is now."""
+    found = dataset_to_grow(conversion.outputs, conversion.run.dry_run, conversion.tell)
+    if not found:
+        refuse_orphans(conversion.outputs)
+        return _add(conversion, source, None)
+    source, growth = _with_its_rules(conversion, source, found)
+    _check_records(conversion, found, source)
+    entries, copies = _new_entries(conversion, source, growth)
+    if entries:
+        addition = source.only(entries)
+        addition.is_addition = True
+        try:
+            return _add(conversion, addition, replace(found, growth=replace(growth, copies=copies)))
+        except NoRowsError as error:
+            conversion.tell(Note(f"Nothing was added. {error}", "warning"))
+    if not conversion.run.dry_run:
+        conversion.outputs.finish()
+        if not found.growth:  # from now on, the dataset's old files are no longer needed
+            publish_again(conversion.outputs, replace(found, growth=growth))
+        elif copies != growth.copies:
+            with suppress(StorageError):  # it only saves time
+                publish_again(conversion.outputs, replace(found, growth=replace(found.growth, copies=copies)))
+    return dataclasses.replace(conversion.end("unchanged", found), first_rejects=())
+
+
+def _with_its_rules(conversion: Conversion, source: Source, found: Manifest) -> tuple[Source, Growth]:
+    """Take on the rules that the dataset was made under. Return the input for them, and what it holds."""
+
+    def adopt(metadata: Metadata) -> tuple[Source, Growth]:
+        own = source if metadata is given else source.with_metadata(metadata)
+        conversion.metadata = metadata
+        if not found.growth:
+            return own, original_growth(conversion, own, found)
+        settings = conversion.settings(own)
+        check_settings(found.growth.settings, settings, found.rules, conversion.outputs.described)
+        kept = {key: value for key, value in found.growth.settings["convert"].items() if key == "footer"}
+        settings["convert"].pop("footer", None)  # an answer for today's files doesn't bind later ones
+        return own, replace(found.growth, settings=settings | {"convert": settings["convert"] | kept})
+
+    *others, last = as_made(given := conversion.metadata, found)
+    for metadata in others:
+        with suppress(InputError):  # the fingerprint differs
+            return adopt(metadata)
+    return adopt(last)
+
+
+def _new_entries(
+    conversion: Conversion, source: Source, growth: Growth
+) -> tuple[list[Entry], tuple[HeldFile, ...]]:
+    """The files to add, and the compressed copies to remember. Only new files are downloaded for that."""
+    executor, access = conversion.executor, conversion.worker_access
+    known, copies = ByContent(growth.files + growth.dropped), ByContent(growth.copies)
+    stored = source.held_files(executor, access)
+    unknown = [entry for entry, file in stored.items() if not (known.find(file) or copies.find(file))]
+    source.unpack(unknown, executor, access)
+    naming = [entry for entry, file in stored.items() if any(own.referenced for own in known.find(file))]
+    if naming and source.columns.file_groups:
+        with suppress(NoRowsError):
+            source.only(naming).content(executor, access)
+    files = source.held_files(executor, access)
+    files |= {e: replace(f, unpacked=same[0].unpacked) for e, f in files.items() if (same := copies.find(f))}
+    entries = new_files(
+        files, growth, conversion.outputs.main.manifest_url, conversion.run.restore, conversion.tell
+    )
+    return entries, (
+        *growth.copies,
+        *(files[e] for e in unknown if files[e].unpacked and known.find(files[e])),
+    )
+
+
+def _add(conversion: Conversion, source: Source, found: Manifest | None) -> Result:
+    """Convert new files, and publish them with those of the dataset that was `found`."""
+    outputs, splits = conversion.outputs, conversion.metadata.splits
+    outputs.check_writable()
+    prepared, tag = _prepare(conversion, source, found)
+    unread, note = new_columns(
+        prepared.opened.unread, found.growth.unread if found and found.growth else None
+    )
+    if note:
+        conversion.tell(note)
+    added = tuple(entry.url for entry in source.entries)
+    if conversion.run.dry_run:
+        own = forecast(
+            conversion.metadata, prepared.opened, conversion.executor, conversion.tell, is_append=True
+        )
+        before = conversion.figures(found) if found else {}
+        totals = {key: count + (before.get(key) or 0) for key, count in own.items()}
+        return conversion.result(
+            "planned", None, added=added, added_rows=own["rows"], added_rejected=own["rejected"], **totals
+        )
+
+    plan, gate = (
+        conversion.plan(source, prepared, tag, found.splits if found else ()),
+        _gate(conversion, added),
+    )
+    with outputs.deliver(outputs.locations, conversion.fingerprint, plan.paths, hide=bool(gate)) as delivery:
+        addition = conversion.write(source, prepared, plan, delivery)
+        whole = joined(found, addition, splits.names if splits else [], unread)
+        conversion.publish(delivery, whole, tag, gate if found else None)
+    conversion.totals.advise(addition)
+    result = conversion.end("written", whole)
+    examples = (
+        first_rejects(outputs.work.rejects_path, 3, lambda own: own.append == tag)
+        if addition.rejected
+        else ()
+    )
+    return dataclasses.replace(
+        result,
+        first_rejects=examples,
+        added=added,
+        added_rows=addition.rows,
+        added_rejected=addition.rejected,
+    )
+
+
+def _prepare(conversion: Conversion, source: Source, found: Manifest | None) -> tuple[Prepared, str]:
+    """Scan the new input, and name its files. Raise if it doesn't go with the dataset."""
+    metadata, place = conversion.metadata, conversion.outputs.described
+    conversion.check_downloads(source)
+    preparation, content = conversion.hash(source)
+    conversion.fingerprint = fingerprint(metadata, ["append", found.fingerprint if found else "", 0, content])
+    tag = append_tag(1 + (found.appends if found else 0), conversion.fingerprint)
+    if found:
+        url, fitted = conversion.outputs.main.url, {column.name for column in metadata.written if column.fit}
+        kept = (feature for feature in found.features if feature.name in fitted)
+        preparation.keep(
+            {f.name: Vocabulary.of(entries_in(found, url, conversion.access, f), f.unknown) for f in kept}
+        )
+    preparation.check_missing(conversion.executor, conversion.worker_access, conversion.tell)
+    prepared = conversion.prepare(source, preparation, tag)
+    if not (found and found.growth):
+        return prepared, tag
+    url = source.entries[0].url
+    if found.growth.header and source.header and source.header != found.growth.header:
+        raise InputError(
+            f"The header of {url} differs from that of the earlier files of the dataset {place}, so its "
+            "columns can't be matched by position, or its further rows skipped. Give it the same header."
+        )
+    # Records bring their own splits.
+    if bool(found.splits) != bool(metadata.splits or any(source.splits().values())):
+        raise InputError(
+            f"Of {url} and the dataset {place}, only one has splits. Append records that are split alike."
+        )
+    _check_records(conversion, found, source)  # more may be known of the new shards than of all
+    vocabularies = {feature.vocabulary.path for feature in prepared.features if feature.vocabulary}
+    files = {
+        path: own
+        for path, own in prepared.files.items()
+        if path not in vocabularies and not found.extra(path)
+    }
+    return prepared._replace(features=continued(found.features, prepared.features, place), files=files), tag
+
+
+def _check_records(conversion: Conversion, found: Manifest, source: Source) -> None:
+    """Raise if records that pass as they are don't go with a dataset's, even where their bytes are equal."""
+    if not conversion.metadata.columns:
+        added = replace(found, features=source.features, tokenizers=dict(source.tokenizers))
+        check_compatible({f"the dataset {conversion.outputs.described}": found, source.entries[0].url: added})
+
+
+def _gate(conversion: Conversion, added: tuple[str, ...]) -> Callable[[Manifest], None] | None:
+    """The check of --fail-on, if the run has one."""
+    if not (kinds := parse_kinds(listed(conversion.run.fail_on))):
+        return None
+    from tfr.reports.diff.gate import check_append  # the readers are slow to import
+
+    url, ignored = conversion.outputs.main.manifest_url, listed(conversion.run.ignore)
+    return lambda manifest: check_append(url, manifest, conversion.access, kinds, ignored, added)

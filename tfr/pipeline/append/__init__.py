@@ -1,1 +1,0 @@
-"""`--append`: convert only the input files that a dataset doesn't hold yet."""

@@ -1,0 +1,58 @@
+"""Find the input files of a dataset of version 1 or 2 whose manifest doesn't record them."""
+
+from collections.abc import Iterator
+
+from msgspec.structs import replace
+
+from tfr.dataset.fingerprint import fingerprint
+from tfr.dataset.manifest import Growth, Manifest
+from tfr.errors import InputError
+from tfr.pipeline.conversion import Conversion, Source
+from tfr.storage import Entry
+from tfr.storage.store import absolute
+from tfr.words import some
+
+
+def original_growth(conversion: Conversion, source: Source, manifest: Manifest) -> Growth:
+    """What the manifest would have recorded. The run's input has to include those files."""
+    executor, access = conversion.executor, conversion.worker_access
+    entries = _original_files(conversion, source, manifest)
+    files = source.only(entries).held_files(executor, access).values()
+    held = (replace(f, rows=read.rows) for f, read in zip(files, manifest.inputs, strict=True))
+    headed = [
+        entry for entry, read in zip(entries, manifest.inputs, strict=True) if read.header and read.rows
+    ]
+    if headed:
+        (first := source.only(headed[:1])).open(executor, access)
+    return Growth(0, conversion.settings(source), tuple(held), header=first.header if headed else None)
+
+
+def _original_files(conversion: Conversion, source: Source, manifest: Manifest) -> list[Entry]:
+    """Those of the input's files that have the dataset's fingerprint, in the order of its `inputs`."""
+    place = conversion.outputs.described
+    paths = [file.path for file in manifest.inputs]
+    if not paths:
+        raise InputError(
+            f"The dataset {place} was not converted from files, so it can't be appended to. Start a new "
+            "one with --append, and read the two as a list."
+        )
+    named = list(_named(paths, source.entries))
+    for entries in (*named, source.entries[: len(paths)]):  # the files may have been renamed
+        if len(entries) == len(paths):
+            _, content = conversion.hash(source.only(entries))
+            if fingerprint(conversion.metadata, content) == manifest.fingerprint:
+                return entries
+    problem = "a file or a setting has changed since" if named else "this run lacks some of them"
+    raise InputError(
+        f"The dataset {place} is from an earlier release, so the first append has to check its files "
+        f"({some(paths, 3)}), and {problem}. Run the command that made it once more, with --append; that "
+        "converts nothing. After that, new files are enough."
+    )
+
+
+def _named(paths: list[str], entries: list[Entry]) -> Iterator[list[Entry]]:
+    """The files at `paths`, from each folder that has them all."""
+    by_url = {absolute(entry.url): entry for entry in entries}
+    for folder in (url.removesuffix(paths[0]) for url in by_url if url.endswith(f"/{paths[0]}")):
+        if all(folder + path in by_url for path in paths):
+            yield [by_url[folder + path] for path in paths]
