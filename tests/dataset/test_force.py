@@ -46,7 +46,7 @@ def test_force_corrects_the_folder_and_the_bucket(cloud, shape, delete):
 
 
 def test_force_removes_stale_shards_and_rejects(cloud, monkeypatch):
-    monkeypatch.setattr("tfr.pipeline.conversion.fingerprint", lambda *_: "0" * 32)
+    monkeypatch.setattr("tfr.pipeline.replace.fingerprint", lambda *_: "0" * 32)
     job()
     run(cloud)
     job(5)

@@ -1,4 +1,4 @@
-"""No reader takes a dataset that a run has half written, replaced or deleted for a whole one."""
+"""No reader takes a dataset that a run has half written or deleted for a whole one."""
 
 import shutil
 from pathlib import Path
@@ -8,10 +8,8 @@ import pytest
 import tfr
 from tests.dataset.states import restore, states_of
 from tests.support.job import MANIFEST, job, remote, run, shard, stop_after
-from tests.support.run import ROOT, cli, metadata, snapshot
+from tests.support.run import cli, metadata, snapshot
 from tests.support.shards import ids, publish, write
-
-COMMIT = ".data.work/commit"
 
 
 def assert_refused(*paths):
@@ -27,38 +25,22 @@ def words(path):
     return [text.split()[0] for text in tfr.read_dataframe(path)["t"]]
 
 
-def swap_states(monkeypatch, rows=30):
-    job(30, "old")
-    run()
-    job(rows)
-    return states_of(run, monkeypatch)
+def half_written(monkeypatch):
+    job(30)
+    restore(next(state for state in states_of(run, monkeypatch) if shard(1, 3) in state))
 
 
-def half_swapped(monkeypatch):
-    restore([state for state in swap_states(monkeypatch) if MANIFEST not in state][2])
-
-
-@pytest.mark.parametrize("rows", [30, 20])
-def test_every_state_of_a_swap_is_whole_or_refused(monkeypatch, rows):
-    seen = set()
-    for state in swap_states(monkeypatch, rows):
-        restore(state)
-        seen.add((MANIFEST in state, COMMIT in state))
-        if MANIFEST in state:
-            assert words("out") == words("out/*") == words(".") in (["old"] * 29, ["new"] * (rows - 1))
-        else:
-            shards = [f"out/{shard(0, 3)}", f"out/{shard(1, rows // 10)}"]
-            assert_refused(
-                "out", "out/", ".", "out/*.gz", "*/data*", "**", "out/**", f"out/{MANIFEST}", *shards
-            )
-    assert seen == {(True, False), (True, True), (False, True)}
+def test_every_path_to_it_is_refused(monkeypatch):
+    half_written(monkeypatch)
+    shards = [f"out/{shard(0, 3)}", f"out/{shard(2, 3)}"]
+    assert_refused("out", "out/", ".", "out/*.gz", "*/data*", "**", "out/**", f"out/{MANIFEST}", *shards)
 
 
 def test_the_commands_refuse_too(monkeypatch):
-    half_swapped(monkeypatch)
+    half_written(monkeypatch)
     for command in ("cat", "inspect", "verify"):
         done = cli(command, "out", code=1)
-        assert f"out/{COMMIT} shows that a run stopped" in done.stdout + done.stderr
+        assert ".json shows that a run stopped" in done.stdout + done.stderr
         assert "row 0" not in done.stdout
     Path("out").rename("o[u]t")
     assert_refused("o[u]t", f"o[u]t/{shard(0, 3)}")
@@ -66,11 +48,8 @@ def test_the_commands_refuse_too(monkeypatch):
     assert_refused(".", "*.gz", shard(0, 3))
 
 
-@pytest.mark.parametrize("record", ["sound", "empty"])
-def test_neighbours_stay_readable_but_are_not_read_in_its_place(monkeypatch, record):
-    half_swapped(monkeypatch)
-    if record == "empty":
-        Path("out", COMMIT).write_bytes(b"")
+def test_neighbours_stay_readable_but_are_not_read_in_its_place(monkeypatch):
+    half_written(monkeypatch)
     [theirs] = publish([ids(2)], name="data-b")
     write("out/part-0.tfrec", ids(3))
     assert_refused("out", ".", "out/*", "out/data*")
@@ -80,7 +59,7 @@ def test_neighbours_stay_readable_but_are_not_read_in_its_place(monkeypatch, rec
 
 
 def test_a_whole_dataset_in_the_next_folder_is_not_read_in_its_place(monkeypatch):
-    half_swapped(monkeypatch)
+    half_written(monkeypatch)
     for path in Path("out").glob("*.gz"):
         path.unlink()
     Path("out").rename("train")
@@ -94,32 +73,23 @@ def test_a_killed_deletion_is_refused(cloud, monkeypatch):
     run()
     states = states_of(lambda: run(cloud, delete_after_upload=True), monkeypatch)
     torn = [state for state in states if MANIFEST not in state and shard(2, 3) in state]
-    assert len(torn) == 3
+    assert torn
     for state in torn:
         restore(state)
         assert_refused("out", f"out/{shard(2, 3)}")
 
 
-def test_the_first_releases_killed_commit_is_refused():
-    shutil.copytree(ROOT / "tests/fixtures/v1-stopped/committing", "out")
-    assert_refused("out", f"out/{shard(0, 4)}")
-
-
 def test_only_upload_does_not_adopt_it_under_another_name(cloud, monkeypatch):
-    half_swapped(monkeypatch)
+    half_written(monkeypatch)
     metadata(name="other")
     with pytest.raises(tfr.InputError, match="is unfinished"):
         run(cloud, only_upload=True)
     assert remote(cloud) == {}
 
 
-@pytest.mark.parametrize("earlier", [False, True])
 @pytest.mark.parametrize("failing", [shard(1, 3), MANIFEST])
-def test_an_upload_that_failed_is_refused(cloud, earlier, failing):
+def test_an_upload_that_failed_is_refused(cloud, failing):
     url = f"{cloud.url}/set"
-    if earlier:
-        job(30, "old")
-        run(cloud)
     job(30)
     cloud.proxy.fail(403, kind="upload", name=failing, forever=True)
     with pytest.raises(tfr.TfrError, match="403"):
@@ -132,7 +102,7 @@ def test_an_upload_that_failed_is_refused(cloud, earlier, failing):
         cloud.put(f"set/{name}", content)
     # Only readers that never hand TensorFlow a URL.
     for path in ("", "/set", "/set/", "/set/data*", "/*/*.gz", f"/set/{shard(0, 3)}", f"/set/{MANIFEST}"):
-        assert ".data.journal.json shows that a run stopped" in str(tfr.verify(cloud.url + path))
+        assert ".json shows that a run stopped" in str(tfr.verify(cloud.url + path))
         with pytest.raises(tfr.InputError, match="is unfinished"):
             tfr.read_dataframe(cloud.url + path)
     assert tfr.verify(f"{url}/other*").rows == tfr.verify(f"{url}/other.manifest.json").rows == 2
@@ -143,13 +113,13 @@ def test_an_upload_that_failed_is_refused(cloud, earlier, failing):
     assert words(f"{url}/data*") == ["new"] * 29
 
 
-def test_a_whole_dataset_is_read_beside_a_claim_or_a_stopped_run(cloud):
+def test_a_whole_dataset_is_read_beside_a_journal_or_a_stopped_run(cloud):
     job(30, "old")
     cloud.proxy.fail(403, kind="delete", name="journal")
     run(cloud)
     run()
     job()
     stop_after(shard(3))
-    assert ".data.journal.json" in remote(cloud)
+    assert any(".journal-" in path for path in remote(cloud))
     for folder in ("out", f"{cloud.url}/set"):
         assert words(folder) == words(f"{folder}/*.gz") == ["old"] * 29

@@ -16,7 +16,7 @@ from tests.support.job import PATIENCE, clean, drive, finish, flags, job, remote
 from tests.support.run import snapshot
 from tfr.execution.process import signals_held
 
-FIRST_REPORT = "open .*work/journal a"
+FIRST_REPORT = "open .*work/log a"
 STOPS = [(signal.SIGINT, 130), (signal.SIGTERM, 143)]
 
 
@@ -172,7 +172,7 @@ def test_workers_that_cannot_start_are_one_message(monkeypatch):
         (1000, {"shuffle": True}, ".spill"),
         (1000, {}, ".data.work"),
     ],
-    ids=["shard", "spill", "journal"],
+    ids=["shard", "spill", "log"],
 )
 def test_a_file_size_limit_is_one_message(size, keys, culprit):
     job(60, "old")

@@ -104,8 +104,8 @@ def test_reads_are_ranged_and_pinned_and_leave_no_copy(cloud, monkeypatch):
     downloads = cloud.proxy.requests("download")
     assert all("generation" in r.query and r.headers["Range"] for r in downloads)
     assert any(not r.headers["Range"].startswith("bytes=0-") for r in downloads)
-    own = re.compile(r"m\.json|lock|journal|\d+|data\.tfrecord-.*|\.\w+\.partial")
-    assert "journal" in on_disk_meanwhile
+    own = re.compile(r"m\.json|lock|log|\d+|data\.tfrecord-.*|\.\w+\.partial")
+    assert "log" in on_disk_meanwhile
     assert [name for name in on_disk_meanwhile if not own.fullmatch(name)] == []
 
 

@@ -24,8 +24,8 @@ def spills(monkeypatch):
     """Counts the spill files written, the most that exist at once, and the reads of them."""
     counts, write, read = Counter(), LocalStore.write, spill.read_stored
 
-    def writing(store, url, content):
-        entry = write(store, url, content)
+    def writing(store, url, content, **options):
+        entry = write(store, url, content, **options)
         if url.endswith(".spill"):
             counts["files"] += 1
             counts["at once"] = max(counts["at once"], len(os.listdir(os.path.dirname(url))))

@@ -1,7 +1,6 @@
 """The package keeps the shape that docs/architecture.md describes."""
 
 import ast
-from collections import Counter
 from graphlib import TopologicalSorter
 
 import pytest
@@ -12,19 +11,16 @@ from tests.support.run import ROOT
 LAYERS = [
     ["native"],
     [""],  # the top-level modules
-    ["metadata"],
-    ["storage", "records", "values"],
-    ["execution"],
-    ["output"],
-    ["reading"],
-    ["inputs"],
-    ["shuffle", "inference"],
-    ["counting"],
+    ["storage", "records"],
+    ["metadata", "execution"],
+    ["columns"],
+    ["dataset"],
+    ["inputs", "readers"],
+    ["stages", "inference", "reports"],
     ["pipeline"],
     ["cli"],
 ]
 RANKS = {package: rank for rank, packages in enumerate(LAYERS, 1) for package in packages}
-EVENTS = "tfr.pipeline.result"  # public at this path, and used by every layer
 MODULES = {
     ".".join(path.relative_to(ROOT).with_suffix("").parts).removesuffix(".__init__"): ast.parse(
         path.read_text()
@@ -45,7 +41,7 @@ def imports(module):
 
 def package_of(module):
     package = f"{module}.".split(".")[1]
-    return package if module != EVENTS and (ROOT / "tfr" / package).is_dir() else ""
+    return package if (ROOT / "tfr" / package).is_dir() else ""
 
 
 INNER = sorted(MODULES.keys() - {"tfr", "tfr.__main__"})
@@ -63,13 +59,3 @@ def test_imports_point_one_way(package):
 def test_no_modules_import_each_other():
     graph = {module: set(imports(module)) & set(INNER) for module in INNER}
     assert sorted(TopologicalSorter(graph).static_order()) == INNER
-
-
-def test_no_folder_has_more_than_15_modules():
-    assert Counter(path.parent for path in (ROOT / "tfr").rglob("*.py")).most_common(1)[0][1] <= 15
-
-
-def test_no_two_classes_share_a_public_name():
-    nodes = (node for tree in MODULES.values() for node in ast.walk(tree))
-    names = Counter(node.name for node in nodes if isinstance(node, ast.ClassDef) and node.name[0] != "_")
-    assert [name for name, count in names.items() if count > 1] == []

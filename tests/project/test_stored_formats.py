@@ -8,8 +8,7 @@ import pandas as pd
 import pytest
 
 import tfr
-from tests.support.job import shard, shards_written
-from tests.support.run import ROOT, bad_lines, convert, manifest, read_rows
+from tests.support.run import ROOT, bad_lines, convert, manifest
 
 V1 = ROOT / "tests/fixtures/v1"
 
@@ -61,21 +60,9 @@ def test_version_2_with_appends_opens_whole_knows_its_files_and_grows():
 
 
 def test_a_later_version_asks_for_an_upgrade():
-    Path("data.manifest.json").write_text('{"format_version": 3}')
+    Path("data.manifest.json").write_text('{"format_version": 4}')
     with pytest.raises(tfr.InputError, match="Upgrade tfr"):
         tfr.read_dataframe("data.manifest.json")
-
-
-@pytest.mark.parametrize("stage", ["converting", "committing"])
-def test_a_stopped_run_of_version_1_ends_as_an_undisturbed_one(stage):
-    shutil.copytree(ROOT / "tests/fixtures/v1-stopped", ".", dirs_exist_ok=True)
-    Path(stage).rename("out")
-    with shards_written() as written:
-        result = tfr.convert("m.json", only_convert=True)
-    assert written == ([shard(2, 4), shard(3, 4)] if stage == "converting" else [])
-    assert [row["y"] for row in read_rows()] == [n for n in range(40) if n not in (7, 32)]
-    assert (result.rejected, bad_lines(), tfr.verify("out").ok) == (2, [8, 33], True)
-    assert not Path("out/.data.work").exists()
 
 
 @pytest.mark.parametrize("name", ["grown", "plain", "grown-by-flag", "plain-by-flag"])

@@ -5,9 +5,11 @@ from pathlib import Path
 
 import pytest
 
+from tfr.checksum import Sum
 from tfr.errors import StorageError
 from tfr.storage import Access, LocalStore, store_for
 from tfr.storage.local import replacing
+from tfr.storage.store import ABSENT, ConflictError
 
 TREE = [
     "a.csv",
@@ -132,3 +134,46 @@ def test_an_interrupted_write_leaves_the_old_file_and_nothing_else():
         write()
     assert os.listdir() == ["a"]
     assert Path("a").read_text() == "old"
+
+
+def test_every_change_can_depend_on_the_version(store, root):
+    def upload(url, if_version):
+        Path("local").write_bytes(b"uploaded")
+        return store.upload("local", url, Sum([b"uploaded"]).pair, if_version=if_version)
+
+    source, url = store.write(f"{root}/source", b"the source"), f"{root}/d/a"
+    changes = {
+        b"new": lambda if_version: store.write(url, b"new", if_version=if_version),
+        b"uploaded": lambda if_version: upload(url, if_version),
+        b"the source": lambda if_version: store.copy(store.stat(source.url), url, if_version=if_version),
+        None: lambda if_version: store.delete(url, if_version=if_version),
+    }
+    for content, change in changes.items():
+        stale = store.write(url, b"1")
+        live = store.write(url, b"22")
+        for version in (ABSENT, stale.version):
+            with pytest.raises(ConflictError):
+                change(version)
+        assert store.read(url) == b"22"
+        change(live.version)
+        assert store.read(url) == content
+        store.delete(url)
+        change(ABSENT)
+        assert store.read(url) == content
+        assert not content or store.checksum(store.stat(url)) == Sum([content]).pair[1]
+
+
+def test_a_copy_stays_readable_when_its_source_goes(store, root):
+    source = store.write(f"{root}/a", b"content")
+    copy = store.copy(source, f"{root}/b", if_version=ABSENT)
+    store.delete(source.url)
+    assert store.open(copy).read() == b"content"
+
+
+def test_a_disk_without_links_copies(monkeypatch):
+    def refuse(*_):
+        raise PermissionError
+
+    monkeypatch.setattr(os, "link", refuse)
+    LocalStore().copy(LocalStore().write("a", b"content"), "b", if_version=ABSENT)
+    assert (sorted(os.listdir()), Path("b").read_bytes()) == (["a", "b"], b"content")

@@ -9,6 +9,7 @@ from typing import Protocol, Self
 
 from tfr.dataset.location import Location
 from tfr.dataset.manifest import File, Manifest, Shard
+from tfr.dataset.names import is_bad_rows
 from tfr.dataset.task_report import TaskReport
 from tfr.dataset.transaction import Transaction
 from tfr.events import Advanced, Began, Listener, Note
@@ -47,7 +48,7 @@ class Delivery(ExitStack):
     ) -> None:
         """`hide` keeps new files from the globs of an old dataset until they are published."""
         super().__init__()
-        self._source, self._tell, self._delete, self._count = source, tell, delete, len(paths)
+        self._source, self._tell, self._delete, self._paths = source, tell, delete, paths
         self._all = [
             Transaction(own, fingerprint, paths, hide and own.manifest is not None) for own in locations
         ]
@@ -69,7 +70,9 @@ class Delivery(ExitStack):
             from tfr.dataset.uploads import UploadQueue  # asyncio is slow to import
 
             self._bucket.begin()
-            self._tell(Began("upload", self._count))
+            self._tell(
+                Began("upload", sum(not is_bad_rows(path) for path in self._paths))
+            )  # there may be none
             queue = UploadQueue(self._bucket.put, self._on_bytes, self._on_done, self._delete)
             self._queue = self.enter_context(queue)
         return self
@@ -126,5 +129,5 @@ class Delivery(ExitStack):
 
     def _on_done(self, file: File, uploaded: bool) -> None:
         self.uploaded += uploaded and isinstance(file, Shard)
-        self._tell(Advanced("upload", amount=1))
+        self._tell(Advanced("upload", amount=int(not is_bad_rows(file.name))))
         self._tell(Note(f"{'Uploaded' if uploaded else 'Already there:'} {file.name}", "detail"))

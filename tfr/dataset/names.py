@@ -17,7 +17,8 @@ _TAG = r"add(\d{5,})-[0-9a-f]{8}"
 _SHARD = re.compile(rf"\.tfrec\w*((-{_TAG})?-\d+-of-\d+)?(\.(gz|gzip|zlib|z))?$")
 _APPENDED = re.compile(rf"\.(?:tfrecord|bad-rows)-{_TAG}(?:-\d+-of-\d+(?:\.gz|\.zlib)?(?:\.idx)?|\.jsonl)$")
 _SHARED = rf"\.vocabulary-({_TAG}-)?\d+\.json$|\.tokenizer-[0-9a-f]{{16}}\.json$"
-_OUTPUT = re.compile(rf"\.tfrecord-({_TAG}-)?\d+-of-\d+|\.bad-rows(-{_TAG})?\.jsonl$|{_SHARED}")
+_BAD_ROWS = rf"\.bad-rows(-{_TAG})?\.jsonl$"
+_OUTPUT = re.compile(rf"\.tfrecord-({_TAG}-)?\d+-of-\d+|{_BAD_ROWS}|{_SHARED}")
 
 
 def append_tag(number: int, digest: str) -> str:
@@ -70,6 +71,10 @@ def tokenizer_path(name: str, digest: str) -> str:
 
 def bad_rows_path(name: str, tag: str = "") -> str:
     return f"{name}.bad-rows{tag and f'-{tag}'}.jsonl"
+
+
+def is_bad_rows(path: str) -> bool:
+    return bool(re.search(_BAD_ROWS, path))
 
 
 def is_shard_name(url: str) -> bool:

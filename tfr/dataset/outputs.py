@@ -8,6 +8,7 @@ from tfr.dataset.delivery import Delivery
 from tfr.dataset.growth import extends
 from tfr.dataset.location import Location
 from tfr.dataset.manifest import File, Manifest
+from tfr.dataset.rejects import keep_rejects_of_failure
 from tfr.dataset.resume_log import ResumeLog
 from tfr.dataset.work_folder import WorkFolder
 from tfr.errors import StorageError
@@ -160,6 +161,11 @@ class Outputs:
             if (staged := [file for file in location.files if file.final]) and not location.lacking(staged):
                 location.finish()
                 location.tidy()
+
+    def keep_rejects_of_failure(self) -> str:
+        return keep_rejects_of_failure(
+            self.work, self.log.rejects(), bool(self.folder.files or self.main.files)
+        )
 
     def remove_local(self, uploaded: Manifest, adopted: Collection[File] = ()) -> None:
         """Delete the local dataset, or the `adopted` shards. The rejects stay if they are of the upload."""

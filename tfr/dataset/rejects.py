@@ -14,6 +14,7 @@ from tfr.dataset.work_folder import WorkFolder
 from tfr.storage import LocalStore
 from tfr.storage.local import disk_errors, replacing
 
+_FAILED = b',"failed":true}\n'  # ends each line of a run that failed
 _TAGGED = re.compile(rb',"append":"add(\d+)-[^"]*"\}\s*$')
 
 
@@ -63,6 +64,15 @@ def place_rejects(work: WorkFolder, manifest: Manifest) -> None:
         with disk_errors("write", work.rejects_path):
             os.replace(entry.url, work.rejects_path) if entry.size else LocalStore().delete(work.rejects_path)
         LocalStore().delete(entry.url)
+
+
+def keep_rejects_of_failure(work: WorkFolder, rejects: Iterable[bytes], has_dataset: bool) -> str:
+    """Save the bad rows of a failed run, but never over those of a good one. Return the path."""
+    is_taken = has_dataset
+    with suppress(OSError), open(work.rejects_path, "rb") as lines:
+        is_taken |= not lines.readline().endswith(_FAILED)
+    path = work.file("rejects.jsonl") if is_taken else work.rejects_path
+    return LocalStore().write(path, (line[:-2] + _FAILED for line in rejects)).url
 
 
 def forget_dropped(work: WorkFolder, manifest: Manifest) -> None:

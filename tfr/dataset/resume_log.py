@@ -11,7 +11,6 @@ from tfr.dataset.names import INDEX_FOLDER
 from tfr.dataset.task_report import TaskReport
 from tfr.dataset.work_folder import WorkFolder
 from tfr.features import RULES
-from tfr.storage import LocalStore
 from tfr.storage.local import disk_errors
 
 
@@ -89,10 +88,6 @@ class ResumeLog:
         for position in sorted(self._with_rejects):
             with open(self._work.file(f"rejects/{position}"), "rb") as lines:
                 yield from lines
-
-    def keep_rejects_of_failure(self) -> str:
-        """Save those apart from the dataset's own, and return the path."""
-        return LocalStore().write(self._work.file("rejects.jsonl"), self.rejects()).url
 
     def _line(self, report: TaskReport) -> bytes:
         return self._summed(msgspec.json.encode(report)) + b"\n"

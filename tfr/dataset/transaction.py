@@ -18,7 +18,7 @@ from copy import copy
 from tfr.dataset.journal import Journal, staged_path
 from tfr.dataset.location import Location, OvertakenError
 from tfr.dataset.manifest import File, Manifest
-from tfr.dataset.names import SUFFIX, TFDS_FILES
+from tfr.dataset.names import REJECTS_SUFFIX, SUFFIX, TFDS_FILES
 from tfr.dataset.ownership import other_owners
 from tfr.errors import StorageError
 from tfr.storage import Access, is_remote, join, store_for
@@ -162,7 +162,9 @@ class Transaction:
                     "would replace it. Move it away, or give the dataset a folder or prefix of its own."
                 )
         if not is_remote(location.url) and (
-            blocked := _in_the_way(location.url, {*new, location.name + SUFFIX})
+            blocked := _in_the_way(
+                location.url, {*new, location.name + SUFFIX, location.name + REJECTS_SUFFIX}
+            )
         ):
             raise StorageError(f"{blocked} is in the way of the dataset {location.name!r}. Move it away.")
 

@@ -133,7 +133,7 @@ class Conversion:
         if source.work >= _LARGE_WORK and not (native.kernel or native.turned_off):
             self.tell(Note(_NO_KERNEL))
         self.totals = Totals(self.metadata, self.tell)
-        self.totals.begin(prepared.opened, self.outputs.log)
+        self.totals.begin(prepared.opened, self.outputs.keep_rejects_of_failure)
         self.outputs.log.begin(self.fingerprint)
         tables, reader = self._arrange(source, prepared)
         if not tables:
@@ -146,7 +146,7 @@ class Conversion:
         cuts = {
             s: choose_cuts(own, s, reader, convert, self.executor, bool(tag)) for s, own in tables.items()
         }
-        return Plan(name, convert, tables, reader, cuts, [*prepared.files, bad_rows_path(name, tag)], tag)
+        return Plan(name, convert, tables, cuts, [*prepared.files, bad_rows_path(name, tag)], tag, reader)
 
     def write(self, source: Source, prepared: Prepared, plan: Plan, delivery: Delivery) -> Manifest:
         """Write the files that a stopped run didn't, and deliver all. Return the manifest of these alone."""

@@ -12,7 +12,6 @@ from tfr.dataset.names import TFDS_FILES, index_path, shard_path
 from tfr.dataset.task_report import TaskReport
 from tfr.errors import TfrError
 from tfr.inputs.base import Table
-from tfr.inputs.encoded import EncodedReader
 from tfr.inputs.ranges import bytes_before, may_cut
 from tfr.metadata.model import DEFAULT_BATCH_SIZE, Convert
 from tfr.words import count_of
@@ -53,12 +52,12 @@ class Plan:
         name: str,
         convert: Convert,
         tables: Mapping[str | None, Table[object]],
-        reader: EncodedReader[Any],
         cuts: Mapping[str | None, Numbers],
         others: Collection[str] = (),
         tag: str = "",
+        reader: Any = None,
     ) -> None:
-        """`others` are the paths of any further files, and `tag` is that of an append."""
+        """`others` are the paths of further files, `tag` is an append's, and `reader` reads the tables."""
         self._tables, self._cuts, self._index = tables, cuts, convert.index
         self.reader, self.tag = reader, tag
         self.shards: list[Planned] = []

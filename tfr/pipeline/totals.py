@@ -1,12 +1,11 @@
 """Add up the workers' reports, enforce the limits on bad rows, and make the manifest."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 
 from tfr.batch import Tally
 from tfr.dataset.advice import small_shards
 from tfr.dataset.manifest import Manifest
 from tfr.dataset.rejects import first_rejects
-from tfr.dataset.resume_log import ResumeLog
 from tfr.dataset.task_report import TaskReport
 from tfr.errors import InputError
 from tfr.events import Listener, Note
@@ -36,8 +35,9 @@ class Totals:
             examples = "".join(f"\n  {reject}" for reject in first_rejects(path, 1))
             raise InputError(too_many(manifest.rejected, self._metadata) + examples)
 
-    def begin(self, opened: Opened[Place], log: ResumeLog) -> None:
-        self._opened, self._log = opened, log
+    def begin(self, opened: Opened[Place], keep_rejects: Callable[[], str]) -> None:
+        """`keep_rejects` saves the bad rows if they fail the run, and returns their path."""
+        self._opened, self._keep_rejects = opened, keep_rejects
         self.tally.add(opened.known)
         self.allowed = allowed_errors(self._metadata.convert.max_error, opened.rows)
 
@@ -119,7 +119,7 @@ class Totals:
             self._tell(Note(advice))
 
     def _bad_rows(self, problem: str, url: str | None = None) -> InputError:
-        self.rejects_path = self._log.keep_rejects_of_failure()
+        self.rejects_path = self._keep_rejects()
         [first] = first_rejects(self.rejects_path, 1, lambda reject: url in (None, reject.file))
         return InputError(f"{problem} The bad rows so far are in {self.rejects_path}:\n  {first}")
 

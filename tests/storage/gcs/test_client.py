@@ -12,14 +12,13 @@ from cryptography import x509
 from cryptography.hazmat.primitives import hashes, serialization
 from cryptography.hazmat.primitives.asymmetric import rsa
 from google.auth import _cloud_sdk, compute_engine
-from tfr.dataset.remote.destination import Destination
 
 import tfr
 from tests.support.job import job, run
 from tests.support.proxy import Proxy
 from tests.support.run import cli, metadata
 from tfr.errors import StorageError
-from tfr.storage import Access
+from tfr.storage import Access, connect
 from tfr.storage.gcs import client
 from tfr.storage.gcs.client import client_for
 from tfr.storage.gcs.objects import GcsStore
@@ -79,7 +78,7 @@ def credentials(cloud, monkeypatch):
 def test_each_kind_of_credentials_file(cloud, credentials, kind, grant):
     access = Access(credentials(kind))
     cloud.proxy.fail("reset", kind="token")
-    Destination("data", cloud.url, access, None).connect()
+    connect("data", cloud.url, access, None, create=True)
     GcsStore(access).write(f"{cloud.url}/a", b"x")
     assert cloud.objects() == {"a": b"x"}
     assert parse_qs(cloud.proxy.requests("token")[-1].body.decode())["grant_type"][0].endswith(grant)
@@ -88,14 +87,14 @@ def test_each_kind_of_credentials_file(cloud, credentials, kind, grant):
 
 @pytest.mark.parametrize(("given", "used"), [(None, "from-the-file"), ("mine", "mine")])
 def test_the_project_defaults_to_that_of_the_credentials(cloud, credentials, given, used):
-    Destination("data", cloud.url, Access(credentials(service_account), given), None).connect()
+    connect("data", cloud.url, Access(credentials(service_account), given), None, create=True)
     assert cloud.proxy.requests("create_bucket")[0].query["project"] == used
 
 
 def test_revoked_credentials(cloud, credentials):
     cloud.proxy.fail(400, kind="token", forever=True)
     with pytest.raises(StorageError, match=r"no access token.*-g .*--only-convert"):
-        Destination("data", cloud.url, Access(credentials(user)), None).connect()
+        connect("data", cloud.url, Access(credentials(user)), None, create=True)
 
 
 @pytest.mark.parametrize("content", [None, "", "[]", "{}", '{"type": "service_account"}', "\udcff"])
@@ -103,7 +102,7 @@ def test_a_bad_file_is_an_error_even_with_an_emulator(cloud, content):
     if content is not None:
         Path("key.json").write_text(content, errors="surrogateescape")
     with pytest.raises(StorageError, match=r"credentials in key\.json.*-g .*--only-convert"):
-        Destination("data", cloud.url, Access("key.json"), None).connect()
+        connect("data", cloud.url, Access("key.json"), None, create=True)
     assert cloud.proxy.log == []
 
 
@@ -144,7 +143,7 @@ def test_the_project_for_each_way_to_name_credentials(
         monkeypatch.setenv("GOOGLE_APPLICATION_CREDENTIALS", file if way == "variable" else "loses to -g")
     if variable:
         monkeypatch.setenv("GOOGLE_CLOUD_PROJECT", variable)
-    Destination("data", cloud.url, Access(file if way == "-g" else None, given), None).connect()
+    connect("data", cloud.url, Access(file if way == "-g" else None, given), None, create=True)
     assert cloud.proxy.requests("create_bucket")[0].query["project"] == used
 
 
@@ -152,11 +151,11 @@ def test_the_project_for_each_way_to_name_credentials(
 def test_without_a_project_only_a_named_destination_that_exists_is_used(cloud, credentials):
     access = Access(credentials(user))
     with pytest.raises(StorageError, match=r"does not exist.*--gcp-project-id"):
-        Destination("data", cloud.url, access, None).connect()
+        connect("data", cloud.url, access, None, create=True)
     cloud.create()
     with pytest.raises(StorageError, match=r"someone else's.*--gcp-project-id"):
-        Destination(cloud.bucket, None, access, None).connect()
-    Destination("data", cloud.url, access, None).connect()
+        connect(cloud.bucket, None, access, None, create=True)
+    connect("data", cloud.url, access, None, create=True)
 
 
 def test_each_process_has_its_own_client(cloud, monkeypatch):

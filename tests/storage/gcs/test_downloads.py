@@ -17,8 +17,7 @@ from tfr.events import Began
 from tfr.execution.checked import CheckedExecutor
 from tfr.execution.local import Inline
 from tfr.stages.shuffle.guarded import read_guarded, with_guards
-from tfr.storage import Access, LocalStore
-from tfr.storage.gcs import downloads
+from tfr.storage import Access, LocalStore, downloads
 from tfr.storage.gcs.objects import GcsStore
 
 DAMAGED = "was damaged on the way"

@@ -7,12 +7,11 @@ from pathlib import Path
 import pytest
 
 from tfr.checksum import file_crc
-from tfr.dataset.manifest import File
 from tfr.errors import StorageError
-from tfr.storage import Access
-from tfr.storage.gcs import downloads
+from tfr.storage import Access, downloads
 from tfr.storage.gcs import objects as gcs
 from tfr.storage.gcs.objects import GcsStore
+from tfr.storage.store import ABSENT
 
 SMALL = 1000
 LARGE = gcs.CHUNK + 1000  # two chunks
@@ -22,14 +21,14 @@ store = GcsStore(Access())
 
 def shard(size):
     Path("shard").write_bytes(os.urandom(size))
-    return File("shard", size, file_crc("shard"))
+    return size, file_crc("shard")
 
 
 def upload(cloud, size):
     """Upload a shard, check what arrived, and return the progress reports."""
     cloud.create()
     sent = []
-    store.upload("shard", f"{cloud.url}/shard", shard(size), sent.append)
+    store.upload("shard", f"{cloud.url}/shard", shard(size), sent.append, if_version=ABSENT)
     assert cloud.objects() == {"shard": Path("shard").read_bytes()}
     assert sum(sent) == size
     return sent
@@ -96,7 +95,7 @@ def test_a_local_file_that_changed_is_not_stored(cloud, content, message):
     file = shard(SMALL)
     os.unlink("shard") if content is None else Path("shard").write_bytes(content)
     with pytest.raises(StorageError, match=message):
-        store.upload("shard", f"{cloud.url}/shard", file)
+        store.upload("shard", f"{cloud.url}/shard", file, if_version=ABSENT)
     assert cloud.objects() == {}
 
 
@@ -107,18 +106,18 @@ def test_stop_ends_retries_and_chunks(cloud, size, kind, fault):
     cloud.proxy.fail(fault, kind=kind, forever=True)
     cloud.proxy.before = lambda request: request.kind == kind and stop.set()
     with pytest.raises(StorageError):
-        store.upload("shard", f"{cloud.url}/shard", shard(size), stop=stop)
+        store.upload("shard", f"{cloud.url}/shard", shard(size), stop=stop, if_version=ABSENT)
     assert len(cloud.proxy.requests(kind)) == 1
 
 
 def test_a_precondition_tells_our_own_write_from_anothers(cloud):
     cloud.create()
     cloud.proxy.fail("lost_reply", kind="upload")
-    entry = store.write(f"{cloud.url}/a", b"ours", if_version=gcs.ABSENT)
+    entry = store.write(f"{cloud.url}/a", b"ours", if_version=ABSENT)
     assert [request.status for request in cloud.proxy.requests("upload")] == [200, 412]
     assert entry == store.stat(entry.url)
     with pytest.raises(StorageError, match="Another run"):
-        store.write(entry.url, b"mine", if_version=gcs.ABSENT)
+        store.write(entry.url, b"mine", if_version=ABSENT)
     assert cloud.objects() == {"a": b"ours"}
 
 
@@ -200,3 +199,13 @@ def test_every_refusal_names_the_url_and_the_remedy(cloud, status):
     ):
         with pytest.raises(StorageError, match=rf"{cloud.url}.*HTTP {status}.* -g\."):
             call()
+
+
+@pytest.mark.parametrize("fault", [None, 429, "reset", "lost_reply"])
+def test_a_copy_may_take_several_requests_and_survives_a_fault_in_each(cloud, fault):
+    cloud.put("a", b"content")
+    cloud.proxy.slow_copies = True
+    cloud.proxy.fail(fault, None, fault, kind="copy")
+    copy = store.copy(store.stat(f"{cloud.url}/a"), f"{cloud.url}/b", if_version=ABSENT)
+    assert (copy, cloud.objects()) == (store.stat(f"{cloud.url}/b"), {"a": b"content", "b": b"content"})
+    assert cloud.proxy.requests("download", "upload") == []

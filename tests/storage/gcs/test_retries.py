@@ -92,7 +92,7 @@ def test_with_no_listener_a_warning_goes_to_the_logger(caplog):
 @pytest.mark.parametrize(("reminder", "times"), [(60, 1), (0, 3)])
 def test_the_parent_hears_a_warning_of_its_workers_once_a_minute(monkeypatch, reminder, times):
     monkeypatch.setattr("tfr.events.REMINDER", reminder)
-    heard, pool = [], Pool(2)
+    heard, pool = [], Pool(3)
     try:
         with listening(heard.append):
             assert len(list(pool.run(map, warn, [["a", "b"]] * 3))) == 6

@@ -12,14 +12,14 @@ from tests.support.run import metadata, snapshot
 from tfr.storage import Access
 from tfr.storage.gcs.objects import GcsStore
 
-CLAIM = ".data.journal.json"
+JOURNAL = ".data.journal-"
 
 each_lock = pytest.mark.parametrize("lock", LOCKS)
 both_kinds_of_lock = pytest.mark.parametrize("lock", ["retention", "create only"])
 
 
 def dataset(cloud):
-    return {path: content for path, content in remote(cloud).items() if path != CLAIM}
+    return {path: content for path, content in remote(cloud).items() if not path.startswith(JOURNAL)}
 
 
 def assert_written_then_unchanged(cloud, **options):
@@ -91,7 +91,7 @@ def test_a_bucket_where_nothing_can_be_deleted(cloud, lock):
     cloud.proxy.lock = lock
     job(30)
     assert_written_then_unchanged(cloud)
-    assert CLAIM in remote(cloud)
+    assert remote(cloud) != dataset(cloud)
     assert len(tfr.read_dataframe(f"{cloud.url}/set/*")) == 29
     cloud.proxy.lock = None
     assert run(cloud).status == "unchanged"
@@ -101,14 +101,14 @@ def test_a_bucket_where_nothing_can_be_deleted(cloud, lock):
 @both_kinds_of_lock
 def test_a_lost_reply_is_no_attempt_to_replace_an_object(cloud, lock):
     cloud.proxy.lock = lock
-    for name in (CLAIM, shard(1, 3), MANIFEST):
+    for name in (JOURNAL, shard(1, 3), MANIFEST):
         cloud.proxy.fail("lost_reply", kind="upload", name=name)
     job(30)
     assert_written_then_unchanged(cloud)
 
 
 @both_kinds_of_lock
-def test_a_stopped_run_resumes_under_its_old_claim(cloud, lock):
+def test_a_stopped_run_resumes_under_its_old_journal(cloud, lock):
     cloud.proxy.lock = lock
     job()
     stop_after(shard(7), cloud)
@@ -123,7 +123,7 @@ def test_other_input_cannot_take_over_from_a_stopped_run(cloud, lock):
     stop_after(shard(7), cloud)
     before = remote(cloud)
     job()
-    with pytest.raises(tfr.StorageError, match=r"HTTP 403.*\{fingerprint\} in --destination"):
+    with pytest.raises(tfr.StorageError, match=r"\{fingerprint\} in --destination"):
         run(cloud)
     assert remote(cloud) == before
 
@@ -210,7 +210,7 @@ def test_a_dry_run_fails_where_the_run_may_not_write(cloud, rule, advice, only_u
     assert [request.status for request in writes(cloud)] == [412, 403]
 
 
-def test_a_read_only_account_finds_a_dataset_unchanged_beside_its_claim(cloud):
+def test_a_read_only_account_finds_a_dataset_unchanged_beside_its_journal(cloud):
     cloud.proxy.lock = "retention"
     job(30)
     run(cloud)
@@ -231,3 +231,32 @@ def test_an_object_with_no_size_at_all_is_empty_only_if_its_checksum_says_so(clo
     cloud.put("rows.csv", "a,1\n")
     with pytest.raises(tfr.StorageError, match=r"no size for .*rows\.csv"):
         tfr.convert(metadata(from_path=cloud.url), only_convert=True)
+
+
+@pytest.mark.parametrize("lock", ["retention", "event hold"])
+def test_a_dataset_whose_lock_has_ended_is_replaced_where_new_objects_are_locked(cloud, lock):
+    def end_the_locks():
+        cloud.proxy.unlocked |= {e.version for e in GcsStore(Access()).list(f"{cloud.url}/set")}
+
+    cloud.proxy.lock = lock
+    for word in ("old", "new", "third"):
+        job(30, word)
+        result = run(cloud, overwrite=True)
+        shards = {path: content for path, content in clean().items() if "tfrecord" in path}
+        assert {path: content for path, content in remote(cloud).items() if "tfrecord" in path} == shards
+        assert tfr.read_dataframe(f"{cloud.url}/set")["t"][0] == f"{word} row 0"
+        assert (tfr.verify(f"{cloud.url}/set").ok, run(cloud).status) == (True, "unchanged")
+        end_the_locks()
+    assert "goes on listing hidden copies" in result.notes[-1]
+    cloud.proxy.lock = None
+    assert (run(cloud).status, remote(cloud)) == ("unchanged", published(clean()))
+
+
+def test_a_replacement_under_a_managed_key_with_slow_copies_and_a_busy_manifest(cloud):
+    cloud.proxy.managed_key = cloud.proxy.slow_copies = True
+    job(30, "old")
+    run(cloud)
+    job(30)
+    cloud.proxy.fail(None, 429, kind="upload", name=MANIFEST)  # one name takes one write a second
+    run(cloud, overwrite=True)
+    assert remote(cloud) == published(clean())

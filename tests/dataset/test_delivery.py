@@ -9,6 +9,7 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
+from tfr.dataset.remote import uploads
 
 import tfr
 from tests.support.job import (
@@ -29,7 +30,6 @@ from tests.support.job import (
     writes,
 )
 from tests.support.run import cli, metadata, snapshot
-from tfr.dataset.remote import uploads
 
 
 @pytest.mark.parametrize("shape", SHAPES)

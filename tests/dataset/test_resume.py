@@ -11,7 +11,6 @@ import pytest
 import tfr
 from tests.dataset.states import restore, states_of
 from tests.support.job import (
-    MANIFEST,
     SHAPES,
     assert_manifest_is_true,
     clean,
@@ -43,7 +42,7 @@ POINTS = [
     ("upload", "delete shuffle"),
     ("upload", "delete fresh earlier"),
     ("journal written", "earlier"),
-    ("manifest withdrawn", "earlier fresh"),
+    ("copy", "earlier fresh"),
     ("stale shard removed", "earlier"),
     ("manifest written", "fresh"),
     ("manifest written", "delete earlier"),
@@ -73,12 +72,12 @@ def local_point(stage, pick):
     }.get(stage, {})
 
 
-def remote_point(stage, pick):
+def remote_point(stage, pick, is_replacement):
     """The kind of request, a part of its object's name, and which of those."""
     return {
-        "upload": ("upload", "tfrecord", pick.randrange(1, 13)),
+        "upload": ("upload", ".staged-" if is_replacement else "tfrecord", pick.randrange(1, 13)),
         "journal written": ("upload", "journal", 1),
-        "manifest withdrawn": ("delete", "manifest", 1),
+        "copy": ("copy", "tfrecord", pick.randrange(1, 13)),
         "stale shard removed": ("delete", "tfrecord", pick.randrange(1, 6)),
         "manifest written": ("upload", "manifest", 1),
         "journal removed": ("delete", "journal", 1),
@@ -87,7 +86,13 @@ def remote_point(stage, pick):
 
 def kill(cloud, arguments, stage, pick, pool):
     """Returns the shards that the run had called converted."""
-    log = killed(cloud, [*arguments, "-v"], *remote_point(stage, pick), pool=pool, **local_point(stage, pick))
+    log = killed(
+        cloud,
+        [*arguments, "-v"],
+        *remote_point(stage, pick, "--overwrite" in arguments),
+        pool=pool,
+        **local_point(stage, pick),
+    )
     return set(re.findall(r"Converted (\S+)", log))
 
 
@@ -153,36 +158,12 @@ def test_every_state_after_publishing_recovers_with_delete_after_upload(cloud, m
     expected = clean()
     states = states_of(lambda: run(cloud, delete_after_upload=True), monkeypatch)
     # From the last state before publishing, which is the first after it too.
-    ready = ".data.work/commit" if earlier == "new" else f".data.work/files/{MANIFEST}"
-    for state in states[[ready in state for state in states].index(True) :]:
+    is_ready = [any(re.search("rejects-|[.]journal-", path) for path in state) for state in states]
+    for state in states[is_ready.index(True) :]:
         restore(state)
         with shards_written() as written:
             run(cloud, delete_after_upload=True)
         assert (snapshot(), written) == (unpublished(expected), []), sorted(state)
-
-
-def test_only_upload_finishes_a_killed_commit(cloud, monkeypatch):
-    job(20, "old")
-    run()
-    job(20)
-    torn = [state for state in states_of(run, monkeypatch) if MANIFEST not in state]
-    assert torn
-    for state in torn:
-        restore(state)
-        with pytest.raises(tfr.TfrError, match="did not finish"):
-            run(cloud, only_upload=True, dry_run=True)
-        run(cloud, only_upload=True)
-        assert remote(cloud) == published(clean())
-
-
-def test_finishing_a_killed_commit_spares_a_file_that_is_no_longer_ours(monkeypatch):
-    job(20, "old")
-    run()
-    job(30)
-    restore(next(state for state in states_of(run, monkeypatch) if MANIFEST not in state))
-    Path("out", shard(1, 2)).write_bytes(b"mine")
-    run()
-    assert snapshot() == clean() | {shard(1, 2): b"mine"}
 
 
 def test_only_upload_never_publishes_what_a_killed_deletion_left(cloud, monkeypatch):
@@ -218,12 +199,12 @@ def test_every_shape_resumes_and_is_then_unchanged(cloud, shape, delete):
     assert run(cloud, delete_after_upload=delete).status == "unchanged"
 
 
-def test_resume_trusts_neither_a_damaged_shard_nor_a_torn_journal():
+def test_resume_trusts_neither_a_damaged_shard_nor_a_torn_log():
     job()
     stop_after(shard(5))
     Path("out/.data.work/files", shard(2)).write_bytes(b"damaged")
-    journal = Path("out/.data.work/journal")
-    journal.write_bytes(journal.read_bytes()[:-9])
+    log = Path("out/.data.work/log")
+    log.write_bytes(log.read_bytes()[:-9])
     with shards_written() as written:
         run()
     assert written == [shard(number) for number in range(2, 12)]

@@ -1,6 +1,5 @@
 """Kills, and other appends at the same time, leave each row once, and a whole dataset at every moment."""
 
-import json
 import os
 import random
 import threading
@@ -13,7 +12,7 @@ import pytest
 import tfr
 from tests.dataset.states import restore, states_of
 from tests.support.days import append, daily, day, good_ids, ids
-from tests.support.job import MANIFEST, drive, flags, killed, on, published, remote, sent
+from tests.support.job import MANIFEST, flags, killed, on, published, remote, sent
 from tests.support.proxy import WRITES
 from tests.support.run import rejects, snapshot
 
@@ -60,13 +59,13 @@ def test_every_state_of_the_folder_is_whole_and_recovers(monkeypatch, earlier, t
             assert tfr.verify("out").ok
             assert ids() == ids("out/data.tfrecord-*") in (good_ids(*earlier), good_ids(*earlier, 2))
         elif any(path.startswith("data.tfrecord") for path in state):
-            with pytest.raises(tfr.InputError, match="has no manifest beside it"):
+            with pytest.raises(tfr.InputError, match="is unfinished"):
                 ids()
         added = [2] if then == "again" else [2, 3] if MANIFEST in state and 20 in ids() else [3]
         append(day(added[-1]))
         assert (ids(), tfr.verify("out").notes) == (good_ids(*earlier, *added), [])
         assert [reject["file"] for reject in rejects()] == [f"day{n}.csv" for n in (*earlier, *added)]
-        assert len(snapshot()) == 2 + 4 * len([*earlier, *added])
+        assert len(snapshot()) == 2 + 5 * len([*earlier, *added])
 
 
 def test_a_folder_catches_up_with_the_bucket_after_a_kill_between_them(cloud, monkeypatch):
@@ -74,7 +73,7 @@ def test_a_folder_catches_up_with_the_bucket_after_a_kill_between_them(cloud, mo
     append(day(1), cloud=cloud)
     states = states_of(lambda: append(day(2), cloud=cloud), monkeypatch)
     whole = snapshot()
-    later = [state for state in states if state["data.rejects.jsonl"] == whole["data.rejects.jsonl"]]
+    later = states[[any(".work/rejects-" in path for path in state) for state in states].index(True) :]
     assert later[0][MANIFEST] != whole[MANIFEST]
     for state in later:
         restore(state)
@@ -147,12 +146,19 @@ def test_a_lost_reply_is_no_lost_race_even_if_another_run_follows_at_once(cloud)
     assert_ends_with(cloud, 1, 2, 3)
 
 
-def test_other_bytes_under_a_planned_name_are_never_replaced(cloud):
+def test_other_bytes_under_a_planned_name_are_replaced_only_by_the_winner(cloud):
     daily(batch_size=1)
-    paths = [day(number) for number in range(4)]
-    append(to_path="trial")
-    name = min(path for path in snapshot("trial") if "tfrecord" in path)
+    append(day(0), cloud=cloud, to_path="first")
+    append("day0.csv", to_path="trial"), append(day(1), to_path="trial")
+    name = max(path for path in snapshot("trial") if "tfrecord" in path)
     cloud.put(f"set/{name}", b"as another compressor wrote it")
-    out, _ = drive([*flags(cloud, append=True), "--json"], 0, pool="fork")  # whose workers are still busy
-    assert (json.loads(out)["added"], name in remote(cloud)) == (paths, False)
-    assert_ends_with(cloud, *range(4))
+    cloud.proxy.log.clear()
+    with watched(cloud, [0], [0, 1]):
+        append(cloud=cloud)
+    order = [(request.kind, request.name) for request in cloud.proxy.requests("upload", "copy")]
+    assert order[-3:] == [
+        ("upload", f"set/{MANIFEST}"),
+        ("copy", f"set/{name}"),
+        ("upload", f"set/{MANIFEST}"),
+    ]
+    assert_ends_with(cloud, 0, 1)

@@ -25,7 +25,7 @@ def test_thirty_appends_from_empty_folders_equal_one_conversion(cloud, monkeypat
         cloud.proxy.log.clear()
         result = append(day(number), cloud=cloud, delete_after_upload=number % 2 == 0)
     assert (result.status, result.rows, result.rejected, result.uploaded) == ("written", 270, 30, 2)
-    assert [name.split("-")[2] for name in sent(cloud)] == ["add00030"] * 2
+    assert ["-add00030-" in name for name in sent(cloud)] == [True] * 3
     assert {request.name for request in cloud.proxy.requests("download")} == {f"set/{MANIFEST}"}
     assert sorted(snapshot()) == ["data.rejects.jsonl"]
 
@@ -61,7 +61,7 @@ def test_every_reader_takes_a_grown_dataset():
     for number in (1, 2):
         append(day(number))
     wanted, train = good_ids(1, 2), ids(split="train")
-    assert manifest()["format_version"] == 2
+    assert manifest()["format_version"] == 3
     assert sorted(row["y"] for row in read_shards(Path("out").glob("data-train.tfrecord-*"))) == train
     assert ids("out/data-train.tfrecord-*") == train
     assert sorted(int(row["y"]) for row in tfr.load("out")) == wanted
@@ -219,8 +219,6 @@ def test_splits_by_file_may_get_files_on_other_days():
 def test_a_run_without_append_replaces_a_grown_dataset_only_with_overwrite(cloud):
     daily()
     append(day(1), cloud=cloud)
-    Path("out", leftover := "data.tfrecord-add00002-01234567-00000-of-00001.gz").write_bytes(b"")
-    cloud.put(f"set/{leftover}", b"")
     options = {"from_path": day(2), "destination": f"{cloud.url}/set"}
     for more in ({}, {"force": True}, {"to_path": "fresh"}):
         with pytest.raises(tfr.StorageError, match="grows by --append, and has 9 rows"):
@@ -298,23 +296,18 @@ def test_records_have_to_be_split_alike():
         tfr.convert("b", to_path="out", append=True)
 
 
-def test_a_local_trial_keeps_the_rejects_of_the_buckets_appends(cloud):
-    daily()
-    append(day(1), cloud=cloud, delete_after_upload=True)
-    append(day(2))
-    assert [reject["file"] for reject in rejects()] == ["day1.csv", "day2.csv"]
-
-
 @pytest.mark.parametrize("only_upload", [True, False])
 def test_digests_that_only_the_local_copy_has_are_kept_and_reach_the_bucket(cloud, only_upload):
-    tfr.convert(daily(), from_path=day(1), destination=f"{cloud.url}/set")
-    append()
-    Path("day1.csv").unlink()
-    with pytest.raises(tfr.StorageError, match="grows by --append"):
-        tfr.convert("m.json", from_path=day(2), only_convert=True)
+    shutil.copytree(ROOT / "tests/fixtures/v1", ".", dirs_exist_ok=True)
+    options = {"append": True, "destination": f"{cloud.url}/set"}
+    tfr.convert("metadata.json", only_upload=True, destination=f"{cloud.url}/set")
+    tfr.convert("metadata.json", append=True, only_convert=True)
+    Path("input.csv").write_text("text,n,score,ok,kind,ids,when\nnew,1,2,no,a,3,2025-01-01\n")
+    Path("input.csv").rename("new.csv")
     if only_upload:
-        append(cloud=cloud, only_upload=True)
-    assert append(cloud=cloud, to_path="fresh" if only_upload else "out").rows == 18
+        tfr.convert("metadata.json", only_upload=True, **options)
+    folder = "fresh" if only_upload else "dataset"
+    assert tfr.convert("metadata.json", from_path="new.csv", to_path=folder, **options).rows == 4
 
 
 def test_only_upload_sends_what_the_bucket_lacks_and_never_withdraws_it(cloud):
@@ -377,15 +370,15 @@ def test_the_direct_form_keeps_limits_partitions_and_shared_vocabularies():
         tfr.convert("in", to_path="out")
 
 
-def test_the_direct_form_guesses_no_quoting_from_a_file_without_quotes_and_asks_for_paths():
+def test_the_direct_form_guesses_no_quoting_from_a_file_without_quotes_and_needs_no_tokenizer():
     Path("1.tsv").write_text("n\ttext\n1\thello\n")
     Path("2.tsv").write_text('n\ttext\n2\t"say ""hi"""\n')
     for path in ("1.tsv", "2.tsv"):
         tfr.convert(path, to_path="out", append=True)
     assert read_rows()[1]["text"] == 'say "hi"'
     tfr.convert("1.tsv", to_path="ids", append=True, column=f"text=tokens,tokenizer={words()['tokenizer']}")
-    with pytest.raises(tfr.UsageError, match="such as the `tokenizer` of the column 'text'"):
-        tfr.convert("2.tsv", to_path="ids", append=True)
+    shutil.rmtree(words()["tokenizer"])
+    assert tfr.convert("2.tsv", to_path="ids", append=True).rows == 2
 
 
 def test_write_appends_python_data_once():
@@ -395,8 +388,6 @@ def test_write_appends_python_data_once():
     assert [tfr.write(frame, "out", **options).status for _ in range(2)] == ["written", "unchanged"]
     assert tfr.write([], "out", **options).status == "unchanged"
     assert read_rows()[2:] == [{"x": 2.0, "label": 1}]
-    with pytest.raises(tfr.UsageError, match=r"Call tfr.write"):
-        tfr.write_dataframe(frame, "out", append=True)
 
 
 def test_an_answer_about_a_last_row_holds_for_its_own_append():

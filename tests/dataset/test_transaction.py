@@ -1,0 +1,281 @@
+"""The three rules of publishing, under kills, races and power cuts. Each test runs on both stores."""
+
+import os
+import shutil
+import threading
+from itertools import count
+from pathlib import Path
+
+import pytest
+
+import tfr
+from tests.dataset.states import restore
+from tests.support.days import daily, day
+from tests.support.job import MANIFEST, job, published, remote, run, shard
+from tests.support.run import manifest, snapshot
+from tests.support.stopping import killed_before, stalled_before
+from tfr.dataset.drop import drop
+from tfr.dataset.manifest import parse_manifest
+from tfr.storage import Access
+
+
+class Folder:
+    url, flags, options = "out", ["--only-convert"], {"only_convert": True}
+
+    def files(self):
+        return snapshot()
+
+    def restore(self, files):
+        restore(files)
+
+    def settle(self):
+        pass
+
+
+class Bucket:
+    """Written by machines that keep nothing."""
+
+    def __init__(self, cloud):
+        self.cloud, self.url = cloud, f"{cloud.url}/set"
+        self.flags = ["--destination", self.url, "--delete-after-upload"]
+        self.options = {"destination": self.url, "delete_after_upload": True}
+
+    def files(self):
+        return remote(self.cloud)
+
+    def restore(self, files):
+        shutil.rmtree("out", ignore_errors=True)
+        self.cloud.proxy.direct("GET", "/wipe")
+        self.cloud.create()
+        for path, content in files.items():
+            self.cloud.put(f"set/{path}", content)
+
+    def settle(self):
+        self.cloud.proxy.hang_up()
+
+
+@pytest.fixture(params=["disk", "bucket"])
+def place(request):
+    return Folder() if request.param == "disk" else Bucket(request.getfixturevalue("cloud"))
+
+
+def texts(path):
+    return tfr.read_arrow(path).read_all()["t"].to_pylist()
+
+
+def prepared(place, write):
+    """Make the old dataset. Return the command of a write, and the same as a function."""
+
+    def convert(*flags, **options):
+        return ["m.json", "-q", *place.flags, *flags], lambda: tfr.convert(
+            "m.json", **place.options, **options
+        )
+
+    if write.startswith(("first", "replacement")):
+        if write != "first write":
+            job(20, "old", index=True)
+            convert()[1]()
+        job(30 if write.endswith("count") else 20, index=True)
+        return convert("--overwrite", overwrite=True)
+    daily(batch_size=5)
+    for number in (1, 2):
+        day(number)
+        convert(append=True)[1]()
+    if write == "drop":
+        return ["drop", place.url, "last"], lambda: drop(place.url, ["last"], Access())
+    day(3)
+    gate = ["--fail-on", "schema"] if write == "gated append" else []
+    return convert("--append", *gate, append=True, fail_on=gate[1:] or None)
+
+
+WRITES = ["first write", "replacement", "replacement with another count", "append", "gated append", "drop"]
+
+
+@pytest.mark.parametrize("write", WRITES)
+def test_a_kill_before_any_change_leaves_a_whole_dataset_and_a_rerun_finishes(place, write):
+    command, rerun = prepared(place, write)
+    before = place.files()
+    old = texts(place.url) if before else None
+    rerun()
+    after, new, seen = place.files(), texts(place.url), []
+    for nth in count(1):
+        place.restore(before)
+        if not killed_before(nth, command):
+            break
+        place.settle()
+        if MANIFEST in place.files():
+            assert tfr.verify(place.url).ok, nth
+            seen.append(texts(place.url))
+            assert texts(f"{place.url}/data.tfrecord-*") == seen[-1] in (old, new), nth
+        else:
+            assert old is None
+            with pytest.raises(tfr.InputError, match=r"is unfinished|Nothing is at|holds no TFRecord"):
+                texts(place.url)
+        rerun()
+        assert place.files() == after, nth
+    assert place.files() == after
+    assert (nth > 5, new in seen, old is None or old in seen) == (True, True, True)
+
+
+@pytest.mark.parametrize("write", ["first write", "replacement", "append"])
+def test_another_run_clears_away_what_a_killed_one_left(place, write):
+    command, _ = prepared(place, write)
+    before = place.files()
+    shutil.copy("m.json", "killed.json")
+    job(20, "third", file="third.csv")
+    tfr.convert("m.json", overwrite=True, **place.options)
+    after = place.files()
+    for nth in count(1):
+        place.restore(before)
+        if not killed_before(nth, ["killed.json", *command[1:]]):
+            break
+        place.settle()
+        tfr.convert("m.json", overwrite=True, **place.options)
+        assert place.files() == after, nth
+    assert nth > 5
+
+
+@pytest.mark.parametrize("write", ["first write", "replacement", "replacement with another count"])
+@pytest.mark.parametrize("word", ["old", "new", "other"])
+def test_a_writer_that_stalls_until_another_is_done_damages_nothing(place, write, word):
+    """The other one writes the old dataset again, the same one, or a third under the same names."""
+    command, _ = prepared(place, write)
+    before = place.files()
+    shutil.copy("m.json", "stalled.json")
+    job(20, word, file="other.csv", index=True)
+    options = place.options | {"overwrite": True, "to_path": "out" if place.url == "out" else "elsewhere"}
+    for nth in count(1):
+        place.restore(before)
+        with stalled_before(nth, ["stalled.json", *command[1:]]) as stalled:
+            if stalled.exitcode is not None:
+                break
+            if place.url == "out":  # on disk a lock decides, for the first
+                with pytest.raises(tfr.StorageError, match="Another run is writing"):
+                    tfr.convert("m.json", **options)
+                other = None
+            else:
+                other = tfr.convert("m.json", **options)
+                written = place.files()
+        report = tfr.verify(place.url)
+        assert (report.ok, report.notes) == (True, []), nth
+        assert [path for path in place.files() if path.startswith(".")] == [], nth
+        if other and other.status == "written":
+            assert place.files().items() <= written.items(), nth
+            assert texts(place.url)[0].split()[0] == word
+        else:
+            assert (stalled.exitcode, texts(place.url)[0].split()[0]) == (0, "new"), nth
+    assert nth > 5
+
+
+def test_the_loser_says_so_and_a_long_run_learns_it_early(cloud, monkeypatch):
+    monkeypatch.setattr("tfr.dataset.delivery._CHECK_EVERY", 0)
+    job()
+    converted = []
+
+    def compete(event):
+        if getattr(event, "text", "").startswith("Converted"):
+            converted.append(event)
+            if len(converted) == 3:
+                run(cloud, to_path="elsewhere", batch_size=30)
+
+    with pytest.raises(tfr.StorageError, match="Another run has changed the dataset"):
+        run(cloud, on_event=compete)
+    assert (len(converted), remote(cloud)) == (4, published(snapshot("elsewhere")))
+
+
+def test_readers_get_one_whole_version_during_replacements(place):
+    for word in ("aaa", "bbb"):
+        job(40, word, file=f"{word}.csv")
+        shutil.copy("m.json", f"{word}.json")
+    tfr.convert("aaa.json", **place.options)
+
+    def replace():
+        for word in ("bbb", "aaa") * 5:
+            tfr.convert(f"{word}.json", overwrite=True, **place.options)
+            read.wait(60)  # or a slow reader might never get through
+            read.clear()
+
+    read, writer, seen = threading.Event(), threading.Thread(target=replace), set()
+    writer.start()
+    while writer.is_alive():
+        words = [text[:3] for text in tfr.read_dataframe(place.url)["t"]]
+        assert (len(words), len(set(words)), tfr.verify(place.url).ok) == (38, 1, True)
+        seen.add(words[0])
+        read.set()
+    assert seen == {"aaa", "bbb"}
+
+
+@pytest.mark.parametrize("write", WRITES)
+def test_a_power_cut_can_take_nothing_that_a_manifest_lists(monkeypatch, write):
+    """Keep what a disk promises: content once its file is synced, and a name once its folder is."""
+    _, action = prepared(Folder(), write)
+
+    def names(folder):
+        return {str(path): path.stat().st_ino for path in Path(folder).iterdir() if path.is_file()}
+
+    durable = {str(f): names(f) for f in ("out", "out/index") if os.path.isdir(f)}
+    synced, checks = {inode for own in durable.values() for inode in own.values()}, []
+    fsync, replace, unlink = os.fsync, os.replace, os.unlink
+
+    def syncing(descriptor):
+        inode = os.fstat(descriptor).st_ino
+        synced.add(inode)
+        durable.update(
+            {f: names(f) for f in ("out", "out/index") if os.path.isdir(f) and os.stat(f).st_ino == inode}
+        )
+        fsync(descriptor)
+
+    def before_change(path, is_manifest=False):
+        if is_manifest:
+            listed = parse_manifest(Path(path).read_bytes(), path).files
+            for file in (f"out/{own.path}" for own in listed):
+                assert durable[os.path.dirname(file)][file] == os.stat(file).st_ino in synced
+            assert os.stat(path).st_ino in synced
+            checks.append(path)
+        elif os.path.isfile(path) and "tfrecord" in path and ".work" not in path:
+            assert durable["out"][f"out/{MANIFEST}"] == os.stat(f"out/{MANIFEST}").st_ino
+
+    def replacing(source, target):
+        before_change(source, True) if target == f"out/{MANIFEST}" else before_change(target)
+        replace(source, target)
+
+    monkeypatch.setattr(os, "fsync", syncing)
+    monkeypatch.setattr(os, "replace", replacing)
+    monkeypatch.setattr(os, "unlink", lambda path, **keys: before_change(str(path)) or unlink(path, **keys))
+    action()
+    assert len(checks) == (2 if write.startswith(("replacement", "gated")) else 1)
+    assert durable["out"][f"out/{MANIFEST}"] == os.stat(f"out/{MANIFEST}").st_ino
+
+
+def test_a_failed_replacement_keeps_the_dataset_in_the_bucket(cloud):
+    job(30, "old")
+    run(cloud)
+    job(30)
+    cloud.proxy.fail(None, 403, kind="upload", name=".staged-", forever=True)
+    with pytest.raises(tfr.StorageError, match="403"):
+        run(cloud, overwrite=True)
+    assert {text[:3] for text in texts(f"{cloud.url}/set")} == {"old"}
+    assert tfr.verify(f"{cloud.url}/set").ok
+
+
+def test_every_reader_takes_a_dataset_whose_files_wait_for_their_names():
+    columns = [{"name": "t", "feature_type": "category", "fit": True}, {"name": "y", "feature_type": "int"}]
+    for word in ("old", "new"):
+        job(1100, word, columns=columns, index=True, batch_size=600)
+        run() if word == "old" else None
+    old = snapshot()
+    for nth in count(1):
+        restore(old)
+        assert killed_before(nth, ["m.json", "--only-convert", "-q"])
+        if "final" in manifest()["shards"][0]:
+            break
+    assert manifest()["shards"][0]["final"] == shard(0, 2)
+    assert tfr.vocabulary("out", "t")[0].startswith("new")
+    assert (
+        len(tfr.source("out"))
+        == len(tfr.read_dataframe("out/*.gz"))
+        == sum(1 for _ in tfr.load("out"))
+        == 1056
+    )
+    assert tfr.source("out")[1000]["y"] == tfr.read_dataframe("out")["y"][1000]
+    assert tfr.convert("out", to_path="copy").rows == 1056
