@@ -1,7 +1,7 @@
 """Counts, sizes and names as a person reads them."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 
 def readable_size(size: float) -> str:
@@ -26,14 +26,19 @@ def some(items: Sequence[str], most: int) -> str:
     return ", ".join(items[:most]) + (f" and {len(items) - most:,} more" if len(items) > most else "")
 
 
-def nearest(word: str, known: Sequence[str]) -> str:
-    """A sentence that offers the likeliest meaning of a word, or else lists some that are known."""
+def closest(word: str, known: Iterable[str]) -> str | None:
+    """The known word that a mistyped one most likely means."""
     from difflib import get_close_matches
 
     by_case = {option.lower(): option for option in known}
-    if near := get_close_matches(word.lower()[:200], by_case, 1):
-        return f"Did you mean {by_case[near[0]]!r:.80}?"
-    return f"It has {some([f'{option!r:.80}' for option in known], 20) or 'none'}."
+    return next(map(by_case.get, get_close_matches(word.lower()[:200], by_case, 1)), None)
+
+
+def nearest(word: str, known: Sequence[str], otherwise: str = "") -> str:
+    """A sentence that offers the likeliest meaning of a word, or else lists some that are known."""
+    if (near := closest(word, known)) is not None:
+        return f"Did you mean {near!r:.80}?"
+    return otherwise or f"It has {some([f'{option!r:.80}' for option in known], 20) or 'none'}."
 
 
 def escaped_json(text: str) -> str:

@@ -348,3 +348,9 @@ def test_damaged_utf8_is_still_utf8():
     metadata, notes = draft_metadata(["data.csv"], Hints(), Access())
     assert metadata["convert"]["encoding"] == "utf-8"
     assert "line 4: the row is not valid utf-8" in " ".join(note.text for note in notes)
+
+
+def test_a_delimiter_at_the_end_of_some_rows_does_not_hide_it():
+    Path("a.csv").write_text("t;y\na;1;\nb;2\nc;3;\nd;4\n")
+    tfr.convert("a.csv", to_path="out", name="data")
+    assert read_rows() == [{"t": t, "y": y} for y, t in enumerate("abcd", 1)]

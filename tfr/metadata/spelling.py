@@ -10,6 +10,7 @@ import msgspec
 from msgspec import inspect
 
 from tfr.errors import UsageError
+from tfr.words import nearest
 
 T = TypeVar("T")
 
@@ -50,13 +51,9 @@ def validated(value: Any, model: type[T], where: str = "") -> T:
 
 
 def unknown(kind: str, word: str, known: Iterable[str]) -> str:
-    import difflib
-
     known = list(known)
-    by_case = {option.lower(): option for option in known}
-    if near := difflib.get_close_matches(word.lower()[:200], by_case, 1):
-        return f"unknown {kind} {word!r:.80}. Did you mean {by_case[near[0]]!r}?"
-    return f"unknown {kind} {word!r:.80}. Use one of: {', '.join(map(repr, known))}."
+    choices = f"Use one of: {', '.join(map(repr, known))}."
+    return f"unknown {kind} {word!r:.80}. {nearest(word, known, choices)}"
 
 
 def _tidy(value: Any, expected: inspect.Type, key: str) -> Any:

@@ -9,6 +9,7 @@ from msgspec.structs import replace
 
 from tfr.inputs.csv.detect.dialect import (
     DELIMITERS,
+    evenness,
     is_padded,
     only_decimal_commas,
     text_in_single_quotes,
@@ -112,7 +113,7 @@ def _merit(head: Head, dialect: Dialect) -> float:
     if cells == 1:
         return 0.6 * is_default
     first = next(n for n, row in enumerate(rows) if len(row.raw) == cells)
-    share = sum(len(row.raw) == cells for row in rows[first:]) / len(rows[first:])
+    share = evenness(rows[first:], cells)
     merit = (
         share
         - 0.001 * first

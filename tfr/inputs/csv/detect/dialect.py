@@ -54,10 +54,12 @@ def fitting_dialect(head: Head, width: int) -> Dialect:
 
 
 def _fit(head: Head, dialect: Dialect, width: int) -> float:
-    """The share of the first rows that have `width` cells."""
-    if dialect.quoting is None:
-        return max(_fit(head, replace(dialect, quoting=quoting), width) for quoting in (False, True))
-    rows = head.rows(dialect, 30)
+    ways = (False, True) if dialect.quoting is None else (dialect.quoting,)
+    return max(evenness(head.rows(replace(dialect, quoting=way), 30), width) for way in ways)
+
+
+def evenness(rows: list[PeekedRow], width: int) -> float:
+    """The score of a delimiter: the share of its rows that have `width` cells, less blank ones at the end."""
     return sum(row.fits(width) for row in rows) / max(len(rows), 1)
 
 
