@@ -9,7 +9,6 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
-from tfr.dataset.remote import uploads
 
 import tfr
 from tests.support.job import (
@@ -30,6 +29,7 @@ from tests.support.job import (
     writes,
 )
 from tests.support.run import cli, metadata, snapshot
+from tfr.dataset import uploads
 
 
 @pytest.mark.parametrize("shape", SHAPES)

@@ -1,4 +1,4 @@
-"""A power cut may leave any file of the work folder short or zeroed. The next run ends as a clean one does."""
+"""A power cut may damage any file of the work folder. The next run ends as a clean one does."""
 
 import shutil
 from pathlib import Path

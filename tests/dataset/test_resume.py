@@ -129,7 +129,7 @@ def test_sigkill_and_rerun(cloud, stage, case):
         assert snapshot() == (unpublished(expected) if "delete" in case else expected)
     assert not Path("out/.data.work").exists()
     assert finished.isdisjoint(written)
-    assert [name for name in sent(cloud) if arrived.get(name) == expected[name]] == []
+    assert [name for name in sent(cloud) if name in arrived and arrived[name] in expected.values()] == []
 
 
 @pytest.mark.parametrize("shape", ["plain", "shuffle", "tfds", "index"])

@@ -47,8 +47,7 @@ def test_under_a_managed_key_only_what_differs_is_sent_again(cloud):
     cloud.put(f"set/{shard(1, 3)}", remote(cloud)[shard(1, 3)][::-1])
     cloud.put("set/data.csv", "not the dataset's")
     cloud.proxy.log.clear()
-    run(cloud)
-    assert sent(cloud) == [shard(1, 3)]
+    assert (run(cloud).uploaded, len(sent(cloud))) == (1, 1)
     assert cloud.proxy.requests("stat", name="data.csv") == []
 
 

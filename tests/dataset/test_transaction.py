@@ -260,9 +260,9 @@ def test_a_failed_replacement_keeps_the_dataset_in_the_bucket(cloud):
 
 def test_every_reader_takes_a_dataset_whose_files_wait_for_their_names():
     columns = [{"name": "t", "feature_type": "category", "fit": True}, {"name": "y", "feature_type": "int"}]
-    for word in ("old", "new"):
-        job(1100, word, columns=columns, index=True, batch_size=600)
-        run() if word == "old" else None
+    job(1100, "old", columns=columns, index=True, batch_size=700)
+    run()
+    job(1100, "new", columns=columns, index=True, batch_size=600)
     old = snapshot()
     for nth in count(1):
         restore(old)

@@ -5,10 +5,10 @@ import threading
 from pathlib import Path
 
 import pytest
-from tfr.dataset.remote.uploads import BACKLOG, CONSUMERS, UploadQueue
 
 from tests.support.run import ROOT
 from tfr.dataset.manifest import File
+from tfr.dataset.uploads import BACKLOG, CONSUMERS, UploadQueue
 from tfr.errors import StorageError
 
 
@@ -117,7 +117,7 @@ def test_it_works_inside_a_running_loop():
 def test_a_signal_ends_the_process_though_every_upload_is_stuck():
     script = """
 import os, signal, threading
-from tfr.dataset.remote.uploads import UploadQueue
+from tfr.dataset.uploads import UploadQueue
 
 signal.signal(signal.SIGINT, signal.default_int_handler)
 try:

@@ -1,5 +1,6 @@
 """Appends give what one conversion gives, and add each file once."""
 
+import bz2
 import gzip
 import json
 import shutil
@@ -401,3 +402,64 @@ def test_an_answer_about_a_last_row_holds_for_its_own_append():
     assert tfr.convert("2.csv", footer="Total", **options).added_rows == 2
     assert tfr.convert("3.csv", **options).added_rows == 2
     assert "footer" not in manifest()["growth"]["settings"]["convert"]
+
+
+def test_a_dataset_that_was_made_without_append_needs_only_the_new_file(cloud):
+    Path("mon.csv").write_text("price,label\n1.5,a\n2,b\n")
+    options = {"to_path": "out", "destination": f"{cloud.url}/set"}
+    tfr.convert("mon.csv", category="label", **options)
+    shutil.rmtree("out")
+    Path("mon.csv").unlink()
+    Path("tue.csv").write_text("price,label\n3,b\n")
+    assert tfr.convert("tue.csv", append=True, **options).added_rows == 1
+    assert tfr.read_dataframe(f"{cloud.url}/set").to_dict("list") == {
+        "price": [1.5, 2, 3],
+        "label": ["a", "b", "b"],
+    }
+
+
+@pytest.mark.parametrize("kind", ["csv", "jsonl"])
+@pytest.mark.parametrize("held", [bytes, gzip.compress])
+@pytest.mark.parametrize("copy", [bytes, bz2.compress, lambda content: gzip.compress(content, 1)])
+@pytest.mark.parametrize("first", [True, False])
+def test_a_copy_in_another_compression_is_not_added_and_is_unpacked_once(cloud, kind, held, copy, first):
+    daily(file_type=kind)
+    content = Path(day(1, kind)).read_bytes()
+    Path("held").write_bytes(held(content))
+    tfr.convert("m.json", from_path="held", only_convert=True, append=first)
+    cloud.put("in/copy", copy(content))
+    assert (
+        append(f"{cloud.url}/in/").notes[-1].startswith("Not added, since the dataset holds the same content")
+    )
+    cloud.proxy.log.clear()
+    assert (append(f"{cloud.url}/in/").status, ids()) == ("unchanged", good_ids(1))
+    assert cloud.proxy.requests("download") == []
+
+
+def test_the_checksum_of_a_file_that_is_hashed_in_pieces_is_that_of_its_object(cloud, monkeypatch):
+    monkeypatch.setattr("tfr.inputs.files._PIECE_BYTES", 17)
+    tfr.convert(daily(), from_path=day(1), only_convert=True)
+    cloud.put("day1.csv", Path("day1.csv").read_bytes())
+    assert (append(f"{cloud.url}/day1.csv").status, cloud.proxy.requests("download")) == ("unchanged", [])
+
+
+def test_a_changed_file_that_a_cell_names_is_noticed_and_one_that_is_gone_is_no_change():
+    def add(*days, **options):
+        return tfr.convert([f"day{n}/t.csv" for n in days], to_path="out", append=True, **options)
+
+    for number in (1, 2, 3):
+        Path(f"day{number}/blobs").mkdir(parents=True)
+        Path(f"day{number}/t.csv").write_text(f"f,day\na.bin,{number}\nb.bin,{number}\n")
+        for name in "ab":
+            Path(f"day{number}/blobs/{name}.bin").write_text(f"{name}{number}")
+    add(1, column="f=file,root=day1/blobs", header=True)
+    add(2)
+    assert [row["f"] for row in read_rows()] == ["a1", "b1", "a2", "b2"]
+    Path("day2/blobs/b.bin").write_text("fixed")
+    with pytest.raises(tfr.InputError, match=r"A file that day2/t.csv names has changed.*`tfr drop .* 2`"):
+        add(2)
+    cli("drop", "out", "2")
+    assert add(2).added_rows == 2
+    Path("day2/blobs/a.bin").unlink()
+    assert add(2).status == "unchanged"
+    assert [row["f"] for row in read_rows()] == ["a1", "b1", "a2", "fixed"]

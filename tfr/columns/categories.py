@@ -13,8 +13,6 @@ from tfr.columns.vocabulary import Vocabulary
 from tfr.metadata.model import Column
 from tfr.metadata.spelling import BOOLEANS
 
-UNSEEN = "is not in the vocabulary (`unknown` would take it)"
-
 
 class KnownCategory(Column, frozen=True, kw_only=True):
     """A category whose vocabulary is settled."""
@@ -46,7 +44,11 @@ def parse_categories(cells: pa.Array, style: Style, column: Column) -> Parsed:
     if column.unknown is not None:
         indices[others] = column.vocabulary.index(column.unknown)
         return Parsed(arrays.to_arrow(indices, indices >= 0), {}, changed={"unknown": others})
-    problem = "is not among the column's `values`" if column.values else UNSEEN
+    problem = (
+        "is not among the column's `values`"
+        if column.values
+        else "is not in the vocabulary (`unknown` would take it)"
+    )
     shown = (text.decode(errors="replace") for text in arrays.each(arrays.take(cells, others)))
     bad = {cell: f"{text!r:.80} {problem}" for cell, text in zip(others.tolist(), shown, strict=True)}
     return Parsed(arrays.to_arrow(indices, indices >= 0), bad)

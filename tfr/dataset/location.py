@@ -173,13 +173,13 @@ class Location:
             self.look()
             self.sweep(paths)
             return
-        self.each(self._delete, [entries[p] for p in garbage if not (p in hidden and entries[p].locked)])
+        garbage -= {path for path in hidden if entries[path].locked}
+        self.each(self._delete, [entries[path] for path in garbage])
+        self.entries = {path: own for path, own in self.entries.items() if path not in garbage}
         for path in ended & journals.keys():
             with suppress(StorageError):  # where nothing can be deleted, it does no harm
                 self._delete(entries[path])
-        self.entries = {
-            path: own for path, own in self.entries.items() if path not in garbage | ended or own.locked
-        }
+                del self.entries[path]
 
     def tidy(self, paths: Collection[str] = ()) -> None:
         """Sweep for a run that doesn't depend on it, and may not be allowed to."""

@@ -20,6 +20,7 @@ from tfr.columns.tokens.documents import Documents, bad_rows, tokenize
 from tfr.columns.typed.cast import cast_values
 from tfr.columns.typed.spell import spell
 from tfr.columns.until import Until
+from tfr.features import FIRST_RULES
 from tfr.inputs.base import Block, TextBlock, TypedBlock
 from tfr.inputs.columns import ColumnSet, Group
 from tfr.metadata.model import Column
@@ -132,8 +133,22 @@ class _Builder:
     def _keys(self, group: Group) -> pa.Array:
         if self.columns.until:
             return self._splits_until(group, self.columns.until)
+        if group.kind.feature_type == "float" and self.columns.rules > FIRST_RULES:
+            return self._float_keys(group)
         is_text = group.kind.feature_type == "str"
         return self._cells(group.fields, as_text=True) if is_text else self._values(group)
+
+    def _float_keys(self, group: Group) -> pa.Array:
+        """A whole number counts as that integer, since pandas makes floats of integers for one NaN."""
+        stored = self._values(group)
+        wide = parse_doubles(
+            self._cells(group.fields, as_text=True), Style() if self.parts[0].typed else self.style
+        ).values
+        numbers = arrays.to_numpy(wide, np.float64)
+        numbers = np.where(arrays.valid_of(wide), numbers, arrays.to_numpy(stored, np.float32))
+        whole = (numbers == np.trunc(numbers)) & (np.abs(numbers) < 2.0**63)
+        keys = np.where(whole, np.where(whole, numbers, 0).astype(np.int64), numbers.view(np.int64))
+        return arrays.to_arrow(keys, arrays.valid_of(stored))
 
     def _splits_until(self, group: Group, until: Until) -> pa.Array:
         if group.kind.feature_type == "float":  # as float32, a number could cross a bound
@@ -247,6 +262,6 @@ def _loss(cells: pa.Array, kind: Column, style: Style) -> str:
 
 
 def _check_split(name: str) -> int:
-    if not is_safe_name(name.strip()):
+    if "\ufffd" in name or not is_safe_name(name.strip()):  # the first stands for bytes that are no text
         raise BadValueError(f"can't name a split: that takes {NAME_RULE}")
     return 0

@@ -16,7 +16,7 @@ from msgspec.structs import replace
 from tfr import arrays
 from tfr.arrays import Numbers
 from tfr.columns.base import NULL_VALUES, Style
-from tfr.columns.categories import UNSEEN, KnownCategory
+from tfr.columns.categories import KnownCategory
 from tfr.columns.lists import parse_pad
 from tfr.columns.parse import parse_cells
 from tfr.columns.tokens.fetch import TokenizerSpec, fetch_tokenizer
@@ -249,7 +249,8 @@ def _defaults(columns: list[Column], kind: Column) -> pa.Array:
         cells, replace(kind, default=None, unknown=None), Style(thousands="", nulls=frozenset([""]))
     )
     for place in np.flatnonzero(~arrays.valid_of(parsed.values)).tolist():
-        problem = parsed.bad.get(place, "is empty").replace(UNSEEN, "is not in the vocabulary")
+        is_unseen = isinstance(kind, KnownCategory) and place in parsed.bad  # `unknown` takes no default
+        problem = "is not in the vocabulary" if is_unseen else parsed.bad.get(place, "is empty")
         raise UsageError(f"Column {columns[place].name!r}: its `default` {problem}.")
     return parsed.values
 

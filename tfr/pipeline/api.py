@@ -95,7 +95,7 @@ def write(
     as in the metadata, and options are as for `convert`. Nothing is uploaded without a `destination`.
     """
     given = direct.uploading_if_asked(_for_python_data(options))
-    return _write(data, to_path, name, columns, splits, given)
+    return _write(data, to_path, name, columns, splits, given, strict=False)
 
 
 def _write(
@@ -105,12 +105,17 @@ def _write(
     columns: "Columns",
     splits: Mapping[str, Any] | None,
     given: Options,
+    strict: bool,
 ) -> Result:
     from tfr.inference.categories import with_values
     from tfr.inference.draft import DEFAULTS
     from tfr.inference.inherit import Inherited, inherit, with_vocabularies
     from tfr.pipeline.python_data import spool_data
 
+    if splits and splits.get("files"):
+        raise UsageError(
+            "splits.files names input files, and this call has none. Use `column` or `fractions`."
+        )
     # Any type whose columns have names would do.
     document: dict[str, Any] = {
         "name": name,
@@ -133,7 +138,7 @@ def _write(
         document["columns"] = like
     with _spool(to_path, given) as spool:
         found, notes, make_input = spool_data(
-            data, columns, name, _base(run), spool, document.get("columns", []), dataset.rules
+            data, columns, name, _base(run), spool, document.get("columns", []), dataset.rules, strict
         )
         found = with_vocabularies(found, document.get("columns", []))
         loaded, run = load(with_values(document | {"columns": found}, make_input, Access(), notes), given)
@@ -150,12 +155,12 @@ def write_dataframe(
     splits: Mapping[str, Any] | None = None,
     **options: Unpack[WriteOptions],
 ) -> Result:
-    """Call `write`, but with the defaults of a metadata file, such as 1,000 rows a shard."""
-    if not any(map(options.get, SIZING_KEYS)):
+    """Call `write`, with shards of 1,000 rows, a `length` for lists that all have one."""
+    if not any(map(options.get, ("append", *SIZING_KEYS))):
         options["batch_size"] = DEFAULT_BATCH_SIZE
     if options.get("only_convert") is None:
         options["only_convert"] = not options.get("destination")
-    return _write(df, to_path, name, None, splits, _for_python_data(options))
+    return _write(df, to_path, name, None, splits, _for_python_data(options), strict=True)
 
 
 def _for_python_data(options: WriteOptions) -> Options:

@@ -10,7 +10,7 @@ from msgspec.structs import asdict, replace
 
 from tfr import native
 from tfr.dataset.delivery import Delivery
-from tfr.dataset.manifest import Growth, Manifest
+from tfr.dataset.manifest import Growth, Manifest, Shard
 from tfr.dataset.names import bad_rows_path
 from tfr.dataset.outputs import Outputs
 from tfr.dataset.rejects import bad_rows, first_rejects, place_rejects, stage_rejects
@@ -148,10 +148,15 @@ class Conversion:
         }
         return Plan(name, convert, tables, cuts, [*prepared.files, bad_rows_path(name, tag)], tag, reader)
 
-    def write(self, source: Source, prepared: Prepared, plan: Plan, delivery: Delivery) -> Manifest:
-        """Write the files that a stopped run didn't, and deliver all. Return the manifest of these alone."""
+    def write(
+        self, source: Source, prepared: Prepared, plan: Plan, delivery: Delivery, like: Manifest | None = None
+    ) -> Manifest:
+        """Write the files that a stopped run didn't, and deliver all. Return the manifest of these alone.
+
+        With `like`, a stopped run's shards count only if that manifest has them too.
+        """
         work = self.outputs.work
-        self._write_shards(plan, delivery)
+        self._write_shards(plan, delivery, set(like.finished.shards) if like else None)
         manifest = self.totals.manifest(self.fingerprint, prepared.features, source.tokenizers)
         held, rejected = source.held_files(self.executor, self.worker_access), self.totals.tally.rejected
         contents = prepared.files | (tfds_files(manifest) if self.metadata.convert.tfds else {})
@@ -267,7 +272,7 @@ class Conversion:
         access, executor = self.worker_access, self.executor
         return scatter(opened, self.metadata, prepared.strata, pad_id, folder, access, executor, on_report)
 
-    def _write_shards(self, plan: Plan, delivery: Delivery) -> None:
+    def _write_shards(self, plan: Plan, delivery: Delivery, wanted: set[Shard] | None) -> None:
         """Keep the shards that a stopped run finished, and have the workers write the others."""
         log, sink = self.outputs.log, delivery.sink
         self.tell(Began("convert", sum(shard.rows for shard in plan.shards)))
@@ -282,7 +287,8 @@ class Conversion:
             delivery.accept(report)
 
         def is_usable(report: TaskReport) -> bool:
-            return plan.agrees_with(report) and all(map(delivery.holds, report.files))
+            is_wanted = wanted is None or wanted.issuperset(report.shards)
+            return is_wanted and plan.agrees_with(report) and all(map(delivery.holds, report.files))
 
         for report in log.resume(self.fingerprint, plan.digest, is_usable):
             done.update(report.numbers)

@@ -29,11 +29,19 @@ class Spooled(NamedTuple):
 
 
 def spool_data(
-    data: Any, columns: Columns, name: str, base: str, spool: Spool, held: list[Keys], rules: int
+    data: Any,
+    columns: Columns,
+    name: str,
+    base: str,
+    spool: Spool,
+    held: list[Keys],
+    rules: int,
+    strict: bool,
 ) -> Spooled:
     """A list of `columns` is all of them. A mapping changes the `held` or inferred ones that it names.
 
-    An append knows data by its spooled bytes, so those follow the `rules` of the dataset.
+    An append knows data by its spooled bytes, so those follow the `rules` of the dataset. `strict` is for
+    `write_dataframe`.
     """
     notes: list[Note] = []
     declared = held if isinstance(columns, Mapping) else list(map(_declared, columns or ())) or held
@@ -57,7 +65,7 @@ def spool_data(
         entry, schema = spool_stream(table, name, spool, annotated=rules > FIRST_RULES)
         found = declared or columns_of_schemas([schema], schema.names, notes)
         if not declared and rules > FIRST_RULES:
-            found = refined(found, table)
+            found = refined(found, table, strict)
         return spooled(
             found, lambda metadata, tell: FrameInput(metadata, FoundFiles({None: [entry]}, base), tell)
         )

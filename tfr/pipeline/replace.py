@@ -77,7 +77,7 @@ def _convert(
     plan = conversion.plan(source, prepared)
     locations = [outputs.folder] if uploaded else outputs.locations
     with outputs.deliver(locations, conversion.fingerprint, plan.paths, hide=True) as delivery:
-        manifest = conversion.write(source, prepared, plan, delivery)
+        manifest = conversion.write(source, prepared, plan, delivery, uploaded)
         conversion.publish(delivery, manifest)
     if uploaded and not same_shards(manifest, uploaded):
         conversion.tell(Note(f"{conflict(outputs)} The new one replaces that in the bucket.", "warning"))

@@ -184,10 +184,14 @@ class _PinnedFile(io.FileIO):
 
 
 def _entry(url: str, status: os.stat_result) -> Entry:
-    # A program can put mtime back, but not ctime. That changes too when a second name of the file goes.
-    ctime = status.st_ctime_ns if status.st_nlink == 1 else ""
-    return Entry(url, status.st_size, f"{status.st_size}-{status.st_mtime_ns}-{ctime}")
+    return Entry(url, status.st_size, _version(status))
+
+
+def _version(status: os.stat_result) -> str:
+    # A program can put mtime back, but not ctime. Only, that changes too when a second name comes or goes.
+    return f"{status.st_size}-{status.st_mtime_ns}-{status.st_ctime_ns if status.st_nlink == 1 else ''}"
 
 
 def _is_at(status: os.stat_result, version: str) -> bool:
-    return version.removesuffix(str(status.st_ctime_ns)) == f"{status.st_size}-{status.st_mtime_ns}-"
+    short, long = sorted((_version(status), version), key=len)
+    return short == long or (short.endswith("-") and long.startswith(short))

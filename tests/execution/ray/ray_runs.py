@@ -245,7 +245,7 @@ def test_a_failed_run_resumes_and_then_is_unchanged(cluster, cloud, shuffle):
         node.proxy.fail(403, kind="upload", name="-00011-", forever=True)
     with pytest.raises(tfr.StorageError, match=r"-00011-of-00012\.gz: HTTP 403"):
         to_bucket(cluster, cloud, on_event=on_event)
-    arrived = [name for name in uploaded(cloud) if name != ".data.journal.json"]
+    arrived = [name for name in uploaded(cloud) if ".journal-" not in name]
     assert arrived
     assert all(".tfrecord-" in name for name in arrived)  # no manifest, and no spill
 
@@ -270,10 +270,10 @@ def test_overwrite(cluster, cloud):
     assert uploaded(cloud) == wanted
 
 
-def test_workers_replace_nothing_once_another_run_has_taken_over(cluster, cloud):
+def test_workers_replace_nothing_once_another_run_has_published(cluster, cloud):
     def take_over(event):
         if event == ("convert", ROWS - BAD):
-            cloud.put("out/.data.journal.json", json.dumps({"fingerprint": "", "run": "", "paths": []}))
+            cloud.put("out/data.manifest.json", uploaded(cloud)["data.manifest.json"])
 
     def shards():
         return {name: content for name, content in uploaded(cloud).items() if ".tfrecord-" in name}
@@ -348,7 +348,7 @@ def test_the_command_stops_on_sigterm_and_cleans_up(cluster, cloud):
             process.kill()
             stopped.set()
         assert json.loads(process.stdout.read())["error"] == "Stopped by SIGTERM."
-    assert list(uploaded(cloud)) == [".data.journal.json"]
+    assert [name[:14] for name in uploaded(cloud)] == [".data.journal-"]
 
 
 def test_the_command(cluster, cloud):

@@ -117,11 +117,11 @@ def no_emulator(cloud, monkeypatch):
 
 @pytest.mark.usefixtures("no_emulator")
 def test_application_default_credentials(cloud, credentials, monkeypatch):
-    place = Destination("data", cloud.url, Access(), None)
+    job(5)
     with pytest.raises(StorageError, match=r"no usable Google credentials.*-g .*--only-convert"):
-        place.connect()
+        run(cloud)
     monkeypatch.setenv("GOOGLE_APPLICATION_CREDENTIALS", credentials(service_account))
-    place.connect()
+    run(cloud)
     assert cloud.exists()
 
 

@@ -36,15 +36,22 @@ def table_of(df: Any) -> pa.Table:
     return pa.table(columns)
 
 
-def refined(columns: list[Keys], table: pa.Table) -> list[Keys]:
-    """Make each `Categorical` of texts a category, and give a `length` to lists that all have the same."""
+def refined(columns: list[Keys], table: pa.Table, strict: bool) -> list[Keys]:
+    """Make each `Categorical` of texts a category.
+
+    If `strict`, lists that all have one length get that `length`, and nanoseconds are refused.
+    """
     keys: dict[str, Keys] = {}
     for name, values in zip(table.column_names, table.columns, strict=True):
         if categories := _categories(values):
             keys[name] = {"feature_type": "category", "values": categories}
-        elif is_list(values.type):
+        elif strict and is_list(values.type):
             lengths = pc.list_value_length(values).drop_null().unique().to_pylist()
             keys[name] = {"length": lengths[0]} if len(lengths) == 1 and lengths[0] else {}
+        elif strict and types.is_timestamp(values.type) and pc.max(pc.nanosecond(values)).as_py():
+            raise InputError(
+                f"Column {name!r} has nanoseconds, and a timestamp holds microseconds. Round it."
+            )
     return [column | keys.get(column["name"], {}) for column in columns]
 
 
