@@ -57,7 +57,7 @@ def typed_input(kind, rows, folder):
 
 
 def python_input(kind, rows, folder):
-    spooled = spool_data(kind(rows), COLUMNS, "data", "", SPOOLS.enter_context(Spool(".")), [], RULES)
+    spooled = spool_data(kind(rows), COLUMNS, "data", "", SPOOLS.enter_context(Spool(".")), [], RULES, False)
     return spooled.make_input(metadata(file_type="arrow"), print)
 
 

@@ -277,4 +277,4 @@ def test_whole_datasets(kind):
     for folder, setting in {"native": "1", "python": "0"}.items():
         cli(path, "--only-convert", "-o", folder, env=os.environ | {"TFR_NATIVE": setting})
     assert snapshot("native") == snapshot("python")
-    assert len(snapshot("native")) == 5  # three shards, the rejects and the manifest
+    assert len(snapshot("native")) == 6  # three shards, two lists of bad rows and the manifest

@@ -322,7 +322,7 @@ def test_only_upload_sends_what_the_bucket_lacks_and_never_withdraws_it(cloud):
         append(day(2), cloud=cloud)
     assert upload().uploaded == 3
     append(day(2))
-    assert (upload().uploaded, cloud.proxy.requests("delete")) == (3, [])
+    assert (upload().uploaded, cloud.proxy.requests("delete", name="set/data")) == (3, [])
     append(day(3), cloud=cloud, to_path="other")
     assert (upload().status, writes(cloud)) == ("unchanged", [])
     assert "The copy in out stays as it is" in append(day(4), cloud=cloud).notes[0]

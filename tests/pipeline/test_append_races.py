@@ -5,6 +5,7 @@ import random
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
+from itertools import count
 from pathlib import Path
 
 import pytest
@@ -15,6 +16,7 @@ from tests.support.days import append, daily, day, good_ids, ids
 from tests.support.job import MANIFEST, flags, killed, on, published, remote, sent
 from tests.support.proxy import WRITES
 from tests.support.run import rejects, snapshot
+from tests.support.stopping import killed_before
 
 SEEDS = range(int(os.environ.get("TFR_KILLS", 3)))
 
@@ -68,16 +70,21 @@ def test_every_state_of_the_folder_is_whole_and_recovers(monkeypatch, earlier, t
         assert len(snapshot()) == 2 + 5 * len([*earlier, *added])
 
 
-def test_a_folder_catches_up_with_the_bucket_after_a_kill_between_them(cloud, monkeypatch):
-    daily()
-    append(day(1), cloud=cloud)
-    states = states_of(lambda: append(day(2), cloud=cloud), monkeypatch)
-    whole = snapshot()
-    later = states[[any(".work/rejects-" in path for path in state) for state in states].index(True) :]
-    assert later[0][MANIFEST] != whole[MANIFEST]
-    for state in later:
-        restore(state)
-        assert (append("day2.csv", cloud=cloud).status, snapshot()) == ("unchanged", whole)
+def test_a_folder_keeps_up_with_the_bucket_wherever_a_kill_lands(cloud):
+    daily(batch_size=10)
+    day(1)
+    for nth in count(1):
+        cloud.proxy.direct("GET", "/wipe")
+        restore({})
+        append("day1.csv", cloud=cloud)
+        day(2)
+        if not killed_before(nth, flags(cloud, append=True, quiet=True)):
+            break
+        cloud.proxy.hang_up()
+        append(cloud=cloud)
+        assert (published(snapshot()), ids()) == (remote(cloud), good_ids(1, 2)), nth
+        assert [reject["file"] for reject in rejects()] == ["day1.csv", "day2.csv"]
+    assert nth > 10
 
 
 @pytest.mark.parametrize("seed", SEEDS)

@@ -11,16 +11,14 @@ from tests.support.run import cli, snapshot
 
 
 def prices(number, scale=1):
-    Path(f"day{number}.csv").write_text(
-        "t,y\n" + "".join(f"d{number},{n % 50 * scale}\n" for n in range(500))
-    )
+    Path(f"day{number}.csv").write_text("t,y\n" + "".join(f"d{number},{n / 7 * scale}\n" for n in range(500)))
 
 
 @pytest.mark.parametrize("where", ["folder", "both", "bucket"])
 def test_a_finding_names_the_files_and_leaves_the_dataset_as_it_was(cloud, where):
     options = {"fail_on": "range", "cloud": None if where == "folder" else cloud}
     options["delete_after_upload"] = where == "bucket"
-    daily(batch_size=200)
+    daily("t:str y:float", batch_size=200)
     for number in (1, 2):
         prices(number)
         assert append(**options).status == "written"
@@ -38,7 +36,7 @@ def test_a_finding_names_the_files_and_leaves_the_dataset_as_it_was(cloud, where
 
 
 def test_the_command_can_ignore_a_feature():
-    daily(batch_size=200)
+    daily("t:str y:float", batch_size=200)
     prices(1)
     append()
     prices(2)

@@ -57,7 +57,7 @@ def test_equal_records_are_unchanged_and_are_compared_only_once(cloud, where):
         shutil.rmtree("out")
     assert run(cloud, dry_run=True).status == "planned"
     assert (run(cloud).status, run(cloud).uploaded) == ("unchanged", 0)
-    for files in [remote(cloud)] * bool(cloud) + [snapshot()] * (where != "bucket"):
+    for files in ([remote(cloud)] if cloud else []) + [snapshot()] * (where != "bucket"):
         assert (shards(files), json.loads(files[MANIFEST])["rules"]) == (shards(old), 2)
         assert files["data.bad-rows.jsonl"] == clean()["data.bad-rows.jsonl"]
     if cloud:

@@ -71,18 +71,23 @@ def test_an_append_keeps_the_indices_and_changes_no_new_category(new, stored):
 
 
 @pytest.mark.parametrize(
-    ("cells", "columns", "shape"),
+    ("cells", "shape"),
     [
-        ([[1, 2], None, [3, 4]], None, [2]),
-        ([np.ones(3), np.zeros(3)], None, [3]),
-        ([[1, 2], [3]], None, None),
-        ([[], []], None, None),
-        ([[1, 2], [3, 4]], {"v": "int_list"}, None),
+        ([[1, 2], None, [3, 4]], [2]),
+        ([np.ones(3), np.zeros(3)], [3]),
+        ([[1, 2], [3]], None),
+        ([[], []], None),
     ],
 )
-def test_lists_of_one_length_have_that_shape(cells, columns, shape):
-    tfr.write(pd.DataFrame({"v": cells}), "out", columns=columns)
-    assert manifest()["features"][0]["shape"] == shape
+def test_lists_of_one_length_have_that_shape_only_from_write_dataframe(cells, shape):
+    tfr.write_dataframe(pd.DataFrame({"v": cells}), "out")
+    tfr.write(pd.DataFrame({"v": cells}), "any")
+    assert [manifest(folder)["features"][0]["shape"] for folder in ("out", "any")] == [shape, None]
+
+
+def test_write_dataframe_refuses_nanoseconds():
+    with pytest.raises(tfr.InputError, match="'at' has nanoseconds"):
+        tfr.write_dataframe(pd.DataFrame({"at": pd.to_datetime([1, 2000], unit="ns")}), "out")
 
 
 @pytest.mark.parametrize("dtype", ["f2", "f4", "f8"])

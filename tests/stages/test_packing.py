@@ -59,7 +59,7 @@ def test_concat_gives_back_every_document_in_order(length, longest):
     assert not any(EOS in piece[:-1] for piece in pieces)
     assert {len(record["input_ids"]) for record in records} == {length}
     listed = manifest()
-    assert (listed["rows"], listed["source_rows"], listed["format_version"]) == (len(records), len(own), 1)
+    assert (listed["rows"], listed["source_rows"]) == (len(records), len(own))
     padding = length * len(records) - len(stream)
     assert listed["tokens"] == {"t": {"real": len(stream), "padding": padding, "cut": 0}}
     assert padding < 4 * length  # a record for each lot

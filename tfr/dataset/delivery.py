@@ -13,6 +13,7 @@ from tfr.dataset.names import is_bad_rows
 from tfr.dataset.task_report import TaskReport
 from tfr.dataset.transaction import Transaction
 from tfr.events import Advanced, Began, Listener, Note
+from tfr.execution.process import signals_held
 from tfr.storage import Access, LocalStore, is_remote
 from tfr.storage.local import sync
 
@@ -109,13 +110,16 @@ class Delivery(ExitStack):
         if self._bucket:
             self._queue.drain()
             self._bucket.publish(manifest, gate)
+            gate = None
         if self._folder:
             for future in self._syncs:
                 future.result()
+            if not gate:  # the rest is quick, so Ctrl-C need leave nothing for a later run to finish
+                self.enter_context(signals_held())
             self._folder.begin()
             for file in self._files:
                 self._folder.put(self._path(file), file)
-            self._folder.publish(manifest, None if self._bucket else gate)
+            self._folder.publish(manifest, gate)
 
     def _path(self, file: File) -> str:
         return os.path.join(self._source, file.path)

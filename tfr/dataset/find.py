@@ -43,7 +43,8 @@ def find_dataset(path: Location, access: Access | None = None) -> Dataset:
 
 def listed_by(url: str, manifest: Manifest, access: Access) -> Dataset:
     """The dataset of a manifest that is not published yet, and will have this URL."""
-    return Dataset(dirname(url), access, _Finder(url, access).parts(dirname(url), manifest), manifest)
+    parts = _Finder(url, access).parts(dirname(url), manifest)
+    return Dataset(dirname(url), access, parts, manifest, manifests={url: manifest})
 
 
 def read_whole(

@@ -40,6 +40,7 @@ class Location:
         self.version = ABSENT  # of the manifest
         self.entries: dict[str, Entry] = {}  # by path: at least the dataset's files
         self._checksums: dict[tuple[str, str], str | None] = {}  # by URL and version
+        self._journals: dict[str, Journal] = {}  # by path, which stands for the content
 
     @property
     def files(self) -> tuple[File, ...]:
@@ -108,13 +109,17 @@ class Location:
         own = (
             p for p in self.entries if (hidden := parse_hidden(p)) and hidden[:2] == (self.name, "journal")
         )
-        return {path: read_journal(self.store, self.entries[path].url) for path in own}
+        self._journals = {
+            p: self._journals.get(p) or read_journal(self.store, self.entries[p].url) for p in own
+        }
+        return self._journals
 
     def write_journal(self, journal: Journal, version: str | None = None) -> None:
         """Note paths that `sweep` is to delete once the manifest has changed, unless that lists them."""
         path, content = new_journal(self.name, version or self.version, journal)
         if journal.paths and path not in self.entries:
-            with suppress(ConflictError):  # the name stands for the content
+            self._journals[path] = journal
+            with suppress(ConflictError):  # an equal run has just written it
                 self.store.write(join(self.url, path), content, if_version=ABSENT)
 
     def commit(self, manifest: Manifest) -> None:

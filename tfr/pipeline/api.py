@@ -112,7 +112,7 @@ def _write(
     from tfr.inference.inherit import Inherited, inherit, with_vocabularies
     from tfr.pipeline.python_data import spool_data
 
-    if splits and splits.get("files"):
+    if isinstance(splits, Mapping) and splits.get("files"):
         raise UsageError(
             "splits.files names input files, and this call has none. Use `column` or `fractions`."
         )

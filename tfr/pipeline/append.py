@@ -70,7 +70,6 @@ def _append(conversion: Conversion, source: Source) -> Result:
         except NoRowsError as error:
             conversion.tell(Note(f"Nothing was added. {error}", "warning"))
     if not conversion.run.dry_run:
-        conversion.outputs.finish()
         if not found.growth:  # from now on, the dataset's old files are no longer needed
             publish_again(conversion.outputs, replace(found, growth=growth))
         elif copies != growth.copies:
@@ -145,14 +144,12 @@ def _add(conversion: Conversion, source: Source, found: Manifest | None) -> Resu
             "planned", None, added=added, added_rows=own["rows"], added_rejected=own["rejected"], **totals
         )
 
-    plan, gate = (
-        conversion.plan(source, prepared, tag, found.splits if found else ()),
-        _gate(conversion, added),
-    )
+    plan = conversion.plan(source, prepared, tag, found.splits if found else ())
+    gate = _gate(conversion, added) if found else None
     with outputs.deliver(outputs.locations, conversion.fingerprint, plan.paths, hide=bool(gate)) as delivery:
         addition = conversion.write(source, prepared, plan, delivery)
         whole = joined(found, addition, splits.names if splits else [], unread)
-        conversion.publish(delivery, whole, tag, gate if found else None)
+        conversion.publish(delivery, whole, tag, gate)
     conversion.totals.advise(addition)
     result = conversion.end("written", whole)
     examples = (

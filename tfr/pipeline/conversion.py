@@ -187,10 +187,14 @@ class Conversion:
         self.executor.close()
         stage_rejects(self.outputs.work, manifest, self.outputs.log.rejects(), tag)
         delivery.publish(manifest, gate)
+        if not self.run.delete_after_upload:  # else once the local dataset and its rejects have gone
+            place_rejects(self.outputs.work, manifest)
+            self.outputs.work.end()
 
     def end(self, status: Status, manifest: Manifest) -> Result:
         """Clear the work away, now that the dataset is in place."""
         work = self.outputs.work
+        self.outputs.finish()
         if not (self.run.dry_run or self.run.only_upload):  # those leave a stopped run to be resumed
             place_rejects(work, manifest)
             work.end()

@@ -62,7 +62,7 @@ def data_in(source: Paths | Mapping[str, Any], options: Options) -> list[str]:
 
 
 def _is_metadata(path: str, has_output: bool) -> bool:
-    if file_type_of(path):
+    if file_type_of(path) or path.endswith(SUFFIX):
         return False
     if not has_output:
         is_pattern = path == STDIN or "://" in path or glob.has_magic(path)

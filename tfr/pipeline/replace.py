@@ -82,7 +82,7 @@ def _convert(
     if uploaded and not same_shards(manifest, uploaded):
         conversion.tell(Note(f"{conflict(outputs)} The new one replaces that in the bucket.", "warning"))
         outputs.upload(manifest)
-    if run.delete_after_upload:
+    if run.delete_after_upload or conflict(outputs):  # from a cluster, no run would ever correct the folder
         outputs.remove_local(manifest)
     conversion.totals.advise(manifest)
     return conversion.end("written", manifest)

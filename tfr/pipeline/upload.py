@@ -53,7 +53,6 @@ def send(
     outputs, run = conversion.outputs, conversion.run
     if not is_there:
         outputs.upload(manifest)
-    outputs.finish()
     if run.delete_after_upload and not run.dry_run:
         outputs.remove_local(manifest, adopted)
     return conversion.end("unchanged" if is_there else "planned" if run.dry_run else "written", manifest)

@@ -14,6 +14,7 @@ from tfr.columns.tokens.documents import bad_rows, tokenize
 from tfr.columns.tokens.fetch import fetch_tokenizer
 from tfr.features import FIRST_RULES, RULES
 from tfr.metadata.model import Column
+from tfr.storage import Access
 
 GPT2, BERT = "openai-community/gpt2", "google-bert/bert-base-multilingual-cased"
 TEXT = "see <|endoftext|> here"
@@ -29,7 +30,7 @@ def faults(texts, tokenizer, rules=RULES, **keys):
     given = (
         [binary_from([text.encode() for text in texts])],
         column,
-        fetch_tokenizer(column, tokenizer, rules),
+        fetch_tokenizer(column, tokenizer, rules, Access()),
     )
     assert bad_rows(*given) == tokenize(*given).bad
     return bad_rows(*given)

@@ -16,6 +16,7 @@ from tfr.columns.tokens.documents import tokenize
 from tfr.columns.tokens.fetch import fetch_tokenizer
 from tfr.features import FIRST_RULES, RULES, TokenizerFacts
 from tfr.metadata.model import Column
+from tfr.storage import Access
 
 NAME = "google-bert/bert-base-multilingual-cased"
 PAIRS = ROOT / "metadata_examples/data/korean_pairs.tsv"
@@ -89,7 +90,9 @@ def save_small(folder="small", config=None, **keys):
 
 
 def spec(folder="small", rules=RULES, **keys):
-    return fetch_tokenizer(Column(name="x", feature_type="tokens", tokenizer=folder, **keys), folder, rules)
+    return fetch_tokenizer(
+        Column(name="x", feature_type="tokens", tokenizer=folder, **keys), folder, rules, Access()
+    )
 
 
 def test_the_hash_covers_each_token_its_id_and_how_text_is_cut():

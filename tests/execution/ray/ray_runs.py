@@ -85,7 +85,7 @@ def test_bucket_to_bucket(cluster, cloud, job):
     assert bool(asked(cluster, "upload", name=".spill")) == bool(job.keys() & {"shuffle", "top"})
 
     # No data through the driver: it moves only JSON, and keeps only the rejects.
-    assert {os.path.splitext(name)[1] for name in moved(cloud.proxy)} == {".json"}
+    assert {os.path.splitext(name)[1] for name in moved(cloud.proxy)} == {".json", ".jsonl"}
     assert list(snapshot()) == ["data.rejects.jsonl"]
 
 

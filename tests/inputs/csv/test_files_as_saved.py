@@ -291,7 +291,14 @@ def test_the_manifest_and_the_rejects_account_for_every_line():
     assert manifest()["skipped"] == {"blank": 2, "title": 1, "header": 1}
     assert (manifest()["missing"], result.rows, result.rejected) == ({"y": 1}, 1, 1)
     assert rejects() == [
-        {"file": "input.csv", "line": 6, "column": "y", "reason": "'x' is not an integer", "text": "b,x"}
+        {
+            "file": "input.csv",
+            "line": 6,
+            "column": "y",
+            "reason": "'x' is not an integer",
+            "text": "b,x",
+            "kind": "value",
+        }
     ]
     assert "title lines" in result.notes[0]
 

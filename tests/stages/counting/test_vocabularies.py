@@ -74,7 +74,7 @@ def test_the_order_is_by_falling_count_and_then_by_text(parts, least, most):
 def test_the_keys_of_a_category(keys, values, found):
     assert indices(["b", "a", " b\u3000", "", "NA"], category(**keys)) == found
     assert tfr.vocabulary("out", "v") == manifest()["features"][1]["values"] == values
-    assert manifest()["format_version"] == 1
+    assert manifest()["format_version"] == 3
 
 
 @pytest.mark.parametrize("keys", [{"fit": True}, {"values": ["NA", "0", "7"]}])
@@ -180,7 +180,7 @@ def test_a_large_vocabulary_has_a_file_that_all_readers_use():
     cells = [*many(), ""]
     indices(cells, category(fit=True))
     listed, path = manifest(), Path("out/data.vocabulary-1.json")
-    assert (listed["format_version"], "values" in listed["features"][1]) == (2, False)
+    assert (listed["format_version"], "values" in listed["features"][1]) == (3, False)
     assert json.loads(path.read_text()) == tfr.vocabulary("out/*.gz", "v") == sorted(many())
     assert tfr.read_dataframe("out")["v"].tolist()[:-1] == many()
     assert tfr.read_arrow(["out", "out"]).read_all()["v"].to_pylist() == [*many(), None] * 2

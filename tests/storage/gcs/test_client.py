@@ -18,10 +18,16 @@ from tests.support.job import job, run
 from tests.support.proxy import Proxy
 from tests.support.run import cli, metadata
 from tfr.errors import StorageError
-from tfr.storage import Access, connect
+from tfr.storage import Access
 from tfr.storage.gcs import client
 from tfr.storage.gcs.client import client_for
 from tfr.storage.gcs.objects import GcsStore
+
+
+def connect(name, url, access, location=None):
+    job(5, name=name)
+    flags = {"google_application_credentials": access.credentials, "gcp_project_id": access.project}
+    run(only_convert=False, destination=url, bucket_location=location, **flags)
 
 
 def pem(key):
@@ -78,23 +84,22 @@ def credentials(cloud, monkeypatch):
 def test_each_kind_of_credentials_file(cloud, credentials, kind, grant):
     access = Access(credentials(kind))
     cloud.proxy.fail("reset", kind="token")
-    connect("data", cloud.url, access, None, create=True)
-    GcsStore(access).write(f"{cloud.url}/a", b"x")
-    assert cloud.objects() == {"a": b"x"}
+    connect("data", cloud.url, access)
+    assert "data.manifest.json" in cloud.objects()
     assert parse_qs(cloud.proxy.requests("token")[-1].body.decode())["grant_type"][0].endswith(grant)
     assert cloud.proxy.requests("other") == []
 
 
 @pytest.mark.parametrize(("given", "used"), [(None, "from-the-file"), ("mine", "mine")])
 def test_the_project_defaults_to_that_of_the_credentials(cloud, credentials, given, used):
-    connect("data", cloud.url, Access(credentials(service_account), given), None, create=True)
+    connect("data", cloud.url, Access(credentials(service_account), given))
     assert cloud.proxy.requests("create_bucket")[0].query["project"] == used
 
 
 def test_revoked_credentials(cloud, credentials):
     cloud.proxy.fail(400, kind="token", forever=True)
     with pytest.raises(StorageError, match=r"no access token.*-g .*--only-convert"):
-        connect("data", cloud.url, Access(credentials(user)), None, create=True)
+        connect("data", cloud.url, Access(credentials(user)))
 
 
 @pytest.mark.parametrize("content", [None, "", "[]", "{}", '{"type": "service_account"}', "\udcff"])
@@ -102,7 +107,7 @@ def test_a_bad_file_is_an_error_even_with_an_emulator(cloud, content):
     if content is not None:
         Path("key.json").write_text(content, errors="surrogateescape")
     with pytest.raises(StorageError, match=r"credentials in key\.json.*-g .*--only-convert"):
-        connect("data", cloud.url, Access("key.json"), None, create=True)
+        connect("data", cloud.url, Access("key.json"))
     assert cloud.proxy.log == []
 
 
@@ -143,7 +148,7 @@ def test_the_project_for_each_way_to_name_credentials(
         monkeypatch.setenv("GOOGLE_APPLICATION_CREDENTIALS", file if way == "variable" else "loses to -g")
     if variable:
         monkeypatch.setenv("GOOGLE_CLOUD_PROJECT", variable)
-    connect("data", cloud.url, Access(file if way == "-g" else None, given), None, create=True)
+    connect("data", cloud.url, Access(file if way == "-g" else None, given))
     assert cloud.proxy.requests("create_bucket")[0].query["project"] == used
 
 
@@ -151,11 +156,11 @@ def test_the_project_for_each_way_to_name_credentials(
 def test_without_a_project_only_a_named_destination_that_exists_is_used(cloud, credentials):
     access = Access(credentials(user))
     with pytest.raises(StorageError, match=r"does not exist.*--gcp-project-id"):
-        connect("data", cloud.url, access, None, create=True)
+        connect("data", cloud.url, access)
     cloud.create()
     with pytest.raises(StorageError, match=r"someone else's.*--gcp-project-id"):
-        connect(cloud.bucket, None, access, None, create=True)
-    connect("data", cloud.url, access, None, create=True)
+        connect(cloud.bucket, None, access)
+    connect("data", cloud.url, access)
 
 
 def test_each_process_has_its_own_client(cloud, monkeypatch):
