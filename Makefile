@@ -15,11 +15,17 @@ FUZZ_SECONDS ?= 600
 # The tests start hundreds of processes, and each would otherwise compile all that it imports.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: example test schema fuzz
+.PHONY: example quick test schema fuzz
 
 example: .venv/.installed
 	$(BIN)/tfr metadata_examples/reviews.json --only-convert
 	$(BIN)/tfr cat metadata_examples/out/reviews.manifest.json -n 2
+
+quick: .venv/.installed-dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	tests/contained $(BIN)/pytest -q -n 2 --dist loadgroup --quick
 
 test: .venv/.installed-dev $(OLD_TOKENIZERS) $(OLD_ARROW) $(TRANSFORMERS)
 	$(BIN)/ruff check .

@@ -17,7 +17,7 @@ from hypothesis import settings  # noqa: E402
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
 
-pytest_plugins = ["tests.support.cloud"]
+pytest_plugins = ["tests.support.cloud", "tests.support.quick"]
 
 
 def pytest_collection_finish():

@@ -77,10 +77,10 @@ def test_both_readmes_list_every_page():
 
 
 @pytest.mark.skipif(not shutil.which("jq"), reason="needs jq")
-def test_the_nightly_job_finds_drift_in_a_new_day(cloud):
+def test_the_nightly_job_publishes_no_day_that_has_drifted(cloud):
     steps = re.findall(r"run: \|\n((?: {10}.*\n)+)", (ROOT / "docs/ci.md").read_text())
     Path("metadata.json").write_text(Path(metadata(None, "price:float")).read_text())
-    cloud.put("days/1.csv", "".join(f"{n}\n" for n in range(200)))
+    cloud.put("days/1.csv", "".join(f"{n / 7}\n" for n in range(200)))
     tfr.convert(
         "metadata.json", from_path=f"{cloud.url}/days", destination=cloud.url, append=True, to_path="o"
     )
@@ -88,9 +88,16 @@ def test_the_nightly_job_finds_drift_in_a_new_day(cloud):
     variables = {"DATASET": cloud.url, "GITHUB_OUTPUT": "output"}
     variables["PATH"] = f"{Path(sys.executable).parent}:{os.environ['PATH']}"
     scripts = (step.replace("gs://my-bucket", cloud.url) for step in steps)
-    done = [subprocess.run(["bash", "-ec", own], env=os.environ | variables) for own in scripts]
-    assert [step.returncode for step in done] == [0, 0, 1]
-    assert (Path("output").read_text(), Path("diff.html").exists()) == ("status=written\n", True)
+    append, verify = (["bash", "-ec", own] for own in scripts)
+    assert subprocess.run(append, env=os.environ | variables).returncode == 1
+    assert "days/2.csv, so nothing was added" in json.loads(Path("result.json").read_text())["error"]
+    assert tfr.verify(cloud.url).rows == 200
+    cloud.put("days/2.csv", "".join(f"{n / 7}\n" for n in reversed(range(200))))
+    assert [subprocess.run(step, env=os.environ | variables).returncode for step in (append, verify)] == [
+        0,
+        0,
+    ]
+    assert (Path("output").read_text(), tfr.verify(cloud.url).rows) == ("status=written\n", 400)
 
 
 def test_the_schema_is_current():
@@ -128,7 +135,7 @@ def test_the_readmes_commands_run(readme, cloud):
     }
     environment["GOOGLE_CLOUD_PROJECT"] = "test"
     for command in commands:
-        if not command.startswith(("make test", "pip install")):
+        if not command.startswith(("make test", "make quick", "pip install")):
             done = subprocess.run(command, shell=True, env=environment, capture_output=True, text=True)
             assert done.returncode == 0, (command, done.stderr)
     assert Path("metadata_examples/out/reviews.manifest.json").exists()

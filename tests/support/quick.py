@@ -1,0 +1,35 @@
+"""`pytest --quick` leaves out the tests that need a server, a cluster or TensorFlow, or are marked `slow`."""
+
+import sys
+
+import pytest
+
+
+def pytest_addoption(parser):
+    parser.addoption("--quick", action="store_true", help=__doc__)
+
+
+def pytest_configure(config):
+    config.addinivalue_line("markers", "slow: needs the hub, a cluster, another environment, or many seconds")
+    if config.getoption("quick"):
+        sys.meta_path.insert(0, _NoTensorFlow())
+
+
+def pytest_collection_modifyitems(config, items):
+    if config.getoption("quick"):
+        items[:] = [
+            item for item in items if not (item.get_closest_marker("slow") or "cloud" in item.fixturenames)
+        ]
+
+
+def pytest_fixture_setup(fixturedef, request):
+    if fixturedef.argname == "emulator_port" and request.config.getoption("quick"):
+        pytest.skip("needs the emulator")
+
+
+class _NoTensorFlow:
+    """Most tests import it only when they have shards for it to judge."""
+
+    def find_spec(self, name, *_):
+        if name == "tensorflow":
+            pytest.skip("needs TensorFlow", allow_module_level=True)
