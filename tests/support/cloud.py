@@ -50,8 +50,10 @@ def emulator_port():
 
 
 @pytest.fixture
-def cloud(emulator_port, monkeypatch):
-    with Proxy(emulator_port) as proxy:
+def cloud(request, monkeypatch):
+    if request.config.getoption("quick"):
+        pytest.skip("needs the emulator")
+    with Proxy(request.getfixturevalue("emulator_port")) as proxy:
         proxy.direct("GET", "/wipe")
         monkeypatch.setenv("STORAGE_EMULATOR_HOST", proxy.url)
         # A library that tries one of Google's hosts gets the proxy's refusal instead.

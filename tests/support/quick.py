@@ -22,11 +22,6 @@ def pytest_collection_modifyitems(config, items):
         ]
 
 
-def pytest_fixture_setup(fixturedef, request):
-    if fixturedef.argname == "emulator_port" and request.config.getoption("quick"):
-        pytest.skip("needs the emulator")
-
-
 class _NoTensorFlow:
     """Most tests import it only when they have shards for it to judge."""
 

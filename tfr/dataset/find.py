@@ -15,7 +15,7 @@ import msgspec
 
 from tfr.dataset import foreign_names as foreign
 from tfr.dataset.compatible import check_compatible
-from tfr.dataset.journal import parse_hidden, read_journal, unfinished_in
+from tfr.dataset.journal import is_journal_of, read_journal, unfinished_in
 from tfr.dataset.location import read_manifest
 from tfr.dataset.manifest import Manifest
 from tfr.dataset.names import INDEX_FOLDER, SUFFIX, append_of, index_path, is_output, is_shard_of, shard_stem
@@ -169,7 +169,8 @@ class _Finder:
             self._refuse_several(manifests)
             return self.whole(manifests[0])
         shards = self._shards(entries)
-        dataset = self.chosen(self._published(shards), basename(self.path))
+        dataset = self.chosen(shards, basename(self.path))
+        _refuse_appended(part.url for part in dataset.parts if not part.listed)
         return replace(dataset, others=_others(entries, (part.final_url for part in dataset.parts)))
 
     def whole(self, url: str) -> Dataset:
@@ -185,9 +186,8 @@ class _Finder:
             theirs = {part.final_url for other in self._beside(folder).values() for part in other}
             unlisted = tuple(url for url in unlisted if url not in theirs and foreign.is_shard(url))
         own = {foreign.series(part.final_url) for part in parts} | {join(folder, shard_stem(manifest.name))}
-        pending = self._pending(folder) if unlisted else set()
-        plain = (url for url in unlisted if not (append_of(url) or url in pending))
-        strays = tuple(url for url in plain if foreign.series(url) in own - {None})
+        plain = set(unlisted) - self._pending(unlisted, folder, manifest.name) if unlisted else ()
+        strays = tuple(url for url in unlisted if url in plain and foreign.series(url) in own - {None})
         extras = tuple((join(folder, file.path), file) for file in manifest.extras)
         others = tuple(sorted(set(unlisted) - set(strays)))
         return Dataset(
@@ -214,8 +214,9 @@ class _Finder:
                     parts += matched
         for part in parts:
             unlisted.pop(part.final_url, None)
-        for folder in set(map(dirname, manifests)) if unlisted else ():
-            unlisted = {url: unlisted[url] for url in unlisted.keys() - self._pending(folder)}
+        for url, manifest in manifests.items() if unlisted else ():
+            for pending in self._pending(unlisted, dirname(url), manifest.name):
+                del unlisted[pending]
         if len(manifests) == 1 and not unlisted:
             [manifest] = manifests.values()
             return Dataset(
@@ -228,29 +229,12 @@ class _Finder:
             parts.append(Part(url, splits[url], unlisted.get(url), None))
         return Dataset(self.path, self.access, tuple(parts), manifests=manifests, versions=self._versions)
 
-    def _published(self, shards: list[Entry]) -> list[Entry]:
-        """Leave out the shards of appends that are under way, or that never finished."""
-        urls = [entry.url for entry in shards if append_of(entry.url)]
-        unlisted = set(urls)
-        for folder in set(map(dirname, urls)):
-            found = self._beside(folder, urls)
-            unlisted -= {part.final_url for parts in found.values() for part in parts}
-            names = [self._manifest(url).name for url in found]
-            own = (url for url in urls if dirname(url) == folder)
-            _refuse_appended(u for u in own if not any(is_shard_of(name, basename(u)) for name in names))
-        if len(unlisted) == len(shards):
-            raise InputError(f"{self.path} matches only shards of an unfinished append, such as {urls[0]}.")
-        return [entry for entry in shards if entry.url not in unlisted]
-
-    def _pending(self, folder: str) -> set[str]:
-        """The URLs that a run is about to publish, or to delete."""
-        listing = self.listing(folder)
-        journals = (
-            listing[name] for name in listing if (own := parse_hidden(name)) and own.kind == "journal"
-        )
-        return {
-            join(folder, path) for entry in journals for path in read_journal(self.store, entry.url).paths
-        }
+    def _pending(self, unlisted: Collection[str], folder: str, name: str) -> set[str]:
+        """Those of some URLs that a run on a dataset is about to publish or to delete, or never published."""
+        journals = (own for path, own in self.listing(folder).items() if is_journal_of(name, path))
+        paths = {path for entry in journals for path in read_journal(self.store, entry.url).paths}
+        own = (url for url in unlisted if dirname(url) == folder)
+        return {u for u in own if basename(u) in paths or (append_of(u) and is_shard_of(name, basename(u)))}
 
     def _manifest(self, url: str) -> Manifest:
         """Read a manifest, once. Raise unless it is the version that the listing of its folder shows."""
@@ -338,7 +322,7 @@ def _refuse_appended(urls: Iterable[str]) -> None:
     """Raise for a shard of an append, where there is no manifest to say whether that append finished."""
     if url := next((url for url in urls if append_of(url)), None):
         raise InputError(
-            f"{url} is from --append, and has no manifest beside it, so its dataset may be unfinished. Run "
+            f"{url} is from --append, and no manifest lists it, so that append may be unfinished. Run "
             "that append again, or copy the manifest too. To read single shards as they are, name them."
         )
 

@@ -43,6 +43,10 @@ def parse_hidden(path: str) -> Hidden | None:
     return Hidden(*match.groups()) if (match := _HIDDEN.fullmatch(path)) else None
 
 
+def is_journal_of(name: str, path: str) -> bool:
+    return (hidden := parse_hidden(path)) is not None and (hidden.dataset, hidden.kind) == (name, "journal")
+
+
 def base_of(version: str) -> str:
     return xxhash.xxh3_64_hexdigest(version.encode())
 

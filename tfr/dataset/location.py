@@ -12,7 +12,7 @@ from typing import TypeVar
 
 from tfr.checksum import Sum
 from tfr.dataset.growth import extends
-from tfr.dataset.journal import Journal, base_of, new_journal, parse_hidden, read_journal
+from tfr.dataset.journal import Journal, base_of, is_journal_of, new_journal, parse_hidden, read_journal
 from tfr.dataset.manifest import File, Manifest, parse_manifest
 from tfr.dataset.names import INDEX_FOLDER, SUFFIX
 from tfr.dataset.ownership import entries_like, other_owners
@@ -106,9 +106,7 @@ class Location:
 
     def journals(self) -> dict[str, Journal]:
         """The dataset's journals, by path."""
-        own = (
-            p for p in self.entries if (hidden := parse_hidden(p)) and hidden[:2] == (self.name, "journal")
-        )
+        own = (path for path in self.entries if is_journal_of(self.name, path))
         self._journals = {
             p: self._journals.get(p) or read_journal(self.store, self.entries[p].url) for p in own
         }

@@ -25,7 +25,6 @@ from tfr.metadata.flags import Keys, parse_columns, with_columns
 from tfr.metadata.load import load
 from tfr.metadata.model import Options
 from tfr.storage import Access, LocalStore, destination_url, join, store_for
-from tfr.storage.store import absolute
 from tfr.words import some
 
 _DELIMITED = (None, "csv", "tsv")
@@ -53,9 +52,7 @@ def inherit(to_path: str, name: str | None, options: Options, access: Access) ->
         return Inherited(name, None)
     manifest = parse_manifest(content, url)
     document = (
-        _held(manifest, manifest.growth, absolute(url), access)
-        if manifest.growth
-        else _saved(join(folder, name))
+        _held(manifest, manifest.growth, url, access) if manifest.growth else _saved(join(folder, name))
     )
     if document is None:
         return Inherited(name, None, manifest.rules)

@@ -15,7 +15,6 @@ from tfr.inference.images import with_images
 from tfr.metadata.flags import Keys
 from tfr.metadata.model import PATH_TYPES
 from tfr.storage import Access, Entry, is_remote, join
-from tfr.storage.store import absolute
 
 
 class Model(NamedTuple):
@@ -34,17 +33,13 @@ def model_of(path: str | os.PathLike[str], access: Access) -> Model:
             f"--like needs one dataset whose manifest records its columns, and {path} is none. If an earlier "
             "release wrote it, run the command that made it once more."
         )
-    columns = held_columns(manifest, absolute(url), access)
+    columns = held_columns(manifest, url, access)
     features = {feature.name: feature for feature in manifest.features}
     for column in columns:
         if column.get("fit") and (feature := features.get(column["name"])):
             del column["fit"]
             is_listed = feature.values and feature.unknown == column.get("unknown")
-            column |= (
-                {"values": feature.values}
-                if is_listed
-                else {"values_from": f"{absolute(url)}#{feature.name}"}
-            )
+            column |= {"values": feature.values} if is_listed else {"values_from": f"{url}#{feature.name}"}
     return Model(columns, manifest.growth.settings["convert"])
 
 

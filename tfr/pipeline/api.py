@@ -20,6 +20,7 @@ from tfr.pipeline.replace import replace_dataset
 from tfr.pipeline.result import Result
 from tfr.pipeline.upload import upload_dataset
 from tfr.storage import Access
+from tfr.storage.store import absolute, url_of
 
 if TYPE_CHECKING:
     import pandas
@@ -190,7 +191,8 @@ def _columns_like(options: Options) -> list[Keys] | None:
         return None
     from tfr.inference.like import model_of
 
-    return model_of(path, direct.access_of(options)).columns
+    # The metadata's relative paths may turn out to start beside it.
+    return model_of(absolute(url_of(os.fspath(path))), direct.access_of(options)).columns
 
 
 def _base(run: Run) -> str:
