@@ -153,11 +153,11 @@ def test_a_terminal_gets_bars(cloud):
 def test_a_log_gets_a_plain_line_now_and_then(monkeypatch, capsys):
     clock = [progress.time.monotonic()]
     monkeypatch.setattr(progress.time, "monotonic", lambda: clock[0])
-    with progress.display(quiet=False, verbose=False) as on_event:
-        on_event(Began("convert", 100))
-        for _ in range(20):
-            clock[0] += 1
-            on_event(Advanced("convert", 1, 2_000_000))
+    on_event = progress.Display(quiet=False, verbose=False).on_event
+    on_event(Began("convert", 100))
+    for _ in range(20):
+        clock[0] += 1
+        on_event(Advanced("convert", 1, 2_000_000))
     assert capsys.readouterr().err == "Converting: 15 of 100 rows, 2.0 MB/s, 1:25 left\n"
 
 

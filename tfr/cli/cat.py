@@ -2,12 +2,15 @@
 
 import sys
 from contextlib import suppress
+from typing import TYPE_CHECKING
 
 import click
 
-from tfr.cli.inspect import reading_options
-from tfr.cli.options import PATH
+from tfr.cli.options import PATH, reading_options
 from tfr.cli.output import say
+
+if TYPE_CHECKING:
+    from tfr.storage import Access
 
 
 @click.command("cat")
@@ -18,13 +21,7 @@ from tfr.cli.output import say
 @click.option("--extract", type=PATH, metavar="FOLDER", help="Write images and other binary values there.")
 @reading_options
 def command(
-    path: str,
-    limit: int | None,
-    split: str | None,
-    decode: bool,
-    extract: str | None,
-    credentials: str | None,
-    billing_project: str | None,
+    path: str, limit: int | None, split: str | None, decode: bool, extract: str | None, access: "Access"
 ) -> None:
     """Print records as JSON Lines, with binary values as {"base64": ...}.
 
@@ -39,11 +36,9 @@ def command(
     from tfr.readers.spec import declared_schema
     from tfr.reports.cat.extract import Extractor
     from tfr.reports.cat.lines import json_lines
-    from tfr.storage import Access
 
     if extract == "":
         raise click.BadParameter("give a folder, or . for this one.", param_hint="--extract")
-    access = Access(credentials, billing_project=billing_project)
     dataset = find_dataset(path, access).select(split)
     if dataset.warning:
         say(f"Warning: {dataset.warning}")

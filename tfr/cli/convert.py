@@ -1,10 +1,11 @@
 """`tfr convert`, which is also plain `tfr METADATA`."""
 
+from contextlib import closing
 from typing import TYPE_CHECKING, Any
 
 import click
 
-from tfr.cli.options import PATH, flag, metadata_options
+from tfr.cli.options import PATH, flag, json_option, metadata_options
 from tfr.cli.output import describe, say, show, show_json
 from tfr.words import count_of, readable_size
 
@@ -101,7 +102,7 @@ class ConvertCommand(click.Command):
 @click.option("--ray", metavar="ADDRESS", help="Run on a Ray cluster.")
 @click.option("--temp-dir", type=PATH, help="Where shuffles, splits and pipes spill. [default: in to_path]")
 @flag("--dry-run", help="Check and count the input, and write nothing.")
-@click.option("--json", "as_json", is_flag=True, help="Print the result as one JSON object.")
+@json_option
 @click.option("-q", "--quiet", is_flag=True, help="Print only warnings, rejects and errors.")
 @click.option("-v", "--verbose", is_flag=True, help="Name each shard, and show tracebacks.")
 def command(metadata: tuple[str, ...], as_json: bool, quiet: bool, verbose: bool, **options: Any) -> None:
@@ -121,13 +122,13 @@ def command(metadata: tuple[str, ...], as_json: bool, quiet: bool, verbose: bool
     """
     options = {name: None if value == () else value for name, value in options.items()}
     try:
-        from tfr.cli.progress import display
+        from tfr.cli.progress import Display
         from tfr.execution.process import reuse_memory
         from tfr.pipeline.api import convert
 
         reuse_memory()
-        with display(quiet, verbose) as on_event:
-            result = convert(metadata, on_event=on_event, **options)
+        with closing(Display(quiet, verbose)) as display:
+            result = convert(metadata, on_event=display.on_event, **options)
     except BaseException as error:
         if as_json:
             _show_failure(error)

@@ -1,14 +1,17 @@
 """`tfr diff`."""
 
 from collections.abc import Callable
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
 
-from tfr.cli.inspect import check_page_path, reading_options
-from tfr.cli.options import PATH
+from tfr.cli.inspect import check_page_path
+from tfr.cli.options import PATH, html_option, json_option, reading_options
 from tfr.cli.output import failure_as_json, say, show, show_json
 from tfr.reports.diff.findings import Thresholds, flag_of, parse_kinds
+
+if TYPE_CHECKING:
+    from tfr.storage import Access
 
 
 def _threshold(name: str, metavar: str, meaning: str) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
@@ -29,8 +32,8 @@ def _threshold(name: str, metavar: str, meaning: str) -> Callable[[Callable[...,
 )
 @click.option("--split", metavar="NAME", help="Compare only this split.")
 @click.option("--ignore", metavar="FEATURE", multiple=True, help="Leave this feature out. Repeatable.")
-@click.option("--json", "as_json", is_flag=True, help="Print the result as one JSON object.")
-@click.option("--html", type=click.Path(dir_okay=False), help="Also write a self-contained page with charts.")
+@json_option
+@html_option
 @_threshold("missing_change", "SHARE", "The least change in the share of rows without a value.")
 @_threshold("distance", "SHARE", "The least distance between two distributions.")
 @_threshold("outlier_share", "SHARE", "The least rise in the share of values far outside the old range.")
@@ -47,8 +50,7 @@ def command(
     ignore: tuple[str, ...],
     as_json: bool,
     html: str | None,
-    credentials: str | None,
-    billing_project: str | None,
+    access: "Access",
     **limits: Any,
 ) -> int:
     """Compare two datasets: features, rows, missing values, distributions and labels.
@@ -67,11 +69,10 @@ def command(
     from tfr.reports.diff.comparison import compare
     from tfr.reports.diff.html import as_page, empty_page
     from tfr.reports.diff.text import as_text
-    from tfr.storage import Access, store_for
+    from tfr.storage import store_for
 
     with failure_as_json(as_json):
         kinds, thresholds = parse_kinds(fail_on), Thresholds(**limits)
-        access = Access(credentials, billing_project=billing_project)
         datasets = [find_dataset(path, access) for path in (old, new) if path is not None]
         for dataset in datasets:
             check_page_path(html, dataset)

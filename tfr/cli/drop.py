@@ -1,27 +1,24 @@
 """`tfr drop`."""
 
+from typing import TYPE_CHECKING
+
 import click
 
-from tfr.cli.inspect import reading_options
-from tfr.cli.options import PATH
+from tfr.cli.options import PATH, json_option, reading_options
 from tfr.cli.output import failure_as_json, show, show_json
 from tfr.words import count_of, some
+
+if TYPE_CHECKING:
+    from tfr.storage import Access
 
 
 @click.command("drop")
 @click.argument("path", type=PATH)
 @click.argument("which", nargs=-1, required=True)
 @click.option("--dry-run", is_flag=True, help="Say what would go, and change nothing.")
-@click.option("--json", "as_json", is_flag=True, help="Print the result as one JSON object.")
+@json_option
 @reading_options
-def command(
-    path: str,
-    which: tuple[str, ...],
-    dry_run: bool,
-    as_json: bool,
-    credentials: str | None,
-    billing_project: str | None,
-) -> None:
+def command(path: str, which: tuple[str, ...], dry_run: bool, as_json: bool, access: "Access") -> None:
     """Take appends back, and delete their shards.
 
     PATH is a dataset's folder, manifest or gs:// URL. WHICH is an append's number, `last`, or the name of an
@@ -32,15 +29,12 @@ def command(
       tfr drop out last
       tfr drop gs://my-bucket/reviews 2025-01-07.csv --dry-run
     """
-    import msgspec
-
     from tfr.dataset.drop import drop
-    from tfr.storage import Access
 
     with failure_as_json(as_json):
-        result = drop(path, which, Access(credentials, billing_project=billing_project), dry_run)
+        result = drop(path, which, access, dry_run)
     if as_json:
-        show_json(msgspec.to_builtins(result))
+        show_json(result)
         return
     for own in result.dropped:
         files = some([file or "a pipe or a stream" for file in own.files], 20)

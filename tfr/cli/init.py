@@ -1,14 +1,16 @@
 """`tfr init`."""
 
 import os
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
 
-from tfr.cli.inspect import reading_options
-from tfr.cli.options import PATH, metadata_options
+from tfr.cli.options import PATH, metadata_options, reading_options
 from tfr.cli.output import say
 from tfr.errors import UsageError
+
+if TYPE_CHECKING:
+    from tfr.storage import Access
 
 
 @click.command("init", short_help="Infer a metadata file from data.")
@@ -18,12 +20,7 @@ from tfr.errors import UsageError
 @metadata_options
 @reading_options
 def command(
-    files: tuple[str, ...],
-    output: str | None,
-    overwrite: bool,
-    credentials: str | None,
-    billing_project: str | None,
-    **hints: Any,
+    files: tuple[str, ...], output: str | None, overwrite: bool, access: "Access", **hints: Any
 ) -> None:
     """Infer the format and the column types of FILES, and write metadata for them.
 
@@ -36,16 +33,14 @@ def command(
     from tfr.inference.draft import draft_metadata, to_json
     from tfr.inference.hints import Hints
     from tfr.inputs.spool import Spool
-    from tfr.storage import Access, LocalStore
+    from tfr.storage import LocalStore
 
     if output and "://" in output:
         raise UsageError(f"-o takes a local file, not {output}. Write one, and copy it there.")
     if output and os.path.exists(output) and not overwrite:
         raise UsageError(f"{output} exists. Pass --overwrite to replace it.")
     with Spool() as spool:
-        metadata, notes = draft_metadata(
-            files, Hints(**hints), Access(credentials, None, billing_project), spool
-        )
+        metadata, notes = draft_metadata(files, Hints(**hints), access, spool)
     for note in notes:
         say(f"Warning: {note.text}" if note.level == "warning" else note.text)
     if output:

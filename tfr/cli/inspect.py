@@ -1,38 +1,16 @@
 """`tfr inspect`."""
 
-from collections.abc import Callable
 from typing import TYPE_CHECKING
 
 import click
 
-from tfr.cli.options import PATH
+from tfr.cli.options import PATH, html_option, json_option, reading_options
 from tfr.cli.output import failure_as_json, say, show, show_json
 from tfr.errors import UsageError
 
 if TYPE_CHECKING:
     from tfr.dataset.shards import Dataset
-
-
-def reading_options(function: Callable[..., object]) -> Callable[..., object]:
-    """The options that all commands but convert share."""
-    options = (
-        click.option(
-            "-g",
-            "--google-application-credentials",
-            "credentials",
-            metavar="FILE",
-            help="Credentials for a gs:// path. Default: Application Default Credentials.",
-        ),
-        click.option(
-            "--billing-project", metavar="ID", help="The project that pays for a requester-pays bucket."
-        ),
-        click.option(
-            "-v", "--verbose", is_flag=True, expose_value=False, help="Show the traceback of an error."
-        ),
-    )
-    for option in reversed(options):
-        function = option(function)
-    return function
+    from tfr.storage import Access
 
 
 def check_page_path(html: str | None, dataset: "Dataset") -> None:
@@ -48,17 +26,11 @@ def check_page_path(html: str | None, dataset: "Dataset") -> None:
 @click.argument("path", type=PATH)
 @click.option("--split", metavar="NAME", help="Look at only this split.")
 @click.option("--all", "every_row", is_flag=True, help="Read every row for exact figures, not a sample.")
-@click.option("--json", "as_json", is_flag=True, help="Print the result as one JSON object.")
-@click.option("--html", type=click.Path(dir_okay=False), help="Also write a self-contained page with charts.")
+@json_option
+@html_option
 @reading_options
 def command(
-    path: str,
-    split: str | None,
-    every_row: bool,
-    as_json: bool,
-    html: str | None,
-    credentials: str | None,
-    billing_project: str | None,
+    path: str, split: str | None, every_row: bool, as_json: bool, html: str | None, access: "Access"
 ) -> None:
     """Show a dataset's features, counts, statistics and warnings.
 
@@ -72,10 +44,9 @@ def command(
     from tfr.reports.inspect.html import as_page
     from tfr.reports.inspect.inspection import inspect
     from tfr.reports.inspect.text import as_text
-    from tfr.storage import Access, store_for
+    from tfr.storage import store_for
 
     with failure_as_json(as_json):
-        access = Access(credentials, billing_project=billing_project)
         dataset = find_dataset(path, access)
         check_page_path(html, dataset)
         inspection = inspect(dataset.select(split), every_row)
@@ -83,6 +54,6 @@ def command(
             store_for(html, access).write(html, as_page(inspection).encode())
             say(f"Wrote {html}")
     if as_json:
-        show_json(inspection.to_dict())
+        show_json(inspection.facts)
     else:
         show(as_text(inspection.facts))

@@ -1,6 +1,7 @@
-"""The flags that `tfr convert` and `tfr init` share."""
+"""The flags that several commands share."""
 
 from collections.abc import Callable
+from functools import wraps
 from typing import Any, TypeVar
 
 import click
@@ -8,6 +9,11 @@ import click
 F = TypeVar("F", bound=Callable[..., Any])
 
 PATH = click.Path(readable=False)  # checks nothing, and makes the shell complete names of files
+
+json_option = click.option("--json", "as_json", is_flag=True, help="Print the result as one JSON object.")
+html_option = click.option(
+    "--html", type=click.Path(dir_okay=False), help="Also write a self-contained page with charts."
+)
 
 
 def flag(*names: str, help: str) -> Callable[[F], F]:
@@ -55,3 +61,26 @@ def metadata_options(function: F) -> F:
     for option in reversed(_METADATA_OPTIONS):
         function = option(function)
     return function
+
+
+def reading_options(command: Callable[..., object]) -> Callable[..., object]:
+    """Add the flags that all commands but convert share. The command gets them as `access`."""
+
+    @click.option(
+        "-g",
+        "--google-application-credentials",
+        "credentials",
+        metavar="FILE",
+        help="Credentials for a gs:// path. Default: Application Default Credentials.",
+    )
+    @click.option(
+        "--billing-project", metavar="ID", help="The project that pays for a requester-pays bucket."
+    )
+    @click.option("-v", "--verbose", is_flag=True, expose_value=False, help="Show the traceback of an error.")
+    @wraps(command)
+    def with_access(credentials: str | None, billing_project: str | None, **others: Any) -> object:
+        from tfr.storage import Access
+
+        return command(access=Access(credentials, billing_project=billing_project), **others)
+
+    return with_access

@@ -38,7 +38,9 @@ def show(result: str) -> None:
 def show_json(result: Any) -> None:
     import json
 
-    click.echo(json.dumps(result))
+    import msgspec
+
+    click.echo(json.dumps(result, default=msgspec.to_builtins))
     sys.stdout.flush()
 
 

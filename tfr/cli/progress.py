@@ -4,13 +4,11 @@ import os
 import sys
 import threading
 import time
-from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
 
 from tfr.cli.output import harmless, say
-from tfr.events import Advanced, Began, Event, Listener, Note
+from tfr.events import Advanced, Began, Event, Note
 from tfr.words import readable_size
 
 BARS_AFTER = 0.3  # seconds; a shorter run never pays for importing rich
@@ -22,6 +20,7 @@ _TITLES = {
     "split": "Splitting",
     "pack": "Packing",
     "convert": "Converting",
+    "upload": "Uploading",
 }
 
 
@@ -34,10 +33,6 @@ class Stage:
     began: float = 0
     latest: float = 0
     bar: Any = None
-
-    @property
-    def title(self) -> str:
-        return _TITLES.get(self.name, "Uploading")
 
     @property
     def figures(self) -> str:
@@ -95,7 +90,7 @@ class Display:
             self._shown = time.monotonic()
             for stage in self._stages.values():
                 if stage.count < stage.total:
-                    say(f"{stage.title}: {stage.figures}")
+                    say(f"{_TITLES[stage.name]}: {stage.figures}")
 
     def _draw(self) -> None:
         if not self._bars:
@@ -109,14 +104,5 @@ class Display:
             self._bars.start()
         for stage in self._stages.values():
             if stage.bar is None:
-                stage.bar = self._bars.add_task(stage.title, total=stage.total, figures="")
+                stage.bar = self._bars.add_task(_TITLES[stage.name], total=stage.total, figures="")
             self._bars.update(stage.bar, completed=stage.count, figures=stage.figures)
-
-
-@contextmanager
-def display(quiet: bool, verbose: bool) -> Iterator[Listener]:
-    shown = Display(quiet, verbose)
-    try:
-        yield shown.on_event
-    finally:
-        shown.close()

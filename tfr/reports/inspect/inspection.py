@@ -4,7 +4,7 @@ import dataclasses
 import shlex
 from collections import Counter
 from collections.abc import Iterator
-from typing import Any, Literal
+from typing import Literal
 
 import msgspec
 from msgspec.structs import replace
@@ -76,9 +76,6 @@ class Inspection(msgspec.Struct, frozen=True):
     schema: Schema
     sample: Sample
     labels: list[Labels]  # the likeliest first
-
-    def to_dict(self) -> dict[str, Any]:
-        return dict(msgspec.to_builtins(self.facts))
 
 
 def inspect(dataset: Dataset, every_row: bool = False) -> Inspection:
