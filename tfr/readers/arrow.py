@@ -7,13 +7,13 @@ import numpy as np
 import pyarrow as pa
 
 from tfr import arrays
-from tfr.dataset.find import Locations, find_and_warn
+from tfr.dataset.find import Locations
 from tfr.dataset.vocabularies import with_entries
 from tfr.errors import InputError
 from tfr.execution.threads import Ahead, map_ahead
 from tfr.features import Feature
 from tfr.readers.columns import all_utf8, as_stored, conforming, decode_chosen, holds_text
-from tfr.readers.spec import chosen_names, listed_columns, refuse_mixed, schema_for
+from tfr.readers.spec import chosen_schema, find_split, refuse_mixed
 from tfr.readers.windows import read_in_order, within_cells
 from tfr.records.block import RecordBlock
 from tfr.records.columnar import DecodedRows, SparseLists
@@ -33,17 +33,13 @@ def read_arrow(
         split: Read only this split. By default, all rows are read.
         columns: Read only these features.
     """
-    dataset = find_and_warn(path).select(split)
-    dataset.check_sizes()
-    columns = listed_columns(columns)
-    schema, _ = schema_for(dataset, columns)
-    names = chosen_names(dataset, schema, columns)
-    chosen = [_Column(with_entries(dataset, schema.features[name])) for name in names]
+    dataset = find_split(path, split)
+    schema, _ = chosen_schema(dataset, columns)
+    chosen = [_Column(with_entries(dataset, feature)) for feature in schema.features.values()]
     fields = pa.schema([(column.feature.name, column.type) for column in chosen])
-    keep = set(fields.names)
 
     def convert(records: RecordBlock) -> pa.RecordBatch:
-        table = decode_chosen(records, keep, schema.refuses_others)
+        table = decode_chosen(records, schema.features, schema.refuses_others)
         return pa.RecordBatch.from_arrays([column.read(records, table) for column in chosen], schema=fields)
 
     blocks = (own[rows] for own in read_in_order(dataset) for rows in within_cells(len(own), len(chosen)))

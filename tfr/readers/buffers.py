@@ -5,11 +5,11 @@ from typing import NamedTuple
 
 from tfr.dataset.shards import Part, opened
 from tfr.execution.threads import in_threads
+from tfr.records.read import FRAME_BYTES
 from tfr.storage import Access, store_for
 
 _PROBED_SHARDS = 32
 _PROBE_ROWS, _PROBE_BYTES = 1000, 1 << 20
-_FRAME_BYTES = 16  # around each record
 
 # Each limit has a count, which holds for small records, and bytes, which hold for large ones.
 _CHUNK_ROWS, _CHUNK_BYTES = 256, 128 << 10
@@ -68,7 +68,7 @@ def _weigh_shard(access: Access, part: Part) -> Weight:
     rows = size = 0
     with opened(access, part) as reader:
         for record in reader:
-            rows, size = rows + 1, size + len(record) + _FRAME_BYTES
+            rows, size = rows + 1, size + len(record) + FRAME_BYTES
             if rows == _PROBE_ROWS or size > _PROBE_BYTES:
                 break
         else:

@@ -10,14 +10,14 @@ import pandas as pd
 import pyarrow as pa
 
 from tfr.dataset.find import Locations, find_and_warn, read_whole
-from tfr.dataset.shards import Dataset, not_found
+from tfr.dataset.shards import Dataset
 from tfr.dataset.vocabularies import with_entries
 from tfr.errors import UsageError
 from tfr.execution.threads import map_ahead
 from tfr.features import Dtype, Feature
 from tfr.readers.arrow import with_nulls
 from tfr.readers.columns import MIXED, Traits, as_stored, by_row, conforming, holds_text
-from tfr.readers.spec import declared_schema, listed_columns, schema_of
+from tfr.readers.spec import check_known, declared_schema, listed_columns, schema_of
 from tfr.readers.windows import read_in_order
 from tfr.records.block import RecordBlock
 from tfr.records.columnar import DecodedRows, FeatureValues, SparseLists, decode_columns, end_to_end
@@ -40,13 +40,13 @@ def _as_dataframe(dataset: Dataset, names: list[str] | None, limit: int | None) 
     schema = declared_schema(dataset)
     declared = schema.features if schema else {}
     if schema:
-        _check_names(names, declared, dataset.path)
+        check_known(dataset, names or (), declared)
     elif dataset.members:
         schema_of(dataset)  # raises unless they have equal features
     size, pieces = _read(dataset, declared, None if names is None else set(names), limit)
-    if not schema and set(names or ()) - pieces.keys():  # only the message needs the other names
+    if not schema and names and set(names) - pieces.keys():  # only the message needs the other names
         others = {name for block in read_in_order(dataset, limit) for name in decode_columns(block).columns}
-        _check_names(names, sorted(others), dataset.path)
+        check_known(dataset, names, sorted(others))
     series = {}
     for name in dict.fromkeys((declared or sorted(pieces)) if names is None else names):
         column = {dtype: end_to_end(own) for dtype, own in pieces.pop(name, {}).items()}
@@ -72,12 +72,6 @@ def _read(
                 pieces[name][dtype].append(own._replace(rows=own.rows + size))
         size += table.size
     return size, pieces
-
-
-def _check_names(names: list[str] | None, known: Iterable[str], path: str) -> None:
-    for name in names or ():
-        if name not in known:
-            raise not_found("feature", name, known, path)
 
 
 def _to_pandas(feature: Feature, column: FeatureValues, size: int) -> Any:

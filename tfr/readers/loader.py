@@ -7,8 +7,6 @@ from itertools import groupby
 from numbers import Integral
 from typing import TYPE_CHECKING, Any
 
-import xxhash
-
 from tfr.dataset.find import Location, Locations, find_and_warn
 from tfr.dataset.shards import Dataset, Part, compressions
 from tfr.errors import InputError, UsageError, import_extra
@@ -19,14 +17,14 @@ from tfr.readers.spec import (
     TF_DTYPES,
     Rule,
     check_count,
-    chosen_names,
-    listed_columns,
+    chosen_schema,
+    find_split,
     rule_for,
     rules_for,
     scanned_schema,
-    schema_for,
     schema_of,
 )
+from tfr.readers.training.state import digest
 from tfr.readers.training.tf_guard import refuse_others
 from tfr.storage.store import absolute, is_remote
 
@@ -45,15 +43,13 @@ def feature_spec(path: Locations, *, columns: Iterable[str] | None = None) -> di
     With no manifest and no `columns`, every row is read, so that no feature is left out.
     """
     tf = import_extra("tensorflow", "tensorflow", "tfr.feature_spec()")
-    dataset, columns = find_and_warn(path), listed_columns(columns)
+    dataset = find_and_warn(path)
     if columns is None:
         schema, _ = schema_of(dataset)
         schema = schema if schema.certain else scanned_schema(dataset)
-        names = list(schema.features)
     else:
-        schema, _ = schema_for(dataset, columns, caveat=_CAVEAT)
-        names = chosen_names(dataset, schema, columns)
-    return {name: _parser(tf, rule_for(schema.features[name], schema)) for name in names}
+        schema, _ = chosen_schema(dataset, columns, caveat=_CAVEAT)
+    return {name: _parser(tf, rule_for(feature, schema)) for name, feature in schema.features.items()}
 
 
 def load(
@@ -93,12 +89,9 @@ def load(
     _check_options(batch_size, shuffle, repeat, drop_remainder)
     if label is not None and not isinstance(label, str):
         raise UsageError(f"label must be one feature's name, not {label!r}. For several, use map_fn.")
-    dataset = find_and_warn(path).select(split)
-    dataset.check_sizes()
-    columns, labels = listed_columns(columns), [] if label is None else [label]
-    schema, sample = schema_for(dataset, columns, [*labels, *(defaults or ())], _CAVEAT)
-    rules = rules_for(dataset, schema, columns, defaults, *labels)
-    spec = {name: _parser(tf, rule) for name, rule in rules.items()}
+    dataset = find_split(path, split)
+    schema, sample = chosen_schema(dataset, columns, defaults, label, _CAVEAT)
+    spec = {name: _parser(tf, rule) for name, rule in rules_for(dataset, schema, defaults).items()}
     parts = _share(dataset, sample, input_context)
     if any(is_remote(part.url) for part in parts):
         warn_of_unusable_credentials()
@@ -184,7 +177,7 @@ def _cache_name(prefix: Location, parts: list[Part]) -> str:
         )
         for part in parts
     ]
-    return f"{os.fspath(prefix)}-{xxhash.xxh3_64_hexdigest(ascii(shards).encode())}"
+    return f"{os.fspath(prefix)}-{digest(shards)}"
 
 
 def _shards(dataset: Dataset, parts: list[Part]) -> list[_Shard]:

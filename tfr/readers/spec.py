@@ -3,7 +3,7 @@
 import math
 import warnings
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass, replace
 from itertools import pairwise
 from numbers import Integral
@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 
 from tfr.dataset.compatible import joined_features
+from tfr.dataset.find import Locations, find_and_warn
 from tfr.dataset.shards import Dataset, not_found
 from tfr.dataset.vocabularies import with_entries
 from tfr.errors import UsageError
@@ -20,7 +21,7 @@ from tfr.features import Dtype, Feature
 from tfr.readers.columns import MIXED, Traits
 from tfr.readers.sample import Sample, take_sample
 from tfr.readers.windows import read_in_order
-from tfr.records.columnar import decode_columns
+from tfr.records.columnar import DecodedRows, decode_columns
 
 TF_DTYPES = {"int64": "int64", "float32": "float32", "bytes": "string"}
 
@@ -39,6 +40,13 @@ class Rule:
     dtype: Dtype
     shape: tuple[int, ...] | None  # None for a ragged tensor
     default: Any = None  # one value, or a list of the shape's length
+
+
+def find_split(path: Locations, split: str | None) -> Dataset:
+    """The shards that a reader was asked for, all there and of the right size."""
+    dataset = find_and_warn(path, depth=1).select(split)
+    dataset.check_sizes()
+    return dataset
 
 
 def declared_schema(dataset: Dataset) -> Schema | None:
@@ -61,6 +69,16 @@ def inferred_schema(traits: Mapping[str, Traits], rows: int, certain: bool) -> S
     return Schema(features, {name: rows - traits[name].rows for name in features}, True, certain)
 
 
+def schema_of_rows(tables: Iterable[DecodedRows], certain: bool) -> Schema:
+    traits: dict[str, Traits] = defaultdict(Traits)
+    rows = 0
+    for table in tables:
+        rows += table.size
+        for name, column in table.columns.items():
+            traits[name].add(column)
+    return inferred_schema(traits, rows, certain)
+
+
 def schema_of(dataset: Dataset) -> tuple[Schema, Sample | None]:
     """The declared features, or else those of a sample."""
     if schema := declared_schema(dataset):
@@ -69,41 +87,51 @@ def schema_of(dataset: Dataset) -> tuple[Schema, Sample | None]:
     # Samples may differ on a shape, or on what is text, by chance.
     _check_equal({path: {name: f.dtype for name, f in own.items()} for path, own in members.items()})
     sample = take_sample(dataset)
-    traits = {name: Traits([column]) for name, column in sample.table.columns.items()}
-    return inferred_schema(traits, sample.table.size, sample.complete), sample
+    return schema_of_rows([sample.table], sample.complete), sample
 
 
-def schema_for(
-    dataset: Dataset, columns: list[str] | None, more: Iterable[str] = (), caveat: str = ""
+def chosen_schema(
+    dataset: Dataset,
+    columns: Iterable[str] | None,
+    defaults: Mapping[str, Any] | None = None,
+    label: str | None = None,
+    caveat: str = "",
 ) -> tuple[Schema, Sample | None]:
-    """The features for a reader that was given `columns`, and `more` names. Warn that reader's caller.
+    """The features in `columns`, or all, and the label. Warn a reader's caller if they are from a sample.
 
-    If a sample lacks one of those names, every row is read to find it.
+    If the sample lacks a feature that the arguments name, every row is read to find it.
     """
+    columns, labels = listed_columns(columns), [] if label is None else [label]
+    named = [*(columns or ()), *labels, *(defaults or ())]
     schema, sample = schema_of(dataset)
-    if sample is None or schema.certain:
-        return schema, sample
-    basis = (
-        f"No manifest gives the features of {dataset.path}, so they come from a sample of "
-        f"{sample.table.size:,} rows."
-    )
-    for name in (*(columns or ()), *more):
-        if isinstance(name, str) and name not in schema.features:
-            warnings.warn(f"{basis} Those lack {name!r}, so tfr reads every row first.", stacklevel=3)
-            return scanned_schema(dataset), sample
-    warnings.warn(f"{basis} A record that doesn't fit them will raise an error{caveat}.", stacklevel=3)
-    return replace(schema, refuses_others=columns is None), sample
+    if sample and not schema.certain:
+        basis = (
+            f"No manifest gives the features of {dataset.path}, so they come from a sample of "
+            f"{sample.table.size:,} rows."
+        )
+        if lacking := [name for name in named if isinstance(name, str) and name not in schema.features]:
+            warnings.warn(f"{basis} Those lack {lacking[0]!r}, so tfr reads every row first.", stacklevel=3)
+            schema = scanned_schema(dataset)
+        else:
+            warnings.warn(
+                f"{basis} A record that doesn't fit them will raise an error{caveat}.", stacklevel=3
+            )
+            schema = replace(schema, refuses_others=columns is None)
+    names = [*(schema.features if columns is None else columns), *labels]
+    if not names:
+        raise UsageError(f"There is no feature to load from {dataset.path}. `tfr inspect` lists them.")
+    check_known(dataset, named, schema.features)
+    return replace(schema, features={name: schema.features[name] for name in names}), sample
 
 
 def scanned_schema(dataset: Dataset) -> Schema:
     """The features of every row."""
-    traits: dict[str, Traits] = defaultdict(Traits)
-    rows = 0
-    for table in map_ahead(decode_columns, read_in_order(dataset)):
-        rows += table.size
-        for name, column in table.columns.items():
-            traits[name].add(column)
-    return inferred_schema(traits, rows, certain=True)
+    return schema_of_rows(map_ahead(decode_columns, read_in_order(dataset)), certain=True)
+
+
+def with_vocabularies(dataset: Dataset, schema: Schema) -> Schema:
+    features = {name: with_entries(dataset, feature) for name, feature in schema.features.items()}
+    return replace(schema, features=features)
 
 
 def listed_columns(columns: Iterable[str] | None) -> list[str] | None:
@@ -111,28 +139,12 @@ def listed_columns(columns: Iterable[str] | None) -> list[str] | None:
     return None if columns is None else [columns] if isinstance(columns, str) else list(columns)
 
 
-def chosen_names(dataset: Dataset, schema: Schema, columns: list[str] | None, *more: str) -> list[str]:
-    """The features in `columns`, or all, and then those in `more`."""
-    names = [*(schema.features if columns is None else columns), *more]
-    _check_known(dataset, schema, names)
-    if not names:
-        raise UsageError(f"There is no feature to load from {dataset.path}. `tfr inspect` lists them.")
-    return list(dict.fromkeys(names))
-
-
-def rules_for(
-    dataset: Dataset,
-    schema: Schema,
-    columns: list[str] | None,
-    defaults: Mapping[str, Any] | None,
-    *more: str,
-) -> dict[str, Rule]:
-    """The rule for each chosen feature. Raise if a manifest counts gaps that nothing fills."""
-    names, defaults = chosen_names(dataset, schema, columns, *more), defaults or {}
-    _check_known(dataset, schema, defaults)
+def rules_for(dataset: Dataset, schema: Schema, defaults: Mapping[str, Any] | None) -> dict[str, Rule]:
+    """The rule for each feature. Raise if a manifest counts gaps that nothing fills."""
+    defaults = defaults or {}
     rules = {}
-    for name in names:
-        feature, default = schema.features[name], defaults.get(name)
+    for name, feature in schema.features.items():
+        default = defaults.get(name)
         is_named = any(isinstance(item, str) for item in np.array(default, object).flat)
         rules[name] = rule_for(with_entries(dataset, feature) if is_named else feature, schema, default)
     unfilled = (name for name, rule in rules.items() if rule.default is None and defaults.get(name) is None)
@@ -175,10 +187,10 @@ def rule_for(feature: Feature, schema: Schema, default: Any = None) -> Rule:
     return Rule(feature.dtype, None if has_gaps else feature.shape)
 
 
-def _check_known(dataset: Dataset, schema: Schema, names: Iterable[str]) -> None:
+def check_known(dataset: Dataset, names: Iterable[str], known: Collection[str]) -> None:
     for name in names:
-        if not isinstance(name, str) or name not in schema.features:
-            raise not_found("feature", name, schema.features, dataset.path)
+        if not isinstance(name, str) or name not in known:
+            raise not_found("feature", name, known, dataset.path)
 
 
 def _describe(feature: Feature) -> str:

@@ -12,12 +12,12 @@ from typing import Any
 import numpy as np
 from msgspec.structs import replace
 
-from tfr.dataset.find import Locations, find_and_warn
+from tfr.dataset.find import Locations
 from tfr.dataset.shards import Dataset
 from tfr.errors import UsageError
 from tfr.execution.threads import map_ahead
 from tfr.readers.ranges import ShardRange, count_rows, cut_out
-from tfr.readers.spec import Rule, check_count, listed_columns, rules_for, schema_for
+from tfr.readers.spec import Rule, check_count, chosen_schema, find_split, rules_for
 from tfr.readers.training.dense import Arrays, decode_block
 from tfr.readers.training.epochs import read_epochs
 from tfr.readers.training.state import (
@@ -60,11 +60,9 @@ def batches(
         defaults: Feature name -> what to put where it is missing. A float needs none: it gets NaN.
     """
     _check_options(batch_size, shuffle, seed, shard, epochs)
-    dataset = find_and_warn(path).select(split)
-    dataset.check_sizes()
-    columns = listed_columns(columns)
-    schema, sample = schema_for(dataset, columns, defaults or ())
-    rules = rules_for(dataset, schema, columns, defaults)
+    dataset = find_split(path, split)
+    schema, sample = chosen_schema(dataset, columns, defaults)
+    rules = rules_for(dataset, schema, defaults)
     settings = BatchSettings(
         int(batch_size),
         split,

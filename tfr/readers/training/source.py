@@ -7,12 +7,12 @@ from collections.abc import Iterable, Mapping
 from itertools import accumulate
 from typing import Any, SupportsIndex
 
-from tfr.dataset.find import Locations, find_and_warn
+from tfr.dataset.find import Locations
 from tfr.dataset.shards import Dataset, Part, compressions, opened
 from tfr.errors import UsageError
 from tfr.execution.threads import in_threads
 from tfr.readers.ranges import nearest, read_index, scan_points
-from tfr.readers.spec import Rule, listed_columns, rules_for, schema_for
+from tfr.readers.spec import Rule, chosen_schema, find_split, rules_for
 from tfr.readers.training.dense import decode_record
 from tfr.readers.training.state import dataset_digest
 from tfr.records.index import SeekPoints
@@ -36,13 +36,11 @@ def source(
         columns: Read only these features.
         defaults: Feature name -> what to put where it is missing. A float needs none: it gets NaN.
     """
-    dataset = find_and_warn(path).select(split)
-    dataset.check_sizes()
+    dataset = find_split(path, split)
     for member in dataset.members or [dataset]:
         _check_seekable(member)
-    columns = listed_columns(columns)
-    schema, sample = schema_for(dataset, columns, defaults or ())
-    rules = rules_for(dataset, schema, columns, defaults)
+    schema, sample = chosen_schema(dataset, columns, defaults)
+    rules = rules_for(dataset, schema, defaults)
     return RowSource(dataset, rules, schema.refuses_others, dataset_digest(dataset, sample))
 
 

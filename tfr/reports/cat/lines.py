@@ -2,8 +2,7 @@
 
 import base64
 import json
-from collections import defaultdict
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from contextlib import suppress
 from itertools import pairwise
 from typing import Any
@@ -13,12 +12,11 @@ import pyarrow as pa
 
 from tfr.arrays import Numbers
 from tfr.dataset.shards import Dataset
-from tfr.dataset.vocabularies import with_entries
 from tfr.errors import InputError
 from tfr.features import Feature
 from tfr.metadata.model import PATH_TYPES
-from tfr.readers.columns import Traits, all_utf8, as_declared, as_stored, by_list, holds_text, is_text
-from tfr.readers.spec import declared_schema
+from tfr.readers.columns import all_utf8, as_declared, as_stored, by_list, holds_text, is_text
+from tfr.readers.spec import Schema, declared_schema, schema_of_rows, with_vocabularies
 from tfr.readers.windows import read_in_order
 from tfr.records.block import RecordBlock
 from tfr.records.columnar import DecodedRows, FeatureList, SparseLists, decode_columns
@@ -34,13 +32,10 @@ def json_lines(
     dataset: Dataset, limit: int | None = None, decode: bool = False, extractor: Extractor | None = None
 ) -> Iterator[str]:
     """The first `limit` records in order, or all. The rows before a fault are still given."""
-    schema = declared_schema(dataset)
-    features = schema.features if schema else _first_features(dataset)
-    if decode:
-        features = {name: with_entries(dataset, feature) for name, feature in features.items()}
-    printer = _Printer(features, decode, extractor)
+    schema = declared_schema(dataset) or schema_of_rows(_first_tables(dataset), certain=False)
+    printer = _Printer(with_vocabularies(dataset, schema) if decode else schema, decode, extractor)
     for table in _tables(dataset, limit):
-        yield from map(escaped_json, map(_encode, printer.rows(table, declared=bool(schema))))
+        yield from map(escaped_json, map(_encode, printer.rows(table)))
 
 
 def _tables(dataset: Dataset, limit: int | None) -> Iterator[DecodedRows]:
@@ -61,29 +56,26 @@ def _decoded(records: RecordBlock) -> Iterator[DecodedRows]:
         yield table
 
 
-def _first_features(dataset: Dataset) -> dict[str, Feature]:
-    traits: dict[str, Traits] = defaultdict(Traits)
+def _first_tables(dataset: Dataset) -> Iterator[DecodedRows]:
     with suppress(InputError):  # it is raised again in its turn
-        for table in _tables(dataset, _LOOK_AHEAD):
-            for name, column in table.columns.items():
-                traits[name].add(column)
-    return {name: traits[name].infer(name) for name in sorted(traits)}
+        yield from _tables(dataset, _LOOK_AHEAD)
 
 
 class _Printer:
     """Turns a dataset's blocks, in order, into rows that JSON can hold."""
 
-    def __init__(self, features: Mapping[str, Feature], decode: bool, extractor: Extractor | None) -> None:
-        self._features, self._decode, self._extractor = features, decode, extractor
+    def __init__(self, schema: Schema, decode: bool, extractor: Extractor | None) -> None:
+        self._features, self._inferred = schema.features, schema.inferred
+        self._decode, self._extractor = decode, extractor
         self._done = 0
 
-    def rows(self, table: DecodedRows, declared: bool) -> list[dict[str, Any]]:
+    def rows(self, table: DecodedRows) -> list[dict[str, Any]]:
         rows: list[dict[str, Any]] = [{} for _ in range(table.size)]
         names = [name for name in self._features if name in table.columns]
         for name in names + sorted(table.columns.keys() - self._features.keys()):
             feature = self._features.get(name)
             for own in table.columns[name].values():
-                values = self._values((name,), own, own.rows, feature if declared else None)
+                values = self._values((name,), own, own.rows, None if self._inferred else feature)
                 cells = by_list(own, values, single=feature is None or feature.shape == ())
                 for row, cell in zip(own.rows.tolist(), cells, strict=True):
                     rows[row][name] = cell

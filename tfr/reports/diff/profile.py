@@ -1,7 +1,7 @@
 """Read every row of one side, and keep what the checks need of each feature."""
 
 from collections import Counter, defaultdict
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 from typing import Literal
 
@@ -11,11 +11,10 @@ import xxhash
 from tfr import arrays
 from tfr.arrays import Mask, Numbers
 from tfr.dataset.shards import Dataset
-from tfr.dataset.vocabularies import with_entries
 from tfr.errors import InputError
 from tfr.metadata.model import CATEGORY_TYPES
 from tfr.readers.columns import holds_text, is_text
-from tfr.readers.spec import Schema, declared_schema, inferred_schema
+from tfr.readers.spec import Schema, declared_schema, inferred_schema, with_vocabularies
 from tfr.records.columnar import FeatureValues, SparseLists
 from tfr.reports.diff.chance import Share
 from tfr.reports.diff.sketch import Sketch
@@ -128,8 +127,7 @@ def read_side(dataset: Dataset, max_labels: int) -> Side:
             splits[part.split] += shard_rows[part.url]
     rows, traits = shard_rows.total(), {name: own.traits for name, own in summaries.items()}
     schema = declared_schema(dataset) or inferred_schema(traits, rows, certain=True)
-    features = {name: with_entries(dataset, own) for name, own in schema.features.items()}
-    return Side(dataset, rows, splits, dict(summaries), replace(schema, features=features))
+    return Side(dataset, rows, splits, dict(summaries), with_vocabularies(dataset, schema))
 
 
 class Profile:

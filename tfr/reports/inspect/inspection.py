@@ -1,6 +1,5 @@
 """What `tfr inspect` finds out about a dataset."""
 
-import dataclasses
 import shlex
 from collections import Counter
 from collections.abc import Iterator
@@ -12,10 +11,9 @@ from msgspec.structs import replace
 from tfr.dataset.advice import small_shards
 from tfr.dataset.growth import AppendFacts, appends_of
 from tfr.dataset.shards import Dataset
-from tfr.dataset.vocabularies import with_entries
 from tfr.features import TokenCounts, TokenizerFacts
 from tfr.readers.sample import Sample, take_sample
-from tfr.readers.spec import Schema, declared_schema, inferred_schema
+from tfr.readers.spec import Schema, declared_schema, inferred_schema, with_vocabularies
 from tfr.reports.inspect.blocks import decoded_blocks
 from tfr.reports.inspect.sortedness import Labels, clumping, labels_of
 from tfr.reports.inspect.spec_source import spec_source
@@ -90,9 +88,7 @@ def inspect(dataset: Dataset, every_row: bool = False) -> Inspection:
     sampled = not (every_row or sample.complete)
     traits = {name: summary.traits for name, summary in found.columns.items()}
     schema = declared_schema(dataset) or inferred_schema(traits, found.rows, not sampled)
-    schema = dataclasses.replace(
-        schema, features={n: with_entries(dataset, f) for n, f in schema.features.items()}
-    )
+    schema = with_vocabularies(dataset, schema)
     features, lists = schema.features.values(), _lists_schema(found)
     shards = _shards(dataset, known)
     counts = _estimated_rows(shards, sample)
