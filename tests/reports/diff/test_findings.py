@@ -11,11 +11,12 @@ from tests.reports.diff.sides import compared, day, found, write
 from tfr.dataset.find import find_dataset
 from tfr.features import TokenizerFacts
 from tfr.reports.diff.appends import around_last_append
-from tfr.reports.diff.chance import Share, chance_of_rise
+from tfr.reports.diff.chance import chance_of_rise
 from tfr.reports.diff.comparison import compare
 from tfr.reports.diff.findings import Thresholds
-from tfr.reports.diff.sketch import Sketch, distances
+from tfr.reports.diff.ranges import distances
 from tfr.reports.inspect.distribution import Distribution
+from tfr.reports.share import Share
 
 ROWS = 600
 
@@ -198,7 +199,7 @@ def test_a_sketch_of_many_numbers_is_within_its_error():
     for block in np.split(numbers, 40):
         old.add(block)
         new.add(block + 50_000)
-    was, now = Sketch.of(old), Sketch.of(new)
+    was, now = old.sketch(), new.sketch()
     bounds = np.arange(0, 200_000, 7)
     assert 0 < np.abs(was.below(bounds) - bounds).max() <= was.error < 400
     assert distances(was, now) == pytest.approx((0, 0.25), abs=0.004)

@@ -3,10 +3,10 @@
 from collections import Counter
 from dataclasses import asdict
 
-from tfr.reports.diff.chance import Share
 from tfr.reports.diff.comparison import Comparison, FeatureFacts
 from tfr.reports.diff.findings import KINDS, Finding, Thresholds, flag_of
 from tfr.reports.inspect.captions import details, type_text
+from tfr.reports.share import Share
 from tfr.words import count_of, printable, some
 
 _VALUES_SHOWN = 5

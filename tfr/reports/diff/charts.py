@@ -7,7 +7,7 @@ import numpy as np
 
 from tfr.arrays import Numbers
 from tfr.reports.diff.profile import Measure, Profile
-from tfr.reports.diff.sketch import Sketch
+from tfr.reports.inspect.distribution import Sketch
 
 _BINS = 32
 _TAIL = 0.01  # of each side at each end, which join the outer bins so that they don't squeeze the rest

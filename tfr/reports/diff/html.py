@@ -13,13 +13,13 @@ from tfr.reports.diff.captions import (
     type_change,
     verdict,
 )
-from tfr.reports.diff.chance import Share
 from tfr.reports.diff.charts import Histograms, LabelShares
 from tfr.reports.diff.comparison import Comparison, FeatureFacts
 from tfr.reports.diff.findings import Finding, Kind
 from tfr.reports.inspect.captions import number_text, value_text
 from tfr.reports.inspect.markup import Markup, definitions, document, scrolling_table, tag
 from tfr.reports.inspect.statistics import Statistics
+from tfr.reports.share import Share
 from tfr.words import printable
 
 _LONGEST_LABEL = 100

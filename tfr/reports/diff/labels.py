@@ -5,9 +5,10 @@ from collections import Counter
 from collections.abc import Collection, Iterator, Mapping
 from operator import countOf
 
-from tfr.reports.diff.chance import Share, chance_of_rise, gain, log_chance_of_rise, log_ways
+from tfr.reports.diff.chance import chance_of_rise, log_chance_of_rise, log_ways
 from tfr.reports.diff.findings import Finding, Thresholds
 from tfr.reports.diff.profile import Profile
+from tfr.reports.share import Share, gain
 from tfr.words import count_of
 
 _LONGEST = 100  # characters in a label

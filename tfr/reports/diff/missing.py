@@ -2,10 +2,11 @@
 
 from collections.abc import Iterator
 
-from tfr.reports.diff.chance import Share, chance_of_change, chance_of_rise, gain
+from tfr.reports.diff.chance import chance_of_change, chance_of_rise
 from tfr.reports.diff.findings import Finding, Thresholds
 from tfr.reports.diff.profile import Profile
 from tfr.reports.inspect.captions import number_text
+from tfr.reports.share import Share, gain
 
 
 def missing_findings(old: Profile, new: Profile, thresholds: Thresholds) -> Iterator[Finding]:

@@ -16,12 +16,11 @@ from tfr.metadata.model import CATEGORY_TYPES
 from tfr.readers.columns import holds_text, is_text
 from tfr.readers.spec import Schema, declared_schema, inferred_schema, with_vocabularies
 from tfr.records.columnar import FeatureValues, SparseLists
-from tfr.reports.diff.chance import Share
-from tfr.reports.diff.sketch import Sketch
 from tfr.reports.inspect.blocks import decoded_blocks
-from tfr.reports.inspect.distribution import Distribution
+from tfr.reports.inspect.distribution import Distribution, Sketch
 from tfr.reports.inspect.images import Origin
 from tfr.reports.inspect.statistics import Summary, display
+from tfr.reports.share import Share
 
 _COUNTED_BYTES = 64 << 20  # of distinct values, over all features of a side
 _LEAST_COUNTED_BYTES = 256 << 10  # for each 1,000 labels that a feature may have, so that they always fit
@@ -186,15 +185,15 @@ class Profile:
     @cached_property
     def numbers(self) -> Sketch | None:
         if self.measure in ("value", "time"):
-            return Sketch.of(self._summary.range)
+            return self._summary.range.sketch()
         lengths = self._summary.characters if self.measure == "characters" else self._summary.bytes
-        return Sketch.of(lengths, zeros=False) if self.measure else None
+        return lengths.sketch(zeros=False) if self.measure else None
 
     @cached_property
     def nonzero(self) -> Sketch | None:
         if self.measure in ("value", "time") and self._summary.nonzero.count == self._summary.range.count:
             return self.numbers
-        return Sketch.of(self._summary.nonzero)
+        return self._summary.nonzero.sketch()
 
     @cached_property
     def means(self) -> Sketch | None:
@@ -209,8 +208,8 @@ class Profile:
     @cached_property
     def items(self) -> Sketch | None:
         """The number of values in each row that has some."""
-        return Sketch.of(self._summary.items, zeros=False)
+        return self._summary.items.sketch(zeros=False)
 
     def _of_every_row(self, distribution: Distribution) -> Sketch | None:
         """None if some rows were passed over, as those of a block with only single values are."""
-        return Sketch.of(distribution) if distribution.count == self.filled else None
+        return distribution.sketch() if distribution.count == self.filled else None

@@ -5,12 +5,12 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from tfr.reports.diff.chance import Share, chance_of_distance, chance_of_rise, gain
+from tfr.reports.diff.chance import chance_of_distance, chance_of_rise
 from tfr.reports.diff.findings import Finding, Thresholds
 from tfr.reports.diff.profile import Profile
-from tfr.reports.diff.sketch import Sketch, distances
 from tfr.reports.inspect.captions import number_text
-from tfr.reports.inspect.distribution import shortest
+from tfr.reports.inspect.distribution import Sketch, shortest
+from tfr.reports.share import Share, gain
 
 _TAIL = 0.001  # of the old values at each end, which are left out of its range so that one can't stretch it
 _FAR_FUTURE = 10 * 365 * 86_400e6  # microseconds; a time that moved less only moved forward
@@ -18,6 +18,11 @@ _DIGIT = 1.5  # characters; ids that count up gain one now and then
 _UNIQUE = 0.9  # the least share of a counter's values that differ
 _PACE = 2  # the factor by which the steps of a counter may change
 _PAUSE = 20  # the most steps between its old and its new values
+_PER_LIST = {
+    "means": "the means of its lists shifted",
+    "items": "its lists changed length",
+    "padding": "the length of its lists, less padding and other repeats, changed",
+}
 
 
 def range_findings(old: Profile, new: Profile, has_labels: bool, thresholds: Thresholds) -> Iterator[Finding]:
@@ -27,12 +32,11 @@ def range_findings(old: Profile, new: Profile, has_labels: bool, thresholds: Thr
             if not has_labels:  # whose lengths say nothing that their shares don't
                 yield from checks.lengths(was, now)
         elif not (old.feature.type == new.feature.type == "int" and _counts_up(was, now)):
-            yield from list(checks.shift(was, now)) or checks.means()
+            yield from list(checks.shift(was, now)) or checks.per_list("means", old.means, new.means)
             yield from checks.outliers(was, now)
-    if old.feature.shape is None and new.feature.shape is None and old.items and new.items:
-        yield from list(checks.items(old.items, new.items)) or checks.padding()
-    elif old.feature.shape == new.feature.shape:
-        yield from checks.padding()
+    if old.feature.shape == new.feature.shape:
+        items = list(checks.per_list("items", old.items, new.items)) if new.feature.shape is None else []
+        yield from items or checks.per_list("padding", old.runs, new.runs)
 
 
 class _Checks:
@@ -55,25 +59,15 @@ class _Checks:
         if distance:
             yield self._moved(check, what, distance, was, now)
 
-    def means(self) -> Iterator[Finding]:
-        was, now = self._old.means, self._new.means
+    def per_list(self, check: str, was: Sketch | None, now: Sketch | None) -> Iterator[Finding]:
+        """One of the checks in `_PER_LIST`, which have a number for each list."""
         if was and now and (distance := self._distance(was, now, longest=1)):
-            yield self._moved("means", "the means of its lists shifted", distance, was, now)
-
-    def padding(self) -> Iterator[Finding]:
-        was, now = self._old.runs, self._new.runs
-        if was and now and (distance := self._distance(was, now, longest=1)):
-            what = "the length of its lists, less padding and other repeats, changed"
-            yield self._moved("padding", what, distance, was, now)
+            yield self._moved(check, _PER_LIST[check], distance, was, now)
 
     def lengths(self, was: Sketch, now: Sketch) -> Iterator[Finding]:
         if abs(now.mean - was.mean) >= _DIGIT and (distance := self._distance(was, now, self._longest)):
             what = f"its length in {self._new.measure} changed"
             yield self._moved("length", what, distance, was, now)
-
-    def items(self, was: Sketch, now: Sketch) -> Iterator[Finding]:
-        if distance := self._distance(was, now, longest=1):
-            yield self._moved("items", "its lists changed length", distance, was, now)
 
     def outliers(self, was: Sketch, now: Sketch) -> Iterator[Finding]:
         low, high = was.quantile(_TAIL), was.quantile(1 - _TAIL)
@@ -107,13 +101,20 @@ class _Checks:
         return distance if distance >= self._thresholds.distance and chance <= self._thresholds.chance else 0
 
     def _moved(self, check: str, what: str, distance: float, was: Sketch, now: Sketch) -> Finding:
-        are_plain = check in ("length", "items", "padding", "means")
+        are_plain = check == "length" or check in _PER_LIST
         before = _quartiles(was, None if are_plain else self._old)
         after = _quartiles(now, None if are_plain else self._new)
         message = f"{what}: the quartiles were {before}, and are {after}"
         if before == after and not self._is_time:
             message = f"{what}: the mean was {was.mean:,.4g}, and is {now.mean:,.4g}"
         return Finding("range", check, self._new.feature.name, message, distance, "distance")
+
+
+def distances(old: Sketch, new: Sketch) -> tuple[float, float]:
+    """How far the numbers moved down, and up. The greater is the Kolmogorov-Smirnov distance."""
+    bounds = np.concatenate([old.values, new.values])
+    gaps = new.up_to(bounds) / new.count - old.up_to(bounds) / old.count
+    return round(gaps.item(gaps.argmax()), 12), round(-gaps.item(gaps.argmin()), 12)
 
 
 def _counts_up(was: Sketch, now: Sketch) -> bool:

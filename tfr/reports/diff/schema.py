@@ -8,10 +8,11 @@ from tfr.dataset.compatible import tokenizer_change
 from tfr.dataset.shards import Dataset
 from tfr.features import Feature, TokenizerFacts
 from tfr.readers.columns import MIXED
-from tfr.reports.diff.chance import Share, chance_of_change
+from tfr.reports.diff.chance import chance_of_change
 from tfr.reports.diff.findings import Finding
 from tfr.reports.diff.profile import Profile, Side
 from tfr.reports.inspect.captions import type_text
+from tfr.reports.share import Share
 from tfr.words import count_of
 
 _MOVES_SHOWN = 3

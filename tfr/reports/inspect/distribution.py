@@ -1,12 +1,14 @@
 """The range, mean, deviation and quantiles of any number of values, in bounded memory."""
 
 import math
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import msgspec
 import numpy as np
 
 from tfr.arrays import Numbers, offsets_from
+from tfr.reports.share import Share
 
 _BINS = 24
 _PERCENTS = (1, 5, 25, 50, 75, 95, 99)
@@ -25,13 +27,37 @@ class Spread(msgspec.Struct, frozen=True):
     quantiles_exact: bool  # and the histogram; the other figures always are
 
 
-class Ranked(NamedTuple):
+@dataclass(slots=True)
+class Sketch:
     """All numbers if they are few, or else some that each stand for several."""
 
     values: Numbers  # rising
     before: Numbers  # how many numbers come before each value, and last how many there are
-    min: float  # exact
+    count: int
+    error: int  # the most by which a count of the numbers below any bound is off
+    min: float  # exact, and with any zeros that were left out
     max: float
+
+    @property
+    def mean(self) -> float:
+        return float((self.values.astype(float) * (self.before[1:] - self.before[:-1])).sum()) / self.count
+
+    def below(self, bounds: Numbers | float) -> Numbers:
+        return np.asarray(self.before[self.values.searchsorted(bounds, "left")])
+
+    def up_to(self, bounds: Numbers | float) -> Numbers:
+        return np.asarray(self.before[self.values.searchsorted(bounds, "right")])
+
+    def share_at(self, value: float) -> Share:
+        return Share(int(self.up_to(value) - self.below(value)), self.count)
+
+    def share_outside(self, low: float, high: float) -> Share:
+        return Share(self.count - int(self.up_to(high) - self.below(low)), self.count)
+
+    def quantile(self, share: float) -> float:
+        """The least value that so large a share of the numbers is not above."""
+        value: float = self.values.item(self.before[1:].searchsorted(math.ceil(share * self.count)))
+        return value
 
 
 class _Moments(NamedTuple):
@@ -58,7 +84,7 @@ class Distribution:
 
     # A wide table has very many of these, and most stay empty or small.
     count = 0
-    rank_error = 0  # the most by which `ranked` can miscount the values below any number
+    _error = 0  # of its sketch
     _moments = _Moments()  # these three are of the values that have gone into levels
     _min, _max = math.inf, -math.inf
 
@@ -75,9 +101,16 @@ class Distribution:
             self._blocks.append(values)
             self.count += len(values)
 
-    def ranked(self) -> Ranked:
-        """There must be some values."""
-        return self._ranked(self._latest())
+    def sketch(self, zeros: bool = True) -> Sketch | None:
+        """None if there are no numbers."""
+        if not self.count:
+            return None
+        own = self._sketch(self._latest())
+        if not zeros and own.min <= 0 <= own.max:
+            kept = own.values != 0
+            before = offsets_from(np.diff(own.before)[kept])
+            own = replace(own, values=own.values[kept], before=before, count=before.item(-1))
+        return own if own.count else None
 
     def spread(self) -> Spread | None:
         if not self.count:
@@ -88,14 +121,14 @@ class Distribution:
             return Spread(
                 value, value, float(latest[0]), [self.count], 0.0, dict.fromkeys(_KEYS, value), True
             )
-        ranked, moments = self._ranked(latest), self._moments.plus(latest, latest.item(0))
+        sketch, moments = self._sketch(latest), self._moments.plus(latest, latest.item(0))
         ranks = [-(-self.count * percent // 100) for percent in _PERCENTS]
-        quantiles = ranked.values[ranked.before[1:].searchsorted(ranks)].tolist()
+        quantiles = sketch.values[sketch.before[1:].searchsorted(ranks)].tolist()
         return Spread(
-            shortest(ranked.min),
-            shortest(ranked.max),
+            shortest(sketch.min),
+            shortest(sketch.max),
             moments.sum / self.count,
-            _histogram(ranked),
+            _histogram(sketch),
             math.sqrt(moments.squares / self.count),
             dict(zip(_KEYS, map(shortest, quantiles), strict=True)),
             quantiles_exact=not self._levels,
@@ -107,14 +140,14 @@ class Distribution:
         values.sort()
         return values
 
-    def _ranked(self, latest: Numbers) -> Ranked:
+    def _sketch(self, latest: Numbers) -> Sketch:
         low, high = min(self._min, latest.item(0)), max(self._max, latest.item(-1))
         if not self._levels:
-            return Ranked(latest, np.arange(len(latest) + 1), low, high)
+            return Sketch(latest, np.arange(len(latest) + 1), self.count, self._error, low, high)
         values = np.concatenate([latest, *self._levels])
         weights = np.repeat([1, *1 << np.arange(len(self._levels))], [len(latest), *map(len, self._levels)])
         order = values.argsort()
-        return Ranked(values[order], offsets_from(weights[order]), low, high)
+        return Sketch(values[order], offsets_from(weights[order]), self.count, self._error, low, high)
 
     def _thin_out(self) -> None:
         """Move the blocks to the first level, and every other value of each full level to the next."""
@@ -125,7 +158,7 @@ class Distribution:
         for level, values in enumerate(self._levels):  # which grows meanwhile
             if len(values) > _LEVEL:
                 values.sort(kind="stable")  # which is quick on runs that are in order
-                self.rank_error += 1 << level
+                self._error += 1 << level
                 even = len(values) // 2 * 2
                 self._levels[level] = values[even:].copy()
                 self._push(level + 1, values[level % 2 : even : 2])
@@ -141,15 +174,15 @@ def shortest(value: float) -> float:
     return float(str(np.float32(value))) if isinstance(value, float) else value
 
 
-def _histogram(ranked: Ranked) -> list[int]:
-    places, span = _above(ranked.values, ranked.min), ranked.max - ranked.min
-    if ranked.values.dtype.kind == "f":
+def _histogram(sketch: Sketch) -> list[int]:
+    places, span = _above(sketch.values, sketch.min), sketch.max - sketch.min
+    if sketch.values.dtype.kind == "f":
         places, bins = places / (span or 1), _BINS if span else 1
     else:
         places, bins = (places + 0.5) / float(span + 1), min(_BINS, int(span) + 1)
     bounds = (places * bins).searchsorted(np.arange(bins + 1.0))
     bounds[-1] = len(places)
-    before = ranked.before[bounds]
+    before = sketch.before[bounds]
     counts: list[int] = (before[1:] - before[:-1]).tolist()
     return counts
 
