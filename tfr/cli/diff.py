@@ -64,6 +64,8 @@ def command(
       tfr diff last-week/ today/ --html diff.html
       tfr diff gs://my-bucket/clicks --fail-on schema,missing,range,values
     """
+    import msgspec
+
     from tfr.dataset.find import find_dataset
     from tfr.reports.diff.appends import NothingToCompare, around_last_append
     from tfr.reports.diff.comparison import compare
@@ -88,8 +90,8 @@ def command(
             result = {"status": "skipped", "reason": text, "findings": []}
         else:
             comparison = compare(before, after, thresholds, ignore)
-            failed = [kind for kind in kinds if comparison.has(kind)]
-            result, text = (comparison.to_dict(), "") if as_json else ({}, as_text(comparison))
+            failed = [kind for kind in kinds if any(own.kind == kind for own in comparison.findings)]
+            result, text = (msgspec.to_builtins(comparison), "") if as_json else ({}, as_text(comparison))
             page = html and as_page(comparison)
         if html and page:
             store_for(html, access).write(html, page.encode())

@@ -2,14 +2,13 @@
 
 from collections.abc import Collection
 from dataclasses import replace
-from typing import Any
 
 import msgspec
 
 from tfr.dataset.shards import Dataset, not_found
 from tfr.readers.spec import declared_schema
 from tfr.reports.diff.charts import Histograms, LabelShares, histograms, label_shares
-from tfr.reports.diff.findings import Finding, Kind, Thresholds, worst_first
+from tfr.reports.diff.findings import Finding, Thresholds, worst_first
 from tfr.reports.diff.labels import are_labels, label_findings, only_in
 from tfr.reports.diff.missing import missing_findings
 from tfr.reports.diff.profile import Profile, Side, read_side
@@ -41,7 +40,7 @@ class FeatureFacts(msgspec.Struct, frozen=True):
     histograms: Histograms | None
 
 
-class Comparison(msgspec.Struct, frozen=True):
+class Comparison(msgspec.Struct, frozen=True, tag_field="status", tag="compared"):
     """The result as `--json` prints it."""
 
     old: SideFacts
@@ -50,12 +49,6 @@ class Comparison(msgspec.Struct, frozen=True):
     ignored: list[str]
     findings: list[Finding]  # the worst first
     features: list[FeatureFacts]
-
-    def has(self, kind: Kind) -> bool:
-        return any(finding.kind == kind for finding in self.findings)
-
-    def to_dict(self) -> dict[str, Any]:
-        return {"status": "compared", **msgspec.to_builtins(self)}
 
 
 def compare(old: Dataset, new: Dataset, thresholds: Thresholds, ignore: Collection[str] = ()) -> Comparison:
@@ -82,7 +75,8 @@ def compare(old: Dataset, new: Dataset, thresholds: Thresholds, ignore: Collecti
         features.append(facts)
         findings += own
     findings.sort(key=worst_first)
-    return Comparison(_side_facts(before), _side_facts(after), thresholds, ignored, findings, features)
+    was, now = (SideFacts(side.dataset.path, side.rows, side.splits) for side in (before, after))
+    return Comparison(was, now, thresholds, ignored, findings, features)
 
 
 def _ignored(names: list[str], ignore: Collection[str], old: Dataset, new: Dataset) -> list[str]:
@@ -125,7 +119,3 @@ def _compare_feature(
         histograms=histograms(old, new),
     )
     return facts, findings
-
-
-def _side_facts(side: Side) -> SideFacts:
-    return SideFacts(side.dataset.path, side.rows, side.splits)

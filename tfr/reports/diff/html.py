@@ -17,7 +17,7 @@ from tfr.reports.diff.charts import Histograms, LabelShares
 from tfr.reports.diff.comparison import Comparison, FeatureFacts
 from tfr.reports.diff.findings import Finding, Kind
 from tfr.reports.inspect.captions import number_text, value_text
-from tfr.reports.inspect.markup import Markup, definitions, document, scrolling_table, tag
+from tfr.reports.inspect.markup import Markup, definitions, page, scrolling_table, tag
 from tfr.reports.inspect.statistics import Statistics
 from tfr.reports.share import Share
 from tfr.words import printable
@@ -60,8 +60,8 @@ def empty_page(reason: str) -> str:
 
 
 def _page(title: str, *content: Markup | Iterable[Markup]) -> str:
-    body = tag("main", tag("header", tag("p.brand", "tfr diff"), tag("h1", title)), *content)
-    return document(f"{title} - tfr diff", body, files("tfr.reports.diff").joinpath("diff.css").read_text())
+    style = files("tfr.reports.diff").joinpath("diff.css").read_text()
+    return page("tfr diff", title, *content, more_style=style)
 
 
 def _finding(finding: Finding, anchor: str | None, comparison: Comparison) -> Markup:

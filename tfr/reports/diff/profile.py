@@ -16,7 +16,7 @@ from tfr.metadata.model import CATEGORY_TYPES
 from tfr.readers.columns import holds_text, is_text
 from tfr.readers.spec import Schema, declared_schema, inferred_schema, with_vocabularies
 from tfr.records.columnar import FeatureValues, SparseLists
-from tfr.reports.inspect.blocks import decoded_blocks
+from tfr.reports.inspect.blocks import decoded_blocks, rows_by_split
 from tfr.reports.inspect.distribution import Distribution, Sketch
 from tfr.reports.inspect.images import Origin
 from tfr.reports.inspect.statistics import Summary, display
@@ -120,10 +120,7 @@ def read_side(dataset: Dataset, max_labels: int) -> Side:
         summary.counts.close(max(2 * max_labels, _COMMONEST))
     if not shard_rows:
         raise InputError(f"{dataset.path} holds no records.")
-    splits = dict.fromkeys(dataset.splits, 0)
-    for part in dataset.parts:
-        if part.split is not None:
-            splits[part.split] += shard_rows[part.url]
+    splits = rows_by_split(dataset, (shard_rows[part.url] for part in dataset.parts))
     rows, traits = shard_rows.total(), {name: own.traits for name, own in summaries.items()}
     schema = declared_schema(dataset) or inferred_schema(traits, rows, certain=True)
     return Side(dataset, rows, splits, dict(summaries), with_vocabularies(dataset, schema))

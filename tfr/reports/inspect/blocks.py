@@ -1,6 +1,6 @@
 """Decode every row of a dataset, in blocks that are small enough to summarise."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 import numpy as np
 
@@ -19,6 +19,14 @@ def decoded_blocks(dataset: Dataset, sequences: bool = False) -> Iterator[tuple[
     """Without `sequences`, a SequenceExample raises."""
     blocks = (block for window in read_in_order(dataset) for block in _cut(window))
     return map_ahead(lambda block: (block, decode_columns(block, sequences=sequences)), blocks)
+
+
+def rows_by_split(dataset: Dataset, shard_rows: Iterable[int]) -> dict[str, int]:
+    splits = dict.fromkeys(dataset.splits, 0)
+    for part, rows in zip(dataset.parts, shard_rows, strict=True):
+        if part.split is not None:
+            splits[part.split] += rows
+    return splits
 
 
 def _cut(window: RecordBlock) -> list[RecordBlock]:

@@ -21,7 +21,7 @@ from tfr.reports.inspect.counts import Count
 from tfr.reports.inspect.distribution import Spread
 from tfr.reports.inspect.images import thumbnail
 from tfr.reports.inspect.inspection import Facts, Inspection
-from tfr.reports.inspect.markup import Markup, definitions, document, scrolling_table, tag
+from tfr.reports.inspect.markup import Markup, definitions, page, scrolling_table, tag
 from tfr.reports.inspect.sortedness import Labels
 from tfr.reports.inspect.statistics import Statistics, display
 from tfr.reports.inspect.text import short_paths
@@ -39,15 +39,14 @@ _SHARDS = 500
 
 def as_page(inspection: Inspection) -> str:
     facts = inspection.facts
-    title = printable(facts.name or facts.path)
     lists = [_card(stats, facts) for stats in facts.feature_lists]
     columns = [
         tag("section.panel", tag("h3", printable(name)), definitions(lines))
         for name, lines in column_details(facts).items()
     ]
-    body = tag(
-        "main",
-        tag("header", tag("p.brand", "tfr inspect"), tag("h1", title), tag("p.note", facts.basis)),
+    return page(
+        "tfr inspect",
+        printable(facts.name or facts.path),
         tag("div.tiles", _tiles(facts)),
         (tag("p.warning", tag("b", "Warning "), _with_code(w.message)) for w in facts.warnings),
         tag("h2", "Features"),
@@ -62,8 +61,8 @@ def as_page(inspection: Inspection) -> str:
         tag("pre.panel", facts.feature_spec),
         tag("h2", "Shards"),
         _shards(facts),
+        note=facts.basis,
     )
-    return document(f"{title} - tfr inspect", body)
 
 
 def _with_code(message: str) -> Iterator[str]:

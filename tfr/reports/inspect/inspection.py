@@ -14,7 +14,7 @@ from tfr.dataset.shards import Dataset
 from tfr.features import TokenCounts, TokenizerFacts
 from tfr.readers.sample import Sample, take_sample
 from tfr.readers.spec import Schema, declared_schema, inferred_schema, with_vocabularies
-from tfr.reports.inspect.blocks import decoded_blocks
+from tfr.reports.inspect.blocks import decoded_blocks, rows_by_split
 from tfr.reports.inspect.sortedness import Labels, clumping, labels_of
 from tfr.reports.inspect.spec_source import spec_source
 from tfr.reports.inspect.statistics import Statistics, Summaries
@@ -90,12 +90,11 @@ def inspect(dataset: Dataset, every_row: bool = False) -> Inspection:
     schema = declared_schema(dataset) or inferred_schema(traits, found.rows, not sampled)
     schema = with_vocabularies(dataset, schema)
     features, lists = schema.features.values(), _lists_schema(found)
-    shards = _shards(dataset, known)
+    shards = [
+        ShardFacts(part.url, part.split, part.listed.rows if part.listed else known.get(part.url), part.size)
+        for part in dataset.parts
+    ]
     counts = _estimated_rows(shards, sample)
-    splits = dict.fromkeys(dataset.splits, 0)
-    for shard, count in zip(shards, counts, strict=True):
-        if shard.split is not None:
-            splits[shard.split] += count
     # A manifest's counts are for the whole dataset, and don't hold for a part of it.
     if manifest and manifest.features and manifest.rows == sum(counts):
         missing, missing_of = manifest.missing, manifest.rows
@@ -115,7 +114,7 @@ def inspect(dataset: Dataset, every_row: bool = False) -> Inspection:
         rows_exact=dataset.rows is not None or sample.all_read or every_row,
         bytes=sum(shard.bytes for shard in shards),
         rejected=manifest.rejected if manifest else None,
-        splits=splits,
+        splits=rows_by_split(dataset, counts),
         sampled=sampled,
         sample_rows=found.rows,
         sample_shards=len(known),
@@ -164,13 +163,6 @@ def _estimated_rows(shards: list[ShardFacts], sample: Sample) -> list[int]:
     return [round(shard.bytes * density) if shard.rows is None else shard.rows for shard in shards]
 
 
-def _shards(dataset: Dataset, rows: dict[str, int]) -> list[ShardFacts]:
-    return [
-        ShardFacts(part.url, part.split, part.listed.rows if part.listed else rows.get(part.url), part.size)
-        for part in dataset.parts
-    ]
-
-
 def _basis(sample: Sample | None, schema: Schema, shards: int) -> str:
     what = "Features and statistics" if schema.inferred else "Statistics"
     if sample is None:
@@ -196,12 +188,11 @@ def _sorted_by(labels: list[Labels], sample: Sample, path: str) -> Iterator[Advi
         splits.setdefault(start.part.split, []).append(span)
     for candidate in labels:
         for split, spans in splits.items():
-            if found := clumping(candidate, spans):
+            if evidence := clumping(candidate, spans):
                 name = candidate.feature.name
                 rows = "Rows" if split is None else f"Rows of split {split!r}"
                 message = (
-                    f"{rows} look sorted by {name!r}: {found.window} neighbouring rows hold {found.seen:.1f} "
-                    f"of its {found.labels:,} values, where shuffled rows would hold {found.expected:.1f}. "
+                    f"{rows} look sorted by {name!r}: {evidence}. "
                     "A reader's shuffle buffer is too small to undo that. To train on them, run "
                     f"`tfr {shlex.quote(path)} -o shuffled --shuffle --shard-size 100MB`."
                 )

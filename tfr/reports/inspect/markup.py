@@ -24,17 +24,19 @@ def tag(element: str, /, *children: str | Iterable[str], **attributes: str) -> M
     return Markup(f"<{opening}>{content}</{name}>")
 
 
-def document(title: str, body: Markup, more_style: str = "") -> str:
+def page(command: str, title: str, *content: Iterable[str], note: str = "", more_style: str = "") -> str:
     """A whole page, in the style of page.css. It can load nothing and run nothing."""
     head = tag(
         "head",
         tag("meta", charset="utf-8"),
         tag("meta", name="viewport", content="width=device-width, initial-scale=1"),
         tag("meta", **{"http-equiv": "Content-Security-Policy", "content": _POLICY}),
-        tag("title", title),
+        tag("title", f"{title} - {command}"),
         tag("style", Markup(files("tfr.reports.inspect").joinpath("page.css").read_text() + more_style)),
     )
-    return f"<!doctype html>\n{tag('html', head, tag('body', body), lang='en')}\n"
+    header = tag("header", tag("p.brand", command), tag("h1", title), note and tag("p.note", note))
+    body = tag("body", tag("main", header, *content))
+    return f"<!doctype html>\n{tag('html', head, body, lang='en')}\n"
 
 
 def definitions(lines: list[tuple[str, str]]) -> Markup:

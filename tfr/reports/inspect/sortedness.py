@@ -26,14 +26,6 @@ class Labels:
     codes: Numbers  # for each row of the table, an index into `values`, or -1
 
 
-@dataclass(frozen=True)
-class Clumping:
-    window: int
-    seen: float  # distinct labels in a window of neighbouring rows, on average
-    expected: float  # if they were shuffled
-    labels: int
-
-
 def labels_of(feature: Feature, table: DecodedRows) -> Labels | None:
     """Number a feature's distinct values, or return None if it is unlike a label."""
     own = table.columns.get(feature.name, {}).get(feature.dtype)
@@ -51,8 +43,8 @@ def labels_of(feature: Feature, table: DecodedRows) -> Labels | None:
     return Labels(feature, list(index), codes)
 
 
-def clumping(labels: Labels, spans: Sequence[range]) -> Clumping | None:
-    """How little variety neighbouring rows have, if it is under half of what shuffled rows would."""
+def clumping(labels: Labels, spans: Sequence[range]) -> str | None:
+    """Say how little variety neighbouring rows have, if it is under half of what shuffled rows would."""
     codes = np.concatenate([labels.codes[span.start : span.stop] for span in spans])
     codes = codes[codes >= 0]
     counts = np.bincount(codes, minlength=1)
@@ -65,4 +57,7 @@ def clumping(labels: Labels, spans: Sequence[range]) -> Clumping | None:
     # Every window has one label, so only the others count.
     if seen - 1 >= (expected - 1) / 2:
         return None
-    return Clumping(window, float(seen), expected, int(np.count_nonzero(counts)))
+    return (
+        f"{window} neighbouring rows hold {seen:.1f} of its {np.count_nonzero(counts):,} values, "
+        f"where shuffled rows would hold {expected:.1f}"
+    )
