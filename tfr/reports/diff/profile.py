@@ -1,7 +1,7 @@
 """Read every row of one side, and keep what the checks need of each feature."""
 
 from collections import Counter, defaultdict
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 from typing import Literal
 
@@ -11,18 +11,16 @@ import xxhash
 from tfr import arrays
 from tfr.arrays import Mask, Numbers
 from tfr.dataset.shards import Dataset
-from tfr.dataset.vocabularies import with_entries
 from tfr.errors import InputError
 from tfr.metadata.model import CATEGORY_TYPES
 from tfr.readers.columns import holds_text, is_text
-from tfr.readers.spec import Schema, declared_schema, inferred_schema
+from tfr.readers.spec import Schema, declared_schema, inferred_schema, with_vocabularies
 from tfr.records.columnar import FeatureValues, SparseLists
-from tfr.reports.diff.chance import Share
-from tfr.reports.diff.sketch import Sketch
-from tfr.reports.inspect.blocks import decoded_blocks
-from tfr.reports.inspect.distribution import Distribution
+from tfr.reports.inspect.blocks import decoded_blocks, rows_by_split
+from tfr.reports.inspect.distribution import Distribution, Sketch
 from tfr.reports.inspect.images import Origin
 from tfr.reports.inspect.statistics import Summary, display
+from tfr.reports.share import Share
 
 _COUNTED_BYTES = 64 << 20  # of distinct values, over all features of a side
 _LEAST_COUNTED_BYTES = 256 << 10  # for each 1,000 labels that a feature may have, so that they always fit
@@ -122,14 +120,10 @@ def read_side(dataset: Dataset, max_labels: int) -> Side:
         summary.counts.close(max(2 * max_labels, _COMMONEST))
     if not shard_rows:
         raise InputError(f"{dataset.path} holds no records.")
-    splits = dict.fromkeys(dataset.splits, 0)
-    for part in dataset.parts:
-        if part.split is not None:
-            splits[part.split] += shard_rows[part.url]
+    splits = rows_by_split(dataset, (shard_rows[part.url] for part in dataset.parts))
     rows, traits = shard_rows.total(), {name: own.traits for name, own in summaries.items()}
     schema = declared_schema(dataset) or inferred_schema(traits, rows, certain=True)
-    features = {name: with_entries(dataset, own) for name, own in schema.features.items()}
-    return Side(dataset, rows, splits, dict(summaries), replace(schema, features=features))
+    return Side(dataset, rows, splits, dict(summaries), with_vocabularies(dataset, schema))
 
 
 class Profile:
@@ -188,15 +182,15 @@ class Profile:
     @cached_property
     def numbers(self) -> Sketch | None:
         if self.measure in ("value", "time"):
-            return Sketch.of(self._summary.range)
+            return self._summary.range.sketch()
         lengths = self._summary.characters if self.measure == "characters" else self._summary.bytes
-        return Sketch.of(lengths, zeros=False) if self.measure else None
+        return lengths.sketch(zeros=False) if self.measure else None
 
     @cached_property
     def nonzero(self) -> Sketch | None:
         if self.measure in ("value", "time") and self._summary.nonzero.count == self._summary.range.count:
             return self.numbers
-        return Sketch.of(self._summary.nonzero)
+        return self._summary.nonzero.sketch()
 
     @cached_property
     def means(self) -> Sketch | None:
@@ -211,8 +205,8 @@ class Profile:
     @cached_property
     def items(self) -> Sketch | None:
         """The number of values in each row that has some."""
-        return Sketch.of(self._summary.items, zeros=False)
+        return self._summary.items.sketch(zeros=False)
 
     def _of_every_row(self, distribution: Distribution) -> Sketch | None:
         """None if some rows were passed over, as those of a block with only single values are."""
-        return Sketch.of(distribution) if distribution.count == self.filled else None
+        return distribution.sketch() if distribution.count == self.filled else None
