@@ -22,10 +22,9 @@ import numpy as np
 import tfr
 from benchmarks.workspace import WORK, stay_on_loopback
 from tfr.events import Began, Event
-from tfr.inputs.base import Opened
 from tfr.inputs.csv.source import Dialect, Source
 from tfr.inputs.ranges import size_of
-from tfr.inputs.spans import FileTable, IndexedFile
+from tfr.inputs.spans import FileTable, IndexedFile, Opened
 from tfr.inputs.streams import TextFile
 from tfr.metadata.model import Convert
 from tfr.pipeline.plan import Plan, cuts_by_count

@@ -1,4 +1,4 @@
-"""The promises of tfr/inputs/base.py, for every format. To test a new one, add it to `INPUTS`."""
+"""What tables and their readers promise, for every format. To test a new one, add it to `INPUTS`."""
 
 import gzip
 import json
@@ -46,7 +46,7 @@ def csv_input(rows, folder):
 
 def input_in(folder, **convert):
     loaded = metadata(from_path=folder, **convert)
-    return input_of(files_by_split(loaded, Access(), print), Access(), loaded, print)
+    return input_of(files_by_split(loaded, Access(), print), loaded, print)
 
 
 def typed_input(kind, rows, folder):

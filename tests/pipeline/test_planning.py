@@ -11,8 +11,8 @@ import tfr
 from benchmarks.planning import plan_of, synthetic_table
 from tests.support.corpus import dataset, local_run, on_disk
 from tests.support.run import metadata
-from tfr.inputs.base import Opened
 from tfr.inputs.ranges import size_of
+from tfr.inputs.spans import Opened
 from tfr.stages.shuffle import scatter, spill
 from tfr.storage import LocalStore
 

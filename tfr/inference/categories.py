@@ -1,7 +1,6 @@
 """Give each category that has no `values` those of all rows, since one left out would make bad rows."""
 
 from collections.abc import Callable, Container
-from typing import Any
 
 from tfr import arrays
 from tfr.columns.base import Style
@@ -18,7 +17,7 @@ from tfr.storage.store import natural_key
 MAX_CATEGORIES = 100_000
 VOCABULARY_KEYS = ("values", "fit", "values_from")
 
-MakeInput = Callable[[Metadata, Listener], FileInput[Any]]
+MakeInput = Callable[[Metadata, Listener], FileInput]
 
 
 def with_values(document: Keys, make_input: MakeInput, access: Access, notes: list[Note]) -> Keys:
@@ -58,12 +57,12 @@ def as_texts(document: Keys, columns: list[Keys], names: Container[str]) -> Meta
     return load(document | {"columns": texts, "splits": None}, {})[0]
 
 
-def _all_values(source: FileInput[Any], name: str, access: Access) -> list[str] | None:
+def _all_values(source: FileInput, name: str, access: Access) -> list[str] | None:
     """The column's values, or None if they are too many to list."""
     opened = source.open(Inline(), access)
     values: set[bytes | None] = set()
-    for table in (table for table in opened.tables.values() if table.rows):
-        for batch in next(opened.reader.read(table.locate(0, table.rows), [table.rows])):
+    for table in opened.tables.values():
+        for batch in opened.reader.read_all(table.locate(0, table.rows)):
             values.update(batch.features[0].values.filter(arrays.to_arrow(batch.kept)).unique().to_pylist())
             if len(values) > MAX_CATEGORIES:
                 return None

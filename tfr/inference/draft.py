@@ -95,7 +95,7 @@ def draft_metadata(
     document |= {"splits": splits} if splits else {}
     document |= {"columns": columns} if (columns := changed_guesses(columns, changes, notes)) else {}
     document = with_values(
-        document, partial(input_of, FoundFiles({None: entries}, "", access), access), access, notes
+        document, partial(input_of, FoundFiles({None: entries}, "", access)), access, notes
     )
     if file_type != "tfrecord" and (files := split_files(sources, bool(splits), access, notes)):
         del convert["from_path"]

@@ -66,11 +66,9 @@ def _first_cells(
 ) -> dict[str, list[str]]:
     try:
         metadata = as_texts(document, columns, set(names))
-        opened = input_of(FoundFiles({None: [entry]}), access, metadata, lambda _: None).open(
-            Inline(), access
-        )
-        rows = min(opened.rows, _ROWS)
-        batch = next(next(opened.reader.read(opened.tables[None].locate(0, rows), [rows])))
+        source = input_of(FoundFiles({None: [entry]}, "", access), metadata, lambda _: None)
+        opened = source.open(Inline(), access)
+        batch = next(opened.reader.read_all(opened.tables[None].locate(0, min(opened.rows, _ROWS))))
     except TfrError:  # the conversion tells what is wrong
         return {}
     [(own, values, _)] = batch.features

@@ -1,25 +1,20 @@
-"""All that the pipeline knows of an input format.
+"""What the planner knows of any rows, and what the conversion knows of any format's cells.
 
-A `FileInput` stands for the data of a run, and lives in the parent. Opening it gives a `Table` of numbered
-rows for the planner, and a `BatchReader` for the workers. A table describes any range of its rows as a
-*place*, of a type of the format's own, and the reader turns a place into batches.
+A `Table` describes any range of its rows as a *place*, which a worker's reader turns into records. The places
+of input files are spans, and those of a shuffle's spill files are runs of buckets.
 
 To test a format, add it to `INPUTS` in tests/inputs/test_contract.py, which checks the promises below.
 """
 
-from collections.abc import Collection, Iterator, Mapping, Sequence
-from typing import Generic, NamedTuple, Protocol, TypeVar
+from typing import Protocol, TypeVar
 
 import pyarrow as pa
 
 from tfr.arrays import CellsInText, Numbers
-from tfr.batch import Batch, Tally
-from tfr.dataset.manifest import InputFile, Skipped
 from tfr.metadata.model import Column
 
 Place = TypeVar("Place")
 Made = TypeVar("Made", covariant=True)
-Taken = TypeVar("Taken", contravariant=True)
 
 
 class Table(Protocol[Made]):
@@ -34,21 +29,6 @@ class Table(Protocol[Made]):
 
     def entrance(self, row: int) -> int:
         """The nearest row, at or before this one, at which reading can start cheaply."""
-
-
-class Reader(Protocol[Taken, Made]):
-    """The workers' side of a table. It is pickled, so it holds no open file or connection."""
-
-    def read(self, place: Taken, counts: Sequence[int]) -> Iterator[Iterator[Made]]:
-        """For each count in turn, yield an iterator over exactly the next so many rows of the place.
-
-        The counts add up to the place's rows. The caller drains each inner iterator before it takes the
-        next, or stops for good, so all may share one stream. A row gives the same values in any process,
-        any number of times, and whatever place or batch it is in. If the input has changed, this raises.
-        """
-
-
-BatchReader = Reader[Place, Batch]
 
 
 class Block(Protocol):
@@ -68,7 +48,7 @@ class Block(Protocol):
     def fields(self, fields: Numbers) -> pa.Array:
         """The cells of some of `ColumnSet.fields`, row by row: large_binary, or if `typed`, any array."""
 
-    def text(self, row: int) -> bytes:
+    def text(self, row: int, /) -> bytes:
         """A row as the file has it, for its reject."""
 
 
@@ -84,20 +64,3 @@ class TypedBlock(Block, Protocol):
 
     def decoded(self, fields: Numbers, column: Column) -> pa.Array:
         """The same, with what a number stands for in its place, such as a label's name. For this column."""
-
-
-class Opened(NamedTuple, Generic[Place]):
-    """An input whose rows are counted."""
-
-    tables: Mapping[str | None, Table[Place]]  # by split if files decide the splits, else under None
-    reader: BatchReader[Place]
-    file_rows: dict[str, int]  # by URL, in the order of the tables
-    inputs: tuple[InputFile, ...] = ()
-    skipped: Skipped = Skipped()
-    known: Tally = Tally()  # counts of all rows that their batches don't give
-    ranges: Mapping[str, list[tuple[int, int]]] = {}  # by URL, for files of which only some bytes are read
-    unread: Mapping[str, Collection[str]] = {}  # by URL, the columns that a file names, and nothing reads
-
-    @property
-    def rows(self) -> int:
-        return sum(table.rows for table in self.tables.values())

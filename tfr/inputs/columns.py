@@ -23,7 +23,7 @@ from tfr.columns.tokens.fetch import TokenizerSpec, fetch_tokenizer
 from tfr.columns.until import Until
 from tfr.columns.vocabulary import Vocabulary
 from tfr.errors import UsageError
-from tfr.features import FIRST_RULES
+from tfr.features import FIRST_RULES, TokenizerFacts
 from tfr.inputs.discover import resolve
 from tfr.metadata.model import ALL_COLUMNS, PATH_TYPES, Column, Convert, Metadata
 from tfr.storage import Access
@@ -109,6 +109,10 @@ class ColumnSet:
     @property
     def tokenizers(self) -> dict[str, TokenizerSpec]:
         return {group.kind.name: group.tokenizer for group in self.groups if group.tokenizer}
+
+    @property
+    def tokenizer_facts(self) -> dict[str, TokenizerFacts]:
+        return {name: spec.facts for name, spec in self.tokenizers.items()}
 
 
 def arrange_columns(metadata: Metadata, base: str, access: Access) -> ColumnSet:

@@ -1,22 +1,29 @@
 """Read an input as framed records instead of batches."""
 
 from collections.abc import Iterator, Sequence
-from typing import Generic, NamedTuple
+from typing import NamedTuple, Protocol, TypeVar
 
 from tfr.batch import Batch, Encoded
-from tfr.inputs.base import BatchReader, Place, Reader
+from tfr.inputs.spans import BatchReader, Spans
 from tfr.records.encode import encode_framed
 from tfr.records.frame import blank_out, frame
 
-EncodedReader = Reader[Place, Encoded]
+Taken = TypeVar("Taken", contravariant=True)
 
 
-class Encoder(NamedTuple, Generic[Place]):
+class EncodedReader(Protocol[Taken]):
+    """The workers' side of a `Table`. It is pickled, so it holds no open file or connection."""
+
+    def read(self, place: Taken, counts: Sequence[int]) -> Iterator[Iterator[Encoded]]:
+        """As `SpanReader.read`, for a place of the table's own type."""
+
+
+class Encoder(NamedTuple):
     """Makes an `EncodedReader` of a `BatchReader`."""
 
-    batches: BatchReader[Place]
+    batches: BatchReader
 
-    def read(self, place: Place, counts: Sequence[int]) -> Iterator[Iterator[Encoded]]:
+    def read(self, place: Spans, counts: Sequence[int]) -> Iterator[Iterator[Encoded]]:
         return (map(encode_batch, batches) for batches in self.batches.read(place, counts))
 
 

@@ -3,28 +3,24 @@
 import os
 import re
 from abc import ABC, abstractmethod
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from copy import copy
-from dataclasses import replace
-from typing import Any, Generic, Self
+from typing import Self
 
-import msgspec
 import pyarrow as pa
+from msgspec.structs import replace
 
 from tfr.batch import Tally
-from tfr.columns.vocabulary import Vocabulary
 from tfr.dataset.held import held_path
 from tfr.dataset.manifest import HeldFile, InputFile
 from tfr.errors import InputError
 from tfr.events import Advanced, Began, Listener
 from tfr.execution.executor import Executor, apply_all
 from tfr.features import TokenizerFacts
-from tfr.inputs.base import Opened
-from tfr.inputs.columns import Purpose, arrange_columns
+from tfr.inputs.columns import arrange_columns
 from tfr.inputs.discover import partition_of
 from tfr.inputs.files import FoundFiles, confirm_files, file_digests
-from tfr.inputs.ranges import even_tasks
-from tfr.inputs.spans import F, FileTable, IndexedFile, Span, SpanReader
+from tfr.inputs.spans import BatchReader, F, FileTable, IndexedFile, Opened
 from tfr.inputs.streams import unpacked_sum
 from tfr.metadata.model import Metadata
 from tfr.storage import Access, Entry, is_remote
@@ -35,8 +31,8 @@ class NoRowsError(InputError):
     pass
 
 
-class FileInput(ABC, Generic[F]):
-    """The data of one run. A format implements `survey` and `reader`.
+class FileInput(ABC):
+    """The data of one run. A format implements `survey`.
 
     `executor` runs its tasks, and `access` is how those reach a store.
     """
@@ -49,27 +45,20 @@ class FileInput(ABC, Generic[F]):
         self.columns = arrange_columns(metadata, self.base, self._access)
         self.features = metadata.features
         self.vocabularies: Mapping[str, pa.Array] = {}  # by feature: those that records bring along
-        self.tokenizers: Mapping[str, TokenizerFacts] = {
-            name: spec.facts for name, spec in self.columns.tokenizers.items()
-        }
+        self.tokenizers: Mapping[str, TokenizerFacts] = self.columns.tokenizer_facts
         slowness = 100 if self.columns.file_groups else 10 if self.tokenizers else 1
         self.work = slowness * sum(10_000 + entry.size * self.expansion(entry) for entry in self.entries)
-        self.unread: Mapping[str, Collection[str]] = {}  # as in `Opened`; `survey` may set it
         self.header: str | None = None  # `survey` may set a hash of what all headers have to share
         self.is_addition = False  # whether the dataset has other files, which have shown the columns to exist
-        self._opened: Opened[list[Span[F]]] | None = None
+        self._opened: Opened | None = None
         # These three go by URL, and an input shares them with its parts.
         self._digests: dict[str, tuple[str, str]] = {}
         self._referenced: dict[str, Tally] = {}  # of the files that its cells name
         self._unpacked: dict[str, tuple[int, str] | None] = {}
 
     @abstractmethod
-    def survey(self, executor: Executor, access: Access) -> list[IndexedFile[F]]:
-        """Count the rows of each of `entries`, and note where some of them start."""
-
-    @abstractmethod
-    def reader(self, access: Access) -> SpanReader[F, Any]:
-        """The workers' side. Called after `survey`."""
+    def survey(self, executor: Executor, access: Access) -> Opened:
+        """Count the rows of each of `entries`, note where some of them start, and pass that to `indexed`."""
 
     def expansion(self, entry: Entry) -> int:
         """About how many times as large a file would be as plain text."""
@@ -96,13 +85,8 @@ class FileInput(ABC, Generic[F]):
     def with_metadata(self, metadata: Metadata) -> Self:
         """The same files, for metadata that differs in how rows are split or tokenised."""
         other, convert = copy(self), self.columns.convert
-        other.columns = arrange_columns(
-            msgspec.structs.replace(metadata, convert=convert), self.base, self._access
-        )
-        other.tokenizers = {
-            **self.tokenizers,
-            **{n: spec.facts for n, spec in other.columns.tokenizers.items()},
-        }
+        other.columns = arrange_columns(replace(metadata, convert=convert), self.base, self._access)
+        other.tokenizers = {**self.tokenizers, **other.columns.tokenizer_facts}
         other._opened = None
         return other
 
@@ -113,12 +97,8 @@ class FileInput(ABC, Generic[F]):
     def held_files(self, executor: Executor, access: Access) -> dict[Entry, HeldFile]:
         """Each file as a manifest would list it, as far as the run has read it. Downloads nothing."""
         self._hash(executor, access)
-        rows, splits, here, files = (
-            self._opened.file_rows if self._opened else {},
-            self.splits(),
-            os.getcwd(),
-            {},
-        )
+        rows = self._opened.file_rows if self._opened else {}
+        splits, here, files = self.splits(), os.getcwd(), {}
         for entry, partition in zip(self.entries, self.partitions(), strict=True):
             (hashed, crc), named = self._digests[entry.url], self._referenced.get(entry.url)
             files[entry] = HeldFile(
@@ -148,14 +128,6 @@ class FileInput(ABC, Generic[F]):
             if f"{root}/".startswith(is_near)
         }
 
-    def describe(self, file: IndexedFile[F], path: str) -> InputFile:
-        """Say for the manifest how a file was read."""
-        return InputFile(path, file.rows)
-
-    def complete(self, opened: Opened[list[Span[F]]], files: list[IndexedFile[F]]) -> Opened[list[Span[F]]]:
-        """Add what only the format knows."""
-        return opened
-
     def scanned(self, size: int) -> None:
         self.tell(Advanced("scan", size, size))
 
@@ -166,11 +138,9 @@ class FileInput(ABC, Generic[F]):
         """
         self.tell(Began("scan", sum(entry.size for entry in self.entries)))
         if self.columns.file_groups:
-            tables = self.open(executor, access).tables.values()
-            tasks = [task for table in tables for task in even_tasks(table, 1 << 16, executor.workers)]
-            hasher = replace(self.reader(access), columns=replace(self.columns, purpose="hash"))
+            hashing = self.open(executor, access).reading("hash", {})
             self._referenced.update({entry.url: Tally() for entry in self.entries})
-            for url, tally in executor.run(_hash_referenced, hasher, tasks):
+            for url, _, tally in hashing.tallies(executor, 1 << 16):
                 self._referenced[url].add(tally)
         self._hash(executor, access)
         return {
@@ -181,32 +151,29 @@ class FileInput(ABC, Generic[F]):
             "referenced": self._all_referenced(),
         }
 
-    def open(self, executor: Executor, access: Access) -> Opened[list[Span[F]]]:
+    def open(self, executor: Executor, access: Access) -> Opened:
         """Count the rows, or raise `NoRowsError`. Not called for an unchanged dataset."""
-        if self._opened:
-            return self._opened
-        files = self.survey(executor, access)
+        self._opened = self._opened or self.survey(executor, access)
+        return self._opened
+
+    def indexed(
+        self,
+        files: list[IndexedFile[F]],
+        reader: BatchReader,
+        describe: Callable[[IndexedFile[F], str], InputFile] = lambda file, path: InputFile(path, file.rows),
+    ) -> Opened:
+        """Make tables of surveyed files. `describe` says for the manifest how a file was read."""
         if not any(file.rows for file in files):
             others = " and the other input files have" if files[1:] else " has"
             raise NoRowsError(f"{self.entries[0].url}{others} no rows. {self.no_rows}")
         by_url = {file.source.url: file for file in files}
         self._unpacked.update({url: file.unpacked for url, file in by_url.items() if file.unpacked})
-        opened = Opened(
+        return Opened(
             {split: FileTable([by_url[e.url] for e in entries]) for split, entries in self._files.items()},
-            self.reader(access),
+            reader,
             {url: file.rows for url, file in by_url.items()},
-            tuple(map(self.describe, files, _relative_paths(self.entries))),
-            unread=self.unread,
+            tuple(map(describe, files, _relative_paths(self.entries))),
         )
-        self._opened = self.complete(opened, files)
-        return self._opened
-
-    def reader_with(
-        self, vocabularies: Mapping[str, Vocabulary], access: Access, purpose: Purpose = "write"
-    ) -> SpanReader[F, Any]:
-        """A reader that knows the vocabularies of some columns with `fit` or `values_from`."""
-        columns = replace(self.columns.with_vocabularies(vocabularies), purpose=purpose)
-        return replace(self.reader(access), columns=columns)
 
     def unpack(self, entries: list[Entry], executor: Executor, access: Access) -> None:
         """Read those of some files that are compressed, so that `held_files` knows their content."""
@@ -225,16 +192,6 @@ class FileInput(ABC, Generic[F]):
 
     def _all_referenced(self) -> int:
         return sum(own.referenced for e in self.entries if (own := self._referenced.get(e.url))) % 2**63
-
-
-def _hash_referenced(
-    reader: SpanReader[F, Any], task: tuple[list[Span[F]], int]
-) -> Iterator[tuple[str, Tally]]:
-    for span in task[0]:
-        tally = Tally()
-        for batch in next(reader.read([span], [span.rows])):
-            tally.add(batch.tally)
-        yield span.source.url, tally
 
 
 def _relative_paths(entries: Sequence[Entry]) -> list[str]:

@@ -37,8 +37,8 @@ def file_type_among(entries: Sequence[Entry], access: Access, encoding: str | No
     return _by_content(first, access, encoding) if first else None
 
 
-def input_of(found: FoundFiles, access: Access, metadata: Metadata, tell: Listener) -> FileInput[Any]:
-    convert, first = metadata.convert, found.entries[0]
+def input_of(found: FoundFiles, metadata: Metadata, tell: Listener) -> FileInput:
+    convert, first, access = metadata.convert, found.entries[0], found.access
     file_type = convert.file_type or file_type_among(found.entries, access, convert.encoding)
     if file_type in ("csv", "tsv") and file_type_of(first.url) == "jsonl":
         for key in _object_in(_first_line(first, access, convert.encoding)) or ():
@@ -66,7 +66,7 @@ def input_of(found: FoundFiles, access: Access, metadata: Metadata, tell: Listen
     if file_type == "tfrecord":
         from tfr.inputs.tfrecord.input import RecordInput
 
-        return RecordInput(metadata, found, access, tell)
+        return RecordInput(metadata, found, tell)
     return JsonlInput(metadata, found, tell)
 
 

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from tfr.arrays import Numbers
-from tfr.inputs.base import Place, Table
+from tfr.inputs.base import Table
 
 _MOST_RUN_UP = 32  # rows that a task may decode and drop, for each row of its own
 _CHEAP_RUN_UP = 8  # rows of its own, for each that a task decodes and drops
@@ -36,11 +36,6 @@ def even_ranges(table: Table[object], size: int, workers: int) -> Iterator[tuple
         if cut == table.rows or may_cut(table, start, cut, workers):
             yield start, cut
             start = cut
-
-
-def even_tasks(table: Table[Place], size: int, workers: int) -> Iterator[tuple[Place, int]]:
-    """Where each of the `even_ranges` is, and how many rows it has."""
-    return ((table.locate(start, stop), stop - start) for start, stop in even_ranges(table, size, workers))
 
 
 def may_cut(table: Table[object], start: int, row: int, workers: int) -> bool:

@@ -1,17 +1,21 @@
 """Where each row of some files is, so that any range of rows can be read on its own."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
-from typing import Generic, NamedTuple, Protocol, TypeVar
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, Generic, NamedTuple, Protocol, TypeVar
 
 import numpy as np
 
 from tfr.arrays import Numbers
-from tfr.batch import Batch, Cutter, S
+from tfr.batch import Batch, Cutter, S, Tally
+from tfr.columns.vocabulary import Vocabulary
+from tfr.dataset.manifest import InputFile, Skipped
+from tfr.execution.executor import Executor
 from tfr.inputs.base import Block
 from tfr.inputs.batches import to_batches
-from tfr.inputs.columns import ColumnSet
+from tfr.inputs.columns import ColumnSet, Purpose
+from tfr.inputs.ranges import even_ranges
 from tfr.storage import Access, Entry
 from tfr.storage.store import changed
 
@@ -68,12 +72,15 @@ class Span(NamedTuple, Generic[F]):
     rows: int
 
 
-class FileTable(Generic[F]):
+Spans = Sequence[Span[Any]]
+
+
+class FileTable:
     """A `Table` of the rows of several files, in order."""
 
     least_task_bytes = 0
 
-    def __init__(self, files: Sequence[IndexedFile[F]]) -> None:
+    def __init__(self, files: Sequence[IndexedFile[Any]]) -> None:
         self._files = [file for file in files if file.rows]
         self._firsts = np.cumsum([0, *(file.rows for file in self._files)])
         self.rows = int(self._firsts[-1])
@@ -83,7 +90,7 @@ class FileTable(Generic[F]):
             sizes.append(sizes[-1][-1] + file.waypoints[1:, 0] - file.waypoints[0, 0])
         self.profile = np.concatenate(rows), np.concatenate(sizes)
 
-    def locate(self, start: int, stop: int) -> list[Span[F]]:
+    def locate(self, start: int, stop: int) -> Spans:
         spans = []
         while start < stop:
             file, own = self._file_at(start)
@@ -94,6 +101,10 @@ class FileTable(Generic[F]):
             start += rows
         return spans
 
+    def tasks(self, size: int, workers: int) -> Iterator[Spans]:
+        """All rows, in runs of about `size` bytes."""
+        return (self.locate(start, stop) for start, stop in even_ranges(self, size, workers))
+
     def entrance(self, row: int) -> int:
         (source, waypoints, _), own = self._file_at(row)
         if not source.seekable:
@@ -102,7 +113,7 @@ class FileTable(Generic[F]):
         (start, first, _), (end, beyond, _) = waypoints[at - 1 : at + 1].tolist()
         return row if (own - first) * (end - start) < _SHORT_RUN_UP * (beyond - first) else row - own + first
 
-    def _file_at(self, row: int) -> tuple[IndexedFile[F], int]:
+    def _file_at(self, row: int) -> tuple[IndexedFile[Any], int]:
         """The file that holds a row, and the row's number there."""
         number = int(self._firsts.searchsorted(row, "right")) - 1
         return self._files[number], row - int(self._firsts[number])
@@ -110,7 +121,10 @@ class FileTable(Generic[F]):
 
 @dataclass(frozen=True)
 class SpanReader(ABC, Generic[F, S]):
-    """A `BatchReader` for a `FileTable`. A format says how to get its rows, and make blocks of them."""
+    """The workers' side of a `FileTable`. A format says how to get its rows, and make blocks of them.
+
+    It is pickled, so it holds no open file or connection.
+    """
 
     columns: ColumnSet
     access: Access
@@ -124,8 +138,17 @@ class SpanReader(ABC, Generic[F, S]):
         """Cut one or more rows into cells. Skipped rows never come here, so costly work belongs here."""
 
     def read(self, spans: Sequence[Span[F]], counts: Sequence[int]) -> Iterator[Iterator[Batch]]:
+        """For each count in turn, yield an iterator over exactly the next so many rows of the spans.
+
+        The counts add up to the spans' rows. The caller drains each inner iterator before it takes the
+        next, or stops for good, so all may share one stream. A row gives the same values in any process,
+        any number of times, and whatever span or batch it is in. If the input has changed, this raises.
+        """
         rows = Cutter(part for span in spans for part in self._rows_of(span))
         return (self.batches(self._cut(rows.take(count))) for count in counts)
+
+    def read_all(self, spans: Sequence[Span[F]]) -> Iterator[Batch]:
+        return next(self.read(spans, [sum(span.rows for span in spans)]))
 
     def batches(self, parts: Iterator[S]) -> Iterator[Batch]:
         return to_batches(map(self.block_of, parts), self.columns)
@@ -143,3 +166,41 @@ class SpanReader(ABC, Generic[F, S]):
             if not wanted:
                 return
         raise changed(span.source.url)
+
+
+BatchReader = SpanReader[Any, Any]
+
+
+class Opened(NamedTuple):
+    """An input whose rows are counted."""
+
+    tables: Mapping[str | None, FileTable]  # by split if files decide the splits, else under None
+    reader: BatchReader
+    file_rows: dict[str, int]  # by URL, in the order of the tables
+    inputs: tuple[InputFile, ...] = ()
+    skipped: Skipped = Skipped()
+    known: Tally = Tally()  # counts of all rows that their batches don't give
+    ranges: Mapping[str, list[tuple[int, int]]] = {}  # by URL, for files of which only some bytes are read
+    unread: Mapping[str, Collection[str]] = {}  # by URL, the columns that a file names, and nothing reads
+
+    @property
+    def rows(self) -> int:
+        return sum(table.rows for table in self.tables.values())
+
+    def reading(self, purpose: Purpose, vocabularies: Mapping[str, Vocabulary]) -> "Opened":
+        """With a reader for a purpose, which knows the vocabularies of some `fit` or `values_from`."""
+        columns = replace(self.reader.columns.with_vocabularies(vocabularies), purpose=purpose)
+        return self._replace(reader=replace(self.reader, columns=columns))
+
+    def tallies(self, executor: Executor, task_bytes: int) -> Iterator[tuple[str, int, Tally]]:
+        """Read all rows. For each part of a file, in any order, give its URL, its rows and their tally."""
+        tasks = (task for table in self.tables.values() for task in table.tasks(task_bytes, executor.workers))
+        return executor.run(_tally, self.reader, tasks)
+
+
+def _tally(reader: BatchReader, spans: Spans) -> Iterator[tuple[str, int, Tally]]:
+    for span in spans:
+        tally = Tally()
+        for batch in reader.read_all([span]):
+            tally.add(batch.tally)
+        yield span.source.url, span.rows, tally

@@ -226,6 +226,11 @@ class Metadata(Section, frozen=True, kw_only=True):
     rules: ClassVar[int] = RULES
 
     @property
+    def row_splits(self) -> Splits | None:
+        """The `splits`, unless whole files decide them."""
+        return None if self.splits and self.splits.files else self.splits
+
+    @property
     def groups_by_all(self) -> bool:
         """Whether splits.group_by stands for all columns, and not for one that is called `*`."""
         by_all = self.splits is not None and ALL_COLUMNS in listed(self.splits.group_by)

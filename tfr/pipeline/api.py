@@ -74,7 +74,7 @@ def _convert_files(
         beside,
         every_split=not run.append,
     )
-    source = input_of(found, conversion.access, loaded, conversion.tell)
+    source = input_of(found, loaded, conversion.tell)
     check_csv_flags(options, source.columns.convert.file_type)  # the files may have decided the format
     return _run(conversion, source)
 

@@ -40,7 +40,7 @@ from tfr.storage import Access
 from tfr.storage.store import absolute
 from tfr.words import count_of
 
-Source = FileInput[Any]
+Source = FileInput
 
 _LARGE_WORK = 50_000_000  # bytes of plain text, from which the kernel saves a noticeable time
 _NO_KERNEL = (
@@ -120,7 +120,7 @@ class Conversion:
             self.executor.confirm(self.worker_access, opened.ranges)  # before a shard is noted as finished
         if note := uneven_columns(opened.unread):
             self.tell(note)
-        return preparation.finish(opened, self.executor, self.worker_access, self.tell, tag)
+        return preparation.finish(opened, self.executor, self.tell, tag)
 
     def settings(self, source: Source) -> dict[str, Any]:
         return settings_of(self.metadata, source.columns.tokenizers, source.roots())

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterator, Sequence
-from typing import Generic, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -12,8 +12,8 @@ from tfr.batch import Batch, Encoded
 from tfr.errors import InputError
 from tfr.events import Listener, Note
 from tfr.execution.executor import Executor
-from tfr.inputs.base import BatchReader, Opened, Place
 from tfr.inputs.encoded import EncodedReader, Encoder
+from tfr.inputs.spans import BatchReader, Opened, Spans
 from tfr.metadata.model import Column, Metadata
 from tfr.metadata.units import allowed_errors, size_in_bytes
 from tfr.pipeline.plan import cuts_by_count
@@ -24,14 +24,14 @@ from tfr.stages.packing import Packer
 
 
 def forecast(
-    metadata: Metadata, opened: Opened[Place], executor: Executor, tell: Listener, is_append: bool = False
+    metadata: Metadata, opened: Opened, executor: Executor, tell: Listener, is_append: bool = False
 ) -> dict[str, int]:
     """Predict the figures of a run's result. Rows are counted, and sizes and bad rows come from samples."""
     convert, splits = metadata.convert, metadata.splits
     fractions = (splits and splits.fractions) or {"": 1.0}
     shards = total = rejected = rows = 0
     packed = metadata.packed
-    reader: EncodedReader[Place] = _Packing(opened.reader, packed) if packed else Encoder(opened.reader)
+    reader: EncodedReader[Spans] = _Packing(opened.reader, packed) if packed else Encoder(opened.reader)
     for split, table in opened.tables.items():
         if not table.rows:
             continue
@@ -58,13 +58,13 @@ def forecast(
     return counts | {"rejected": rejected, "shards": shards, "bytes": total}
 
 
-class _Packing(NamedTuple, Generic[Place]):
+class _Packing(NamedTuple):
     """An `EncodedReader` for samples, which packs each batch on its own."""
 
-    batches: BatchReader[Place]
+    batches: BatchReader
     column: Column
 
-    def read(self, place: Place, counts: Sequence[int]) -> Iterator[Iterator[Encoded]]:
+    def read(self, place: Spans, counts: Sequence[int]) -> Iterator[Iterator[Encoded]]:
         return (map(self._packed, batches) for batches in self.batches.read(place, counts))
 
     def _packed(self, batch: Batch) -> Encoded:

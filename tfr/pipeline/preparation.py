@@ -1,6 +1,6 @@
 """Settle what the records depend on besides their own rows: vocabularies, and the splits of `stratify`."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from msgspec.structs import replace
 
@@ -10,15 +10,15 @@ from tfr.dataset.stored_vocabularies import store_vocabularies
 from tfr.events import Advanced, Began, Listener
 from tfr.execution.executor import Executor
 from tfr.features import Feature
-from tfr.inputs.base import Opened
 from tfr.inputs.file_input import FileInput
+from tfr.inputs.spans import Opened
 from tfr.metadata.model import Metadata
 from tfr.stages.shuffle.splits import Strata
 from tfr.storage import Access
 
 
 class Prepared(NamedTuple):
-    opened: Opened[Any]  # with the reader for writing
+    opened: Opened  # with the reader for writing
     strata: Strata | None
     features: tuple[Feature, ...]
     files: dict[str, bytes]  # of large vocabularies and of tokenizers, by path
@@ -27,7 +27,7 @@ class Prepared(NamedTuple):
 class Preparation:
     """Reads each `values_from` at once, since the fingerprint covers it."""
 
-    def __init__(self, metadata: Metadata, source: FileInput[Any], access: Access) -> None:
+    def __init__(self, metadata: Metadata, source: FileInput, access: Access) -> None:
         self._metadata, self._source, self._listed = metadata, source, {}
         for column in metadata.written:
             if column.values_from and column.shares_with is None:
@@ -50,25 +50,21 @@ class Preparation:
         if limited := [column for column in self._metadata.columns if column.max_missing is not None]:
             from tfr.stages.counting.missing import check_missing
 
-            opened = self._source.open(executor, access)
-            reader = self._source.reader_with(self._with_shared(self._listed | self._kept), access, "missing")
+            known = self._with_shared(self._listed | self._kept)
+            opened = self._source.open(executor, access).reading("missing", known)
             tell(Began("count", opened.rows))
-            check_missing(
-                opened._replace(reader=reader), limited, executor, lambda n: tell(Advanced("count", n))
-            )
+            check_missing(opened, limited, executor, lambda n: tell(Advanced("count", n)))
 
-    def finish(
-        self, opened: Opened[Any], executor: Executor, access: Access, tell: Listener, tag: str = ""
-    ) -> Prepared:
-        """Count all rows if that is needed. `access` is that of the workers, and `tag` an append's."""
+    def finish(self, opened: Opened, executor: Executor, tell: Listener, tag: str = "") -> Prepared:
+        """Count all rows if that is needed. `tag` is an append's."""
         metadata, source, strata = self._metadata, self._source, None
         known = self._listed | self._kept
         fitting = [column for column in metadata.written if column.fit and column.name not in known]
         splits = metadata.splits
 
-        def count() -> Opened[Any]:
+        def count() -> Opened:
             tell(Began("count", opened.rows))
-            return opened._replace(reader=source.reader_with(self._with_shared(known), access, "count"))
+            return opened.reading("count", self._with_shared(known))
 
         if splits and splits.stratify:
             from tfr.stages.counting.strata import stratify
@@ -81,7 +77,7 @@ class Preparation:
             found = count_values(count(), metadata, strata, executor, lambda n: tell(Advanced("count", n)))
             known |= {column.name: fitted(column, found.pop(column.name)) for column in fitting}
         if known := self._with_shared(known):
-            opened = opened._replace(reader=source.reader_with(known, access))
+            opened = opened.reading("write", known)
         features = tuple(
             replace(f, unknown=known[f.name].unknown) if f.name in known else f for f in source.features
         )

@@ -10,7 +10,7 @@ from tfr.dataset.task_report import TaskReport
 from tfr.errors import InputError
 from tfr.events import Listener, Note
 from tfr.features import Feature, TokenizerFacts
-from tfr.inputs.base import Opened, Place
+from tfr.inputs.spans import Opened
 from tfr.metadata.model import Metadata
 from tfr.metadata.units import allowed_errors
 from tfr.words import count_of, some
@@ -35,7 +35,7 @@ class Totals:
             examples = "".join(f"\n  {reject}" for reject in first_rejects(path, 1))
             raise InputError(too_many(manifest.rejected, self._metadata) + examples)
 
-    def begin(self, opened: Opened[Place], keep_rejects: Callable[[], str]) -> None:
+    def begin(self, opened: Opened, keep_rejects: Callable[[], str]) -> None:
         """`keep_rejects` saves the bad rows if they fail the run, and returns their path."""
         self._opened, self._keep_rejects = opened, keep_rejects
         self.tally.add(opened.known)

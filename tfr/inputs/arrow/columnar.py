@@ -11,10 +11,10 @@ import pyarrow as pa
 from tfr.errors import InputError
 from tfr.events import Note
 from tfr.execution.executor import Executor, apply_all
-from tfr.inputs.base import Opened
+from tfr.inputs.arrow.selection import ArrowBlock
 from tfr.inputs.csv.detect.peek import fold
 from tfr.inputs.file_input import FileInput
-from tfr.inputs.spans import IndexedFile, Span, StoredSource
+from tfr.inputs.spans import IndexedFile, Opened, SpanReader, StoredSource
 from tfr.inputs.streams import read_stored
 from tfr.storage import Access, Entry
 from tfr.words import count_of, nearest
@@ -38,7 +38,14 @@ class Surveyed(NamedTuple):
     ranges: list[tuple[int, int]]  # the bytes that converting reads, less those that the survey did
 
 
-class ColumnarInput(FileInput[StoredSource]):
+class ColumnarReader(SpanReader[StoredSource, ArrowBlock]):
+    def block_of(self, rows: ArrowBlock) -> ArrowBlock:
+        return rows
+
+
+class ColumnarInput(FileInput):
+    reader: type[ColumnarReader]
+
     @staticmethod
     @abstractmethod
     def survey_file(context: tuple[Mapping[int, str], Access], entry: Entry) -> Surveyed:
@@ -47,11 +54,11 @@ class ColumnarInput(FileInput[StoredSource]):
     def expansion(self, entry: Entry) -> int:
         return 4
 
-    def survey(self, executor: Executor, access: Access) -> list[IndexedFile[StoredSource]]:
+    def survey(self, executor: Executor, access: Access) -> Opened:
         context, sizes = (self.columns.read_fields, access), [entry.size for entry in self.entries]
-        self._surveys = apply_all(executor, self.survey_file, context, self.entries, sizes, self.scanned)
+        surveys = apply_all(executor, self.survey_file, context, self.entries, sizes, self.scanned)
         lacking: dict[str, list[Surveyed]] = {}
-        for survey in self._surveys:
+        for survey in surveys:
             for name in survey.absent:
                 lacking.setdefault(name, []).append(survey)
         for name, (first, *others) in lacking.items():
@@ -66,13 +73,11 @@ class ColumnarInput(FileInput[StoredSource]):
             self.tell(Note(f"{problem}, so its value is missing there.", "warning"))
         paths = self.columns.fields
         read = set(map(fold, {*paths, *(path.partition(".")[0] for path in paths)}))
-        self.unread = {s.file.source.url: [n for n in s.names if fold(n) not in read] for s in self._surveys}
-        return [survey.file for survey in self._surveys]
-
-    def complete(
-        self, opened: Opened[list[Span[StoredSource]]], files: list[IndexedFile[StoredSource]]
-    ) -> Opened[list[Span[StoredSource]]]:
-        return opened._replace(ranges={survey.file.source.url: survey.ranges for survey in self._surveys})
+        opened = self.indexed([survey.file for survey in surveys], self.reader(self.columns, access))
+        return opened._replace(
+            unread={s.file.source.url: [n for n in s.names if fold(n) not in read] for s in surveys},
+            ranges={s.file.source.url: s.ranges for s in surveys},
+        )
 
 
 class StoredFile(io.RawIOBase):

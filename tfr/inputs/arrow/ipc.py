@@ -10,6 +10,7 @@ from tfr.columns.typed.layouts import plain
 from tfr.inputs.arrow.annotations import without_stale_index
 from tfr.inputs.arrow.columnar import (
     ColumnarInput,
+    ColumnarReader,
     StoredFile,
     Surveyed,
     arrow_errors,
@@ -17,8 +18,7 @@ from tfr.inputs.arrow.columnar import (
     damaged,
 )
 from tfr.inputs.arrow.selection import ArrowBlock, Selection
-from tfr.inputs.base import Block
-from tfr.inputs.spans import IndexedFile, Span, SpanReader, StoredSource
+from tfr.inputs.spans import IndexedFile, Span, StoredSource
 from tfr.storage import Access, Entry
 
 _KIND = "Arrow"
@@ -65,7 +65,7 @@ class _Batches:
         return (pa.ipc.open_stream if self._is_stream else pa.ipc.open_file)(file, options=options)
 
 
-class IpcReader(SpanReader[StoredSource, ArrowBlock]):
+class IpcReader(ColumnarReader):
     def rows_from(self, span: Span[StoredSource]) -> Iterator[ArrowBlock]:
         entry = span.source.entry
         with arrow_errors(entry.url, _KIND):
@@ -75,9 +75,6 @@ class IpcReader(SpanReader[StoredSource, ArrowBlock]):
 
     def restored(self, batch: pa.RecordBatch) -> pa.RecordBatch:
         return batch
-
-    def block_of(self, rows: ArrowBlock) -> Block:
-        return rows
 
 
 def _slices(batches: _Batches, selection: Selection, span: Span[StoredSource]) -> Iterator[pa.RecordBatch]:
@@ -92,6 +89,8 @@ def _slices(batches: _Batches, selection: Selection, span: Span[StoredSource]) -
 
 
 class IpcInput(ColumnarInput):
+    reader = IpcReader
+
     @staticmethod
     def survey_file(context: tuple[Mapping[int, str], Access], entry: Entry) -> Surveyed:
         names, access = context
@@ -104,9 +103,6 @@ class IpcInput(ColumnarInput):
         selection.check_rows(waypoints[-1][1])
         file = IndexedFile(StoredSource(entry, batches.seekable), np.array(waypoints))
         return Surveyed(file, batches.schema.names, selection.absent, [])
-
-    def reader(self, access: Access) -> IpcReader:
-        return IpcReader(self.columns, access)
 
 
 class FrameReader(IpcReader):
@@ -125,8 +121,7 @@ class FrameReader(IpcReader):
 class FrameInput(IpcInput):
     """A pandas DataFrame that `tfr.write` has spooled."""
 
-    def reader(self, access: Access) -> IpcReader:
-        return FrameReader(self.columns, access)
+    reader = FrameReader
 
 
 def _size(batch: pa.RecordBatch) -> int:

@@ -14,6 +14,7 @@ from tfr.columns.typed.paths import FieldNames, first_step
 from tfr.inputs.arrow.annotations import without_stale_index
 from tfr.inputs.arrow.columnar import (
     ColumnarInput,
+    ColumnarReader,
     StoredFile,
     Surveyed,
     arrow_errors,
@@ -21,8 +22,7 @@ from tfr.inputs.arrow.columnar import (
     damaged,
 )
 from tfr.inputs.arrow.selection import ArrowBlock, Selection
-from tfr.inputs.base import Block
-from tfr.inputs.spans import IndexedFile, Span, SpanReader, StoredSource
+from tfr.inputs.spans import IndexedFile, Span, StoredSource
 from tfr.storage import Access, Entry, is_remote
 
 _KIND = "Parquet"
@@ -77,15 +77,12 @@ def _layout(entry: Entry, access: Access, names: tuple[tuple[int, str], ...]) ->
     return _Layout(entry, access, dict(names))
 
 
-class ParquetReader(SpanReader[StoredSource, ArrowBlock]):
+class ParquetReader(ColumnarReader):
     def rows_from(self, span: Span[StoredSource]) -> Iterator[ArrowBlock]:
         entry = span.source.entry
         with arrow_errors(entry.url, _KIND):
             layout = _layout(entry, self.access, tuple(self.columns.read_fields.items()))
             yield from layout.selection.blocks(self._batches(span, layout), span.row)
-
-    def block_of(self, rows: ArrowBlock) -> Block:
-        return rows
 
     def _batches(self, span: Span[StoredSource], layout: _Layout) -> Iterator[pa.RecordBatch]:
         entry, wanted = span.source.entry, span.skip + span.rows
@@ -116,6 +113,8 @@ class ParquetReader(SpanReader[StoredSource, ArrowBlock]):
 
 
 class ParquetInput(ColumnarInput):
+    reader = ParquetReader
+
     @staticmethod
     def survey_file(context: tuple[Mapping[int, str], Access], entry: Entry) -> Surveyed:
         names, access = context
@@ -128,9 +127,6 @@ class ParquetInput(ColumnarInput):
         ranges = list(map(_range, chain(*map(layout.chunks, groups)))) if is_remote(entry.url) else []
         file = IndexedFile(StoredSource(entry), waypoints)
         return Surveyed(file, layout.schema.names, layout.selection.absent, ranges)
-
-    def reader(self, access: Access) -> ParquetReader:
-        return ParquetReader(self.columns, access)
 
 
 def _size(chunk: pq.ColumnChunkMetaData) -> int:

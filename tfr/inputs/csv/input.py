@@ -7,7 +7,7 @@ from msgspec.structs import replace
 
 from tfr.dataset.manifest import InputFile, Skipped
 from tfr.execution.executor import Executor
-from tfr.inputs.base import Block, Opened
+from tfr.inputs.base import Block
 from tfr.inputs.csv.cells import checked_cells
 from tfr.inputs.csv.detect.sniff import default_delimiter
 from tfr.inputs.csv.repeats import data_rows
@@ -15,7 +15,7 @@ from tfr.inputs.csv.row_index.survey import adaptations, survey
 from tfr.inputs.csv.rows import Rows, split_rows
 from tfr.inputs.csv.source import Source
 from tfr.inputs.file_input import FileInput
-from tfr.inputs.spans import IndexedFile, Span, SpanReader
+from tfr.inputs.spans import IndexedFile, Opened, Span, SpanReader
 from tfr.inputs.streams import read_text
 from tfr.storage import Access
 
@@ -31,21 +31,24 @@ class CsvReader(SpanReader[Source, Rows]):
         return checked_cells(rows, self.columns)
 
 
-class CsvInput(FileInput[Source]):
+class CsvInput(FileInput):
     no_rows = "Check from_path, skip_header and skip_rows."
 
-    def survey(self, executor: Executor, access: Access) -> list[IndexedFile[Source]]:
+    def survey(self, executor: Executor, access: Access) -> Opened:
         files = survey(self.entries, self.columns, access, executor, self.scanned)
         headers = {file.source.url: file.source.unread for file in files if file.source.header == "name"}
         names = {header: tuple(filter(None, header.split("\0"))) for header in set(headers.values())}
-        self.unread = {url: names[header] for url, header in headers.items()}
         if first := next((file.source for file in files if file.source.header), None):
             self.header = xxhash.xxh3_64_hexdigest(ascii((first.header_text, first.subheadings)).encode())
         # Each task carries its files' sources, and has no use for these names.
-        return [file._replace(source=replace(file.source, unread="")) for file in files]
-
-    def reader(self, access: Access) -> CsvReader:
-        return CsvReader(self.columns, access)
+        files = [file._replace(source=replace(file.source, unread="")) for file in files]
+        opened = self.indexed(files, CsvReader(self.columns, access), _describe)
+        sources = [file.source for file in files]
+        for note in adaptations(sources):
+            self.tell(note)
+        totals = (sum(getattr(s.skipped, kind) for s in sources) for kind in Skipped.__struct_fields__)
+        unread = {url: names[header] for url, header in headers.items()}
+        return opened._replace(skipped=Skipped(*totals), unread=unread)
 
     def how_read(self) -> dict[str, object]:
         return {"delimiters": [default_delimiter(entry.url, self.columns.convert) for entry in self.entries]}
@@ -53,25 +56,17 @@ class CsvInput(FileInput[Source]):
     def partitions(self) -> list[dict[str, str | None]]:
         return [{} for _ in self.entries]
 
-    def describe(self, file: IndexedFile[Source], path: str) -> InputFile:
-        source, dialect = file.source, file.source.dialect
-        return InputFile(
-            path,
-            file.rows,
-            source.file.compression,
-            source.file.encoding,
-            dialect.delimiter,
-            bool(dialect.quoting),
-            dialect.newline,
-            source.decimal or ".",
-            source.header,
-        )
 
-    def complete(
-        self, opened: Opened[list[Span[Source]]], files: list[IndexedFile[Source]]
-    ) -> Opened[list[Span[Source]]]:
-        sources = [file.source for file in files]
-        for note in adaptations(sources):
-            self.tell(note)
-        totals = (sum(getattr(s.skipped, kind) for s in sources) for kind in Skipped.__struct_fields__)
-        return opened._replace(skipped=Skipped(*totals))
+def _describe(file: IndexedFile[Source], path: str) -> InputFile:
+    source, dialect = file.source, file.source.dialect
+    return InputFile(
+        path,
+        file.rows,
+        source.file.compression,
+        source.file.encoding,
+        dialect.delimiter,
+        bool(dialect.quoting),
+        dialect.newline,
+        source.decimal or ".",
+        source.header,
+    )

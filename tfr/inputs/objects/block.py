@@ -30,7 +30,7 @@ class ObjectBlock:
     size: int
     rows: list[Object]
     problems: dict[int, str]
-    text_of: Callable[[int], bytes]
+    text: Callable[[int], bytes]  # of a row
     names: dict[int, str] = field(default_factory=dict)  # of the fields
     warnings: dict[str, str] = field(default_factory=dict)
     typed: bool = True
@@ -46,11 +46,8 @@ class ObjectBlock:
             lines=self.lines[rows],
             rows=self.rows[rows],
             problems={row - own.start: why for row, why in self.problems.items() if row in own},
-            text_of=lambda row: self.text_of(own[row]),
+            text=lambda row: self.text(own[row]),
         )
-
-    def text(self, row: int) -> bytes:
-        return self.text_of(row)
 
     def fields(self, fields: Numbers) -> pa.Array:
         names = [self.names[field] for field in fields.tolist()]
@@ -109,9 +106,9 @@ def check_keys(url: str, rows: list[Object], names: Collection[str], tell: Liste
     return keys
 
 
-def unread_keys(keys: Collection[str], paths: Collection[str]) -> set[str]:
+def unread_keys(keys: Collection[str], paths: Collection[str]) -> list[str]:
     """Those of `keys` that no path names or leads through."""
-    return set(keys).difference(paths, _parents(paths))
+    return sorted(set(keys).difference(paths, _parents(paths)))
 
 
 def _parents(paths: Collection[str]) -> set[str]:

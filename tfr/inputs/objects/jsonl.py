@@ -11,9 +11,8 @@ from tfr.columns.base import BadValueError
 from tfr.dataset.manifest import InputFile, Skipped
 from tfr.errors import InputError
 from tfr.execution.executor import Executor, apply_all
-from tfr.inputs.base import Block, Opened
+from tfr.inputs.base import Block
 from tfr.inputs.csv.input import CsvReader
-from tfr.inputs.csv.row_index.scan import Scanned
 from tfr.inputs.csv.row_index.settle import waypoints_of
 from tfr.inputs.csv.row_index.survey import scan_files
 from tfr.inputs.csv.rows import Rows, split_rows
@@ -21,7 +20,7 @@ from tfr.inputs.csv.source import Dialect, Source
 from tfr.inputs.discover import partition_of
 from tfr.inputs.file_input import FileInput
 from tfr.inputs.objects.block import Object, ObjectBlock, check_keys, unread_keys
-from tfr.inputs.spans import IndexedFile, Span
+from tfr.inputs.spans import IndexedFile, Opened, Span
 from tfr.inputs.streams import identify, read_text
 from tfr.signatures import is_utf8
 from tfr.storage import Access, Entry
@@ -110,32 +109,27 @@ class JsonlReader(CsvReader):
         return block.reading(self.columns.read_fields, self.known)
 
 
-class JsonlInput(FileInput[Source]):
-    def survey(self, executor: Executor, access: Access) -> list[IndexedFile[Source]]:
+class JsonlInput(FileInput):
+    def survey(self, executor: Executor, access: Access) -> Opened:
         context = access, self.columns.convert.encoding
         sources = apply_all(executor, _source_of, context, self.entries, [0] * len(self.entries))
         unparsed = replace(self.columns, numeric_fields=self.columns.numeric_fields[:0])
-        self._scans: list[list[Scanned]] = scan_files(sources, unparsed, access, executor, self.scanned)
+        scans = scan_files(sources, unparsed, access, executor, self.scanned)
         files = [
             IndexedFile(s, waypoints_of(s, parts), parts[-1].unpacked)
-            for s, parts in zip(sources, self._scans, strict=True)
+            for s, parts in zip(sources, scans, strict=True)
         ]
         first = next((file.source for file in files if file.rows), sources[0])
         [rows] = apply_all(executor, _head, access, [first], [0])
-        self._known = check_keys(first.url, rows, self.columns.read_fields.values(), self.tell)
-        self.unread = {first.url: sorted(unread_keys(self._known, self.columns.fields))}
-        return files
+        known = check_keys(first.url, rows, self.columns.read_fields.values(), self.tell)
+        return self.indexed(files, JsonlReader(self.columns, access, known), _describe)._replace(
+            skipped=Skipped(sum(part.blank for parts in scans for part in parts)),
+            unread={first.url: unread_keys(known, self.columns.fields)},
+        )
 
-    def reader(self, access: Access) -> JsonlReader:
-        return JsonlReader(self.columns, access, self._known)
 
-    def describe(self, file: IndexedFile[Source], path: str) -> InputFile:
-        return InputFile(path, file.rows, file.source.file.compression, file.source.file.encoding)
-
-    def complete(
-        self, opened: Opened[list[Span[Source]]], files: list[IndexedFile[Source]]
-    ) -> Opened[list[Span[Source]]]:
-        return opened._replace(skipped=Skipped(sum(part.blank for parts in self._scans for part in parts)))
+def _describe(file: IndexedFile[Source], path: str) -> InputFile:
+    return InputFile(path, file.rows, file.source.file.compression, file.source.file.encoding)
 
 
 def _source_of(context: tuple[Access, str | None], entry: Entry) -> Source:

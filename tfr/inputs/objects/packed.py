@@ -15,7 +15,7 @@ from tfr.inputs.base import Block
 from tfr.inputs.file_input import FileInput
 from tfr.inputs.files import FoundFiles
 from tfr.inputs.objects.block import Object, ObjectBlock, check_keys, unread_keys
-from tfr.inputs.spans import IndexedFile, Span, SpanReader, StoredSource
+from tfr.inputs.spans import IndexedFile, Opened, Span, SpanReader, StoredSource
 from tfr.inputs.spool import Spool
 from tfr.metadata.model import MAX_ROW_BYTES, Metadata
 from tfr.storage import Access, LocalStore
@@ -99,19 +99,16 @@ class PackedReader(SpanReader[StoredSource, ObjectBlock]):
         return rows.reading(self.columns.read_fields, self.known)
 
 
-class PackedInput(FileInput[StoredSource]):
+class PackedInput(FileInput):
     def __init__(
         self, metadata: Metadata, file: IndexedFile[StoredSource], base: str, tell: Listener
     ) -> None:
         super().__init__(metadata, FoundFiles({None: [file.source.entry]}, base), tell)
         self._file = file
 
-    def survey(self, executor: Executor, access: Access) -> list[IndexedFile[StoredSource]]:
+    def survey(self, executor: Executor, access: Access) -> Opened:
         source = self._file.source
         rows = next((block.rows for block in unpack(source)), [])
-        self._known = check_keys(source.url, rows, self.columns.read_fields.values(), self.tell)
-        self.unread = {source.url: sorted(unread_keys(self._known, self.columns.fields))}
-        return [self._file]
-
-    def reader(self, access: Access) -> PackedReader:
-        return PackedReader(self.columns, access, self._known)
+        known = check_keys(source.url, rows, self.columns.read_fields.values(), self.tell)
+        opened = self.indexed([self._file], PackedReader(self.columns, access, known))
+        return opened._replace(unread={source.url: unread_keys(known, self.columns.fields)})

@@ -15,12 +15,12 @@ from tfr.dataset.shards import Part, confirm, opened
 from tfr.dataset.vocabularies import entries_in
 from tfr.events import Listener
 from tfr.execution.executor import Executor, apply_all
-from tfr.inputs.base import Block, Opened
+from tfr.inputs.base import Block
 from tfr.inputs.batches import to_batches
 from tfr.inputs.file_input import FileInput
 from tfr.inputs.files import FoundFiles
 from tfr.inputs.objects.block import Object, ObjectBlock, check_keys
-from tfr.inputs.spans import IndexedFile, Span, SpanReader, StoredSource
+from tfr.inputs.spans import IndexedFile, Opened, Span, SpanReader, StoredSource
 from tfr.inputs.tfrecord.shards import find_shards
 from tfr.metadata.model import LIST_TYPES, Metadata
 from tfr.records.read import FRAME_BYTES, RecordReader
@@ -104,9 +104,9 @@ def _single(values: list[object] | None) -> object:
     return values[0] if values and len(values) == 1 else values or None
 
 
-class RecordInput(FileInput[StoredSource]):
-    def __init__(self, metadata: Metadata, found: FoundFiles, access: Access, tell: Listener) -> None:
-        self._shards = find_shards(metadata, found, access, tell)
+class RecordInput(FileInput):
+    def __init__(self, metadata: Metadata, found: FoundFiles, tell: Listener) -> None:
+        self._shards = find_shards(metadata, found, tell)
         super().__init__(metadata, self._shards.files, tell)
         read = set(self.columns.read_fields.values())
         check_compatible(self._shards.manifests, read if self.columns.groups else None)
@@ -134,20 +134,13 @@ class RecordInput(FileInput[StoredSource]):
         kept = msgspec.to_builtins(list(self._kept))
         return super().how_read() | {"splits": list(self._shards.files.by_split), "kept": kept}
 
-    def survey(self, executor: Executor, access: Access) -> list[IndexedFile[StoredSource]]:
+    def survey(self, executor: Executor, access: Access) -> Opened:
         parts = [self._shards.parts[entry.url] for entry in self.entries]
         files = apply_all(executor, _survey, access, parts, [part.size for part in parts], self.scanned)
         first = next((file.source.entry for file in files if file.rows), None)
         if first and (names := self.columns.read_fields.values()):
             check_keys(first.url, apply_all(executor, _head, access, [first], [0])[0], names, self.tell)
-        return files
-
-    def reader(self, access: Access) -> RecordSpanReader:
-        return RecordSpanReader(self.columns, access)
-
-    def complete(
-        self, found: Opened[list[Span[StoredSource]]], files: list[IndexedFile[StoredSource]]
-    ) -> Opened[list[Span[StoredSource]]]:
+        found = self.indexed(files, RecordSpanReader(self.columns, access))
         return found if self.columns.groups else found._replace(known=self._kept[1])
 
 

@@ -61,7 +61,7 @@ class FoundShards(NamedTuple):
         return tuple(map(pathless, features.values())), known if whole else Tally()
 
 
-def find_shards(metadata: Metadata, found: FoundFiles, access: Access, tell: Listener) -> FoundShards:
+def find_shards(metadata: Metadata, found: FoundFiles, tell: Listener) -> FoundShards:
     """Resolve each pattern as `tfr inspect` would. Shards keep their splits, unless the metadata has some."""
     datasets: list[Dataset] = []
     by_split: dict[str | None, list[Entry]] = {}
@@ -70,7 +70,7 @@ def find_shards(metadata: Metadata, found: FoundFiles, access: Access, tell: Lis
     for declared, patterns in patterns_by_split(metadata).items():
         if declared not in found.by_split:  # as in an append
             continue
-        own = list(_datasets(patterns, found, access, tell))
+        own = list(_datasets(patterns, found, tell))
         new = [part for dataset in own for part in dataset.parts]
         splits = {part.url: part.split or foreign_names.split_of(part.url) for part in new}
         is_named = all(splits.values()) and len(set(splits.values())) > 1  # as datasets in train/ and test/
@@ -84,7 +84,7 @@ def find_shards(metadata: Metadata, found: FoundFiles, access: Access, tell: Lis
                 by_split.setdefault(splits[part.url] if kept else declared, []).append(part.entry)
         datasets += own
     others = [entry for entry in found.entries if identity(entry.url) not in parts]
-    if left := [entry.url for entry in others if not _is_beside(entry, access)]:
+    if left := [entry.url for entry in others if not _is_beside(entry, found.access)]:
         tell(
             Note(
                 f"Left out, as no part of the dataset: {some(left, 3)}. To read shards, name them.", "warning"
@@ -95,12 +95,10 @@ def find_shards(metadata: Metadata, found: FoundFiles, access: Access, tell: Lis
     return FoundShards(found._replace(by_split=by_split), by_url, datasets)
 
 
-def _datasets(
-    patterns: tuple[str, ...], found: FoundFiles, access: Access, tell: Listener
-) -> Iterator[Dataset]:
+def _datasets(patterns: tuple[str, ...], found: FoundFiles, tell: Listener) -> Iterator[Dataset]:
     """A dataset for each folder, glob, manifest and pipe, and one for all shards named one by one."""
     entries = {entry.url: entry for entry in found.entries}
-    named = []
+    access, named = found.access, []
     for pattern in patterns:
         url = resolve(pattern, found.base)
         entry = entries.get(STDIN_NAME if pattern == STDIN else url)

@@ -1,13 +1,12 @@
 """The pass over all rows in which `fit` counts values."""
 
 from collections.abc import Callable, Iterator
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from tfr import arrays
 from tfr.errors import InputError
 from tfr.execution.executor import Executor
-from tfr.inputs.base import BatchReader, Opened
-from tfr.inputs.ranges import even_tasks
+from tfr.inputs.spans import BatchReader, Opened, Spans
 from tfr.metadata.model import TRAIN, Metadata, Splits
 from tfr.stages.counting.fit import Counts, Frequencies
 from tfr.stages.shuffle.splits import Strata, assign
@@ -17,7 +16,7 @@ _HELD_BYTES = 64 << 20  # of counts, in a worker
 
 
 class CountJob(NamedTuple):
-    reader: BatchReader[Any]
+    reader: BatchReader
     splits: Splits | None  # None if all rows of a task count
     strata: Strata | None
     columns: list[str]  # those with `fit`
@@ -31,22 +30,21 @@ class Counted(NamedTuple):
 
 
 def count_values(
-    opened: Opened[Any],
+    opened: Opened,
     metadata: Metadata,
     strata: Strata | None,
     executor: Executor,
     on_rows: Callable[[int], None],
 ) -> dict[str, Frequencies]:
     """Count with the counting reader in `opened`. Bad rows are passed over, and reported when writing."""
-    splits = None if metadata.splits and metadata.splits.files else metadata.splits
     frequencies = {column.name: Frequencies(column.name) for column in metadata.written if column.fit}
     table = opened.tables.get(None) or opened.tables.get(TRAIN)
     if not (table and table.rows):
         raise _no_train()
     on_rows(opened.rows - table.rows)
-    tasks = even_tasks(table, _TASK_BYTES, executor.workers)
+    job = CountJob(opened.reader, metadata.row_splits, strata, list(frequencies))
     good = trained = 0
-    for done in executor.run(_count, CountJob(opened.reader, splits, strata, list(frequencies)), tasks):
+    for done in executor.run(_count, job, table.tasks(_TASK_BYTES, executor.workers)):
         good, trained = good + done.good, trained + done.trained
         for own, counts in zip(frequencies.values(), done.counts, strict=False):
             own.add_total(counts)
@@ -60,18 +58,15 @@ def _no_train() -> InputError:
     return InputError(f"`fit` counts the split named {TRAIN}, which has no rows. Check `splits`.")
 
 
-def _count(job: CountJob, task: tuple[Any, int]) -> Iterator[Counted]:
-    (place, left), frequencies = task, list(map(Frequencies, job.columns))
-    for batches in job.reader.read(place, [left]):
-        for batch in batches:
-            mask, counts, left = batch.kept, [], left - len(batch.kept)
-            if job.splits:
-                mask = assign(job.splits, job.strata, batch, None).get(TRAIN, mask & False)
-            for own, feature in zip(frequencies, batch.features, strict=False):
-                own.add_texts(feature.values if mask.all() else feature.values.filter(arrays.to_arrow(mask)))
-            if not left or sum(own.size for own in frequencies) > _HELD_BYTES:
-                counts, frequencies = (
-                    [own.total() for own in frequencies],
-                    list(map(Frequencies, job.columns)),
-                )
-            yield Counted(len(batch.kept), int(batch.kept.sum()), int(mask.sum()), counts)
+def _count(job: CountJob, spans: Spans) -> Iterator[Counted]:
+    left, frequencies = sum(span.rows for span in spans), list(map(Frequencies, job.columns))
+    for batch in job.reader.read_all(spans):
+        mask, counts, left = batch.kept, [], left - len(batch.kept)
+        if job.splits:
+            mask = assign(job.splits, job.strata, batch, None).get(TRAIN, mask & False)
+        for own, feature in zip(frequencies, batch.features, strict=False):
+            own.add_texts(feature.values if mask.all() else feature.values.filter(arrays.to_arrow(mask)))
+        if not left or sum(own.size for own in frequencies) > _HELD_BYTES:
+            counts = [own.total() for own in frequencies]
+            frequencies = list(map(Frequencies, job.columns))
+        yield Counted(len(batch.kept), int(batch.kept.sum()), int(mask.sum()), counts)

@@ -5,7 +5,7 @@ counts the rows with each hash. When those are too many, it rounds them, least o
 """
 
 from collections.abc import Callable, Iterator
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -13,8 +13,7 @@ from tfr import arrays
 from tfr.arrays import Numbers
 from tfr.errors import InputError
 from tfr.execution.executor import Executor
-from tfr.inputs.base import BatchReader, Opened
-from tfr.inputs.ranges import even_tasks
+from tfr.inputs.spans import BatchReader, Opened, Spans
 from tfr.metadata.model import TRAIN, Splits
 from tfr.stages.shuffle.splits import HASH_BITS, Strata, classes_and_hashes, mixed_seed
 
@@ -35,26 +34,22 @@ class Hashed(NamedTuple):
     hashes: Numbers
 
 
-def stratify(
-    opened: Opened[Any], splits: Splits, executor: Executor, on_rows: Callable[[int], None]
-) -> Strata:
+def stratify(opened: Opened, splits: Splits, executor: Executor, on_rows: Callable[[int], None]) -> Strata:
     """Read all rows with the counting reader in `opened`, and find where each class is cut."""
-    table, census = opened.tables[None], _Census(splits)
-    tasks = even_tasks(table, _TASK_BYTES, executor.workers)
+    tasks, census = opened.tables[None].tasks(_TASK_BYTES, executor.workers), _Census(splits)
     for hashed in executor.run(_hash_rows, (opened.reader, splits.seed), tasks):
         census.add(hashed)
         on_rows(hashed.rows)
     return census.strata()
 
 
-def _hash_rows(job: tuple[BatchReader[Any], int], task: tuple[Any, int]) -> Iterator[Hashed]:
-    (reader, seed), (place, rows) = job, task
-    for batches in reader.read(place, [rows]):
-        for batch in batches:
-            texts, classes, hashes = classes_and_hashes(batch, seed)
-            present, classes = np.unique(classes[batch.kept], return_inverse=True)
-            texts = list(arrays.each(arrays.take(texts, present)))
-            yield Hashed(len(batch.kept), texts, classes.astype(np.int32), hashes[batch.kept])
+def _hash_rows(job: tuple[BatchReader, int], spans: Spans) -> Iterator[Hashed]:
+    reader, seed = job
+    for batch in reader.read_all(spans):
+        texts, classes, hashes = classes_and_hashes(batch, seed)
+        present, classes = np.unique(classes[batch.kept], return_inverse=True)
+        texts = list(arrays.each(arrays.take(texts, present)))
+        yield Hashed(len(batch.kept), texts, classes.astype(np.int32), hashes[batch.kept])
 
 
 class _Census:

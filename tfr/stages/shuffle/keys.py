@@ -6,7 +6,7 @@ in order or a uniform permutation, the same however the work was divided.
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -15,8 +15,8 @@ from tfr import arrays
 from tfr.arrays import Mask, Numbers
 from tfr.batch import Batch, Encoded, Tally
 from tfr.features import TokenCounts
-from tfr.inputs.base import BatchReader
 from tfr.inputs.encoded import encode_batch
+from tfr.inputs.spans import BatchReader, Spans
 from tfr.metadata.model import Column, Splits
 from tfr.records.encode import encode_framed
 from tfr.stages.packing import Packed, Packer
@@ -24,7 +24,7 @@ from tfr.stages.shuffle.splits import Strata, assign, row_hashes
 
 
 class KeyJob(NamedTuple):
-    reader: BatchReader[Any]
+    reader: BatchReader
     splits: Splits | None  # None if the rows of a task share their split
     strata: Strata | None
     seed: int | None  # None keeps the order
@@ -33,7 +33,7 @@ class KeyJob(NamedTuple):
 
 
 class ScatterTask(NamedTuple):
-    place: Any
+    place: Spans
     split: str | None
     cuts: list[int]  # its first row, that of each further lot, and its end; counted over all tables
 

@@ -4,7 +4,7 @@ import math
 import os
 from collections import defaultdict
 from collections.abc import Callable, Iterator
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -12,8 +12,8 @@ import pyarrow as pa
 from tfr.arrays import Numbers
 from tfr.dataset.task_report import TaskReport
 from tfr.execution.executor import Executor, apply_all
-from tfr.inputs.base import Opened
 from tfr.inputs.ranges import even_ranges, lots_by_task, size_of
+from tfr.inputs.spans import Opened
 from tfr.metadata.model import Metadata
 from tfr.metadata.units import allowed_errors
 from tfr.stages.shuffle.keys import KeyJob, ScatterTask, keyed_records
@@ -54,18 +54,14 @@ class RegroupTask(NamedTuple):
 
 
 def needs_scatter(metadata: Metadata) -> bool:
-    return metadata.convert.shuffle or bool(
-        metadata.packed or (metadata.splits and not metadata.splits.files)
-    )
+    return bool(metadata.convert.shuffle or metadata.packed or metadata.row_splits)
 
 
 def spill_bytes_for(size: int) -> int:
     return min(max(SPILL_BYTES, size // 1024), 4 * SPILL_BYTES)
 
 
-def scatter_tasks(
-    opened: Opened[Any], spill_bytes: int, workers: int, length: int = 0
-) -> Iterator[ScatterTask]:
+def scatter_tasks(opened: Opened, spill_bytes: int, workers: int, length: int = 0) -> Iterator[ScatterTask]:
     """With the `length` of packed records, each task has whole lots."""
     first = 0
     for split, table in opened.tables.items():
@@ -82,7 +78,7 @@ def scatter_tasks(
 
 
 def scatter(
-    opened: Opened[Any],
+    opened: Opened,
     metadata: Metadata,
     strata: Strata | None,
     pad_id: int,
@@ -101,7 +97,7 @@ def scatter(
     job = ScatterJob(
         KeyJob(
             opened.reader,
-            None if splits and splits.files else splits,
+            metadata.row_splits,
             strata,
             convert.seed if convert.shuffle else None,
             opened.rows,
