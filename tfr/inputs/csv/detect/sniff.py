@@ -60,7 +60,7 @@ def sniff(entry: Entry, fields: Sequence[str], convert: Convert, access: Access)
     if source.dialect.newline == "\r":
         source = source.noting("lines end with CR")
     source = _noting_kept_syntax(source, head, convert)
-    return settle_quoting(source, access) if b'"' in head.data else source
+    return settle_quoting(access, source) if b'"' in head.data else source
 
 
 def _noting_kept_syntax(source: Source, head: Head, convert: Convert) -> Source:
@@ -75,7 +75,7 @@ def _noting_kept_syntax(source: Source, head: Head, convert: Convert) -> Source:
     return source
 
 
-def settle_quoting(source: Source, access: Access) -> Source:
+def settle_quoting(access: Access, source: Source) -> Source:
     """Decide whether the quotes of a TSV file delimit cells, unless that is known."""
     if source.dialect.quoting is not None:
         return source

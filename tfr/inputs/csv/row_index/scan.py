@@ -23,6 +23,12 @@ from tfr.storage import Access
 _RUN_UP = 1 << 15
 
 
+class ScanJob(NamedTuple):
+    columns: ColumnSet
+    access: Access
+    spacing: int  # bytes between waypoints
+
+
 class Stretch(NamedTuple):
     """The rows of a file that start at or after one offset, and before another."""
 
@@ -50,21 +56,22 @@ class Scanned(msgspec.Struct):
     unpacked: tuple[int, str] | None = None  # as in `HeldFile`; a compressed file is one stretch
 
 
-def scan(stretch: Stretch, columns: ColumnSet, access: Access, spacing: int) -> Scanned | None:
-    """Count the rows of a stretch, and note a waypoint about every `spacing` bytes.
+def scan(job: ScanJob, stretch: Stretch) -> Scanned | None:
+    """Count the rows of a stretch, and note a waypoint about every `job.spacing` bytes.
 
     Unless the stretch has a line, where its first row starts is a guess, which the caller checks
     against the end of the stretch before. None means that the guess led nowhere.
     """
     try:
-        return _scan(stretch, columns, access, spacing)
+        return _scan(job, stretch)
     except InputError:
         if stretch.line is None:
             return None
         raise
 
 
-def _scan(stretch: Stretch, columns: ColumnSet, access: Access, spacing: int) -> Scanned | None:
+def _scan(job: ScanJob, stretch: Stretch) -> Scanned | None:
+    columns, access, spacing = job
     source, low, high, line = stretch
     offset = low if line else max(low - _RUN_UP, source.start)
     chunks = read_text(source.file, access, offset, unpacked=(unpacked := Sum()))

@@ -3,7 +3,6 @@
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from itertools import compress
-from typing import NamedTuple
 
 from tfr.events import Note
 from tfr.execution.executor import Executor, apply_all
@@ -11,7 +10,7 @@ from tfr.inputs.columns import ColumnSet
 from tfr.inputs.csv.detect.header import check_headers_agree
 from tfr.inputs.csv.detect.sniff import settle_quoting, sniff
 from tfr.inputs.csv.detect.totals import is_footer, may_be_totals
-from tfr.inputs.csv.row_index.scan import Scanned, Stretch, scan
+from tfr.inputs.csv.row_index.scan import ScanJob, Scanned, Stretch, scan
 from tfr.inputs.csv.row_index.settle import last_row, settle
 from tfr.inputs.csv.source import Source
 from tfr.inputs.spans import IndexedFile
@@ -23,13 +22,6 @@ WAYPOINT_SPACING = 16 << 10
 # Both grow with the input, so that the index of a terabyte stays within tens of megabytes.
 _MOST_STRETCHES = 10_000
 _MOST_WAYPOINTS = 1_000_000
-
-
-class _Survey(NamedTuple):
-    columns: ColumnSet
-    access: Access
-    stretch_bytes: int
-    spacing: int
 
 
 def survey(
@@ -48,15 +40,13 @@ def survey(
         n for n, s in enumerate(sources) if s.dialect.quoting is None and any(p.has_quote for p in scans[n])
     ]
     sizes = [sources[n].file.entry.size for n in late]
-    for n, source in zip(
-        late, apply_all(executor, _settle_quoting, access, [sources[n] for n in late], sizes), strict=True
-    ):
+    settled = apply_all(executor, settle_quoting, access, [sources[n] for n in late], sizes)
+    for n, source in zip(late, settled, strict=True):
         sources[n] = source
     quoted = [n for n in late if sources[n].dialect.quoting]
-    for n, again in zip(
-        quoted, scan_files([sources[n] for n in quoted], columns, access, executor), strict=True
-    ):
-        scans[n] = again
+    rescans = scan_files([sources[n] for n in quoted], columns, access, executor)
+    for n, parts in zip(quoted, rescans, strict=True):
+        scans[n] = parts
     footers = _with_footers(sources, scans, columns.convert.footer, access, executor)
     return [settle(source, scans[n], columns, n in footers) for n, source in enumerate(sources)]
 
@@ -90,27 +80,15 @@ def _sniff(context: tuple[ColumnSet, Access], entry: Entry) -> Source:
     return sniff(entry, columns.fields, columns.convert, access)
 
 
-def _settle_quoting(access: Access, source: Source) -> Source:
-    return settle_quoting(source, access)
-
-
 def _is_footer(context: tuple[str | None, Access], end: tuple[bytes, Source]) -> bool:
     return is_footer(*end, *context)
 
 
-def _scan(job: _Survey, stretch: Stretch) -> Scanned | None:
-    return scan(stretch, job.columns, job.access, job.spacing)
-
-
 def _stretches(source: Source, size: int) -> list[Stretch]:
-    starts = (
-        list(range(source.start, source.file.entry.size - size // 4, size)) if source.file.seekable else []
-    )
-    starts = starts or [source.start]
-    ends: list[int | None] = [*starts[1:], None]
+    later = range(source.start + size, source.file.entry.size - size // 4, size) if source.seekable else ()
     return [
         Stretch(source, start, end, source.line if start == source.start else None)
-        for start, end in zip(starts, ends, strict=True)
+        for start, end in zip([source.start, *later], [*later, None], strict=True)
     ]
 
 
@@ -123,16 +101,11 @@ def scan_files(
 ) -> list[list[Scanned]]:
     """What the stretches of each file hold, in order."""
     size = sum(source.file.entry.size * (4 if source.file.compression else 1) for source in sources)
-    job = _Survey(
-        columns,
-        access,
-        max(STRETCH_BYTES, size // _MOST_STRETCHES),
-        max(WAYPOINT_SPACING, size // _MOST_WAYPOINTS),
-    )
-    by_file = [_stretches(source, job.stretch_bytes) for source in sources]
+    job = ScanJob(columns, access, max(WAYPOINT_SPACING, size // _MOST_WAYPOINTS))
+    by_file = [_stretches(source, max(STRETCH_BYTES, size // _MOST_STRETCHES)) for source in sources]
     stretches = [stretch for own in by_file for stretch in own]
     sizes = [(s.end or s.source.file.entry.size) - (0 if s.line else s.start) for s in stretches]
-    guesses = iter(apply_all(executor, _scan, job, stretches, sizes, on_bytes))
+    guesses = iter(apply_all(executor, scan, job, stretches, sizes, on_bytes))
     scans = []
     for source, own in zip(sources, by_file, strict=True):
         parts: list[Scanned] = []
@@ -141,7 +114,7 @@ def scan_files(
             if stretch.end and offset >= stretch.end:  # no row starts in it
                 continue
             if part is None or part.start != offset:  # the guess was wrong, and now the start is known
-                [part] = apply_all(executor, _scan, job, [Stretch(source, offset, stretch.end, line)], [0])
+                [part] = apply_all(executor, scan, job, [Stretch(source, offset, stretch.end, line)], [0])
             assert part is not None
             parts.append(part)
             offset, line = part.end, line + part.lines
