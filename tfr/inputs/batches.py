@@ -73,7 +73,6 @@ class _Builder:
         self.parts, self.columns = parts, columns
         self.style = columns.style(parts[0].decimal)
         *self.firsts, self.rows = accumulate((len(part.lines) for part in parts), initial=0)
-        self.parse = cast_values if parts[0].typed else parse_cells
         self.tally = Tally(warnings=dict(parts[0].warnings))
         self.changed: dict[tuple[Change, str], Numbers] = {}  # rows, by what happened in which column
         self.documents: dict[str, Documents] = {}
@@ -187,15 +186,15 @@ class _Builder:
         return texts
 
     def _parsed(self, group: Group) -> Parsed:
-        (first, *others), kind = self.parts, group.kind.feature_type
-        if native.kernel and kind in ("int", "float") and not (others or first.typed):
-            parse = parse_ints if kind == "int" else parse_floats
+        (first, *others), kind = self.parts, group.kind
+        if first.typed:  # such blocks share no batch
+            block, decodes = cast(TypedBlock, first), self.columns.decodes(kind)
+            values = block.decoded(group.fields, kind) if decodes else block.fields(group.fields)
+            return cast_values(values, kind, self.style)
+        if native.kernel and kind.feature_type in ("int", "float") and not others:
+            parse = parse_ints if kind.feature_type == "int" else parse_floats
             return parse(cast(TextBlock, first).in_text(group.fields), self.style)
-        if first.typed and self.columns.decodes(group.kind):
-            return self.parse(
-                cast(TypedBlock, first).decoded(group.fields, group.kind), group.kind, self.style
-            )
-        return self.parse(self._cells(group.fields), group.kind, self.style)
+        return parse_cells(self._cells(group.fields), kind, self.style)
 
     def _values(self, group: Group) -> pa.Array:
         values, bad, inexact, referenced, changed = self._parsed(group)

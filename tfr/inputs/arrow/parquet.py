@@ -55,9 +55,8 @@ class _Layout:
         counts = [self.metadata.row_group(group).num_rows for group in range(file.num_row_groups)]
         self.firsts = arrays.offsets_from(np.array(counts, np.int64))  # of each group, and the end
         self.selection = Selection(entry.url, self.schema, names)
-        self.columns = [self._column(*step) for step in self.selection.steps.values()] or self.schema.names[
-            :1
-        ]
+        read = [self._column(*step) for step in self.selection.steps.values()]
+        self.columns = read or self.schema.names[:1]
         paths = {*self.columns}
         self.leaves = [n for n in range(len(file.schema)) if first_step(paths, file.schema.column(n).path)]
 

@@ -71,12 +71,8 @@ class RecordSpanReader(SpanReader[StoredSource, Records]):
 
     def block_of(self, rows: Records) -> Block:
         names = self.columns.read_fields
-        lists = {
-            self.columns.fields[f]
-            for g in self.columns.groups
-            if g.kind.feature_type in LIST_TYPES
-            for f in g.fields
-        }
+        listed = (group for group in self.columns.groups if group.kind.feature_type in LIST_TYPES)
+        lists = {names[field] for group in listed for field in group.fields.tolist()}
         examples = rows.examples() if names else [{}] * len(rows)
         # In an Example, a single value is a list of one, and a missing one may be an empty list.
         objects = [
@@ -106,15 +102,15 @@ def _single(values: list[object] | None) -> object:
 
 class RecordInput(FileInput):
     def __init__(self, metadata: Metadata, found: FoundFiles, tell: Listener) -> None:
-        self._shards = find_shards(metadata, found, tell)
-        super().__init__(metadata, self._shards.files, tell)
+        files, self._shards = find_shards(metadata, found, tell)
+        super().__init__(metadata, files, tell)
         read = set(self.columns.read_fields.values())
         check_compatible(self._shards.manifests, read if self.columns.groups else None)
         self._take_features()
 
     def only(self, entries: list[Entry]) -> Self:
         part = super().only(entries)
-        part._shards = self._shards.only(FoundFiles(part._files, self.base))
+        part._shards = self._shards.only(part.entries)
         part._take_features()
         return part
 
@@ -132,7 +128,7 @@ class RecordInput(FileInput):
 
     def how_read(self) -> dict[str, object]:
         kept = msgspec.to_builtins(list(self._kept))
-        return super().how_read() | {"splits": list(self._shards.files.by_split), "kept": kept}
+        return super().how_read() | {"splits": list(self._files), "kept": kept}
 
     def survey(self, executor: Executor, access: Access) -> Opened:
         parts = [self._shards.parts[entry.url] for entry in self.entries]

@@ -28,7 +28,6 @@ from tfr.words import some
 
 
 class FoundShards(NamedTuple):
-    files: FoundFiles
     parts: dict[str, Part]  # by URL
     datasets: list[Dataset]
 
@@ -37,11 +36,11 @@ class FoundShards(NamedTuple):
         """Those that list some of the shards, by URL."""
         return Dataset.joined(self.datasets).manifests
 
-    def only(self, files: FoundFiles) -> "FoundShards":
+    def only(self, entries: list[Entry]) -> "FoundShards":
         """What is known of some of the shards."""
-        parts = {entry.url: self.parts[entry.url] for entry in files.entries}
+        parts = {entry.url: self.parts[entry.url] for entry in entries}
         datasets = [own for own in self.datasets if any(p.entry and p.entry.url in parts for p in own.parts)]
-        return FoundShards(files, parts, datasets)
+        return FoundShards(parts, datasets)
 
     def features(self) -> tuple[tuple[Feature, ...], Tally]:
         """The features of the records, if manifests list all, and the counts that go with them."""
@@ -61,7 +60,7 @@ class FoundShards(NamedTuple):
         return tuple(map(pathless, features.values())), known if whole else Tally()
 
 
-def find_shards(metadata: Metadata, found: FoundFiles, tell: Listener) -> FoundShards:
+def find_shards(metadata: Metadata, found: FoundFiles, tell: Listener) -> tuple[FoundFiles, FoundShards]:
     """Resolve each pattern as `tfr inspect` would. Shards keep their splits, unless the metadata has some."""
     datasets: list[Dataset] = []
     by_split: dict[str | None, list[Entry]] = {}
@@ -92,7 +91,7 @@ def find_shards(metadata: Metadata, found: FoundFiles, tell: Listener) -> FoundS
         )
     by_url = {part.entry.url: part for part in parts.values() if part.entry}
     _refuse_own_output(metadata, found.base, by_url)
-    return FoundShards(found._replace(by_split=by_split), by_url, datasets)
+    return found._replace(by_split=by_split), FoundShards(by_url, datasets)
 
 
 def _datasets(patterns: tuple[str, ...], found: FoundFiles, tell: Listener) -> Iterator[Dataset]:
