@@ -9,7 +9,7 @@ from tfr.events import Note
 from tfr.execution.threads import in_threads
 from tfr.inference.categories import with_values
 from tfr.inference.csv.delimited import checked_convert, draft_delimited
-from tfr.inference.csv.sample import some_of
+from tfr.inference.csv.sample import sample_note, some_of
 from tfr.inference.hints import Hints
 from tfr.inference.images import with_images
 from tfr.inference.like import model_of, with_roots
@@ -22,7 +22,7 @@ from tfr.inputs.objects.jsonl import first_blocks, source_of
 from tfr.inputs.spool import Spool
 from tfr.metadata.flags import Keys, parse_columns, with_columns, with_splits
 from tfr.metadata.load import load
-from tfr.metadata.model import FileType, listed
+from tfr.metadata.model import DELIMITED, FileType, listed
 from tfr.metadata.rules import check_csv_flags
 from tfr.storage import Access, Entry
 from tfr.words import count_of, escaped_json, some
@@ -42,6 +42,7 @@ def draft_metadata(
     changes = parse_columns(hints.column) + [
         {"name": name, "feature_type": "category"} for name in listed(hints.category)
     ]
+    named = {change["name"] for change in changes}
     splits = with_splits({}, hints.split, hints.group_by, hints.stratify)
     patterns, notes = as_glob(patterns)
     declared = checked_convert("data", file_type=hints.mode).file_type
@@ -54,27 +55,26 @@ def draft_metadata(
     model = model_of(hints.like, access) if hints.like else None
     if model and hints.header is None and model.convert.get("skip_header"):
         hints = hints._replace(header=True)
-    if file_type in (None, "csv", "tsv"):
+    if file_type in DELIMITED:
         keys, columns, guesses = draft_delimited(entries, name, hints, access)
         notes = guesses + notes
     elif file_type == "jsonl":
         keys |= {"encoding": hints.encoding} if hints.encoding else {}
         columns = [] if model else _sampled_columns(entries, hints, access, notes)
     elif file_type != "tfrecord" and not model:
-        columns = _schema_columns(file_type, entries, {own["name"] for own in changes}, access, notes)
+        columns = _schema_columns(file_type, entries, named, access, notes)
     else:
         columns = []
         if changes and not model:
             notes.append(Note("With --column, only the features that it names are written.", "warning"))
+    urls = [entry.url for entry in entries]
     if model:
         keys |= {key: model.convert[key] for key in ("null_values", "thousands") if key in model.convert}
         if keys.get("skip_header") and model.convert.get("skip_header"):
             keys["match_header"] = model.convert.get("match_header", "auto")
     elif file_type in ("jsonl", "parquet", "arrow"):
-        columns += partition_columns([entry.url for entry in entries], columns, hints.append)
-    elif file_type != "tfrecord" and (
-        lost := partition_columns([own.url for own in entries], columns, False)
-    ):
+        columns += partition_columns(urls, columns, hints.append)
+    elif file_type != "tfrecord" and (lost := partition_columns(urls, columns, False)):
         remedy = "To keep it, read the folder with DuckDB or polars, and pass that to tfr.write()"
         notes.append(
             Note(f"Folders such as {lost[0]['name']}=... are no column of CSV. {remedy}.", "warning")
@@ -87,11 +87,9 @@ def draft_metadata(
     }
     document: Keys = {"name": name, "convert": convert}
     if model:
-        columns = with_roots(
-            document, model.columns, {own["name"] for own in changes}, entries, access, notes
-        )
+        columns = with_roots(document, model.columns, named, entries, access, notes)
     elif not any(change.get("pack") for change in changes):
-        columns = with_images(document, columns, {own["name"] for own in changes}, entries, access, notes)
+        columns = with_images(document, columns, named, entries, access, notes)
     document |= {"splits": splits} if splits else {}
     document |= {"columns": columns} if (columns := changed_guesses(columns, changes, notes)) else {}
     document = with_values(
@@ -137,14 +135,9 @@ def _sampled_columns(entries: list[Entry], hints: Hints, access: Access, notes: 
         causes = (f"{b.url}, line {b.lines[row]}: {why}" for b in blocks for row, why in b.problems.items())
         cause = next(causes, f"{entries[0].url} has no keys")
         raise InputError(f"{cause}, so there is nothing to guess from. If it is a CSV file, pass `-m csv`.")
-    amount, files = count_of(len(rows), "row"), count_of(len(entries), "file")
-    if len(sampled) == len(entries) and all(whole for _, whole in samples):
-        notes.append(Note(f"Sampled all {amount} of {files}."))
-    else:
-        later = (
-            "A later value that doesn't fit stops the conversion, and a later key is left out with a warning"
-        )
-        notes.append(Note(f"Sampled {amount} from the start of {len(sampled):,} of {files}. {later}."))
+    later = "A later value that doesn't fit stops the conversion, and a later key is left out with a warning"
+    is_whole = all(whole for _, whole in samples)
+    notes.append(sample_note(count_of(len(rows), "row"), is_whole, len(sampled), len(entries), later))
     return columns_of_objects(rows, notes)
 
 

@@ -12,7 +12,7 @@ from tfr.errors import UsageError
 from tfr.inputs.discover import NoFilesError, file_type_of, find_files
 from tfr.inputs.formats import file_type_among, without_markers
 from tfr.inputs.spool import Spool
-from tfr.metadata.model import FileType
+from tfr.metadata.model import DELIMITED, FileType
 from tfr.storage import Access, Entry
 from tfr.storage.store import absolute
 
@@ -57,8 +57,9 @@ def find_sources(
             _refuse_tables(found, (shards or found)[0])
             return Sources(patterns, "tfrecord", shards or found, [])
     file_type = file_type or file_type_among(entries, access, encoding or "utf-8")
-    is_delimited = file_type in (None, "csv", "tsv")
-    return Sources(patterns, file_type, entries if is_delimited else without_markers(entries), notes)
+    return Sources(
+        patterns, file_type, entries if file_type in DELIMITED else without_markers(entries), notes
+    )
 
 
 def _refuse_tables(entries: list[Entry], shard: Entry) -> None:

@@ -191,27 +191,21 @@ def _columns(found: Iterable[Found], notes: list[Note]) -> list[Keys]:
         items, in_list = {one.item for one in own} - {None}, any(one.in_list for one in own)
         item = _common_type(items, in_list)
         problem = next((one.problem for one in own if one.problem), None if path else "has no name")
-        if problem := problem or (
-            f"has lists of bytes, {_NO_FEATURE}" if in_list and item == "bytes" else None
-        ):
+        if not problem and in_list and item == "bytes":
+            problem = f"has lists of bytes, {_NO_FEATURE}"
+        if problem:
             notes.append(Note(f"The column {path!r:.80} is left out: it {problem}.", "warning"))
         elif items or path not in parents:  # else it is an object that is null in places
             column: Keys = {"name": path, "feature_type": f"{item}_list" if in_list else item}
             if item == "category":
                 column["values"] = list(dict.fromkeys(value for one in own for value in one.values))
-            lengths = {one.length for one in own}
-            columns.append(
-                column | ({"length": own[0].length} if len(lengths) == 1 and own[0].length else {})
-            )
-            if len({one.in_list for one in own if one.item}) > 1 or (
-                item == "str" and items - {"str", "timestamp"}
-            ):
-                notes.append(
-                    Note(
-                        f"{path!r:.80} has values of several kinds, and is a {column['feature_type']}.",
-                        "warning",
-                    )
-                )
+            if own[0].length and all(one.length == own[0].length for one in own):
+                column["length"] = own[0].length
+            columns.append(column)
+            mixes_shapes = len({one.in_list for one in own if one.item}) > 1
+            if mixes_shapes or (item == "str" and items - {"str", "timestamp"}):
+                text = f"{path!r:.80} has values of several kinds, and is a {column['feature_type']}."
+                notes.append(Note(text, "warning"))
     if not 0 < len(columns) <= MAX_COLUMNS:
         causes = "".join(f" {note.text}" for note in notes if note.level == "warning")
         raise InputError(
@@ -222,13 +216,9 @@ def _columns(found: Iterable[Found], notes: list[Note]) -> list[Keys]:
 
 def _common_type(items: set[str | None], in_list: bool) -> str:
     """The narrowest type that holds values of all these. A list has no booleans or times."""
-    for kind in ("category", "image"):
+    for kind in ("category", "image") if in_list else ("category", "image", "bool", "timestamp"):
         if items == {kind}:
             return kind
-    for kind, held in [("bool", {"bool"}), ("timestamp", {"timestamp"})] * (not in_list) + [
-        ("int", {"bool", "category", "int"}),
-        ("float", {"bool", "category", "int", "float"}),
-    ]:
-        if items and items <= held:
-            return kind
+    if items and items <= {"bool", "category", "int", "float"}:
+        return "float" if "float" in items else "int"
     return "bytes" if "bytes" in items else "str"

@@ -17,7 +17,7 @@ from tfr.inputs.files import FoundFiles
 from tfr.inputs.folders.listed import is_marker
 from tfr.inputs.objects.jsonl import JsonlInput, parse_line
 from tfr.inputs.streams import identify, read_stored
-from tfr.metadata.model import FileType, Metadata
+from tfr.metadata.model import DELIMITED, FileType, Metadata
 from tfr.records.read import starts_with_record
 from tfr.signatures import TABLES, kind_of
 from tfr.storage import Access, Entry, store_for
@@ -46,7 +46,7 @@ def input_of(found: FoundFiles, metadata: Metadata, tell: Listener) -> FileInput
                 f"convert.file_type is {file_type}, and {first.url} is JSON Lines. Set file_type to jsonl, "
                 f"and give each column a key as its `name` or `source`, such as {key!r:.80}."
             )
-    if file_type in (None, "csv", "tsv"):
+    if file_type in DELIMITED:
         return CsvInput(metadata, found, tell)
 
     for key in ("skip_rows", "footer"):

@@ -97,20 +97,13 @@ def with_splits(
 def _fractions(split: str | Mapping[str, float]) -> Mapping[str, float]:
     if not isinstance(split, str):
         return split
+    parts = split.split(",")
     try:
-        pairs = [
-            (name.strip(), share.strip()) for name, share in (part.split("=") for part in split.split(","))
-        ]
-        fractions = {
-            name: float(share[:-1]) / 100 if share[-1:] == "%" else float(share) for name, share in pairs
-        }
+        texts = {name.strip(): share.strip() for name, share in (part.split("=") for part in parts)}
+        fractions = {name: float(s[:-1]) / 100 if s[-1:] == "%" else float(s) for name, s in texts.items()}
     except ValueError:
-        fractions, pairs = {}, []
-    if (
-        not fractions
-        or len(fractions) < len(pairs)
-        or not all(0 < share <= 1 for share in fractions.values())
-    ):
+        fractions = {}
+    if len(fractions) < len(parts) or not all(0 < share <= 1 for share in fractions.values()):
         raise UsageError(
             f"--split is {split!r:.80}. Give each split once with its share, as in train=0.9,test=0.1."
         )

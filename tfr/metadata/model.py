@@ -23,6 +23,7 @@ FeatureType = Literal[
     "int_list", "float_list", "str_list", "category_list", "timestamp", "file", "image", "tokens",
 ]  # fmt: skip
 FileType = Literal["csv", "tsv", "jsonl", "parquet", "arrow", "tfrecord"]
+DELIMITED = (None, "csv", "tsv")  # the file types of delimited text; None stands for either
 Text = Annotated[str, Meta(min_length=1)]
 Positive = Annotated[int, Meta(ge=1, le=2**62)]
 Seed = Annotated[int, Meta(ge=-(2**63), le=2**63 - 1)]
@@ -175,13 +176,9 @@ class Convert(Section, frozen=True, kw_only=True):
     tfds: bool = False
 
     @property
-    def is_delimited(self) -> bool:
-        return self.file_type in (None, "csv", "tsv")
-
-    @property
     def by_name(self) -> bool:
         """Whether the input names its columns."""
-        return self.skip_header or not self.is_delimited
+        return self.skip_header or self.file_type not in DELIMITED
 
 
 class Upload(Section, frozen=True, kw_only=True):

@@ -11,6 +11,7 @@ from tfr.errors import UsageError
 from tfr.metadata.column_rules import check_column, repeated
 from tfr.metadata.model import (
     CATEGORY_TYPES,
+    DELIMITED,
     TRAIN,
     WHITESPACE,
     Convert,
@@ -72,8 +73,7 @@ def check_metadata(metadata: Metadata) -> None:
         _check_splits(metadata.splits)
     if split_names and TRAIN not in split_names and any(column.fit for column in metadata.written):
         raise UsageError(f"`fit` counts the split named {TRAIN}, and there is none. Give one that name.")
-    by_files = bool(metadata.splits and metadata.splits.files)
-    if by_files and metadata.convert.from_path:
+    if metadata.splits and metadata.splits.files and metadata.convert.from_path:
         raise UsageError("splits.files replaces convert.from_path. Remove one of them.")
 
 
@@ -81,7 +81,7 @@ def check_csv_flags(options: Mapping[str, object], file_type: str | None) -> Non
     """Raise for a flag that has no effect on files of this type, or that another flag rules out."""
     if options.get("header") is False and options.get("header_rows"):
         raise UsageError("--no-header and --header-rows exclude each other. Drop one.")
-    if file_type in (None, "csv", "tsv"):
+    if file_type in DELIMITED:
         return
     for key in CsvOptions.__annotations__:
         if (value := options.get(key)) is not None and (key, file_type) != ("encoding", "jsonl"):

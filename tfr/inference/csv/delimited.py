@@ -13,7 +13,7 @@ from tfr.events import Note
 from tfr.inference.csv.columns import guess_columns
 from tfr.inference.csv.dialect import guess_dialect
 from tfr.inference.csv.layout import Layout, guess_layout
-from tfr.inference.csv.sample import CellSample, read_sample, shared_encoding, some_of
+from tfr.inference.csv.sample import read_sample, sample_note, shared_encoding, some_of
 from tfr.inference.hints import Hints
 from tfr.inputs.csv.detect.dialect import DELIMITERS
 from tfr.inputs.csv.detect.header import ROW_NAMES, check_headers_agree, has_row_names, unique_names
@@ -63,7 +63,6 @@ def draft_delimited(
         notes.append("Found just one column. If there are more, pass --delimiter.")
 
     sample = read_sample(sources, len(names), convert.footer, access)
-    whole = sample.whole and len(sampled) == len(entries)
     if sample.misfits:
         notes.append(
             f"{count_of(len(sample.misfits), 'row')} won't convert, such as {sample.misfits[0]}. "
@@ -76,8 +75,10 @@ def draft_delimited(
     # Flags are kept as given, so that an append with the same flags has the same settings.
     keys |= {key: own for key in _KEPT if (own := getattr(hints, key)) is not None}
     header = f"{'There is a' if layout.header else 'There is no'} header: {layout.verdict.reason}."
+    amount = f"{count_of(sample.rows + len(sample.misfits), 'row')} ({readable_size(sample.size)})"
+    later = "A later row that doesn't fit stops the conversion, as max_error is 0"
     told = [
-        Note(_sample_note(sample, whole, len(sampled), len(entries))),
+        sample_note(amount, sample.whole, len(sampled), len(entries), later),
         Note(header, "warning" if layout.verdict.doubtful else "info"),
         *(Note(note, "warning") for note in notes),
     ]
@@ -158,16 +159,6 @@ def _check_same_start(first: Head, end: int, heads: Iterable[Head]) -> None:
                 f"{first.file.url} starts with a title and has no header, and {head.file.url} starts "
                 "differently. If all files have that many title lines, pass --skip-rows."
             )
-
-
-def _sample_note(sample: CellSample, whole: bool, sampled: int, files: int) -> str:
-    amount = f"{count_of(sample.rows + len(sample.misfits), 'row')} ({readable_size(sample.size)})"
-    if whole:
-        return f"Sampled all {amount} of {count_of(files, 'file')}."
-    return (
-        f"Sampled {amount} from the start of {sampled:,} of {count_of(files, 'file')}. "
-        "A later row that doesn't fit stops the conversion, as max_error is 0."
-    )
 
 
 def _dialect_keys(sources: list[Source], convert: Convert) -> dict[str, Any]:

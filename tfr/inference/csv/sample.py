@@ -10,6 +10,7 @@ import pyarrow as pa
 from tfr import arrays
 from tfr.arrays import Numbers
 from tfr.errors import InputError
+from tfr.events import Note
 from tfr.inputs.csv.cells import split_cells
 from tfr.inputs.csv.detect.totals import is_footer
 from tfr.inputs.csv.repeats import table_rows
@@ -19,6 +20,7 @@ from tfr.inputs.encodings import guess_encoding, wide_encoding
 from tfr.inputs.streams import identify, read_text
 from tfr.signatures import is_utf8
 from tfr.storage import Access, Entry
+from tfr.words import count_of
 
 SAMPLE_BYTES = 32 << 20  # shared among the sampled files
 SAMPLE_FILES = 100
@@ -42,6 +44,13 @@ class CellSample(NamedTuple):
 def some_of(entries: Sequence[Entry]) -> list[Entry]:
     picks = np.unique(np.linspace(0, len(entries) - 1, SAMPLE_FILES).round().astype(int))
     return [entries[pick] for pick in picks]
+
+
+def sample_note(amount: str, to_their_ends: bool, sampled: int, files: int, later: str) -> Note:
+    """Say how much of the input was sampled and, unless that is all, what happens to `later` rows."""
+    if to_their_ends and sampled == files:
+        return Note(f"Sampled all {amount} of {count_of(files, 'file')}.")
+    return Note(f"Sampled {amount} from the start of {sampled:,} of {count_of(files, 'file')}. {later}.")
 
 
 def shared_encoding(entries: Sequence[Entry], access: Access) -> str:
