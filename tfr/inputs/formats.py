@@ -17,7 +17,7 @@ from tfr.inputs.files import FoundFiles
 from tfr.inputs.folders.listed import is_marker
 from tfr.inputs.objects.jsonl import JsonlInput, parse_line
 from tfr.inputs.streams import identify, read_stored
-from tfr.metadata.model import FileType, Metadata
+from tfr.metadata.model import DELIMITED, FileType, Metadata
 from tfr.records.read import starts_with_record
 from tfr.signatures import TABLES, kind_of
 from tfr.storage import Access, Entry, store_for
@@ -37,8 +37,8 @@ def file_type_among(entries: Sequence[Entry], access: Access, encoding: str | No
     return _by_content(first, access, encoding) if first else None
 
 
-def input_of(found: FoundFiles, access: Access, metadata: Metadata, tell: Listener) -> FileInput[Any]:
-    convert, first = metadata.convert, found.entries[0]
+def input_of(found: FoundFiles, metadata: Metadata, tell: Listener) -> FileInput:
+    convert, first, access = metadata.convert, found.entries[0], found.access
     file_type = convert.file_type or file_type_among(found.entries, access, convert.encoding)
     if file_type in ("csv", "tsv") and file_type_of(first.url) == "jsonl":
         for key in _object_in(_first_line(first, access, convert.encoding)) or ():
@@ -46,7 +46,7 @@ def input_of(found: FoundFiles, access: Access, metadata: Metadata, tell: Listen
                 f"convert.file_type is {file_type}, and {first.url} is JSON Lines. Set file_type to jsonl, "
                 f"and give each column a key as its `name` or `source`, such as {key!r:.80}."
             )
-    if file_type in (None, "csv", "tsv"):
+    if file_type in DELIMITED:
         return CsvInput(metadata, found, tell)
 
     for key in ("skip_rows", "footer"):
@@ -66,7 +66,7 @@ def input_of(found: FoundFiles, access: Access, metadata: Metadata, tell: Listen
     if file_type == "tfrecord":
         from tfr.inputs.tfrecord.input import RecordInput
 
-        return RecordInput(metadata, found, access, tell)
+        return RecordInput(metadata, found, tell)
     return JsonlInput(metadata, found, tell)
 
 

@@ -15,12 +15,12 @@ from tfr.dataset.shards import Part, confirm, opened
 from tfr.dataset.vocabularies import entries_in
 from tfr.events import Listener
 from tfr.execution.executor import Executor, apply_all
-from tfr.inputs.base import Block, Opened
+from tfr.inputs.base import Block
 from tfr.inputs.batches import to_batches
 from tfr.inputs.file_input import FileInput
 from tfr.inputs.files import FoundFiles
 from tfr.inputs.objects.block import Object, ObjectBlock, check_keys
-from tfr.inputs.spans import IndexedFile, Span, SpanReader, StoredSource
+from tfr.inputs.spans import IndexedFile, Opened, Span, SpanReader, StoredSource
 from tfr.inputs.tfrecord.shards import find_shards
 from tfr.metadata.model import LIST_TYPES, Metadata
 from tfr.records.read import FRAME_BYTES, RecordReader
@@ -71,12 +71,8 @@ class RecordSpanReader(SpanReader[StoredSource, Records]):
 
     def block_of(self, rows: Records) -> Block:
         names = self.columns.read_fields
-        lists = {
-            self.columns.fields[f]
-            for g in self.columns.groups
-            if g.kind.feature_type in LIST_TYPES
-            for f in g.fields
-        }
+        listed = (group for group in self.columns.groups if group.kind.feature_type in LIST_TYPES)
+        lists = {names[field] for group in listed for field in group.fields.tolist()}
         examples = rows.examples() if names else [{}] * len(rows)
         # In an Example, a single value is a list of one, and a missing one may be an empty list.
         objects = [
@@ -104,17 +100,17 @@ def _single(values: list[object] | None) -> object:
     return values[0] if values and len(values) == 1 else values or None
 
 
-class RecordInput(FileInput[StoredSource]):
-    def __init__(self, metadata: Metadata, found: FoundFiles, access: Access, tell: Listener) -> None:
-        self._shards = find_shards(metadata, found, access, tell)
-        super().__init__(metadata, self._shards.files, tell)
+class RecordInput(FileInput):
+    def __init__(self, metadata: Metadata, found: FoundFiles, tell: Listener) -> None:
+        files, self._shards = find_shards(metadata, found, tell)
+        super().__init__(metadata, files, tell)
         read = set(self.columns.read_fields.values())
         check_compatible(self._shards.manifests, read if self.columns.groups else None)
         self._take_features()
 
     def only(self, entries: list[Entry]) -> Self:
         part = super().only(entries)
-        part._shards = self._shards.only(FoundFiles(part._files, self.base))
+        part._shards = self._shards.only(part.entries)
         part._take_features()
         return part
 
@@ -132,22 +128,15 @@ class RecordInput(FileInput[StoredSource]):
 
     def how_read(self) -> dict[str, object]:
         kept = msgspec.to_builtins(list(self._kept))
-        return super().how_read() | {"splits": list(self._shards.files.by_split), "kept": kept}
+        return super().how_read() | {"splits": list(self._files), "kept": kept}
 
-    def survey(self, executor: Executor, access: Access) -> list[IndexedFile[StoredSource]]:
+    def survey(self, executor: Executor, access: Access) -> Opened:
         parts = [self._shards.parts[entry.url] for entry in self.entries]
         files = apply_all(executor, _survey, access, parts, [part.size for part in parts], self.scanned)
         first = next((file.source.entry for file in files if file.rows), None)
         if first and (names := self.columns.read_fields.values()):
             check_keys(first.url, apply_all(executor, _head, access, [first], [0])[0], names, self.tell)
-        return files
-
-    def reader(self, access: Access) -> RecordSpanReader:
-        return RecordSpanReader(self.columns, access)
-
-    def complete(
-        self, found: Opened[list[Span[StoredSource]]], files: list[IndexedFile[StoredSource]]
-    ) -> Opened[list[Span[StoredSource]]]:
+        found = self.indexed(files, RecordSpanReader(self.columns, access))
         return found if self.columns.groups else found._replace(known=self._kept[1])
 
 
