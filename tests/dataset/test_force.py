@@ -166,7 +166,8 @@ def test_a_stopped_runs_wrong_shards_do_not_replace_a_corrected_bucket(cloud):
     job()
     run(cloud)
     shutil.rmtree("out")
-    with faulty_reader():
+    with faulty_reader(), pytest.MonkeyPatch.context() as patch:
+        patch.setattr("tfr.dataset.resume_log.RULES", 1)
         stop_after(shard(5))
     cloud.proxy.log.clear()
     run(cloud)

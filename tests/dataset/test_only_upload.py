@@ -72,7 +72,7 @@ def test_another_tools_shards_are_sent_with_a_manifest(cloud, monkeypatch, compr
 def test_another_tools_truncated_or_incomplete_shards_are_refused(cloud):
     job()
     write_with_tensorflow([shard(0, 3), shard(2, 3)])
-    with pytest.raises(tfr.TfrError, match="2 of the 3 shards"):
+    with pytest.raises(tfr.TfrError, match=f"{shard(1, 3)} is missing"):
         run(cloud, only_upload=True)
     Path("out", shard(1, 3)).write_bytes(Path("out", shard(0, 3)).read_bytes()[:-4])
     with pytest.raises(tfr.TfrError, match=shard(1, 3)):
@@ -93,5 +93,5 @@ def test_splits_in_names_are_published(cloud, second, splits):
 def test_a_gap_that_readers_see_is_refused(cloud, names):
     job()
     write_with_tensorflow(names)
-    with pytest.raises(tfr.TfrError, match=r"lacks a.1-of-2"):
+    with pytest.raises(tfr.TfrError, match=r"a.1-of-2.tfrecord is missing"):
         run(cloud, only_upload=True)

@@ -16,7 +16,7 @@ import pytest
 import tfr
 from tests.support.run import ROOT, cli, metadata, read_rows
 from tfr.cli.main import COMMANDS, main
-from tfr.dataset.manifest import Manifest
+from tfr.dataset.manifest import Growth, Manifest
 from tfr.metadata import model
 
 EXAMPLES = sorted(path.stem for path in (ROOT / "metadata_examples").glob("*.json"))
@@ -54,7 +54,10 @@ def test_all_keys_are_documented():
         assert first_column(section("metadata.md", f"## {heading}")) == set(keys.__struct_fields__)
     for word in (*model.Column.__struct_fields__, *model.DTYPES):
         assert f"`{word}`" in section("metadata.md", "## `columns`")
-    assert first_column(section("output.md", "## Manifest")) == set(Manifest.__struct_fields__)
+    assert first_column(section("output.md", "## Manifest")) == {
+        *Manifest.__struct_fields__,
+        *Growth.__struct_fields__,
+    }
     assert first_column(section("cli.md", "### The result")) == {
         f.name for f in dataclasses.fields(tfr.Result)
     }

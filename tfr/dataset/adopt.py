@@ -1,6 +1,5 @@
 """Make a manifest for shards that another tool wrote, so that --only-upload can send them."""
 
-import glob
 import os
 import re
 from contextlib import closing
@@ -8,8 +7,7 @@ from contextlib import closing
 import msgspec
 import xxhash
 
-from tfr.dataset import foreign_names
-from tfr.dataset.journal import unfinished_in
+from tfr.dataset.find import find_series
 from tfr.dataset.manifest import Manifest, Shard
 from tfr.dataset.names import is_shard_name
 from tfr.dataset.ownership import other_owners
@@ -18,7 +16,7 @@ from tfr.events import Listener, Note
 from tfr.execution.executor import apply_all
 from tfr.execution.local import local_executor
 from tfr.records.read import Checked, NotRecords, check_stream
-from tfr.storage import Entry, LocalStore
+from tfr.storage import Access, Entry, LocalStore
 from tfr.storage.store import natural_key
 
 
@@ -36,9 +34,8 @@ def adopt(folder: str, name: str, tell: Listener) -> Manifest:
     } or found
     if not own:
         raise InputError(f"{folder} holds no TFRecord shards. Check to_path, or run without --only-upload.")
-    for dataset in unfinished_in(LocalStore(), glob.escape(folder)):
-        if not dataset.paths.isdisjoint(own):
-            raise dataset.error()
+    dataset = find_series([files[path] for path in own], Access())  # refuses what a run left unfinished
+    dataset.check_presence()
     if others := [path for path in found if path not in own]:
         tell(
             Note(
@@ -50,12 +47,9 @@ def adopt(folder: str, name: str, tell: Listener) -> Manifest:
         raise InputError(
             f"The shards in {folder} mix {' and '.join(sorted(compressions))}. Keep one kind there."
         )
-    _check_complete(folder, list(own))
-
-    urls = {path: files[path].url.replace(os.sep, "/") for path in own}
-    splits = foreign_names.splits(urls.values())
+    splits = {os.path.basename(part.url): part.split for part in dataset.parts}
     shards = tuple(
-        Shard(path, check.bytes, check.crc32c, splits[urls[path]], check.rows) for path, check in own.items()
+        Shard(path, sums.bytes, sums.crc32c, splits[path], sums.rows) for path, sums in own.items()
     )
     return Manifest(
         name=name,
@@ -80,12 +74,3 @@ def _check(_: None, entry: Entry) -> Checked | None:
         if named:
             raise
         return None
-
-
-def _check_complete(folder: str, paths: list[str]) -> None:
-    if absent := list(foreign_names.gaps(paths)):
-        total = len(paths) + len(absent)
-        raise InputError(
-            f"{folder} holds {len(paths):,} of the {total:,} shards that the names count, and lacks "
-            f"{absent[0]}. Restore what is missing, so that no part of a dataset is published as the whole."
-        )

@@ -5,7 +5,7 @@ import time
 from collections.abc import Callable, Collection, Iterable
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import ExitStack
-from typing import Protocol, Self
+from typing import Self
 
 from tfr.dataset.location import Location
 from tfr.dataset.manifest import File, Manifest, Shard
@@ -20,12 +20,7 @@ from tfr.storage.local import sync
 _CHECK_EVERY = 10.0  # seconds between looks at whether another run has published first
 _SYNC_THREADS = 4  # a file system can serve several at the price of one
 
-
-class Sink(Protocol):
-    """What takes a shard straight from the worker that wrote it."""
-
-    def put(self, source: str, file: File) -> bool:
-        """Return whether the file was new."""
+Sink = Callable[[str, File], bool]  # takes a file from the worker that wrote it, and says if it was new
 
 
 class Delivery(ExitStack):
@@ -42,7 +37,6 @@ class Delivery(ExitStack):
         paths: Collection[str],
         source: str,
         tell: Listener,
-        *,
         hide: bool,
         delete: bool = False,
         from_workers: Access | None = None,
@@ -57,7 +51,7 @@ class Delivery(ExitStack):
         self._folder = next((own for own in self._all if own is not self._bucket), None)
         # Where the workers put their shards, unless they leave them in `source`.
         self.sink: Sink | None = (
-            self._bucket.for_workers(from_workers) if self._bucket and from_workers else None
+            self._bucket.for_workers(from_workers).put if self._bucket and from_workers else None
         )
         self._files: list[File] = []
         self._syncs: list[Future[None]] = []
@@ -83,15 +77,15 @@ class Delivery(ExitStack):
         entry = LocalStore().stat(self._path(file))
         if entry and (entry.size, LocalStore().checksum(entry)) == file.content:
             return True
-        return all(transaction.find(file) for transaction in self._all)
+        return bool(self._all) and all(transaction.find(file) for transaction in self._all)
 
     def accept(self, report: TaskReport) -> None:
         """Take some finished files. This may block, which holds the workers back."""
-        if report.uploaded is not None:
-            self.uploaded += report.uploaded
-            self._tell(Advanced("upload", len(report.files), sum(file.bytes for file in report.files)))
-        else:
+        self.uploaded += report.uploaded or 0
+        if report.uploaded is None:
             self.add(report.files)
+        elif self._bucket:
+            self._tell(Advanced("upload", len(report.files), sum(file.bytes for file in report.files)))
         if self._bucket and time.monotonic() > self._checked + _CHECK_EVERY:
             self._checked = time.monotonic()
             if not self._bucket.location.is_current():

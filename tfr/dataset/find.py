@@ -47,17 +47,15 @@ def listed_by(url: str, manifest: Manifest, access: Access) -> Dataset:
     return Dataset(dirname(url), access, parts, manifest, manifests={url: manifest})
 
 
-def read_whole(
-    find: Callable[[], Dataset], read: Callable[[Dataset], T], is_sound: Callable[[T], object]
-) -> T:
+def read_whole(find: Callable[[], Dataset], read: Callable[[Dataset], T], is_sound: Callable[[T], bool]) -> T:
     """Read a dataset in one go, and again if that fails because a run has replaced it meanwhile."""
+    dataset = find()
     for _ in range(_ATTEMPTS):
-        dataset = find()
         try:
-            if is_sound(result := read(dataset)) or dataset.is_current():
+            if is_sound(result := read(dataset)) or dataset == (dataset := find()):
                 return result
         except (InputError, StorageError):
-            if dataset.is_current():
+            if dataset == (dataset := find()):
                 raise
     raise changed(dataset.path)
 
@@ -125,7 +123,6 @@ class _Finder:
         self.path, self.access, self.store = path, access, store_for(path, access)
         self._listings: dict[str, dict[str, Entry]] = {}
         self._manifests: dict[str, Manifest] = {}
-        self._versions: dict[str, str] = {}  # of those, by absolute URL
 
     def listing(self, folder: str) -> dict[str, Entry]:
         """List a folder's files by name, once. One listing is far cheaper than a request for each shard."""
@@ -191,15 +188,7 @@ class _Finder:
         extras = tuple((join(folder, file.path), file) for file in manifest.extras)
         others = tuple(sorted(set(unlisted) - set(strays)))
         return Dataset(
-            self.path,
-            self.access,
-            parts,
-            manifest,
-            extras,
-            strays,
-            others,
-            manifests={url: manifest},
-            versions=self._versions,
+            self.path, self.access, parts, manifest, extras, strays, others, manifests={url: manifest}
         )
 
     def chosen(self, entries: list[Entry], pattern: str) -> Dataset:
@@ -219,15 +208,13 @@ class _Finder:
                 del unlisted[pending]
         if len(manifests) == 1 and not unlisted:
             [manifest] = manifests.values()
-            return Dataset(
-                self.path, self.access, tuple(parts), manifest, manifests=manifests, versions=self._versions
-            )
+            return Dataset(self.path, self.access, tuple(parts), manifest, manifests=manifests)
         gaps = foreign.gaps([*unlisted, *(part.final_url for part in parts)]) if unlisted else ()
         urls = [*unlisted, *(url for url in gaps if fnmatchcase(basename(url), pattern))]
         splits = foreign.splits(urls)
         for url in sorted(urls, key=natural_key):
             parts.append(Part(url, splits[url], unlisted.get(url), None))
-        return Dataset(self.path, self.access, tuple(parts), manifests=manifests, versions=self._versions)
+        return Dataset(self.path, self.access, tuple(parts), manifests=manifests)
 
     def _pending(self, unlisted: Collection[str], folder: str, name: str) -> set[str]:
         """Those of some URLs that a run on a dataset is about to publish or to delete, or never published."""
@@ -243,7 +230,7 @@ class _Finder:
             manifest, version = read_manifest(self.store, url)
             if not (manifest and listed and listed.version == version):
                 raise changed(url)
-            self._manifests[url], self._versions[absolute(url)] = manifest, version
+            self._manifests[url] = manifest
             if {shard.path for shard in manifest.shards} - self.listing(dirname(url)).keys():
                 del self._listings[join(dirname(url), "")]  # its start may be older than the manifest
         return self._manifests[url]

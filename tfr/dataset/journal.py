@@ -23,15 +23,7 @@ from tfr.errors import InputError
 from tfr.storage import Store, join
 from tfr.storage.store import stays_inside
 
-_HIDDEN = re.compile(r"\.(.+)\.(journal|staged)(?:-([0-9a-f]{16})-[0-9a-f]{16})?(?:\.json)?")
-
-
-class Hidden(NamedTuple):
-    """What the name of a journal or a staged file says."""
-
-    dataset: str
-    kind: str
-    base: str | None
+_HIDDEN = re.compile(r"\.(?P<name>.+)\.(journal|staged)(-(?P<base>[0-9a-f]{16})-[0-9a-f]{16})?(\.json)?")
 
 
 class Journal(msgspec.Struct):
@@ -39,28 +31,33 @@ class Journal(msgspec.Struct):
     fingerprint: str = ""  # of the dataset that is being written
 
 
-def parse_hidden(path: str) -> Hidden | None:
-    return Hidden(*match.groups()) if (match := _HIDDEN.fullmatch(path)) else None
-
-
 def is_journal_of(name: str, path: str) -> bool:
-    return (hidden := parse_hidden(path)) is not None and (hidden.dataset, hidden.kind) == (name, "journal")
+    return (match := _HIDDEN.fullmatch(path)) is not None and match.group(1, 2) == (name, "journal")
 
 
-def base_of(version: str) -> str:
+def has_ended(name: str, path: str, version: str) -> bool:
+    """Whether a path is a hidden file of a dataset's, from before its manifest got this version."""
+    return (
+        (match := _HIDDEN.fullmatch(path)) is not None
+        and match["name"] == name
+        and match["base"] != _base(version)
+    )
+
+
+def _base(version: str) -> str:
     return xxhash.xxh3_64_hexdigest(version.encode())
 
 
 def staged_path(name: str, version: str, file: File) -> str:
     """Named by content, so that two runs never want one name for different bytes. No glob matches it."""
     digest = xxhash.xxh3_64_hexdigest(msgspec.json.encode([file.name, file.content]))
-    return f".{name}.staged-{base_of(version)}-{digest}"
+    return f".{name}.staged-{_base(version)}-{digest}"
 
 
 def new_journal(name: str, version: str, journal: Journal) -> tuple[str, bytes]:
     """The path and the content. A rerun gets the same, so it has nothing to replace."""
     content = msgspec.json.encode(journal, order="deterministic")
-    return f".{name}.journal-{base_of(version)}-{xxhash.xxh3_64_hexdigest(content)}.json", content
+    return f".{name}.journal-{_base(version)}-{xxhash.xxh3_64_hexdigest(content)}.json", content
 
 
 def read_journal(store: Store, url: str) -> Journal:
@@ -90,13 +87,7 @@ class Unfinished(NamedTuple):
 def unfinished_in(store: Store, folders: str) -> Iterator[Unfinished]:
     """The unfinished datasets in the folders that match a glob."""
     for url in (entry.url for entry in store.glob(join(folders, ".*.journal*.json"))):
-        folder, hidden = dirname(url), parse_hidden(basename(url))
-        if (
-            hidden
-            and not store.stat(join(folder, hidden.dataset + SUFFIX))
-            and (paths := read_journal(store, url).paths)
-        ):
-            own = {path for path in paths if "/" not in path} - other_owners(
-                store, folder, hidden.dataset
-            ).keys()
-            yield Unfinished(folder, hidden.dataset, url, {*own, hidden.dataset + SUFFIX})
+        folder, name = dirname(url), basename(url)[1:].rpartition(".journal")[0]
+        if not store.stat(join(folder, name + SUFFIX)) and (paths := read_journal(store, url).paths):
+            own = {path for path in paths if "/" not in path} - other_owners(store, folder, name).keys()
+            yield Unfinished(folder, name, url, {*own, name + SUFFIX})

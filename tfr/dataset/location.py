@@ -12,7 +12,7 @@ from typing import TypeVar
 
 from tfr.checksum import Sum
 from tfr.dataset.growth import extends
-from tfr.dataset.journal import Journal, base_of, is_journal_of, new_journal, parse_hidden, read_journal
+from tfr.dataset.journal import Journal, has_ended, is_journal_of, new_journal, read_journal
 from tfr.dataset.manifest import File, Manifest, parse_manifest
 from tfr.dataset.names import INDEX_FOLDER, SUFFIX
 from tfr.dataset.ownership import entries_like, other_owners
@@ -102,7 +102,7 @@ class Location:
                     f"Can't change the dataset at {self.url}: {path} is under a retention period or a hold. "
                     f"The dataset is as it was. Wait until that ends, or {NEW_PREFIX}"
                 )
-        self.store.check_deletable(self.url)
+        self.store.check_writable(self.url, deleting=True)
 
     def journals(self) -> dict[str, Journal]:
         """The dataset's journals, by path."""
@@ -156,10 +156,7 @@ class Location:
 
     def sweep(self, paths: Collection[str] = ()) -> None:
         """Delete `paths` and what ended transactions left, but for the files that the manifest lists."""
-        hidden = {
-            path: own for path in self.entries if (own := parse_hidden(path)) and own.dataset == self.name
-        }
-        ended = {path for path, own in hidden.items() if own.base != base_of(self.version)}
+        ended = {path for path in self.entries if has_ended(self.name, path, self.version)}
         if not (ended or paths):
             return
         journals = {path: journal.paths for path, journal in self.journals().items()}
@@ -176,7 +173,7 @@ class Location:
             self.look()
             self.sweep(paths)
             return
-        garbage -= {path for path in hidden if entries[path].locked}
+        garbage -= {path for path in ended if entries[path].locked}
         self.each(self._delete, [entries[path] for path in garbage])
         self.entries = {path: own for path, own in self.entries.items() if path not in garbage}
         for path in ended & journals.keys():

@@ -30,19 +30,12 @@ def dataset_to_grow(outputs: Outputs, dry_run: bool, tell: Listener) -> Manifest
     if not dry_run:
         place_rejects(outputs.work, found)
     if outputs.keeps and (not local or local.finished != found.finished):
-        outputs.keeps = _catch_up(outputs, found.finished, dry_run)
+        outputs.keeps = _catch_up(outputs, found.finished)
     if local and not outputs.keeps:
         tell(Note(f"The copy in {outputs.folder.url} stays as it is, and only {outputs.main.url} grows."))
     for location in outputs.locations:
         _warn_of_lost(location, tell)
-    return found.finished
-
-
-def publish_again(outputs: Outputs, manifest: Manifest) -> None:
-    """Publish a manifest that has the files of the one in place."""
-    outputs.check_writable()
-    with outputs.deliver(outputs.locations, manifest.fingerprint, (), hide=False) as delivery:
-        delivery.publish(manifest)
+    return found
 
 
 def refuse_orphans(outputs: Outputs) -> None:
@@ -57,16 +50,12 @@ def refuse_orphans(outputs: Outputs) -> None:
             )
 
 
-def _catch_up(outputs: Outputs, there: Manifest, dry_run: bool) -> bool:
+def _catch_up(outputs: Outputs, there: Manifest) -> bool:
     """Make the folder equal to the bucket if it has the files, as after a drop, or a kill between the two."""
     known = {file.name for file in outputs.folder.files}
     files = [file for file in there.files if file.name not in known]
-    names = [file.name for file in files]
-    delivery = outputs.deliver([outputs.folder], there.fingerprint, names, False, outputs.work.staging)
-    if (can := all(map(delivery.holds, files))) and not dry_run:
-        with delivery:
-            delivery.add(files)
-            delivery.publish(there)
+    if can := all(map(outputs.deliver([outputs.folder], there.fingerprint, (), False).holds, files)):
+        outputs.send([outputs.folder], there, files)
     return can
 
 

@@ -21,15 +21,17 @@ from tfr.words import count_of
 class Outputs:
     """Call `connect`, and then `look`. With a destination, that says what the dataset is."""
 
-    def __init__(self, folder: str, metadata: Metadata, run: Run, access: Access, tell: Listener) -> None:
+    def __init__(
+        self, folder: str, metadata: Metadata, run: Run, access: Access, worker_access: Access, tell: Listener
+    ) -> None:
         self._metadata, self._run, self._access, self._tell = metadata, run, access, tell
+        self._nodes = worker_access if run.ray else None  # a cluster's workers upload by themselves
         self.work = WorkFolder(folder, metadata.name, access)
         self.log = ResumeLog(self.work)
         self.folder = self.work.location
         self.bucket: Location | None = None
         self.keeps = run.only_convert or not (run.ray or run.delete_after_upload)  # shards in the folder
         self._deliveries: list[Delivery] = []
-        self._changeable: list[Location] = []
         self._url, self._bucket_exists = "", True
 
     @property
@@ -44,7 +46,7 @@ class Outputs:
     @property
     def locations(self) -> list[Location]:
         """Those that get new shards."""
-        return [own for own in (self.bucket, self.folder if self.keeps else None) if own]
+        return self.both if self.keeps else [self.main]
 
     @property
     def shared_folder(self) -> str:
@@ -65,26 +67,20 @@ class Outputs:
                 self._bucket_exists = connect(name, upload.destination, self._access, upload.location, create)
             self.bucket = Location(store_for(self._url, self._access), self._url, name)
 
+    @property
+    def both(self) -> list[Location]:
+        return [self.bucket, self.folder] if self.bucket else [self.folder]
+
     def look(self, fingerprint: str = "") -> None:
         """Read what is in place, and remove what earlier runs left there."""
-        self.look_at_folder(not self._run.dry_run)
-        self.look_at_bucket(fingerprint)
-
-    def look_at_folder(self, is_locked: bool) -> None:
-        self.folder.look()
-        if is_locked:
-            self._changeable.append(self.folder)
-            self.folder.tidy()
-
-    def look_at_bucket(self, fingerprint: str) -> None:
         if self.bucket:
             self.bucket = Location(
                 self.bucket.store, self._url.replace("{fingerprint}", fingerprint), self.bucket.name
             )
-            self.bucket.look()
+        for location in self.both:
+            location.look()
             if not self._run.dry_run:
-                self._changeable.append(self.bucket)
-                self.bucket.tidy()
+                location.tidy()
 
     def check_overwrite(self, location: Location, fingerprint: str) -> None:
         """Raise if another dataset is in place that only --overwrite may replace."""
@@ -112,52 +108,38 @@ class Outputs:
                     bucket.check_replaceable(file.name for file in replaced)
 
     def deliver(
-        self,
-        locations: Sequence[Location],
-        fingerprint: str,
-        paths: Collection[str],
-        hide: bool,
-        source: str | None = None,
+        self, locations: Sequence[Location], fingerprint: str, paths: Collection[str], hide: bool
     ) -> Delivery:
-        """Begin to send files to some locations: new ones, or those that are in the folder `source`."""
-        upload, is_new = self._metadata.upload, source is None
-        # Each node of a cluster uses its own credentials.
-        nodes = Access(None, upload.project, upload.billing_project) if is_new and self._run.ray else None
-        delete = is_new and self.folder not in locations
-        delivery = Delivery(
-            locations,
-            fingerprint,
-            paths,
-            source or self.work.staging,
-            self._tell,
-            hide=hide,
-            delete=delete,
-            from_workers=nodes,
-        )
+        """Begin to send the files that the workers write."""
+        delete, source = self.folder not in locations, self.work.staging
+        delivery = Delivery(locations, fingerprint, paths, source, self._tell, hide, delete, self._nodes)
         self._deliveries.append(delivery)
         return delivery
 
-    def upload(self, manifest: Manifest) -> None:
-        """Make the folder's dataset the bucket's too. Only the files that it lacks are sent."""
-        assert self.bucket
-        old = self.bucket.manifest
-        replaces = old is not None and not extends(manifest, old)
-        self.check_writable(set(self.bucket.files) - set(manifest.files))
-        delivery = self.deliver(
-            [self.bucket],
-            manifest.fingerprint,
-            [file.name for file in manifest.files],
-            replaces,
-            self.folder.url,
+    def send(
+        self, locations: Sequence[Location], manifest: Manifest, files: Collection[File], source: str = ""
+    ) -> None:
+        """Publish a manifest with some files that are in the work folder, or in `source`."""
+        old, names = locations[0].manifest, [file.name for file in files]
+        if self.bucket in locations:
+            self.check_writable(set(self.main.files) - set(manifest.files))
+        hide = old is not None and not extends(manifest, old)
+        delivery = Delivery(
+            locations, manifest.fingerprint, names, source or self.work.staging, self._tell, hide
         )
+        self._deliveries.append(delivery)
         if not self._run.dry_run:
             with delivery:
-                delivery.add(manifest.files)
+                delivery.add(files)
                 delivery.publish(manifest)
+
+    def upload(self, manifest: Manifest) -> None:
+        """Make the folder's dataset the bucket's too. Only the files that it lacks are sent."""
+        self.send([self.main], manifest, manifest.files, self.folder.url)
 
     def finish(self) -> None:
         """Give the files in place their final names, if the run that published them stopped before that."""
-        for location in self._changeable:
+        for location in () if self._run.dry_run else self.both:
             if (staged := [file for file in location.files if file.final]) and not location.lacking(staged):
                 location.finish()
                 location.tidy()

@@ -39,7 +39,6 @@ def settings_of(
         )
         if spec := tokenizers.get(given.name):
             column["tokenizer"] = spec.digest
-            column["tokenizer_name"] = spec.facts.name if spec.facts.name == given.tokenizer else None
         columns.append(column)
     convert = replace(shaped.convert, file_type=metadata.convert.file_type)
     sections = {"convert": convert, "splits": shaped.splits, "columns": columns}

@@ -53,22 +53,13 @@ class Dataset:
     left_out: tuple[str, ...] = ()  # those of the others that are numbered like shards, but are in no split
     members: tuple["Dataset", ...] = ()  # if it is a list of datasets, read as one
     manifests: Mapping[str, Manifest] = field(default_factory=dict)  # all that list some shard, by URL
-    versions: Mapping[str, str] = field(default_factory=dict)  # of the manifests that were read, by URL
 
     @classmethod
     def joined(cls, members: Sequence["Dataset"]) -> "Dataset":
         path = f"[{some([member.path for member in members], 3)}]"
         parts = tuple(part for member in members for part in member.parts)
         manifests = {url: own for member in members for url, own in member.manifests.items()}
-        versions = {url: own for member in members for url, own in member.versions.items()}
-        return cls(
-            path, members[0].access, parts, members=tuple(members), manifests=manifests, versions=versions
-        )
-
-    def is_current(self) -> bool:
-        """Whether no run has replaced a manifest since the dataset was found."""
-        entries = {url: store_for(url, self.access).stat(url) for url in self.versions}
-        return all(entry and entry.version == self.versions[url] for url, entry in entries.items())
+        return cls(path, members[0].access, parts, members=tuple(members), manifests=manifests)
 
     @property
     def warning(self) -> str | None:

@@ -161,21 +161,12 @@ class Transaction:
                     f"{join(location.url, path)} is not part of the dataset {location.name!r}, and --tfds "
                     "would replace it. Move it away, or give the dataset a folder or prefix of its own."
                 )
-        if not is_remote(location.url) and (
-            blocked := _in_the_way(
-                location.url, {*new, location.name + SUFFIX, location.name + REJECTS_SUFFIX}
-            )
-        ):
-            raise StorageError(f"{blocked} is in the way of the dataset {location.name!r}. Move it away.")
-
-
-def _in_the_way(folder: str, paths: set[str]) -> str | None:
-    """A folder that has the path of a file, or a file that has the path of a folder."""
-    for parent in {path.rpartition("/")[0] for path in paths}:
-        if os.path.isdir(url := join(folder, parent).rstrip("/") or "/"):
-            with os.scandir(url) as listing:
-                for path in paths.intersection(join(parent, own.name) for own in listing if own.is_dir()):
-                    return join(folder, path)
-        elif os.path.lexists(url):
-            return url
-    return None
+        if is_remote(location.url):
+            return
+        urls = [
+            join(location.url, path)
+            for path in (*new, location.name + SUFFIX, location.name + REJECTS_SUFFIX)
+        ]
+        parents = filter(os.path.isfile, set(map(os.path.dirname, urls)))
+        for url in (*filter(os.path.isdir, urls), *parents):
+            raise StorageError(f"{url} is in the way of the dataset {location.name!r}. Move it away.")

@@ -27,11 +27,7 @@ class UploadQueue:
     """
 
     def __init__(
-        self,
-        send: Send,
-        on_bytes: Callable[[int], None],
-        on_done: Callable[[File, bool], None],
-        delete: bool,
+        self, send: Send, on_bytes: Callable[[int], None], on_done: Callable[[File, bool], None], delete: bool
     ) -> None:
         self._send = send
         self._on_bytes = on_bytes

@@ -7,7 +7,8 @@ import json
 from contextlib import suppress
 from typing import NamedTuple
 
-from tfr.dataset.manifest import Growth, HeldFile, Manifest, parse_manifest
+from tfr.dataset.location import read_manifest
+from tfr.dataset.manifest import HeldFile
 from tfr.dataset.names import METADATA_SUFFIX, SUFFIX
 from tfr.dataset.ownership import datasets_in
 from tfr.errors import UsageError
@@ -23,11 +24,9 @@ from tfr.inputs.discover import resolve
 from tfr.inputs.spool import Spool
 from tfr.metadata.flags import Keys, parse_columns, with_columns
 from tfr.metadata.load import load
-from tfr.metadata.model import Options
+from tfr.metadata.model import DELIMITED, Options
 from tfr.storage import Access, LocalStore, destination_url, join, store_for
 from tfr.words import some
-
-_DELIMITED = (None, "csv", "tsv")
 
 
 class Inherited(NamedTuple):
@@ -48,17 +47,21 @@ def inherit(to_path: str, name: str | None, options: Options, access: Access) ->
         if len(names) > 1:
             raise UsageError(f"{place} holds the datasets {some(names, 5)}. Choose one with --name.")
         name = names[0] if names else "data"
-    if (content := store.read(url := join(place, name + SUFFIX))) is None:
+    manifest, _ = read_manifest(store, url := join(place, name + SUFFIX))
+    if not manifest:
         return Inherited(name, None)
-    manifest = parse_manifest(content, url)
-    document = (
-        _held(manifest, manifest.growth, url, access) if manifest.growth else _saved(join(folder, name))
-    )
+    if growth := manifest.growth:
+        columns = held_columns(manifest, url, access)
+        document: Keys | None = {
+            key: own for key, own in (growth.settings | {"columns": columns}).items() if own
+        }
+    else:
+        document = _saved(join(folder, name))
     if document is None:
         return Inherited(name, None, manifest.rules)
     convert = document["convert"] | {"to_path": to_path, "max_error": DEFAULTS["max_error"]}
     document |= {"name": name, "convert": convert, "upload": {}}
-    return Inherited(name, document, manifest.rules, manifest.growth.files if manifest.growth else ())
+    return Inherited(name, document, manifest.rules, growth.files if growth else ())
 
 
 def for_files(
@@ -69,7 +72,7 @@ def for_files(
     convert, held = document["convert"], document.get("columns", [])
     declared = checked_convert("data", file_type=options.get("mode")).file_type
     sources = find_sources(patterns, declared, convert.get("encoding"), convert["to_path"], access, spool)
-    if sources.file_type in _DELIMITED and convert.get("file_type") not in _DELIMITED:
+    if sources.file_type in DELIMITED and convert.get("file_type") not in DELIMITED:
         raise UsageError(
             f"The dataset {document['name']!r} was made of {convert['file_type']} files, and has no "
             f"settings for CSV such as {sources.entries[0].url}. Give files of that format."
@@ -99,12 +102,6 @@ def with_vocabularies(columns: list[Keys], held: list[Keys]) -> list[Keys]:
         if own["name"] in known and own.get("feature_type") == "tokens" and not own.get("tokenizer"):
             raise no_path(own["name"], "tokenizer")
     return [own | known.get(own["name"], {}) if lacks_vocabulary(own) else own for own in columns]
-
-
-def _held(manifest: Manifest, growth: Growth, url: str, access: Access) -> Keys:
-    """The settings as metadata."""
-    sections = {key: growth.settings[key] for key in ("convert", "splits")}
-    return sections | ({"columns": columns} if (columns := held_columns(manifest, url, access)) else {})
 
 
 def _saved(stem: str) -> Keys | None:

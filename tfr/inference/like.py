@@ -49,12 +49,14 @@ def held_columns(manifest: Manifest, url: str, access: Access) -> list[Keys]:
     features = {feature.name: feature for feature in manifest.features}
     columns = list(map(dict, manifest.growth.settings["columns"]))
     for column in columns:
-        if "tokenizer_name" in column:
-            file = manifest.extra(tokenizer_path(manifest.name, column["tokenizer"]))
-            column["tokenizer"] = column.pop("tokenizer_name")  # before version 3, that is all there is
-            if file:
-                column["tokenizer"] = join(dirname(url), file.path)
-                read_extra(access, column["tokenizer"], file)  # raises if it is damaged
+        name = column.pop("tokenizer_name", None)  # on the hub; version 2 held nothing else
+        if "tokenizer" in column and (
+            file := manifest.extra(tokenizer_path(manifest.name, column["tokenizer"]))
+        ):
+            column["tokenizer"] = join(dirname(url), file.path)
+            read_extra(access, column["tokenizer"], file)  # raises if it is damaged
+        elif "tokenizer" in column:
+            column["tokenizer"] = name
         if lacks_vocabulary(column):
             own = features.get(column["name"])
             is_listed = own and own.values and own.unknown == column.get("unknown")

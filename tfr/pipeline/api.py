@@ -1,18 +1,18 @@
-"""`tfr.convert` and `tfr.write_dataframe`."""
+"""`tfr.convert` and `tfr.write`."""
 
 import os
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from contextlib import nullcontext
 from typing import TYPE_CHECKING, Any, Unpack, cast
 
 from tfr.errors import UsageError
-from tfr.events import Event, log
+from tfr.events import log
 from tfr.inputs.files import files_by_split
 from tfr.inputs.formats import input_of
 from tfr.inputs.spool import Spool
 from tfr.metadata.flags import Keys
 from tfr.metadata.load import load
-from tfr.metadata.model import DEFAULT_BATCH_SIZE, CsvOptions, Metadata, Options, Run, WriteOptions
+from tfr.metadata.model import DEFAULT_BATCH_SIZE, CsvOptions, Options, Run, WriteOptions
 from tfr.metadata.rules import SIZING_KEYS, check_csv_flags
 from tfr.pipeline import direct
 from tfr.pipeline.conversion import Conversion, Source
@@ -42,7 +42,7 @@ def convert(metadata: direct.Paths | Mapping[str, Any], **options: Unpack[Option
     source = metadata if isinstance(metadata, Mapping | str | os.PathLike) else metadata[0]
     path = None if isinstance(source, Mapping) else os.fspath(source)
     loaded, run = load(source, options, _columns_like(options))
-    conversion = _begin(loaded, run, options)
+    conversion = Conversion(loaded, run, options.get("on_event") or log)
     with conversion.reporting_failure(), _spool(loaded.convert.to_path, options) as spool:
         if run.only_upload:
             return upload_dataset(conversion, ["", os.path.dirname(path or "")])
@@ -54,7 +54,7 @@ def convert(metadata: direct.Paths | Mapping[str, Any], **options: Unpack[Option
 def _convert_data(paths: list[str], options: Options) -> Result:
     with _spool(options["to_path"], options) as spool:
         loaded, run, notes, is_guessed = direct.infer(paths, options, spool)
-        conversion = _begin(loaded, run, options, notes)
+        conversion = Conversion(loaded, run, options.get("on_event") or log, notes)
         saves = is_guessed and not run.dry_run
         saving = direct.saving(loaded, notes, run.append, conversion.tell) if saves else nullcontext()
         with conversion.reporting_failure(), saving:
@@ -143,7 +143,7 @@ def _write(
         )
         found = with_vocabularies(found, document.get("columns", []))
         loaded, run = load(with_values(document | {"columns": found}, make_input, Access(), notes), given)
-        conversion = _begin(loaded, run, given, notes)
+        conversion = Conversion(loaded, run, given.get("on_event") or log, notes)
         with conversion.reporting_failure():
             return _run(conversion, make_input(loaded, conversion.tell))
 
@@ -156,7 +156,7 @@ def write_dataframe(
     splits: Mapping[str, Any] | None = None,
     **options: Unpack[WriteOptions],
 ) -> Result:
-    """Call `write`, with shards of 1,000 rows, a `length` for lists that all have one."""
+    """Call `write`, with shards of 1,000 rows, and a `length` for lists that all have one."""
     if not any(map(options.get, ("append", *SIZING_KEYS))):
         options["batch_size"] = DEFAULT_BATCH_SIZE
     if options.get("only_convert") is None:
@@ -169,13 +169,6 @@ def _for_python_data(options: WriteOptions) -> Options:
         if options.get(key):
             raise UsageError(f"tfr.write has no {key}. Call tfr.convert for that.")
     return cast(Options, dict(options))
-
-
-def _begin(loaded: Metadata, run: Run, options: Options, notes: Iterable[Event] = ()) -> Conversion:
-    conversion = Conversion(loaded, run, options.get("on_event") or log)
-    for note in notes:
-        conversion.tell(note)
-    return conversion
 
 
 def _run(conversion: Conversion, source: Source) -> Result:

@@ -1,8 +1,7 @@
 """--append: convert only the input files that a dataset doesn't hold yet, and join them to it."""
 
-import dataclasses
 from collections.abc import Callable
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 
 from msgspec.structs import replace
 
@@ -13,9 +12,8 @@ from tfr.dataset.growth import joined
 from tfr.dataset.held import ByContent, new_files
 from tfr.dataset.location import OvertakenError
 from tfr.dataset.manifest import Growth, HeldFile, Manifest
-from tfr.dataset.mirror import dataset_to_grow, publish_again, refuse_orphans
-from tfr.dataset.names import append_tag
-from tfr.dataset.rejects import first_rejects
+from tfr.dataset.mirror import dataset_to_grow, refuse_orphans
+from tfr.dataset.names import append_tag, tokenizer_path
 from tfr.dataset.settings import as_made, check_settings, continued
 from tfr.dataset.vocabularies import entries_in
 from tfr.errors import InputError, StorageError
@@ -39,25 +37,19 @@ def append_to_dataset(conversion: Conversion, source: Source) -> Result:
     parse_kinds(listed(conversion.run.fail_on))  # so that a wrong one fails now
     for _ in range(_ATTEMPTS):
         conversion.metadata = given
-        with (
-            suppress(OvertakenError),
-            conversion.started(source),
-        ):  # new workers, as the last may be in mid-task
+        # Each attempt has new workers, as the last ones may be in mid-task.
+        with suppress(OvertakenError), conversion.started(source):
             return _append(conversion, source)
-        conversion.tell(
-            Note(f"Another run wrote to {conversion.outputs.main.url} first, so this one starts again.")
-        )
-    raise StorageError(
-        f"Other runs changed {conversion.outputs.main.url} {_ATTEMPTS} times while this one tried to add to "
-        "it, and it added nothing. Run again."
-    )
+        url = conversion.outputs.main.url
+        conversion.tell(Note(f"Another run wrote to {url} first, so this one starts again."))
+    raise StorageError(f"Other runs changed {url} {_ATTEMPTS} times, and this one added nothing. Run again.")
 
 
 def _append(conversion: Conversion, source: Source) -> Result:
     """Append to the dataset as it is now."""
-    found = dataset_to_grow(conversion.outputs, conversion.run.dry_run, conversion.tell)
-    if not found:
-        refuse_orphans(conversion.outputs)
+    outputs = conversion.outputs
+    if not (found := dataset_to_grow(outputs, conversion.run.dry_run, conversion.tell)):
+        refuse_orphans(outputs)
         return _add(conversion, source, None)
     source, growth = _with_its_rules(conversion, source, found)
     _check_records(conversion, found, source)
@@ -69,13 +61,11 @@ def _append(conversion: Conversion, source: Source) -> Result:
             return _add(conversion, addition, replace(found, growth=replace(growth, copies=copies)))
         except NoRowsError as error:
             conversion.tell(Note(f"Nothing was added. {error}", "warning"))
-    if not conversion.run.dry_run:
-        if not found.growth:  # from now on, the dataset's old files are no longer needed
-            publish_again(conversion.outputs, replace(found, growth=growth))
-        elif copies != growth.copies:
-            with suppress(StorageError):  # it only saves time
-                publish_again(conversion.outputs, replace(found, growth=replace(found.growth, copies=copies)))
-    return dataclasses.replace(conversion.end("unchanged", found), first_rejects=())
+    # What the run has learnt of the files spares the next one from reading them, or from needing them.
+    if (learnt := replace(found.growth or growth, copies=copies)) != found.growth:
+        with suppress(StorageError) if found.growth else nullcontext():
+            outputs.send(outputs.locations, replace(found, growth=learnt), ())
+    return conversion.end("unchanged", found, tag="")
 
 
 def _with_its_rules(conversion: Conversion, source: Source, found: Manifest) -> tuple[Source, Growth]:
@@ -114,56 +104,44 @@ def _new_entries(
             source.only(naming).content(executor, access)
     files = source.held_files(executor, access)
     files |= {e: replace(f, unpacked=same[0].unpacked) for e, f in files.items() if (same := copies.find(f))}
-    entries = new_files(
-        files, growth, conversion.outputs.main.manifest_url, conversion.run.restore, conversion.tell
-    )
-    return entries, (
-        *growth.copies,
-        *(files[e] for e in unknown if files[e].unpacked and known.find(files[e])),
-    )
+    url, restore = conversion.outputs.main.manifest_url, conversion.run.restore
+    new_copies = (files[e] for e in unknown if files[e].unpacked and known.find(files[e]))
+    return new_files(files, growth, url, restore, conversion.tell), (*growth.copies, *new_copies)
 
 
 def _add(conversion: Conversion, source: Source, found: Manifest | None) -> Result:
     """Convert new files, and publish them with those of the dataset that was `found`."""
-    outputs, splits = conversion.outputs, conversion.metadata.splits
+    outputs, metadata = conversion.outputs, conversion.metadata
     outputs.check_writable()
     prepared, tag = _prepare(conversion, source, found)
-    unread, note = new_columns(
-        prepared.opened.unread, found.growth.unread if found and found.growth else None
-    )
+    earlier = found.growth.unread if found and found.growth else None
+    unread, note = new_columns(prepared.opened.unread, earlier)
     if note:
         conversion.tell(note)
     added = tuple(entry.url for entry in source.entries)
     if conversion.run.dry_run:
-        own = forecast(
-            conversion.metadata, prepared.opened, conversion.executor, conversion.tell, is_append=True
-        )
+        own = forecast(metadata, prepared.opened, conversion.executor, conversion.tell, is_append=True)
         before = conversion.figures(found) if found else {}
         totals = {key: count + (before.get(key) or 0) for key, count in own.items()}
         return conversion.result(
-            "planned", None, added=added, added_rows=own["rows"], added_rejected=own["rejected"], **totals
+            "planned",
+            None,
+            None,
+            added=added,
+            added_rows=own["rows"],
+            added_rejected=own["rejected"],
+            **totals,
         )
 
     plan = conversion.plan(source, prepared, tag, found.splits if found else ())
     gate = _gate(conversion, added) if found else None
     with outputs.deliver(outputs.locations, conversion.fingerprint, plan.paths, hide=bool(gate)) as delivery:
         addition = conversion.write(source, prepared, plan, delivery)
-        whole = joined(found, addition, splits.names if splits else [], unread)
+        whole = joined(found, addition, metadata.splits.names if metadata.splits else [], unread)
         conversion.publish(delivery, whole, tag, gate)
     conversion.totals.advise(addition)
-    result = conversion.end("written", whole)
-    examples = (
-        first_rejects(outputs.work.rejects_path, 3, lambda own: own.append == tag)
-        if addition.rejected
-        else ()
-    )
-    return dataclasses.replace(
-        result,
-        first_rejects=examples,
-        added=added,
-        added_rows=addition.rows,
-        added_rejected=addition.rejected,
-    )
+    figures = {"added": added, "added_rows": addition.rows, "added_rejected": addition.rejected}
+    return conversion.end("written", whole, tag, **figures)
 
 
 def _prepare(conversion: Conversion, source: Source, found: Manifest | None) -> tuple[Prepared, str]:
@@ -195,12 +173,8 @@ def _prepare(conversion: Conversion, source: Source, found: Manifest | None) -> 
             f"Of {url} and the dataset {place}, only one has splits. Append records that are split alike."
         )
     _check_records(conversion, found, source)  # more may be known of the new shards than of all
-    vocabularies = {feature.vocabulary.path for feature in prepared.features if feature.vocabulary}
-    files = {
-        path: own
-        for path, own in prepared.files.items()
-        if path not in vocabularies and not found.extra(path)
-    }
+    tokenizers = (tokenizer_path(found.name, own.digest) for own in source.columns.tokenizers.values())
+    files = {path: prepared.files[path] for path in tokenizers if not found.extra(path)}  # version 2 had none
     return prepared._replace(features=continued(found.features, prepared.features, place), files=files), tag
 
 
@@ -215,7 +189,7 @@ def _gate(conversion: Conversion, added: tuple[str, ...]) -> Callable[[Manifest]
     """The check of --fail-on, if the run has one."""
     if not (kinds := parse_kinds(listed(conversion.run.fail_on))):
         return None
-    from tfr.reports.diff.gate import check_append  # the readers are slow to import
+    from tfr.reports.diff.appends import check_append  # the readers are slow to import
 
     url, ignored = conversion.outputs.main.manifest_url, listed(conversion.run.ignore)
     return lambda manifest: check_append(url, manifest, conversion.access, kinds, ignored, added)

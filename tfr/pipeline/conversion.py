@@ -1,7 +1,7 @@
 """The steps that all runs share: start the workers, prepare the input, write the shards, and publish."""
 
 import os
-from collections.abc import Callable, Collection, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from contextlib import ExitStack, closing, contextmanager, nullcontext
 from importlib import import_module
 from typing import Any
@@ -10,7 +10,7 @@ from msgspec.structs import asdict, replace
 
 from tfr import native
 from tfr.dataset.delivery import Delivery
-from tfr.dataset.manifest import Growth, Manifest, Shard
+from tfr.dataset.manifest import Growth, Manifest
 from tfr.dataset.names import bad_rows_path
 from tfr.dataset.outputs import Outputs
 from tfr.dataset.rejects import bad_rows, first_rejects, place_rejects, stage_rejects
@@ -52,7 +52,7 @@ _NO_KERNEL = (
 class Conversion:
     """One run. `replace.py`, `append.py` and `upload.py` each say which of its steps to take."""
 
-    def __init__(self, metadata: Metadata, run: Run, listener: Listener) -> None:
+    def __init__(self, metadata: Metadata, run: Run, listener: Listener, notes: Iterable[Note] = ()) -> None:
         self.metadata, self.run, self._listener = metadata, run, listener
         upload = metadata.upload
         self.access = Access(run.google_application_credentials, upload.project, upload.billing_project)
@@ -62,6 +62,8 @@ class Conversion:
         self.outputs = self.outputs_from("")  # until the input says where paths start
         self.fingerprint = ""
         self._notes: list[str] = []
+        for note in notes:
+            self.tell(note)
 
     def tell(self, event: Event) -> None:
         if isinstance(event, Note) and event.level != "detail":
@@ -72,7 +74,7 @@ class Conversion:
 
     def outputs_from(self, base: str) -> Outputs:
         folder = resolve(self.metadata.convert.to_path, base)
-        return Outputs(folder, self.metadata, self.run, self.access, self.tell)
+        return Outputs(folder, self.metadata, self.run, self.access, self.worker_access, self.tell)
 
     @contextmanager
     def reporting_failure(self) -> Iterator[None]:
@@ -148,15 +150,10 @@ class Conversion:
         }
         return Plan(name, convert, tables, cuts, [*prepared.files, bad_rows_path(name, tag)], tag, reader)
 
-    def write(
-        self, source: Source, prepared: Prepared, plan: Plan, delivery: Delivery, like: Manifest | None = None
-    ) -> Manifest:
-        """Write the files that a stopped run didn't, and deliver all. Return the manifest of these alone.
-
-        With `like`, a stopped run's shards count only if that manifest has them too.
-        """
+    def write(self, source: Source, prepared: Prepared, plan: Plan, delivery: Delivery) -> Manifest:
+        """Write the files that a stopped run didn't, and deliver all. Return the manifest of these alone."""
         work = self.outputs.work
-        self._write_shards(plan, delivery, set(like.finished.shards) if like else None)
+        self._write_shards(plan, delivery)
         manifest = self.totals.manifest(self.fingerprint, prepared.features, source.tokenizers)
         held, rejected = source.held_files(self.executor, self.worker_access), self.totals.tally.rejected
         contents = prepared.files | (tfds_files(manifest) if self.metadata.convert.tfds else {})
@@ -191,15 +188,17 @@ class Conversion:
             place_rejects(self.outputs.work, manifest)
             self.outputs.work.end()
 
-    def end(self, status: Status, manifest: Manifest) -> Result:
-        """Clear the work away, now that the dataset is in place."""
+    def end(self, status: Status, manifest: Manifest, tag: str | None = None, **more: Any) -> Result:
+        """Clear the work away, now that the dataset is in place. `tag` is that of an append."""
         work = self.outputs.work
         self.outputs.finish()
         if not (self.run.dry_run or self.run.only_upload):  # those leave a stopped run to be resumed
             place_rejects(work, manifest)
             work.end()
         self.fingerprint = manifest.fingerprint
-        return self.result(status, work.rejects_path if manifest.rejected else None, **self.figures(manifest))
+        return self.result(
+            status, work.rejects_path if manifest.rejected else None, tag, **self.figures(manifest), **more
+        )
 
     def figures(self, manifest: Manifest) -> dict[str, Any]:
         return {
@@ -212,15 +211,15 @@ class Conversion:
             "tokens": {name: asdict(counts) for name, counts in manifest.tokens.items()},
         }
 
-    def result(self, status: Status, rejects: str | None, **figures: Any) -> Result:
+    def result(self, status: Status, rejects: str | None, tag: str | None = None, **figures: Any) -> Result:
         """Add to some figures what every result has, however the run ended."""
-        examples = first_rejects(rejects, 3) if rejects else ()
+        examples = first_rejects(rejects, 3, lambda own: tag in (None, own.append)) if rejects else ()
         return Result(
             status,
             manifest=None if status == "failed" else self.outputs.main.manifest_url,
             fingerprint=self.fingerprint or None,
             uploaded=self.outputs.uploaded,
-            rejects=rejects if examples else None,
+            rejects=rejects if rejects and os.path.exists(rejects) else None,
             first_rejects=examples,
             notes=tuple(self._notes),
             **figures,
@@ -276,7 +275,7 @@ class Conversion:
         access, executor = self.worker_access, self.executor
         return scatter(opened, self.metadata, prepared.strata, pad_id, folder, access, executor, on_report)
 
-    def _write_shards(self, plan: Plan, delivery: Delivery, wanted: set[Shard] | None) -> None:
+    def _write_shards(self, plan: Plan, delivery: Delivery) -> None:
         """Keep the shards that a stopped run finished, and have the workers write the others."""
         log, sink = self.outputs.log, delivery.sink
         self.tell(Began("convert", sum(shard.rows for shard in plan.shards)))
@@ -291,8 +290,7 @@ class Conversion:
             delivery.accept(report)
 
         def is_usable(report: TaskReport) -> bool:
-            is_wanted = wanted is None or wanted.issuperset(report.shards)
-            return is_wanted and plan.agrees_with(report) and all(map(delivery.holds, report.files))
+            return plan.agrees_with(report) and all(map(delivery.holds, report.files))
 
         for report in log.resume(self.fingerprint, plan.digest, is_usable):
             done.update(report.numbers)

@@ -11,7 +11,7 @@ from typing import Any, cast
 import msgspec
 import xxhash
 
-from tfr.dataset.manifest import parse_manifest
+from tfr.dataset.location import read_manifest
 from tfr.dataset.names import METADATA_SUFFIX, SUFFIX
 from tfr.dataset.ownership import datasets_in
 from tfr.errors import InputError, UsageError
@@ -19,7 +19,7 @@ from tfr.events import Listener, Note
 from tfr.inputs.discover import file_type_of, refuse_unreadable, resolve
 from tfr.inputs.spool import STDIN, Spool
 from tfr.metadata.load import load
-from tfr.metadata.model import MAX_METADATA_BYTES, CsvOptions, Metadata, Options, Run, listed
+from tfr.metadata.model import MAX_METADATA_BYTES, Metadata, Options, Run, listed
 from tfr.storage import Access, LocalStore
 
 Paths = str | os.PathLike[str] | Sequence[str | os.PathLike[str]]
@@ -27,18 +27,6 @@ Paths = str | os.PathLike[str] | Sequence[str | os.PathLike[str]]
 _SECTION = re.compile(rb'"convert"\s*:\s*\{|"columns"\s*:\s*\[\s*\{')
 _NEXT_OBJECT = re.compile(rb"\}\s*\n\s*\{")  # as in JSON Lines
 _DIGEST = "_as_inferred"  # a key whose hash of the rest shows any edit
-# The options that go into the guesses.
-_INFERRED = (
-    "name",
-    "mode",
-    "column",
-    "category",
-    "split",
-    "group_by",
-    "stratify",
-    "like",
-    *CsvOptions.__annotations__,
-)
 
 
 def data_in(source: Paths | Mapping[str, Any], options: Options) -> list[str]:
@@ -105,7 +93,7 @@ def infer(paths: list[str], options: Options, spool: Spool) -> tuple[Metadata, R
     from tfr.inference.hints import Hints
 
     options = uploading_if_asked(options)
-    hints = Hints(converts=True, **{key: options.get(key) for key in _INFERRED})  # type: ignore[arg-type]
+    hints = Hints(converts=True, **{key: own for key, own in options.items() if key in Hints._fields})  # type: ignore[arg-type]
     access, to_path = access_of(options), os.fspath(options["to_path"] or "")
     if (piped := spool.of_pipe(paths[0], paths[0])) and _holds_metadata(piped.path):
         raise UsageError(f"{piped.url} holds metadata, and with -o a pipe has to be data. Save it as a file.")
@@ -116,11 +104,13 @@ def infer(paths: list[str], options: Options, spool: Spool) -> tuple[Metadata, R
             document, notes = for_files(dataset, paths, options, access, spool)
             _check_categories(document, listed(hints.category))
             return *load(document, options | {"column": None, "category": None}), notes, False
-        hints = hints._replace(name=dataset.name, append=True)
+        hints = hints._replace(name=dataset.name)
     elif not hints.name:
         hints = hints._replace(name=_growing(resolve(to_path, "")))
     document, notes = draft_metadata(paths, hints, access, spool, to_path)
-    rest = cast(Options, {key: value for key, value in options.items() if key not in _INFERRED})
+    rest = cast(
+        Options, {key: value for key, value in options.items() if key == "append" or key not in Hints._fields}
+    )
     return *load(document, rest), notes, True
 
 
@@ -136,11 +126,10 @@ def _check_categories(document: Mapping[str, Any], names: Sequence[str]) -> None
 
 def _growing(folder: str) -> str | None:
     """The name of a folder's only dataset, if that grows. A run that names none then means that one."""
-    if len(names := datasets_in(LocalStore(), folder)) != 1:
-        return None
-    path = os.path.join(folder, names[0] + SUFFIX)
-    with suppress(InputError):
-        return names[0] if parse_manifest(LocalStore().read(path) or b"", path).appends else None
+    with suppress(InputError, ValueError):
+        [name] = datasets_in(LocalStore(), folder)
+        manifest, _ = read_manifest(LocalStore(), os.path.join(folder, name + SUFFIX))
+        return name if manifest and manifest.appends else None
     return None
 
 

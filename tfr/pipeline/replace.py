@@ -1,7 +1,6 @@
 """A run without --append: convert all of the input, unless its dataset is in place."""
 
 from tfr.dataset.fingerprint import fingerprint
-from tfr.dataset.growth import same_shards
 from tfr.dataset.manifest import Manifest
 from tfr.events import Note
 from tfr.features import RULES
@@ -20,7 +19,7 @@ def replace_dataset(conversion: Conversion, source: Source) -> Result:
         conversion.fingerprint = own = fingerprint(conversion.metadata, content)
         outputs = conversion.outputs
         outputs.look(own)
-        for location in filter(None, (outputs.folder, outputs.bucket)):
+        for location in reversed(outputs.both):
             outputs.check_overwrite(location, own)
         preparation.check_missing(conversion.executor, conversion.worker_access, conversion.tell)
         if _is_forced(conversion, source, preparation):
@@ -40,12 +39,12 @@ def _is_forced(conversion: Conversion, source: Source, preparation: Preparation)
     if outputs.log.is_forced and not run.force:
         conversion.tell(Note("A forced run stopped before it finished, and this run takes it up."))
         return True
-    same = [
-        o
-        for o in (outputs.bucket, outputs.folder)
-        if o and o.manifest and o.manifest.fingerprint == conversion.fingerprint
-    ]
-    older = next((own for own in same if own.manifest and own.manifest.rules < RULES), None)
+    rules = {
+        own: m.rules
+        for own in outputs.both
+        if (m := own.manifest) and m.fingerprint == conversion.fingerprint
+    }
+    older = next((own for own in rules if rules[own] < RULES), None)
     force = run.force
     if older and not force:
         force = not recheck(conversion, source, preparation, older)
@@ -65,22 +64,20 @@ def _convert(
 ) -> Result:
     """Write the dataset. If the bucket has it, as `uploaded`, only the folder gets it."""
     outputs, run = conversion.outputs, conversion.run
-    if not (
-        uploaded or outputs.log.is_forced or run.force
-    ):  # or a refusal would wait for the scan and shuffle
+    if not (uploaded or run.force):  # or a refusal would wait for the scan and shuffle
         old = outputs.main.manifest
         outputs.check_writable(old.files if old and old.fingerprint != conversion.fingerprint else ())
     prepared = conversion.prepare(source, preparation)
     if run.dry_run:
         figures = forecast(conversion.metadata, prepared.opened, conversion.executor, conversion.tell)
-        return conversion.result("planned", None, **figures)
+        return conversion.result("planned", None, None, **figures)
     plan = conversion.plan(source, prepared)
     locations = [outputs.folder] if uploaded else outputs.locations
     with outputs.deliver(locations, conversion.fingerprint, plan.paths, hide=True) as delivery:
-        manifest = conversion.write(source, prepared, plan, delivery, uploaded)
+        manifest = conversion.write(source, prepared, plan, delivery)
         conversion.publish(delivery, manifest)
-    if uploaded and not same_shards(manifest, uploaded):
-        conversion.tell(Note(f"{conflict(outputs)} The new one replaces that in the bucket.", "warning"))
+    if uploaded and (differ := conflict(outputs)):
+        conversion.tell(Note(f"{differ} The new one replaces that in the bucket.", "warning"))
         outputs.upload(manifest)
     if run.delete_after_upload or conflict(outputs):  # from a cluster, no run would ever correct the folder
         outputs.remove_local(manifest)

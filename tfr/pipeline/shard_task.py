@@ -111,5 +111,5 @@ def _write_shard(
 
 def _upload(report: TaskReport, folder: str, sink: Sink) -> int:
     """Send a report's files, and return how many of the shards were new."""
-    sent = in_threads(lambda file: sink.put(os.path.join(folder, file.path), file), report.files)
+    sent = in_threads(lambda file: sink(os.path.join(folder, file.path), file), report.files)
     return sum(sent[: len(report.shards)])

@@ -4,7 +4,6 @@ import os
 from collections.abc import Collection
 from contextlib import nullcontext
 
-from tfr.dataset.adopt import adopt
 from tfr.dataset.growth import extends, same_shards
 from tfr.dataset.manifest import File, Manifest
 from tfr.dataset.outputs import Outputs
@@ -22,10 +21,12 @@ def upload_dataset(conversion: Conversion, bases: list[str]) -> Result:
     # Shards may lie on a read-only disk, where no lock can be made.
     may_change = not run.dry_run and (run.delete_after_upload or os.access(outputs.folder.url, os.W_OK))
     with outputs.work.locked() if may_change else nullcontext():
-        outputs.look_at_folder(may_change)
+        outputs.folder.look()
+        if may_change:
+            outputs.folder.tidy()
         manifest = _local_dataset(conversion)
         conversion.fingerprint = manifest.fingerprint
-        outputs.look_at_bucket(manifest.fingerprint)
+        outputs.look(manifest.fingerprint)
         there = outputs.main.manifest
         if there and not (run.overwrite or extends(manifest, there)):
             if extends(there, manifest):
@@ -71,6 +72,8 @@ def conflict(outputs: Outputs) -> str | None:
 
 def _local_dataset(conversion: Conversion) -> Manifest:
     """The manifest of the whole dataset in the folder. Shards that have none get a new one."""
+    from tfr.dataset.adopt import adopt  # the finder is slow to import
+
     outputs = conversion.outputs
     folder, name = outputs.folder, outputs.folder.name
     if outputs.log.is_forced:

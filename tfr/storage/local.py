@@ -12,7 +12,7 @@ from typing import Any, BinaryIO
 
 from tfr.checksum import file_crc
 from tfr.errors import StorageError
-from tfr.storage.store import ABSENT, ConflictError, Content, Entry, changed, join
+from tfr.storage.store import ABSENT, ConflictError, Content, Entry, Store, changed, join
 
 
 @contextmanager
@@ -54,7 +54,7 @@ def sync(path: str) -> None:
             os.close(descriptor)
 
 
-class LocalStore:
+class LocalStore(Store):
     """A `Store`. Its conditions are checked just before the change, so writers have to share a lock.
 
     Files that are not whole yet lie in `scratch`, so that a kill leaves none beside the others.
@@ -141,18 +141,11 @@ class LocalStore:
         if os.path.isdir(folder or "."):
             sync(folder)
 
-    def check_writable(self, folder: str) -> None:
-        """Whoever has made a lock there may write."""
-
-    check_deletable = check_writable
-
     def delete(self, url: str, *, if_version: str | None = None) -> None:
         with disk_errors("delete", url), suppress(FileNotFoundError):
             if if_version and os.path.exists(url):
                 _require(url, if_version)
             os.unlink(url)
-
-    discard = delete
 
 
 def _partial(folder: str) -> str:

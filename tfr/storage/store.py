@@ -86,18 +86,18 @@ class Store(Protocol):
 
     def sync(self, folder: str) -> None:
         """Wait until the names that `upload` and `copy` gave in a folder would outlast a power cut."""
+        return
 
-    def check_writable(self, folder: str) -> None:
-        """Raise if files can't be made in a folder. Changes nothing."""
-
-    def check_deletable(self, folder: str) -> None:
-        """Raise if files can't be deleted or replaced in a folder. Changes nothing."""
+    def check_writable(self, folder: str, deleting: bool = False) -> None:
+        """Raise if files can't be made in a folder, or with `deleting`, replaced. Changes nothing."""
+        return
 
     def delete(self, url: str, *, if_version: str | None = None) -> None:
         """Remove a file, if it is there."""
 
     def discard(self, url: str) -> None:
         """Remove a scratch file. If a bucket forbids that, warn and leave it."""
+        self.delete(url)
 
 
 class ChangedError(StorageError):

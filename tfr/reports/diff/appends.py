@@ -1,10 +1,20 @@
-"""Cut a dataset into its last append and all that came before."""
+"""Compare a dataset's last append with all that came before: for `tfr diff`, and before it is published."""
 
+from collections.abc import Collection, Sequence
 from dataclasses import replace
 
+from tfr.dataset.find import listed_by
+from tfr.dataset.manifest import Manifest
 from tfr.dataset.names import append_of
 from tfr.dataset.shards import Dataset
-from tfr.errors import UsageError
+from tfr.errors import InputError, UsageError
+from tfr.reports.diff.comparison import compare
+from tfr.reports.diff.findings import Kind, Thresholds
+from tfr.reports.diff.text import finding_text
+from tfr.storage import Access
+from tfr.words import count_of, some
+
+_SHOWN = 10  # findings
 
 
 class NothingToCompare(Exception):
@@ -32,3 +42,25 @@ def around_last_append(dataset: Dataset, split: str | None = None) -> tuple[Data
         replace(dataset, path=f"{dataset.path} before append {last}", parts=before),
         replace(dataset, path=f"{dataset.path} append {last}", parts=after),
     )
+
+
+def check_append(
+    url: str,
+    manifest: Manifest,
+    access: Access,
+    kinds: Collection[Kind],
+    ignored: Collection[str],
+    files: Sequence[str],
+) -> None:
+    """Raise if the last append of a manifest that is meant for `url` has findings of some kinds."""
+    try:
+        comparison = compare(*around_last_append(listed_by(url, manifest, access)), Thresholds(), ignored)
+    except NothingToCompare:
+        return
+    if findings := [finding for finding in comparison.findings if finding.kind in kinds]:
+        lines = "".join(f"\n{finding_text(finding, comparison.thresholds)}" for finding in findings[:_SHOWN])
+        raise InputError(
+            f"--fail-on has {count_of(len(findings), 'finding')} in the rows of {some(files, 20)}, so "
+            "nothing was added. Fix or leave out the files, pass --ignore FEATURE, or append them without "
+            f"--fail-on.{lines}"
+        )

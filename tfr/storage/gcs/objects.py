@@ -17,7 +17,7 @@ from tfr.storage.gcs.failures import GcsError, gcs_errors
 from tfr.storage.gcs.patterns import literal_prefix, matches
 from tfr.storage.gcs.retries import patiently
 from tfr.storage.local import disk_errors
-from tfr.storage.store import Access, ConflictError, Content, Entry, changed, join
+from tfr.storage.store import Access, ConflictError, Content, Entry, Store, changed, join
 
 CHUNK = 8 << 20  # held in memory, and has to travel within one time-out
 ATTEMPTS = 5  # at sending a whole file; each request within one has its own retries
@@ -26,7 +26,7 @@ _LOCKS = "temporaryHold,eventBasedHold,retentionExpirationTime,retention"
 _LISTED = f"items(name,size,generation,crc32c,md5Hash,{_LOCKS}),nextPageToken"
 
 
-class GcsStore:
+class GcsStore(Store):
     """A `Store`. The version of an object is its generation."""
 
     def __init__(self, access: Access) -> None:
@@ -101,9 +101,6 @@ class GcsStore:
                 raise
             return found
 
-    def sync(self, folder: str) -> None:
-        """An object is durable as soon as it exists."""
-
     def delete(self, url: str, *, if_version: str | None = None) -> None:
         with _unless_missing(), gcs_errors("delete", url):
             self._blob(url).delete(if_generation_match=_generation(if_version), **patiently())
@@ -121,15 +118,15 @@ class GcsStore:
             )
             warn(text)
 
-    def check_writable(self, folder: str) -> None:
-        url = _unused_url(folder)
+    def check_writable(self, folder: str, deleting: bool = False) -> None:
+        url = join(folder, f".{os.urandom(8).hex()}.probe")
+        if deleting:
+            with _unless_missing(), gcs_errors("delete or replace objects in", folder):
+                self._blob(url).delete(**patiently())
+            return
         with suppress(ConflictError):
             self.write(url, b"probe", if_version="1")  # no object has that generation, so none is written
             self.discard(url)  # an emulator may ignore the condition
-
-    def check_deletable(self, folder: str) -> None:
-        with _unless_missing(), gcs_errors("delete or replace objects in", folder):
-            self._blob(_unused_url(folder)).delete(**patiently())
 
     def upload(
         self,
@@ -289,10 +286,6 @@ def _is_file(name: str) -> bool:
 
 def _generation(version: str | None) -> int | None:
     return None if version is None else int(version)
-
-
-def _unused_url(folder: str) -> str:
-    return join(folder, f".{os.urandom(8).hex()}.probe")
 
 
 def _url(blob: Any) -> str:
