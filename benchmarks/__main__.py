@@ -32,6 +32,7 @@ from benchmarks.suites import (
     shapes,
     sizes,
     startup,
+    sync,
     upload,
 )
 from benchmarks.workspace import WORK, stay_on_loopback
@@ -46,6 +47,7 @@ SUITES = {
     "limits": limits,
     "scale": scale,
     "sizes": sizes,
+    "sync": sync,
     "upload": upload,
     "append": append,
     "load": load,
