@@ -7,12 +7,12 @@ from benchmarks.measure import Job, measure
 from benchmarks.options import Options
 from benchmarks.report import Report, figures, ratio
 
-_WITHOUT = "import os; os.fsync = lambda _: None; from tfr.cli.main import run; run()"
+_WITHOUT = "import tfr.cli.main as cli, tfr.storage.local as disk; disk.sync = lambda *_: None; cli.run()"
 SHARDS = {"1,000 rows": (), "100 MB": ("--shard-size", "100MB")}
 
 
 def run(options: Options, report: Report) -> None:
-    report.notes.append("Against the same command in a process whose `fsync` does nothing.")
+    report.notes.append("Against the same command in a process that syncs nothing.")
     for name in options.chosen(["pairs"]):
         work = workloads.clean(name, options.mb)
         for size, flags in SHARDS.items():

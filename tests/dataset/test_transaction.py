@@ -16,7 +16,7 @@ from tests.support.run import manifest, snapshot
 from tests.support.stopping import killed_before, stalled_before
 from tfr.dataset.drop import drop
 from tfr.dataset.manifest import parse_manifest
-from tfr.storage import Access
+from tfr.storage import Access, local
 
 
 class Folder:
@@ -205,8 +205,9 @@ def test_readers_get_one_whole_version_during_replacements(place):
     assert seen == {"aaa", "bbb"}
 
 
+@pytest.mark.parametrize("many", [0, 100])
 @pytest.mark.parametrize("write", WRITES)
-def test_a_power_cut_can_take_nothing_that_a_manifest_lists(monkeypatch, write):
+def test_a_power_cut_can_take_nothing_that_a_manifest_lists(monkeypatch, write, many):
     """Keep what a disk promises: content once its file is synced, and a name once its folder is."""
     _, action = prepared(Folder(), write)
 
@@ -215,7 +216,7 @@ def test_a_power_cut_can_take_nothing_that_a_manifest_lists(monkeypatch, write):
 
     durable = {str(f): names(f) for f in ("out", "out/index") if os.path.isdir(f)}
     synced, checks = {inode for own in durable.values() for inode in own.values()}, []
-    fsync, replace, unlink = os.fsync, os.replace, os.unlink
+    fsync, syncfs, replace, unlink = os.fsync, local._syncfs, os.replace, os.unlink
 
     def syncing(descriptor):
         inode = os.fstat(descriptor).st_ino
@@ -224,6 +225,10 @@ def test_a_power_cut_can_take_nothing_that_a_manifest_lists(monkeypatch, write):
             {f: names(f) for f in ("out", "out/index") if os.path.isdir(f) and os.stat(f).st_ino == inode}
         )
         fsync(descriptor)
+
+    def syncing_all(descriptor):
+        synced.update(path.stat().st_ino for path in Path("out").rglob("*"))
+        syncfs(descriptor)
 
     def before_change(path, is_manifest=False):
         if is_manifest:
@@ -239,6 +244,8 @@ def test_a_power_cut_can_take_nothing_that_a_manifest_lists(monkeypatch, write):
         before_change(source, True) if target == f"out/{MANIFEST}" else before_change(target)
         replace(source, target)
 
+    monkeypatch.setattr(local, "_MANY", many)
+    monkeypatch.setattr(local, "_syncfs", syncing_all)
     monkeypatch.setattr(os, "fsync", syncing)
     monkeypatch.setattr(os, "replace", replacing)
     monkeypatch.setattr(os, "unlink", lambda path, **keys: before_change(str(path)) or unlink(path, **keys))

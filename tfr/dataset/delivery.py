@@ -3,7 +3,6 @@
 import os
 import time
 from collections.abc import Callable, Collection, Iterable
-from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import ExitStack
 from typing import Self
 
@@ -15,10 +14,10 @@ from tfr.dataset.transaction import Transaction
 from tfr.events import Advanced, Began, Listener, Note
 from tfr.execution.process import signals_held
 from tfr.storage import Access, LocalStore, is_remote
-from tfr.storage.local import sync
+from tfr.storage.local import start_writing, sync_files
 
 _CHECK_EVERY = 10.0  # seconds between looks at whether another run has published first
-_SYNC_THREADS = 4  # a file system can serve several at the price of one
+
 
 Sink = Callable[[str, File], bool]  # takes a file from the worker that wrote it, and says if it was new
 
@@ -26,7 +25,7 @@ Sink = Callable[[str, File], bool]  # takes a file from the worker that wrote it
 class Delivery(ExitStack):
     """A transaction for each of some locations, and the files in the folder `source` on their way there.
 
-    Uploads, and the syncing of files that will stay on disk, overlap the conversion. With `delete`, a file
+    Uploads, and writing to the disk, overlap the conversion. With `delete`, a file
     leaves `source` once it is uploaded. With `from_workers`, the workers upload, and reach the store so.
     """
 
@@ -54,13 +53,10 @@ class Delivery(ExitStack):
             self._bucket.for_workers(from_workers).put if self._bucket and from_workers else None
         )
         self._files: list[File] = []
-        self._syncs: list[Future[None]] = []
         self._checked = time.monotonic()
         self.uploaded = 0  # shards
 
     def __enter__(self) -> Self:
-        self._syncing = ThreadPoolExecutor(_SYNC_THREADS, "tfr-sync")
-        self.callback(self._syncing.shutdown, cancel_futures=True)
         if self._bucket:
             from tfr.dataset.uploads import UploadQueue  # asyncio is slow to import
 
@@ -93,9 +89,10 @@ class Delivery(ExitStack):
                 self._bucket.check_current()
 
     def add(self, files: Collection[File]) -> None:
-        if self._folder:
-            self._files += files
-            self._syncs.append(self._syncing.submit(self._sync, files))
+        for file in files if self._folder else ():
+            if os.path.exists(self._path(file)):  # else a stopped run has moved it in
+                self._files.append(file)
+                start_writing(self._path(file))
         for file in files if self._bucket else ():
             self._queue.put(self._path(file), file)
 
@@ -106,8 +103,7 @@ class Delivery(ExitStack):
             self._bucket.publish(manifest, gate)
             gate = None
         if self._folder:
-            for future in self._syncs:
-                future.result()
+            sync_files(list(map(self._path, self._files)))
             if not gate:  # the rest is quick, so Ctrl-C need leave nothing for a later run to finish
                 self.enter_context(signals_held())
             self._folder.begin()
@@ -117,10 +113,6 @@ class Delivery(ExitStack):
 
     def _path(self, file: File) -> str:
         return os.path.join(self._source, file.path)
-
-    def _sync(self, files: Iterable[File]) -> None:
-        for path in filter(os.path.exists, map(self._path, files)):
-            sync(path)
 
     def _on_bytes(self, count: int) -> None:
         self._tell(Advanced("upload", bytes=count))

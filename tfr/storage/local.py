@@ -1,18 +1,22 @@
 """Files on a disk."""
 
+import ctypes
 import errno
 import glob
 import io
 import os
 import shutil
 import stat
-from collections.abc import Iterator
+import sys
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from typing import Any, BinaryIO
 
 from tfr.checksum import file_crc
 from tfr.errors import StorageError
 from tfr.storage.store import ABSENT, ConflictError, Content, Entry, Store, changed, join
+
+_MANY = 32  # files; fewer are not worth a wait for what other programs have written
 
 
 @contextmanager
@@ -44,14 +48,34 @@ def replacing(path: str, scratch: str | None = None, synced: bool = False) -> It
             raise
 
 
-def sync(path: str) -> None:
-    """Wait until a file, or the names in a folder, would outlast a power cut."""
+def sync(path: str, call: Callable[[int], None] | None = None) -> None:
+    """Wait until a file, or the names in a folder, would outlast a power cut. `call` replaces `fsync`."""
     with disk_errors("write", path):
         descriptor = os.open(path or ".", os.O_RDONLY)
         try:
-            os.fsync(descriptor)
+            (call or os.fsync)(descriptor)
         finally:
             os.close(descriptor)
+
+
+def start_writing(path: str) -> None:
+    """Have Linux send a file to the disk now, so that syncing it later takes little time."""
+    if sys.platform == "linux":
+        sync(path, lambda descriptor: os.posix_fadvise(descriptor, 0, 0, os.POSIX_FADV_DONTNEED))
+
+
+def sync_files(paths: Sequence[str]) -> None:
+    """Sync some files of one file system. For many, Linux syncs all of that in a fraction of the time."""
+    if sys.platform == "linux" and len(paths) > _MANY:
+        sync(paths[0], _syncfs)
+    else:
+        for path in paths:
+            sync(path)
+
+
+def _syncfs(descriptor: int) -> None:
+    if ctypes.CDLL(None, use_errno=True).syncfs(descriptor):
+        raise OSError(code := ctypes.get_errno(), os.strerror(code))
 
 
 class LocalStore(Store):
