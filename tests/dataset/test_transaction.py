@@ -118,6 +118,7 @@ def test_a_kill_before_any_change_leaves_a_whole_dataset_and_a_rerun_finishes(pl
 
 
 @pytest.mark.parametrize("write", ["first write", "replacement", "append"])
+@pytest.mark.slow
 def test_another_run_clears_away_what_a_killed_one_left(place, write):
     command, _ = prepared(place, write)
     before = place.files()
@@ -137,6 +138,7 @@ def test_another_run_clears_away_what_a_killed_one_left(place, write):
 
 @pytest.mark.parametrize("write", ["first write", "replacement", "replacement with another count"])
 @pytest.mark.parametrize("word", ["old", "new", "other"])
+@pytest.mark.slow
 def test_a_writer_that_stalls_until_another_is_done_damages_nothing(place, write, word):
     """The other one writes the old dataset again, the same one, or a third under the same names."""
     command, _ = prepared(place, write)
@@ -244,7 +246,7 @@ def test_a_power_cut_can_take_nothing_that_a_manifest_lists(monkeypatch, write, 
         before_change(source, True) if target == f"out/{MANIFEST}" else before_change(target)
         replace(source, target)
 
-    monkeypatch.setattr(local, "_MANY", many)
+    monkeypatch.setattr(local, "MANY", many)
     monkeypatch.setattr(local, "_syncfs", syncing_all)
     monkeypatch.setattr(os, "fsync", syncing)
     monkeypatch.setattr(os, "replace", replacing)

@@ -145,6 +145,7 @@ def test_the_readmes_commands_run(readme, cloud):
     assert cloud.proxy.requests("upload", name="manifest")
 
 
+@pytest.mark.slow
 def test_the_recipes_run():
     shutil.copytree(ROOT / "metadata_examples", "metadata_examples", ignore=shutil.ignore_patterns("out"))
     blocks = re.findall(r"```(sh|python)\n(.*?)```", (ROOT / "docs/recipes.md").read_text(), re.DOTALL)

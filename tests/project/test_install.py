@@ -80,6 +80,7 @@ def without_a_compiler():
     ("way", "compiler"),
     [("wheel", "works"), ("git", "works"), ("path", "works"), ("wheel", "absent"), ("path", "fails")],
 )
+@pytest.mark.slow
 def test_an_installed_copy_converts_an_example(way, compiler, monkeypatch):
     monkeypatch.delenv("TFR_NATIVE", raising=False)
     building = {"works": os.environ, "absent": without_a_compiler(), "fails": os.environ | {"CC": "false"}}[

@@ -28,3 +28,13 @@ class _NoTensorFlow:
     def find_spec(self, name, *_):
         if name == "tensorflow":
             pytest.skip("needs TensorFlow", allow_module_level=True)
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_make_collect_report(collector):
+    """Forget a module that stopped at its import of TensorFlow, so that those which import it stop too."""
+    report = yield
+    for name, module in list(sys.modules.items()) if report.skipped else ():
+        if getattr(module, "__file__", None) == str(collector.path):
+            del sys.modules[name]
+    return report

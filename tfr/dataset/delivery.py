@@ -3,6 +3,7 @@
 import os
 import time
 from collections.abc import Callable, Collection, Iterable
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import ExitStack
 from typing import Self
 
@@ -14,8 +15,9 @@ from tfr.dataset.transaction import Transaction
 from tfr.events import Advanced, Began, Listener, Note
 from tfr.execution.process import signals_held
 from tfr.storage import Access, LocalStore, is_remote
-from tfr.storage.local import start_writing, sync_files
+from tfr.storage.local import MANY, sync_files
 
+_SYNC_BYTES = 16 << 20
 _CHECK_EVERY = 10.0  # seconds between looks at whether another run has published first
 
 
@@ -25,7 +27,7 @@ Sink = Callable[[str, File], bool]  # takes a file from the worker that wrote it
 class Delivery(ExitStack):
     """A transaction for each of some locations, and the files in the folder `source` on their way there.
 
-    Uploads, and writing to the disk, overlap the conversion. With `delete`, a file
+    Uploads and syncing overlap the conversion. With `delete`, a file
     leaves `source` once it is uploaded. With `from_workers`, the workers upload, and reach the store so.
     """
 
@@ -53,10 +55,14 @@ class Delivery(ExitStack):
             self._bucket.for_workers(from_workers).put if self._bucket and from_workers else None
         )
         self._files: list[File] = []
+        self._synced = 0  # of those
+        self._syncs: list[Future[None]] = []
+        self._syncing = ThreadPoolExecutor(1, "tfr-sync")
         self._checked = time.monotonic()
         self.uploaded = 0  # shards
 
     def __enter__(self) -> Self:
+        self.callback(self._syncing.shutdown, cancel_futures=True)
         if self._bucket:
             from tfr.dataset.uploads import UploadQueue  # asyncio is slow to import
 
@@ -89,10 +95,11 @@ class Delivery(ExitStack):
                 self._bucket.check_current()
 
     def add(self, files: Collection[File]) -> None:
-        for file in files if self._folder else ():
-            if os.path.exists(self._path(file)):  # else a stopped run has moved it in
-                self._files.append(file)
-                start_writing(self._path(file))
+        if self._folder:  # a stopped run may have moved some in already
+            self._files += (file for file in files if os.path.exists(self._path(file)))
+            waiting = self._files[self._synced :]
+            if len(waiting) > 2 * MANY or sum(file.bytes for file in waiting) > _SYNC_BYTES:
+                self._sync()
         for file in files if self._bucket else ():
             self._queue.put(self._path(file), file)
 
@@ -103,7 +110,9 @@ class Delivery(ExitStack):
             self._bucket.publish(manifest, gate)
             gate = None
         if self._folder:
-            sync_files(list(map(self._path, self._files)))
+            self._sync()
+            for future in self._syncs:
+                future.result()
             if not gate:  # the rest is quick, so Ctrl-C need leave nothing for a later run to finish
                 self.enter_context(signals_held())
             self._folder.begin()
@@ -113,6 +122,11 @@ class Delivery(ExitStack):
 
     def _path(self, file: File) -> str:
         return os.path.join(self._source, file.path)
+
+    def _sync(self) -> None:
+        """Sync the files that have come since the last time, in a thread."""
+        paths, self._synced = list(map(self._path, self._files[self._synced :])), len(self._files)
+        self._syncs.append(self._syncing.submit(sync_files, paths))
 
     def _on_bytes(self, count: int) -> None:
         self._tell(Advanced("upload", bytes=count))

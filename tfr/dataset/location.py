@@ -118,7 +118,7 @@ class Location:
         if journal.paths and path not in self.entries:
             self._journals[path] = journal
             with suppress(ConflictError):  # an equal run has just written it
-                self.store.write(join(self.url, path), content, if_version=ABSENT)
+                self.entries[path] = self.store.write(join(self.url, path), content, if_version=ABSENT)
 
     def commit(self, manifest: Manifest) -> None:
         """Replace the manifest, unless another run has done so since `look`."""

@@ -125,7 +125,6 @@ class Transaction:
         except OvertakenError:
             raise self._lose() from None
         location.finish()
-        location.relist()
         # Old shards that stay would be read by a glob. Other garbage is no reason to fail.
         location.sweep() if retired else location.tidy()
 

@@ -16,7 +16,7 @@ from tfr.checksum import file_crc
 from tfr.errors import StorageError
 from tfr.storage.store import ABSENT, ConflictError, Content, Entry, Store, changed, join
 
-_MANY = 32  # files; fewer are not worth a wait for what other programs have written
+MANY = 32  # files; fewer are not worth a wait for what other programs have written
 
 
 @contextmanager
@@ -58,15 +58,9 @@ def sync(path: str, call: Callable[[int], None] | None = None) -> None:
             os.close(descriptor)
 
 
-def start_writing(path: str) -> None:
-    """Have Linux send a file to the disk now, so that syncing it later takes little time."""
-    if sys.platform == "linux":
-        sync(path, lambda descriptor: os.posix_fadvise(descriptor, 0, 0, os.POSIX_FADV_DONTNEED))
-
-
 def sync_files(paths: Sequence[str]) -> None:
     """Sync some files of one file system. For many, Linux syncs all of that in a fraction of the time."""
-    if sys.platform == "linux" and len(paths) > _MANY:
+    if sys.platform == "linux" and len(paths) > MANY:
         sync(paths[0], _syncfs)
     else:
         for path in paths:

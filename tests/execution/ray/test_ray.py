@@ -14,6 +14,7 @@ from tests.support.run import ROOT, metadata
 
 @pytest.mark.xdist_group("ray")
 @pytest.mark.timeout(900)
+@pytest.mark.slow
 def test_on_a_cluster(tmp_path):
     """To run or debug single cases: python -m tests.support.cluster -k NAME."""
     needs_loopback_only()
