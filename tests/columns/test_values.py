@@ -172,6 +172,7 @@ NUMBER_LIKE = st.text("0123456789+-.,eExX ", max_size=7) | st.from_regex(
 @given(
     st.lists(NUMBER_LIKE, min_size=60, max_size=90), st.sampled_from(".,"), st.sampled_from([None, "", " "])
 )
+@pytest.mark.slow
 def test_a_cell_reads_the_same_alone_as_among_others(cells, decimal, thousands):
     """Alone or among many, a cell takes different paths."""
     style = Style(decimal, thousands)

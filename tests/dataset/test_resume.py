@@ -134,6 +134,7 @@ def test_sigkill_and_rerun(cloud, stage, case):
 
 @pytest.mark.parametrize("shape", ["plain", "shuffle", "tfds", "index"])
 @pytest.mark.parametrize("then", ["again", "back", "another"])
+@pytest.mark.slow
 def test_every_state_of_the_folder_recovers(monkeypatch, shape, then):
     versions = {"back": (20, "old"), "again": (33, "new"), "another": (7, "third")}
     job(*versions["back"], **SHAPES[shape])

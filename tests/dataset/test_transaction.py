@@ -92,6 +92,7 @@ WRITES = ["first write", "replacement", "replacement with another count", "appen
 
 
 @pytest.mark.parametrize("write", WRITES)
+@pytest.mark.slow
 def test_a_kill_before_any_change_leaves_a_whole_dataset_and_a_rerun_finishes(place, write):
     command, rerun = prepared(place, write)
     before = place.files()

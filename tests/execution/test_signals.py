@@ -43,6 +43,7 @@ def usable(wrapper):
 
 @pytest.mark.parametrize("pool", ["fork", "fresh"])
 @pytest.mark.parametrize(("number", "code"), STOPS)
+@pytest.mark.slow
 def test_a_signal_to_the_group_stops_a_shuffle(pool, number, code):
     job(shuffle=True)
     arguments = [*flags(json=True), "--temp-dir", "temp"]

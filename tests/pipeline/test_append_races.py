@@ -49,6 +49,7 @@ def assert_ends_with(cloud, *days):
 
 @pytest.mark.parametrize("earlier", [(), (1,)])
 @pytest.mark.parametrize("then", ["again", "another"])
+@pytest.mark.slow
 def test_every_state_of_the_folder_is_whole_and_recovers(monkeypatch, earlier, then):
     daily(index=True, batch_size=5)
     for number in earlier:

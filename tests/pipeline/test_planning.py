@@ -40,6 +40,7 @@ def spills(monkeypatch):
     return counts
 
 
+@pytest.mark.slow
 def test_100_000_shards_over_10_000_files():
     table = synthetic_table(10_000)
     numbers, spans, rows, largest = [], 0, 0, 0
@@ -87,6 +88,7 @@ def test_spill_files_depend_on_the_data_and_not_on_files_or_shards(spills, monke
 @pytest.mark.parametrize(
     "splits", [None, {"fractions": {"train": 0.99, "test": 0.01}}], ids=["all", "splits"]
 )
+@pytest.mark.slow
 def test_regrouping_saves_reads_and_changes_no_byte(spills, monkeypatch, splits):
     wanted = local_run(on_disk(), {"splits": splits}, shuffle=True)
     monkeypatch.setattr(scatter, "SPILL_BYTES", 16_000)

@@ -111,6 +111,7 @@ def test_the_schema_is_current():
 
 
 @pytest.mark.parametrize("name", EXAMPLES)
+@pytest.mark.slow
 def test_an_example_fits_the_schema_and_converts(name):
     shutil.copytree(ROOT / "metadata_examples", "examples", ignore=shutil.ignore_patterns("out"))
     jsonschema.validate(json.loads(Path(f"examples/{name}.json").read_text()), model.json_schema())

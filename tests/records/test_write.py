@@ -34,6 +34,7 @@ print(json.dumps([len(addresses), len(outputs)]))
 
 
 @pytest.mark.skipif(platform.libc_ver()[0] != "glibc", reason="steers glibc's allocator")
+@pytest.mark.slow
 def test_the_bytes_do_not_depend_on_where_the_compressor_is_in_memory():
     environment = os.environ | {"MALLOC_MMAP_THRESHOLD_": "65536", "MALLOC_TOP_PAD_": "0"}
     printed = subprocess.check_output([sys.executable, "-c", COMPRESS_EVERYWHERE], env=environment)

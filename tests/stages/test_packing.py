@@ -120,6 +120,7 @@ def test_the_bytes_do_not_depend_on_how_work_is_divided(kind, monkeypatch):
 
 
 @pytest.mark.parametrize("kind", ["whole", "fit"])
+@pytest.mark.slow
 def test_a_pool_that_is_killed_ends_with_the_same_bytes(kind):
     prepared_job(kind)
     wanted = clean()

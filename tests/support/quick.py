@@ -1,6 +1,8 @@
 """`pytest --quick` leaves out the tests that need a server, a cluster or TensorFlow, or are marked `slow`."""
 
+import re
 import sys
+from inspect import getsource
 
 import pytest
 
@@ -17,9 +19,13 @@ def pytest_configure(config):
 
 def pytest_collection_modifyitems(config, items):
     if config.getoption("quick"):
-        items[:] = [
-            item for item in items if not (item.get_closest_marker("slow") or "cloud" in item.fixturenames)
-        ]
+        items[:] = filter(_is_quick, items)
+
+
+def _is_quick(item):
+    # A test that calls one of these would do all its work, and be skipped only at the end.
+    judged = re.search(r"(?<![\w.])(convert|read_rows|read_shards|read_records)\(", getsource(item.function))
+    return not (judged or item.get_closest_marker("slow") or "cloud" in item.fixturenames)
 
 
 class _NoTensorFlow:

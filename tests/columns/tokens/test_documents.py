@@ -15,6 +15,8 @@ from tests.support.small import watch
 from tests.support.words import BOS, EOS, PAD, SEP, words
 from tfr.columns.tokens import library
 
+pytestmark = pytest.mark.slow
+
 GPT2 = "openai-community/gpt2"
 
 

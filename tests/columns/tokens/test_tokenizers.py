@@ -18,6 +18,8 @@ from tfr.features import FIRST_RULES, RULES, TokenizerFacts
 from tfr.metadata.model import Column
 from tfr.storage import Access
 
+pytestmark = pytest.mark.slow
+
 NAME = "google-bert/bert-base-multilingual-cased"
 PAIRS = ROOT / "metadata_examples/data/korean_pairs.tsv"
 # It has no post-processor, and so no special tokens.

@@ -12,6 +12,8 @@ from tokenizers import Tokenizer
 
 from tests.support.run import ROOT, convert
 
+pytestmark = pytest.mark.slow
+
 FOLDERS = [ROOT / ".venv/transformers-5.27", ROOT / ".venv/tokenizers-0.23"]
 JUDGE = """
 import json, sys

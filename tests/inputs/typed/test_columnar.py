@@ -188,6 +188,7 @@ def test_an_arrow_stream_whose_dictionary_changes_is_read_from_any_row():
 
 
 @pytest.mark.parametrize("kind", ["parquet", "arrow", "arrows"])
+@pytest.mark.slow
 def test_any_damage_gives_rows_or_a_message(kind):
     table = pa.table({"t": [f"text {n}" for n in range(40)], "y": [[n] * (n % 3) for n in range(40)]})
     content, chance, outcomes = Path(write_table("in", kind, table, 16)).read_bytes(), random.Random(0), set()
