@@ -19,6 +19,7 @@ from tests.support.job import (
 from tests.support.proxy import WRITES
 from tests.support.run import snapshot
 from tfr.storage import destination_url
+from tfr.storage.gcs.retries import ATTEMPTS
 
 
 def refusal(*arguments, **options):
@@ -149,7 +150,7 @@ def test_tfds_metadata_is_replaced_only_if_it_is_the_datasets(cloud):
     job(20, **SHAPES["tfds"])
     assert "--tfds would replace it" in refusal(cloud, overwrite=True)
     cloud.delete("set/dataset_info.json")
-    cloud.proxy.fail(400, kind="upload", name=MANIFEST)
+    cloud.proxy.fail(*[400] * ATTEMPTS, kind="upload", name=MANIFEST)
     refusal(cloud)
     job(30, **SHAPES["tfds"])
     run(cloud)

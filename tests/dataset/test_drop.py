@@ -34,7 +34,7 @@ def grown(**keys):
         (["last"], [1, 2, 3]),
         (["2"], [1, 4]),
         (["day1.csv"], [2, 3, 4]),
-        (["day2.csv", "/any/where/day3.csv"], [1, 4]),
+        (["day2.csv", "./day3.csv"], [1, 4]),
         (["day2.csv", "2", "last"], [1]),
     ],
 )
@@ -109,7 +109,7 @@ def test_a_local_drop_reaches_the_bucket_by_an_upload(cloud):
     for number in (1, 2):
         append(day(number), cloud=cloud)
     dropped("1")
-    with pytest.raises(tfr.StorageError, match="Send it with --only-upload"):
+    with pytest.raises(tfr.StorageError, match="Send it first"):
         append(day(3), cloud=cloud)
     assert append(cloud=cloud, only_upload=True).uploaded == 0
     assert remote(cloud) == published(snapshot())
@@ -181,3 +181,42 @@ def test_an_append_of_version_2_can_be_dropped(caplog):
     assert (append_2.files, tfr.verify("out").ok) == (["day3.csv"], True)
     assert sorted(tfr.read_dataframe("out")["n"]) == [1, 2, 3]
     assert "kept no counts for each append" in caplog.text
+
+
+def test_a_name_means_one_file_however_often_it_is_dropped():
+    daily()
+    append(day(1)), append(day(2))
+    append("day2.csv", shutil.move(day(3, folder="late"), "late/day2.csv"))
+    assert [dropped("late/day2.csv"), dropped("late/day2.csv")] == [[3], []]
+    with pytest.raises(tfr.UsageError, match="has no input file typo/day2"):
+        dropped("typo/day2.csv")
+    assert dropped(str(Path("day2.csv").absolute())) == [2]
+
+
+def test_the_remedy_for_a_changed_file_names_the_others_that_would_go():
+    grown()
+    Path("day2.csv").write_text("t,y\nmended,20\n")
+    with pytest.raises(tfr.InputError, match=r"drop \S+ 2`.* also drops the rows of day3.csv: .*--restore"):
+        append()
+    dropped("2")
+    append("day2.csv", "day3.csv", restore=True)
+    assert ids() == sorted([20, *good_ids(1, 3, 4)])
+
+
+def test_the_order_of_drops_leaves_no_trace():
+    grown()
+    shutil.copytree("out", "other")
+    dropped("2", "3"), dropped("3", path="other"), dropped("2", path="other")
+    assert manifest()["fingerprint"] == manifest("other")["fingerprint"]
+
+
+def test_a_drop_of_the_first_rows_gives_no_right_to_replace_another_dataset(cloud):
+    daily()
+    tfr.convert("m.json", from_path=day(1), destination=f"{cloud.url}/set", delete_after_upload=True)
+    old = json.loads(remote(cloud)[MANIFEST]) | {"format_version": 1, "growth": None}
+    cloud.put(f"set/{MANIFEST}", json.dumps(old).encode())
+    tfr.convert("m.json", from_path=day(2), only_convert=True)
+    append(day(3))
+    dropped("0")
+    with pytest.raises(tfr.StorageError, match="holds a different dataset"):
+        tfr.convert("m.json", only_upload=True, destination=f"{cloud.url}/set")

@@ -74,3 +74,22 @@ def test_a_dataset_that_records_no_columns_gets_the_remedy():
         tfr.convert("input.csv", to_path="out", like="dataset")
     tfr.convert("metadata.json", only_convert=True)
     assert tfr.convert("input.csv", to_path="out", like="dataset", max_error=1).rows == 3
+
+
+def test_an_append_stops_if_its_dataset_is_not_like_the_other():
+    model()
+    Path("new.jsonl").write_text(json.dumps(NEW))
+    for to_path, like in (("alike", "model"), ("guessed", None)):
+        tfr.convert("new.jsonl", to_path=to_path, like=like, append=True)
+    Path("more.jsonl").write_text(json.dumps(NEW | {"price": 3}))
+    assert tfr.convert("more.jsonl", to_path="alike", like="model", append=True).rows == 2
+    assert tfr.write([NEW | {"price": 4}], "alike", like="model", append=True).rows == 3
+    with pytest.raises(tfr.UsageError, match="made with other settings"):
+        tfr.convert("more.jsonl", to_path="guessed", like="model", append=True)
+    with pytest.raises(tfr.UsageError, match="made with other settings"):
+        tfr.write([NEW], "guessed", like="model", append=True)
+
+
+def test_a_dataset_that_other_rules_tokenised_is_refused():
+    with pytest.raises(tfr.UsageError, match="An earlier release tokenised"):
+        tfr.write([NEW], "out", like=ROOT / "tests/fixtures/v2-first-rules/grown")

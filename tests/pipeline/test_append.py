@@ -9,6 +9,7 @@ from pathlib import Path
 import pandas as pd
 import pyarrow as pa
 import pytest
+from PIL import Image
 
 import tfr
 from tests.support.days import GROUPED, append, daily, day, good_ids, ids
@@ -318,7 +319,7 @@ def test_only_upload_sends_what_the_bucket_lacks_and_never_withdraws_it(cloud):
 
     daily()
     append(day(1))
-    with pytest.raises(tfr.StorageError, match="Send it with --only-upload first"):
+    with pytest.raises(tfr.StorageError, match=r"Send it first, with .* --only-upload"):
         append(day(2), cloud=cloud)
     assert upload().uploaded == 3
     append(day(2))
@@ -463,3 +464,50 @@ def test_a_changed_file_that_a_cell_names_is_noticed_and_one_that_is_gone_is_no_
     Path("day2/blobs/a.bin").unlink()
     assert add(2).status == "unchanged"
     assert [row["f"] for row in read_rows()] == ["a1", "b1", "a2", "fixed"]
+
+
+def test_the_plain_copy_of_a_compressed_file_that_version_2_holds_is_not_added():
+    daily()
+    Path("day1.csv.gz").write_bytes(gzip.compress(Path(day(1)).read_bytes()))
+    append("day1.csv.gz")
+    old = manifest() | {"format_version": 2}
+    del old["growth"]["files"][0]["unpacked"]
+    Path("out", MANIFEST).write_text(json.dumps(old))
+    assert [append(path).status for path in ("day1.csv.gz", "day1.csv")] == ["unchanged"] * 2
+
+
+def test_an_append_that_fails_for_its_input_leaves_no_shard_in_the_bucket(cloud):
+    daily()
+    append(day(1), cloud=cloud)
+    before = remote(cloud).keys()
+    Path("big.csv").write_text("t,y\n" + "a,1\n" * 100 + "a,bad\n")
+    with pytest.raises(tfr.InputError, match="1 bad row"):
+        append("big.csv", cloud=cloud, max_error=0, chunksize=1, delete_after_upload=True)
+    assert cloud.proxy.requests("upload", name="add00002")
+    assert remote(cloud).keys() == before
+    assert append("big.csv", cloud=cloud).rows == 109
+
+
+def pictures(folder, names, first=0):
+    Path(folder).mkdir()
+    Path(folder, "t.csv").write_text("image,day\n" + "".join(f"{name}.png,{first}\n" for name in names))
+    for width, name in enumerate(names, first + 1):
+        Image.new("L", (width, 1)).save(f"{folder}/{name}.png")
+
+
+def test_tables_that_each_have_images_of_the_same_names_are_not_given_those_of_one():
+    pictures("day1", "abc"), pictures("day2", "abc", 10)
+    for _ in range(2):  # as a guess, and as an append
+        with pytest.raises(tfr.UsageError, match=r"both day1 and day2 have [abc].png"):
+            tfr.convert("day*/t.csv", to_path="out", append=True)
+        tfr.convert("day1/t.csv", to_path="out", append=True)
+    tfr.convert("day2/t.csv", to_path="out", append=True)
+    assert len(set(tfr.read_dataframe("out")["image"])) == 6
+
+
+def test_an_image_that_is_gone_is_no_change_where_another_was_damaged():
+    pictures("day1", "abcde")
+    Path("day1/a.png").write_bytes(b"damaged")
+    tfr.convert("day1/t.csv", to_path="out", append=True, max_error=3)
+    Path("day1/b.png").unlink()
+    assert tfr.convert("day1/t.csv", to_path="out", append=True, max_error=3).status == "unchanged"

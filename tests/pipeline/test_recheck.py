@@ -55,7 +55,7 @@ def test_equal_records_are_unchanged_and_are_compared_only_once(cloud, where):
     old = earlier_release(cloud)
     if where == "bucket":
         shutil.rmtree("out")
-    assert run(cloud, dry_run=True).status == "planned"
+    assert "a real run converts it again" in run(cloud, dry_run=True).notes[0]
     assert (run(cloud).status, run(cloud).uploaded) == ("unchanged", 0)
     for files in ([remote(cloud)] if cloud else []) + [snapshot()] * (where != "bucket"):
         assert (shards(files), json.loads(files[MANIFEST])["rules"]) == (shards(old), 2)
@@ -86,8 +86,8 @@ def test_other_records_need_overwrite_at_a_destination(cloud, delete):
 def test_equal_records_are_unchanged_where_the_manifest_has_to_stay(cloud, rule):
     old = earlier_release(cloud)
     setattr(cloud.proxy, *rule)
-    for _ in range(2):
-        assert (run(cloud).status, remote(cloud)) == ("unchanged", old)
+    for dry_run in (True, False, False):
+        assert (run(cloud, dry_run=dry_run).status, remote(cloud)) == ("unchanged", old)
 
 
 def test_a_grown_dataset_is_never_converted_again():

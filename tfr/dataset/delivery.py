@@ -4,7 +4,7 @@ import os
 import time
 from collections.abc import Callable, Collection, Iterable
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from typing import Self
 
 from tfr.dataset.location import Location
@@ -12,6 +12,7 @@ from tfr.dataset.manifest import File, Manifest, Shard
 from tfr.dataset.names import is_bad_rows
 from tfr.dataset.task_report import TaskReport
 from tfr.dataset.transaction import Transaction
+from tfr.errors import StorageError
 from tfr.events import Advanced, Began, Listener, Note
 from tfr.execution.process import signals_held
 from tfr.storage import Access, LocalStore, is_remote
@@ -27,8 +28,8 @@ Sink = Callable[[str, File], bool]  # takes a file from the worker that wrote it
 class Delivery(ExitStack):
     """A transaction for each of some locations, and the files in the folder `source` on their way there.
 
-    Uploads and syncing overlap the conversion. With `delete`, a file
-    leaves `source` once it is uploaded. With `from_workers`, the workers upload, and reach the store so.
+    Uploads and syncing overlap the conversion. With `delete`, a file leaves `source` once it is uploaded.
+    With `from_workers`, the workers upload, and reach the store so.
     """
 
     def __init__(
@@ -67,9 +68,7 @@ class Delivery(ExitStack):
             from tfr.dataset.uploads import UploadQueue  # asyncio is slow to import
 
             self._bucket.begin()
-            self._tell(
-                Began("upload", sum(not is_bad_rows(path) for path in self._paths))
-            )  # there may be none
+            self._tell(Began("upload", sum(not is_bad_rows(path) for path in self._paths)))
             queue = UploadQueue(self._bucket.put, self._on_bytes, self._on_done, self._delete)
             self._queue = self.enter_context(queue)
         return self
@@ -119,6 +118,13 @@ class Delivery(ExitStack):
             for file in self._files:
                 self._folder.put(self._path(file), file)
             self._folder.publish(manifest, gate)
+
+    def abandon(self) -> None:
+        """Take back what has gone to the bucket, as far as that can be reached."""
+        if self._bucket:
+            with suppress(StorageError):
+                self._queue.drain()
+                self._bucket.abandon()
 
     def _path(self, file: File) -> str:
         return os.path.join(self._source, file.path)

@@ -10,7 +10,7 @@ import msgspec
 
 from tfr.dataset.find import find_dataset
 from tfr.dataset.growth import AppendFacts, appends_of, without
-from tfr.dataset.held import is_same_path
+from tfr.dataset.held import held_path
 from tfr.dataset.location import Location
 from tfr.dataset.manifest import Growth, Manifest
 from tfr.dataset.names import SUFFIX
@@ -80,18 +80,20 @@ def _checked(old: Manifest, numbers: set[int]) -> Manifest:
 def _chosen(growth: Growth, which: Sequence[str], path: str) -> set[int]:
     """The numbers of the appends to drop. One that is gone already is no error, so that a rerun is safe."""
     numbers, named = set[int](), set[str]()
+    known = {file.path for file in growth.files + growth.dropped if file.path}
     for word in which:
         if word == "last" or (word.isascii() and word.isdigit() and len(word) < 10):
             numbers.add(number := growth.appends if word == "last" else int(word))
             if all(file.append != number for file in (*growth.files, *growth.dropped)):
                 raise UsageError(f"{path} has no append {number}. `tfr inspect` lists its appends.")
             continue
-        files = [file for file in growth.files if is_same_path(file.path, word)]
-        if len(paths := sorted({file.path or "" for file in files})) > 1 and word not in paths:
+        exact = [own for own in (word, held_path(word)) if own in known]
+        paths = exact[:1] or sorted(own for own in known if own.endswith(f"/{word}"))
+        if len(paths) > 1:
             raise UsageError(f"{word} could be {some(paths, 5)}. Give one of those, or an append's number.")
-        if not files and not any(is_same_path(file.path, word) for file in growth.dropped):
+        if not paths:
             raise UsageError(f"{path} has no input file {word}. `tfr inspect` lists its appends and files.")
-        named.update(paths if len(paths) < 2 else [word])
+        named.update(paths)
     by_name = {file.append for file in growth.files if file.path in named} - numbers
     for number in sorted(by_name):
         if others := [f.path or "a pipe" for f in growth.files if f.append == number and f.path not in named]:

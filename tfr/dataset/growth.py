@@ -7,7 +7,7 @@ import msgspec
 import xxhash
 from msgspec.structs import replace
 
-from tfr.dataset.manifest import HeldFile, Manifest
+from tfr.dataset.manifest import Growth, HeldFile, Manifest
 from tfr.dataset.names import append_of, is_shared
 
 _BY_FEATURE = ("missing", "unknown", "reencoded")  # these leave out a count of 0
@@ -39,16 +39,11 @@ def extends(manifest: Manifest, earlier: Manifest) -> bool:
     """Whether a dataset is the `earlier` one, or came from it by appends and drops."""
     if manifest.fingerprint == earlier.fingerprint or not manifest.growth:
         return same_shards(manifest, earlier)
-    dropped, before = (
-        _marks(manifest.growth.dropped),
-        _marks(earlier.growth.dropped if earlier.growth else ()),
-    )
+    old, dropped = earlier.growth or Growth(0, {}, ()), _marks(manifest.growth.dropped)
     gone = {append_of(shard.path) for shard in set(earlier.finished.shards) - set(manifest.finished.shards)}
-    gone_files = _marks(
-        file for file in (earlier.growth.files if earlier.growth else ()) if file.append in gone
-    )
-    is_later = manifest.appends > earlier.appends or dropped > before
-    return is_later and before | gone_files <= dropped and gone <= {number for number, _ in dropped}
+    lost = _marks(file for file in old.files if file.append in gone)
+    is_later = manifest.appends > old.appends or dropped > _marks(old.dropped)
+    return is_later and _marks(old.dropped) | lost <= dropped and gone <= {number for number, _ in lost}
 
 
 def joined(
@@ -86,11 +81,13 @@ def without(manifest: Manifest, numbers: Collection[int]) -> Manifest:
     for number in numbers:
         manifest = replace(manifest, **_totals(manifest, growth.counts[number], -1))
     kept = [file.append not in numbers for file in growth.files]
+    shards = tuple(shard for shard in manifest.shards if append_of(shard.name) not in numbers)
+    left = [growth.appends, [(shard.name, shard.content) for shard in shards]]  # whatever the order of drops
     return replace(
         manifest,
-        fingerprint=xxhash.xxh3_128_hexdigest(msgspec.json.encode([manifest.fingerprint, sorted(numbers)])),
+        fingerprint=xxhash.xxh3_128_hexdigest(msgspec.json.encode(left)),
         inputs=tuple(read for read, keep in zip(manifest.inputs, kept, strict=True) if keep),
-        shards=tuple(shard for shard in manifest.shards if append_of(shard.name) not in numbers),
+        shards=shards,
         extras=tuple(f for f in manifest.extras if is_shared(f.name) or append_of(f.name) not in numbers),
         growth=replace(
             growth,

@@ -7,13 +7,15 @@ from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from itertools import chain
 
+from msgspec.structs import replace
+
 from tfr.dataset.manifest import Growth, HeldFile
 from tfr.errors import InputError
 from tfr.events import Listener, Note
 from tfr.storage import Entry, is_remote
 from tfr.words import some
 
-_COMPRESSED = re.compile(r"\.(gz|gzip|bz2|xz|zst|zstd)$", re.IGNORECASE)
+COMPRESSED = re.compile(r"\.(gz|gzip|bz2|xz|zst|zstd)$", re.IGNORECASE)
 
 
 class ByContent:
@@ -28,6 +30,11 @@ class ByContent:
     def find(self, file: HeldFile) -> list[HeldFile]:
         keys = [(own, *sorted(file.partition.items())) for own in ((file.bytes, file.crc32c), file.unpacked)]
         return [own for key in keys for own in self._files.get(key, ()) if not _differ(own, file)]
+
+    def completed(self, file: HeldFile) -> HeldFile:
+        """The file with its unpacked content, if that is known for the same stored bytes."""
+        same = (own for own in self.find(file) if own.unpacked and own.crc32c == file.crc32c)
+        return next((replace(file, unpacked=own.unpacked) for own in same), file)
 
 
 def new_files(
@@ -49,7 +56,7 @@ def new_files(
                     f"{entry.url} is for the split {file.split!r}, and the dataset has its rows in "
                     f"{same[0].split!r}. Leave it out. {_replacing(same[0], growth, url)}"
                 )
-            if not any(is_same_path(own.path, file.path) for own in same):
+            if not any(_is_same_path(own.path, file.path) for own in same):
                 copies.append(f"{entry.url} (as {same[0].path})" if same[0].path else entry.url)
             if all(_names_other_files(file, own) for own in same):
                 raise InputError(
@@ -78,13 +85,16 @@ def new_files(
 def _replacing(file: HeldFile, growth: Growth, url: str) -> str:
     if len(growth.counts) < 2:  # a drop would leave nothing
         return "To replace its rows, convert without --append, and with --overwrite."
-    return f"To replace its rows, run `tfr drop {shlex.quote(url)} {file.append}`, and append again."
+    remedy = f"To replace its rows, run `tfr drop {shlex.quote(url)} {file.append}`, and append again."
+    if others := [own.path or "a pipe" for own in growth.files if own.append == file.append and own != file]:
+        remedy += f" That also drops the rows of {some(others, 20)}: name those too, and pass --restore."
+    return remedy
 
 
 def _names_other_files(file: HeldFile, held: HeldFile) -> bool:
     """Whether the files that its cells name have changed. Where some are gone, there is no telling."""
-    are_there = (file.rejected or 0) <= (held.rejected or 0)
-    return bool(file.referenced and held.referenced and file.referenced != held.referenced and are_there)
+    now, then = file.referenced, held.referenced
+    return bool(now and then and now[0] != then[0] and now[1] <= then[1])
 
 
 class _Paths:
@@ -122,24 +132,22 @@ def _differ(one: HeldFile, other: HeldFile) -> bool:
     return are_comparable and one.digest != other.digest
 
 
-def held_path(entry: Entry, here: str) -> str | None:
-    """An object's name, or a file's path from the folder that it shares with `here`, or from its home."""
-    if entry.spooled:
-        return None
-    if is_remote(entry.url):
-        return entry.url.split("/", 3)[3]
-    path = os.path.abspath(entry.url)
-    starts = os.path.commonpath([here, os.path.dirname(path)]), os.path.expanduser("~")
+def held_path(url: str) -> str:
+    """An object's name, or a file's path from the nearest folder above the working one, or from home."""
+    if is_remote(url):
+        return url.split("/", 3)[-1]
+    path = os.path.abspath(url)
+    starts = os.path.commonpath([os.getcwd(), os.path.dirname(path)]), os.path.expanduser("~")
     return min((path.removeprefix(os.path.join(start, "")) for start in starts), key=len).lstrip("/")
 
 
-def is_same_path(one: str | None, other: str | None) -> bool:
+def _is_same_path(one: str | None, other: str | None) -> bool:
     return bool(one and other and (_plain(one) in _ends(other) or _plain(other) in _ends(one)))
 
 
 def _plain(path: str) -> str:
     """A file that was compressed later still has the same rows."""
-    return _COMPRESSED.sub("", path)
+    return COMPRESSED.sub("", path)
 
 
 def _ends(path: str) -> Iterator[str]:

@@ -83,7 +83,7 @@ class HeldFile(msgspec.Struct, frozen=True):
     append: int = 0  # the number of the append that added it; 0 if the dataset had it before the first
     rejected: int | None = None  # its bad rows; version 2 counted them only for an append
     unpacked: tuple[int, str] | None = None  # the size and CRC32C of a compressed file's content
-    referenced: str | None = None  # a hash of the files that its cells name
+    referenced: tuple[str, int] | None = None  # a hash of the files that its cells name, and the rows without
 
 
 class Growth(msgspec.Struct, frozen=True):

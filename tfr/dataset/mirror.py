@@ -18,10 +18,11 @@ def dataset_to_grow(outputs: Outputs, dry_run: bool, tell: Listener) -> Manifest
     outputs.look()
     local, found = outputs.folder.manifest, outputs.main.manifest
     if local and not (found and extends(found, local)):
-        remedy = "Send it with --only-upload first" if not found or extends(local, found) else "Remove it"
+        is_ahead = not found or extends(local, found)
+        remedy = "Send it first, with `tfr METADATA --only-upload`" if is_ahead else "Remove it"
         raise StorageError(
-            f"{outputs.folder.url} holds a dataset {local.name!r} with shards that {outputs.main.url} lacks, "
-            f"so tfr can't add to both. {remedy}, or give another --to-path."
+            f"{outputs.folder.url} holds a dataset {local.name!r} with changes that {outputs.main.url} "
+            f"lacks, so tfr can't add to both. {remedy}, or give another --to-path."
         )
     if not found:
         return None

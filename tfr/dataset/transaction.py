@@ -115,8 +115,13 @@ class Transaction:
     def publish(self, manifest: Manifest, gate: Callable[[Manifest], None] | None = None) -> None:
         """Make this the dataset. `gate` gets to read it first, and may raise to keep the old one."""
         location, placed = self.location, self.placed(manifest)
-        if gate:
-            self._pass(gate, placed)
+        try:
+            if gate:
+                gate(placed)
+        except Exception:
+            self.check_current()  # another run may have changed what the gate read
+            self.abandon()
+            raise
         retired = self._old.keys() - {file.name for file in manifest.files}
         location.write_journal(Journal(retired))
         try:
@@ -128,17 +133,13 @@ class Transaction:
         # Old shards that stay would be read by a glob. Other garbage is no reason to fail.
         location.sweep() if retired else location.tidy()
 
-    def _pass(self, gate: Callable[[Manifest], None], placed: Manifest) -> None:
-        try:
-            gate(placed)
-        except Exception:
-            self.check_current()  # another run may have changed what the gate read
-            # The old manifest under a new version ends this transaction, and so frees its files.
-            if self.location.manifest:
-                with suppress(OvertakenError):
-                    self.location.commit(self.location.manifest)
-                self.location.tidy()
-            raise
+    def abandon(self) -> None:
+        """Write the old manifest again. Its new version ends this transaction, and so frees its files."""
+        if self.location.manifest:
+            with suppress(OvertakenError):
+                self.location.commit(self.location.manifest)
+            self.location.relist()
+            self.location.tidy()
 
     def _lose(self) -> OvertakenError:
         self.location.look()

@@ -1,6 +1,5 @@
 """For an append with no metadata file: hold the splits that new files' names state against the dataset's."""
 
-import os
 from collections.abc import Collection, Sequence
 
 from tfr.dataset.foreign_names import split_of
@@ -42,7 +41,7 @@ def refuse_splits(name: str, held: Sequence[HeldFile], sources: Sources, access:
     """Raise if files would bring test rows and others together in a dataset that has no splits."""
     splits = list(split_files(sources, False, access, []))
     old = {split_of(file.path) for file in held if file.path}
-    new = {split_of(path) for entry in sources.entries if (path := held_path(entry, os.getcwd()))}
+    new = {split_of(held_path(entry.url)) for entry in sources.entries if not entry.spooled}
     if old and new - old and any(map(is_held_out, old | new)):
         splits = sorted(filter(None, old | new))
     if splits:

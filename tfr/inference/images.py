@@ -4,11 +4,12 @@ import os
 import re
 import shlex
 from collections.abc import Container
+from contextlib import suppress
 
 from tfr import arrays
 from tfr.columns.base import Style
 from tfr.columns.files import file_under
-from tfr.errors import TfrError
+from tfr.errors import TfrError, UsageError
 from tfr.events import Note
 from tfr.execution.local import Inline
 from tfr.inference.categories import as_texts
@@ -44,6 +45,7 @@ def with_images(
             continue
         roots = _roots_of(paths, entry)
         if len(roots) == 1:
+            check_one_root(name, roots[0], entry, [] if os.path.isabs(paths[0]) else entries)
             changes[name] = {"feature_type": "image", "root": roots[0]}
             found, flag = f"in {roots[0]}, which are stored. To store the paths", f"{name}=str"
         else:
@@ -51,6 +53,21 @@ def with_images(
             found, flag = f"but is text, as {why}. To store them", f"{name}=image,root=FOLDER"
         notes.append(Note(f"{name!r} names images {found}, pass --column {shlex.quote(flag)}", "warning"))
     return [column | changes.get(column["name"], {}) for column in columns]
+
+
+def check_one_root(name: str, root: str, first: Entry, entries: list[Entry]) -> None:
+    """Raise if a table in another folder may mean files beside it, which are named like those in `root`."""
+    way, tables = os.path.relpath(root, os.path.dirname(first.url) or "."), {e.url for e in entries}
+    for folder in sorted(set(map(os.path.dirname, tables))):
+        with suppress(OSError):
+            if os.path.samefile(other := os.path.normpath(os.path.join(folder, way)), root):
+                continue
+            own = (file for file in os.listdir(other) if os.path.join(folder, file) not in tables)
+            for file in (file for file in own if os.path.exists(os.path.join(root, file))):
+                raise UsageError(
+                    f"{name!r} can name files in one folder only, and both {root} and {other} have {file}. "
+                    "Give the tables of one folder at a time, with --append, or set `root` with --column."
+                )
 
 
 def _may_name_images(convert: Keys, entry: Entry, access: Access) -> bool:

@@ -18,7 +18,7 @@ from tfr.inference.appended_splits import by_split, refuse_splits
 from tfr.inference.categories import VOCABULARY_KEYS, lacks_vocabulary
 from tfr.inference.csv.delimited import checked_convert
 from tfr.inference.draft import DEFAULTS
-from tfr.inference.like import held_columns, no_path, with_roots
+from tfr.inference.like import held_columns, model_of, no_path, with_roots
 from tfr.inference.sources import find_sources
 from tfr.inputs.discover import resolve
 from tfr.inputs.spool import Spool
@@ -70,6 +70,8 @@ def for_files(
     """Complete inherited metadata for the direct form."""
     document = dataset.document or {}
     convert, held = document["convert"], document.get("columns", [])
+    if like := options.get("like"):  # the append stops if they differ from the dataset's
+        held = model_of(like, access).columns
     declared = checked_convert("data", file_type=options.get("mode")).file_type
     sources = find_sources(patterns, declared, convert.get("encoding"), convert["to_path"], access, spool)
     if sources.file_type in DELIMITED and convert.get("file_type") not in DELIMITED:

@@ -10,8 +10,9 @@ from tfr.dataset.names import tokenizer_path
 from tfr.dataset.shards import read_extra
 from tfr.errors import UsageError
 from tfr.events import Note
+from tfr.features import FIRST_RULES
 from tfr.inference.categories import lacks_vocabulary
-from tfr.inference.images import with_images
+from tfr.inference.images import check_one_root, with_images
 from tfr.metadata.flags import Keys
 from tfr.metadata.model import PATH_TYPES
 from tfr.storage import Access, Entry, is_remote, join
@@ -30,8 +31,15 @@ def model_of(path: str | os.PathLike[str], access: Access) -> Model:
     url, manifest = next(iter(manifests.items())) if len(manifests) == 1 else ("", None)
     if not (manifest and manifest.growth and manifest.growth.settings["columns"]):
         raise UsageError(
-            f"--like needs one dataset whose manifest records its columns, and {path} is none. If an earlier "
-            "release wrote it, run the command that made it once more."
+            f"--like needs one dataset whose manifest records its columns, and {path} is none. For a table "
+            "that an earlier release converted, run the command that made it once more, with --append."
+        )
+    if manifest.rules == FIRST_RULES and any(
+        "tokenizer" in own for own in manifest.growth.settings["columns"]
+    ):
+        raise UsageError(
+            f"An earlier release tokenised {path}, by other rules, so new ids might not match its own. "
+            "Convert its input again, without --append."
         )
     columns = held_columns(manifest, url, access)
     features = {feature.name: feature for feature in manifest.features}
@@ -85,8 +93,9 @@ def with_roots(
     for name, column in paths.items():
         if name not in roots and "root" in column:  # where it was for the dataset's files
             roots[name] = os.path.normpath(os.path.join(folder, column["root"]))
+            check_one_root(name, roots[name], entries[0], entries)
         if name in roots:
-            notes.append(Note(f"The files of {name!r} are taken from {roots[name]}."))
+            notes.append(Note(f"The files of {name!r} are taken from {roots[name]!r}."))
         elif document["convert"].get("file_type") not in ("parquet", "arrow"):  # those may hold the images
             raise no_path(name, "root")
     return [own | {"root": roots[own["name"]]} if own["name"] in roots else own for own in columns]

@@ -98,20 +98,19 @@ class FileInput(ABC):
         """Each file as a manifest would list it, as far as the run has read it. Downloads nothing."""
         self._hash(executor, access)
         rows = self._opened.file_rows if self._opened else {}
-        splits, here, files = self.splits(), os.getcwd(), {}
+        splits, files = self.splits(), {}
         for entry, partition in zip(self.entries, self.partitions(), strict=True):
             (hashed, crc), named = self._digests[entry.url], self._referenced.get(entry.url)
             files[entry] = HeldFile(
-                held_path(entry, here),
+                None if entry.spooled else held_path(entry.url),
                 splits[entry.url],
                 entry.size,
                 crc,
                 f"md5:{entry.md5}" if entry.md5 else "" if entry.crc32c else f"xxh3:{hashed}",
                 partition,
                 rows.get(entry.url, 0),
-                rejected=sum(named.rejected.values()) if named else None,
                 unpacked=self._unpacked.get(entry.url),
-                referenced=f"{named.referenced:016x}" if named else None,
+                referenced=(f"{named.referenced:016x}", sum(named.rejected.values())) if named else None,
             )
         return files
 

@@ -135,7 +135,7 @@ def _write(
             )
         convert = held["convert"] | {"file_type": "arrow"}
         document = held | {"convert": convert, "splits": splits or held.get("splits")}
-    elif like := _columns_like(given):
+    if like := _columns_like(given):
         document["columns"] = like
     with _spool(to_path, given) as spool:
         found, notes, make_input = spool_data(

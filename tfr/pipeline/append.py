@@ -9,9 +9,9 @@ from tfr.columns.vocabulary import Vocabulary
 from tfr.dataset.compatible import check_compatible
 from tfr.dataset.fingerprint import fingerprint
 from tfr.dataset.growth import joined
-from tfr.dataset.held import ByContent, new_files
+from tfr.dataset.held import COMPRESSED, ByContent, new_files
 from tfr.dataset.location import OvertakenError
-from tfr.dataset.manifest import Growth, HeldFile, Manifest
+from tfr.dataset.manifest import Growth, Manifest
 from tfr.dataset.mirror import dataset_to_grow, refuse_orphans
 from tfr.dataset.names import append_tag, tokenizer_path
 from tfr.dataset.settings import as_made, check_settings, continued
@@ -53,16 +53,16 @@ def _append(conversion: Conversion, source: Source) -> Result:
         return _add(conversion, source, None)
     source, growth = _with_its_rules(conversion, source, found)
     _check_records(conversion, found, source)
-    entries, copies = _new_entries(conversion, source, growth)
+    entries, growth = _new_entries(conversion, source, growth)
     if entries:
         addition = source.only(entries)
         addition.is_addition = True
         try:
-            return _add(conversion, addition, replace(found, growth=replace(growth, copies=copies)))
+            return _add(conversion, addition, replace(found, growth=growth))
         except NoRowsError as error:
             conversion.tell(Note(f"Nothing was added. {error}", "warning"))
     # What the run has learnt of the files spares the next one from reading them, or from needing them.
-    if (learnt := replace(found.growth or growth, copies=copies)) != found.growth:
+    if (learnt := replace(growth, settings=(found.growth or growth).settings)) != found.growth:
         with suppress(StorageError) if found.growth else nullcontext():
             outputs.send(outputs.locations, replace(found, growth=learnt), ())
     return conversion.end("unchanged", found, tag="")
@@ -89,24 +89,27 @@ def _with_its_rules(conversion: Conversion, source: Source, found: Manifest) -> 
     return adopt(last)
 
 
-def _new_entries(
-    conversion: Conversion, source: Source, growth: Growth
-) -> tuple[list[Entry], tuple[HeldFile, ...]]:
-    """The files to add, and the compressed copies to remember. Only new files are downloaded for that."""
+def _new_entries(conversion: Conversion, source: Source, growth: Growth) -> tuple[list[Entry], Growth]:
+    """The files to add, and what the run has learnt of the others. Only new files are downloaded for that."""
     executor, access = conversion.executor, conversion.worker_access
-    known, copies = ByContent(growth.files + growth.dropped), ByContent(growth.copies)
-    stored = source.held_files(executor, access)
-    unknown = [entry for entry, file in stored.items() if not (known.find(file) or copies.find(file))]
-    source.unpack(unknown, executor, access)
+    known = ByContent(growth.files + growth.dropped + growth.copies)
+    stored = {entry: known.completed(file) for entry, file in source.held_files(executor, access).items()}
+    unknown = [entry for entry, file in stored.items() if not known.find(file)]
+    # Version 2 recorded no unpacked content.
+    packed = [e for e, f in stored.items() if known.find(f) and not f.unpacked and COMPRESSED.search(e.url)]
+    source.unpack(unknown + packed, executor, access)
     naming = [entry for entry, file in stored.items() if any(own.referenced for own in known.find(file))]
     if naming and source.columns.file_groups:
         with suppress(NoRowsError):
             source.only(naming).content(executor, access)
-    files = source.held_files(executor, access)
-    files |= {e: replace(f, unpacked=same[0].unpacked) for e, f in files.items() if (same := copies.find(f))}
+    files = {entry: known.completed(file) for entry, file in source.held_files(executor, access).items()}
+    growth = replace(
+        growth,
+        files=tuple(map(ByContent([files[entry] for entry in packed]).completed, growth.files)),
+        copies=(*growth.copies, *(files[e] for e in unknown if files[e].unpacked and known.find(files[e]))),
+    )
     url, restore = conversion.outputs.main.manifest_url, conversion.run.restore
-    new_copies = (files[e] for e in unknown if files[e].unpacked and known.find(files[e]))
-    return new_files(files, growth, url, restore, conversion.tell), (*growth.copies, *new_copies)
+    return new_files(files, growth, url, restore, conversion.tell), growth
 
 
 def _add(conversion: Conversion, source: Source, found: Manifest | None) -> Result:
@@ -136,7 +139,12 @@ def _add(conversion: Conversion, source: Source, found: Manifest | None) -> Resu
     plan = conversion.plan(source, prepared, tag, found.splits if found else ())
     gate = _gate(conversion, added) if found else None
     with outputs.deliver(outputs.locations, conversion.fingerprint, plan.paths, hide=bool(gate)) as delivery:
-        addition = conversion.write(source, prepared, plan, delivery)
+        try:
+            addition = conversion.write(source, prepared, plan, delivery)
+        except InputError:  # no rerun of this input would finish, and globs match the shards so far
+            conversion.executor.close()
+            delivery.abandon()
+            raise
         whole = joined(found, addition, metadata.splits.names if metadata.splits else [], unread)
         conversion.publish(delivery, whole, tag, gate)
     conversion.totals.advise(addition)

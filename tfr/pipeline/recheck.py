@@ -23,18 +23,17 @@ def recheck(conversion: Conversion, source: Source, preparation: Preparation, lo
     """Return whether the records are equal. If so, the manifest gets the new rules, and keeps its shards."""
     outputs, old = conversion.outputs, location.manifest
     assert old
-    conversion.tell(
-        Note(
-            f"An earlier release wrote the dataset at {location.url}, so it is converted again and compared."
-        )
+    will = (
+        "a real run converts it again and compares"
+        if conversion.run.dry_run
+        else "it is converted again and compared"
     )
+    conversion.tell(Note(f"An earlier release wrote the dataset at {location.url}, so {will}."))
     if conversion.run.dry_run:
-        return False
+        return True
     prepared = conversion.prepare(source, preparation)
     listed = {shard.name: (shard, location.entries.get(shard.path)) for shard in old.shards}
-    comparison = Delivery(
-        (), "", (), "", conversion.tell, hide=False
-    )  # it counts a shard that differs as sent
+    comparison = Delivery((), "", (), "", conversion.tell, hide=False)  # counts a shard that differs as sent
     comparison.sink = partial(_differs, listed, conversion.worker_access)
     outputs.work.remove("log")
     new = conversion.write(source, prepared, conversion.plan(source, prepared), comparison)

@@ -84,7 +84,7 @@ def _ignored(names: list[str], ignore: Collection[str], old: Dataset, new: Datas
     columns = [*tokenizers_of(old), *tokenizers_of(new)]
     for name in ignore:
         if name not in names and name not in columns:
-            raise not_found("feature", name, dict.fromkeys(names + columns), f"{new.path}, like {old.path},")
+            raise not_found("feature", name, dict.fromkeys(names + columns), new.path)
     prefixes = tuple(f"{column}/" for column in columns if column in ignore)
     return [name for name in names if name in ignore or name.startswith(prefixes)]
 

@@ -264,10 +264,8 @@ class _WatchedFile(io.FileIO):
 
 def _needs_fresh_start(error: GcsError) -> bool:
     """Whether sending the whole file again can help, where repeating one request can't."""
-    if error.status == 400:
-        return "crc32c" in str(error).lower()
-    # The session is lost (404, 410), or the server kept less of a chunk than the client assumes.
-    return error.status in (308, 404, 410) or isinstance(error.__cause__, ValueError)
+    # The checksum differs (400), the session is lost (404, 410), or the server kept too little of a chunk.
+    return error.status in (308, 400, 404, 410) or isinstance(error.__cause__, ValueError)
 
 
 @contextmanager
