@@ -19,7 +19,7 @@ from tests.support.job import (
 from tests.support.proxy import WRITES
 from tests.support.run import snapshot
 from tfr.storage import destination_url
-from tfr.storage.gcs.retries import ATTEMPTS
+from tfr.storage.gcs.objects import ATTEMPTS
 
 
 def refusal(*arguments, **options):

@@ -1,5 +1,6 @@
 """Datasets that released versions wrote open, whole. Never rewrite the fixtures."""
 
+import gzip
 import json
 import shutil
 from pathlib import Path
@@ -8,7 +9,7 @@ import pandas as pd
 import pytest
 
 import tfr
-from tests.support.run import ROOT, bad_lines, convert, manifest
+from tests.support.run import ROOT, bad_lines, cli, convert, manifest
 
 V1 = ROOT / "tests/fixtures/v1"
 
@@ -57,6 +58,25 @@ def test_version_2_with_appends_opens_whole_knows_its_files_and_grows():
     Path("copy/day4.csv").write_text("n,label,fold\n7,é,train\nx,é,test\n")
     result = tfr.convert("copy/metadata.json", **options)
     assert (result.added, result.rows, bad_lines("copy/dataset")) == (("copy/day4.csv",), 6, [3, 3])
+
+
+def test_version_3_opens_whole_knows_its_files_grows_and_drops():
+    """It has lost day 2 to a drop, and the run that added day 4 was killed before the final names."""
+    shutil.copytree(ROOT / "tests/fixtures/v3", ".", dirs_exist_ok=True)
+    assert tfr.verify("dataset").ok
+    frame = tfr.read_dataframe("dataset").sort_values("n")
+    assert (frame["n"].tolist(), frame["label"].tolist()) == ([1, 2, 4, 5, 6], ["é", "?", "?", "?", "é"])
+    assert list(map(list, frame["text/input_ids"]))[:3] == [[0, 5, 6], [0, 0, 6], [0, 6, 5]]
+    assert (set(frame["blob"]), len(tfr.source("dataset", split="test"))) == ({b"\0\1"}, 4)
+    Path("day3.csv").write_bytes(gzip.decompress(Path("day3.csv.gz").read_bytes()))
+    assert tfr.convert("day*", to_path="dataset", append=True).status == "unchanged"
+    assert not list(Path("dataset").glob(".*"))
+    Path("day5.csv").write_text("n,text,label,blob\n7,9,x,one.bin\n")
+    assert tfr.convert("day*", to_path="dataset", append=True).added == ("day5.csv",)
+    cli("drop", "dataset", "day3.csv.gz")
+    frame = tfr.read_dataframe("dataset").sort_values("n")
+    assert (frame["n"].tolist(), list(frame["text/input_ids"].iloc[-1])) == ([1, 2, 6, 7], [0, 0, 9])
+    assert bad_lines("dataset") == [4]
 
 
 def test_a_later_version_asks_for_an_upgrade():
