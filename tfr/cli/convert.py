@@ -1,6 +1,7 @@
 """`tfr convert`, which is also plain `tfr METADATA`."""
 
 from contextlib import closing
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import click
@@ -14,6 +15,7 @@ if TYPE_CHECKING:
 
 _OPTIONAL_VALUE = ("--only-convert", "--only-upload")
 _BOOLEANS = ("true", "false", "t", "f", "yes", "no", "y", "n", "1", "0", "on", "off")
+_optional_value = partial(click.option, type=bool, shell_complete=PATH.shell_complete, metavar="[BOOL]")
 
 
 class ConvertCommand(click.Command):
@@ -54,16 +56,8 @@ class ConvertCommand(click.Command):
 @click.option("--seed", type=int, metavar="N", help="The seed of --shuffle. [default: 0]")
 @flag("--index", help="Index the shards, for tfr.source. With -c NONE, also for NVIDIA DALI.")
 @flag("--tfds", help="Also write metadata for TensorFlow Datasets. Needs -c NONE.")
-@click.option(
-    "--only-convert", type=bool, shell_complete=PATH.shell_complete, metavar="[BOOL]", help="Upload nothing."
-)
-@click.option(
-    "--only-upload",
-    type=bool,
-    shell_complete=PATH.shell_complete,
-    metavar="[BOOL]",
-    help="Upload the shards that are in to_path.",
-)
+@_optional_value("--only-convert", help="Upload nothing.")
+@_optional_value("--only-upload", help="Upload the shards that are in to_path.")
 @click.option(
     "--destination",
     metavar="gs://BUCKET/PREFIX",

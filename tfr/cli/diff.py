@@ -7,7 +7,7 @@ import click
 
 from tfr.cli.inspect import check_page_path
 from tfr.cli.options import PATH, html_option, json_option, reading_options
-from tfr.cli.output import failure_as_json, say, show, show_json
+from tfr.cli.output import say, show, show_json
 from tfr.reports.diff.findings import Thresholds, flag_of, parse_kinds
 
 if TYPE_CHECKING:
@@ -73,29 +73,28 @@ def command(
     from tfr.reports.diff.text import as_text
     from tfr.storage import store_for
 
-    with failure_as_json(as_json):
-        kinds, thresholds = parse_kinds(fail_on), Thresholds(**limits)
-        datasets = [find_dataset(path, access) for path in (old, new) if path is not None]
-        for dataset in datasets:
-            check_page_path(html, dataset)
-            if dataset.warning:
-                say(f"Warning: {dataset.warning}")
-        try:
-            if new is None:
-                before, after = around_last_append(datasets[0], split)
-            else:
-                before, after = (dataset.select(split) for dataset in datasets)
-        except NothingToCompare as reason:
-            failed, text, page = [], str(reason), html and empty_page(str(reason))
-            result = {"status": "skipped", "reason": text, "findings": []}
+    kinds, thresholds = parse_kinds(fail_on), Thresholds(**limits)
+    datasets = [find_dataset(path, access) for path in (old, new) if path is not None]
+    for dataset in datasets:
+        check_page_path(html, dataset)
+        if dataset.warning:
+            say(f"Warning: {dataset.warning}")
+    try:
+        if new is None:
+            before, after = around_last_append(datasets[0], split)
         else:
-            comparison = compare(before, after, thresholds, ignore)
-            failed = [kind for kind in kinds if any(own.kind == kind for own in comparison.findings)]
-            result, text = (msgspec.to_builtins(comparison), "") if as_json else ({}, as_text(comparison))
-            page = html and as_page(comparison)
-        if html and page:
-            store_for(html, access).write(html, page.encode())
-            say(f"Wrote {html}")
+            before, after = (dataset.select(split) for dataset in datasets)
+    except NothingToCompare as reason:
+        failed, text, page = [], str(reason), html and empty_page(str(reason))
+        result = {"status": "skipped", "reason": text, "findings": []}
+    else:
+        comparison = compare(before, after, thresholds, ignore)
+        failed = [kind for kind in kinds if any(own.kind == kind for own in comparison.findings)]
+        result, text = (msgspec.to_builtins(comparison), "") if as_json else ({}, as_text(comparison))
+        page = html and as_page(comparison)
+    if html and page:
+        store_for(html, access).write(html, page.encode())
+        say(f"Wrote {html}")
     if as_json:
         show_json(result | {"failed_on": failed})
     else:

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 import click
 
 from tfr.cli.options import PATH, json_option, reading_options
-from tfr.cli.output import failure_as_json, show, show_json
+from tfr.cli.output import show, show_json
 from tfr.words import count_of, some
 
 if TYPE_CHECKING:
@@ -31,8 +31,7 @@ def command(path: str, which: tuple[str, ...], dry_run: bool, as_json: bool, acc
     """
     from tfr.dataset.drop import drop
 
-    with failure_as_json(as_json):
-        result = drop(path, which, access, dry_run)
+    result = drop(path, which, access, dry_run)
     if as_json:
         show_json(result)
         return

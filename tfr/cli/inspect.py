@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 import click
 
 from tfr.cli.options import PATH, html_option, json_option, reading_options
-from tfr.cli.output import failure_as_json, say, show, show_json
+from tfr.cli.output import say, show, show_json
 from tfr.errors import UsageError
 
 if TYPE_CHECKING:
@@ -46,13 +46,12 @@ def command(
     from tfr.reports.inspect.text import as_text
     from tfr.storage import store_for
 
-    with failure_as_json(as_json):
-        dataset = find_dataset(path, access)
-        check_page_path(html, dataset)
-        inspection = inspect(dataset.select(split), every_row)
-        if html:
-            store_for(html, access).write(html, as_page(inspection).encode())
-            say(f"Wrote {html}")
+    dataset = find_dataset(path, access)
+    check_page_path(html, dataset)
+    inspection = inspect(dataset.select(split), every_row)
+    if html:
+        store_for(html, access).write(html, as_page(inspection).encode())
+        say(f"Wrote {html}")
     if as_json:
         show_json(inspection.facts)
     else:

@@ -6,6 +6,8 @@ from typing import Any, TypeVar
 
 import click
 
+from tfr.cli.output import describe, show_json
+
 F = TypeVar("F", bound=Callable[..., Any])
 
 PATH = click.Path(readable=False)  # checks nothing, and makes the shell complete names of files
@@ -81,6 +83,11 @@ def reading_options(command: Callable[..., object]) -> Callable[..., object]:
     def with_access(credentials: str | None, billing_project: str | None, **others: Any) -> object:
         from tfr.storage import Access
 
-        return command(access=Access(credentials, billing_project=billing_project), **others)
+        try:
+            return command(access=Access(credentials, billing_project=billing_project), **others)
+        except BaseException as error:
+            if others.get("as_json"):  # so that a program always has an object to parse
+                show_json({"status": "failed", "error": describe(error)})
+            raise
 
     return with_access

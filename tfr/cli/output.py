@@ -3,8 +3,6 @@
 import re
 import signal
 import sys
-from collections.abc import Iterator
-from contextlib import contextmanager
 from typing import Any
 
 import click
@@ -42,17 +40,6 @@ def show_json(result: Any) -> None:
 
     click.echo(json.dumps(result, default=msgspec.to_builtins))
     sys.stdout.flush()
-
-
-@contextmanager
-def failure_as_json(wanted: bool) -> Iterator[None]:
-    """Print an object for a failure too, so that a program always has one to parse."""
-    try:
-        yield
-    except BaseException as error:
-        if wanted:
-            show_json({"status": "failed", "error": describe(error)})
-        raise
 
 
 def describe(error: BaseException) -> str:

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 import click
 
 from tfr.cli.options import PATH, json_option, reading_options
-from tfr.cli.output import failure_as_json, say, show, show_json
+from tfr.cli.output import say, show, show_json
 
 if TYPE_CHECKING:
     from tfr.storage import Access
@@ -26,8 +26,7 @@ def command(path: str, as_json: bool, access: "Access") -> int:
     """
     from tfr.reports.verify import verify_path
 
-    with failure_as_json(as_json):
-        report = verify_path(path, access, all_cores=True)
+    report = verify_path(path, access, all_cores=True)
     if as_json:
         show_json(report)
     else:

@@ -125,11 +125,8 @@ class _Paths:
 
 def _differ(one: HeldFile, other: HeldFile) -> bool:
     """Whether digests tell two files with one size and CRC apart. Those of two kinds say nothing."""
-    are_comparable = one.digest[:3] == other.digest[:3] and (one.bytes, one.crc32c) == (
-        other.bytes,
-        other.crc32c,
-    )
-    return are_comparable and one.digest != other.digest
+    is_same_crc = (one.bytes, one.crc32c) == (other.bytes, other.crc32c)
+    return is_same_crc and one.digest[:3] == other.digest[:3] and one.digest != other.digest
 
 
 def held_path(url: str) -> str:

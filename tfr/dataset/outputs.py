@@ -108,10 +108,15 @@ class Outputs:
                     bucket.check_replaceable(file.name for file in replaced)
 
     def deliver(
-        self, locations: Sequence[Location], fingerprint: str, paths: Collection[str], hide: bool
+        self,
+        locations: Sequence[Location],
+        fingerprint: str,
+        paths: Collection[str],
+        hide: bool,
+        kept: str = "",
     ) -> Delivery:
-        """Begin to send the files that the workers write."""
-        delete, source = self.folder not in locations, self.work.staging
+        """Begin to send the files that the workers write, or those that are `kept` in a folder."""
+        delete, source = not kept and self.folder not in locations, kept or self.work.staging
         delivery = Delivery(locations, fingerprint, paths, source, self._tell, hide, delete, self._nodes)
         self._deliveries.append(delivery)
         return delivery
@@ -124,10 +129,7 @@ class Outputs:
         if self.bucket in locations:
             self.check_writable(set(self.main.files) - set(manifest.files))
         hide = old is not None and not extends(manifest, old)
-        delivery = Delivery(
-            locations, manifest.fingerprint, names, source or self.work.staging, self._tell, hide
-        )
-        self._deliveries.append(delivery)
+        delivery = self.deliver(locations, manifest.fingerprint, names, hide, source or self.work.staging)
         if not self._run.dry_run:
             with delivery:
                 delivery.add(files)

@@ -4,6 +4,7 @@ import os
 import re
 from collections import defaultdict
 from collections.abc import Iterable
+from contextlib import suppress
 
 import msgspec
 
@@ -27,18 +28,10 @@ class _Listing(msgspec.Struct):
 def other_owners(store: Store, folder: str, name: str) -> dict[str, str]:
     """The paths that the folder's other manifests list, each with the name of its dataset."""
     owners: dict[str, str] = {}
-    for entry in store.list(folder):
-        file_name = os.path.basename(entry.url)
-        if not file_name.endswith(SUFFIX) or file_name == name + SUFFIX:
-            continue
-        try:
-            listing = msgspec.json.decode(store.read(entry.url) or b"", type=_Listing)
-        except BAD_JSON:
-            continue  # another tool's file
-        owners |= {
-            file.final or file.path: file_name.removesuffix(SUFFIX)
-            for file in listing.shards + listing.extras
-        }
+    for other in (own for own in datasets_in(store, folder) if own != name):
+        with suppress(*BAD_JSON):  # another tool's file
+            listing = msgspec.json.decode(store.read(join(folder, other + SUFFIX)) or b"", type=_Listing)
+            owners |= {file.final or file.path: other for file in listing.shards + listing.extras}
     return owners
 
 

@@ -7,6 +7,7 @@ import msgspec
 
 from tfr.batch import Tally
 from tfr.checksum import crc32c, crc_text, file_crc
+from tfr.dataset.manifest import File
 from tfr.dataset.names import INDEX_FOLDER
 from tfr.dataset.task_report import TaskReport
 from tfr.dataset.work_folder import WorkFolder
@@ -41,8 +42,8 @@ class ResumeLog:
             self._work.remove("log", "files", "rejects")
         self._with_rejects.clear()
 
-    def resume(self, fingerprint: str, plan: str, usable: Callable[[TaskReport], bool]) -> list[TaskReport]:
-        """Return the earlier reports for this fingerprint and plan that are sound and `usable`.
+    def resume(self, fingerprint: str, plan: str, holds: Callable[[File], bool]) -> list[TaskReport]:
+        """Return the earlier reports for this fingerprint and plan whose files the run still `holds`.
 
         No shard is in two of them.
         """
@@ -51,7 +52,11 @@ class ResumeLog:
         reports: list[TaskReport] = []
         done: set[int] = set()
         for report in self._logged():
-            if done.isdisjoint(report.numbers) and usable(report) and self._has_its_rejects(report):
+            if (
+                done.isdisjoint(report.numbers)
+                and all(map(holds, report.files))
+                and self._has_its_rejects(report)
+            ):
                 reports.append(report)
                 done.update(report.numbers)
         self._with_rejects.update(report.position for report in reports if report.tally.rejected)

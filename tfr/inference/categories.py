@@ -5,7 +5,7 @@ from collections.abc import Callable, Container
 from tfr import arrays
 from tfr.columns.base import Style
 from tfr.errors import UsageError
-from tfr.events import Listener, Note
+from tfr.events import Note
 from tfr.execution.local import Inline
 from tfr.inputs.file_input import FileInput
 from tfr.metadata.flags import Keys
@@ -17,7 +17,7 @@ from tfr.storage.store import natural_key
 MAX_CATEGORIES = 100_000
 VOCABULARY_KEYS = ("values", "fit", "values_from")
 
-MakeInput = Callable[[Metadata, Listener], FileInput]
+MakeInput = Callable[..., FileInput]  # takes metadata, and `tell`
 
 
 def with_values(document: Keys, make_input: MakeInput, access: Access, notes: list[Note]) -> Keys:
@@ -29,7 +29,7 @@ def with_values(document: Keys, make_input: MakeInput, access: Access, notes: li
             continue
         # With `unknown`, the values of other splits are meant to stay out.
         if kind == "category" and "unknown" not in column:
-            source = make_input(as_texts(document, columns, {name}), lambda _: None)
+            source = make_input(as_texts(document, columns, {name}), tell=lambda _: None)
             if values := _all_values(source, name, access):
                 columns[number] = column | {"values": values}
                 continue

@@ -6,7 +6,7 @@ import re
 import stat
 from collections.abc import Callable, Iterable
 from contextlib import suppress
-from functools import cache, partial
+from functools import cache
 from urllib.parse import unquote
 
 from tfr.dataset.names import is_output, is_shard_name
@@ -16,7 +16,7 @@ from tfr.inputs.folders.listed import DATASET_DICT, files_with_rows, is_marker
 from tfr.inputs.spool import Spool
 from tfr.metadata.model import FileType
 from tfr.storage import Access, Entry, is_remote, join, store_for
-from tfr.storage.store import absolute, changed, natural_key, refuse_scheme
+from tfr.storage.store import absolute, natural_key, refuse_scheme
 from tfr.words import some
 
 _EXTENSION = re.compile(r"\.(\w+)(\.(gz|gzip|bz2|xz|zst|zstd))?$", re.IGNORECASE)
@@ -72,7 +72,7 @@ def find_files(
             raise UsageError(f"The name of {url} is not UTF-8, so tfr can't report on it. Rename the file.")
     # Under a customer-managed key a listing has no checksums, and the fingerprint would need a download.
     bare = [url for url, entry in found.items() if is_remote(url) and not entry.crc32c]
-    found.update(zip(bare, in_threads(partial(_look_up, access), bare), strict=True))
+    found.update(zip(bare, in_threads(lambda url: store_for(url, access).require(url), bare), strict=True))
     return list(found.values()), notes
 
 
@@ -112,12 +112,6 @@ def partition_of(url: str) -> dict[str, str | None]:
     """The columns that a file's folders stand for, as in `year=2024/part-0.parquet`."""
     found = {unquote(key): unquote(value) for key, value in _PARTITION.findall(url)}
     return {key: None if value == "__HIVE_DEFAULT_PARTITION__" else value for key, value in found.items()}
-
-
-def _look_up(access: Access, url: str) -> Entry:
-    if entry := store_for(url, access).stat(url):
-        return entry
-    raise changed(url)
 
 
 def _match(

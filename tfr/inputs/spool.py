@@ -17,7 +17,6 @@ from msgspec.structs import replace
 from tfr.errors import UsageError
 from tfr.storage import Entry, LocalStore
 from tfr.storage.local import disk_errors
-from tfr.storage.store import changed
 
 STDIN, STDIN_NAME = "-", "stdin"
 _PREFIX = ".tfr-spool-"
@@ -53,9 +52,7 @@ class Spool(ExitStack):
             fcntl.flock(descriptor, fcntl.LOCK_EX)
         with io.BufferedWriter(_SpoolFile(path, "w"), 1 << 16) as file:
             fill(file)
-        if entry := LocalStore().stat(path):
-            return replace(entry, url=name, spooled=path)
-        raise changed(path)
+        return replace(LocalStore().require(path), url=name, spooled=path)
 
     def _remove_leftovers(self) -> None:
         """Remove the files of killed runs. A live run locks its own before it writes to it."""

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any, Unpack, cast
 
 from tfr.errors import UsageError
 from tfr.events import log
+from tfr.inputs.file_input import FileInput
 from tfr.inputs.files import files_by_split
 from tfr.inputs.formats import input_of
 from tfr.inputs.spool import Spool
@@ -15,7 +16,7 @@ from tfr.metadata.load import load
 from tfr.metadata.model import DEFAULT_BATCH_SIZE, CsvOptions, Options, Run, WriteOptions
 from tfr.metadata.rules import SIZING_KEYS, check_csv_flags
 from tfr.pipeline import direct
-from tfr.pipeline.conversion import Conversion, Source
+from tfr.pipeline.conversion import Conversion
 from tfr.pipeline.replace import replace_dataset
 from tfr.pipeline.result import Result
 from tfr.pipeline.upload import upload_dataset
@@ -95,24 +96,15 @@ def write(
     or keys: `{"label": "category", "text": {"feature_type": "tokens", "tokenizer": "gpt2"}}`. `splits` is
     as in the metadata, and options are as for `convert`. Nothing is uploaded without a `destination`.
     """
-    given = direct.uploading_if_asked(_for_python_data(options))
-    return _write(data, to_path, name, columns, splits, given, strict=False)
-
-
-def _write(
-    data: Any,
-    to_path: str | os.PathLike[str],
-    name: str,
-    columns: "Columns",
-    splits: Mapping[str, Any] | None,
-    given: Options,
-    strict: bool,
-) -> Result:
     from tfr.inference.categories import with_values
     from tfr.inference.draft import DEFAULTS
     from tfr.inference.inherit import Inherited, inherit, with_vocabularies
-    from tfr.pipeline.python_data import spool_data
+    from tfr.pipeline.python_data import Strict, spool_data
 
+    for key in filter(options.get, ("only_upload", "from_path", "column", *CsvOptions.__annotations__)):
+        raise UsageError(f"tfr.write has no {key}. Call tfr.convert for that.")
+    given = cast(Options, options)
+    given = given if isinstance(data, Strict) else direct.uploading_if_asked(given)
     if isinstance(splits, Mapping) and splits.get("files"):
         raise UsageError(
             "splits.files names input files, and this call has none. Use `column` or `fractions`."
@@ -139,13 +131,13 @@ def _write(
         document["columns"] = like
     with _spool(to_path, given) as spool:
         found, notes, make_input = spool_data(
-            data, columns, name, _base(run), spool, document.get("columns", []), dataset.rules, strict
+            data, columns, name, _base(run), spool, document.get("columns", []), dataset.rules
         )
         found = with_vocabularies(found, document.get("columns", []))
         loaded, run = load(with_values(document | {"columns": found}, make_input, Access(), notes), given)
         conversion = Conversion(loaded, run, given.get("on_event") or log, notes)
         with conversion.reporting_failure():
-            return _run(conversion, make_input(loaded, conversion.tell))
+            return _run(conversion, make_input(loaded, tell=conversion.tell))
 
 
 def write_dataframe(
@@ -157,21 +149,16 @@ def write_dataframe(
     **options: Unpack[WriteOptions],
 ) -> Result:
     """Call `write`, with shards of 1,000 rows, and a `length` for lists that all have one."""
+    from tfr.pipeline.python_data import Strict
+
     if not any(map(options.get, ("append", *SIZING_KEYS))):
         options["batch_size"] = DEFAULT_BATCH_SIZE
     if options.get("only_convert") is None:
         options["only_convert"] = not options.get("destination")
-    return _write(df, to_path, name, None, splits, _for_python_data(options), strict=True)
+    return write(Strict(df), to_path, name, splits=splits, **options)
 
 
-def _for_python_data(options: WriteOptions) -> Options:
-    for key in ("only_upload", "from_path", "column", *CsvOptions.__annotations__):
-        if options.get(key):
-            raise UsageError(f"tfr.write has no {key}. Call tfr.convert for that.")
-    return cast(Options, dict(options))
-
-
-def _run(conversion: Conversion, source: Source) -> Result:
+def _run(conversion: Conversion, source: FileInput) -> Result:
     if not conversion.run.append:
         return replace_dataset(conversion, source)
     from tfr.pipeline.append import append_to_dataset

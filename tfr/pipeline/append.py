@@ -18,9 +18,9 @@ from tfr.dataset.settings import as_made, check_settings, continued
 from tfr.dataset.vocabularies import entries_in
 from tfr.errors import InputError, StorageError
 from tfr.events import Note
-from tfr.inputs.file_input import NoRowsError
+from tfr.inputs.file_input import FileInput, NoRowsError
 from tfr.metadata.model import Metadata, listed
-from tfr.pipeline.conversion import Conversion, Source
+from tfr.pipeline.conversion import Conversion
 from tfr.pipeline.dry_run import forecast
 from tfr.pipeline.original import original_growth
 from tfr.pipeline.preparation import Prepared
@@ -32,7 +32,7 @@ from tfr.storage import Entry
 _ATTEMPTS = 10  # each race has a winner, so this many runs can start at once
 
 
-def append_to_dataset(conversion: Conversion, source: Source) -> Result:
+def append_to_dataset(conversion: Conversion, source: FileInput) -> Result:
     given = conversion.metadata
     parse_kinds(listed(conversion.run.fail_on))  # so that a wrong one fails now
     for _ in range(_ATTEMPTS):
@@ -45,7 +45,7 @@ def append_to_dataset(conversion: Conversion, source: Source) -> Result:
     raise StorageError(f"Other runs changed {url} {_ATTEMPTS} times, and this one added nothing. Run again.")
 
 
-def _append(conversion: Conversion, source: Source) -> Result:
+def _append(conversion: Conversion, source: FileInput) -> Result:
     """Append to the dataset as it is now."""
     outputs = conversion.outputs
     if not (found := dataset_to_grow(outputs, conversion.run.dry_run, conversion.tell)):
@@ -68,10 +68,10 @@ def _append(conversion: Conversion, source: Source) -> Result:
     return conversion.end("unchanged", found, tag="")
 
 
-def _with_its_rules(conversion: Conversion, source: Source, found: Manifest) -> tuple[Source, Growth]:
+def _with_its_rules(conversion: Conversion, source: FileInput, found: Manifest) -> tuple[FileInput, Growth]:
     """Take on the rules that the dataset was made under. Return the input for them, and what it holds."""
 
-    def adopt(metadata: Metadata) -> tuple[Source, Growth]:
+    def adopt(metadata: Metadata) -> tuple[FileInput, Growth]:
         own = source if metadata is given else source.with_metadata(metadata)
         conversion.metadata = metadata
         if not found.growth:
@@ -89,7 +89,7 @@ def _with_its_rules(conversion: Conversion, source: Source, found: Manifest) -> 
     return adopt(last)
 
 
-def _new_entries(conversion: Conversion, source: Source, growth: Growth) -> tuple[list[Entry], Growth]:
+def _new_entries(conversion: Conversion, source: FileInput, growth: Growth) -> tuple[list[Entry], Growth]:
     """The files to add, and what the run has learnt of the others. Only new files are downloaded for that."""
     executor, access = conversion.executor, conversion.worker_access
     known = ByContent(growth.files + growth.dropped + growth.copies)
@@ -112,7 +112,7 @@ def _new_entries(conversion: Conversion, source: Source, growth: Growth) -> tupl
     return new_files(files, growth, url, restore, conversion.tell), growth
 
 
-def _add(conversion: Conversion, source: Source, found: Manifest | None) -> Result:
+def _add(conversion: Conversion, source: FileInput, found: Manifest | None) -> Result:
     """Convert new files, and publish them with those of the dataset that was `found`."""
     outputs, metadata = conversion.outputs, conversion.metadata
     outputs.check_writable()
@@ -152,7 +152,7 @@ def _add(conversion: Conversion, source: Source, found: Manifest | None) -> Resu
     return conversion.end("written", whole, tag, **figures)
 
 
-def _prepare(conversion: Conversion, source: Source, found: Manifest | None) -> tuple[Prepared, str]:
+def _prepare(conversion: Conversion, source: FileInput, found: Manifest | None) -> tuple[Prepared, str]:
     """Scan the new input, and name its files. Raise if it doesn't go with the dataset."""
     metadata, place = conversion.metadata, conversion.outputs.described
     conversion.check_downloads(source)
@@ -186,7 +186,7 @@ def _prepare(conversion: Conversion, source: Source, found: Manifest | None) -> 
     return prepared._replace(features=continued(found.features, prepared.features, place), files=files), tag
 
 
-def _check_records(conversion: Conversion, found: Manifest, source: Source) -> None:
+def _check_records(conversion: Conversion, found: Manifest, source: FileInput) -> None:
     """Raise if records that pass as they are don't go with a dataset's, even where their bytes are equal."""
     if not conversion.metadata.columns:
         added = replace(found, features=source.features, tokenizers=dict(source.tokenizers))

@@ -40,8 +40,6 @@ from tfr.storage import Access
 from tfr.storage.store import absolute
 from tfr.words import count_of
 
-Source = FileInput
-
 _LARGE_WORK = 50_000_000  # bytes of plain text, from which the kernel saves a noticeable time
 _NO_KERNEL = (
     "tfr was installed without its native kernel, which converts large inputs up to twice as fast. Install "
@@ -88,7 +86,7 @@ class Conversion:
             raise
 
     @contextmanager
-    def started(self, source: Source) -> Iterator[None]:
+    def started(self, source: FileInput) -> Iterator[None]:
         """Start the workers, connect to the destination, and lock the folder."""
         self.outputs = self.outputs_from(source.base)
         if self.metadata.convert.tfds:
@@ -105,17 +103,17 @@ class Conversion:
                 self._check_nodes(source)
             yield
 
-    def hash(self, source: Source) -> tuple[Preparation, object]:
+    def hash(self, source: FileInput) -> tuple[Preparation, object]:
         """Begin to prepare an input. Also return what stands for it in a fingerprint."""
         preparation = Preparation(self.metadata, source, self.access)
         return preparation, preparation.content(source.content(self.executor, self.worker_access))
 
-    def check_downloads(self, source: Source) -> None:
+    def check_downloads(self, source: FileInput) -> None:
         """From now on, compare what the workers download of an input with its checksums."""
         if objects := [entry for entry in source.entries if entry.crc32c]:
             self.executor = CheckedExecutor(self.executor, objects)
 
-    def prepare(self, source: Source, preparation: Preparation, tag: str = "") -> Prepared:
+    def prepare(self, source: FileInput, preparation: Preparation, tag: str = "") -> Prepared:
         """Scan the input, and count its rows if that is needed."""
         opened = source.open(self.executor, self.worker_access)
         if isinstance(self.executor, CheckedExecutor):
@@ -124,11 +122,11 @@ class Conversion:
             self.tell(note)
         return preparation.finish(opened, self.executor, self.tell, tag)
 
-    def settings(self, source: Source) -> dict[str, Any]:
+    def settings(self, source: FileInput) -> dict[str, Any]:
         return settings_of(self.metadata, source.columns.tokenizers, source.roots())
 
     def plan(
-        self, source: Source, prepared: Prepared, tag: str = "", held_splits: Collection[str] = ()
+        self, source: FileInput, prepared: Prepared, tag: str = "", held_splits: Collection[str] = ()
     ) -> Plan:
         """Shuffle, split or pack the rows, and cut them into shards. `tag` is that of an append."""
         name, convert, splits = self.metadata.name, self.metadata.convert, self.metadata.splits
@@ -150,7 +148,7 @@ class Conversion:
         }
         return Plan(name, convert, tables, cuts, [*prepared.files, bad_rows_path(name, tag)], tag, reader)
 
-    def write(self, source: Source, prepared: Prepared, plan: Plan, delivery: Delivery) -> Manifest:
+    def write(self, source: FileInput, prepared: Prepared, plan: Plan, delivery: Delivery) -> Manifest:
         """Write the files that a stopped run didn't, and deliver all. Return the manifest of these alone."""
         work = self.outputs.work
         self._write_shards(plan, delivery)
@@ -233,7 +231,7 @@ class Conversion:
         self._cluster = Cluster(self.run.ray)
         return self._cluster
 
-    def _check_nodes(self, source: Source) -> None:
+    def _check_nodes(self, source: FileInput) -> None:
         """Raise unless every node of the cluster can read the input, and write where its tasks will."""
         from tfr.execution.ray.nodes import check_input, check_shared
 
@@ -254,7 +252,7 @@ class Conversion:
         return absolute(resolve(self.run.temp_dir or self.outputs.shared_folder, ""))
 
     def _arrange(
-        self, source: Source, prepared: Prepared
+        self, source: FileInput, prepared: Prepared
     ) -> tuple[Mapping[str | None, Table[Any]], EncodedReader[Any]]:
         """Return the rows of each split in their final order, after any shuffle, split or packing."""
         opened, packed = prepared.opened, self.metadata.packed
@@ -289,10 +287,7 @@ class Conversion:
                 self.tell(Note(f"Converted {shard.path}", "detail"))
             delivery.accept(report)
 
-        def is_usable(report: TaskReport) -> bool:
-            return plan.agrees_with(report) and all(map(delivery.holds, report.files))
-
-        for report in log.resume(self.fingerprint, plan.digest, is_usable):
+        for report in log.resume(self.fingerprint, plan.digest, delivery.holds):
             done.update(report.numbers)
             accept(report)
         if done:

@@ -7,13 +7,14 @@ from msgspec.structs import replace
 from tfr.dataset.fingerprint import fingerprint
 from tfr.dataset.manifest import Growth, Manifest
 from tfr.errors import InputError
-from tfr.pipeline.conversion import Conversion, Source
+from tfr.inputs.file_input import FileInput
+from tfr.pipeline.conversion import Conversion
 from tfr.storage import Entry
 from tfr.storage.store import absolute
 from tfr.words import some
 
 
-def original_growth(conversion: Conversion, source: Source, manifest: Manifest) -> Growth:
+def original_growth(conversion: Conversion, source: FileInput, manifest: Manifest) -> Growth:
     """What the manifest would have recorded. The run's input has to include those files."""
     executor, access = conversion.executor, conversion.worker_access
     entries = _original_files(conversion, source, manifest)
@@ -27,7 +28,7 @@ def original_growth(conversion: Conversion, source: Source, manifest: Manifest) 
     return Growth(0, conversion.settings(source), tuple(held), header=first.header if headed else None)
 
 
-def _original_files(conversion: Conversion, source: Source, manifest: Manifest) -> list[Entry]:
+def _original_files(conversion: Conversion, source: FileInput, manifest: Manifest) -> list[Entry]:
     """Those of the input's files that have the dataset's fingerprint, in the order of its `inputs`."""
     place = conversion.outputs.described
     paths = [file.path for file in manifest.inputs]

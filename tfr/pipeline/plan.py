@@ -9,7 +9,6 @@ import xxhash
 
 from tfr.arrays import Numbers
 from tfr.dataset.names import TFDS_FILES, index_path, shard_path
-from tfr.dataset.task_report import TaskReport
 from tfr.errors import TfrError
 from tfr.inputs.base import Table
 from tfr.inputs.ranges import bytes_before, may_cut
@@ -58,7 +57,7 @@ class Plan:
         reader: Any = None,
     ) -> None:
         """`others` are the paths of further files, `tag` is an append's, and `reader` reads the tables."""
-        self._tables, self._cuts, self._index = tables, cuts, convert.index
+        self._tables, self._cuts = tables, cuts
         self.reader, self.tag = reader, tag
         self.shards: list[Planned] = []
         for split, own in cuts.items():
@@ -76,18 +75,6 @@ class Plan:
     def digest(self) -> str:
         """A hash of the cuts. A resume compares it, since other library versions may estimate other sizes."""
         return xxhash.xxh3_64_hexdigest(np.concatenate(list(self._cuts.values())).tobytes())
-
-    def agrees_with(self, report: TaskReport) -> bool:
-        """Whether a report has the planned files, and accounts for all their rows."""
-        planned = self.shards[report.numbers.start : report.numbers.stop]
-        indexes = [index_path(shard.path) for shard in planned if self._index]
-        rows = sum(shard.rows for shard in report.shards) + report.rejected
-        return (
-            [(s.number, s.path, s.split) for s in planned]
-            == [(n, s.path, s.split) for n, s in enumerate(report.shards, report.position)]
-            and [extra.path for extra in report.extras] == indexes
-            and rows == sum(shard.rows for shard in planned)
-        )
 
     def tasks(self, done: Collection[int], chunksize: int, workers: int) -> Iterator[Task]:
         """Tasks that write all shards whose numbers are not `done`, in order."""

@@ -2,6 +2,7 @@
 
 import sys
 from collections.abc import Iterable, Mapping, Sequence
+from functools import partial
 from typing import Any, NamedTuple
 
 from tfr.errors import InputError, UsageError
@@ -22,35 +23,25 @@ from tfr.metadata.flags import Keys, checked_keys
 Columns = Sequence[Mapping[str, Any]] | Mapping[str, str | Mapping[str, Any]] | None
 
 
-class Spooled(NamedTuple):
-    columns: list[Keys]
-    notes: list[Note]
-    make_input: MakeInput
+class Strict(NamedTuple):
+    """A DataFrame whose lists get a `length` if all have one, and whose times may have no nanoseconds."""
+
+    frame: Any
 
 
 def spool_data(
-    data: Any,
-    columns: Columns,
-    name: str,
-    base: str,
-    spool: Spool,
-    held: list[Keys],
-    rules: int,
-    strict: bool,
-) -> Spooled:
+    data: Any, columns: Columns, name: str, base: str, spool: Spool, held: list[Keys], rules: int
+) -> tuple[list[Keys], list[Note], MakeInput]:
     """A list of `columns` is all of them. A mapping changes the `held` or inferred ones that it names.
 
-    An append knows data by its spooled bytes, so those follow the `rules` of the dataset. `strict` is for
-    `write_dataframe`.
+    An append knows data by its spooled bytes, so those follow the `rules` of the dataset.
     """
+    data, strict = (data.frame, True) if isinstance(data, Strict) else (data, False)
     notes: list[Note] = []
     declared = held if isinstance(columns, Mapping) else list(map(_declared, columns or ())) or held
     changes = [_change(*item) for item in columns.items()] if isinstance(columns, Mapping) else []
     named, pandas = {own["name"] for own in changes}, sys.modules.get("pandas")
-
-    def spooled(found: list[Keys], make_input: MakeInput) -> Spooled:
-        return Spooled(changed_guesses(found, changes, notes), notes, make_input)
-
+    make_input: MakeInput
     if pandas and isinstance(data, pandas.Series):
         raise UsageError("A Series is one column and no table. Call its to_frame().")
     if pandas and isinstance(data, pandas.DataFrame):
@@ -66,25 +57,23 @@ def spool_data(
         found = declared or columns_of_schemas([schema], schema.names, notes)
         if not declared and rules > FIRST_RULES:
             found = refined(found, table, strict)
-        return spooled(
-            found, lambda metadata, tell: FrameInput(metadata, FoundFiles({None: [entry]}, base), tell)
-        )
-    if hasattr(data, "__arrow_c_stream__"):
+        make_input = partial(FrameInput, found=FoundFiles({None: [entry]}, base))
+    elif hasattr(data, "__arrow_c_stream__"):
         entry, schema = spool_stream(data, name, spool, annotated=rules > FIRST_RULES)
         found = declared or columns_of_schemas([schema], named, notes)
-        return spooled(
-            found, lambda metadata, tell: IpcInput(metadata, FoundFiles({None: [entry]}, base), tell)
-        )
-    if isinstance(data, str | bytes | Mapping) or not isinstance(data, Iterable):
+        make_input = partial(IpcInput, found=FoundFiles({None: [entry]}, base))
+    elif isinstance(data, str | bytes | Mapping) or not isinstance(data, Iterable):
         raise UsageError(
             f"tfr.write takes a DataFrame, an Arrow stream or dicts, not a {type(data).__name__}. "
             "Files go to tfr.convert(), and a dict of columns to pyarrow.table()."
         )
-    file = pack(data, name, spool)
-    if not (file.rows or held):
-        raise InputError(f"{name} has no rows. There is nothing to write.")
-    found = declared or columns_of_objects(_first_rows(file.source), notes)
-    return spooled(found, lambda metadata, tell: PackedInput(metadata, file, base, tell))
+    else:
+        file = pack(data, name, spool)
+        if not (file.rows or held):
+            raise InputError(f"{name} has no rows. There is nothing to write.")
+        found = declared or columns_of_objects(_first_rows(file.source), notes)
+        make_input = partial(PackedInput, file=file, base=base)
+    return changed_guesses(found, changes, notes), notes, make_input
 
 
 def _declared(column: Any) -> Keys:

@@ -13,13 +13,14 @@ from tfr.dataset.manifest import File, Shard
 from tfr.dataset.rejects import place_rejects, stage_rejects
 from tfr.errors import InputError, StorageError
 from tfr.events import Note
-from tfr.pipeline.conversion import Conversion, Source
+from tfr.inputs.file_input import FileInput
+from tfr.pipeline.conversion import Conversion
 from tfr.pipeline.preparation import Preparation
 from tfr.records.read import RecordReader
 from tfr.storage import Access, Entry, store_for
 
 
-def recheck(conversion: Conversion, source: Source, preparation: Preparation, location: Location) -> bool:
+def recheck(conversion: Conversion, source: FileInput, preparation: Preparation, location: Location) -> bool:
     """Return whether the records are equal. If so, the manifest gets the new rules, and keeps its shards."""
     outputs, old = conversion.outputs, location.manifest
     assert old

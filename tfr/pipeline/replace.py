@@ -4,7 +4,8 @@ from tfr.dataset.fingerprint import fingerprint
 from tfr.dataset.manifest import Manifest
 from tfr.events import Note
 from tfr.features import RULES
-from tfr.pipeline.conversion import Conversion, Source
+from tfr.inputs.file_input import FileInput
+from tfr.pipeline.conversion import Conversion
 from tfr.pipeline.dry_run import forecast
 from tfr.pipeline.preparation import Preparation
 from tfr.pipeline.recheck import recheck
@@ -12,7 +13,7 @@ from tfr.pipeline.result import Result
 from tfr.pipeline.upload import conflict, send
 
 
-def replace_dataset(conversion: Conversion, source: Source) -> Result:
+def replace_dataset(conversion: Conversion, source: FileInput) -> Result:
     with conversion.started(source):
         conversion.check_downloads(source)
         preparation, content = conversion.hash(source)
@@ -33,7 +34,7 @@ def replace_dataset(conversion: Conversion, source: Source) -> Result:
         return _convert(conversion, source, preparation, uploaded)
 
 
-def _is_forced(conversion: Conversion, source: Source, preparation: Preparation) -> bool:
+def _is_forced(conversion: Conversion, source: FileInput, preparation: Preparation) -> bool:
     """Whether a dataset with the run's fingerprint has to be converted again. If so, until a run finishes."""
     outputs, run = conversion.outputs, conversion.run
     if outputs.log.is_forced and not run.force:
@@ -60,7 +61,7 @@ def _is_forced(conversion: Conversion, source: Source, preparation: Preparation)
 
 
 def _convert(
-    conversion: Conversion, source: Source, preparation: Preparation, uploaded: Manifest | None
+    conversion: Conversion, source: FileInput, preparation: Preparation, uploaded: Manifest | None
 ) -> Result:
     """Write the dataset. If the bucket has it, as `uploaded`, only the folder gets it."""
     outputs, run = conversion.outputs, conversion.run

@@ -48,6 +48,12 @@ class Store(Protocol):
     def stat(self, url: str) -> Entry | None:
         """Look up a file. Return None if there is none; a folder is no file."""
 
+    def require(self, url: str) -> Entry:
+        """Look up a file that was there a moment ago."""
+        if entry := self.stat(url):
+            return entry
+        raise changed(url)
+
     def list(self, folder: str, prefix: str = "") -> Iterator[Entry]:
         """The files directly in a folder whose names start with `prefix`; none if it is missing."""
 

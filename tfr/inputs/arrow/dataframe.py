@@ -37,10 +37,7 @@ def table_of(df: Any) -> pa.Table:
 
 
 def refined(columns: list[Keys], table: pa.Table, strict: bool) -> list[Keys]:
-    """Make each `Categorical` of texts a category.
-
-    If `strict`, lists that all have one length get that `length`, and nanoseconds are refused.
-    """
+    """Make each `Categorical` of texts a category. `strict` is for `write_dataframe`."""
     keys: dict[str, Keys] = {}
     for name, values in zip(table.column_names, table.columns, strict=True):
         if categories := _categories(values):

@@ -94,7 +94,7 @@ class GcsStore(Store):
                         source, token, if_generation_match=int(if_version), **patiently()
                     )
                     if not token:
-                        return _entry(blob) if blob.size is not None else self._written(url)
+                        return _entry(blob) if blob.size is not None else self.require(url)
         except GcsError as error:
             found = self._after_lost_reply(error, url, entry.size, self.checksum(entry))
             if not found or found.version == if_version:
@@ -200,7 +200,7 @@ class GcsStore(Store):
                     raise
                 failure = error
                 continue
-            entry = _entry(blob) if blob.crc32c and blob.size is not None else self._written(url)
+            entry = _entry(blob) if blob.crc32c and blob.size is not None else self.require(url)
             if (entry.size, entry.crc32c) == (size, crc):
                 return entry
             if_version = damaged = entry.version
@@ -208,11 +208,6 @@ class GcsStore(Store):
         if damaged:
             self.delete(url, if_version=damaged)
         raise failure
-
-    def _written(self, url: str) -> Entry:
-        if entry := self.stat(url):
-            return entry
-        raise changed(url)
 
     def _after_lost_reply(self, error: GcsError, url: str, size: int, crc: str | None) -> Entry | None:
         """The object, if a refusal came only because a retry met what the first try had written."""
