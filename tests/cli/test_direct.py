@@ -166,6 +166,7 @@ def test_the_column_flag(flag, keys):
         ("data.csv -o out --only-upload", "needs a metadata file"),
     ],
 )
+@pytest.mark.slow
 def test_mistakes_are_named(arguments, message):
     write_table("data", "csv", TABLE)
     write_table("data", "jsonl", TABLE)

@@ -268,6 +268,7 @@ def test_a_failed_replacement_keeps_the_dataset_in_the_bucket(cloud):
     assert tfr.verify(f"{cloud.url}/set").ok
 
 
+@pytest.mark.slow
 def test_every_reader_takes_a_dataset_whose_files_wait_for_their_names():
     columns = [{"name": "t", "feature_type": "category", "fit": True}, {"name": "y", "feature_type": "int"}]
     job(1100, "old", columns=columns, index=True, batch_size=700)

@@ -43,7 +43,6 @@ def usable(wrapper):
 
 @pytest.mark.parametrize("pool", ["fork", "fresh"])
 @pytest.mark.parametrize(("number", "code"), STOPS)
-@pytest.mark.slow
 def test_a_signal_to_the_group_stops_a_shuffle(pool, number, code):
     job(shuffle=True)
     arguments = [*flags(json=True), "--temp-dir", "temp"]
@@ -124,6 +123,8 @@ BUSY_POOL = """
 import os, sys, threading, time
 os.environ["OPENBLAS_NUM_THREADS"] = "1"
 from tfr.execution.pool import Pool
+
+pytestmark = pytest.mark.slow
 if sys.argv[1] == "fresh":
     threading.Thread(target=threading.Event().wait, daemon=True).start()
 results = Pool(2).run(map, time.sleep, [[0, 3600], [0, 3600]])

@@ -57,8 +57,8 @@ def typed_input(kind, rows, folder):
 
 
 def python_input(kind, rows, folder):
-    spooled = spool_data(kind(rows), COLUMNS, "data", "", SPOOLS.enter_context(Spool(".")), [], RULES, False)
-    return spooled.make_input(metadata(file_type="arrow"), print)
+    *_, make_input = spool_data(kind(rows), COLUMNS, "data", "", SPOOLS.enter_context(Spool(".")), [], RULES)
+    return make_input(metadata(file_type="arrow"), tell=print)
 
 
 INPUTS = {"csv": csv_input}

@@ -16,6 +16,8 @@ from tfr.features import FIRST_RULES, RULES
 from tfr.metadata.model import Column
 from tfr.storage import Access
 
+pytestmark = pytest.mark.slow
+
 GPT2, BERT = "openai-community/gpt2", "google-bert/bert-base-multilingual-cased"
 TEXT = "see <|endoftext|> here"
 
