@@ -16,6 +16,8 @@ from tests.support.job import PATIENCE, clean, drive, finish, flags, job, remote
 from tests.support.run import snapshot
 from tfr.execution.process import signals_held
 
+pytestmark = pytest.mark.slow
+
 FIRST_REPORT = "open .*work/log a"
 STOPS = [(signal.SIGINT, 130), (signal.SIGTERM, 143)]
 
@@ -123,8 +125,6 @@ BUSY_POOL = """
 import os, sys, threading, time
 os.environ["OPENBLAS_NUM_THREADS"] = "1"
 from tfr.execution.pool import Pool
-
-pytestmark = pytest.mark.slow
 if sys.argv[1] == "fresh":
     threading.Thread(target=threading.Event().wait, daemon=True).start()
 results = Pool(2).run(map, time.sleep, [[0, 3600], [0, 3600]])
