@@ -1,11 +1,12 @@
 """Give each category that has no `values` those of all rows, since one left out would make bad rows."""
 
-from collections.abc import Callable, Container
+from collections.abc import Container
+from typing import Protocol
 
 from tfr import arrays
 from tfr.columns.base import Style
 from tfr.errors import UsageError
-from tfr.events import Note
+from tfr.events import Listener, Note
 from tfr.execution.local import Inline
 from tfr.inputs.file_input import FileInput
 from tfr.metadata.flags import Keys
@@ -17,7 +18,9 @@ from tfr.storage.store import natural_key
 MAX_CATEGORIES = 100_000
 VOCABULARY_KEYS = ("values", "fit", "values_from")
 
-MakeInput = Callable[..., FileInput]  # takes metadata, and `tell`
+
+class MakeInput(Protocol):
+    def __call__(self, metadata: Metadata, /, *, tell: Listener) -> FileInput: ...
 
 
 def with_values(document: Keys, make_input: MakeInput, access: Access, notes: list[Note]) -> Keys:

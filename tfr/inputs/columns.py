@@ -253,9 +253,8 @@ def _defaults(columns: list[Column], kind: Column) -> pa.Array:
         cells, replace(kind, default=None, unknown=None), Style(thousands="", nulls=frozenset([""]))
     )
     for place in np.flatnonzero(~arrays.valid_of(parsed.values)).tolist():
-        is_unseen = (
-            isinstance(kind, KnownCategory) and not kind.values and place in parsed.bad
-        )  # `unknown` takes no default
+        # `unknown` takes no default.
+        is_unseen = isinstance(kind, KnownCategory) and not kind.values and place in parsed.bad
         problem = "is not in the vocabulary" if is_unseen else parsed.bad.get(place, "is empty")
         raise UsageError(f"Column {columns[place].name!r}: its `default` {problem}.")
     return parsed.values
