@@ -69,6 +69,36 @@ def to_numpy(array: pa.Array, dtype: DTypeLike) -> Numbers:
     return np.frombuffer(array.buffers()[1], dtype, array.offset + len(array))[array.offset :]
 
 
+def arrow_type(dtype: DTypeLike) -> pa.DataType:
+    """Arrow has no complex numbers, so those are a struct of `real` and `imag`."""
+    if (own := np.dtype(dtype)).kind != "c":
+        return pa.from_numpy_dtype(own)
+    return pa.struct([(name, pa.from_numpy_dtype(np.zeros(0, own).real.dtype)) for name in ("real", "imag")])
+
+
+def holds_numbers(kind: pa.DataType) -> bool:
+    """Whether it is the `arrow_type` of a dtype."""
+    is_real = pa.types.is_integer(kind) or pa.types.is_floating(kind) or pa.types.is_boolean(kind)
+    return is_real or kind in (arrow_type(np.complex64), arrow_type(np.complex128))
+
+
+def numbers_of(array: pa.Array) -> Numbers:
+    """As `to_numpy`, for an array that `holds_numbers`, in its own dtype."""
+    if pa.types.is_struct(kind := array.type):
+        pairs = np.stack(list(map(numbers_of, array.flatten())), axis=-1)
+        return pairs.view(f"c{2 * pairs.itemsize}").ravel()
+    letter = "f" if pa.types.is_floating(kind) else "u" if pa.types.is_unsigned_integer(kind) else "i"
+    return to_numpy(array, bool if kind == pa.bool_() else f"{letter}{kind.bit_width // 8}")
+
+
+def from_numbers(numbers: Numbers) -> pa.Array:
+    """All numbers of an array of any shape and dtype, in C order."""
+    flat = numbers.astype(numbers.dtype.newbyteorder("="), copy=False).ravel()
+    if flat.dtype.kind == "c":
+        return pa.StructArray.from_arrays([to_arrow(flat.real), to_arrow(flat.imag)], ["real", "imag"])
+    return to_arrow(flat)
+
+
 def valid_of(array: pa.Array) -> Mask:
     return _unpack(array.buffers()[0], array) if array.null_count else np.ones(len(array), bool)
 

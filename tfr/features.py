@@ -8,7 +8,11 @@ import msgspec
 FIRST_RULES, RULES = 1, 2
 
 Compression = Literal["GZIP", "ZLIB", "NONE"]
-Dtype = Literal["int64", "float32", "bytes"]
+NumberDtype = Literal[
+    "bool", "int8", "int16", "int32", "int64", "uint8", "uint16", "uint32", "uint64",
+    "float16", "float32", "float64", "complex64", "complex128",
+]  # fmt: skip
+Dtype = NumberDtype | Literal["bytes"]  # a record itself holds only int64, float32 and bytes
 
 
 class StoredVocabulary(msgspec.Struct, frozen=True):
@@ -27,6 +31,12 @@ class Feature(msgspec.Struct, frozen=True, omit_defaults=True):
     values: tuple[str, ...] | None = None  # a category's vocabulary
     unknown: str | None = None  # its entry for all other values
     vocabulary: StoredVocabulary | None = None  # in place of `values`
+    raw: bool = False  # whether a record holds the numbers as one `bytes`, little-endian and in C order
+
+    @property
+    def is_real(self) -> bool:
+        """Whether reports measure its values as real numbers, and count none."""
+        return self.raw or self.dtype == "float32"
 
 
 class TokenizerFacts(msgspec.Struct, frozen=True):

@@ -1,6 +1,7 @@
 """Counts, sizes and names as a person reads them."""
 
 import re
+from collections import Counter
 from collections.abc import Iterable, Sequence
 
 
@@ -44,3 +45,8 @@ def nearest(word: str, known: Sequence[str], otherwise: str = "") -> str:
 def escaped_json(text: str) -> str:
     """Escape the characters that JSON allows as they are, but that steer a terminal or end a line."""
     return re.sub("[\x7f-\x9f\u2028-\u202e\u2066-\u2069]", lambda match: f"\\u{ord(match[0]):04x}", text)
+
+
+def repeated(names: Iterable[str]) -> str | None:
+    """The first name that comes more than once."""
+    return next((name for name, count in Counter(names).items() if count > 1), None)

@@ -9,10 +9,9 @@ import pytest
 
 from tfr import arrays
 from tfr.columns.base import NULL_VALUES, BadValueError, Style
-from tfr.columns.parse import parse_cells
 from tfr.columns.time_formats import parse_formatted
 from tfr.columns.times import _exact, parse_timestamps
-from tfr.metadata.model import Column
+from tfr.columns.types.timestamp import Timestamp
 
 COMMON = [
     "%d/%m/%Y %H:%M:%S",
@@ -128,9 +127,9 @@ def test_numbers_with_a_unit_are_exact(unit, digits):
         for _ in range(400)
     ]
     cells = [f"{whole}{chance.choice(['', '', '.', '.5', '.123456', '.1234567', 'e2'])}" for whole in wholes]
-    column = Column(name="x", feature_type="timestamp", unit=unit)
+    column = Timestamp(name="x", unit=unit)
     others = ["", "NA", " 1970-01-01T00:00:01Z", "soon"]
-    parsed = parse_cells(arrays.binary_from([cell.encode() for cell in cells + others]), column, Style())
+    parsed = column.parse(arrays.binary_from([cell.encode() for cell in cells + others]), Style())
     exact = [Fraction(cell) * Fraction(10) ** digits for cell in cells]
     wanted = [own // 1 if -62_135_596_800 <= own / 10**6 < 253_402_300_800 else None for own in exact]
     assert parsed.values.to_pylist() == [*wanted, None, None, 10**6, None]
@@ -140,5 +139,5 @@ def test_numbers_with_a_unit_are_exact(unit, digits):
 
 def test_numbers_with_a_unit_have_the_files_marks():
     cells = arrays.binary_from([b"1.500", b"1,5", b"1.700.000.000,25"])
-    parsed = parse_cells(cells, Column(name="x", feature_type="timestamp", unit="s"), Style(",", "."))
+    parsed = Timestamp(name="x", unit="s").parse(cells, Style(",", "."))
     assert parsed.values.to_pylist() == [1500_000_000, 1_500_000, 1_700_000_000_250_000]

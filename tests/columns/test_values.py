@@ -14,7 +14,7 @@ import tfr
 from tests.support.run import convert, manifest, metadata, rejects
 from tfr import arrays
 from tfr.columns.base import Style
-from tfr.columns.numbers import parse_floats, parse_ints
+from tfr.columns.types.number import Float, Int
 
 BAD, MISSING = object(), object()
 NULLS = dict.fromkeys(["", " ", "NA", " n/a", "#N/A", "NULL", "None", "nan", "\\N"], MISSING)
@@ -176,12 +176,13 @@ NUMBER_LIKE = st.text("0123456789+-.,eExX ", max_size=7) | st.from_regex(
 def test_a_cell_reads_the_same_alone_as_among_others(cells, decimal, thousands):
     """Alone or among many, a cell takes different paths."""
     style = Style(decimal, thousands)
-    for parse in (parse_ints, parse_floats):
+    for kind in (Int, Float):
+        parse = kind(name="x").parse
         together = parse(arrays.binary_from([cell.encode() for cell in cells]), style)
         for n, cell in enumerate(cells):
             alone = parse(arrays.binary_from([f"\xa0{cell}".encode()]), style)  # only Python strips this
             assert (together.values[n], n in together.bad) == (alone.values[0], bool(alone.bad)), cell
-            if parse is parse_ints and re.fullmatch(r"-?\d{1,18}", cell):
+            if kind is Int and re.fullmatch(r"-?\d{1,18}", cell):
                 assert together.values[n].as_py() == Decimal(cell)
 
 

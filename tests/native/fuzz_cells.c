@@ -23,7 +23,7 @@ static void check_number(Bytes cell, NumberStyle style, uint64_t bits) {
 static void parse(Cells cells, Strings nulls, uint8_t decimal) {
     for (NumberType type = INT; type <= TIMESTAMP; type++) {
         Buffer *values = new_buffer(), *valid = new_buffer();
-        NumberStyle style = {type, decimal, nulls};
+        NumberStyle style = {type, decimal, cells.text.size % 2, nulls};
         if (parse_numbers(cells, style, values, valid, new_buffer()) != OK || type == TIMESTAMP)
             continue;
         Bytes cell;

@@ -30,7 +30,7 @@ WRONG_CALLS = {
     "cell that ends first": ("gather_cells", (b"ab", ints(1, 0), 2, ints(0))),
     "quote past the text": ("strip_quotes", b"ab", 34, ints(2, 3)),
     "dropped past the text": ("drop_bytes", b"ab", 0, ints(5), ints(0, 2)),
-    "number past the data": ("parse_numbers", (b"12", ints(0, 3), 1, ints(0)), 0, 46, (b"", b"")),
+    "number past the data": ("parse_numbers", (b"12", ints(0, 3), 1, ints(0)), 0, 46, False, (b"", b"")),
     "entry past the data": ("index_texts", (ints(0, 3), b"12")),
     "no slots": ("find_texts", NAME, b"", NAME),
     "no empty slot": ("find_texts", NAME, ints(1), NAME),

@@ -18,13 +18,12 @@ from tests.support.run import cli, metadata, snapshot
 from tests.support.tables import FORMATS, write_table
 from tfr import InputError, arrays, native
 from tfr.columns.base import NULL_VALUES, Style, parse_plain
-from tfr.columns.parse import parse_cells
+from tfr.columns.types import TYPES
 from tfr.inputs.csv.cells import split_cells
 from tfr.inputs.csv.repeats import data_rows
 from tfr.inputs.csv.rows import split_rows
 from tfr.inputs.csv.source import Dialect, Source
 from tfr.inputs.streams import TextFile
-from tfr.metadata.model import Column
 from tfr.records.block import RecordBlock
 from tfr.records.columnar import decode_columns
 from tfr.records.encode import encode, encode_framed
@@ -54,9 +53,7 @@ def cells_of(texts):
 
 def parsed(texts, feature_type, style):
     """With floats as their bits, so that NaN equals itself and 0.0 differs from -0.0."""
-    values, bad, inexact, *_ = parse_cells(
-        cells_of(texts), Column(name="x", feature_type=feature_type), style
-    )
+    values, bad, inexact, *_ = TYPES[feature_type](name="x").parse(cells_of(texts), style)
     values = values.view(pa.int32()) if feature_type == "float" else values
     return list(zip(texts, values.to_pylist(), strict=True)), bad, inexact.tolist()
 

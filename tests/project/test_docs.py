@@ -16,6 +16,7 @@ import pytest
 import tfr
 from tests.support.run import ROOT, cli, metadata, read_rows
 from tfr.cli.main import COMMANDS, main
+from tfr.columns.types import TYPES
 from tfr.dataset.manifest import Growth, Manifest
 from tfr.metadata import model
 
@@ -52,7 +53,7 @@ def test_all_keys_are_documented():
         ("`upload`", model.Upload),
     ]:
         assert first_column(section("metadata.md", f"## {heading}")) == set(keys.__struct_fields__)
-    for word in (*model.Column.__struct_fields__, *model.DTYPES):
+    for word in (*TYPES, *(key for own in TYPES.values() for key in own.__struct_fields__)):
         assert f"`{word}`" in section("metadata.md", "## `columns`")
     assert first_column(section("output.md", "## Manifest")) == {
         *Manifest.__struct_fields__,

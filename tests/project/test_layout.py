@@ -12,8 +12,8 @@ LAYERS = [
     ["native"],
     [""],  # the top-level modules
     ["storage", "records"],
-    ["metadata", "execution"],
     ["columns"],
+    ["metadata", "execution"],
     ["dataset"],
     ["inputs", "readers"],
     ["stages", "inference", "reports"],

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Mapping
 from functools import cache
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -12,6 +12,11 @@ from tfr.arrays import CellsInText, Mask, Numbers, pc
 from tfr.batch import Change
 
 NULL_VALUES = frozenset(["", "na", "n/a", "#n/a", "null", "none", "nan", "\\n"])
+BOOLEANS = {
+    **dict.fromkeys(["true", "t", "yes", "y", "1"], True),
+    **dict.fromkeys(["false", "f", "no", "n", "0"], False),
+}
+MAX_ROW_BYTES = 64 << 20
 
 
 class Style(NamedTuple):
@@ -22,9 +27,14 @@ class Style(NamedTuple):
     nulls: frozenset[str] = NULL_VALUES  # in lower case
     declares_nulls: bool = False  # whether those are the user's `null_values`
     only_checks: bool = False  # whether a parser of costly values need only tell which are bad
+    keeps_all: bool = False  # whether the type was guessed, so that a value which it would change is bad
 
     def is_null(self, text: str) -> bool:
         return text.strip().lower() in self.nulls
+
+
+# Inside a list, a comma is never part of a number, and an item can't be left out.
+ITEM_STYLE = Style(thousands="", nulls=frozenset([""]))
 
 
 class Parsed(NamedTuple):
@@ -33,6 +43,7 @@ class Parsed(NamedTuple):
     inexact: Numbers = np.empty(0, np.int64)  # cells that the stored type rounds in a way worth a warning
     referenced: int = 0  # the sum of the hashes of the files that the cells name
     changed: Mapping[Change, Numbers] = {}  # the cells to which the column's keys did each thing
+    errors: Numbers = np.empty(0, np.int64)  # cells that are missing because they hold a spreadsheet's error
 
 
 class BadValueError(ValueError):
@@ -40,16 +51,21 @@ class BadValueError(ValueError):
 
 
 def parse_plain(
-    cells: pa.Array | CellsInText, feature_type: str, style: Style
+    cells: pa.Array | CellsInText, kind: Literal["int", "float", "time"], style: Style
 ) -> tuple[Numbers, Mask, Numbers]:
-    """Have the kernel parse ints, floats or timestamps. Return values, which are valid, and the odd cells."""
+    """Have the kernel parse cells. Return values, which are valid, and the odd cells.
+
+    With `keeps_all`, a number is odd too if it starts with a space, a plus or a spare zero.
+    """
     assert native.kernel
     if not isinstance(cells, CellsInText):
         offsets, data = arrays.buffers_of(cells)
         cells = CellsInText(data, offsets, 1)
-    kind = ("int", "float", "timestamp").index(feature_type)  # the order of `NumberType` in kernel.h
-    values, valid, odd = native.kernel.parse_numbers(cells, kind, ord(style.decimal), _nulls_of(style))
-    dtype = np.float64 if feature_type == "float" else np.int64
+    code = ("int", "float", "time").index(kind)  # the order of `NumberType` in kernel.h
+    values, valid, odd = native.kernel.parse_numbers(
+        cells, code, ord(style.decimal), style.keeps_all, _nulls_of(style)
+    )
+    dtype = np.float64 if kind == "float" else np.int64
     return np.frombuffer(values, dtype), np.frombuffer(valid, bool), arrays.integers(odd)
 
 
@@ -108,6 +124,16 @@ def as_text(cells: pa.Array, valid: Mask | None = None) -> pa.Array:
 def matching(texts: pa.Array, pattern: str) -> Mask:
     """Which texts hold a match of a regular expression, in RE2's syntax."""
     return arrays.to_numpy(pc.match_substring_regex(texts, pattern), bool)
+
+
+def holding(cells: pa.Array, characters: bytes) -> Mask:
+    """Which cells hold any of these bytes."""
+    data, offsets = np.frombuffer(arrays.bytes_of(cells), np.uint8), arrays.offsets_of(cells)
+    found = np.zeros(len(cells), bool)
+    for character in characters:
+        if (hits := data == character).any():
+            found[offsets.searchsorted(np.flatnonzero(hits) + offsets[0], "right") - 1] = True
+    return found
 
 
 def null_cells(trimmed: pa.Array, style: Style) -> Mask:

@@ -8,7 +8,7 @@ import pyarrow as pa
 from tfr import arrays
 from tfr.arrays import Mask, Numbers, pc
 from tfr.columns.base import Parsed, Style, as_text, matching, null_cells
-from tfr.columns.numbers import number_pattern, parse_ints
+from tfr.columns.numbers import number_pattern, parse_numbers
 from tfr.columns.times import parse_timestamps
 
 _DIGITS = {"s": 6, "ms": 3, "us": 0, "ns": -3}  # from the unit's point to the microsecond
@@ -53,7 +53,7 @@ def _plain(texts: pa.Array, tried: Mask, mark: str, digits: int) -> tuple[Number
     points = arrays.to_numpy(pc.find_substring(numbers, mark), np.int64)
     decimals = np.where(points < 0, 0, np.diff(arrays.offsets_of(numbers)) - points - 1)
     joined = pc.replace_substring(numbers, mark, "") if (points >= 0).any() else numbers
-    whole = arrays.to_numpy(parse_ints(joined.view(pa.large_binary()), Style()).values, np.int64)
+    whole = arrays.to_numpy(parse_numbers(joined.view(pa.large_binary()), Style(), np.int64).values, np.int64)
     values, finer = np.zeros(len(texts), np.int64), np.zeros(len(texts), bool)
     values[plain], finer[plain] = np.divmod(whole * 10 ** (places - decimals), 10 ** (places - digits))
     return values, plain, finer

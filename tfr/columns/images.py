@@ -1,4 +1,4 @@
-"""The type `image`: a file that decodes in full, in a form that TensorFlow reads."""
+"""Check that an image decodes in full, and store it in a form that TensorFlow reads."""
 
 import io
 import warnings
@@ -6,15 +6,12 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
 import numpy as np
-import pyarrow as pa
 from PIL import Image, ImageSequence, UnidentifiedImageError, features
 from PIL.ImageFile import ImageFile
 
 from tfr import arrays
-from tfr.columns.base import BadValueError, Parsed, Style
-from tfr.columns.files import file_name, read_files
+from tfr.columns.base import MAX_ROW_BYTES, BadValueError, Parsed
 from tfr.columns.image_layouts import gif_oddity, is_plain_bmp, jpeg_oddity, png_oddity
-from tfr.metadata.model import MAX_ROW_BYTES, Column
 from tfr.signatures import kind_of
 
 MAX_PIXELS = 100_000_000  # over all frames; TensorFlow decodes up to 512 MiB
@@ -29,25 +26,15 @@ _ORIENTATION, _BITS = 0x0112, 0x0102  # tags of EXIF and TIFF
 _JPEG_QUALITY = 95
 
 
-def read_images(cells: pa.Array, style: Style, column: Column) -> Parsed:
-    """The images that some cells name."""
-    files = read_files(cells, style, column)
-    return _images(
-        files, style, column, lambda cell: f"{file_name(cells[cell].as_py().decode(), column)!r:.200}"
-    )
-
-
-def take_images(contents: pa.Array, style: Style, column: Column) -> Parsed:
-    """The images that a table holds itself."""
-    return _images(Parsed(contents, {}), style, column, lambda cell: "the value")
-
-
-def _images(files: Parsed, style: Style, column: Column, name: Callable[[int], str]) -> Parsed:
+def stored_images(
+    files: Parsed, max_side: int | None, only_checks: bool, name: Callable[[int], str]
+) -> Parsed:
+    """The images to store for the bytes of some files. `name` gives a cell's name in a message."""
     contents, valid = list(arrays.each(files.values)), arrays.valid_of(files.values)
     bad, changed = dict(files.bad), []
     for cell in np.flatnonzero(valid).tolist():
         try:
-            stored = _stored(contents[cell], column.max_side, style.only_checks)
+            stored = _stored(contents[cell], max_side, only_checks)
         except BadValueError as error:
             bad[cell], valid[cell] = f"{name(cell)} {error}", False
         else:

@@ -1,4 +1,4 @@
-"""Parse cells as lists: `[1, 2]`, or values with a separator between them."""
+"""Split cells into items: `[1, 2]`, or values with a separator between them."""
 
 import ast
 import json
@@ -12,14 +12,8 @@ import pyarrow as pa
 
 from tfr import arrays
 from tfr.arrays import Mask, Numbers, pc
-from tfr.batch import Change
-from tfr.columns.base import Parsed, Style, as_text, matching, null_cells
-from tfr.columns.categories import KnownCategory, are_entries, parse_categories
-from tfr.columns.numbers import holding, parse_floats, parse_ints
-from tfr.metadata.model import Column
+from tfr.columns.base import as_text, holding, matching
 
-# Inside a list, a comma is never part of a number, and an item can't be left out.
-ITEM_STYLE = Style(thousands="", nulls=frozenset([""]))
 _LISTS = pa.large_list(pa.large_string())
 _PYTHON_TEXT = r"""'(?:[^'\\]|\\.)*+'|"(?:[^"\\]|\\.)*+\""""
 _PYTHON_LIST = re.compile(rf"\[\s*(?:(?:{_PYTHON_TEXT})(?:\s*,\s*|\s+|(?=\])))*+\]")
@@ -27,25 +21,23 @@ _STARTS_AS_LITERAL = r"""^[\[({]("[^"]*"|'[^']*'),"""
 Splitter = Callable[[pa.Array], pa.Array]
 
 
-def parse_lists(cells: pa.Array, style: Style, column: Column) -> Parsed:
-    texts = as_text(cells)
-    trimmed = pc.ascii_trim_whitespace(texts)
-    valid = ~null_cells(trimmed, style)
-    if column.feature_type == "category_list" and len(nulls := np.flatnonzero(~valid)):
-        valid[nulls] = are_entries(arrays.take(trimmed, nulls).view(pa.large_binary()), style, column)
+def split_items(
+    texts: pa.Array, trimmed: pa.Array, valid: Mask, separator: str | None, of_text: bool
+) -> tuple[Numbers, pa.Array, dict[int, str]]:
+    """The offsets and the items of the `valid` cells, and why some are no list."""
     bracketed = valid & _mask(pc.starts_with(trimmed, "[")) & _mask(pc.ends_with(trimmed, "]"))
     inner = pc.ascii_trim_whitespace(_strip_ends(trimmed, 1)) if bracketed.any() else trimmed
     filled = bracketed & (np.diff(arrays.offsets_of(inner)) > 0)
 
     def separated(texts: pa.Array) -> pa.Array:
-        if column.separator:
-            return pc.split_pattern(texts, column.separator)
+        if separator:
+            return pc.split_pattern(texts, separator)
         return pc.ascii_split_whitespace(pc.ascii_trim_whitespace(texts))
 
     bad: dict[int, str] = {}
     forms: list[tuple[Mask, pa.Array, Splitter]]
-    if column.feature_type in ("str_list", "category_list"):
-        forms, literal = _text_forms(trimmed, filled, column.separator or ",", bad)
+    if of_text:
+        forms, literal = _text_forms(trimmed, filled, separator or ",", bad)
         unclosed = valid & ~bracketed & matching(trimmed, _STARTS_AS_LITERAL)
         bad |= {cell: _not_a_list(trimmed[cell].as_py()) for cell in np.flatnonzero(unclosed).tolist()}
         forms.append((valid & ~bracketed | filled & ~literal, texts, separated))
@@ -56,61 +48,7 @@ def parse_lists(cells: pa.Array, style: Style, column: Column) -> Parsed:
             (filled & ~commas, inner, separated),
             (valid & ~bracketed, trimmed, separated),
         ]
-    offsets, items = _split(len(cells), forms)
-    return gather_lists(offsets, items, partial(parse_items, column=column), valid, column, bad)
-
-
-def gather_lists(
-    offsets: Numbers,
-    items: pa.Array,
-    parse: Callable[[pa.Array], Parsed],
-    valid: Mask,
-    column: Column,
-    bad: dict[int, str],
-    gap: str = "an item is empty",
-) -> Parsed:
-    """Parse items, and make lists of them. A list is bad if an item is, or if it doesn't fit `length`."""
-    changed: dict[Change, Numbers] = {}
-    if column.truncate and column.length:  # first, so that a dropped item has no say
-        changed["truncated"] = np.flatnonzero(np.diff(offsets) > column.length)
-        lengths = np.minimum(np.diff(offsets), column.length)
-        starts = offsets[1:] - lengths if column.truncate == "start" else offsets[:-1]
-        offsets, items = (
-            arrays.offsets_from(lengths),
-            arrays.take(items, arrays.range_indices(starts, lengths)),
-        )
-    parsed = parse(items)
-    failed = np.flatnonzero(~arrays.valid_of(parsed.values))
-    owners, inexact = (offsets.searchsorted(which, "right") - 1 for which in (failed, parsed.inexact))
-    unseen: dict[int, str] = {}  # the last reason to give, since `fit` counts no item of a bad list
-    is_fitted = isinstance(column, KnownCategory) and not column.values
-    for item, owner in zip(failed.tolist(), owners.tolist(), strict=True):
-        reason = f"in the list, {parsed.bad.get(item, gap)}"
-        (unseen if is_fitted and item in parsed.bad else bad).setdefault(owner, reason)
-    changed |= {change: offsets.searchsorted(own, "right") - 1 for change, own in parsed.changed.items()}
-    values = parsed.values
-    if column.length:
-        offsets, values = _fit_length(offsets, values, valid, column, bad)
-    bad = unseen | bad
-    valid[list(bad)] = False
-    return Parsed(arrays.lists(offsets, values, valid), bad, inexact, changed=changed)
-
-
-def parse_items(items: pa.Array, column: Column) -> Parsed:
-    if column.feature_type == "str_list":
-        return Parsed(items, {})
-    if column.feature_type == "category_list":
-        return parse_categories(items, ITEM_STYLE, column)
-    return (parse_ints if column.feature_type == "int_list" else parse_floats)(items, ITEM_STYLE)
-
-
-def parse_pad(column: Column) -> Parsed:
-    if column.feature_type == "category_list":
-        if not isinstance(column, KnownCategory):
-            return Parsed(arrays.binary_from([b""]), {})  # `fit` counts no empty text
-        index = column.vocabulary.index(str(column.pad)) if column.pad_index is None else column.pad_index
-        return Parsed(arrays.to_arrow(np.array([index])), {})
-    return parse_items(arrays.binary_from([str(column.pad).encode()]), column)
+    return *_split(len(texts), forms), bad
 
 
 def _mask(array: pa.Array) -> Mask:
@@ -190,20 +128,3 @@ def _split(count: int, forms: list[tuple[Mask, pa.Array, Splitter]]) -> tuple[Nu
     whole = len(parts) == 2 and len(parts[1]) == count
     lists = parts[1] if whole else arrays.take(pa.concat_arrays(parts), places)
     return arrays.offsets_of(lists), lists.values.view(pa.large_binary())
-
-
-def _fit_length(
-    offsets: Numbers, items: pa.Array, valid: Mask, column: Column, bad: dict[int, str]
-) -> tuple[Numbers, pa.Array]:
-    """Pad short lists. A long one is a bad row, since only `truncate` may lose values."""
-    length, lengths = column.length or 0, np.diff(offsets)
-    misfits = (lengths != length) if column.pad is None else (lengths > length)
-    for cell in np.flatnonzero(valid & misfits).tolist():
-        remedy = " (`pad` would fill it)" if lengths[cell] < length else " (`truncate` would cut it)"
-        bad.setdefault(cell, f"the list has {lengths[cell]} values, and `length` is {length}{remedy}")
-    if column.pad is None:
-        return offsets, items
-    steps = np.arange(length)
-    layout = np.where(steps < lengths[:, None], offsets[:-1, None] + steps, len(items))
-    padded = arrays.take(pa.concat_arrays([items, parse_pad(column).values]), layout)
-    return np.arange(len(offsets)) * length, padded

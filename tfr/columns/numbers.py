@@ -1,4 +1,4 @@
-"""Parse cells as int64 or float32.
+"""Parse cells as int64, float32 or float64.
 
 `_exact` defines what a number is. The kernel and Arrow get the plain cells first, and Arrow then those
 that a few replacements make plain, so that Python sees only distinct leftovers.
@@ -22,6 +22,7 @@ from tfr.columns.base import (
     as_text,
     cast_in_slices,
     distinct_cells,
+    holding,
     matching,
     parse_each,
     parse_plain,
@@ -33,39 +34,50 @@ _SWAP_MARKS = bytes.maketrans(b",.", b".,")
 _NARROW = {0xFEE0 + code: code for code in b"0123456789+-."}  # full-width forms, from East Asian keyboards
 _SPACES = " \xa0\u202f\u2009"
 FLOAT32_LIMIT = 2.0**128 - 2.0**103  # from here on, a number rounds to infinity
+_FLOAT32_LEAST = 2.0**-126  # below this, a number loses its first digits too
+# As numbers, 007 would lose its zeros and a phone number its plus; an id past int64 would be rounded.
+CODE = r"(^|[\s\[])[-+]?0\d|^\+(\d{7}|\d+ )|^\d{20}"
+_SPREADSHEET_ERROR = (
+    r"^\s*(#(DIV/0|VALUE|REF|NUM|NULL|SPILL|CALC|FIELD|ERROR|WERT|BEZUG|ZAHL|VALEUR|NOMBRE)!"
+    r"|#(NAME|NOM)\?|#NV|Err:5\d\d)\s*$"
+)
 
 
-def parse_ints(cells: pa.Array | CellsInText, style: Style) -> Parsed:
-    values, valid, bad = _parse(cells, style, whole=True)
-    return Parsed(arrays.to_arrow(values, valid), bad)
+def parse_numbers(cells: pa.Array | CellsInText, style: Style, dtype: type[np.number]) -> Parsed:
+    """Parse cells as int64, float32 or float64."""
+    whole, limit = dtype is np.int64, FLOAT32_LIMIT if dtype is np.float32 else math.inf
+    bad, errors = dict[int, str](), np.empty(0, np.int64)
+    if native.kernel:
+        values, valid, odd = parse_plain(cells, "int" if whole else "float", style)
+        if len(odd):
+            rest = arrays.take(cells.gather() if isinstance(cells, CellsInText) else cells, odd)
+            values[odd], valid[odd], bad, errors = _parse_odd(rest, style, whole, limit)
+            bad, errors = renumbered(bad, odd), odd.take(errors)
+    else:
+        values, valid, bad, errors = _parse_odd(cells, style, whole, limit)
+    if nulls := numeric_nulls(style, whole):
+        valid &= ~np.isin(values, nulls)
+    mask = None if valid.all() else valid
+    parsed = narrowed(values, mask) if dtype is np.float32 else Parsed(arrays.to_arrow(values, mask), {})
+    return parsed._replace(bad=bad, errors=errors)
 
 
-def parse_floats(cells: pa.Array | CellsInText, style: Style) -> Parsed:
-    return narrowed(*_parse(cells, style, whole=False))
+def narrowed(values: Numbers, valid: Mask | None) -> Parsed:
+    """Round to float32, and note the numbers that need more."""
+    values = values if valid is None else np.where(valid, values, 0)
+    return Parsed(
+        arrays.to_arrow(values.astype(np.float32), valid), {}, np.flatnonzero(needs_float64(values))
+    )
 
 
-def parse_doubles(cells: pa.Array, style: Style) -> Parsed:
-    """Parse as float64, for numbers that are compared and not stored."""
-    values, valid, bad = _parse(cells, style, whole=False)
-    return Parsed(arrays.to_arrow(values, valid), bad)
-
-
-def narrowed(values: Numbers, valid: Mask | None, bad: dict[int, str]) -> Parsed:
-    """Round to float32, and note the whole numbers that change."""
-    narrow = np.where(valid, values, 0).astype(np.float32) if valid is not None else values.astype(np.float32)
-    large = np.flatnonzero(np.abs(narrow) >= 2**24)
-    exact = values[large]
-    lost = (np.abs(exact) < 2.0**64) & (np.trunc(exact) != narrow[large])
-    return Parsed(arrays.to_arrow(narrow, valid), bad, large[lost])
-
-
-def holding(cells: pa.Array, characters: bytes) -> Mask:
-    """Which cells hold any of these bytes."""
-    data, offsets = np.frombuffer(arrays.bytes_of(cells), np.uint8), arrays.offsets_of(cells)
-    found = np.zeros(len(cells), bool)
-    for character in characters:
-        if (hits := data == character).any():
-            found[offsets.searchsorted(np.flatnonzero(hits) + offsets[0], "right") - 1] = True
+def needs_float64(numbers: Numbers) -> Mask:
+    """Which numbers float32 would change by 0.5 or more, or round to about 0."""
+    sizes = np.abs(numbers, dtype=np.float64)
+    found: Mask = (sizes >= 2**23) | ((sizes < _FLOAT32_LEAST) & (sizes > 0))
+    if found.any():
+        with np.errstate(over="ignore", invalid="ignore"):
+            change = np.abs(sizes[found].astype(np.float32) - sizes[found])
+        found[found] = (change >= 0.5) | ((sizes[found] < 1) & (change > 0))
     return found
 
 
@@ -85,24 +97,27 @@ def number_pattern(decimal: str, thousands: str | None) -> re.Pattern[str]:
     )
 
 
-def _parse(
-    cells: pa.Array | CellsInText, style: Style, whole: bool
-) -> tuple[Numbers, Mask | None, dict[int, str]]:
-    if native.kernel:
-        values, valid, odd = parse_plain(cells, "int" if whole else "float", style)
-        bad: dict[int, str] = {}
-        if len(odd):
-            rest = arrays.take(cells.gather() if isinstance(cells, CellsInText) else cells, odd)
-            values[odd], valid[odd], bad = _parse_with_arrow(rest, style, whole)
-            bad = renumbered(bad, odd)
-    else:
-        values, valid, bad = _parse_with_arrow(cells, style, whole)
-    if nulls := numeric_nulls(style, whole):
-        valid &= ~np.isin(values, nulls)
-    return values, None if valid.all() else valid, bad
+def _parse_odd(
+    cells: pa.Array, style: Style, whole: bool, limit: float
+) -> tuple[Numbers, Mask, dict[int, str], Numbers]:
+    """Parse any cells. Return values, which are valid, why some are bad, and the spreadsheet errors."""
+    values, valid, bad = _parse_with_arrow(cells, style, whole, limit)
+    errors = np.fromiter(sorted(bad) if "#n/a" in style.nulls else (), np.int64)
+    if len(errors):
+        errors = errors[matching(arrays.take(cells, errors), _SPREADSHEET_ERROR)]
+        for cell in errors.tolist():
+            del bad[cell]
+    for cell in np.flatnonzero(valid & matching(cells, CODE)).tolist() if style.keeps_all else ():
+        bad[cell], valid[cell] = (
+            f"{cells[cell].as_py().decode()!r:.80} is a code, which a number would change",
+            False,
+        )
+    return values, valid, bad, errors
 
 
-def _parse_with_arrow(cells: pa.Array, style: Style, whole: bool) -> tuple[Numbers, Mask, dict[int, str]]:
+def _parse_with_arrow(
+    cells: pa.Array, style: Style, whole: bool, limit: float
+) -> tuple[Numbers, Mask, dict[int, str]]:
     values = np.empty(len(cells), np.int64 if whole else np.float64)
     plain = _with_point(cells, style)
     valid = _cast(plain, _looks_plain(plain, whole), values)
@@ -115,7 +130,9 @@ def _parse_with_arrow(cells: pa.Array, style: Style, whole: bool) -> tuple[Numbe
     if len(texts) > 50:
         tidied, sound = _tidy(_with_point(texts, style), style, whole)
         done = _cast(tidied, sound, found)
-    bad = parse_each(texts, np.flatnonzero(~done), partial(_exact, style=style, whole=whole), found, done)
+    bad = parse_each(
+        texts, np.flatnonzero(~done), partial(_exact, style=style, whole=whole, limit=limit), found, done
+    )
     values[rest], valid[rest] = found.take(places), done.take(places)
     return values, valid, spread(bad, places, rest)
 
@@ -168,7 +185,7 @@ def _tidy(cells: pa.Array, style: Style, whole: bool) -> tuple[pa.Array, Mask]:
     return texts, sound
 
 
-def _exact(text: str, style: Style, whole: bool) -> float | None:
+def _exact(text: str, style: Style, whole: bool, limit: float = FLOAT32_LIMIT) -> float | None:
     if style.is_null(text):
         return None
     text = text.strip().translate(_NARROW)
@@ -186,8 +203,8 @@ def _exact(text: str, style: Style, whole: bool) -> float | None:
     sign, digits = match["sign"].replace("\u2212", "-"), re.sub(r"[^0-9]", "", match["digits"])
     plain = f"{sign}{digits or 0}.{match['fraction'] or 0}e{match['power'] or 0}"
     if not whole:
-        if abs(value := float(plain)) >= FLOAT32_LIMIT:
-            raise BadValueError("is too large for float32")
+        if abs(value := float(plain)) >= limit:
+            raise BadValueError(f"is too large for float{64 if math.isinf(limit) else 32}")
         return value
     try:
         number = Decimal(plain)

@@ -42,7 +42,7 @@ _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 def parse_timestamps(cells: pa.Array, style: Style, format: str | None) -> Parsed:
     if not native.kernel or format or _may_be_null(style):
         return _parse_distinct(cells, style, format)
-    values, valid, odd = parse_plain(cells, "timestamp", style)
+    values, valid, odd = parse_plain(cells, "time", style)
     if not len(odd):
         return Parsed(arrays.to_arrow(values, valid), {})
     rest = _parse_distinct(arrays.take(cells, odd), style, None)

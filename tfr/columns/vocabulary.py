@@ -11,7 +11,6 @@ import xxhash
 
 from tfr import arrays, native
 from tfr.arrays import Numbers
-from tfr.metadata.model import Column
 
 MAX_ENTRIES, MAX_ENTRY_BYTES = 20_000_000, 1 << 30  # in one vocabulary
 
@@ -30,11 +29,11 @@ class Vocabulary:
     def __reduce__(self) -> tuple[Any, ...]:
         return Vocabulary, (self.entries, self.unknown)
 
-    def for_column(self, column: Column) -> "Vocabulary":
-        """With the column's `unknown` and `pad`. Those that it lacks come last, so that no index moves."""
-        lacking = [entry.encode() for entry in column.own_entries if self.index(entry) < 0]
+    def with_entries(self, more: Iterable[str], unknown: str | None) -> "Vocabulary":
+        """The entries that it lacks come last, so that no index moves."""
+        lacking = [entry.encode() for entry in more if self.index(entry) < 0]
         entries = pa.concat_arrays([self.entries, arrays.binary_from(lacking)]) if lacking else self.entries
-        return Vocabulary(entries, column.unknown or self.unknown)
+        return Vocabulary(entries, unknown or self.unknown)
 
     @property
     def digest(self) -> str:

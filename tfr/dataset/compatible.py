@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
+from tfr.columns.types import type_of
 from tfr.dataset.manifest import Manifest
 from tfr.errors import UsageError
 from tfr.features import Feature, TokenizerFacts
@@ -61,10 +62,11 @@ def tokenizer_change(one: TokenizerFacts, other: TokenizerFacts) -> str:
 
 
 def _meaning(manifest: Manifest, feature: Feature) -> Meaning:
-    tokenizers = manifest.tokenizers if feature.type == "tokens" else {}
+    tokenizers = manifest.tokenizers if type_of(feature).holds == "ids" else {}
     own = tokenizers.get(feature.name.rpartition("/")[0])  # a name from `outputs` doesn't tell its column
     vocabulary = feature.vocabulary.digest if feature.vocabulary else feature.values
-    return Meaning(feature.type, vocabulary, feature.unknown, (own,) if own else tuple(tokenizers.values()))
+    kind = f"{feature.type} ({feature.dtype} {list(feature.shape or ())})" if feature.raw else feature.type
+    return Meaning(kind, vocabulary, feature.unknown, (own,) if own else tuple(tokenizers.values()))
 
 
 def _difference(one: Meaning, other: Meaning) -> str | None:

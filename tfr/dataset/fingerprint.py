@@ -13,11 +13,12 @@ def fingerprint(metadata: Metadata, content: object) -> str:
     """Hash the settings that shape a dataset, with the `FileInput.content` of its input."""
     shaped = shaping(metadata)
     rules = shaped.rules if shaped.groups_by_written else FIRST_RULES  # they count only where rows would move
-    return xxhash.xxh3_128_hexdigest(msgspec.json.encode([rules, shaped, content]))
+    settings = replace(shaped, columns=tuple(column.shaping() for column in metadata.columns))
+    return xxhash.xxh3_128_hexdigest(msgspec.json.encode([rules, settings, content]))
 
 
 def shaping(metadata: Metadata) -> Metadata:
-    """Only the settings that shape a dataset, each in one spelling."""
+    """Only those keys of `convert` and `splits` that shape a dataset, each in one spelling."""
     convert, splits = metadata.convert, metadata.splits
     by_rows = not (convert.shard_size or convert.num_shards)
     convert = replace(
@@ -40,8 +41,4 @@ def shaping(metadata: Metadata) -> Metadata:
             and by_all.hashed_sources == metadata.hashed_sources
         ):
             splits = by_all.splits
-    columns = tuple(
-        replace(column, root=None, tokenizer=None, values_from=column.shares_with, max_missing=None)
-        for column in metadata.columns
-    )
-    return replace(metadata, convert=convert, columns=columns, splits=splits, upload=Upload())
+    return replace(metadata, convert=convert, splits=splits, upload=Upload())

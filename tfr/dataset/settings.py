@@ -7,7 +7,9 @@ from typing import Any
 import msgspec
 from msgspec.structs import asdict, replace
 
+from tfr.columns.column import without
 from tfr.columns.tokens.fetch import TokenizerSpec
+from tfr.columns.types import tokenised
 from tfr.dataset.compatible import gains_entries
 from tfr.dataset.fingerprint import shaping
 from tfr.dataset.manifest import Manifest
@@ -30,16 +32,16 @@ def settings_of(
     """What a manifest keeps of the metadata. A tokenizer is its digest, and `roots` start at the input."""
     shaped = shaping(metadata)
     columns = []
-    for given, own in zip(metadata.columns, shaped.columns, strict=True):
-        shared = given.values_from if given.shares_with else None
-        column = msgspec.to_builtins(
-            replace(
-                own, values=None, root=roots.get(own.name), values_from=shared, max_missing=given.max_missing
-            )
+    for column in metadata.columns:
+        spec = tokenizers.get(column.name)
+        more = {
+            "root": roots.get(column.name),
+            "tokenizer": spec and spec.digest,
+            "max_missing": column.max_missing,
+        }
+        columns.append(
+            without(column.shaping(), ["values"]) | {k: v for k, v in more.items() if v is not None}
         )
-        if spec := tokenizers.get(given.name):
-            column["tokenizer"] = spec.digest
-        columns.append(column)
     convert = replace(shaped.convert, file_type=metadata.convert.file_type)
     sections = {"convert": convert, "splits": shaped.splits, "columns": columns}
     settings: Keys = msgspec.json.decode(msgspec.json.encode(sections))
@@ -51,9 +53,8 @@ def as_made(metadata: Metadata, found: Manifest | None) -> list[Metadata]:
     """What a run's metadata may have meant when the dataset was made. If several, its fingerprint tells."""
     if not found or found.rules > FIRST_RULES:
         return [metadata]
-    columns = (
-        replace(c, special_tokens=None) if c.special_tokens == "parse" else c for c in metadata.columns
-    )
+    parsing = {c.name for c in tokenised(metadata.columns) if c.special_tokens == "parse"}
+    columns = (replace(c, special_tokens=None) if c.name in parsing else c for c in metadata.columns)
     first = replace(FirstRulesMetadata(**asdict(metadata)), columns=tuple(columns))
     if not (metadata.splits and metadata.groups_by_written):
         return [first]
@@ -96,7 +97,7 @@ def _continued(old: Feature, new: Feature, place: str) -> Feature:
         return old
     if gains_entries(new.values, old.values, old.unknown) and replace(new, values=old.values) == old:
         return new
-    if (old.type, old.shape) != (new.type, new.shape):
+    if (old.type, old.dtype, old.shape) != (new.type, new.dtype, new.shape):
         raise UsageError(f"The feature {old.name!r} has another type in the dataset {place}. {REMEDY}")
     raise UsageError(
         f"The category {old.name!r} has another vocabulary in the dataset {place}. An append can only add "

@@ -5,6 +5,9 @@ import re
 from collections.abc import Iterable
 from typing import Any
 
+import pyarrow as pa
+
+from tfr.columns.types import type_of
 from tfr.dataset.manifest import Manifest, Shard
 from tfr.dataset.names import TFDS_FILES, shard_stem
 from tfr.errors import UsageError
@@ -72,14 +75,20 @@ def _feature(feature: Feature, has_missing: bool) -> dict[str, Any]:
         # The JSON form holds the names exactly; the usual labels.txt would strip their spaces.
         names = json.dumps({"names": feature.values})
         return _connector("class_label_feature.ClassLabel", jsonFeature={"json": names})
-    if feature.type == "str" and not has_missing:
+    kind = type_of(feature)
+    if kind.holds == "text" and not kind.is_list and not has_missing:
         return _connector("text_feature.Text", text={})
-    dtype = "string" if feature.dtype == "bytes" else feature.dtype
+    if feature.raw and has_missing:
+        raise UsageError(
+            f"TFDS can't read the gaps in {feature.name!r}, which is a {feature.type}. Give the column a "
+            "`default`, or drop --tfds."
+        )
+    # A bool with gaps stays int64, where a gap can be told from false.
+    is_bool = kind.arrow_type(feature) == pa.bool_() and not has_missing
     tensor = {
-        # A bool with gaps stays int64, where a gap can be told from false.
-        "dtype": "bool" if feature.type == "bool" and not has_missing else dtype,
+        "dtype": "bool" if is_bool else "string" if feature.dtype == "bytes" else feature.dtype,
         "shape": {"dimensions": ["-1"] if feature.shape is None else [str(n) for n in feature.shape]},
-        "encoding": "none",
+        "encoding": "bytes" if feature.raw else "none",
         "optional": has_missing and feature.shape is not None,  # a missing list is read as empty
     }
     return _connector("tensor_feature.Tensor", tensor=tensor)

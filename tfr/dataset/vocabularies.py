@@ -3,13 +3,14 @@
 import msgspec
 from msgspec.structs import replace
 
+from tfr.columns.types import type_of
+from tfr.columns.types.category import Categorical
 from tfr.dataset.compatible import joined_features
 from tfr.dataset.find import Locations, find_and_warn
 from tfr.dataset.manifest import Manifest
 from tfr.dataset.shards import Dataset, not_found, read_extra
 from tfr.errors import InputError, UsageError
 from tfr.features import Feature
-from tfr.metadata.model import CATEGORY_TYPES
 from tfr.storage import Access, join
 
 
@@ -29,7 +30,7 @@ def vocabulary(path: Locations, feature: str) -> list[str]:
 def categories_of(dataset: Dataset) -> dict[str, Feature]:
     """The features that have a vocabulary, by name."""
     features = dataset.manifest.features if dataset.manifest else ()
-    return {feature.name: feature for feature in features if feature.type in CATEGORY_TYPES}
+    return {feature.name: feature for feature in features if issubclass(type_of(feature), Categorical)}
 
 
 def entries_of(dataset: Dataset, feature: Feature) -> tuple[str, ...]:

@@ -5,13 +5,15 @@ from typing import Protocol
 
 from tfr import arrays
 from tfr.columns.base import Style
+from tfr.columns.types import TYPES
+from tfr.columns.types.category import Categorical
 from tfr.errors import UsageError
 from tfr.events import Listener, Note
 from tfr.execution.local import Inline
 from tfr.inputs.file_input import FileInput
 from tfr.metadata.flags import Keys
 from tfr.metadata.load import load
-from tfr.metadata.model import CATEGORY_TYPES, Metadata
+from tfr.metadata.model import Metadata
 from tfr.storage import Access
 from tfr.storage.store import natural_key
 
@@ -43,7 +45,9 @@ def with_values(document: Keys, make_input: MakeInput, access: Access, notes: li
 
 def lacks_vocabulary(column: Keys) -> bool:
     """Whether a column is a category that doesn't say what its entries are."""
-    return column.get("feature_type") in CATEGORY_TYPES and not any(map(column.get, VOCABULARY_KEYS))
+    return issubclass(TYPES[column["feature_type"]], Categorical) and not any(
+        map(column.get, VOCABULARY_KEYS)
+    )
 
 
 def as_texts(document: Keys, columns: list[Keys], names: Container[str]) -> Metadata:

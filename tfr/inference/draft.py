@@ -120,7 +120,8 @@ def to_json(metadata: Keys) -> str:
         {key: metadata[key] for key in metadata if key != "columns"}, indent=2, ensure_ascii=False
     )
     columns = ",\n".join(
-        f"    {json.dumps(column, ensure_ascii=False)}" for column in metadata.get("columns", ())
+        f"    {json.dumps({'name': column['name']} | column, ensure_ascii=False)}"
+        for column in metadata.get("columns", ())
     )
     return escaped_json(f'{text[:-2]},\n  "columns": [\n{columns}\n  ]\n}}\n' if columns else f"{text}\n")
 

@@ -8,7 +8,7 @@ from contextlib import suppress
 
 from tfr import arrays
 from tfr.columns.base import Style
-from tfr.columns.files import file_under
+from tfr.columns.types.file import file_under
 from tfr.errors import TfrError, UsageError
 from tfr.events import Note
 from tfr.execution.local import Inline

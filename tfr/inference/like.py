@@ -4,6 +4,8 @@ import os
 from posixpath import dirname
 from typing import NamedTuple
 
+from tfr.columns.types import TYPES
+from tfr.columns.types.file import NamesFiles
 from tfr.dataset.find import find_dataset
 from tfr.dataset.manifest import Manifest
 from tfr.dataset.names import tokenizer_path
@@ -14,7 +16,6 @@ from tfr.features import FIRST_RULES
 from tfr.inference.categories import lacks_vocabulary
 from tfr.inference.images import check_one_root, with_images
 from tfr.metadata.flags import Keys
-from tfr.metadata.model import PATH_TYPES
 from tfr.storage import Access, Entry, is_remote, join
 
 
@@ -82,7 +83,9 @@ def with_roots(
 ) -> list[Keys]:
     """Find the files that a dataset's columns name, since each run's may lie in another folder."""
     paths = {
-        own["name"]: own for own in columns if own["feature_type"] in PATH_TYPES and own["name"] not in given
+        own["name"]: own
+        for own in columns
+        if issubclass(TYPES[own["feature_type"]], NamesFiles) and own["name"] not in given
     }
     if not paths:
         return columns

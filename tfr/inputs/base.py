@@ -11,7 +11,8 @@ from typing import Protocol, TypeVar
 import pyarrow as pa
 
 from tfr.arrays import CellsInText, Numbers
-from tfr.metadata.model import Column
+from tfr.columns.base import Parsed, Style
+from tfr.columns.column import Column
 
 Place = TypeVar("Place")
 Made = TypeVar("Made", covariant=True)
@@ -62,5 +63,5 @@ class TextBlock(Block, Protocol):
 class TypedBlock(Block, Protocol):
     """Any block that is `typed`."""
 
-    def decoded(self, fields: Numbers, column: Column) -> pa.Array:
-        """The same, with what a number stands for in its place, such as a label's name. For this column."""
+    def parsed(self, fields: Numbers, column: Column, style: Style, decode: bool) -> Parsed:
+        """The same, cast to a column's type. With `decode`, a class label's number gives way to its name."""

@@ -1,29 +1,23 @@
 """Turn cells of any format into batches of features: types, `default`, `required`, and rejects."""
 
 from bisect import bisect_right
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from itertools import accumulate, chain
 from typing import cast
 
 import numpy as np
 import pyarrow as pa
-from msgspec.structs import replace
 
 from tfr import arrays, native
 from tfr.arrays import Numbers
 from tfr.batch import Batch, Change, Fault, Features, Reject, Tally
 from tfr.columns.base import BadValueError, Parsed, Style, parse_distinct
-from tfr.columns.files import file_sizes
-from tfr.columns.numbers import parse_doubles, parse_floats, parse_ints
-from tfr.columns.parse import parse_cells
 from tfr.columns.tokens.documents import Documents, bad_rows, tokenize
-from tfr.columns.typed.cast import cast_values
 from tfr.columns.typed.spell import spell
+from tfr.columns.types.file import NamesFiles
 from tfr.columns.until import Until
-from tfr.features import FIRST_RULES
 from tfr.inputs.base import Block, TextBlock, TypedBlock
 from tfr.inputs.columns import ColumnSet, Group
-from tfr.metadata.model import Column
 from tfr.metadata.rules import NAME_RULE, is_safe_name
 
 _MERGE_BELOW = 1 << 19  # bytes of input; a batch per small file would be mostly overhead
@@ -56,7 +50,7 @@ def _by_referenced_bytes(blocks: Iterable[Block], columns: ColumnSet) -> Iterato
         if not groups:
             yield block, 0
             continue
-        by_cell = [file_sizes(_as_cells(block, group.fields), group.kind) for group in groups]
+        by_cell = [cast(NamesFiles, group.kind).sizes(_as_cells(block, group.fields)) for group in groups]
         sizes = np.hstack([own.reshape(len(block.lines), -1) for own in by_cell]).sum(axis=1)
         for part in arrays.slices_within(sizes, _REFERENCED_BYTES):
             yield block[part], int(sizes[part].sum())
@@ -90,17 +84,18 @@ class _Builder:
             return Batch([], np.ones(self.rows, bool), self.tally, [], [])
         if self.columns.purpose == "hash":
             for group in self.columns.file_groups:
-                self._values(group._replace(kind=replace(group.kind, feature_type="file"), defaults=None))
+                self._values(group._replace(kind=cast(NamesFiles, group.kind).as_file(), defaults=None))
             self.tally.rejected[self.parts[0].url] = len(self.problems)
             return Batch([], np.ones(self.rows, bool), self.tally, [], [])
         # Fitted columns come last. The values of a bad row were not counted, and that is not its fault.
         groups = self.columns.groups
-        early = [[] if group.kind.fit else self._features(group) for group in groups]
+        early = [[] if group.is_fitted else self._features(group) for group in groups]
         split_keys = [Features(group.names, self._keys(group)) for group in self.columns.split_groups]
         if self.columns.names_splits:
             self._blame(self.columns.split_groups[0], parse_distinct(split_keys[0].values, _check_split).bad)
         made = (
-            self._features(group) if group.kind.fit else own for group, own in zip(groups, early, strict=True)
+            self._features(group) if group.is_fitted else own
+            for group, own in zip(groups, early, strict=True)
         )
         features = list(chain.from_iterable(made))
 
@@ -132,53 +127,35 @@ class _Builder:
     def _keys(self, group: Group) -> pa.Array:
         if self.columns.until:
             return self._splits_until(group, self.columns.until)
-        if group.kind.feature_type == "float" and self.columns.rules > FIRST_RULES:
-            return self._float_keys(group)
-        is_text = group.kind.feature_type == "str"
-        return self._cells(group.fields, as_text=True) if is_text else self._values(group)
-
-    def _float_keys(self, group: Group) -> pa.Array:
-        """A whole number counts as that integer, since pandas makes floats of integers for one NaN."""
-        stored = self._values(group)
-        wide = parse_doubles(
-            self._cells(group.fields, as_text=True), Style() if self.parts[0].typed else self.style
-        ).values
-        numbers = arrays.to_numpy(wide, np.float64)
-        numbers = np.where(arrays.valid_of(wide), numbers, arrays.to_numpy(stored, np.float32))
-        whole = (numbers == np.trunc(numbers)) & (np.abs(numbers) < 2.0**63)
-        keys = np.where(whole, np.where(whole, numbers, 0).astype(np.int64), numbers.view(np.int64))
-        return arrays.to_arrow(keys, arrays.valid_of(stored))
+        return self._values(group) if group.kind.is_key else self._cells(group.fields, as_text=True)
 
     def _splits_until(self, group: Group, until: Until) -> pa.Array:
-        if group.kind.feature_type == "float":  # as float32, a number could cross a bound
-            parsed = parse_doubles(self._cells(group.fields, as_text=True), self.style)
-            if group.defaults is not None:
-                group = group._replace(defaults=parse_doubles(spell(group.defaults), Style()).values)
-        else:
-            parsed = self._parsed(group)
+        parsed = self._parsed(group)
         self._blame(group, parsed.bad)
         names = until.splits(self._completed(group, parsed.values))
         self._blame(group, names.bad)
         return names.values
 
     def _features(self, group: Group) -> list[Features]:
-        kind, values = group.kind, self._values(group)
-        texts = [values] if group.second is None else [values, self._second_texts(group, group.second)]
+        values, spec = self._values(group), group.tokenizer
+        if not spec:
+            is_wanted = group.is_fitted or self.columns.purpose != "count"
+            return [Features(group.names, values, group.ranks)] if is_wanted else []
+        kind = spec.column
+        key = "pair" if kind.pair else "completion"
+        texts = [values] if group.second is None else [values, self._second_texts(group, group.second, key)]
         if self.columns.purpose == "count":
-            if group.tokenizer:
-                self._blame(group, bad_rows(texts, kind, group.tokenizer))
-            return [Features(group.names, values)] if kind.fit else []
-        if not group.tokenizer:
-            return [Features(group.names, values, group.ranks)]
-        self.documents[kind.name] = documents = tokenize(texts, kind, group.tokenizer)
+            self._blame(group, bad_rows(texts, spec))
+            return []
+        self.documents[kind.name] = documents = tokenize(texts, spec)
         self._blame(group, documents.bad)
         self.changed["truncated", kind.name] = np.flatnonzero(documents.cut)
         # The packer knows the parts by their own names.
         names = {part: part for part in documents.parts} if kind.pack else kind.token_features
         return [Features((name,), documents.parts[part], group.ranks) for part, name in names.items()]
 
-    def _second_texts(self, group: Group, second: Group) -> pa.Array:
-        earlier, key = set(self.problems), "pair" if group.kind.pair else "completion"
+    def _second_texts(self, group: Group, second: Group, key: str) -> pa.Array:
+        earlier = set(self.problems)
         texts = self._values(second)
         for row in self.problems.keys() - earlier:
             _, reason, fault = self.problems[row]
@@ -187,21 +164,20 @@ class _Builder:
 
     def _parsed(self, group: Group) -> Parsed:
         (first, *others), kind = self.parts, group.kind
+        style = self.style
         if first.typed:  # such blocks share no batch
-            block, decodes = cast(TypedBlock, first), self.columns.decodes(kind)
-            values = block.decoded(group.fields, kind) if decodes else block.fields(group.fields)
-            return cast_values(values, kind, self.style)
-        if native.kernel and kind.feature_type in ("int", "float") and not others:
-            parse = parse_ints if kind.feature_type == "int" else parse_floats
-            return parse(cast(TextBlock, first).in_text(group.fields), self.style)
-        return parse_cells(self._cells(group.fields), kind, self.style)
+            return cast(TypedBlock, first).parsed(group.fields, kind, style, self.columns.decodes(kind))
+        in_place = native.kernel and kind.parses_in_place and not others
+        return kind.parse(
+            cast(TextBlock, first).in_text(group.fields) if in_place else self._cells(group.fields), style
+        )
 
     def _values(self, group: Group) -> pa.Array:
-        values, bad, inexact, referenced, changed = self._parsed(group)
+        values, bad, inexact, referenced, changed, errors = self._parsed(group)
         self.tally.referenced += referenced
         self._blame(group, bad)
-        if len(inexact):
-            self._warn(group, inexact)
+        self._warn(group, errors, lambda cells, style: "is a spreadsheet's error, so the value is missing")
+        self._warn(group, inexact, group.kind.loss)
         for change, cells in changed.items():
             rows, places = np.divmod(np.unique(cells), len(group.names))
             self.changed |= {(change, group.names[n]): rows[places == n] for n in np.unique(places).tolist()}
@@ -224,17 +200,17 @@ class _Builder:
             row, column = divmod(cell, len(group.names))
             self.problems.setdefault(row, (group.names[column], reasons[cell], fault))
 
-    def _warn(self, group: Group, inexact: Numbers) -> None:
+    def _warn(self, group: Group, which: Numbers, problem: Callable[[pa.Array, Style], str]) -> None:
+        """Warn of the first of some cells in each column. `problem` gets that and the next ones."""
+        if not len(which):
+            return
         width, cells = len(group.names), self._cells(group.fields)
-        for cell in inexact[np.unique(inexact % width, return_index=True)[1]].tolist():
+        for cell in which[np.unique(which % width, return_index=True)[1]].tolist():
             row, column = divmod(cell, width)
-            block, row = self._locate(row)
-            name = group.names[column]
+            (block, row), name = self._locate(row), group.names[column]
             samples = spell(arrays.take(cells, np.arange(cell, len(cells), width)[:20]))
-            text, problem = samples[0].as_py().decode(), _loss(samples, group.kind, self.style)
-            self.tally.warnings[name] = (
-                f"{block.url}, line {block.lines[row]}, column {name}: {text:.60} {problem}."
-            )
+            text = f"{samples[0].as_py().decode():.60} {problem(samples, self.style)}"
+            self.tally.warnings[name] = f"{block.url}, line {block.lines[row]}, column {name}: {text}."
 
     def _locate(self, row: int) -> tuple[Block, int]:
         part = bisect_right(self.firsts, row) - 1
@@ -247,17 +223,6 @@ class _Builder:
         self.tally.rejected[url] = self.tally.rejected.get(url, 0) + 1
         text = block.text(row).decode(errors="backslashreplace")
         return Reject(url, int(block.lines[row]), column, reason, text, fault)
-
-
-def _loss(cells: pa.Array, kind: Column, style: Style) -> str:
-    """Say what the stored type loses of a column's cells, and name a type that would keep them."""
-    if kind.feature_type == "timestamp":
-        return "has digits past the microsecond, which are dropped"
-    whole = "int" if kind.feature_type == "float" else "int_list"
-    problem = "is stored as a nearby number, since float32 has 24 bits"
-    if parse_cells(cells, replace(kind, feature_type=whole, pad=None, length=None), style).bad:
-        return f"{problem}. Subtract an offset in the input, or keep all digits as the type `str`"
-    return f"{problem}. The type `{whole}` is exact for whole numbers"
 
 
 def _check_split(name: str) -> int:

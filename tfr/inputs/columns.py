@@ -2,7 +2,6 @@
 
 import dataclasses
 import json
-import os
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
@@ -16,22 +15,22 @@ from msgspec.structs import replace
 from tfr import arrays
 from tfr.arrays import Numbers
 from tfr.columns.base import NULL_VALUES, Style
-from tfr.columns.categories import KnownCategory
-from tfr.columns.lists import parse_pad
-from tfr.columns.parse import parse_cells
+from tfr.columns.column import Column
 from tfr.columns.tokens.fetch import TokenizerSpec, fetch_tokenizer
+from tfr.columns.types import text_column, tokenised
+from tfr.columns.types.category import Categorical
+from tfr.columns.types.file import NamesFiles
 from tfr.columns.until import Until
 from tfr.columns.vocabulary import Vocabulary
 from tfr.errors import UsageError
 from tfr.features import FIRST_RULES, TokenizerFacts
 from tfr.inputs.discover import resolve
-from tfr.metadata.model import ALL_COLUMNS, PATH_TYPES, Column, Convert, Metadata
+from tfr.metadata.model import ALL_COLUMNS, Convert, Metadata
 from tfr.storage import Access
 
 _BATCH_COST = 3 << 20  # bytes beyond the input; the arrays of a larger batch fall out of the cache
 _GROUP_COST = 16 << 10  # the least for each group, whose steps take the same time for few rows as for many
 _MOST_ROWS = 1 << 15  # all may be bad, and a reject takes about a kilobyte
-_NUMBER_TYPES = ("int", "float", "bool", "int_list", "float_list")
 
 # For `count`, a batch has only the texts of the columns with `fit`, and the right bad rows.
 # For `hash`, it has only the hash of the files that its cells name, and the count of rows with none to read.
@@ -49,6 +48,10 @@ class Group(NamedTuple):
     ranks: Numbers | None = None  # as in `Features`
     second: "Group | None" = None  # for tokens: the `pair` or `completion`
     tokenizer: TokenizerSpec | None = None
+
+    @property
+    def is_fitted(self) -> bool:
+        return isinstance(self.kind, Categorical) and bool(self.kind.fit)
 
 
 @dataclass(frozen=True)
@@ -71,7 +74,7 @@ class ColumnSet:
 
     def decodes(self, column: Column) -> bool:
         """Whether a column takes what stored numbers stand for. One of numbers takes them as they are."""
-        return self.rules > FIRST_RULES and column.feature_type not in _NUMBER_TYPES
+        return self.rules > FIRST_RULES and not column.takes_codes
 
     def with_vocabularies(self, vocabularies: Mapping[str, Vocabulary]) -> "ColumnSet":
         """Settle the vocabularies of some categories, by column."""
@@ -104,7 +107,13 @@ class ColumnSet:
     @property
     def file_groups(self) -> list[Group]:
         """Those whose cells name files."""
-        return [group for group in self.groups if group.kind.feature_type in PATH_TYPES]
+        return [group for group in self.groups if isinstance(group.kind, NamesFiles)]
+
+    @property
+    def roots(self) -> dict[str, str]:
+        """By column, the folder in which its cells name their files."""
+        kinds = ((name, group.kind) for group in self.groups for name in group.names)
+        return {name: str(kind.root) for name, kind in kinds if isinstance(kind, NamesFiles)}
 
     @property
     def tokenizers(self) -> dict[str, TokenizerSpec]:
@@ -122,7 +131,7 @@ def arrange_columns(metadata: Metadata, base: str, access: Access) -> ColumnSet:
 
     def referred(name: str, key: str) -> Column:
         """The column that a key names: a declared one, or one that only the header has."""
-        column = by_name.get(name) or Column(name=name, feature_type="str")
+        column = by_name.get(name) or text_column(name)
         if column.header not in fields and not metadata.convert.by_name:
             raise UsageError(f'{key} names {name!r}, which is no column. Declare it, with "skip": true.')
         fields.setdefault(column.header, len(fields))
@@ -134,20 +143,19 @@ def arrange_columns(metadata: Metadata, base: str, access: Access) -> ColumnSet:
     ranks = {column.name: rank for rank, column in enumerate(chain(*same))}
     groups = []
     for columns in alike:
-        kind = columns[0]
         group = _group(columns, fields, base)
         if len(alike) < len(same):
             group = group._replace(ranks=np.array([ranks[name] for name in group.names]))
-        if kind.tokenizer:
-            spec = fetch_tokenizer(kind, resolve(kind.tokenizer, base), metadata.rules, access)
+        for kind in tokenised(columns):
+            spec = fetch_tokenizer(kind, resolve(kind.tokenizer or "", base), metadata.rules, access)
             group = group._replace(tokenizer=spec)
-        if second := kind.pair or kind.completion:
-            own = referred(second, "`pair`" if kind.pair else "`completion`")
-            text = Column(name=own.name, feature_type="str", source=own.source)
-            if kind.completion:
-                required = own.required or (kind.required and own.default is None)
-                text = replace(text, required=required, default=own.default)
-            group = group._replace(second=_group([text], fields, base))
+            if second := kind.pair or kind.completion:
+                own = referred(second, "`pair`" if kind.pair else "`completion`")
+                text = text_column(own)
+                if kind.completion:
+                    required = own.required or (kind.required and own.default is None)
+                    text = replace(text, required=required, default=own.default)
+                group = group._replace(second=_group([text], fields, base))
         groups.append(group)
 
     splits = metadata.splits
@@ -156,20 +164,20 @@ def arrange_columns(metadata: Metadata, base: str, access: Access) -> ColumnSet:
     if metadata.groups_by_all:
         keys = [key for key in keys if key != ALL_COLUMNS]
     if headers := metadata.hashed_sources:  # records that pass as they are have none, and are hashed whole
-        split_groups.append(_group([Column(name=h, feature_type="str") for h in headers], fields, base))
+        split_groups.append(_group(list(map(text_column, headers)), fields, base))
     for name in keys:
         column = referred(name, "splits")
         if splits and splits.until:
             until = Until(splits.until, column)
             column = until.column
-        # A key that is a number is parsed, so that 7 and 7.0 are one group.
-        elif (splits and splits.column) or column.feature_type not in ("int", "float", "bool", "timestamp"):
-            column = Column(name=column.name, feature_type="str", source=column.source)
+        else:
+            is_parsed = column.is_key and not (splits and splits.column)
+            column = column.as_key(metadata.rules) if is_parsed else text_column(column)
         split_groups.append(_group([column], fields, base))
 
-    limited = [_as_required(column) for column in metadata.columns if column.max_missing is not None]
-    numeric = {fields[c.header]: c.feature_type == "int" for c in kept if c.feature_type in ("int", "float")}
-    text_fields = {fields[c.header] for c in metadata.columns if c.feature_type != "bytes"}
+    limited = [column.as_required() for column in metadata.columns if column.max_missing is not None]
+    numeric = {fields[c.header]: c.stored == "int64" for c in kept if c.parses_in_place}
+    text_fields = {fields[c.header] for c in metadata.columns if not c.takes_any_bytes}
     text_fields |= {int(group.second.fields[0]) for group in groups if group.second}
     return ColumnSet(
         metadata.convert,
@@ -187,16 +195,11 @@ def arrange_columns(metadata: Metadata, base: str, access: Access) -> ColumnSet:
     )
 
 
-def root_of(column: Column, base: str) -> str:
-    """The folder in which the cells of a column name their files."""
-    return os.path.abspath(resolve(column.root or ".", base))
-
-
 def _alike(columns: list[Column], by_default: bool) -> list[list[Column]]:
     """Gather the columns that differ only in name or, unless `by_default`, in which default they have."""
     found: dict[str, list[Column]] = {}
     for column in columns:
-        name = column.name if column.tokenizer or column.fit or column.values_from else ""
+        name = column.name if column.stands_alone else ""
         default = column.default if by_default else column.default is None
         # By repr, since a default of 0 equals one of false.
         kind = replace(column, name=name, source=None, default=default, max_missing=None)
@@ -204,34 +207,16 @@ def _alike(columns: list[Column], by_default: bool) -> list[list[Column]]:
     return list(found.values())
 
 
-def _as_required(column: Column) -> Column:
-    """The column, such that parsing tells its missing values, and reads no file."""
-    if column.feature_type in PATH_TYPES:  # such a category has the same missing values, and no bad ones
-        return Column(
-            name=column.name, feature_type="category", source=column.source, values=("?",), unknown="?"
-        )
-    return replace(column, required=True, default=None)
-
-
 def _group(columns: list[Column], fields: dict[str, int], base: str) -> Group:
-    kind = columns[0]
-    if kind.feature_type in PATH_TYPES:
-        # A `path` drops the spaces around a cell, which a plain `file` has always kept.
-        path = kind.path or ("{}" if kind.feature_type == "image" else None)
-        kind = replace(kind, root=root_of(kind, base), path=path)
-        if not os.path.isdir(kind.root or ""):
-            raise UsageError(f"Column {kind.name!r}: its `root`, {kind.root}, is not a folder.")
-    if kind.pad is not None and (pad := parse_pad(kind)).values.null_count:
-        raise UsageError(f"Column {kind.name!r}: its `pad` {pad.bad.get(0, 'is empty')}.")
+    kind = columns[0].ready(lambda path: resolve(path, base))
     names = tuple(column.name for column in columns)
     places = np.array([fields[column.header] for column in columns])
-    if kind.values:
-        kind = KnownCategory.of(kind, Vocabulary.of(kind.features[0].values or (), kind.unknown))
     return Group(kind, names, places, None if kind.default is None else _defaults(columns, kind))
 
 
 def _known(group: Group, vocabulary: Vocabulary) -> Group:
-    kind = KnownCategory.of(group.kind, vocabulary)
+    assert isinstance(group.kind, Categorical)
+    kind = group.kind.knowing(vocabulary)
     return group._replace(kind=kind, defaults=None if kind.default is None else _defaults([kind], kind))
 
 
@@ -240,34 +225,23 @@ def default_entries(column: Column) -> list[bytes]:
     if column.default is None:
         return []
     values = _defaults([column], column)
-    return list(
-        filter(None, (values.flatten() if column.feature_type == "category_list" else values).to_pylist())
-    )
+    return list(filter(None, (values.flatten() if column.is_list else values).to_pylist()))
 
 
 def _defaults(columns: list[Column], kind: Column) -> pa.Array:
     """Each column's default, parsed as if it stood in a cell."""
     texts = (c.default if isinstance(c.default, str) else json.dumps(c.default) for c in columns)
     cells = arrays.binary_from([text.encode(errors="replace") for text in texts])
-    parsed = parse_cells(
-        cells, replace(kind, default=None, unknown=None), Style(thousands="", nulls=frozenset([""]))
-    )
+    parsed = kind.parse_defaults(cells)
     for place in np.flatnonzero(~arrays.valid_of(parsed.values)).tolist():
-        # `unknown` takes no default.
-        is_unseen = isinstance(kind, KnownCategory) and not kind.values and place in parsed.bad
-        problem = "is not in the vocabulary" if is_unseen else parsed.bad.get(place, "is empty")
-        raise UsageError(f"Column {columns[place].name!r}: its `default` {problem}.")
+        raise UsageError(
+            f"Column {columns[place].name!r}: its `default` {parsed.bad.get(place, 'is empty')}."
+        )
     return parsed.values
 
 
 def _batch_rows(columns: list[Column], groups: list[Group]) -> int:
-    cost = sum(map(_cost, columns)) + sum(g.defaults.nbytes for g in groups if g.defaults is not None)
+    cost = sum(column.cost for column in columns) + sum(
+        g.defaults.nbytes for g in groups if g.defaults is not None
+    )
     return min(max(max(_BATCH_COST, _GROUP_COST * len(groups)) // max(cost, 1), 1), _MOST_ROWS)
-
-
-def _cost(column: Column) -> int:
-    """About the bytes that a cell takes in memory beyond its text."""
-    if column.feature_type in PATH_TYPES:
-        return 1 << 17
-    parts = 3 if column.feature_type == "tokens" else 1
-    return parts * (len(column.name) + 16 + (0 if column.pack else 8 * (column.length or 0)))

@@ -118,12 +118,11 @@ class FileInput(ABC):
         """By column, the way from the first file's folder to the `root`, unless that gives a path away."""
         first = self.entries[0]
         folder = os.path.abspath("" if first.spooled or is_remote(first.url) else os.path.dirname(first.url))
-        roots = {name: str(group.kind.root) for group in self.columns.file_groups for name in group.names}
         here = os.path.join(os.path.commonpath([folder, os.getcwd()]), "")
         is_near = (os.path.join(folder, ""), *([] if here == "/" else [here]))
         return {
             name: os.path.relpath(root, folder)
-            for name, root in roots.items()
+            for name, root in self.columns.roots.items()
             if f"{root}/".startswith(is_near)
         }
 

@@ -6,11 +6,12 @@ from typing import Any
 
 from msgspec import to_builtins
 
+from tfr.columns.column import Keys as Keys
+from tfr.columns.types import TYPES, type_called
+from tfr.columns.types.category import Fit
 from tfr.errors import UsageError
-from tfr.metadata.model import Column, Fit, listed
-from tfr.metadata.spelling import unknown, validated
-
-Keys = dict[str, Any]
+from tfr.metadata.model import listed
+from tfr.metadata.spelling import column_of, is_column_key, unknown
 
 _KEY = re.compile(r"((fit|outputs)\.)?(?!\d)\w+")
 _LISTS, _BARE = ("values", "default"), ("required", "skip")  # in those keys, any other word is an item
@@ -33,12 +34,10 @@ def _parse_column(flag: str) -> Keys:
         word, equals, value = piece.partition("=")
         if equals and (_KEY.fullmatch(word.strip()) or len(keys) == 2):
             keys[key := word.strip()] = value
-        elif len(keys) == 2 or piece.strip() in (_BARE if key in _LISTS else Column.__struct_fields__):
+        elif len(keys) == 2 or (piece.strip() in _BARE if key in _LISTS else is_column_key(piece.strip())):
             keys[key := piece.strip()] = True
         else:  # the comma is part of a value
             keys[key] = f"{keys[key]},{piece}"
-    if isinstance(keys.get("values"), str):
-        keys["values"] = keys["values"].split(",")
     for key in [key for key in keys if "." in key]:
         section, _, inner = key.partition(".")
         keys[section] = (keys[section] if isinstance(keys.get(section), dict) else {}) | {
@@ -46,16 +45,15 @@ def _parse_column(flag: str) -> Keys:
         }
     for key in keys.keys() & Fit.__struct_fields__:
         raise UsageError(f"--column {name}: {key} is a key of `fit`. Write fit.{key}={keys[key]}.")
-    keys = checked_keys(keys, f"--column {name}")
-    if keys["feature_type"] == "category_list" and re.fullmatch("-?[0-9]{1,19}", str(keys.get("pad"))):
-        keys["pad"] = int(keys["pad"])  # as a text it would be an entry
-    return keys
+    kind = type_called(keys["feature_type"])
+    return checked_keys(TYPES[kind].from_flag(keys) if kind else keys, f"--column {name}")
 
 
 def checked_keys(keys: Keys, where: str) -> Keys:
     """A column's keys in their plain spelling."""
-    column = validated(keys, Column, where)
-    return {key: to_builtins(getattr(column, key)) for key in keys if key in Column.__struct_fields__}
+    column = column_of(keys, where)
+    known = ("feature_type", *column.__struct_fields__)
+    return {key: to_builtins(getattr(column, key)) for key in keys if key in known}
 
 
 def with_columns(columns: Iterable[Keys], changes: Iterable[Keys]) -> list[Keys]:

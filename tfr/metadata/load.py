@@ -8,24 +8,24 @@ from typing import Any, get_type_hints
 from msgspec import to_builtins
 from msgspec.structs import replace
 
+from tfr.columns.column import Text
+from tfr.columns.types.file import NamesFiles
 from tfr.errors import UsageError
 from tfr.metadata.flags import Keys, parse_columns, with_columns, with_splits
 from tfr.metadata.model import (
     MAX_COLUMNS,
     MAX_METADATA_BYTES,
     WHITESPACE,
-    Column,
     Convert,
     Metadata,
     Options,
     Run,
     Splits,
-    Text,
     Upload,
     listed,
 )
 from tfr.metadata.rules import SIZING_KEYS, check_append, check_csv_flags, check_metadata, check_run
-from tfr.metadata.spelling import unknown, validated
+from tfr.metadata.spelling import column_of, unknown, validated
 
 # The flags that differ from the keys they set.
 _KEYS = {
@@ -54,10 +54,13 @@ def load(
     try:
         metadata = _parse(document)
         if columns:
-            roots = {own.name: {"root": own.root} for own in metadata.columns if own.root}
+            roots = {
+                own.name: {"root": own.root}
+                for own in metadata.columns
+                if isinstance(own, NamesFiles) and own.root
+            }
             metadata = replace(
-                metadata,
-                columns=tuple(validated(own | roots.get(own["name"], {}), Column) for own in columns),
+                metadata, columns=tuple(column_of(c | roots.get(c["name"], {})) for c in columns)
             )
     except UsageError as error:
         raise UsageError(error if isinstance(source, Mapping) else f"{source}: {error}") from None
@@ -131,8 +134,8 @@ def _with_sections(metadata: Metadata, options: Options) -> Metadata:
             f"--category is for types that tfr infers from files. Pass --column '{column}=category,fit'."
         )
     if changes := parse_columns(options.get("column")):
-        columns = with_columns(to_builtins(metadata.columns), changes)
-        metadata = replace(metadata, columns=tuple(validated(column, Column) for column in columns))
+        columns = with_columns((column.given() for column in metadata.columns), changes)
+        metadata = replace(metadata, columns=tuple(map(column_of, columns)))
     declared = to_builtins(metadata.splits or {})
     if splits := with_splits(
         declared, options.get("split"), options.get("group_by"), options.get("stratify")

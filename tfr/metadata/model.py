@@ -1,146 +1,29 @@
 """The keys of a metadata file. Validation and the JSON Schema both come from these definitions."""
 
 import os
-import re
 from collections.abc import Callable, Mapping, Sequence
 from typing import Annotated, Any, ClassVar, Literal, TypedDict
 
 import msgspec
 from msgspec import Meta
 
-from tfr.features import FIRST_RULES, RULES, Compression, Dtype, Feature
+from tfr.columns.column import Column, Positive, Section, Text
+from tfr.columns.types import TYPES, AnyColumn, tokenised
+from tfr.columns.types.category import Categorical
+from tfr.columns.types.tokens import Tokens
+from tfr.features import FIRST_RULES, RULES, Compression, Feature
 
 DEFAULT_BATCH_SIZE = 1000  # the original tool's
 MAX_COLUMNS = 100_000
-MAX_ROW_BYTES = 64 << 20
 MAX_METADATA_BYTES = 16 << 20
 WHITESPACE = "whitespace"  # as a delimiter: any run of spaces and tabs
 ALL_COLUMNS = "*"  # in splits.group_by
 TRAIN = "train"  # the split that `fit` counts
 
-FeatureType = Literal[
-    "str", "bytes", "int", "bool", "float", "category",
-    "int_list", "float_list", "str_list", "category_list", "timestamp", "file", "image", "tokens",
-]  # fmt: skip
 FileType = Literal["csv", "tsv", "jsonl", "parquet", "arrow", "tfrecord"]
 DELIMITED = (None, "csv", "tsv")  # the file types of delimited text; None stands for either
-Text = Annotated[str, Meta(min_length=1)]
-Positive = Annotated[int, Meta(ge=1, le=2**62)]
 Seed = Annotated[int, Meta(ge=-(2**63), le=2**63 - 1)]
 Paths = Text | Annotated[tuple[Text, ...], Meta(min_length=1)]
-Scalar = str | bool | int | float
-TokenPart = Literal["input_ids", "attention_mask", "token_type_ids", "segment_ids", "positions", "loss_mask"]
-
-DTYPES: dict[str, Dtype] = {
-    **dict.fromkeys(["str", "bytes", "str_list", "file", "image"], "bytes"),
-    **dict.fromkeys(["int", "bool", "category", "int_list", "category_list", "timestamp", "tokens"], "int64"),
-    **dict.fromkeys(["float", "float_list"], "float32"),
-}
-LIST_TYPES = ("int_list", "float_list", "str_list", "category_list")
-CATEGORY_TYPES = ("category", "category_list")
-PATH_TYPES = ("file", "image")  # their cells name files
-# The keys that only some types take.
-TYPE_KEYS = {
-    **dict.fromkeys(["values", "fit", "values_from", "unknown"], CATEGORY_TYPES),
-    "separator": LIST_TYPES,
-    **dict.fromkeys(["length", "truncate"], (*LIST_TYPES, "tokens")),
-    "pad": LIST_TYPES,
-    **dict.fromkeys(["format", "unit"], ("timestamp",)),
-    **dict.fromkeys(["root", "path"], PATH_TYPES),
-    "max_side": ("image",),
-    **dict.fromkeys(["tokenizer", "pair", "bos", "eos", "completion", "pack", "outputs"], ("tokens",)),
-    **dict.fromkeys(["special_tokens", "pad_side"], ("tokens",)),
-}
-PATH_SLOT = re.compile(r"\{(?::0(\d\d?)d?)?\}")  # {} or {:06}, in a `path`
-
-
-class Section(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True, forbid_unknown_fields=True):
-    pass
-
-
-class Fit(Section, frozen=True, kw_only=True):
-    """Which of a category's values get into its vocabulary."""
-
-    min_count: Positive = 1
-    max_values: Positive | None = None
-
-
-class Column(Section, frozen=True, kw_only=True):
-    """A column of the input, and the feature it becomes."""
-
-    name: Text
-    feature_type: FeatureType
-    source: Text | None = None
-    default: Scalar | tuple[Scalar, ...] | None = None
-    required: bool = False
-    skip: bool = False
-    values: Annotated[tuple[str, ...], Meta(min_length=1)] | None = None
-    separator: Text | None = None
-    length: Annotated[int, Meta(ge=1, le=1 << 24)] | None = None
-    pad: str | int | float | None = None
-    format: Text | None = None
-    root: Text | None = None
-    tokenizer: Text | None = None
-    pair: Text | None = None
-    bos: bool | Text | None = None
-    eos: bool | Text | None = None
-    completion: Text | None = None
-    pack: Literal["concat", "whole"] | None = None
-    outputs: Annotated[dict[TokenPart, Text], Meta(min_length=1)] | None = None
-    truncate: Literal["start", "end"] | None = None
-    fit: bool | Fit | None = None
-    values_from: Text | None = None
-    unknown: Text | None = None
-    path: Text | None = None
-    max_side: Positive | None = None
-    unit: Literal["s", "ms", "us", "ns"] | None = None
-    max_missing: float | str | None = None
-    special_tokens: Literal["text", "parse"] | None = None
-    pad_side: Literal["left", "right"] | None = None
-
-    @property
-    def header(self) -> str:
-        return self.source or self.name
-
-    @property
-    def token_parts(self) -> tuple[TokenPart, ...]:
-        """The lists that a `tokens` column has to offer."""
-        others: tuple[TokenPart, ...] = (
-            ("segment_ids", "positions") if self.pack else ("attention_mask", "token_type_ids")
-        )
-        return ("input_ids", *others, "loss_mask") if self.completion else ("input_ids", *others)
-
-    @property
-    def token_features(self) -> dict[TokenPart, str]:
-        """Those of them that it writes, each with its feature's name."""
-        names = self.outputs or {part: f"{self.name}/{part}" for part in self.token_parts}
-        return {part: names[part] for part in self.token_parts if part in names}
-
-    @property
-    def shares_with(self) -> str | None:
-        """The column whose vocabulary it has, if its `values_from` is `#NAME`."""
-        return self.values_from[1:] if self.values_from and self.values_from[0] == "#" else None
-
-    @property
-    def pad_index(self) -> int | None:
-        """The `pad` of a `category_list` if it is a number, which is stored as it is."""
-        return self.pad if isinstance(self.pad, int) else None
-
-    @property
-    def own_entries(self) -> list[str]:
-        """The entries that a category's keys add to its vocabulary: `unknown`, and a `pad` that is text."""
-        pad = None if self.pad is None or self.pad_index is not None else str(self.pad)
-        return list(dict.fromkeys(entry for entry in (self.unknown, pad) if entry is not None))
-
-    @property
-    def features(self) -> list[Feature]:
-        """A vocabulary that is not among the keys is left out."""
-        kind = self.feature_type
-        is_list = kind in (*LIST_TYPES, "tokens")
-        shape = (self.length,) if self.length else None if is_list else ()
-        names = self.token_features.values() if kind == "tokens" else [self.name]
-        values = self.values and (*self.values, *(e for e in self.own_entries if e not in self.values))
-        return [Feature(name, kind, DTYPES[kind], shape, values, self.unknown) for name in names]
 
 
 class Convert(Section, frozen=True, kw_only=True):
@@ -216,7 +99,7 @@ class Metadata(Section, frozen=True, kw_only=True):
 
     name: Text
     convert: Convert
-    columns: Annotated[tuple[Column, ...], Meta(min_length=1, max_length=MAX_COLUMNS)] = ()
+    columns: Annotated[tuple[AnyColumn, ...], Meta(min_length=1, max_length=MAX_COLUMNS)] = ()
     upload: Upload = Upload()
     splits: Splits | None = None
 
@@ -245,7 +128,7 @@ class Metadata(Section, frozen=True, kw_only=True):
         sources = dict.fromkeys(column.header for column in self.columns)
         if self.groups_by_written:
             headers = {column.name: column.header for column in self.columns}
-            seconds = filter(None, (column.pair or column.completion for column in self.written))
+            seconds = filter(None, (column.pair or column.completion for column in tokenised(self.written)))
             used = [column.header for column in self.written] + [headers.get(own, own) for own in seconds]
             sources = dict.fromkeys([*filter(set(used).__contains__, sources), *used])
         elif not self.groups_by_all:
@@ -258,9 +141,18 @@ class Metadata(Section, frozen=True, kw_only=True):
         return [column for column in self.columns if not column.skip]
 
     @property
-    def packed(self) -> Column | None:
+    def categories(self) -> list[Categorical]:
+        """The written columns that have a vocabulary."""
+        return [column for column in self.written if isinstance(column, Categorical)]
+
+    @property
+    def fitted(self) -> list[Categorical]:
+        return [column for column in self.categories if column.fit]
+
+    @property
+    def packed(self) -> Tokens | None:
         """The column whose rows are packed into records, if there is one."""
-        return next((column for column in self.written if column.pack), None)
+        return next((column for column in tokenised(self.written) if column.pack), None)
 
     @property
     def features(self) -> tuple[Feature, ...]:
@@ -365,6 +257,11 @@ def listed(value: str | Sequence[str] | None) -> tuple[str, ...]:
 
 def json_schema() -> dict[str, Any]:
     schema = msgspec.json.schema(Metadata)
-    for section in schema["$defs"].values():
+    sections = schema["$defs"]
+    first, *others = (own.__name__ for own in TYPES.values())
+    shared = {key: {"$ref": f"#/$defs/{first}/properties/{key}"} for key in Column.__struct_fields__}
+    for name in others:
+        sections[name]["properties"] |= shared
+    for section in sections.values():
         section["patternProperties"] = {r"^(_|\$schema$)": {}}
     return {"$schema": "https://json-schema.org/draft/2020-12/schema", **schema}

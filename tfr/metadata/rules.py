@@ -8,9 +8,7 @@ import string
 from collections.abc import Mapping
 
 from tfr.errors import UsageError
-from tfr.metadata.column_rules import check_column, repeated
 from tfr.metadata.model import (
-    CATEGORY_TYPES,
     DELIMITED,
     TRAIN,
     WHITESPACE,
@@ -21,9 +19,9 @@ from tfr.metadata.model import (
     Splits,
     listed,
 )
-from tfr.metadata.units import allowed_errors, size_in_bytes
+from tfr.metadata.units import allowed_errors, missing_share, size_in_bytes
 from tfr.storage import is_remote
-from tfr.words import some
+from tfr.words import repeated, some
 
 SIZING_KEYS = ("batch_size", "shard_size", "num_shards")
 NAME_RULE = 'up to 100 bytes of printable text, with none of / \\ * ? [ ] { } : " < > | and no leading dot'
@@ -46,7 +44,12 @@ def check_metadata(metadata: Metadata) -> None:
         except UnicodeError:
             raise UsageError(f"This locale has no file names such as {path!r}. Set LC_ALL=C.UTF-8.") from None
     for number, column in enumerate(metadata.columns):
-        check_column(column, f"columns[{number}] ({column.name!r:.80})")
+        try:
+            column.check()
+            if column.max_missing is not None:
+                missing_share(column.max_missing)
+        except UsageError as error:
+            raise UsageError(f"columns[{number}] ({column.name!r:.80}): {error}") from None
     features = [feature.name for feature in metadata.features]
     if not metadata.columns and metadata.convert.file_type != "tfrecord":
         raise UsageError('The metadata needs the key columns, unless convert.file_type is "tfrecord".')
@@ -63,15 +66,17 @@ def check_metadata(metadata: Metadata) -> None:
             f"Column {packed.name!r:.80} has `pack`, which puts several rows in one record, so no other "
             f'column can be written. Give {some(others, 3):.200} the key "skip": true.'
         )
-    owners = {c.name for c in metadata.written if c.feature_type in CATEGORY_TYPES and c.shares_with is None}
-    for column in (c for c in metadata.written if c.shares_with is not None and c.shares_with not in owners):
+    owners = {c.name for c in metadata.categories if c.shares_with is None}
+    for wrong in (
+        c for c in metadata.categories if c.shares_with is not None and c.shares_with not in owners
+    ):
         raise UsageError(
-            f"Column {column.name!r:.80}: `values_from` is {column.values_from!r:.80}. After a #, name a "
+            f"Column {wrong.name!r:.80}: `values_from` is {wrong.values_from!r:.80}. After a #, name a "
             "category that is written, and has a vocabulary of its own."
         )
     if metadata.splits:
         _check_splits(metadata.splits)
-    if split_names and TRAIN not in split_names and any(column.fit for column in metadata.written):
+    if split_names and TRAIN not in split_names and metadata.fitted:
         raise UsageError(f"`fit` counts the split named {TRAIN}, and there is none. Give one that name.")
     if metadata.splits and metadata.splits.files and metadata.convert.from_path:
         raise UsageError("splits.files replaces convert.from_path. Remove one of them.")

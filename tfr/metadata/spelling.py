@@ -9,26 +9,15 @@ from typing import Any, TypeVar
 import msgspec
 from msgspec import inspect
 
+from tfr.columns.base import BOOLEANS
+from tfr.columns.column import Column
+from tfr.columns.types import TYPES, AnyColumn, type_called
 from tfr.errors import UsageError
 from tfr.words import nearest
 
 T = TypeVar("T")
 
-BOOLEANS = {
-    **dict.fromkeys(["true", "t", "yes", "y", "1"], True),
-    **dict.fromkeys(["false", "f", "no", "n", "0"], False),
-}
 _ALIASES = {
-    **dict.fromkeys(["string", "text"], "str"),
-    **dict.fromkeys(["integer", "int32", "int64", "long"], "int"),
-    **dict.fromkeys(["float32"], "float"),
-    **dict.fromkeys(["byte", "binary"], "bytes"),
-    **dict.fromkeys(["datetime", "date"], "timestamp"),
-    "boolean": "bool",
-    "categorical": "category",
-    "categories": "category_list",
-    "string_list": "str_list",
-    "integer_list": "int_list",
     **dict.fromkeys(["json", "ndjson", "jsonlines"], "jsonl"),
     **dict.fromkeys(["feather", "ipc"], "arrow"),
     "tfrecords": "tfrecord",
@@ -50,6 +39,11 @@ def validated(value: Any, model: type[T], where: str = "") -> T:
         raise UsageError(f"{key} {problem}.") from None
 
 
+def column_of(keys: Mapping[str, Any], where: str = "") -> Column:
+    column: Column = validated(keys, AnyColumn, where)  # type: ignore[arg-type]
+    return column
+
+
 def unknown(kind: str, word: str, known: Iterable[str]) -> str:
     known = list(known)
     choices = f"Use one of: {', '.join(map(repr, known))}."
@@ -63,6 +57,8 @@ def _tidy(value: Any, expected: inspect.Type, key: str) -> Any:
         value = os.fspath(value)
     elif type(value).__module__ == "numpy":
         value = value.tolist()
+    if isinstance(value, Mapping) and getattr(by_kind.get(inspect.StructType), "tag", None):
+        return _tidy_column(value, key)
     if isinstance(value, Mapping) and inspect.StructType in by_kind:
         return _tidy_section(value, by_kind[inspect.StructType], key)
     if isinstance(value, Mapping) and inspect.DictType in by_kind:
@@ -80,7 +76,35 @@ def _tidy(value: Any, expected: inspect.Type, key: str) -> Any:
     return _tidy_scalar(value, by_kind, key)
 
 
-def _tidy_section(section: Mapping[Any, Any], model: inspect.StructType, key: str) -> dict[str, Any]:
+def _tidy_column(column: Mapping[Any, Any], key: str) -> dict[str, Any]:
+    keys = {name: value for name, value in column.items() if not is_comment(name)}
+    word, known = keys.pop("feature_type", None), _types_by_key()
+    for name in (name for name in keys if name not in known):
+        raise UsageError(f"{key or 'A column'} has the {unknown('key', str(name), ['feature_type', *known])}")
+    if word is None:
+        raise UsageError(f"{key or 'A column'} needs the key feature_type.")
+    if not (kind := type_called(word)):
+        raise UsageError(f"{f'{key}.feature_type'.lstrip('.')} has the {unknown('value', str(word), TYPES)}")
+    keys = {name: value for name, value in keys.items() if value is not None}
+    for name in sorted(name for name in keys if kind not in known[name]):
+        raise UsageError(
+            f"{key or 'Column'} ({keys.get('name')!r:.80}): `{name}` is for {', '.join(known[name])}, not "
+            f"for {kind}. Remove it."
+        )
+    return {"feature_type": kind} | _tidy_section(keys, _type_info(TYPES[kind]), key)
+
+
+@cache
+def _types_by_key() -> dict[str, list[str]]:
+    keys = dict.fromkeys(key for own in TYPES.values() for key in own.__struct_fields__)
+    return {key: [name for name, own in TYPES.items() if key in own.__struct_fields__] for key in keys}
+
+
+def is_column_key(word: str) -> bool:
+    return word == "feature_type" or word in _types_by_key()
+
+
+def _tidy_section(section: Mapping[Any, Any], model: Any, key: str) -> dict[str, Any]:
     fields = {field.name: field.type for field in model.fields}
     tidy = {}
     for name, value in section.items():

@@ -77,6 +77,7 @@ typedef enum { INT, FLOAT, TIMESTAMP } NumberType; // a float comes as a float64
 typedef struct {
     NumberType type;
     uint8_t decimal; // the mark
+    bool shortest;   // whether a number is odd if it starts with a space, a plus or a spare zero
     Strings nulls;   // the spellings of a missing value, in lower case
 } NumberStyle;
 

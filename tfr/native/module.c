@@ -160,12 +160,12 @@ static PyObject *py_parse_numbers(PyObject *Py_UNUSED(module), PyObject *argumen
     Py_buffer in[5];
     Buffer out[3] = {0};
     Py_ssize_t stride;
-    int type;
+    int type, shortest;
     uint8_t decimal;
-    if (!PyArg_ParseTuple(arguments, "(y*y*ny*)ib(y*y*)", &in[0], &in[1], &stride, &in[2], &type, &decimal,
-                          &in[3], &in[4]))
+    if (!PyArg_ParseTuple(arguments, "(y*y*ny*)ibp(y*y*)", &in[0], &in[1], &stride, &in[2], &type, &decimal,
+                          &shortest, &in[3], &in[4]))
         return NULL;
-    NumberStyle style = {(NumberType)type, decimal, strings(&in[3])};
+    NumberStyle style = {(NumberType)type, decimal, shortest, strings(&in[3])};
     RUN(parse_numbers(cells(in, stride), style, &out[0], &out[1], &out[2]));
 }
 

@@ -1,4 +1,4 @@
-// Parse plain numbers: a sign, digits, the decimal mark and an exponent. The rules are in values/numbers.py.
+// Parse plain numbers: a sign, digits, the decimal mark and an exponent. The rules are in columns/numbers.py.
 
 #include "kernel.h"
 
@@ -204,6 +204,14 @@ INLINE bool parse_any(Cursor cell, NumberStyle style, uint64_t *bits) {
     return style.type == INT ? parse_int(cell, style.decimal, bits) : parse_float(cell, style.decimal, bits);
 }
 
+INLINE bool starts_shortest(Cursor cell) {
+    cell.at += next_byte(&cell) == '-';
+    uint8_t first = next_byte(&cell);
+    cell.at += first != 0;
+    uint8_t second = next_byte(&cell);
+    return ((first > '0') & (first <= '9')) | ((first == '0') & ((second < '0') | (second > '9')));
+}
+
 Status parse_numbers(Cells cells, NumberStyle style, Buffer *values, Buffer *valid, Buffer *odd) {
     size_t rows, columns = count_of(cells.columns), index = 0;
     TRY(count_rows(cells, &rows));
@@ -221,6 +229,8 @@ Status parse_numbers(Cells cells, NumberStyle style, Buffer *values, Buffer *val
             bool parsed = style.type == TIMESTAMP
                               ? parse_time(text, &bits)
                               : parse_short(cell, style, &bits) || parse_any(cell, style, &bits);
+            if (style.shortest && style.type != TIMESTAMP)
+                parsed &= starts_shortest(cell);
             store64(value + 8 * index, parsed ? bits : 0);
             is_valid[index] = parsed;
             if (!parsed && text.size && !is_null(cell, style.nulls))

@@ -1,4 +1,5 @@
-// Parse the common forms of ISO 8601, such as 2024-01-31T12:30:59.25+01:00. The rules are in values/times.py.
+// Parse the common forms of ISO 8601, such as 2024-01-31T12:30:59.25+01:00. The rules are in
+// columns/times.py.
 
 #include "kernel.h"
 

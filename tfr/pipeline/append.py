@@ -160,7 +160,7 @@ def _prepare(conversion: Conversion, source: FileInput, found: Manifest | None) 
     conversion.fingerprint = fingerprint(metadata, ["append", found.fingerprint if found else "", 0, content])
     tag = append_tag(1 + (found.appends if found else 0), conversion.fingerprint)
     if found:
-        url, fitted = conversion.outputs.main.url, {column.name for column in metadata.written if column.fit}
+        url, fitted = conversion.outputs.main.url, {column.name for column in metadata.fitted}
         kept = (feature for feature in found.features if feature.name in fitted)
         preparation.keep(
             {f.name: Vocabulary.of(entries_in(found, url, conversion.access, f), f.unknown) for f in kept}

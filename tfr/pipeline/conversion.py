@@ -23,11 +23,10 @@ from tfr.execution.checked import CheckedExecutor
 from tfr.execution.executor import Executor
 from tfr.execution.local import local_executor
 from tfr.inputs.base import Table
-from tfr.inputs.columns import root_of
 from tfr.inputs.discover import resolve
 from tfr.inputs.encoded import EncodedReader, Encoder
 from tfr.inputs.file_input import FileInput
-from tfr.metadata.model import PATH_TYPES, Metadata, Run
+from tfr.metadata.model import Metadata, Run
 from tfr.pipeline.plan import Plan
 from tfr.pipeline.preparation import Preparation, Prepared
 from tfr.pipeline.result import Result, Status
@@ -91,7 +90,7 @@ class Conversion:
         self.outputs = self.outputs_from(source.base)
         if self.metadata.convert.tfds:
             check_tfds(self.metadata.name, (), source.features)
-        if any(column.fit for column in self.metadata.written):
+        if self.metadata.fitted:
             import_module("pyarrow.compute")  # once, for this process and the workers that it forks
         # Workers start first, so that they inherit neither the lock nor a connection.
         with closing(self._start_workers(source.work)) as workers, ExitStack() as stack:
@@ -235,9 +234,7 @@ class Conversion:
         """Raise unless every node of the cluster can read the input, and write where its tasks will."""
         from tfr.execution.ray.nodes import check_input, check_shared
 
-        columns = self.metadata.written
-        roots = [root_of(column, source.base) for column in columns if column.feature_type in PATH_TYPES]
-        tokens = any(column.tokenizer for column in columns)
+        roots, tokens = list(source.columns.roots.values()), bool(source.columns.tokenizers)
         check_input(self._cluster, source.entries, roots, tokens, self.worker_access)
         if self.run.dry_run:
             return

@@ -9,12 +9,13 @@ import pyarrow as pa
 
 from tfr import arrays
 from tfr.batch import Batch, Encoded
+from tfr.columns.types.tokens import Tokens
 from tfr.errors import InputError
 from tfr.events import Listener, Note
 from tfr.execution.executor import Executor
 from tfr.inputs.encoded import EncodedReader, Encoder
 from tfr.inputs.spans import BatchReader, Opened, Spans
-from tfr.metadata.model import Column, Metadata
+from tfr.metadata.model import Metadata
 from tfr.metadata.units import allowed_errors, size_in_bytes
 from tfr.pipeline.plan import cuts_by_count
 from tfr.pipeline.sizing import estimate
@@ -62,7 +63,7 @@ class _Packing(NamedTuple):
     """An `EncodedReader` for samples, which packs each batch on its own."""
 
     batches: BatchReader
-    column: Column
+    column: Tokens
 
     def read(self, place: Spans, counts: Sequence[int]) -> Iterator[Iterator[Encoded]]:
         return (map(self._packed, batches) for batches in self.batches.read(place, counts))

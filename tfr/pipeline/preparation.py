@@ -29,7 +29,7 @@ class Preparation:
 
     def __init__(self, metadata: Metadata, source: FileInput, access: Access) -> None:
         self._metadata, self._source, self._listed = metadata, source, {}
-        for column in metadata.written:
+        for column in metadata.categories:
             if column.values_from and column.shares_with is None:
                 from tfr.stages.counting.listed import listed_vocabulary  # the readers are slow to import
 
@@ -59,7 +59,7 @@ class Preparation:
         """Count all rows if that is needed. `tag` is an append's."""
         metadata, source, strata = self._metadata, self._source, None
         known = self._listed | self._kept
-        fitting = [column for column in metadata.written if column.fit and column.name not in known]
+        fitting = [column for column in metadata.fitted if column.name not in known]
         splits = metadata.splits
 
         def count() -> Opened:
@@ -91,11 +91,11 @@ class Preparation:
     def _with_shared(self, known: dict[str, Vocabulary]) -> dict[str, Vocabulary]:
         """Add the columns that share a vocabulary which is `known`, or listed in `values`."""
         shared, features = {}, {feature.name: feature for feature in self._source.features}
-        for column in self._metadata.written:
+        for column in self._metadata.categories:
             if (name := column.shares_with) is None:
                 continue
             if values := features[name].values:
-                shared[column.name] = Vocabulary.of(values, features[name].unknown).for_column(column)
+                shared[column.name] = column.sharing(Vocabulary.of(values, features[name].unknown))
             elif name in known:
-                shared[column.name] = known[name].for_column(column)
+                shared[column.name] = column.sharing(known[name])
         return known | shared

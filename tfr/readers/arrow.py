@@ -7,20 +7,19 @@ import numpy as np
 import pyarrow as pa
 
 from tfr import arrays
+from tfr.columns.types import type_of
 from tfr.dataset.find import Locations
 from tfr.dataset.vocabularies import with_entries
 from tfr.errors import InputError
 from tfr.execution.threads import Ahead, map_ahead
 from tfr.features import Feature
 from tfr.readers.columns import all_utf8, as_stored, conforming, decode_chosen, holds_text
+from tfr.readers.raw import unpacked
 from tfr.readers.spec import chosen_schema, find_split, refuse_mixed
 from tfr.readers.windows import read_in_order, within_cells
 from tfr.records.block import RecordBlock
 from tfr.records.columnar import DecodedRows, SparseLists
 from tfr.signatures import is_utf8
-
-_STORED = {"int64": pa.int64(), "float32": pa.float32(), "bytes": pa.binary()}
-_DECLARED = {"bool": pa.bool_(), "timestamp": pa.timestamp("us", "UTC")}
 
 
 def read_arrow(
@@ -54,18 +53,24 @@ class _Column:
         refuse_mixed(feature)
         self.feature = feature
         self._vocabulary = None
-        self._item = (
-            pa.string() if holds_text(feature) else _DECLARED.get(feature.type, _STORED[feature.dtype])
-        )
+        self._item = type_of(feature).arrow_type(feature)
         if feature.values is not None:
-            self._vocabulary = arrays.binary_from([value.encode() for value in feature.values]).cast(
-                pa.string()
-            )
-            self._item = pa.dictionary(pa.int32(), pa.string())
-        self.type = self._item if feature.shape == () else pa.list_(self._item)
+            entries = [value.encode() for value in feature.values]
+            self._vocabulary = arrays.binary_from(entries).cast(pa.string())
+        if feature.raw and feature.shape:
+            self.type = pa.fixed_shape_tensor(self._item, feature.shape)
+        else:
+            self.type = self._item if feature.shape == () else pa.list_(self._item)
 
     def read(self, records: RecordBlock, table: DecodedRows) -> pa.Array:
         feature = self.feature
+        if feature.raw:
+            rows, numbers = unpacked(records, table, feature.name, feature.dtype, feature.shape)
+            items = arrays.from_numbers(numbers)
+            if feature.shape:
+                lists = pa.FixedSizeListArray.from_arrays(items, type=self.type.storage_type)
+                items = pa.ExtensionArray.from_storage(self.type, lists)
+            return with_nulls(items, rows, table.size)
         # A list is one of any length, so that another tool's later records fit too.
         own = conforming(records, table, feature.name, feature.dtype, () if feature.shape == () else None)
         if holds_text(feature) and not all_utf8(own.items):

@@ -10,6 +10,7 @@ import numpy as np
 import pyarrow as pa
 
 from tfr import arrays
+from tfr.columns.types import plain_type, type_of
 from tfr.errors import InputError
 from tfr.features import Dtype, Feature
 from tfr.records.block import RecordBlock
@@ -50,10 +51,7 @@ class Traits:
         shape = () if lengths == {1} else (*lengths,) if len(lengths) == 1 and 0 not in lengths else None
         if len(self.dtypes) > 1:
             return Feature(name, MIXED, dtype, shape)
-        if dtype == "bytes" and not self._is_text:
-            return Feature(name, "bytes", dtype, shape)
-        item = {"int64": "int", "float32": "float", "bytes": "str"}[dtype]
-        return Feature(name, item if shape == () else f"{item}_list", dtype, shape)
+        return Feature(name, plain_type(dtype, shape != (), self._is_text), dtype, shape)
 
 
 def decode_chosen(records: RecordBlock, names: Container[str], refuse_others: bool) -> DecodedRows:
@@ -118,15 +116,6 @@ def by_list(own: SparseLists, values: list[Any], single: bool) -> list[Any]:
     return [items[0] if len(items) == 1 else items for items in lists] if single else lists
 
 
-def as_declared(feature: Feature, value: int) -> int | str:
-    """A stored integer as its category's name, its time in UTC, or its boolean."""
-    if feature.values and 0 <= value < len(feature.values):
-        return feature.values[value]
-    if feature.type == "timestamp":
-        return f"{np.datetime64(value, 'us')}Z".replace(".000000", "")
-    return bool(value) if feature.type == "bool" else value
-
-
 def as_stored(own: SparseLists) -> list[Any]:
     """The items as Python's ints, floats or bytes."""
     values: list[Any] = own.to_numpy().tolist()
@@ -151,4 +140,4 @@ def all_utf8(items: pa.Array) -> bool:
 
 
 def holds_text(feature: Feature) -> bool:
-    return feature.type in ("str", "str_list")
+    return type_of(feature).holds == "text"

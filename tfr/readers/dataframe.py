@@ -9,6 +9,8 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
+from tfr import arrays
+from tfr.columns.types import type_of
 from tfr.dataset.find import Locations, find_and_warn, read_whole
 from tfr.dataset.shards import Dataset
 from tfr.dataset.vocabularies import with_entries
@@ -17,6 +19,7 @@ from tfr.execution.threads import map_ahead
 from tfr.features import Dtype, Feature
 from tfr.readers.arrow import with_nulls
 from tfr.readers.columns import MIXED, Traits, as_stored, by_row, conforming, holds_text
+from tfr.readers.raw import from_bytes, unpacked
 from tfr.readers.spec import check_known, declared_schema, listed_columns, schema_of
 from tfr.readers.windows import read_in_order
 from tfr.records.block import RecordBlock
@@ -61,7 +64,10 @@ def _read(
     def decode(records: RecordBlock) -> DecodedRows:
         table = decode_columns(records, keep)
         for feature in filter(None, map(declared.get, table.columns)):
-            conforming(records, table, feature.name, feature.dtype, () if feature.shape == () else None)
+            if feature.raw:
+                unpacked(records, table, feature.name, feature.dtype, feature.shape)
+            else:
+                conforming(records, table, feature.name, feature.dtype, () if feature.shape == () else None)
         return table
 
     size = 0
@@ -75,25 +81,29 @@ def _read(
 
 
 def _to_pandas(feature: Feature, column: FeatureValues, size: int) -> Any:
-    own = column.get(feature.dtype) or SparseLists.of(feature.dtype, {})
-    if feature.type == "str":
+    kind = type_of(feature)
+    dtype: Dtype = "bytes" if feature.raw else feature.dtype
+    own = column.get(dtype) or SparseLists.of(dtype, {})
+    if feature.raw:
+        numbers = from_bytes(arrays.bytes_of(own.items), feature.dtype).reshape(-1, *feature.shape or ())
+        if feature.shape or feature.dtype != "float64":
+            return pd.Series(by_row(column, size, True, lambda _: list(numbers)), dtype=object)
+    elif kind.holds == "text" and not kind.is_list:
         return pd.StringDtype().__from_arrow__(with_nulls(own.items.cast(pa.large_string()), own.rows, size))
-    if feature.type == "category_list":
+    elif kind.holds == "names" and kind.is_list:
         return pd.Series(by_row(column, size, False, partial(_as_entries, feature)), dtype=object)
-    if feature.shape != () or feature.dtype == "bytes" or feature.type == MIXED:
+    elif feature.shape != () or feature.dtype == "bytes" or feature.type == MIXED:
         convert = _as_text if holds_text(feature) else as_stored
         return pd.Series(by_row(column, size, feature.shape == (), convert), dtype=object)
-    values = np.zeros(size, feature.dtype)
-    values[own.rows] = own.to_numpy()
-    absent = np.ones(size, bool)
-    absent[own.rows] = False
-    if feature.dtype == "float32":
+    values, absent = np.zeros(size, feature.dtype), np.ones(size, bool)
+    values[own.rows], absent[own.rows] = numbers if feature.raw else own.to_numpy(), False
+    if feature.is_real:
         return pd.arrays.FloatingArray(values, absent | np.isnan(values))
-    if feature.type == "bool":
+    if kind.arrow_type(feature) == pa.bool_():
         return pd.arrays.BooleanArray(values.astype(bool), absent)
-    if feature.type == "category":
+    if kind.holds == "names":
         return pd.Categorical.from_codes(np.where(absent, -1, values), list(feature.values or ()))
-    if feature.type == "timestamp":
+    if kind.holds == "times":
         times = np.where(absent, np.datetime64("NaT", "us"), values.view("datetime64[us]"))
         return pd.Series(times).dt.tz_localize("UTC")
     return pd.arrays.IntegerArray(values, absent)

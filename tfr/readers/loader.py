@@ -40,6 +40,7 @@ def feature_spec(path: Locations, *, columns: Iterable[str] | None = None) -> di
     """The features of a dataset, for `tf.io.parse_example`.
 
     A missing float parses as NaN. Lists of varying length, and other features with gaps, are ragged.
+    A `float64` or an `array` parses as its bytes, for `tf.io.decode_raw`.
     With no manifest and no `columns`, every row is read, so that no feature is left out.
     """
     tf = import_extra("tensorflow", "tensorflow", "tfr.feature_spec()")
@@ -91,7 +92,8 @@ def load(
         raise UsageError(f"label must be one feature's name, not {label!r}. For several, use map_fn.")
     dataset = find_split(path, split)
     schema, sample = chosen_schema(dataset, columns, defaults, label, _CAVEAT)
-    spec = {name: _parser(tf, rule) for name, rule in rules_for(dataset, schema, defaults).items()}
+    rules = rules_for(dataset, schema, defaults)
+    spec = {name: _parser(tf, rule) for name, rule in rules.items()}
     parts = _share(dataset, sample, input_context)
     if any(is_remote(part.url) for part in parts):
         warn_of_unusable_credentials()
@@ -112,6 +114,7 @@ def load(
         guards = [refuse_others(tf, records, spec, dataset.path)] if schema.refuses_others else []
         with tf.control_dependencies(guards):
             features = tf.io.parse_example(records, spec)
+        features |= {name: _unpacked(tf, features[name], rule) for name, rule in rules.items() if rule.raw}
         if label is None:
             return features
         return {name: tensor for name, tensor in features.items() if name != label}, features[label]
@@ -143,11 +146,22 @@ def _check_options(batch_size: int | None, shuffle: int, repeat: int, drop_remai
 
 
 def _parser(tf: Any, rule: Rule) -> Any:
+    rule = rule.stored
     dtype = getattr(tf, TF_DTYPES[rule.dtype])
     if rule.shape is None:
         # Row splits are int64 everywhere else in TensorFlow, and the two kinds don't combine.
         return tf.io.RaggedFeature(dtype, row_splits_dtype=tf.int64)
     return tf.io.FixedLenFeature(list(rule.shape), dtype, rule.default)
+
+
+def _unpacked(tf: Any, values: Any, rule: Rule) -> Any:
+    """The numbers of a batch of raw values."""
+    # `decode_raw` lacks two dtypes.
+    decoded = {"uint32": "int32", "uint64": "int64"}.get(rule.dtype, rule.dtype)
+    numbers = tf.io.decode_raw(values, getattr(tf, decoded))
+    numbers = numbers if decoded == rule.dtype else tf.bitcast(numbers, getattr(tf, rule.dtype))
+    shape = list(rule.shape or ())
+    return tf.ensure_shape(tf.reshape(numbers, [tf.shape(values)[0], *shape]), [values.shape[0], *shape])
 
 
 def _share(dataset: Dataset, sample: Sample | None, context: Any) -> list[Part]:

@@ -39,7 +39,13 @@ class Schema:
 class Rule:
     dtype: Dtype
     shape: tuple[int, ...] | None  # None for a ragged tensor
-    default: Any = None  # one value, or a list of the shape's length
+    default: Any = None  # one value, a list of the shape's length, or if `raw`, its bytes
+    raw: bool = False  # as in `Feature`
+
+    @property
+    def stored(self) -> "Rule":
+        """The rule for what the records hold."""
+        return Rule("bytes", (), self.default) if self.raw else self
 
 
 def find_split(path: Locations, split: str | None) -> Dataset:
@@ -153,7 +159,7 @@ def rules_for(dataset: Dataset, schema: Schema, defaults: Mapping[str, Any] | No
     if gaps and not schema.inferred:
         counts = ", ".join(f"{name!r} in {schema.missing[name]:,}" for name in gaps)
         example: dict[str, object] = {
-            f.name: [] if f.shape is None else "" if f.dtype == "bytes" else -1
+            f.name: [] if f.shape is None else "" if f.dtype == "bytes" else 0 if f.raw else -1
             for f in map(schema.features.__getitem__, gaps)
         }
         raise UsageError(
@@ -179,12 +185,30 @@ def refuse_mixed(feature: Feature) -> None:
 def rule_for(feature: Feature, schema: Schema, default: Any = None) -> Rule:
     """A rule under which every record parses. Gaps that nothing fills make the feature ragged."""
     refuse_mixed(feature)
+    if feature.raw:
+        return _raw_rule(feature, bool(schema.missing.get(feature.name)), default)
     if default is not None:
         return Rule(feature.dtype, feature.shape, _checked_default(feature, default))
     has_gaps = bool(schema.missing.get(feature.name))
     if feature.dtype == "float32" and feature.shape is not None and (has_gaps or not schema.certain):
         return Rule(feature.dtype, feature.shape, _checked_default(feature, math.nan))
     return Rule(feature.dtype, None if has_gaps else feature.shape)
+
+
+def _raw_rule(feature: Feature, has_gaps: bool, default: Any) -> Rule:
+    dtype = np.dtype(feature.dtype).newbyteorder("<")
+    if default is None and not (has_gaps and dtype.kind in "fc"):
+        return Rule(feature.dtype, feature.shape, raw=True)
+    try:
+        given = np.broadcast_to(math.nan if default is None else default, feature.shape or ())
+        if given.dtype.kind in "biufc" and (dtype.kind in "fc" or (given.astype(dtype) == given).all()):
+            return Rule(feature.dtype, feature.shape, given.astype(dtype).tobytes(), raw=True)
+    except ValueError:
+        pass
+    raise UsageError(
+        f"The default {default!r:.80} does not suit {feature.name!r}. Give a number that {feature.dtype} "
+        f"holds, or an array of the shape {list(feature.shape or ())}."
+    )
 
 
 def check_known(dataset: Dataset, names: Iterable[str], known: Collection[str]) -> None:
@@ -195,6 +219,8 @@ def check_known(dataset: Dataset, names: Iterable[str], known: Collection[str]) 
 
 def _describe(feature: Feature) -> str:
     """What one array needs to be equal. `check_compatible` has compared what the values stand for."""
+    if feature.raw:
+        return f"{feature.type} ({feature.dtype} {list(feature.shape or ())})"
     return feature.type + (f" of length {feature.shape[0]}" if feature.shape else "")
 
 

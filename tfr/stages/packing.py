@@ -10,7 +10,7 @@ import pyarrow as pa
 from tfr import arrays
 from tfr.arrays import Mask, Numbers
 from tfr.batch import Features
-from tfr.metadata.model import Column
+from tfr.columns.types.tokens import Tokens
 
 # `whole` chooses among documents with about this many tokens. Changing these would change the records.
 _CHOICE_TOKENS, _CHOICE_RECORDS = 1 << 21, 256
@@ -34,7 +34,7 @@ class Segments(NamedTuple):
 class Packer:
     """Packs one run of documents. Its records don't depend on how many documents each `add` brings."""
 
-    def __init__(self, column: Column, pad_id: int) -> None:
+    def __init__(self, column: Tokens, pad_id: int) -> None:
         assert column.length
         self._column, self._length, self._pad_id = column, column.length, pad_id
         self._lengths: list[Numbers] = []

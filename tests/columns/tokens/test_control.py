@@ -12,8 +12,8 @@ from tfr.arrays import binary_from
 from tfr.columns.tokens import library
 from tfr.columns.tokens.documents import bad_rows, tokenize
 from tfr.columns.tokens.fetch import fetch_tokenizer
+from tfr.columns.types.tokens import Tokens
 from tfr.features import FIRST_RULES, RULES
-from tfr.metadata.model import Column
 from tfr.storage import Access
 
 pytestmark = pytest.mark.slow
@@ -28,10 +28,9 @@ def gpt2(**keys):
 
 def faults(texts, tokenizer, rules=RULES, **keys):
     """The bad rows with their reasons, on which writing and counting have to agree."""
-    column = Column(name="t", feature_type="tokens", tokenizer=tokenizer, **keys)
+    column = Tokens(name="t", tokenizer=tokenizer, **keys)
     given = (
         [binary_from([text.encode() for text in texts])],
-        column,
         fetch_tokenizer(column, tokenizer, rules, Access()),
     )
     assert bad_rows(*given) == tokenize(*given).bad

@@ -14,8 +14,8 @@ from tests.support.run import ROOT, bad_lines, cli, convert, manifest, metadata,
 from tfr.arrays import binary_from
 from tfr.columns.tokens.documents import tokenize
 from tfr.columns.tokens.fetch import fetch_tokenizer
+from tfr.columns.types.tokens import Tokens
 from tfr.features import FIRST_RULES, RULES, TokenizerFacts
-from tfr.metadata.model import Column
 from tfr.storage import Access
 
 pytestmark = pytest.mark.slow
@@ -92,9 +92,7 @@ def save_small(folder="small", config=None, **keys):
 
 
 def spec(folder="small", rules=RULES, **keys):
-    return fetch_tokenizer(
-        Column(name="x", feature_type="tokens", tokenizer=folder, **keys), folder, rules, Access()
-    )
+    return fetch_tokenizer(Tokens(name="x", tokenizer=folder, **keys), folder, rules, Access())
 
 
 def test_the_hash_covers_each_token_its_id_and_how_text_is_cut():
@@ -220,8 +218,8 @@ def test_the_first_rules_take_only_pad_bos_and_eos_from_the_config():
     save_small(config=config, truncation=CUTTING)
     Path("small/special_tokens_map.json").write_text('{"pad_token": "b"}')
     first = spec(rules=FIRST_RULES, length=2)
-    column = Column(name="x", feature_type="tokens", length=2)
-    documents = tokenize([binary_from([b"a", b"a <end> b", b"<new>"])], column, first)
+    column = Tokens(name="x", length=2)
+    documents = tokenize([binary_from([b"a", b"a <end> b", b"<new>"])], first._replace(column=column))
     assert (documents.parts["input_ids"].to_pylist(), documents.bad) == ([[1, 4], [1, 4], [0, 4]], {})
     assert first.facts == TokenizerFacts("small/tokenizer.json", 5, None, None, 4)
 

@@ -15,8 +15,8 @@ from tests.support.job import remote, run
 from tests.support.run import bad_lines, cli, convert, manifest, metadata, read_rows, rejects, snapshot
 from tests.support.tables import FORMATS, write_table
 from tfr import arrays
+from tfr.columns.types.category import Category, Fit
 from tfr.metadata.flags import parse_columns
-from tfr.metadata.model import Column, Fit
 from tfr.stages.counting.fit import Frequencies, fitted
 
 
@@ -52,7 +52,7 @@ def test_the_order_is_by_falling_count_and_then_by_text(parts, least, most):
     wanted = sorted(
         (text for text in counts if counts[text] >= least), key=lambda text: (-counts[text], text)
     )
-    column = Column(name="v", feature_type="category", fit=Fit(min_count=least, max_values=most), unknown="a")
+    column = Category(name="v", fit=Fit(min_count=least, max_values=most), unknown="a")
     vocabulary = fitted(column, total)
     assert vocabulary.entries.to_pylist() == [b"a", *wanted][:most]
     assert vocabulary.find(vocabulary.entries).tolist() == list(range(len(vocabulary.entries)))

@@ -11,8 +11,8 @@ from tfr.arrays import Mask, Numbers
 from tfr.columns.tokens.control import control_tokens, suspects
 from tfr.columns.tokens.fetch import TokenizerSpec
 from tfr.columns.tokens.library import Slot, load_tokenizer
+from tfr.columns.types.tokens import TokenPart, Tokens
 from tfr.features import TokenCounts
-from tfr.metadata.model import Column, TokenPart
 
 
 class Documents(NamedTuple):
@@ -27,12 +27,12 @@ class Documents(NamedTuple):
         return TokenCounts(*(int(own[rows].sum()) for own in (self.real, self.padding, self.cut)))
 
 
-def tokenize(texts: Sequence[pa.Array], column: Column, spec: TokenizerSpec) -> Documents:
+def tokenize(texts: Sequence[pa.Array], spec: TokenizerSpec) -> Documents:
     """Tokenise one or two texts for each row, each of them once.
 
     With `pack`, this pads nothing, and gives the parts that the packer starts from.
     """
-    rows, slots = len(texts[0]), spec.slots
+    rows, slots, column = len(texts[0]), spec.slots, spec.column
     ids, whole, control = _encoded(_strings(texts), spec)
     firsts, whole = arrays.offsets_from(whole)[:-1].reshape(-1, rows), whole.reshape(-1, rows)
     special = sum(slot.text is None for slot in slots)
@@ -75,18 +75,18 @@ def tokenize(texts: Sequence[pa.Array], column: Column, spec: TokenizerSpec) -> 
             kept[0] == 0
         )
     return Documents(
-        lists, real, padding, (whole - kept).sum(axis=0), doubtful, _reasons(control, rows, column, spec)
+        lists, real, padding, (whole - kept).sum(axis=0), doubtful, _reasons(control, rows, spec)
     )
 
 
-def bad_rows(texts: Sequence[pa.Array], column: Column, spec: TokenizerSpec) -> dict[int, str]:
+def bad_rows(texts: Sequence[pa.Array], spec: TokenizerSpec) -> dict[int, str]:
     """The bad rows that `tokenize` would find. This tokenises only the few texts that may be at fault."""
     if spec.special_tokens == "parse":
         return {}
     strings = _strings(texts)
     places = suspects(load_tokenizer(spec.text), strings)
     *_, control = _encoded([strings[place] for place in places], spec)
-    return _reasons({places[own]: token for own, token in control.items()}, len(texts[0]), column, spec)
+    return _reasons({places[own]: token for own, token in control.items()}, len(texts[0]), spec)
 
 
 def _encoded(texts: list[str], spec: TokenizerSpec) -> tuple[Numbers, Numbers, dict[int, str]]:
@@ -97,10 +97,10 @@ def _encoded(texts: list[str], spec: TokenizerSpec) -> tuple[Numbers, Numbers, d
     return ids, lengths, control
 
 
-def _reasons(control: dict[int, str], rows: int, column: Column, spec: TokenizerSpec) -> dict[int, str]:
+def _reasons(control: dict[int, str], rows: int, spec: TokenizerSpec) -> dict[int, str]:
     reasons: dict[int, str] = {}
     for place, token in control.items():
-        subject = "the text" if place < rows else "its pair" if column.pair else "its completion"
+        subject = "the text" if place < rows else "its pair" if spec.column.pair else "its completion"
         remedy = (
             ', which this tokenizer can\'t split. Remove it, or set `special_tokens` to "parse" to keep it'
             if spec.special_tokens
@@ -118,7 +118,7 @@ def _each(texts: pa.Array) -> list[bytes]:
     return [text or b"" for text in texts.to_pylist()] if texts.null_count else list(arrays.each(texts))
 
 
-def _kept(whole: Numbers, column: Column, room: int) -> Numbers:
+def _kept(whole: Numbers, column: Tokens, room: int) -> Numbers:
     """How many tokens of each text fit in `room`, given how many there are."""
     if not column.length or column.pack == "concat":
         return whole

@@ -11,9 +11,9 @@ import xxhash
 
 from tfr.columns.tokens.config import Config, changed_steps, changed_tokens, read_config
 from tfr.columns.tokens.library import Padding, Slot, Tokenizer, import_tokenizers, load_tokenizer
+from tfr.columns.types.tokens import Tokens
 from tfr.errors import UsageError
 from tfr.features import FIRST_RULES, TokenizerFacts
-from tfr.metadata.model import Column
 from tfr.storage import Access, is_remote, store_for
 
 _TOKENIZER_FILE = "tokenizer.json"
@@ -28,6 +28,7 @@ _USUAL = {
 class TokenizerSpec(NamedTuple):
     """A tokenizer, as it is sent to the workers."""
 
+    column: Tokens
     text: str  # in its file's format, since tokenizers 0.x can't read what 1.x writes
     slots: list[Slot]  # of each document
     padding: Padding
@@ -46,7 +47,7 @@ class _Saved(msgspec.Struct):
     tokenizer: msgspec.Raw
 
 
-def fetch_tokenizer(column: Column, path: str, rules: int, access: Access) -> TokenizerSpec:
+def fetch_tokenizer(column: Tokens, path: str, rules: int, access: Access) -> TokenizerSpec:
     """Read a column's tokenizer once, so that all workers use the one that was fingerprinted."""
     import_tokenizers()
     try:
@@ -55,7 +56,7 @@ def fetch_tokenizer(column: Column, path: str, rules: int, access: Access) -> To
         raise UsageError(f"Column {column.name!r}: {error}") from None
 
 
-def _read(column: Column, path: str, rules: int, access: Access) -> _Saved:
+def _read(column: Tokens, path: str, rules: int, access: Access) -> _Saved:
     """Read a tokenizer from the hub, from its file or folder, or from the file that a dataset holds."""
     path = os.path.join(path, _TOKENIZER_FILE) if os.path.isdir(path) else path
     store = store_for(path, access)
@@ -75,7 +76,7 @@ def _read(column: Column, path: str, rules: int, access: Access) -> _Saved:
     return _Saved(name, read_config(path, hub_name, roles), msgspec.Raw(content.strip()))
 
 
-def _spec(column: Column, saved: _Saved, rules: int) -> TokenizerSpec:
+def _spec(column: Tokens, saved: _Saved, rules: int) -> TokenizerSpec:
     config, is_first = saved.config, rules == FIRST_RULES
     with _loading(column, _REMEDY):
         tokenizer = plain = load_tokenizer(text := bytes(saved.tokenizer).decode())
@@ -116,11 +117,13 @@ def _spec(column: Column, saved: _Saved, rules: int) -> TokenizerSpec:
     # A prompt keeps its end, which the completion goes on from.
     truncate = column.truncate or ("start" if cuts_start or column.completion else "end")
     digest = xxhash.xxh3_128_hexdigest(content.encode())
-    return TokenizerSpec(text, slots, padding, truncate, mode, digest, facts, msgspec.json.encode(saved))
+    return TokenizerSpec(
+        column, text, slots, padding, truncate, mode, digest, facts, msgspec.json.encode(saved)
+    )
 
 
 @contextmanager
-def _loading(column: Column, remedy: str) -> Iterator[None]:
+def _loading(column: Tokens, remedy: str) -> Iterator[None]:
     try:
         yield
     except UsageError:
@@ -131,7 +134,7 @@ def _loading(column: Column, remedy: str) -> Iterator[None]:
         ) from None
 
 
-def _cuts_start(column: Column, config: Config, tokenizer: Tokenizer) -> bool:
+def _cuts_start(column: Tokens, config: Config, tokenizer: Tokenizer) -> bool:
     """Whether the tokenizer's files ask for that, and the column leaves the side to them."""
     if not column.length or column.truncate or column.completion or column.pack == "concat":
         return False
@@ -140,7 +143,7 @@ def _cuts_start(column: Column, config: Config, tokenizer: Tokenizer) -> bool:
 
 
 def _slots(
-    column: Column, tokenizer: Tokenizer, plain: Tokenizer, template: list[Slot], named: dict[str, int | None]
+    column: Tokens, tokenizer: Tokenizer, plain: Tokenizer, template: list[Slot], named: dict[str, int | None]
 ) -> list[Slot]:
     """Add `completion`, `bos` and `eos` to the tokenizer's own template. No token is added twice."""
     slots = list(template)

@@ -6,7 +6,7 @@ from pyarrow import types
 
 from tfr import arrays
 from tfr.arrays import Mask, pc
-from tfr.columns.numbers import holding
+from tfr.columns.base import holding
 from tfr.columns.typed.layouts import joined, members
 
 _NOTHING = arrays.binary_from([])

@@ -9,13 +9,12 @@ import pyarrow as pa
 from tfr import arrays
 from tfr.arrays import Mask, Numbers
 from tfr.columns.base import Style
-from tfr.columns.categories import parse_booleans
-from tfr.columns.numbers import parse_floats
-from tfr.columns.parse import parse_cells
 from tfr.columns.times import ISO_TIMESTAMP
+from tfr.columns.types import TYPES
 from tfr.inference.csv.dates import date_formats
 from tfr.inference.csv.questions import SampledColumns
-from tfr.metadata.model import Column, FeatureType
+
+FeatureType = str
 
 # As numbers, 007 would lose its zeros and a phone number its plus; an id past int64 would be rounded.
 _CODE = r"(^|[\s\[])[-+]?0\d|^\+(\d{7}|\d+ )|^\d{20}"
@@ -67,7 +66,7 @@ def _number_types(columns: SampledColumns, style: Style, among: Mask) -> Numbers
 def _meant_as_floats(columns: SampledColumns, style: Style, ints: Mask) -> Mask:
     """The columns of integers that are written as floats. pandas writes those with gaps so, too."""
     spelled = columns.any(f"[{style.decimal}]", ints & ~columns.has_gaps)
-    return columns.never(lambda cells: parse_floats(cells, style).inexact, spelled)
+    return columns.never(lambda cells: TYPES["float"](name="x").parse(cells, style).inexact, spelled)
 
 
 def _other_types(columns: SampledColumns, among: Mask) -> Numbers:
@@ -100,14 +99,14 @@ def _without_codes(columns: SampledColumns, among: Mask) -> Mask:
 
 def _parse_as(columns: SampledColumns, kind: FeatureType, among: Mask, style: Style | None = None) -> Mask:
     """The columns whose cells all parse as a type."""
-    column = Column(name="x", feature_type=kind)
-    return columns.never(
-        lambda cells: np.fromiter(parse_cells(cells, column, style or Style()).bad, int), among
-    )
+    column = TYPES[kind](name="x")
+    return columns.never(lambda cells: np.fromiter(column.parse(cells, style or Style()).bad, int), among)
 
 
 def _never_is(value: bool, columns: SampledColumns, among: Mask) -> Mask:
     def find(cells: pa.Array) -> Numbers:
-        return np.flatnonzero(arrays.to_numpy(parse_booleans(cells, Style()).values, np.int64) == value)
+        return np.flatnonzero(
+            arrays.to_numpy(TYPES["bool"](name="x").parse(cells, Style()).values, np.int64) == value
+        )
 
     return columns.never(find, among)

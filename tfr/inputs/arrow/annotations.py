@@ -12,10 +12,11 @@ from pyarrow import types
 
 from tfr import arrays
 from tfr.arrays import pc
+from tfr.columns.column import Column
 from tfr.columns.typed.layouts import plain
+from tfr.columns.types.category import Categorical
 from tfr.dataset.manifest import BAD_JSON
 from tfr.errors import InputError
-from tfr.metadata.model import Column
 
 _PANDAS, _HUGGING_FACE = b"pandas", b"huggingface"
 _EXTENSION, _EXTENSION_KEYS, _PERIOD = b"ARROW:extension:name", b"ARROW:extension:metadata", "pandas.period"
@@ -40,7 +41,9 @@ class ClassLabels(NamedTuple):
 
     def _lists_places(self, column: Column) -> bool:
         """Whether a category's `values` are the stored numbers, and not the names."""
-        values = set(column.values or ()).difference(column.own_entries)
+        if not isinstance(column, Categorical):
+            return False
+        values = set(column.values or ()).difference(column.added_entries)
         return all(re.fullmatch("-?[0-9]+", value) for value in values) and not values <= set(self.names)
 
 

@@ -11,7 +11,9 @@ import pyarrow as pa
 
 from tfr import arrays
 from tfr.arrays import Numbers
-from tfr.columns.base import as_text
+from tfr.columns.base import Parsed, Style, as_text
+from tfr.columns.column import Column
+from tfr.columns.typed.cast import cast_values
 from tfr.columns.typed.layouts import bytes_in, mixed, plain
 from tfr.columns.typed.paths import Step, first_step, follow_array
 from tfr.columns.typed.spell import spell
@@ -19,7 +21,6 @@ from tfr.errors import InputError
 from tfr.inputs.arrow.annotations import Coding, codings_of, file_or_path, range_index_of
 from tfr.inputs.csv.detect.peek import fold
 from tfr.inputs.discover import partition_of
-from tfr.metadata.model import Column
 from tfr.words import nearest
 
 _LEAST_ROWS, _LEAST_BYTES = 1024, 1 << 18  # a batch with less of both is joined with the next
@@ -188,8 +189,9 @@ class ArrowBlock:
     def fields(self, fields: Numbers) -> pa.Array:
         return self.columns.row_by_row(fields, self.rows)
 
-    def decoded(self, fields: Numbers, column: Column) -> pa.Array:
-        return self.columns.decoded(fields, self.rows, column)
+    def parsed(self, fields: Numbers, column: Column, style: Style, decode: bool) -> Parsed:
+        values = self.columns.decoded(fields, self.rows, column) if decode else self.fields(fields)
+        return cast_values(values, column, style)
 
     def text(self, row: int) -> bytes:
         """The values that are read, as JSON."""

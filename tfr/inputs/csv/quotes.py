@@ -6,9 +6,9 @@ import numpy as np
 
 from tfr import arrays, native
 from tfr.arrays import Mask, Numbers
+from tfr.columns.base import MAX_ROW_BYTES
 from tfr.inputs.csv.skeleton import Skeleton, one_of
 from tfr.inputs.csv.source import Dialect
-from tfr.metadata.model import MAX_ROW_BYTES
 
 NEVER_CLOSES = "a quote opens a cell and never closes"
 CLOSES_EARLY = "text follows a closing quote (a quote inside a quoted cell must be doubled)"

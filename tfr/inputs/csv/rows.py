@@ -7,12 +7,12 @@ import numpy as np
 
 from tfr import arrays, native
 from tfr.arrays import Mask, Numbers
+from tfr.columns.base import MAX_ROW_BYTES
 from tfr.errors import InputError
 from tfr.inputs.csv.hints import key_for
 from tfr.inputs.csv.quotes import Quotes, find_quotes
 from tfr.inputs.csv.skeleton import Skeleton, one_of, skeleton_of
 from tfr.inputs.csv.source import Source
-from tfr.metadata.model import MAX_ROW_BYTES
 
 
 @dataclass(frozen=True, slots=True)

@@ -11,11 +11,12 @@ from typing import Any
 import pyarrow as pa
 
 from tfr.arrays import Numbers
+from tfr.columns.base import Parsed, Style
+from tfr.columns.column import Column
 from tfr.columns.typed.objects import from_objects
 from tfr.columns.typed.paths import follow_objects
 from tfr.errors import InputError
 from tfr.events import Listener, Note
-from tfr.metadata.model import Column
 from tfr.words import nearest
 
 Object = dict[str, Any]
@@ -50,15 +51,17 @@ class ObjectBlock:
         )
 
     def fields(self, fields: Numbers) -> pa.Array:
+        return from_objects(self._values(fields))
+
+    def parsed(self, fields: Numbers, column: Column, style: Style, decode: bool) -> Parsed:
+        return column.cast_objects(self._values(fields), style)
+
+    def _values(self, fields: Numbers) -> list[Any]:
         names = [self.names[field] for field in fields.tolist()]
-        values = None
         if len(names) > 1:
             with suppress(KeyError):  # a third faster, where all rows have all keys
-                values = list(chain.from_iterable(map(itemgetter(*names), self.rows)))
-        return from_objects(values or [row.get(name) for row in self.rows for name in names])
-
-    def decoded(self, fields: Numbers, column: Column) -> pa.Array:
-        return self.fields(fields)
+                return list(chain.from_iterable(map(itemgetter(*names), self.rows)))
+        return [row.get(name) for row in self.rows for name in names]
 
     def reading(self, names: dict[int, str], known: Collection[str]) -> "ObjectBlock":
         """Get ready to give some fields. Warn of a key that none of them reads, unless it is `known`."""

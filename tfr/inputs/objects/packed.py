@@ -8,6 +8,7 @@ from typing import Any, BinaryIO
 import msgspec
 import numpy as np
 
+from tfr.columns.base import MAX_ROW_BYTES
 from tfr.errors import InputError, UsageError
 from tfr.events import Listener
 from tfr.execution.executor import Executor
@@ -17,7 +18,7 @@ from tfr.inputs.files import FoundFiles
 from tfr.inputs.objects.block import Object, ObjectBlock, check_keys, unread_keys
 from tfr.inputs.spans import IndexedFile, Opened, Span, SpanReader, StoredSource
 from tfr.inputs.spool import Spool
-from tfr.metadata.model import MAX_ROW_BYTES, Metadata
+from tfr.metadata.model import Metadata
 from tfr.storage import Access, LocalStore
 
 _CHUNK_BYTES = 1 << 19

@@ -22,7 +22,7 @@ from tfr.inputs.files import FoundFiles
 from tfr.inputs.objects.block import Object, ObjectBlock, check_keys
 from tfr.inputs.spans import IndexedFile, Opened, Span, SpanReader, StoredSource
 from tfr.inputs.tfrecord.shards import find_shards
-from tfr.metadata.model import LIST_TYPES, Metadata
+from tfr.metadata.model import Metadata
 from tfr.records.read import FRAME_BYTES, RecordReader
 from tfr.storage import Access, Entry, store_for
 
@@ -71,7 +71,7 @@ class RecordSpanReader(SpanReader[StoredSource, Records]):
 
     def block_of(self, rows: Records) -> Block:
         names = self.columns.read_fields
-        listed = (group for group in self.columns.groups if group.kind.feature_type in LIST_TYPES)
+        listed = (group for group in self.columns.groups if group.kind.is_list)
         lists = {names[field] for group in listed for field in group.fields.tolist()}
         examples = rows.examples() if names else [{}] * len(rows)
         # In an Example, a single value is a list of one, and a missing one may be an empty list.

@@ -13,6 +13,7 @@ from tfr import arrays
 from tfr.arrays import Numbers
 from tfr.errors import InputError
 from tfr.readers.columns import conforming, decode_chosen, misfit, unsampled
+from tfr.readers.raw import from_bytes, unpacked, wrong_size
 from tfr.readers.spec import Rule
 from tfr.records.block import RecordBlock
 from tfr.records.columnar import DecodedRows, SparseLists
@@ -40,14 +41,20 @@ def decode_record(
     stored, row = decode(record, url, number), {}
     if refuse_others and (others := stored.keys() - rules.keys()):
         raise unsampled(url, number, min(others))
-    for name, rule in rules.items():
+    for name, wanted in rules.items():
+        rule = wanted.stored
         if name in stored:
             dtype, values = stored[name]
             if dtype != rule.dtype or (rule.shape is not None and len(values) != math.prod(rule.shape)):
                 raise misfit(url, number, name, (dtype, len(values)), rule.dtype, rule.shape)
         else:
             values = _filler(name, rule, url, number)
-        if rule.shape != ():
+        if wanted.raw:
+            size = math.prod(wanted.shape or ()) * np.dtype(wanted.dtype).itemsize
+            if len(values[0]) != size:
+                raise wrong_size(url, number, name, len(values[0]), size)
+            row[name] = from_bytes(values[0], wanted.dtype).reshape(wanted.shape or ())[()]
+        elif rule.shape != ():
             row[name] = np.array(values, _NUMPY[rule.dtype])
         else:
             row[name] = values[0] if rule.dtype == "bytes" else _NUMPY[rule.dtype](values[0])
@@ -55,6 +62,8 @@ def decode_record(
 
 
 def _slicer(records: RecordBlock, table: DecodedRows, name: str, rule: Rule) -> Slicer:
+    if rule.raw:
+        return _raw_slicer(records, table, name, rule)
     own = conforming(records, table, name, rule.dtype, rule.shape)
     if rule.shape is None:
         lengths = np.zeros(table.size, np.int64)
@@ -70,6 +79,16 @@ def _slicer(records: RecordBlock, table: DecodedRows, name: str, rule: Rule) -> 
         items = arrays.take(pa.concat_arrays([items, filler.items]), taken)
     cut = _item_slicer(items, rule)
     return (lambda start, end: cut(start * width, end * width).reshape(-1, *shape)) if shape else cut
+
+
+def _raw_slicer(records: RecordBlock, table: DecodedRows, name: str, rule: Rule) -> Slicer:
+    rows, numbers = unpacked(records, table, name, rule.dtype, rule.shape)
+    if len(rows) < table.size:
+        first_gap = int(np.count_nonzero(rows == np.arange(len(rows))))
+        [filler] = _filler(name, rule.stored, *records.origin(first_gap))
+        found, numbers = numbers, from_bytes(filler * table.size, rule.dtype).reshape(-1, *rule.shape or ())
+        numbers[rows] = found
+    return lambda start, end: numbers[start:end]
 
 
 def _item_slicer(items: pa.Array, rule: Rule) -> Slicer:

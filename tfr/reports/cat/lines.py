@@ -4,18 +4,22 @@ import base64
 import json
 from collections.abc import Iterator
 from contextlib import suppress
+from functools import partial
 from itertools import pairwise
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
+from tfr import arrays
 from tfr.arrays import Numbers
+from tfr.columns.types import type_of
+from tfr.columns.types.file import NamesFiles
 from tfr.dataset.shards import Dataset
 from tfr.errors import InputError
 from tfr.features import Feature
-from tfr.metadata.model import PATH_TYPES
-from tfr.readers.columns import all_utf8, as_declared, as_stored, by_list, holds_text, is_text
+from tfr.readers.columns import all_utf8, as_stored, by_list, holds_text, is_text
+from tfr.readers.raw import unpacked
 from tfr.readers.spec import Schema, declared_schema, schema_of_rows, with_vocabularies
 from tfr.readers.windows import read_in_order
 from tfr.records.block import RecordBlock
@@ -34,16 +38,16 @@ def json_lines(
     """The first `limit` records in order, or all. The rows before a fault are still given."""
     schema = declared_schema(dataset) or schema_of_rows(_first_tables(dataset), certain=False)
     printer = _Printer(with_vocabularies(dataset, schema) if decode else schema, decode, extractor)
-    for table in _tables(dataset, limit):
-        yield from map(escaped_json, map(_encode, printer.rows(table)))
+    for records, table in _tables(dataset, limit):
+        yield from map(escaped_json, map(_encode, printer.rows(records, table)))
 
 
-def _tables(dataset: Dataset, limit: int | None) -> Iterator[DecodedRows]:
+def _tables(dataset: Dataset, limit: int | None) -> Iterator[tuple[RecordBlock, DecodedRows]]:
     for records in read_in_order(dataset, limit):
         yield from _decoded(records)
 
 
-def _decoded(records: RecordBlock) -> Iterator[DecodedRows]:
+def _decoded(records: RecordBlock) -> Iterator[tuple[RecordBlock, DecodedRows]]:
     """Decode a block. If that fails, halve it until the records before the fault are given."""
     try:
         table = decode_columns(records, sequences=True)
@@ -53,12 +57,12 @@ def _decoded(records: RecordBlock) -> Iterator[DecodedRows]:
         yield from _decoded(records[: len(records) // 2])
         yield from _decoded(records[len(records) // 2 :])
     else:
-        yield table
+        yield records, table
 
 
 def _first_tables(dataset: Dataset) -> Iterator[DecodedRows]:
     with suppress(InputError):  # it is raised again in its turn
-        yield from _tables(dataset, _LOOK_AHEAD)
+        yield from (table for _, table in _tables(dataset, _LOOK_AHEAD))
 
 
 class _Printer:
@@ -69,11 +73,16 @@ class _Printer:
         self._decode, self._extractor = decode, extractor
         self._done = 0
 
-    def rows(self, table: DecodedRows) -> list[dict[str, Any]]:
+    def rows(self, records: RecordBlock, table: DecodedRows) -> list[dict[str, Any]]:
         rows: list[dict[str, Any]] = [{} for _ in range(table.size)]
         names = [name for name in self._features if name in table.columns]
         for name in names + sorted(table.columns.keys() - self._features.keys()):
             feature = self._features.get(name)
+            if feature and feature.raw:
+                places, numbers = unpacked(records, table, name, feature.dtype, feature.shape)
+                for row, cell in zip(places.tolist(), _nested(numbers), strict=True):
+                    rows[row][name] = cell
+                continue
             for own in table.columns[name].values():
                 values = self._values((name,), own, own.rows, None if self._inferred else feature)
                 cells = by_list(own, values, single=feature is None or feature.shape == ())
@@ -103,15 +112,19 @@ class _Printer:
     ) -> list[Any]:
         """Each item as it is printed. `rows` has the row of each list."""
         if own.dtype == "float32":
-            return _floats(own)
+            return _floats(own.to_numpy())
         values = as_stored(own)
+        if declared and self._decode and own.dtype == declared.dtype:
+            decoded = list(map(partial(type_of(declared).decoded, declared), values))
+            if not any(isinstance(value, bytes) for value in decoded):
+                return decoded
         if own.dtype == "int64":
-            return [as_declared(declared, value) for value in values] if declared and self._decode else values
+            return values
         if declared and holds_text(declared) and all_utf8(own.items):
             return list(map(bytes.decode, values))
         if not self._extractor:
             return [value.decode() if is_text(value) else _base64(value) for value in values]
-        is_file = declared is not None and declared.type in PATH_TYPES
+        is_file = declared is not None and issubclass(type_of(declared), NamesFiles)
         lines = (np.repeat(rows, own.lengths) + self._done + 1).tolist()
         return [
             {"file": self._extractor.save(value, line, key)}
@@ -125,10 +138,21 @@ def _base64(value: bytes) -> dict[str, str]:
     return {"base64": base64.b64encode(value).decode()}
 
 
-def _floats(own: SparseLists) -> list[Any]:
+def _nested(numbers: Numbers) -> list[Any]:
+    """An array as lists in lists."""
+    flat = numbers.ravel()
+    if flat.dtype.kind == "c":
+        items = [{"real": a, "imag": b} for a, b in zip(_floats(flat.real), _floats(flat.imag), strict=True)]
+    else:
+        items = _floats(flat) if flat.dtype.kind == "f" else flat.tolist()
+    return list(np.fromiter(items, object, len(items)).reshape(numbers.shape).tolist())
+
+
+def _floats(numbers: Numbers) -> list[Any]:
     # By way of the shortest text for each float32, so that 0.1 is not printed as 0.10000000149011612.
-    values: list[Any] = own.items.cast(pa.string()).cast(pa.float64()).to_pylist()
+    items = arrays.to_arrow(numbers.astype(np.result_type(numbers, np.float32), copy=False))
+    values: list[Any] = items.cast(pa.string()).cast(pa.float64()).to_pylist()
     # JSON has no NaN or infinity. These are the strings that protobuf's JSON uses.
-    for place in np.flatnonzero(~np.isfinite(own.to_numpy())).tolist():
+    for place in np.flatnonzero(~np.isfinite(numbers)).tolist():
         values[place] = json.dumps(values[place])
     return values

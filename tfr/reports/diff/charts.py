@@ -39,7 +39,7 @@ def histograms(old: Profile | None, new: Profile | None) -> Histograms | None:
     sketches = [own and (own.nonzero if nonzero else own.numbers) for own in (old, new)]
     low = min(sketch.quantile(_TAIL) for sketch in sketches if sketch)
     high = max(sketch.quantile(1 - _TAIL) for sketch in sketches if sketch)
-    if all(own.feature.dtype != "float32" for own in sides):
+    if all(not own.feature.is_real for own in sides):
         low, high = int(low), int(high)
         width = (high - low) // _BINS + 1  # whole, so that each bin spans as many integers
         edges = np.array(range(low + width, high + 1, width))

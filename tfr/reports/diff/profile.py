@@ -10,9 +10,9 @@ import xxhash
 
 from tfr import arrays
 from tfr.arrays import Mask, Numbers
+from tfr.columns.types import type_of
 from tfr.dataset.shards import Dataset
 from tfr.errors import InputError
-from tfr.metadata.model import CATEGORY_TYPES
 from tfr.readers.columns import holds_text, is_text
 from tfr.readers.spec import Schema, declared_schema, inferred_schema, with_vocabularies
 from tfr.records.columnar import FeatureValues, SparseLists
@@ -143,12 +143,19 @@ class Profile:
     @property
     def is_named(self) -> bool:
         """Whether its integers stand for names, so that their order means nothing."""
-        return self.feature.type in (*CATEGORY_TYPES, "bool")
+        return self.stats.holds == "names"
+
+    @property
+    def is_integer(self) -> bool:
+        """Whether each row has one integer, which stands for itself."""
+        return (
+            self.stats.holds == "numbers" and not self.feature.is_real and not type_of(self.feature).is_list
+        )
 
     @property
     def is_counted(self) -> bool:
         """Whether it has values, of a type whose repeats mean something."""
-        return self.distinct > 0 and self.feature.type not in ("timestamp", "tokens")
+        return self.distinct > 0 and self.stats.holds not in ("times", "ids")
 
     @cached_property
     def counts(self) -> dict[str, int]:
@@ -158,7 +165,7 @@ class Profile:
         top = self._summary.counts.result(self._most_counted)[1]
         if self.feature.dtype == "bytes":
             return {_text_of(value): rows for value, rows in top}
-        if self.feature.type in ("int", "int_list"):
+        if self.stats.holds == "numbers":
             return {str(value): rows for value, rows in top}
         return {str(display(self.feature, value)): rows for value, rows in top}
 
@@ -174,7 +181,7 @@ class Profile:
     def measure(self) -> Measure | None:
         """What `numbers` are: the values themselves, or their lengths."""
         if self.stats.range:
-            return "time" if self.feature.type == "timestamp" else "value"
+            return "time" if self.stats.holds == "times" else "value"
         if self.stats.length:
             return "characters" if holds_text(self.feature) else "bytes"
         return None

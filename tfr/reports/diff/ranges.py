@@ -31,7 +31,7 @@ def range_findings(old: Profile, new: Profile, has_labels: bool, thresholds: Thr
         if new.measure not in ("value", "time"):
             if not has_labels:  # whose lengths say nothing that their shares don't
                 yield from checks.lengths(was, now)
-        elif not (old.feature.type == new.feature.type == "int" and _counts_up(was, now)):
+        elif not (old.is_integer and new.is_integer and _counts_up(was, now)):
             yield from list(checks.shift(was, now)) or checks.per_list("means", old.means, new.means)
             yield from checks.outliers(was, now)
     if old.feature.shape == new.feature.shape:

@@ -24,7 +24,8 @@ def with_types_of(other: Side, side: Side) -> Side:
         return side
     features = dict(side.schema.features)
     for name, own in side.schema.features.items():
-        if (known := other.schema.features.get(name)) and known.dtype == own.dtype and own.type != MIXED:
+        known = other.schema.features.get(name)
+        if known and not known.raw and known.dtype == own.dtype and own.type != MIXED:
             features[name] = Feature(name, known.type, own.dtype, own.shape, known.values, known.unknown)
     return replace(side, schema=replace(side.schema, features=features))
 
@@ -49,7 +50,8 @@ def type_findings(old: Profile, new: Profile, inferred: bool, chance: float) -> 
         )
         is_reshaped = before.shape != after.shape and _chance_of_shapes(old, new) <= chance
     else:
-        is_retyped, is_reshaped = before.type != after.type, before.shape != after.shape
+        is_retyped = (before.type, before.dtype) != (after.type, after.dtype)
+        is_reshaped = before.shape != after.shape
     if is_retyped or is_reshaped:
         message = f"was {type_text(old.stats)}, and is {type_text(new.stats)}"
         yield Finding("schema", "retyped" if is_retyped else "reshaped", after.name, message)

@@ -7,6 +7,8 @@ import numpy as np
 from tfr import arrays
 from tfr.dataset.shards import Dataset
 from tfr.execution.threads import map_ahead
+from tfr.readers.raw import as_reals
+from tfr.readers.spec import declared_schema
 from tfr.readers.windows import BLOCK_BYTES, read_in_order
 from tfr.records.block import RecordBlock
 from tfr.records.columnar import DecodedRows, decode_columns
@@ -16,9 +18,10 @@ _FEATURE_BYTES = 16 << 10  # of a block for each feature, which makes that featu
 
 
 def decoded_blocks(dataset: Dataset, sequences: bool = False) -> Iterator[tuple[RecordBlock, DecodedRows]]:
-    """Without `sequences`, a SequenceExample raises."""
+    """Raw features come as floats. Without `sequences`, a SequenceExample raises."""
+    features = declared.features.values() if (declared := declared_schema(dataset)) else ()
     blocks = (block for window in read_in_order(dataset) for block in _cut(window))
-    return map_ahead(lambda block: (block, decode_columns(block, sequences=sequences)), blocks)
+    return map_ahead(lambda b: (b, as_reals(b, decode_columns(b, sequences=sequences), features)), blocks)
 
 
 def rows_by_split(dataset: Dataset, shard_rows: Iterable[int]) -> dict[str, int]:

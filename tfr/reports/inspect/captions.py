@@ -17,7 +17,7 @@ _PERCENTS_SHOWN = ("1", "25", "50", "75", "99")
 
 
 def number_text(number: float, stats: Statistics | None = None) -> str:
-    if stats and stats.type == "timestamp":
+    if stats and stats.holds == "times":
         return f"{np.datetime64(int(number), 'us').astype('datetime64[s]')}Z"
     return f"{number:,}" if isinstance(number, int) else f"{number:,.6g}"
 
@@ -47,7 +47,7 @@ def details(stats: Statistics) -> list[tuple[str, str]]:
     if stats.items:
         lines.append(("items", _spread_text(stats.items)))
     if stats.length:
-        lines.append(("characters" if stats.type.startswith("str") else "bytes", _spread_text(stats.length)))
+        lines.append(("characters" if stats.holds == "text" else "bytes", _spread_text(stats.length)))
     lines = [(name, _marked(text, stats.sampled)) for name, text in lines]
     if images := stats.images:
         lines += [(name, _marked(text, images.sampled)) for name, text in _image_details(images)]
@@ -108,13 +108,13 @@ def _spread_text(spread: Spread, stats: Statistics | None = None) -> str:
     low, high = number_text(spread.min, stats), number_text(spread.max, stats)
     if spread.min == spread.max:
         return f"always {low}"
-    if stats and stats.type == "timestamp":
+    if stats and stats.holds == "times":
         return f"{low} to {high}"
     return f"{low} to {high}, mean {_rounded(spread.mean)}, std {_rounded(spread.std)}"
 
 
 def _quantiles_text(spread: Spread, stats: Statistics) -> str:
-    percents = _PERCENTS_SHOWN[1:-1] if stats.type == "timestamp" else _PERCENTS_SHOWN  # times are long
+    percents = _PERCENTS_SHOWN[1:-1] if stats.holds == "times" else _PERCENTS_SHOWN  # times are long
     shown = (f"{percent}%: {number_text(spread.quantiles[percent], stats)}" for percent in percents)
     return "; ".join(shown) + ("" if spread.quantiles_exact else " (approximate)")
 

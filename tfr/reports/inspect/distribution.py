@@ -1,6 +1,7 @@
 """The range, mean, deviation and quantiles of any number of values, in bounded memory."""
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
@@ -8,6 +9,7 @@ import msgspec
 import numpy as np
 
 from tfr.arrays import Numbers, offsets_from
+from tfr.columns.numbers import FLOAT32_LIMIT
 from tfr.reports.share import Share
 
 _BINS = 24
@@ -116,8 +118,9 @@ class Distribution:
         if not self.count:
             return None
         latest = self._latest()
+        short: Callable[[float], float] = shortest if latest.dtype == np.float32 else lambda value: value
         if not self._levels and latest[0] == latest[-1]:  # as most lengths are
-            value = shortest(latest.item(0))
+            value = short(latest.item(0))
             return Spread(
                 value, value, float(latest[0]), [self.count], 0.0, dict.fromkeys(_KEYS, value), True
             )
@@ -125,12 +128,12 @@ class Distribution:
         ranks = [-(-self.count * percent // 100) for percent in _PERCENTS]
         quantiles = sketch.values[sketch.before[1:].searchsorted(ranks)].tolist()
         return Spread(
-            shortest(sketch.min),
-            shortest(sketch.max),
+            short(sketch.min),
+            short(sketch.max),
             moments.sum / self.count,
             _histogram(sketch),
             math.sqrt(moments.squares / self.count),
-            dict(zip(_KEYS, map(shortest, quantiles), strict=True)),
+            dict(zip(_KEYS, map(short, quantiles), strict=True)),
             quantiles_exact=not self._levels,
         )
 
@@ -170,8 +173,9 @@ class Distribution:
 
 
 def shortest(value: float) -> float:
-    """The shortest decimal that is the same float32: 0.1 rather than 0.10000000149011612. An int stays."""
-    return float(str(np.float32(value))) if isinstance(value, float) else value
+    """The shortest decimal that is the same float32: 0.1 rather than 0.10000000149011612. Others stay."""
+    is_narrow = isinstance(value, float) and abs(value) < FLOAT32_LIMIT and float(np.float32(value)) == value
+    return float(str(np.float32(value))) if is_narrow else value
 
 
 def _histogram(sketch: Sketch) -> list[int]:

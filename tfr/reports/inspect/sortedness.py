@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from tfr.arrays import Numbers
+from tfr.columns.types import type_of
 from tfr.features import Feature
 from tfr.readers.columns import MIXED, as_stored
 from tfr.records.columnar import DecodedRows
@@ -29,7 +30,8 @@ class Labels:
 def labels_of(feature: Feature, table: DecodedRows) -> Labels | None:
     """Number a feature's distinct values, or return None if it is unlike a label."""
     own = table.columns.get(feature.name, {}).get(feature.dtype)
-    if not (own and feature.shape == () and own.all_have(1)) or feature.type in (MIXED, "timestamp"):
+    is_unlike = feature.raw or feature.type == MIXED or type_of(feature).holds == "times"
+    if is_unlike or not (own and feature.shape == () and own.all_have(1)):
         return None
     values = as_stored(own)
     distinct = set(values)

@@ -21,14 +21,19 @@ def _definition(variable: str, schema: Schema, fixed: Callable[[str, Rule], str]
         if feature.type == MIXED:
             yield f"    # {name!r} has no one dtype"
             continue
-        rule, dtype = rule_for(feature, schema), f"tf.{TF_DTYPES[feature.dtype]}"
+        rule = rule_for(feature, schema).stored
+        dtype = f"tf.{TF_DTYPES[rule.dtype]}"
         ragged = f"RaggedFeature({dtype}, row_splits_dtype=tf.int64)"
-        yield f"    {name!r}: tf.io.{ragged if rule.shape is None else fixed(dtype, rule)},"
+        raw = f"  # {feature.dtype} {list(feature.shape or ())}, for tf.io.decode_raw" if feature.raw else ""
+        yield f"    {name!r}: tf.io.{ragged if rule.shape is None else fixed(dtype, rule)},{raw}"
     yield "}"
 
 
 def _fixed(dtype: str, rule: Rule) -> str:
     nan = f"[float('nan')] * {rule.shape[0]}" if rule.shape else "float('nan')"
+    if isinstance(rule.default, bytes):  # a NaN, over and over
+        size = (rule.default * 2).index(rule.default, 1)
+        nan = f"{rule.default[:size]!r} * {len(rule.default) // size}"
     default = "" if rule.default is None else f", default_value={nan}"
     return f"FixedLenFeature({list(rule.shape or ())}, {dtype}{default})"
 

@@ -9,9 +9,9 @@ import pyarrow as pa
 
 from tfr import arrays
 from tfr.arrays import Numbers
+from tfr.columns.types import TYPES, type_of
 from tfr.features import Dtype, Feature
-from tfr.metadata.model import CATEGORY_TYPES
-from tfr.readers.columns import MIXED, Traits, all_text, as_declared, holds_text, is_text
+from tfr.readers.columns import MIXED, Traits, all_text, holds_text, is_text
 from tfr.records.block import RecordBlock
 from tfr.records.columnar import DecodedRows, FeatureList, FeatureValues, SparseLists
 from tfr.reports.inspect.counts import Count, ValueCounts
@@ -41,6 +41,11 @@ class Statistics(msgspec.Struct, kw_only=True):
     counts_exact: bool = True  # if not, `distinct` and the counts of `top` are lower bounds
     images: Images | None = None
     vocabulary: int | None = None  # a category's entries
+
+    @property
+    def holds(self) -> str | None:
+        """What its values stand for, as in `Column.holds`."""
+        return TYPES[self.type].holds if self.type in TYPES else None
 
 
 class Summaries:
@@ -102,10 +107,14 @@ class Summary:
             steps=self.steps.spread(),
             vocabulary=None if feature.values is None else len(feature.values),
         )
-        if not self._values or feature.type == MIXED or self.traits.dtypes != [feature.dtype]:
+        if (
+            not self._values
+            or feature.type == MIXED
+            or not (feature.raw or self.traits.dtypes == [feature.dtype])
+        ):
             return stats
-        stats.range = None if feature.type in (*CATEGORY_TYPES, "bool") else self.range.spread()
-        if feature.dtype == "float32":
+        stats.range = None if stats.holds == "names" else self.range.spread()
+        if feature.is_real:
             stats.not_finite = self._values - self.range.count
             return stats
         stats.length = (self.characters if holds_text(feature) else self.bytes).spread()
@@ -113,11 +122,7 @@ class Summary:
         stats.distinct, top = self.counts.result(_TOP)
         stats.counts_exact = self.counts.is_exact
         # The commonest of values that hardly repeat would say nothing.
-        if (
-            not stats.images
-            and feature.type != "timestamp"
-            and stats.distinct <= max(_TOP, self._values // 2)
-        ):
+        if not stats.images and stats.holds != "times" and stats.distinct <= max(_TOP, self._values // 2):
             stats.top = [Count(display(feature, value), count) for value, count in top]
         return stats
 
@@ -131,8 +136,8 @@ class Summary:
             self._add_images(own, origin)
         else:
             numbers = own.to_numpy()
-            self._add_numbers(numbers[np.isfinite(numbers)] if own.dtype == "float32" else numbers)
-        if own.dtype != "float32":
+            self._add_numbers(numbers[np.isfinite(numbers)] if numbers.dtype.kind == "f" else numbers)
+        if own.dtype in ("bytes", "int64"):
             self._count(own, budget)
 
     def _add_images(self, own: SparseLists, origin: Origin) -> None:
@@ -167,5 +172,5 @@ def display(feature: Feature, value: Any) -> Any:
         return text if len(text) <= _LONGEST_VALUE else f"{text[:_LONGEST_VALUE]}..."
     if isinstance(value, float):
         return shortest(value)
-    shown = as_declared(feature, value)
+    shown = type_of(feature).decoded(feature, value)
     return str(shown).lower() if isinstance(shown, bool) else shown

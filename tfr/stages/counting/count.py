@@ -37,7 +37,7 @@ def count_values(
     on_rows: Callable[[int], None],
 ) -> dict[str, Frequencies]:
     """Count with the counting reader in `opened`. Bad rows are passed over, and reported when writing."""
-    frequencies = {column.name: Frequencies(column.name) for column in metadata.written if column.fit}
+    frequencies = {column.name: Frequencies(column.name) for column in metadata.fitted}
     table = opened.tables.get(None) or opened.tables.get(TRAIN)
     if not (table and table.rows):
         raise _no_train()

@@ -8,10 +8,10 @@ import pyarrow as pa
 
 from tfr import arrays
 from tfr.arrays import Mask, Numbers, pc
+from tfr.columns.types.category import Categorical, Fit
 from tfr.columns.vocabulary import MAX_ENTRIES, MAX_ENTRY_BYTES, Vocabulary, first_equals
 from tfr.errors import InputError
 from tfr.inputs.columns import default_entries
-from tfr.metadata.model import Column, Fit
 
 _LEAST_NEW = 1 << 20  # bytes of new texts, from which it is worth making a table that has them
 
@@ -80,10 +80,10 @@ class Frequencies:
         self._known, self._table, self.size = known, Vocabulary(texts), known.size
 
 
-def fitted(column: Column, frequencies: Frequencies) -> Vocabulary:
+def fitted(column: Categorical, frequencies: Frequencies) -> Vocabulary:
     """The entries that the column's keys name, and then the others by falling count and by text."""
     fit = column.fit if isinstance(column.fit, Fit) else Fit()
-    named = dict.fromkeys([*(entry.encode() for entry in column.own_entries), *default_entries(column)])
+    named = dict.fromkeys([*(entry.encode() for entry in column.added_entries), *default_entries(column)])
     first = arrays.binary_from(list(named))
     texts, counts = frequencies.total()
     wanted = (counts >= fit.min_count) & (Vocabulary(first).find(texts) < 0)

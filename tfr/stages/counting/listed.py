@@ -4,18 +4,18 @@ import os
 
 import msgspec
 
+from tfr.columns.types.category import Categorical
 from tfr.columns.vocabulary import MAX_ENTRIES, MAX_ENTRY_BYTES, Vocabulary
 from tfr.dataset.find import find_dataset
 from tfr.dataset.names import SUFFIX
 from tfr.dataset.vocabularies import categories_of, entries_of
 from tfr.errors import InputError, TfrError, UsageError
 from tfr.inputs.discover import resolve
-from tfr.metadata.model import Column
 from tfr.storage import Access, is_remote, store_for
 from tfr.words import nearest
 
 
-def listed_vocabulary(column: Column, base: str, access: Access) -> Vocabulary:
+def listed_vocabulary(column: Categorical, base: str, access: Access) -> Vocabulary:
     url = resolve(column.values_from or "", base)
     try:
         entry = None if url.endswith(SUFFIX) else store_for(url, access).stat(url)
@@ -26,10 +26,10 @@ def listed_vocabulary(column: Column, base: str, access: Access) -> Vocabulary:
         entries, unknown = (_in_file(url, access), None) if entry else _in_dataset(url, column, access)
     except TfrError as error:
         raise type(error)(f"Column {column.name!r}, `values_from`: {error}") from None
-    return Vocabulary.of(entries, unknown).for_column(column)
+    return column.sharing(Vocabulary.of(entries, unknown))
 
 
-def _in_dataset(url: str, column: Column, access: Access) -> tuple[list[str], str | None]:
+def _in_dataset(url: str, column: Categorical, access: Access) -> tuple[list[str], str | None]:
     """The vocabulary of the category after a `#`, or of the only one, or of that with the column's name."""
     path, _, wanted = url.rpartition("#") if "#" in (column.values_from or "") else (url, "", "")
     dataset = find_dataset(path, access)

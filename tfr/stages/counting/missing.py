@@ -1,12 +1,12 @@
 """`max_missing`: count the missing values of each file, before anything is written."""
 
 from collections import Counter, defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
+from tfr.columns.column import Column
 from tfr.errors import InputError
 from tfr.execution.executor import Executor
 from tfr.inputs.spans import Opened
-from tfr.metadata.model import Column
 from tfr.metadata.units import missing_share
 from tfr.words import count_of
 
@@ -15,7 +15,7 @@ _SHOWN = 5
 
 
 def check_missing(
-    opened: Opened, columns: list[Column], executor: Executor, on_rows: Callable[[int], None]
+    opened: Opened, columns: Sequence[Column], executor: Executor, on_rows: Callable[[int], None]
 ) -> None:
     """Raise if a file passes the `max_missing` of one of `columns`. The reader's purpose is `missing`."""
     missing: dict[str, Counter[str]] = defaultdict(Counter)

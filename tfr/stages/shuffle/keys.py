@@ -14,10 +14,11 @@ import pyarrow as pa
 from tfr import arrays
 from tfr.arrays import Mask, Numbers
 from tfr.batch import Batch, Encoded, Tally
+from tfr.columns.types.tokens import Tokens
 from tfr.features import TokenCounts
 from tfr.inputs.encoded import encode_batch
 from tfr.inputs.spans import BatchReader, Spans
-from tfr.metadata.model import Column, Splits
+from tfr.metadata.model import Splits
 from tfr.records.encode import encode_framed
 from tfr.stages.packing import Packed, Packer
 from tfr.stages.shuffle.splits import Strata, assign, row_hashes
@@ -29,7 +30,7 @@ class KeyJob(NamedTuple):
     strata: Strata | None
     seed: int | None  # None keeps the order
     rows: int
-    packed: tuple[Column, int] | None  # the column with `pack`, and its pad id
+    packed: tuple[Tokens, int] | None  # the column with `pack`, and its pad id
 
 
 class ScatterTask(NamedTuple):
@@ -84,7 +85,7 @@ def _in_order(job: KeyJob, rows: Numbers) -> Numbers:
 class _PackedLot:
     """Packs the rows of each split of one lot."""
 
-    def __init__(self, job: KeyJob, first: int, column: Column, pad_id: int) -> None:
+    def __init__(self, job: KeyJob, first: int, column: Tokens, pad_id: int) -> None:
         self._job, self._name = job, column.name
         self._first_key = _in_order(job, np.array([first], np.uint64))
         self._packers: dict[str | None, Packer] = defaultdict(lambda: Packer(column, pad_id))

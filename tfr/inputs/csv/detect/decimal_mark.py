@@ -13,8 +13,8 @@ import pyarrow as pa
 
 from tfr import arrays
 from tfr.arrays import Mask, Numbers
-from tfr.columns.base import Style
-from tfr.columns.numbers import holding, number_pattern
+from tfr.columns.base import Style, holding
+from tfr.columns.numbers import number_pattern
 from tfr.inputs.columns import ColumnSet
 from tfr.inputs.csv.cells import split_cells
 from tfr.inputs.csv.rows import Rows

@@ -10,12 +10,13 @@ from typing import NamedTuple
 import numpy as np
 from msgspec.structs import replace
 
+from tfr.columns.base import MAX_ROW_BYTES
 from tfr.dataset.manifest import Skipped
 from tfr.errors import InputError
 from tfr.inputs.csv.rows import Rows, split_rows, too_long
 from tfr.inputs.csv.source import Dialect, Source
 from tfr.inputs.streams import TextFile, read_text
-from tfr.metadata.model import MAX_COLUMNS, MAX_ROW_BYTES
+from tfr.metadata.model import MAX_COLUMNS
 from tfr.storage import Access
 
 _HEAD_LINES = 50

@@ -10,7 +10,7 @@ import pyarrow as pa
 from tfr import arrays
 from tfr.arrays import Mask, Numbers, pc
 from tfr.columns.base import Style, as_text, matching
-from tfr.columns.numbers import parse_doubles
+from tfr.columns.numbers import parse_numbers
 from tfr.errors import InputError
 from tfr.inputs.csv.cells import split_cells
 from tfr.inputs.csv.detect.peek import PeekedRow, first_word, fold, peek_rows
@@ -119,6 +119,7 @@ def _numbers(cells: pa.Array, width: int) -> Numbers:
         # The parser takes a step in Python for each cell that is no number.
         pattern = rf"^[-+]?(\d*|[1-9]\d?\d?(,\d\d)*([^-/:{mark}\d\pL]\d\d\d)+)([{mark}]\d*)?([eE][-+]?\d+)?$"
         likely = np.flatnonzero(matching(texts, pattern))
-        parsed = parse_doubles(arrays.take(texts.view(pa.large_binary()), likely), Style(mark)).values
+        cells = arrays.take(texts.view(pa.large_binary()), likely)
+        parsed = parse_numbers(cells, Style(mark), np.float64).values
         own[likely] = np.where(arrays.valid_of(parsed), arrays.to_numpy(parsed, np.float64), np.nan)
     return values.reshape(2, -1, width)

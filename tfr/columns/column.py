@@ -1,0 +1,156 @@
+"""What all column types have, and what each has to say about itself."""
+
+from collections.abc import Callable, Collection
+from typing import Annotated, Any, ClassVar, Literal
+
+import msgspec
+import pyarrow as pa
+from msgspec import Meta
+
+from tfr import arrays
+from tfr.arrays import CellsInText
+from tfr.columns.base import ITEM_STYLE, Parsed, Style
+from tfr.columns.typed.cast import cast_as_text, cast_values
+from tfr.columns.typed.objects import from_objects
+from tfr.errors import UsageError
+from tfr.features import Dtype, Feature
+
+Text = Annotated[str, Meta(min_length=1)]
+Positive = Annotated[int, Meta(ge=1, le=2**62)]
+Length = Annotated[int, Meta(ge=1, le=1 << 24)]
+Scalar = str | bool | int | float
+Keys = dict[str, Any]
+
+# What stored values stand for. Reports go by this: names have no order, and times and ids have no counts.
+Content = Literal["numbers", "times", "names", "ids", "text", "bytes"]
+
+
+class Section(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True, forbid_unknown_fields=True):
+    pass
+
+
+class Column(Section, frozen=True, kw_only=True, tag_field="feature_type"):
+    """A column of the input, and the feature that it becomes.
+
+    Each subclass is a `ColumnType`. Its tag is its name, and its fields are its keys.
+    """
+
+    name: Text
+    source: str | None = None
+    default: Scalar | tuple[Scalar, ...] | None = None
+    required: bool = False
+    skip: bool = False
+    max_missing: float | str | None = None
+
+    aliases: ClassVar[tuple[str, ...]] = ()  # other words for the type
+    stored: ClassVar[Dtype] = "bytes"
+    holds: ClassVar[Content] = "bytes"
+    is_list: ClassVar[bool] = False
+    is_key: ClassVar[bool] = False  # whether splits go by the value, so that 7 and 7.0 are one group
+    takes_any_bytes: ClassVar[bool] = False  # whether its cells need not be UTF-8
+    takes_codes: ClassVar[bool] = False  # whether it stores the number of a class label, and not its name
+    parses_in_place: ClassVar[bool] = False  # whether `parse` also takes `CellsInText`
+
+    # Its keys
+
+    @property
+    def feature_type(self) -> str:
+        return str(self.__struct_config__.tag)
+
+    @property
+    def header(self) -> str:
+        return self.name if self.source is None else self.source
+
+    @classmethod
+    def from_flag(cls, keys: Keys) -> Keys:
+        """Read the values of `--column` that are more than one word or number."""
+        return keys
+
+    def check(self) -> None:
+        """Raise `UsageError` unless the keys go together."""
+        if self.required and self.default is not None:
+            raise UsageError("`required` and `default` exclude each other. Keep one.")
+
+    def given(self) -> Keys:
+        """The keys that are set. Their order is part of the fingerprint."""
+        return {"name": self.name} | dict(msgspec.to_builtins(self))
+
+    def shaping(self) -> Keys:
+        """Those of them that decide the records. A path does not, since the fingerprint has its content."""
+        return without(self.given(), ["max_missing"])
+
+    def _check_keys(self, need_length: Collection[str] = (), exclusive: Collection[set[str]] = ()) -> None:
+        given = self.given().keys()
+        for key in sorted(given & need_length) if "length" not in given else ():
+            raise UsageError(f"`{key}` needs `length`.")
+        for one, other in (sorted(pair) for pair in exclusive if pair <= given):
+            raise UsageError(f"`{one}` and `{other}` exclude each other. Keep one.")
+
+    # Writing
+
+    @property
+    def features(self) -> list[Feature]:
+        return [Feature(self.name, self.feature_type, self.stored, ())]
+
+    @property
+    def cost(self) -> int:
+        """About the bytes that a cell takes in memory beyond its text."""
+        return len(self.name) + 16
+
+    @property
+    def stands_alone(self) -> bool:
+        """Whether it can't be parsed together with columns that have the same keys."""
+        return False
+
+    def ready(self, resolve: Callable[[str], str]) -> "Column":
+        """The column as workers parse it. `resolve` completes a relative path. Raises for a wrong key."""
+        return self
+
+    def as_key(self, rules: int) -> "Column":
+        """If it `is_key`, the column whose values are hashed."""
+        return self
+
+    def as_required(self) -> "Column":
+        """A column whose parser tells the same missing values, at the least cost."""
+        return msgspec.structs.replace(self, required=True, default=None)
+
+    def parse(self, cells: pa.Array | CellsInText, style: Style) -> Parsed:
+        """The stored values for some cells of text."""
+        raise NotImplementedError
+
+    def cast(self, values: pa.Array, style: Style) -> Parsed:
+        """The same for `plain` values of one Arrow type, none of them null."""
+        return cast_as_text(values, self, style)
+
+    def cast_objects(self, values: list[Any], style: Style) -> Parsed:
+        """The same for values as JSON decodes to them. None is missing."""
+        return cast_values(from_objects(values), self, style)
+
+    def parse_defaults(self, cells: pa.Array) -> Parsed:
+        """The same for the `default` of some columns."""
+        return msgspec.structs.replace(self, default=None).parse(cells, ITEM_STYLE)
+
+    def loss(self, cells: pa.Array, style: Style) -> str:
+        """Say what is lost of some cells that were `inexact`, and how to keep it."""
+        raise NotImplementedError
+
+    # Reading
+
+    @classmethod
+    def arrow_type(cls, feature: Feature) -> pa.DataType:
+        """The type of one item in `tfr.read_arrow`."""
+        if feature.dtype == "bytes":
+            return pa.string() if cls.holds == "text" else pa.binary()
+        return arrays.arrow_type(feature.dtype)
+
+    @classmethod
+    def decoded(cls, feature: Feature, value: Any) -> Any:
+        """A stored integer or `bytes` as `tfr cat --decode` prints it."""
+        return value
+
+
+ColumnType = type[Column]
+
+
+def without(keys: Keys, names: Collection[str]) -> Keys:
+    return {key: value for key, value in keys.items() if key not in names}

@@ -1,0 +1,66 @@
+"""The table of column types."""
+
+from collections.abc import Iterable
+from typing import get_args
+
+from tfr.columns.column import Column, ColumnType
+from tfr.columns.types.array import Array
+from tfr.columns.types.boolean import Bool
+from tfr.columns.types.category import Category
+from tfr.columns.types.file import File
+from tfr.columns.types.image import Image
+from tfr.columns.types.json import Json
+from tfr.columns.types.lists import CategoryList, FloatList, IntList, StrList
+from tfr.columns.types.number import Float, Float64, Int
+from tfr.columns.types.text import Bytes, Str
+from tfr.columns.types.timestamp import Timestamp
+from tfr.columns.types.tokens import Tokens
+from tfr.features import Dtype, Feature
+
+AnyColumn = (
+    Str
+    | Bytes
+    | Int
+    | Bool
+    | Float
+    | Float64
+    | Category
+    | IntList
+    | FloatList
+    | StrList
+    | CategoryList
+    | Array
+    | Json
+    | Timestamp
+    | File
+    | Image
+    | Tokens
+)
+TYPES: dict[str, ColumnType] = {own.__struct_config__.tag: own for own in get_args(AnyColumn)}
+
+
+def type_of(feature: Feature) -> ColumnType:
+    """The type of a feature. One that tfr doesn't know is read as it is stored."""
+    return TYPES.get(feature.type, Bytes if feature.dtype == "bytes" else Int)
+
+
+def type_called(word: object) -> str | None:
+    """The name of the type that a user means by a word."""
+    word = str(word).strip().lower()
+    return next((name for name, own in TYPES.items() if word in (name, *own.aliases)), None)
+
+
+def plain_type(dtype: Dtype, is_list: bool, is_text: bool) -> str:
+    """The type of a feature of which only the records tell."""
+    if dtype == "bytes" and not is_text:
+        return "bytes"
+    return {"int64": "int", "float32": "float", "bytes": "str"}[dtype] + "_list" * is_list
+
+
+def text_column(column: Column | str) -> Str:
+    """The column that gives the cells of a column, or of a name in the header, as they are."""
+    return Str(name=column) if isinstance(column, str) else Str(name=column.name, source=column.source)
+
+
+def tokenised(columns: Iterable[Column]) -> list[Tokens]:
+    return [column for column in columns if isinstance(column, Tokens)]

@@ -1,0 +1,157 @@
+"""The type `array`."""
+
+import json
+import math
+import re
+from typing import Annotated, Any
+
+import numpy as np
+import pyarrow as pa
+from msgspec import Meta
+from pyarrow import types
+
+from tfr import arrays
+from tfr.arrays import Mask, Numbers
+from tfr.columns.base import MAX_ROW_BYTES, BadValueError, Parsed, Style
+from tfr.columns.column import Column, Keys, Length
+from tfr.columns.numbers import needs_float64
+from tfr.columns.typed.cast import merged
+from tfr.errors import UsageError
+from tfr.features import Feature, NumberDtype
+
+MAX_DIMENSIONS = 16
+
+
+class Array(Column, frozen=True, kw_only=True, tag="array"):
+    """Numbers of one dtype and shape, stored as little-endian bytes in C order."""
+
+    dtype: NumberDtype
+    shape: Annotated[tuple[Length, ...], Meta(max_length=MAX_DIMENSIONS)]
+
+    aliases = ("tensor", "ndarray")
+    holds = "numbers"
+
+    @classmethod
+    def from_flag(cls, keys: Keys) -> Keys:
+        shape = keys.get("shape")
+        return keys | {"shape": re.findall(r"[^\s,x()[\]]+", shape)} if isinstance(shape, str) else keys
+
+    @property
+    def cost(self) -> int:
+        """The bytes of one value."""
+        return math.prod(self.shape) * np.dtype(self.dtype).itemsize
+
+    @property
+    def features(self) -> list[Feature]:
+        return [Feature(self.name, self.feature_type, self.dtype, self.shape, raw=True)]
+
+    def check(self) -> None:
+        super().check()
+        if self.cost > MAX_ROW_BYTES:
+            raise UsageError("`shape` gives more than 64 MiB, the limit for a row. Cut the arrays into rows.")
+
+    def parse(self, cells: pa.Array, style: Style) -> Parsed:
+        return self.cast_objects([cell.decode(errors="replace") for cell in arrays.each(cells)], style)
+
+    def cast(self, values: pa.Array, style: Style) -> Parsed:
+        if types.is_large_string(values.type):
+            return super().cast(values, style)
+        if types.is_large_binary(values.type):
+            return self.cast_objects(values.to_pylist(), style)
+        items = values
+        for size in self.shape:
+            if not types.is_large_list(items.type):
+                return self._without(values, np.ones(len(values), bool), self._misshapen, style)
+            if (wrong := ~arrays.valid_of(items) | (np.diff(arrays.offsets_of(items)) != size)).any():
+                return self._without(values, wrong, self._misshapen, style)
+            items = items.flatten()
+        if not arrays.holds_numbers(items.type):
+            reason = self._misshapen if types.is_large_list(items.type) else _NOT_NUMBERS
+            return self._without(values, np.ones(len(values), bool), reason, style)
+        if items.null_count:
+            return self._without(values, ~arrays.valid_of(items), _NOT_NUMBERS, style)
+        return self._stored(arrays.numbers_of(items).reshape(len(values), -1))
+
+    def cast_objects(self, values: list[Any], style: Style) -> Parsed:
+        by_dtype: dict[np.dtype[Any], dict[int, Numbers]] = {}  # apart, or NumPy would round to a common one
+        bad = {}
+        for place, value in enumerate(values):
+            try:
+                if (numbers := self._numbers(value, style)) is not None:
+                    by_dtype.setdefault(numbers.dtype, {})[place] = numbers.ravel()
+            except BadValueError as error:
+                bad[place] = str(error)
+        parts = [
+            (np.array(list(own)), self._stored(np.stack(list(own.values())))) for own in by_dtype.values()
+        ]
+        parsed = merged(len(values), parts or [(np.arange(0), Parsed(arrays.binary_from([]), {}))], self)
+        return parsed._replace(bad=parsed.bad | bad)
+
+    def loss(self, cells: pa.Array, style: Style) -> str:
+        return f"is rounded to {self.dtype}. The `dtype` float64 keeps more digits"
+
+    @property
+    def _misshapen(self) -> str:
+        return f"the value does not have the `shape` {list(self.shape)}"
+
+    def _without(self, values: pa.Array, wrong: Mask, reason: str, style: Style) -> Parsed:
+        """Make bad rows of those that have a `wrong` item, and cast the others."""
+        wrong = np.asarray(wrong.reshape(len(values), -1).any(axis=1))
+        rest = np.flatnonzero(~wrong)
+        parts = [(rest, self.cast(arrays.take(values, rest), style))] if len(rest) else []
+        parsed = merged(len(values), parts, self)
+        return parsed._replace(bad=parsed.bad | dict.fromkeys(np.flatnonzero(wrong).tolist(), reason))
+
+    def _numbers(self, value: Any, style: Style) -> Numbers | None:
+        """A value as an array of the right shape, or None if it is missing."""
+        if isinstance(value, bytes):
+            if len(value) != self.cost:
+                raise BadValueError(f"the value has {len(value):,} bytes, and the array has {self.cost:,}")
+            return np.frombuffer(value, np.dtype(self.dtype).newbyteorder("<"))
+        if isinstance(value, str):
+            try:
+                value = None if style.is_null(value) else json.loads(value)
+            except (ValueError, RecursionError):
+                raise BadValueError(f"{value!r:.80} is not JSON, such as [[1, 2], [3, 4]]") from None
+        if value is None or (self.shape and isinstance(value, float) and math.isnan(value)):
+            return None
+        try:
+            numbers = np.asarray(value)
+        except ValueError:
+            raise BadValueError(self._misshapen) from None
+        if numbers.shape != self.shape:
+            raise BadValueError(f"{self._misshapen}, but {list(numbers.shape)}")
+        if numbers.dtype.kind not in "biufc":
+            raise BadValueError(_NOT_NUMBERS)
+        if numbers.dtype.kind == "f" and np.dtype(self.dtype).kind in "iu" and np.abs(numbers).max() >= 2**53:
+            return self._exactly(value)
+        return numbers
+
+    def _exactly(self, value: Any) -> Numbers:
+        """NumPy makes floats of large integers that stand beside other numbers."""
+        try:
+            if ((whole := np.array(value, object).astype(self.dtype)) == np.array(value, object)).all():
+                return whole
+        except (OverflowError, ValueError):
+            pass
+        raise BadValueError(f"the `dtype` {self.dtype} can't hold all of the numbers")
+
+    def _stored(self, numbers: Numbers) -> Parsed:
+        """Store each row of a matrix."""
+        dtype = np.dtype(self.dtype).newbyteorder("<")
+        if numbers.dtype == dtype:
+            return Parsed(arrays.fixed_width(np.ascontiguousarray(numbers)), {})
+        with np.errstate(all="ignore"):
+            stored = (numbers if dtype.kind == "c" else numbers.real).astype(dtype)
+        fits = np.isfinite(stored) | ~np.isfinite(numbers) if dtype.kind in "fc" else stored == numbers
+        fits &= dtype.kind == "c" or numbers.imag == 0
+        valid = fits.all(axis=1)
+        bad = {
+            row: f"the `dtype` {self.dtype} can't hold {numbers[row, fits[row].argmin()]}"
+            for row in np.flatnonzero(~valid).tolist()
+        }
+        rounded = valid & needs_float64(numbers.real).any(axis=1) if dtype == np.float32 else valid & False
+        return Parsed(arrays.with_valid(arrays.fixed_width(stored), valid), bad, np.flatnonzero(rounded))
+
+
+_NOT_NUMBERS = "an item is missing, or is no number that an array can hold"

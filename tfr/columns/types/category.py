@@ -1,0 +1,182 @@
+"""The type `category`, and what it shares with `category_list`."""
+
+from collections.abc import Callable
+from functools import cache
+from typing import Annotated, Any
+
+import numpy as np
+import pyarrow as pa
+from msgspec import Meta
+from msgspec.structs import asdict, replace
+
+from tfr import arrays
+from tfr.arrays import Mask, pc
+from tfr.columns.base import Parsed, Style, as_text, null_cells
+from tfr.columns.column import Column, Keys, Positive, Section, Text, without
+from tfr.columns.vocabulary import Vocabulary
+from tfr.errors import UsageError
+from tfr.features import Feature
+from tfr.words import repeated
+
+
+class Fit(Section, frozen=True, kw_only=True):
+    """Which of a category's values get into its vocabulary."""
+
+    min_count: Positive = 1
+    max_values: Positive | None = None
+
+
+class Categorical(Column, frozen=True, kw_only=True):
+    """Any type with a vocabulary. Until that is known, its parser gives the texts that `fit` counts."""
+
+    values: Annotated[tuple[str, ...], Meta(min_length=1)] | None = None
+    fit: bool | Fit | None = None
+    values_from: Text | None = None
+    unknown: Text | None = None
+
+    stored, holds = "int64", "names"
+
+    @property
+    def vocabulary(self) -> Vocabulary | None:
+        return None
+
+    @property
+    def shares_with(self) -> str | None:
+        """The column whose vocabulary it has, if its `values_from` is `#NAME`."""
+        return self.values_from[1:] if self.values_from and self.values_from[0] == "#" else None
+
+    @property
+    def added_entries(self) -> list[str]:
+        """The entries that its other keys add to the vocabulary."""
+        return [] if self.unknown is None else [self.unknown]
+
+    @property
+    def features(self) -> list[Feature]:
+        """A vocabulary that is not among the keys is left out."""
+        values = self.values and (*self.values, *(e for e in self.added_entries if e not in self.values))
+        return [Feature(self.name, self.feature_type, self.stored, (), values, self.unknown)]
+
+    @property
+    def stands_alone(self) -> bool:
+        return bool(self.fit or self.values_from)
+
+    @classmethod
+    def from_flag(cls, keys: Keys) -> Keys:
+        return keys | {"values": keys["values"].split(",")} if isinstance(keys.get("values"), str) else keys
+
+    def shaping(self) -> Keys:
+        keys = super().shaping()
+        return (
+            keys | {"values_from": self.shares_with} if self.shares_with else without(keys, ["values_from"])
+        )
+
+    def check(self) -> None:
+        super().check()
+        if sum(map(bool, (self.values, self.fit, self.values_from))) != 1:
+            raise UsageError(
+                f"a {self.feature_type} column needs `values`, `fit` or `values_from`, and only one of them."
+            )
+        if self.values and (twice := repeated(self.values)) is not None:
+            raise UsageError(f"`values` lists {twice!r:.80} twice. Remove one.")
+        most = self.fit.max_values if isinstance(self.fit, Fit) else None
+        if most and most <= len(self.added_entries):
+            raise UsageError("`unknown` and `pad` count among `max_values`, and leave no room. Raise it.")
+
+    def ready(self, resolve: Callable[[str], str]) -> Column:
+        values = self.features[0].values
+        return self.knowing(Vocabulary.of(values, self.unknown)) if values else self
+
+    def knowing(self, vocabulary: Vocabulary) -> "Categorical":
+        """The column that stores the indices of this vocabulary."""
+        raise NotImplementedError
+
+    def sharing(self, vocabulary: Vocabulary) -> Vocabulary:
+        """Another's vocabulary, with this column's `unknown` and `pad`."""
+        return vocabulary.with_entries(self.added_entries, self.unknown)
+
+    def parse_defaults(self, cells: pa.Array) -> Parsed:
+        parsed = Column.parse_defaults(replace(self, unknown=None), cells)  # `unknown` takes no default
+        is_fitted = self.vocabulary is not None and not self.values
+        return (
+            parsed._replace(bad=dict.fromkeys(parsed.bad, "is not in the vocabulary"))
+            if is_fitted
+            else parsed
+        )
+
+    def parse_entries(self, cells: pa.Array, style: Style) -> Parsed:
+        """Give each cell its index or, with no vocabulary, the text that `fit` counts."""
+        if (vocabulary := self.vocabulary) is None:
+            return Parsed(_labels(cells, style), {})
+        indices = vocabulary.find(cells)
+        others = np.flatnonzero(indices < 0)
+        if not len(others):
+            return Parsed(arrays.to_arrow(indices), {})
+        texts = _stripped(arrays.take(cells, others))
+        indices[others] = vocabulary.find(texts)
+        others = others[(indices.take(others) < 0) & ~null_cells(as_text(texts), style)]
+        if self.unknown is not None:
+            indices[others] = vocabulary.index(self.unknown)
+            return Parsed(arrays.to_arrow(indices, indices >= 0), {}, changed={"unknown": others})
+        problem = (
+            "is not among the column's `values`"
+            if self.values
+            else "is not in the vocabulary (`unknown` would take it)"
+        )
+        shown = (text.decode(errors="replace") for text in arrays.each(arrays.take(cells, others)))
+        bad = {cell: f"{text!r:.80} {problem}" for cell, text in zip(others.tolist(), shown, strict=True)}
+        return Parsed(arrays.to_arrow(indices, indices >= 0), bad)
+
+    def are_entries(self, cells: pa.Array, style: Style) -> Mask:
+        """Which cells are entries, or may become some, although they spell a missing value."""
+        return self.vocabulary.find(cells) >= 0 if self.vocabulary else arrays.valid_of(_labels(cells, style))
+
+    @classmethod
+    def arrow_type(cls, feature: Feature) -> pa.DataType:
+        return pa.int64() if feature.values is None else pa.dictionary(pa.int32(), pa.string())
+
+    @classmethod
+    def decoded(cls, feature: Feature, value: Any) -> Any:
+        return feature.values[value] if feature.values and 0 <= value < len(feature.values) else value
+
+
+class Category(Categorical, frozen=True, kw_only=True, tag="category"):
+    """One of some texts, stored as its index in a vocabulary."""
+
+    aliases = ("categorical",)
+
+    def knowing(self, vocabulary: Vocabulary) -> Categorical:
+        return _Known(**asdict(replace(self, unknown=vocabulary.unknown)), known=vocabulary)
+
+    def parse(self, cells: pa.Array, style: Style) -> Parsed:
+        return self.parse_entries(cells, style)
+
+
+class _Known(Category, frozen=True, kw_only=True):
+    known: Vocabulary
+
+    @property
+    def vocabulary(self) -> Vocabulary:
+        return self.known
+
+
+def _stripped(cells: pa.Array) -> pa.Array:
+    """UTF-8 cells without white space at their ends."""
+    data = np.frombuffer(arrays.bytes_of(cells), np.int8)
+    if data.min(initial=127) > ord(" "):  # as in most ids: all ASCII, and no space
+        return cells
+    return pc.utf8_trim(as_text(cells), _spaces()).view(pa.large_binary())
+
+
+@cache
+def _spaces() -> str:
+    """What `str.strip` drops."""
+    return "".join(filter(str.isspace, map(chr, range(0x3001))))
+
+
+def _labels(cells: pa.Array, style: Style) -> pa.Array:
+    """Words such as `None` and `NA` may well be labels, so they are missing only if `null_values` says so."""
+    texts = _stripped(cells)
+    valid = (
+        ~null_cells(as_text(texts), style) if style.declares_nulls else np.diff(arrays.offsets_of(texts)) > 0
+    )
+    return arrays.with_valid(texts, None if valid.all() else valid)

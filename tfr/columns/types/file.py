@@ -1,0 +1,122 @@
+"""The type `file`: a cell names a file, and the feature holds its bytes."""
+
+import os
+import re
+from collections.abc import Callable
+from contextlib import suppress
+
+import numpy as np
+import pyarrow as pa
+import xxhash
+from msgspec.structs import replace
+
+from tfr import arrays
+from tfr.arrays import Numbers
+from tfr.columns.base import MAX_ROW_BYTES, BadValueError, Parsed, Style
+from tfr.columns.column import Column, Keys, Text, without
+from tfr.columns.types.category import Category
+from tfr.errors import UsageError
+from tfr.storage.store import stays_inside
+
+_SLOT = re.compile(r"\{(?::0(\d\d?)d?)?\}")  # {} or {:06}, in a `path`
+
+
+class NamesFiles(Column, frozen=True, kw_only=True):
+    """Any type whose cells name files."""
+
+    root: Text | None = None
+    path: Text | None = None
+
+    @property
+    def cost(self) -> int:
+        return 1 << 17
+
+    def shaping(self) -> Keys:
+        return without(super().shaping(), ["root"])
+
+    def check(self) -> None:
+        super().check()
+        if self.root and "://" in self.root:
+            raise UsageError("`root` must be a local folder. Copy or mount the files.")
+        filled, slots = _SLOT.subn("cell", self.path or "{}")
+        if not slots or {"{", "}"} & set(filled):
+            raise UsageError(
+                f'`path` is {self.path!r:.80}. Put {{}} where the cell goes, as in "train/{{}}.jpg", or '
+                "{:06} to fill it up with zeros."
+            )
+        if not stays_inside(filled.removeprefix("./")):
+            raise UsageError(
+                f"`path` is {self.path!r:.80}. Give a path below `root`, and the folder as `root`."
+            )
+
+    def ready(self, resolve: Callable[[str], str]) -> Column:
+        if not os.path.isdir(root := os.path.abspath(resolve(self.root or "."))):
+            raise UsageError(f"Column {self.name!r}: its `root`, {root}, is not a folder.")
+        return replace(self, root=root)
+
+    def as_required(self) -> Column:
+        # This has the same missing values and no bad ones, and reads no file.
+        return Category(name=self.name, source=self.source, values=("?",), unknown="?")
+
+    def as_file(self) -> "File":
+        """The column that gives the same files as they are."""
+        return File(name=self.name, root=self.root, path=self.path, required=self.required)
+
+    def file_name(self, cell: str) -> str:
+        """The path, from `root`, of the file that a cell names."""
+        return _SLOT.sub(lambda slot: cell.strip().zfill(int(slot[1] or 0)), self.path) if self.path else cell
+
+    def sizes(self, cells: pa.Array) -> Numbers:
+        """The size of the file that each cell names, or 0 if there is none."""
+        sizes = np.zeros(len(cells), np.int64)
+        for index, cell in enumerate(cells.to_pylist()):
+            with suppress(OSError, ValueError):  # reading it tells why
+                path = os.path.join(self.root or ".", self.file_name(cell.decode()))
+                sizes[index] = os.path.getsize(path) if cell else 0
+        return sizes
+
+    def read(self, cells: pa.Array, style: Style) -> Parsed:
+        root = os.path.realpath(self.root or ".")
+        contents, valid = [b""] * len(cells), np.zeros(len(cells), bool)
+        bad, digest = {}, 0
+        for index, cell in enumerate(cells.to_pylist()):
+            if style.is_null(cell.decode()):
+                continue
+            name = self.file_name(cell.decode())
+            try:
+                contents[index], valid[index] = _read(name, root), True
+            except BadValueError as error:
+                bad[index] = f"{name!r:.200} {error}"
+            else:
+                digest += xxhash.xxh3_64_intdigest(contents[index], xxhash.xxh3_64_intdigest(cell))
+        return Parsed(arrays.with_valid(arrays.binary_from(contents), valid), bad, referenced=digest)
+
+
+class File(NamesFiles, frozen=True, kw_only=True, tag="file"):
+    """The path of a file, stored as that file's bytes."""
+
+    def parse(self, cells: pa.Array, style: Style) -> Parsed:
+        return self.read(cells, style)
+
+
+def file_under(root: str, name: str) -> str:
+    """The real path of a file below `root`, which is a real path too. Raise `ValueError` if it is none."""
+    path = os.path.realpath(os.path.join(root, name))
+    if os.path.commonpath([root, path]) != root:
+        raise BadValueError("leads outside the column's `root`")
+    if not os.path.isfile(path):  # opening a pipe would hang
+        raise BadValueError("is not a file under the column's `root`")
+    return path
+
+
+def _read(name: str, root: str) -> bytes:
+    try:
+        path = file_under(root, name)
+        if os.path.getsize(path) > MAX_ROW_BYTES:
+            raise BadValueError("is larger than 64 MiB, the limit for a row")
+        with open(path, "rb") as file:
+            return file.read()
+    except BadValueError:
+        raise
+    except (OSError, ValueError) as error:
+        raise BadValueError(f"can't be read: {getattr(error, 'strerror', error)}") from None

@@ -1,0 +1,246 @@
+"""The types `int_list`, `float_list`, `str_list` and `category_list`."""
+
+import re
+from collections.abc import Callable
+from typing import TYPE_CHECKING, ClassVar, Literal
+
+import numpy as np
+import pyarrow as pa
+from msgspec.structs import asdict, replace
+from pyarrow import types
+
+from tfr import arrays
+from tfr.arrays import Mask, Numbers, pc
+from tfr.batch import Change
+from tfr.columns.base import ITEM_STYLE, Parsed, Style, as_text, null_cells
+from tfr.columns.column import Column, ColumnType, Keys, Length
+from tfr.columns.lists import split_items
+from tfr.columns.typed.cast import cast_as_text, cast_values
+from tfr.columns.types.category import Categorical, Category
+from tfr.columns.types.number import FLOAT32_LOSS, Float, Int
+from tfr.columns.types.text import Str
+from tfr.columns.vocabulary import Vocabulary
+from tfr.errors import UsageError
+from tfr.features import Feature
+
+
+class Listed(Column, frozen=True, kw_only=True):
+    """What makes lists of another type's values. It declares no key, so that it can join any `Column`."""
+
+    is_list = True
+    item_type: ClassVar[ColumnType]
+
+    if TYPE_CHECKING:
+        separator: str | None = None
+        length: int | None = None
+        pad: str | int | float | None = None
+        truncate: Literal["start", "end"] | None = None
+
+    @property
+    def item(self) -> Column:
+        return self.item_type(name=self.name)
+
+    @property
+    def features(self) -> list[Feature]:
+        return [replace(super().features[0], shape=(self.length,) if self.length else None)]
+
+    @property
+    def cost(self) -> int:
+        return super().cost + 8 * (self.length or 0)
+
+    def check(self) -> None:
+        self._check_keys(need_length=["pad", "truncate"])
+        super().check()
+
+    def ready(self, resolve: Callable[[str], str]) -> Column:
+        if self.pad is not None and (pad := self._pad()).values.null_count:
+            raise UsageError(f"Column {self.name!r}: its `pad` {pad.bad.get(0, 'is empty')}.")
+        return super().ready(resolve)
+
+    def parse(self, cells: pa.Array, style: Style) -> Parsed:
+        texts = as_text(cells)
+        trimmed = pc.ascii_trim_whitespace(texts)
+        valid = self._are_lists(trimmed, style)
+        bad: dict[int, str] = {}
+        if self.separator == "":
+            offsets, items = arrays.offsets_from(valid), arrays.take(cells, np.flatnonzero(valid))
+        else:
+            offsets, items, bad = split_items(texts, trimmed, valid, self.separator, self.holds != "numbers")
+        return self._gather(offsets, items, self.item.parse, style, valid, bad, "an item is empty")
+
+    def cast(self, values: pa.Array, style: Style) -> Parsed:
+        is_text = types.is_large_string(values.type)
+        if types.is_large_list(values.type):
+            offsets, items = arrays.offsets_of(values), values.values
+        elif is_text and (self.separator == "" or (style.keeps_all and self.separator is None)):
+            offsets, items = np.arange(len(values) + 1), values
+        else:
+            return cast_as_text(values, self, style)
+        cast, valid = lambda own, style: cast_values(own, self.item, style), np.ones(len(values), bool)
+        return self._gather(
+            offsets, items, cast, style, valid, {}, "an item is missing, which a record can't hold"
+        )
+
+    def _are_lists(self, trimmed: pa.Array, style: Style) -> Mask:
+        """Which cells are not missing."""
+        return ~null_cells(trimmed, style)
+
+    def _pad(self) -> Parsed:
+        return self.item.parse(arrays.binary_from([str(self.pad).encode()]), ITEM_STYLE)
+
+    @property
+    def _is_fitted(self) -> bool:
+        return False
+
+    def _gather(
+        self,
+        offsets: Numbers,
+        items: pa.Array,
+        parse: Callable[[pa.Array, Style], Parsed],
+        style: Style,
+        valid: Mask,
+        bad: dict[int, str],
+        gap: str,
+    ) -> Parsed:
+        """Parse items, and make lists of them. A list is bad if an item is, or if it doesn't fit `length`."""
+        changed: dict[Change, Numbers] = {}
+        if self.truncate and self.length:  # first, so that a dropped item has no say
+            changed["truncated"] = np.flatnonzero(np.diff(offsets) > self.length)
+            lengths = np.minimum(np.diff(offsets), self.length)
+            starts = offsets[1:] - lengths if self.truncate == "start" else offsets[:-1]
+            offsets = arrays.offsets_from(lengths)
+            items = arrays.take(items, arrays.range_indices(starts, lengths))
+        parsed = parse(items, ITEM_STYLE._replace(keeps_all=style.keeps_all))
+        failed = np.flatnonzero(~arrays.valid_of(parsed.values))
+        owners, inexact = (offsets.searchsorted(which, "right") - 1 for which in (failed, parsed.inexact))
+        unseen: dict[int, str] = {}  # the last reason to give, since `fit` counts no item of a bad list
+        for item, owner in zip(failed.tolist(), owners.tolist(), strict=True):
+            reason = f"in the list, {parsed.bad.get(item, gap)}"
+            (unseen if self._is_fitted and item in parsed.bad else bad).setdefault(owner, reason)
+        changed |= {change: offsets.searchsorted(own, "right") - 1 for change, own in parsed.changed.items()}
+        values = parsed.values
+        if self.length:
+            offsets, values = self._fit_length(offsets, values, valid, bad)
+        bad = unseen | bad
+        valid[list(bad)] = False
+        return Parsed(arrays.lists(offsets, values, valid), bad, inexact, changed=changed)
+
+    def _fit_length(
+        self, offsets: Numbers, items: pa.Array, valid: Mask, bad: dict[int, str]
+    ) -> tuple[Numbers, pa.Array]:
+        """Pad short lists. A long one is a bad row, since only `truncate` may lose values."""
+        length, lengths = self.length or 0, np.diff(offsets)
+        misfits = (lengths != length) if self.pad is None else (lengths > length)
+        for cell in np.flatnonzero(valid & misfits).tolist():
+            remedy = " (`pad` would fill it)" if lengths[cell] < length else " (`truncate` would cut it)"
+            bad.setdefault(cell, f"the list has {lengths[cell]} values, and `length` is {length}{remedy}")
+        if self.pad is None:
+            return offsets, items
+        steps = np.arange(length)
+        layout = np.where(steps < lengths[:, None], offsets[:-1, None] + steps, len(items))
+        padded = arrays.take(pa.concat_arrays([items, self._pad().values]), layout)
+        return np.arange(len(offsets)) * length, padded
+
+
+class PlainList(Listed, frozen=True, kw_only=True):
+    separator: str | None = None
+    length: Length | None = None
+    pad: str | int | float | None = None
+    truncate: Literal["start", "end"] | None = None
+
+
+class IntList(PlainList, frozen=True, kw_only=True, tag="int_list"):
+    """A list of whole numbers."""
+
+    aliases = ("integer_list",)
+    item_type, stored, holds = Int, "int64", "numbers"
+    takes_codes = True
+
+
+class FloatList(PlainList, frozen=True, kw_only=True, tag="float_list"):
+    """A list of numbers, rounded to float32."""
+
+    item_type, stored, holds = Float, "float32", "numbers"
+    takes_codes = True
+
+    def loss(self, cells: pa.Array, style: Style) -> str:
+        if IntList(name=self.name, separator=self.separator).parse(cells, style).bad:
+            return f"{FLOAT32_LOSS}. The types `array` and `json` can keep all digits"
+        return f"{FLOAT32_LOSS}. The type `int_list` is exact for whole numbers"
+
+
+class StrList(PlainList, frozen=True, kw_only=True, tag="str_list"):
+    """A list of texts."""
+
+    aliases = ("string_list",)
+    item_type, holds = Str, "text"
+
+
+class CategoryList(Listed, Categorical, frozen=True, kw_only=True, tag="category_list"):
+    """A list of texts, each stored as its index in a vocabulary."""
+
+    separator: str | None = None
+    length: Length | None = None
+    pad: str | int | float | None = None
+    truncate: Literal["start", "end"] | None = None
+
+    aliases = ("categories",)
+
+    @property
+    def item(self) -> Column:
+        item = Category(name=self.name, values=self.values, unknown=self.unknown)
+        return replace(item.knowing(self.vocabulary), unknown=self.unknown) if self.vocabulary else item
+
+    @property
+    def added_entries(self) -> list[str]:
+        pad = [] if self.pad is None or isinstance(self.pad, int) else [str(self.pad)]
+        return list(dict.fromkeys([*super().added_entries, *pad]))
+
+    @classmethod
+    def from_flag(cls, keys: Keys) -> Keys:
+        is_index = re.fullmatch("-?[0-9]{1,19}", str(keys.get("pad")))  # as a text it would be an entry
+        return super().from_flag(keys | {"pad": int(keys["pad"])} if is_index else keys)
+
+    def given(self) -> Keys:
+        keys = super().given()
+        last = {key: keys.pop(key) for key in ("fit", "values_from", "unknown") if key in keys}
+        return keys | last
+
+    def check(self) -> None:
+        super().check()
+        if not isinstance(self.pad, int):
+            return
+        if abs(self.pad) >= 2**63:
+            raise UsageError("`pad` does not fit int64. Give -1, or a text.")
+        if self.fit and self.pad >= (1 if self.unknown else 0):
+            raise UsageError(
+                f'`pad` {self.pad} would be the index of a fitted value. Give -1, or a text such as "<pad>", '
+                "which gets an index of its own."
+            )
+
+    def knowing(self, vocabulary: Vocabulary) -> Categorical:
+        return _KnownList(**asdict(replace(self, unknown=vocabulary.unknown)), known=vocabulary)
+
+    def _are_lists(self, trimmed: pa.Array, style: Style) -> Mask:
+        valid = super()._are_lists(trimmed, style)
+        if len(nulls := np.flatnonzero(~valid)):
+            valid[nulls] = self.are_entries(arrays.take(trimmed, nulls).view(pa.large_binary()), style)
+        return valid
+
+    def _pad(self) -> Parsed:
+        if not self.vocabulary:
+            return Parsed(arrays.binary_from([b""]), {})  # `fit` counts no empty text
+        index = self.pad if isinstance(self.pad, int) else self.vocabulary.index(str(self.pad))
+        return Parsed(arrays.to_arrow(np.array([index])), {})
+
+    @property
+    def _is_fitted(self) -> bool:
+        return bool(self.vocabulary) and not self.values
+
+
+class _KnownList(CategoryList, frozen=True, kw_only=True):
+    known: Vocabulary
+
+    @property
+    def vocabulary(self) -> Vocabulary:
+        return self.known
