@@ -1,7 +1,7 @@
 """Rows on their way from an input to a shard, and what is reported of them."""
 
 from collections.abc import Iterator
-from typing import Generic, Literal, NamedTuple, Protocol, Self, TypeVar
+from typing import Any, Generic, Literal, NamedTuple, Protocol, Self, TypeVar
 
 import msgspec
 import numpy as np
@@ -51,6 +51,7 @@ class Tally(msgspec.Struct, omit_defaults=True):
     doubtful: dict[str, int] = {}  # rows that are written but worth a warning, by its words
     warnings: dict[str, str] = {}  # the first for each column
     referenced: int = 0  # the sum of the hashes of all files that cells name
+    sightings: list[Any] = []  # for the check of a guess; see inputs/watch.py
 
     def add(self, other: "Tally") -> None:
         for field in ("rejected", "missing", "truncated", "unknown", "reencoded", "tokens", "doubtful"):
@@ -58,6 +59,7 @@ class Tally(msgspec.Struct, omit_defaults=True):
             for key, count in getattr(other, field).items():
                 counts[key] = counts[key] + count if key in counts else count
         self.packed += other.packed
+        self.sightings += other.sightings
         self.warnings = other.warnings | self.warnings
         self.referenced = (self.referenced + other.referenced) % 2**63
 

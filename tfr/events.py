@@ -23,7 +23,7 @@ class Note(NamedTuple):
 class Began(NamedTuple):
     """A stage has started."""
 
-    stage: Literal["scan", "count", "shuffle", "split", "pack", "convert", "upload"]
+    stage: Literal["scan", "check", "count", "shuffle", "split", "pack", "convert", "upload"]
     total: int  # bytes for "scan", files for "upload", else rows
 
 

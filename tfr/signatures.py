@@ -4,7 +4,11 @@ import re
 from typing import Literal
 
 COMPRESSIONS = {f"{name} data": name for name in ("gzip", "bzip2", "xz", "zstd")}  # by kind
-TABLES: dict[str, Literal["parquet", "arrow"]] = {"a Parquet file": "parquet", "an Arrow file": "arrow"}
+TABLES: dict[str, Literal["parquet", "arrow", "numpy"]] = {
+    "a Parquet file": "parquet",
+    "an Arrow file": "arrow",
+    "a NumPy array": "numpy",
+}
 
 # Each is long enough that no table starts with it: PAR1 alone is also the name of a gene.
 _SIGNATURES = {

@@ -8,7 +8,8 @@ import pytest
 import tfr
 from tests.support.run import read_rows
 from tests.support.shards import image
-from tfr.inference.draft import draft_metadata, to_json
+from tfr.inference.draft import to_json
+from tfr.inference.files import draft_metadata
 from tfr.inference.hints import Hints
 from tfr.storage import Access
 
@@ -16,7 +17,8 @@ from tfr.storage import Access
 def infer(content, file="data.csv", **hints):
     """The metadata, once it has converted with no editing, and the records."""
     Path(file).write_bytes(content.encode() if isinstance(content, str) else content)
-    metadata, _ = draft_metadata([file], Hints(**hints), Access())
+    draft = draft_metadata([file], Hints(**hints), Access())
+    metadata = {"_guesses": [note.text for note in draft.notes + draft.remarks]} | draft.document
     Path("m.json").write_text(to_json(metadata))
     assert tfr.convert("m.json", only_convert=True).rejected == 0
     return metadata, read_rows()
@@ -187,15 +189,15 @@ def test_headers(content, names, rows):
 
 
 def test_a_category_has_the_values_of_all_rows_though_types_come_from_a_sample(monkeypatch):
-    monkeypatch.setattr("tfr.inference.csv.sample.SAMPLE_BYTES", 1000)
+    monkeypatch.setattr("tfr.inference.files.UNCHECKED_SAMPLE_BYTES", 1000)
     metadata, rows = infer("label,n\n" + "b,1\n" * 100_000 + "a,2\n", category=["label"])
     assert (metadata["columns"][0]["values"], rows[-1]) == (["a", "b"], {"label": 0, "n": 2})
     assert "from the start of 1 of 1 file" in metadata["_guesses"][0]
 
 
 def test_a_stray_word_that_makes_numbers_text_is_named():
-    metadata, _ = infer("n,v\n" + "1,2.5\n" * 9 + "2,#DIV/0!\n")
-    assert "'v' has mostly numbers, but is text because of '#DIV/0!'." in metadata["_guesses"]
+    metadata, _ = infer("n,v\n" + "1,2.5\n" * 9 + "2,pending\n")
+    assert "'v' has mostly numbers, but is text because of 'pending'." in metadata["_guesses"]
 
 
 def test_points_between_semicolons_are_not_guessed():
@@ -345,7 +347,7 @@ def test_binary_files_are_refused_by_name(content, kind):
 
 def test_damaged_utf8_is_still_utf8():
     Path("data.csv").write_bytes("t,y\ncafé,1\nüber,2\n".encode() + b"\xff,3\n")
-    metadata, notes = draft_metadata(["data.csv"], Hints(), Access())
+    metadata, notes, *_ = draft_metadata(["data.csv"], Hints(), Access())
     assert metadata["convert"]["encoding"] == "utf-8"
     assert "line 4: the row is not valid utf-8" in " ".join(note.text for note in notes)
 

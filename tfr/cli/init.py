@@ -17,6 +17,7 @@ if TYPE_CHECKING:
 @click.argument("files", nargs=-1, required=True, type=PATH)
 @click.option("-o", "--output", type=PATH, help="Write to this file. [default: standard output]")
 @click.option("--overwrite", is_flag=True, help="Replace that file if it exists.")
+@click.option("--all", "checks", is_flag=True, help="Check the types on every row, and not on a sample.")
 @metadata_options
 @reading_options
 def command(
@@ -30,7 +31,8 @@ def command(
     Example:
       tfr init 'data/*.csv' --category label -o metadata.json
     """
-    from tfr.inference.draft import draft_metadata, to_json
+    from tfr.inference.draft import to_json
+    from tfr.inference.files import draft_metadata
     from tfr.inference.hints import Hints
     from tfr.inputs.spool import Spool
     from tfr.storage import LocalStore
@@ -40,7 +42,13 @@ def command(
     if output and os.path.exists(output) and not overwrite:
         raise UsageError(f"{output} exists. Pass --overwrite to replace it.")
     with Spool() as spool:
-        metadata, notes = draft_metadata(files, Hints(**hints), access, spool)
+        draft = draft_metadata(files, Hints(**hints), access, spool)
+        if draft.evidence:
+            from tfr.pipeline.guessed import checked_on_all_rows
+
+            draft = checked_on_all_rows(draft, access, spool)
+    notes = draft.notes + draft.remarks
+    metadata = {"_guesses": [note.text for note in notes]} | draft.document
     for note in notes:
         say(f"Warning: {note.text}" if note.level == "warning" else note.text)
     if output:

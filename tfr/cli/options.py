@@ -29,7 +29,7 @@ _METADATA_OPTIONS = (
         "-m",
         "--mode",
         metavar="TYPE",
-        help="csv, tsv, jsonl, parquet, arrow or tfrecord. [default: from the files]",
+        help="csv, tsv, json, jsonl, parquet, arrow, numpy or tfrecord. [default: from the files]",
     ),
     click.option(
         "--column", multiple=True, metavar="NAME=TYPE,...", help="A column's type and keys. Repeatable."
@@ -55,6 +55,7 @@ _METADATA_OPTIONS = (
     flag("--trim/--no-trim", help="Whether to drop spaces at the start of each cell."),
     click.option("--encoding", metavar="NAME", help="Such as cp949 or windows-1252."),
     click.option("--decimal", type=click.Choice([".", ","]), help="The decimal mark."),
+    click.option("--rows-at", metavar="KEY", help="The list that holds the rows, in a JSON object."),
 )
 
 

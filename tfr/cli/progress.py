@@ -15,6 +15,7 @@ BARS_AFTER = 0.3  # seconds; a shorter run never pays for importing rich
 LINE_EVERY = 15.0
 _TITLES = {
     "scan": "Scanning",
+    "check": "Checking",
     "count": "Counting",
     "shuffle": "Shuffling",
     "split": "Splitting",
@@ -40,7 +41,9 @@ class Stage:
         amount = f"{self.count:,} of {self.total:,} {'files' if self.name == 'upload' else 'rows'}"
         if self.name == "scan":
             amount = f"{readable_size(self.count)} of {readable_size(self.total)}"
-        figures = amount if self.name == "count" else f"{amount}, {self.bytes / seconds / 1e6:.1f} MB/s"
+        figures = (
+            amount if self.name in ("check", "count") else f"{amount}, {self.bytes / seconds / 1e6:.1f} MB/s"
+        )
         if 0 < self.count < self.total:
             minutes, rest = divmod(round(seconds * (self.total - self.count) / self.count), 60)
             return f"{figures}, {minutes}:{rest:02} left"
@@ -64,6 +67,8 @@ class Display:
     def on_event(self, event: Event) -> None:
         with self._lock:
             if isinstance(event, Began):
+                if (earlier := self._stages.get(event.stage)) and earlier.bar is not None:
+                    self._bars.remove_task(earlier.bar)
                 self._stages[event.stage] = Stage(event.stage, event.total, began=time.monotonic())
             elif isinstance(event, Advanced):
                 stage = self._stages[event.stage]

@@ -86,6 +86,13 @@ class HeldFile(msgspec.Struct, frozen=True):
     referenced: tuple[str, int] | None = None  # a hash of the files that its cells name, and the rows without
 
 
+class Guessed(msgspec.Struct, frozen=True):
+    """Says that tfr chose the types, and checked them on every row."""
+
+    question: str  # a hash of the input and of all that was not guessed, which have just one answer
+    declared: tuple[str, ...]  # the columns that were not guessed
+
+
 class Growth(msgspec.Struct, frozen=True):
     """The settings and the input files: all that an append, a drop and --like have to know."""
 
@@ -97,6 +104,7 @@ class Growth(msgspec.Struct, frozen=True):
     counts: dict[int, dict[str, Any]] = {}  # by append, once there is one: its part of the manifest's counts
     dropped: tuple[HeldFile, ...] = ()
     copies: tuple[HeldFile, ...] = ()  # compressed copies of the others, so that no run unpacks them again
+    guessed: Guessed | None = None
 
 
 class Manifest(msgspec.Struct, frozen=True, kw_only=True):

@@ -24,6 +24,10 @@ class ResumeLog:
         self._ahead: dict[int, tuple[Tally, int]] = {}
 
     @property
+    def has_begun(self) -> bool:
+        return self._work.has("log")
+
+    @property
     def is_forced(self) -> bool:
         """Whether a forced run has begun, and no run has finished since."""
         return self._work.has("forced")

@@ -10,6 +10,7 @@ from msgspec.structs import asdict, replace
 from tfr.columns.column import without
 from tfr.columns.tokens.fetch import TokenizerSpec
 from tfr.columns.types import tokenised
+from tfr.columns.types.category import Categorical
 from tfr.dataset.compatible import gains_entries
 from tfr.dataset.fingerprint import shaping
 from tfr.dataset.manifest import Manifest
@@ -22,7 +23,16 @@ from tfr.words import some
 REMEDY = "Use the dataset's settings, or drop --append and convert all of the input with --overwrite."
 # These are kept for runs that have no metadata file. The features show what a vocabulary's keys came to, and
 # each file may need another answer about its last row.
-_NOT_COMPARED = ("file_type", "max_missing", "fit", "values_from", "tokenizer_name", "footer", "root")
+_NOT_COMPARED = (
+    "file_type",
+    "max_missing",
+    "fit",
+    "values_from",
+    "tokenizer_name",
+    "footer",
+    "root",
+    "rows_at",
+)
 _OF_A_FILE = ("delimiter", "encoding", "quot", "escape", "trim", "skip_", "header", "`source`")
 
 
@@ -39,6 +49,8 @@ def settings_of(
             "tokenizer": spec and spec.digest,
             "max_missing": column.max_missing,
         }
+        if isinstance(column, Categorical) and column.shares_with:
+            more["values_from"] = column.values_from
         columns.append(
             without(column.shaping(), ["values"]) | {k: v for k, v in more.items() if v is not None}
         )

@@ -43,8 +43,14 @@ class TaskReport(msgspec.Struct, omit_defaults=True):
         return encoded.records
 
     def send_ahead(self) -> Iterator["TaskReport"]:
-        """Move any rejects, and the counts so far, to a report of their own."""
+        """Move any rejects, and the counts so far, to a report of their own. Or else move the sightings."""
         if self.rejects:
             ahead = TaskReport(self.position, tally=self.tally, rejects=self.rejects)
             self.tally, self.rejects = Tally(), b""
+            yield ahead
+        elif self.tally.sightings:
+            ahead, self.tally.sightings = (
+                TaskReport(self.position, tally=Tally(sightings=self.tally.sightings)),
+                [],
+            )
             yield ahead

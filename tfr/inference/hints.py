@@ -26,5 +26,6 @@ class Hints(NamedTuple):
     skip_rows: int | None = None
     header_rows: int | None = None
     footer: str | None = None  # "" for none
-    converts: bool = False  # these two are set by the direct form
+    rows_at: str | None = None
+    checks: bool = False  # whether all rows will check the guess
     append: bool = False

@@ -72,7 +72,7 @@ def check_one_root(name: str, root: str, first: Entry, entries: list[Entry]) -> 
 
 def _may_name_images(convert: Keys, entry: Entry, access: Access) -> bool:
     """A quick look at a text file, which spares most of them a scan."""
-    if convert.get("file_type") in ("parquet", "arrow"):
+    if convert.get("file_type") in ("parquet", "arrow", "numpy"):
         return True
     head = read_head(identify(entry, access, convert.get("encoding")), access)
     return bool(re.search(_EXTENSION.encode(), head[: 1 << 16]))

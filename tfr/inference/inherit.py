@@ -24,7 +24,7 @@ from tfr.inputs.discover import resolve
 from tfr.inputs.spool import Spool
 from tfr.metadata.flags import Keys, parse_columns, with_columns
 from tfr.metadata.load import load
-from tfr.metadata.model import DELIMITED, Options
+from tfr.metadata.model import DELIMITED, Options, listed
 from tfr.storage import Access, LocalStore, destination_url, join, store_for
 from tfr.words import some
 
@@ -80,7 +80,8 @@ def for_files(
             f"settings for CSV such as {sources.entries[0].url}. Give files of that format."
         )
     file_type = sources.file_type or convert.get("file_type")
-    document = document | {"convert": convert | {"from_path": sources.patterns, "file_type": file_type}}
+    convert = convert | {"from_path": sources.patterns, "file_type": file_type}
+    document = document | {"convert": convert if file_type == "jsonl" else convert | {"rows_at": None}}
     if files := (document.get("splits") or {}).get("files"):
         del document["convert"]["from_path"]
         document["splits"] = {"files": by_split(dataset.name, files, dataset.files, sources, access)}
@@ -94,7 +95,19 @@ def for_files(
         own["name"] for own in held if "root" in own and not dataset.files
     }
     columns = with_roots(document, columns, given, sources.entries, access, notes)
-    return document | ({"columns": columns} if columns else {}), notes
+    document |= {"columns": columns} if columns else {}
+    _check_categories(document, listed(options.get("category")))
+    return document, notes
+
+
+def _check_categories(document: Keys, names: tuple[str, ...]) -> None:
+    """Raise unless the columns that --category names are categories in the dataset that is appended to."""
+    types = {column["name"]: column["feature_type"] for column in document.get("columns", ())}
+    for name in (name for name in names if types.get(name) != "category"):
+        raise UsageError(
+            f"The dataset {document['name']!r} has no category {name!r}, and an append keeps its types. "
+            "Drop --category, or drop --append and convert all of the input with --overwrite."
+        )
 
 
 def with_vocabularies(columns: list[Keys], held: list[Keys]) -> list[Keys]:

@@ -99,7 +99,11 @@ def with_roots(
             check_one_root(name, roots[name], entries[0], entries)
         if name in roots:
             notes.append(Note(f"The files of {name!r} are taken from {roots[name]!r}."))
-        elif document["convert"].get("file_type") not in ("parquet", "arrow"):  # those may hold the images
+        elif document["convert"].get("file_type") not in (
+            "parquet",
+            "arrow",
+            "numpy",
+        ):  # those may hold the images
             raise no_path(name, "root")
     return [own | {"root": roots[own["name"]]} if own["name"] in roots else own for own in columns]
 

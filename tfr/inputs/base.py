@@ -6,13 +6,15 @@ of input files are spans, and those of a shuffle's spill files are runs of bucke
 To test a format, add it to `INPUTS` in tests/inputs/test_contract.py, which checks the promises below.
 """
 
-from typing import Protocol, TypeVar
+from collections.abc import Sequence
+from typing import Protocol, Self, TypeVar
 
 import pyarrow as pa
 
 from tfr.arrays import CellsInText, Numbers
 from tfr.columns.base import Parsed, Style
-from tfr.columns.column import Column
+from tfr.columns.column import Column, Keys
+from tfr.events import Note
 
 Place = TypeVar("Place")
 Made = TypeVar("Made", covariant=True)
@@ -65,3 +67,20 @@ class TypedBlock(Block, Protocol):
 
     def parsed(self, fields: Numbers, column: Column, style: Style, decode: bool) -> Parsed:
         """The same, cast to a column's type. With `decode`, a class label's number gives way to its name."""
+
+
+class Evidence(Protocol):
+    """What some rows show of the types that their columns need. It is the same in any order of the rows."""
+
+    @property
+    def sources(self) -> Sequence[str]:
+        """Those whose cells it has to see."""
+
+    def after(self, block: Block, fields: Numbers) -> Self:
+        """With some more rows, in which `fields` are its sources. This object, if those add nothing."""
+
+    def merged(self, other: Self) -> Self:
+        """With what other rows have shown. This object, if that adds nothing."""
+
+    def guess(self, notes: list[Note] | None = None) -> tuple[list[Keys], Keys]:
+        """The narrowest columns that keep all those rows, and the keys of `convert` that they need."""

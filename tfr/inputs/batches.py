@@ -164,7 +164,7 @@ class _Builder:
 
     def _parsed(self, group: Group) -> Parsed:
         (first, *others), kind = self.parts, group.kind
-        style = self.style
+        style = self.style._replace(keeps_all=True) if kind.name in self.columns.strict else self.style
         if first.typed:  # such blocks share no batch
             return cast(TypedBlock, first).parsed(group.fields, kind, style, self.columns.decodes(kind))
         in_place = native.kernel and kind.parses_in_place and not others
@@ -177,7 +177,12 @@ class _Builder:
         self.tally.referenced += referenced
         self._blame(group, bad)
         self._warn(group, errors, lambda cells, style: "is a spreadsheet's error, so the value is missing")
-        self._warn(group, inexact, group.kind.loss)
+        if group.kind.name in self.columns.strict:
+            self._blame(
+                group, dict.fromkeys(inexact.tolist(), f"the type `{group.kind.feature_type}` would round it")
+            )
+        else:
+            self._warn(group, inexact, group.kind.loss)
         for change, cells in changed.items():
             rows, places = np.divmod(np.unique(cells), len(group.names))
             self.changed |= {(change, group.names[n]): rows[places == n] for n in np.unique(places).tolist()}

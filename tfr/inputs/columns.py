@@ -2,7 +2,7 @@
 
 import dataclasses
 import json
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import chain
@@ -24,7 +24,9 @@ from tfr.columns.until import Until
 from tfr.columns.vocabulary import Vocabulary
 from tfr.errors import UsageError
 from tfr.features import FIRST_RULES, TokenizerFacts
+from tfr.inputs.base import Evidence
 from tfr.inputs.discover import resolve
+from tfr.inputs.watch import Watched
 from tfr.metadata.model import ALL_COLUMNS, Convert, Metadata
 from tfr.storage import Access
 
@@ -35,7 +37,8 @@ _MOST_ROWS = 1 << 15  # all may be bad, and a reject takes about a kilobyte
 # For `count`, a batch has only the texts of the columns with `fit`, and the right bad rows.
 # For `hash`, it has only the hash of the files that its cells name, and the count of rows with none to read.
 # For `missing`, it has only the counts of missing values in the columns with `max_missing`.
-Purpose = Literal["write", "count", "hash", "missing"]
+# For `check`, there are no batches, and only the fields that a guess watches are read.
+Purpose = Literal["write", "count", "hash", "missing", "check"]
 
 
 class Group(NamedTuple):
@@ -71,6 +74,22 @@ class ColumnSet:
     limited_groups: list[Group]  # the columns with `max_missing`, as `required` ones
     rules: int
     purpose: Purpose = "write"
+    watched: Watched | None = None  # while a guess is being checked
+    is_guessed: bool = False  # then every key of JSON has a column, and none needs a warning
+    strict: frozenset[str] = frozenset()  # guessed columns in an append, which may change no value
+
+    def watching(self, evidence: Evidence, guessed: Collection[str]) -> "ColumnSet":
+        """Show all rows to a guess. That settles the decimal mark of the `guessed` columns, not the scan."""
+        fields = {name: field for field, name in enumerate(dict.fromkeys([*self.fields, *evidence.sources]))}
+        watched = Watched(evidence, np.array([fields[name] for name in evidence.sources], np.int64))
+        asked = np.array([self.fields[field] not in guessed for field in self.numeric_fields], bool)
+        return dataclasses.replace(
+            self,
+            fields=tuple(fields),
+            watched=watched,
+            numeric_fields=self.numeric_fields[asked],
+            whole=self.whole[asked],
+        )
 
     def decodes(self, column: Column) -> bool:
         """Whether a column takes what stored numbers stand for. One of numbers takes them as they are."""
@@ -102,7 +121,9 @@ class ColumnSet:
         """The fields whose cells are used, with their names. A column with `skip` may not be."""
         groups = [*self.groups, *self.split_groups, *self.limited_groups]
         used = chain(*(g.fields for g in groups), *(g.second.fields for g in groups if g.second))
-        return {field: self.fields[field] for field in sorted(set(map(int, used)))}
+        watched = self.watched.fields if self.watched and self.purpose in ("write", "check") else ()
+        read = chain(watched, () if self.purpose == "check" else used)
+        return {field: self.fields[field] for field in sorted(set(map(int, read)))}
 
     @property
     def file_groups(self) -> list[Group]:
@@ -124,7 +145,9 @@ class ColumnSet:
         return {name: spec.facts for name, spec in self.tokenizers.items()}
 
 
-def arrange_columns(metadata: Metadata, base: str, access: Access) -> ColumnSet:
+def arrange_columns(
+    metadata: Metadata, base: str, access: Access, strict: frozenset[str] = frozenset()
+) -> ColumnSet:
     """Group the columns, check their keys, and fetch their tokenizers. Relative paths start at `base`."""
     by_name = {column.name: column for column in metadata.columns}
     fields = {header: field for field, header in enumerate(dict.fromkeys(c.header for c in metadata.columns))}
@@ -139,12 +162,18 @@ def arrange_columns(metadata: Metadata, base: str, access: Access) -> ColumnSet:
 
     kept = metadata.written
     alike, same = _alike(kept, by_default=False), _alike(kept, by_default=True)
+    alike = [
+        part
+        for own in alike
+        for key in (False, True)
+        if (part := [c for c in own if (c.name in strict) == key])
+    ]
     # Records have columns with the same default side by side, and a split may depend on their bytes.
     ranks = {column.name: rank for rank, column in enumerate(chain(*same))}
     groups = []
     for columns in alike:
         group = _group(columns, fields, base)
-        if len(alike) < len(same):
+        if list(map(len, alike)) != list(map(len, same)):
             group = group._replace(ranks=np.array([ranks[name] for name in group.names]))
         for kind in tokenised(columns):
             spec = fetch_tokenizer(kind, resolve(kind.tokenizer or "", base), metadata.rules, access)
@@ -192,6 +221,7 @@ def arrange_columns(metadata: Metadata, base: str, access: Access) -> ColumnSet:
         _batch_rows(kept, groups),
         [_group(columns, fields, base) for columns in _alike(limited, by_default=False)],
         metadata.rules,
+        strict=strict,
     )
 
 

@@ -26,8 +26,15 @@ _FILE_TYPES: dict[str, FileType] = {
     **dict.fromkeys(["parquet", "parq", "pq"], "parquet"),
     **dict.fromkeys(["arrow", "arrows", "feather", "ipc"], "arrow"),
     **dict.fromkeys(["jsonl", "ndjson", "jsonlines"], "jsonl"),
+    **dict.fromkeys(["npy", "npz"], "numpy"),
 }
-_FAMILIES = ({"csv", "tsv"}, {"parquet"}, {"arrow"}, {"jsonl"})  # the formats that are read together
+_FAMILIES = (
+    {"csv", "tsv"},
+    {"parquet"},
+    {"arrow"},
+    {"jsonl"},
+    {"numpy"},
+)  # the formats that are read together
 _PARTITION = re.compile(r"(?:^|(?<=/))([^/=]+)=([^/]*)(?=/)")
 _WORKBOOKS = (".xlsx", ".xlsm", ".xlsb", ".ods")
 
@@ -148,6 +155,7 @@ def _tables(folder: str, entries: list[Entry], file_type: FileType | None, notes
     """The files of a folder that have the extension of one kind of table, or else all."""
     by_type = [(file_type_of(entry.url), entry) for entry in entries]
     families = [own for own in _FAMILIES if file_type in (None, *own) and any(t in own for t, _ in by_type)]
+    families = families[:-1] if families[1:] and {"numpy"} in families else families  # arrays beside a table
     if not families:
         return entries
     family, *rivals = families

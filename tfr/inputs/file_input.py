@@ -1,5 +1,6 @@
 """What the inputs of all file formats share."""
 
+import dataclasses
 import os
 import re
 from abc import ABC, abstractmethod
@@ -82,10 +83,12 @@ class FileInput(ABC):
         part.entries = FoundFiles(part._files).entries
         return part
 
-    def with_metadata(self, metadata: Metadata) -> Self:
-        """The same files, for metadata that differs in how rows are split or tokenised."""
-        other, convert = copy(self), self.columns.convert
-        other.columns = arrange_columns(replace(metadata, convert=convert), self.base, self._access)
+    def with_metadata(self, metadata: Metadata, strict: frozenset[str] = frozenset()) -> Self:
+        """The same files and their hashes, for other metadata. `strict` is as in `ColumnSet`."""
+        other, convert = copy(self), replace(metadata.convert, file_type=self.columns.convert.file_type)
+        columns = arrange_columns(replace(metadata, convert=convert), self.base, self._access, strict)
+        other.columns = dataclasses.replace(columns, is_guessed=self.columns.is_guessed)
+        other.features = metadata.features or self.features
         other.tokenizers = {**self.tokenizers, **other.columns.tokenizer_facts}
         other._opened = None
         return other

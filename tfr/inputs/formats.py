@@ -1,7 +1,10 @@
 """Tell which format some files have, and make the input that reads it."""
 
+import json
+import re
 from collections.abc import Sequence
-from typing import Any
+from contextlib import suppress
+from typing import TYPE_CHECKING, Any
 
 from msgspec.structs import replace
 
@@ -15,12 +18,17 @@ from tfr.inputs.discover import file_type_of
 from tfr.inputs.file_input import FileInput
 from tfr.inputs.files import FoundFiles
 from tfr.inputs.folders.listed import is_marker
-from tfr.inputs.objects.jsonl import JsonlInput, parse_line
-from tfr.inputs.streams import identify, read_stored
+from tfr.inputs.objects.json_input import JsonInput, parse_line
+from tfr.inputs.streams import identify, read_stored, read_text
 from tfr.metadata.model import DELIMITED, FileType, Metadata
 from tfr.records.read import starts_with_record
 from tfr.signatures import TABLES, kind_of
 from tfr.storage import Access, Entry, store_for
+
+if TYPE_CHECKING:
+    from tfr.inputs.arrow.columnar import ColumnarInput
+
+_JSON_START = re.compile(rb'\s*(\[\s*)?\{\s*"')
 
 
 def file_type_among(entries: Sequence[Entry], access: Access, encoding: str | None) -> FileType | None:
@@ -46,6 +54,8 @@ def input_of(found: FoundFiles, metadata: Metadata, tell: Listener) -> FileInput
                 f"convert.file_type is {file_type}, and {first.url} is JSON Lines. Set file_type to jsonl, "
                 f"and give each column a key as its `name` or `source`, such as {key!r:.80}."
             )
+    if convert.rows_at and file_type != "jsonl":
+        raise UsageError(f"convert.rows_at is for JSON, and the input is {file_type or 'CSV'}. Remove it.")
     if file_type in DELIMITED:
         return CsvInput(metadata, found, tell)
 
@@ -54,20 +64,26 @@ def input_of(found: FoundFiles, metadata: Metadata, tell: Listener) -> FileInput
             raise UsageError(f"convert.{key} is for CSV and TSV, and the input is {file_type}. Remove it.")
     metadata = replace(metadata, convert=replace(convert, file_type=file_type))
     found = found._replace(by_split={split: without_markers(own) for split, own in found.by_split.items()})
-    # Each of these takes longer to import than a small run has to spare.
-    if file_type == "parquet":
-        from tfr.inputs.arrow.parquet import ParquetInput
-
-        return ParquetInput(metadata, found, tell)
-    if file_type == "arrow":
-        from tfr.inputs.arrow.ipc import IpcInput
-
-        return IpcInput(metadata, found, tell)
     if file_type == "tfrecord":
         from tfr.inputs.tfrecord.input import RecordInput
 
         return RecordInput(metadata, found, tell)
-    return JsonlInput(metadata, found, tell)
+    return (JsonInput if file_type == "jsonl" else columnar_input(file_type))(metadata, found, tell)
+
+
+def columnar_input(file_type: FileType | None) -> "type[ColumnarInput]":
+    # Each of these takes longer to import than a small run has to spare.
+    if file_type == "parquet":
+        from tfr.inputs.arrow.parquet import ParquetInput
+
+        return ParquetInput
+    if file_type == "numpy":
+        from tfr.inputs.numpy.input import NumpyInput
+
+        return NumpyInput
+    from tfr.inputs.arrow.ipc import IpcInput
+
+    return IpcInput
 
 
 def without_markers(entries: list[Entry]) -> list[Entry]:
@@ -75,15 +91,24 @@ def without_markers(entries: list[Entry]) -> list[Entry]:
 
 
 def _by_content(entry: Entry, access: Access, encoding: str | None) -> FileType | None:
-    if kind := TABLES.get(kind_of(next(read_stored(entry, access, 0, 512))) or ""):
+    start = next(read_stored(entry, access, 0, 512))
+    if kind := TABLES.get(kind_of(start) or "") or (
+        "numpy" if re.match(rb"PK\x03\x04.{26}[^\0]+\.npy", start, re.DOTALL) else None
+    ):
         return kind
     with store_for(entry.url, access).open(entry) as stream:
         if starts_with_record(stream):
             return "tfrecord"
-    line = _first_line(entry, access, encoding)
-    # JSON of another layout is refused there, with the remedy.
-    is_json = ".json" in entry.url.lower()[-10:] and line.startswith((b"[", b"{"))
-    return "jsonl" if is_json or _object_in(line) is not None else None
+    head = next(read_text(identify(entry, access, encoding), access), b"").lstrip()
+    if ".json" in entry.url.lower()[-10:] and head.startswith((b"[", b"{")):
+        return "jsonl"
+    # A table may have JSON in its first cell.
+    line = head.partition(b"\n")[0].decode(errors="replace").rstrip()
+    with suppress(ValueError, RecursionError):
+        value, end = json.JSONDecoder().raw_decode(line)
+        if end < len(line) or isinstance(value, dict):
+            return "jsonl" if end == len(line) else None
+    return "jsonl" if _JSON_START.match(head) else None
 
 
 def _first_line(entry: Entry, access: Access, encoding: str | None) -> bytes:

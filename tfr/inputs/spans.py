@@ -16,6 +16,7 @@ from tfr.inputs.base import Block
 from tfr.inputs.batches import to_batches
 from tfr.inputs.columns import ColumnSet, Purpose
 from tfr.inputs.ranges import even_ranges
+from tfr.inputs.watch import Sighting, Watch
 from tfr.storage import Access, Entry
 from tfr.storage.store import changed
 
@@ -70,6 +71,11 @@ class Span(NamedTuple, Generic[F]):
     end: int
     skip: int
     rows: int
+
+    @property
+    def range(self) -> range:
+        """The numbers of its rows in the file."""
+        return range(self.row + self.skip, self.row + self.skip + self.rows)
 
 
 Spans = Sequence[Span[Any]]
@@ -145,13 +151,29 @@ class SpanReader(ABC, Generic[F, S]):
         any number of times, and whatever span or batch it is in. If the input has changed, this raises.
         """
         rows = Cutter(part for span in spans for part in self._rows_of(span))
-        return (self.batches(self._cut(rows.take(count))) for count in counts)
+        parts = (self._cut(rows.take(count)) for count in counts)
+        if not (self.columns.watched and self.columns.purpose == "write"):
+            return map(self.batches, parts)
+        watch = self._watch(spans)
+        blocks = (map(watch.see, map(self.block_of, own)) for own in parts)
+        return (map(watch.stamped, to_batches(own, self.columns)) for own in blocks)
+
+    def look(self, spans: Sequence[Span[F]]) -> list[Sighting]:
+        """Show rows to the guess, and convert none."""
+        watch = self._watch(spans)
+        for part in self._cut(part for span in spans for part in self._rows_of(span)):
+            watch.see(self.block_of(part))
+        return watch.report(sum(span.rows for span in spans))
 
     def read_all(self, spans: Sequence[Span[F]]) -> Iterator[Batch]:
         return next(self.read(spans, [sum(span.rows for span in spans)]))
 
     def batches(self, parts: Iterator[S]) -> Iterator[Batch]:
         return to_batches(map(self.block_of, parts), self.columns)
+
+    def _watch(self, spans: Sequence[Span[F]]) -> Watch:
+        assert self.columns.watched
+        return Watch(self.columns.watched, ((span.source.url, span.range) for span in spans))
 
     def _cut(self, parts: Iterator[S]) -> Iterator[S]:
         step = self.columns.batch_rows

@@ -24,7 +24,7 @@ from tfr.metadata.model import (
     Upload,
     listed,
 )
-from tfr.metadata.rules import SIZING_KEYS, check_append, check_csv_flags, check_metadata, check_run
+from tfr.metadata.rules import SIZING_KEYS, check_append, check_format_flags, check_metadata, check_run
 from tfr.metadata.spelling import column_of, unknown, validated
 
 # The flags that differ from the keys they set.
@@ -67,7 +67,7 @@ def load(
     metadata, run = _overlay(metadata, options)
     if run.append:
         check_append(metadata, run)
-    check_csv_flags(options, metadata.convert.file_type)
+    check_format_flags(options, metadata.convert.file_type)
     check_metadata(metadata)
     check_run(run)
     return metadata, run

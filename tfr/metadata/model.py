@@ -20,7 +20,7 @@ WHITESPACE = "whitespace"  # as a delimiter: any run of spaces and tabs
 ALL_COLUMNS = "*"  # in splits.group_by
 TRAIN = "train"  # the split that `fit` counts
 
-FileType = Literal["csv", "tsv", "jsonl", "parquet", "arrow", "tfrecord"]
+FileType = Literal["csv", "tsv", "jsonl", "parquet", "arrow", "numpy", "tfrecord"]
 DELIMITED = (None, "csv", "tsv")  # the file types of delimited text; None stands for either
 Seed = Annotated[int, Meta(ge=-(2**63), le=2**63 - 1)]
 Paths = Text | Annotated[tuple[Text, ...], Meta(min_length=1)]
@@ -57,6 +57,7 @@ class Convert(Section, frozen=True, kw_only=True):
     seed: Seed = 0
     index: bool = False
     tfds: bool = False
+    rows_at: Text | None = None
 
     @property
     def by_name(self) -> bool:
@@ -247,6 +248,7 @@ class Options(WriteOptions, CsvOptions, total=False):
     from_path: str | os.PathLike[str] | Sequence[str | os.PathLike[str]] | None
     to_path: str | os.PathLike[str] | None
     name: str | None
+    rows_at: str | None
     column: str | Sequence[str] | None
     category: str | Sequence[str] | None
 

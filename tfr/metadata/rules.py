@@ -82,10 +82,12 @@ def check_metadata(metadata: Metadata) -> None:
         raise UsageError("splits.files replaces convert.from_path. Remove one of them.")
 
 
-def check_csv_flags(options: Mapping[str, object], file_type: str | None) -> None:
+def check_format_flags(options: Mapping[str, object], file_type: str | None) -> None:
     """Raise for a flag that has no effect on files of this type, or that another flag rules out."""
     if options.get("header") is False and options.get("header_rows"):
         raise UsageError("--no-header and --header-rows exclude each other. Drop one.")
+    if options.get("rows_at") and file_type not in (None, "jsonl"):
+        raise UsageError(f"--rows-at is for JSON, and the input is {file_type}. Drop it.")
     if file_type in DELIMITED:
         return
     for key in CsvOptions.__annotations__:

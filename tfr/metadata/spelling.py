@@ -20,6 +20,7 @@ T = TypeVar("T")
 _ALIASES = {
     **dict.fromkeys(["json", "ndjson", "jsonlines"], "jsonl"),
     **dict.fromkeys(["feather", "ipc"], "arrow"),
+    **dict.fromkeys(["npy", "npz"], "numpy"),
     "tfrecords": "tfrecord",
     "gz": "gzip",
     "": "none",

@@ -5,8 +5,10 @@ from collections.abc import Mapping
 from contextlib import nullcontext
 from typing import TYPE_CHECKING, Any, Unpack, cast
 
+from tfr.columns.types import text_column
 from tfr.errors import UsageError
 from tfr.events import log
+from tfr.inference.draft import DEFAULTS
 from tfr.inputs.file_input import FileInput
 from tfr.inputs.files import files_by_split
 from tfr.inputs.formats import input_of
@@ -14,13 +16,13 @@ from tfr.inputs.spool import Spool
 from tfr.metadata.flags import Keys
 from tfr.metadata.load import load
 from tfr.metadata.model import DEFAULT_BATCH_SIZE, CsvOptions, Options, Run, WriteOptions
-from tfr.metadata.rules import SIZING_KEYS, check_csv_flags
+from tfr.metadata.rules import SIZING_KEYS, check_format_flags
 from tfr.pipeline import direct
 from tfr.pipeline.conversion import Conversion
+from tfr.pipeline.guessed import run_guessed
 from tfr.pipeline.replace import replace_dataset
 from tfr.pipeline.result import Result
 from tfr.pipeline.upload import upload_dataset
-from tfr.storage import Access
 from tfr.storage.store import absolute, url_of
 
 if TYPE_CHECKING:
@@ -49,22 +51,22 @@ def convert(metadata: direct.Paths | Mapping[str, Any], **options: Unpack[Option
             return upload_dataset(conversion, ["", os.path.dirname(path or "")])
         # A flag's paths start at the working directory, and never beside the metadata.
         beside = None if options.get("from_path") else os.path.dirname(path or "")
-        return _convert_files(conversion, options, spool, path, beside)
+        return _run(conversion, _input(conversion, options, spool, path, beside))
 
 
 def _convert_data(paths: list[str], options: Options) -> Result:
     with _spool(options["to_path"], options) as spool:
-        loaded, run, notes, is_guessed = direct.infer(paths, options, spool)
-        conversion = Conversion(loaded, run, options.get("on_event") or log, notes)
-        saves = is_guessed and not run.dry_run
-        saving = direct.saving(loaded, notes, run.append, conversion.tell) if saves else nullcontext()
-        with conversion.reporting_failure(), saving:
-            return _convert_files(conversion, options, spool)
+        draft, rest, is_guessed = direct.infer(paths, options, spool)
+        conversion = Conversion(*load(draft.document, rest), options.get("on_event") or log)
+        conversion.follow(draft)
+        saves = is_guessed and not conversion.run.dry_run
+        with conversion.reporting_failure(), direct.saving(conversion, draft) if saves else nullcontext():
+            return run_guessed(conversion, _input(conversion, options, spool), rest, _run)
 
 
-def _convert_files(
+def _input(
     conversion: Conversion, options: Options, spool: Spool, path: str | None = None, beside: str | None = None
-) -> Result:
+) -> FileInput:
     loaded, run = conversion.metadata, conversion.run
     found = files_by_split(
         loaded,
@@ -77,8 +79,8 @@ def _convert_files(
         every_split=not run.append,
     )
     source = input_of(found, loaded, conversion.tell)
-    check_csv_flags(options, source.columns.convert.file_type)  # the files may have decided the format
-    return _run(conversion, source)
+    check_format_flags(options, source.columns.convert.file_type)  # the files may have decided the format
+    return source
 
 
 def write(
@@ -90,18 +92,18 @@ def write(
     splits: Mapping[str, Any] | None = None,
     **options: Unpack[WriteOptions],
 ) -> Result:
-    """Write a pandas DataFrame, anything with `__arrow_c_stream__`, or an iterable of dicts as a dataset.
+    """Write a pandas DataFrame, anything with `__arrow_c_stream__`, a dict of arrays, or dicts as a dataset.
 
     Types are inferred. `columns` is a list as in the metadata, or a dict that gives some columns a type
     or keys: `{"label": "category", "text": {"feature_type": "tokens", "tokenizer": "gpt2"}}`. `splits` is
     as in the metadata, and options are as for `convert`. Nothing is uploaded without a `destination`.
     """
-    from tfr.inference.categories import with_values
-    from tfr.inference.draft import DEFAULTS
-    from tfr.inference.inherit import Inherited, inherit, with_vocabularies
+    from tfr.inference.inherit import Inherited, inherit
     from tfr.pipeline.python_data import Strict, spool_data
 
-    for key in filter(options.get, ("only_upload", "from_path", "column", *CsvOptions.__annotations__)):
+    for key in filter(
+        options.get, ("only_upload", "from_path", "column", "rows_at", *CsvOptions.__annotations__)
+    ):
         raise UsageError(f"tfr.write has no {key}. Call tfr.convert for that.")
     given = cast(Options, options)
     given = given if isinstance(data, Strict) else direct.uploading_if_asked(given)
@@ -116,7 +118,7 @@ def write(
         "splits": splits,
     }
     # What is wrong with the options has to show before a stream is used up.
-    first, run = load(document | {"columns": [{"name": "any", "feature_type": "str"}]}, given)
+    first, run = load(document | {"columns": [text_column("any").given()]}, given)
     dataset = Inherited(name, None)
     if run.append:
         dataset = inherit(first.convert.to_path, name, given, direct.access_of(given))
@@ -125,19 +127,16 @@ def write(
             raise UsageError(
                 f"Files decide the splits of the dataset {name!r}. Append files, with tfr.convert."
             )
-        convert = held["convert"] | {"file_type": "arrow"}
+        convert = held["convert"] | {"file_type": "arrow", "rows_at": None}
         document = held | {"convert": convert, "splits": splits or held.get("splits")}
     if like := _columns_like(given):
         document["columns"] = like
     with _spool(to_path, given) as spool:
-        found, notes, make_input = spool_data(
-            data, columns, name, _base(run), spool, document.get("columns", []), dataset.rules
-        )
-        found = with_vocabularies(found, document.get("columns", []))
-        loaded, run = load(with_values(document | {"columns": found}, make_input, Access(), notes), given)
-        conversion = Conversion(loaded, run, given.get("on_event") or log, notes)
+        draft, make_input = spool_data(data, columns, document, _base(run), spool, dataset.rules)
+        conversion = Conversion(*load(draft.document, given), given.get("on_event") or log)
+        conversion.follow(draft)
         with conversion.reporting_failure():
-            return _run(conversion, make_input(loaded, tell=conversion.tell))
+            return run_guessed(conversion, make_input(conversion.metadata, tell=conversion.tell), given, _run)
 
 
 def write_dataframe(

@@ -51,7 +51,11 @@ def _append(conversion: Conversion, source: FileInput) -> Result:
     if not (found := dataset_to_grow(outputs, conversion.run.dry_run, conversion.tell)):
         refuse_orphans(outputs)
         return _add(conversion, source, None)
+    conversion.confirm_guess(source)  # another run may have made the dataset since this one guessed
     source, growth = _with_its_rules(conversion, source, found)
+    if conversion.draft and growth.guessed:
+        strict = frozenset(own.name for own in conversion.metadata.columns) - set(growth.guessed.declared)
+        source = source.with_metadata(conversion.metadata, strict)
     _check_records(conversion, found, source)
     entries, growth = _new_entries(conversion, source, growth)
     if entries:

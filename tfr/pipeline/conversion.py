@@ -1,7 +1,7 @@
 """The steps that all runs share: start the workers, prepare the input, write the shards, and publish."""
 
 import os
-from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
 from contextlib import ExitStack, closing, contextmanager, nullcontext
 from importlib import import_module
 from typing import Any
@@ -10,7 +10,7 @@ from msgspec.structs import asdict, replace
 
 from tfr import native
 from tfr.dataset.delivery import Delivery
-from tfr.dataset.manifest import Growth, Manifest
+from tfr.dataset.manifest import Growth, Guessed, Manifest
 from tfr.dataset.names import bad_rows_path
 from tfr.dataset.outputs import Outputs
 from tfr.dataset.rejects import bad_rows, first_rejects, place_rejects, stage_rejects
@@ -22,11 +22,13 @@ from tfr.events import Advanced, Began, Event, Listener, Note, listening
 from tfr.execution.checked import CheckedExecutor
 from tfr.execution.executor import Executor
 from tfr.execution.local import local_executor
+from tfr.inference.draft import Draft
 from tfr.inputs.base import Table
 from tfr.inputs.discover import resolve
 from tfr.inputs.encoded import EncodedReader, Encoder
 from tfr.inputs.file_input import FileInput
 from tfr.metadata.model import Metadata, Run
+from tfr.pipeline.check import Check, ContradictedError, question
 from tfr.pipeline.plan import Plan
 from tfr.pipeline.preparation import Preparation, Prepared
 from tfr.pipeline.result import Result, Status
@@ -40,6 +42,10 @@ from tfr.storage.store import absolute
 from tfr.words import count_of
 
 _LARGE_WORK = 50_000_000  # bytes of plain text, from which the kernel saves a noticeable time
+_APPEND_REMEDY = (
+    " An append keeps the dataset's columns and types. For others, drop --append and convert all of the "
+    "input with --overwrite."
+)
 _NO_KERNEL = (
     "tfr was installed without its native kernel, which converts large inputs up to twice as fast. Install "
     "it again where there are a C compiler and Python's headers, or set TFR_NATIVE=0 to hide this note."
@@ -49,7 +55,7 @@ _NO_KERNEL = (
 class Conversion:
     """One run. `replace.py`, `append.py` and `upload.py` each say which of its steps to take."""
 
-    def __init__(self, metadata: Metadata, run: Run, listener: Listener, notes: Iterable[Note] = ()) -> None:
+    def __init__(self, metadata: Metadata, run: Run, listener: Listener) -> None:
         self.metadata, self.run, self._listener = metadata, run, listener
         upload = metadata.upload
         self.access = Access(run.google_application_credentials, upload.project, upload.billing_project)
@@ -58,16 +64,37 @@ class Conversion:
         self.totals = Totals(metadata, self.tell)
         self.outputs = self.outputs_from("")  # until the input says where paths start
         self.fingerprint = ""
+        self.draft: Draft | None = None  # if the metadata is guessed
+        self.check: Check | None = None  # until all rows have confirmed the guess
+        self.guessed: Guessed | None = None
+        self.has_written = False
         self._notes: list[str] = []
-        for note in notes:
-            self.tell(note)
 
     def tell(self, event: Event) -> None:
         if isinstance(event, Note) and event.level != "detail":
-            if event.level == "warning" and event.text in self._notes:  # guessing looks at the files too
+            if event.text in self._notes:  # guessing looks at the files too, and a run may start again
                 return
             self._notes.append(event.text)
         self._listener(event)
+
+    def follow(self, draft: Draft) -> None:
+        """Take the metadata as a guess. Remarks on its types wait until those are certain."""
+        self.draft, self.check = draft, Check(draft, draft.evidence) if draft.evidence else None
+        for note in draft.notes + ([] if self.check else draft.remarks):
+            self.tell(note)
+
+    def confirm_guess(self, source: FileInput | None) -> None:
+        """Raise `ContradictedError` unless the guess holds for all rows. With no source, it is known to."""
+        if not (check := self.check):
+            return
+        if source:
+            check.read_the_rest(source.open(self.executor, self.worker_access), self.executor, self.tell)
+            if not check.holds:
+                raise ContradictedError
+        self.check = None
+        self.follow(check.draft._replace(evidence=None, remarks=check.remarks if source else []))
+        for note in check.held:
+            self.tell(note)
 
     def outputs_from(self, base: str) -> Outputs:
         folder = resolve(self.metadata.convert.to_path, base)
@@ -105,7 +132,10 @@ class Conversion:
     def hash(self, source: FileInput) -> tuple[Preparation, object]:
         """Begin to prepare an input. Also return what stands for it in a fingerprint."""
         preparation = Preparation(self.metadata, source, self.access)
-        return preparation, preparation.content(source.content(self.executor, self.worker_access))
+        content = preparation.content(source.content(self.executor, self.worker_access))
+        if self.draft and self.draft.guessed:
+            self.guessed = question(self.metadata, self.draft, content)
+        return preparation, content
 
     def check_downloads(self, source: FileInput) -> None:
         """From now on, compare what the workers download of an input with its checksums."""
@@ -119,6 +149,9 @@ class Conversion:
             self.executor.confirm(self.worker_access, opened.ranges)  # before a shard is noted as finished
         if note := uneven_columns(opened.unread):
             self.tell(note)
+        # A dry run sees too few rows, and `until` could make bad rows of those that another type reads.
+        if self.run.dry_run or (self.metadata.splits and self.metadata.splits.until):
+            self.confirm_guess(source)
         return preparation.finish(opened, self.executor, self.tell, tag)
 
     def settings(self, source: FileInput) -> dict[str, Any]:
@@ -131,7 +164,8 @@ class Conversion:
         name, convert, splits = self.metadata.name, self.metadata.convert, self.metadata.splits
         if source.work >= _LARGE_WORK and not (native.kernel or native.turned_off):
             self.tell(Note(_NO_KERNEL))
-        self.totals = Totals(self.metadata, self.tell)
+        self.totals = Totals(self.metadata, self._tell_if_confirmed)
+        self.totals.remedy = _APPEND_REMEDY if source.is_addition else ""
         self.totals.begin(prepared.opened, self.outputs.keep_rejects_of_failure)
         self.outputs.log.begin(self.fingerprint)
         tables, reader = self._arrange(source, prepared)
@@ -145,12 +179,16 @@ class Conversion:
         cuts = {
             s: choose_cuts(own, s, reader, convert, self.executor, bool(tag)) for s, own in tables.items()
         }
+        if self.outputs.bucket:  # shards go there as they are made, and none may be of a wrong guess
+            self.confirm_guess(source)
         return Plan(name, convert, tables, cuts, [*prepared.files, bad_rows_path(name, tag)], tag, reader)
 
     def write(self, source: FileInput, prepared: Prepared, plan: Plan, delivery: Delivery) -> Manifest:
         """Write the files that a stopped run didn't, and deliver all. Return the manifest of these alone."""
         work = self.outputs.work
         self._write_shards(plan, delivery)
+        self.confirm_guess(source)
+        self.has_written = True
         manifest = self.totals.manifest(self.fingerprint, prepared.features, source.tokenizers)
         held, rejected = source.held_files(self.executor, self.worker_access), self.totals.tally.rejected
         contents = prepared.files | (tfds_files(manifest) if self.metadata.convert.tfds else {})
@@ -168,7 +206,7 @@ class Conversion:
             raise
         files = tuple(replace(file, rejected=rejected.get(entry.url, 0)) for entry, file in held.items())
         unread, _ = new_columns(prepared.opened.unread, None)
-        growth = Growth(0, self.settings(source), files, unread, source.header)
+        growth = Growth(0, self.settings(source), files, unread, source.header, guessed=self.guessed)
         return replace(manifest, extras=(*manifest.extras, *extras), growth=growth)
 
     def publish(
@@ -222,6 +260,18 @@ class Conversion:
             **figures,
         )
 
+    def _tell_if_confirmed(self, event: Event) -> None:
+        if self.check and isinstance(event, Note):
+            self.check.held.append(event)
+        else:
+            self.tell(event)
+
+    def _record(self, report: TaskReport) -> None:
+        if self.check:
+            self.check.add(report.tally)
+        report.tally.sightings = []
+        self.outputs.log.record(report)
+
     def _start_workers(self, work: int) -> Executor:
         if not self.run.ray:
             return local_executor(work, self.run.max_pool_size)
@@ -261,7 +311,7 @@ class Conversion:
         self.tell(stage)
 
         def on_report(report: TaskReport, rows: int, size: int) -> None:
-            self.outputs.log.record(report)
+            self._record(report)
             self.totals.add(report)
             self.tell(Advanced(stage.stage, rows, size))
 
@@ -294,5 +344,5 @@ class Conversion:
         for report in self.executor.run(
             write_shards, job, plan.tasks(done, self.run.chunksize, self.executor.workers)
         ):
-            log.record(report)
+            self._record(report)
             accept(report)

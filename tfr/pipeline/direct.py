@@ -11,15 +11,17 @@ from typing import Any, cast
 import msgspec
 import xxhash
 
+from tfr.columns.column import without
 from tfr.dataset.location import read_manifest
 from tfr.dataset.names import METADATA_SUFFIX, SUFFIX
 from tfr.dataset.ownership import datasets_in
-from tfr.errors import InputError, UsageError
-from tfr.events import Listener, Note
+from tfr.errors import InputError, TfrError, UsageError
+from tfr.events import Note
+from tfr.inference.draft import Draft, drafted, to_json
 from tfr.inputs.discover import file_type_of, refuse_unreadable, resolve
 from tfr.inputs.spool import STDIN, Spool
-from tfr.metadata.load import load
-from tfr.metadata.model import MAX_METADATA_BYTES, Metadata, Options, Run, listed
+from tfr.metadata.model import MAX_METADATA_BYTES, Options
+from tfr.pipeline.conversion import Conversion
 from tfr.storage import Access, LocalStore
 
 Paths = str | os.PathLike[str] | Sequence[str | os.PathLike[str]]
@@ -87,13 +89,13 @@ def access_of(options: Options) -> Access:
     return Access(os.fspath(credentials) if credentials else None, *projects)
 
 
-def infer(paths: list[str], options: Options, spool: Spool) -> tuple[Metadata, Run, list[Note], bool]:
-    """Also return whether the metadata was guessed. An append takes it from the dataset."""
-    from tfr.inference.draft import draft_metadata
+def infer(paths: list[str], options: Options, spool: Spool) -> tuple[Draft, Options, bool]:
+    """Also return the options that are left, and whether it is a guess. An append takes the dataset's."""
+    from tfr.inference.files import draft_metadata
     from tfr.inference.hints import Hints
 
     options = uploading_if_asked(options)
-    hints = Hints(converts=True, **{key: own for key, own in options.items() if key in Hints._fields})  # type: ignore[arg-type]
+    hints = Hints(checks=True, **{key: own for key, own in options.items() if key in Hints._fields})  # type: ignore[arg-type]
     access, to_path = access_of(options), os.fspath(options["to_path"] or "")
     if (piped := spool.of_pipe(paths[0], paths[0])) and _holds_metadata(piped.path):
         raise UsageError(f"{piped.url} holds metadata, and with -o a pipe has to be data. Save it as a file.")
@@ -102,26 +104,19 @@ def infer(paths: list[str], options: Options, spool: Spool) -> tuple[Metadata, R
 
         if (dataset := inherit(to_path, hints.name, options, access)).document:
             document, notes = for_files(dataset, paths, options, access, spool)
-            _check_categories(document, listed(hints.category))
-            return *load(document, options | {"column": None, "category": None}), notes, False
+            return (
+                drafted(lambda _: (document, notes), (), None, True),
+                options | {"column": None, "category": None},
+                False,
+            )
         hints = hints._replace(name=dataset.name)
     elif not hints.name:
         hints = hints._replace(name=_growing(resolve(to_path, "")))
-    document, notes = draft_metadata(paths, hints, access, spool, to_path)
+    draft = draft_metadata(paths, hints, access, spool, to_path)
     rest = cast(
         Options, {key: value for key, value in options.items() if key == "append" or key not in Hints._fields}
     )
-    return *load(document, rest), notes, True
-
-
-def _check_categories(document: Mapping[str, Any], names: Sequence[str]) -> None:
-    """Raise unless the columns that --category names are categories in the dataset that is appended to."""
-    types = {column["name"]: column["feature_type"] for column in document.get("columns", ())}
-    for name in (name for name in names if types.get(name) != "category"):
-        raise UsageError(
-            f"The dataset {document['name']!r} has no category {name!r}, and an append keeps its types. "
-            "Drop --category, or drop --append and convert all of the input with --overwrite."
-        )
+    return draft, rest, True
 
 
 def _growing(folder: str) -> str | None:
@@ -134,35 +129,44 @@ def _growing(folder: str) -> str | None:
 
 
 @contextmanager
-def saving(metadata: Metadata, notes: list[Note], append: bool, tell: Listener) -> Iterator[None]:
+def saving(conversion: Conversion, draft: Draft) -> Iterator[None]:
     """Save the metadata of a run, with the flags' values, unless that would replace someone's edits.
 
     Where there is no dataset for it to describe yet, save it first, so that a failed run leaves it to edit.
     """
-    from tfr.inference.draft import to_json
-
-    stem, store = os.path.join(resolve(metadata.convert.to_path, ""), metadata.name), LocalStore()
-    path, document = (
-        stem + METADATA_SUFFIX,
-        {"_guesses": [n.text for n in notes]} | msgspec.to_builtins(metadata),
-    )
-    content = to_json({_DIGEST: _digest(document)} | document).encode()
+    first, store, tell = conversion.metadata, LocalStore(), conversion.tell
+    stem = os.path.join(resolve(first.convert.to_path, ""), first.name)
+    path, is_new = stem + METADATA_SUFFIX, not os.path.exists(stem + SUFFIX)
     if (found := store.read(path)) is not None and _is_edited(found):
         remedy = "To use it, name it in place of the data"
         tell(Note(f"{path} has been edited, so it is kept, and this run ignores it. {remedy}.", "warning"))
         yield
         return
-    if not os.path.exists(stem + SUFFIX):
-        store.write(path, found := content)
-    if append:
+
+    def save() -> None:
+        own, keys = conversion.draft or draft, json.loads(msgspec.json.encode(conversion.metadata))
+        held = json.loads(store.read(path) or b"{}")
+        # A run that finds its dataset in place has not seen the rows that the notes are about.
+        if conversion.has_written or without(held, [_DIGEST, "_guesses"]) != keys:
+            document = {"_guesses": [note.text for note in own.notes + own.remarks]} | keys
+            if document != without(held, [_DIGEST]):
+                store.write(path, to_json({_DIGEST: _digest(document)} | document).encode())
+
+    if is_new:
+        save()
+    if conversion.run.append:
         tell(Note(f"Later appends have to fit these guesses, so check the types in {path}.", "warning"))
     else:
         tell(
             Note(f"To change a guess, use --column, or edit the metadata and run: tfr {path} --only-convert")
         )
-    yield
-    if found != content:
-        store.write(path, content)
+    try:
+        yield
+    except TfrError:
+        if is_new:
+            save()
+        raise
+    save()
 
 
 def _digest(document: Any) -> str:

@@ -8,19 +8,27 @@ from typing import Any, NamedTuple
 from tfr.errors import InputError, UsageError
 from tfr.events import Note
 from tfr.features import FIRST_RULES
-from tfr.inference.categories import MakeInput
-from tfr.inference.draft import OBJECT_SAMPLE_BYTES, changed_guesses
-from tfr.inference.typed import columns_of_objects, columns_of_schemas
+from tfr.inference import draft
+from tfr.inference.categories import MakeInput, with_values
+from tfr.inference.draft import Draft, Guess, changed_guesses, drafted, is_packed
+from tfr.inference.inherit import with_vocabularies
+from tfr.inference.typed.arrow import evidence_of
+from tfr.inference.typed.frames import check_new_categories, refined
+from tfr.inference.typed.sample import sample_objects
+from tfr.inputs.arrow.annotations import row_numbers_of
 from tfr.inputs.arrow.ipc import FrameInput, IpcInput
 from tfr.inputs.arrow.stream import spool_stream
+from tfr.inputs.base import Evidence
 from tfr.inputs.files import FoundFiles
-from tfr.inputs.objects.block import Object
+from tfr.inputs.numpy.columns import stream_of
 from tfr.inputs.objects.packed import PackedInput, pack, unpack
-from tfr.inputs.spans import StoredSource
 from tfr.inputs.spool import Spool
 from tfr.metadata.flags import Keys, checked_keys
+from tfr.storage import Access
 
 Columns = Sequence[Mapping[str, Any]] | Mapping[str, str | Mapping[str, Any]] | None
+
+_PACKED_SAMPLE_BYTES = 8 << 20  # for the types of the columns that `pack` skips
 
 
 class Strict(NamedTuple):
@@ -30,50 +38,69 @@ class Strict(NamedTuple):
 
 
 def spool_data(
-    data: Any, columns: Columns, name: str, base: str, spool: Spool, held: list[Keys], rules: int
-) -> tuple[list[Keys], list[Note], MakeInput]:
-    """A list of `columns` is all of them. A mapping changes the `held` or inferred ones that it names.
+    data: Any, columns: Columns, document: Keys, base: str, spool: Spool, rules: int
+) -> tuple[Draft, MakeInput]:
+    """A list of `columns` is all of them. A mapping changes those that the `document` holds, or the guessed.
 
     An append knows data by its spooled bytes, so those follow the `rules` of the dataset.
     """
     data, strict = (data.frame, True) if isinstance(data, Strict) else (data, False)
-    notes: list[Note] = []
+    name, held, first_notes = document["name"], document.get("columns", []), list[Note]()
     declared = held if isinstance(columns, Mapping) else list(map(_declared, columns or ())) or held
     changes = [_change(*item) for item in columns.items()] if isinstance(columns, Mapping) else []
     named, pandas = {own["name"] for own in changes}, sys.modules.get("pandas")
     make_input: MakeInput
+    evidence: Evidence | None = None
+    table, is_final = None, is_packed(changes)
     if pandas and isinstance(data, pandas.Series):
         raise UsageError("A Series is one column and no table. Call its to_frame().")
     if pandas and isinstance(data, pandas.DataFrame):
-        from tfr.inputs.arrow.dataframe import check_new_categories, refined, table_of
+        from tfr.inputs.arrow.dataframe import table_of
 
         table = table_of(data)
         if rules == FIRST_RULES and table.num_columns > len(data.columns):
-            notes.append(Note("The index is not written, as the dataset was made without it.", "warning"))
+            first_notes.append(
+                Note("The index is not written, as the dataset was made without it.", "warning")
+            )
             table = table.select(range(len(data.columns)))
         if declared is held:
             check_new_categories([own for own in held if own["name"] not in named], table)
-        entry, schema = spool_stream(table, name, spool, annotated=rules > FIRST_RULES)
-        found = declared or columns_of_schemas([schema], schema.names, notes)
-        if not declared and rules > FIRST_RULES:
-            found = refined(found, table, strict)
-        make_input = partial(FrameInput, found=FoundFiles({None: [entry]}, base))
-    elif hasattr(data, "__arrow_c_stream__"):
-        entry, schema = spool_stream(data, name, spool, annotated=rules > FIRST_RULES)
-        found = declared or columns_of_schemas([schema], named, notes)
-        make_input = partial(IpcInput, found=FoundFiles({None: [entry]}, base))
-    elif isinstance(data, str | bytes | Mapping) or not isinstance(data, Iterable):
+        data = table
+    if isinstance(data, Mapping) or hasattr(data, "__arrow_c_stream__"):
+        stream = data if hasattr(data, "__arrow_c_stream__") else stream_of(data)
+        entry, schema = spool_stream(stream, name, spool, annotated=rules > FIRST_RULES)
+        kind = FrameInput if table is not None or stream is not data else IpcInput
+        make_input = partial(kind, found=FoundFiles({None: [entry]}, base))
+        if not declared:
+            kept = named if table is None else {*named, *row_numbers_of(schema)}
+            evidence = evidence_of([schema], kept, dates=not strict).narrowed(named)
+            evidence = evidence.sampled(partial(kind.head, entry, Access()), named)
+            is_final |= not evidence.sources
+    elif isinstance(data, str | bytes) or not isinstance(data, Iterable):
         raise UsageError(
-            f"tfr.write takes a DataFrame, an Arrow stream or dicts, not a {type(data).__name__}. "
-            "Files go to tfr.convert(), and a dict of columns to pyarrow.table()."
+            f"tfr.write takes a DataFrame, an Arrow stream, a dict of arrays or dicts, not a "
+            f"{type(data).__name__}. Files go to tfr.convert()."
         )
     else:
         file = pack(data, name, spool)
         if not (file.rows or held):
             raise InputError(f"{name} has no rows. There is nothing to write.")
-        found = declared or columns_of_objects(_first_rows(file.source), notes)
         make_input = partial(PackedInput, file=file, base=base)
-    return changed_guesses(found, changes, notes), notes, make_input
+        if not declared:
+            size = _PACKED_SAMPLE_BYTES if is_final else draft.SAMPLE_BYTES
+            evidence, _, is_whole = sample_objects(
+                {name: lambda _: unpack(file.source)}, [name], changes, size
+            )
+            is_final |= is_whole
+
+    def complete(guess: Guess) -> tuple[Keys, list[Note]]:
+        found, notes = declared or guess[0], list(first_notes)
+        if table is not None and not declared and rules > FIRST_RULES:
+            found = refined(found, table, strict)
+        found = with_vocabularies(changed_guesses(found, changes, notes), held)
+        return with_values(document | {"columns": found}, make_input, Access(), notes), notes
+
+    return drafted(complete, named, evidence, is_final), make_input
 
 
 def _declared(column: Any) -> Keys:
@@ -85,12 +112,3 @@ def _declared(column: Any) -> Keys:
 def _change(name: str, keys: str | Mapping[str, Any]) -> Keys:
     own = keys if isinstance(keys, Mapping) else {"feature_type": keys}
     return checked_keys({"name": name, **own}, f"columns[{name!r}]")
-
-
-def _first_rows(source: StoredSource) -> list[Object]:
-    rows, size = list[Object](), 0
-    for block in unpack(source):
-        rows += block.rows
-        if (size := size + block.size) > OBJECT_SAMPLE_BYTES:
-            break
-    return rows

@@ -5,6 +5,7 @@ from tfr.dataset.manifest import Manifest
 from tfr.events import Note
 from tfr.features import RULES
 from tfr.inputs.file_input import FileInput
+from tfr.pipeline.check import ContradictedError, answered
 from tfr.pipeline.conversion import Conversion
 from tfr.pipeline.dry_run import forecast
 from tfr.pipeline.preparation import Preparation
@@ -20,6 +21,7 @@ def replace_dataset(conversion: Conversion, source: FileInput) -> Result:
         conversion.fingerprint = own = fingerprint(conversion.metadata, content)
         outputs = conversion.outputs
         outputs.look(own)
+        _settle_guess(conversion, source)
         for location in reversed(outputs.both):
             outputs.check_overwrite(location, own)
         preparation.check_missing(conversion.executor, conversion.worker_access, conversion.tell)
@@ -32,6 +34,26 @@ def replace_dataset(conversion: Conversion, source: FileInput) -> Result:
             conversion.totals.check_earlier(found, outputs.work.rejects_path)
             return send(conversion, found, is_there=bool(uploaded or not outputs.bucket))
         return _convert(conversion, source, preparation, uploaded)
+
+
+def _settle_guess(conversion: Conversion, source: FileInput) -> None:
+    """Make sure of a guess now if there may be work on this input, since the fingerprint has to find that."""
+    outputs, own = conversion.outputs, conversion.fingerprint
+    if not (check := conversion.check):
+        return
+    held = source.held_files(conversion.executor, conversion.worker_access).values()
+    contents = sorted((file.bytes, file.crc32c) for file in held)
+    is_doubtful = outputs.log.has_begun and not outputs.log.is_for(own)
+    for found in (location.manifest for location in outputs.both if location.manifest):
+        growth = found.growth
+        if growth and growth.guessed and growth.guessed == conversion.guessed and not growth.appends:
+            if found.fingerprint != own:
+                raise ContradictedError(answered(check.draft, found))
+            conversion.confirm_guess(None)
+            return
+        is_doubtful |= not growth or sorted((file.bytes, file.crc32c) for file in growth.files) == contents
+    if is_doubtful:
+        conversion.confirm_guess(source)
 
 
 def _is_forced(conversion: Conversion, source: FileInput, preparation: Preparation) -> bool:

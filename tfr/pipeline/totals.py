@@ -24,6 +24,7 @@ class Totals:
     def __init__(self, metadata: Metadata, tell: Listener) -> None:
         self._metadata, self._tell = metadata, tell
         self._reports: dict[int, TaskReport] = {}
+        self.remedy = ""  # for bad rows, besides the usual one
         self.tally = Tally()
         self.rejected = 0
         self.rejects_path: str | None = None  # set if bad rows failed the run
@@ -121,7 +122,9 @@ class Totals:
     def _bad_rows(self, problem: str, url: str | None = None) -> InputError:
         self.rejects_path = self._keep_rejects()
         [first] = first_rejects(self.rejects_path, 1, lambda reject: url in (None, reject.file))
-        return InputError(f"{problem} The bad rows so far are in {self.rejects_path}:\n  {first}")
+        return InputError(
+            f"{problem}{self.remedy} The bad rows so far are in {self.rejects_path}:\n  {first}"
+        )
 
 
 def too_many(rejected: int, metadata: Metadata) -> str:

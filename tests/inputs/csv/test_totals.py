@@ -8,7 +8,7 @@ import pytest
 import tfr
 from tests.support.run import bad_lines, cli, convert, manifest, metadata, read_rows
 from tests.support.small import small_blocks
-from tfr.inference.draft import draft_metadata
+from tfr.inference.files import draft_metadata
 from tfr.inference.hints import Hints
 from tfr.storage import Access
 
@@ -49,7 +49,7 @@ def run(form, content, **options):
     if form == "direct":
         tfr.convert("input.csv", to_path="out", name="data", **options)
     elif form == "init":
-        document, _ = draft_metadata(["input.csv"], Hints(name="data", **options), Access())
+        document, *_ = draft_metadata(["input.csv"], Hints(name="data", **options), Access())
         tfr.convert(document, only_convert=True)
     else:
         tfr.convert(path, only_convert=True, **options)
@@ -100,7 +100,8 @@ def test_a_footer_that_is_too_short_for_a_row_is_a_bad_row():
 
 @pytest.mark.parametrize("compress", [bytes, gzip.compress])
 def test_all_rows_of_a_file_larger_than_the_sample_are_added_up(compress, monkeypatch):
-    monkeypatch.setattr("tfr.inference.csv.sample.SAMPLE_BYTES", 1000)
+    for size in ("draft.SAMPLE_BYTES", "files.UNCHECKED_SAMPLE_BYTES"):
+        monkeypatch.setattr(f"tfr.inference.{size}", 1000)
     table = b"t,y,z\n" + (b"x" * 500 + b",3,1\n") * 2000
     with small_blocks(20_000, 200_000, 1000):
         assert run("direct", compress(table + b"Total,6000,2000\n")) == 2000

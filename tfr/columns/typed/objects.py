@@ -44,6 +44,8 @@ def _of_one_type(values: list[Any], kind: type, in_list: bool) -> pa.Array:
         return arrays.binary_from(values)
     if kind is datetime:
         return _texts(list(map(datetime.isoformat, values)))
+    if kind is np.ndarray:
+        return _of_one_type([value.tolist() for value in values], list, in_list)
     if kind is list and not in_list:
         items = from_objects(list(chain.from_iterable(values)), in_list=True)
         return arrays.lists(_offsets(values), items)

@@ -57,6 +57,8 @@ class Array(Column, frozen=True, kw_only=True, tag="array"):
         if types.is_large_string(values.type):
             return super().cast(values, style)
         if types.is_large_binary(values.type):
+            if (np.diff(arrays.offsets_of(values)) == self.cost).all():
+                return Parsed(values, {})
             return self.cast_objects(values.to_pylist(), style)
         items = values
         for size in self.shape:

@@ -33,7 +33,9 @@ class Bool(Column, frozen=True, kw_only=True, tag="bool"):
 def _boolean(text: str, style: Style) -> int | None:
     if style.is_null(text):
         return None
-    word = re.sub(r"^([01])[.,]0{1,2}$", r"\1", text.strip().lower())  # as pandas writes a column with gaps
+    word = re.sub(
+        r"^(?:-(?=0))?([01])([.,]00?)?$", r"\1", text.strip().lower()
+    )  # as pandas writes a column with gaps
     if (value := BOOLEANS.get(word)) is None:
         raise BadValueError("is not true/false, t/f, yes/no, y/n or 1/0")
     return value

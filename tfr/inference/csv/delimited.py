@@ -5,15 +5,26 @@ from itertools import pairwise, takewhile
 from typing import Any
 
 import msgspec
+import numpy as np
 from msgspec.structs import replace
 
 from tfr import arrays
+from tfr.columns.types import TYPES
 from tfr.errors import InputError
 from tfr.events import Note
-from tfr.inference.csv.columns import guess_columns
+from tfr.inference.csv.columns import CsvEvidence
 from tfr.inference.csv.dialect import guess_dialect
+from tfr.inference.csv.facts import Facts
 from tfr.inference.csv.layout import Layout, guess_layout
-from tfr.inference.csv.sample import read_sample, sample_note, shared_encoding, some_of
+from tfr.inference.csv.sample import (
+    LAYOUT_BYTES,
+    Sampled,
+    first_cells,
+    read_cells,
+    sample_note,
+    shared_encoding,
+    some_of,
+)
 from tfr.inference.hints import Hints
 from tfr.inputs.csv.detect.dialect import DELIMITERS
 from tfr.inputs.csv.detect.header import ROW_NAMES, check_headers_agree, has_row_names, unique_names
@@ -28,13 +39,13 @@ from tfr.words import count_of, readable_size
 
 _GIVEN = ("delimiter", "quoting", "quote", "escape", "trim", "skip_rows", "footer", "decimal")
 _KEPT = ("encoding", "quoting", "quote")
-_HEAD_BYTES = 1 << 20  # in which the dialect is looked for
+_HEAD_BYTES = 1 << 20  # in which the dialect and the decimal mark are looked for
 
 
-def draft_delimited(
-    entries: Sequence[Entry], name: str, hints: Hints, access: Access
-) -> tuple[Keys, list[Keys], list[Note]]:
-    """The keys of `convert` that say how to read the files, the columns, and notes on the guesses."""
+def sample_delimited(
+    entries: Sequence[Entry], name: str, hints: Hints, changes: list[Keys], size: int, access: Access
+) -> Sampled:
+    """Guess how to read the files, and look at `size` bytes of their rows."""
     sampled, notes = some_of(entries), list[str]()
     given = {key: getattr(hints, key) for key in _GIVEN if getattr(hints, key) is not None}
     convert = checked_convert(
@@ -57,32 +68,45 @@ def draft_delimited(
     check_headers_agree(sources)
     notes += [f"{sources[0].url}: {remark.text}." for remark in sources[0].remarks if remark.doubtful]
     wider = [source.url for source in sources if source.width > sources[0].width]
-    if wider and not (hints.converts and layout.header):  # a conversion names such columns
+    if wider and not (hints.checks and layout.header):  # a conversion names such columns
         notes.append(f"{wider[0]} has columns that {sources[0].url} lacks. They are left out.")
     if len(names) == 1 and not hints.delimiter:
         notes.append("Found just one column. If there are more, pass --delimiter.")
 
-    sample = read_sample(sources, len(names), convert.footer, access)
-    if sample.misfits:
+    head_cells = read_cells(sources, len(names), convert.footer, _HEAD_BYTES, access)
+    raw = {own["name"] for own in changes if TYPES[own["feature_type"]].takes_any_bytes}
+    facts = Facts.of_no_rows([own in raw for own in names])
+    misfits, rows, read, is_whole = [], 0, 0, True
+    for cells in (
+        own for s in sources for own in first_cells(s, convert.footer, size // len(sources) + 1, access)
+    ):
+        if not cells:
+            is_whole = False
+            continue
+        facts = facts.after(cells, np.arange(len(names)))
+        misfits += [
+            f"{cells.url}, line {cells.lines[row]}: {why}" for row, why in sorted(cells.problems.items())
+        ]
+        rows, read = rows + len(cells.lines), read + cells.size
+    if misfits:
         notes.append(
-            f"{count_of(len(sample.misfits), 'row')} won't convert, such as {sample.misfits[0]}. "
-            "Fix them, or raise max_error."
+            f"{count_of(len(misfits), 'row')} won't convert, such as {misfits[0]}. Fix them, or raise "
+            "max_error."
         )
-    columns, decimal = guess_columns(
-        names, sample, hints.decimal, dialect.delimiter, [] if hints.like else notes
-    )
     keys = _dialect_keys(sources, convert)
     # Flags are kept as given, so that an append with the same flags has the same settings.
     keys |= {key: own for key in _KEPT if (own := getattr(hints, key)) is not None}
     header = f"{'There is a' if layout.header else 'There is no'} header: {layout.verdict.reason}."
-    amount = f"{count_of(sample.rows + len(sample.misfits), 'row')} ({readable_size(sample.size)})"
-    later = "A later row that doesn't fit stops the conversion, as max_error is 0"
     told = [
-        sample_note(amount, sample.whole, len(sampled), len(entries), later),
         Note(header, "warning" if layout.verdict.doubtful else "info"),
         *(Note(note, "warning") for note in notes),
     ]
-    return keys | ({"decimal": decimal} if decimal else {}), columns, told
+    if not hints.checks:
+        amount = f"{count_of(rows, 'row')} ({readable_size(read)})"
+        later = "A later row that doesn't fit stops the conversion, as max_error is 0"
+        told.insert(0, sample_note(amount, is_whole, len(sampled), len(entries), later))
+    evidence = CsvEvidence(names, facts, hints.decimal, dialect.delimiter, head_cells)
+    return Sampled(keys, evidence, is_whole and len(sampled) == len(entries), told)
 
 
 def checked_convert(name: str, **keys: object) -> Convert:
@@ -135,7 +159,7 @@ def _names(head: Head, layout: Layout, convert: Convert, access: Access) -> list
     names = unique_names(layout.header[0].names if layout.header else [], max(layout.cells, layout.width))
     if len(names) > layout.width:
         source = sniff(head.file.entry, names, convert, access)
-        sample = read_sample([source], len(names), convert.footer, access)
+        sample = read_cells([source], len(names), convert.footer, LAYOUT_BYTES, access)
         while len(names) > layout.width and not bytes(arrays.bytes_of(sample.column(len(names) - 1))).strip():
             names.pop()
     body = head._replace(start=layout.header[-1].end).rows(layout.first.dialect, 30) if layout.header else []

@@ -8,10 +8,11 @@ import numpy as np
 import pyarrow as pa
 
 from tfr import arrays
-from tfr.arrays import Numbers
+from tfr.columns.column import Keys
 from tfr.errors import InputError
 from tfr.events import Note
-from tfr.inputs.csv.cells import split_cells
+from tfr.inputs.base import Evidence
+from tfr.inputs.csv.cells import Cells, split_cells
 from tfr.inputs.csv.detect.totals import is_footer
 from tfr.inputs.csv.repeats import table_rows
 from tfr.inputs.csv.rows import Rows
@@ -22,16 +23,22 @@ from tfr.signatures import is_utf8
 from tfr.storage import Access, Entry
 from tfr.words import count_of
 
-SAMPLE_BYTES = 32 << 20  # shared among the sampled files
 SAMPLE_FILES = 100
+LAYOUT_BYTES = 32 << 20  # in which the encoding and unnamed columns are looked for
+
+
+class Sampled(NamedTuple):
+    """What the start of some files shows."""
+
+    keys: Keys  # of `convert`
+    evidence: Evidence | None
+    is_final: bool  # whether no other row could change the guess
+    notes: list[Note]
 
 
 class CellSample(NamedTuple):
     cells: pa.Array  # row by row
     width: int
-    size: int
-    whole: bool  # whether every sampled file was read to its end
-    misfits: list[str]  # rows that have no cells, and why
 
     @property
     def rows(self) -> int:
@@ -50,7 +57,10 @@ def sample_note(amount: str, to_their_ends: bool, sampled: int, files: int, late
     """Say how much of the input was sampled and, unless that is all, what happens to `later` rows."""
     if to_their_ends and sampled == files:
         return Note(f"Sampled all {amount} of {count_of(files, 'file')}.")
-    return Note(f"Sampled {amount} from the start of {sampled:,} of {count_of(files, 'file')}. {later}.")
+    return Note(
+        f"Sampled {amount} from the start of {sampled:,} of {count_of(files, 'file')}. {later}. `tfr init "
+        "--all` reads all rows."
+    )
 
 
 def shared_encoding(entries: Sequence[Entry], access: Access) -> str:
@@ -58,7 +68,7 @@ def shared_encoding(entries: Sequence[Entry], access: Access) -> str:
     utf8, other, lines = None, None, list[bytes]()
     for entry in entries:
         file = identify(entry, access, "utf-8")
-        text = b"" if file.bom else b"".join(read_text(file, access, end=SAMPLE_BYTES // len(entries)))
+        text = b"" if file.bom else b"".join(read_text(file, access, end=LAYOUT_BYTES // len(entries)))
         if encoding := wide_encoding(text[:512]):
             return encoding
         # The lines that tell, less the last of a long file, which may end inside a character.
@@ -76,25 +86,34 @@ def shared_encoding(entries: Sequence[Entry], access: Access) -> str:
     return encoding
 
 
-def read_sample(sources: Sequence[Source], width: int, footer: str | None, access: Access) -> CellSample:
-    parts, misfits, size, whole = [arrays.binary_from([])], [], 0, True
-    for source in sources:
-        read = 0
-        for rows in _blocks(source, access, footer):
-            if read > SAMPLE_BYTES // len(sources):
-                whole = False
-                break
-            cells, problems = _sound_cells(rows, np.arange(width))
-            parts.append(cells)
-            misfits += [f"{source.url}, line {rows.lines[row]}: {problems[row]}" for row in sorted(problems)]
-            read += rows.size
-        size += read
-    return CellSample(pa.concat_arrays(parts), width, size, whole, misfits)
+def first_cells(source: Source, footer: str | None, size: int, access: Access) -> Iterator[Cells | None]:
+    """The rows that start in the first `size` bytes of a file's table, and then None if more follow."""
+    for rows in _blocks(source, access, footer, min(size, 1 << 18)):
+        count = int(rows.starts.searchsorted(source.start + size - rows.offset))
+        if count:
+            yield _sound_cells(rows[:count])
+        if count < len(rows):
+            yield None
+            return
 
 
-def _blocks(source: Source, access: Access, footer: str | None) -> Iterator[Rows]:
+def read_cells(
+    sources: Sequence[Source], width: int, footer: str | None, size: int, access: Access
+) -> CellSample:
+    """The cells of the good rows in `size` bytes, which the files share."""
+    parts = [arrays.binary_from([])]
+    for cells in (
+        own for s in sources for own in first_cells(s, footer, size // len(sources) + 1, access) if own
+    ):
+        sound = np.ones(len(cells.lines), bool)
+        sound[list(cells.problems)] = False
+        parts.append(cells.fields(np.arange(width)).filter(arrays.to_arrow(sound.repeat(width))))
+    return CellSample(pa.concat_arrays(parts), width)
+
+
+def _blocks(source: Source, access: Access, footer: str | None, size: int) -> Iterator[Rows]:
     """The rows of a file that a conversion would read."""
-    chunks = read_text(source.file, access, source.start, size=1 << 18)
+    chunks = read_text(source.file, access, source.start, size=max(size, 1 << 12))
     blocks = table_rows(source, chunks)
     for rows, following in pairwise(chain(blocks, [None])):
         assert rows is not None
@@ -102,11 +121,9 @@ def _blocks(source: Source, access: Access, footer: str | None) -> Iterator[Rows
         yield from filter(len, [rows[:-1] if has_footer else rows])
 
 
-def _sound_cells(rows: Rows, fields: Numbers) -> tuple[pa.Array, dict[int, str]]:
+def _sound_cells(rows: Rows) -> Cells:
     cells = split_cells(rows)
     for row in range(0 if is_utf8(rows.data) else len(rows)):
         if not is_utf8(rows.text(row)):
             cells.reject(row, f"the row is not valid {rows.source.file.encoding}")
-    sound = np.ones(len(rows), bool)
-    sound[list(cells.problems)] = False
-    return cells.fields(fields).filter(arrays.to_arrow(sound.repeat(len(fields)))), cells.problems
+    return cells

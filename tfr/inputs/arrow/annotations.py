@@ -19,6 +19,7 @@ from tfr.dataset.manifest import BAD_JSON
 from tfr.errors import InputError
 
 _PANDAS, _HUGGING_FACE = b"pandas", b"huggingface"
+_TENSORS = b"tfr.tensors"  # in a spooled stream, which has no extension types
 _EXTENSION, _EXTENSION_KEYS, _PERIOD = b"ARROW:extension:name", b"ARROW:extension:metadata", "pandas.period"
 
 
@@ -66,7 +67,41 @@ class Periods(NamedTuple):
         return pa.array(starts, mask=~valid)
 
 
-Coding = ClassLabels | Periods
+class Tensor(NamedTuple):
+    """An array for each row, which is stored as a flat list."""
+
+    dtype: str
+    stored_shape: tuple[int, ...]
+    axes: tuple[int, ...]  # for each axis of the array, the stored one
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return tuple(self.stored_shape[axis] for axis in self.axes)
+
+    def decode(self, stored: pa.Array, column: Column) -> pa.Array:
+        """Give it its shape, unless the column is a flat list."""
+        if column.is_list or stored.null_count == len(stored):
+            return stored
+        valid, items = arrays.valid_of(stored), stored.flatten()
+        if self.axes != tuple(sorted(self.axes)):
+            order = np.arange(len(items)).reshape(-1, *self.stored_shape)
+            items = arrays.take(items, order.transpose(0, *(axis + 1 for axis in self.axes)).ravel())
+        feature = column.features[0]
+        if (
+            feature.raw
+            and self.shape
+            and (feature.dtype, feature.shape) == (self.dtype, self.shape)
+            and not items.null_count
+        ):
+            numbers = arrays.numbers_of(items).astype(np.dtype(self.dtype).newbyteorder("<"), copy=False)
+            items = arrays.fixed_width(numbers.reshape(np.count_nonzero(valid), -1))  # much the quickest
+        else:
+            for length in reversed(self.shape):
+                items = arrays.lists(np.arange(0, len(items) + 1, length), items)
+        return items if valid.all() else items.take(arrays.to_arrow(np.cumsum(valid) - 1, valid))
+
+
+Coding = ClassLabels | Periods | Tensor
 
 
 class _PandasColumn(msgspec.Struct):
@@ -95,7 +130,7 @@ class _Pandas(msgspec.Struct):
 
 def codings_of(schema: pa.Schema) -> dict[str, Coding]:
     """The columns whose numbers stand for something else, by path."""
-    found: dict[str, Coding] = {}
+    found: dict[str, Coding] = {**tensors_of(schema)}
     for path, feature in _features(schema, "ClassLabel"):
         with suppress(msgspec.ValidationError):
             found[path] = ClassLabels(msgspec.convert(feature.get("names"), tuple[str, ...]))
@@ -103,6 +138,25 @@ def codings_of(schema: pa.Schema) -> dict[str, Coding]:
         if keys := _period_keys(field):
             with suppress(*BAD_JSON, KeyError):
                 found[field.name] = Periods(msgspec.json.decode(keys, type=dict[str, str])["freq"])
+    return found
+
+
+def tensors_of(schema: pa.Schema) -> dict[str, Tensor]:
+    """The columns that hold an array of numbers for each row, by path."""
+    found: dict[str, Tensor] = {}
+    with suppress(*BAD_JSON):
+        found = msgspec.json.decode((schema.metadata or {}).get(_TENSORS, b"{}"), type=dict[str, Tensor])
+    pending = [(field.name, field.type) for field in schema]
+    for path, kind in pending:
+        if types.is_struct(kind):
+            pending += [(f"{path}.{field.name}", field.type) for field in kind]
+        elif (
+            isinstance(kind, pa.FixedShapeTensorType)
+            and arrays.holds_numbers(kind.value_type)
+            and all(kind.shape)
+        ):
+            dtype = arrays.numbers_of(pa.nulls(0, kind.value_type)).dtype.name
+            found[path] = Tensor(dtype, tuple(kind.shape), tuple(kind.permutation or range(len(kind.shape))))
     return found
 
 
@@ -153,7 +207,9 @@ def plain_schema(schema: pa.Schema) -> pa.Schema:
         notes = {_EXTENSION: _PERIOD, _EXTENSION_KEYS: keys} if keys else None
         fields.append(pa.field(field.name, plain(pa.nulls(0, field.type)).type, metadata=notes))
     matters = {_PANDAS: range_index_of(schema), _HUGGING_FACE: any(_features(schema, "ClassLabel"))}
-    return pa.schema(fields, {key: schema.metadata[key] for key in matters if matters[key]} or None)
+    notes = {key: schema.metadata[key] for key in matters if matters[key]}
+    notes |= {_TENSORS: msgspec.json.encode(tensors)} if (tensors := tensors_of(schema)) else {}
+    return pa.schema(fields, notes or None)
 
 
 def _pandas(schema: pa.Schema) -> _Pandas:

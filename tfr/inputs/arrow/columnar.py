@@ -2,7 +2,7 @@
 
 import io
 from abc import abstractmethod
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import NamedTuple
 
@@ -14,11 +14,12 @@ from tfr.execution.executor import Executor, apply_all
 from tfr.inputs.arrow.selection import ArrowBlock
 from tfr.inputs.csv.detect.peek import fold
 from tfr.inputs.file_input import FileInput
-from tfr.inputs.spans import IndexedFile, Opened, SpanReader, StoredSource
+from tfr.inputs.spans import IndexedFile, Opened, Span, SpanReader, StoredSource
 from tfr.inputs.streams import read_stored
 from tfr.storage import Access, Entry
 from tfr.words import count_of, nearest
 
+HEAD_ROWS = 1024  # about; for a first guess
 _BATCH_BYTES = 5 << 20
 _COLUMN_BYTES = 8 << 10
 
@@ -39,12 +40,37 @@ class Surveyed(NamedTuple):
 
 
 class ColumnarReader(SpanReader[StoredSource, ArrowBlock]):
+    @classmethod
+    @abstractmethod
+    def blocks(
+        cls, span: Span[StoredSource], names: Mapping[int, str], access: Access
+    ) -> Iterator[ArrowBlock]:
+        """Some fields of the rows from a span's first waypoint on."""
+
+    def rows_from(self, span: Span[StoredSource]) -> Iterator[ArrowBlock]:
+        return self.blocks(span, self.columns.read_fields, self.access)
+
     def block_of(self, rows: ArrowBlock) -> ArrowBlock:
         return rows
 
 
 class ColumnarInput(FileInput):
     reader: type[ColumnarReader]
+
+    @staticmethod
+    @abstractmethod
+    def schema_of(entry: Entry, access: Access) -> pa.Schema:
+        """A file's columns."""
+
+    @staticmethod
+    def check_schemas(entries: Sequence[Entry], schemas: Sequence[pa.Schema]) -> None:
+        """Raise if no guess should join these files."""
+
+    @classmethod
+    def head(cls, entry: Entry, access: Access, names: Mapping[int, str]) -> ArrowBlock | None:
+        """Some fields of a file's first rows. This needs no survey."""
+        span = Span(StoredSource(entry, seekable=False), 0, 0, 0, 0, 0, HEAD_ROWS)
+        return next(cls.reader.blocks(span, names, access), None)
 
     @staticmethod
     @abstractmethod

@@ -24,14 +24,6 @@ from tfr.storage import Access, Entry
 _KIND = "Arrow"
 
 
-def schema_of(entry: Entry, access: Access) -> pa.Schema:
-    with arrow_errors(entry.url, _KIND):
-        batches = _Batches(entry, access)
-        nothing = Selection(entry.url, batches.schema, {})
-        rows = (len(batch) for batch, _ in batches.read(nothing, batches.first))
-        return without_stale_index(batches.schema, lambda: sum(rows))
-
-
 class _Batches:
     """The batches of either layout. A position is a batch's number in a file, or its offset in a stream."""
 
@@ -66,14 +58,18 @@ class _Batches:
 
 
 class IpcReader(ColumnarReader):
-    def rows_from(self, span: Span[StoredSource]) -> Iterator[ArrowBlock]:
+    @classmethod
+    def blocks(
+        cls, span: Span[StoredSource], names: Mapping[int, str], access: Access
+    ) -> Iterator[ArrowBlock]:
         entry = span.source.entry
         with arrow_errors(entry.url, _KIND):
-            batches = _Batches(entry, self.access)
-            selection = Selection(entry.url, batches.schema, self.columns.read_fields)
-            yield from selection.blocks(map(self.restored, _slices(batches, selection, span)), span.row)
+            batches = _Batches(entry, access)
+            selection = Selection(entry.url, batches.schema, names)
+            yield from selection.blocks(map(cls.restored, _slices(batches, selection, span)), span.row)
 
-    def restored(self, batch: pa.RecordBatch) -> pa.RecordBatch:
+    @staticmethod
+    def restored(batch: pa.RecordBatch) -> pa.RecordBatch:
         return batch
 
 
@@ -92,6 +88,14 @@ class IpcInput(ColumnarInput):
     reader = IpcReader
 
     @staticmethod
+    def schema_of(entry: Entry, access: Access) -> pa.Schema:
+        with arrow_errors(entry.url, _KIND):
+            batches = _Batches(entry, access)
+            nothing = Selection(entry.url, batches.schema, {})
+            rows = (len(batch) for batch, _ in batches.read(nothing, batches.first))
+            return without_stale_index(batches.schema, lambda: sum(rows))
+
+    @staticmethod
     def survey_file(context: tuple[Mapping[int, str], Access], entry: Entry) -> Surveyed:
         names, access = context
         with arrow_errors(entry.url, _KIND):
@@ -100,22 +104,28 @@ class IpcInput(ColumnarInput):
             waypoints = [(0, 0, batches.first)]
             for batch, position in batches.read(selection, batches.first):
                 waypoints.append((waypoints[-1][0] + _size(batch), waypoints[-1][1] + len(batch), position))
-        selection.check_rows(waypoints[-1][1])
+        selection.check(waypoints[-1][1])
         file = IndexedFile(StoredSource(entry, batches.seekable), np.array(waypoints))
         return Surveyed(file, batches.schema.names, selection.absent, [])
 
 
 class FrameReader(IpcReader):
-    def restored(self, batch: pa.RecordBatch) -> pa.RecordBatch:
+    @staticmethod
+    def restored(batch: pa.RecordBatch) -> pa.RecordBatch:
         """Put NaN back into lists of floats, where Arrow made it a null."""
-        for place, lists in enumerate(batch.columns):
-            if pa.types.is_large_list(lists.type) and pa.types.is_floating(lists.type.value_type):
-                lists = plain(lists)  # without the items of other slices
-                if lists.values.null_count:
-                    items = lists.values.fill_null(np.nan)
-                    lists = arrays.lists(arrays.offsets_of(lists), items, arrays.valid_of(lists))
-                    batch = batch.set_column(place, batch.field(place), lists)
+        for place, column in enumerate(batch.columns):
+            if pa.types.is_large_list(column.type) and (filled := _with_nan(column)) is not column:
+                batch = batch.set_column(place, batch.field(place), filled)
         return batch
+
+
+def _with_nan(lists: pa.Array) -> pa.Array:
+    kind = lists.type.value_type
+    if not (pa.types.is_floating(kind) or pa.types.is_large_list(kind)):
+        return lists
+    own = plain(lists)  # without the items of other slices
+    items = own.values.fill_null(np.nan) if pa.types.is_floating(kind) else _with_nan(own.values)
+    return arrays.lists(arrays.offsets_of(own), items, arrays.valid_of(own))
 
 
 class FrameInput(IpcInput):

@@ -30,12 +30,6 @@ _BUFFER_BYTES = 16 << 20  # shared among the columns that are read
 _FIRST_ROWS = 16  # of a batch, until it shows how large rows are: a dictionary hides that
 
 
-def schema_of(entry: Entry, access: Access) -> pa.Schema:
-    with arrow_errors(entry.url, _KIND):
-        file = _open(entry, access)
-        return without_stale_index(file.schema_arrow, lambda: file.metadata.num_rows)
-
-
 def _open(entry: Entry, access: Access, **options: object) -> pq.ParquetFile:
     # As nanoseconds, Spark's times would overflow after the year 2262.
     return pq.ParquetFile(
@@ -77,20 +71,24 @@ def _layout(entry: Entry, access: Access, names: tuple[tuple[int, str], ...]) ->
 
 
 class ParquetReader(ColumnarReader):
-    def rows_from(self, span: Span[StoredSource]) -> Iterator[ArrowBlock]:
+    @classmethod
+    def blocks(
+        cls, span: Span[StoredSource], names: Mapping[int, str], access: Access
+    ) -> Iterator[ArrowBlock]:
         entry = span.source.entry
         with arrow_errors(entry.url, _KIND):
-            layout = _layout(entry, self.access, tuple(self.columns.read_fields.items()))
-            yield from layout.selection.blocks(self._batches(span, layout), span.row)
+            layout = _layout(entry, access, tuple(names.items()))
+            yield from layout.selection.blocks(cls._batches(span, layout, access), span.row)
 
-    def _batches(self, span: Span[StoredSource], layout: _Layout) -> Iterator[pa.RecordBatch]:
+    @classmethod
+    def _batches(cls, span: Span[StoredSource], layout: _Layout, access: Access) -> Iterator[pa.RecordBatch]:
         entry, wanted = span.source.entry, span.skip + span.rows
-        groups = range(span.line, layout.firsts.searchsorted(span.row + wanted))
+        groups = range(span.line, layout.firsts.searchsorted(min(span.row + wanted, layout.firsts[-1])))
         sizes = np.array([sum(chunk.total_compressed_size for chunk in layout.chunks(g)) for g in groups])
         size = _FIRST_ROWS
         for part in arrays.slices_within(sizes, _BUFFER_BYTES):
             run = groups[part]
-            file = self._open_run(entry, layout, sizes[part].sum())
+            file = cls._open_run(entry, layout, sizes[part].sum(), access)
             left = layout.firsts[run.stop] - layout.firsts[run.start]
             for batch in file.iter_batches(size, list(run), layout.columns, use_threads=False):
                 size = min(batch_rows(len(batch), bytes_in(batch), len(layout.leaves)), 16 * size)
@@ -102,24 +100,31 @@ class ParquetReader(ColumnarReader):
             if left:
                 raise damaged(entry.url, _KIND, "it has other rows than its footer says")
 
-    def _open_run(self, entry: Entry, layout: _Layout, size: int) -> pq.ParquetFile:
+    @staticmethod
+    def _open_run(entry: Entry, layout: _Layout, size: int, access: Access) -> pq.ParquetFile:
         """Fetch small row groups in few requests. Stream a large one, so that it need not fit in memory."""
         if is_remote(entry.url) and size <= _BUFFER_BYTES:
-            return _open(entry, self.access, metadata=layout.metadata, pre_buffer=True)
+            return _open(entry, access, metadata=layout.metadata, pre_buffer=True)
         most = 8 << 20 if is_remote(entry.url) else 256 << 10
         buffer = min(max(_BUFFER_BYTES // len(layout.leaves), 64 << 10), most)
-        return _open(entry, self.access, metadata=layout.metadata, pre_buffer=False, buffer_size=buffer)
+        return _open(entry, access, metadata=layout.metadata, pre_buffer=False, buffer_size=buffer)
 
 
 class ParquetInput(ColumnarInput):
     reader = ParquetReader
 
     @staticmethod
+    def schema_of(entry: Entry, access: Access) -> pa.Schema:
+        with arrow_errors(entry.url, _KIND):
+            file = _open(entry, access)
+            return without_stale_index(file.schema_arrow, lambda: file.metadata.num_rows)
+
+    @staticmethod
     def survey_file(context: tuple[Mapping[int, str], Access], entry: Entry) -> Surveyed:
         names, access = context
         with arrow_errors(entry.url, _KIND):
             layout = _layout(entry, access, tuple(names.items()))
-        layout.selection.check_rows(layout.metadata.num_rows)
+        layout.selection.check(layout.metadata.num_rows)
         groups = range(layout.metadata.num_row_groups)
         sizes = np.array([sum(map(_size, layout.chunks(group))) for group in groups], np.int64)
         waypoints = np.stack([arrays.offsets_from(sizes), layout.firsts, np.arange(len(layout.firsts))], 1)

@@ -50,14 +50,15 @@ class Selection:
         self._index = index if index and str(index.name) in others else None
         others -= {*self._partition, self._index and str(self._index.name)}
         self.absent = [name for name in names.values() if name in others]
+        self._schema = schema
+
+    def check(self, rows: int) -> None:
+        """Raise if the file has none of the fields, or an index that was noted for other rows."""
         if not (self.steps or self._index) and self.absent:
             raise InputError(
-                f"{url} has no column {self.absent[0]!r:.80}. {nearest(self.absent[0], schema.names)} "
-                "Check each column's `name` or `source`."
+                f"{self.url} has no column {self.absent[0]!r:.80}. "
+                f"{nearest(self.absent[0], self._schema.names)} Check each column's `name` or `source`."
             )
-
-    def check_rows(self, rows: int) -> None:
-        """Raise if an index is read that was noted for other rows than the file has."""
         if self._index and not self._index.fits(rows):
             raise InputError(
                 f"{self.url} has {rows:,} rows, and pandas noted its index {self._index.name!r:.80} for "
@@ -95,6 +96,7 @@ class Selection:
                 columns[number] = pa.nulls(len(rows))
         lines = np.arange(rows.start, rows.stop) + 1
         shared = _Columns(columns, self.names, self._codings)
+        shared.unseen = {number: (name, by_name[name]) for number, (name, _) in self.steps.items()}
         return ArrowBlock(self.url, lines, size, shared, range(len(rows)))
 
 
@@ -105,6 +107,7 @@ class _Columns:
         self, columns: dict[int, pa.Array], names: Mapping[int, str], codings: Mapping[int, Coding]
     ) -> None:
         self._columns, self._names, self._codings = columns, names, codings
+        self.unseen: dict[int, tuple[str, pa.Array]] = {}  # for each field, the file's column that it is in
         self._stacks: dict[bytes, tuple[Numbers, Numbers, list[pa.Array]]] = {}
 
     def decoded(self, fields: Numbers, rows: range, column: Column) -> pa.Array:
@@ -192,6 +195,11 @@ class ArrowBlock:
     def parsed(self, fields: Numbers, column: Column, style: Style, decode: bool) -> Parsed:
         values = self.columns.decoded(fields, self.rows, column) if decode else self.fields(fields)
         return cast_values(values, column, style)
+
+    def unseen(self, fields: Numbers) -> dict[str, pa.Array]:
+        """The file's columns that hold some fields, for the whole batch. Only its first block gives any."""
+        found, self.columns.unseen = self.columns.unseen, {}
+        return dict(found[field] for field in fields.tolist() if field in found) if found else {}
 
     def text(self, row: int) -> bytes:
         """The values that are read, as JSON."""

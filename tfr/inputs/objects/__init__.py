@@ -1,1 +1,1 @@
-"""Rows that are Python dicts: JSON Lines, and the dicts that `tfr.write` spools."""
+"""Rows that are Python dicts: JSON, and the dicts that `tfr.write` spools."""

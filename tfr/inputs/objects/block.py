@@ -17,6 +17,7 @@ from tfr.columns.typed.objects import from_objects
 from tfr.columns.typed.paths import follow_objects
 from tfr.errors import InputError
 from tfr.events import Listener, Note
+from tfr.inputs.columns import ColumnSet
 from tfr.words import nearest
 
 Object = dict[str, Any]
@@ -36,6 +37,12 @@ class ObjectBlock:
     warnings: dict[str, str] = field(default_factory=dict)
     typed: bool = True
     decimal: str | None = None
+    original: list[Object] | None = None  # the rows before `reading`, if that has changed them
+
+    @property
+    def whole(self) -> list[Object]:
+        """The rows as the input has them."""
+        return self.rows if self.original is None else self.original
 
     def __len__(self) -> int:
         return len(self.rows)
@@ -46,6 +53,7 @@ class ObjectBlock:
             self,
             lines=self.lines[rows],
             rows=self.rows[rows],
+            original=self.original and self.original[rows],
             problems={row - own.start: why for row, why in self.problems.items() if row in own},
             text=lambda row: self.text(own[row]),
         )
@@ -63,10 +71,19 @@ class ObjectBlock:
                 return list(chain.from_iterable(map(itemgetter(*names), self.rows)))
         return [row.get(name) for row in self.rows for name in names]
 
-    def reading(self, names: dict[int, str], known: Collection[str]) -> "ObjectBlock":
-        """Get ready to give some fields. Warn of a key that none of them reads, unless it is `known`."""
-        self.names = names
-        self._warn_of_keys(set(keys_in(self.rows, names.values())).difference(known, names.values()))
+    def reading(
+        self, columns: ColumnSet, known: Collection[str], partition: Object | None = None
+    ) -> "ObjectBlock":
+        """Get ready to give the fields. Warn of a key that none of them reads, unless it is `known`."""
+        self.names, self.original = (names := columns.read_fields), self.rows
+        if columns.purpose == "check":
+            return self
+        if columns.strict:
+            self._refuse_keys(columns.fields)
+        elif not columns.is_guessed:
+            self._warn_of_keys(set(keys_in(self.rows, names.values())).difference(known, names.values()))
+        if partition:
+            self.rows = [partition | row for row in self.rows]
         if any("." in name for name in names.values()):
             paths = dict.fromkeys(names.values())
             found = follow_objects(self.rows, paths, self.problems)
@@ -75,6 +92,14 @@ class ObjectBlock:
                 for row in zip(*(found[path] for path in paths), strict=True)
             ]
         return self
+
+    def _refuse_keys(self, paths: Collection[str]) -> None:
+        """Make a bad row of each that has a value which no path reads."""
+        if keys := set(unread_keys(set(keys_in(self.rows, paths)), paths)):
+            for number, row in enumerate(self.rows):
+                found = (key for key in keys.intersection(keys_in([row], paths)) if _has_value(row, key))
+                if (key := min(found, default=None)) is not None:
+                    self.problems.setdefault(number, f"the dataset has no column for the key {key!r:.80}")
 
     def _warn_of_keys(self, keys: set[str]) -> None:
         for row, line in zip(self.rows, self.lines, strict=True) if keys else ():
@@ -86,22 +111,27 @@ class ObjectBlock:
                 return
 
 
+def _has_value(row: Object, path: str) -> bool:
+    return follow_objects([row], [path], {})[path] != [None]
+
+
 def keys_in(objects: list[Object], paths: Collection[str], prefix: str = "") -> Iterator[str]:
     """The path of each key of some objects, and of each key of the inner objects that `paths` lead into."""
-    parents = _parents(paths)
+    parents, whole = _parents(paths), set(paths)
     for key in (key for key in set().union(*objects) if isinstance(key, str)):
         yield (path := f"{prefix}{key}")
-        if path in parents:
+        if path in parents and path not in whole:
             inner = [other for other in paths if other.startswith(f"{path}.")]
             values = chain.from_iterable(v if type(v) is list else [v] for o in objects if (v := o.get(key)))
             yield from keys_in([value for value in values if type(value) is dict], inner, f"{path}.")
 
 
-def check_keys(url: str, rows: list[Object], names: Collection[str], tell: Listener) -> frozenset[str]:
+def check_keys(url: str, rows: list[Object], columns: ColumnSet, tell: Listener) -> frozenset[str]:
     """Compare the sources with the keys of the first rows, and return those keys."""
+    names = columns.read_fields.values()
     keys = frozenset(keys_in(rows, names))
     absent = [name for name in names if name not in keys]
-    for name in absent[:3] if rows else ():
+    for name in absent[:3] if rows and not columns.is_guessed else ():
         problem = f"The first rows of {url} have no key {name!r:.80}. {nearest(name, sorted(keys))}"
         if len(absent) == len(names):
             raise InputError(f"{problem} Check each column's `name` or `source`.")

@@ -3,7 +3,7 @@
 import os
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
-from typing import Any, BinaryIO
+from typing import Any, BinaryIO, get_args
 
 import msgspec
 import numpy as np
@@ -12,6 +12,7 @@ from tfr.columns.base import MAX_ROW_BYTES
 from tfr.errors import InputError, UsageError
 from tfr.events import Listener
 from tfr.execution.executor import Executor
+from tfr.features import NumberDtype
 from tfr.inputs.base import Block
 from tfr.inputs.file_input import FileInput
 from tfr.inputs.files import FoundFiles
@@ -22,7 +23,6 @@ from tfr.metadata.model import Metadata
 from tfr.storage import Access, LocalStore
 
 _CHUNK_BYTES = 1 << 19
-_DECODER = msgspec.msgpack.Decoder(list[Object])
 
 
 def pack(rows: Iterable[Any], name: str, spool: Spool) -> IndexedFile[StoredSource]:
@@ -85,8 +85,21 @@ def _as_builtin(value: Any) -> Any:
     if hasattr(value, "isoformat"):
         return value.isoformat()
     if hasattr(value, "__array__") and (array := np.asanyarray(value)).dtype.kind not in "OV":
+        is_tensor = array.ndim > (array.dtype.kind != "c") and array.size  # a flat array of reals is a list
+        if is_tensor and array.dtype.name in get_args(NumberDtype) and not np.ma.is_masked(array):
+            return msgspec.msgpack.Ext(
+                0, msgspec.msgpack.encode([array.dtype.str, array.shape, array.tobytes()])
+            )
         return array.tolist()
     raise TypeError(f"it holds a {type(value).__name__}, which no feature can")
+
+
+def _tensor(code: int, content: memoryview) -> Any:
+    dtype, shape, data = msgspec.msgpack.decode(content)
+    return np.frombuffer(data, dtype).reshape(shape)
+
+
+_DECODER = msgspec.msgpack.Decoder(list[Object], ext_hook=_tensor)
 
 
 @dataclass(frozen=True)
@@ -97,7 +110,7 @@ class PackedReader(SpanReader[StoredSource, ObjectBlock]):
         return unpack(span.source, span.start, span.line)
 
     def block_of(self, rows: ObjectBlock) -> Block:
-        return rows.reading(self.columns.read_fields, self.known)
+        return rows.reading(self.columns, self.known)
 
 
 class PackedInput(FileInput):
@@ -110,6 +123,6 @@ class PackedInput(FileInput):
     def survey(self, executor: Executor, access: Access) -> Opened:
         source = self._file.source
         rows = next((block.rows for block in unpack(source)), [])
-        known = check_keys(source.url, rows, self.columns.read_fields.values(), self.tell)
+        known = check_keys(source.url, rows, self.columns, self.tell)
         opened = self.indexed([self._file], PackedReader(self.columns, access, known))
         return opened._replace(unread={source.url: unread_keys(known, self.columns.fields)})

@@ -10,11 +10,12 @@ import numpy as np
 
 from tfr import arrays
 from tfr.batch import Batch
-from tfr.dataset.compatible import check_compatible
+from tfr.dataset.compatible import check_compatible, joined_features
 from tfr.dataset.shards import Part, confirm, opened
 from tfr.dataset.vocabularies import entries_in
 from tfr.events import Listener
 from tfr.execution.executor import Executor, apply_all
+from tfr.features import Feature
 from tfr.inputs.base import Block
 from tfr.inputs.batches import to_batches
 from tfr.inputs.file_input import FileInput
@@ -61,7 +62,10 @@ def _in_blocks(reader: RecordReader, url: str, first: int) -> Iterator[tuple[Rec
         yield Records(url, first, records), size
 
 
+@dataclass(frozen=True)
 class RecordSpanReader(SpanReader[StoredSource, Records]):
+    raw: tuple[Feature, ...]  # the features that hold numbers as bytes
+
     def rows_from(self, span: Span[StoredSource]) -> Iterator[Records]:
         entry = span.source.entry
         start, row = (span.start, span.row) if span.source.seekable else (0, 0)
@@ -74,6 +78,12 @@ class RecordSpanReader(SpanReader[StoredSource, Records]):
         listed = (group for group in self.columns.groups if group.kind.is_list)
         lists = {names[field] for group in listed for field in group.fields.tolist()}
         examples = rows.examples() if names else [{}] * len(rows)
+        for feature in self.raw:
+            dtype = np.dtype(feature.dtype).newbyteorder("<")
+            for row in (row for row in examples if row.get(feature.name)):
+                numbers = np.frombuffer(row[feature.name][0], dtype)
+                is_flat = feature.name in lists or not feature.shape
+                row[feature.name] = numbers.tolist() if is_flat else [numbers.reshape(feature.shape or ())]
         # In an Example, a single value is a list of one, and a missing one may be an empty list.
         objects = [
             {name: _single(row.get(name)) if name not in lists else row.get(name) for name in names.values()}
@@ -134,9 +144,12 @@ class RecordInput(FileInput):
         parts = [self._shards.parts[entry.url] for entry in self.entries]
         files = apply_all(executor, _survey, access, parts, [part.size for part in parts], self.scanned)
         first = next((file.source.entry for file in files if file.rows), None)
-        if first and (names := self.columns.read_fields.values()):
-            check_keys(first.url, apply_all(executor, _head, access, [first], [0])[0], names, self.tell)
-        found = self.indexed(files, RecordSpanReader(self.columns, access))
+        if first and self.columns.read_fields:
+            check_keys(
+                first.url, apply_all(executor, _head, access, [first], [0])[0], self.columns, self.tell
+            )
+        raw = tuple(own for own in joined_features(self._shards.manifests.values()).values() if own.raw)
+        found = self.indexed(files, RecordSpanReader(self.columns, access, raw))
         return found if self.columns.groups else found._replace(known=self._kept[1])
 
 

@@ -28,7 +28,7 @@ _OPEN = "o"  # 1,234, which is read only once the mark is known
 _LIKELY_COMMA = "c"  # the same between semicolons, or 1.234 as an integer there: any decimal comma settles it
 
 
-class Evidence(NamedTuple):
+class Marks(NamedTuple):
     """The first numbers of a file that have a mark."""
 
     kinds: str = ""  # one for each
@@ -38,12 +38,12 @@ class Evidence(NamedTuple):
     def enough(self) -> bool:
         return len(self.kinds) >= _ENOUGH
 
-    def followed_by(self, later: "Evidence", lines: int = 0) -> "Evidence":
+    def followed_by(self, later: "Marks", lines: int = 0) -> "Marks":
         """Add later numbers, whose lines are `lines` further down than they say."""
         if not later.kinds:
             return self
         moved = {kind: (line + lines, cell) for kind, (line, cell) in later.examples.items()}
-        return Evidence((self.kinds + later.kinds)[:_ENOUGH], moved | self.examples)
+        return Marks((self.kinds + later.kinds)[:_ENOUGH], moved | self.examples)
 
     @property
     def mark(self) -> str | None:
@@ -70,7 +70,7 @@ class Evidence(NamedTuple):
         return f"{problem}, and {few}"
 
 
-def find_evidence(rows: Rows, columns: ColumnSet, found: Evidence) -> Evidence:
+def find_evidence(rows: Rows, columns: ColumnSet, found: Marks) -> Marks:
     """Add to what was `found` the numbers of the rows that follow it, until there are enough."""
     delimiter, fields = rows.source.dialect.delimiter, columns.numeric_fields
     may_hold_commas = b"," in rows.data and (
@@ -87,7 +87,7 @@ def find_evidence(rows: Rows, columns: ColumnSet, found: Evidence) -> Evidence:
     return found
 
 
-def evidence_in(cells: pa.Array, lines: Numbers, whole: Mask, style: Style, delimiter: str) -> Evidence:
+def evidence_in(cells: pa.Array, lines: Numbers, whole: Mask, style: Style, delimiter: str) -> Marks:
     """Look at the numbers of some rows. `whole` says which of each row's cells are integers."""
     kinds, examples = "", dict[str, tuple[int, str]]()
     marked = np.flatnonzero(holding(cells, b",."))
@@ -103,7 +103,7 @@ def evidence_in(cells: pa.Array, lines: Numbers, whole: Mask, style: Style, deli
                 examples.setdefault(kind[0], (int(lines[row]), cell))
         if len(kinds) >= _ENOUGH:
             break
-    return Evidence(kinds[:_ENOUGH], examples)
+    return Marks(kinds[:_ENOUGH], examples)
 
 
 @lru_cache(maxsize=4096)

@@ -10,7 +10,7 @@ from tfr.arrays import Numbers
 from tfr.checksum import Sum
 from tfr.errors import InputError
 from tfr.inputs.columns import ColumnSet
-from tfr.inputs.csv.detect.decimal_mark import Evidence, find_evidence
+from tfr.inputs.csv.detect.decimal_mark import Marks, find_evidence
 from tfr.inputs.csv.detect.totals import may_be_totals
 from tfr.inputs.csv.detect.widths import Widths, count_widths
 from tfr.inputs.csv.repeats import without_repeats
@@ -51,7 +51,7 @@ class Scanned(msgspec.Struct):
     repeats: int = 0  # of the heading
     last: bytes = b""  # the start of the last row, or all of it if it may hold totals
     has_quote: bool = False
-    evidence: Evidence = Evidence()
+    evidence: Marks = Marks()
     widths: Widths = {}
     unpacked: tuple[int, str] | None = None  # as in `HeldFile`; a compressed file is one stretch
 
@@ -105,7 +105,7 @@ def _scan(job: ScanJob, stretch: Stretch) -> Scanned | None:
     if first_line is None:
         return found if line else None
     found.waypoints = np.concatenate(waypoints) if waypoints else found.waypoints
-    found.evidence = Evidence().followed_by(found.evidence, -first_line)
+    found.evidence = Marks().followed_by(found.evidence, -first_line)
     return found
 
 

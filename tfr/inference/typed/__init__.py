@@ -1,0 +1,1 @@
+"""Guesses for values that have types: those of JSON, Parquet, Arrow and NumPy."""

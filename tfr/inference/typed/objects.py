@@ -1,0 +1,135 @@
+"""The evidence of JSON, and of the dicts that `tfr.write` is given."""
+
+import math
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from datetime import datetime
+from itertools import chain
+from operator import itemgetter
+from typing import Any, cast
+
+import numpy as np
+
+from tfr import arrays
+from tfr.arrays import Numbers
+from tfr.columns.column import Keys
+from tfr.events import Note
+from tfr.inference.dates import Formats, may_be_date
+from tfr.inference.typed.columns import columns_of, of_tensor, too_many
+from tfr.inference.typed.seen import MOST_KEYS, MOST_LEVELS, NOTHING, Fact, Seen, formats_of, of_numbers
+from tfr.inputs.base import Block
+from tfr.inputs.objects.block import ObjectBlock
+from tfr.metadata.model import MAX_COLUMNS
+
+_KINDS: dict[type, Fact] = {
+    type(None): "null",
+    bool: "bool",
+    int: "int",
+    str: "text",
+    bytes: "bytes",
+    datetime: "time",
+    list: "list",
+    dict: "object",
+}
+
+
+@dataclass(frozen=True)
+class ObjectEvidence:
+    files: Mapping[str, int]  # the number of each, by URL
+    seen: Seen = NOTHING
+    sources: Sequence[str] = ()  # it sees whole rows
+
+    def after(self, block: Block, fields: Numbers) -> "ObjectEvidence":
+        rows = list(filter(None, cast(ObjectBlock, block).whole))
+        keys = _keys(rows, self.seen, (self.files[block.url], int(block.lines[0])), 0)
+        return self.merged(replace(self, seen=Seen(keys=keys)))
+
+    def merged(self, other: "ObjectEvidence") -> "ObjectEvidence":
+        seen = self.seen.merged(other.seen)
+        if len(seen.keys) > MAX_COLUMNS:
+            raise too_many()
+        return self if seen is self.seen else replace(self, seen=seen)
+
+    def guess(self, notes: list[Note] | None = None) -> tuple[list[Keys], Keys]:
+        return columns_of(self.seen, [] if notes is None else notes), {}
+
+
+def _keys(objects: list[dict[Any, Any]], known: Seen, place: tuple[int, int], level: int) -> dict[str, Seen]:
+    """`place` is where the block starts. What is `known` need not be found out again."""
+    keys = {}
+    for number, (key, values) in enumerate(_by_key(objects).items()):
+        gap = [None] * (len(values) < len(objects))
+        keys[key] = _seen(
+            values + gap if gap else values, known.keys.get(key, NOTHING), place, level + 1, number
+        )
+    return keys
+
+
+def _by_key(objects: list[dict[Any, Any]]) -> dict[Any, list[Any]]:
+    if objects and set(map(len, objects)) == {len(objects[0])}:
+        try:  # twice as fast, where all have the same keys
+            return {key: list(map(itemgetter(key), objects)) for key in objects[0]}
+        except KeyError:
+            pass
+    values = defaultdict(list)
+    for key, value in chain.from_iterable(map(dict.items, objects)):
+        values[key].append(value)
+    return values
+
+
+def _seen(values: list[Any], known: Seen, place: tuple[int, int], level: int, number: int = 0) -> Seen:
+    first, kinds = (*place, number), set(map(type, values))
+    if level > MOST_LEVELS or "opaque" in known.facts:
+        return Seen(frozenset(["opaque"]), first=first)
+    facts = {_KINDS.get(kind, "opaque") for kind in kinds - {float, np.ndarray}}
+    found = Seen(first=first)
+    parts: dict[str, Any] = {}
+    for kind in kinds & {bool, int, float, str, list, dict, np.ndarray}:
+        own: list[Any] = values if len(kinds) == 1 else [value for value in values if type(value) is kind]
+        if kind is str:
+            parts["formats"] = _formats(own, known.formats)
+        elif kind is list:
+            lengths = set(map(len, own))
+            parts["lengths"] = frozenset([min(lengths), max(lengths)])
+            parts["items"] = _seen(list(chain.from_iterable(own)), known.items or NOTHING, place, level + 1)
+            facts.add("varies")
+        elif kind is dict:
+            keys = set().union(*own)
+            if len(keys) > MOST_KEYS or set(map(type, keys)) - {str}:
+                facts.add("opaque")
+            else:
+                parts["keys"] = _keys(own, known, place, level)
+            facts.add("varies")
+        elif kind is np.ndarray:
+            for dtype, shape in {(array.dtype.name, array.shape) for array in own}:
+                found = found.merged(of_tensor(dtype, shape))
+        else:
+            facts |= {"untyped", *(_floats(own) if kind is float else _integers(own))}
+    seen = Seen(frozenset(facts), first=first, **parts)
+    return seen.merged(found) if found.facts else seen
+
+
+def _integers(values: list[int]) -> set[Fact]:
+    low, high = min(values), max(values)
+    if low > -(2**23) and high < 2**23:
+        return set()
+    if low < -(2**63) or high >= 2**63:
+        return {"long", "huge", "wide"}
+    return of_numbers(np.array(values), is_exact=True)
+
+
+def _floats(values: list[float]) -> set[Fact]:
+    # The norm is the quickest way to find that all are finite and small.
+    if math.hypot(*values) < 2**23 and min(map(abs, filter(None, values)), default=1) > 1e-30:
+        return {"float"}
+    numbers = np.array(values)
+    gaps = np.isnan(numbers)
+    found: dict[Fact, object] = {"nan": gaps.any(), "float": not gaps.all()}
+    return {fact for fact, holds in found.items() if holds} | of_numbers(numbers, is_exact=False)
+
+
+def _formats(texts: list[str], known: Formats | None) -> Formats | None:
+    if known == () or not may_be_date(texts[0]):
+        return ()
+    return formats_of(arrays.binary_from([text.encode(errors="replace") for text in set(texts)]), known)

@@ -1,0 +1,186 @@
+"""`.npy` and `.npz` files as the input of a run. Nothing is ever unpickled."""
+
+import math
+import zipfile
+import zlib
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from typing import IO, Any
+
+import numpy as np
+import pyarrow as pa
+from numpy.lib import format as npy
+
+from tfr.arrays import Numbers
+from tfr.errors import InputError
+from tfr.inputs.arrow.columnar import ColumnarInput, ColumnarReader, StoredFile, Surveyed, batch_rows, damaged
+from tfr.inputs.arrow.selection import ArrowBlock, Selection
+from tfr.inputs.numpy.columns import check_lengths, column_of, named_arrays
+from tfr.inputs.spans import IndexedFile, Span, StoredSource
+from tfr.storage import Access, Entry, is_remote
+
+_KIND = "NumPy's format"
+_UNNAMED = "data"  # the column of a .npy file
+_REMEDY = "Leave arrays out with --column NAME=str,skip, or pass a dict of some to tfr.write()."
+
+
+class _Stored:
+    """One array in a file."""
+
+    def __init__(self, entry: Entry, name: str, stream: IO[bytes], size: int, start: int | None) -> None:
+        """`start` is the stream's offset in the file, or None if it is compressed."""
+        is_first = npy.read_magic(stream) == (1, 0)
+        header = (npy.read_array_header_1_0 if is_first else npy.read_array_header_2_0)(stream)
+        self.shape, self._is_fortran, self._dtype = header
+        self._entry, self._stream, self._first, self._start = entry, stream, stream.tell(), start
+        self.name = name or ("" if self._dtype.names else _UNNAMED)
+        self.row_bytes = math.prod(self.shape[1:]) * self._dtype.itemsize
+        self.is_mapped = start is not None and not is_remote(entry.url)
+        self.seekable = self.is_mapped or (start is not None and not self._is_fortran)
+        self._whole: Numbers | None = None
+        if not self._dtype.hasobject and size != self._first + math.prod(self.shape) * self._dtype.itemsize:
+            raise ValueError("its size is not the one that its header gives")
+
+    def columns(self, rows: range) -> dict[str, Numbers]:
+        shape, order = (len(rows), *self.shape[1:]), "F" if self._is_fortran else "C"
+        if not (rows and self.row_bytes) or self._dtype.hasobject:
+            found = np.empty(shape, self._dtype)
+        elif self.is_mapped:  # for each batch anew, so that the pages of earlier ones don't stay
+            start = (self._start or 0) + self._first
+            found = np.memmap(self._entry.path, self._dtype, "r", start, self.shape, order)  # type: ignore[call-overload]
+            found = np.array(found[rows.start : rows.stop], order="C")
+        elif self._is_fortran:  # each row has a part in every stretch of the file
+            self._whole = (
+                self._read(0, self.shape[0]).reshape(self.shape, order="F")
+                if self._whole is None
+                else self._whole
+            )
+            found = self._whole[rows.start : rows.stop]
+        else:
+            found = self._read(rows.start, len(rows)).reshape(shape)
+        return named_arrays(self.name, found)
+
+    def _read(self, first: int, rows: int) -> Numbers:
+        self._stream.seek(self._first + first * self.row_bytes)
+        return np.frombuffer(self._stream.read(rows * self.row_bytes), self._dtype)
+
+
+class _Arrays:
+    """The arrays of one file."""
+
+    def __init__(self, entry: Entry, access: Access) -> None:
+        file: Any = StoredFile(entry, access, least=1 << 12)
+        self.url, self.archive = entry.url, zipfile.ZipFile(file) if file.read(2) == b"PK" else None
+        if not self.archive:
+            file.seek(0)
+            stored = [_Stored(entry, "", file, entry.size, 0)]
+        else:
+            stored = [self._member(entry, access, member) for member in self.archive.infolist()]
+        self.by_column = {name: own for own in stored for name in own.columns(range(0))}
+        if not self.by_column:
+            raise ValueError("it has no array")
+
+    def schema(self) -> pa.Schema:
+        """An array that no column can hold stands as nulls, and fails only if it is read."""
+        fields = []
+        for name, stored in self.by_column.items():
+            try:
+                fields.append((name, column_of(stored.columns(range(0))[name], "").type))
+            except InputError:
+                fields.append((name, pa.null()))
+        return pa.schema(fields)
+
+    def batch(self, names: Sequence[str], rows: range) -> pa.RecordBatch:
+        found = {name: own for stored in self.of(names) for name, own in stored.columns(rows).items()}
+        return pa.record_batch(
+            {name: column_of(found[name], f"{name!r:.80} in {self.url}") for name in names}
+        )
+
+    def of(self, names: Sequence[str]) -> list[_Stored]:
+        return list(dict.fromkeys(self.by_column[name] for name in names))
+
+    def read_by(self, selection: Selection) -> tuple[list[str], int, int]:
+        """The columns that are read, their number of rows, and the bytes of one row."""
+        names = list(dict.fromkeys(name for name, _ in selection.steps.values())) or list(self.by_column)[:1]
+        self.batch(names, range(0))  # raises for a dtype that no column can hold
+        rows = check_lengths(self.url, {name: self.by_column[name].shape for name in names}, _REMEDY)
+        return names, rows, sum(stored.row_bytes for stored in self.of(names))
+
+    def _member(self, entry: Entry, access: Access, member: zipfile.ZipInfo) -> _Stored:
+        name, file = member.filename.removesuffix(".npy"), StoredFile(entry, access, least=1 << 16)
+        assert self.archive
+        if member.compress_type != zipfile.ZIP_STORED:
+            return _Stored(entry, name, zipfile.ZipFile(file).open(member), member.file_size, None)
+        # A member's bytes follow a header of 30, its name and its extra field.
+        file.seek(member.header_offset + 26)
+        start = member.header_offset + 30 + sum(np.frombuffer(file.read(4), "<u2").tolist())
+        file.seek(start)
+        return _Stored(entry, name, file, start + member.file_size, 0)  # type: ignore[arg-type]
+
+
+@contextmanager
+def _numpy_errors(url: str) -> Iterator[None]:
+    try:
+        yield
+    except (ValueError, EOFError, SyntaxError, RuntimeError, zipfile.BadZipFile, zlib.error) as error:
+        raise damaged(url, _KIND, str(error)) from None
+
+
+class NumpyReader(ColumnarReader):
+    @classmethod
+    def blocks(
+        cls, span: Span[StoredSource], names: Mapping[int, str], access: Access
+    ) -> Iterator[ArrowBlock]:
+        with _numpy_errors(url := span.source.url):
+            found = _Arrays(span.source.entry, access)
+            selection = Selection(url, found.schema(), names)
+            read, rows, size = found.read_by(selection)
+            step, stop = batch_rows(1, size, len(read)), min(span.range.stop, rows)
+            ranges = (range(start, min(start + step, stop)) for start in range(span.row, stop, step))
+            yield from selection.blocks((found.batch(read, own) for own in ranges), span.row)
+
+
+class NumpyInput(ColumnarInput):
+    reader = NumpyReader
+
+    def expansion(self, entry: Entry) -> int:
+        return 1
+
+    @staticmethod
+    def schema_of(entry: Entry, access: Access) -> pa.Schema:
+        with _numpy_errors(entry.url):
+            return _Arrays(entry, access).schema()
+
+    @staticmethod
+    def check_schemas(entries: Sequence[Entry], schemas: Sequence[pa.Schema]) -> None:
+        for entry, schema in zip(entries, schemas, strict=True):
+            if schema.names == [_UNNAMED] == schemas[0].names and _shape(schema) != _shape(schemas[0]):
+                raise InputError(
+                    f"The rows of {entries[0].url} and {entry.url} differ in shape, and the files of one run "
+                    "are joined end to end. To make a column of each, save them in one file with "
+                    "numpy.savez()."
+                )
+
+    @staticmethod
+    def survey_file(context: tuple[Mapping[int, str], Access], entry: Entry) -> Surveyed:
+        names, access = context
+        with _numpy_errors(entry.url):
+            found = _Arrays(entry, access)
+            selection = Selection(entry.url, found.schema(), names)
+            read, rows, size = found.read_by(selection)
+            if found.archive and (broken := found.archive.testzip()):
+                raise ValueError(f"the checksum of {broken} is wrong")
+        selection.check(rows)
+        firsts = np.array([*range(0, rows, max(_WAYPOINT_BYTES // max(size, 8), rows >> 20, 1)), rows])
+        source = StoredSource(entry, all(stored.seekable for stored in found.of(read)))
+        file = IndexedFile(source, np.stack([firsts * max(size, 8), firsts, firsts], 1))
+        return Surveyed(
+            file, list(found.by_column), selection.absent, [] if found.archive else [(0, entry.size)]
+        )
+
+
+_WAYPOINT_BYTES = 1 << 16
+
+
+def _shape(schema: pa.Schema) -> list[int]:
+    return list(getattr(schema[0].type, "shape", ()))

@@ -1,0 +1,116 @@
+"""Cut the text of a JSON list into its elements, a block at a time and without decoding it."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from tfr.arrays import Numbers
+from tfr.columns.base import MAX_ROW_BYTES
+from tfr.errors import InputError
+
+_IS_MARK = np.isin(np.arange(256), list(b'"{}[],'))
+_STEPS = np.array([(byte in b"{[") - (byte in b"}]") for byte in range(256)], np.int8)  # in depth
+
+
+@dataclass(frozen=True)
+class Elements:
+    """Some rows of a file."""
+
+    url: str
+    data: bytes
+    offset: int  # of `data` in the file
+    starts: Numbers  # in `data`
+    ends: Numbers
+    lines: Numbers
+
+    def __len__(self) -> int:
+        return len(self.starts)
+
+    def __getitem__(self, rows: slice) -> "Elements":
+        return Elements(
+            self.url, self.data, self.offset, self.starts[rows], self.ends[rows], self.lines[rows]
+        )
+
+    @property
+    def size(self) -> int:
+        return int(self.ends[-1] - self.starts[0])
+
+
+class Cursor:
+    """A place in JSON text, which only moves forward. It holds little more than one element."""
+
+    def __init__(self, url: str, chunks: Iterator[bytes], offset: int = 0, line: int = 1) -> None:
+        self.url, self.offset, self.line = url, offset, line
+        self._chunks, self._data = chunks, b""
+
+    def peek(self) -> bytes:
+        """Pass any white space, and return the next byte. That is empty at the end."""
+        while True:
+            self.advance(len(self._data) - len(self._data.lstrip()))
+            if self._data or not self._read():
+                return self._data[:1]
+
+    def ahead(self, size: int) -> bytes:
+        """At least so many of the next bytes, or all."""
+        while len(self._data) < size and self._read():
+            pass
+        return self._data
+
+    def advance(self, size: int) -> None:
+        self.offset, self.line = self.offset + size, self.line + self._data.count(b"\n", 0, size)
+        self._data = self._data[size:]
+
+    def elements(self, only_one: bool = False) -> Iterator[Elements]:
+        """The elements from here to the bracket that closes them, or to the text's end. It stops there.
+
+        With `only_one`, it stops at the first comma too.
+        """
+        is_last = False
+        while self.peek():
+            data = self._data
+            at, marks, depths = _structure(data)
+            stops = np.flatnonzero((depths < 0) | ((depths == 0) & (marks == ord(","))))
+            closing = np.flatnonzero((depths.take(stops) < 0) | only_one)
+            ends = at.take(stops[: closing[0] + 1] if len(closing) else stops)
+            if is_last and not len(ends):
+                ends = np.array([len(data)])
+            if not len(ends):
+                if len(data) > MAX_ROW_BYTES:
+                    raise self.error(
+                        "this value is longer than 64 MiB, the limit, or a quote or bracket is missing"
+                    )
+                is_last = len(self.ahead(len(data) * 3 // 2 + 1)) == len(data)
+                continue
+            if len(found := self._cut(ends)):
+                yield found
+            self.advance(int(ends[-1]) + (not len(closing) and not is_last))
+            if len(closing):
+                return
+
+    def error(self, problem: str) -> InputError:
+        return InputError(f"{self.url}, line {self.line}: {problem}. Check the file, as with `jq empty`.")
+
+    def _cut(self, ends: Numbers) -> Elements:
+        """The elements before some ends, without the white space before each."""
+        data, starts = self._data, np.append(0, ends[:-1] + 1)
+        for row, (start, end) in enumerate(zip(starts.tolist(), ends.tolist(), strict=True)):
+            starts[row] = end - len(data[start:end].lstrip())
+        starts, ends = starts[starts < ends], ends[starts < ends]  # a last comma is followed by nothing
+        breaks = np.flatnonzero(np.frombuffer(data, np.uint8) == ord("\n"))
+        return Elements(self.url, data, self.offset, starts, ends, self.line + breaks.searchsorted(starts))
+
+    def _read(self) -> bool:
+        self._data += (chunk := next(self._chunks, b""))
+        return bool(chunk)
+
+
+def _structure(data: bytes) -> tuple[Numbers, Numbers, Numbers]:
+    """The offsets of the brackets and commas outside strings, those bytes, and the depth after each."""
+    unescaped = data.replace(b"\\\\", b"  ").replace(b'\\"', b"  ") if b"\\" in data else data
+    text = np.frombuffer(unescaped, np.uint8)
+    at = np.flatnonzero(np.frombuffer(unescaped.translate(_IS_MARK.tobytes()), bool))
+    is_quote = text.take(at) == ord('"')
+    at = at[~(is_quote | np.logical_xor.accumulate(is_quote))]
+    marks = text.take(at)
+    return at, marks, _STEPS.take(marks).cumsum(dtype=np.int32)

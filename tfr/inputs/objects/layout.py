@@ -1,0 +1,175 @@
+"""Find where a JSON file has its rows: on its lines, in a list, or in a list that an object holds."""
+
+import json
+import re
+import shlex
+from collections.abc import Callable, Collection, Iterator, Sequence
+
+from tfr.checksum import Sum
+from tfr.columns.base import MAX_ROW_BYTES
+from tfr.errors import InputError
+from tfr.events import Note
+from tfr.inputs.discover import file_type_of
+from tfr.inputs.objects.elements import Cursor, Elements
+from tfr.inputs.streams import TextFile, identify, read_text
+from tfr.storage import Access, Entry
+from tfr.words import nearest, some
+
+WHOLE = "."  # as `rows_at`: the file's one object is the row
+
+_KEY = re.compile(rb'("(?:[^"\\]|\\.)*+")\s*:')
+_CHUNK_BYTES = 1 << 19
+
+
+def is_document(file: TextFile, access: Access, rows_at: str | None) -> bool:
+    """Whether a file is one JSON value, and not JSON Lines. One line alone could be either."""
+    cursor = _cursor(file, access, 1 << 14)
+    if (first := cursor.peek()) != b"{":
+        return first == b"["
+    size = 1 << 14
+    while b"\n" not in (head := cursor.ahead(size)) and size <= len(head) <= MAX_ROW_BYTES:
+        size = 2 * len(head)
+    line = head.partition(b"\n")[0].rstrip()
+    if file_type_of(file.url) == "jsonl" and not rows_at:
+        return line == b"{"
+    cursor.advance(len(line))
+    return len(line) > MAX_ROW_BYTES or line.endswith((b"{", b"[", b",", b":")) or not cursor.peek()
+
+
+def rows_in(
+    file: TextFile,
+    access: Access,
+    rows_at: str | None,
+    names: Collection[str] = (),
+    size: int = _CHUNK_BYTES,
+    unpacked: Sum | None = None,
+) -> Iterator[Elements]:
+    """All rows of a file that `is_document`. With no `rows_at`, the sources in `names` tell what is a row."""
+    cursor = _cursor(file, access, size, unpacked)
+    if cursor.peek() == b"[":
+        yield from _list(cursor)
+    elif (path := rows_at or _rows_for(file, access, names)) == WHOLE:
+        yield from cursor.elements(only_one=True)
+    else:
+        yield from _list_at(cursor, path)
+    if cursor.peek():
+        raise cursor.error(
+            "more text follows the JSON value. If it is one value after another, pipe them through `jq -c .`"
+        )
+
+
+def find_rows_at(
+    entries: Sequence[Entry], encoding: str | None, access: Access, tell: Callable[[Note], None]
+) -> str | None:
+    """The key of the one list of objects, if all files are objects and the first has such a list."""
+    files = [identify(entry, access, encoding) for entry in entries if entry.size]
+    if not (
+        files and all(is_document(f, access, None) and _cursor(f, access, 512).peek() == b"{" for f in files)
+    ):
+        return None
+    url, members = files[0].url, _members(files[0], access)
+    if not (key := _only_list(url, members)):
+        if len(entries) == 1:
+            tell(
+                Note(
+                    f"{url} is one object with no list of objects, so it is one row. See --rows-at.",
+                    "warning",
+                )
+            )
+        return None
+    text = f"The rows of {url} are the objects in {key!r:.80}"
+    if others := [repr(own) for own in members if own != key]:
+        remedy = f"To store the whole object as one row, pass --rows-at {WHOLE}"
+        tell(Note(f"{text}, so its other keys are not stored: {some(others, 5):.200}. {remedy}", "warning"))
+    return key
+
+
+def _cursor(file: TextFile, access: Access, size: int, unpacked: Sum | None = None) -> Cursor:
+    return Cursor(file.url, read_text(file, access, size=size, unpacked=unpacked))
+
+
+def _rows_for(file: TextFile, access: Access, names: Collection[str]) -> str:
+    """The object itself is the row, unless the objects in a list have more of the sources."""
+    members, wanted = (
+        _members(file, access),
+        {own for name in names for own in (name, name.partition(".")[0])},
+    )
+    most = len(wanted & members.keys())
+    if not names or (most and not any(len(wanted & keys) > most for keys in members.values() if keys)):
+        return WHOLE
+    return _only_list(file.url, members) or WHOLE
+
+
+def _only_list(url: str, members: dict[str, set[str] | None]) -> str | None:
+    lists = [key for key, keys in members.items() if keys is not None]
+    if len(lists) > 1:
+        raise InputError(
+            f"{url} has several lists of objects: {some(list(map(repr, lists)), 5):.300}. Name the one that "
+            f"holds the rows, with the key `rows_at` or as in --rows-at {shlex.quote(lists[0]):.80}."
+        )
+    return next(iter(lists), None)
+
+
+def _members(file: TextFile, access: Access) -> dict[str, set[str] | None]:
+    """The keys of a file's object. For each list of objects, the keys of its first."""
+    cursor, found = _cursor(file, access, _CHUNK_BYTES), dict[str, set[str] | None]()
+    for key in _keys(cursor):
+        found[key] = None
+        for number, elements in enumerate(_list(cursor) if cursor.peek() == b"[" else ()):
+            if not number and (first := elements.data[elements.starts[0] : elements.ends[0]]).startswith(
+                b"{"
+            ):
+                found[key] = {_text(match[1]) for match in _KEY.finditer(first)}
+    return found
+
+
+def _list_at(cursor: Cursor, path: str) -> Iterator[Elements]:
+    """The elements of the list that a key, or a path such as `data.items`, names in an object."""
+    keys, is_found = [], False
+    for key in _keys(cursor):
+        keys.append(key)
+        if key == path and cursor.peek() == b"[" and not is_found:
+            yield from _list(cursor)
+        elif path.startswith(f"{key}.") and cursor.peek() == b"{" and not is_found:
+            yield from _list_at(cursor, path[len(key) + 1 :])
+        elif key == path:
+            raise cursor.error(f"`rows_at` names {key!r:.80}, which is no list or comes twice")
+        else:
+            continue
+        is_found = True
+    if not is_found:
+        raise InputError(
+            f"{cursor.url} has no key {path!r:.80}. {nearest(path, keys[:1000])} Check `rows_at`."
+        )
+
+
+def _keys(cursor: Cursor) -> Iterator[str]:
+    """Stop at each value of an object. One that the caller leaves is passed."""
+    cursor.peek()
+    cursor.advance(1)
+    while cursor.peek() != b"}":
+        if not (key := _KEY.match(cursor.ahead(1 << 14))):
+            raise cursor.error("a key in double quotes or a closing brace should come here")
+        cursor.advance(key.end())
+        first, offset = cursor.peek(), cursor.offset
+        yield _text(key[1])
+        if cursor.offset == offset:
+            for _ in _list(cursor) if first == b"[" else cursor.elements(only_one=True):
+                pass
+        cursor.advance(int(cursor.peek() == b","))
+    cursor.advance(1)
+
+
+def _list(cursor: Cursor) -> Iterator[Elements]:
+    cursor.advance(1)
+    yield from cursor.elements()
+    if cursor.peek() != b"]":
+        raise cursor.error("the list has no closing bracket, so the file may be truncated")
+    cursor.advance(1)
+
+
+def _text(quoted: bytes) -> str:
+    try:
+        return str(json.loads(quoted))
+    except ValueError:
+        return quoted[1:-1].decode(errors="replace")
