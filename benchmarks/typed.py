@@ -37,6 +37,20 @@ def as_jsonl(source: Workload, megabytes: float, times: int = 1) -> Workload:
     return cached(f"{source.name}-jsonl-x{times}", megabytes, replace(source.table, file_type="jsonl"), write)
 
 
+def as_json_list(source: Workload, megabytes: float, times: int) -> Workload:
+    """One list on one line, as `json.dump` writes it."""
+
+    def write(work: Workload) -> Counts:
+        chunks = [msgspec.json.encode(batch.to_pylist())[1:-1] for batch in _read(source).to_batches(10_000)]
+        with work.file.open("wb") as file:
+            for number, chunk in enumerate(chunks * times):
+                file.writelines([b"," if number else b"[", chunk])
+            file.write(b"]")
+        return Counts(source.counts.rows * times)
+
+    return cached(f"{source.name}-json-x{times}", megabytes, replace(source.table, file_type="json"), write)
+
+
 def _read(source: Workload) -> pa.Table:
     types = source.table.types
     return pv.read_csv(

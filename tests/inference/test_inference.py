@@ -29,6 +29,14 @@ TYPES = [
     (["1.0", "", "3.0"], "int"),
     (["1.0", "2.0"], "float"),
     (["1", "2.5", "inf"], "float"),
+    (["1700000007.25", "1"], "float64"),
+    (["16777217", "0.5"], "float64"),
+    (["1e+50"], "float64"),
+    (["1e-50"], "float64"),
+    (["9007199254740993", "1.5"], "str"),
+    (["2.5", "#DIV/0!", "#VALUE!"], "float"),
+    (["#DIV/0!"], "str"),
+    (["[1700000007.25]"], "str"),
     (["007", "12"], "str"),
     (["00501", "10001"], "str"),
     (["+4915112345678"], "str"),
@@ -356,3 +364,14 @@ def test_a_delimiter_at_the_end_of_some_rows_does_not_hide_it():
     Path("a.csv").write_text("t;y\na;1;\nb;2\nc;3;\nd;4\n")
     tfr.convert("a.csv", to_path="out", name="data")
     assert read_rows() == [{"t": t, "y": y} for y, t in enumerate("abcd", 1)]
+
+
+@pytest.mark.parametrize("files", [2, 150])
+def test_a_column_that_a_later_file_adds_is_kept(files):
+    Path("in").mkdir()
+    for number in range(files):
+        Path(f"in/{number}.csv").write_text("a,b\n1,x\n")
+    Path("in/1.csv").write_text('b,new,a\n"y",2.5,3\n')
+    tfr.convert("in", to_path="out", name="data")
+    assert read_rows()[:2] == [{"a": 1, "b": "x"}, {"a": 3, "b": "y", "new": 2.5}]
+    assert tfr.convert("out/data.metadata.json", only_convert=True).status == "unchanged"

@@ -8,6 +8,7 @@ import pyarrow as pa
 import pytest
 
 import tfr
+from tests.support.run import read_rows
 from tests.support.tables import write_table
 
 
@@ -43,9 +44,10 @@ def test_types_follow_the_schema(kind):
         "a.b.c": "int",
         "a.d.e": "int_list",
         "none": "str",
+        "grid": "array",
+        "map": "json",
     }
-    assert "'grid' is left out: it has lists in lists" in notes
-    assert "'map' is left out: it is a map" in notes
+    assert "'map' is stored as JSON text" in notes
 
 
 def test_all_schemas_count():
@@ -74,9 +76,22 @@ def test_all_schemas_count():
             ["2024-01-02 03:04:05 UTC", "2024-01-02T03:04:05+0100", "2024-01-02 03:04:05+00"],
             {"v": "timestamp"},
         ),
-        ([[[1]]], {}),
-        ([[1, None]], {}),
-        ([{str(n): n} for n in range(1001)], {}),
+        ([[[1]]], {"v": "array"}),
+        ([[[1]], [[1, 2]]], {"v": "json"}),
+        ([[1, None]], {"v": "json"}),
+        ([{str(n): n} for n in range(1001)], {"v": "json"}),
+        ([{}], {"v": "json"}),
+        ([{"a": 1}, "x"], {"v": "json"}),
+        ([{"a": [[1], 2], "b": 1}], {"v.a": "json", "v.b": "int"}),
+        ([1700000007.25], {"v": "float64"}),
+        ([2**24 + 1, 0.5], {"v": "float64"}),
+        ([1e-50], {"v": "float64"}),
+        ([2**53 + 1, 0.5], {"v": "str"}),
+        ([[1700000007.25, 1]], {"v": "array"}),
+        ([[1700000007.25], []], {"v": "json"}),
+        (["a b", ["c"]], {"v": "str_list"}),
+        (["14/03/2024", "", "01/04/2024"], {"v": "timestamp"}),
+        (["01/04/2024"], {"v": "str"}),
     ],
     ids=lambda value: str(value)[:30],
 )
@@ -84,11 +99,32 @@ def test_types_follow_the_values_of_json(values, types):
     Path("in.jsonl").write_text("".join(json.dumps({"n": n, "v": v}) + "\n" for n, v in enumerate(values)))
     found, notes = infer("in.jsonl")
     assert found == {"n": "int"} | types
-    assert ("'v' is left out" in notes) == (not types)
+    assert ("is stored as JSON text" in notes) == ("json" in types.values())
 
 
-def test_a_key_that_only_some_objects_of_a_list_have_is_left_out_with_a_warning():
+def test_objects_of_a_list_that_differ_in_their_keys_stay_together():
     Path("in.jsonl").write_text('{"turns": [{"role": "user"}, {"role": "tool", "name": "clock"}]}')
-    found, notes = infer("in.jsonl")
-    assert found == {"turns.role": "str_list"}
-    assert "'turns.name' is left out: it has lists with missing items" in notes
+    assert infer("in.jsonl")[0] == {"turns": "json"}
+    assert read_rows() == [{"turns": '[{"role":"user"},{"role":"tool","name":"clock"}]'}]
+
+
+@pytest.mark.parametrize("kind", ["parquet", "arrow"])
+@pytest.mark.parametrize(
+    ("last", "type_"),
+    [
+        (pa.array([0.5, 1700000007.25]), "float64"),
+        (pa.array([1, 2**63], pa.uint64()), "str"),
+        (pa.array([Decimal("1.5"), Decimal("123456789.25")]), "float64"),
+        (pa.array([0, 1], pa.timestamp("ns")), "str"),
+        (pa.array(["2024-01-02", "soon"]), "str"),
+        (pa.array(["01/02/2024", "13/02/2024"]), "timestamp"),
+        (pa.array([[1], [None]]), "json"),
+        (pa.array([[[1]], [[1, 2]]]), "json"),
+        (pa.array([[{"a": 1}], [{"a": None}]]), "json"),
+    ],
+    ids=lambda value: str(getattr(value, "type", value)),
+)
+def test_the_last_row_of_a_table_has_its_say(kind, last, type_):
+    table = pa.table({"v": last.take([0] * 3000 + [1])})
+    types, notes = infer(write_table("in", kind, table, rows_at_once=1100))
+    assert (types, "Later rows changed the first guess" in notes) == ({"v": type_}, True)

@@ -57,7 +57,9 @@ def typed_input(kind, rows, folder):
 
 
 def python_input(kind, rows, folder):
-    *_, make_input = spool_data(kind(rows), COLUMNS, "data", "", SPOOLS.enter_context(Spool(".")), [], RULES)
+    *_, make_input = spool_data(
+        kind(rows), COLUMNS, {"name": "data"}, "", SPOOLS.enter_context(Spool(".")), RULES
+    )
     return make_input(metadata(file_type="arrow"), tell=print)
 
 

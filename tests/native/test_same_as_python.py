@@ -131,7 +131,7 @@ def test_floats_are_the_nearest_doubles_also_with_19_digits():
     ],
 )
 def test_only_odd_cells_are_left_to_python(feature_type, plain, odd):
-    left = parse_plain(cells_of(plain + odd), feature_type, Style())[2]
+    left = parse_plain(cells_of(plain + odd), feature_type.removesuffix("stamp"), Style())[2]
     assert [(plain + odd)[cell] for cell in left] == odd
 
 

@@ -111,11 +111,11 @@ def failing():
         ([], tfr.InputError, "no rows"),
         (TABLE[:0], tfr.InputError, "no rows"),
         ("data.csv", tfr.UsageError, "Files go to tfr.convert"),
-        ({"y": [1]}, tfr.UsageError, "pyarrow.table"),
+        ({"y": 1}, tfr.UsageError, "one value, and no column"),
+        ({"y": [1], "z": [1, 2]}, tfr.InputError, "'y' has 1 rows, and 'z' has 2"),
         (pd.Series([1]), tfr.UsageError, "one column"),
         ([{"y": 1}, (1,)], tfr.UsageError, "Row 2 is"),
         ([{"y": object()}], tfr.InputError, "Row 1 can't be stored"),
-        ([{"y": [[1]]}], tfr.InputError, "lists in lists"),
         (failing(), FileNotFoundError, "mine"),
     ],
 )

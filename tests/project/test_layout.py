@@ -1,11 +1,13 @@
 """The package keeps the shape that docs/architecture.md describes."""
 
 import ast
+import re
 from graphlib import TopologicalSorter
 
 import pytest
 
 from tests.support.run import ROOT
+from tfr.columns.types import TYPES
 
 # From the bottom up. A package imports only from earlier lines.
 LAYERS = [
@@ -59,3 +61,19 @@ def test_imports_point_one_way(package):
 def test_no_modules_import_each_other():
     graph = {module: set(imports(module)) & set(INNER) for module in INNER}
     assert sorted(TopologicalSorter(graph).static_order()) == INNER
+
+
+def test_only_columns_and_inference_name_a_type():
+    """Words such as `bytes` and `file` have other meanings too, so this looks for how a type is asked for."""
+    unmistakable = TYPES.keys() - {"bytes", "bool", "file", "image", "tokens", "category", "json", "float64"}
+    for module in (module for module in INNER if package_of(module) not in ("columns", "inference")):
+        for node in ast.walk(MODULES[module]):
+            assert not (isinstance(node, ast.Constant) and node.value in unmistakable), module
+            if isinstance(node, ast.Compare):
+                words = {own.value for own in ast.walk(node) if isinstance(own, ast.Constant)}
+                assert not (
+                    re.search(r"type\b", ast.unparse(node)) and words & TYPES.keys() - {"bytes", "float64"}
+                ), module
+            if isinstance(node, ast.Call) and ast.unparse(node.func) in ("isinstance", "issubclass"):
+                asked = {own.id for own in ast.walk(node.args[1]) if isinstance(own, ast.Name)}
+                assert not asked & {own.__name__ for own in TYPES.values()} - {"File"}, module

@@ -160,14 +160,17 @@ def test_times_as_objects_are_kept():
     [
         (0.1, None),
         (float("inf"), None),
-        (1e30, None),
+        (2.0**100, None),
+        (1e30, "is stored as a nearby number"),
         (1700000001.5, "column x: 1700000001.5 is stored as a nearby number"),
         (2.0**24 + 1, "column x: 16777217 is stored as a nearby number"),
     ],
 )
 def test_a_loss_is_warned_of(caplog, value, warning):
-    tfr.write_dataframe(pd.DataFrame({"x": [value]}), "out")
+    tfr.write(pd.DataFrame({"x": [value]}), "out", columns={"x": "float"})
     assert warning in caplog.text if warning else not caplog.text
+    tfr.write_dataframe(pd.DataFrame({"x": [value]}), "guessed")
+    assert tfr.read_dataframe("guessed")["x"][0] == (value if warning else np.float32(value))
 
 
 @pytest.mark.parametrize("group_by", [None, "n", "kind", ["x", "n"]])

@@ -58,6 +58,7 @@ class Convert(Section, frozen=True, kw_only=True):
     index: bool = False
     tfds: bool = False
     rows_at: Text | None = None
+    optional_columns: tuple[Text, ...] = ()
 
     @property
     def by_name(self) -> bool:

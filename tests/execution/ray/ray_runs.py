@@ -372,3 +372,14 @@ def test_appends_from_the_workers_and_after_a_lost_race(cluster, cloud):
     assert tfr.verify(f"{cloud.url}/set").notes == []
     assert sorted(snapshot()) == ["data.rejects.jsonl"]
     assert append(day(1), day(2), ray=cluster.address, to_path="shared").rows == 18
+
+
+@pytest.mark.parametrize("shuffle", [False, True])
+def test_a_late_row_changes_a_guess(cluster, monkeypatch, shuffle):
+    monkeypatch.setattr("tfr.inference.draft.SAMPLE_BYTES", 100)
+    Path("in.csv").write_text("t,v\n" + "a,1\n" * 5000 + "b,2.5\n")
+    options = {"name": "data", "batch_size": 500, "shuffle": shuffle}
+    tfr.convert("in.csv", to_path="here", **options)
+    tfr.convert("in.csv", to_path="out", ray=cluster.address, **options)
+    assert tfr.read_dataframe("out").equals(tfr.read_dataframe("here"))
+    assert tfr.read_dataframe("out")["v"].sum() == 5002.5

@@ -79,17 +79,6 @@ def test_a_path_that_meets_no_object_is_a_bad_row():
     assert [(r["line"], r["reason"]) for r in rejects()] == [(2, "'oops' is not an object, so it has no 'b'")]
 
 
-@pytest.mark.parametrize("indent", [None, 2])
-@pytest.mark.parametrize("document", [[{"t": "a", "y": 1}], {"t": "a", "y": [1]}])
-def test_other_json_is_refused_with_the_remedy(document, indent):
-    Path("in.json").write_text(json.dumps(document, indent=indent))
-    if indent or isinstance(document, list):
-        with pytest.raises(tfr.InputError, match=r"an object on each line. Pipe it through `jq -c"):
-            tfr.convert("in.json", to_path="out")
-    else:
-        assert tfr.convert("in.json", to_path="out").rows == 1
-
-
 def test_a_mistyped_source_is_named():
     notes = tfr.convert(metadata(A, "t:str Y:int", file="in.jsonl"), only_convert=True).notes
     assert notes[0].startswith("The first rows of in.jsonl have no key 'Y'. Did you mean 'y'?")
@@ -98,11 +87,10 @@ def test_a_mistyped_source_is_named():
 
 
 @pytest.mark.parametrize(("late", "key"), [({"new": 1}, "new"), ({"m": {"new": 1}}, "m.new")])
-def test_a_key_that_comes_after_the_sample_is_not_left_out_in_silence(monkeypatch, late, key):
-    monkeypatch.setattr("tfr.inference.draft.OBJECT_SAMPLE_BYTES", 100)
-    monkeypatch.setattr("tfr.inputs.objects.jsonl._HEAD_BYTES", 100)
+def test_a_late_key_that_is_not_declared_is_not_left_out_in_silence(monkeypatch, late, key):
+    monkeypatch.setattr("tfr.inputs.objects.json_input._HEAD_BYTES", 100)
     Path("in.jsonl").write_text('{"y": 1, "m": {"a": 2}}\n' * 50 + json.dumps(late))
-    notes = tfr.convert("in.jsonl", to_path="out").notes
+    notes = tfr.convert(metadata(None, "y:int m.a:int", file="in.jsonl"), only_convert=True).notes
     assert f"in.jsonl, line 51: the key {key!r} is not in the first rows" in notes[-1]
 
 

@@ -256,3 +256,19 @@ while len(result) < {len(expected)}:
     lengths, species = pipeline.run()
 """
     assert run_offline(block_with("pipeline_def") + script)[: len(expected)] == expected
+
+
+def test_tfds_restores_arrays_and_float64():
+    data = {
+        "image": np.arange(12, dtype="u1").reshape(2, 3, 2),
+        "ids": np.array([[2**64 - 1], [1]], "u8"),
+        "time": np.array([1700000007.25, 0.1]),
+    }
+    tfr.write(data, "out", tfds=True, compression_type="NONE")
+    script = """
+import tensorflow_datasets as tfds
+result = list(tfds.as_numpy(tfds.builder_from_directory("out").as_dataset(split="train").batch(2)))
+"""
+    [batch] = run_offline(NO_BUCKETS + script)
+    for name, array in data.items():
+        np.testing.assert_array_equal(batch[name], array, strict=True)

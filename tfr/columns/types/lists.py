@@ -69,10 +69,10 @@ class Listed(Column, frozen=True, kw_only=True):
         return self._gather(offsets, items, self.item.parse, style, valid, bad, "an item is empty")
 
     def cast(self, values: pa.Array, style: Style) -> Parsed:
-        is_text = types.is_large_string(values.type)
+        is_whole = self.separator == "" or (style.keeps_all and self.separator is None)
         if types.is_large_list(values.type):
             offsets, items = arrays.offsets_of(values), values.values
-        elif is_text and (self.separator == "" or (style.keeps_all and self.separator is None)):
+        elif types.is_boolean(values.type) or (is_whole and types.is_large_string(values.type)):
             offsets, items = np.arange(len(values) + 1), values
         else:
             return cast_as_text(values, self, style)

@@ -12,6 +12,7 @@ from tfr import arrays
 from tfr.columns.types import TYPES
 from tfr.errors import InputError
 from tfr.events import Note
+from tfr.execution.threads import in_threads
 from tfr.inference.csv.columns import CsvEvidence
 from tfr.inference.csv.dialect import guess_dialect
 from tfr.inference.csv.facts import Facts
@@ -28,9 +29,10 @@ from tfr.inference.csv.sample import (
 from tfr.inference.hints import Hints
 from tfr.inputs.csv.detect.dialect import DELIMITERS
 from tfr.inputs.csv.detect.header import ROW_NAMES, check_headers_agree, has_row_names, unique_names
-from tfr.inputs.csv.detect.peek import Head
+from tfr.inputs.csv.detect.peek import Head, fold
 from tfr.inputs.csv.detect.sniff import open_head, sniff
 from tfr.inputs.csv.source import Dialect, Source
+from tfr.inputs.streams import identify, read_text
 from tfr.metadata.flags import Keys
 from tfr.metadata.load import load
 from tfr.metadata.model import Convert
@@ -67,9 +69,11 @@ def sample_delimited(
     sources = [sniff(entry, names, convert, access) for entry in filled]
     check_headers_agree(sources)
     notes += [f"{sources[0].url}: {remark.text}." for remark in sources[0].remarks if remark.doubtful]
-    wider = [source.url for source in sources if source.width > sources[0].width]
-    if wider and not (hints.checks and layout.header):  # a conversion names such columns
-        notes.append(f"{wider[0]} has columns that {sources[0].url} lacks. They are left out.")
+    if layout.header and (added := _added_names(entries, head, sources[0].start, names, convert, access)):
+        names, convert = [*names, *added], replace(convert, optional_columns=tuple(added))
+        sources = [sniff(entry, names, convert, access) for entry in filled]
+        first, url = next(iter(added.items()))
+        notes.append(f"Only some files have the column {first!r:.80}, such as {url}. In others it is empty.")
     if len(names) == 1 and not hints.delimiter:
         notes.append("Found just one column. If there are more, pass --delimiter.")
 
@@ -168,6 +172,23 @@ def _names(head: Head, layout: Layout, convert: Convert, access: Access) -> list
     return [ROW_NAMES, *names] if has_ids else names
 
 
+def _added_names(
+    entries: Sequence[Entry], first: Head, end: int, names: list[str], convert: Convert, access: Access
+) -> dict[str, str]:
+    """The columns that other headers add to the first, each with a file. That header stops at `end`."""
+
+    def others(entry: Entry) -> list[str]:
+        start = b"".join(read_text(identify(entry, access, convert.encoding), access, end=end))
+        return [] if start == first.data[:end] else sniff(entry, names, convert, access).unread.split("\0")
+
+    found: dict[str, tuple[str, str]] = {}
+    for entry, own in zip(entries, in_threads(others, entries), strict=True):
+        for name in filter(None, own):
+            found.setdefault(fold(name), (name, entry.url))
+    known = set(map(fold, names))
+    return dict(own for key, own in found.items() if key not in known)
+
+
 def _are_row_numbers(cells: list[bytes]) -> bool:
     """Whether cells count 1, 2, 3, perhaps from 1 again in joined files. Other numbers may be ids."""
     numbers = [int(cell) if cell.isdigit() and len(cell) < 20 else -1 for cell in cells]
@@ -196,5 +217,14 @@ def _dialect_keys(sources: list[Source], convert: Convert) -> dict[str, Any]:
     keys["quoting"] = any(quoting) if len(quoting) == 1 else "auto"
     keys["encoding"] = encodings.pop() if len(encodings) == 1 else convert.encoding
     keys["skip_header"] = convert.skip_header
-    optional = ("match_header", "header_rows", "skip_rows", "footer", "quote", "escape", "trim")
+    optional = (
+        "match_header",
+        "header_rows",
+        "skip_rows",
+        "footer",
+        "quote",
+        "escape",
+        "trim",
+        "optional_columns",
+    )
     return keys | {key: value for key, value in msgspec.to_builtins(convert).items() if key in optional}

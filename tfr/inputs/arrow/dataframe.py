@@ -22,7 +22,9 @@ def table_of(df: Any) -> pa.Table:
         raise UsageError(f"The DataFrame has {count} columns named {twice!r}. Rename or drop all but one.")
     columns = {}
     for name, series in (*df.items(), *_index_levels(df)):
-        _check_times(series.cat.categories if series.dtype.name == "category" else series, str(name))
+        _check_times(
+            series.cat.categories if isinstance(series.dtype, pd.CategoricalDtype) else series, str(name)
+        )
         columns[str(name)] = objects_column(name, series)
     return pa.table(columns)
 

@@ -16,6 +16,7 @@ from tfr.errors import InputError
 from tfr.inputs.columns import ColumnSet
 from tfr.inputs.csv.hints import key_for
 from tfr.inputs.csv.rows import Rows
+from tfr.inputs.csv.source import ABSENT
 from tfr.inputs.encodings import not_utf8
 from tfr.metadata.model import MAX_COLUMNS
 from tfr.signatures import is_utf8
@@ -65,7 +66,7 @@ class Cells:
 
     def _columns_of(self, fields: Numbers) -> Numbers:
         places = self.rows.source.places
-        return fields if places is None else np.take(places, fields)
+        return fields if places is None else np.take(places, fields) % self.bounds.shape[1]
 
     def _in_text(self, columns: Numbers) -> CellsInText:
         stride = 2 * self.bounds.shape[1]
@@ -86,6 +87,8 @@ def split_cells(rows: Rows) -> Cells:
     quotes, escapes = rows.quotes.between(low, high), rows.skeleton.escapes
     escapes = escapes[escapes.searchsorted(low) : escapes.searchsorted(high)]
     data = _unquote(rows, bounds, quotes, escapes) if len(quotes) or len(escapes) else rows.data
+    if ABSENT in (rows.source.places or ()):  # such columns get an empty cell after the last
+        bounds = np.concatenate([bounds, bounds[:, -1:, 1:].repeat(2, axis=2)], axis=1)
     return Cells(rows, bounds, data, problems)
 
 

@@ -8,6 +8,8 @@ from tfr.dataset.manifest import Skipped
 from tfr.inputs.streams import TextFile
 from tfr.metadata.model import WHITESPACE
 
+ABSENT = -1  # the place of a column that a file lacks
+
 
 class Dialect(msgspec.Struct, frozen=True):
     delimiter: str

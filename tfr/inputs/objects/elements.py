@@ -64,39 +64,37 @@ class Cursor:
     def elements(self, only_one: bool = False) -> Iterator[Elements]:
         """The elements from here to the bracket that closes them, or to the text's end. It stops there.
 
-        With `only_one`, it stops at the first comma too.
+        An object needs no comma after it. With `only_one`, it stops after the first element.
         """
-        is_last = False
         while self.peek():
             data = self._data
             at, marks, depths = _structure(data)
-            stops = np.flatnonzero((depths < 0) | ((depths == 0) & (marks == ord(","))))
-            closing = np.flatnonzero((depths.take(stops) < 0) | only_one)
-            ends = at.take(stops[: closing[0] + 1] if len(closing) else stops)
-            if is_last and not len(ends):
-                ends = np.array([len(data)])
-            if not len(ends):
+            closes = marks == ord("}")
+            stops = np.flatnonzero((depths < 0) | ((depths == 0) & (closes | (marks == ord(",")))))
+            last = np.flatnonzero((depths.take(stops) < 0) | only_one)
+            stops = stops[: last[0] + 1] if len(last) else stops
+            ends, nexts = at.take(stops) + (closes & (depths == 0)).take(stops), at.take(stops) + 1
+            if not len(stops):
                 if len(data) > MAX_ROW_BYTES:
-                    raise self.error(
-                        "this value is longer than 64 MiB, the limit, or a quote or bracket is missing"
-                    )
-                is_last = len(self.ahead(len(data) * 3 // 2 + 1)) == len(data)
-                continue
-            if len(found := self._cut(ends)):
+                    raise self.error("this value is over the limit of 64 MiB, or lacks a quote or a bracket")
+                if len(self.ahead(len(data) * 3 // 2 + 1)) > len(data):
+                    continue
+                ends = nexts = np.array([len(data)])
+            if len(found := self._cut(np.append(0, nexts[:-1]), ends)):
                 yield found
-            self.advance(int(ends[-1]) + (not len(closing) and not is_last))
-            if len(closing):
+            self.advance(int(ends[-1] if len(last) else nexts[-1]))
+            if len(last):
                 return
 
     def error(self, problem: str) -> InputError:
         return InputError(f"{self.url}, line {self.line}: {problem}. Check the file, as with `jq empty`.")
 
-    def _cut(self, ends: Numbers) -> Elements:
-        """The elements before some ends, without the white space before each."""
-        data, starts = self._data, np.append(0, ends[:-1] + 1)
-        for row, (start, end) in enumerate(zip(starts.tolist(), ends.tolist(), strict=True)):
-            starts[row] = end - len(data[start:end].lstrip())
-        starts, ends = starts[starts < ends], ends[starts < ends]  # a last comma is followed by nothing
+    def _cut(self, starts: Numbers, ends: Numbers) -> Elements:
+        """The elements between some bounds, without the white space before each."""
+        data, some = self._data, starts < ends
+        bounds = zip(starts[some].tolist(), (ends := ends[some]).tolist(), strict=True)
+        starts = np.array([end - len(data[start:end].lstrip()) for start, end in bounds], np.int64)
+        starts, ends = starts[starts < ends], ends[starts < ends]
         breaks = np.flatnonzero(np.frombuffer(data, np.uint8) == ord("\n"))
         return Elements(self.url, data, self.offset, starts, ends, self.line + breaks.searchsorted(starts))
 

@@ -4,6 +4,7 @@ import json
 import math
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass, replace
+from itertools import islice
 from typing import Any, NamedTuple
 
 import msgspec
@@ -183,4 +184,5 @@ def _index(context: tuple[Access, ColumnSet], source: Document) -> IndexedFile[D
 def _head(reader: JsonReader, spans: Spans) -> list[Object]:
     blocks = (decode_rows(rows) for span in spans for rows in reader.rows_from(span))
     partition: Object = partition_of(spans[0].source.url) if spans else {}
-    return [partition | row for block in blocks for row in block.rows if row]
+    rows = islice((row for block in blocks for row in block.rows), sum(span.rows for span in spans))
+    return [partition | row for row in rows if row]

@@ -15,7 +15,7 @@ from tfr.inputs.streams import TextFile, identify, read_text
 from tfr.storage import Access, Entry
 from tfr.words import nearest, some
 
-WHOLE = "."  # as `rows_at`: the file's one object is the row
+WHOLE = "."  # as `rows_at`: each outermost object is a row
 
 _KEY = re.compile(rb'("(?:[^"\\]|\\.)*+")\s*:')
 _CHUNK_BYTES = 1 << 19
@@ -49,13 +49,11 @@ def rows_in(
     if cursor.peek() == b"[":
         yield from _list(cursor)
     elif (path := rows_at or _rows_for(file, access, names)) == WHOLE:
-        yield from cursor.elements(only_one=True)
+        yield from cursor.elements()
     else:
         yield from _list_at(cursor, path)
     if cursor.peek():
-        raise cursor.error(
-            "more text follows the JSON value. If it is one value after another, pipe them through `jq -c .`"
-        )
+        raise cursor.error("more text follows the JSON value")
 
 
 def find_rows_at(
@@ -69,7 +67,7 @@ def find_rows_at(
         return None
     url, members = files[0].url, _members(files[0], access)
     if not (key := _only_list(url, members)):
-        if len(entries) == 1:
+        if members and len(entries) == 1:
             tell(
                 Note(
                     f"{url} is one object with no list of objects, so it is one row. See --rows-at.",
@@ -120,7 +118,7 @@ def _members(file: TextFile, access: Access) -> dict[str, set[str] | None]:
                 b"{"
             ):
                 found[key] = {_text(match[1]) for match in _KEY.finditer(first)}
-    return found
+    return {} if cursor.peek() else found  # one object after another, as `jq` prints them, are rows
 
 
 def _list_at(cursor: Cursor, path: str) -> Iterator[Elements]:

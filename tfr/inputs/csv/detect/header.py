@@ -13,7 +13,7 @@ from tfr.inputs.csv.cells import too_wide
 from tfr.inputs.csv.detect.dialect import fitting_dialect
 from tfr.inputs.csv.detect.peek import NOT_TEXT, Head, PeekedRow, fold
 from tfr.inputs.csv.hints import key_for
-from tfr.inputs.csv.source import Dialect, Source
+from tfr.inputs.csv.source import ABSENT, Dialect, Source
 from tfr.inputs.encodings import not_utf8
 from tfr.metadata.model import MAX_COLUMNS, Convert
 from tfr.signatures import is_utf8
@@ -27,6 +27,7 @@ ROW_NAMES = "row.names"  # R's own name for the column that its headers leave ou
 def with_header(head: Head, fields: Sequence[str], convert: Convert) -> Source:
     """Read a file by the header that has all `fields`, or else by position under its first row."""
     wanted, by_name = set(map(fold, fields)), convert.match_header == "name"
+    wanted = wanted.difference(map(fold, convert.optional_columns)) or wanted
     matches = []
     for dialect in head.dialects:
         rows = head.rows(dialect, MAX_TITLE_LINES + 10 + convert.header_rows)
@@ -192,6 +193,9 @@ def _by_name(
         found.setdefault(own if numbered else name, []).append(place)
     places = []
     for field in fields:
+        if fold(field) not in found and field in convert.optional_columns:
+            places.append(ABSENT)
+            continue
         if fold(field) not in found:
             raise _lacking(head, header, [field], source)
         candidates = found[fold(field)]
@@ -226,6 +230,7 @@ def _by_position(
         raise too_wide(head.file.url, head.line_at(header.start))
     if convert.match_header == "name" or len(names) != len(fields) or later or any(misplaced):
         present = set(map(fold, closest.names + unique_names(closest.names, len(closest.raw))))
+        present |= set(map(fold, convert.optional_columns))
         absent = [field for field in fields if fold(field) not in present] or fields
         raise _lacking(head, closest, absent, head.source(dialect, len(fields)))
     source, all_names = _under_header(head, dialect, rows, convert)
