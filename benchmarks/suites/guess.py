@@ -10,6 +10,12 @@ from benchmarks.options import Options
 from benchmarks.report import Report, figures, ratio
 from benchmarks.workloads import Counts, Workload, cached
 
+LARGE = (
+    "--shard-size",
+    "100MB",
+)  # the default. One worker starts near the end, and so soon meets the last row.
+SMALL = ("--batch-size", "1000")  # all other rows come first
+
 
 def run(options: Options, report: Report) -> None:
     report.notes.append(
@@ -18,35 +24,37 @@ def run(options: Options, report: Report) -> None:
     )
     for name in options.chosen(["pairs", "clicks", "flights"]):
         text = flights(options.mb) if name == "flights" else workloads.clean(name, options.mb)
-        _time("CSV", text, options, report)
+        _time("CSV", text, LARGE, options, report)
+        _time("CSV", text, SMALL, options, report)
         if name == "pairs":
-            _time("JSON Lines", typed.as_jsonl(text, options.mb), options, report)
+            _time("JSON Lines", typed.as_jsonl(text, options.mb), SMALL, options, report)
             _memory(text, options, report)
 
 
-def _direct(name: str, work: Workload, runs: int) -> Job:
-    return Job(name, [jobs.TFR, str(work.file), "-o", "out"], runs)
+def _direct(name: str, work: Workload, runs: int, *flags: str) -> Job:
+    return Job(name, [jobs.TFR, str(work.file), "-o", "out", *flags], runs)
 
 
-def _time(kind: str, work: Workload, options: Options, report: Report) -> None:
+def _time(kind: str, work: Workload, shards: tuple[str, str], options: Options, report: Report) -> None:
     late = _contradicted(work, options.mb)
     own = [
-        jobs.convert("declared", work, options.runs, "--shard-size", "100MB"),
-        _direct("guessed", work, options.runs),
-        _direct("contradicted", late, options.runs),
+        jobs.convert("declared", work, options.runs, *shards),
+        _direct("guessed", work, options.runs, *shards),
+        _direct("contradicted", late, options.runs, *shards),
     ]
     results = measure(own)
-    report.keep(f"{work.name} as {kind}", results)
+    name = work.name.partition("-")[0]
+    report.keep(case := f"{name} as {kind}, {' '.join(shards)}", results)
     for job, source in zip(own, (work, work, late), strict=True):
         report.faults += checks.wrong_counts(source, job)
-        row = {"workload": work.name.partition("-")[0], "input": kind, "run": job.name} | figures(
+        row = {"workload": name, "input": kind, "shards": shards[1], "run": job.name} | figures(
             results[job.name]
         )
         report.rows.append(row | {"/ guessed": ratio(results[job.name], results["guessed"])})
     if checks.manifest(own[2].out)["features"][0]["type"] == "int":
         report.faults.append(f"{late.name}: the last row changed no type")
     slowdown = results["contradicted"].median / results["guessed"].median
-    report.at_most(f"{work.name}: contradicted, time against guessed", slowdown, 2.2)
+    report.at_most(f"{case}: contradicted, time against guessed", slowdown, 2.2)
 
 
 def _contradicted(source: Workload, megabytes: float) -> Workload:

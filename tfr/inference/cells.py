@@ -41,17 +41,25 @@ class ColumnCells:
         found: Mask = among & (self.count(pattern, among) < self.values)
         return found
 
+    def firsts(self, among: Mask) -> dict[int, bytes]:
+        """The first cell of each column that has one."""
+        chosen = np.flatnonzero(among.take(self._columns))
+        columns, places = np.unique(self._columns.take(chosen), return_index=True)
+        cells = arrays.take(self._texts, self._cells.take(chosen.take(places)))
+        return dict(zip(columns.tolist(), arrays.each(cells), strict=True))
+
     def portions(self, among: Callable[[], Mask], but: str = "") -> Iterator[tuple[pa.Array, Numbers]]:
         """The cells with their columns, less those that match `but`.
 
         A cell that fails a parser is slow. So the portions start small, and each asks `among` again.
         """
-        wanted = among()
+        if not (wanted := among() & (self.values > 0)).any():
+            return
         left = np.flatnonzero(wanted.take(self._columns) & ~self._matching(but, wanted & bool(but)))
-        size = int(wanted.sum())
+        size = 16 * int(wanted.sum())
         while len(left):
             yield arrays.take(self._texts, self._cells.take(left[:size])), self._columns.take(left[:size])
-            left, size = left[size:], 16 * size
+            left, size = left[size:], 64 * size
             left = left[among().take(self._columns.take(left))]
 
     def fail(self, find: Callable[[pa.Array], Numbers], among: Mask, but: str = "") -> Mask:

@@ -2,7 +2,7 @@
 
 import re
 from collections import defaultdict
-from functools import partial
+from functools import lru_cache, partial
 
 import numpy as np
 import pyarrow as pa
@@ -37,7 +37,7 @@ _SHORT_YEARS = [
 ]
 _SHORT_YEARS += ["%d-%b-%y", "%d %b %y"]
 _TIMES = ["", " %H:%M", " %H:%M:%S", " %H:%M:%S.%f", " %I:%M %p", " %I:%M:%S %p"]
-_ALL = (ISO, *(date + time for date in _DATES + _SHORT_YEARS for time in _TIMES))
+_ALL = [date + time for date in _DATES + _SHORT_YEARS for time in _TIMES]
 _DATE_LIKE = r"^\w{1,9}[-/. ]+\w{1,9}[-/., ]+\d.{0,30}$"
 
 
@@ -47,8 +47,9 @@ def date_formats(cells: ColumnCells, among: Mask, known: dict[int, Formats]) -> 
     likely = among & ~cells.not_all(_DATE_LIKE, among)
     found: dict[int, Formats] = dict.fromkeys(np.flatnonzero(likely).tolist(), ())
     by_formats = defaultdict(list)
+    firsts = cells.firsts(likely) if found.keys() - known.keys() else {}
     for column in found:
-        by_formats[known.get(column, _ALL)].append(column)
+        by_formats[known.get(column) or _with_marks(re.sub(rb"[\w\s]", b"", firsts[column]))].append(column)
     for formats, columns in by_formats.items():
         tried = np.zeros(len(among), bool)
         tried[columns] = True
@@ -82,6 +83,12 @@ def as_dates(name: str, formats: Formats, notes: list[Note]) -> Keys | None:
         )
         notes.append(Note(text, "warning"))
     return None
+
+
+@lru_cache
+def _with_marks(marks: bytes) -> Formats:
+    """ISO 8601, and the formats that have just these marks."""
+    return (ISO, *(own for own in _ALL if re.sub(r"%.|\s", "", own).encode() == marks))
 
 
 def _misfits(cells: pa.Array, format: str) -> Numbers:

@@ -13,10 +13,9 @@ from tfr.errors import TfrError, UsageError
 from tfr.events import Note
 from tfr.execution.local import Inline
 from tfr.inference.categories import as_texts
-from tfr.inputs.csv.detect.peek import read_head
 from tfr.inputs.files import FoundFiles
 from tfr.inputs.formats import input_of
-from tfr.inputs.streams import identify
+from tfr.inputs.streams import identify, read_text
 from tfr.metadata.flags import Keys
 from tfr.storage import Access, Entry, is_remote
 from tfr.words import some
@@ -74,8 +73,8 @@ def _may_name_images(convert: Keys, entry: Entry, access: Access) -> bool:
     """A quick look at a text file, which spares most of them a scan."""
     if convert.get("file_type") in ("parquet", "arrow", "numpy"):
         return True
-    head = read_head(identify(entry, access, convert.get("encoding")), access)
-    return bool(re.search(_EXTENSION.encode(), head[: 1 << 16]))
+    head = b"".join(read_text(identify(entry, access, convert.get("encoding")), access, end=1 << 16))
+    return bool(re.search(_EXTENSION.encode(), head))
 
 
 def _first_cells(

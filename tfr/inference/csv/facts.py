@@ -18,7 +18,7 @@ from tfr.columns.numbers import CODE, needs_float64, parse_numbers
 from tfr.columns.types.boolean import Bool
 from tfr.columns.types.lists import FloatList, IntList, StrList
 from tfr.inference.cells import ColumnCells
-from tfr.inference.dates import Formats, date_formats, shared
+from tfr.inference.dates import ISO, Formats, date_formats, shared
 from tfr.inputs.base import TextBlock
 
 Fact = Literal[
@@ -52,6 +52,7 @@ NumberFact = Literal[
     "wide",  # for float32
     "huge",  # an integer that float64 may round
 ]
+Plain = Literal["int", "float", "time"]
 MARKS = ".,"
 
 _KEYS = [*get_args(Fact), *((fact, mark) for fact in get_args(NumberFact) for mark in MARKS)]
@@ -94,7 +95,7 @@ class Facts:
         left = self._may_be_bool | self._may_be_list | ~self["no date"]
         left |= self.may_be_numbers(".") | self.may_be_numbers(",")
         parts = []  # the cells that need a close look, with their columns
-        for kind, mark, chosen in self._plain_numbers() if native.kernel and rows.all() else ():
+        for kind, mark, chosen in self._plain_kinds() if native.kernel and rows.all() else ():
             if len(columns := np.flatnonzero(chosen)):
                 parts.append(new._add_plain(block, fields, columns, kind, mark))
                 left &= ~chosen
@@ -123,15 +124,19 @@ class Facts:
     def _note(self, fact: Fact | tuple[NumberFact, str], columns: Numbers) -> None:
         self[fact][columns] = True
 
-    def _plain_numbers(self) -> list[tuple[Literal["int", "float"], str, Mask]]:
-        """The columns of which so much is known that a plain number can only add to a few facts.
+    def _plain_kinds(self) -> list[tuple[Plain, str, Mask]]:
+        """The columns of which so much is known that a plain cell can only add to a few facts.
 
         Each mask comes with how the kernel is to parse. The mark 0 stands for none.
         """
         known = self["no date"] & self["no brackets"] & self["no str_list"] & ~self["code"]
         unmarked = known & self["number", "."] & self.may_be_numbers(".") & ~self["."] & ~self[","]
-        found: list[tuple[Literal["int", "float"], str, Mask]] = [
-            ("int", "0", unmarked & ~self["fraction", "."])
+        times = np.zeros(len(known), bool)
+        times[[column for column, own in self.formats.items() if own == (ISO,)]] = True
+        times &= ~self._may_be_list
+        found: list[tuple[Plain, str, Mask]] = [
+            ("time", "0", times),
+            ("int", "0", unmarked & ~self["fraction", "."]),
         ]
         for mark, other in ((".", ","), (",", ".")):
             own = known & self["number", mark] & self.may_be_numbers(mark) & self["no number", other]
@@ -143,20 +148,18 @@ class Facts:
         return found
 
     def _add_plain(
-        self, block: TextBlock, fields: Numbers, columns: Numbers, kind: Literal["int", "float"], mark: str
+        self, block: TextBlock, fields: Numbers, columns: Numbers, kind: Plain, mark: str
     ) -> tuple[pa.Array, Numbers]:
         """Note what the values of plain numbers tell. Return the other cells, with their columns."""
         cells, width = block.in_text(fields.take(columns)), len(columns)
         values, valid, odd = parse_plain(cells, kind, Style(mark, keeps_all=True))
         valid[odd] = True
-        if not valid.all():
-            self._note("gap", columns.take(np.flatnonzero(~valid) % width))
-        values[odd] = 0
+        self._note("gap", columns.take(np.flatnonzero(~valid) % width))
         matrix = values.reshape(-1, width)
         if len(small := np.flatnonzero(self._may_be_bool.take(columns))):
             self._note("no bool", columns[small[(matrix[:, small].view(np.uint64) > 1).any(axis=0)]])
         # The first wide number of a column settles that, and one past 2^53 may be an id.
-        if values.max() >= 2**23 or values.min() <= -(2**23):
+        if kind != "time" and (values.max() >= 2**23 or values.min() <= -(2**23)):
             narrow = np.flatnonzero(~self["wide", mark.replace("0", ".")].take(columns))
             wide = needs_float64(matrix[:, narrow]) if len(narrow) else np.zeros((1, 0), bool)
             rows = wide.argmax(axis=0)

@@ -91,11 +91,13 @@ class Cursor:
 
     def _cut(self, starts: Numbers, ends: Numbers) -> Elements:
         """The elements between some bounds, without the white space before each."""
-        data, some = self._data, starts < ends
-        bounds = zip(starts[some].tolist(), (ends := ends[some]).tolist(), strict=True)
-        starts = np.array([end - len(data[start:end].lstrip()) for start, end in bounds], np.int64)
+        data, text = self._data, np.frombuffer(self._data, np.uint8)
+        for _ in range(8):  # most indents end within these steps
+            starts = starts + (spaced := (starts < ends) & (text.take(starts, mode="clip") <= ord(" ")))
+        for row in np.flatnonzero(spaced).tolist():
+            starts[row] = ends[row] - len(data[starts[row] : ends[row]].lstrip())
         starts, ends = starts[starts < ends], ends[starts < ends]
-        breaks = np.flatnonzero(np.frombuffer(data, np.uint8) == ord("\n"))
+        breaks = np.flatnonzero(text == ord("\n"))
         return Elements(self.url, data, self.offset, starts, ends, self.line + breaks.searchsorted(starts))
 
     def _read(self) -> bool:
