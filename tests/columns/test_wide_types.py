@@ -113,8 +113,6 @@ def test_gaps_are_filled_alike_in_all_readers(dataset):
         {"f": None, "j": b"{}", "a": None},
     ]
     assert str(tfr.read_dataframe("out")["f"].dtype) == "Float64"
-    with pytest.raises(tfr.UsageError, match=r"gaps in 'f'.*`default`"):
-        tfr.write([{"f": 1700000007.25}, {"f": None}], "other", tfds=True, compression_type="NONE")
 
 
 def test_reports_show_the_numbers(dataset):

@@ -78,10 +78,9 @@ def _feature(feature: Feature, has_missing: bool) -> dict[str, Any]:
     kind = type_of(feature)
     if kind.holds == "text" and not kind.is_list and not has_missing:
         return _connector("text_feature.Text", text={})
-    if feature.raw and has_missing:
-        raise UsageError(
-            f"TFDS can't read the gaps in {feature.name!r}, which is a {feature.type}. Give the column a "
-            "`default`, or drop --tfds."
+    if feature.raw and has_missing:  # TFDS has no filler for such bytes, so a row has a list of one, or none
+        return _connector(
+            "sequence_feature.Sequence", sequence={"feature": _feature(feature, False), "length": "-1"}
         )
     # A bool with gaps stays int64, where a gap can be told from false.
     is_bool = kind.arrow_type(feature) == pa.bool_() and not has_missing

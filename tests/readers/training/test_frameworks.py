@@ -272,3 +272,6 @@ result = list(tfds.as_numpy(tfds.builder_from_directory("out").as_dataset(split=
     [batch] = run_offline(NO_BUCKETS + script)
     for name, array in data.items():
         np.testing.assert_array_equal(batch[name], array, strict=True)
+    tfr.write([{"time": 1700000007.25}, {"time": None}], "out", tfds=True, compression_type="NONE")
+    rows = run_offline(NO_BUCKETS + script.replace(".batch(2)", ""))
+    assert [row["time"].tolist() for row in rows] == [[1700000007.25], []]

@@ -71,6 +71,8 @@ def shared_encoding(entries: Sequence[Entry], access: Access) -> str:
         text = b"" if file.bom else b"".join(read_text(file, access, end=LAYOUT_BYTES // len(entries)))
         if encoding := wide_encoding(text[:512]):
             return encoding
+        if text.isascii():
+            continue
         # The lines that tell, less the last of a long file, which may end inside a character.
         wide = [
             line for line in text.splitlines()[: -1 if len(text) > 1 << 16 else None] if not line.isascii()

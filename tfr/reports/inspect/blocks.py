@@ -17,10 +17,14 @@ from tfr.records.decode import decode_sequence
 _FEATURE_BYTES = 16 << 10  # of a block for each feature, which makes that feature's steps in Python worth it
 
 
-def decoded_blocks(dataset: Dataset, sequences: bool = False) -> Iterator[tuple[RecordBlock, DecodedRows]]:
-    """Raw features come as floats. Without `sequences`, a SequenceExample raises."""
+def decoded_blocks(
+    dataset: Dataset, sequences: bool = False, sample: RecordBlock | None = None
+) -> Iterator[tuple[RecordBlock, DecodedRows]]:
+    """All rows, or a sample. Raw features come as floats. Without `sequences`, a SequenceExample raises."""
     features = declared.features.values() if (declared := declared_schema(dataset)) else ()
-    blocks = (block for window in read_in_order(dataset) for block in _cut(window))
+    blocks = (
+        block for window in (read_in_order(dataset) if sample is None else [sample]) for block in _cut(window)
+    )
     return map_ahead(lambda b: (b, as_reals(b, decode_columns(b, sequences=sequences), features)), blocks)
 
 

@@ -8,7 +8,8 @@ from typing import Any
 import numpy as np
 
 from tfr.features import Feature
-from tfr.records.columnar import FeatureValues
+from tfr.readers.raw import as_reals
+from tfr.records.columnar import FeatureValues, decode_columns
 from tfr.reports.inspect.captions import (
     column_details,
     details,
@@ -155,15 +156,15 @@ def _mix(labels: Labels, inspection: Inspection) -> Markup:
 
 
 def _records(inspection: Inspection) -> Markup:
-    table = inspection.sample.table
-    features = list(inspection.schema.features.values())[:_RECORD_COLUMNS]
-    count = min(_RECORDS, table.size)
-    rows = [i * table.size // count for i in range(count)]
-    cells = [list(_cells(feature, table.columns.get(feature.name, {}), rows)) for feature in features]
+    sample, features = inspection.sample.records, list(inspection.schema.features.values())[:_RECORD_COLUMNS]
+    count = min(_RECORDS, len(sample))
+    records = sample.take(np.arange(count) * len(sample) // max(count, 1))
+    table = as_reals(records, decode_columns(records, sequences=True), features)
+    cells = [list(_cells(feature, table.columns.get(feature.name, {}), range(count))) for feature in features]
     return scrolling_table([printable(feature.name) for feature in features], zip(*cells, strict=True))
 
 
-def _cells(feature: Feature, column: FeatureValues, rows: list[int]) -> Iterator[Markup]:
+def _cells(feature: Feature, column: FeatureValues, rows: range) -> Iterator[Markup]:
     for row in rows:
         own = next((own for own in column.values() if row in own.rows), None)
         if own is None:

@@ -1,6 +1,5 @@
 """What `tfr inspect` finds out about a dataset."""
 
-import dataclasses
 import shlex
 from collections import Counter
 from collections.abc import Iterator
@@ -13,7 +12,6 @@ from tfr.dataset.advice import small_shards
 from tfr.dataset.growth import AppendFacts, appends_of
 from tfr.dataset.shards import Dataset
 from tfr.features import TokenCounts, TokenizerFacts
-from tfr.readers.raw import as_reals
 from tfr.readers.sample import Sample, take_sample
 from tfr.readers.spec import Schema, declared_schema, inferred_schema, with_vocabularies
 from tfr.reports.inspect.blocks import decoded_blocks, rows_by_split
@@ -84,12 +82,14 @@ def inspect(dataset: Dataset, every_row: bool = False) -> Inspection:
     # Before the sample, and with a smaller one, since the process keeps part of the memory that this frees.
     known = _read_all(dataset, found) if every_row else {}
     sample = take_sample(dataset, sequences=True, halved=every_row)
-    if declared := declared_schema(dataset):
-        sample = dataclasses.replace(
-            sample, table=as_reals(sample.records, sample.table, declared.features.values())
-        )
+    declared = declared_schema(dataset)
     if not every_row:
-        found.add(sample.records, sample.table)
+        # As floats, a whole sample of arrays would fill the memory.
+        has_raw = declared and any(feature.raw for feature in declared.features.values())
+        for block in (
+            decoded_blocks(dataset, True, sample.records) if has_raw else [(sample.records, sample.table)]
+        ):
+            found.add(*block)
         known = {start.part.url: start.rows for start in sample.starts}
     sampled = not (every_row or sample.complete)
     traits = {name: summary.traits for name, summary in found.columns.items()}
