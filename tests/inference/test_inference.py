@@ -301,6 +301,7 @@ def test_dates_that_read_one_way_are_typed(cells):
         ("n,day\n1,04-Mar-24\n", "%d-%b-%y"),
         ("n,v\n1,$5\n2,$7.50\n", "text because of '$5'"),
         ("n,v\n1,3.5-\n2,7\n", "text because of '3.5-'"),
+        ('n,v\n1.5,"2,5"\n2.5,"3,5"\n', "the other decimal mark"),
         ("n,v\n1,3.0\n2,7.0\n", "only whole numbers"),
         ("n,day\n1,45355\n", "spreadsheet's dates"),
         ("a:1\nb:2\n", "just one column"),

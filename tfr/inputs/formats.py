@@ -100,7 +100,7 @@ def _by_content(entry: Entry, access: Access, encoding: str | None) -> FileType 
         if starts_with_record(stream):
             return "tfrecord"
     head = next(read_text(identify(entry, access, encoding), access), b"").lstrip()
-    if ".json" in entry.url.lower()[-10:] and head.startswith((b"[", b"{")):
+    if ".json" in entry.url.lower()[-10:]:
         return "jsonl"
     # A table may have JSON in its first cell.
     line = head.partition(b"\n")[0].decode(errors="replace").rstrip()

@@ -95,6 +95,7 @@ def test_a_bad_element_costs_only_itself():
         (LIST[:-9], "may be truncated"),
         ('{\n"rows": ' + LIST, "closing brace"),
         (LIST + "\n" + LIST, "line 2: more text follows"),
+        (f"```json\n{LIST}\n```", "line 1: the line is not JSON"),
         ("[]", "no rows|nothing to guess"),
     ],
 )

@@ -61,6 +61,8 @@ class CsvEvidence:
             keys = {"feature_type": "str" if unclear[field] else types[field]}
             if unclear[field]:
                 remarks[field] = "is text, as its marks may be for thousands or decimals. See --decimal"
+            elif keys["feature_type"] == "str" and (with_point[field] or with_comma[field]):
+                remarks[field] = "is text, as its numbers have the other decimal mark. See --decimal"
             if field in facts.formats and keys["feature_type"] == "str":
                 keys = as_dates(name, facts.formats[field], notes) or keys
             elif field in remarks:
