@@ -262,8 +262,8 @@ def test_a_zone_name_reads_the_same_on_any_machine(zone, monkeypatch):
     ("content", "kind", "advised"),
     [
         ("1550083467\n", "float", "int"),
-        ("1550083467.346\n", "float", "str"),
-        ("1550083467\n1550083467.346\n", "float", "str"),
+        ("1550083467.346\n", "float", "float64"),
+        ("1550083467\n1550083467.346\n", "float", "float64"),
         ("9300000000000000001\n", "float", "str"),
         ("1 1550083467\n", "float_list", "int_list"),
     ],

@@ -9,6 +9,7 @@ import pyarrow as pa
 import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
+from PIL import Image
 
 import tfr
 from tests.support.run import cli, manifest, snapshot
@@ -94,9 +95,12 @@ def is_kept(leaf, stored):
 
 
 @settings(quick, max_examples=200)
-@given(ROWS, st.integers(1, 60), st.booleans())
-def test_nested_json_loses_no_leaf_for_any_sample_size(monkeypatch, rows, size, as_list):
-    Path("in.jsonl").write_text(json.dumps(rows, indent=1) if as_list else "\n".join(map(json.dumps, rows)))
+@given(ROWS, st.integers(1, 60), st.sampled_from(["lines", "list", "one line"]))
+def test_nested_json_loses_no_leaf_for_any_sample_size(monkeypatch, rows, size, form):
+    lines = "\n".join(map(json.dumps, rows))
+    Path("in.jsonl").write_text(
+        {"lines": lines, "list": json.dumps(rows, indent=1)}.get(form, json.dumps(rows))
+    )
     with small_blocks(chunk=16):
         assert converted(monkeypatch, "in.jsonl", size) == converted(monkeypatch, "in.jsonl", 1 << 20)
     found = map(json.loads, json_lines(find_dataset("out", Access()), decode=True))
@@ -141,7 +145,7 @@ def test_a_run_converts_at_most_twice_and_a_rerun_not_at_all(late):
     Path("in.csv").write_text("t,v,w\n" + "a,1,1\n" * 100 + "a,1,x\n" + "a,1,1\n" * 200 + "b,2.5,1\n")
     result, began = stages(**late)
     assert began.count("convert") == 2
-    assert "Later rows changed the first guess: 'v' is float, not int, 'w' is str, not int." in result.notes
+    assert "Later rows changed the first guess: 'v' is float (was int), 'w' is str (was int)." in result.notes
     before = snapshot()
     assert (stages(**late)[0].status, stages(**late)[1], snapshot()) == ("unchanged", [], before)
     assert tfr.convert("out/data.metadata.json", only_convert=True).status == "unchanged"
@@ -235,12 +239,17 @@ def test_a_late_key_can_be_given_a_type(late):
         ({"n": 2.5}, "'2.5' is not a whole number"),
         ({"n": "007"}, "'007' is a code"),
         ({"x": 1700000007.25}, "the type `float` would round it"),
+        ({"n": "12E3"}, "'12E3' is a code"),
+        ({"x": 2**53 + 1}, "the type `float` would round it"),
+        ({"wide": 2**53 + 1}, "the type `float64` would round it"),
+        ({"grid": [[2**53 + 1, 0.5]]}, "can't hold"),
+        ({"grid": [[2**53 + 1, 1]]}, "can't hold"),
         ({"new": 1}, "no column for the key 'new'"),
         ({"m": {"new": 1}}, "no column for the key 'm.new'"),
     ],
 )
 def test_in_an_append_a_row_that_does_not_fit_is_an_error(row, reason):
-    good = {"n": 1, "x": 0.5, "tags": ["a"], "m": {"k": 1}}
+    good = {"n": 1, "x": 0.5, "tags": ["a"], "m": {"k": 1}, "wide": 1e300, "grid": [[1e300, 1]]}
     Path("1.jsonl").write_text(json.dumps(good))
     Path("2.jsonl").write_text(
         json.dumps(good | {"tags": "b c", "unused": None}) + "\n" + json.dumps(good | row)
@@ -251,3 +260,78 @@ def test_in_an_append_a_row_that_does_not_fit_is_an_error(row, reason):
     assert manifest()["rows"] == 1
     tfr.convert("2.jsonl", to_path="out", append=True, max_error=1)
     assert tfr.read_dataframe("out")["tags"].tolist() == [["a"], ["b c"]]
+
+
+@pytest.mark.parametrize(
+    ("first", "later", "reason"),
+    [
+        ({"v": np.ones((1, 2), "f2")}, {"v": np.full((1, 2), 0.1)}, "float16 can't hold 0.1"),
+        ({"v": [{"a": 1}]}, {"v": [{"a": 1, "b": 2}]}, "the column 'v.b'"),
+        ({"v": [[{"a": 1}]]}, {"v": [[{"a": 1, "b": 2}]]}, "the column 'v.b'"),
+        ({"v": [1]}, {"v": [2], "w": [3]}, "the column 'w'"),
+    ],
+)
+def test_an_append_of_a_table_loses_nothing(first, later, reason):
+    tfr.write(first, "out")
+    with pytest.raises(tfr.InputError, match=reason):
+        tfr.write(later, "out", append=True)
+
+
+def test_an_appended_cell_is_not_split_by_a_guess():
+    Path("1.csv").write_text("n,v\n1,['a']\n")
+    Path("2.csv").write_text("n,v\n2,b c\n")
+    tfr.convert("1.csv", to_path="out")
+    with pytest.raises(tfr.InputError, match="the text is no list"):
+        tfr.convert("2.csv", to_path="out", append=True)
+
+
+def decoded():
+    return list(map(json.loads, json_lines(find_dataset("out", Access()), decode=True)))
+
+
+def test_text_beside_objects_stays_text_in_a_table():
+    values = [["hello", "12", "NA"], [{"a": 1}]]
+    files = [write_table(f"in{n}", "parquet", pa.table({"v": own})) for n, own in enumerate(values)]
+    tfr.convert(files, to_path="out", name="data")
+    assert [row["v"] for row in decoded()] == [*values[0], *values[1]]
+    assert tfr.convert("out/data.metadata.json", only_convert=True).status == "unchanged"
+
+
+def test_an_object_can_be_given_a_type(late):
+    rows = [{"m": {"a": 1}, "n": 1}] * 50 + [{"m": {"a": 1, "b": [2]}, "n": 2}]
+    Path("in.jsonl").write_text("\n".join(map(json.dumps, rows)))
+    tfr.convert("in.jsonl", **late, column="m=json")
+    assert decoded() == rows
+
+
+def test_keys_keep_their_order_in_a_list_on_one_line(late):
+    Path("in.json").write_text(json.dumps([{"a": 1, "b": 1, "c": 1}] * 40_000 + [{"z": 1}] * 150_000))
+    tfr.convert("in.json", to_path="out", name="data")
+    assert [own["name"] for own in manifest()["features"]] == ["a", "b", "c", "z"]
+
+
+def test_many_small_files_are_all_checked(late):
+    for n in range(150):
+        Path(f"part{n:03}.csv").write_text(f"t,v\na,1\nbad,1,2\nb,{2.5 if n == 148 else 2}\n")
+    assert tfr.convert("part*.csv", **late, max_error=-1).rejected == 150
+    assert tfr.read_dataframe("out")["v"].sum() == 450.5
+
+
+def test_paths_of_images_may_turn_out_to_be_a_list(late):
+    Image.new("RGB", (2, 2)).save("a.png")
+    Path("in.jsonl").write_text('{"v": "a.png"}\n' * 300 + '{"v": ["a.png", "b.png"]}')
+    tfr.convert("in.jsonl", **late)
+    assert decoded()[-2:] == [{"v": ["a.png"]}, {"v": ["a.png", "b.png"]}]
+
+
+@pytest.mark.parametrize(
+    ("file", "content", "note"),
+    [
+        ("in.jsonl", '{"v": [1, "a"]}', "has values of several kinds, and is a str_list"),
+        ("in.jsonl", f'{{"v": {2**63}}}\n{{"v": 0.5}}', "has more digits than other types hold"),
+        ("in.csv", "n,v\n1,[1700000007.25]\n", "has lists of numbers, but is text"),
+    ],
+)
+def test_numbers_that_become_text_get_a_note(file, content, note):
+    Path(file).write_text(content)
+    assert note in " ".join(tfr.convert(file, to_path="out").notes)

@@ -348,12 +348,14 @@ def test_the_command_takes_name_and_types_from_the_dataset():
     Path("tue.csv").write_text("price,label,extra\n3,b,x\n")
     flags = {"to_path": "out", "column": "label=category"}
     tfr.convert("mon.csv", **flags)
-    assert tfr.convert(["mon.csv", "tue.csv"], append=True, **flags).added == ("tue.csv",)
+    with pytest.raises(tfr.InputError, match=r"column 'extra' \(in tue.csv\).*--overwrite.*metadata file"):
+        tfr.convert(["mon.csv", "tue.csv"], append=True, **flags)
+    done = cli("out/mon.metadata.json", "--only-convert", "--append", "--from-path", "tue.csv")
+    assert "No earlier file of the dataset has the column 'extra' (in tue.csv)." in done.stderr
     Path("out/mon.metadata.json").unlink()
-    Path("wed.csv").write_text("label,price,extra,more\nb,4,x,y\n")
+    Path("wed.csv").write_text("label,price,extra\nb,4,x\n")
     done = cli("wed.csv", "-o", "out", "--append", "--json")
     assert json.loads(done.stdout)["added"] == ["wed.csv"]
-    assert "No earlier file of the dataset has the column 'more' (in wed.csv)." in done.stderr
     assert read_rows(name="mon")[2:] == [{"price": 3.0, "label": 1}, {"price": 4.0, "label": 1}]
 
 

@@ -141,11 +141,8 @@ def test_it_uploads_only_to_a_destination(cloud):
 def test_gaps_and_odd_keys_are_not_changed_in_silence():
     rows = [{"t": "a", "scores": {1: 0.5}, "v": np.ma.array([1, 2], mask=[0, 1])}, {"t": np.nan}]
     notes = tfr.write(rows, "out").notes
-    assert read_rows() == [{"t": "a"}, {}]
-    assert [note.partition(": it ")[2][:20] for note in notes] == [
-        "has keys that are no",
-        "has lists with missi",
-    ]
+    assert read_rows() == [{"t": "a", "scores": '{"1":0.5}', "v": "[1,null]"}, {}]
+    assert ["stored as JSON" in note for note in notes] == [True, True]
 
 
 @pytest.mark.parametrize(

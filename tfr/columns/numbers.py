@@ -59,6 +59,9 @@ def parse_numbers(cells: pa.Array | CellsInText, style: Style, dtype: type[np.nu
         valid &= ~np.isin(values, nulls)
     mask = None if valid.all() else valid
     parsed = narrowed(values, mask) if dtype is np.float32 else Parsed(arrays.to_arrow(values, mask), {})
+    if style.keeps_all and not whole and (huge := valid & np.isfinite(values) & (abs(values) >= 2**53)).any():
+        huge &= ~holding(cells.gather() if isinstance(cells, CellsInText) else cells, b"eE")
+        parsed = parsed._replace(inexact=np.union1d(parsed.inexact, np.flatnonzero(huge)))
     return parsed._replace(bad=bad, errors=errors)
 
 
@@ -107,7 +110,8 @@ def _parse_odd(
         errors = errors[matching(arrays.take(cells, errors), _SPREADSHEET_ERROR)]
         for cell in errors.tolist():
             del bad[cell]
-    for cell in np.flatnonzero(valid & matching(cells, CODE)).tolist() if style.keeps_all else ():
+    code = CODE + (r"|^\d+[eE]\d+$" if whole else "")
+    for cell in np.flatnonzero(valid & matching(cells, code)).tolist() if style.keeps_all else ():
         bad[cell], valid[cell] = (
             f"{cells[cell].as_py().decode()!r:.80} is a code, which a number would change",
             False,

@@ -143,6 +143,8 @@ class FileInput(ABC):
             self._referenced.update({entry.url: Tally() for entry in self.entries})
             for url, _, tally in hashing.tallies(executor, 1 << 16):
                 self._referenced[url].add(tally)
+        else:  # a first guess may have had such columns
+            self._referenced.clear()
         self._hash(executor, access)
         return {
             "files": [self._digests[entry.url][0] for entry in self.entries],

@@ -2,11 +2,17 @@
 
 from collections import deque
 from collections.abc import Iterable
-from typing import NamedTuple
+from itertools import accumulate
+from typing import NamedTuple, cast
 
-from tfr.arrays import Numbers
+import numpy as np
+import pyarrow as pa
+
+from tfr.arrays import CellsInText, Numbers, buffers_of
 from tfr.batch import Batch
 from tfr.inputs.base import Block, Evidence
+
+_JOIN_BELOW = 1 << 18  # bytes; a look at few rows takes as long as one at many
 
 
 class Watched(NamedTuple):
@@ -22,6 +28,24 @@ class Sighting(NamedTuple):
     evidence: Evidence | None  # all that the task knows, if that has grown
 
 
+class _Joined:
+    """What evidence needs of a `TextBlock`, for the blocks of several small files."""
+
+    def __init__(self, blocks: list[Block]) -> None:
+        self._blocks, self.lines = blocks, np.concatenate([block.lines for block in blocks])
+        firsts = accumulate((len(block.lines) for block in blocks), initial=0)
+        self.problems = [
+            first + row for first, own in zip(firsts, blocks, strict=False) for row in own.problems
+        ]
+
+    def fields(self, fields: Numbers) -> pa.Array:
+        return pa.concat_arrays([block.fields(fields) for block in self._blocks])
+
+    def in_text(self, fields: Numbers) -> CellsInText:
+        offsets, data = buffers_of(self.fields(fields))
+        return CellsInText(data, offsets, 1)
+
+
 class Watch:
     """Looks at the rows of one task."""
 
@@ -29,13 +53,25 @@ class Watch:
         """`rows` are those of the task, in order, with their files."""
         self._evidence = self._reported = watched.evidence
         self._fields, self._left = watched.fields, deque(rows)
+        self._held: list[Block] = []
+        self._held_bytes = 0
 
     def see(self, block: Block) -> Block:
-        self._evidence = self._evidence.after(block, self._fields)
+        self._held.append(block)
+        self._held_bytes += block.size
+        if block.typed or self._held_bytes >= _JOIN_BELOW:
+            self._look()
         return block
+
+    def _look(self) -> None:
+        if blocks := self._held:
+            block = cast(Block, _Joined(blocks)) if blocks[1:] else blocks[0]
+            self._evidence = self._evidence.after(block, self._fields)
+        self._held, self._held_bytes = [], 0
 
     def report(self, count: int) -> list[Sighting]:
         """Vouch for the next so many rows."""
+        self._look()
         found = []
         while count:
             url, rows = self._left.popleft()

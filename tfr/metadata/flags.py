@@ -57,11 +57,19 @@ def checked_keys(keys: Keys, where: str) -> Keys:
 
 
 def with_columns(columns: Iterable[Keys], changes: Iterable[Keys]) -> list[Keys]:
-    """Replace the type and keys of some columns. One with a new name has to have a `source`."""
+    """Replace the type and keys of some columns. One with a new name has to have a `source`.
+
+    A type for an object, such as `meta`, replaces the columns of its paths, such as `meta.lang`.
+    """
     by_name = {column["name"]: column for column in columns}
     is_open = not by_name  # as for TFRecords, whose features are not known
     for change in changes:
-        old = by_name.get(name := change["name"])
+        if (name := change["name"]) not in by_name and "source" not in change:
+            by_name = {
+                name if key.startswith(f"{name}.") and "source" not in own else key: own
+                for key, own in by_name.items()
+            }
+        old = by_name.get(name)
         if old is None and not (is_open or "source" in change):
             problem = unknown("column", name, list(by_name)[:50])
             raise UsageError(f"A type is given for the {problem} To add one, give its `source`.")

@@ -122,7 +122,7 @@ def _add(conversion: Conversion, source: FileInput, found: Manifest | None) -> R
     outputs.check_writable()
     prepared, tag = _prepare(conversion, source, found)
     earlier = found.growth.unread if found and found.growth else None
-    unread, note = new_columns(prepared.opened.unread, earlier)
+    unread, note = new_columns(prepared.opened.unread, earlier, bool(source.columns.strict))
     if note:
         conversion.tell(note)
     added = tuple(entry.url for entry in source.entries)

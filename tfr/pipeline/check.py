@@ -69,11 +69,12 @@ class Check:
         old, new = ({own["name"]: own for own in each.document["columns"]} for each in (self.draft, draft))
         changes = [
             f"{name!r:.60} is "
-            + ("new" if name not in old else f"{own['feature_type']}, not {old[name]['feature_type']}")
+            + ("new" if name not in old else f"{own['feature_type']} (was {old[name]['feature_type']})")
             for name, own in new.items()
             if own["feature_type"] != old.get(name, {}).get("feature_type")
         ]
-        return draft, Note(f"Later rows changed the first guess{': ' * bool(changes)}{some(changes, 5)}.")
+        listed = f": {some(changes, 5)}" if changes else ""
+        return draft, Note(f"Later rows changed the first guess{listed}.")
 
     def _add(self, sighting: Sighting) -> None:
         seen, rows = self._seen[sighting.url], sighting.rows

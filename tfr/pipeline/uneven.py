@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Collection, Mapping
 
+from tfr.errors import InputError
 from tfr.events import Note
 from tfr.inputs.csv.detect.peek import fold
 from tfr.words import some
@@ -25,15 +26,26 @@ def uneven_columns(unread: Unread) -> Note | None:
     return Note(f"Only some files have the column {some(found, 3)}. {_REMEDY}", "warning") if found else None
 
 
-def new_columns(unread: Unread, earlier: tuple[str, ...] | None) -> tuple[tuple[str, ...], Note | None]:
-    """Compare an append's files with the `earlier` ones, if those are known. Also return all the names."""
+def new_columns(
+    unread: Unread, earlier: tuple[str, ...] | None, is_guessed: bool = False
+) -> tuple[tuple[str, ...], Note | None]:
+    """Compare an append's files with the `earlier` ones, if those are known. Also return all the names.
+
+    If the dataset's columns were guessed, nobody chose to leave any out, so a new one is an error.
+    """
     known = set(map(fold, earlier or ()))
     new = [first for key, first in _firsts(unread).items() if key not in known]
     names = (*(earlier or ()), *(name for name, _ in new))
     if earlier is None or not new:
         return names, None
     found = some([f"{name!r:.80} (in {url})" for name, url in new], 3)
-    return names, Note(f"No earlier file of the dataset has the column {found}. {_REMEDY}", "warning")
+    problem = f"No earlier file of the dataset has the column {found}."
+    if is_guessed:
+        raise InputError(
+            f"{problem} To keep it, drop --append and convert all of the input with --overwrite. To leave it "
+            "out, remove it, or append once with the dataset's metadata file and --from-path."
+        )
+    return names, Note(f"{problem} {_REMEDY}", "warning")
 
 
 def _firsts(unread: Unread) -> dict[str, tuple[str, str]]:

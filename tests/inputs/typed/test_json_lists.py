@@ -26,6 +26,9 @@ FORMS = {
     "gzip": gzip.compress(LIST.encode()),
     "in an object": json.dumps({"v": {"a": [{}]}, "names": ["x"], "rows": ROWS, "n": 2}).encode(),
     "in an indented object": json.dumps({"none": [], "rows": ROWS}, indent=2).encode(),
+    "a break before the end": b'{"rows": ' + LIST[:-1].encode() + b"\n]}",
+    "commas first": b'{"rows": ' + LIST.replace("}, {", "}\n,{").encode() + b"}",
+    "a row on each line": b'{"rows": ' + LIST.replace("}, {", "},\n{").encode() + b"}",
     "as pandas' table": b'{"schema":{"fields":[{"name":"t"}]},"data":' + LIST.encode() + b"}\n",
 }
 
@@ -51,7 +54,7 @@ def test_forms(content, file):
 )
 def test_elements_are_found_in_chunks_of_any_size(values, size, indent):
     text = json.dumps(values, indent=indent).encode()
-    cursor = Cursor("x", (text[at : at + size] for at in range(1, len(text), size)), 1)
+    cursor = Cursor("x", (text[at : at + size] for at in range(1, len(text), size)), size, 1)
     found = [
         (json.loads(own.data[a:b]), line - text.count(b"\n", 0, own.offset + a))
         for own in cursor.elements()
@@ -104,3 +107,29 @@ def test_what_is_no_whole_list_fails(content, message):
         convert(content, file="in.json", max_error=-1)
     with pytest.raises(tfr.InputError, match=message):
         tfr.convert("in.json", to_path="out", max_error=-1)
+
+
+@pytest.mark.parametrize("first", ['{"t": "a",', '{"t": "a', "{"])
+def test_a_first_line_that_is_cut_short_costs_only_itself(first):
+    assert convert("\n".join([first, *map(json.dumps, ROWS)]), file="in.json") == ROWS
+
+
+def test_where_the_object_and_its_list_have_columns_the_key_is_asked_for():
+    content = json.dumps({"y": 5, "rows": ROWS})
+    with pytest.raises(tfr.InputError, match="Set `rows_at`"):
+        convert(content, file="in.json")
+    assert convert(content, file="in.json", rows_at="rows") == ROWS
+
+
+def test_the_list_of_the_first_file_may_be_empty():
+    for name, rows in [("1.json", []), ("2.json", ROWS)]:
+        Path(name).write_text(json.dumps({"rows": rows}))
+    tfr.convert("*.json", to_path="out", name="data")
+    assert read_rows() == ROWS
+
+
+@pytest.mark.parametrize("content", [LIST, f'{{"rows": {LIST}}}\n' * 2])
+def test_rows_at_is_never_ignored(content):
+    Path("in.json").write_text(content)
+    with pytest.raises(tfr.InputError, match=r"jq -c '\.rows"):
+        tfr.convert("in.json", to_path="out", rows_at="rows")

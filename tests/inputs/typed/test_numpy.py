@@ -171,3 +171,34 @@ def test_tensors_and_nested_lists_of_a_table(kind):
     for name, own in wanted.items():
         assert_array_equal(whole()[name], own, strict=True)
     assert whole()["flat"][0].tolist() == list(range(6))
+
+
+@pytest.mark.parametrize("unit", ["10ms", "ps", "D"])
+def test_times_of_any_unit(unit):
+    tfr.write({"v": np.array(["1970-01-02", "NaT"], "M8[ms]").astype(f"M8[{unit}]")}, "out")
+    assert read_rows() == [{"v": 86_400_000_000}, {}]
+    with pytest.raises(tfr.InputError, match="Round them"):
+        tfr.write({"v": np.array([1], "M8[ps]")}, "out")
+
+
+@pytest.mark.filterwarnings("ignore:Stored array in format 3.0")
+def test_names_of_fields():
+    np.save("in.npy", np.array([(1,)], [("가격", "i4")]))
+    tfr.convert("in.npy", to_path="out", name="data")
+    assert read_rows() == [{"가격": 1}]
+    np.savez("in.npz", **{"a": np.zeros(1, [("b", "i4")]), "a.b": np.ones(1)})
+    with pytest.raises(tfr.InputError, match=r"two columns named 'a\.b'"):
+        tfr.convert("in.npz", to_path="out")
+
+
+def test_a_masked_number_is_null():
+    tfr.write({"v": np.ma.array([[1, 2]], mask=[[0, 1]])}, "out")
+    assert read_rows() == [{"v": "[1,null]"}]
+
+
+def test_tensors_in_lists_keep_their_shape():
+    tensors = pa.FixedShapeTensorArray.from_numpy_ndarray(ARRAYS["uint8"][:4])
+    tfr.write(pa.table({"v": pa.ListArray.from_arrays([0, 2, 4], tensors)}), "out")
+    assert_array_equal(
+        next(iter(tfr.batches("out", 2)))["v"], ARRAYS["uint8"][:4].reshape(2, 2, 2, 3), strict=True
+    )

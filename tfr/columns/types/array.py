@@ -72,7 +72,7 @@ class Array(Column, frozen=True, kw_only=True, tag="array"):
             return self._without(values, np.ones(len(values), bool), reason, style)
         if items.null_count:
             return self._without(values, ~arrays.valid_of(items), _NOT_NUMBERS, style)
-        return self._stored(arrays.numbers_of(items).reshape(len(values), -1))
+        return self._stored(arrays.numbers_of(items).reshape(len(values), -1), style)
 
     def cast_objects(self, values: list[Any], style: Style) -> Parsed:
         by_dtype: dict[np.dtype[Any], dict[int, Numbers]] = {}  # apart, or NumPy would round to a common one
@@ -84,7 +84,8 @@ class Array(Column, frozen=True, kw_only=True, tag="array"):
             except BadValueError as error:
                 bad[place] = str(error)
         parts = [
-            (np.array(list(own)), self._stored(np.stack(list(own.values())))) for own in by_dtype.values()
+            (np.array(list(own)), self._stored(np.stack(list(own.values())), style))
+            for own in by_dtype.values()
         ]
         parsed = merged(len(values), parts or [(np.arange(0), Parsed(arrays.binary_from([]), {}))], self)
         return parsed._replace(bad=parsed.bad | bad)
@@ -125,7 +126,8 @@ class Array(Column, frozen=True, kw_only=True, tag="array"):
             raise BadValueError(f"{self._misshapen}, but {list(numbers.shape)}")
         if numbers.dtype.kind not in "biufc":
             raise BadValueError(_NOT_NUMBERS)
-        if numbers.dtype.kind == "f" and np.dtype(self.dtype).kind in "iu" and np.abs(numbers).max() >= 2**53:
+        is_exact = style.keeps_all or np.dtype(self.dtype).kind in "iu"
+        if is_exact and numbers.dtype == np.float64 and 2**53 <= np.abs(numbers).max() < np.inf:
             return self._exactly(value)
         return numbers
 
@@ -138,7 +140,7 @@ class Array(Column, frozen=True, kw_only=True, tag="array"):
             pass
         raise BadValueError(f"the `dtype` {self.dtype} can't hold all of the numbers")
 
-    def _stored(self, numbers: Numbers) -> Parsed:
+    def _stored(self, numbers: Numbers, style: Style) -> Parsed:
         """Store each row of a matrix."""
         dtype = np.dtype(self.dtype).newbyteorder("<")
         if numbers.dtype == dtype:
@@ -146,6 +148,11 @@ class Array(Column, frozen=True, kw_only=True, tag="array"):
         with np.errstate(all="ignore"):
             stored = (numbers if dtype.kind == "c" else numbers.real).astype(dtype)
         fits = np.isfinite(stored) | ~np.isfinite(numbers) if dtype.kind in "fc" else stored == numbers
+        # A guess rounds only to float32, and then no number that needs float64.
+        if style.keeps_all and dtype.kind in "fc" and not (dtype == np.float32 and numbers.dtype.kind == "f"):
+            with np.errstate(all="ignore"):
+                back = (stored if numbers.dtype.kind == "c" else stored.real).astype(numbers.dtype)
+            fits &= (back == numbers) | (numbers != numbers)
         fits &= dtype.kind == "c" or numbers.imag == 0
         valid = fits.all(axis=1)
         bad = {

@@ -24,17 +24,19 @@ from tfr.signatures import is_utf8
 class Json(Column, frozen=True, kw_only=True, tag="json"):
     """Any value, stored as compact JSON text."""
 
+    literal: bool = False  # whether text in a table is stored as a string, and not read as JSON
+
     def parse(self, cells: pa.Array, style: Style) -> Parsed:
         return _each(list(arrays.each(cells)), lambda cell: _compact(cell, style))
 
     def cast(self, values: pa.Array, style: Style) -> Parsed:
-        if types.is_large_string(values.type) or types.is_large_binary(values.type):
+        if values.type in (pa.large_string(), pa.large_binary()) and not self.literal:
             return super().cast(values, style)
         return self.cast_objects(_objects(values), style)
 
     def cast_objects(self, values: list[Any], style: Style) -> Parsed:
         def store(value: Any) -> bytes | None:
-            if isinstance(value, bytes) and is_utf8(value) and not style.keeps_all:
+            if isinstance(value, bytes) and is_utf8(value) and not self.literal:
                 return _compact(value, style)
             is_gap = value is None or (isinstance(value, float) and value != value)
             return None if is_gap else _encoded(value)

@@ -12,7 +12,7 @@ from pyarrow import types
 from tfr import arrays
 from tfr.arrays import Mask, Numbers, pc
 from tfr.batch import Change
-from tfr.columns.base import ITEM_STYLE, Parsed, Style, as_text, null_cells
+from tfr.columns.base import ITEM_STYLE, Parsed, Style, as_text, matching, null_cells
 from tfr.columns.column import Column, ColumnType, Keys, Length
 from tfr.columns.lists import split_items
 from tfr.columns.typed.cast import cast_as_text, cast_values
@@ -66,6 +66,9 @@ class Listed(Column, frozen=True, kw_only=True):
             offsets, items = arrays.offsets_from(valid), arrays.take(cells, np.flatnonzero(valid))
         else:
             offsets, items, bad = split_items(texts, trimmed, valid, self.separator, self.holds != "numbers")
+        if style.keeps_all and self.holds == "text" and self.separator is None:
+            plain = np.flatnonzero(valid & ~matching(trimmed, r"(?s)^\[.*\]$")).tolist()
+            bad |= dict.fromkeys(plain, 'the text is no list, such as ["a", "b"]')
         return self._gather(offsets, items, self.item.parse, style, valid, bad, "an item is empty")
 
     def cast(self, values: pa.Array, style: Style) -> Parsed:

@@ -34,7 +34,7 @@ class Number(Column, frozen=True, kw_only=True):
         with np.errstate(invalid="ignore", over="ignore"):
             cast = numbers.astype(np.int64 if whole else np.float64)
             if not whole:
-                fits = np.abs(cast) < FLOAT32_LIMIT
+                fits = np.abs(cast) < (2**53 if style.keeps_all and not is_float else FLOAT32_LIMIT)
             elif is_float:
                 fits = (numbers == np.trunc(numbers)) & (numbers >= -(2.0**63)) & (numbers < 2.0**63)
             else:
@@ -74,9 +74,11 @@ class Float(Number, frozen=True, kw_only=True, tag="float"):
         return self if rules == FIRST_RULES else _FloatKey(**asdict(self))
 
     def loss(self, cells: pa.Array, style: Style) -> str:
-        if Int(name=self.name).parse(cells, style).bad:
-            return f"{FLOAT32_LOSS}. The type `float64` has 53"
-        return f"{FLOAT32_LOSS}. The type `int` is exact for whole numbers"
+        if not Int(name=self.name).parse(cells, style).bad:
+            return f"{FLOAT32_LOSS}. The type `int` is exact for whole numbers"
+        if len(Float64(name=self.name).parse(cells, style._replace(keeps_all=True)).inexact):
+            return f"{FLOAT32_LOSS}. The type `str` keeps all digits"
+        return f"{FLOAT32_LOSS}. The type `float64` has 53"
 
 
 class Float64(Number, frozen=True, kw_only=True, tag="float64"):
@@ -104,6 +106,8 @@ class Double(Number, frozen=True, kw_only=True, tag="float64"):
     stored, parsed_as = "float64", np.float64
 
     def cast(self, values: pa.Array, style: Style) -> Parsed:
+        if types.is_boolean(values.type):
+            return super().cast(values, style)
         return cast_as_text(values, self, style)  # so that the float32 0.1 equals the cell 0.1
 
 

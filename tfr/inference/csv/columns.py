@@ -101,6 +101,9 @@ class CsvEvidence:
             remarks[field] = (
                 "has only whole numbers, but is a float since they are written with a decimal mark"
             )
+        listed = texts & ~facts["no brackets"] & facts["no str_list"]
+        for field in np.flatnonzero(listed & ~cells.not_all(r"^\[[-+.,\deE\s]*\]$", listed)).tolist():
+            remarks[field] = "has lists of numbers, but is text, as no list type would keep all of them"
         dated = (types == "int") & [bool(re.search("(?i)date|day|time", name)) for name in self.sources]
         for field in np.flatnonzero(dated & (cells.values > 0)).tolist():
             if matching(head.column(field), r"^([2-5]\d{4})?$").all():

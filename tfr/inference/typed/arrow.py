@@ -134,15 +134,15 @@ class _Schema:
             for n, field in enumerate(fields)
         }
 
-    def _seen(self, kind: pa.DataType, path: str) -> Seen:
-        if tensor := self._tensors.get(path):
+    def _seen(self, kind: pa.DataType, path: str, depth: int = 0) -> Seen:
+        if (tensor := self._tensors.get(path)) and tensor.depth == depth:
             return of_tensor(tensor.dtype, tensor.shape)
         kind = kind.value_type if types.is_dictionary(kind) or types.is_run_end_encoded(kind) else kind
         kind = getattr(kind, "storage_type", kind)
         if is_list(kind):
             lengths = frozenset([kind.list_size] if getattr(kind, "list_size", 0) else ())
             facts: list[Fact] = ["list"] if lengths else ["list", "varies"]
-            return Seen(frozenset(facts), lengths=lengths, items=self._seen(kind.value_type, path))
+            return Seen(frozenset(facts), lengths=lengths, items=self._seen(kind.value_type, path, depth + 1))
         if types.is_struct(kind) and len({field.name for field in kind}) == kind.num_fields:
             return Seen(frozenset(["object"]), keys=self.keys(kind, f"{path}."))
         if types.is_union(kind):

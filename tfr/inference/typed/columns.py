@@ -22,6 +22,7 @@ from tfr.metadata.model import MAX_COLUMNS
 
 _NUMBERS: frozenset[Fact] = frozenset(["bool", "int", "float"])
 _SINGLE: frozenset[Fact] = _NUMBERS | {"text", "bytes", "time"}
+_JSON: Keys = {"feature_type": "json", "literal": True}
 _UNNAMEABLE = re.compile("[\0\ud800-\udfff]")
 
 
@@ -30,7 +31,7 @@ def columns_of(seen: Seen, notes: list[Note]) -> list[Keys]:
     columns, clashing = [], _clashing(seen)
     for key, own in _in_order(seen):
         found = None if key in clashing else _columns(key, own, notes)
-        columns += found or [{"name": key, "feature_type": "json"}]
+        columns += found or [{"name": key} | _JSON]
     if len(columns) > MAX_COLUMNS:
         raise too_many()
     for column in (column for column in columns if not column["name"]):  # a feature needs a name
@@ -129,9 +130,7 @@ def _columns(path: str, seen: Seen, notes: list[Note], in_list: bool = False) ->
 
 def _inner_columns(path: str, seen: Seen, notes: list[Note]) -> Iterator[Keys]:
     for key, own in _in_order(seen):
-        yield from _columns(f"{path}.{key}", own, notes) or [
-            {"name": f"{path}.{key}", "feature_type": "json"}
-        ]
+        yield from _columns(f"{path}.{key}", own, notes) or [{"name": f"{path}.{key}"} | _JSON]
 
 
 def _listed(path: str, seen: Seen, notes: list[Note]) -> list[Keys] | None:
@@ -152,10 +151,17 @@ def _single(path: str, seen: Seen, notes: list[Note]) -> Keys:
             return dates
     # pandas has NaN for a gap in any column.
     kind = "bool" if kinds == {"bool"} else _common_type(seen.facts if kinds else _with_nan(seen.facts))
-    if kind == "str" and kinds - {"text"}:
-        why = "values of several kinds" if len(kinds) > 1 else "more digits than other types hold"
-        notes.append(Note(f"{path!r:.80} has {why}, and is a str.", "warning"))
+    if kind == "str":
+        _note_text(path, seen.facts, "str", notes)
     return {"feature_type": kind}
+
+
+def _note_text(path: str, facts: frozenset[Fact], stored_as: str, notes: list[Note]) -> None:
+    """Warn if values that are not text become text."""
+    if (kinds := facts & _SINGLE) - {"text"}:
+        is_mixed = len(kinds) > 1 and not kinds <= _NUMBERS
+        why = "values of several kinds" if is_mixed else "more digits than other types hold"
+        notes.append(Note(f"{path!r:.80} has {why}, and is a {stored_as}.", "warning"))
 
 
 def _list(path: str, seen: Seen, items: Seen, notes: list[Note]) -> list[Keys] | None:
@@ -165,6 +171,8 @@ def _list(path: str, seen: Seen, items: Seen, notes: list[Note]) -> list[Keys] |
     if kind in ("bytes", "float64"):
         return None
     column = {"name": path, "feature_type": f"{kind}_list"}
+    if kind == "str":
+        _note_text(path, lone | items.facts, "str_list", notes)
     if lone & _SINGLE:
         notes.append(Note(f"{path!r:.80} has lists and single values, which count as lists of one."))
     return [column | {"separator": ""} if lone & _SINGLE and kind == "str" else column]

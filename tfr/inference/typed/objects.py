@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from datetime import datetime
 from itertools import chain
 from operator import itemgetter
-from typing import Any, cast
+from typing import Any
 
 import numpy as np
 
@@ -41,8 +41,9 @@ class ObjectEvidence:
     sources: Sequence[str] = ()  # it sees whole rows
 
     def after(self, block: Block, fields: Numbers) -> "ObjectEvidence":
-        rows = list(filter(None, cast(ObjectBlock, block).whole))
-        keys = _keys(rows, self.seen, (self.files[block.url], int(block.lines[0])), 0)
+        assert isinstance(block, ObjectBlock)
+        place = self.files[block.url], int(block.lines[0]), block.offset
+        keys = _keys(list(filter(None, block.whole)), self.seen, place, 0)
         return self.merged(replace(self, seen=Seen(keys=keys)))
 
     def merged(self, other: "ObjectEvidence") -> "ObjectEvidence":
@@ -55,7 +56,7 @@ class ObjectEvidence:
         return columns_of(self.seen, [] if notes is None else notes), {}
 
 
-def _keys(objects: list[dict[Any, Any]], known: Seen, place: tuple[int, int], level: int) -> dict[str, Seen]:
+def _keys(objects: list[dict[Any, Any]], known: Seen, place: tuple[int, ...], level: int) -> dict[str, Seen]:
     """`place` is where the block starts. What is `known` need not be found out again."""
     keys = {}
     for number, (key, values) in enumerate(_by_key(objects).items()):
@@ -78,7 +79,7 @@ def _by_key(objects: list[dict[Any, Any]]) -> dict[Any, list[Any]]:
     return values
 
 
-def _seen(values: list[Any], known: Seen, place: tuple[int, int], level: int, number: int = 0) -> Seen:
+def _seen(values: list[Any], known: Seen, place: tuple[int, ...], level: int, number: int = 0) -> Seen:
     first, kinds = (*place, number), set(map(type, values))
     if level > MOST_LEVELS or "opaque" in known.facts:
         return Seen(frozenset(["opaque"]), first=first)

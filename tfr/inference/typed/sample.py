@@ -37,9 +37,7 @@ def sample_json(
     if like:
         return Sampled(keys, None, True, [])
     notes: list[Note] = []
-    if not hints.rows_at and (
-        rows_at := find_rows_at(some_of(entries), hints.encoding, access, notes.append)
-    ):
+    if rows_at := find_rows_at(some_of(entries), hints.encoding, hints.rows_at, access, notes.append):
         keys["rows_at"] = rows_at
     readers = {e.url: partial(first_blocks, e, hints.encoding, keys.get("rows_at"), access) for e in entries}
     chosen = [entry.url for entry in some_of(entries)]
@@ -77,11 +75,13 @@ def sample_objects(
                 problems = (f"{url}, line {block.lines[row]}: {why}" for row, why in block.problems.items())
                 cause = cause or next(problems, None)
         names = {column["name"] for column in evidence.guess()[0]}
-        if (names and wanted <= names) or (cause and not names) or (is_whole and len(urls) == len(readers)):
+        is_met = all(any(f"{name}.".startswith(f"{own}.") for name in names) for own in wanted - names)
+        if (names and is_met) or (cause and not names) or (is_whole and len(urls) == len(readers)):
             break
     if not names:
         cause = cause or f"{chosen[0]} has no keys"
-        raise InputError(f"{cause}, so there is nothing to guess from. If it is a CSV file, pass `-m csv`.")
+        remedy = 'Each row has to be an object, such as {"x": [1, 2]}. For a CSV file, pass `-m csv`.'
+        raise InputError(f"{cause}, so there is nothing to guess from. {remedy}")
     return evidence, rows, is_whole
 
 

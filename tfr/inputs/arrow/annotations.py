@@ -13,7 +13,7 @@ from pyarrow import types
 from tfr import arrays
 from tfr.arrays import pc
 from tfr.columns.column import Column
-from tfr.columns.typed.layouts import plain
+from tfr.columns.typed.layouts import is_list, plain
 from tfr.columns.types.category import Categorical
 from tfr.dataset.manifest import BAD_JSON
 from tfr.errors import InputError
@@ -73,22 +73,27 @@ class Tensor(NamedTuple):
     dtype: str
     stored_shape: tuple[int, ...]
     axes: tuple[int, ...]  # for each axis of the array, the stored one
+    depth: int = 0  # of the lists that hold the arrays
 
     @property
     def shape(self) -> tuple[int, ...]:
         return tuple(self.stored_shape[axis] for axis in self.axes)
 
-    def decode(self, stored: pa.Array, column: Column) -> pa.Array:
+    def decode(self, stored: pa.Array, column: Column | None) -> pa.Array:
         """Give it its shape, unless the column is a flat list."""
-        if column.is_list or stored.null_count == len(stored):
+        if (column and column.is_list) or stored.null_count == len(stored):
             return stored
+        if self.depth:
+            inner = self._replace(depth=self.depth - 1).decode(stored.values, None)
+            return arrays.lists(arrays.offsets_of(stored), inner, arrays.valid_of(stored))
         valid, items = arrays.valid_of(stored), stored.flatten()
         if self.axes != tuple(sorted(self.axes)):
             order = np.arange(len(items)).reshape(-1, *self.stored_shape)
             items = arrays.take(items, order.transpose(0, *(axis + 1 for axis in self.axes)).ravel())
-        feature = column.features[0]
+        feature = column.features[0] if column else None
         if (
-            feature.raw
+            feature
+            and feature.raw
             and self.shape
             and (feature.dtype, feature.shape) == (self.dtype, self.shape)
             and not items.null_count
@@ -146,17 +151,21 @@ def tensors_of(schema: pa.Schema) -> dict[str, Tensor]:
     found: dict[str, Tensor] = {}
     with suppress(*BAD_JSON):
         found = msgspec.json.decode((schema.metadata or {}).get(_TENSORS, b"{}"), type=dict[str, Tensor])
-    pending = [(field.name, field.type) for field in schema]
-    for path, kind in pending:
-        if types.is_struct(kind):
-            pending += [(f"{path}.{field.name}", field.type) for field in kind]
+    pending = [(field.name, field.type, 0) for field in schema]
+    for path, kind, depth in pending:
+        if types.is_struct(kind) and not depth:
+            pending += [(f"{path}.{field.name}", field.type, 0) for field in kind]
+        elif is_list(kind):
+            pending.append((path, kind.value_type, depth + 1))
         elif (
             isinstance(kind, pa.FixedShapeTensorType)
             and arrays.holds_numbers(kind.value_type)
             and all(kind.shape)
         ):
             dtype = arrays.numbers_of(pa.nulls(0, kind.value_type)).dtype.name
-            found[path] = Tensor(dtype, tuple(kind.shape), tuple(kind.permutation or range(len(kind.shape))))
+            found[path] = Tensor(
+                dtype, tuple(kind.shape), tuple(kind.permutation or range(len(kind.shape))), depth
+            )
     return found
 
 

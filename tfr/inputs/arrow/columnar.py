@@ -1,16 +1,19 @@
 """What Parquet and Arrow files share: a schema, and columns that can be read alone."""
 
 import io
+import re
 from abc import abstractmethod
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import NamedTuple
 
 import pyarrow as pa
 
+from tfr.columns.typed.layouts import is_list
 from tfr.errors import InputError
 from tfr.events import Note
 from tfr.execution.executor import Executor, apply_all
+from tfr.inputs.arrow.annotations import row_numbers_of
 from tfr.inputs.arrow.selection import ArrowBlock
 from tfr.inputs.csv.detect.peek import fold
 from tfr.inputs.file_input import FileInput
@@ -34,7 +37,7 @@ def batch_rows(rows: int, size: int, columns: int) -> int:
 
 class Surveyed(NamedTuple):
     file: IndexedFile[StoredSource]
-    names: list[str]  # of its columns
+    schema: pa.Schema
     absent: list[str]  # the sources that it lacks
     ranges: list[tuple[int, int]]  # the bytes that converting reads, less those that the survey did
 
@@ -95,15 +98,34 @@ class ColumnarInput(FileInput):
             )
             problem = f"{files} no column {name!r:.80}"
             if len(others) + 1 == len(self.entries) and not self.is_addition:
-                raise InputError(f"{problem}. {nearest(name, first.names)} Check its `name` or `source`.")
+                raise InputError(
+                    f"{problem}. {nearest(name, first.schema.names)} Check its `name` or `source`."
+                )
             self.tell(Note(f"{problem}, so its value is missing there.", "warning"))
-        paths = self.columns.fields
-        read = set(map(fold, {*paths, *(path.partition(".")[0] for path in paths)}))
+        read = set(map(fold, self.columns.fields))
+        parents = {path[: dot.start()] for path in read if "." in path for dot in re.finditer(r"\.", path)}
+        parents -= read
+        unread = {
+            s.file.source.url: list(_unread(s.schema, read | row_numbers_of(s.schema), parents))
+            for s in surveys
+        }
         opened = self.indexed([survey.file for survey in surveys], self.reader(self.columns, access))
         return opened._replace(
-            unread={s.file.source.url: [n for n in s.names if fold(n) not in read] for s in surveys},
+            unread=unread,
             ranges={s.file.source.url: s.ranges for s in surveys},
         )
+
+
+def _unread(fields: Iterable[pa.Field], read: set[str], parents: set[str], prefix: str = "") -> Iterator[str]:
+    """The columns that are not `read`, and the same of the structs that paths lead into."""
+    for field in fields:
+        path, kind = prefix + field.name, field.type
+        while is_list(kind):
+            kind = kind.value_type
+        if fold(path) in parents:
+            yield from _unread(kind, read, parents, f"{path}.") if pa.types.is_struct(kind) else ()
+        elif fold(path) not in read and path not in read:
+            yield path
 
 
 class StoredFile(io.RawIOBase):

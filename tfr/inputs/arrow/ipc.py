@@ -106,7 +106,7 @@ class IpcInput(ColumnarInput):
                 waypoints.append((waypoints[-1][0] + _size(batch), waypoints[-1][1] + len(batch), position))
         selection.check(waypoints[-1][1])
         file = IndexedFile(StoredSource(entry, batches.seekable), np.array(waypoints))
-        return Surveyed(file, batches.schema.names, selection.absent, [])
+        return Surveyed(file, batches.schema, selection.absent, [])
 
 
 class FrameReader(IpcReader):

@@ -130,7 +130,7 @@ class ParquetInput(ColumnarInput):
         waypoints = np.stack([arrays.offsets_from(sizes), layout.firsts, np.arange(len(layout.firsts))], 1)
         ranges = list(map(_range, chain(*map(layout.chunks, groups)))) if is_remote(entry.url) else []
         file = IndexedFile(StoredSource(entry), waypoints)
-        return Surveyed(file, layout.schema.names, layout.selection.absent, ranges)
+        return Surveyed(file, layout.schema, layout.selection.absent, ranges)
 
 
 def _size(chunk: pq.ColumnChunkMetaData) -> int:

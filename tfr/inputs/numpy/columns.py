@@ -1,8 +1,9 @@
 """Give NumPy arrays as Arrow columns. The first axis counts the rows."""
 
 import math
-from collections.abc import Iterator, Mapping
-from typing import Any, get_args
+from collections.abc import Iterable, Iterator, Mapping
+from itertools import chain
+from typing import Any, TypeVar, get_args
 
 import numpy as np
 import pyarrow as pa
@@ -13,13 +14,24 @@ from tfr.errors import InputError, UsageError
 from tfr.features import NumberDtype
 from tfr.inputs.arrow.columnar import batch_rows
 
+T = TypeVar("T")
 
-def named_arrays(name: str, array: Numbers) -> dict[str, Numbers]:
+
+def by_name(columns: Iterable[tuple[str, T]], what: str) -> dict[str, T]:
+    found: dict[str, T] = {}
+    for name, column in columns:
+        if name in found:
+            raise InputError(f"{what} has two columns named {name!r:.80}. Rename an array or a field.")
+        found[name] = column
+    return found
+
+
+def named_arrays(name: str, array: Numbers) -> list[tuple[str, Numbers]]:
     """An array under its name or, if it is structured, each of its fields."""
     if not array.dtype.names:
-        return {name: array}
+        return [(name, array)]
     fields = (named_arrays(f"{name}.{field}" if name else field, array[field]) for field in array.dtype.names)
-    return {path: own for field in fields for path, own in field.items()}
+    return list(chain.from_iterable(fields))
 
 
 def column_of(array: Numbers, what: str) -> pa.Array:
@@ -35,10 +47,12 @@ def column_of(array: Numbers, what: str) -> pa.Array:
             array.ravel().tolist(), pa.large_string() if array.dtype.kind == "U" else pa.large_binary()
         )
     elif array.dtype.kind in "mM":
-        is_fine = np.datetime_data(array.dtype)[0] in ("ms", "us", "ns")
-        items = pa.array(
-            array.ravel().astype(array.dtype.newbyteorder("=") if is_fine else f"{array.dtype.kind}8[s]")
-        )
+        unit = np.datetime_data(array.dtype)[0]
+        unit = unit if unit in ("ms", "us") else "ns" if unit in ("ns", "ps", "fs", "as") else "s"
+        times = array.astype(f"{array.dtype.kind}8[{unit}]")
+        if (times.astype(array.dtype).tobytes()) != array.tobytes():
+            raise InputError(f"{what} has times that int64 can't hold as {unit}. Round them, with astype().")
+        items = pa.array(times.ravel())
     else:
         cause = "Python objects, which tfr never unpickles" if array.dtype.hasobject else str(array.dtype)
         raise InputError(f"{what} holds {cause}. Give it a dtype of numbers or text, with astype().")
@@ -64,10 +78,11 @@ def stream_of(columns: Mapping[Any, Any]) -> pa.RecordBatchReader:
     """A dict of arrays or lists, as batches of a few megabytes."""
     if not columns or set(map(type, columns)) != {str}:
         raise UsageError("tfr.write takes a dict with text as keys, and an array or a list for each.")
-    found: dict[str, Numbers | pa.Array] = {}
+    named: list[tuple[str, Numbers | pa.Array]] = []
     for name, values in columns.items():
         own = _array_of(name, values)
-        found |= named_arrays(name, own) if isinstance(own, np.ndarray) else {name: own}
+        named += named_arrays(name, own) if isinstance(own, np.ndarray) else [(name, own)]
+    found = by_name(named, "The dict")
     shapes = {name: getattr(own, "shape", None) or (len(own),) for name, own in found.items()}
     rows = check_lengths("The dict", shapes, "Give all the same length.")
     step = batch_rows(rows, sum(own.nbytes for own in found.values()), len(found))
@@ -96,7 +111,9 @@ def _array_of(name: str, values: Any) -> Numbers | pa.Array:
         raise UsageError(
             f"{name!r:.80} is one value, and no column. Give an array for each key, or a list of dicts."
         )
-    if hasattr(values, "__array__") and not hasattr(values, "isna") and not np.ma.is_masked(values):
+    if np.ma.is_masked(values):
+        return objects_column(name, values if values.ndim == 1 else values.tolist())
+    if hasattr(values, "__array__") and not hasattr(values, "isna"):
         if (array := np.asarray(values)).dtype.kind not in "OT":
             return array
         values = array.tolist()
@@ -111,7 +128,7 @@ def objects_column(name: object, values: Any) -> pa.Array:
         if isinstance(first, np.ndarray) and first.ndim > 1:
             return _of_tensors(str(name), list(values))
         return pa.array(values, from_pandas=True)
-    except (pa.ArrowException, OverflowError, UnicodeError, AttributeError) as error:
+    except (pa.ArrowException, OverflowError, ValueError) as error:
         raise InputError(
             f"Column {name!r} can't be stored as it is: {error}. Convert it with astype()."
         ) from None
@@ -119,7 +136,7 @@ def objects_column(name: object, values: Any) -> pa.Array:
 
 def _of_tensors(name: str, cells: list[Any]) -> pa.Array:
     valid = np.array([not (cell is None or (isinstance(cell, float) and cell != cell)) for cell in cells])
-    tensors = [cell for cell, is_valid in zip(cells, valid, strict=True) if is_valid]
+    tensors = [np.asarray(cell) for cell, is_valid in zip(cells, valid, strict=True) if is_valid]
     if len({(own.dtype, own.shape) for own in tensors}) > 1:
         stacked = pa.array([own.tolist() for own in tensors])
     else:

@@ -1,5 +1,6 @@
 """`.npy` and `.npz` files as the input of a run. Nothing is ever unpickled."""
 
+import io
 import math
 import zipfile
 import zlib
@@ -15,7 +16,7 @@ from tfr.arrays import Numbers
 from tfr.errors import InputError
 from tfr.inputs.arrow.columnar import ColumnarInput, ColumnarReader, StoredFile, Surveyed, batch_rows, damaged
 from tfr.inputs.arrow.selection import ArrowBlock, Selection
-from tfr.inputs.numpy.columns import check_lengths, column_of, named_arrays
+from tfr.inputs.numpy.columns import by_name, check_lengths, column_of, named_arrays
 from tfr.inputs.spans import IndexedFile, Span, StoredSource
 from tfr.storage import Access, Entry, is_remote
 
@@ -29,9 +30,7 @@ class _Stored:
 
     def __init__(self, entry: Entry, name: str, stream: IO[bytes], size: int, start: int | None) -> None:
         """`start` is the stream's offset in the file, or None if it is compressed."""
-        is_first = npy.read_magic(stream) == (1, 0)
-        header = (npy.read_array_header_1_0 if is_first else npy.read_array_header_2_0)(stream)
-        self.shape, self._is_fortran, self._dtype = header
+        self.shape, self._is_fortran, self._dtype = _header(stream)
         self._entry, self._stream, self._first, self._start = entry, stream, stream.tell(), start
         self.name = name or ("" if self._dtype.names else _UNNAMED)
         self.row_bytes = math.prod(self.shape[1:]) * self._dtype.itemsize
@@ -58,11 +57,19 @@ class _Stored:
             found = self._whole[rows.start : rows.stop]
         else:
             found = self._read(rows.start, len(rows)).reshape(shape)
-        return named_arrays(self.name, found)
+        return by_name(named_arrays(self.name, found), self._entry.url)
 
     def _read(self, first: int, rows: int) -> Numbers:
         self._stream.seek(self._first + first * self.row_bytes)
         return np.frombuffer(self._stream.read(rows * self.row_bytes), self._dtype)
+
+
+def _header(stream: IO[bytes]) -> tuple[tuple[int, ...], bool, np.dtype[Any]]:
+    if (version := npy.read_magic(stream)) == (3, 0):  # 2.0 in UTF-8, for which NumPy has no public reader
+        size = min(int.from_bytes(stream.read(4), "little"), 1 << 20)
+        text = stream.read(size).decode().encode("ascii", "backslashreplace")
+        stream = io.BytesIO(len(text).to_bytes(4, "little") + text)
+    return (npy.read_array_header_1_0 if version == (1, 0) else npy.read_array_header_2_0)(stream)
 
 
 class _Arrays:
@@ -76,7 +83,7 @@ class _Arrays:
             stored = [_Stored(entry, "", file, entry.size, 0)]
         else:
             stored = [self._member(entry, access, member) for member in self.archive.infolist()]
-        self.by_column = {name: own for own in stored for name in own.columns(range(0))}
+        self.by_column = by_name(((name, own) for own in stored for name in own.columns(range(0))), self.url)
         if not self.by_column:
             raise ValueError("it has no array")
 
@@ -174,9 +181,7 @@ class NumpyInput(ColumnarInput):
         firsts = np.array([*range(0, rows, max(_WAYPOINT_BYTES // max(size, 8), rows >> 20, 1)), rows])
         source = StoredSource(entry, all(stored.seekable for stored in found.of(read)))
         file = IndexedFile(source, np.stack([firsts * max(size, 8), firsts, firsts], 1))
-        return Surveyed(
-            file, list(found.by_column), selection.absent, [] if found.archive else [(0, entry.size)]
-        )
+        return Surveyed(file, found.schema(), selection.absent, [] if found.archive else [(0, entry.size)])
 
 
 _WAYPOINT_BYTES = 1 << 16

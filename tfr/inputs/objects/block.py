@@ -37,6 +37,7 @@ class ObjectBlock:
     warnings: dict[str, str] = field(default_factory=dict)
     typed: bool = True
     decimal: str | None = None
+    offset: int = 0  # in the file, which tells apart the blocks of one line
     original: list[Object] | None = None  # the rows before `reading`, if that has changed them
 
     @property
@@ -95,7 +96,7 @@ class ObjectBlock:
 
     def _refuse_keys(self, paths: Collection[str]) -> None:
         """Make a bad row of each that has a value which no path reads."""
-        if keys := set(unread_keys(set(keys_in(self.rows, paths)), paths)):
+        if keys := set(_unread_keys(set(keys_in(self.rows, paths)), paths)):
             for number, row in enumerate(self.rows):
                 found = (key for key in keys.intersection(keys_in([row], paths)) if _has_value(row, key))
                 if (key := min(found, default=None)) is not None:
@@ -139,7 +140,12 @@ def check_keys(url: str, rows: list[Object], columns: ColumnSet, tell: Listener)
     return keys
 
 
-def unread_keys(keys: Collection[str], paths: Collection[str]) -> list[str]:
+def unread_in(keys: Collection[str], columns: ColumnSet) -> list[str]:
+    """As in `Opened`. Where such keys make bad rows, there are none to report."""
+    return [] if columns.strict else _unread_keys(keys, columns.fields)
+
+
+def _unread_keys(keys: Collection[str], paths: Collection[str]) -> list[str]:
     """Those of `keys` that no path names or leads through."""
     return sorted(set(keys).difference(paths, _parents(paths)))
 

@@ -40,34 +40,42 @@ class Elements:
 class Cursor:
     """A place in JSON text, which only moves forward. It holds little more than one element."""
 
-    def __init__(self, url: str, chunks: Iterator[bytes], offset: int = 0, line: int = 1) -> None:
-        self.url, self.offset, self.line = url, offset, line
-        self._chunks, self._data = chunks, b""
+    def __init__(
+        self, url: str, chunks: Iterator[bytes], block_bytes: int, offset: int = 0, line: int = 1
+    ) -> None:
+        self.url, self._block_bytes, self.offset, self.line = url, block_bytes, offset, line
+        self._chunks, self._data, self._at = chunks, b"", 0
 
     def peek(self) -> bytes:
         """Pass any white space, and return the next byte. That is empty at the end."""
-        while True:
-            self.advance(len(self._data) - len(self._data.lstrip()))
-            if self._data or not self._read():
-                return self._data[:1]
+        while (text := self.ahead(256)).isspace():
+            self.advance(len(text))
+        self.advance(len(text) - len(text.lstrip()))
+        return text.lstrip()[:1]
 
     def ahead(self, size: int) -> bytes:
-        """At least so many of the next bytes, or all."""
-        while len(self._data) < size and self._read():
-            pass
-        return self._data
+        """So many of the next bytes, or all that are left."""
+        if (lacking := self._at + size - len(self._data)) > 0:
+            chunks = [self._data[self._at :]]
+            while lacking > 0 and (chunk := next(self._chunks, b"")):
+                chunks.append(chunk)
+                lacking -= len(chunk)
+            self._data, self._at = b"".join(chunks), 0
+        return self._data[self._at : self._at + size]
 
     def advance(self, size: int) -> None:
-        self.offset, self.line = self.offset + size, self.line + self._data.count(b"\n", 0, size)
-        self._data = self._data[size:]
+        self.line += self._data.count(b"\n", self._at, self._at + size)
+        self.offset, self._at = self.offset + size, self._at + size
 
-    def elements(self, only_one: bool = False) -> Iterator[Elements]:
+    def elements(self, only_one: bool = False, first_bytes: int = 0) -> Iterator[Elements]:
         """The elements from here to the bracket that closes them, or to the text's end. It stops there.
 
         An object needs no comma after it. With `only_one`, it stops after the first element.
+        It looks at `first_bytes` before it takes whole blocks, which is quicker if the elements may end soon.
         """
+        size = first_bytes or self._block_bytes
         while self.peek():
-            data = self._data
+            data = self.ahead(size)
             at, marks, depths = _structure(data)
             closes = marks == ord("}")
             stops = np.flatnonzero((depths < 0) | ((depths == 0) & (closes | (marks == ord(",")))))
@@ -77,21 +85,23 @@ class Cursor:
             if not len(stops):
                 if len(data) > MAX_ROW_BYTES:
                     raise self.error("this value is over the limit of 64 MiB, or lacks a quote or a bracket")
-                if len(self.ahead(len(data) * 3 // 2 + 1)) > len(data):
+                if len(data) == size:
+                    size = size * 3 // 2 if size >> 20 else size * 8
                     continue
                 ends = nexts = np.array([len(data)])
-            if len(found := self._cut(np.append(0, nexts[:-1]), ends)):
+            if len(found := self._cut(data, np.append(0, nexts[:-1]), ends)):
                 yield found
             self.advance(int(ends[-1] if len(last) else nexts[-1]))
             if len(last):
                 return
+            size = min(size * 8, self._block_bytes)
 
     def error(self, problem: str) -> InputError:
         return InputError(f"{self.url}, line {self.line}: {problem}. Check the file, as with `jq empty`.")
 
-    def _cut(self, starts: Numbers, ends: Numbers) -> Elements:
+    def _cut(self, data: bytes, starts: Numbers, ends: Numbers) -> Elements:
         """The elements between some bounds, without the white space before each."""
-        data, text = self._data, np.frombuffer(self._data, np.uint8)
+        text = np.frombuffer(data, np.uint8)
         for _ in range(8):  # most indents end within these steps
             starts = starts + (spaced := (starts < ends) & (text.take(starts, mode="clip") <= ord(" ")))
         for row in np.flatnonzero(spaced).tolist():
@@ -100,9 +110,10 @@ class Cursor:
         breaks = np.flatnonzero(text == ord("\n"))
         return Elements(self.url, data, self.offset, starts, ends, self.line + breaks.searchsorted(starts))
 
-    def _read(self) -> bool:
-        self._data += (chunk := next(self._chunks, b""))
-        return bool(chunk)
+
+def depth_after(data: bytes) -> int:
+    """How many brackets are still open at the end of some text."""
+    return int(_structure(data)[2][-1:].sum())
 
 
 def _structure(data: bytes) -> tuple[Numbers, Numbers, Numbers]:

@@ -23,7 +23,7 @@ from tfr.inputs.csv.rows import Rows, split_rows
 from tfr.inputs.csv.source import Dialect, Source
 from tfr.inputs.discover import partition_of
 from tfr.inputs.file_input import FileInput
-from tfr.inputs.objects.block import Object, ObjectBlock, check_keys, unread_keys
+from tfr.inputs.objects.block import Object, ObjectBlock, check_keys, unread_in
 from tfr.inputs.objects.elements import Cursor, Elements
 from tfr.inputs.objects.layout import is_document, rows_in
 from tfr.inputs.spans import FileTable, IndexedFile, Opened, Span, SpanReader, Spans
@@ -72,7 +72,8 @@ def decode_rows(rows: Rows | Elements) -> ObjectBlock:
             except BadValueError as error:
                 problems[len(objects)] = str(error)
                 objects.append({})
-    return ObjectBlock(url, rows.lines, rows.size, objects, problems, lines.__getitem__)
+    offset = rows.offset + int(rows.starts[0])
+    return ObjectBlock(url, rows.lines, rows.size, objects, problems, lines.__getitem__, offset=offset)
 
 
 class Document(NamedTuple):
@@ -113,7 +114,7 @@ class JsonReader(SpanReader[Source | Document, Any]):
         blocks: Iterator[Rows | Elements]
         if isinstance(span.source, Document):
             chunks = read_text(span.source.file, self.access, span.start, span.end, _BLOCK_BYTES)
-            blocks = Cursor(span.source.url, chunks, span.start, span.line).elements()
+            blocks = Cursor(span.source.url, chunks, _BLOCK_BYTES, span.start, span.line).elements()
         else:
             blocks = CsvReader(self.columns, self.access).rows_from(span)
         for rows in filter(len, blocks):
@@ -151,7 +152,7 @@ class JsonInput(FileInput):
         known = check_keys(first.source.url, rows, columns, self.tell)
         return self.indexed(files, replace(reader, known=known), _describe)._replace(
             skipped=Skipped(sum(part.blank for parts in scans for part in parts)),
-            unread={first.source.url: unread_keys(known, columns.fields)},
+            unread={first.source.url: unread_in(known, columns)},
         )
 
 

@@ -10,8 +10,9 @@ from tfr.columns.base import MAX_ROW_BYTES
 from tfr.errors import InputError
 from tfr.events import Note
 from tfr.inputs.discover import file_type_of
-from tfr.inputs.objects.elements import Cursor, Elements
+from tfr.inputs.objects.elements import Cursor, Elements, depth_after
 from tfr.inputs.streams import TextFile, identify, read_text
+from tfr.metadata.model import MAX_COLUMNS
 from tfr.storage import Access, Entry
 from tfr.words import nearest, some
 
@@ -33,7 +34,12 @@ def is_document(file: TextFile, access: Access, rows_at: str | None) -> bool:
     if file_type_of(file.url) == "jsonl" and not rows_at:
         return line == b"{"
     cursor.advance(len(line))
-    return len(line) > MAX_ROW_BYTES or line.endswith((b"{", b"[", b",", b":")) or not cursor.peek()
+    if len(line) > MAX_ROW_BYTES or not (following := cursor.peek()):
+        return True
+    if following != b"{":
+        return depth_after(line) > 0
+    # Unless an object can come next, the first line is whole, or is a row that was cut short.
+    return line.endswith((b"[", b":")) or (line.endswith(b",") and depth_after(line) != 1)
 
 
 def rows_in(
@@ -57,23 +63,32 @@ def rows_in(
 
 
 def find_rows_at(
-    entries: Sequence[Entry], encoding: str | None, access: Access, tell: Callable[[Note], None]
+    entries: Sequence[Entry],
+    encoding: str | None,
+    given: str | None,
+    access: Access,
+    tell: Callable[[Note], None],
 ) -> str | None:
-    """The key of the one list of objects, if all files are objects and the first has such a list."""
+    """The key that was `given`, or that of the one list of objects, if all files are objects."""
     files = [identify(entry, access, encoding) for entry in entries if entry.size]
-    if not (
-        files and all(is_document(f, access, None) and _cursor(f, access, 512).peek() == b"{" for f in files)
-    ):
-        return None
-    url, members = files[0].url, _members(files[0], access)
-    if not (key := _only_list(url, members)):
-        if members and len(entries) == 1:
-            tell(
-                Note(
-                    f"{url} is one object with no list of objects, so it is one row. See --rows-at.",
-                    "warning",
-                )
-            )
+    are_objects = (is_document(f, access, given) and _cursor(f, access, 512).peek() == b"{" for f in files)
+    if given and given != WHOLE and files and not any(are_objects):
+        command = "jq -c " + shlex.quote(f".{given}[]")
+        raise InputError(
+            f"{files[0].url} is a list or JSON Lines, and --rows-at names a list in a file that is one "
+            f"object. Drop it, or take the rows out of each object with `{command:.90}`."
+        )
+    if given or not (files and all(are_objects)):
+        return given
+    first = _members(files[0], access)
+    for file in files:  # the list may be empty in the first ones
+        url, members = file.url, first if file is files[0] else _members(file, access)
+        if (key := _only_list(url, members)) or not members:
+            break
+    if key is None or key not in first:
+        if first and len(entries) == 1:
+            remedy = "If a list lies deeper, give its path, as in --rows-at data.items"
+            tell(Note(f"{url} is one object with no list of objects, so it is one row. {remedy}.", "warning"))
         return None
     text = f"The rows of {url} are the objects in {key!r:.80}"
     if others := [repr(own) for own in members if own != key]:
@@ -83,19 +98,23 @@ def find_rows_at(
 
 
 def _cursor(file: TextFile, access: Access, size: int, unpacked: Sum | None = None) -> Cursor:
-    return Cursor(file.url, read_text(file, access, size=size, unpacked=unpacked))
+    return Cursor(file.url, read_text(file, access, size=size, unpacked=unpacked), size)
 
 
 def _rows_for(file: TextFile, access: Access, names: Collection[str]) -> str:
-    """The object itself is the row, unless the objects in a list have more of the sources."""
+    """The object itself is the row, unless only the objects in a list have the sources."""
     members, wanted = (
         _members(file, access),
         {own for name in names for own in (name, name.partition(".")[0])},
     )
-    most = len(wanted & members.keys())
-    if not names or (most and not any(len(wanted & keys) > most for keys in members.values() if keys)):
-        return WHOLE
-    return _only_list(file.url, members) or WHOLE
+    if not (most := len(wanted & members.keys())):
+        return (_only_list(file.url, members) if names else None) or WHOLE
+    for key in (key for key, keys in members.items() if keys and len(wanted & keys) > most):
+        raise InputError(
+            f"The object in {file.url} has some of the columns, and those in its list {key!r:.80} have more. "
+            f'Set `rows_at` to that key, or to "{WHOLE}" if the whole object is one row.'
+        )
+    return WHOLE
 
 
 def _only_list(url: str, members: dict[str, set[str] | None]) -> str | None:
@@ -112,6 +131,11 @@ def _members(file: TextFile, access: Access) -> dict[str, set[str] | None]:
     """The keys of a file's object. For each list of objects, the keys of its first."""
     cursor, found = _cursor(file, access, _CHUNK_BYTES), dict[str, set[str] | None]()
     for key in _keys(cursor):
+        if len(found) >= MAX_COLUMNS:
+            raise InputError(
+                f"The object in {file.url} has more than {MAX_COLUMNS:,} keys, the limit. If its values are "
+                "the rows, make JSON Lines of them with `jq -c '.[]'`."
+            )
         found[key] = None
         for number, elements in enumerate(_list(cursor) if cursor.peek() == b"[" else ()):
             if not number and (first := elements.data[elements.starts[0] : elements.ends[0]]).startswith(
@@ -152,7 +176,7 @@ def _keys(cursor: Cursor) -> Iterator[str]:
         first, offset = cursor.peek(), cursor.offset
         yield _text(key[1])
         if cursor.offset == offset:
-            for _ in _list(cursor) if first == b"[" else cursor.elements(only_one=True):
+            for _ in _list(cursor) if first == b"[" else cursor.elements(only_one=True, first_bytes=256):
                 pass
         cursor.advance(int(cursor.peek() == b","))
     cursor.advance(1)
@@ -160,7 +184,7 @@ def _keys(cursor: Cursor) -> Iterator[str]:
 
 def _list(cursor: Cursor) -> Iterator[Elements]:
     cursor.advance(1)
-    yield from cursor.elements()
+    yield from cursor.elements(first_bytes=256)
     if cursor.peek() != b"]":
         raise cursor.error("the list has no closing bracket, so the file may be truncated")
     cursor.advance(1)

@@ -16,7 +16,7 @@ from tfr.features import NumberDtype
 from tfr.inputs.base import Block
 from tfr.inputs.file_input import FileInput
 from tfr.inputs.files import FoundFiles
-from tfr.inputs.objects.block import Object, ObjectBlock, check_keys, unread_keys
+from tfr.inputs.objects.block import Object, ObjectBlock, check_keys, unread_in
 from tfr.inputs.spans import IndexedFile, Opened, Span, SpanReader, StoredSource
 from tfr.inputs.spool import Spool
 from tfr.metadata.model import Metadata
@@ -125,4 +125,4 @@ class PackedInput(FileInput):
         rows = next((block.rows for block in unpack(source)), [])
         known = check_keys(source.url, rows, self.columns, self.tell)
         opened = self.indexed([self._file], PackedReader(self.columns, access, known))
-        return opened._replace(unread={source.url: unread_keys(known, self.columns.fields)})
+        return opened._replace(unread={source.url: unread_in(known, self.columns)})
