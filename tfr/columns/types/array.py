@@ -107,6 +107,7 @@ class Array(Column, frozen=True, kw_only=True, tag="array"):
 
     def _numbers(self, value: Any, style: Style) -> Numbers | None:
         """A value as an array of the right shape, or None if it is missing."""
+        what = f"{value!r:.80}" if isinstance(value, str) else "the value"
         if isinstance(value, bytes):
             if len(value) != self.cost:
                 raise BadValueError(f"the value has {len(value):,} bytes, and the array has {self.cost:,}")
@@ -115,7 +116,7 @@ class Array(Column, frozen=True, kw_only=True, tag="array"):
             try:
                 value = None if style.is_null(value) else json.loads(value)
             except (ValueError, RecursionError):
-                raise BadValueError(f"{value!r:.80} is not JSON, such as [[1, 2], [3, 4]]") from None
+                raise BadValueError(f"{what} is not JSON, such as [[1, 2], [3, 4]]") from None
         if value is None or (self.shape and isinstance(value, float) and math.isnan(value)):
             return None
         try:
@@ -123,7 +124,9 @@ class Array(Column, frozen=True, kw_only=True, tag="array"):
         except ValueError:
             raise BadValueError(self._misshapen) from None
         if numbers.shape != self.shape:
-            raise BadValueError(f"{self._misshapen}, but {list(numbers.shape)}")
+            raise BadValueError(
+                f"{what} does not have the `shape` {list(self.shape)}, but {list(numbers.shape)}"
+            )
         if numbers.dtype.kind not in "biufc":
             raise BadValueError(_NOT_NUMBERS)
         is_exact = style.keeps_all or np.dtype(self.dtype).kind in "iu"

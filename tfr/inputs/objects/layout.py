@@ -12,7 +12,6 @@ from tfr.events import Note
 from tfr.inputs.discover import file_type_of
 from tfr.inputs.objects.elements import Cursor, Elements, depth_after
 from tfr.inputs.streams import TextFile, identify, read_text
-from tfr.metadata.model import MAX_COLUMNS
 from tfr.storage import Access, Entry
 from tfr.words import nearest, some
 
@@ -20,6 +19,7 @@ WHOLE = "."  # as `rows_at`: each outermost object is a row
 
 _KEY = re.compile(rb'("(?:[^"\\]|\\.)*+")\s*:')
 _CHUNK_BYTES = 1 << 19
+_MOST_KEYS = 10_000  # among which a list of rows is looked for
 
 
 def is_document(file: TextFile, access: Access, rows_at: str | None) -> bool:
@@ -131,11 +131,8 @@ def _members(file: TextFile, access: Access) -> dict[str, set[str] | None]:
     """The keys of a file's object. For each list of objects, the keys of its first."""
     cursor, found = _cursor(file, access, _CHUNK_BYTES), dict[str, set[str] | None]()
     for key in _keys(cursor):
-        if len(found) >= MAX_COLUMNS:
-            raise InputError(
-                f"The object in {file.url} has more than {MAX_COLUMNS:,} keys, the limit. If its values are "
-                "the rows, make JSON Lines of them with `jq -c '.[]'`."
-            )
+        if len(found) >= _MOST_KEYS:
+            return found
         found[key] = None
         for number, elements in enumerate(_list(cursor) if cursor.peek() == b"[" else ()):
             if not number and (first := elements.data[elements.starts[0] : elements.ends[0]]).startswith(
