@@ -10,10 +10,8 @@ from benchmarks.options import Options
 from benchmarks.report import Report, figures, ratio
 from benchmarks.workloads import Counts, Workload, cached
 
-LARGE = (
-    "--shard-size",
-    "100MB",
-)  # the default. One worker starts near the end, and so soon meets the last row.
+# The default. One worker starts near the end, and so soon meets the last row.
+LARGE = ("--shard-size", "100MB")
 SMALL = ("--batch-size", "1000")  # all other rows come first
 
 
