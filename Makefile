@@ -10,7 +10,7 @@ FORMAT_TESTS = tests/inputs tests/columns tests/records tests/stages/shuffle tes
 	tests/project/test_released.py tests/project/test_stored_formats.py tests/readers/test_dataframe.py \
 	tests/reports/test_verify.py tests/readers/test_arrow.py tests/readers/training/test_batches.py
 # Those of them that are slow, and about parts that the kernel has no hand in, don't.
-NOT_OF_KERNEL = damaged_download or compressor or compressed_at_once or outage_of_the_hub or both_lines or transformers
+NOT_OF_KERNEL = damaged_download or compressor or of_level_6 or outage_of_the_hub or both_lines or transformers
 FUZZ_SECONDS ?= 600
 # The tests start hundreds of processes, and each would otherwise compile all that it imports.
 unexport PYTHONDONTWRITEBYTECODE
@@ -38,7 +38,7 @@ test: .venv/.installed-dev $(OLD_TOKENIZERS) $(OLD_ARROW) $(TRANSFORMERS)
 	TFR_NATIVE=0 tests/contained $(BIN)/pytest -q -rs -n 2 --dist loadgroup -k "not ($(NOT_OF_KERNEL))" $(FORMAT_TESTS)
 
 # Needs clang with libFuzzer. `make -j2 fuzz` runs two targets at once.
-fuzz: fuzz-cells fuzz-records
+fuzz: fuzz-cells fuzz-objects fuzz-records
 
 fuzz-%: .venv/.installed-dev
 	mkdir -p build/fuzz/$*-corpus

@@ -56,7 +56,7 @@ SUITES = {
     "read": read,
     "startup": startup,
 }
-WORKLOADS = [*peers.FLOOR_TARGETS, *shapes.SHAPES, *faults.STRAY_QUOTES]
+WORKLOADS = [*peers.WORKLOADS, *shapes.SHAPES, *faults.STRAY_QUOTES]
 
 
 def parse_arguments() -> argparse.Namespace:

@@ -6,6 +6,7 @@ from typing import Any
 LABELS = {
     "tfr": "tfr",
     "tfr level 6": "tfr, level 6",
+    "ptars": "ptars",
     "tfx": "TFX encoder",
     "recipe": "TensorFlow recipe",
     "ray": "Ray Data",

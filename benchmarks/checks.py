@@ -6,6 +6,8 @@ import sys
 from pathlib import Path
 from typing import Any
 
+from isal import igzip, isal_zlib
+
 from benchmarks.measure import Job, RunError, failure
 from benchmarks.workloads import Counts, Workload
 from benchmarks.workspace import PROGRAMS
@@ -23,6 +25,14 @@ def ask(program: str, *arguments: object, python: object = sys.executable, env: 
 def manifest(out: Path) -> dict[str, Any]:
     (path,) = out.glob("*.manifest.json")
     return json.loads(path.read_text())
+
+
+def records_crc(out: Path) -> int:
+    """A checksum of all records in order, however shards divide them."""
+    crc = 0
+    for shard in manifest(out)["shards"]:
+        crc = isal_zlib.crc32(igzip.decompress((out / shard["path"]).read_bytes()), crc)
+    return crc
 
 
 def wrong_counts(work: Workload, job: Job) -> list[str]:

@@ -5,16 +5,15 @@ import subprocess
 import sys
 from functools import cache
 from pathlib import Path
-from subprocess import PIPE
 
 from benchmarks.workspace import PROJECT, WORK
 
-RELEASED = "473320f"
 TENSORFLOW = "tensorflow-cpu" if (sys.platform, platform.machine()) == ("linux", "x86_64") else "tensorflow"
 
 # `floor` has none: it shares tfr's, so that both use the same Arrow and ISA-L.
 REQUIREMENTS = {
     "recipe": [TENSORFLOW],
+    "ptars": ["ptars", "tfrecords", "protobuf", "pyarrow"],
     "tfx": ["tfx-bsl"],
     "ray": ["ray[data]", TENSORFLOW, "crc32c"],
     "datasets": ["datasets", "tokenizers>=1.0"],
@@ -28,6 +27,8 @@ print(", ".join([f"Python {platform.python_version()}", *listed]))
 """
 _NOTABLE = [
     "tfr-cli",
+    "ptars",
+    "tfrecords",
     "tfx-bsl",
     "ray",
     "datasets",
@@ -66,16 +67,6 @@ def unpacked(requirement: str) -> Path:
     if not folder.exists():
         command = [sys.executable, "-m", "pip", "install", "-q", "--no-deps", "--target", folder, requirement]
         subprocess.run(command, check=True, stdout=sys.stderr)
-    return folder
-
-
-def released() -> Path:
-    """A folder with the package `tfr` as it was released, from this clone's history."""
-    folder = WORK / "environments" / RELEASED
-    if not folder.exists():
-        archive = subprocess.run(["git", "archive", RELEASED, "tfr"], cwd=PROJECT, check=True, stdout=PIPE)
-        folder.mkdir(parents=True)
-        subprocess.run(["tar", "x"], cwd=folder, input=archive.stdout, check=True)
     return folder
 
 

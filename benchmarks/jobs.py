@@ -17,6 +17,10 @@ def convert(name: str, work: Workload, runs: int, *flags: str) -> Job:
     return Job(name, [TFR, str(work.metadata), "--only-convert", *flags], runs)
 
 
+def direct(name: str, work: Workload, runs: int, *flags: str) -> Job:
+    return Job(name, [TFR, str(work.file), "-o", "out", *flags], runs)
+
+
 def against_peers(
     work: Workload, own: list[Job], peers: list[str], options: Options
 ) -> tuple[list[Job], dict[str, Measurement]]:

@@ -4,7 +4,7 @@ import os
 from dataclasses import dataclass
 
 CORES = len(os.sched_getaffinity(0))
-PEERS = ["recipe", "tfx", "ray", "floor", "datasets"]
+PEERS = ["recipe", "ptars", "tfx", "ray", "floor", "datasets"]
 
 
 @dataclass(frozen=True)

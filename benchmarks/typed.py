@@ -18,7 +18,7 @@ def as_parquet(source: Workload, megabytes: float, times: int = 1, group_rows: i
     def write(work: Workload) -> Counts:
         table = pa.concat_tables([_read(source)] * times)
         pq.write_table(table, work.file, row_group_size=group_rows)
-        return Counts(len(table))
+        return _counts(source, times)
 
     name = f"{source.name}-parquet-x{times}" + (f"-groups-of-{group_rows}" if group_rows else "")
     return cached(name, megabytes, replace(source.table, file_type="parquet"), write)
@@ -32,7 +32,7 @@ def as_jsonl(source: Workload, megabytes: float, times: int = 1) -> Workload:
         chunks = [msgspec.json.Encoder().encode_lines(batch.to_pylist()) for batch in batches]
         with work.file.open("wb") as file:
             file.writelines(chunks * times)
-        return Counts(source.counts.rows * times)
+        return _counts(source, times)
 
     return cached(f"{source.name}-jsonl-x{times}", megabytes, replace(source.table, file_type="jsonl"), write)
 
@@ -46,9 +46,13 @@ def as_json_list(source: Workload, megabytes: float, times: int) -> Workload:
             for number, chunk in enumerate(chunks * times):
                 file.writelines([b"," if number else b"[", chunk])
             file.write(b"]")
-        return Counts(source.counts.rows * times)
+        return _counts(source, times)
 
     return cached(f"{source.name}-json-x{times}", megabytes, replace(source.table, file_type="json"), write)
+
+
+def _counts(source: Workload, times: int) -> Counts:
+    return Counts(source.counts.rows * times, missing=source.counts.missing * times)
 
 
 def _read(source: Workload) -> pa.Table:

@@ -6,7 +6,7 @@ import shutil
 import sys
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
-from itertools import count, islice
+from itertools import chain, count, islice
 from pathlib import Path
 
 import numpy as np
@@ -140,6 +140,16 @@ def in_parts(name: str, megabytes: float, parts: int, *, compressed: bool = Fals
         return Counts(rows)
 
     return cached(name, megabytes, source.table, write)
+
+
+def with_header(source: Workload, megabytes: float) -> Workload:
+    """For a run with no metadata file, which would otherwise make up other names."""
+
+    def write(work: Workload) -> Counts:
+        work.write_lines(chain([source.delimiter.join(source.table.types)], source.lines()))
+        return source.counts
+
+    return cached(f"{source.name}-header", megabytes, source.table, write)
 
 
 def repeated(source: Workload, megabytes: float, times: int) -> Workload:

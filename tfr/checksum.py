@@ -2,7 +2,7 @@
 
 import base64
 import os
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from functools import cache
 from typing import Any
 
@@ -34,6 +34,17 @@ class Sum:
     def pair(self) -> tuple[int, str]:
         """As a manifest has them."""
         return self.size, crc_text(self.crc)
+
+
+class SummedWriter:
+    """Passes bytes on, and adds them to a `Sum`."""
+
+    def __init__(self, write: Callable[[Any], object], so_far: Sum | None = None) -> None:
+        self._write, self.sum = write, so_far or Sum()
+
+    def write(self, data: bytes | memoryview) -> None:
+        self._write(data)
+        self.sum.add(data)
 
 
 def file_crc(path: str | os.PathLike[str]) -> str:

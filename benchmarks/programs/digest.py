@@ -16,7 +16,7 @@ VALUES_PER_BATCH = 1_000_000
 MISSING = -(2**63)
 FEATURES = {
     "int": tf.io.FixedLenFeature([], tf.int64, MISSING),
-    "float": tf.io.FixedLenFeature([], tf.float32),
+    "float": tf.io.FixedLenFeature([], tf.float32, MISSING),
     "str": tf.io.FixedLenFeature([], tf.string),
     "int_list": tf.io.RaggedFeature(tf.int64),
 }
@@ -42,7 +42,7 @@ def one_number_per_row(column: Any) -> np.ndarray:
 
 
 def digest(folder: Path, spec: dict[str, Any]) -> dict[str, Any]:
-    shards = [str(path) for path in folder.glob("[!.]*") if path.suffix not in (".json", ".jsonl")]
+    shards = [str(path) for path in folder.glob("[!.]*") if path.is_file() and ".json" not in path.suffix]
     rows = size = total = 0
     for records in tf.data.TFRecordDataset(shards, "GZIP").batch(VALUES_PER_BATCH // len(spec)).prefetch(1):
         columns = tf.io.parse_example(records, spec)

@@ -1,13 +1,14 @@
 """Convert a workload the way a user would without tfr: python peer.py PEER METADATA OUT_DIR
 
 recipe   csv module + tf.train.Example + TFRecordWriter, one process per core
+ptars    pyarrow + ptars' protobuf encoder in Rust + the C++ writer of `tfrecords`, one process per core
 tfx      pyarrow + TFX's C++ Example encoder + TFRecordWriter, one process per core
 ray      Ray Data: read_csv or read_parquet, write_tfrecords
 floor    pyarrow parse + ISA-L gzip of the input, one process per core; encodes nothing
 
 All write GZIP and get evenly shared work. `floor` is no converter: it is the cost of parsing and
 compressing alone. They assume no header and no bad row, and `NA` for a missing number.
-`tfx` and `ray` read only the workloads of the suite `peers`.
+`ptars`, `tfx` and `ray` read only the workloads of the suite `peers`.
 This file runs in the peers' environments, so it imports nothing of the project.
 """
 
@@ -131,6 +132,55 @@ def tfx(work: Workload, part: int) -> None:
                     writer.write(example)
 
 
+def example_encoders() -> dict[str, Any]:
+    """By type, a ptars encoder of messages that have the wire form of an Example with one feature."""
+    from google.protobuf import descriptor_pb2, descriptor_pool
+    from ptars import HandlerPool
+
+    field = descriptor_pb2.FieldDescriptorProto
+    kinds = {"str": field.TYPE_BYTES, "float": field.TYPE_FLOAT, "int": field.TYPE_INT64}
+    file = descriptor_pb2.FileDescriptorProto(name="example.proto", syntax="proto3")
+    for number, (kind, item) in enumerate(kinds.items(), 1):
+        inner = file.message_type.add(name=f"{kind}List")
+        inner.field.add(name="value", number=1, type=item, label=field.LABEL_REPEATED)
+        for name, place in (("Feature", number), ("Entry", 2), ("Features", 1), ("Example", 1)):
+            outer = file.message_type.add(name=kind + name)
+            if name == "Entry":
+                outer.field.add(name="key", number=1, type=field.TYPE_STRING)
+            outer.field.add(name="value", number=place, type=field.TYPE_MESSAGE, type_name=f".{inner.name}")
+            inner = outer
+    (pool := descriptor_pool.DescriptorPool()).Add(file)
+    built = pool.FindFileByName(file.name)
+    handlers = HandlerPool([built])
+    return {kind: handlers.get_for_message(built.message_types_by_name[f"{kind}Example"]) for kind in kinds}
+
+
+def ptars(work: Workload, part: int) -> None:
+    import pyarrow as pa
+    import pyarrow.compute as pc
+    import pyarrow.csv as pv
+    import tfrecords
+
+    def message(mask: Any = None, **fields: Any) -> Any:
+        return pa.StructArray.from_arrays(list(fields.values()), list(fields), mask=mask)
+
+    encoders, options = example_encoders(), work.arrow_options()
+    gzipped = tfrecords.TFRecordOptions(compression_type="GZIP")
+    with tfrecords.TFRecordWriter(str(work.out / f"{part}.tfrecord"), options=gzipped) as writer:
+        for block in work.blocks(part):
+            for batch in pv.read_csv(pa.BufferReader(block), **options).to_batches():
+                offsets, examples = pa.array(range(batch.num_rows + 1), pa.int32()), []
+                for (name, kind), column in zip(work.types.items(), batch.columns, strict=True):
+                    missing = column.is_null() if column.null_count else None
+                    feature = message(value=message(missing, value=pa.ListArray.from_arrays(offsets, column)))
+                    features = message(value=message(key=pa.repeat(name, batch.num_rows), value=feature))
+                    examples.append(
+                        encoders[kind].record_batch_to_array(pa.record_batch([features], ["value"]))
+                    )
+                # Protobuf merges messages that follow each other, so these join into one Example.
+                writer.write_batch(pc.binary_join_element_wise(*examples, b"").to_pylist())
+
+
 def floor(work: Workload, part: int) -> None:
     import pyarrow as pa
     import pyarrow.csv as pv
@@ -171,7 +221,7 @@ def main(peer: str, metadata: str, out: str) -> None:
     if peer == "ray":
         ray(work)
     else:
-        convert = {"recipe": recipe, "tfx": tfx, "floor": floor}[peer]
+        convert = {"recipe": recipe, "ptars": ptars, "tfx": tfx, "floor": floor}[peer]
         with multiprocessing.get_context("fork").Pool(CORES) as pool:
             pool.starmap(convert, [(work, part) for part in range(CORES)])
 

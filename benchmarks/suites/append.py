@@ -7,7 +7,7 @@ import tempfile
 from itertools import islice
 from pathlib import Path
 
-from benchmarks import flights, jobs
+from benchmarks import jobs, real
 from benchmarks.measure import Job, RunError, failure, measure
 from benchmarks.options import Options
 from benchmarks.report import Report, figures, ratio
@@ -20,7 +20,7 @@ MANIFEST = "flights.manifest.json"
 
 
 def run(options: Options, report: Report) -> None:
-    work = flights.flights(options.mb)
+    work = real.any_table("flights", options.mb)
     flags = ["--split", "train=0.9,test=0.1", "--shard-size", "100MB", "--delete-after-upload"]
     report.notes.append(
         f"flights in {DAYS} files, with `{' '.join(flags)}`, to the GCS emulator. Each run starts in an "

@@ -3,16 +3,15 @@
 import json
 import shutil
 
-from benchmarks import checks, jobs, typed, workloads
-from benchmarks.flights import flights
-from benchmarks.measure import Job, measure
+from benchmarks import checks, jobs, typed
+from benchmarks.measure import measure
 from benchmarks.options import Options
+from benchmarks.real import any_table
 from benchmarks.report import Report, figures, ratio
 from benchmarks.workloads import Counts, Workload, cached
 
-# The default. One worker starts near the end, and so soon meets the last row.
-LARGE = ("--shard-size", "100MB")
-SMALL = ("--batch-size", "1000")  # all other rows come first
+LARGE = ("--shard-size", "100MB")  # the default
+SMALL = ("--batch-size", "1000")
 
 
 def run(options: Options, report: Report) -> None:
@@ -21,7 +20,7 @@ def run(options: Options, report: Report) -> None:
         "first column is 0.5 among whole numbers."
     )
     for name in options.chosen(["pairs", "clicks", "flights"]):
-        text = flights(options.mb) if name == "flights" else workloads.clean(name, options.mb)
+        text = any_table(name, options.mb)
         _time("CSV", text, LARGE, options, report)
         _time("CSV", text, SMALL, options, report)
         if name == "pairs":
@@ -29,16 +28,12 @@ def run(options: Options, report: Report) -> None:
             _memory(text, options, report)
 
 
-def _direct(name: str, work: Workload, runs: int, *flags: str) -> Job:
-    return Job(name, [jobs.TFR, str(work.file), "-o", "out", *flags], runs)
-
-
 def _time(kind: str, work: Workload, shards: tuple[str, str], options: Options, report: Report) -> None:
     late = _contradicted(work, options.mb)
     own = [
         jobs.convert("declared", work, options.runs, *shards),
-        _direct("guessed", work, options.runs, *shards),
-        _direct("contradicted", late, options.runs, *shards),
+        jobs.direct("guessed", work, options.runs, *shards),
+        jobs.direct("contradicted", late, options.runs, *shards),
     ]
     results = measure(own)
     name = work.name.partition("-")[0]
@@ -72,7 +67,7 @@ def _contradicted(source: Workload, megabytes: float) -> Workload:
 
 def _memory(text: Workload, options: Options, report: Report) -> None:
     works = {f"one JSON list, {times}x": typed.as_json_list(text, options.mb, times) for times in (1, 10)}
-    own = [_direct(name, work, 1) for name, work in works.items()]
+    own = [jobs.direct(name, work, 1) for name, work in works.items()]
     results = measure(own)
     report.keep("JSON list", results)
     for job in own:

@@ -1,32 +1,52 @@
-"""tfr against other converters"""
+"""`tfr FILE -o out` against other converters"""
 
-from benchmarks import checks, environments, jobs, workloads
-from benchmarks.flights import flights
+from collections.abc import Sequence
+
+from benchmarks import checks, environments, jobs, typed, workloads
 from benchmarks.measure import Job, Measurement
 from benchmarks.options import Options
+from benchmarks.real import any_table
 from benchmarks.report import Report, figures, ratio
 from benchmarks.workloads import Workload
 
+WORKLOADS = ["pairs", "clicks", "floats", "flights", "weather"]
 LEVEL_6 = "tfr level 6"
-NO_KERNEL = "tfr without kernel"
-FLOOR_TARGETS = {"pairs": 1.4, "clicks": 1.6, "floats": 1.25, "flights": 1.7}
+# The most time against `floor` on the CSV file.
+FLOOR_TARGETS = {
+    "tfr": {"pairs": 1.4, "clicks": 1.6, "flights": 1.8},
+    "tfr one shard": {"pairs": 1.5, "clicks": 1.7, "flights": 1.9},
+    "tfr Parquet": {"pairs": 1.4, "clicks": 1.6, "flights": 1.8},
+    "tfr JSON Lines": {"pairs": 1.7, "clicks": 2.6, "flights": 3.5},
+    "tfr metadata": {"pairs": 1.4, "clicks": 1.6, "floats": 1.25, "flights": 1.7},
+}
 
 
 def run(options: Options, report: Report) -> None:
     peers = [peer for peer in options.peers if peer != "datasets"]  # it writes no TFRecords
     describe_peers(peers, options, report)
-    for name in options.chosen(list(FLOOR_TARGETS)):
-        work = flights(options.mb) if name == "flights" else workloads.clean(name, options.mb)
-        level_6 = jobs.convert(LEVEL_6, work, options.runs, "--compression-level", "6")
-        python = jobs.convert(NO_KERNEL, work, options.runs)
+    for name in options.chosen(WORKLOADS):
+        work, runs = any_table(name, options.mb), options.runs
+        text = workloads.with_header(work, options.mb)
+        guessed = [
+            jobs.direct("tfr", text, runs),
+            jobs.direct("tfr one shard", text, runs, "--num-shards", "1"),
+            jobs.direct("tfr Parquet", typed.as_parquet(work, options.mb), runs),
+            jobs.direct("tfr JSON Lines", typed.as_jsonl(work, options.mb), runs),
+            python := jobs.direct("tfr without kernel", text, runs),
+        ]
         python.command[:0] = ["env", "TFR_NATIVE=0"]
-        results = compare(work, [level_6, python], peers, options, report)
-        report.faults += checks.wrong_counts(work, python)
-        if checks.manifest(python.out) != checks.manifest(jobs.convert("tfr", work, 0).out):
+        as_peers = ["--column", "time_hour=str"] if "time_hour" in work.table.types else []
+        same = [
+            jobs.convert("tfr metadata", work, runs),
+            jobs.direct(LEVEL_6, text, runs, "--compression-level", "6", *as_peers),
+        ]
+        results = compare(work, same, peers, options, report, guessed)
+        report.faults += checks.wrong_counts(work, guessed[0])
+        if len({checks.records_crc(job.out) for job in guessed}) > 1:
+            report.faults.append(f"{name}: the guessed datasets differ in their records")
+        if checks.manifest(python.out) != checks.manifest(guessed[0].out):
             report.faults.append(f"{name}: the shards have other checksums without the kernel")
-        reference = checks.ask("rewrite.py", level_6.out)
-        report.data[name][LEVEL_6]["tensorflow_bytes"] = reference
-        _targets(name, results, reference, report)
+        _targets(name, results, report)
 
 
 def describe_peers(peers: list[str], options: Options, report: Report) -> None:
@@ -38,13 +58,17 @@ def describe_peers(peers: list[str], options: Options, report: Report) -> None:
 
 
 def compare(
-    work: Workload, more: list[Job], peers: list[str], options: Options, report: Report
+    work: Workload,
+    same: list[Job],
+    peers: list[str],
+    options: Options,
+    report: Report,
+    others: Sequence[Job] = (),
 ) -> dict[str, Measurement]:
-    """Measure tfr, `more` and the peers on one workload, check their records, and add their rows."""
-    own = [jobs.convert("tfr", work, options.runs), *more]
-    worked, results = jobs.against_peers(work, own, peers, options)
+    """Measure tfr's jobs and the peers on one workload. The `same` jobs have to write the peers' records."""
+    worked, results = jobs.against_peers(work, [*others, *same], peers, options)
     report.keep(work.name, results)
-    verdicts, faults = checks.compare_records(work, worked)
+    verdicts, faults = checks.compare_records(work, worked[len(others) :])
     report.faults += faults
     for name, result in results.items():
         ratios = {"/ tfr": ratio(result, results["tfr"]), "/ floor": ratio(result, results.get("floor"))}
@@ -53,16 +77,15 @@ def compare(
     return results
 
 
-def _targets(name: str, results: dict[str, Measurement], reference: int, report: Report) -> None:
+def _targets(name: str, results: dict[str, Measurement], report: Report) -> None:
     times = {job: result.median for job, result in results.items() if not result.error}
-    if "floor" in times:
-        report.at_most(f"{name}: time against floor", times["tfr"] / times["floor"], FLOOR_TARGETS[name])
+    for job, bounds in FLOOR_TARGETS.items() if "floor" in times else ():
+        if name in bounds:
+            report.at_most(f"{name}: {job}, time against floor", times[job] / times["floor"], bounds[name])
     if rivals := [peer for peer in environments.REQUIREMENTS if peer in times]:
         best = min(rivals, key=times.__getitem__)
         against = f"speed against {best}, the fastest of {', '.join(rivals)}"
         report.at_least(f"{name}: {against}", times[best] / times["tfr"], 6)
-        report.at_least(f"{name}: level 6, speed against {best}", times[best] / times[LEVEL_6], 1)
-    size = results[LEVEL_6].output_bytes / reference
-    report.at_most(
-        f"{name}: level 6, size against TensorFlow's writer ({reference / 1e6:.1f} MB)", size, 1.03
-    )
+        report.at_least(f"{name}: level 6, speed against {best}", times[best] / times[LEVEL_6], 3)
+        size = results[LEVEL_6].output_bytes / results[best].output_bytes
+        report.at_most(f"{name}: level 6, size against {best}", size, 1.03)

@@ -1,5 +1,6 @@
 """Reading without TensorFlow: against other readers, at ten times the size, and at random"""
 
+import json
 import os
 import subprocess
 import sys
@@ -8,9 +9,9 @@ from statistics import median
 from typing import Any
 
 from benchmarks import checks, environments, jobs, workloads
-from benchmarks.flights import flights
 from benchmarks.measure import OUTPUTS, clear_outputs
 from benchmarks.options import Options
+from benchmarks.real import any_table
 from benchmarks.report import Report
 from benchmarks.workloads import Workload
 
@@ -23,7 +24,7 @@ OWN = {
     "tfr.load": "load",
     "decompressing alone": "decompress",
 }
-PEERS = {"released read_dataframe": "read_dataframe", "PyPI's tfrecord": "tfrecord", "TFX": "tfx"}
+PEERS = {"PyPI's tfrecord": "tfrecord", "TFX": "tfx"}
 STREAMS = ["tfr.batches", "tfr.batches, shuffled", "tfr.read_arrow"]
 
 
@@ -33,16 +34,18 @@ def run(options: Options, report: Report) -> None:
         "of its own, whose imports are not timed. Memory is its peak RSS."
     )
     for name in options.chosen([*workloads.MAIN, "flights"]):
-        work = flights(options.mb) if name == "flights" else workloads.clean(name, options.mb)
+        work = any_table(name, options.mb)
         clear_outputs()
         plain = _convert(work, "plain")
         peers = [peer for peer in PEERS if options.peers and (peer != "TFX" or "tfx" in options.peers)]
         found = _compare(work, plain, [*OWN, *peers], options, report)
         speed = {reader: 1 / result["seconds"] for reader, result in found.items()}
-        report.at_least(f"{name}: tfr.batches against tfr.load", speed["tfr.batches"] / speed["tfr.load"], 2)
-        if released := speed.get("released read_dataframe"):
-            report.at_least(f"{name}: read_dataframe against released", speed["read_dataframe"] / released, 8)
-        _seekable(work, plain, report)
+        report.at_least(
+            f"{name}: tfr.batches against tfr.load",
+            speed["tfr.batches"] / speed["tfr.load"],
+            3 if name == "clicks" else 2,
+        )
+        _seekable(work, report)
         if name == "pairs":
             large = workloads.repeated(work, options.mb, 10)
             for reader, result in _compare(large, _convert(large, "large"), STREAMS, options, report).items():
@@ -93,20 +96,35 @@ def _compare(
 
 def _interpreter(reader: str, options: Options) -> dict[str, Any] | None:
     """What `checks.ask` needs to run a reader, or None if it can't be installed."""
-    if reader == "released read_dataframe":
-        return {"env": os.environ | {"PYTHONPATH": str(environments.released())}}
     python = environments.python_for("tfx", options.peer_python) if reader == "TFX" else sys.executable
     return {"python": python} if python else None
 
 
-def _seekable(work: Workload, plain: Path, report: Report) -> None:
-    indexed = _convert(work, "indexed", "--index")
-    sizes = [sum(shard["bytes"] for shard in checks.manifest(own)["shards"]) for own in (indexed, plain)]
-    report.at_most(f"{work.name}: size of seekable shards", sizes[0] / sizes[1], 1.07)
-    found = checks.ask("reader.py", "source", indexed, _column(work))
-    report.at_least(f"{work.name}: random reads a CPU-second", found["rate"], 2500, "")
-    if not found["right"]:
-        report.faults.append(f"{work.name}: tfr.source gave other rows than tfr.read_arrow")
+def _seekable(work: Workload, report: Report) -> None:
+    folders = {
+        name: _convert(work, name, "--shard-size", "100MB", *flags)
+        for name, flags in {"no index": [], "--index": ["--index"]}.items()
+    }
+    document = json.loads(work.metadata.read_text())
+    document["convert"] |= {"index": "auto", "shard_size": "100MB"}
+    (path := OUTPUTS / "auto.json").write_text(json.dumps(document))
+    subprocess.run([jobs.TFR, path, "--only-convert", "-q", "-o", OUTPUTS / "auto"], check=True)
+    for name, folder, most, least in [
+        ("auto", OUTPUTS / "auto", 1.03, 600),
+        ("--index", folders["--index"], 1.07, 2500),
+    ]:
+        report.at_most(
+            f"{work.name}, {name}: size against none", _size(folder) / _size(folders["no index"]), most
+        )
+        found = checks.ask("reader.py", "source", folder, _column(work))
+        report.at_least(f"{work.name}, {name}: random reads a CPU-second", found["rate"], least, "")
+        if not found["right"]:
+            report.faults.append(f"{work.name}: tfr.source gave other rows than tfr.read_arrow")
+
+
+def _size(folder: Path) -> int:
+    listed = checks.manifest(folder)
+    return sum(file["bytes"] for file in listed["shards"] + listed.get("extras", []))
 
 
 def _column(work: Workload) -> str:

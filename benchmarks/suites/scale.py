@@ -1,4 +1,4 @@
-"""Ten times the input: time, workers, memory and shuffle"""
+"""`tfr FILE -o out` on ten times the input: time, workers, memory and shuffle"""
 
 from benchmarks import checks, jobs, workloads
 from benchmarks.measure import measure
@@ -13,12 +13,13 @@ def run(options: Options, report: Report) -> None:
     cases = {
         "1x": (small, []),
         "10x": (large, []),
+        "10x, one shard": (large, ["--num-shards", "1"]),
         "10x, one worker": (large, ["--max-pool-size", "1"]),
         "10x, shuffled": (large, ["--shuffle"]),
     }
     if CORES != 2:  # else the default is this case
         cases["10x, two workers"] = (large, ["--max-pool-size", "2"])
-    runs = [jobs.convert(name, work, options.runs, *flags) for name, (work, flags) in cases.items()]
+    runs = [jobs.direct(name, work, options.runs, *flags) for name, (work, flags) in cases.items()]
     results = measure(runs)
     report.keep("pairs", results)
     for job in runs:
@@ -29,7 +30,8 @@ def run(options: Options, report: Report) -> None:
     one, two = results["10x, one worker"], results.get("10x, two workers", tenfold)
     report.at_most("time, 10x against 1x", tenfold.median / once.median, 11)
     report.at_least("speed at 10x, two workers against one", one.median / two.median, 1.7)
-    report.at_most("peak memory at 1x", once.peak_bytes / 1e6, 700, " MB")
+    for name in ("1x", "10x", "10x, one shard"):
+        report.at_most(f"peak memory at {name}", results[name].peak_bytes / 1e6, 300, " MB")
     report.at_most("peak memory, 10x against 1x", tenfold.peak_bytes / once.peak_bytes, 1.3)
     report.at_most("time at 10x, shuffled against not", shuffled.median / tenfold.median, 2)
     report.at_most("peak memory at 10x, shuffled", shuffled.peak_bytes / 1e6, 1000, " MB")

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from functools import partial
 
+from benchmarks import jobs
 from benchmarks.options import Options
 from benchmarks.report import Report
 from benchmarks.suites.peers import compare, describe_peers
@@ -26,4 +27,5 @@ def run(options: Options, report: Report) -> None:
     )
     describe_peers(peers, options, report)
     for name in options.chosen(list(SHAPES)):
-        compare(SHAPES[name](name, options.mb), [], peers, options, report)
+        work = SHAPES[name](name, options.mb)
+        compare(work, [jobs.convert("tfr", work, options.runs)], peers, options, report)

@@ -20,6 +20,12 @@ def cells():
     return [b"\0\3,\0" + TEXT, b"\0\3;\1" + TEXT.replace(b",", b";").replace(b".", b",")]
 
 
+def objects():
+    return [
+        b'\0{"a": -12, "b":"x\\n\\ud83d\\ude00", "\\u00e9": 1.5e-3}\n{"":null,"b":true,"a":false}\n{"a":NaN}'
+    ]
+
+
 def records():
     groups = [
         Features(("int",), pa.array([-1, None, 300])),
@@ -31,5 +37,5 @@ def records():
 
 
 if __name__ == "__main__":
-    for number, seed in enumerate({"cells": cells, "records": records}[sys.argv[1]]()):
+    for number, seed in enumerate({"cells": cells, "objects": objects, "records": records}[sys.argv[1]]()):
         Path(sys.argv[2], f"seed-{number}").write_bytes(seed)

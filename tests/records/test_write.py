@@ -9,24 +9,25 @@ import weakref
 
 import pytest
 
-from tfr.records.write import ShardWriter
+from tfr.records.write import PartWriter
 
 ADDRESSES = 30_000
 # Each compressor is mapped on its own, and a filler then takes its place, so the next one moves.
 COMPRESS_EVERYWHERE = f"""
 import json, sys, numpy
-from tfr.records.write import Compressor
+from tfr.records import compress
 
 data = memoryview(b"".join(b"abcdefgh"[n % 3 :] + str(n).encode() for n in range(200)))
+compress._PIECE = len(data)  # so that the stream starts before the flush that ends it
 outputs, addresses, fillers = set(), set(), []
 while len(addresses) < {ADDRESSES} and len(fillers) < {4 * ADDRESSES}:
     pieces = []
-    compressor = Compressor(pieces.append, "GZIP", 1)
-    addresses.add(id(compressor._stream) >> 16)
+    compressor = compress.Deflater(pieces.append, 1)
     compressor.add(data)
-    compressor.finish()
-    outputs.add(b"".join(pieces))
+    addresses.add(id(compressor._stream) >> 16)
     size = sys.getsizeof(compressor._stream)
+    compressor.flush()
+    outputs.add(b"".join(pieces))
     del compressor
     fillers.append(numpy.empty(size, "uint8"))
 print(json.dumps([len(addresses), len(outputs)]))
@@ -42,8 +43,8 @@ def test_the_bytes_do_not_depend_on_where_the_compressor_is_in_memory():
 
 
 def test_a_writer_and_its_buffers_are_freed_without_the_garbage_collector():
-    writer = ShardWriter(len, len, "GZIP", 6)
-    writer.finish()
+    writer = PartWriter(len, "GZIP", 6, spacing=100)
+    writer.end_part()
     watched = weakref.ref(writer)
     del writer
     assert watched() is None

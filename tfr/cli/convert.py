@@ -54,7 +54,9 @@ class ConvertCommand(click.Command):
 @click.option("--num-shards", type=int, metavar="N", help="Exactly N shards per split.")
 @flag("--shuffle/--no-shuffle", help="Shuffle all rows of all files.")
 @click.option("--seed", type=int, metavar="N", help="The seed of --shuffle. [default: 0]")
-@flag("--index", help="Index the shards, for tfr.source. With -c NONE, also for NVIDIA DALI.")
+@flag(
+    "--index/--no-index", help="Index the shards finely, for tfr.source. With -c NONE, also for NVIDIA DALI."
+)
 @flag("--tfds", help="Also write metadata for TensorFlow Datasets. Needs -c NONE.")
 @_optional_value("--only-convert", help="Upload nothing.")
 @_optional_value("--only-upload", help="Upload the shards that are in to_path.")

@@ -49,6 +49,7 @@ class Column(Section, frozen=True, kw_only=True, tag_field="feature_type"):
     is_key: ClassVar[bool] = False  # whether splits go by the value, so that 7 and 7.0 are one group
     takes_any_bytes: ClassVar[bool] = False  # whether its cells need not be UTF-8
     takes_codes: ClassVar[bool] = False  # whether it stores the number of a class label, and not its name
+    casts_objects: ClassVar[bool] = False  # whether it has a `cast_objects` of its own
     parses_in_place: ClassVar[bool] = False  # whether `parse` also takes `CellsInText`
 
     # Its keys

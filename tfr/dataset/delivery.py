@@ -16,7 +16,7 @@ from tfr.errors import StorageError
 from tfr.events import Advanced, Began, Listener, Note
 from tfr.execution.process import signals_held
 from tfr.storage import Access, LocalStore, is_remote
-from tfr.storage.local import MANY, sync_files
+from tfr.storage.local import MANY, sync_files, sync_unless_moved
 
 _SYNC_BYTES = 16 << 20
 _CHECK_EVERY = 10.0  # seconds between looks at whether another run has published first
@@ -57,6 +57,7 @@ class Delivery(ExitStack):
         )
         self._files: list[File] = []
         self._synced = 0  # of those
+        self._unsynced = 0  # bytes of unfinished files
         self._syncs: list[Future[None]] = []
         self._syncing = ThreadPoolExecutor(1, "tfr-sync")
         self._checked = time.monotonic()
@@ -101,6 +102,13 @@ class Delivery(ExitStack):
                 self._sync()
         for file in files if self._bucket else ():
             self._queue.put(self._path(file), file)
+
+    def grown(self, path: str, size: int) -> None:
+        """Start to sync an unfinished file that has gained some bytes, so that little is left for the end."""
+        self._unsynced += size
+        if self._folder and self._unsynced > _SYNC_BYTES:
+            self._unsynced = 0
+            self._syncs.append(self._syncing.submit(sync_unless_moved, path))
 
     def publish(self, manifest: Manifest, gate: Callable[[Manifest], None] | None = None) -> None:
         """Publish in the bucket first, since that decides between machines. `gate` guards the first."""

@@ -27,6 +27,7 @@ def shaping(metadata: Metadata) -> Metadata:
         to_path="",
         file_type=None,  # `content` says how each file is read
         max_error=None,
+        index=convert.index is True,
         batch_size=convert.batch_size or DEFAULT_BATCH_SIZE if by_rows else None,
         shard_size=convert.shard_size and size_in_bytes(convert.shard_size),
         seed=convert.seed if convert.shuffle else 0,

@@ -1,12 +1,12 @@
 """What a run has finished, so that the next one can go on from there."""
 
 import os
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 
 import msgspec
 
 from tfr.batch import Tally
-from tfr.checksum import crc32c, crc_text, file_crc
+from tfr.checksum import crc32c, file_crc
 from tfr.dataset.manifest import File
 from tfr.dataset.names import INDEX_FOLDER
 from tfr.dataset.task_report import TaskReport
@@ -19,9 +19,8 @@ class ResumeLog:
     def __init__(self, work: WorkFolder) -> None:
         self._work = work
         self._header = b""
-        self._with_rejects: set[int] = set()  # the positions of reports that have some
-        # By position: the counts that came ahead of their shards, and the CRC of their rejects.
-        self._ahead: dict[int, tuple[Tally, int]] = {}
+        self._with_rejects: dict[int, set[int]] = {}  # the parts that have some, by position
+        self._ahead: dict[int, Tally] = {}  # by position: the counts that came before their shards
 
     @property
     def has_begun(self) -> bool:
@@ -63,7 +62,7 @@ class ResumeLog:
             ):
                 reports.append(report)
                 done.update(report.numbers)
-        self._with_rejects.update(report.position for report in reports if report.tally.rejected)
+        self._with_rejects |= {report.position: {0} for report in reports if report.tally.rejected}
         if reports:
             self._work.write("log", self._header + b"".join(map(self._line, reports)))
         else:
@@ -74,29 +73,45 @@ class ResumeLog:
 
     def record(self, report: TaskReport) -> None:
         """Keep a report's rejects, and note its shards as finished."""
-        position = report.position
-        tally, crc = self._ahead.pop(position, (Tally(), 0))
-        if report.rejects:
-            with disk_errors("write to", self._work.path):
-                os.makedirs(self._work.file("rejects"), exist_ok=True)
-                with open(self._work.file(f"rejects/{position}"), "ab" if tally.rejected else "wb") as part:
-                    part.write(report.rejects)
-            self._with_rejects.add(position)
-            crc = crc32c(report.rejects, crc)
+        position, tally = report.position, self._ahead.get(report.position, Tally())
         tally.add(report.tally)
-        if report.shards:
-            entry = TaskReport(position, report.shards, report.extras, tally)
-            entry.rejects_crc32c = crc_text(crc) if tally.rejected else None
-            with disk_errors("write to", self._work.path), open(self._work.file("log"), "ab") as log:
-                log.write((b"" if log.tell() else self._header) + self._line(entry))
-        elif tally.rejected:
-            self._ahead[position] = tally, crc
+        with disk_errors("write to", self._work.path):
+            if report.rejects:
+                os.makedirs(self._work.file("rejects"), exist_ok=True)
+                self._add_rejects(position, report.part, [report.rejects])
+            if report.shards:
+                entry = TaskReport(position, report.shards, report.extras, tally)
+                entry.rejects_crc32c = self._join_rejects(position) if tally.rejected else None
+                with open(self._work.file("log"), "ab") as log:
+                    log.write((b"" if log.tell() else self._header) + self._line(entry))
+                self._ahead.pop(position, None)
+            elif tally.rejected or report.segment:
+                self._ahead[position] = tally
 
     def rejects(self) -> Iterator[bytes]:
         """The lines of all rejects so far, in the order of the input."""
-        for position in sorted(self._with_rejects):
-            with open(self._work.file(f"rejects/{position}"), "rb") as lines:
-                yield from lines
+        for position, parts in sorted(self._with_rejects.items()):
+            for part in sorted(parts):
+                with open(self._rejects_path(position, part), "rb") as lines:
+                    yield from lines
+
+    def _rejects_path(self, position: int, part: int = 0) -> str:
+        return self._work.file(f"rejects/{position}" + (f"-{part}" if part else ""))
+
+    def _add_rejects(self, position: int, part: int, lines: Iterable[bytes]) -> None:
+        parts = self._with_rejects.setdefault(position, set())
+        with open(self._rejects_path(position, part), "ab" if part in parts else "wb") as file:
+            file.writelines(lines)
+        parts.add(part)
+
+    def _join_rejects(self, position: int) -> str:
+        """Move the rejects of a shard's segments into one file, and return its CRC."""
+        for part in sorted(self._with_rejects[position] - {0}):
+            with open(self._rejects_path(position, part), "rb") as lines:
+                self._add_rejects(position, 0, lines)
+            self._with_rejects[position].remove(part)
+            os.unlink(lines.name)
+        return file_crc(self._rejects_path(position))
 
     def _line(self, report: TaskReport) -> bytes:
         return self._summed(msgspec.json.encode(report)) + b"\n"
@@ -112,6 +127,6 @@ class ResumeLog:
                 yield msgspec.json.decode(line[9:], type=TaskReport)
 
     def _has_its_rejects(self, report: TaskReport) -> bool:
-        path = self._work.file(f"rejects/{report.position}")
+        path = self._rejects_path(report.position)
         with disk_errors("read", path):
             return not report.rejected or (os.path.exists(path) and file_crc(path) == report.rejects_crc32c)

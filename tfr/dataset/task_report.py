@@ -7,6 +7,14 @@ import pyarrow as pa
 
 from tfr.batch import Encoded, Tally
 from tfr.dataset.manifest import File, Shard
+from tfr.records.write import Written
+
+
+class Segment(msgspec.Struct):
+    """A file with some neighbouring parts of a shard."""
+
+    stop: int  # the number of the part after them
+    written: Written
 
 
 class TaskReport(msgspec.Struct, omit_defaults=True):
@@ -22,6 +30,8 @@ class TaskReport(msgspec.Struct, omit_defaults=True):
     rejects: bytes = b""  # as lines of the rejects file
     uploaded: int | None = None  # shards that the worker sent itself; None if it staged them
     rejects_crc32c: str | None = None  # in the resume log: of the file that holds the rejects
+    part: int = 0  # if its task writes only a segment of the shard: the number of the first part
+    segment: Segment | None = None  # once that is written
 
     @property
     def numbers(self) -> range:
@@ -45,12 +55,9 @@ class TaskReport(msgspec.Struct, omit_defaults=True):
     def send_ahead(self) -> Iterator["TaskReport"]:
         """Move any rejects, and the counts so far, to a report of their own. Or else move the sightings."""
         if self.rejects:
-            ahead = TaskReport(self.position, tally=self.tally, rejects=self.rejects)
+            ahead = TaskReport(self.position, tally=self.tally, rejects=self.rejects, part=self.part)
             self.tally, self.rejects = Tally(), b""
             yield ahead
-        elif self.tally.sightings:
-            ahead, self.tally.sightings = (
-                TaskReport(self.position, tally=Tally(sightings=self.tally.sightings)),
-                [],
-            )
-            yield ahead
+        elif sightings := self.tally.sightings:
+            self.tally.sightings = []
+            yield TaskReport(self.position, tally=Tally(sightings=sightings), part=self.part)

@@ -10,7 +10,8 @@ from tfr.inputs.base import Evidence
 from tfr.metadata.flags import with_columns
 from tfr.words import escaped_json, some
 
-DEFAULTS = {"shard_size": "100MB", "max_error": 0}  # of `convert`, wherever tfr writes the metadata
+# Of `convert`, wherever tfr writes the metadata.
+DEFAULTS = {"shard_size": "100MB", "max_error": 0, "index": "auto"}
 SAMPLE_BYTES = 1 << 20  # for a guess that all rows will check; it has no say in the result
 
 Guess = tuple[list[Keys], Keys]  # columns, and keys of `convert`

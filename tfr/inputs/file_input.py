@@ -47,8 +47,7 @@ class FileInput(ABC):
         self.features = metadata.features
         self.vocabularies: Mapping[str, pa.Array] = {}  # by feature: those that records bring along
         self.tokenizers: Mapping[str, TokenizerFacts] = self.columns.tokenizer_facts
-        slowness = 100 if self.columns.file_groups else 10 if self.tokenizers else 1
-        self.work = slowness * sum(10_000 + entry.size * self.expansion(entry) for entry in self.entries)
+        self.work = self.slowness * sum(10_000 + entry.size * self.expansion(entry) for entry in self.entries)
         self.header: str | None = None  # `survey` may set a hash of what all headers have to share
         self.is_addition = False  # whether the dataset has other files, which have shown the columns to exist
         self._opened: Opened | None = None
@@ -56,6 +55,11 @@ class FileInput(ABC):
         self._digests: dict[str, tuple[str, str]] = {}
         self._referenced: dict[str, Tally] = {}  # of the files that its cells name
         self._unpacked: dict[str, tuple[int, str] | None] = {}
+
+    @property
+    def slowness(self) -> int:
+        """About how many times the work of plain text each byte of the input is."""
+        return 100 if self.columns.file_groups else 10 if self.columns.tokenizers else 1
 
     @abstractmethod
     def survey(self, executor: Executor, access: Access) -> Opened:

@@ -55,10 +55,17 @@ class Convert(Section, frozen=True, kw_only=True):
     num_shards: Positive | None = None
     shuffle: bool = False
     seed: Seed = 0
-    index: bool = False
+    index: Literal["auto"] | bool = False
     tfds: bool = False
     rows_at: Text | None = None
     optional_columns: tuple[Text, ...] = ()
+
+    @property
+    def is_indexed(self) -> bool:
+        """`auto` leaves out the indexes that cost much: DALI's, and those of many small shards."""
+        if self.index != "auto":
+            return self.index
+        return self.compression_type != "NONE" and bool(self.shard_size or self.num_shards)
 
     @property
     def by_name(self) -> bool:

@@ -85,6 +85,25 @@ typedef struct {
 // neither plain nor missing go to `odd`.
 Status parse_numbers(Cells cells, NumberStyle style, Buffer *values, Buffer *valid, Buffer *odd);
 
+// Parse a number with a point as the bits of a float64. `text` holds the cell. Return false if that is odd.
+bool parse_double(Bytes cell, Bytes text, uint64_t *bits);
+
+// objects.c
+
+typedef enum { ABSENT, A_NULL, A_BOOL, AN_INT, A_FLOAT, A_TEXT } ValueKind;
+
+// Rows of JSON, in text that is valid UTF-8.
+typedef struct {
+    Bytes text, starts, ends;
+    Strings keys;
+} Objects;
+
+// For each row and key, give a byte with the value's kind, and two int64s: the bits of a number, or the
+// start and end of a text. Those point into `copy`, unless that is empty. A row goes to `odd`, and has no
+// value, unless it is an object with some of the keys, each once and with a plain value. After a few dozen
+// of those, the other rows are left out.
+Status cut_objects(Objects rows, Buffer *kinds, Buffer *cells, Buffer *copy, Buffer *odd);
+
 // frame.c
 
 enum { FRAME_HEAD = 12, FRAME_BYTES = 16 }; // before a record, and in all

@@ -169,6 +169,15 @@ static PyObject *py_parse_numbers(PyObject *Py_UNUSED(module), PyObject *argumen
     RUN(parse_numbers(cells(in, stride), style, &out[0], &out[1], &out[2]));
 }
 
+static PyObject *py_cut_objects(PyObject *Py_UNUSED(module), PyObject *arguments) {
+    Py_buffer in[5];
+    Buffer out[4] = {0};
+    if (!PyArg_ParseTuple(arguments, "y*y*y*(y*y*)", &in[0], &in[1], &in[2], &in[3], &in[4]))
+        return NULL;
+    Objects rows = {bytes(in[0]), bytes(in[1]), bytes(in[2]), strings(&in[3])};
+    RUN(cut_objects(rows, &out[0], &out[1], &out[2], &out[3]));
+}
+
 static PyObject *py_index_texts(PyObject *Py_UNUSED(module), PyObject *arguments) {
     Py_buffer in[2];
     Buffer out[2] = {0};
@@ -308,11 +317,10 @@ static PyObject *py_fill_with_bytes(PyObject *Py_UNUSED(module), PyObject *argum
 #define FUNCTION(name) {#name, py_##name, METH_VARARGS, NULL}
 
 static PyMethodDef functions[] = {
-    FUNCTION(find_byte),      FUNCTION(cut_cells),       FUNCTION(gather_cells),
-    FUNCTION(find_quotes),    FUNCTION(strip_quotes),    FUNCTION(drop_bytes),
-    FUNCTION(parse_numbers),  FUNCTION(index_texts),     FUNCTION(find_texts),
-    FUNCTION(frame_records),  FUNCTION(find_frames),     FUNCTION(encode_records),
-    FUNCTION(decode_records), FUNCTION(fill_with_bytes), {0},
+    FUNCTION(find_byte),      FUNCTION(cut_cells),       FUNCTION(gather_cells),  FUNCTION(find_quotes),
+    FUNCTION(strip_quotes),   FUNCTION(drop_bytes),      FUNCTION(parse_numbers), FUNCTION(index_texts),
+    FUNCTION(find_texts),     FUNCTION(frame_records),   FUNCTION(find_frames),   FUNCTION(encode_records),
+    FUNCTION(decode_records), FUNCTION(fill_with_bytes), FUNCTION(cut_objects),   {0},
 };
 
 PyMODINIT_FUNC PyInit__kernel(void) {

@@ -204,6 +204,12 @@ INLINE bool parse_any(Cursor cell, NumberStyle style, uint64_t *bits) {
     return style.type == INT ? parse_int(cell, style.decimal, bits) : parse_float(cell, style.decimal, bits);
 }
 
+bool parse_double(Bytes text, Bytes all, uint64_t *bits) {
+    Cursor cell = {text.data, text.data + text.size, all.data + all.size};
+    return parse_short(cell, (NumberStyle){.type = FLOAT, .decimal = '.'}, bits) ||
+           parse_float(cell, '.', bits);
+}
+
 INLINE bool starts_shortest(Cursor cell) {
     cell.at += next_byte(&cell) == '-';
     uint8_t first = next_byte(&cell);

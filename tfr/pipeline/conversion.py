@@ -29,10 +29,11 @@ from tfr.inputs.encoded import EncodedReader, Encoder
 from tfr.inputs.file_input import FileInput
 from tfr.metadata.model import Metadata, Run
 from tfr.pipeline.check import Check, ContradictedError, question
+from tfr.pipeline.joining import joined
 from tfr.pipeline.plan import Plan
 from tfr.pipeline.preparation import Preparation, Prepared
 from tfr.pipeline.result import Result, Status
-from tfr.pipeline.shard_task import ShardJob, write_file, write_shards
+from tfr.pipeline.shard_task import ShardJob, spacing_of, write_file, write_shards
 from tfr.pipeline.sizing import choose_cuts
 from tfr.pipeline.totals import Totals
 from tfr.pipeline.uneven import new_columns, uneven_columns
@@ -181,7 +182,9 @@ class Conversion:
         }
         if self.outputs.bucket:  # shards go there as they are made, and none may be of a wrong guess
             self.confirm_guess(source)
-        return Plan(name, convert, tables, cuts, [*prepared.files, bad_rows_path(name, tag)], tag, reader)
+        slowness = 1 if needs_scatter(self.metadata) else source.slowness  # a scatter has made the records
+        others = [*prepared.files, bad_rows_path(name, tag)]
+        return Plan(name, convert, tables, cuts, others, tag, reader, slowness)
 
     def write(self, source: FileInput, prepared: Prepared, plan: Plan, delivery: Delivery) -> Manifest:
         """Write the files that a stopped run didn't, and deliver all. Return the manifest of these alone."""
@@ -340,9 +343,11 @@ class Conversion:
         if done:
             self.tell(Note(f"Resumed after {count_of(len(done), 'finished shard')}."))
         folder = None if sink and self.run.ray else os.path.abspath(self.outputs.work.staging)
-        job = ShardJob(plan.reader, self.metadata.convert, folder, sink, self.totals.allowed)
-        for report in self.executor.run(
-            write_shards, job, plan.tasks(done, self.run.chunksize, self.executor.workers)
-        ):
+        convert = self.metadata.convert
+        job = ShardJob(plan.reader, convert, folder, sink, self.totals.allowed, spacing_of(convert))
+        # Joining is for this process, which would hold a cluster back, as would DALI's line for each record.
+        divide = not (sink or self.run.ray or job.has_dali_index)
+        tasks = plan.tasks(done, self.run.chunksize, self.executor.workers, divide)
+        for report in joined(self.executor.run(write_shards, job, tasks), plan.shards, job, delivery.grown):
             self._record(report)
             accept(report)

@@ -15,14 +15,30 @@ from tfr.inputs.ranges import bytes_before, may_cut
 from tfr.metadata.model import DEFAULT_BATCH_SIZE, Convert
 from tfr.words import count_of
 
+PART_BYTES = 2 << 20  # of a table; they decide a shard's bytes, and so must not depend on the workers
 _CHUNK_BYTES = 16 << 20  # larger shards are reported, and so uploaded, one by one
 
 
 class Planned(NamedTuple):
+    """A shard, or in a task perhaps only a segment of it."""
+
     number: int  # over all splits
     path: str
     split: str | None
     rows: int  # bad ones included
+    parts: int
+    own: range  # the parts to write
+
+    @property
+    def is_whole(self) -> bool:
+        return len(self.own) == self.parts
+
+    @property
+    def own_rows(self) -> int:
+        return self.first_row(self.own.stop) - self.first_row(self.own.start)
+
+    def first_row(self, part: int) -> int:
+        return self.rows * part // self.parts
 
 
 class Task(NamedTuple):
@@ -55,17 +71,23 @@ class Plan:
         others: Collection[str] = (),
         tag: str = "",
         reader: Any = None,
+        slowness: int = 1,
     ) -> None:
-        """`others` are the paths of further files, `tag` is an append's, and `reader` reads the tables."""
+        """`others` are the paths of further files, and `tag` is an append's.
+
+        `reader` reads the tables, at `slowness` times the work of plain text.
+        """
         self._tables, self._cuts = tables, cuts
         self.reader, self.tag = reader, tag
         self.shards: list[Planned] = []
         for split, own in cuts.items():
-            for n, rows in enumerate(np.diff(own).tolist()):
+            counts = np.diff(bytes_before(tables[split], own)) * slowness // PART_BYTES
+            parts = np.clip(counts, 1, np.diff(own)).astype(np.int64)
+            for n, (rows, count) in enumerate(zip(np.diff(own).tolist(), parts.tolist(), strict=True)):
                 path = shard_path(name, split, n, len(own) - 1, convert.compression_type, convert.tfds, tag)
-                self.shards.append(Planned(len(self.shards), path, split, rows))
+                self.shards.append(Planned(len(self.shards), path, split, rows, count, range(count)))
         self.paths = [shard.path for shard in self.shards]  # of all files but the manifest
-        if convert.index:
+        if convert.is_indexed:
             self.paths += [index_path(path) for path in self.paths]
         if convert.tfds:
             self.paths += TFDS_FILES
@@ -76,22 +98,45 @@ class Plan:
         """A hash of the cuts. A resume compares it, since other library versions may estimate other sizes."""
         return xxhash.xxh3_64_hexdigest(np.concatenate(list(self._cuts.values())).tobytes())
 
-    def tasks(self, done: Collection[int], chunksize: int, workers: int) -> Iterator[Task]:
-        """Tasks that write all shards whose numbers are not `done`, in order."""
+    def tasks(
+        self, done: Collection[int], chunksize: int, workers: int, divide: bool = False
+    ) -> Iterator[Task]:
+        """Tasks that write all shards whose numbers are not `done`, in order.
+
+        With `divide`, tasks share any shard that would otherwise leave workers idle.
+        """
         first = 0
         for split, cuts in self._cuts.items():
             table, shards = self._tables[split], self.shards[first : first + len(cuts) - 1]
             first += len(shards)
+            left = sum(shard.parts for shard in shards if shard.number not in done)
             chunks: list[list[Planned]] = []
             start = stop = 0
             for low, high in _chunks(table, cuts, [s.number in done for s in shards], chunksize, workers):
-                if chunks and (cuts[low] != stop or may_cut(table, start, stop, workers)):
-                    yield Task(table.locate(start, stop), chunks)
-                    chunks = []
-                start, stop = start if chunks else int(cuts[low]), int(cuts[high])
-                chunks.append(shards[low:high])
+                is_shared = divide and workers > 1 and high - low == 1
+                for chunk in _segments(shards[low], left, workers) if is_shared else [shards[low:high]]:
+                    row = int(cuts[low]) + chunk[0].first_row(chunk[0].own.start)
+                    if chunks and (row != stop or may_cut(table, start, stop, workers)):
+                        yield Task(table.locate(start, stop), chunks)
+                        chunks = []
+                    start, stop = start if chunks else row, row + sum(own.own_rows for own in chunk)
+                    if chunks and (last := chunks[-1][0]).number == chunk[0].number:
+                        chunks[-1] = [last._replace(own=range(last.own.start, chunk[0].own.stop))]
+                    else:
+                        chunks.append(chunk)
+                left -= sum(shard.parts for shard in shards[low:high])
             if chunks:
                 yield Task(table.locate(start, stop), chunks)
+
+
+def _segments(shard: Planned, left: int, workers: int) -> Iterator[list[Planned]]:
+    """Divide a shard that is a large share of the parts that are `left`. Segments shrink near the end."""
+    most = shard.parts if shard.parts <= left / (2 * workers) else _CHUNK_BYTES // PART_BYTES
+    start = 0
+    while start < shard.parts:
+        stop = min(start + min(most, math.ceil((left - start) / (2 * workers))), shard.parts)
+        yield [shard._replace(own=range(start, stop))]
+        start = stop
 
 
 def _chunks(

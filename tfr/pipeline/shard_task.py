@@ -4,21 +4,23 @@ import os
 import tempfile
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, contextmanager, nullcontext
-from typing import Any, BinaryIO, NamedTuple
+from typing import Any, NamedTuple
 
 import pyarrow as pa
 
 from tfr.batch import Cutter
-from tfr.checksum import Sum
+from tfr.checksum import SummedWriter
 from tfr.dataset.delivery import Sink
 from tfr.dataset.manifest import File, Shard
 from tfr.dataset.names import INDEX_FOLDER, index_path
-from tfr.dataset.task_report import TaskReport
+from tfr.dataset.task_report import Segment, TaskReport
 from tfr.execution.threads import in_threads
 from tfr.inputs.encoded import EncodedReader
 from tfr.metadata.model import Convert
 from tfr.pipeline.plan import Planned, Task
-from tfr.records.write import ShardWriter
+from tfr.records.compress import Write
+from tfr.records.index import SPACING, WIDE_SPACING
+from tfr.records.write import PartWriter, Written
 from tfr.storage.local import disk_errors, replacing
 
 
@@ -28,6 +30,11 @@ class ShardJob(NamedTuple):
     folder: str | None  # to write to; with a `sink`, None stands for each machine's temporary one
     sink: Sink | None  # takes each shard, which then stays nowhere else
     allowed: int  # bad rows, in the whole run
+    spacing: int  # see `spacing_of`
+
+    @property
+    def has_dali_index(self) -> bool:
+        return self.convert.is_indexed and not self.spacing
 
 
 def write_shards(job: ShardJob, task: Task) -> Iterator[TaskReport]:
@@ -43,35 +50,38 @@ def write_shards(job: ShardJob, task: Task) -> Iterator[TaskReport]:
 def write_file(folder: str, path: str, content: Iterable[bytes]) -> File:
     """Write a file in one step, and return its entry for the manifest."""
     with replacing(os.path.join(folder, path)) as stream:
-        file = _Summed(path, stream)
+        file = SummedWriter(stream.write)
         for part in content:
             file.write(part)
-    return file.entry()
+    return File(path, *file.sum.pair)
 
 
-class _Summed(Sum):
-    """Writes to a stream, and keeps the size and checksum."""
+def segment_name(shard: int, part: int) -> str:
+    return f".{shard}-{part}.segment"
 
-    def __init__(self, path: str, stream: BinaryIO) -> None:
-        super().__init__()
-        self._path, self._stream = path, stream
 
-    def write(self, data: bytes | memoryview) -> None:
-        self._stream.write(data)
-        self.add(data)
+def list_shard(planned: Planned, written: Written, job: ShardJob, folder: str, report: TaskReport) -> None:
+    """Add a finished shard to a report, and write its seek points."""
+    report.shards.append(Shard(planned.path, *written.stored.pair, planned.split, written.rows))
+    if job.spacing:
+        report.extras.append(write_file(folder, index_path(planned.path), [written.index()]))
 
-    def entry(self) -> File:
-        return File(self._path, *self.pair)
+
+def spacing_of(convert: Convert) -> int:
+    """The bytes of records between seek points, or 0 for none."""
+    if not convert.is_indexed or convert.compression_type == "NONE":
+        return 0
+    return WIDE_SPACING if convert.index == "auto" else SPACING
 
 
 def _write_chunks(job: ShardJob, task: Task) -> Iterator[TaskReport]:
-    counts = [sum(shard.rows for shard in chunk) for chunk in task.chunks]
+    counts = [sum(shard.own_rows for shard in chunk) for chunk in task.chunks]
     for chunk, blocks in zip(task.chunks, job.reader.read(task.place, counts), strict=False):
-        report = TaskReport(chunk[0].number)
+        report = TaskReport(chunk[0].number, part=chunk[0].own.start)
         records = Cutter(map(report.absorb, blocks))
         with _scratch_folder(job.folder) if job.sink else nullcontext(job.folder or "") as folder:
             for planned in chunk:
-                yield from _write_shard(planned, records.take(planned.rows), job.convert, folder, report)
+                yield from _write_shard(planned, records, job, folder, report)
             if job.sink:
                 report.uploaded = _upload(report, folder, job.sink)
         yield report
@@ -86,27 +96,31 @@ def _scratch_folder(parent: str | None) -> Iterator[str]:
 
 
 def _write_shard(
-    planned: Planned, blocks: Iterator[pa.Array], convert: Convert, folder: str, report: TaskReport
+    planned: Planned, records: Cutter[pa.Array], job: ShardJob, folder: str, report: TaskReport
 ) -> Iterator[TaskReport]:
-    """Write a shard and its index, and add them to `report`. Yield the bad rows as they come."""
+    """Write a shard or a segment of it, and add that to `report`. Yield the bad rows as they come."""
+    convert, parts, index = job.convert, planned.own, index_path(planned.path)
+    name = planned.path if planned.is_whole else segment_name(planned.number, parts.start)
     with ExitStack() as stack:
 
-        def create(path: str) -> _Summed:
-            return _Summed(path, stack.enter_context(replacing(os.path.join(folder, path))))
+        def create(path: str) -> Write:
+            return stack.enter_context(replacing(os.path.join(folder, path))).write
 
-        index = create(index_path(planned.path)) if convert.index else None
-        shard = create(planned.path)
-        writer = ShardWriter(
-            shard.write, index.write if index else None, convert.compression_type, convert.compression_level
-        )
-        for block in blocks:
-            yield from report.send_ahead()
-            writer.add(block)
-        writer.finish()
-    file = shard.entry()
-    report.shards.append(Shard(file.path, file.bytes, file.crc32c, planned.split, writer.rows))
-    if index:
-        report.extras.append(index.entry())
+        dali = SummedWriter(create(index)) if job.has_dali_index else None
+        write, compression = create(name), (convert.compression_type, convert.compression_level)
+        writer = PartWriter(write, *compression, not parts.start, job.spacing, dali.write if dali else None)
+        for part in parts:
+            for block in records.take(planned.first_row(part + 1) - planned.first_row(part)):
+                yield from report.send_ahead()
+                writer.add(block)
+            writer.end_part()
+        if not planned.is_whole:
+            report.segment = Segment(parts.stop, writer.written)
+            return
+        writer.written.finish(write)
+    list_shard(planned, writer.written, job, folder, report)
+    if dali:
+        report.extras.append(File(index, *dali.sum.pair))
 
 
 def _upload(report: TaskReport, folder: str, sink: Sink) -> int:

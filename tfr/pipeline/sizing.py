@@ -13,7 +13,8 @@ from tfr.inputs.ranges import bytes_before, cuts_by_size, size_of
 from tfr.metadata.model import Convert
 from tfr.metadata.units import size_in_bytes
 from tfr.pipeline.plan import cuts_by_count
-from tfr.records.write import ShardWriter
+from tfr.pipeline.shard_task import spacing_of
+from tfr.records.write import PartWriter
 
 _SAMPLE_BYTES = 1 << 18  # of input: many times the compressor's window
 _SAMPLE_OUTPUT = 4 << 20  # ends a sample early where rows grow a lot, as with images
@@ -77,17 +78,16 @@ def estimate(
 def _sample(context: tuple[EncodedReader[Place], Convert], task: tuple[Place, int]) -> _Sample:
     """Convert some rows."""
     (reader, convert), (place, wanted) = context, task
-    write_index = len if convert.index else None  # `len` takes the output and keeps none
-    writer = ShardWriter(
-        len, write_index, convert.compression_type, convert.compression_level, is_sample=True
-    )
+    # `len` takes the output and keeps none.
+    writer = PartWriter(len, convert.compression_type, convert.compression_level, spacing=spacing_of(convert))
+    written = writer.written
     rows, rejects, tokens = 0, [], 0
     for encoded in next(reader.read(place, [wanted])):
         writer.add(encoded.records)
         rows += encoded.tally.packed or len(encoded.records)
         tokens += sum(counts.real for counts in encoded.tally.tokens.values())
         rejects += encoded.rejects[:100]
-        if writer.record_bytes > _SAMPLE_OUTPUT and rows >= _LEAST_SAMPLE_ROWS:
+        if written.record_bytes > _SAMPLE_OUTPUT and rows >= _LEAST_SAMPLE_ROWS:
             break
-    writer.finish()
-    return _Sample(rows, writer.stored_bytes, rejects, tokens, writer.rows)
+    writer.end_part()
+    return _Sample(rows, written.stored.size, rejects, tokens, written.rows)

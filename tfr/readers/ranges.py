@@ -93,7 +93,7 @@ def read_index(access: Access, part: Part) -> SeekPoints:
 
 def scan_points(access: Access, part: Part) -> SeekPoints:
     """Read an uncompressed shard in full, and note seek points on the way."""
-    picker, rows, offsets = PointPicker(), [0], [0]
+    picker, rows, offsets = PointPicker(), [], []
     row = offset = 0
     for block in read_range(access, ShardRange(part)):
         starts = block.offsets[:-1] + (offset - block.offsets[0])

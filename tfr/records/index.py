@@ -12,6 +12,7 @@ import numpy as np
 from tfr.arrays import Numbers
 
 SPACING = 128 << 10  # bytes of records between seek points; at half this, real tables grew by up to 10%
+WIDE_SPACING = 512 << 10  # of an index that nobody asked for; real tables grew by under 1%
 HEADING = b"row offset\n"  # a reader that expects DALI's index fails on this, and so can't misread the rest
 
 
@@ -23,14 +24,14 @@ class SeekPoints(NamedTuple):
 
 
 class PointPicker:
-    """Picks the first record in each `SPACING` bytes of a shard, however its records are divided."""
+    """Picks the first record in each `spacing` bytes, however the records are divided."""
 
-    def __init__(self) -> None:
-        self._last = 0
+    def __init__(self, spacing: int = SPACING) -> None:
+        self._spacing, self._last = spacing, -1
 
     def pick(self, starts: Numbers) -> Numbers:
-        """The places of the next seek points among the next records' uncompressed offsets. Row 0 is none."""
-        spaces = starts // SPACING
+        """The places of the next seek points among the next records' uncompressed offsets."""
+        spaces = starts // self._spacing
         picked = np.flatnonzero(np.diff(spaces, prepend=self._last))
         self._last = spaces[-1] if len(spaces) else self._last
         return picked
@@ -40,10 +41,14 @@ def dali_lines(starts: Numbers, lengths: Numbers) -> bytes:
     return "".join(map("{} {}\n".format, starts.tolist(), lengths.tolist())).encode()
 
 
+def point_lines(points: list[tuple[int, int]]) -> bytes:
+    return HEADING + b"".join(b"%d %d\n" % point for point in points)
+
+
 def parse_index(content: bytes, size: int) -> SeekPoints:
     """Read the index of either kind for a shard of `size` bytes."""
     first, second = np.fromstring(content.removeprefix(HEADING), np.int64, sep=" ").reshape(-1, 2).T
     if content.startswith(HEADING):
         return SeekPoints(first.copy(), second.copy())
-    rows = np.append(0, PointPicker().pick(first))
-    return SeekPoints(np.append(rows, len(first)), np.concatenate([[0], first[rows[1:]], [size]]))
+    rows = PointPicker().pick(first)
+    return SeekPoints(np.append(rows, len(first)), np.append(first[rows], size))

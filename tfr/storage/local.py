@@ -58,6 +58,11 @@ def sync(path: str, call: Callable[[int], None] | None = None) -> None:
             os.close(descriptor)
 
 
+def sync_unless_moved(path: str) -> None:
+    with disk_errors("write", path), suppress(FileNotFoundError), open(path, "rb") as file:
+        os.fsync(file)
+
+
 def sync_files(paths: Sequence[str]) -> None:
     """Sync some files of one file system. For many, Linux syncs all of that in a fraction of the time."""
     if sys.platform == "linux" and len(paths) > MANY:

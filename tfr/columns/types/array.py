@@ -30,6 +30,7 @@ class Array(Column, frozen=True, kw_only=True, tag="array"):
 
     aliases = ("tensor", "ndarray")
     holds = "numbers"
+    casts_objects = True
 
     @classmethod
     def from_flag(cls, keys: Keys) -> Keys:

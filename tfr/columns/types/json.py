@@ -26,6 +26,8 @@ class Json(Column, frozen=True, kw_only=True, tag="json"):
 
     literal: bool = False  # whether text in a table is stored as a string, and not read as JSON
 
+    casts_objects = True
+
     def parse(self, cells: pa.Array, style: Style) -> Parsed:
         return _each(list(arrays.each(cells)), lambda cell: _compact(cell, style))
 

@@ -12,14 +12,16 @@ from typing import Any
 import numpy as np
 
 from tfr import arrays
-from tfr.arrays import Numbers
+from tfr.arrays import CellsInText, Numbers
 from tfr.columns.column import Keys
 from tfr.events import Note
 from tfr.inference.dates import Formats, may_be_date
 from tfr.inference.typed.columns import columns_of, of_tensor, too_many
 from tfr.inference.typed.seen import MOST_KEYS, MOST_LEVELS, NOTHING, Fact, Seen, formats_of, of_numbers
 from tfr.inputs.base import Block
+from tfr.inputs.objects import flat
 from tfr.inputs.objects.block import ObjectBlock
+from tfr.inputs.objects.flat import FlatBlock
 from tfr.metadata.model import MAX_COLUMNS
 
 _KINDS: dict[type, Fact] = {
@@ -32,6 +34,14 @@ _KINDS: dict[type, Fact] = {
     list: "list",
     dict: "object",
 }
+_FLAT_KINDS: list[tuple[int, list[Fact]]] = [
+    (flat.ABSENT, ["null"]),
+    (flat.NULL, ["null"]),
+    (flat.BOOL, ["bool", "untyped"]),
+    (flat.INT, ["int", "untyped"]),
+    (flat.FLOAT, ["untyped"]),
+    (flat.TEXT, ["text"]),
+]
 
 
 @dataclass(frozen=True)
@@ -41,9 +51,14 @@ class ObjectEvidence:
     sources: Sequence[str] = ()  # it sees whole rows
 
     def after(self, block: Block, fields: Numbers) -> "ObjectEvidence":
-        assert isinstance(block, ObjectBlock)
+        assert isinstance(block, ObjectBlock | FlatBlock)
         place = self.files[block.url], int(block.lines[0]), block.offset
-        keys = _keys(list(filter(None, block.whole)), self.seen, place, 0)
+        if isinstance(block, FlatBlock):
+            keys = _flat_keys(block, self.seen, place)
+        else:
+            keys = _keys(list(filter(None, block.whole)), self.seen, place, 0)
+        if not keys:
+            return self
         return self.merged(replace(self, seen=Seen(keys=keys)))
 
     def merged(self, other: "ObjectEvidence") -> "ObjectEvidence":
@@ -65,6 +80,44 @@ def _keys(objects: list[dict[Any, Any]], known: Seen, place: tuple[int, ...], le
             values + gap if gap else values, known.keys.get(key, NOTHING), place, level + 1, number
         )
     return keys
+
+
+def _flat_keys(block: FlatBlock, known: Seen, place: tuple[int, ...]) -> dict[str, Seen]:
+    """The same for the kernel's cells, less the keys of which all is `known`."""
+    kinds = np.delete(block.kinds, list(block.problems), axis=0) if block.problems else block.kinds
+    found, keys = np.bitwise_or.reduce(1 << kinds, axis=0).tolist(), {}
+    for key, column in block.keys.items():
+        own, old = found[column], known.keys.get(key, NOTHING)
+        if own == 1 << flat.ABSENT:
+            continue
+        facts, formats = {fact for kind, facts in _FLAT_KINDS if own >> kind & 1 for fact in facts}, None
+        for kind, dtype in ((flat.INT, np.int64), (flat.FLOAT, np.float64)):
+            if own >> kind & 1:
+                numbers = block.cells[:, column, 0].view(dtype)
+                is_pure = not own & ~(1 << kind | 1 << flat.NULL | 1 << flat.ABSENT)  # then the rest are 0
+                facts |= _numbers(
+                    numbers if is_pure and kind == flat.INT else numbers[block.kinds[:, column] == kind]
+                )
+        if own >> flat.TEXT & 1:
+            formats = () if old.formats == () else _flat_formats(block, column, old.formats)
+        if not (facts <= old.facts and formats in (None, old.formats) and old.first <= (*place, column)):
+            keys[key] = Seen(frozenset(facts), formats=formats, first=(*place, column))
+    return keys
+
+
+def _flat_formats(block: FlatBlock, column: int, known: Formats | None) -> Formats | None:
+    texts = CellsInText(block.data, block.cells[block.kinds[:, column] == flat.TEXT, column], 2).gather()
+    return formats_of(texts, known) if may_be_date(texts[0].as_py().decode()) else ()
+
+
+def _numbers(numbers: Numbers) -> set[Fact]:
+    if numbers.dtype.kind == "i":
+        return (
+            of_numbers(numbers, is_exact=True) if max(-int(numbers.min()), numbers.max()) >= 2**23 else set()
+        )
+    gaps = np.isnan(numbers)
+    found: dict[Fact, object] = {"nan": gaps.any(), "float": not gaps.all()}
+    return {fact for fact, holds in found.items() if holds} | of_numbers(numbers, is_exact=False)
 
 
 def _by_key(objects: list[dict[Any, Any]]) -> dict[Any, list[Any]]:
@@ -124,10 +177,7 @@ def _floats(values: list[float]) -> set[Fact]:
     # The norm is the quickest way to find that all are finite and small.
     if math.hypot(*values) < 2**23 and min(map(abs, filter(None, values)), default=1) > 1e-30:
         return {"float"}
-    numbers = np.array(values)
-    gaps = np.isnan(numbers)
-    found: dict[Fact, object] = {"nan": gaps.any(), "float": not gaps.all()}
-    return {fact for fact, holds in found.items() if holds} | of_numbers(numbers, is_exact=False)
+    return _numbers(np.array(values))
 
 
 def _formats(texts: list[str], known: Formats | None) -> Formats | None:

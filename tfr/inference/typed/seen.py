@@ -6,10 +6,12 @@ import msgspec
 import numpy as np
 import pyarrow as pa
 
+from tfr import native
 from tfr.arrays import Numbers
+from tfr.columns.base import Style, parse_plain
 from tfr.columns.numbers import needs_float64
 from tfr.inference.cells import ColumnCells
-from tfr.inference.dates import Formats, date_formats, shared
+from tfr.inference.dates import ISO, Formats, date_formats, shared
 
 MOST_KEYS = 1000  # in an inner object; with more, the keys are data and not names
 MOST_LEVELS = 20
@@ -84,6 +86,8 @@ def of_numbers(numbers: Numbers, is_exact: bool) -> set[Fact]:
 
 def formats_of(texts: pa.Array, known: Formats | None) -> Formats | None:
     """Those of the `known` formats of dates that read some more texts."""
+    if known == (ISO,) and native.kernel and not len(parse_plain(texts, "time", Style())[2]):
+        return known
     cells = ColumnCells(texts, np.zeros(len(texts), int), 1)
     return (
         date_formats(cells, np.ones(1, bool), {0: known} if known else {}).get(0, ())

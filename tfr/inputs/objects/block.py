@@ -112,6 +112,20 @@ class ObjectBlock:
                 return
 
 
+def needs_objects(
+    keys: Collection[str], columns: ColumnSet, known: Collection[str], partition: Object
+) -> bool:
+    """Whether `reading` has more to do than to name the fields, for flat rows with these keys."""
+    names = columns.read_fields.values()
+    if columns.purpose == "check":
+        return False
+    if columns.strict:
+        others = set(keys).difference(columns.fields)
+    else:
+        others = set() if columns.is_guessed else set(keys).difference(known, names)
+    return bool(others or partition.keys() & names or _parents(names).intersection([*keys, *partition]))
+
+
 def _has_value(row: Object, path: str) -> bool:
     return follow_objects([row], [path], {})[path] != [None]
 

@@ -27,7 +27,7 @@ class Elements:
     def __len__(self) -> int:
         return len(self.starts)
 
-    def __getitem__(self, rows: slice) -> "Elements":
+    def __getitem__(self, rows: slice | Numbers) -> "Elements":
         return Elements(
             self.url, self.data, self.offset, self.starts[rows], self.ends[rows], self.lines[rows]
         )

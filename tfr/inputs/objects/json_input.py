@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 import msgspec
 import numpy as np
 
+from tfr import native
 from tfr.checksum import Sum
 from tfr.columns.base import BadValueError
 from tfr.dataset.manifest import InputFile, Skipped
@@ -23,8 +24,9 @@ from tfr.inputs.csv.rows import Rows, split_rows
 from tfr.inputs.csv.source import Dialect, Source
 from tfr.inputs.discover import partition_of
 from tfr.inputs.file_input import FileInput
-from tfr.inputs.objects.block import Object, ObjectBlock, check_keys, unread_in
+from tfr.inputs.objects.block import Object, ObjectBlock, check_keys, needs_objects, unread_in
 from tfr.inputs.objects.elements import Cursor, Elements
+from tfr.inputs.objects.flat import cut_flat, is_flat
 from tfr.inputs.objects.layout import is_document, rows_in
 from tfr.inputs.spans import FileTable, IndexedFile, Opened, Span, SpanReader, Spans
 from tfr.inputs.streams import TextFile, identify, read_text
@@ -36,6 +38,7 @@ _DIALECT = Dialect("\x1f", quoting=False)  # JSON has no control characters, so 
 _HEAD_BYTES = 1 << 20
 _SPACING = 1 << 16  # bytes between the waypoints of a document
 _BLOCK_BYTES = 1 << 19  # Python's objects for more than this fall out of the cache
+_FLAT_BYTES = 4 << 20  # the kernel makes none
 
 
 def parse_line(line: bytes, what: str = "line") -> Object:
@@ -118,10 +121,16 @@ class JsonReader(SpanReader[Source | Document, Any]):
         else:
             blocks = CsvReader(self.columns, self.access).rows_from(span)
         for rows in filter(len, blocks):
-            step = len(rows) * _BLOCK_BYTES // rows.size + 1
+            is_cut = native.kernel and is_flat(decode_rows(rows[:1]).rows[0])
+            step = len(rows) * (_FLAT_BYTES if is_cut else _BLOCK_BYTES) // rows.size + 1
             yield from (rows[start : start + step] for start in range(0, len(rows), step))
 
     def block_of(self, rows: Rows | Elements) -> Block:
+        names = self.columns.read_fields
+        flat = cut_flat(rows, decode_rows, [] if self.columns.purpose == "check" else list(names.values()))
+        if flat and not needs_objects(flat.keys, self.columns, self.known, partition_of(flat.url)):
+            flat.names = names
+            return flat
         block = decode_rows(rows)
         return block.reading(self.columns, self.known, partition_of(block.url))
 

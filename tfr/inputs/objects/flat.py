@@ -1,0 +1,127 @@
+"""Rows of JSON that hold no list or object, as a block that the kernel has cut."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+from itertools import chain
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from tfr import arrays, native
+from tfr.arrays import CellsInText, Numbers
+from tfr.columns.base import Parsed, Style, as_text, renumbered
+from tfr.columns.column import Column
+from tfr.columns.typed.cast import are_utf8, cast_values
+from tfr.columns.typed.layouts import mixed
+from tfr.inputs.csv.rows import Rows
+from tfr.inputs.objects.block import Object, ObjectBlock
+from tfr.inputs.objects.elements import Elements
+
+ABSENT, NULL, BOOL, INT, FLOAT, TEXT = range(6)  # `ValueKind` in kernel.h
+_NUMBERS = {INT: np.int64, FLOAT: np.float64}
+_TRIES = 8  # each with the keys that the last one has met
+
+Decode = Callable[[Rows | Elements], ObjectBlock]
+
+
+@dataclass
+class FlatBlock:
+    """A `TypedBlock` that gives the same as the `ObjectBlock` of its rows."""
+
+    url: str
+    rows: Rows | Elements
+    decode: Decode
+    keys: dict[str, int]  # the column of each, in the order in which they first come
+    kinds: Numbers  # [row, column]
+    cells: Numbers  # [row, column, 2]: a number's bits, or where a text starts and ends in `data`
+    data: Any
+    problems: dict[int, str]
+    names: dict[int, str] = field(default_factory=dict)  # of the fields
+    warnings: dict[str, str] = field(default_factory=dict)
+    typed: bool = True
+    decimal: str | None = None
+
+    def __post_init__(self) -> None:
+        self.lines, self.size = self.rows.lines, self.rows.size
+        self.offset = self.rows.offset + int(self.rows.starts[0])
+
+    def __getitem__(self, rows: slice) -> "FlatBlock":
+        problems = {
+            row - rows.start: why for row, why in self.problems.items() if rows.start <= row < rows.stop
+        }
+        return replace(
+            self, rows=self.rows[rows], kinds=self.kinds[rows], cells=self.cells[rows], problems=problems
+        )
+
+    def text(self, row: int) -> bytes:
+        return self.rows.data[self.rows.starts[row] : self.rows.ends[row]]
+
+    def fields(self, fields: Numbers) -> pa.Array:
+        return self.columns(np.array([self.keys[self.names[field]] for field in fields.tolist()]))
+
+    def parsed(self, fields: Numbers, column: Column, style: Style, decode: bool) -> Parsed:
+        if not column.casts_objects:
+            return cast_values(self.fields(fields), column, style)
+        return replace(self.decode(self.rows), names=self.names).parsed(fields, column, style, decode)
+
+    def columns(self, columns: Numbers) -> pa.Array:
+        """The values of some columns, row by row."""
+        kinds = self.kinds.take(columns, axis=1).ravel()
+        valid, most = kinds > NULL, int(kinds.max())
+        if most <= NULL:
+            return pa.nulls(len(kinds))
+        if np.count_nonzero(kinds == most) == (count := np.count_nonzero(valid)):
+            return self._of_one_kind(most, self.cells, columns, None if count == len(kinds) else valid)
+        found, codes = np.unique(np.maximum(kinds, NULL), return_inverse=True)
+        cells, offsets, children = (
+            self.cells.take(columns, axis=1).reshape(-1, 1, 2),
+            np.empty_like(codes),
+            [],
+        )
+        for code, kind in enumerate(found.tolist()):
+            own = np.flatnonzero(codes == code)
+            offsets[own] = np.arange(len(own))
+            children.append(self._of_one_kind(kind, cells[own], np.zeros(1, np.int64), None))
+        return mixed(codes, offsets, children)
+
+    def _of_one_kind(
+        self, kind: int, cells: Numbers, columns: Numbers, valid: arrays.Mask | None
+    ) -> pa.Array:
+        if kind == NULL:
+            return pa.nulls(len(cells))
+        if kind == TEXT:
+            return as_text(CellsInText(self.data, cells, 2 * cells.shape[1], columns).gather(), valid)
+        bits = cells.reshape(len(cells), -1).take(2 * columns, axis=1).ravel()
+        return arrays.to_arrow(bits != 0 if kind == BOOL else bits.view(_NUMBERS[kind]), valid)
+
+
+def is_flat(row: Object) -> bool:
+    return bool(row) and {list, dict}.isdisjoint(map(type, row.values()))
+
+
+def cut_flat(rows: Rows | Elements, decode: Decode, wanted: list[str]) -> FlatBlock | None:
+    """Cut some rows, with a column for each `wanted` key too. None if any but a bad one needs Python."""
+    low, high = int(rows.starts[0]), int(rows.ends[-1])
+    text, bounds = memoryview(rows.data)[low:high], (rows.starts - low, rows.ends - low)
+    if not native.kernel or are_utf8(arrays.binary(np.array([0, len(text)]), text)) is not None:
+        return None
+    keys: Object = {}
+    odd = decode(rows[:1])
+    for _ in range(_TRIES):
+        count, found = len(keys), list(filter(None, odd.rows))
+        keys |= dict.fromkeys(chain.from_iterable(found))
+        columns = {name: column for column, name in enumerate(keys | dict.fromkeys(wanted))}
+        is_sparse = len(columns) * len(rows) > len(text)  # then dicts take less room
+        if len(keys) == count or is_sparse or not all(map(is_flat, found)):
+            return None
+        # A key that has not come yet has to make its row odd, to get its place. No text has the byte 255.
+        names = [name.encode(errors="surrogatepass") if name in keys else b"\xff" for name in columns]
+        cut = native.kernel.cut_objects(text, *bounds, arrays.buffers_of(arrays.binary_from(names)))
+        kinds, places = np.frombuffer(cut[0], np.uint8).reshape(-1, len(names)), arrays.integers(cut[3])
+        odd = decode(rows[places]) if len(places) else odd
+        problems = renumbered(odd.problems, places) if len(places) else {}
+        if len(kinds) == len(rows) and len(problems) == len(places):
+            cells, data = arrays.integers(cut[1]).reshape(*kinds.shape, 2), memoryview(cut[2]) or text
+            return FlatBlock(odd.url, rows, decode, columns, kinds, cells, data, problems)
+    return None
