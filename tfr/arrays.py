@@ -32,17 +32,22 @@ pc: Any = _Compute() if native.kernel else import_module("pyarrow.compute")
 
 
 class CellsInText(NamedTuple):
-    """Some cells of each row, still in their text. This is `Cells` of kernel.h, and needs the kernel."""
+    """Some cells of each row, still in their text. These are the `Cells` of kernel.h, and need the kernel."""
 
     text: Any
     bounds: Numbers
     stride: int  # from one row's bounds to the next's
     columns: Numbers = np.zeros(1, np.int64)
+    parsed: dict[Any, Any] | None = None  # where the check of a guess leaves its numbers for the conversion
 
     def gather(self) -> pa.Array:
         """Copy them, row by row, into a large_binary array."""
         assert native.kernel
-        return from_buffers(native.kernel.gather_cells(self))
+        return from_buffers(native.kernel.gather_cells(self[:4]))
+
+
+def gathered(cells: pa.Array | CellsInText) -> pa.Array:
+    return cells.gather() if isinstance(cells, CellsInText) else cells
 
 
 def _bitmap(mask: Mask | None) -> pa.Buffer | None:
@@ -161,7 +166,8 @@ def to_objects(offsets: Numbers, data: Any) -> Numbers:
     """A NumPy array of `bytes`, from the buffers of a large_binary array."""
     if not native.kernel:
         return np.fromiter(each(binary(offsets, data)), object, len(offsets) - 1)
-    objects = np.empty(len(offsets) - 1, object)
+    objects = np.empty(0, object)
+    objects.resize(len(offsets) - 1, refcheck=False)  # unlike a larger `empty`, this keeps the GIL
     native.kernel.fill_with_bytes(objects, (offsets, data))
     return objects
 
@@ -215,4 +221,4 @@ def join_ranges(values: Numbers, starts: Numbers, lengths: Numbers) -> Numbers:
         joined: Numbers = values.take(range_indices(starts, lengths))
         return joined
     bounds = np.stack([starts, starts + lengths], axis=-1) * values.itemsize
-    return np.frombuffer(native.kernel.gather_cells(CellsInText(values, bounds, 2))[1], values.dtype)
+    return np.frombuffer(native.kernel.gather_cells(CellsInText(values, bounds, 2)[:4])[1], values.dtype)

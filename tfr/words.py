@@ -44,6 +44,8 @@ def nearest(word: str, known: Sequence[str], otherwise: str = "") -> str:
 
 def escaped_json(text: str) -> str:
     """Escape the characters that JSON allows as they are, but that steer a terminal or end a line."""
+    if text.isascii() and "\x7f" not in text:  # far quicker than the search
+        return text
     return re.sub("[\x7f-\x9f\u2028-\u202e\u2066-\u2069]", lambda match: f"\\u{ord(match[0]):04x}", text)
 
 

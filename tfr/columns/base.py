@@ -51,22 +51,28 @@ class BadValueError(ValueError):
 
 
 def parse_plain(
-    cells: pa.Array | CellsInText, kind: Literal["int", "float", "time"], style: Style
+    cells: pa.Array | CellsInText, kind: Literal["int", "float", "time"], style: Style, keep: bool = False
 ) -> tuple[Numbers, Mask, Numbers]:
     """Have the kernel parse cells. Return values, which are valid, and the odd cells.
 
-    With `keeps_all`, a number is odd too if it starts with a space, a plus or a spare zero.
+    With `keeps_all`, a number is odd too if it starts with a space, a plus or a spare zero. With `keep`, the
+    next call for the same cells gets the same arrays. The mark 0 stands for none, and so serves for either.
     """
     assert native.kernel
     if not isinstance(cells, CellsInText):
         offsets, data = arrays.buffers_of(cells)
         cells = CellsInText(data, offsets, 1)
-    code = ("int", "float", "time").index(kind)  # the order of `NumberType` in kernel.h
-    values, valid, odd = native.kernel.parse_numbers(
-        cells, code, ord(style.decimal), style.keeps_all, _nulls_of(style)
-    )
+    kept, key = {} if cells.parsed is None else cells.parsed, (cells.columns.tobytes(), kind, style.nulls)
+    mark, found = kept.pop(key, (None, None))
+    if mark not in ("0", style.decimal):
+        code = ("int", "float", "time").index(kind)  # the order of `NumberType` in kernel.h
+        found = native.kernel.parse_numbers(
+            cells[:4], code, ord(style.decimal), style.keeps_all, _nulls_of(style)
+        )
+    if keep:
+        kept[key] = style.decimal, found
     dtype = np.float64 if kind == "float" else np.int64
-    return np.frombuffer(values, dtype), np.frombuffer(valid, bool), arrays.integers(odd)
+    return np.frombuffer(found[0], dtype), np.frombuffer(found[1], bool), arrays.integers(found[2])
 
 
 @cache

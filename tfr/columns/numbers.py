@@ -50,7 +50,7 @@ def parse_numbers(cells: pa.Array | CellsInText, style: Style, dtype: type[np.nu
     if native.kernel:
         values, valid, odd = parse_plain(cells, "int" if whole else "float", style)
         if len(odd):
-            rest = arrays.take(cells.gather() if isinstance(cells, CellsInText) else cells, odd)
+            rest = arrays.take(arrays.gathered(cells), odd)
             values[odd], valid[odd], bad, errors = _parse_odd(rest, style, whole, limit)
             bad, errors = renumbered(bad, odd), odd.take(errors)
     else:
@@ -60,7 +60,7 @@ def parse_numbers(cells: pa.Array | CellsInText, style: Style, dtype: type[np.nu
     mask = None if valid.all() else valid
     parsed = narrowed(values, mask) if dtype is np.float32 else Parsed(arrays.to_arrow(values, mask), {})
     if style.keeps_all and not whole and (huge := valid & np.isfinite(values) & (abs(values) >= 2**53)).any():
-        huge &= ~holding(cells.gather() if isinstance(cells, CellsInText) else cells, b"eE")
+        huge &= ~holding(arrays.gathered(cells), b"eE")
         parsed = parsed._replace(inexact=np.union1d(parsed.inexact, np.flatnonzero(huge)))
     return parsed._replace(bad=bad, errors=errors)
 

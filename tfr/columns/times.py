@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 
 from tfr import arrays, native
-from tfr.arrays import pc
+from tfr.arrays import CellsInText, pc
 from tfr.columns.base import (
     BadValueError,
     Parsed,
@@ -39,13 +39,13 @@ _ISO_8601 = re.compile(
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 
 
-def parse_timestamps(cells: pa.Array, style: Style, format: str | None) -> Parsed:
+def parse_timestamps(cells: pa.Array | CellsInText, style: Style, format: str | None) -> Parsed:
     if not native.kernel or format or _may_be_null(style):
-        return _parse_distinct(cells, style, format)
+        return _parse_distinct(arrays.gathered(cells), style, format)
     values, valid, odd = parse_plain(cells, "time", style)
     if not len(odd):
         return Parsed(arrays.to_arrow(values, valid), {})
-    rest = _parse_distinct(arrays.take(cells, odd), style, None)
+    rest = _parse_distinct(arrays.take(arrays.gathered(cells), odd), style, None)
     values[odd], valid[odd] = arrays.to_numpy(rest.values, np.int64), arrays.valid_of(rest.values)
     return Parsed(arrays.to_arrow(values, valid), renumbered(rest.bad, odd), odd[rest.inexact])
 

@@ -205,7 +205,9 @@ def arrange_columns(
         split_groups.append(_group([column], fields, base))
 
     limited = [column.as_required() for column in metadata.columns if column.max_missing is not None]
-    numeric = {fields[c.header]: c.stored == "int64" for c in kept if c.parses_in_place}
+    numeric = {
+        fields[c.header]: c.stored == "int64" for c in kept if c.parses_in_place and c.holds == "numbers"
+    }
     text_fields = {fields[c.header] for c in metadata.columns if not c.takes_any_bytes}
     text_fields |= {int(group.second.fields[0]) for group in groups if group.second}
     return ColumnSet(

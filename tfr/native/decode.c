@@ -135,12 +135,50 @@ INLINE Status read_entry(Decoder *decoder, Bytes entry, size_t row) {
     return append_int(&column->ends, item_count(column));
 }
 
+// Read what most entries are, in half the steps: the one short value of the column that is expected next,
+// which has had one in each row. Return ODD, and take nothing, for any other.
+INLINE Status read_single(Decoder *decoder, Bytes *features, size_t row) {
+    if (!row || !decoder->columns->size || features->size < 2)
+        return ODD;
+    size_t number = column_at(decoder->columns, decoder->last)->next;
+    Column *column = column_at(decoder->columns, number);
+    const uint8_t *entry = features->data;
+    size_t size = entry[1], name = column->name.size;
+    if (column->singles != row || size > 127 || size + 2 > features->size || size < name + 8)
+        return ODD;
+    // Each length takes one byte. The two heads before the name and the three after it are compared at once.
+    const uint8_t *after = entry + 4 + name;
+    uint64_t length = size - name - 8, tag = TAG(1, DELIMITED), dtype = TAG(column->dtype, DELIMITED);
+    uint64_t heads =
+        TAG(2, DELIMITED) | (length + 4) << 8 | dtype << 16 | (length + 2) << 24 | tag << 32 | length << 40;
+    if (load32(entry) != (tag | size << 8 | tag << 16 | name << 24) || (load64(after) << 16 >> 16) != heads ||
+        !has_name(column, (Bytes){entry + 4, name}))
+        return ODD;
+    Bytes value = {after + 6, length};
+    uint64_t integer = 0;
+    if (column->dtype == INT64 ? !take_varint(&value, MOST_VARINT, &integer) || value.size
+                               : column->dtype == FLOAT32 && length != 4)
+        return ODD;
+    TRY(append_int(&decoder->touched, decoder->last = number));
+    *features = (Bytes){entry + 2 + size, features->size - 2 - size};
+    column->singles++;
+    if (column->dtype == INT64)
+        return append_int(&column->items, integer);
+    TRY(reserve(&column->items, length + SHORT_COPY));
+    set_end(&column->items, copy_part(end_of(&column->items), value, decoder->data));
+    return column->dtype == BYTES ? append_int(&column->item_offsets, column->items.size) : OK;
+}
+
 static Status read_record(Decoder *decoder, Bytes record, size_t row) {
     Bytes features, entry;
     if (!take_field(&record, 1, &features) || record.size)
         return ODD;
-    while (features.size)
-        TRY(take_field(&features, 1, &entry) ? read_entry(decoder, entry, row) : ODD);
+    while (features.size) {
+        Status status = read_single(decoder, &features, row);
+        if (status == ODD)
+            status = take_field(&features, 1, &entry) ? read_entry(decoder, entry, row) : ODD;
+        TRY(status);
+    }
     return OK;
 }
 

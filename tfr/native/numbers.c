@@ -218,7 +218,10 @@ INLINE bool starts_shortest(Cursor cell) {
     return ((first > '0') & (first <= '9')) | ((first == '0') & ((second < '0') | (second > '9')));
 }
 
-Status parse_numbers(Cells cells, NumberStyle style, Buffer *values, Buffer *valid, Buffer *odd) {
+// `type` is a constant, so that each gets a loop of its own.
+INLINE Status parse_all(Cells cells, NumberStyle style, NumberType type, Buffer *values, Buffer *valid,
+                        Buffer *odd) {
+    style.type = type;
     size_t rows, columns = count_of(cells.columns), index = 0;
     TRY(count_rows(cells, &rows));
     TRY(reserve(values, 8 * rows * columns));
@@ -231,7 +234,7 @@ Status parse_numbers(Cells cells, NumberStyle style, Buffer *values, Buffer *val
             Bytes text;
             TRY(cell_at(cells, row, place, &text));
             Cursor cell = {text.data, text.data + text.size, cells.text.data + cells.text.size};
-            uint64_t bits;
+            uint64_t bits = 0;
             bool parsed = style.type == TIMESTAMP
                               ? parse_time(text, &bits)
                               : parse_short(cell, style, &bits) || parse_any(cell, style, &bits);
@@ -244,4 +247,11 @@ Status parse_numbers(Cells cells, NumberStyle style, Buffer *values, Buffer *val
         }
     }
     return OK;
+}
+
+Status parse_numbers(Cells cells, NumberStyle style, Buffer *values, Buffer *valid, Buffer *odd) {
+    if (style.type == INT)
+        return parse_all(cells, style, INT, values, valid, odd);
+    return style.type == FLOAT ? parse_all(cells, style, FLOAT, values, valid, odd)
+                               : parse_all(cells, style, TIMESTAMP, values, valid, odd);
 }

@@ -85,7 +85,7 @@ def read_windows(
     expect_large_blocks()
     # Threads that have no network to wait for would only wait for the GIL.
     any_remote = any(is_remote(own.part.url) for own in ranges)
-    pool = ThreadPoolExecutor(THREADS if any_remote else min(THREADS, 2 * usable_cores()), "tfr")
+    pool = ThreadPoolExecutor(THREADS if any_remote else min(THREADS, usable_cores()), "tfr")
 
     def cursor(place: int, row: int) -> _Cursor:
         return _Cursor(place, row, _portions(read_range(access, ranges[place]._replace(start=row))), pool)

@@ -24,7 +24,9 @@ class SparseLists(NamedTuple):
     dtype: Dtype
     rows: Numbers  # rising, and counted from 0 in the block
     offsets: Numbers  # of each row's list in `items`
-    items: pa.Array
+    # The items, perhaps still as the kernel gave them. Arrow lets go of the GIL for each array that it makes,
+    # and to get that back from a training loop takes far longer than the rest of a column's work.
+    stored: pa.Array | Numbers | tuple[Numbers, Any]
     known_single: bool = False  # the kernel has seen one item in each list
 
     @classmethod
@@ -36,6 +38,23 @@ class SparseLists(NamedTuple):
         return cls(dtype, np.fromiter(lists, np.int64), arrays.offsets_from(lengths), items)
 
     @property
+    def items(self) -> pa.Array:
+        if isinstance(self.stored, tuple):
+            return arrays.binary(*self.stored)
+        return arrays.to_arrow(self.stored) if isinstance(self.stored, np.ndarray) else self.stored
+
+    @property
+    def buffers(self) -> Any:
+        """The items as a NumPy array, or for bytes, their offsets and data."""
+        if not isinstance(self.stored, pa.Array):
+            return self.stored
+        return (
+            arrays.buffers_of(self.stored)
+            if self.dtype == "bytes"
+            else arrays.to_numpy(self.stored, self.dtype)
+        )
+
+    @property
     def lengths(self) -> Numbers:
         return self.offsets[1:] - self.offsets[:-1]
 
@@ -45,9 +64,7 @@ class SparseLists(NamedTuple):
 
     def to_numpy(self) -> Numbers:
         """The items, with bytes as objects."""
-        if self.dtype == "bytes":
-            return arrays.to_objects(*arrays.buffers_of(self.items))
-        return arrays.to_numpy(self.items, self.dtype)
+        return arrays.to_objects(*self.buffers) if self.dtype == "bytes" else np.asarray(self.buffers)
 
 
 FeatureValues = dict[Dtype, SparseLists]  # usually one, but records may disagree on the dtype
@@ -116,10 +133,12 @@ def _decode_natively(
     for name, (_, number, singles, buffers) in zip(names, found, strict=True):
         rows, ends = arrays.integers(buffers[0]), arrays.integers(buffers[1])
         if (keep is None or name in keep) and (singles or len(rows)):
-            if (dtype := _DTYPES[number]) == "bytes":
-                items = arrays.from_buffers(buffers[2:])
-            else:
-                items = arrays.to_arrow(np.frombuffer(buffers[3], dtype))
+            dtype = _DTYPES[number]
+            items = (
+                (arrays.integers(buffers[2]), buffers[3])
+                if dtype == "bytes"
+                else np.frombuffer(buffers[3], dtype)
+            )
             own = SparseLists(dtype, counting[:singles], counting[: singles + 1], items, True)
             if len(rows):
                 own = SparseLists(dtype, np.append(own.rows, rows), np.append(own.offsets, ends), items)

@@ -9,10 +9,10 @@ from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from itertools import chain, pairwise
-from typing import TYPE_CHECKING, Any, BinaryIO, Literal, NamedTuple
+from typing import TYPE_CHECKING, BinaryIO, Literal, NamedTuple
 
 import msgspec
-from isal import isal_zlib
+from isal import igzip_lib
 
 from tfr import native
 from tfr.checksum import crc32c, crc_text, masked
@@ -108,8 +108,6 @@ def starts_with_record(stream: BinaryIO) -> bool:
 class RecordReader:
     """One pass over a stream. Every record before a fault is yielded, and then `BadShard` is raised."""
 
-    _library: Any = zlib
-
     def __init__(
         self, stream: BinaryIO, name: str, read_size: int | None = None, entrance: Entrance | None = None
     ) -> None:
@@ -180,32 +178,40 @@ class RecordReader:
 
     def _inflate(self, blocks: Iterator[bytes]) -> Iterator[bytes]:
         window_bits = -15 if self._is_inside else 31 if self.compression == "GZIP" else 15  # -15: no header
-        inflater = self._library.decompressobj(window_bits)
+        inflater = zlib.decompressobj(window_bits)
         for block in blocks:
             while block:
                 if inflater.eof:
-                    if self.compression != "GZIP" or not b"\x1f\x8b".startswith(block[:2]):
-                        raise self._bad("damaged", f"other bytes follow the {self.compression} data", "after")
-                    inflater = self._library.decompressobj(window_bits)
-                before = self._copy(inflater)
+                    self._check_member(block)
+                    inflater = zlib.decompressobj(window_bits)
+                before = inflater.copy()
                 try:
                     inflated = inflater.decompress(block, _INFLATE_SIZE)
-                except self._library.error as error:
+                except zlib.error as error:
                     # The failed call lost its output. Replaying it finds the very record.
-                    with suppress(self._library.error):
-                        yield from (before.decompress(block[i : i + 1]) for i in range(len(block)) if before)
-                    reason = str(error).rpartition(": ")[2]
-                    raise self._bad("damaged", f"bad {self.compression} data ({reason})", "after") from None
+                    with suppress(zlib.error):
+                        yield from (before.decompress(block[i : i + 1]) for i in range(len(block)))
+                    raise self._bad_data(error) from None
                 block = inflater.unused_data if inflater.eof else inflater.unconsumed_tail
                 self._unused = len(block)
                 yield inflated
         if not inflater.eof:
             yield inflater.flush()
-        if not inflater.eof:
+        self._check_end(inflater.eof)
+
+    def _check_member(self, rest: bytes) -> None:
+        """Raise unless what follows the compressed data may be another gzip member."""
+        if self.compression != "GZIP" or not b"\x1f\x8b".startswith(rest[:2]):
+            raise self._bad("damaged", f"other bytes follow the {self.compression} data", "after")
+
+    def _check_end(self, has_end: bool) -> None:
+        if not has_end:
             raise self._bad("truncated", f"the {self.compression} data has no end", "after")
 
-    def _copy(self, inflater: Any) -> Any:
-        return inflater.copy()
+    def _bad_data(self, error: Exception) -> BadShard:
+        return self._bad(
+            "damaged", f"bad {self.compression} data ({str(error).rpartition(': ')[2]})", "after"
+        )
 
     def _bad(self, fault: Fault, cause: str, where: Literal["at", "after"] = "at") -> BadShard:
         if (
@@ -236,10 +242,22 @@ class RecordReader:
 class QuickReader(RecordReader):
     """Inflates with ISA-L, which is faster. It can raise some records before a fault, as it can't go back."""
 
-    _library = isal_zlib
-
-    def _copy(self, inflater: Any) -> None:
-        return None
+    def _inflate(self, blocks: Iterator[bytes]) -> Iterator[bytes]:
+        # This class fills its output in one step. A `decompressobj` has to get the GIL back for each of many.
+        wrapper = igzip_lib.DECOMP_GZIP if self.compression == "GZIP" else igzip_lib.DECOMP_ZLIB
+        inflater = igzip_lib.IgzipDecompressor(igzip_lib.DECOMP_DEFLATE if self._is_inside else wrapper)
+        for block in blocks:
+            while block or not (inflater.needs_input or inflater.eof):
+                if inflater.eof:
+                    self._check_member(block)
+                    inflater = igzip_lib.IgzipDecompressor(wrapper)
+                try:
+                    inflated = inflater.decompress(block, 8 * min(self._read_size, LARGE_READ))
+                except igzip_lib.IsalError as error:  # type: ignore[misc]
+                    raise self._bad_data(error) from None
+                block = inflater.unused_data if inflater.eof else b""
+                yield inflated
+        self._check_end(inflater.eof)
 
 
 def _find_frames(data: bytes) -> memoryview:

@@ -24,15 +24,15 @@ class Timestamp(Column, frozen=True, kw_only=True, tag="timestamp"):
 
     aliases = ("datetime", "date")
     stored, holds = "int64", "times"
-    is_key = True
+    is_key = parses_in_place = True
 
     def check(self) -> None:
         self._check_keys(exclusive=[{"format", "unit"}])
         super().check()
 
-    def parse(self, cells: pa.Array, style: Style) -> Parsed:
+    def parse(self, cells: pa.Array | arrays.CellsInText, style: Style) -> Parsed:
         if self.unit:
-            return parse_epochs(cells, style, self.unit)
+            return parse_epochs(arrays.gathered(cells), style, self.unit)
         return parse_timestamps(cells, style, self.format)
 
     def cast(self, values: pa.Array, style: Style) -> Parsed:

@@ -12,7 +12,6 @@ from tfr.arrays import Mask, Numbers, pc
 from tfr.columns.base import Style, as_text, matching, null_cells
 from tfr.columns.column import Keys
 from tfr.events import Note
-from tfr.inference.cells import ColumnCells
 from tfr.inference.csv.facts import MARKS, Facts
 from tfr.inference.csv.sample import CellSample
 from tfr.inference.dates import as_dates
@@ -88,7 +87,7 @@ class CsvEvidence:
         """Say of some columns why they have another type than their first values suggest."""
         assert self.head
         head, facts, remarks = self.head, self.facts, {}
-        cells = ColumnCells(head.cells, np.arange(len(head.cells)) % head.width, head.width)
+        cells = head.by_column
         texts = (types == "str") & (cells.values > 0)
         amounts = texts & (cells.count(_AMOUNT, texts) >= 0.8 * cells.values)
         for field in np.flatnonzero(cells.not_all(_NUMBER, amounts)).tolist():

@@ -53,9 +53,9 @@ def _with_style(head: Head, dialect: Dialect, given: Collection[str]) -> Dialect
     """Add the keys `escape`, `quote` and `trim` that mend rows, or that the rows clearly show."""
     delimiter = dialect.delimiter_bytes
     cut, keys = re.escape(delimiter), dict[str, object]()
-    if re.search(rb"\\(['\"]|%s)" % cut, head.data):
+    if b"\\" in head.data and re.search(rb"\\(['\"]|%s)" % cut, head.data):
         keys["escape"] = "\\"
-    if dialect.quoting is not False and re.search(b"'(%s|[\r\n]|$)" % cut, head.data):
+    if dialect.quoting is not False and b"'" in head.data and re.search(b"'(%s|[\r\n]|$)" % cut, head.data):
         keys["quote"] = "'"
     if delimiter != b" " and delimiter + b" " in head.data:
         keys["trim"] = True

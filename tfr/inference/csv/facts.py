@@ -152,9 +152,10 @@ class Facts:
     ) -> tuple[pa.Array, Numbers]:
         """Note what the values of plain numbers tell. Return the other cells, with their columns."""
         cells, width = block.in_text(fields.take(columns)), len(columns)
-        values, valid, odd = parse_plain(cells, kind, Style(mark, keeps_all=True))
-        valid[odd] = True
-        self._note("gap", columns.take(np.flatnonzero(~valid) % width))
+        values, valid, odd = parse_plain(cells, kind, Style(mark, keeps_all=True), keep=True)
+        gaps = ~valid
+        gaps[odd] = False
+        self._note("gap", columns.take(np.flatnonzero(gaps) % width))
         matrix = values.reshape(-1, width)
         if len(small := np.flatnonzero(self._may_be_bool.take(columns))):
             self._note("no bool", columns[small[(matrix[:, small].view(np.uint64) > 1).any(axis=0)]])

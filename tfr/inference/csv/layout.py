@@ -2,6 +2,7 @@
 
 import re
 from collections import Counter
+from functools import lru_cache
 from itertools import pairwise
 from typing import NamedTuple
 
@@ -251,6 +252,7 @@ def _is_series(names: list[str]) -> bool:
     return len(steps) == 1 and 0 not in steps
 
 
+@lru_cache(maxsize=1 << 16)  # a wide table has many cells, and each is asked about several times
 def _is_value(cell: str) -> bool:
     """Whether a cell is a number, an amount, a time, a boolean or a list."""
     plain = NOT_TEXT.fullmatch(cell.encode()) or _AMOUNT.fullmatch(cell) or _LIST.fullmatch(cell)

@@ -1,7 +1,9 @@
 """Read the cells that guesses are made from."""
 
 from collections.abc import Iterator, Sequence
-from itertools import chain, pairwise
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import chain, filterfalse, islice, pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -11,6 +13,7 @@ from tfr import arrays
 from tfr.columns.column import Keys
 from tfr.errors import InputError
 from tfr.events import Note
+from tfr.inference.cells import ColumnCells
 from tfr.inputs.base import Evidence
 from tfr.inputs.csv.cells import Cells, split_cells
 from tfr.inputs.csv.detect.totals import is_footer
@@ -36,9 +39,14 @@ class Sampled(NamedTuple):
     notes: list[Note]
 
 
-class CellSample(NamedTuple):
+@dataclass(frozen=True)
+class CellSample:
     cells: pa.Array  # row by row
     width: int
+
+    @cached_property
+    def by_column(self) -> ColumnCells:
+        return ColumnCells(self.cells, np.arange(len(self.cells)) % self.width, self.width)
 
     @property
     def rows(self) -> int:
@@ -68,24 +76,35 @@ def shared_encoding(entries: Sequence[Entry], access: Access) -> str:
     utf8, other, lines = None, None, list[bytes]()
     for entry in entries:
         file = identify(entry, access, "utf-8")
-        text = b"" if file.bom else b"".join(read_text(file, access, end=LAYOUT_BYTES // len(entries)))
-        if encoding := wide_encoding(text[:512]):
-            return encoding
-        if text.isascii():
+        if file.bom:
             continue
-        # The lines that tell, less the last of a long file, which may end inside a character.
-        wide = [
-            line for line in text.splitlines()[: -1 if len(text) > 1 << 16 else None] if not line.isascii()
-        ]
-        if sum(map(is_utf8, wide[:1000])) > len(wide[:1000]) / 2:  # the others will be rejects
+        start = b"".join(read_text(file, access, end=512))
+        if encoding := wide_encoding(start):
+            return encoding
+        wide = list(islice(_wide_lines(read_text(file, access, end=LAYOUT_BYTES // len(entries))), 1000))
+        if sum(map(is_utf8, wide)) > len(wide) / 2:  # the others will be rejects
             utf8 = entry.url
         elif wide:
-            other, lines = entry.url, [*lines, *text[:200].splitlines()[:1], *wide[:1000]]
+            other, lines = entry.url, [*lines, *start[:200].splitlines()[:1], *wide]
     if utf8 and other:
         raise InputError(f"{utf8} is UTF-8 and {other} is not. Save all files in one encoding.")
     if not (encoding := guess_encoding(b"\n".join(lines)) if other else "utf-8"):
         raise InputError(f"{other} is binary data, not text. If it is a table, pass --encoding.")
     return encoding
+
+
+def _wide_lines(chunks: Iterator[bytes]) -> Iterator[bytes]:
+    """The lines that are not ASCII, less the last of a long text, which may end inside a character."""
+    rest, size = b"", 0
+    for chunk in chunks:
+        size += len(chunk)
+        if chunk.isascii() and rest.isascii():
+            rest = chunk[chunk.rfind(b"\n") + 1 :]
+        else:
+            *lines, rest = (rest + chunk).replace(b"\r", b"\n").split(b"\n")
+            yield from filterfalse(bytes.isascii, lines)
+    if size <= 1 << 16 and not rest.isascii():
+        yield rest
 
 
 def first_cells(source: Source, footer: str | None, size: int, access: Access) -> Iterator[Cells | None]:

@@ -5,13 +5,15 @@ reader breaks our rules on quotes, lone CRs and ragged rows.
 """
 
 import re
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
 from tfr import arrays, native
 from tfr.arrays import CellsInText, Numbers
-from tfr.columns.base import as_text, renumbered
+from tfr.columns.base import renumbered
+from tfr.columns.typed.cast import are_utf8
 from tfr.errors import InputError
 from tfr.inputs.columns import ColumnSet
 from tfr.inputs.csv.hints import key_for
@@ -34,6 +36,7 @@ class Cells:
         self.url, self.decimal = rows.source.url, rows.source.decimal
         self.lines, self.size = rows.lines, rows.size
         self.warnings: dict[str, str] = {}
+        self._parsed: dict[Any, Any] = {}
 
     def __getitem__(self, rows: slice) -> "Cells":
         problems = {
@@ -70,7 +73,9 @@ class Cells:
 
     def _in_text(self, columns: Numbers) -> CellsInText:
         stride = 2 * self.bounds.shape[1]
-        return CellsInText(self.data, self.bounds, stride, np.ascontiguousarray(columns, np.int64))
+        return CellsInText(
+            self.data, self.bounds, stride, np.ascontiguousarray(columns, np.int64), self._parsed
+        )
 
 
 def split_cells(rows: Rows) -> Cells:
@@ -95,7 +100,7 @@ def split_cells(rows: Rows) -> Cells:
 def checked_cells(rows: Rows, columns: ColumnSet) -> Cells:
     """Cut rows into cells, and reject or refuse the rows that are not valid text."""
     cells, source = split_cells(rows), rows.source
-    if rows.data.isascii() or _is_text(rows):
+    if _is_text(rows):
         return cells
     raw = columns.raw_fields if source.file.encoding == "utf-8" else ()
     raw_places = {source.places[field] if source.places else field for field in raw}
@@ -114,11 +119,7 @@ def checked_cells(rows: Rows, columns: ColumnSet) -> Cells:
 
 
 def _is_text(rows: Rows) -> bool:
-    try:
-        as_text(arrays.binary(np.array([rows.starts[0], rows.ends[-1]]), rows.data)).validate(full=True)
-    except pa.ArrowInvalid:
-        return False
-    return True
+    return are_utf8(arrays.binary(np.array([rows.starts[0], rows.ends[-1]]), rows.data)) is None
 
 
 def too_wide(url: str, line: int) -> InputError:

@@ -33,7 +33,7 @@ def without_repeats(rows: Rows) -> Rows:
     source = rows.source
     for text in source.heading:
         found = np.zeros(len(rows), bool)
-        names = _names(next(peek_rows([text], source.file, source.dialect)), source)
+        names = _heading_names(text, source)
         likely = _likely(rows, text, names)
         for row, peeked in zip(likely.tolist(), peek_block(rows[likely]), strict=True):
             found[row] = (own := _names(peeked, source)) == names
@@ -45,6 +45,11 @@ def without_repeats(rows: Rows) -> Rows:
                 )
         rows = rows.without(found)
     return rows
+
+
+@lru_cache(maxsize=64)
+def _heading_names(text: bytes, source: Source) -> tuple[str, ...]:
+    return _names(next(peek_rows([text], source.file, source.dialect)), source)
 
 
 def _names(row: PeekedRow, source: Source) -> tuple[str, ...]:

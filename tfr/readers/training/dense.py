@@ -68,16 +68,16 @@ def _slicer(records: RecordBlock, table: DecodedRows, name: str, rule: Rule) -> 
     if rule.shape is None:
         lengths = np.zeros(table.size, np.int64)
         lengths[own.rows] = own.lengths
-        return partial(_cut_lists, _item_slicer(own.items, rule), arrays.offsets_from(lengths))
-    items, shape, width = own.items, rule.shape, math.prod(rule.shape)
+        return partial(_cut_lists, _item_slicer(own), arrays.offsets_from(lengths))
+    shape, width = rule.shape, math.prod(rule.shape)
     if len(own.rows) < table.size:
         first_gap = int(np.count_nonzero(own.rows == np.arange(len(own.rows))))
         filler = SparseLists.of(rule.dtype, {0: _filler(name, rule, *records.origin(first_gap))})
         places = np.full(table.size, len(own.rows))
         places[own.rows] = np.arange(len(own.rows))
         taken = (places[:, None] * width + np.arange(width)).ravel()
-        items = arrays.take(pa.concat_arrays([items, filler.items]), taken)
-    cut = _item_slicer(items, rule)
+        own = own._replace(stored=arrays.take(pa.concat_arrays([own.items, filler.items]), taken))
+    cut = _item_slicer(own)
     return (lambda start, end: cut(start * width, end * width).reshape(-1, *shape)) if shape else cut
 
 
@@ -91,12 +91,12 @@ def _raw_slicer(records: RecordBlock, table: DecodedRows, name: str, rule: Rule)
     return lambda start, end: numbers[start:end]
 
 
-def _item_slicer(items: pa.Array, rule: Rule) -> Slicer:
-    if rule.dtype == "bytes":
-        offsets, data = arrays.buffers_of(items)
+def _item_slicer(own: SparseLists) -> Slicer:
+    if own.dtype == "bytes":
+        offsets, data = own.buffers
         return lambda start, end: arrays.to_objects(offsets[start : end + 1], data)
     # PyTorch wants arrays that it may write to.
-    numbers = np.require(arrays.to_numpy(items, rule.dtype), requirements="W")
+    numbers = np.require(own.buffers, requirements="W")
     return lambda start, end: numbers[start:end]
 
 

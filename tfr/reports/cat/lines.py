@@ -8,6 +8,7 @@ from functools import partial
 from itertools import pairwise
 from typing import Any
 
+import msgspec
 import numpy as np
 import pyarrow as pa
 
@@ -29,7 +30,6 @@ from tfr.words import escaped_json
 
 _LOOK_AHEAD = 200  # rows that tell a list from a single value, without a manifest
 _LISTS = "feature_lists"
-_encode = json.JSONEncoder(ensure_ascii=False, allow_nan=False).encode
 
 
 def json_lines(
@@ -39,7 +39,14 @@ def json_lines(
     schema = declared_schema(dataset) or schema_of_rows(_first_tables(dataset), certain=False)
     printer = _Printer(with_vocabularies(dataset, schema) if decode else schema, decode, extractor)
     for records, table in _tables(dataset, limit):
-        yield from map(escaped_json, map(_encode, printer.rows(records, table)))
+        yield from escaped_json("\n".join(map(_encoded, printer.rows(records, table)))).split("\n")
+
+
+def _encoded(row: dict[str, Any]) -> str:
+    try:
+        return msgspec.json.format(msgspec.json.encode(row), indent=0).decode()
+    except ValueError:  # half a surrogate pair, from a file's name or a `json` value
+        return json.dumps(row, ensure_ascii=False)
 
 
 def _tables(dataset: Dataset, limit: int | None) -> Iterator[tuple[RecordBlock, DecodedRows]]:
@@ -151,7 +158,7 @@ def _nested(numbers: Numbers) -> list[Any]:
 def _floats(numbers: Numbers) -> list[Any]:
     # By way of the shortest text for each float32, so that 0.1 is not printed as 0.10000000149011612.
     items = arrays.to_arrow(numbers.astype(np.result_type(numbers, np.float32), copy=False))
-    values: list[Any] = items.cast(pa.string()).cast(pa.float64()).to_pylist()
+    values: list[Any] = arrays.numbers_of(items.cast(pa.string()).cast(pa.float64())).tolist()
     # JSON has no NaN or infinity. These are the strings that protobuf's JSON uses.
     for place in np.flatnonzero(~np.isfinite(numbers)).tolist():
         values[place] = json.dumps(values[place])
