@@ -44,6 +44,7 @@ def test_standard_input(kind):
         "data.manifest.json",
         "data.metadata.json",
         "data.tfrecord-00000-of-00001.gz",
+        "index/data.tfrecord-00000-of-00001.gz.idx",
     ]
 
 

@@ -141,6 +141,7 @@ def test_guesses_are_written_down():
         "match_header": "name",
         "shard_size": "100MB",
         "max_error": 0,
+        "index": "auto",
     }
     assert rows == [{"문장": '"안녕" 하세요', "번호": 1}]
 

@@ -40,7 +40,7 @@ def test_every_source_gives_the_same_dataset(make):
     assert (result.status, result.shards, read_rows()) == ("written", 1, WANTED)
     types = {feature["name"]: feature["type"] for feature in manifest()["features"]}
     assert types == {"t": "str", "y": "int", "x": "float", "v": "int_list", "meta.ok": "bool"}
-    assert sorted(os.listdir("out")) == ["data.manifest.json", "data.tfrecord-00000-of-00001.gz"]
+    assert sorted(os.listdir("out")) == ["data.manifest.json", "data.tfrecord-00000-of-00001.gz", "index"]
     assert tfr.write(make(), "out").status == "unchanged"
 
 

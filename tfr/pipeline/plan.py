@@ -95,8 +95,8 @@ class Plan:
 
     @property
     def digest(self) -> str:
-        """A hash of the cuts. A resume compares it, since other library versions may estimate other sizes."""
-        return xxhash.xxh3_64_hexdigest(np.concatenate(list(self._cuts.values())).tobytes())
+        """A hash of the cuts and the number of files. A fingerprint fixes neither, so a resume compares it."""
+        return xxhash.xxh3_64_hexdigest(np.concatenate([*self._cuts.values(), [len(self.paths)]]).tobytes())
 
     def tasks(
         self, done: Collection[int], chunksize: int, workers: int, divide: bool = False

@@ -56,7 +56,7 @@ def estimate(
 ) -> Estimate:
     """Convert and compress samples from all over a table, to predict the size of its shards."""
     rows, sizes = table.profile
-    count = min(max(size_of(table) // (8 << 20), 8), 128, size_of(table) // _SAMPLE_BYTES + 1)
+    count = min(max(size_of(table) // (16 << 20), 8), 128, size_of(table) // _SAMPLE_BYTES + 1)
     spots = np.interp(np.arange(count) * (size_of(table) / count), sizes, rows).astype(np.int64)
     starts = np.unique([table.entrance(min(row, table.rows - 1)) for row in spots.tolist()])
     stops = np.interp(bytes_before(table, starts) + _SAMPLE_BYTES, sizes, rows).astype(np.int64)

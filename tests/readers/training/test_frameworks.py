@@ -15,6 +15,7 @@ import pytest
 import tensorflow as tf
 
 import tfr
+from benchmarks.planning import synthetic_table
 from tests.support.network import needs_loopback_only
 from tests.support.run import ROOT, cli, manifest, metadata, read_rows
 from tests.support.shards import ID, ids, publish
@@ -185,7 +186,7 @@ result = plain(tfds.as_numpy(rows)), builder.info.features["species"].names, pla
 def test_shards_have_the_names_that_tfds_looks_for():
     def names(count, tfds):
         convert = Convert(to_path="out", compression_type="NONE", tfds=tfds)
-        return Plan("data", convert, {}, {None: np.arange(count + 1)}).paths[:count]
+        return Plan("data", convert, {None: synthetic_table(1)}, {None: np.arange(count + 1)}).paths[:count]
 
     publish([ids(1)], compression="NONE")
     listed = parse_manifest(Path("out/data.manifest.json").read_bytes(), "it")

@@ -28,7 +28,7 @@ def source(
     columns: Iterable[str] | None = None,
     defaults: Mapping[str, Any] | None = None,
 ) -> "RowSource":
-    """Open a dataset for `len()` and `[row]`, as Grain and PyTorch want it. Compressed shards need `--index`.
+    """Open a dataset for `len()` and `[row]`, as Grain and PyTorch want it. Compressed shards need an index.
 
     Args:
         path: A folder, a manifest, a shard or a glob, local or gs://, or a list of those.
