@@ -17,7 +17,7 @@ GOOD = sorted(set(range(ROWS)) - set(BAD))
 
 
 class Backwards(local.Inline):
-    """Runs the last task first, so that every segment has to wait for the first."""
+    """Runs the last task first, so that every fragment has to wait for the first."""
 
     workers = 16
 

@@ -85,7 +85,7 @@ class ResumeLog:
                 with open(self._work.file("log"), "ab") as log:
                     log.write((b"" if log.tell() else self._header) + self._line(entry))
                 self._ahead.pop(position, None)
-            elif tally.rejected or report.segment:
+            elif tally.rejected or report.fragment:
                 self._ahead[position] = tally
 
     def rejects(self) -> Iterator[bytes]:
@@ -105,7 +105,7 @@ class ResumeLog:
         parts.add(part)
 
     def _join_rejects(self, position: int) -> str:
-        """Move the rejects of a shard's segments into one file, and return its CRC."""
+        """Move the rejects of a shard's fragments into one file, and return its CRC."""
         for part in sorted(self._with_rejects[position] - {0}):
             with open(self._rejects_path(position, part), "rb") as lines:
                 self._add_rejects(position, 0, lines)

@@ -1,36 +1,36 @@
-"""Put together the shards that several tasks have written a segment of."""
+"""Put together the shards that several tasks have written a fragment of."""
 
 import os
 import shutil
 from collections.abc import Callable, Iterable, Iterator
 
-from tfr.dataset.task_report import Segment, TaskReport
+from tfr.dataset.task_report import Fragment, TaskReport
 from tfr.pipeline.plan import Planned
-from tfr.pipeline.shard_task import ShardJob, list_shard, segment_name
+from tfr.pipeline.shard_task import ShardJob, fragment_name, list_shard
 from tfr.storage.local import disk_errors
 
 
 def joined(
     reports: Iterable[TaskReport], shards: list[Planned], job: ShardJob, on_growth: Callable[[str, int], None]
 ) -> Iterator[TaskReport]:
-    """Pass all reports on, and add one for each shard that their segments complete.
+    """Pass all reports on, and add one for each shard that their fragments complete.
 
-    The first segment's file grows into the shard. `on_growth` gets its path, and the size of each segment.
+    The first fragment's file grows into the shard. `on_growth` gets its path, and the size of each fragment.
     """
-    waiting: dict[int, dict[int, Segment]] = {}  # by the numbers of their shard and their first part
+    waiting: dict[int, dict[int, Fragment]] = {}  # by the numbers of their shard and their first part
     for report in reports:
         yield report
-        if not report.segment:
+        if not report.fragment:
             continue
         assert job.folder
-        planned, segments = shards[report.position], waiting.setdefault(report.position, {})
-        segments[report.part], size = report.segment, report.segment.written.stored.size
-        if not (first := segments.get(0)):
+        planned, fragments = shards[report.position], waiting.setdefault(report.position, {})
+        fragments[report.part], size = report.fragment, report.fragment.written.stored.size
+        if not (first := fragments.get(0)):
             continue
-        path = os.path.join(job.folder, segment_name(planned.number, 0))
+        path = os.path.join(job.folder, fragment_name(planned.number, 0))
         with disk_errors("write", path):
-            while later := segments.pop(first.stop, None):
-                _move_to_end(os.path.join(job.folder, segment_name(planned.number, first.stop)), path)
+            while later := fragments.pop(first.stop, None):
+                _move_to_end(os.path.join(job.folder, fragment_name(planned.number, first.stop)), path)
                 first.written.extend(later.written)
                 first.stop = later.stop
             if first.stop < planned.parts:

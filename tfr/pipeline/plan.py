@@ -20,7 +20,7 @@ _CHUNK_BYTES = 16 << 20  # larger shards are reported, and so uploaded, one by o
 
 
 class Planned(NamedTuple):
-    """A shard, or in a task perhaps only a segment of it."""
+    """A shard, or in a task perhaps only a fragment of it."""
 
     number: int  # over all splits
     path: str
@@ -95,7 +95,7 @@ class Plan:
 
     @property
     def digest(self) -> str:
-        """A hash of the cuts and the number of files. A fingerprint fixes neither, so a resume compares it."""
+        """A hash of the cuts and the number of files, for a resume: a fingerprint fixes neither."""
         return xxhash.xxh3_64_hexdigest(np.concatenate([*self._cuts.values(), [len(self.paths)]]).tobytes())
 
     def tasks(
@@ -114,7 +114,7 @@ class Plan:
             start = stop = 0
             for low, high in _chunks(table, cuts, [s.number in done for s in shards], chunksize, workers):
                 is_shared = divide and workers > 1 and high - low == 1
-                for chunk in _segments(shards[low], left, workers) if is_shared else [shards[low:high]]:
+                for chunk in _fragments(shards[low], left, workers) if is_shared else [shards[low:high]]:
                     row = int(cuts[low]) + chunk[0].first_row(chunk[0].own.start)
                     if chunks and (row != stop or may_cut(table, start, stop, workers)):
                         yield Task(table.locate(start, stop), chunks)
@@ -129,8 +129,8 @@ class Plan:
                 yield Task(table.locate(start, stop), chunks)
 
 
-def _segments(shard: Planned, left: int, workers: int) -> Iterator[list[Planned]]:
-    """Divide a shard that is a large share of the parts that are `left`. Segments shrink near the end."""
+def _fragments(shard: Planned, left: int, workers: int) -> Iterator[list[Planned]]:
+    """Divide a shard that is a large share of the parts that are `left`. Fragments shrink near the end."""
     most = shard.parts if shard.parts <= left / (2 * workers) else _CHUNK_BYTES // PART_BYTES
     start = 0
     while start < shard.parts:

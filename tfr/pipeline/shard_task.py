@@ -13,7 +13,7 @@ from tfr.checksum import SummedWriter
 from tfr.dataset.delivery import Sink
 from tfr.dataset.manifest import File, Shard
 from tfr.dataset.names import INDEX_FOLDER, index_path
-from tfr.dataset.task_report import Segment, TaskReport
+from tfr.dataset.task_report import Fragment, TaskReport
 from tfr.execution.threads import in_threads
 from tfr.inputs.encoded import EncodedReader
 from tfr.metadata.model import Convert
@@ -56,8 +56,8 @@ def write_file(folder: str, path: str, content: Iterable[bytes]) -> File:
     return File(path, *file.sum.pair)
 
 
-def segment_name(shard: int, part: int) -> str:
-    return f".{shard}-{part}.segment"
+def fragment_name(shard: int, part: int) -> str:
+    return f".{shard}-{part}.fragment"
 
 
 def list_shard(planned: Planned, written: Written, job: ShardJob, folder: str, report: TaskReport) -> None:
@@ -98,9 +98,9 @@ def _scratch_folder(parent: str | None) -> Iterator[str]:
 def _write_shard(
     planned: Planned, records: Cutter[pa.Array], job: ShardJob, folder: str, report: TaskReport
 ) -> Iterator[TaskReport]:
-    """Write a shard or a segment of it, and add that to `report`. Yield the bad rows as they come."""
+    """Write a shard or a fragment of it, and add that to `report`. Yield the bad rows as they come."""
     convert, parts, index = job.convert, planned.own, index_path(planned.path)
-    name = planned.path if planned.is_whole else segment_name(planned.number, parts.start)
+    name = planned.path if planned.is_whole else fragment_name(planned.number, parts.start)
     with ExitStack() as stack:
 
         def create(path: str) -> Write:
@@ -115,7 +115,7 @@ def _write_shard(
                 writer.add(block)
             writer.end_part()
         if not planned.is_whole:
-            report.segment = Segment(parts.stop, writer.written)
+            report.fragment = Fragment(parts.stop, writer.written)
             return
         writer.written.finish(write)
     list_shard(planned, writer.written, job, folder, report)
