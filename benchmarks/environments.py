@@ -13,7 +13,7 @@ TENSORFLOW = "tensorflow-cpu" if (sys.platform, platform.machine()) == ("linux",
 # `floor` has none: it shares tfr's, so that both use the same Arrow and ISA-L.
 REQUIREMENTS = {
     "recipe": [TENSORFLOW],
-    "ptars": ["ptars", "tfrecords", "protobuf", "pyarrow"],
+    "ptars": ["ptars", "tfrecords", "protobuf", "pyarrow", "numpy"],
     "tfx": ["tfx-bsl"],
     "ray": ["ray[data]", TENSORFLOW, "crc32c"],
     "datasets": ["datasets", "tokenizers>=1.0"],

@@ -142,7 +142,7 @@ def test_what_is_left_to_python(line):
 @pytest.mark.parametrize("seed", range(12))
 def test_whole_datasets(seed, monkeypatch):
     monkeypatch.setattr("tfr.inference.draft.SAMPLE_BYTES", 200)
-    monkeypatch.setattr("tfr.inputs.objects.json_input._FLAT_BYTES", 500)
+    monkeypatch.setattr("tfr.inputs.csv.input.READ_BYTES", 500)
     chance = random.Random(seed)
     lines = [any_line(chance, pools) for pools in [any_pools(chance)] * 40 + [any_pools(chance)] * 40]
     lines[50] = lines[50][:-1]

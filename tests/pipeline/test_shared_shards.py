@@ -119,6 +119,22 @@ def test_too_many_bad_rows_are_listed_in_order(monkeypatch):
     assert [reject["line"] - 1 for reject in rejects()] == BAD
 
 
+def test_a_failure_names_the_first_bad_row(monkeypatch):
+    monkeypatch.setattr("tfr.pipeline.conversion.local_executor", lambda *_: Backwards())
+    with pytest.raises(tfr.InputError, match="line 1: 1 cell"):
+        tfr.convert(metadata(num_shards=1, max_error=0), only_convert=True)
+
+
+@pytest.mark.parametrize("first", [None, False])
+@pytest.mark.parametrize("second", [None, False])
+def test_an_append_has_an_index_if_the_dataset_has(first, second):
+    Path("a.csv").write_text("t,y\na,1\n")
+    Path("b.csv").write_text("t,y\nb,2\n")
+    tfr.convert("a.csv", to_path="out", index=first)
+    tfr.convert("b.csv", to_path="out", index=second, append=True)
+    assert len(list(Path("out").glob("index/*"))) == (2 if first is None else 0)
+
+
 def test_the_direct_form_can_be_read_at_any_row():
     tfr.convert("input.csv", to_path="out", max_error=-1, header=False)
     source = tfr.source("out", columns=["column_1"])

@@ -59,8 +59,7 @@ def inherit(to_path: str, name: str | None, options: Options, access: Access) ->
         document = _saved(join(folder, name))
     if document is None:
         return Inherited(name, None, manifest.rules)
-    convert = {"index": DEFAULTS["index"]} | document["convert"]
-    convert |= {"to_path": to_path, "max_error": DEFAULTS["max_error"]}
+    convert = document["convert"] | {"to_path": to_path, "max_error": DEFAULTS["max_error"]}
     document |= {"name": name, "convert": convert, "upload": {}}
     return Inherited(name, document, manifest.rules, growth.files if growth else ())
 

@@ -1,7 +1,7 @@
 """Where each row of some files is, so that any range of rows can be read on its own."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Generic, NamedTuple, Protocol, TypeVar
 
@@ -143,6 +143,9 @@ class SpanReader(ABC, Generic[F, S]):
     def block_of(self, rows: S) -> Block:
         """Cut one or more rows into cells. Skipped rows never come here, so costly work belongs here."""
 
+    def blocks_of(self, parts: Iterable[S]) -> Iterator[Block]:
+        return map(self.block_of, parts)
+
     def read(self, spans: Sequence[Span[F]], counts: Sequence[int]) -> Iterator[Iterator[Batch]]:
         """For each count in turn, yield an iterator over exactly the next so many rows of the spans.
 
@@ -155,21 +158,21 @@ class SpanReader(ABC, Generic[F, S]):
         if not (self.columns.watched and self.columns.purpose == "write"):
             return map(self.batches, parts)
         watch = self._watch(spans)
-        blocks = (map(watch.see, map(self.block_of, own)) for own in parts)
+        blocks = (map(watch.see, self.blocks_of(own)) for own in parts)
         return (map(watch.stamped, to_batches(own, self.columns)) for own in blocks)
 
     def look(self, spans: Sequence[Span[F]]) -> list[Sighting]:
         """Show rows to the guess, and convert none."""
         watch = self._watch(spans)
-        for part in self._cut(part for span in spans for part in self._rows_of(span)):
-            watch.see(self.block_of(part))
+        for block in self.blocks_of(self._cut(part for span in spans for part in self._rows_of(span))):
+            watch.see(block)
         return watch.report(sum(span.rows for span in spans))
 
     def read_all(self, spans: Sequence[Span[F]]) -> Iterator[Batch]:
         return next(self.read(spans, [sum(span.rows for span in spans)]))
 
     def batches(self, parts: Iterator[S]) -> Iterator[Batch]:
-        return to_batches(map(self.block_of, parts), self.columns)
+        return to_batches(self.blocks_of(parts), self.columns)
 
     def _watch(self, spans: Sequence[Span[F]]) -> Watch:
         assert self.columns.watched

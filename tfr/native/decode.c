@@ -147,6 +147,7 @@ INLINE Status read_single(Decoder *decoder, Bytes *features, size_t row) {
     if (column->singles != row || size > 127 || size + 2 > features->size || size < name + 8)
         return ODD;
     // Each length takes one byte. The two heads before the name and the three after it are compared at once.
+    // That may read two bytes past the entry, where at least the frame's CRC follows.
     const uint8_t *after = entry + 4 + name;
     uint64_t length = size - name - 8, tag = TAG(1, DELIMITED), dtype = TAG(column->dtype, DELIMITED);
     uint64_t heads =

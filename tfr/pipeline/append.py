@@ -13,7 +13,7 @@ from tfr.dataset.held import COMPRESSED, ByContent, new_files
 from tfr.dataset.location import OvertakenError
 from tfr.dataset.manifest import Growth, Manifest
 from tfr.dataset.mirror import dataset_to_grow, refuse_orphans
-from tfr.dataset.names import append_tag, tokenizer_path
+from tfr.dataset.names import append_tag, index_path, tokenizer_path
 from tfr.dataset.settings import as_made, check_settings, continued
 from tfr.dataset.vocabularies import entries_in
 from tfr.errors import InputError, StorageError
@@ -53,6 +53,9 @@ def _append(conversion: Conversion, source: FileInput) -> Result:
         return _add(conversion, source, None)
     conversion.confirm_guess(source)  # another run may have made the dataset since this one guessed
     source, growth = _with_its_rules(conversion, source, found)
+    if (convert := conversion.metadata.convert).index is not True:  # `tfr.source` needs it for all shards
+        index = "auto" if any(found.extra(index_path(shard.name)) for shard in found.shards[:1]) else False
+        conversion.metadata = replace(conversion.metadata, convert=replace(convert, index=index))
     if conversion.draft and growth.guessed:
         strict = frozenset(own.name for own in conversion.metadata.columns) - set(growth.guessed.declared)
         source = source.with_metadata(conversion.metadata, strict)

@@ -29,7 +29,7 @@ from tfr.inputs.encoded import EncodedReader, Encoder
 from tfr.inputs.file_input import FileInput
 from tfr.metadata.model import Metadata, Run
 from tfr.pipeline.check import Check, ContradictedError, question
-from tfr.pipeline.joining import joined
+from tfr.pipeline.joining import Joiner
 from tfr.pipeline.plan import Plan
 from tfr.pipeline.preparation import Preparation, Prepared
 from tfr.pipeline.result import Result, Status
@@ -348,6 +348,11 @@ class Conversion:
         # Joining is for this process, which would hold a cluster back, as would DALI's line for each record.
         divide = not (sink or self.run.ray or job.has_dali_index)
         tasks = plan.tasks(done, self.run.chunksize, self.executor.workers, divide)
-        for report in joined(self.executor.run(write_shards, job, tasks), plan.shards, job, delivery.grown):
+        joiner = Joiner(plan.shards, job, delivery.grown)
+        for report in self.executor.run(write_shards, job, tasks):
             self._record(report)
-            accept(report)
+            for due in joiner.in_turn(report):
+                accept(due)
+            if whole := joiner.finish(report.position):
+                self._record(whole)
+                accept(whole)

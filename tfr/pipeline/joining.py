@@ -2,7 +2,7 @@
 
 import os
 import shutil
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator
 
 from tfr.dataset.task_report import Fragment, TaskReport
 from tfr.pipeline.plan import Planned
@@ -10,41 +10,55 @@ from tfr.pipeline.shard_task import ShardJob, fragment_name, list_shard
 from tfr.storage.local import disk_errors
 
 
-def joined(
-    reports: Iterable[TaskReport], shards: list[Planned], job: ShardJob, on_growth: Callable[[str, int], None]
-) -> Iterator[TaskReport]:
-    """Pass all reports on, and add one for each shard that their fragments complete.
+class Joiner:
+    """The file of a shard's first fragment grows into the shard. `on_growth` gets its path and its gain."""
 
-    The first fragment's file grows into the shard. `on_growth` gets its path, and the size of each fragment.
-    """
-    waiting: dict[int, dict[int, Fragment]] = {}  # by the numbers of their shard and their first part
-    for report in reports:
+    def __init__(self, shards: list[Planned], job: ShardJob, on_growth: Callable[[str, int], None]) -> None:
+        self._shards, self._job, self._on_growth = shards, job, on_growth
+        self._joined: dict[int, Fragment] = {}  # by shard: all its parts so far
+        self._early: dict[tuple[int, int], TaskReport] = {}  # by shard and part, less their rejects
+
+    def in_turn(self, report: TaskReport) -> Iterator[TaskReport]:
+        """The reports whose turn has come, so that a shard's first bad row counts first."""
+        number = report.position
+        if report.part != self._next_part(number):
+            early = self._early.setdefault((number, report.part), TaskReport(number, part=report.part))
+            early.tally.add(report.tally)
+            early.fragment = report.fragment
+            return
         yield report
-        if not report.fragment:
-            continue
-        assert job.folder
-        planned, fragments = shards[report.position], waiting.setdefault(report.position, {})
-        fragments[report.part], size = report.fragment, report.fragment.written.stored.size
-        if not (first := fragments.get(0)):
-            continue
-        path = os.path.join(job.folder, fragment_name(planned.number, 0))
+        while report.fragment:
+            self._append(number, report.part, report.fragment)
+            if not (later := self._early.pop((number, self._next_part(number)), None)):
+                return
+            yield (report := later)
+
+    def finish(self, number: int) -> TaskReport | None:
+        """If all fragments of a shard are joined, end it and report it."""
+        planned, folder = self._shards[number], self._job.folder or ""
+        if self._next_part(number) < planned.parts:
+            return None
+        written, path = self._joined.pop(number).written, self._path(number, 0)
         with disk_errors("write", path):
-            while later := fragments.pop(first.stop, None):
-                _move_to_end(os.path.join(job.folder, fragment_name(planned.number, first.stop)), path)
-                first.written.extend(later.written)
-                first.stop = later.stop
-            if first.stop < planned.parts:
-                on_growth(path, size)
-                continue
             with open(path, "ab") as file:
-                first.written.finish(file.write)
-            os.replace(path, os.path.join(job.folder, planned.path))
-        del waiting[planned.number]
-        list_shard(planned, first.written, job, job.folder, whole := TaskReport(planned.number))
-        yield whole
+                written.finish(file.write)
+            os.replace(path, os.path.join(folder, planned.path))
+        list_shard(planned, written, self._job, folder, report := TaskReport(number))
+        return report
 
+    def _next_part(self, number: int) -> int:
+        return self._joined[number].stop if number in self._joined else 0
 
-def _move_to_end(source: str, target: str) -> None:
-    with open(source, "rb") as reading, open(target, "ab") as writing:
-        shutil.copyfileobj(reading, writing, 1 << 18)
-    os.unlink(source)
+    def _path(self, number: int, part: int) -> str:
+        return os.path.join(self._job.folder or "", fragment_name(number, part))
+
+    def _append(self, number: int, part: int, fragment: Fragment) -> None:
+        joined, path = self._joined.setdefault(number, fragment), self._path(number, 0)
+        if part:
+            with disk_errors("write", path):
+                with open(self._path(number, part), "rb") as source, open(path, "ab") as target:
+                    shutil.copyfileobj(source, target, 1 << 18)
+                os.unlink(source.name)
+            joined.written.extend(fragment.written)
+            joined.stop = fragment.stop
+        self._on_growth(path, fragment.written.stored.size)

@@ -21,6 +21,7 @@ from tfr.inputs.objects.elements import Elements
 ABSENT, NULL, BOOL, INT, FLOAT, TEXT = range(6)  # `ValueKind` in kernel.h
 _NUMBERS = {INT: np.int64, FLOAT: np.float64}
 _TRIES = 8  # each with the keys that the last one has met
+_LONG_ROW = 1 << 14  # bytes; Python is as quick for such rows, and would decode many of them twice
 
 Decode = Callable[[Rows | Elements], ObjectBlock]
 
@@ -96,15 +97,17 @@ class FlatBlock:
         return arrays.to_arrow(bits != 0 if kind == BOOL else bits.view(_NUMBERS[kind]), valid)
 
 
-def is_flat(row: Object) -> bool:
-    return bool(row) and {list, dict}.isdisjoint(map(type, row.values()))
+def _is_flat(row: Object) -> bool:
+    return {list, dict}.isdisjoint(map(type, row.values()))
 
 
 def cut_flat(rows: Rows | Elements, decode: Decode, wanted: list[str]) -> FlatBlock | None:
     """Cut some rows, with a column for each `wanted` key too. None if any but a bad one needs Python."""
     low, high = int(rows.starts[0]), int(rows.ends[-1])
     text, bounds = memoryview(rows.data)[low:high], (rows.starts - low, rows.ends - low)
-    if not native.kernel or are_utf8(arrays.binary(np.array([0, len(text)]), text)) is not None:
+    if not native.kernel or len(text) > _LONG_ROW * len(rows):
+        return None
+    if are_utf8(arrays.binary(np.array([0, len(text)]), text)) is not None:
         return None
     keys: Object = {}
     odd = decode(rows[:1])
@@ -113,7 +116,7 @@ def cut_flat(rows: Rows | Elements, decode: Decode, wanted: list[str]) -> FlatBl
         keys |= dict.fromkeys(chain.from_iterable(found))
         columns = {name: column for column, name in enumerate(keys | dict.fromkeys(wanted))}
         is_sparse = len(columns) * len(rows) > len(text)  # then dicts take less room
-        if len(keys) == count or is_sparse or not all(map(is_flat, found)):
+        if len(keys) == count or is_sparse or not all(map(_is_flat, found)):
             return None
         # A key that has not come yet has to make its row odd, to get its place. No text has the byte 255.
         names = [name.encode(errors="surrogatepass") if name in keys else b"\xff" for name in columns]

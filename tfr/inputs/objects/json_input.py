@@ -2,15 +2,14 @@
 
 import json
 import math
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass, replace
-from itertools import islice
 from typing import Any, NamedTuple
 
 import msgspec
 import numpy as np
 
-from tfr import native
+from tfr.batch import Cutter
 from tfr.checksum import Sum
 from tfr.columns.base import BadValueError
 from tfr.dataset.manifest import InputFile, Skipped
@@ -26,7 +25,7 @@ from tfr.inputs.discover import partition_of
 from tfr.inputs.file_input import FileInput
 from tfr.inputs.objects.block import Object, ObjectBlock, check_keys, needs_objects, unread_in
 from tfr.inputs.objects.elements import Cursor, Elements
-from tfr.inputs.objects.flat import cut_flat, is_flat
+from tfr.inputs.objects.flat import cut_flat
 from tfr.inputs.objects.layout import is_document, rows_in
 from tfr.inputs.spans import FileTable, IndexedFile, Opened, Span, SpanReader, Spans
 from tfr.inputs.streams import TextFile, identify, read_text
@@ -38,7 +37,6 @@ _DIALECT = Dialect("\x1f", quoting=False)  # JSON has no control characters, so 
 _HEAD_BYTES = 1 << 20
 _SPACING = 1 << 16  # bytes between the waypoints of a document
 _BLOCK_BYTES = 1 << 19  # Python's objects for more than this fall out of the cache
-_FLAT_BYTES = 4 << 20  # the kernel makes none
 
 
 def parse_line(line: bytes, what: str = "line") -> Object:
@@ -114,23 +112,26 @@ class JsonReader(SpanReader[Source | Document, Any]):
     known: frozenset[str]  # the keys of the first rows
 
     def rows_from(self, span: Span[Any]) -> Iterator[Rows | Elements]:
-        blocks: Iterator[Rows | Elements]
-        if isinstance(span.source, Document):
-            chunks = read_text(span.source.file, self.access, span.start, span.end, _BLOCK_BYTES)
-            blocks = Cursor(span.source.url, chunks, _BLOCK_BYTES, span.start, span.line).elements()
-        else:
-            blocks = CsvReader(self.columns, self.access).rows_from(span)
-        for rows in filter(len, blocks):
-            is_cut = native.kernel and is_flat(decode_rows(rows[:1]).rows[0])
-            step = len(rows) * (_FLAT_BYTES if is_cut else _BLOCK_BYTES) // rows.size + 1
-            yield from (rows[start : start + step] for start in range(0, len(rows), step))
+        if not isinstance(span.source, Document):
+            return filter(len, CsvReader(self.columns, self.access).rows_from(span))
+        chunks = read_text(span.source.file, self.access, span.start, span.end, _BLOCK_BYTES)
+        return filter(len, Cursor(span.source.url, chunks, _BLOCK_BYTES, span.start, span.line).elements())
+
+    def blocks_of(self, parts: Iterable[Rows | Elements]) -> Iterator[Block]:
+        """The kernel's block for each part, or else smaller ones of dicts."""
+        names = self.columns.read_fields
+        for rows in parts:
+            flat = cut_flat(
+                rows, decode_rows, [] if self.columns.purpose == "check" else list(names.values())
+            )
+            if flat and not needs_objects(flat.keys, self.columns, self.known, partition_of(flat.url)):
+                flat.names = names
+                yield flat
+            else:
+                step = len(rows) * _BLOCK_BYTES // max(rows.size, 1) + 1
+                yield from (self.block_of(rows[start : start + step]) for start in range(0, len(rows), step))
 
     def block_of(self, rows: Rows | Elements) -> Block:
-        names = self.columns.read_fields
-        flat = cut_flat(rows, decode_rows, [] if self.columns.purpose == "check" else list(names.values()))
-        if flat and not needs_objects(flat.keys, self.columns, self.known, partition_of(flat.url)):
-            flat.names = names
-            return flat
         block = decode_rows(rows)
         return block.reading(self.columns, self.known, partition_of(block.url))
 
@@ -192,7 +193,7 @@ def _index(context: tuple[Access, ColumnSet], source: Document) -> IndexedFile[D
 
 
 def _head(reader: JsonReader, spans: Spans) -> list[Object]:
-    blocks = (decode_rows(rows) for span in spans for rows in reader.rows_from(span))
+    parts = Cutter(rows for span in spans for rows in reader.rows_from(span))
+    blocks = map(decode_rows, parts.take(sum(span.rows for span in spans)))
     partition: Object = partition_of(spans[0].source.url) if spans else {}
-    rows = islice((row for block in blocks for row in block.rows), sum(span.rows for span in spans))
-    return [partition | row for row in rows if row]
+    return [partition | row for block in blocks for row in block.rows if row]
