@@ -46,7 +46,8 @@ def compare_records(work: Workload, jobs: list[Job]) -> tuple[dict[str, str], li
     """Each converter's records against the first one's: a verdict by job, and the faults."""
     converters = [job for job in jobs if job.name != "floor"]
     digests = ask("digest.py", work.metadata, *(job.out for job in converters))
-    if work.counts.missing:  # some peers write a missing value as a name with no list
+    # Some peers write a missing value as a name with no list, and ptars wraps each feature in a message.
+    if work.counts.missing or any(job.name == "ptars" for job in jobs):
         digests = [digest | {"bytes": None} for digest in digests]
     verdicts, faults = {}, []
     for job in jobs:

@@ -5,6 +5,8 @@ from collections.abc import Mapping
 from contextlib import nullcontext
 from typing import TYPE_CHECKING, Any, Unpack, cast
 
+import pyarrow as pa
+
 from tfr.columns.types import text_column
 from tfr.errors import UsageError
 from tfr.events import log
@@ -57,6 +59,7 @@ def convert(metadata: direct.Paths | Mapping[str, Any], **options: Unpack[Option
 def _convert_data(paths: list[str], options: Options) -> Result:
     with _spool(options["to_path"], options) as spool:
         draft, rest, is_guessed = direct.infer(paths, options, spool)
+        pa.default_memory_pool().release_unused()  # a sample of Parquet leaves the pages of every column
         conversion = Conversion(*load(draft.document, rest), options.get("on_event") or log)
         conversion.follow(draft)
         saves = is_guessed and not conversion.run.dry_run
