@@ -34,7 +34,7 @@ def _against_first(
     name: str, variants: dict[str, Workload], options: Options, report: Report
 ) -> dict[str, float]:
     """Add a row for each variant, and return the others' times against the first's."""
-    runs = [jobs.convert(variant, work, options.runs) for variant, work in variants.items()]
+    runs = [jobs.convert(variant, work, options.runs, "--max-error=-1") for variant, work in variants.items()]
     results = measure(runs)
     report.keep(name, results)
     first = results[runs[0].name]

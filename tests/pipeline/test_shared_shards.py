@@ -116,7 +116,7 @@ def test_too_many_bad_rows_are_listed_in_order(monkeypatch):
     monkeypatch.setattr("tfr.pipeline.conversion.local_executor", lambda *_: Backwards())
     with pytest.raises(tfr.InputError, match="bad rows"):
         tfr.convert(metadata(num_shards=1, max_error=402), only_convert=True)
-    assert [reject["line"] - 1 for reject in rejects()] == BAD
+    assert [reject["line"] - 1 for reject in rejects()] == BAD[:403]
 
 
 def test_a_failure_names_the_first_bad_row(monkeypatch):

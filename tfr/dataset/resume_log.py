@@ -1,7 +1,7 @@
 """What a run has finished, so that the next one can go on from there."""
 
 import os
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator
 
 import msgspec
 
@@ -19,7 +19,7 @@ class ResumeLog:
     def __init__(self, work: WorkFolder) -> None:
         self._work = work
         self._header = b""
-        self._with_rejects: dict[int, set[int]] = {}  # the parts that have some, by position
+        self._with_rejects: set[int] = set()  # the positions of reports that have some
         self._ahead: dict[int, Tally] = {}  # by position: the counts that came before their shards
 
     @property
@@ -62,7 +62,7 @@ class ResumeLog:
             ):
                 reports.append(report)
                 done.update(report.numbers)
-        self._with_rejects |= {report.position: {0} for report in reports if report.tally.rejected}
+        self._with_rejects.update(report.position for report in reports if report.tally.rejected)
         if reports:
             self._work.write("log", self._header + b"".join(map(self._line, reports)))
         else:
@@ -78,10 +78,14 @@ class ResumeLog:
         with disk_errors("write to", self._work.path):
             if report.rejects:
                 os.makedirs(self._work.file("rejects"), exist_ok=True)
-                self._add_rejects(position, report.part, [report.rejects])
+                with open(
+                    self._rejects_path(position), "ab" if position in self._with_rejects else "wb"
+                ) as part:
+                    part.write(report.rejects)
+                self._with_rejects.add(position)
             if report.shards:
                 entry = TaskReport(position, report.shards, report.extras, tally)
-                entry.rejects_crc32c = self._join_rejects(position) if tally.rejected else None
+                entry.rejects_crc32c = file_crc(self._rejects_path(position)) if tally.rejected else None
                 with open(self._work.file("log"), "ab") as log:
                     log.write((b"" if log.tell() else self._header) + self._line(entry))
                 self._ahead.pop(position, None)
@@ -90,28 +94,12 @@ class ResumeLog:
 
     def rejects(self) -> Iterator[bytes]:
         """The lines of all rejects so far, in the order of the input."""
-        for position, parts in sorted(self._with_rejects.items()):
-            for part in sorted(parts):
-                with open(self._rejects_path(position, part), "rb") as lines:
-                    yield from lines
+        for position in sorted(self._with_rejects):
+            with open(self._rejects_path(position), "rb") as lines:
+                yield from lines
 
-    def _rejects_path(self, position: int, part: int = 0) -> str:
-        return self._work.file(f"rejects/{position}" + (f"-{part}" if part else ""))
-
-    def _add_rejects(self, position: int, part: int, lines: Iterable[bytes]) -> None:
-        parts = self._with_rejects.setdefault(position, set())
-        with open(self._rejects_path(position, part), "ab" if part in parts else "wb") as file:
-            file.writelines(lines)
-        parts.add(part)
-
-    def _join_rejects(self, position: int) -> str:
-        """Move the rejects of a shard's fragments into one file, and return its CRC."""
-        for part in sorted(self._with_rejects[position] - {0}):
-            with open(self._rejects_path(position, part), "rb") as lines:
-                self._add_rejects(position, 0, lines)
-            self._with_rejects[position].remove(part)
-            os.unlink(lines.name)
-        return file_crc(self._rejects_path(position))
+    def _rejects_path(self, position: int) -> str:
+        return self._work.file(f"rejects/{position}")
 
     def _line(self, report: TaskReport) -> bytes:
         return self._summed(msgspec.json.encode(report)) + b"\n"

@@ -269,11 +269,10 @@ class Conversion:
         else:
             self.tell(event)
 
-    def _record(self, report: TaskReport) -> None:
+    def _check(self, report: TaskReport) -> None:
         if self.check:
             self.check.add(report.tally)
         report.tally.sightings = []
-        self.outputs.log.record(report)
 
     def _start_workers(self, work: int) -> Executor:
         if not self.run.ray:
@@ -314,7 +313,8 @@ class Conversion:
         self.tell(stage)
 
         def on_report(report: TaskReport, rows: int, size: int) -> None:
-            self._record(report)
+            self._check(report)
+            self.outputs.log.record(report)
             self.totals.add(report)
             self.tell(Advanced(stage.stage, rows, size))
 
@@ -350,9 +350,7 @@ class Conversion:
         tasks = plan.tasks(done, self.run.chunksize, self.executor.workers, divide)
         joiner = Joiner(plan.shards, job, delivery.grown)
         for report in self.executor.run(write_shards, job, tasks):
-            self._record(report)
+            self._check(report)
             for due in joiner.in_turn(report):
+                log.record(due)
                 accept(due)
-            if whole := joiner.finish(report.position):
-                self._record(whole)
-                accept(whole)

@@ -19,21 +19,40 @@ class Joiner:
         self._early: dict[tuple[int, int], TaskReport] = {}  # by shard and part, less their rejects
 
     def in_turn(self, report: TaskReport) -> Iterator[TaskReport]:
-        """The reports whose turn has come, so that a shard's first bad row counts first."""
+        """The reports whose turn has come, as if one task wrote each shard. So bad rows count in order."""
         number = report.position
         if report.part != self._next_part(number):
-            early = self._early.setdefault((number, report.part), TaskReport(number, part=report.part))
-            early.tally.add(report.tally)
-            early.fragment = report.fragment
+            self._hold(report)
             return
         yield report
         while report.fragment:
             self._append(number, report.part, report.fragment)
             if not (later := self._early.pop((number, self._next_part(number)), None)):
-                return
-            yield (report := later)
+                break
+            yield from self._held_rejects(report := later)
+            yield report
+        if whole := self._finish(number):
+            yield whole
 
-    def finish(self, number: int) -> TaskReport | None:
+    def _hold(self, report: TaskReport) -> None:
+        number, part = report.position, report.part
+        early = self._early.setdefault((number, part), TaskReport(number, part=part))
+        if report.rejects:
+            path = f"{self._path(number, part)}.rejects"
+            with disk_errors("write", path), open(path, "ab" if early.rejected else "wb") as file:
+                file.write(report.rejects)
+        early.tally.add(report.tally)
+        early.fragment = report.fragment
+
+    def _held_rejects(self, report: TaskReport) -> Iterator[TaskReport]:
+        if report.rejected:
+            path = f"{self._path(report.position, report.part)}.rejects"
+            with disk_errors("read", path), open(path, "rb") as file:
+                os.unlink(path)
+                while lines := file.readlines(1 << 20):
+                    yield TaskReport(report.position, rejects=b"".join(lines))
+
+    def _finish(self, number: int) -> TaskReport | None:
         """If all fragments of a shard are joined, end it and report it."""
         planned, folder = self._shards[number], self._job.folder or ""
         if self._next_part(number) < planned.parts:
