@@ -8,6 +8,7 @@ from pathlib import Path
 import pytest
 
 import tfr
+from tests.support.corpus import local_run, uploaded
 from tests.support.run import manifest, metadata, read_rows, rejects, snapshot
 from tfr.execution import local
 
@@ -88,6 +89,14 @@ def test_a_shared_shard_is_one_stream_with_the_right_checksum(compression, bits)
     )
     if compression == "GZIP":
         assert subprocess.check_output(["gzip", "-dc", shard]) == plain.read_bytes()
+
+
+@pytest.mark.parametrize("delete", [False, True])
+def test_shared_shards_are_uploaded_with_their_indexes(cloud, delete):
+    wanted = local_run("input.csv", num_shards=2, index="auto")
+    tfr.convert("m.json", destination=f"{cloud.url}/out", max_pool_size=3, delete_after_upload=delete)
+    assert uploaded(cloud) == wanted
+    assert sum(path.startswith("index/") for path in wanted) == 2
 
 
 def test_one_shard_is_work_for_16_workers(monkeypatch):
