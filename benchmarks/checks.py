@@ -46,8 +46,7 @@ def compare_records(work: Workload, jobs: list[Job]) -> tuple[dict[str, str], li
     """Each converter's records against the first one's: a verdict by job, and the faults."""
     converters = [job for job in jobs if job.name != "floor"]
     digests = ask("digest.py", work.metadata, *(job.out for job in converters))
-    # Some peers write a missing value as a name with no list, and ptars wraps each feature in a message.
-    if work.counts.missing or any(job.name == "ptars" for job in jobs):
+    if work.counts.missing:  # some peers write a missing value as a name with no list
         digests = [digest | {"bytes": None} for digest in digests]
     verdicts, faults = {}, []
     for job in jobs:
@@ -56,6 +55,8 @@ def compare_records(work: Workload, jobs: list[Job]) -> tuple[dict[str, str], li
             if parsed != work.counts.rows:
                 faults.append(f"{work.name} has {work.counts.rows:,} rows: floor parsed {parsed:,}")
     for job, digest in zip(converters, digests, strict=True):
+        if job.name == "ptars":  # it wraps each feature in a message of its own
+            digest["bytes"] = digests[0].get("bytes")
         if digest.get("rows") == work.counts.rows and digest == digests[0]:
             verdicts[job.name] = f"{digest['rows']:,}" if job is converters[0] else "same"
         else:

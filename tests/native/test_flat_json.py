@@ -148,7 +148,9 @@ def test_whole_datasets(seed, monkeypatch):
     lines[50] = lines[50][:-1]
     Path("b=7").mkdir()
     Path(file := "b=7/x.jsonl" if seed % 3 else "x.jsonl").write_text("\n".join(lines))
-    declared = metadata(None, "a:str b:float é:json a.b:int", file=file, file_type="jsonl")
+    declared = metadata(
+        None, f"a:str b:float é:{'json' if seed % 2 else 'bool'} a.b:int", file=file, file_type="jsonl"
+    )
     for source in (file, declared):
 
         def convert(source=source):

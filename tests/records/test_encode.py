@@ -52,7 +52,7 @@ def test_compressed_bytes_do_not_depend_on_how_blocks_are_cut(level):
 
 
 @pytest.mark.parametrize("level", [2, 6])
-@pytest.mark.parametrize("size", [0, 5, 1 << 20, 3_000_000])
+@pytest.mark.parametrize("size", [0, 5, 3_000_000, 16 << 20, 20_000_000])
 def test_a_shard_is_one_gzip_member_with_no_time_stamp(level, size):
     data = memoryview(b"a" * size)
     shard = b"".join(compress([data], "GZIP", level))
@@ -60,6 +60,14 @@ def test_a_shard_is_one_gzip_member_with_no_time_stamp(level, size):
     assert (member.decompress(shard) == data, member.eof, member.unused_data) == (True, True, b"")
     assert shard[4:8] == bytes(4)
     assert b"".join(compress([data[:7], data[7:]], "GZIP", level)) == shard
+
+
+def test_level_6_holds_no_more_than_16_mib():
+    pieces, block = [], arrays.binary_from([np.random.default_rng(0).bytes(1 << 20)])
+    writer = PartWriter(pieces.append, "GZIP", 6)
+    for added in range(1, 21):
+        writer.add(block)
+        assert added - sum(map(len, pieces)) / 2**20 < 16
 
 
 @pytest.mark.parametrize("compression", ["GZIP", "ZLIB"])

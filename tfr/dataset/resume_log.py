@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator
 import msgspec
 
 from tfr.batch import Tally
-from tfr.checksum import crc32c, file_crc
+from tfr.checksum import crc32c, crc_text, file_crc
 from tfr.dataset.manifest import File
 from tfr.dataset.names import INDEX_FOLDER
 from tfr.dataset.task_report import TaskReport
@@ -20,7 +20,8 @@ class ResumeLog:
         self._work = work
         self._header = b""
         self._with_rejects: set[int] = set()  # the positions of reports that have some
-        self._ahead: dict[int, Tally] = {}  # by position: the counts that came before their shards
+        # By position: the counts that came ahead of their shards, and the CRC of their rejects.
+        self._ahead: dict[int, tuple[Tally, int]] = {}
 
     @property
     def has_begun(self) -> bool:
@@ -73,24 +74,24 @@ class ResumeLog:
 
     def record(self, report: TaskReport) -> None:
         """Keep a report's rejects, and note its shards as finished."""
-        position, tally = report.position, self._ahead.get(report.position, Tally())
-        tally.add(report.tally)
-        with disk_errors("write to", self._work.path):
-            if report.rejects:
+        position = report.position
+        tally, crc = self._ahead.pop(position, (Tally(), 0))
+        if report.rejects:
+            with disk_errors("write to", self._work.path):
                 os.makedirs(self._work.file("rejects"), exist_ok=True)
-                with open(
-                    self._rejects_path(position), "ab" if position in self._with_rejects else "wb"
-                ) as part:
+                mode = "ab" if position in self._with_rejects else "wb"
+                with open(self._rejects_path(position), mode) as part:
                     part.write(report.rejects)
-                self._with_rejects.add(position)
-            if report.shards:
-                entry = TaskReport(position, report.shards, report.extras, tally)
-                entry.rejects_crc32c = file_crc(self._rejects_path(position)) if tally.rejected else None
-                with open(self._work.file("log"), "ab") as log:
-                    log.write((b"" if log.tell() else self._header) + self._line(entry))
-                self._ahead.pop(position, None)
-            elif tally.rejected or report.fragment:
-                self._ahead[position] = tally
+            self._with_rejects.add(position)
+            crc = crc32c(report.rejects, crc)
+        tally.add(report.tally)
+        if report.shards:
+            entry = TaskReport(position, report.shards, report.extras, tally)
+            entry.rejects_crc32c = crc_text(crc) if tally.rejected else None
+            with disk_errors("write to", self._work.path), open(self._work.file("log"), "ab") as log:
+                log.write((b"" if log.tell() else self._header) + self._line(entry))
+        elif position in self._with_rejects or report.fragment or report.part:  # more of the shard will come
+            self._ahead[position] = tally, crc
 
     def rejects(self) -> Iterator[bytes]:
         """The lines of all rejects so far, in the order of the input."""

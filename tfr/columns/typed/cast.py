@@ -69,6 +69,11 @@ def are_utf8(cells: pa.Array) -> Mask | None:
     return None
 
 
+def is_text(data: bytes, start: int, end: int) -> bool:
+    """Whether a range of some bytes is UTF-8. This copies nothing, unless it is not."""
+    return are_utf8(arrays.binary(np.array([start, end]), data)) is None
+
+
 def merged(count: int, parts: list[tuple[Numbers, Parsed]], column: Parser) -> Parsed:
     """Put together what was parsed at some places. The others are missing."""
     if len(parts) == 1 and len(parts[0][0]) == count:

@@ -13,7 +13,7 @@ import pyarrow as pa
 from tfr import arrays, native
 from tfr.arrays import CellsInText, Numbers
 from tfr.columns.base import renumbered
-from tfr.columns.typed.cast import are_utf8
+from tfr.columns.typed.cast import is_text
 from tfr.errors import InputError
 from tfr.inputs.columns import ColumnSet
 from tfr.inputs.csv.hints import key_for
@@ -100,7 +100,7 @@ def split_cells(rows: Rows) -> Cells:
 def checked_cells(rows: Rows, columns: ColumnSet) -> Cells:
     """Cut rows into cells, and reject or refuse the rows that are not valid text."""
     cells, source = split_cells(rows), rows.source
-    if _is_text(rows):
+    if is_text(rows.data, rows.starts[0], rows.ends[-1]):
         return cells
     raw = columns.raw_fields if source.file.encoding == "utf-8" else ()
     raw_places = {source.places[field] if source.places else field for field in raw}
@@ -116,10 +116,6 @@ def checked_cells(rows: Rows, columns: ColumnSet) -> Cells:
             )
         cells.reject(row, f"the row is not valid {source.file.encoding}")
     return cells
-
-
-def _is_text(rows: Rows) -> bool:
-    return are_utf8(arrays.binary(np.array([rows.starts[0], rows.ends[-1]]), rows.data)) is None
 
 
 def too_wide(url: str, line: int) -> InputError:

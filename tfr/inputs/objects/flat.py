@@ -12,7 +12,7 @@ from tfr import arrays, native
 from tfr.arrays import CellsInText, Numbers
 from tfr.columns.base import Parsed, Style, as_text, renumbered
 from tfr.columns.column import Column
-from tfr.columns.typed.cast import are_utf8, cast_values
+from tfr.columns.typed.cast import cast_values, is_text
 from tfr.columns.typed.layouts import mixed
 from tfr.inputs.csv.rows import Rows
 from tfr.inputs.objects.block import Object, ObjectBlock
@@ -28,11 +28,10 @@ Decode = Callable[[Rows | Elements], ObjectBlock]
 
 @dataclass
 class FlatBlock:
-    """A `TypedBlock` that gives the same as the `ObjectBlock` of its rows."""
+    """A `TypedBlock` that gives what an `ObjectBlock` would, unless a column `casts_objects`."""
 
     url: str
     rows: Rows | Elements
-    decode: Decode
     keys: dict[str, int]  # the column of each, in the order in which they first come
     kinds: Numbers  # [row, column]
     cells: Numbers  # [row, column, 2]: a number's bits, or where a text starts and ends in `data`
@@ -62,9 +61,7 @@ class FlatBlock:
         return self.columns(np.array([self.keys[self.names[field]] for field in fields.tolist()]))
 
     def parsed(self, fields: Numbers, column: Column, style: Style, decode: bool) -> Parsed:
-        if not column.casts_objects:
-            return cast_values(self.fields(fields), column, style)
-        return replace(self.decode(self.rows), names=self.names).parsed(fields, column, style, decode)
+        return cast_values(self.fields(fields), column, style)
 
     def columns(self, columns: Numbers) -> pa.Array:
         """The values of some columns, row by row."""
@@ -105,9 +102,7 @@ def cut_flat(rows: Rows | Elements, decode: Decode, wanted: list[str]) -> FlatBl
     """Cut some rows, with a column for each `wanted` key too. None if any but a bad one needs Python."""
     low, high = int(rows.starts[0]), int(rows.ends[-1])
     text, bounds = memoryview(rows.data)[low:high], (rows.starts - low, rows.ends - low)
-    if not native.kernel or len(text) > _LONG_ROW * len(rows):
-        return None
-    if are_utf8(arrays.binary(np.array([0, len(text)]), text)) is not None:
+    if not native.kernel or len(text) > _LONG_ROW * len(rows) or not is_text(rows.data, low, high):
         return None
     keys: Object = {}
     odd = decode(rows[:1])
@@ -126,5 +121,5 @@ def cut_flat(rows: Rows | Elements, decode: Decode, wanted: list[str]) -> FlatBl
         problems = renumbered(odd.problems, places) if len(places) else {}
         if len(kinds) == len(rows) and len(problems) == len(places):
             cells, data = arrays.integers(cut[1]).reshape(*kinds.shape, 2), memoryview(cut[2]) or text
-            return FlatBlock(odd.url, rows, decode, columns, kinds, cells, data, problems)
+            return FlatBlock(odd.url, rows, columns, kinds, cells, data, problems)
     return None

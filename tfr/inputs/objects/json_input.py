@@ -119,12 +119,13 @@ class JsonReader(SpanReader[Source | Document, Any]):
 
     def blocks_of(self, parts: Iterable[Rows | Elements]) -> Iterator[Block]:
         """The kernel's block for each part, or else smaller ones of dicts."""
-        names = self.columns.read_fields
+        columns, names = self.columns, self.columns.read_fields
+        wanted = [] if columns.purpose == "check" else list(names.values())
+        groups = [*columns.groups, *columns.split_groups, *columns.limited_groups]
+        may_cut = not any(group.kind.casts_objects for group in groups)
         for rows in parts:
-            flat = cut_flat(
-                rows, decode_rows, [] if self.columns.purpose == "check" else list(names.values())
-            )
-            if flat and not needs_objects(flat.keys, self.columns, self.known, partition_of(flat.url)):
+            flat = cut_flat(rows, decode_rows, wanted) if may_cut else None
+            if flat and not needs_objects(flat.keys, columns, self.known, partition_of(flat.url)):
                 flat.names = names
                 yield flat
             else:
