@@ -7,7 +7,9 @@ import msgspec
 # How rows are split and tokenised where the metadata doesn't say. A dataset keeps its rules as it grows.
 FIRST_RULES, RULES = 1, 2
 
-Compression = Literal["GZIP", "ZLIB", "NONE"]
+Format = Literal["tfrecord", "arrayrecord"]  # the name of a `Container`
+Compression = Literal["GZIP", "ZLIB", "ZSTD", "NONE"]
+FoundCompression = Compression | Literal["BROTLI", "SNAPPY"]  # other tools write these too
 NumberDtype = Literal[
     "bool", "int8", "int16", "int32", "int64", "uint8", "uint16", "uint32", "uint64",
     "float16", "float32", "float64", "complex64", "complex128",

@@ -27,7 +27,7 @@ from tfr.inputs.streams import TextFile
 from tfr.records.block import RecordBlock
 from tfr.records.columnar import decode_columns
 from tfr.records.encode import encode, encode_framed
-from tfr.records.read import RecordReader
+from tfr.records.tfrecord.read import RecordReader
 from tfr.storage import Entry
 
 

@@ -15,6 +15,7 @@ LAYERS = [
     [""],  # the top-level modules
     ["storage", "records"],
     ["columns"],
+    ["trainers"],
     ["metadata", "execution"],
     ["dataset"],
     ["inputs", "readers"],

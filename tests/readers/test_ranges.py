@@ -8,7 +8,8 @@ import pytest
 from tests.support.shards import write
 from tfr.dataset.find import find_dataset
 from tfr.readers.ranges import ShardRange, read_range
-from tfr.records.read import BadShard, RecordReader
+from tfr.records.container import BadShard
+from tfr.records.tfrecord.read import RecordReader
 
 
 def outcome(records):

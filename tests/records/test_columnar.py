@@ -11,7 +11,7 @@ from tests.support.protos import field, framed, varint
 from tfr.readers.columns import as_stored, by_row
 from tfr.records.block import RecordBlock
 from tfr.records.columnar import decode_columns
-from tfr.records.read import RecordReader
+from tfr.records.tfrecord.read import RecordReader
 
 NAMES = {
     "": "int64",

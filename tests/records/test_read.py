@@ -5,13 +5,15 @@ import random
 import struct
 import tracemalloc
 import zlib
+from collections import deque
 from pathlib import Path
 
 import pytest
 import tensorflow as tf
 
 from tfr.checksum import file_crc
-from tfr.records.read import BadShard, Checked, NotRecords, RecordReader, check_stream
+from tfr.records.container import BadShard, Checked, NotRecords
+from tfr.records.tfrecord.read import RecordReader
 
 COMPRESSIONS = ["NONE", "GZIP", "ZLIB"]
 RECORDS = [random.Random(n).randbytes(n) for n in (5, 0, 40, 17)]
@@ -26,6 +28,12 @@ def written(records, compression="NONE"):
 
 def read(content):
     return list(RecordReader(io.BytesIO(content), "shard"))
+
+
+def check_stream(stream):
+    reader = RecordReader(stream, "shard")
+    deque(reader.frames(), 0)
+    return reader.checked()
 
 
 def fault(content):

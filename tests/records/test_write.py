@@ -9,13 +9,14 @@ import weakref
 
 import pytest
 
-from tfr.records.write import PartWriter
+from tfr.records.container import Layout
+from tfr.records.tfrecord.write import PartWriter
 
 ADDRESSES = 30_000
 # Each compressor is mapped on its own, and a filler then takes its place, so the next one moves.
 COMPRESS_EVERYWHERE = f"""
 import json, sys, numpy
-from tfr.records import compress
+from tfr.records.tfrecord import compress
 
 data = memoryview(b"".join(b"abcdefgh"[n % 3 :] + str(n).encode() for n in range(200)))
 compress._PIECE = len(data)  # so that the stream starts before the flush that ends it
@@ -43,7 +44,7 @@ def test_the_bytes_do_not_depend_on_where_the_compressor_is_in_memory():
 
 
 def test_a_writer_and_its_buffers_are_freed_without_the_garbage_collector():
-    writer = PartWriter(len, "GZIP", 6, spacing=100)
+    writer = PartWriter(len, Layout("GZIP", 6, "fine"))
     writer.end_part()
     watched = weakref.ref(writer)
     del writer

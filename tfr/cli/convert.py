@@ -45,7 +45,19 @@ class ConvertCommand(click.Command):
     help="Fail past N bad rows, or a share such as 0.1%; -1 for no limit. "
     "[default: 0 with DATA, else 100 rows or 10%, whichever is more]",
 )
-@click.option("-c", "--compression-type", metavar="GZIP|ZLIB|NONE", help="[default: GZIP]")
+@click.option(
+    "--for",
+    "for_",
+    metavar="TRAINER",
+    help="grain, maxtext, tfds or dali: write what it reads, and print how to point it here.",
+)
+@click.option("--format", metavar="tfrecord|arrayrecord", help="The kind of shard. [default: tfrecord]")
+@click.option(
+    "-c",
+    "--compression-type",
+    metavar="NAME",
+    help="GZIP (the default), ZLIB or NONE; for ArrayRecord, ZSTD (the default) or NONE.",
+)
 @click.option(
     "--compression-level", type=int, metavar="1-9", help="Higher is smaller and slower. [default: 2]"
 )
@@ -57,7 +69,7 @@ class ConvertCommand(click.Command):
 @flag(
     "--index/--no-index", help="Index the shards finely, for tfr.source. With -c NONE, also for NVIDIA DALI."
 )
-@flag("--tfds", help="Also write metadata for TensorFlow Datasets. Needs -c NONE.")
+@flag("--tfds", help="Also write metadata for TensorFlow Datasets. Implies -c NONE.")
 @_optional_value("--only-convert", help="Upload nothing.")
 @_optional_value("--only-upload", help="Upload the shards that are in to_path.")
 @click.option(
@@ -102,7 +114,7 @@ class ConvertCommand(click.Command):
 @click.option("-q", "--quiet", is_flag=True, help="Print only warnings, rejects and errors.")
 @click.option("-v", "--verbose", is_flag=True, help="Name each shard, and show tracebacks.")
 def command(metadata: tuple[str, ...], as_json: bool, quiet: bool, verbose: bool, **options: Any) -> None:
-    """Convert tables to TFRecord shards, and upload them.
+    """Convert tables to TFRecord or ArrayRecord shards, and upload them.
 
     DATA is files, folders, globs, gs:// URLs or - for standard input. It needs -o; its types are inferred,
     and it is uploaded only to a --destination. METADATA is a JSON file that says what to convert, and how.
@@ -112,6 +124,7 @@ def command(metadata: tuple[str, ...], as_json: bool, quiet: bool, verbose: bool
     \b
     Examples:
       tfr reviews.parquet -o out --shuffle --split train=0.9,test=0.1
+      tfr pages.jsonl -o out --for maxtext
       tfr metadata.json --only-convert
       tfr metadata.json --shuffle --shard-size 100MB --destination gs://my-bucket/reviews
       tfr metadata.json --from-path 2025-01-07.csv --append --destination gs://my-bucket/reviews
@@ -134,6 +147,8 @@ def command(metadata: tuple[str, ...], as_json: bool, quiet: bool, verbose: bool
         show_json(vars(result))
     elif not quiet:
         show(_summary(result))
+        if result.trainer:
+            show("\n".join(["\nTo read it:", *result.trainer]))
 
 
 def _show_failure(error: BaseException) -> None:

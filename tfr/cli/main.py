@@ -80,8 +80,8 @@ def _refuse_mistyped(word: str) -> None:
 @click.group(cls=Commands, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100})
 @click.version_option(__version__ + (" (native)" if native.kernel else ""), prog_name="tfr")
 def main() -> None:
-    """Convert CSV, TSV, JSON Lines, Parquet, Arrow and TFRecord files to TFRecord shards, and upload them
-    to Google Cloud Storage.
+    """Convert CSV, TSV, JSON Lines, Parquet, Arrow and TFRecord files to TFRecord or ArrayRecord shards, and
+    upload them to Google Cloud Storage.
 
     `tfr DATA... -o FOLDER` and `tfr METADATA` are short for `tfr convert` with the same arguments.
 

@@ -29,7 +29,8 @@ _METADATA_OPTIONS = (
         "-m",
         "--mode",
         metavar="TYPE",
-        help="csv, tsv, json, jsonl, parquet, arrow, numpy or tfrecord. [default: from the files]",
+        help="csv, tsv, json, jsonl, parquet, arrow, numpy, tfrecord or arrayrecord. "
+        "[default: from the files]",
     ),
     click.option(
         "--column", multiple=True, metavar="NAME=TYPE,...", help="A column's type and keys. Repeatable."

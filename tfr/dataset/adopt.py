@@ -11,11 +11,14 @@ from tfr.dataset.find import find_series
 from tfr.dataset.manifest import Manifest, Shard
 from tfr.dataset.names import is_shard_name
 from tfr.dataset.ownership import other_owners
+from tfr.dataset.shards import stored
 from tfr.errors import InputError
 from tfr.events import Listener, Note
 from tfr.execution.executor import apply_all
 from tfr.execution.local import local_executor
-from tfr.records.read import Checked, NotRecords, check_stream
+from tfr.features import Format
+from tfr.records.container import Checked, NotRecords
+from tfr.records.containers import CONTAINERS, check_whole, format_of
 from tfr.storage import Access, Entry, LocalStore
 from tfr.storage.store import natural_key
 
@@ -33,7 +36,9 @@ def adopt(folder: str, name: str, tell: Listener) -> Manifest:
         path: check for path, check in found.items() if re.match(rf"{re.escape(name)}[-._]", path)
     } or found
     if not own:
-        raise InputError(f"{folder} holds no TFRecord shards. Check to_path, or run without --only-upload.")
+        raise InputError(
+            f"{folder} holds no TFRecord or ArrayRecord shards. Check to_path, or run without --only-upload."
+        )
     dataset = find_series([files[path] for path in own], Access())  # refuses what a run left unfinished
     dataset.check_presence()
     if others := [path for path in found if path not in own]:
@@ -43,17 +48,18 @@ def adopt(folder: str, name: str, tell: Listener) -> Manifest:
                 "warning",
             )
         )
-    if len(compressions := {check.compression for check in own.values()}) > 1:
-        raise InputError(
-            f"The shards in {folder} mix {' and '.join(sorted(compressions))}. Keep one kind there."
-        )
+    formats = {format for format, _ in own.values()}
+    compressions = {sums.compression for _, sums in own.values()}
+    for kinds in (kinds for kinds in (formats, compressions) if len(kinds) > 1):
+        raise InputError(f"The shards in {folder} mix {' and '.join(sorted(kinds))}. Keep one kind there.")
     splits = {os.path.basename(part.url): part.split for part in dataset.parts}
     shards = tuple(
-        Shard(path, sums.bytes, sums.crc32c, splits[path], sums.rows) for path, sums in own.items()
+        Shard(path, sums.bytes, sums.crc32c, splits[path], sums.rows) for path, (_, sums) in own.items()
     )
     return Manifest(
         name=name,
         fingerprint=xxhash.xxh3_128_hexdigest(msgspec.json.encode(shards)),
+        format=formats.pop(),
         compression=compressions.pop(),
         rows=sum(shard.rows for shard in shards),
         rejected=0,
@@ -62,14 +68,14 @@ def adopt(folder: str, name: str, tell: Listener) -> Manifest:
     )
 
 
-def _check(_: None, entry: Entry) -> Checked | None:
+def _check(_: None, entry: Entry) -> tuple[Format, Checked] | None:
     """Read a shard in full. Return None for a file that is no shard and isn't named like one."""
     named = is_shard_name(entry.url)
     if not named and not entry.size:
         return None
     try:
-        with LocalStore().open(entry) as stream:
-            return check_stream(stream, entry.url)
+        format = format_of(file := stored(Access(), entry))
+        return format, check_whole(CONTAINERS[format], file)
     except NotRecords:
         if named:
             raise

@@ -19,10 +19,10 @@ from tfr.dataset.journal import is_journal_of, read_journal, unfinished_in
 from tfr.dataset.location import read_manifest
 from tfr.dataset.manifest import Manifest
 from tfr.dataset.names import INDEX_FOLDER, SUFFIX, append_of, index_path, is_output, is_shard_of, shard_stem
-from tfr.dataset.shards import Dataset, Part
+from tfr.dataset.shards import Dataset, Part, stored
 from tfr.errors import InputError, StorageError, UsageError
 from tfr.execution.threads import in_threads
-from tfr.records.read import BadShard, RecordReader
+from tfr.records.containers import starts_with_record
 from tfr.storage import Access, Entry, join, store_for
 from tfr.storage.store import ChangedError, absolute, changed, natural_key, url_of
 
@@ -182,7 +182,8 @@ class _Finder:
             # Dataset `a-b` has the same names as split `b` of dataset `a`.
             theirs = {part.final_url for other in self._beside(folder).values() for part in other}
             unlisted = tuple(url for url in unlisted if url not in theirs and foreign.is_shard(url))
-        own = {foreign.series(part.final_url) for part in parts} | {join(folder, shard_stem(manifest.name))}
+        own = {foreign.series(part.final_url) for part in parts}
+        own.add(join(folder, shard_stem(manifest.name, manifest.container)))
         plain = set(unlisted) - self._pending(unlisted, folder, manifest.name) if unlisted else ()
         strays = tuple(url for url in unlisted if url in plain and foreign.series(url) in own - {None})
         extras = tuple((join(folder, file.path), file) for file in manifest.extras)
@@ -256,7 +257,7 @@ class _Finder:
         for shard in manifest.shards:
             url = join(folder, shard.path)
             entry, index = self.listing(dirname(url)).get(basename(url)), extras.get(index_path(shard.name))
-            parts.append(Part(url, shard.split, entry, shard, manifest.compression, index))
+            parts.append(Part(url, shard.split, entry, shard, manifest.format, manifest.compression, index))
         return tuple(parts)
 
     def _shards(self, entries: list[Entry]) -> list[Entry]:
@@ -274,7 +275,9 @@ class _Finder:
             return shards
         if entries:
             shown = ", ".join(sorted(basename(entry.url) for entry in entries)[:3])
-            raise InputError(f"{self.path} holds no TFRecord files, only others such as {shown}.")
+            raise InputError(
+                f"{self.path} holds no TFRecord or ArrayRecord files, only others such as {shown}."
+            )
         raise InputError(
             f"Nothing is at {self.path}. Give a dataset's folder, a manifest, a shard or a glob."
         )
@@ -293,11 +296,7 @@ class _Finder:
         return shards
 
     def _has_records(self, entry: Entry) -> bool:
-        with self.store.open(entry) as stream:
-            try:
-                return next(iter(RecordReader(stream, entry.url)), None) is not None
-            except BadShard as error:
-                return error.fault == "truncated" and entry.size > 12
+        return starts_with_record(stored(self.access, entry), may_be_cut=True)
 
     def _refuse_several(self, datasets: list[str]) -> None:
         if len(datasets) > 1:

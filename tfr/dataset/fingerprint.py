@@ -7,6 +7,7 @@ from msgspec.structs import replace
 from tfr.features import FIRST_RULES
 from tfr.metadata.model import ALL_COLUMNS, DEFAULT_BATCH_SIZE, Metadata, Upload, listed
 from tfr.metadata.units import size_in_bytes
+from tfr.records.containers import DEFAULT_FORMAT
 
 
 def fingerprint(metadata: Metadata, content: object) -> str:
@@ -27,7 +28,10 @@ def shaping(metadata: Metadata) -> Metadata:
         to_path="",
         file_type=None,  # `content` says how each file is read
         max_error=None,
-        index=convert.index is True,
+        for_=convert.for_ if convert.trainer and convert.trainer.needs_a_feature else None,
+        format=None if convert.format == DEFAULT_FORMAT else convert.format,
+        compression_type=None if convert.layout.compression == "GZIP" else convert.layout.compression,
+        index=convert.layout.index == "fine" or None,
         batch_size=convert.batch_size or DEFAULT_BATCH_SIZE if by_rows else None,
         shard_size=convert.shard_size and size_in_bytes(convert.shard_size),
         seed=convert.seed if convert.shuffle else 0,

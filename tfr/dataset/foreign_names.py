@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterable, Iterator
 
 _NUMBERED = re.compile(r"(.*?)([0-9]+)-of-([0-9]+)(.*)", re.DOTALL)
-_SHARD = re.compile(r"tfrec|\.records?\b|\.tfr\b|[0-9]-of-[0-9]|^part-", re.IGNORECASE)
+_SHARD = re.compile(r"tfrec|array_?record|\.records?\b|\.tfr\b|[0-9]-of-[0-9]|^part-", re.IGNORECASE)
 _SIDECAR = re.compile(
     r"^[._]|\.(crc|csv|gstmp|html|idx|index|json|jsonl|lock|log|md|md5|partial|pbtxt|py|sha256|tfindex|tmp"
     r"|tsv|txt|yaml|yml)$",

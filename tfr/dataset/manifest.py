@@ -9,7 +9,9 @@ from msgspec.structs import replace
 
 from tfr.dataset.names import append_of
 from tfr.errors import InputError
-from tfr.features import FIRST_RULES, Compression, Feature, TokenCounts, TokenizerFacts
+from tfr.features import FIRST_RULES, Feature, Format, FoundCompression, TokenCounts, TokenizerFacts
+from tfr.records.container import Container
+from tfr.records.containers import CONTAINERS, DEFAULT_FORMAT
 from tfr.storage.store import stays_inside
 
 FORMAT_VERSION = 3
@@ -112,7 +114,8 @@ class Manifest(msgspec.Struct, frozen=True, kw_only=True):
     name: str
     fingerprint: str
     rules: int = FIRST_RULES
-    compression: Compression
+    format: Format = DEFAULT_FORMAT
+    compression: FoundCompression
     rows: int
     source_rows: int | None = None  # set if rows are packed, and `rows` counts records
     rejected: int
@@ -129,6 +132,10 @@ class Manifest(msgspec.Struct, frozen=True, kw_only=True):
     shards: tuple[Shard, ...]
     extras: tuple[File, ...] = ()  # indexes, vocabularies, tokenizers, lists of bad rows and TFDS metadata
     growth: Growth | None = None  # None for another tool's shards, and before version 3 without --append
+
+    @property
+    def container(self) -> Container:
+        return CONTAINERS[self.format]
 
     @property
     def appends(self) -> int:

@@ -4,6 +4,8 @@ import posixpath
 import re
 
 from tfr.features import Compression
+from tfr.records.container import Container
+from tfr.records.containers import CONTAINERS
 
 SUFFIX = ".manifest.json"
 INDEX_FOLDER = "index"
@@ -12,13 +14,15 @@ METADATA_SUFFIX = ".metadata.json"  # of what the direct form inferred
 TFDS_FILES = ("dataset_info.json", "features.json")  # the only outputs without the dataset's name
 
 _DIGITS = 5  # the fewest in the numbers of a shard's name
-_SUFFIXES: dict[Compression, str] = {"GZIP": ".gz", "ZLIB": ".zlib", "NONE": ""}
+_EXTENSION = "(?:{})".format("|".join(own.extension for own in CONTAINERS.values()))
 _TAG = r"add(\d{5,})-[0-9a-f]{8}"
-_SHARD = re.compile(rf"\.tfrec\w*((-{_TAG})?-\d+-of-\d+)?(\.(gz|gzip|zlib|z))?$")
-_APPENDED = re.compile(rf"\.(?:tfrecord|bad-rows)-{_TAG}(?:-\d+-of-\d+(?:\.gz|\.zlib)?(?:\.idx)?|\.jsonl)$")
+_SHARD = re.compile(rf"\.(tfrec\w*|array_?records?)((-{_TAG})?-\d+-of-\d+)?(\.(gz|gzip|zlib|z))?$")
+_APPENDED = re.compile(
+    rf"\.(?:{_EXTENSION}|bad-rows)-{_TAG}(?:-\d+-of-\d+(?:\.gz|\.zlib)?(?:\.idx)?|\.jsonl)$"
+)
 _SHARED = rf"\.vocabulary-({_TAG}-)?\d+\.json$|\.tokenizer-[0-9a-f]{{16}}\.json$"
 _BAD_ROWS = rf"\.bad-rows(-{_TAG})?\.jsonl$"
-_OUTPUT = re.compile(rf"\.tfrecord-({_TAG}-)?\d+-of-\d+|{_BAD_ROWS}|{_SHARED}")
+_OUTPUT = re.compile(rf"\.{_EXTENSION}-({_TAG}-)?\d+-of-\d+|{_BAD_ROWS}|{_SHARED}")
 
 
 def append_tag(number: int, digest: str) -> str:
@@ -36,9 +40,9 @@ def is_shared(path: str) -> bool:
     return bool(re.search(_SHARED, path))
 
 
-def shard_stem(name: str, split: str | None = None) -> str:
+def shard_stem(name: str, container: Container, split: str | None = None) -> str:
     """What the names of a split's shards start with, before their numbers."""
-    return f"{name}.tfrecord-" if split is None else f"{name}-{split}.tfrecord-"
+    return f"{name if split is None else f'{name}-{split}'}.{container.extension}-"
 
 
 def shard_path(
@@ -46,14 +50,15 @@ def shard_path(
     split: str | None,
     number: int,
     count: int,
+    container: Container,
     compression: Compression,
     tfds: bool = False,
     tag: str = "",
 ) -> str:
     """A shard's name. With `tfds`, the number has as many digits as the count, since TFDS looks for that."""
     digits = max(_DIGITS, len(str(count))) if tfds else _DIGITS
-    stem = shard_stem(name, split) + (tag and f"{tag}-")
-    return f"{stem}{number:0{digits}}-of-{count:0{_DIGITS}}{_SUFFIXES[compression]}"
+    stem = shard_stem(name, container, split) + (tag and f"{tag}-")
+    return f"{stem}{number:0{digits}}-of-{count:0{_DIGITS}}{container.suffixes[compression]}"
 
 
 def index_path(shard: str) -> str:
@@ -78,13 +83,15 @@ def is_bad_rows(path: str) -> bool:
 
 
 def is_shard_name(url: str) -> bool:
-    """Whether a name says that its file holds TFRecords, as tfr's names and most other tools' do."""
+    """Whether a name says that its file holds records, as tfr's names and most other tools' do."""
     return bool(_SHARD.search(url))
 
 
 def is_shard_of(name: str, path: str) -> bool:
     """Whether a dataset of this name could have a shard at this path."""
-    return bool(re.fullmatch(rf"{re.escape(name)}(-.+)?\.tfrecord-({_TAG}-)?\d+-of-\d+(\.gz|\.zlib)?", path))
+    return bool(
+        re.fullmatch(rf"{re.escape(name)}(-.+)?\.{_EXTENSION}-({_TAG}-)?\d+-of-\d+(\.gz|\.zlib)?", path)
+    )
 
 
 def is_output(url: str) -> bool:

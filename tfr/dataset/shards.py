@@ -1,19 +1,23 @@
 """A set of shards, and reading them so that no fault goes unnoticed."""
 
 import os
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import partial
+from typing import BinaryIO, TypeVar
 
 from tfr.checksum import crc32c, crc_text
 from tfr.dataset.manifest import File, Manifest, Shard
 from tfr.dataset.names import SUFFIX
 from tfr.errors import InputError, UsageError
 from tfr.execution.threads import in_threads
-from tfr.features import Compression
-from tfr.records.read import BadShard, Checked, Entrance, RecordReader
+from tfr.features import Format, FoundCompression
+from tfr.records.container import BadShard, Checked, Container, ShardFile
+from tfr.records.containers import CONTAINERS, format_of
 from tfr.storage import Access, Entry, is_remote, store_for
 from tfr.words import nearest, some
+
+T = TypeVar("T")
 
 
 class MissingExtra(InputError):
@@ -28,7 +32,8 @@ class Part:
     split: str | None
     entry: Entry | None  # None if it is missing
     listed: Shard | None  # what a manifest says of it
-    compression: Compression | None = None  # these two are from that manifest too
+    format: Format | None = None  # these three are from that manifest too
+    compression: FoundCompression | None = None
     index: tuple[str, File] | None = None  # with its URL
 
     @property
@@ -128,49 +133,35 @@ def not_found(what: str, name: str, known: Iterable[str], path: str) -> UsageErr
     return UsageError(f"{path} has no {what} {name!r}. {nearest(str(name), list(known))}")
 
 
-@contextmanager
-def opened(
-    access: Access,
-    part: Part,
-    read_size: int | None = None,
-    entrance: Entrance | None = None,
-    end: int | None = None,
-    kind: type[RecordReader] = RecordReader,
-) -> Iterator[RecordReader]:
-    """A reader of the shard, or of its bytes from `entrance` to `end`. Call `confirm` after a whole one."""
+def stored(access: Access, entry: Entry) -> ShardFile:
+    """A file as a container takes it."""
+    return ShardFile(entry.url, entry.size, partial(_open, access, entry))
+
+
+def shard_of(access: Access, part: Part) -> tuple[Container, ShardFile]:
+    """A shard, with the container that its manifest or else its first bytes name."""
     if part.entry is None:
         raise missing(part)
-    with store_for(part.url, access).open(part.entry, entrance.offset if entrance else 0, end) as stream:
-        yield kind(stream, part.url, read_size, entrance)
+    file = stored(access, part.entry)._replace(name=part.url)
+    if (own := part.listed) and part.compression:
+        read_index = partial(read_extra, access, *part.index) if part.index else None
+        listed = Checked(part.compression, own.rows, own.bytes, own.crc32c)
+        file = file._replace(listed=listed, read_index=read_index)
+    return CONTAINERS[part.format or format_of(file)], file
 
 
-def compressions(access: Access, parts: Sequence[Part]) -> list[Compression]:
-    """The compression of each shard, from its manifest or else from its first bytes."""
+def ask_each(access: Access, parts: Sequence[Part], ask: Callable[[Container, ShardFile], T]) -> list[T]:
+    """Ask something that a manifest tells at once. The shards that none lists are opened in threads."""
 
-    def detect(part: Part) -> Compression:
-        with opened(access, part) as reader:
-            return reader.compression
+    def answer(part: Part) -> T:
+        return ask(*shard_of(access, part))
 
-    detected = iter(in_threads(detect, [part for part in parts if not part.compression]))
-    return [part.compression or next(detected) for part in parts]
+    found = iter(in_threads(answer, [part for part in parts if not part.listed]))
+    return [answer(part) if part.listed else next(found) for part in parts]
 
 
-def confirm(part: Part, found: Checked) -> None:
-    """Raise if a shard that was read in full differs from its manifest, as after a cut between records."""
-    listed = part.listed
-    if listed is None:
-        if not found.bytes and part.url.endswith((".gz", ".gzip", ".zlib")):
-            message = "is truncated at record 1: it is empty, and compressed data never is. Write it again."
-            raise BadShard(part.url, "truncated", 1, message)
-    elif found.rows < listed.rows and found.bytes < listed.bytes:
-        message = f"is truncated at record {found.rows + 1:,}: the manifest lists {listed.rows:,} records."
-        raise BadShard(part.url, "truncated", found.rows + 1, f"{message} Copy or write it again.")
-    elif (found.rows, found.bytes, found.crc32c) != (listed.rows, listed.bytes, listed.crc32c):
-        message = (
-            f"is damaged or was replaced: it has {_describe(found)}, and the manifest lists "
-            f"{_describe(listed)}. Copy or write it again."
-        )
-        raise BadShard(part.url, "damaged", None, message)
+def _open(access: Access, entry: Entry, start: int, end: int | None) -> BinaryIO:
+    return store_for(entry.url, access).open(entry, start, end)
 
 
 def read_extra(access: Access, url: str, listed: File) -> bytes:
@@ -181,10 +172,6 @@ def read_extra(access: Access, url: str, listed: File) -> bytes:
     if (len(content), crc_text(crc32c(content))) != (listed.bytes, listed.crc32c):
         raise InputError(f"{url} is damaged: it differs from the manifest. Convert again.")
     return content
-
-
-def _describe(shard: Checked | Shard) -> str:
-    return f"{shard.rows:,} records in {shard.bytes:,} bytes with CRC32C {shard.crc32c}"
 
 
 def _wrong_size(part: Part, listed: Shard) -> BadShard:

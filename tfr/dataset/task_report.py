@@ -7,14 +7,14 @@ import pyarrow as pa
 
 from tfr.batch import Encoded, Tally
 from tfr.dataset.manifest import File, Shard
-from tfr.records.write import Written
+from tfr.records.container import Parts
 
 
 class Fragment(msgspec.Struct):
     """A file with some neighbouring parts of a shard."""
 
     stop: int  # the number of the part after them
-    written: Written
+    written: Parts
 
 
 class TaskReport(msgspec.Struct, omit_defaults=True):

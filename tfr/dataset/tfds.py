@@ -34,19 +34,15 @@ def check_tfds(name: str, splits: Iterable[str], features: Iterable[Feature]) ->
 def tfds_files(manifest: Manifest) -> dict[str, bytes]:
     """File name -> content, for the folder that holds the shards."""
     check_tfds(manifest.name, manifest.splits, manifest.features)
-    if manifest.compression != "NONE":
-        raise UsageError("TFDS reads only uncompressed shards. Add `-c NONE`, or drop --tfds.")
     splits: dict[str | None, list[Shard]] = {}
     for shard in manifest.shards:
         splits.setdefault(shard.split, []).append(shard)
     info = {
         "name": _identifier(manifest.name),
         "version": "1.0.0",
-        "fileFormat": "tfrecord",
+        "fileFormat": manifest.container.extension,
         # A split without rows would make `as_dataset()` fail for all of them.
-        "splits": [
-            _split(manifest.name, shards) for shards in splits.values() if any(s.rows for s in shards)
-        ],
+        "splits": [_split(manifest, shards) for shards in splits.values() if any(s.rows for s in shards)],
     }
     features = {f.name: _feature(f, bool(manifest.missing.get(f.name))) for f in manifest.features}
     described = _connector("features_dict.FeaturesDict", featuresDict={"features": features})
@@ -58,12 +54,12 @@ def _identifier(name: str) -> str:
     return identifier if identifier[:1].isalpha() else f"dataset_{identifier}"
 
 
-def _split(name: str, shards: list[Shard]) -> dict[str, Any]:
+def _split(manifest: Manifest, shards: list[Shard]) -> dict[str, Any]:
     split = shards[0].split
     return {
         "name": split or _ONLY_SPLIT,
         # Spelled out, since TFDS's own {DATASET} stands for the identifier.
-        "filepathTemplate": shard_stem(name, split) + "{SHARD_X_OF_Y}",
+        "filepathTemplate": shard_stem(manifest.name, manifest.container, split) + "{SHARD_X_OF_Y}",
         "numBytes": str(sum(shard.bytes for shard in shards)),
         "shardLengths": [str(shard.rows) for shard in shards],
     }

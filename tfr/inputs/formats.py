@@ -10,6 +10,7 @@ from msgspec.structs import replace
 
 from tfr.columns.base import BadValueError
 from tfr.dataset.foreign_names import is_sidecar
+from tfr.dataset.shards import stored
 from tfr.errors import UsageError
 from tfr.events import Listener
 from tfr.inputs.csv.detect.peek import read_head
@@ -21,9 +22,9 @@ from tfr.inputs.folders.listed import is_marker
 from tfr.inputs.objects.json_input import JsonInput, parse_line
 from tfr.inputs.streams import identify, read_stored, read_text
 from tfr.metadata.model import DELIMITED, FileType, Metadata
-from tfr.records.read import starts_with_record
+from tfr.records.containers import starts_with_record
 from tfr.signatures import TABLES, kind_of
-from tfr.storage import Access, Entry, store_for
+from tfr.storage import Access, Entry
 
 if TYPE_CHECKING:
     from tfr.inputs.arrow.columnar import ColumnarInput
@@ -96,9 +97,8 @@ def _by_content(entry: Entry, access: Access, encoding: str | None) -> FileType 
         "numpy" if re.match(rb"PK\x03\x04.{26}[^\0]+\.npy", start, re.DOTALL) else None
     ):
         return kind
-    with store_for(entry.url, access).open(entry) as stream:
-        if starts_with_record(stream):
-            return "tfrecord"
+    if starts_with_record(stored(access, entry)):
+        return "tfrecord"
     head = next(read_text(identify(entry, access, encoding), access), b"").lstrip()
     if ".json" in entry.url.lower()[-10:]:
         return "jsonl"

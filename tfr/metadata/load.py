@@ -33,6 +33,7 @@ _KEYS = {
     "gcp_project_id": "project",
     "bucket_location": "location",
     "header": "skip_header",
+    "for": "for_",
 }
 _DELIMITERS = {"\\t": "\t", "tab": "\t", "comma": ",", "semicolon": ";", "pipe": "|", "space": " "}
 _DELIMITERS |= {WHITESPACE: WHITESPACE, "\\s+": WHITESPACE}  # the second is pandas' spelling
@@ -145,15 +146,13 @@ def _with_sections(metadata: Metadata, options: Options) -> Metadata:
 
 
 def _overlay(metadata: Metadata, options: Options) -> tuple[Metadata, Run]:
-    for name in options.keys() - Options.__annotations__.keys():
+    for name in options.keys() - {"for"} - Options.__annotations__.keys():
         raise UsageError(f"tfr got the {unknown('option', name, Options.__annotations__)}")
     given = {_KEYS.get(name, name): value for name, value in options.items() if value is not None}
 
-    flags = {key: flag for flag, key in _KEYS.items()}
-
     def checked(model: Any) -> dict[str, Any]:
         return {
-            key: validated(given[key], kind, f"--{flags.get(key, key).replace('_', '-')} ({key})")
+            key: validated(given[key], kind, f"{_flag(key)} ({key.rstrip('_')})")
             for key, kind in get_type_hints(model, include_extras=True).items()
             if key in given
         }
@@ -169,7 +168,26 @@ def _overlay(metadata: Metadata, options: Options) -> tuple[Metadata, Run]:
         convert["delimiter"] = _DELIMITERS.get(str(delimiter).lower(), delimiter)
     metadata = replace(
         _with_sections(metadata, options),
-        convert=replace(metadata.convert, **convert),
+        convert=_for_trainer(replace(metadata.convert, **convert)),
         upload=replace(metadata.upload, **checked(Upload)),
     )
     return metadata, Run(**checked(Run))
+
+
+def _for_trainer(convert: Convert) -> Convert:
+    """Add the settings that the trainer needs. Raise if the user has chosen others."""
+    if not (trainer := convert.trainer):
+        return convert
+    for key, needed in trainer.settings.items():
+        if (given := getattr(convert, key)) not in (needed, "auto", getattr(Convert(to_path=""), key)):
+            wanted = _flag(key) if needed is True else f"{_flag(key)} {needed}"
+            raise UsageError(
+                f"{trainer.title} {trainer.reads}, and {key} is {json.dumps(given)}. Pass {wanted}, or drop "
+                f"--for {convert.for_}."
+            )
+    return replace(convert, **trainer.settings)
+
+
+def _flag(key: str) -> str:
+    flags = {key: flag for flag, key in _KEYS.items()}
+    return f"--{flags.get(key, key).replace('_', '-')}"

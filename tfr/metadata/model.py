@@ -11,7 +11,11 @@ from tfr.columns.column import Column, Positive, Section, Text
 from tfr.columns.types import TYPES, AnyColumn, tokenised
 from tfr.columns.types.category import Categorical
 from tfr.columns.types.tokens import Tokens
-from tfr.features import FIRST_RULES, RULES, Compression, Feature
+from tfr.features import FIRST_RULES, RULES, Compression, Feature, Format
+from tfr.records.container import Container, Layout
+from tfr.records.containers import CONTAINERS, DEFAULT_FORMAT
+from tfr.trainers import TRAINERS, TrainerName
+from tfr.trainers.base import Trainer
 
 DEFAULT_BATCH_SIZE = 1000  # the original tool's
 MAX_COLUMNS = 100_000
@@ -47,7 +51,9 @@ class Convert(Section, frozen=True, kw_only=True):
     decimal: Literal[".", ","] | None = None
     thousands: Literal["", ",", ".", " ", "'", "_"] | None = None
     max_error: Annotated[int, Meta(ge=-1)] | str | None = None
-    compression_type: Compression = "GZIP"
+    for_: TrainerName | None = msgspec.field(default=None, name="for")
+    format: Format | None = None
+    compression_type: Compression | None = None
     # ISA-L at its level 2 is ten times as fast as zlib, for slightly larger files.
     compression_level: Annotated[int, Meta(ge=1, le=9)] = 2
     batch_size: Positive | None = None
@@ -55,17 +61,27 @@ class Convert(Section, frozen=True, kw_only=True):
     num_shards: Positive | None = None
     shuffle: bool = False
     seed: Seed = 0
-    index: Literal["auto"] | bool = False
+    index: Literal["auto"] | bool | None = None
     tfds: bool = False
     rows_at: Text | None = None
     optional_columns: tuple[Text, ...] = ()
 
     @property
-    def is_indexed(self) -> bool:
-        """`auto` leaves out the indexes that cost much: DALI's, and those of many small shards."""
-        if self.index != "auto":
-            return self.index
-        return self.compression_type != "NONE" and bool(self.shard_size or self.num_shards)
+    def trainer(self) -> Trainer | None:
+        return TRAINERS[self.for_] if self.for_ else None
+
+    @property
+    def container(self) -> Container:
+        return CONTAINERS[self.format or DEFAULT_FORMAT]
+
+    @property
+    def layout(self) -> Layout:
+        compression = self.compression_type or ("NONE" if self.tfds else next(iter(self.container.suffixes)))
+        # `auto` leaves out the indexes that cost much: DALI's, and those of many small shards.
+        is_cheap = compression != "NONE" and bool(self.shard_size or self.num_shards)
+        if self.container.has_own_index or not (self.index is True or (self.index and is_cheap)):
+            return Layout(compression, self.compression_level)
+        return Layout(compression, self.compression_level, "fine" if self.index is True else "wide")
 
     @property
     def by_name(self) -> bool:
@@ -202,6 +218,8 @@ class WriteOptions(TypedDict, total=False):
     stratify: str | None
     mode: str | None
     max_error: int | str | None
+    for_: str | None  # --for, which is a keyword in Python
+    format: str | None
     compression_type: str | None
     compression_level: int | None
     batch_size: int | None

@@ -20,6 +20,7 @@ from tfr.metadata.model import (
     listed,
 )
 from tfr.metadata.units import allowed_errors, missing_share, size_in_bytes
+from tfr.records.containers import CONTAINERS
 from tfr.storage import is_remote
 from tfr.words import repeated, some
 
@@ -37,6 +38,8 @@ def check_metadata(metadata: Metadata) -> None:
     if not is_safe_name(metadata.name):
         raise UsageError(f"name {metadata.name!r:.120} can't be part of a file name. Use {NAME_RULE}.")
     _check_convert(metadata.convert)
+    if trainer := metadata.convert.trainer:
+        trainer.check(metadata.written)
     split_names = metadata.splits.names if metadata.splits else []
     for path in (metadata.name, metadata.convert.to_path, *listed(metadata.convert.from_path), *split_names):
         try:
@@ -121,8 +124,9 @@ def check_append(metadata: Metadata, run: Run) -> None:
         flag = "--force" if run.force else "--overwrite"
         raise UsageError(f"--append keeps the dataset, and {flag} replaces it. Drop one.")
     if metadata.convert.tfds:
+        flag = "--for tfds" if metadata.convert.for_ == "tfds" else "--tfds"
         raise UsageError(
-            "--append can't go with --tfds, as TFDS needs the total of shards in each shard's name. Drop one."
+            f"--append can't go with {flag}, as TFDS needs the total of shards in each one's name. Drop one."
         )
     if metadata.splits and metadata.splits.stratify:
         raise UsageError(
@@ -141,8 +145,14 @@ def _check_convert(convert: Convert) -> None:
     allowed_errors(convert.max_error, 0)
     if "://" in convert.to_path:
         raise UsageError("convert.to_path is a local folder. Give a gs:// URL as --destination instead.")
-    if convert.tfds and convert.compression_type != "NONE":
-        raise UsageError("--tfds needs uncompressed shards. Add `-c NONE`.")
+    container, compression = convert.container, convert.layout.compression
+    if compression not in container.suffixes:
+        other = next(name for name, own in CONTAINERS.items() if compression in own.suffixes)
+        choices = " or ".join(f"`-c {own}`" for own in container.suffixes)
+        remedy = choices if convert.for_ else f"{choices}, or use --format {other}"
+        raise UsageError(f"{container.title} has no compression {compression}. Pass {remedy}.")
+    if convert.tfds and container.suffixes[compression]:  # it names shards itself, with no suffix
+        raise UsageError(f"TFDS can't read {container.title} shards with {compression}. Pass `-c NONE`.")
     _check_dialect(convert)
     if convert.decimal and convert.decimal == convert.thousands:
         raise UsageError("convert.decimal and convert.thousands are the same mark. Change one.")

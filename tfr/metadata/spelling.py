@@ -21,7 +21,9 @@ _ALIASES = {
     **dict.fromkeys(["json", "ndjson", "jsonlines"], "jsonl"),
     **dict.fromkeys(["feather", "ipc"], "arrow"),
     **dict.fromkeys(["npy", "npz"], "numpy"),
-    "tfrecords": "tfrecord",
+    **dict.fromkeys(["tfrecords", "arrayrecord"], "tfrecord"),  # as an input, any shard is `tfrecord`
+    **dict.fromkeys(["array_record", "array-record", "arrayrecords"], "arrayrecord"),
+    **dict.fromkeys(["zst", "zstandard"], "zstd"),
     "gz": "gzip",
     "": "none",
 }
@@ -106,7 +108,7 @@ def is_column_key(word: str) -> bool:
 
 
 def _tidy_section(section: Mapping[Any, Any], model: Any, key: str) -> dict[str, Any]:
-    fields = {field.name: field.type for field in model.fields}
+    fields = {field.encode_name: field.type for field in model.fields}
     tidy = {}
     for name, value in section.items():
         if is_comment(name):
@@ -138,10 +140,11 @@ def _tidy_scalar(value: Any, by_kind: dict[type, Any], key: str) -> Any:
         return float(word)
     if inspect.LiteralType not in by_kind or value in (choices := by_kind[inspect.LiteralType].values):
         return value
-    word = word.lstrip(".")
-    for choice in choices:
-        if choice and choice.lower() in (word, _ALIASES.get(word)):
-            return choice
+    by_word, word = {choice.lower(): choice for choice in choices if choice}, word.lstrip(".")
+    while word not in by_word and word in _ALIASES:
+        word = _ALIASES[word]
+    if word in by_word:
+        return by_word[word]
     choices = (*choices, "true", "false") if inspect.BoolType in by_kind else choices
     raise UsageError(f"{key} has the {unknown('value', value, choices)}")
 

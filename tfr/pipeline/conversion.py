@@ -17,7 +17,7 @@ from tfr.dataset.rejects import bad_rows, first_rejects, place_rejects, stage_re
 from tfr.dataset.settings import settings_of
 from tfr.dataset.task_report import TaskReport
 from tfr.dataset.tfds import check_tfds, tfds_files
-from tfr.errors import InputError, StorageError, TfrError
+from tfr.errors import InputError, StorageError, TfrError, UsageError, import_extra
 from tfr.events import Advanced, Began, Event, Listener, Note, listening
 from tfr.execution.checked import CheckedExecutor
 from tfr.execution.executor import Executor
@@ -33,9 +33,10 @@ from tfr.pipeline.joining import Joiner
 from tfr.pipeline.plan import Plan
 from tfr.pipeline.preparation import Preparation, Prepared
 from tfr.pipeline.result import Result, Status
-from tfr.pipeline.shard_task import ShardJob, spacing_of, write_file, write_shards
+from tfr.pipeline.shard_task import ShardJob, write_file, write_shards
 from tfr.pipeline.sizing import choose_cuts
 from tfr.pipeline.totals import Totals
+from tfr.pipeline.trainer import check_for_trainer, trainer_lines
 from tfr.pipeline.uneven import new_columns, uneven_columns
 from tfr.stages.shuffle.scatter import needs_scatter, scatter
 from tfr.storage import Access
@@ -70,6 +71,7 @@ class Conversion:
         self.guessed: Guessed | None = None
         self.has_written = False
         self._notes: list[str] = []
+        self._base = ""
 
     def tell(self, event: Event) -> None:
         if isinstance(event, Note) and event.level != "detail":
@@ -115,9 +117,13 @@ class Conversion:
     @contextmanager
     def started(self, source: FileInput) -> Iterator[None]:
         """Start the workers, connect to the destination, and lock the folder."""
-        self.outputs = self.outputs_from(source.base)
+        self.outputs, self._base = self.outputs_from(source.base), source.base
         if self.metadata.convert.tfds:
             check_tfds(self.metadata.name, (), source.features)
+        if needs := self.metadata.convert.container.needs:
+            import_extra(*needs, self.metadata.convert.container.title)
+        if not self.check:
+            check_for_trainer(self.metadata, source.features, {})
         if self.metadata.fitted:
             import_module("pyarrow.compute")  # once, for this process and the workers that it forks
         # Workers start first, so that they inherit neither the lock nor a connection.
@@ -150,6 +156,11 @@ class Conversion:
             self.executor.confirm(self.worker_access, opened.ranges)  # before a shard is noted as finished
         if note := uneven_columns(opened.unread):
             self.tell(note)
+        try:
+            check_for_trainer(self.metadata, source.features, opened.known.missing)
+        except UsageError:
+            self.confirm_guess(source)  # later rows may give other types
+            raise
         # A dry run sees too few rows, and `until` could make bad rows of those that another type reads.
         if self.run.dry_run or (self.metadata.splits and self.metadata.splits.until):
             self.confirm_guess(source)
@@ -234,6 +245,7 @@ class Conversion:
             place_rejects(work, manifest)
             work.end()
         self.fingerprint = manifest.fingerprint
+        more["trainer"] = trainer_lines(self.metadata, manifest, self.outputs.main.url, self._base)
         return self.result(
             status, work.rejects_path if manifest.rejected else None, tag, **self.figures(manifest), **more
         )
@@ -286,8 +298,10 @@ class Conversion:
         """Raise unless every node of the cluster can read the input, and write where its tasks will."""
         from tfr.execution.ray.nodes import check_input, check_shared
 
-        roots, tokens = list(source.columns.roots.values()), bool(source.columns.tokenizers)
-        check_input(self._cluster, source.entries, roots, tokens, self.worker_access)
+        roots, container = list(source.columns.roots.values()), self.metadata.convert.container
+        needs = [("tokenizers", "tokens", "The type `tokens`")] if source.columns.tokenizers else []
+        needs += [(*container.needs, container.title)] if container.needs else []
+        check_input(self._cluster, source.entries, roots, needs, self.worker_access)
         if self.run.dry_run:
             return
         remedy = "Put to_path on a disk that all nodes mount, or upload to a --destination."
@@ -344,9 +358,9 @@ class Conversion:
             self.tell(Note(f"Resumed after {count_of(len(done), 'finished shard')}."))
         folder = None if sink and self.run.ray else os.path.abspath(self.outputs.work.staging)
         convert = self.metadata.convert
-        job = ShardJob(plan.reader, convert, folder, sink, self.totals.allowed, spacing_of(convert))
-        # Joining is for this process, which would hold a cluster back, as would DALI's line for each record.
-        divide = not (sink or self.run.ray or job.has_dali_index)
+        job = ShardJob(plan.reader, convert, folder, sink, self.totals.allowed)
+        # Joining is for this process, which would hold a cluster back.
+        divide = convert.container.can_share(convert.layout) and not (sink or self.run.ray)
         tasks = plan.tasks(done, self.run.chunksize, self.executor.workers, divide)
         joiner = Joiner(plan.shards, job, delivery.grown)
         for report in self.executor.run(write_shards, job, tasks):

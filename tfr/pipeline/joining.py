@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator
 
 from tfr.dataset.task_report import Fragment, TaskReport
 from tfr.pipeline.plan import Planned
-from tfr.pipeline.shard_task import ShardJob, fragment_name, list_shard
+from tfr.pipeline.shard_task import ShardJob, fragment_name, indexing, listed
 from tfr.storage.local import disk_errors
 
 
@@ -58,11 +58,12 @@ class Joiner:
         if self._next_part(number) < planned.parts:
             return None
         written, path = self._joined.pop(number).written, self._path(number, 0)
-        with disk_errors("write", path):
+        report = TaskReport(number)
+        with indexing(planned, self._job, folder, report) as write_index, disk_errors("write", path):
             with open(path, "ab") as file:
-                written.finish(file.write)
+                written.finish(file.write, write_index)
             os.replace(path, os.path.join(folder, planned.path))
-        list_shard(planned, written, self._job, folder, report := TaskReport(number))
+        report.shards.append(listed(planned, written))
         return report
 
     def _next_part(self, number: int) -> int:

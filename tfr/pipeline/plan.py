@@ -80,14 +80,17 @@ class Plan:
         self._tables, self._cuts = tables, cuts
         self.reader, self.tag = reader, tag
         self.shards: list[Planned] = []
+        container, layout = convert.container, convert.layout
         for split, own in cuts.items():
             counts = np.diff(bytes_before(tables[split], own)) * slowness // PART_BYTES
             parts = np.clip(counts, 1, np.diff(own)).astype(np.int64)
             for n, (rows, count) in enumerate(zip(np.diff(own).tolist(), parts.tolist(), strict=True)):
-                path = shard_path(name, split, n, len(own) - 1, convert.compression_type, convert.tfds, tag)
+                path = shard_path(
+                    name, split, n, len(own) - 1, container, layout.compression, convert.tfds, tag
+                )
                 self.shards.append(Planned(len(self.shards), path, split, rows, count, range(count)))
         self.paths = [shard.path for shard in self.shards]  # of all files but the manifest
-        if convert.is_indexed:
+        if layout.index:
             self.paths += [index_path(path) for path in self.paths]
         if convert.tfds:
             self.paths += TFDS_FILES

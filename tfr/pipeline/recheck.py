@@ -11,13 +11,14 @@ from tfr.dataset.growth import same_shards
 from tfr.dataset.location import Location
 from tfr.dataset.manifest import File, Shard
 from tfr.dataset.rejects import place_rejects, stage_rejects
+from tfr.dataset.shards import stored
 from tfr.errors import InputError, StorageError
 from tfr.events import Note
 from tfr.inputs.file_input import FileInput
 from tfr.pipeline.conversion import Conversion
 from tfr.pipeline.preparation import Preparation
-from tfr.records.read import RecordReader
-from tfr.storage import Access, Entry, store_for
+from tfr.records.containers import open_unlisted
+from tfr.storage import Access, Entry, LocalStore
 
 
 def recheck(conversion: Conversion, source: FileInput, preparation: Preparation, location: Location) -> bool:
@@ -65,11 +66,7 @@ def _differs(shards: dict[str, tuple[Shard, Entry | None]], access: Access, path
     if not isinstance(file, Shard) or (old and old.content == file.content):
         return False
     if entry:
-        with (
-            suppress(InputError),
-            open(path, "rb") as new,
-            store_for(entry.url, access).open(entry) as stream,
-        ):
-            pairs = zip_longest(RecordReader(new, path), RecordReader(stream, entry.url))
-            return any(one != other for one, other in pairs)
+        new = stored(access, LocalStore().require(path))
+        with suppress(InputError), open_unlisted(new) as ours, open_unlisted(stored(access, entry)) as theirs:
+            return any(one != other for one, other in zip_longest(ours, theirs))
     return True

@@ -23,6 +23,7 @@ class Result:
     notes: tuple[str, ...] = ()
     source_rows: int | None = None  # set if rows were packed; `rows` and `splits` then count records
     tokens: dict[str, dict[str, int]] = field(default_factory=dict)  # by column: real, padding and cut
+    trainer: tuple[str, ...] = ()  # with `for`: the lines that point the trainer at the dataset
     # With `append`, the figures above are of the whole dataset, and these of the input files of this run.
     added: tuple[str, ...] = ()
     added_rows: int = 0

@@ -3,7 +3,7 @@
 import os
 import tempfile
 from collections.abc import Iterable, Iterator
-from contextlib import ExitStack, contextmanager, nullcontext
+from contextlib import contextmanager, nullcontext
 from typing import Any, NamedTuple
 
 import pyarrow as pa
@@ -18,9 +18,7 @@ from tfr.execution.threads import in_threads
 from tfr.inputs.encoded import EncodedReader
 from tfr.metadata.model import Convert
 from tfr.pipeline.plan import Planned, Task
-from tfr.records.compress import Write
-from tfr.records.index import SPACING, WIDE_SPACING
-from tfr.records.write import PartWriter, Written
+from tfr.records.container import Write, Written
 from tfr.storage.local import disk_errors, replacing
 
 
@@ -30,11 +28,6 @@ class ShardJob(NamedTuple):
     folder: str | None  # to write to; with a `sink`, None stands for each machine's temporary one
     sink: Sink | None  # takes each shard, which then stays nowhere else
     allowed: int  # bad rows, in the whole run
-    spacing: int  # see `spacing_of`
-
-    @property
-    def has_dali_index(self) -> bool:
-        return self.convert.is_indexed and not self.spacing
 
 
 def write_shards(job: ShardJob, task: Task) -> Iterator[TaskReport]:
@@ -60,18 +53,21 @@ def fragment_name(shard: int, part: int) -> str:
     return f".{shard}-{part}.fragment"
 
 
-def list_shard(planned: Planned, written: Written, job: ShardJob, folder: str, report: TaskReport) -> None:
-    """Add a finished shard to a report, and write its seek points."""
-    report.shards.append(Shard(planned.path, *written.stored.pair, planned.split, written.rows))
-    if job.spacing:
-        report.extras.append(write_file(folder, index_path(planned.path), [written.index()]))
+def listed(planned: Planned, written: Written) -> Shard:
+    return Shard(planned.path, *written.stored.pair, planned.split, written.rows)
 
 
-def spacing_of(convert: Convert) -> int:
-    """The bytes of records between seek points, or 0 for none."""
-    if not convert.is_indexed or convert.compression_type == "NONE":
-        return 0
-    return WIDE_SPACING if convert.index == "auto" else SPACING
+@contextmanager
+def indexing(planned: Planned, job: ShardJob, folder: str, report: TaskReport) -> Iterator[Write | None]:
+    """Give a function that writes a whole shard's index, if it has one, and then add that to a report."""
+    if not (job.convert.layout.index and planned.is_whole):
+        yield None
+        return
+    path = index_path(planned.path)
+    with replacing(os.path.join(folder, path)) as stream:
+        file = SummedWriter(stream.write)
+        yield file.write
+    report.extras.append(File(path, *file.sum.pair))
 
 
 def _write_chunks(job: ShardJob, task: Task) -> Iterator[TaskReport]:
@@ -99,28 +95,19 @@ def _write_shard(
     planned: Planned, records: Cutter[pa.Array], job: ShardJob, folder: str, report: TaskReport
 ) -> Iterator[TaskReport]:
     """Write a shard or a fragment of it, and add that to `report`. Yield the bad rows as they come."""
-    convert, parts, index = job.convert, planned.own, index_path(planned.path)
+    convert, parts = job.convert, planned.own
     name = planned.path if planned.is_whole else fragment_name(planned.number, parts.start)
-    with ExitStack() as stack:
-
-        def create(path: str) -> Write:
-            return stack.enter_context(replacing(os.path.join(folder, path))).write
-
-        dali = SummedWriter(create(index)) if job.has_dali_index else None
-        write, compression = create(name), (convert.compression_type, convert.compression_level)
-        writer = PartWriter(write, *compression, not parts.start, job.spacing, dali.write if dali else None)
+    with indexing(planned, job, folder, report) as write_index, replacing(os.path.join(folder, name)) as file:
+        writer = convert.container.writer(file, convert.layout, write_index, not parts.start)
         for part in parts:
             for block in records.take(planned.first_row(part + 1) - planned.first_row(part)):
                 yield from report.send_ahead()
                 writer.add(block)
             writer.end_part()
-        if not planned.is_whole:
-            report.fragment = Fragment(parts.stop, writer.written)
-            return
-        writer.written.finish(write)
-    list_shard(planned, writer.written, job, folder, report)
-    if dali:
-        report.extras.append(File(index, *dali.sum.pair))
+        if planned.is_whole:
+            report.shards.append(listed(planned, writer.finish()))
+        else:
+            report.fragment = Fragment(parts.stop, writer.parts())
 
 
 def _upload(report: TaskReport, folder: str, sink: Sink) -> int:

@@ -1,10 +1,12 @@
 """Predict the size of shards from samples, since their names need their number before any is written."""
 
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
+import pyarrow as pa
 
-from tfr.arrays import Numbers
+from tfr.arrays import Numbers, offsets_of
 from tfr.batch import Reject
 from tfr.execution.executor import Executor, apply_all
 from tfr.inputs.base import Place, Table
@@ -13,8 +15,6 @@ from tfr.inputs.ranges import bytes_before, cuts_by_size, size_of
 from tfr.metadata.model import Convert
 from tfr.metadata.units import size_in_bytes
 from tfr.pipeline.plan import cuts_by_count
-from tfr.pipeline.shard_task import spacing_of
-from tfr.records.write import PartWriter
 
 _SAMPLE_BYTES = 1 << 18  # of input: many times the compressor's window
 _SAMPLE_OUTPUT = 4 << 20  # ends a sample early where rows grow a lot, as with images
@@ -78,16 +78,20 @@ def estimate(
 def _sample(context: tuple[EncodedReader[Place], Convert], task: tuple[Place, int]) -> _Sample:
     """Convert some rows."""
     (reader, convert), (place, wanted) = context, task
-    # `len` takes the output and keeps none.
-    writer = PartWriter(len, convert.compression_type, convert.compression_level, spacing=spacing_of(convert))
-    written = writer.written
-    rows, rejects, tokens = 0, [], 0
-    for encoded in next(reader.read(place, [wanted])):
-        writer.add(encoded.records)
-        rows += encoded.tally.packed or len(encoded.records)
-        tokens += sum(counts.real for counts in encoded.tally.tokens.values())
-        rejects += encoded.rejects[:100]
-        if written.record_bytes > _SAMPLE_OUTPUT and rows >= _LEAST_SAMPLE_ROWS:
-            break
-    writer.end_part()
-    return _Sample(rows, written.stored.size, rejects, tokens, written.rows)
+    rejects, rows, tokens, records = list[Reject](), 0, 0, 0
+
+    def blocks() -> Iterator[pa.Array]:
+        nonlocal rows, tokens, records
+        size = 0
+        for encoded in next(reader.read(place, [wanted])):
+            yield encoded.records
+            lengths = np.diff(offsets_of(encoded.records))
+            size, records = size + int(lengths.sum()), records + int(np.count_nonzero(lengths))
+            rows += encoded.tally.packed or len(lengths)
+            tokens += sum(counts.real for counts in encoded.tally.tokens.values())
+            rejects.extend(encoded.rejects[:100])
+            if size > _SAMPLE_OUTPUT and rows >= _LEAST_SAMPLE_ROWS:
+                break
+
+    stored = convert.container.stored_size(blocks(), convert.layout)
+    return _Sample(rows, stored, rejects, tokens, records)

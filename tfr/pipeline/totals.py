@@ -13,6 +13,7 @@ from tfr.features import Feature, TokenizerFacts
 from tfr.inputs.spans import Opened
 from tfr.metadata.model import Metadata
 from tfr.metadata.units import allowed_errors
+from tfr.records.containers import DEFAULT_FORMAT
 from tfr.words import count_of, some
 
 _MANY_SHARDS = 100
@@ -77,7 +78,8 @@ class Totals:
             rules=self._metadata.rules,
             name=self._metadata.name,
             fingerprint=fingerprint,
-            compression=convert.compression_type,
+            format=convert.format or DEFAULT_FORMAT,
+            compression=convert.layout.compression,
             rows=rows,
             source_rows=written if packed else None,
             rejected=self.rejected,

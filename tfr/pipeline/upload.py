@@ -11,6 +11,7 @@ from tfr.errors import InputError, StorageError
 from tfr.events import Note
 from tfr.pipeline.conversion import Conversion
 from tfr.pipeline.result import Result
+from tfr.pipeline.trainer import check_converted
 
 
 def upload_dataset(conversion: Conversion, bases: list[str]) -> Result:
@@ -25,6 +26,7 @@ def upload_dataset(conversion: Conversion, bases: list[str]) -> Result:
         if may_change:
             outputs.folder.tidy()
         manifest = _local_dataset(conversion)
+        check_converted(conversion.metadata, manifest, outputs.folder.url)
         conversion.fingerprint = manifest.fingerprint
         outputs.look(manifest.fingerprint)
         there = outputs.main.manifest

@@ -3,9 +3,9 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from tfr.dataset.shards import Part, opened
+from tfr.dataset.shards import Part, shard_of
 from tfr.execution.threads import in_threads
-from tfr.records.read import FRAME_BYTES
+from tfr.records.frame import FRAME_BYTES
 from tfr.storage import Access, store_for
 
 _PROBED_SHARDS = 32
@@ -66,7 +66,8 @@ def weigh(access: Access, parts: Sequence[Part]) -> list[Weight]:
 def _weigh_shard(access: Access, part: Part) -> Weight:
     """Read the start of a shard to see how well it compresses, since a manifest has only stored sizes."""
     rows = size = 0
-    with opened(access, part) as reader:
+    container, file = shard_of(access, part)
+    with container.open(file) as reader:
         for record in reader:
             rows, size = rows + 1, size + len(record) + FRAME_BYTES
             if rows == _PROBE_ROWS or size > _PROBE_BYTES:

@@ -2,16 +2,13 @@
 
 import os
 from collections.abc import Callable, Iterable, Mapping
-from functools import reduce
-from itertools import groupby
 from numbers import Integral
 from typing import TYPE_CHECKING, Any
 
 from tfr.dataset.find import Location, Locations, find_and_warn
-from tfr.dataset.shards import Dataset, Part, compressions
+from tfr.dataset.shards import Dataset, Part
 from tfr.errors import InputError, UsageError, import_extra
 from tfr.readers.buffers import Buffers, size_buffers, weigh
-from tfr.readers.credentials import warn_of_unusable_credentials
 from tfr.readers.sample import Sample
 from tfr.readers.spec import (
     TF_DTYPES,
@@ -24,14 +21,14 @@ from tfr.readers.spec import (
     scanned_schema,
     schema_of,
 )
+from tfr.readers.tf_shards import TfShards, tf_shards
 from tfr.readers.training.state import digest
 from tfr.readers.training.tf_guard import refuse_others
-from tfr.storage.store import absolute, is_remote
+from tfr.storage.store import absolute
 
 if TYPE_CHECKING:
     import tensorflow
 
-_Shard = tuple[str, str]  # its URL and its compression
 _MOST_CACHES = 64  # each takes milliseconds to build, so beyond that neighbouring shards share one
 _CAVEAT = ", and the shards were not checked for truncation; `tfr verify` does that"
 
@@ -95,11 +92,9 @@ def load(
     rules = rules_for(dataset, schema, defaults)
     spec = {name: _parser(tf, rule) for name, rule in rules.items()}
     parts = _share(dataset, sample, input_context)
-    if any(is_remote(part.url) for part in parts):
-        warn_of_unusable_credentials()
+    shards = tf_shards(tf, dataset.access, parts)
     buffers = size_buffers(weigh(dataset.access, parts), batch_size)
 
-    shards = _shards(dataset, parts)
     cache_name = None if not cache else "" if cache is True else _cache_name(cache, parts)
     if shuffle:
         data = _mixed_chunks(tf, shards, buffers, cache_name, seed)
@@ -194,60 +189,34 @@ def _cache_name(prefix: Location, parts: list[Part]) -> str:
     return f"{os.fspath(prefix)}-{digest(shards)}"
 
 
-def _shards(dataset: Dataset, parts: list[Part]) -> list[_Shard]:
-    """The URL and the compression of each shard, as TensorFlow takes them."""
-    kinds = compressions(dataset.access, parts)
-    # Absolute, since the files are opened later, perhaps from another working directory.
-    return [(absolute(part.url), kind.replace("NONE", "")) for part, kind in zip(parts, kinds, strict=True)]
+def _reader(tf: Any, shards: TfShards, chunk: int) -> Any:
+    return tf.autograph.experimental.do_not_convert(lambda key: shards.chunks(key, chunk))
 
 
-def _reader(tf: Any, chunk: int) -> Any:
-    """A function from a shard's URL and compression to its records, in chunks."""
-
-    def read(shard: Any) -> Any:
-        return tf.data.TFRecordDataset(shard[0], shard[1]).batch(chunk)
-
-    return tf.autograph.experimental.do_not_convert(read)
-
-
-def _ordered_chunks(tf: Any, shards: list[_Shard], buffers: Buffers, cache: str | None) -> Any:
+def _ordered_chunks(tf: Any, shards: TfShards, buffers: Buffers, cache: str | None) -> Any:
     """Chunks of serialized records, in order. `cache` is the start of its files' names, or "" for memory."""
-    files = tf.data.Dataset.from_tensor_slices(tf.constant(shards))
+    files = tf.data.Dataset.from_tensor_slices(tf.constant(shards.keys))
     # A cycle of one keeps the order, while the next shards are still opened and read ahead.
-    data = files.interleave(_reader(tf, buffers.chunk), 1, block_length=buffers.width, num_parallel_calls=1)
+    data = files.interleave(
+        _reader(tf, shards, buffers.chunk), 1, block_length=buffers.width, num_parallel_calls=1
+    )
     return data if cache is None else data.cache(cache)
 
 
-def _mixed_chunks(
-    tf: Any, shards: list[_Shard], buffers: Buffers, cache: str | None, seed: int | None
-) -> Any:
+def _mixed_chunks(tf: Any, shards: TfShards, buffers: Buffers, cache: str | None, seed: int | None) -> Any:
     """Chunks of serialized records from several shards at once, which come in a new order each epoch."""
-    sources, read = tf.constant(shards), _reader(tf, buffers.chunk)
+    sources, read = tf.constant(shards.keys), _reader(tf, shards, buffers.chunk)
     if cache is not None:
         # One cache of all shards would replay the first epoch's order, so the caches are what is shuffled.
-        count, sources = min(len(shards), _MOST_CACHES), []
+        keys, count, sources = shards.keys, min(len(shards.keys), _MOST_CACHES), []
         for n in range(count):
-            own = shards[n * len(shards) // count : (n + 1) * len(shards) // count]
-            chunks = _records(tf, own).batch(buffers.chunk)
+            own = keys[n * len(keys) // count : (n + 1) * len(keys) // count]
+            chunks = shards.to_cache(own, buffers.chunk)
             sources.append(chunks.cache(cache and f"{cache}-{n}-of-{count}"))
         read = tf.autograph.experimental.do_not_convert(lambda cached: cached)
     width = min(len(sources), buffers.width)
     data = tf.data.Dataset.from_tensor_slices(sources).shuffle(len(sources), seed)
     return data.interleave(read, width, num_parallel_calls=width)
-
-
-def _records(tf: Any, shards: list[_Shard]) -> Any:
-    """The records of these shards, read in a way that is safe to cache inside `interleave`.
-
-    `tf.data.TFRecordDataset` opens files through `flat_map`. When an iterator is dropped midway, that can
-    skip a file, and the cache then keeps the rest as if it were whole.
-    """
-    runs = []
-    for compression, run in groupby(shards, lambda shard: shard[1]):
-        urls = [url for url, _ in run]
-        raw = tf.raw_ops.TFRecordDataset(filenames=urls, compression_type=compression, buffer_size=256 << 10)
-        runs.append(tf.data.experimental.from_variant(raw, tf.TensorSpec([], tf.string)))
-    return reduce(tf.data.Dataset.concatenate, runs)
 
 
 def _length(parts: list[Part], batch_size: int, repeat: int, drop_remainder: bool) -> int | None:

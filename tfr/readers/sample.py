@@ -7,10 +7,10 @@ from itertools import accumulate
 import numpy as np
 import xxhash
 
-from tfr.dataset.shards import Dataset, Part, confirm, opened
+from tfr.dataset.shards import Dataset, Part, shard_of
 from tfr.errors import InputError
 from tfr.execution.threads import in_threads
-from tfr.features import Compression
+from tfr.features import FoundCompression
 from tfr.records.block import RecordBlock
 from tfr.records.columnar import DecodedRows, decode_columns
 from tfr.records.decode import decode_sequence
@@ -29,7 +29,8 @@ class ShardStart:
 
     part: Part
     first_hash: str | None  # of its first record, if it has one
-    compression: Compression
+    title: str  # of its container
+    compression: FoundCompression
     whole: bool
     rows: int  # of the whole shard: an estimate, unless it is listed or was read to its end
 
@@ -73,7 +74,8 @@ def take_sample(dataset: Dataset, sequences: bool = False, halved: bool = False)
 
 def _read_start(dataset: Dataset, part: Part, budget: int) -> tuple[ShardStart, RecordBlock]:
     blocks: list[RecordBlock] = []
-    with opened(dataset.access, part) as reader:
+    container, file = shard_of(dataset.access, part)
+    with container.open(file) as reader:
         for frames in reader.frames():
             block = RecordBlock.of(frames, part.url)
             before = block.offsets + _RECORD_OVERHEAD * np.arange(len(block) + 1)
@@ -83,11 +85,15 @@ def _read_start(dataset: Dataset, part: Part, budget: int) -> tuple[ShardStart, 
                 records = RecordBlock.joined(blocks)
                 estimate = round(part.size * reader.expansion() * len(records) / records.size)
                 rows = part.listed.rows if part.listed else estimate
-                return ShardStart(part, _first_hash(records), reader.compression, False, rows), records
+                return ShardStart(
+                    part, _first_hash(records), container.title, reader.compression, False, rows
+                ), records
             budget -= before[-1]
-    confirm(part, reader.checked())
+    file.confirm(reader.checked())
     records = RecordBlock.joined(blocks)
-    return ShardStart(part, _first_hash(records), reader.compression, True, len(records)), records
+    return ShardStart(
+        part, _first_hash(records), container.title, reader.compression, True, len(records)
+    ), records
 
 
 def _first_hash(records: RecordBlock) -> str | None:

@@ -1,1 +1,1 @@
-"""Arrow arrays to TFRecord bytes and back. Knows nothing of CSV or clouds."""
+"""Arrow arrays to Examples and back, and the containers that hold those. Knows nothing of CSV or clouds."""

@@ -8,7 +8,7 @@ import pyarrow as pa
 
 from tfr import arrays
 from tfr.arrays import Numbers
-from tfr.records.read import Frames, unframed
+from tfr.records.frame import Frames, unframed
 
 
 @dataclass(frozen=True)

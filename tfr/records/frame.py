@@ -1,6 +1,9 @@
 """TFRecord framing: length, CRC of the length, the record, CRC of the record."""
 
+from collections.abc import Iterator
+from dataclasses import dataclass
 from functools import cache
+from itertools import pairwise
 
 import numpy as np
 import pyarrow as pa
@@ -9,8 +12,47 @@ from tfr import arrays, native
 from tfr.arrays import Mask, Numbers, pc
 from tfr.checksum import crc32c, masked
 
+HEAD, FOOT = 12, 4
+FRAME_BYTES = HEAD + FOOT
 _HEADER = np.dtype([("length", "<u8"), ("crc", "<u4")])
 _CRC_OF_ZERO = crc32c(bytes(8))
+
+
+@dataclass(frozen=True)
+class Frames:
+    """Neighbouring records of a shard, in their frames. Their checksums are right."""
+
+    data: bytes
+    offsets: memoryview  # int64s: where each frame starts in `data`, and where the last ends
+    first: int  # the number of the first record, counted from 1
+
+    @classmethod
+    def of(cls, frames: pa.Array, first: int) -> "Frames":
+        offsets = arrays.offsets_of(frames)
+        return cls(bytes(arrays.bytes_of(frames)), (offsets - offsets[0]).data, first)
+
+    def __len__(self) -> int:
+        return len(self.offsets) - 1
+
+    def __iter__(self) -> Iterator[bytes]:
+        return (self.data[start + HEAD : end - FOOT] for start, end in pairwise(self.offsets))
+
+    def between(self, start: int, stop: int) -> "Frames":
+        return Frames(self.data, self.offsets[start : stop + 1], self.first + start)
+
+    def record(self, row: int) -> bytes:
+        return self.data[self.offsets[row] + HEAD : self.offsets[row + 1] - FOOT]
+
+
+def unframed(frame: bytes) -> bytes:
+    return frame[HEAD:-FOOT]
+
+
+def records_in(frames: pa.Array) -> list[bytes]:
+    """The records of some frames. An empty value is no frame."""
+    own = Frames.of(frames, 1)
+    data = own.data
+    return [data[start + HEAD : end - FOOT] for start, end in pairwise(own.offsets.tolist()) if start < end]
 
 
 def frame(records: pa.Array) -> pa.Array:

@@ -9,13 +9,14 @@ import msgspec
 
 from tfr.dataset.find import Location, Locations, find_dataset, listed_paths, read_whole
 from tfr.dataset.manifest import File
-from tfr.dataset.shards import Dataset, MissingExtra, Part, confirm, missing, read_extra
+from tfr.dataset.shards import Dataset, MissingExtra, Part, missing, read_extra, shard_of
 from tfr.errors import InputError, StorageError
 from tfr.execution.executor import apply_all
 from tfr.execution.local import local_executor, usable_cores
 from tfr.execution.threads import in_threads
-from tfr.records.read import BadShard, check_stream
-from tfr.storage import Access, is_remote, store_for
+from tfr.records.container import BadShard
+from tfr.records.containers import check_whole
+from tfr.storage import Access, is_remote
 from tfr.words import count_of, some
 
 
@@ -105,9 +106,8 @@ def _check_shard(access: Access, part: Part) -> int | Problem:
     if part.entry is None:
         return Problem(part.url, "missing", None, str(missing(part)))
     try:
-        with store_for(part.url, access).open(part.entry) as stream:
-            found = check_stream(stream, part.url)
-        confirm(part, found)
+        container, file = shard_of(access, part)
+        file.confirm(found := check_whole(container, file))
     except BadShard as error:
         return Problem(part.url, error.fault, error.record, str(error))
     except StorageError as error:

@@ -210,17 +210,10 @@ def test_what_tfds_can_not_read_is_refused(name, splits, features):
         check_tfds(name, splits, features)
 
 
-def test_tfds_is_told_of_no_empty_split_and_no_compressed_shard():
-    def files(compression):
-        publish(
-            {"full": [ids(1)], "void": [[]]}, [ID, Feature("x", "int", "int64", ())], compression=compression
-        )
-        return tfds_files(parse_manifest(Path("out/data.manifest.json").read_bytes(), "it"))
-
-    info = files("NONE")["dataset_info.json"]
+def test_tfds_is_told_of_no_empty_split():
+    publish({"full": [ids(1)], "void": [[]]}, [ID, Feature("x", "int", "int64", ())], compression="NONE")
+    info = tfds_files(parse_manifest(Path("out/data.manifest.json").read_bytes(), "it"))["dataset_info.json"]
     assert (b"full" in info, b"void" in info) == (True, False)
-    with pytest.raises(tfr.UsageError, match="-c NONE"):
-        files("GZIP")
 
 
 def test_the_tfrecord_package_reads_the_output_by_its_index():

@@ -29,7 +29,7 @@ def _small_windows(monkeypatch):
         monkeypatch.setattr(f"tfr.readers.windows.{name}", size)
     monkeypatch.setattr("tfr.readers.windows._LEAST_ROWS", 1)
     monkeypatch.setattr("tfr.readers.windows._MOST_CELLS", 5)
-    monkeypatch.setattr("tfr.records.index.SPACING", 150)
+    monkeypatch.setattr("tfr.records.tfrecord.index.SPACING", 150)
 
 
 def make(sizes, kind):

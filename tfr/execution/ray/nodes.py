@@ -7,15 +7,17 @@ from tfr.errors import TfrError, import_extra
 from tfr.execution.ray.cluster import Cluster
 from tfr.storage import Access, Entry, LocalStore, is_remote, join, store_for
 
+Needs = list[tuple[str, str, str]]  # arguments of `import_extra`
+
 _OWN_CREDENTIALS = "Each node uses its own Application Default Credentials: -g applies only to this machine."
 
 
 def check_input(
-    cluster: Cluster, entries: list[Entry], roots: list[str], tokens: bool, access: Access
+    cluster: Cluster, entries: list[Entry], roots: list[str], needs: Needs, access: Access
 ) -> None:
-    """Raise unless each node sees the input, and has `tokenizers` if needed. Tries a few of the files."""
+    """Raise unless each node sees the input, and has the extras that it needs. Tries a few of the files."""
     samples = list({os.path.dirname(entry.url): entry for entry in entries}.values())[:8]
-    cluster.check_nodes(partial(_input_complaint, samples, roots, tokens, access))
+    cluster.check_nodes(partial(_input_complaint, samples, roots, needs, access))
 
 
 def check_shared(cluster: Cluster, folder: str, remedy: str, access: Access) -> None:
@@ -30,11 +32,11 @@ def check_shared(cluster: Cluster, folder: str, remedy: str, access: Access) -> 
         LocalStore().delete(probe.url)
 
 
-def _input_complaint(samples: list[Entry], roots: list[str], tokens: bool, access: Access) -> str | None:
+def _input_complaint(samples: list[Entry], roots: list[str], needs: Needs, access: Access) -> str | None:
     remedy = "Put the input in a bucket, or on a disk that all nodes mount at the same path."
     try:
-        if tokens:
-            import_extra("tokenizers", "tokens", "The type `tokens`")
+        for need in needs:
+            import_extra(*need)
     except TfrError as error:
         return f"lacks a package. {error}"
     for entry in samples:

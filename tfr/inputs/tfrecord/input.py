@@ -1,9 +1,9 @@
-"""TFRecord files as the input of a run. With no columns, each record passes as it is."""
+"""Shards as the input of a run. With no columns, each record passes as it is."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
 from posixpath import dirname
-from typing import Self
+from typing import NamedTuple, Self
 
 import msgspec
 import numpy as np
@@ -11,7 +11,7 @@ import numpy as np
 from tfr import arrays
 from tfr.batch import Batch
 from tfr.dataset.compatible import check_compatible, joined_features
-from tfr.dataset.shards import Part, confirm, opened
+from tfr.dataset.shards import Part, shard_of
 from tfr.dataset.vocabularies import entries_in
 from tfr.events import Listener
 from tfr.execution.executor import Executor, apply_all
@@ -21,13 +21,26 @@ from tfr.inputs.batches import to_batches
 from tfr.inputs.file_input import FileInput
 from tfr.inputs.files import FoundFiles
 from tfr.inputs.objects.block import Object, ObjectBlock, check_keys
-from tfr.inputs.spans import IndexedFile, Opened, Span, SpanReader, StoredSource
+from tfr.inputs.spans import IndexedFile, Opened, Span, SpanReader
 from tfr.inputs.tfrecord.shards import find_shards
 from tfr.metadata.model import Metadata
-from tfr.records.read import FRAME_BYTES, RecordReader
-from tfr.storage import Access, Entry, store_for
+from tfr.records.container import START, Container, Place, Reader, ShardFile
+from tfr.records.frame import FRAME_BYTES
+from tfr.storage import Access, Entry
 
 _BLOCK_BYTES = 1 << 19
+
+
+class ShardSource(NamedTuple):
+    """A `FileSource`."""
+
+    container: Container
+    file: ShardFile
+    seekable: bool
+
+    @property
+    def url(self) -> str:
+        return self.file.name
 
 
 @dataclass(frozen=True)
@@ -50,7 +63,7 @@ class Records:
         return [{name: values for name, (_, values) in row.items()} for row in rows]
 
 
-def _in_blocks(reader: RecordReader, url: str, first: int) -> Iterator[tuple[Records, int]]:
+def _in_blocks(reader: Reader, url: str, first: int) -> Iterator[tuple[Records, int]]:
     """Gather records, and give each block with its bytes in an uncompressed file."""
     records, size = [], 0
     for record in reader:
@@ -63,14 +76,14 @@ def _in_blocks(reader: RecordReader, url: str, first: int) -> Iterator[tuple[Rec
 
 
 @dataclass(frozen=True)
-class RecordSpanReader(SpanReader[StoredSource, Records]):
+class RecordSpanReader(SpanReader[ShardSource, Records]):
     raw: tuple[Feature, ...]  # the features that hold numbers as bytes
 
-    def rows_from(self, span: Span[StoredSource]) -> Iterator[Records]:
-        entry = span.source.entry
-        start, row = (span.start, span.row) if span.source.seekable else (0, 0)
-        with store_for(entry.url, self.access).open(entry, start) as stream:
-            blocks = (block for block, _ in _in_blocks(RecordReader(stream, entry.url), entry.url, row + 1))
+    def rows_from(self, span: Span[ShardSource]) -> Iterator[Records]:
+        container, file, seekable = span.source
+        start = Place(span.row, span.start) if seekable else START
+        with container.open(file, start=start) as reader:
+            blocks = (block for block, _ in _in_blocks(reader, file.name, start.row + 1))
             yield from (block for block in blocks if block.first > span.row)
 
     def block_of(self, rows: Records) -> Block:
@@ -143,28 +156,26 @@ class RecordInput(FileInput):
     def survey(self, executor: Executor, access: Access) -> Opened:
         parts = [self._shards.parts[entry.url] for entry in self.entries]
         files = apply_all(executor, _survey, access, parts, [part.size for part in parts], self.scanned)
-        first = next((file.source.entry for file in files if file.rows), None)
+        first = next((file.source for file in files if file.rows), None)
         if first and self.columns.read_fields:
-            check_keys(
-                first.url, apply_all(executor, _head, access, [first], [0])[0], self.columns, self.tell
-            )
+            check_keys(first.url, apply_all(executor, _head, None, [first], [0])[0], self.columns, self.tell)
         raw = tuple(own for own in joined_features(self._shards.manifests.values()).values() if own.raw)
         found = self.indexed(files, RecordSpanReader(self.columns, access, raw))
         return found if self.columns.groups else found._replace(known=self._kept[1])
 
 
-def _survey(access: Access, part: Part) -> IndexedFile[StoredSource]:
+def _survey(access: Access, part: Part) -> IndexedFile[ShardSource]:
     """Read a whole shard, which checks every checksum, and compare it with its manifest."""
-    with opened(access, part) as reader:
+    container, file = shard_of(access, part)
+    with container.open(file) as reader:
         sizes = [(size, len(block), len(block)) for block, size in _in_blocks(reader, part.url, 1)]
-    confirm(part, reader.checked())
+    file.confirm(reader.checked())
     assert part.entry is not None
-    return IndexedFile(
-        StoredSource(part.entry, reader.compression == "NONE"), np.cumsum([(0, 0, 1), *sizes], axis=0)
-    )
+    file = file._replace(name=part.entry.url, listed=reader.checked())
+    source = ShardSource(container, file, container.can_enter(file))
+    return IndexedFile(source, np.cumsum([(0, 0, 1), *sizes], axis=0))
 
 
-def _head(access: Access, entry: Entry) -> list[Object]:
-    with store_for(entry.url, access).open(entry) as stream:
-        block, _ = next(_in_blocks(RecordReader(stream, entry.url), entry.url, 1))
-    return block.examples()
+def _head(_: None, source: ShardSource) -> list[Object]:
+    with source.container.open(source.file) as reader:
+        return next(_in_blocks(reader, source.url, 1))[0].examples()

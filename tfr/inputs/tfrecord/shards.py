@@ -12,7 +12,7 @@ from tfr.dataset.compatible import joined_features
 from tfr.dataset.find import find_dataset, find_series
 from tfr.dataset.manifest import Manifest
 from tfr.dataset.names import SUFFIX
-from tfr.dataset.shards import Dataset, Part
+from tfr.dataset.shards import Dataset, Part, stored
 from tfr.errors import UsageError
 from tfr.events import Listener, Note
 from tfr.features import Feature, pathless
@@ -21,8 +21,8 @@ from tfr.inputs.files import FoundFiles, patterns_by_split
 from tfr.inputs.folders.splits import mixing, refuse_mixing
 from tfr.inputs.spool import STDIN, STDIN_NAME
 from tfr.metadata.model import Metadata
-from tfr.records.read import starts_with_record
-from tfr.storage import Access, Entry, is_remote, store_for
+from tfr.records.containers import starts_with_record
+from tfr.storage import Access, Entry, is_remote
 from tfr.storage.store import absolute
 from tfr.words import some
 
@@ -124,10 +124,7 @@ def _checked(dataset: Dataset) -> Dataset:
 
 def _is_beside(entry: Entry, access: Access) -> bool:
     """Whether a file is one of those that lie beside shards, such as a manifest, an index or a README."""
-    if not foreign_names.is_sidecar(entry.url):
-        return False
-    with store_for(entry.url, access).open(entry) as stream:
-        return not starts_with_record(stream)
+    return foreign_names.is_sidecar(entry.url) and not starts_with_record(stored(access, entry))
 
 
 def _refuse_own_output(metadata: Metadata, base: str, parts: dict[str, Part]) -> None:

@@ -79,7 +79,7 @@ def _tiles(facts: Facts) -> Iterator[Markup]:
         *([("rows packed into them", f"{facts.source_rows:,}")] if facts.source_rows else []),
         *([("rejected", f"{facts.rejected:,}")] if facts.rejected else []),
         ("features", f"{len(facts.features):,}"),
-        ("shards", f"{len(facts.shards):,}"),
+        (f"{facts.format} shards", f"{len(facts.shards):,}"),
         ("uncompressed" if facts.compression == "NONE" else facts.compression, readable_size(facts.bytes)),
     ]
     return (tag("div.panel", tag("b", value), tag("span", name)) for name, value in tiles)

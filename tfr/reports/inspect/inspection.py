@@ -43,6 +43,7 @@ class Facts(msgspec.Struct, frozen=True, kw_only=True):
 
     path: str
     name: str | None  # from the manifest
+    format: str
     compression: str
     rows: int
     rows_exact: bool  # if not, all counts of rows are estimates
@@ -115,6 +116,7 @@ def inspect(dataset: Dataset, every_row: bool = False) -> Inspection:
     facts = Facts(
         path=dataset.path,
         name=manifest.name if manifest else None,
+        format=", ".join(sorted({start.title for start in sample.starts if start.part.size})),
         compression=", ".join(sorted({start.compression for start in sample.starts if start.part.size})),
         rows=sum(counts),
         rows_exact=dataset.rows is not None or sample.all_read or every_row,

@@ -31,7 +31,7 @@ def _lines(facts: Facts) -> Iterator[str]:
     packed = "" if facts.source_rows is None else f", packed from {facts.source_rows:,}"
     yield (
         f"{printable(facts.name or facts.path)}: {about}{count_of(facts.rows, 'row')} in "
-        f"{count_of(len(facts.shards), 'shard')}, {readable_size(facts.bytes)}, {compression}"
+        f"{count_of(len(facts.shards), 'shard')}, {readable_size(facts.bytes)}, {compression} {facts.format}"
         f"{packed}{rejected}"
     )
     yield facts.basis

@@ -1,13 +1,11 @@
 """Compress a shard in runs that need nothing of each other, and still join into one gzip member."""
 
-from collections.abc import Callable
 from typing import Any
 
 from isal import isal_zlib
 
 from tfr.features import Compression
-
-Write = Callable[[Any], object]
+from tfr.records.container import Write
 
 HEADERS: dict[Compression, bytes] = {
     "GZIP": b"\x1f\x8b\x08\0\0\0\0\0\0\xff",

@@ -6,18 +6,17 @@ A record is framed as: length (8 bytes), its masked CRC32C (4), the data, its ma
 import struct
 from array import array
 from collections.abc import Iterator
-from contextlib import suppress
-from dataclasses import dataclass
-from itertools import chain, pairwise
+from contextlib import contextmanager, suppress
+from itertools import chain
 from typing import TYPE_CHECKING, BinaryIO, Literal, NamedTuple
 
-import msgspec
 from isal import igzip_lib
 
 from tfr import native
 from tfr.checksum import crc32c, crc_text, masked
-from tfr.errors import InputError
-from tfr.features import Compression
+from tfr.features import Compression, FoundCompression
+from tfr.records.container import AGAIN, LARGE_READ, BadShard, Checked, Fault, NotRecords, Reader, ShardFile
+from tfr.records.frame import FOOT, FRAME_BYTES, HEAD, Frames
 from tfr.signatures import kind_of
 
 if TYPE_CHECKING:
@@ -25,38 +24,11 @@ if TYPE_CHECKING:
 else:
     from zlib_ng import zlib_ng as zlib
 
-Fault = Literal["truncated", "damaged"]
-
 _HEADER = struct.Struct("<QI")
 _FOOTER = struct.Struct("<I")
-_HEAD, _FOOT = _HEADER.size, _FOOTER.size
-FRAME_BYTES = _HEAD + _FOOT
 _READ_SIZE = 1 << 16  # small, so that reading one record of a remote shard fetches little
-LARGE_READ = 1 << 18  # for whole shards: each call that lets go of the GIL has to wait to get it back
 _INFLATE_SIZE = 1 << 20  # deflate can expand a thousandfold
 _MAX_RECORD = 2 << 30  # protobuf's own limit
-
-
-class BadShard(InputError):
-    """A shard is cut short or corrupt. Records are counted from 1."""
-
-    def __init__(self, name: str, fault: Fault, record: int | None, message: str) -> None:
-        super().__init__(name, fault, record, message)  # all of them, so that it can be pickled
-        self.name, self.fault, self.record, self.message = name, fault, record, message
-
-    def __str__(self) -> str:
-        return f"{self.name} {self.message}"
-
-
-class NotRecords(BadShard):
-    """A file does not begin as a TFRecord file does."""
-
-
-class Checked(msgspec.Struct, frozen=True):
-    compression: Compression
-    rows: int
-    bytes: int
-    crc32c: str
 
 
 class Entrance(NamedTuple):
@@ -64,81 +36,35 @@ class Entrance(NamedTuple):
 
     row: int  # counted from 0
     offset: int
-    compression: Compression
+    compression: FoundCompression
 
 
-@dataclass(frozen=True)
-class Frames:
-    """Neighbouring records of a shard, in their frames. Their checksums are right."""
-
-    data: bytes
-    offsets: memoryview  # int64s: where each frame starts in `data`, and where the last ends
-    first: int  # the number of the first record, counted from 1
-
-    def __len__(self) -> int:
-        return len(self.offsets) - 1
-
-    def __iter__(self) -> Iterator[bytes]:
-        return (self.data[start + _HEAD : end - _FOOT] for start, end in pairwise(self.offsets))
-
-    def record(self, row: int) -> bytes:
-        return self.data[self.offsets[row] + _HEAD : self.offsets[row + 1] - _FOOT]
-
-
-def unframed(frame: bytes) -> bytes:
-    return frame[_HEAD:-_FOOT]
-
-
-def check_stream(stream: BinaryIO, name: str = "The shard") -> Checked:
-    """Read a whole shard. Raises `BadShard`, which calls it `name`, at the first fault."""
-    reader = RecordReader(stream, name, LARGE_READ)
-    for _ in reader.frames():
-        pass
-    return reader.checked()
-
-
-def starts_with_record(stream: BinaryIO) -> bool:
-    """Whether a stream begins with a sound record, compressed or not."""
-    try:
-        return next(iter(RecordReader(stream, "")), None) is not None
-    except BadShard:
-        return False
-
-
-class RecordReader:
-    """One pass over a stream. Every record before a fault is yielded, and then `BadShard` is raised."""
-
+class RecordReader(Reader):
     def __init__(
         self, stream: BinaryIO, name: str, read_size: int | None = None, entrance: Entrance | None = None
     ) -> None:
         """The stream stands at the shard's start, or at `entrance`. From there, stop at the last record."""
-        self._stream, self._name, self._read_size = stream, name, max(read_size or _READ_SIZE, _HEAD)
+        self._stream, self._name, self._read_size = stream, name, max(read_size or _READ_SIZE, HEAD)
         self._rows = entrance.row if entrance else 0
         self._is_inside = bool(entrance and entrance.offset)
         self._size = self._crc = self._expanded = self._unused = 0
         self._head = b""
-        while len(self._head) < _HEAD and (block := self._read()):
+        while len(self._head) < HEAD and (block := self._read()):
             self._head += block
         self.compression = entrance.compression if entrance else _detect(self._head)
 
     def checked(self) -> Checked:
-        """What has been read so far."""
         return Checked(self.compression, self._rows, self._size, crc_text(self._crc))
 
     def expansion(self) -> float:
-        """Uncompressed bytes per stored byte, so far."""
         return self._expanded / max(1, self._size - self._unused)
 
-    def __iter__(self) -> Iterator[bytes]:
-        return chain.from_iterable(self.frames())
-
     def frames(self) -> Iterator[Frames]:
-        """The records in blocks, as they arrive."""
         blocks: Iterator[bytes] = chain([self._head], iter(self._read, b""))
         if self.compression != "NONE":
             blocks = self._inflate(blocks)
         pending: list[bytes] = []
-        held, needed = 0, _HEAD
+        held, needed = 0, HEAD
         for block in blocks:
             pending.append(block)
             held += len(block)
@@ -159,8 +85,8 @@ class RecordReader:
 
     def _needed(self, rest: bytes) -> int:
         """The bytes that the frame after the last sound one needs. Raise if it is damaged, not just short."""
-        if len(rest) < _HEAD:
-            return _HEAD
+        if len(rest) < HEAD:
+            return HEAD
         if not _starts_with_header(rest):
             raise self._bad_header(rest)
         length: int = _HEADER.unpack_from(rest)[0]
@@ -224,7 +150,7 @@ class RecordReader:
             return self._bad_header(self._head)
         record = self._rows + 1
         place = f"after record {self._rows:,}" if where == "after" and self._rows else f"at record {record:,}"
-        return BadShard(self._name, fault, record, f"is {fault} {place}: {cause}. Copy or write it again.")
+        return BadShard(self._name, fault, record, f"is {fault} {place}: {cause}. {AGAIN}")
 
     def _bad_header(self, data: bytes) -> BadShard:
         if self._rows:
@@ -260,6 +186,19 @@ class QuickReader(RecordReader):
         self._check_end(inflater.eof)
 
 
+@contextmanager
+def opened(
+    kind: type[RecordReader],
+    file: ShardFile,
+    read_size: int | None = None,
+    entrance: Entrance | None = None,
+    end: int | None = None,
+) -> Iterator[RecordReader]:
+    """A reader of the shard, or of its bytes from `entrance` to `end`."""
+    with file.open(entrance.offset if entrance else 0, end) as stream:
+        yield kind(stream, file.name, read_size, entrance)
+
+
 def _find_frames(data: bytes) -> memoryview:
     """The offsets of the frames at the start of `data`, up to one that is cut short or damaged."""
     if native.kernel:
@@ -267,17 +206,17 @@ def _find_frames(data: bytes) -> memoryview:
     offsets, start, view = array("q", [0]), 0, memoryview(data)
     while len(data) - start >= FRAME_BYTES:
         length, crc = _HEADER.unpack_from(data, start)
-        end = start + _HEAD + length
-        if length > _MAX_RECORD or end + _FOOT > len(data) or crc != masked(crc32c(data[start : start + 8])):
+        end = start + HEAD + length
+        if length > _MAX_RECORD or end + FOOT > len(data) or crc != masked(crc32c(data[start : start + 8])):
             break
-        if _FOOTER.unpack_from(data, end)[0] != masked(crc32c(view[start + _HEAD : end])):
+        if _FOOTER.unpack_from(data, end)[0] != masked(crc32c(view[start + HEAD : end])):
             break
-        offsets.append(start := end + _FOOT)
+        offsets.append(start := end + FOOT)
     return memoryview(offsets)
 
 
 def _starts_with_header(data: bytes) -> bool:
-    return len(data) >= _HEAD and _HEADER.unpack_from(data)[1] == masked(crc32c(data[:8]))
+    return len(data) >= HEAD and _HEADER.unpack_from(data)[1] == masked(crc32c(data[:8]))
 
 
 def _detect(head: bytes) -> Compression:

@@ -10,12 +10,13 @@ import pyarrow as pa
 from tfr import arrays
 from tfr.checksum import Sum, SummedWriter
 from tfr.features import Compression
-from tfr.records.compress import HEADERS, Deflater, Write, checksum, combined, trailer
-from tfr.records.index import PointPicker, dali_lines, point_lines
+from tfr.records.container import Layout, Write, Writer
+from tfr.records.tfrecord.compress import HEADERS, Deflater, checksum, combined, trailer
+from tfr.records.tfrecord.index import SPACING, WIDE_SPACING, PointPicker, dali_lines, point_lines
 
 
-class Written(msgspec.Struct):
-    """What some neighbouring parts of a shard hold."""
+class WrittenParts(msgspec.Struct):
+    """The `Parts` of a TFRecord file."""
 
     compression: Compression
     check: int  # the `checksum` of their records
@@ -24,45 +25,38 @@ class Written(msgspec.Struct):
     stored: Sum = msgspec.field(default_factory=Sum)
     points: list[tuple[int, int]] = []  # the row and the offset of each seek point
 
-    def extend(self, later: "Written") -> None:
+    def extend(self, later: "WrittenParts") -> None:
         self.points += ((self.rows + row, self.stored.size + offset) for row, offset in later.points)
         self.check = combined(self.compression, self.check, later.check, later.record_bytes)
         self.rows += later.rows
         self.record_bytes += later.record_bytes
         self.stored.extend(later.stored)
 
-    def finish(self, write: Write) -> None:
-        """End the shard. These have to be all its parts."""
+    def finish(self, write: Write, write_index: Write | None) -> None:
         SummedWriter(write, self.stored).write(trailer(self.compression, self.check, self.record_bytes))
+        if write_index and self.compression != "NONE":
+            inner = (own for own in self.points if own[0])
+            write_index(point_lines([(0, 0), *inner, (self.rows, self.stored.size)]))
 
-    def index(self) -> bytes:
-        """That of a finished, compressed shard."""
-        return point_lines([(0, 0), *(own for own in self.points if own[0]), (self.rows, self.stored.size)])
 
-
-class PartWriter:
+class PartWriter(Writer):
     """Writes neighbouring parts of one shard."""
 
     def __init__(
-        self,
-        write: Write,
-        compression: Compression,
-        level: int,
-        is_first: bool = True,
-        spacing: int = 0,
-        write_dali: Write | None = None,
+        self, write: Write, layout: Layout, write_index: Write | None = None, is_first: bool = True
     ) -> None:
-        """`spacing` is that of seek points, if there are any. `write_dali` takes DALI's index."""
-        self.written = Written(compression, checksum(compression))
-        self._store = SummedWriter(write, self.written.stored).write
-        self._deflater = None if compression == "NONE" else Deflater(self._store, level)
-        self._spacing, self._write_dali = spacing, write_dali
+        compression, is_plain = layout.compression, layout.compression == "NONE"
+        self._written = WrittenParts(compression, checksum(compression))
+        self._write, self._write_index = write, write_index
+        self._store = SummedWriter(write, self._written.stored).write
+        self._deflater = None if is_plain else Deflater(self._store, layout.level)
+        self._spacing = 0 if is_plain else {"fine": SPACING, "wide": WIDE_SPACING, None: 0}[layout.index]
+        self._write_dali = write_index if is_plain else None
         self._store(HEADERS[compression] if is_first else b"")
         self.end_part()
 
     def add(self, frames: pa.Array) -> None:
-        """Add the next records. An empty value stands for a row that was rejected."""
-        offsets, data, written = arrays.offsets_of(frames), arrays.bytes_of(frames), self.written
+        offsets, data, written = arrays.offsets_of(frames), arrays.bytes_of(frames), self._written
         lengths = offsets[1:] - offsets[:-1]
         starts = offsets[:-1][lengths > 0] - offsets[0] if self._spacing or self._write_dali else offsets[:0]
         if self._write_dali:
@@ -84,4 +78,11 @@ class PartWriter:
     def end_part(self) -> None:
         if self._deflater:
             self._deflater.flush()
-        self._part_start, self._picker = self.written.record_bytes, PointPicker(self._spacing)
+        self._part_start, self._picker = self._written.record_bytes, PointPicker(self._spacing)
+
+    def finish(self) -> WrittenParts:
+        self._written.finish(self._write, self._write_index)
+        return self._written
+
+    def parts(self) -> WrittenParts:
+        return self._written

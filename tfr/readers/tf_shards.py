@@ -1,0 +1,77 @@
+"""The serialized records of some shards, as `tf.data` datasets."""
+
+from collections.abc import Iterator, Sequence
+from functools import reduce
+from itertools import groupby
+from typing import Any, Protocol
+
+import numpy as np
+
+from tfr.arrays import Numbers
+from tfr.dataset.shards import Part, ask_each
+from tfr.readers.credentials import warn_of_unusable_credentials
+from tfr.readers.ranges import ShardRange, read_range
+from tfr.records.frame import records_in
+from tfr.storage import Access
+from tfr.storage.store import absolute, is_remote
+
+
+class TfShards(Protocol):
+    keys: list[Any]  # what stands for each shard in a tensor
+
+    def chunks(self, key: Any, rows: int) -> Any:
+        """The records of the shard whose key is in a tensor, so many at a time."""
+
+    def to_cache(self, keys: list[Any], rows: int) -> Any:
+        """The same for several shards, read in a way that is safe to cache inside `interleave`."""
+
+
+def tf_shards(tf: Any, access: Access, parts: Sequence[Part]) -> TfShards:
+    compressions = ask_each(access, parts, lambda container, file: container.tensorflow_compression(file))
+    if None in compressions:
+        return _ReadByTfr(tf, access, parts)
+    if any(is_remote(part.url) for part in parts):
+        warn_of_unusable_credentials()
+    # Absolute, since the files are opened later, perhaps from another working directory.
+    return _ReadByTensorFlow(tf, [(absolute(p.url), own) for p, own in zip(parts, compressions, strict=True)])
+
+
+class _ReadByTensorFlow:
+    """A key is a shard's URL and its compression."""
+
+    def __init__(self, tf: Any, keys: list[Any]) -> None:
+        self._tf, self.keys = tf, keys
+
+    def chunks(self, key: Any, rows: int) -> Any:
+        return self._tf.data.TFRecordDataset(key[0], key[1]).batch(rows)
+
+    def to_cache(self, keys: list[Any], rows: int) -> Any:
+        # `tf.data.TFRecordDataset` opens files through `flat_map`. When an iterator is dropped midway, that
+        # can skip a file, and the cache then keeps the rest as if it were whole.
+        tf, runs = self._tf, []
+        for kind, run in groupby(keys, lambda key: key[1]):
+            urls = [url for url, _ in run]
+            raw = tf.raw_ops.TFRecordDataset(filenames=urls, compression_type=kind, buffer_size=256 << 10)
+            runs.append(tf.data.experimental.from_variant(raw, tf.TensorSpec([], tf.string)))
+        return reduce(tf.data.Dataset.concatenate, runs).batch(rows)
+
+
+class _ReadByTfr:
+    """For shards that TensorFlow has no reader for. A key is a shard's place among them."""
+
+    def __init__(self, tf: Any, access: Access, parts: Sequence[Part]) -> None:
+        self._tf, self._access, self._parts = tf, access, parts
+        self.keys: list[Any] = list(range(len(parts)))
+
+    def chunks(self, key: Any, rows: int) -> Any:
+        return self.to_cache([key], rows)
+
+    def to_cache(self, keys: list[Any], rows: int) -> Any:
+        tf = self._tf
+        records = tf.TensorSpec([None], tf.string)
+        return tf.data.Dataset.from_generator(self._blocks, args=keys, output_signature=records).rebatch(rows)
+
+    def _blocks(self, *keys: int) -> Iterator[Numbers]:
+        for key in keys:
+            for block in read_range(self._access, ShardRange(self._parts[key])):
+                yield np.array(records_in(block.frames), object)  # any other dtype drops a last zero byte

@@ -1,0 +1,112 @@
+"""ArrayRecord as a `Container`, through Google's `array-record`."""
+
+import errno
+import os
+import tempfile
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from typing import BinaryIO, ClassVar
+
+import pyarrow as pa
+
+from tfr.checksum import Sum
+from tfr.features import Compression
+from tfr.records.arrayrecord.footer import BLOCK, RUN_BYTES, footer_offset
+from tfr.records.arrayrecord.read import (
+    NEEDS,
+    ChunkReader,
+    ChunkSeeker,
+    OpenShard,
+    library,
+    scratch_errors,
+    stream_start,
+)
+from tfr.records.container import (
+    LARGE_READ,
+    START,
+    Container,
+    Layout,
+    Place,
+    Reader,
+    ShardFile,
+    Write,
+    Writer,
+    rows_of,
+)
+from tfr.records.frame import Frames, records_in
+
+
+class ChunkWriter(Writer):
+    """Writes a chunk for each record, as Grain needs for reading in any order."""
+
+    def __init__(self, path: str, layout: Layout) -> None:
+        compression = "uncompressed" if layout.compression == "NONE" else f"zstd:{layout.level}"
+        self._path, self.rows, self.stored = path, 0, Sum()
+        with _as_os_error():
+            self._writer = library().ArrayRecordWriter(path, f"group_size:1,{compression}")
+
+    def add(self, frames: pa.Array) -> None:
+        records, write = records_in(frames), self._writer.write
+        with _as_os_error():
+            for record in records:
+                write(record)
+        self.rows += len(records)
+
+    def close(self) -> None:
+        with _as_os_error():
+            self._writer.close()
+
+    def finish(self) -> "ChunkWriter":
+        self.close()
+        with open(self._path, "rb") as file:
+            self.stored = Sum(iter(lambda: file.read(1 << 20), b""))
+        return self
+
+
+class ArrayRecord(Container):
+    title, extension = "ArrayRecord", "array_record"
+    suffixes: ClassVar[dict[Compression, str]] = {"ZSTD": "", "NONE": ""}
+    has_own_index, needs = True, NEEDS
+
+    def writer(self, file: BinaryIO, layout: Layout, write_index: Write | None, is_first: bool) -> Writer:
+        return ChunkWriter(file.name, layout)
+
+    def stored_size(self, blocks: Iterable[pa.Array], layout: Layout) -> int:
+        with scratch_errors(), tempfile.TemporaryFile() as file:
+            writer = ChunkWriter(f"/dev/fd/{file.fileno()}", layout)
+            for block in blocks:
+                writer.add(block)
+            writer.close()
+            file.seek(-BLOCK, os.SEEK_END)
+            return footer_offset(file.read()) or 0  # the padding after it doesn't grow with the records
+
+    @contextmanager
+    def open(self, file: ShardFile, read_size: int | None = None, start: Place = START) -> Iterator[Reader]:
+        shard = OpenShard(file)
+        with file.open(stream_start(shard, start.row), None) as stream:
+            yield ChunkReader(shard, stream, start.row, read_size or RUN_BYTES)
+
+    def can_enter(self, file: ShardFile) -> bool:
+        return True
+
+    def read(self, file: ShardFile, start: int, stop: int | None) -> Iterator[Frames]:
+        with self.open(file, LARGE_READ, Place(start, 0)) as reader:
+            yield from rows_of(reader, start, stop)
+        if not start and stop is None:
+            file.confirm(reader.checked())
+
+    def seeker(self, file: ShardFile) -> ChunkSeeker:
+        return ChunkSeeker(file)
+
+    def count(self, file: ShardFile) -> int:
+        return OpenShard(file).rows
+
+
+@contextmanager
+def _as_os_error() -> Iterator[None]:
+    """The library's errors have the system's message, but not its number."""
+    try:
+        yield
+    except RuntimeError as error:
+        code = next((own for own in errno.errorcode if f": {os.strerror(own)};" in str(error)), None)
+        raise OSError(code, os.strerror(code) if code else str(error)) from None

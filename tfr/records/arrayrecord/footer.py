@@ -1,0 +1,106 @@
+"""Find where the records of an ArrayRecord file lie, which Google's library keeps to itself.
+
+The file is a Riegeli file: a series of chunks, cut by a small header every 64 KiB. The chunks of records come
+first, then the footer, which lists them. The last 64 KiB hold the postscript, which says where the footer is.
+"""
+
+import re
+import struct
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow as pa
+
+from tfr.arrays import Numbers
+from tfr.features import FoundCompression
+from tfr.records.frame import FRAME_BYTES
+
+SIGNATURE = bytes.fromhex("83af70d10d884a3f00000000000000004000000000000000")
+BLOCK = 64 << 10
+RUN_BYTES = 32 << 10  # about the least that is fetched for a record
+
+_BLOCK_HEADER = 24
+_CHUNK_HEADER = struct.Struct("<8xQ24x")  # with the size of the data
+_PADDING_HEADER = 25  # the bytes of a padding chunk that are not zero lie within so many
+_POSTSCRIPT = re.compile(rb"\x08([\x80-\xff]{0,8}[\0-\x7f])\x10\xde\xc0\xeb\xfe\x84\xce\xc3\xc9\x71")
+_COMPRESSIONS: dict[bytes, FoundCompression] = {b"\0": "NONE", b"z": "ZSTD", b"b": "BROTLI", b"s": "SNAPPY"}
+_ENTRIES_AT_ONCE = 1 << 14
+
+
+class Footer(NamedTuple):
+    """A shard as runs of whole chunks. Each array has the start of each run, and then the end of the last."""
+
+    compression: FoundCompression
+    group: int  # the records in a chunk, which can only be decoded together
+    rows: Numbers
+    offsets: Numbers  # in the file
+    sizes: Numbers  # the bytes of the frames before it
+
+    def run_of(self, row: int) -> int:
+        return int(self.rows.searchsorted(row, "right")) - 1
+
+
+def footer_offset(last_block: bytes) -> int | None:
+    """What the postscript says, or None if there is none."""
+    found = _POSTSCRIPT.search(last_block, 0, 256)
+    return _varint(found[1])[0] if found else None
+
+
+def parse_footer(tail: bytes, offset: int) -> Footer:
+    """Read a file's bytes from the footer on, which the library has accepted. Raises `ValueError`."""
+    _chunk_data(tail[-BLOCK:], 0)
+    data = _chunk_data(tail[:-BLOCK], offset)
+    compression, (length, rest) = _COMPRESSIONS[bytes(data[:1])], _varint(data[1:])
+    lengths, protos = _unpacked(rest[:length], compression), _unpacked(rest[length:], compression)
+    # The first proto describes the file. Each of the others has three numbers, and so a length of one byte.
+    skipped, lengths = _varint(lengths)
+    bounds = np.cumsum(np.append(skipped, np.frombuffer(lengths, np.uint8)))
+    runs, group, row, size = [], 1, 0, 0
+    for first in range(0, len(lengths), _ENTRIES_AT_ONCE):
+        own = protos[bounds[first] : bounds[min(first + _ENTRIES_AT_ONCE, len(lengths))]]
+        offsets, sizes, counts = _varints(own).reshape(-1, 6)[:, 1::2].T
+        group = group if first else int(counts[0])
+        rows, sizes = (
+            np.cumsum(np.append(row, counts)),
+            np.cumsum(np.append(size, sizes + FRAME_BYTES * counts)),
+        )
+        picked = np.flatnonzero(np.diff((offsets + sizes[:-1]) // (2 * RUN_BYTES), prepend=-1))
+        runs.append(np.stack([rows[picked], offsets[picked], sizes[picked]]))
+        row, size = rows[-1], sizes[-1]
+    return Footer(compression, group, *np.hstack([*runs, [[row], [offset], [size]]]))
+
+
+def _chunk_data(stored: bytes, offset: int) -> memoryview:
+    """The data of the chunk that some bytes at an offset start with. Only padding may follow it."""
+    first = -offset % BLOCK
+    blocks = (stored[start + _BLOCK_HEADER : start + BLOCK] for start in range(first, len(stored), BLOCK))
+    chunks = b"".join([stored[:first], *blocks])
+    end = _CHUNK_HEADER.size + _CHUNK_HEADER.unpack_from(chunks)[0]
+    if len(chunks[end:].strip(b"\0")) > _PADDING_HEADER:
+        raise ValueError("the padding is not empty")
+    return memoryview(chunks)[_CHUNK_HEADER.size : end]
+
+
+def _unpacked(data: memoryview, compression: FoundCompression) -> memoryview:
+    if compression == "NONE":
+        return data
+    size, rest = _varint(data)
+    return memoryview(pa.decompress(rest, size, compression.lower(), asbytes=True))
+
+
+def _varint(data: bytes | memoryview) -> tuple[int, memoryview]:
+    """The first number, and the rest."""
+    length = 1 + next(place for place, byte in enumerate(data) if byte < 128)
+    return int(_varints(data[:length])[0]), memoryview(data)[length:]
+
+
+def _varints(data: bytes | memoryview) -> Numbers:
+    digits = np.frombuffer(data, np.uint8)
+    ends = np.flatnonzero(digits < 128)
+    values, lengths = digits[ends].astype(np.int64), np.diff(ends, prepend=-1)
+    longer, back = np.flatnonzero(lengths > 1), 1
+    while len(longer):
+        values[longer] = values[longer] << 7 | digits[ends[longer] - back] & 127
+        back += 1
+        longer = longer[lengths[longer] > back]
+    return values

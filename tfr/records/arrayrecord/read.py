@@ -1,0 +1,196 @@
+"""Read ArrayRecord files with Google's library, which checks the hash of every chunk.
+
+The library reads only from a path. So it gets a sparse scratch file, into which we put the bytes that it is
+about to ask for. That way a shard in a bucket is never downloaded for a few records, and every byte comes
+through tfr's own client, with its credentials, retries and checks.
+"""
+
+import os
+import resource
+import tempfile
+import threading
+import weakref
+from collections import deque
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any, BinaryIO, ClassVar
+
+from tfr import arrays
+from tfr.checksum import Sum
+from tfr.errors import StorageError, import_extra
+from tfr.records.arrayrecord.footer import BLOCK, SIGNATURE, footer_offset, parse_footer
+from tfr.records.container import AGAIN, BadShard, Checked, NotRecords, Reader, ShardFile
+from tfr.records.frame import Frames, frame
+
+NEEDS = "array_record.python.array_record_module", "arrayrecord"
+
+# One read is then one piece of work, which the library does in the calling thread.
+_OPTIONS = "readahead_buffer_size:1G,max_parallelism:0"
+
+
+def library() -> Any:
+    return import_extra(*NEEDS, "ArrayRecord")
+
+
+class OpenShard:
+    """Decodes the stored bytes of any runs of a shard. It holds two descriptors until it is dropped."""
+
+    def __init__(self, file: ShardFile) -> None:
+        self.name, self.size, self.pid = file.name, file.size, os.getpid()
+        self._lock, self._stored = threading.Lock(), b""
+        open_reader, (offset, tail) = library().ArrayRecordReader, _tail(file)
+        with scratch_errors():
+            self._scratch = tempfile.TemporaryFile()  # noqa: SIM115
+        weakref.finalize(self, self._scratch.close)
+        self._put(tail, offset)
+        try:
+            self._reader = open_reader(f"/dev/fd/{self._scratch.fileno()}", _OPTIONS)
+            if not self._reader.ok():
+                self._reader.close()  # which raises the cause
+            self.footer = parse_footer(tail, offset)
+        except (RuntimeError, ValueError) as error:
+            if "open() failed" in str(error):
+                raise StorageError(f"Can't open {file.name}: {error}.") from None
+            raise BadShard(file.name, "damaged", None, f"is damaged: its end is corrupt. {AGAIN}") from None
+        self._put(b"", 0)
+        self.rows = int(self.footer.rows[-1])
+        if file.listed and (self.rows, file.size) != (file.listed.rows, file.listed.bytes):
+            message = (
+                f"it has {self.rows:,} records in {file.size:,} bytes, and the manifest lists {file.listed}"
+            )
+            raise BadShard(file.name, "damaged", None, f"is damaged or was replaced: {message}. {AGAIN}")
+
+    def decode(self, stored: bytes, offset: int, start: int, stop: int) -> Iterator[Frames]:
+        """The rows from `start` up to `stop`, given the bytes of their chunks, which lie at `offset`."""
+        try:
+            with self._lock:
+                self._put(stored, offset)
+                records = self._reader.read(start, stop)
+        except RuntimeError:
+            group = self.footer.group
+            if start // group == (stop - 1) // group:
+                message = f"is damaged at record {start + 1:,}: its data does not match its checksum. {AGAIN}"
+                raise BadShard(self.name, "damaged", start + 1, message) from None
+        else:
+            yield Frames.of(frame(arrays.binary_from(records)), start + 1)
+            return
+        middle = (start // group + (stop - 1) // group + 1) // 2 * group
+        yield from self.decode(stored, offset, start, middle)
+        yield from self.decode(stored, offset, middle, stop)
+
+    def _put(self, stored: bytes, offset: int) -> None:
+        if stored is not self._stored:
+            self._stored = b""
+            with scratch_errors():
+                self._scratch.truncate(0)
+                self._scratch.seek(offset)
+                self._scratch.write(stored)
+                self._scratch.flush()
+            self._stored = stored
+
+
+class ChunkReader(Reader):
+    """Reads from a row on. The stream stands at `stream_start` of that row."""
+
+    def __init__(self, shard: OpenShard, stream: BinaryIO, row: int, read_size: int) -> None:
+        self._shard, self._stream, self._row, self._read_size = shard, stream, row, read_size
+        self._sum, self._start = Sum(), stream_start(shard, row)
+        self.compression = shard.footer.compression
+
+    def frames(self) -> Iterator[Frames]:
+        footer = self._shard.footer
+        if not self._start and self._read(len(SIGNATURE)) != SIGNATURE:
+            raise BadShard(self._shard.name, "damaged", 1, f"is damaged: its start is corrupt. {AGAIN}")
+        run, end = footer.run_of(self._row), len(footer.rows) - 1
+        while run < end:
+            beyond = min(int(footer.sizes.searchsorted(footer.sizes[run] + self._read_size)), end)
+            offset = self._start + self._sum.size
+            stored = self._read(int(footer.offsets[beyond]) - offset)
+            start, stop = footer.rows[[run, beyond]].tolist()
+            yield from self._shard.decode(stored, offset, max(start, self._row), stop)
+            run = beyond
+        while not self._start and self._read(1 << 20):  # for the checksum
+            pass
+
+    def checked(self) -> Checked:
+        return Checked(self.compression, self._shard.rows, *self._sum.pair)
+
+    def expansion(self) -> float:
+        return int(self._shard.footer.sizes[-1]) / self._shard.size
+
+    def _read(self, size: int) -> bytes:
+        self._sum.add(stored := self._stream.read(size))
+        return stored
+
+
+class ChunkSeeker:
+    """A `Seeker`. Each process opens the shard anew, and keeps it open while it has descriptors to spare."""
+
+    _open: ClassVar[deque[weakref.ref["ChunkSeeker"]]] = deque()
+
+    def __init__(self, file: ShardFile) -> None:
+        self._file = file
+        self._shard: OpenShard | None = None
+        self._last = -1, b""  # a run, and its bytes
+        self.rows = file.listed.rows if file.listed else self._opened().rows
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"_shard": None, "_last": (-1, b"")}
+
+    def frames_at(self, row: int) -> Frames:
+        shard, last = self._opened(), self._last
+        run, group = shard.footer.run_of(row), shard.footer.group
+        offset, end = shard.footer.offsets[run : run + 2].tolist()
+        if last[0] != run:
+            with self._file.open(offset, end) as stream:
+                last = self._last = run, stream.read(end - offset)
+        start = row - row % group
+        return next(shard.decode(last[1], offset, start, min(start + group, shard.rows)))
+
+    def _opened(self) -> OpenShard:
+        if (shard := self._shard) and shard.pid == os.getpid():
+            return shard
+        self._open.append(weakref.ref(self))
+        if len(self._open) > resource.getrlimit(resource.RLIMIT_NOFILE)[0] % 2**31 // 4 and (
+            oldest := self._open.popleft()()
+        ):
+            oldest._shard, oldest._last = None, (-1, b"")
+        shard = self._shard = OpenShard(self._file)
+        return shard
+
+
+def stream_start(shard: OpenShard, row: int) -> int:
+    """Where a `ChunkReader` begins to read."""
+    return int(shard.footer.offsets[shard.footer.run_of(row)]) if row else 0
+
+
+def _tail(file: ShardFile) -> tuple[int, bytes]:
+    """Where the footer starts, and the bytes from there on."""
+
+    def read(start: int, end: int) -> bytes:
+        with file.open(start, end) as stream:
+            return stream.read(end - start)
+
+    start = max(file.size - 2 * BLOCK, 0)  # all of a small shard's tail
+    tail = read(start, file.size)
+    offset = footer_offset(tail[BLOCK:]) if len(tail) == 2 * BLOCK and not file.size % BLOCK else None
+    if offset is not None and len(SIGNATURE) < offset < file.size - BLOCK:
+        return offset, read(offset, start) + tail if offset < start else tail[offset - start :]
+    if not (file.listed or SIGNATURE.startswith(read(0, min(len(SIGNATURE), file.size)))):
+        message = "is not an ArrayRecord file, or is damaged: it neither starts nor ends as one."
+        raise NotRecords(file.name, "damaged", 1, message)
+    if offset is not None or (file.listed and file.size >= file.listed.bytes):
+        raise BadShard(file.name, "damaged", None, f"is damaged: its end is corrupt. {AGAIN}")
+    message = f"is truncated: an ArrayRecord file ends with its index, and this one has none. {AGAIN}"
+    raise BadShard(file.name, "truncated", None, message)
+
+
+@contextmanager
+def scratch_errors() -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise StorageError(
+            f"Can't write a temporary file for ArrayRecord: {error.strerror}. "
+            "Set TMPDIR to a folder with free space."
+        ) from error

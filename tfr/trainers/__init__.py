@@ -1,0 +1,17 @@
+"""The table of trainers, for `--for`."""
+
+from typing import Literal
+
+from tfr.trainers.base import Trainer
+from tfr.trainers.dali import Dali
+from tfr.trainers.grain import Grain
+from tfr.trainers.maxtext import MaxText
+from tfr.trainers.tfds import Tfds
+
+TrainerName = Literal["grain", "maxtext", "tfds", "dali"]
+TRAINERS: dict[TrainerName, Trainer] = {
+    "grain": Grain(),
+    "maxtext": MaxText(),
+    "tfds": Tfds(),
+    "dali": Dali(),
+}

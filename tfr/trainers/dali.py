@@ -1,0 +1,42 @@
+"""NVIDIA DALI."""
+
+from typing import ClassVar
+
+from tfr.features import Feature
+from tfr.trainers.base import Target, Trainer
+
+_SHOWN = 20  # features
+_TYPES = {"int64": ("int64", "0"), "float32": ("float32", "0.0"), "bytes": ("string", '""')}
+
+
+class Dali(Trainer):
+    title, reads = "DALI", "reads only uncompressed TFRecords that have an index"
+    settings: ClassVar = {"format": "tfrecord", "compression_type": "NONE", "index": True}
+
+    def lines(self, target: Target) -> list[str]:
+        features = target.contents.features
+        is_cut = not 0 < len(features) <= _SHOWN
+        remark = "  # DALI needs a local copy or a mount of this" if "://" in target.folder else ""
+        return [
+            "from pathlib import Path",
+            "from nvidia.dali import fn, tfrecord",
+            f"folder = Path({target.folder!r}){remark}",
+            f"shards = sorted(folder.glob({target.globs[target.training_split]!r}))",
+            "def read_row():  # call this in a pipeline",
+            "    return fn.readers.tfrecord(",
+            "        path=[str(shard) for shard in shards],",
+            '        index_path=[f"{folder}/index/{shard.name}.idx" for shard in shards],',
+            "        features={" + "  # add your own: `tfr inspect` lists them" * is_cut,
+            *(f"            {feature.name!r}: {_parser(feature)}," for feature in features[:_SHOWN]),
+            "        },",
+            "    )",
+        ]
+
+
+def _parser(feature: Feature) -> str:
+    dtype, default = _TYPES["bytes" if feature.raw else feature.dtype]
+    if feature.shape is None:
+        return f"tfrecord.VarLenFeature(tfrecord.{dtype}, {default})"
+    return (
+        f"tfrecord.FixedLenFeature({list(() if feature.raw else feature.shape)}, tfrecord.{dtype}, {default})"
+    )

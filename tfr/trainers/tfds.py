@@ -1,0 +1,17 @@
+"""TensorFlow Datasets."""
+
+from typing import ClassVar
+
+from tfr.trainers.base import Target, Trainer
+
+
+class Tfds(Trainer):
+    title, reads = "TFDS", "makes a tf.data.Dataset only of uncompressed TFRecords"
+    settings: ClassVar = {"format": "tfrecord", "compression_type": "NONE", "tfds": True}
+
+    def lines(self, target: Target) -> list[str]:
+        split = target.training_split or "train"
+        return [
+            "import tensorflow_datasets as tfds",
+            f"rows = tfds.builder_from_directory({target.folder!r}).as_dataset(split={split!r})",
+        ]
