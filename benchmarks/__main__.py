@@ -20,6 +20,7 @@ from benchmarks.options import CORES, PEERS, Options
 from benchmarks.report import Report
 from benchmarks.suites import (
     append,
+    arrayrecord,
     dirty,
     fit,
     formats,
@@ -42,6 +43,7 @@ SUITES = {
     "peers": peers,
     "shapes": shapes,
     "formats": formats,
+    "arrayrecord": arrayrecord,
     "guess": guess,
     "pack": pack,
     "fit": fit,
@@ -60,7 +62,7 @@ WORKLOADS = [*peers.WORKLOADS, *shapes.SHAPES, *faults.STRAY_QUOTES]
 
 
 def parse_arguments() -> argparse.Namespace:
-    listing = "\n".join(f"  {name:9}{suite.__doc__}" for name, suite in SUITES.items())
+    listing = "\n".join(f"  {name:12}{suite.__doc__}" for name, suite in SUITES.items())
     parser = argparse.ArgumentParser(
         prog="python -m benchmarks",
         description=__doc__,

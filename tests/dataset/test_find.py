@@ -138,5 +138,5 @@ def test_nothing_to_read():
     with pytest.raises(InputError, match="Nothing is at nowhere"):
         find_dataset("nowhere")
     Path("table.csv").write_text("a,b\n")
-    with pytest.raises(InputError, match=r"no TFRecord files.*table\.csv"):
+    with pytest.raises(InputError, match=r"no TFRecord or ArrayRecord files.*table\.csv"):
         find_dataset(".")

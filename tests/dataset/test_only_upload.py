@@ -32,7 +32,7 @@ def test_a_damaged_unfinished_or_missing_dataset_is_refused(cloud):
     with pytest.raises(tfr.TfrError, match=f"{shard(3)} is missing or differs"):
         run(cloud, only_upload=True)
     shutil.rmtree("out")
-    with pytest.raises(tfr.TfrError, match="holds no TFRecord shards"):
+    with pytest.raises(tfr.TfrError, match="holds no TFRecord or ArrayRecord shards"):
         run(cloud, only_upload=True)
     stop_after(shard(5))
     with pytest.raises(tfr.TfrError, match="did not finish"):

@@ -179,7 +179,9 @@ def test_only_upload_never_publishes_what_a_killed_deletion_left(cloud, monkeypa
     assert partial
     for state in partial:
         restore(state)
-        with pytest.raises(tfr.TfrError, match="holds no TFRecord shards"):  # as after a whole run
+        with pytest.raises(
+            tfr.TfrError, match="holds no TFRecord or ArrayRecord shards"
+        ):  # as after a whole run
             run(cloud, **options)
         assert (remote(cloud), snapshot()) == (whole, {})
 

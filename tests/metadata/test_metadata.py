@@ -62,7 +62,7 @@ WRONG = [
     (document({"quote": "'", "quoting": False}), "convert.quote"),
     (document({"escape": '"'}), "convert.escape"),
     (document({"match_header": "name"}), "convert.skip_header"),
-    (document({"tfds": True}), "-c NONE"),
+    (document({"tfds": True, "compression_type": "GZIP"}), "-c NONE"),
     (document({"to_path": "gs://bucket"}), "--destination"),
     (document(name="../up"), "name '../up'"),
     (document(name="a/b"), "name 'a/b'"),

@@ -33,8 +33,8 @@ class Backwards(local.Inline):
 @pytest.fixture(autouse=True)
 def _small_parts(monkeypatch):
     monkeypatch.setattr("tfr.pipeline.plan.PART_BYTES", 1000)
-    monkeypatch.setattr("tfr.records.tfrecord.write.SPACING", 3000)
-    monkeypatch.setattr("tfr.records.tfrecord.write.WIDE_SPACING", 20_000)
+    monkeypatch.setattr("tfr.metadata.model.SPACING", 3000)
+    monkeypatch.setattr("tfr.metadata.model.WIDE_SPACING", 20_000)
     monkeypatch.setattr(local, "BYTES_PER_WORKER", 1)
     lines = ("bad\n" if n in BAD else f"row {n * n},{n if n % 9 else ''}\n" for n in range(ROWS))
     Path("input.csv").write_text("".join(lines))

@@ -54,7 +54,7 @@ def test_load_warns_for_a_bucket_only(cloud, monkeypatch, recwarn):
         cloud.put(name, content)
     Path("application_default_credentials.json").write_text(json.dumps(FEDERATED))
     monkeypatch.setenv("CLOUDSDK_CONFIG", ".")
-    monkeypatch.setattr("tfr.readers.loader._shards", stop)  # it makes the paths that TensorFlow gets
+    monkeypatch.setattr("tfr.readers.tf_shards._ReadByTensorFlow", stop)  # TensorFlow must not get the URL
     for path, expected in [("out", []), (cloud.url, [__file__])]:
         with pytest.raises(Stopped):
             tfr.load(path)

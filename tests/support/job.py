@@ -34,6 +34,7 @@ SHAPES = {
     "shard_size": {"batch_size": None, "shard_size": 1000, "compression_type": "NONE"},
     "index": {"index": True, "compression_type": "NONE"},
     "tfds": {"tfds": True, "compression_type": "NONE"},
+    "arrayrecord": {"format": "arrayrecord"},
 }
 
 
@@ -140,7 +141,7 @@ def shards_written():
     names, replace = [], os.replace
 
     def watched(source, target):
-        if source.endswith(".partial") and re.search(r"files/[^/]*tfrecord", target):
+        if source.endswith(".partial") and re.search(r"files/[^/]*(tfrecord|array_record)", target):
             names.append(os.path.basename(target))
         replace(source, target)
 

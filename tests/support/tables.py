@@ -18,6 +18,7 @@ FORMATS = {
     "arrows": "arrow",
     "tfrecord": "tfrecord",
     "tfrecord.gz": "tfrecord",
+    "array_record": "tfrecord",
 }
 
 
@@ -31,6 +32,8 @@ def write_table(stem, kind, table, rows_at_once=None):
             writer.write_table(table, rows_at_once)
     elif kind.startswith("tfrecord"):
         write_records(path, map(example, table.to_pylist()), "GZIP" if kind.endswith(".gz") else "")
+    elif kind == "array_record":
+        write_array_record(path, map(example, table.to_pylist()), f"group_size:{rows_at_once or 1}")
     elif kind.startswith("jsonl"):
         text = "".join(json.dumps(row, default=str) + "\n" for row in table.to_pylist()).encode()
         Path(path).write_bytes(gzip.compress(text, mtime=0) if kind.endswith(".gz") else text)
@@ -56,6 +59,23 @@ def read_records(paths, compression="GZIP"):
     import tensorflow as tf
 
     return [record.numpy() for record in tf.data.TFRecordDataset(list(map(str, paths)), compression)]
+
+
+def write_array_record(path, records, options="group_size:1"):
+    from array_record.python.array_record_module import ArrayRecordWriter
+
+    Path(path).parent.mkdir(parents=True, exist_ok=True)
+    writer = ArrayRecordWriter(str(path), options)
+    for record in records:
+        writer.write(record)
+    writer.close()
+    return Path(path)
+
+
+def read_array_records(paths):
+    from array_record.python.array_record_module import ArrayRecordReader
+
+    return [record for path in paths for record in ArrayRecordReader(str(path)).read_all()]
 
 
 def example(row):

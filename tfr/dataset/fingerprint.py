@@ -31,7 +31,7 @@ def shaping(metadata: Metadata) -> Metadata:
         for_=convert.for_ if convert.trainer and convert.trainer.needs_a_feature else None,
         format=None if convert.format == DEFAULT_FORMAT else convert.format,
         compression_type=None if convert.layout.compression == "GZIP" else convert.layout.compression,
-        index=convert.layout.index == "fine" or None,
+        index=(convert.index is True and bool(convert.layout.index)) or None,
         batch_size=convert.batch_size or DEFAULT_BATCH_SIZE if by_rows else None,
         shard_size=convert.shard_size and size_in_bytes(convert.shard_size),
         seed=convert.seed if convert.shuffle else 0,

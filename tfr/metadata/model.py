@@ -14,6 +14,7 @@ from tfr.columns.types.tokens import Tokens
 from tfr.features import FIRST_RULES, RULES, Compression, Feature, Format
 from tfr.records.container import Container, Layout
 from tfr.records.containers import CONTAINERS, DEFAULT_FORMAT
+from tfr.records.tfrecord.index import SPACING, WIDE_SPACING
 from tfr.trainers import TRAINERS, TrainerName
 from tfr.trainers.base import Trainer
 
@@ -81,7 +82,7 @@ class Convert(Section, frozen=True, kw_only=True):
         is_cheap = compression != "NONE" and bool(self.shard_size or self.num_shards)
         if self.container.has_own_index or not (self.index is True or (self.index and is_cheap)):
             return Layout(compression, self.compression_level)
-        return Layout(compression, self.compression_level, "fine" if self.index is True else "wide")
+        return Layout(compression, self.compression_level, SPACING if self.index is True else WIDE_SPACING)
 
     @property
     def by_name(self) -> bool:

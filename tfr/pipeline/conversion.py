@@ -3,6 +3,7 @@
 import os
 from collections.abc import Callable, Collection, Iterator, Mapping
 from contextlib import ExitStack, closing, contextmanager, nullcontext
+from functools import partial
 from importlib import import_module
 from typing import Any
 
@@ -120,8 +121,7 @@ class Conversion:
         self.outputs, self._base = self.outputs_from(source.base), source.base
         if self.metadata.convert.tfds:
             check_tfds(self.metadata.name, (), source.features)
-        if needs := self.metadata.convert.container.needs:
-            import_extra(*needs, self.metadata.convert.container.title)
+        self.metadata.convert.container.check_installed()
         if not self.check:
             check_for_trainer(self.metadata, source.features, {})
         if self.metadata.fitted:
@@ -298,9 +298,9 @@ class Conversion:
         """Raise unless every node of the cluster can read the input, and write where its tasks will."""
         from tfr.execution.ray.nodes import check_input, check_shared
 
-        roots, container = list(source.columns.roots.values()), self.metadata.convert.container
-        needs = [("tokenizers", "tokens", "The type `tokens`")] if source.columns.tokenizers else []
-        needs += [(*container.needs, container.title)] if container.needs else []
+        roots, needs = list(source.columns.roots.values()), [self.metadata.convert.container.check_installed]
+        if source.columns.tokenizers:
+            needs.append(partial(import_extra, "tokenizers", "tokens", "The type `tokens`"))
         check_input(self._cluster, source.entries, roots, needs, self.worker_access)
         if self.run.dry_run:
             return
@@ -357,10 +357,10 @@ class Conversion:
         if done:
             self.tell(Note(f"Resumed after {count_of(len(done), 'finished shard')}."))
         folder = None if sink and self.run.ray else os.path.abspath(self.outputs.work.staging)
-        convert = self.metadata.convert
-        job = ShardJob(plan.reader, convert, folder, sink, self.totals.allowed)
+        container, layout = self.metadata.convert.container, self.metadata.convert.layout
+        job = ShardJob(plan.reader, container, layout, folder, sink, self.totals.allowed)
         # Joining is for this process, which would hold a cluster back.
-        divide = convert.container.can_share(convert.layout) and not (sink or self.run.ray)
+        divide = container.can_share(layout) and not (sink or self.run.ray)
         tasks = plan.tasks(done, self.run.chunksize, self.executor.workers, divide)
         joiner = Joiner(plan.shards, job, delivery.grown)
         for report in self.executor.run(write_shards, job, tasks):

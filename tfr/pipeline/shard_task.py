@@ -16,15 +16,15 @@ from tfr.dataset.names import INDEX_FOLDER, index_path
 from tfr.dataset.task_report import Fragment, TaskReport
 from tfr.execution.threads import in_threads
 from tfr.inputs.encoded import EncodedReader
-from tfr.metadata.model import Convert
 from tfr.pipeline.plan import Planned, Task
-from tfr.records.container import Write, Written
+from tfr.records.container import Container, Layout, Write, Written
 from tfr.storage.local import disk_errors, replacing
 
 
 class ShardJob(NamedTuple):
     reader: EncodedReader[Any]
-    convert: Convert
+    container: Container
+    layout: Layout
     folder: str | None  # to write to; with a `sink`, None stands for each machine's temporary one
     sink: Sink | None  # takes each shard, which then stays nowhere else
     allowed: int  # bad rows, in the whole run
@@ -60,7 +60,7 @@ def listed(planned: Planned, written: Written) -> Shard:
 @contextmanager
 def indexing(planned: Planned, job: ShardJob, folder: str, report: TaskReport) -> Iterator[Write | None]:
     """Give a function that writes a whole shard's index, if it has one, and then add that to a report."""
-    if not (job.convert.layout.index and planned.is_whole):
+    if not (job.layout.index and planned.is_whole):
         yield None
         return
     path = index_path(planned.path)
@@ -95,10 +95,10 @@ def _write_shard(
     planned: Planned, records: Cutter[pa.Array], job: ShardJob, folder: str, report: TaskReport
 ) -> Iterator[TaskReport]:
     """Write a shard or a fragment of it, and add that to `report`. Yield the bad rows as they come."""
-    convert, parts = job.convert, planned.own
+    parts = planned.own
     name = planned.path if planned.is_whole else fragment_name(planned.number, parts.start)
     with indexing(planned, job, folder, report) as write_index, replacing(os.path.join(folder, name)) as file:
-        writer = convert.container.writer(file, convert.layout, write_index, not parts.start)
+        writer = job.container.writer(file, job.layout, write_index, not parts.start)
         for part in parts:
             for block in records.take(planned.first_row(part + 1) - planned.first_row(part)):
                 yield from report.send_ahead()

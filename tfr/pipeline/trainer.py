@@ -23,7 +23,7 @@ def check_for_trainer(metadata: Metadata, features: tuple[Feature, ...], missing
     if name and (rows := missing.get(name)):
         raise InputError(
             f"{trainer.title} stops at a record without {name!r}, and the shards have "
-            f"{count_of(rows, 'such record')}. To make those bad rows, convert with --column for that feature."
+            f"{count_of(rows, 'such record')}. To make those bad rows, name that feature with --column."
         )
 
 

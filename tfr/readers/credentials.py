@@ -26,5 +26,5 @@ def warn_of_unusable_credentials() -> None:
             f"TensorFlow can't use the credentials in {file} (type {content.get('type')!r}), so it will read "
             "gs:// shards as this VM's account, or with no login. Use a service account's key, or "
             "`gcloud auth application-default login` without impersonation, or load a local copy.",
-            stacklevel=3,
+            stacklevel=4,
         )

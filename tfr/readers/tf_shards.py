@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from functools import reduce
-from itertools import groupby
+from itertools import chain, groupby, islice
 from typing import Any, Protocol
 
 import numpy as np
@@ -64,14 +64,21 @@ class _ReadByTfr:
         self.keys: list[Any] = list(range(len(parts)))
 
     def chunks(self, key: Any, rows: int) -> Any:
-        return self.to_cache([key], rows)
+        records = self._tf.TensorSpec([None], self._tf.string)
+        return self._tf.data.Dataset.from_generator(self._chunks, args=(key, rows), output_signature=records)
 
     def to_cache(self, keys: list[Any], rows: int) -> Any:
-        tf = self._tf
-        records = tf.TensorSpec([None], tf.string)
-        return tf.data.Dataset.from_generator(self._blocks, args=keys, output_signature=records).rebatch(rows)
+        # An iterator that is dropped midway can skip chunks. The cache must then see an error, not an end.
+        parts = [self._parts[key] for key in keys]
+        counts = ask_each(
+            self._access, parts, lambda own, file: file.listed.rows if file.listed else own.count(file)
+        )
+        whole = self._tf.data.experimental.assert_cardinality(-(-sum(counts) // rows))
+        return self.chunks(keys, rows).apply(whole)
 
-    def _blocks(self, *keys: int) -> Iterator[Numbers]:
-        for key in keys:
-            for block in read_range(self._access, ShardRange(self._parts[key])):
-                yield np.array(records_in(block.frames), object)  # any other dtype drops a last zero byte
+    def _chunks(self, keys: Numbers, rows: int) -> Iterator[Numbers]:
+        ranges = (ShardRange(self._parts[key]) for key in np.ravel(keys))
+        blocks = (records_in(block.frames) for own in ranges for block in read_range(self._access, own))
+        records = chain.from_iterable(blocks)
+        while chunk := list(islice(records, rows)):
+            yield np.array(chunk, object)  # any other dtype drops a last zero byte

@@ -124,7 +124,7 @@ class Layout(msgspec.Struct, frozen=True):
 
     compression: Compression
     level: int
-    index: Literal["fine", "wide"] | None = None  # the kind of index file beside each, if any
+    index: int = 0  # if each has an index file: the bytes of records between its seek points
 
 
 class Written(Protocol):
@@ -165,7 +165,10 @@ class Container(ABC):
     extension: ClassVar[str]  # in the names of tfr's shards
     suffixes: ClassVar[dict[Compression, str]]  # what it can write, the default first, and how the names end
     has_own_index: ClassVar[bool] = False
-    needs: ClassVar[tuple[str, str] | None] = None  # a module, and the extra that installs it
+
+    def check_installed(self) -> None:
+        """Raise if it needs an extra that is missing."""
+        return
 
     # Writing
 

@@ -19,8 +19,8 @@ def format_of(file: ShardFile) -> Format:
     """Go by a shard's first bytes. A name decides too, so that an ArrayRecord that lost them is a fault."""
     if re.search(r"\.array_?records?(-[^.]*)?$", basename(file.name), re.IGNORECASE):
         return "arrayrecord"
-    with file.open(0, len(SIGNATURE)) as stream:
-        return "arrayrecord" if stream.read(len(SIGNATURE)) == SIGNATURE else "tfrecord"
+    with file.open(0, HEAD) as stream:
+        return "arrayrecord" if stream.read(HEAD) == SIGNATURE[:HEAD] else "tfrecord"
 
 
 def open_unlisted(file: ShardFile) -> AbstractContextManager[Reader]:

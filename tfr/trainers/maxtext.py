@@ -1,6 +1,7 @@
 """MaxText, whose Grain pipeline takes one feature of each record as a document, and packs those itself."""
 
 import glob
+import json
 import shlex
 from collections.abc import Iterator, Sequence
 from typing import ClassVar, get_args
@@ -22,7 +23,7 @@ _MISREAD = {  # by the key of a column
 
 
 class MaxText(Trainer):
-    title, reads = "MaxText", "reads only ArrayRecord in any order"
+    title, reads = "MaxText", "has random access only to ArrayRecord shards"
     settings: ClassVar = {"format": "arrayrecord"}
     needs_a_feature = True
 
@@ -46,7 +47,7 @@ class MaxText(Trainer):
         keys = {"dataset_type": "grain", "grain_file_type": "arrayrecord"}
         for use, split in splits.items():
             keys[f"grain_{use}_files"] = f"{glob.escape(target.folder)}/{target.globs[split]}"
-            keys[f"{use}_data_columns"] = repr([document.name])
+            keys[f"{use}_data_columns"] = json.dumps([document.name], ensure_ascii=False)
             keys[f"tokenize_{use}_data"] = str(is_text).lower()
         # By default it drops the end of a long text, and stops at a long list of ids.
         if is_text:
@@ -68,7 +69,7 @@ def _document(contents: Contents) -> Feature:
     found = (
         list(_ids(contents))
         or [own for own in texts if own.name == "text"]
-        or [own for own in lists if own.name == "input_ids"]
+        or [own for own in lists if own.name.rpartition("/")[2] == "input_ids"]
         or texts
     )
     if len(found) != 1:

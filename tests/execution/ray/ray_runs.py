@@ -30,6 +30,7 @@ JOBS = {
     "splits": {"top": FRACTIONS},
     "both": {"shuffle": True, "top": FRACTIONS, "shard_size": "100kB"},
     "extras": {"compression_type": "NONE", "index": True, "tfds": True},
+    "arrayrecord": {"format": "arrayrecord", "shuffle": True, "top": FRACTIONS},
 }
 each_job = pytest.mark.parametrize("job", JOBS.values(), ids=JOBS)
 
@@ -77,11 +78,11 @@ def test_folder_to_folder(cluster, job):
 def test_bucket_to_bucket(cluster, cloud, job):
     wanted = local_run(in_bucket(cloud), **job)
     cloud.proxy.log.clear()
-    wait_for_each_other(cluster, ".tfrecord-")
+    wait_for_each_other(cluster, "record-")
     result = to_bucket(cluster, cloud)
     assert uploaded(cloud) == wanted  # and so no spill object is left
     assert result.uploaded == result.shards
-    assert all(node.proxy.requests("upload", name=".tfrecord-") for node in cluster.nodes)
+    assert all(node.proxy.requests("upload", name="record-") for node in cluster.nodes)
     assert bool(asked(cluster, "upload", name=".spill")) == bool(job.keys() & {"shuffle", "top"})
 
     # No data through the driver: it moves only JSON, and keeps only the rejects.

@@ -1,12 +1,9 @@
 """Run the code of docs/training.md, and let other people's readers judge the converter's output."""
 
 import importlib.util
-import pickle
 import random
 import re
 import shlex
-import subprocess
-import sys
 from pathlib import Path
 
 import keras
@@ -16,7 +13,7 @@ import tensorflow as tf
 
 import tfr
 from benchmarks.planning import synthetic_table
-from tests.support.network import needs_loopback_only
+from tests.support.offline import NO_BUCKETS, NO_TENSORFLOW, run_offline
 from tests.support.run import ROOT, cli, manifest, metadata, read_rows
 from tests.support.shards import ID, ids, publish
 from tfr.dataset.manifest import parse_manifest
@@ -24,26 +21,6 @@ from tfr.dataset.tfds import check_tfds, tfds_files
 from tfr.features import Feature
 from tfr.metadata.model import Convert
 from tfr.pipeline.plan import Plan
-
-# Each reader gets a process that can't connect: TFDS looks for Google's buckets, and the `tfrecord`
-# package can't be imported beside TensorFlow.
-OFFLINE = """
-import pickle, socket, sys
-
-def refuse(event, arguments):
-    # PyTorch's workers hand tensors over through Unix sockets.
-    if event == "socket.getaddrinfo" or (event == "socket.connect" and arguments[0].family != socket.AF_UNIX):
-        raise OSError("This test stays off the network.")
-
-sys.addaudithook(refuse)
-"""
-NO_TENSORFLOW = """
-assert "tensorflow" not in sys.modules
-"""
-NO_BUCKETS = """
-from tensorflow_datasets.core.utils import gcs_utils
-gcs_utils._is_remote_disabled = True
-"""
 
 
 def blocks(language):
@@ -67,15 +44,6 @@ def convert_flowers(commands):
     Path("flowers.json").write_text(blocks("json")[0])
     for command in commands.splitlines():
         assert "Warning" not in cli(*shlex.split(command)[1:]).stdout
-
-
-def run_offline(script):
-    """The `result` of a script, run with no network but loopback."""
-    script += "\nopen('result', 'wb').write(pickle.dumps(result))"
-    command = [*needs_loopback_only(), sys.executable, "-c", OFFLINE + script]
-    done = subprocess.run(command, capture_output=True, text=True)
-    assert done.returncode == 0, done.stderr
-    return pickle.loads(Path("result").read_bytes())
 
 
 def test_from_a_csv_to_a_trained_model():

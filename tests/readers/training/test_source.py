@@ -101,7 +101,7 @@ def test_a_row_is_as_in_a_batch():
 
 def test_without_an_index_it_names_the_command_that_adds_one():
     write("my data/a.tfrec", ids(5), "GZIP")
-    with pytest.raises(tfr.UsageError, match="GZIP with no index") as caught:
+    with pytest.raises(tfr.UsageError, match="compressed and has no index") as caught:
         tfr.source("my data")
     cli(*shlex.split(re.search("`tfr (.*?)`", str(caught.value))[1]))
     assert list(tfr.source("indexed")) == ids(5)

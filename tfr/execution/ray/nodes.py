@@ -1,13 +1,14 @@
 """Check at the start that every node of a cluster can reach what its tasks will need."""
 
 import os
+from collections.abc import Callable, Sequence
 from functools import partial
 
-from tfr.errors import TfrError, import_extra
+from tfr.errors import TfrError
 from tfr.execution.ray.cluster import Cluster
 from tfr.storage import Access, Entry, LocalStore, is_remote, join, store_for
 
-Needs = list[tuple[str, str, str]]  # arguments of `import_extra`
+Needs = Sequence[Callable[[], object]]  # each raises if an extra is missing
 
 _OWN_CREDENTIALS = "Each node uses its own Application Default Credentials: -g applies only to this machine."
 
@@ -36,7 +37,7 @@ def _input_complaint(samples: list[Entry], roots: list[str], needs: Needs, acces
     remedy = "Put the input in a bucket, or on a disk that all nodes mount at the same path."
     try:
         for need in needs:
-            import_extra(*need)
+            need()
     except TfrError as error:
         return f"lacks a package. {error}"
     for entry in samples:

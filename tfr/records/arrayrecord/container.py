@@ -13,7 +13,6 @@ from tfr.checksum import Sum
 from tfr.features import Compression
 from tfr.records.arrayrecord.footer import BLOCK, RUN_BYTES, footer_offset
 from tfr.records.arrayrecord.read import (
-    NEEDS,
     ChunkReader,
     ChunkSeeker,
     OpenShard,
@@ -66,7 +65,10 @@ class ChunkWriter(Writer):
 class ArrayRecord(Container):
     title, extension = "ArrayRecord", "array_record"
     suffixes: ClassVar[dict[Compression, str]] = {"ZSTD": "", "NONE": ""}
-    has_own_index, needs = True, NEEDS
+    has_own_index = True
+
+    def check_installed(self) -> None:
+        library()
 
     def writer(self, file: BinaryIO, layout: Layout, write_index: Write | None, is_first: bool) -> Writer:
         return ChunkWriter(file.name, layout)

@@ -15,7 +15,10 @@ from tfr.arrays import Numbers
 from tfr.features import FoundCompression
 from tfr.records.frame import FRAME_BYTES
 
-SIGNATURE = bytes.fromhex("83af70d10d884a3f00000000000000004000000000000000")
+SIGNATURE = bytes.fromhex(
+    "83af70d10d884a3f 0000000000000000 4000000000000000 91bac23c9287e1a9"
+    "0000000000000000 e19f13c0e9b1c372 7300000000000000 0000000000000000"
+)
 BLOCK = 64 << 10
 RUN_BYTES = 32 << 10  # about the least that is fetched for a record
 
@@ -67,7 +70,9 @@ def parse_footer(tail: bytes, offset: int) -> Footer:
         picked = np.flatnonzero(np.diff((offsets + sizes[:-1]) // (2 * RUN_BYTES), prepend=-1))
         runs.append(np.stack([rows[picked], offsets[picked], sizes[picked]]))
         row, size = rows[-1], sizes[-1]
-    return Footer(compression, group, *np.hstack([*runs, [[row], [offset], [size]]]))
+    footer = Footer(compression, group, *np.hstack([*runs, [[row], [offset], [size]]]))
+    footer.offsets[0] = 0  # so that the signature is read, and checked, with the first run
+    return footer
 
 
 def _chunk_data(stored: bytes, offset: int) -> memoryview:

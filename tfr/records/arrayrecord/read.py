@@ -22,14 +22,12 @@ from tfr.records.arrayrecord.footer import BLOCK, SIGNATURE, footer_offset, pars
 from tfr.records.container import AGAIN, BadShard, Checked, NotRecords, Reader, ShardFile
 from tfr.records.frame import Frames, frame
 
-NEEDS = "array_record.python.array_record_module", "arrayrecord"
-
 # One read is then one piece of work, which the library does in the calling thread.
 _OPTIONS = "readahead_buffer_size:1G,max_parallelism:0"
 
 
 def library() -> Any:
-    return import_extra(*NEEDS, "ArrayRecord")
+    return import_extra("array_record.python.array_record_module", "arrayrecord", "ArrayRecord")
 
 
 class OpenShard:
@@ -62,6 +60,8 @@ class OpenShard:
 
     def decode(self, stored: bytes, offset: int, start: int, stop: int) -> Iterator[Frames]:
         """The rows from `start` up to `stop`, given the bytes of their chunks, which lie at `offset`."""
+        if not (offset or stored.startswith(SIGNATURE)):
+            raise BadShard(self.name, "damaged", 1, f"is damaged: its start is corrupt. {AGAIN}")
         try:
             with self._lock:
                 self._put(stored, offset)
@@ -99,8 +99,6 @@ class ChunkReader(Reader):
 
     def frames(self) -> Iterator[Frames]:
         footer = self._shard.footer
-        if not self._start and self._read(len(SIGNATURE)) != SIGNATURE:
-            raise BadShard(self._shard.name, "damaged", 1, f"is damaged: its start is corrupt. {AGAIN}")
         run, end = footer.run_of(self._row), len(footer.rows) - 1
         while run < end:
             beyond = min(int(footer.sizes.searchsorted(footer.sizes[run] + self._read_size)), end)
@@ -161,7 +159,7 @@ class ChunkSeeker:
 
 def stream_start(shard: OpenShard, row: int) -> int:
     """Where a `ChunkReader` begins to read."""
-    return int(shard.footer.offsets[shard.footer.run_of(row)]) if row else 0
+    return int(shard.footer.offsets[shard.footer.run_of(row)])
 
 
 def _tail(file: ShardFile) -> tuple[int, bytes]:
@@ -174,7 +172,7 @@ def _tail(file: ShardFile) -> tuple[int, bytes]:
     start = max(file.size - 2 * BLOCK, 0)  # all of a small shard's tail
     tail = read(start, file.size)
     offset = footer_offset(tail[BLOCK:]) if len(tail) == 2 * BLOCK and not file.size % BLOCK else None
-    if offset is not None and len(SIGNATURE) < offset < file.size - BLOCK:
+    if offset is not None and len(SIGNATURE) <= offset < file.size - BLOCK:
         return offset, read(offset, start) + tail if offset < start else tail[offset - start :]
     if not (file.listed or SIGNATURE.startswith(read(0, min(len(SIGNATURE), file.size)))):
         message = "is not an ArrayRecord file, or is damaged: it neither starts nor ends as one."

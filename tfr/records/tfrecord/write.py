@@ -12,7 +12,7 @@ from tfr.checksum import Sum, SummedWriter
 from tfr.features import Compression
 from tfr.records.container import Layout, Write, Writer
 from tfr.records.tfrecord.compress import HEADERS, Deflater, checksum, combined, trailer
-from tfr.records.tfrecord.index import SPACING, WIDE_SPACING, PointPicker, dali_lines, point_lines
+from tfr.records.tfrecord.index import PointPicker, dali_lines, point_lines
 
 
 class WrittenParts(msgspec.Struct):
@@ -50,7 +50,7 @@ class PartWriter(Writer):
         self._write, self._write_index = write, write_index
         self._store = SummedWriter(write, self._written.stored).write
         self._deflater = None if is_plain else Deflater(self._store, layout.level)
-        self._spacing = 0 if is_plain else {"fine": SPACING, "wide": WIDE_SPACING, None: 0}[layout.index]
+        self._spacing = 0 if is_plain else layout.index
         self._write_dali = write_index if is_plain else None
         self._store(HEADERS[compression] if is_first else b"")
         self.end_part()
