@@ -14,8 +14,8 @@ WRITER_OPTIONS = {"ZSTD": "group_size:1,zstd:2", "NONE": "group_size:1,uncompres
 
 def run(options: Options, report: Report) -> None:
     report.notes.append(
-        "`tfr FILE -o out --format arrayrecord`, as a whole process. The writer alone has the same records in "
-        "memory, the same options and a process per core, and only its writing is timed."
+        "`tfr FILE -o out --format arrayrecord`, as a whole process. The writer alone has the same records "
+        "in memory, the same options and a process per core, and only its writing is timed."
     )
     for name in options.workloads or WORKLOADS:
         work = real.any_table(name, options.mb)
@@ -37,6 +37,7 @@ def run(options: Options, report: Report) -> None:
             alone = results.get(f"{job.name}, writer alone")
             report.faults += checks.wrong_counts(work, job) if alone else []
             row = {"workload": name, "way": job.name} | figures(results[job.name])
+            row |= {} if results[job.name].peak_bytes else {"peak MB": ""}
             report.rows.append(row | {"/ alone": ratio(results[job.name], alone)})
         if name == "pairs":
             slowdown = results["ZSTD"].median / results["ZSTD, writer alone"].median
