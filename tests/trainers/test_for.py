@@ -104,19 +104,27 @@ def test_a_contradiction_is_refused_with_the_reason(flags, reason):
 
 def test_packed_shards_are_refused_as_the_input_of_maxtext():
     words()
-    cli(
-        "data.csv",
-        "-o",
-        "packed",
-        "--column",
-        "text=tokens,tokenizer=words,length=8,pack=concat",
-        "--column",
-        "id=int,skip",
-    )
+    packed = "text=tokens,tokenizer=words,length=8,pack=concat"
+    cli("data.csv", "-o", "packed", "--column", packed, "--column", "id=int,skip")
     for _ in range(2):
         assert "one document" in cli("packed", "-o", "out", "--for", "maxtext", code=2).stderr
         for path in Path("packed").glob("*.json"):  # as another tool's
             path.unlink()
+
+
+def test_ids_that_were_packed_elsewhere_are_refused_for_maxtext():
+    with pytest.raises(tfr.UsageError, match="are packed"):
+        tfr.write([{"input_ids": [5, 6, 7], "segment_ids": [1, 1, 2]}], "out", for_="maxtext")
+
+
+def test_the_document_of_another_tools_shards_can_be_named():
+    cli("data.csv", "-o", "theirs")
+    for path in Path("theirs").glob("*.json"):
+        path.unlink()
+    arguments = ["theirs", "-o", "out", "--for", "maxtext"]
+    assert "--column text=str,source=FEATURE" in cli(*arguments, code=2).stderr
+    assert "tokenize_train_data=true" in cli(*arguments, "--column", "text=str,source=text").stdout
+    assert tfr.read_arrow("out").read_all()["text"].to_pylist() == [text for _, text in ROWS]
 
 
 def test_a_row_without_a_document_is_bad_for_maxtext():

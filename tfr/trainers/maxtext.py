@@ -64,6 +64,17 @@ class MaxText(Trainer):
 
 def _document(contents: Contents) -> Feature:
     """The ids of a tokens column, else `text`, else `input_ids`, else the only text."""
+    if not contents.features:
+        raise UsageError(
+            "MaxText takes one feature of each record for one document, and no manifest says what these "
+            "records hold. If `tfr cat` shows that they are neither packed nor padded, name the feature with "
+            "--column text=str,source=FEATURE, or --column input_ids=int_list,source=FEATURE."
+        )
+    for feature in (own for own in contents.features if own.name.rpartition("/")[2] == "segment_ids"):
+        raise UsageError(
+            f"Rows with {feature.name!r:.80} are packed, and MaxText takes each for one document. Convert "
+            "the texts, with no `pack`."
+        )
     texts = [own for own in contents.features if type_of(own).holds == "text" and own.shape == ()]
     lists = [own for own in contents.features if own.dtype == "int64" and type_of(own).is_list]
     found = (
@@ -74,7 +85,7 @@ def _document(contents: Contents) -> Feature:
     )
     if len(found) != 1:
         names = some([repr(own.name) for own in found], 5)
-        problem = f"these records have several: {names}" if found else "tfr knows of none in these records"
+        problem = f"these records have several: {names}" if found else "these records have none"
         is_ids = bool(found) and found[0].dtype != "bytes"
         remedy = (
             "Give the other columns `skip`, or name the one with --column"
