@@ -52,7 +52,7 @@ def test_all_keys_are_documented():
         ("`splits`", model.Splits),
         ("`upload`", model.Upload),
     ]:
-        assert first_column(section("metadata.md", f"## {heading}")) == set(keys.__struct_fields__)
+        assert first_column(section("metadata.md", f"## {heading}")) == set(keys.__struct_encode_fields__)
     for word in (*TYPES, *(key for own in TYPES.values() for key in own.__struct_fields__)):
         assert f"`{word}`" in section("metadata.md", "## `columns`")
     assert first_column(section("output.md", "## Manifest")) == {

@@ -1,4 +1,4 @@
-"""MaxText's own input pipeline, with the printed keys. docs/development.md says how to install it."""
+"""MaxText's own input pipeline, with the printed keys. docs/architecture.md says how to install it."""
 
 import json
 import os

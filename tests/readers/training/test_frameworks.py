@@ -113,6 +113,12 @@ result = [pairs(own) for own in (loader, loader, stream, stream)]
     assert len(set(map(tuple, epochs))) == 4
 
 
+def test_the_keys_for_maxtext_are_those_that_are_printed():
+    Path("pages.jsonl").write_text("".join(f'{{"text": "page {n}"}}\n' for n in range(100)))
+    command, keys = (text.replace("/data", str(Path.cwd())) for text in (blocks("sh")[2], blocks("text")[0]))
+    assert cli(*shlex.split(command)[1:]).stdout.endswith(keys)
+
+
 def test_tfds_reads_the_output():
     convert_flowers(blocks("sh")[1])
     columns = [
