@@ -191,7 +191,7 @@ def test_only_upload_never_publishes_what_a_killed_deletion_left(cloud, monkeypa
 def test_every_shape_resumes_and_is_then_unchanged(cloud, shape, delete):
     job(**SHAPES[shape])
     expected = clean()
-    names = sorted(path for path in expected if re.match("data.*tfrecord", path))
+    names = sorted(path for path in expected if re.match("data.*record-", path))
     stop_after(names[len(names) // 2], cloud, delete_after_upload=delete)
     with shards_written() as written:
         result = run(cloud, delete_after_upload=delete, chunksize=3)

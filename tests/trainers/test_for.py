@@ -2,8 +2,10 @@
 
 import importlib.util
 import json
+import re
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 import tfr
@@ -112,9 +114,71 @@ def test_packed_shards_are_refused_as_the_input_of_maxtext():
             path.unlink()
 
 
-def test_ids_that_were_packed_elsewhere_are_refused_for_maxtext():
-    with pytest.raises(tfr.UsageError, match="are packed"):
-        tfr.write([{"input_ids": [5, 6, 7], "segment_ids": [1, 1, 2]}], "out", for_="maxtext")
+def test_a_column_of_packed_shards_is_refused_too():
+    words()
+    cli("data.csv", "-o", "padded", "--column", "text=tokens,tokenizer=words,length=8")
+    column = "input_ids=int_list,source=text/input_ids"
+    assert (
+        "has 8 numbers" in cli("padded", "-o", "out", "--for", "maxtext", "--column", column, code=2).stderr
+    )
+
+
+def test_an_array_of_ids_is_refused_for_maxtext():
+    with pytest.raises(tfr.UsageError, match="has 8 numbers"):
+        tfr.write({"input_ids": np.ones((4, 8), int)}, "out", for_="maxtext")
+
+
+@pytest.mark.parametrize(
+    ("name", "mask"), [("attention_mask", [1, 1, 0]), ("segment_ids", [1, 1, 2]), ("loss_mask", [0, 1, 1])]
+)
+def test_a_mask_that_says_anything_makes_a_bad_row_for_maxtext(name, mask):
+    rows = [{"input_ids": [5, 6], name: [1, 1]}, {"input_ids": [7, 8, 9], name: mask}] * 2
+    assert tfr.write(rows, "out", for_="maxtext", max_error=2).rows == 2
+    assert [(own["line"], own["column"]) for own in rejects()] == [(2, name), (4, name)]
+    tfr.write(rows, "plain")
+    arguments = ["plain", "-o", "new", "--for", "maxtext"]
+    remedy = cli(*arguments, code=2).stderr.partition("pass ")[2].strip(".\n").split()
+    assert "not all ones" in cli(*arguments, *remedy, code=1).stderr
+
+
+def test_a_text_beside_a_list_of_integers_has_to_be_named():
+    with pytest.raises(tfr.UsageError, match="several: 'url', 'tokens'"):
+        tfr.write([{"url": "a", "tokens": [5, 6]}], "out", for_="maxtext")
+    result = tfr.write([{"n": 1, "tokens": [5, 6]}], "out", for_="maxtext")
+    assert """train_data_columns='["tokens"]'""" in result.trainer
+
+
+@pytest.mark.parametrize(
+    ("splits", "train", "evaluation"),
+    [
+        ("test=0.2,training=0.8", "training", "test"),
+        ("Test=0.2,dev=0.2,Train=0.6", "Train", "dev"),
+        ("validation=0.2,fit=0.8", "fit", "validation"),
+        ("extra=0.2,train=0.8", "train", None),
+        ("train=0.0000001,testing=0.9999999", None, "testing"),
+    ],
+)
+def test_no_trainer_is_pointed_at_held_out_rows(splits, train, evaluation):
+    keys = printed("maxtext", "--split", splits)
+    found = dict(re.findall(r"grain_(\w+)_files=.*data-(\w+)\.array", keys))
+    assert (found.get("train"), found.get("eval")) == (train, evaluation)
+    code = printed("grain", "--split", splits)
+    assert f"data-{train or evaluation}." in code
+    assert code.startswith("# No rows are for training") == (not train)
+
+
+def test_only_a_dataset_for_the_trainer_is_uploaded_for_it(cloud):
+    upload = ["out/data.metadata.json", "--only-upload", "--destination", cloud.url, "--for", "maxtext"]
+    cli("data.csv", "-o", "out", "--for", "grain")
+    assert "not written for MaxText" in cli(*upload, code=2).stderr
+    cli("data.csv", "-o", "out", "--for", "maxtext")
+    assert f"grain_train_files='{cloud.url}/data.array_record-*'" in cli(*upload).stdout
+
+
+def test_a_dry_run_counts_the_padding_of_arrayrecord():
+    arguments = ["data.csv", "-o", "out", "--for", "grain", "--num-shards", 2, "--json"]
+    planned, written = (json.loads(cli(*arguments, *flags).stdout)["bytes"] for flags in (["--dry-run"], []))
+    assert planned == pytest.approx(written, rel=0.3)
 
 
 def test_the_document_of_another_tools_shards_can_be_named():

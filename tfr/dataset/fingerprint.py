@@ -28,7 +28,7 @@ def shaping(metadata: Metadata) -> Metadata:
         to_path="",
         file_type=None,  # `content` says how each file is read
         max_error=None,
-        for_=convert.for_ if convert.trainer and convert.trainer.needs_a_feature else None,
+        for_=convert.for_ if convert.trainer and convert.trainer.has_demands else None,
         format=None if convert.format == DEFAULT_FORMAT else convert.format,
         compression_type=None if convert.layout.compression == "GZIP" else convert.layout.compression,
         index=(convert.index is True and bool(convert.layout.index)) or None,

@@ -139,7 +139,7 @@ class _Builder:
     def _features(self, group: Group) -> list[Features]:
         values, spec = self._values(group), group.tokenizer
         if not spec:
-            self._check_needed(group, group.names, values)
+            self._check_demands(group, group.names, values)
             is_wanted = group.is_fitted or self.columns.purpose != "count"
             return [Features(group.names, values, group.ranks)] if is_wanted else []
         kind = spec.column
@@ -154,20 +154,30 @@ class _Builder:
         # The packer knows the parts by their own names.
         names = {part: part for part in documents.parts} if kind.pack else kind.token_features
         for part, name in names.items():
-            self._check_needed(group, (name,), documents.parts[part])
+            self._check_demands(group, (name,), documents.parts[part])
         return [Features((name,), documents.parts[part], group.ranks) for part, name in names.items()]
 
-    def _check_needed(self, group: Group, names: tuple[str, ...], values: pa.Array) -> None:
-        """Blame the rows that have no value, or an empty list, for the feature that the trainer needs."""
-        if (needed := self.columns.needed) and needed in names and (trainer := self.columns.convert.trainer):
-            lacking = ~arrays.valid_of(values)
-            if pa.types.is_large_list(values.type):
-                lacking |= np.diff(arrays.offsets_of(values)) == 0
-            cells = np.flatnonzero(lacking)
-            reason = f"the row has no text or ids, and {trainer.title} can't take a record without"
-            self._blame(
-                group, dict.fromkeys(cells[cells % len(names) == names.index(needed)].tolist(), reason)
-            )
+    def _check_demands(self, group: Group, names: tuple[str, ...], values: pa.Array) -> None:
+        """Blame the rows that the trainer would stop at, or misread."""
+        demands, trainer = self.columns.demands, self.columns.convert.trainer
+        if not (demands and trainer):
+            return
+        is_list = pa.types.is_large_list(values.type)
+        for place, name in enumerate(names):
+            if name == demands.document:
+                is_empty = np.diff(arrays.offsets_of(values)) == 0 if is_list else False
+                cells = np.flatnonzero(~arrays.valid_of(values) | is_empty)
+                reason = f"the row has no text or ids, and {trainer.title} needs a document in each record"
+            elif name in demands.all_ones and is_list and pa.types.is_int64(values.type.value_type):
+                others = arrays.offsets_from(arrays.to_numpy(values.values, np.int64) != 1)
+                cells = np.flatnonzero(np.diff(others[arrays.offsets_of(values)]))
+                reason = (
+                    f"it is not all ones, so the ids are padded, packed or masked, and {trainer.title} would "
+                    "learn them all as one document. Convert the texts instead"
+                )
+            else:
+                continue
+            self._blame(group, dict.fromkeys(cells[cells % len(names) == place].tolist(), reason))
 
     def _second_texts(self, group: Group, second: Group, key: str) -> pa.Array:
         earlier = set(self.problems)

@@ -30,7 +30,7 @@ from tfr.inputs.discover import resolve
 from tfr.inputs.watch import Watched
 from tfr.metadata.model import ALL_COLUMNS, Convert, Metadata
 from tfr.storage import Access
-from tfr.trainers.base import Contents
+from tfr.trainers.base import Contents, Demands
 
 _BATCH_COST = 3 << 20  # bytes beyond the input; the arrays of a larger batch fall out of the cache
 _GROUP_COST = 16 << 10  # the least for each group, whose steps take the same time for few rows as for many
@@ -75,7 +75,7 @@ class ColumnSet:
     batch_rows: int  # the most that a batch may have
     limited_groups: list[Group]  # the columns with `max_missing`, as `required` ones
     rules: int
-    needed: str | None = None  # the feature without which a row is bad, for the trainer
+    demands: Demands | None = None  # the trainer's
     purpose: Purpose = "write"
     watched: Watched | None = None  # while a guess is being checked
     is_guessed: bool = False  # then every key of JSON has a column, and none needs a warning
@@ -226,15 +226,15 @@ def arrange_columns(
         _batch_rows(kept, groups),
         [_group(columns, fields, base) for columns in _alike(limited, by_default=False)],
         metadata.rules,
-        _needed(metadata),
+        _demands(metadata),
         strict=strict,
     )
 
 
-def _needed(metadata: Metadata) -> str | None:
+def _demands(metadata: Metadata) -> Demands | None:
     with suppress(UsageError):  # the run raises that, once it is sure of the types
         if trainer := metadata.convert.trainer:
-            return trainer.needed(Contents(metadata.features, metadata.written))
+            return trainer.demands(Contents(metadata.features, metadata.written))
     return None
 
 

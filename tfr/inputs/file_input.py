@@ -17,7 +17,7 @@ from tfr.dataset.manifest import HeldFile, InputFile
 from tfr.errors import InputError
 from tfr.events import Advanced, Began, Listener
 from tfr.execution.executor import Executor, apply_all
-from tfr.features import TokenizerFacts
+from tfr.features import Feature, TokenizerFacts
 from tfr.inputs.columns import arrange_columns
 from tfr.inputs.discover import partition_of
 from tfr.inputs.files import FoundFiles, confirm_files, file_digests
@@ -45,6 +45,7 @@ class FileInput(ABC):
         self.entries, self._access = found.entries, found.access
         self.columns = arrange_columns(metadata, self.base, self._access)
         self.features = metadata.features
+        self.stored: tuple[Feature, ...] = ()  # what the input's own manifests list, if it is shards
         self.vocabularies: Mapping[str, pa.Array] = {}  # by feature: those that records bring along
         self.tokenizers: Mapping[str, TokenizerFacts] = self.columns.tokenizer_facts
         self.work = self.slowness * sum(10_000 + entry.size * self.expansion(entry) for entry in self.entries)

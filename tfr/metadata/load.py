@@ -183,7 +183,7 @@ def _for_trainer(convert: Convert) -> Convert:
             wanted = _flag(key) if needed is True else f"{_flag(key)} {needed}"
             raise UsageError(
                 f"{trainer.title} {trainer.reads}, and {key} is {json.dumps(given)}. Pass {wanted}, or drop "
-                f"--for {convert.for_}."
+                f"--for {convert.for_} (convert.for in a metadata file)."
             )
     return replace(convert, **trainer.settings)
 

@@ -123,7 +123,7 @@ class Conversion:
             check_tfds(self.metadata.name, (), source.features)
         self.metadata.convert.container.check_installed()
         if not self.check:
-            check_for_trainer(self.metadata, source.features, {})
+            check_for_trainer(self.metadata, source.features, {}, source.stored)
         if self.metadata.fitted:
             import_module("pyarrow.compute")  # once, for this process and the workers that it forks
         # Workers start first, so that they inherit neither the lock nor a connection.
@@ -157,7 +157,7 @@ class Conversion:
         if note := uneven_columns(opened.unread):
             self.tell(note)
         try:
-            check_for_trainer(self.metadata, source.features, opened.known.missing)
+            check_for_trainer(self.metadata, source.features, opened.known.missing, source.stored)
         except UsageError:
             self.confirm_guess(source)  # later rows may give other types
             raise

@@ -54,6 +54,7 @@ def forecast(
                 shards += len(cuts_by_count(math.ceil(records * share), convert, split, is_append)) - 1
     if splits and splits.column:
         tell(Note("A dry run doesn't read splits.column, so shards are counted as for one split."))
+    total += shards * convert.container.padding
     good = opened.rows - rejected
     counts = {"rows": rows, "source_rows": good} if packed else {"rows": good}
     return counts | {"rejected": rejected, "shards": shards, "bytes": total}

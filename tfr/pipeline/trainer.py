@@ -1,29 +1,38 @@
 """What a run does for the trainer of `--for`: check the records, and say how to point it at them."""
 
 import os
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
 from tfr.columns.types import tokenised
+from tfr.dataset.foreign_names import split_of
 from tfr.dataset.manifest import Manifest
 from tfr.dataset.names import TFDS_FILES, index_path, shard_stem
 from tfr.errors import InputError, UsageError
 from tfr.features import Feature
 from tfr.inputs.discover import resolve
+from tfr.inputs.folders.splits import is_held_out
 from tfr.metadata.model import Metadata
 from tfr.storage.store import absolute
-from tfr.trainers.base import Contents, Target
+from tfr.trainers.base import Contents, Target, Use
 from tfr.words import count_of
 
 
-def check_for_trainer(metadata: Metadata, features: tuple[Feature, ...], missing: Mapping[str, int]) -> None:
+def check_for_trainer(
+    metadata: Metadata, features: Sequence[Feature], missing: Mapping[str, int], stored: Sequence[Feature]
+) -> None:
     """Raise if the trainer would misread the records. `missing` is of those that pass as they are."""
-    if not (trainer := metadata.convert.trainer):
+    trainer = metadata.convert.trainer
+    if not (trainer and (demands := trainer.demands(Contents(features, metadata.written, stored)))):
         return
-    name = trainer.needed(Contents(features, metadata.written))
-    if name and (rows := missing.get(name)):
+    if rows := missing.get(demands.document):
         raise InputError(
-            f"{trainer.title} stops at a record without {name!r}, and the shards have "
+            f"{trainer.title} stops at a record without {demands.document!r}, and the shards have "
             f"{count_of(rows, 'such record')}. To make those bad rows, name that feature with --column."
+        )
+    for mask in () if metadata.written else demands.all_ones:
+        raise UsageError(
+            f"{trainer.title} ignores {mask!r}, so it would take padded or packed ids for one document. To "
+            f"check each record, pass --column {demands.document}=int_list --column {mask}=int_list."
         )
 
 
@@ -37,19 +46,19 @@ def check_converted(metadata: Metadata, manifest: Manifest, folder: str) -> None
         "index": all(manifest.extra(index_path(shard.name)) for shard in manifest.shards[:1]),
         "tfds": all(map(manifest.extra, TFDS_FILES)),
     }
-    if not trainer.settings.items() <= found.items():
+    made_for = manifest.growth and manifest.growth.settings["convert"].get("for")
+    is_unchecked = trainer.has_demands and made_for != metadata.convert.for_
+    if is_unchecked or not trainer.settings.items() <= found.items():
         raise UsageError(
-            f"{trainer.title} {trainer.reads}, and the dataset in {folder} was not written for it. Run "
-            "without --only-upload."
+            f"The dataset in {folder} was not written for {trainer.title}. Run without --only-upload."
         )
-    check_for_trainer(metadata, manifest.features, manifest.missing)
 
 
 def trainer_lines(metadata: Metadata, manifest: Manifest, folder: str, base: str) -> tuple[str, ...]:
     """`folder` holds the dataset, and the metadata's relative paths start at `base`."""
     if not (trainer := metadata.convert.trainer):
         return ()
-    splits = dict.fromkeys(shard.split for shard in manifest.shards if shard.rows)
+    splits = list(dict.fromkeys(shard.split for shard in manifest.shards if shard.rows)) or [None]
     globs = {split: shard_stem(manifest.name, manifest.container, split) + "*" for split in splits}
     # The manifest has the name of a tokenizer from the hub, but no path.
     tokenizers = {
@@ -60,4 +69,18 @@ def trainer_lines(metadata: Metadata, manifest: Manifest, folder: str, base: str
         if os.path.isdir(path or "."):
             tokenizers[column.name] = os.path.abspath(path)
     contents = Contents(manifest.features, metadata.written)
-    return tuple(trainer.lines(Target(absolute(folder).rstrip("/"), globs, contents, tokenizers)))
+    target = Target(absolute(folder).rstrip("/"), _uses(splits), globs, contents, tokenizers)
+    remark = f"# No rows are for training, so this reads the split {target.split!r}."
+    return (*[remark] * ("train" not in target.splits), *trainer.lines(target))
+
+
+def _uses(splits: list[str | None]) -> dict[Use, str | None]:
+    """Choose by the words in their names. A split that is held out is never the one to train on."""
+    words = {split: split_of(split or "") for split in splits}
+    others = [split for split in splits if not is_held_out(words[split])]
+    held_out = [split for split in splits if split not in others]
+    uses: dict[Use, list[str | None]] = {
+        "train": sorted(others, key=lambda split: (split != "train", not words[split])),
+        "eval": sorted(held_out, key=lambda split: "test" in (words[split] or "")),
+    }
+    return {use: found[0] for use, found in uses.items() if found}

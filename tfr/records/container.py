@@ -165,6 +165,7 @@ class Container(ABC):
     extension: ClassVar[str]  # in the names of tfr's shards
     suffixes: ClassVar[dict[Compression, str]]  # what it can write, the default first, and how the names end
     has_own_index: ClassVar[bool] = False
+    padding: ClassVar[int] = 0  # the bytes that a shard has beyond its `stored_size`, on average
 
     def check_installed(self) -> None:
         """Raise if it needs an extra that is missing."""

@@ -132,6 +132,6 @@ def _not_example(record: bytes, shard: str, number: int) -> InputError:
         )
     what = "a TensorBoard event" if b"brain.Event:" in record[:64] else f"data that starts {record[:24]!r}"
     return InputError(
-        f"{shard} is a TFRecord file, but record {number:,} is not a tf.train.Example: it is {what}. "
-        "Read it with tf.data.TFRecordDataset; `tfr verify` can check it."
+        f"{shard} is a shard, but record {number:,} is not a tf.train.Example: it is {what}. "
+        "`tfr verify` can check such records, and `tfr SHARDS -o FOLDER` can shuffle and reshard them."
     )

@@ -2,10 +2,12 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
-from typing import ClassVar, NamedTuple
+from typing import ClassVar, Literal, NamedTuple
 
 from tfr.columns.column import Column
 from tfr.features import Feature
+
+Use = Literal["train", "eval"]
 
 
 class Contents(NamedTuple):
@@ -13,33 +15,43 @@ class Contents(NamedTuple):
 
     features: Sequence[Feature]  # none if they are not known
     columns: Sequence[Column]  # those that are written; none if records pass as they are
+    stored: Sequence[Feature] = ()  # those of the shards that are the input, where a manifest lists them
+
+
+class Demands(NamedTuple):
+    """What each record has to hold. A row that doesn't is bad."""
+
+    document: str  # a feature with a value, and no empty list
+    all_ones: tuple[str, ...] = ()  # masks that the trainer ignores, so they may not say anything
 
 
 class Target(NamedTuple):
     """A dataset that is in place."""
 
     folder: str  # an absolute path, or a URL
+    splits: Mapping[Use, str | None]  # at least one, and training comes first
     globs: Mapping[str | None, str]  # by split, or under None: the names of its shards
     contents: Contents
     tokenizers: Mapping[str, str]  # by column: a name on the hub or a folder, where one is known
 
     @property
-    def training_split(self) -> str | None:
-        return "train" if "train" in self.globs else next(iter(self.globs))
+    def split(self) -> str | None:
+        """The one to show in an example."""
+        return next(iter(self.splits.values()))
 
 
 class Trainer(ABC):
     title: ClassVar[str]
     settings: ClassVar[Mapping[str, str | bool]]  # keys of `convert`
     reads: ClassVar[str]  # the reason for those, as it goes on after the title
-    needs_a_feature: ClassVar[bool] = False  # then `needed` can make bad rows, and so shapes a dataset
+    has_demands: ClassVar[bool] = False  # those make bad rows, and so shape a dataset
 
     def check(self, columns: Sequence[Column]) -> None:
         """Raise `UsageError` for a key of a written column that makes records which it would misread."""
         return
 
-    def needed(self, contents: Contents) -> str | None:
-        """The feature that no record may lack. Raise `UsageError` for records that it would misread."""
+    def demands(self, contents: Contents) -> Demands | None:
+        """Raise `UsageError` for records that it would misread."""
         return None
 
     @abstractmethod

@@ -21,7 +21,7 @@ class Dali(Trainer):
             "from pathlib import Path",
             "from nvidia.dali import fn, tfrecord",
             f"folder = Path({target.folder!r}){remark}",
-            f"shards = sorted(folder.glob({target.globs[target.training_split]!r}))",
+            f"shards = sorted(folder.glob({target.globs[target.split]!r}))",
             "def read_row():  # call this in a pipeline",
             "    return fn.readers.tfrecord(",
             "        path=[str(shard) for shard in shards],",

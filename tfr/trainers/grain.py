@@ -11,7 +11,7 @@ class Grain(Trainer):
     settings: ClassVar = {"format": "arrayrecord"}
 
     def lines(self, target: Target) -> list[str]:
-        folder, names = glob.escape(target.folder), target.globs[target.training_split]
+        folder, names = glob.escape(target.folder), target.globs[target.split]
         return [
             "import grain",
             "from etils import epath",

@@ -10,7 +10,7 @@ class Tfds(Trainer):
     settings: ClassVar = {"format": "tfrecord", "compression_type": "NONE", "tfds": True}
 
     def lines(self, target: Target) -> list[str]:
-        split = target.training_split or "train"
+        split = target.split or "train"
         return [
             "import tensorflow_datasets as tfds",
             f"rows = tfds.builder_from_directory({target.folder!r}).as_dataset(split={split!r})",

@@ -140,6 +140,7 @@ class RecordInput(FileInput):
     def _take_features(self) -> None:
         """For records that pass as they are, take what their manifests say of them."""
         self._kept = features, _ = self._shards.features()
+        self.stored = tuple(joined_features(self._shards.manifests.values()).values())
         if self.columns.groups:
             return
         self.features, self.tokenizers, self.vocabularies = features, {}, {}
@@ -159,7 +160,7 @@ class RecordInput(FileInput):
         first = next((file.source for file in files if file.rows), None)
         if first and self.columns.read_fields:
             check_keys(first.url, apply_all(executor, _head, None, [first], [0])[0], self.columns, self.tell)
-        raw = tuple(own for own in joined_features(self._shards.manifests.values()).values() if own.raw)
+        raw = tuple(own for own in self.stored if own.raw)
         found = self.indexed(files, RecordSpanReader(self.columns, access, raw))
         return found if self.columns.groups else found._replace(known=self._kept[1])
 

@@ -65,7 +65,7 @@ class ChunkWriter(Writer):
 class ArrayRecord(Container):
     title, extension = "ArrayRecord", "array_record"
     suffixes: ClassVar[dict[Compression, str]] = {"ZSTD": "", "NONE": ""}
-    has_own_index = True
+    has_own_index, padding = True, 3 * BLOCK // 2
 
     def check_installed(self) -> None:
         library()
