@@ -1,5 +1,6 @@
 """Every reader opens ArrayRecord files, whoever wrote them, and none passes over a fault."""
 
+import gc
 import json
 import multiprocessing
 import pickle
@@ -215,6 +216,15 @@ def test_a_shuffled_cache_survives_a_peek(cache):
         data = tfr.load("out", batch_size=100, shuffle=10, cache=own, repeat=2)
         next(iter(data))
         assert sorted(flat(data.as_numpy_iterator())) == sorted([*range(2000)] * 2)
+
+
+@pytest.mark.parametrize("cache", [False, True])
+@pytest.mark.parametrize("shuffle", [False, True])
+def test_an_iterator_of_tensorflow_outlives_a_garbage_collection(shuffle, cache):
+    tfr.write([{"id": n} for n in range(900)], "out", format="arrayrecord", batch_size=300)
+    batches = tfr.load("out", batch_size=100, shuffle=shuffle, cache=cache).as_numpy_iterator()
+    gc.collect()
+    assert sorted(flat(batches)) == list(range(900))
 
 
 def test_a_saved_position_resumes_inside_a_shard():

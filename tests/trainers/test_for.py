@@ -141,6 +141,14 @@ def test_a_mask_that_says_anything_makes_a_bad_row_for_maxtext(name, mask):
     assert "not all ones" in cli(*arguments, *remedy, code=1).stderr
 
 
+@pytest.mark.parametrize("name", ["input_ids", "attention_mask"])
+def test_ids_that_were_guessed_as_text_are_not_tokenised(name):
+    Path("ids.jsonl").write_text(json.dumps({"input_ids": [5, 6], name: "1 1"}) + "\n")
+    arguments = ["ids.jsonl", "-o", "out", "--for", "maxtext"]
+    assert f"Pass --column {name}=int_list" in cli(*arguments, code=2).stderr
+    assert "tokenize_train_data=false" in cli(*arguments, "--column", f"{name}=int_list").stdout
+
+
 def test_a_text_beside_a_list_of_integers_has_to_be_named():
     with pytest.raises(tfr.UsageError, match="several: 'url', 'tokens'"):
         tfr.write([{"url": "a", "tokens": [5, 6]}], "out", for_="maxtext")

@@ -162,13 +162,13 @@ class _Builder:
         demands, trainer = self.columns.demands, self.columns.convert.trainer
         if not (demands and trainer):
             return
-        is_list = pa.types.is_large_list(values.type)
         for place, name in enumerate(names):
             if name == demands.document:
+                is_list = pa.types.is_large_list(values.type)
                 is_empty = np.diff(arrays.offsets_of(values)) == 0 if is_list else False
                 cells = np.flatnonzero(~arrays.valid_of(values) | is_empty)
                 reason = f"the row has no text or ids, and {trainer.title} needs a document in each record"
-            elif name in demands.all_ones and is_list and pa.types.is_int64(values.type.value_type):
+            elif name in demands.all_ones:
                 others = arrays.offsets_from(arrays.to_numpy(values.values, np.int64) != 1)
                 cells = np.flatnonzero(np.diff(others[arrays.offsets_of(values)]))
                 reason = (

@@ -213,7 +213,8 @@ def _mixed_chunks(tf: Any, shards: TfShards, buffers: Buffers, cache: str | None
             own = keys[n * len(keys) // count : (n + 1) * len(keys) // count]
             chunks = shards.to_cache(own, buffers.chunk)
             sources.append(chunks.cache(cache and f"{cache}-{n}-of-{count}"))
-        read = tf.autograph.experimental.do_not_convert(lambda cached: cached)
+        # A dataset in a tensor doesn't keep its Python functions alive, so this function holds on to them.
+        read = tf.autograph.experimental.do_not_convert(lambda cached, _alive=sources: cached)
     width = min(len(sources), buffers.width)
     data = tf.data.Dataset.from_tensor_slices(sources).shuffle(len(sources), seed)
     return data.interleave(read, width, num_parallel_calls=width)

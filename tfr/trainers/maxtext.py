@@ -39,7 +39,8 @@ class MaxText(Trainer):
     def demands(self, contents: Contents) -> Demands:
         document = _document(contents)
         beside = {document.name.removesuffix(_part(document)) + mask for mask in _MASKS}
-        masks = [own for own in contents.features if own.name in beside and document.dtype != "bytes"]
+        is_text = document.dtype == "bytes" and _part(document) != "input_ids"
+        masks = [own for own in contents.features if own.name in beside and not is_text]
         source = next((own.header for own in contents.columns if document in own.features), None)
         for own in (document, *masks, *(own for own in contents.stored if own.name == source)):
             if own.shape:
@@ -47,6 +48,12 @@ class MaxText(Trainer):
                     f"Each {own.name!r:.80} has {math.prod(own.shape):,} numbers, as when ids are padded or "
                     "packed, and MaxText would take them all for one document. Convert the texts, with no "
                     "`length` or `pack`."
+                )
+        for own in () if is_text else (document, *masks):
+            if (own.dtype, own.shape) != ("int64", None):
+                raise UsageError(
+                    f"MaxText needs a list of integers in {own.name!r:.80}, which has the type {own.type}. "
+                    f"Pass --column {shlex.quote(own.name)}=int_list."
                 )
         # Of tfr's own tokens, `check` and `_ids` have seen to that.
         return Demands(document.name, tuple(own.name for own in masks if type_of(own).holds != "ids"))
@@ -86,7 +93,7 @@ def _document(contents: Contents) -> Feature:
     named = (
         list(_ids(contents))
         or [own for own in texts if own.name == "text"]
-        or [own for own in lists if _part(own) == "input_ids"]
+        or [own for own in contents.features if _part(own) == "input_ids"]
     )
     if len(found := named or texts + lists) != 1:
         names = some([repr(own.name) for own in found], 5)
