@@ -7,6 +7,8 @@ import shlex
 from collections.abc import Iterator, Sequence
 from typing import ClassVar, get_args
 
+import numpy as np
+
 from tfr.columns.column import Column
 from tfr.columns.types import tokenised, type_of
 from tfr.columns.types.tokens import TokenPart
@@ -88,7 +90,7 @@ def _document(contents: Contents) -> Feature:
             "--column text=str,source=FEATURE, or --column input_ids=int_list,source=FEATURE."
         )
     texts = [own for own in contents.features if type_of(own).holds == "text" and own.shape == ()]
-    integers = (own for own in contents.features if "int" in own.dtype and own.shape != ())
+    integers = (own for own in contents.features if np.dtype(own.dtype).kind in "iu" and own.shape != ())
     lists = [own for own in integers if _part(own) not in _MASKS]
     named = (
         list(_ids(contents))
