@@ -47,9 +47,13 @@ class SummedWriter:
         self.sum.add(data)
 
 
-def file_crc(path: str | os.PathLike[str]) -> str:
+def file_sum(path: str | os.PathLike[str]) -> Sum:
     with open(path, "rb") as file:
-        return crc_text(Sum(iter(lambda: file.read(1 << 20), b"")).crc)
+        return Sum(iter(lambda: file.read(1 << 20), b""))
+
+
+def file_crc(path: str | os.PathLike[str]) -> str:
+    return crc_text(file_sum(path).crc)
 
 
 def combined_crc(crcs: Sequence[int], block: int, size: int) -> int:

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from tfr.dataset.shards import Dataset, Part, ask_each, shard_of
+from tfr.dataset.shards import Part, ask_each, shard_of
 from tfr.records.block import RecordBlock
 from tfr.storage import Access
 
@@ -16,11 +16,9 @@ class ShardRange(NamedTuple):
     stop: int | None = None  # None for the shard's end, whose checksum is then checked too
 
 
-def count_rows(dataset: Dataset) -> list[int]:
+def count_rows(access: Access, parts: Sequence[Part]) -> list[int]:
     """The rows of each shard. One that no manifest lists may have to be read for that."""
-    return ask_each(
-        dataset.access, dataset.parts, lambda own, file: file.listed.rows if file.listed else own.count(file)
-    )
+    return ask_each(access, parts, lambda own, file: file.listed.rows if file.listed else own.count(file))
 
 
 def cut_out(parts: Sequence[Part], counts: Sequence[int], start: int, stop: int) -> list[ShardRange]:

@@ -10,7 +10,7 @@ import numpy as np
 from tfr.arrays import Numbers
 from tfr.dataset.shards import Part, ask_each
 from tfr.readers.credentials import warn_of_unusable_credentials
-from tfr.readers.ranges import ShardRange, read_range
+from tfr.readers.ranges import ShardRange, count_rows, read_range
 from tfr.records.frame import records_in
 from tfr.storage import Access
 from tfr.storage.store import absolute, is_remote
@@ -69,10 +69,7 @@ class _ReadByTfr:
 
     def to_cache(self, keys: list[Any], rows: int) -> Any:
         # An iterator that is dropped midway can skip chunks. The cache must then see an error, not an end.
-        parts = [self._parts[key] for key in keys]
-        counts = ask_each(
-            self._access, parts, lambda own, file: file.listed.rows if file.listed else own.count(file)
-        )
+        counts = count_rows(self._access, [self._parts[key] for key in keys])
         whole = self._tf.data.experimental.assert_cardinality(-(-sum(counts) // rows))
         return self.chunks(keys, rows).apply(whole)
 

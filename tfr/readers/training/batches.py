@@ -153,7 +153,7 @@ def _share(dataset: Dataset, settings: BatchSettings) -> tuple[list[ShardRange],
     index, hosts = settings.shard
     if hosts == 1 and dataset.rows is None:  # no need to count them, and the sample has found some
         return [ShardRange(part) for part in dataset.parts], None
-    counts = count_rows(dataset)
+    counts = count_rows(dataset.access, dataset.parts)
     rows = sum(counts)
     if settings.epochs is None and rows < hosts:
         raise UsageError(

@@ -9,7 +9,7 @@ from typing import BinaryIO, ClassVar
 
 import pyarrow as pa
 
-from tfr.checksum import Sum
+from tfr.checksum import Sum, file_sum
 from tfr.features import Compression
 from tfr.records.arrayrecord.footer import BLOCK, RUN_BYTES, footer_offset
 from tfr.records.arrayrecord.read import (
@@ -57,8 +57,7 @@ class ChunkWriter(Writer):
 
     def finish(self) -> "ChunkWriter":
         self.close()
-        with open(self._path, "rb") as file:
-            self.stored = Sum(iter(lambda: file.read(1 << 20), b""))
+        self.stored = file_sum(self._path)
         return self
 
 
