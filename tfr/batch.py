@@ -43,6 +43,7 @@ class Tally(msgspec.Struct, omit_defaults=True):
 
     rejected: dict[str, int] = {}  # by input file
     missing: dict[str, int] = {}  # by feature
+    missing_by_split: dict[str, int] = {}  # by "SPLIT/FEATURE"
     truncated: dict[str, int] = {}  # the rows with each `Change`, by column
     unknown: dict[str, int] = {}
     reencoded: dict[str, int] = {}
@@ -56,7 +57,7 @@ class Tally(msgspec.Struct, omit_defaults=True):
     sightings: list[Any] = []  # for the check of a guess; see inputs/watch.py
 
     def add(self, other: "Tally") -> None:
-        for field in ("rejected", "missing", *get_args(Change), "tokens", "doubtful"):
+        for field in ("rejected", "missing", "missing_by_split", *get_args(Change), "tokens", "doubtful"):
             counts = getattr(self, field)
             for key, count in getattr(other, field).items():
                 counts[key] = counts[key] + count if key in counts else count
@@ -66,12 +67,21 @@ class Tally(msgspec.Struct, omit_defaults=True):
         self.warnings = other.warnings | self.warnings
         self.referenced = (self.referenced + other.referenced) % 2**63
 
-    def count_missing(self, features: list[Features], kept: Mask) -> None:
-        for names, values, _ in features:
-            if values.null_count:
-                rows, places = np.divmod(np.flatnonzero(~valid_of(values)), len(names))
-                counts = np.bincount(places[kept[rows]], minlength=len(names)).tolist()
-                self.missing |= {name: count for name, count in zip(names, counts, strict=True) if count}
+    def note_split(self, split: str | None, missing: dict[str, int]) -> None:
+        """Say how many of the `missing` values are in one split."""
+        if split is not None:
+            self.missing_by_split |= {f"{split}/{name}": count for name, count in missing.items()}
+
+
+def count_missing(features: list[Features], kept: Mask) -> dict[str, int]:
+    """By feature, how many of some rows lack it."""
+    missing: dict[str, int] = {}
+    for names, values, _ in features:
+        if values.null_count:
+            rows, places = np.divmod(np.flatnonzero(~valid_of(values)), len(names))
+            counts = np.bincount(places[kept[rows]], minlength=len(names)).tolist()
+            missing |= {name: count for name, count in zip(names, counts, strict=True) if count}
+    return missing
 
 
 class Batch(NamedTuple):

@@ -1,5 +1,7 @@
 """The failures that tfr expects. Each message gives the cause and the remedy."""
 
+import sys
+import warnings
 from importlib import import_module
 from typing import Any
 
@@ -23,6 +25,14 @@ class InputError(TfrError):
 
 class StorageError(TfrError):
     """A disk or a bucket refused or failed."""
+
+
+def warn_caller(text: str) -> None:
+    """Warn at the line of the program that called tfr."""
+    frame, level = sys._getframe(), 1
+    while frame.f_back and frame.f_globals.get("__name__", "").startswith("tfr."):
+        frame, level = frame.f_back, level + 1
+    warnings.warn(text, stacklevel=level)
 
 
 def import_extra(module: str, extra: str, purpose: str) -> Any:

@@ -13,8 +13,8 @@ def faulty_reader():
     """Within this, a run in this process writes the records of each block in reverse."""
     absorb = TaskReport.absorb
 
-    def reverse(report, encoded):
-        if (records := absorb(report, encoded)) is None:
+    def reverse(report, encoded, split=None):
+        if (records := absorb(report, encoded, split)) is None:
             return None
         rows = records.to_pylist()
         good = list(filter(None, rows))

@@ -3,7 +3,6 @@
 import glob
 import os
 import re
-import warnings
 from collections.abc import Callable, Collection, Iterable, Sequence
 from contextlib import suppress
 from dataclasses import replace
@@ -20,7 +19,7 @@ from tfr.dataset.location import read_manifest
 from tfr.dataset.manifest import Manifest
 from tfr.dataset.names import INDEX_FOLDER, SUFFIX, append_of, index_path, is_output, is_shard_of, shard_stem
 from tfr.dataset.shards import Dataset, Part, stored
-from tfr.errors import InputError, StorageError, UsageError
+from tfr.errors import InputError, StorageError, UsageError, warn_caller
 from tfr.execution.threads import in_threads
 from tfr.records.containers import starts_with_record
 from tfr.storage import Access, Entry, join, store_for
@@ -84,16 +83,16 @@ def find_series(entries: list[Entry], access: Access) -> Dataset:
     return finder.chosen(entries, pattern)
 
 
-def find_and_warn(path: Locations, depth: int = 0) -> Dataset:
+def find_and_warn(path: Locations, features: Collection[str] | None = None) -> Dataset:
     """Find a dataset, or a list of them, for a public function. Warn its caller of files left out.
 
-    `depth` counts the calls between the two. Raise if it joins datasets that are not compatible.
+    Raise if it joins datasets that disagree on one of the `features`, or by default on any.
     """
     members = [_anchored(find_dataset(own)) for own in listed_paths(path)]
     for warning in filter(None, (member.warning for member in members)):
-        warnings.warn(warning, stacklevel=3 + depth)
+        warn_caller(warning)
     dataset = members[0] if len(members) == 1 else Dataset.joined(members)
-    check_compatible(dataset.manifests)
+    check_compatible(dataset.manifests, features)
     return dataset
 
 
@@ -102,7 +101,8 @@ def listed_paths(path: Locations) -> list[Location]:
     if isinstance(path, set | frozenset | dict) or not all(
         isinstance(own, str | os.PathLike) for own in paths
     ):
-        raise UsageError(f"path must be a dataset's path, or a list of such, not {path!r:.200}.")
+        hint = " Weights are for tfr.batches, tfr.load and tfr.torch_dataset." * isinstance(path, dict)
+        raise UsageError(f"path must be a dataset's path, or a list of such, not {path!r:.200}.{hint}")
     if not paths:
         raise UsageError("The list of paths is empty. Give at least one dataset.")
     return paths

@@ -10,7 +10,8 @@ from msgspec.structs import replace
 from tfr.dataset.manifest import Growth, HeldFile, Manifest
 from tfr.dataset.names import append_of, is_shared
 
-_BY_FEATURE = ("missing", "unknown", "reencoded", "rewritten")  # these leave out a count of 0
+# These leave out a count of 0.
+_BY_FEATURE = ("missing", "missing_by_split", "unknown", "reencoded", "rewritten")
 _COUNTS = ("rows", "source_rows", "rejected", "truncated", "tokens", "skipped", *_BY_FEATURE)
 
 

@@ -123,6 +123,7 @@ class Manifest(msgspec.Struct, frozen=True, kw_only=True):
     seed: int | None = None  # set if the rows are shuffled
     features: tuple[Feature, ...]
     missing: dict[str, int] = {}  # rows without the feature
+    missing_by_split: dict[str, int] = {}  # the same by "SPLIT/FEATURE", as far as that is known
     truncated: dict[str, int] = {}  # by column: rows that were cut to `length`
     unknown: dict[str, int] = {}  # rows with a value that became `unknown`
     reencoded: dict[str, int] = {}  # rows whose image was shrunk, or got another format

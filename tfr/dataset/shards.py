@@ -60,7 +60,8 @@ class Dataset:
     manifests: Mapping[str, Manifest] = field(default_factory=dict)  # all that list some shard, by URL
 
     @classmethod
-    def joined(cls, members: Sequence["Dataset"]) -> "Dataset":
+    def joined(cls, datasets: Sequence["Dataset"]) -> "Dataset":
+        members = [member for own in datasets for member in own.members or [own]]
         path = f"[{some([member.path for member in members], 3)}]"
         parts = tuple(part for member in members for part in member.parts)
         manifests = {url: own for member in members for url, own in member.manifests.items()}

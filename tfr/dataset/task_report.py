@@ -46,8 +46,9 @@ class TaskReport(msgspec.Struct, omit_defaults=True):
     def rejected(self) -> int:
         return sum(self.tally.rejected.values())
 
-    def absorb(self, encoded: Encoded) -> pa.Array:
-        """Take over the counts and rejects of some rows, and return their records."""
+    def absorb(self, encoded: Encoded, split: str | None = None) -> pa.Array:
+        """Take over the counts and rejects of some rows, maybe all of one split. Return their records."""
+        encoded.tally.note_split(split, encoded.tally.missing)
         self.tally.add(encoded.tally)
         self.rejects += msgspec.json.Encoder().encode_lines(encoded.rejects)
         return encoded.records

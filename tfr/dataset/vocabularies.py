@@ -16,7 +16,7 @@ from tfr.storage import Access, join
 
 def vocabulary(path: Locations, feature: str) -> list[str]:
     """The entries of a `category` or `category_list`. Records hold the index of an entry in this list."""
-    dataset = find_and_warn(path)
+    dataset = find_and_warn(path, [feature])
     for member in dataset.members or [dataset]:
         if not (known := categories_of(member)):
             raise UsageError(

@@ -11,7 +11,7 @@ import pyarrow as pa
 
 from tfr import arrays, native
 from tfr.arrays import Mask, Numbers
-from tfr.batch import Batch, Change, Cutter, Fault, Features, Reject, Tally
+from tfr.batch import Batch, Change, Cutter, Fault, Features, Reject, Tally, count_missing
 from tfr.columns.base import REQUIRED, BadValueError, ImageFacts, Parsed, Style, parse_distinct
 from tfr.columns.documents import Documents
 from tfr.columns.grouping import gaps
@@ -129,7 +129,7 @@ class _Builder:
         self.tally.duplicates, kept = self.rows - int(np.count_nonzero(is_new)), is_new
         kept[list(self.problems)] = False
         if not self.columns.grouping:  # which counts its records
-            self.tally.count_missing(features, kept)
+            self.tally.missing = count_missing(features, kept)
         for (change, name), rows in self.changed.items():
             getattr(self.tally, change)[name] = int(np.count_nonzero(kept.take(rows)))
         for name, documents in self.documents.items():

@@ -4,6 +4,7 @@ import os
 import tempfile
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, nullcontext
+from functools import partial
 from typing import Any, NamedTuple
 
 import pyarrow as pa
@@ -74,7 +75,7 @@ def _write_chunks(job: ShardJob, task: Task) -> Iterator[TaskReport]:
     counts = [sum(shard.own_rows for shard in chunk) for chunk in task.chunks]
     for chunk, blocks in zip(task.chunks, job.reader.read(task.place, counts), strict=False):
         report = TaskReport(chunk[0].number, part=chunk[0].own.start)
-        records = Cutter(map(report.absorb, blocks))
+        records = Cutter(map(partial(report.absorb, split=chunk[0].split), blocks))
         with _scratch_folder(job.folder) if job.sink else nullcontext(job.folder or "") as folder:
             for planned in chunk:
                 yield from _write_shard(planned, records, job, folder, report)

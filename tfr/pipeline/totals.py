@@ -90,6 +90,7 @@ class Totals:
             seed=convert.seed if convert.shuffle else None,
             features=features,
             missing={f.name: self.tally.missing[f.name] for f in features if self.tally.missing.get(f.name)},
+            missing_by_split=dict(sorted(self.tally.missing_by_split.items())),
             truncated=dict(sorted(self.tally.truncated.items())),
             unknown={name: count for name, count in sorted(self.tally.unknown.items()) if count},
             reencoded={name: count for name, count in sorted(self.tally.reencoded.items()) if count},

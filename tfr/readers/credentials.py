@@ -2,8 +2,8 @@
 
 import json
 import os
-import warnings
 
+from tfr.errors import warn_caller
 from tfr.storage.gcs.gcloud import gcloud_file
 
 
@@ -22,9 +22,8 @@ def warn_of_unusable_credentials() -> None:
     except (OSError, ValueError):
         return  # Google's client reports that
     if isinstance(content, dict) and not content.keys() & {"refresh_token", "private_key"}:
-        warnings.warn(
+        warn_caller(
             f"TensorFlow can't use the credentials in {file} (type {content.get('type')!r}), so it will read "
             "gs:// shards as this VM's account, or with no login. Use a service account's key, or "
-            "`gcloud auth application-default login` without impersonation, or load a local copy.",
-            stacklevel=4,
+            "`gcloud auth application-default login` without impersonation, or load a local copy."
         )

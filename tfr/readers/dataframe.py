@@ -34,18 +34,18 @@ def read_dataframe(
     """Read rows in order: those of `split`, only the features in `columns`, and at most `limit`."""
     if limit is not None and limit < 0:
         raise UsageError(f"limit must be 0 or more, not {limit}.")
-    read = partial(_as_dataframe, names=listed_columns(columns), limit=limit)
-    return read_whole(lambda: find_and_warn(path, depth=2).select(split), read, lambda _: True)
+    read = partial(_as_dataframe, names=(names := listed_columns(columns)), limit=limit)
+    return read_whole(lambda: find_and_warn(path, names).select(split), read, lambda _: True)
 
 
 def _as_dataframe(dataset: Dataset, names: list[str] | None, limit: int | None) -> pd.DataFrame:
     dataset.check_sizes()
-    schema = declared_schema(dataset)
+    schema = declared_schema(dataset, names)
     declared = schema.features if schema else {}
     if schema:
         check_known(dataset, names or (), declared)
     elif dataset.members:
-        schema_of(dataset)  # raises unless they have equal features
+        schema_of(dataset, names)  # raises unless they have equal features
     size, pieces = _read(dataset, declared, None if names is None else set(names), limit)
     if not schema and names and set(names) - pieces.keys():  # only the message needs the other names
         others = {name for block in read_in_order(dataset, limit) for name in decode_columns(block).columns}

@@ -41,7 +41,7 @@ def feature_spec(path: Locations, *, columns: Iterable[str] | None = None) -> di
     With no manifest and no `columns`, every row is read, so that no feature is left out.
     """
     tf = import_extra("tensorflow", "tensorflow", "tfr.feature_spec()")
-    dataset = find_and_warn(path)
+    dataset = find_and_warn(path, None if columns is None else ())
     if columns is None:
         schema, _ = schema_of(dataset)
         schema = schema if schema.certain else scanned_schema(dataset)

@@ -1,9 +1,8 @@
 """What features a dataset has, and the shape and the default with which a training loop gets each."""
 
 import math
-import warnings
 from collections import Counter, defaultdict
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping
 from dataclasses import dataclass, replace
 from itertools import pairwise
 from numbers import Integral
@@ -11,14 +10,15 @@ from typing import Any
 
 import numpy as np
 
-from tfr.dataset.compatible import joined_features
+from tfr.dataset.compatible import check_compatible, joined_features
 from tfr.dataset.find import Locations, find_and_warn
 from tfr.dataset.shards import Dataset, not_found
 from tfr.dataset.vocabularies import with_entries
-from tfr.errors import UsageError
+from tfr.errors import UsageError, warn_caller
 from tfr.execution.threads import map_ahead
 from tfr.features import Dtype, Feature
 from tfr.readers.columns import MIXED, Traits
+from tfr.readers.gaps import count_gaps
 from tfr.readers.sample import Sample, take_sample
 from tfr.readers.windows import read_in_order
 from tfr.records.columnar import DecodedRows, decode_columns
@@ -50,20 +50,20 @@ class Rule:
 
 def find_split(path: Locations, split: str | None) -> Dataset:
     """The shards that a reader was asked for, all there and of the right size."""
-    dataset = find_and_warn(path, depth=1).select(split)
+    dataset = find_and_warn(path, ()).select(split)  # `chosen_schema` compares the features that are read
     dataset.check_sizes()
     return dataset
 
 
-def declared_schema(dataset: Dataset) -> Schema | None:
-    """The features that manifests give, unless some shards have none."""
+def declared_schema(dataset: Dataset, names: Collection[str] | None = None) -> Schema | None:
+    """The features that manifests give, unless some shards have none. A list must agree on the `names`."""
     missing: Counter[str] = Counter()
     members, found = dataset.members or [dataset], {}
     for member in members:
         if member.manifest and member.manifest.features:
             found[member.path] = {feature.name: feature for feature in member.manifest.features}
             missing.update(member.manifest.missing)
-    _check_equal({path: {name: _describe(f) for name, f in own.items()} for path, own in found.items()})
+    _check_equal(found, names, _describe)
     if any(member.path not in found for member in members):
         return None
     return Schema(joined_features(dataset.manifests.values()), missing, inferred=False, certain=True)
@@ -85,13 +85,13 @@ def schema_of_rows(tables: Iterable[DecodedRows], certain: bool) -> Schema:
     return inferred_schema(traits, rows, certain)
 
 
-def schema_of(dataset: Dataset) -> tuple[Schema, Sample | None]:
+def schema_of(dataset: Dataset, names: Collection[str] | None = None) -> tuple[Schema, Sample | None]:
     """The declared features, or else those of a sample."""
-    if schema := declared_schema(dataset):
+    if schema := declared_schema(dataset, names):
         return schema, None
     members = {member.path: schema_of(member)[0].features for member in dataset.members}
     # Samples may differ on a shape, or on what is text, by chance.
-    _check_equal({path: {name: f.dtype for name, f in own.items()} for path, own in members.items()})
+    _check_equal(members, names, lambda feature: feature.dtype)
     sample = take_sample(dataset)
     return schema_of_rows([sample.table], sample.complete), sample
 
@@ -109,19 +109,19 @@ def chosen_schema(
     """
     columns, labels = listed_columns(columns), [] if label is None else [label]
     named = [*(columns or ()), *labels, *(defaults or ())]
-    schema, sample = schema_of(dataset)
+    compared = None if columns is None else [*columns, *labels]
+    check_compatible(dataset.manifests, compared)
+    schema, sample = schema_of(dataset, compared)
     if sample and not schema.certain:
         basis = (
             f"No manifest gives the features of {dataset.path}, so they come from a sample of "
             f"{sample.table.size:,} rows."
         )
         if lacking := [name for name in named if isinstance(name, str) and name not in schema.features]:
-            warnings.warn(f"{basis} Those lack {lacking[0]!r}, so tfr reads every row first.", stacklevel=3)
+            warn_caller(f"{basis} Those lack {lacking[0]!r}, so tfr reads every row first.")
             schema = scanned_schema(dataset)
         else:
-            warnings.warn(
-                f"{basis} A record that doesn't fit them will raise an error{caveat}.", stacklevel=3
-            )
+            warn_caller(f"{basis} A record that doesn't fit them will raise an error{caveat}.")
             schema = replace(schema, refuses_others=columns is None)
     names = [*(schema.features if columns is None else columns), *labels]
     if not names:
@@ -146,7 +146,7 @@ def listed_columns(columns: Iterable[str] | None) -> list[str] | None:
 
 
 def rules_for(dataset: Dataset, schema: Schema, defaults: Mapping[str, Any] | None) -> dict[str, Rule]:
-    """The rule for each feature. Raise if a manifest counts gaps that nothing fills."""
+    """The rule for each feature. Raise if the chosen rows have gaps that nothing fills."""
     defaults = defaults or {}
     rules = {}
     for name, feature in schema.features.items():
@@ -154,10 +154,10 @@ def rules_for(dataset: Dataset, schema: Schema, defaults: Mapping[str, Any] | No
         is_named = any(isinstance(item, str) for item in np.array(default, object).flat)
         rules[name] = rule_for(with_entries(dataset, feature) if is_named else feature, schema, default)
     unfilled = (name for name, rule in rules.items() if rule.default is None and defaults.get(name) is None)
-    gaps = [name for name in unfilled if schema.missing.get(name)]
     # Without a manifest, a gap can't be told from a list of no values, so the feature loads as ragged.
-    if gaps and not schema.inferred:
-        counts = ", ".join(f"{name!r} in {schema.missing[name]:,}" for name in gaps)
+    doubtful = [name for name in unfilled if schema.missing.get(name) and not schema.inferred]
+    if gaps := count_gaps(dataset, doubtful):
+        counts = ", ".join(f"{name!r} in {rows:,}" for name, rows in gaps.items())
         example: dict[str, object] = {
             f.name: [] if f.shape is None else "" if f.dtype == "bytes" else 0 if f.raw else -1
             for f in map(schema.features.__getitem__, gaps)
@@ -166,7 +166,7 @@ def rules_for(dataset: Dataset, schema: Schema, defaults: Mapping[str, Any] | No
             f"Rows of {dataset.path} lack a feature: {counts}. Say what to put there, as in "
             f"defaults={example}, or leave the feature out with columns=[...]."
         )
-    return rules
+    return rules | {name: rule_for(schema.features[name], replace(schema, missing={})) for name in doubtful}
 
 
 def check_count(name: str, value: object) -> None:
@@ -224,15 +224,21 @@ def _describe(feature: Feature) -> str:
     return feature.type + (f" of length {feature.shape[0]}" if feature.shape else "")
 
 
-def _check_equal(datasets: Mapping[str, Mapping[str, str]]) -> None:
-    """Raise unless all datasets, by path, have the same description for each feature."""
-    for (path, own), (other_path, other) in pairwise(datasets.items()):
-        for name in (name for name in (*own, *other) if own.get(name) != other.get(name)):
-            raise UsageError(
-                f"Datasets in a list need equal features, but {name!r} is {own.get(name, 'absent'):.200} in "
-                f"{path} and {other.get(name, 'absent'):.200} in {other_path}. Convert them with the same "
-                "columns, or read them apart."
-            )
+def _check_equal(
+    datasets: Mapping[str, Mapping[str, Feature]],
+    names: Collection[str] | None,
+    describe: Callable[[Feature], str],
+) -> None:
+    """Raise unless all datasets, by path, have the same description for each of `names`, or each feature."""
+    described = {path: {name: describe(f) for name, f in own.items()} for path, own in datasets.items()}
+    for (path, own), (other_path, other) in pairwise(described.items()):
+        for name in (*own, *other):
+            if own.get(name) != other.get(name) and (names is None or name in names):
+                raise UsageError(
+                    f"Datasets that are read together need equal features, but {name!r} is "
+                    f"{own.get(name, 'absent'):.200} in {path} and {other.get(name, 'absent'):.200} in "
+                    f"{other_path}. Convert them with the same columns, or leave it out with columns=[...]."
+                )
 
 
 def _checked_default(feature: Feature, default: Any) -> Any:

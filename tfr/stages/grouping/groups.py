@@ -8,7 +8,7 @@ import numpy as np
 
 from tfr import arrays
 from tfr.arrays import Mask, Numbers
-from tfr.batch import Batch, Features, Tally
+from tfr.batch import Batch, Features, Tally, count_missing
 from tfr.columns.base import ImageFacts, Parsed
 from tfr.columns.positions import check_positions
 from tfr.columns.types.boxes import Members
@@ -147,8 +147,7 @@ class Groups:
         check_positions(self._columns.positions, features, images)
         if trainer := self._columns.convert.trainer:
             features += trainer.added(Made(self.numbers.take(firsts), values, images, grouping.vocabularies))
-        tally = Tally()
-        tally.count_missing(features, kept)
+        tally = Tally(missing=count_missing(features, kept))
         for name, own in parsed.items():
             for change, groups in own.changed.items():
                 getattr(tally, change)[name] = int(np.count_nonzero(kept.take(groups)))

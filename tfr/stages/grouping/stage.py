@@ -137,7 +137,7 @@ def _records(job: _Job, records: pa.Array) -> Iterator[Keyed]:
         else:
             tables = starts.searchsorted(numbers, "right") - 1
             masks = {split: batch.kept & (tables == n) for n, split in enumerate(job.starts)}
-        yield by_split(keys, numbers, encode_batch(batch), masks)._replace(rows=0)
+        yield by_split(keys, numbers, batch, encode_batch(batch).records, masks)._replace(rows=0)
     others = Verdict(None, f"another row with this {_key(job)!r:.80} is bad")
     faults = arrays.binary_from(list(map(msgspec.json.encode, groups.verdicts.values())))
     at_fault = _AT_FAULT, in_order(groups.numbers[list(groups.verdicts)], keys.rows), faults

@@ -13,7 +13,7 @@ import pyarrow as pa
 
 from tfr import arrays
 from tfr.arrays import Mask, Numbers
-from tfr.batch import Batch, Encoded
+from tfr.batch import Batch, count_missing
 from tfr.inputs.encoded import encode_batch
 from tfr.inputs.spans import BatchReader, Spans
 from tfr.metadata.model import Splits
@@ -53,24 +53,25 @@ def keyed_records(context: tuple[KeyJob, Stage | None], task: ScatterTask) -> It
             if lot:
                 yield from lot.add(batch, masks(batch, None))
             else:
-                encoded = encode_batch(batch)
-                yield by_split(
-                    job, np.arange(row, row + len(batch.kept)), encoded, masks(batch, encoded.records)
-                )
+                records = encode_batch(batch).records
+                yield by_split(job, row + np.arange(len(records)), batch, records, masks(batch, records))
             row += len(batch.kept)
         yield from lot.finish() if lot else ()
 
 
-def by_split(job: KeyJob, rows: Numbers, encoded: Encoded, masks: dict[str | None, Mask]) -> Keyed:
+def by_split(
+    job: KeyJob, rows: Numbers, batch: Batch, records: pa.Array, masks: dict[str | None, Mask]
+) -> Keyed:
     """`rows` has the number of each record's row."""
-    records = encoded.records
+    for split, mask in masks.items() if batch.tally.missing and None not in masks else ():
+        batch.tally.note_split(split, count_missing(batch.features, mask))
     keys = in_order(rows, job.rows) if job.seed is None else row_hashes(rows.astype(np.uint64), job.seed)
     parts = [
         (split, keys, records) if mask.all() else (split, keys[mask], records.filter(arrays.to_arrow(mask)))
         for split, mask in masks.items()
         if mask.any()
     ]
-    return Keyed(len(records), parts, encoded.tally, encoded.rejects)
+    return Keyed(len(records), parts, batch.tally, batch.rejects)
 
 
 def in_order(rows: Numbers, total: int) -> Numbers:
