@@ -21,16 +21,6 @@ def count_rows(access: Access, parts: Sequence[Part]) -> list[int]:
     return ask_each(access, parts, lambda own, file: file.listed.rows if file.listed else own.count(file))
 
 
-def cut_out(parts: Sequence[Part], counts: Sequence[int], start: int, stop: int) -> list[ShardRange]:
-    """The ranges that hold the rows from `start` up to `stop` of a whole dataset."""
-    ranges = []
-    for part, rows in zip(parts, counts, strict=True):
-        if max(start, 0) < min(stop, rows):
-            ranges.append(ShardRange(part, max(start, 0), stop if stop < rows else None))
-        start, stop = start - rows, stop - rows
-    return ranges
-
-
 def read_range(access: Access, wanted: ShardRange) -> Iterator[RecordBlock]:
     part, start, stop = wanted
     if stop is None or start < stop:

@@ -79,9 +79,17 @@ def read_in_order(dataset: Dataset, limit: int | None = None) -> Iterator[Record
 
 
 def read_windows(
-    access: Access, ranges: Sequence[ShardRange], start: Bookmark, mix: bool = False, limit: int | None = None
+    access: Access,
+    ranges: Sequence[ShardRange],
+    start: Bookmark,
+    mix: bool = False,
+    limit: int | None = None,
+    fraction: float = 1,
 ) -> Iterator[tuple[Bookmark, RecordBlock]]:
-    """Each window, with the bookmark of its start. With `mix`, open ranges take turns to give a portion."""
+    """Each window, with the bookmark of its start. With `mix`, open ranges take turns to give a portion.
+
+    `fraction` is how much of the usual memory to use.
+    """
     expect_large_blocks()
     # Threads that have no network to wait for would only wait for the GIL.
     any_remote = any(is_remote(own.part.url) for own in ranges)
@@ -90,7 +98,9 @@ def read_windows(
     def cursor(place: int, row: int) -> _Cursor:
         return _Cursor(place, row, _portions(read_range(access, ranges[place]._replace(start=row))), pool)
 
-    width = _mixed_at_once(len(ranges)) if mix else THREADS if limit is None else 1
+    width = (
+        mixed_at_once(len(ranges), fraction) if mix else _at_once(THREADS, fraction) if limit is None else 1
+    )
     begun, queue = start.begun, deque(cursor(*saved) for saved in start.cursors)
     while (queue or begun < len(ranges)) and limit != 0:
         bookmark = Bookmark(begun, tuple((own.place, own.row) for own in queue))
@@ -110,7 +120,7 @@ def read_windows(
             if limit is not None and rows >= limit:
                 yield bookmark, RecordBlock.joined(held)[:limit]
                 return
-            if size >= (MIXED_BYTES if mix else block_bytes(size, rows)):
+            if size >= fraction * (MIXED_BYTES if mix else block_bytes(size, rows)):
                 break
         if rows and not (fault and mix):  # a window that is cut short would be shuffled differently
             window, held = RecordBlock.joined(held), []
@@ -120,10 +130,14 @@ def read_windows(
         limit = limit and limit - rows
 
 
-def _mixed_at_once(ranges: int) -> int:
+def mixed_at_once(ranges: int, fraction: float) -> int:
     """Up to `MIXED_SHARDS`, in even rounds: 17 shards mix as 9 and 8, so that the last is not read alone."""
-    rounds = max(1, -(-ranges // MIXED_SHARDS))
+    rounds = max(1, -(-ranges // _at_once(MIXED_SHARDS, fraction)))
     return -(-ranges // rounds)
+
+
+def _at_once(most: int, fraction: float) -> int:
+    return max(int(most * fraction), 2)
 
 
 def _portions(blocks: Iterator[RecordBlock]) -> Iterator[_Portion]:

@@ -121,15 +121,12 @@ def test_a_state_and_a_host_need_no_index():
 @pytest.mark.parametrize(
     ("change", "message"),
     [
-        ({"batch_size": 3}, "batch_size=2, not 3"),
         ({"shuffle": True}, "shuffle=False, not True"),
         ({"seed": 1}, "seed=0, not 1"),
-        ({"shard": (0, 2)}, r"shard=\(0, 1\), not \(0, 2\)"),
         ({"epochs": None}, "epochs=1, not None"),
         ({"drop_remainder": True}, "drop_remainder=False, not True"),
         ({"split": "train"}, "split=None, not 'train'"),
         ({"columns": ["x"]}, "other columns"),
-        ({"defaults": {"x": 0}}, "other defaults"),
     ],
 )
 def test_a_state_of_other_settings_is_refused(change, message):
@@ -158,7 +155,7 @@ def test_what_is_no_state_is_refused():
     state = batches.get_state()
     wrong = {
         "no state": json.dumps(state),
-        "Upgrade tfr": state | {"version": 2},
+        "Upgrade tfr": state | {"version": 3},
         "changed or damaged": state | {"position": state["position"] | {"rows": 4}},
     }
     for message, given_state in wrong.items():

@@ -12,28 +12,30 @@ from typing import Any
 import numpy as np
 from msgspec.structs import replace
 
-from tfr.dataset.find import Locations
-from tfr.dataset.shards import Dataset
 from tfr.errors import UsageError
 from tfr.execution.threads import map_ahead
-from tfr.readers.ranges import ShardRange, count_rows, cut_out
-from tfr.readers.spec import Rule, check_count, chosen_schema, find_split, rules_for
+from tfr.readers.mixture import Mixture, Weighted, as_one, find_mixture
+from tfr.readers.spec import Rule, check_count, chosen_schema, rules_for, schema_of
 from tfr.readers.training.dense import Arrays, decode_block
-from tfr.readers.training.epochs import read_epochs
+from tfr.readers.training.epochs import read_pieces
+from tfr.readers.training.interleave import Marks, interleave
+from tfr.readers.training.progress import advanced, resumed, rows_left
+from tfr.readers.training.shares import Corpus
 from tfr.readers.training.state import (
-    BatchSettings,
+    ALL_MEMORY,
+    BEGINNING,
     Position,
-    dataset_digest,
+    Settings,
     digest,
+    first_hashes,
     load_state,
     save_state,
 )
 from tfr.readers.windows import within_cells
-from tfr.storage import Access
 
 
 def batches(
-    path: Locations,
+    path: Weighted,
     batch_size: int,
     *,
     split: str | None = None,
@@ -47,8 +49,11 @@ def batches(
 ) -> "Batches":
     """Read a dataset as dicts of NumPy arrays. Bytes, and lists of varying length, are arrays of objects.
 
+        for batch in tfr.batches({"web": 0.7, "code": 0.3}, 8, shuffle=True, shard=(host, hosts)):
+            ...
+
     Args:
-        path: A folder, a manifest, a shard or a glob, local or gs://, or a list of those.
+        path: A folder, a manifest, a shard or a glob, local or gs://; a list of those; or a dict of weights.
         batch_size: Rows per batch.
         split: Read only this split. By default, all rows are read.
         columns: Read only these features.
@@ -56,83 +61,58 @@ def batches(
         seed: Decides the shuffle.
         shard: `(index, count)`: read only this host's even share of the rows.
         epochs: How often to read the rows, or None for ever. A batch can hold rows of two epochs.
+            A mixture ends as soon as one of its datasets has been read that often.
         drop_remainder: Give only full batches, and the same number to every host.
         defaults: Feature name -> what to put where it is missing. A float needs none: it gets NaN.
     """
-    _check_options(batch_size, shuffle, seed, shard, epochs)
-    dataset = find_split(path, split)
-    schema, sample = chosen_schema(dataset, columns, defaults)
-    rules = rules_for(dataset, schema, defaults)
-    settings = BatchSettings(
-        int(batch_size),
-        split,
-        bool(shuffle),
-        int(seed),
-        (int(shard[0]), int(shard[1])),
-        epochs and int(epochs),
-        bool(drop_remainder),
-        columns=digest(sorted(rules)),
-        defaults=digest(sorted((name, rules[name].default) for name in rules.keys() & (defaults or {}))),
-    )
-    ranges, most = _share(dataset, settings)
-    identity = dataset_digest(dataset, sample)
-    plan = _Plan(dataset.path, identity, dataset.access, ranges, rules, schema.refuses_others, settings, most)
-    return Batches(plan, Position())
+    plan = make_plan(path, batch_size, split, columns, shuffle, seed, shard, epochs, drop_remainder, defaults)
+    return Batches(plan, plan.start())
 
 
 @dataclass(frozen=True)
-class _Plan:
-    path: str
-    digest: str
-    access: Access
-    ranges: list[ShardRange]
+class Plan:
+    """What one host reads, and how."""
+
+    corpora: list[Corpus]
+    mixture: Mixture
     rules: dict[str, Rule]
     refuse_others: bool
-    settings: BatchSettings
-    most_batches: int | None
+    settings: Settings
+    batch_size: int
+    shard: tuple[int, int]
+
+    def start(self, saved: Position = BEGINNING) -> Position:
+        """Where this host goes on from a position that any number of hosts had."""
+        is_mixed = self.mixture.is_mixed
+        hosts, workers, layouts = self.shard[1], self.settings.worker[1], []
+        for corpus, weight in zip(self.corpora, self.mixture.weights, strict=True):
+            layouts.append(corpus.layout(hosts, max(math.ceil(weight * ALL_MEMORY), 1)))
+            if hosts * workers > 1 or len(self.corpora) > 1:
+                corpus.count()
+            is_repeated = weight and (is_mixed or self.settings.epochs is None)
+            if is_repeated and not all(corpus.shares(layouts[-1], self.settings.worker)):
+                readers = f"hosts ({hosts})" + (f" times workers ({workers})" if workers > 1 else "")
+                remedy = "Add it to another, in a tuple of paths" if is_mixed else "Give a number of epochs"
+                raise UsageError(
+                    f"{corpus.path} has fewer rows than there are {readers}, so some would wait for its rows "
+                    f"for ever. {remedy}."
+                )
+        return replace(saved, datasets=resumed(self.corpora, layouts, saved.datasets, self.settings))
 
 
-class Batches(Iterator[Arrays]):
-    """The iterator that `tfr.batches` returns.
-
-    The same arguments give the same batches on any machine. Threads may share it, and a copy made by a fork
-    or by pickling goes on from the same position. After a failure, the next call tries that batch again.
-    """
-
-    def __init__(self, plan: _Plan, position: Position) -> None:
-        self._plan, self._position = plan, position
-        # By process: a fork has none of the threads, so a lock that one of them held would stay held.
-        self._locks: dict[int, threading.Lock] = {}
-        self._running: dict[int, Iterator[tuple[Arrays, Position]]] = {}
-
-    @property
-    def _lock(self) -> threading.Lock:
-        return self._locks.setdefault(os.getpid(), threading.Lock())
-
-    def __next__(self) -> Arrays:
-        with self._lock:
-            running = self._running.pop(os.getpid(), None) or _read(self._plan, self._position)
-            batch, position = next(running, (None, self._position))
-            self._running[os.getpid()], self._position = running, position
-        if batch is None:
-            raise StopIteration
-        return batch
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return Batches, (self._plan, self._position)
-
-    def get_state(self) -> dict[str, Any]:
-        """Where it stands after the last batch that it gave, as a small dict that JSON can hold."""
-        return save_state(self._plan.digest, self._plan.settings, self._position)
-
-    def set_state(self, state: Mapping[str, Any]) -> None:
-        """Go on from a state. Raise `UsageError` if that is of another dataset, or of other settings."""
-        with self._lock:
-            self._position = load_state(state, self._plan.digest, self._plan.settings, self._plan.path)
-            self._running.clear()
-
-
-def _check_options(batch_size: int, shuffle: bool, seed: int, shard: Any, epochs: int | None) -> None:
+def make_plan(
+    path: Weighted,
+    batch_size: int,
+    split: str | None,
+    columns: Iterable[str] | None,
+    shuffle: bool,
+    seed: int,
+    shard: Any,
+    epochs: int | None,
+    drop_remainder: bool,
+    defaults: Mapping[str, Any] | None,
+) -> Plan:
+    """Check the arguments of `batches`, and find the datasets."""
     check_count("batch_size", batch_size)
     if epochs is not None:
         check_count("epochs", epochs)
@@ -143,60 +123,128 @@ def _check_options(batch_size: int, shuffle: bool, seed: int, shard: Any, epochs
     is_pair = isinstance(shard, tuple | list) and [isinstance(n, Integral) for n in shard] == [True, True]
     if not (is_pair and 0 <= shard[0] < shard[1]):
         raise UsageError(f"shard must be (index, count), with an index from 0 to count - 1, not {shard!r}.")
-
-
-def _share(dataset: Dataset, settings: BatchSettings) -> tuple[list[ShardRange], int | None]:
-    """This host's rows, and the number of batches that all hosts stop at, if they have to agree on one.
-
-    The rows don't depend on the seed, so hosts stay disjoint even if each has its own.
-    """
-    index, hosts = settings.shard
-    if hosts == 1 and dataset.rows is None:  # no need to count them, and the sample has found some
-        return [ShardRange(part) for part in dataset.parts], None
-    counts = count_rows(dataset.access, dataset.parts)
-    rows = sum(counts)
-    if settings.epochs is None and rows < hosts:
-        raise UsageError(
-            f"{dataset.path} has fewer rows ({rows}) than there are hosts ({hosts}), so with epochs=None "
-            "some would wait for ever. Give a number of epochs."
-        )
-    ranges = cut_out(dataset.parts, counts, rows * index // hosts, rows * (index + 1) // hosts)
-    if hosts > 1 and settings.drop_remainder and settings.epochs:
-        return ranges, rows // hosts * settings.epochs // settings.batch_size
-    return ranges, None
-
-
-def _read(plan: _Plan, start: Position) -> Iterator[tuple[Arrays, Position]]:
-    """Each batch after a position, with the position after it."""
-    for number, (batch, before, rows) in enumerate(_cut(plan, start), start.batches + 1):
-        # Dropped rows are read too, since a shard's checksum is compared at its end.
-        if plan.most_batches is None or number <= plan.most_batches:
-            yield batch, replace(before, batches=number, rows=before.rows + rows)
-
-
-def _cut(plan: _Plan, start: Position) -> Iterator[tuple[Arrays, Position, int]]:
-    """Each batch, with the position before the block that it ends in, and that block's rows so far."""
-    width = sum(math.prod(rule.shape or ()) for rule in plan.rules.values())
-    blocks = (
-        (replace(position, rows=position.rows + rows.start), records[rows])
-        for position, records in read_epochs(plan.access, plan.ranges, plan.settings, start)
-        for rows in within_cells(len(records), width)
+    datasets, mixture = find_mixture(path, split)
+    schema, sample = chosen_schema(whole := as_one(datasets), columns, defaults)
+    rules = rules_for(whole, schema, defaults)
+    samples = (sample if own is whole else schema_of(own, ())[1] for own in datasets)
+    corpora = list(map(Corpus, datasets, map(first_hashes, samples)))
+    settings = Settings(
+        split, bool(shuffle), int(seed), epochs and int(epochs), bool(drop_remainder), digest(sorted(rules))
     )
-    decode = partial(decode_block, rules=plan.rules, refuse_others=plan.refuse_others)
-    decoded = map_ahead(lambda own: (own[0], len(own[1]), decode(own[1])), blocks)
-    held: list[Arrays] = []
-    room = plan.settings.batch_size
-    for before, size, block in decoded:
-        done = 0
-        while done < size:
-            end = min(done + room, size)
-            held.append({name: cut(done, end) for name, cut in block.items()})
-            room, done = room - (end - done), end
-            if not room:
-                yield _joined(held), before, done
-                held, room = [], plan.settings.batch_size
-    if held and not plan.settings.drop_remainder:
-        yield _joined(held), before, done
+    host = int(shard[0]), int(shard[1])
+    return Plan(corpora, mixture, rules, schema.refuses_others, settings, int(batch_size), host)
+
+
+class _Course:
+    """All that a host reads from some position on.
+
+    It takes the turns of the mixture for which every host has a row. Then it reads what it has left of the
+    dataset that ran out, so that all hosts together have read all of that.
+    """
+
+    def __init__(self, plan: Plan, start: Position) -> None:
+        self._plan, self._start = plan, start
+        left = [rows_left(*own, plan.settings) for own in zip(plan.corpora, start.datasets, strict=True)]
+        least = [min(sum(map(len, pieces)) for pieces in hosts) for hosts in left]
+        stop, self._last = plan.mixture.runs_out(start.rows, least)
+        self._turns, self._pieces = range(start.rows, stop), [hosts[plan.shard[0]] for hosts in left]
+        self.marks: Marks = tuple(progress.mark for progress in start.datasets)
+
+    def position(self, batches: int, marks: Marks) -> Position:
+        """After some batches. A short one counts as full, since it may be on another host."""
+        start, rows = self._start, batches * self._plan.batch_size
+        turns = min(rows, len(self._turns))
+        counts = self._plan.mixture.counts(start.rows, start.rows + turns)
+        counts[self._last] += rows - turns
+        datasets = zip(start.datasets, counts, marks, strict=True)
+        progress = tuple(replace(advanced(own, count), mark=mark) for own, count, mark in datasets)
+        return Position(start.batches + batches, start.rows + turns, progress)
+
+    def read(self) -> Iterator[tuple[Arrays, int, Marks]]:
+        """Each batch, with its number and the marks before it."""
+        most = len(self._turns) // self._plan.batch_size if self._plan.settings.drop_remainder else math.inf
+        for number, (batch, marks) in enumerate(self._batches(), 1):
+            # Dropped rows are read too, since a shard's checksum is compared at its end.
+            if number <= most:
+                yield batch, number, marks
+
+    def _batches(self) -> Iterator[tuple[Arrays, Marks]]:
+        plan = self._plan
+        width = sum(math.prod(rule.shape or ()) for rule in plan.rules.values())
+        streams = [
+            read_pieces(corpus, pieces, plan.settings, mark)
+            for corpus, pieces, mark in zip(plan.corpora, self._pieces, self.marks, strict=True)
+        ]
+        blocks = (
+            (marks, records[rows])
+            for marks, records in interleave(plan.mixture, streams, self.marks, self._turns, self._last)
+            for rows in within_cells(len(records), width)
+        )
+        decode = partial(decode_block, rules=plan.rules, refuse_others=plan.refuse_others)
+        held: list[Arrays] = []
+        room = plan.batch_size
+        for marks, size, block in map_ahead(lambda own: (own[0], len(own[1]), decode(own[1])), blocks):
+            done = 0
+            while done < size:
+                end = min(done + room, size)
+                held.append({name: cut(done, end) for name, cut in block.items()})
+                room, done = room - (end - done), end
+                if not room:
+                    yield _joined(held), marks
+                    held, room = [], plan.batch_size
+        if held and not plan.settings.drop_remainder:
+            yield _joined(held), marks
+
+
+class Batches(Iterator[Arrays]):
+    """The iterator that `tfr.batches` returns.
+
+    The same arguments give the same batches on any machine. Threads may share it, and a copy made by a fork
+    or by pickling goes on from the same position. After a failure, the next call tries that batch again.
+    """
+
+    def __init__(self, plan: Plan, position: Position) -> None:
+        self._plan = plan
+        # By process: a fork has none of the threads, so a lock that one of them held would stay held.
+        self._locks: dict[int, threading.Lock] = {}
+        self._running: dict[int, Iterator[tuple[Arrays, int, Marks]]] = {}
+        self._go_to(position)
+
+    @property
+    def _lock(self) -> threading.Lock:
+        return self._locks.setdefault(os.getpid(), threading.Lock())
+
+    @property
+    def _position(self) -> Position:
+        course, batches, marks = self._place
+        return course.position(batches, marks)
+
+    def _go_to(self, position: Position) -> _Course:
+        course = _Course(self._plan, position)
+        self._place = course, 0, course.marks
+        return course
+
+    def __next__(self) -> Arrays:
+        with self._lock:
+            running = self._running.pop(os.getpid(), None) or self._go_to(self._position).read()
+            batch, number, marks = next(running, (None, *self._place[1:]))
+            self._running[os.getpid()], self._place = running, (self._place[0], number, marks)
+        if batch is None:
+            raise StopIteration
+        return batch
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Batches, (self._plan, self._position)
+
+    def get_state(self) -> dict[str, Any]:
+        """Where it stands after the last batch that it gave, as a small dict that JSON can hold."""
+        return save_state(self._plan.settings, self._position)
+
+    def set_state(self, state: Mapping[str, Any]) -> None:
+        """Go on from the state of any host. Raise `UsageError` if that is of other rows or other settings."""
+        with self._lock:
+            self._go_to(self._plan.start(load_state(state, self._plan.settings)))
+            self._running.clear()
 
 
 def _joined(pieces: list[Arrays]) -> Arrays:

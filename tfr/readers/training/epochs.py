@@ -1,7 +1,7 @@
-"""The order in which one host reads its rows, epoch after epoch."""
+"""The order in which a share is read, epoch after epoch, from any of its rows."""
 
-from collections.abc import Iterator, Sequence
-from itertools import count
+from collections.abc import Iterable, Iterator
+from itertools import chain, count, pairwise
 
 import numpy as np
 from msgspec.structs import replace
@@ -9,44 +9,109 @@ from msgspec.structs import replace
 from tfr import arrays
 from tfr.arrays import Numbers
 from tfr.execution.threads import Ahead
-from tfr.readers.ranges import ShardRange
-from tfr.readers.training.state import BatchSettings, Position, digest
-from tfr.readers.windows import Bookmark, block_bytes, read_windows
+from tfr.readers.training.progress import Piece
+from tfr.readers.training.shares import Corpus, ShardRows
+from tfr.readers.training.state import ALL_MEMORY, Mark, Settings, digest
+from tfr.readers.windows import Bookmark, block_bytes, mixed_at_once, read_windows
 from tfr.records.block import RecordBlock
-from tfr.storage import Access
 
-_Placed = tuple[Position, RecordBlock]  # records, and the position before the first
+# Where a shuffle's windows end depends on the records. So a share is read in rounds of whole shards, and to
+# find a row, only its round is read again. Saved states rely on this size, which is of stored bytes.
+ROUND_BYTES = 256 << 20
+
+Marked = tuple[Mark | None, RecordBlock]  # records, and a shortcut to them if their numbers are none
 
 
-def read_epochs(
-    access: Access, ranges: Sequence[ShardRange], settings: BatchSettings, start: Position
-) -> Iterator[_Placed]:
-    """The host's records from a position on, in blocks to decode."""
-    for position, window in Ahead(_windows(access, ranges, settings, start)):
+def read_pieces(
+    corpus: Corpus, pieces: Iterable[Piece], settings: Settings, mark: Mark | None
+) -> Iterator[Marked]:
+    """The records of some pieces, in blocks to decode."""
+    shares = (_Share(corpus, piece, settings) for piece in pieces)
+    for share, start, window in Ahead(chain.from_iterable(share.windows(mark) for share in shares)):
+        wanted = slice(max(share.rows.start - start.row, 0), share.rows.stop - start.row)
         if settings.shuffle:
-            order = _permutation(len(window), settings, position.epoch, position.window)[position.rows :]
-            sizes = np.diff(window.offsets)[order]
-            for rows in arrays.slices_within(sizes, block_bytes(window.size, len(window))):
-                yield replace(position, rows=position.rows + rows.start), window.take(order[rows])
-        elif position.rows < len(window):
-            yield position, window[position.rows :]
+            order = share.permutation(len(window), start.epoch, start.window, round=start.round)[wanted]
+            budget = int(block_bytes(window.size, len(window)) * share.fraction)
+            for rows in arrays.slices_within(np.diff(window.offsets)[order], budget):
+                yield start, window.take(order[rows])
+        else:
+            yield None if corpus.is_counted else start, window[wanted]
 
 
-def _windows(
-    access: Access, ranges: Sequence[ShardRange], settings: BatchSettings, start: Position
-) -> Iterator[_Placed]:
-    """Each window, with the rows that were given from it before. None holds rows of two epochs."""
-    first, bookmark, given = start.window, start.bookmark, start.rows
-    for epoch in count(start.epoch) if settings.epochs is None else range(start.epoch, settings.epochs):
-        own = [ranges[n] for n in _permutation(len(ranges), settings, epoch)] if settings.shuffle else ranges
-        windows = read_windows(access, own, bookmark, mix=settings.shuffle)
-        for number, (before, window) in enumerate(windows, first):
-            yield Position(0, epoch, number, before, given), window
-            given = 0
-        first, bookmark = 0, Bookmark()
+class _Share:
+    """Reads one piece of a share."""
+
+    def __init__(self, corpus: Corpus, piece: Piece, settings: Settings) -> None:
+        self._access, self._piece, self._settings = corpus.access, piece, settings
+        self._shards = corpus.shares(piece.layout, settings.worker)[piece.host]
+        self.rows, self.fraction = piece.rows, piece.layout.memory / ALL_MEMORY
+        self._only: tuple[list[ShardRows], Bookmark, RecordBlock] | None = None
+
+    def windows(self, mark: Mark | None) -> Iterator[tuple["_Share", Mark, RecordBlock]]:
+        """Each window that has some of the rows, with its start."""
+        start = self._start(mark)
+        row, bookmark, first = start.row, start.bookmark, start.window
+        for epoch in count(start.epoch):
+            if row >= self.rows.stop or epoch == self._settings.epochs:
+                return
+            for round, shards in list(enumerate(self._rounds(epoch)))[
+                start.round if epoch == start.epoch else 0 :
+            ]:
+                for number, (before, window) in enumerate(self._read(shards, bookmark), first):
+                    if row >= self.rows.stop:
+                        return
+                    if row + len(window) > self.rows.start:
+                        yield self, Mark(start.share, row, epoch, round, number, before), window
+                    row += len(window)
+                first, bookmark = 0, Bookmark()
+
+    def permutation(self, size: int, *place: int, round: int = 0) -> Numbers:
+        settings, layout = self._settings, self._piece.layout
+        more = round, settings.worker[0], settings.set_epoch, ALL_MEMORY - layout.memory
+        seeds = [settings.seed, (self._piece.host, layout.hosts), (*place, more) if any(more) else place]
+        # Unlike NumPy's newer generators, RandomState is promised to stay as it is.
+        return np.random.RandomState(np.frombuffer(bytes.fromhex(digest(seeds)), "<u4")).permutation(size)
+
+    def _rounds(self, epoch: int) -> list[list[ShardRows]]:
+        if not self._settings.shuffle:
+            return [self._shards]
+        shards = [self._shards[n] for n in self.permutation(len(self._shards), epoch)]
+        most = -(-len(shards) // mixed_at_once(len(shards), self.fraction))
+        rounds = min(most, sum(own.part.size for own in shards) // ROUND_BYTES)
+        rounds = 1 if self._piece.layout.version == 1 else max(rounds, 1)
+        return [shards[a:b] for a, b in pairwise(len(shards) * n // rounds for n in range(rounds + 1))]
+
+    def _start(self, mark: Mark | None) -> Mark:
+        """The nearest place, at or before the first row, at which reading can start."""
+        piece, row = self._piece, self.rows.start
+        start = Mark(digest([piece.layout, piece.host]))
+        if piece.size:
+            epoch, rest = divmod(row, piece.size)
+            rounds = self._rounds(epoch)
+            round, rest = _locate([sum(map(len, own)) for own in rounds], rest)
+            start = replace(start, row=row - rest, epoch=epoch, round=round)
+            if rest and not self._settings.shuffle:
+                place, rest = _locate(list(map(len, self._shards)), rest)
+                cursor = place, self._shards[place].rows.start + rest
+                return replace(start, row=row, bookmark=Bookmark(place + 1, (cursor,)))
+        return mark if mark and mark.share == start.share and start.row <= mark.row <= row else start
+
+    def _read(self, shards: list[ShardRows], start: Bookmark) -> Iterator[tuple[Bookmark, RecordBlock]]:
+        """A share of one window is read only once, since a mixture may repeat it very often."""
+        if self._only and self._only[0] == shards:
+            yield self._only[1:]
+            return
+        ranges, only = [own.to_read for own in shards], None
+        for before, window in read_windows(
+            self._access, ranges, start, self._settings.shuffle, None, self.fraction
+        ):
+            only = (shards, before, window) if len(window) == self._piece.size else None
+            yield before, window
+        self._only = only
 
 
-def _permutation(size: int, settings: BatchSettings, *place: int) -> Numbers:
-    # Unlike NumPy's newer generators, RandomState is promised to stay as it is.
-    key = np.frombuffer(bytes.fromhex(digest([settings.seed, settings.shard, place])), "<u4")
-    return np.random.RandomState(key).permutation(size)
+def _locate(sizes: list[int], row: int) -> tuple[int, int]:
+    """Which of some runs of rows has a row, and where."""
+    firsts = arrays.offsets_from(np.array(sizes))
+    place = int(firsts.searchsorted(row, "right")) - 1
+    return place, row - int(firsts[place])

@@ -13,7 +13,7 @@ from tfr.errors import UsageError
 from tfr.execution.threads import in_threads
 from tfr.readers.spec import Rule, chosen_schema, find_split, rules_for
 from tfr.readers.training.dense import decode_record
-from tfr.readers.training.state import dataset_digest
+from tfr.readers.training.state import first_hashes, shards_digest
 from tfr.records.container import Seeker
 from tfr.records.frame import Frames
 from tfr.storage import Access
@@ -39,7 +39,9 @@ def source(
         _check_seekable(member)
     schema, sample = chosen_schema(dataset, columns, defaults)
     rules = rules_for(dataset, schema, defaults)
-    return RowSource(dataset, rules, schema.refuses_others, dataset_digest(dataset, sample))
+    return RowSource(
+        dataset, rules, schema.refuses_others, shards_digest(dataset.parts, first_hashes(sample))
+    )
 
 
 class RowSource:

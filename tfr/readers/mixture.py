@@ -1,0 +1,82 @@
+"""Datasets with weights, and the order in which they take turns to give a row."""
+
+import math
+from bisect import bisect_left
+from collections.abc import Mapping, Sequence
+from numbers import Real
+from typing import Any
+
+import numpy as np
+
+from tfr.arrays import Numbers
+from tfr.dataset.find import Locations
+from tfr.dataset.shards import Dataset
+from tfr.errors import UsageError
+from tfr.readers.spec import find_split
+
+Weighted = Locations | Mapping[Any, float]
+
+ENDLESS = 1 << 48  # rows
+_ONE = 1 << 32  # ratios are integers, so that every machine gets the same turns
+
+
+class Mixture:
+    """Each dataset, from the heaviest down, takes an evenly spaced part of the turns that are still free.
+
+    So any run of turns is within a few rows of the weights, and the counts up to any turn are a formula.
+    """
+
+    def __init__(self, weights: Sequence[float]) -> None:
+        self.weights = [weight / math.fsum(weights) for weight in weights]
+        order = sorted((n for n, weight in enumerate(weights) if weight), key=lambda n: -weights[n])
+        self._ratios = {
+            n: min(round(_ONE * weights[n] / math.fsum(weights[m] for m in order[rank:])), _ONE - 1)
+            for rank, n in enumerate(order[:-1])
+        } | {order[-1]: _ONE}
+        self.is_mixed = len(order) > 1
+
+    def counts(self, start: int, stop: int) -> list[int]:
+        """How many of some turns each dataset has."""
+        counts = [0] * len(self.weights)
+        for n, ratio in self._ratios.items():
+            before, after = ((turn * ratio + _ONE // 2) // _ONE for turn in (start, stop))
+            counts[n], start, stop = after - before, start - before, stop - after
+        return counts
+
+    def order(self, start: int, stop: int) -> Numbers:
+        """Where each turn's row is, if the rows of some turns stand together dataset by dataset."""
+        order, free = np.empty(stop - start, np.int64), np.arange(stop - start)
+        counts = self.counts(start, stop)
+        firsts = np.cumsum([0, *counts])
+        for n, ratio in self._ratios.items():
+            before, rest = divmod(start * ratio + _ONE // 2, _ONE)
+            is_own = np.diff((rest + ratio * np.arange(len(free) + 1)) // _ONE) > 0
+            order[free[is_own]] = np.arange(firsts[n], firsts[n + 1])
+            free, start = free[~is_own], start - before
+        return order
+
+    def runs_out(self, start: int, rows: Sequence[int]) -> tuple[int, int]:
+        """If the datasets have so many rows, the first turn from `start` that gets none, and whose it is."""
+
+        def lacking(stop: int) -> list[int]:
+            return [n for n, count in enumerate(self.counts(start, stop)) if count > rows[n]]
+
+        stops = range(start, start + sum(rows[n] for n in self._ratios) + 2)
+        stop = stops[bisect_left(stops, True, key=lambda stop: bool(lacking(stop)))]
+        return stop - 1, lacking(stop)[0]
+
+
+def find_mixture(path: Weighted, split: str | None) -> tuple[list[Dataset], Mixture]:
+    """The datasets of a dict of weights. Any other path is a mixture of one."""
+    if not isinstance(path, Mapping):
+        return [find_split(path, split)], Mixture([1])
+    for own, weight in path.items():
+        if not (isinstance(weight, Real) and 0 <= float(weight) < math.inf):
+            raise UsageError(f"The weight of {own} must be a number of 0 or more, not {weight!r:.80}.")
+    if not (most := max(map(float, path.values()), default=0)):
+        raise UsageError('A mixture needs a weight above 0, as in {"web": 0.7, "code": 0.3}.')
+    return [find_split(own, split) for own in path], Mixture([float(own) / most for own in path.values()])
+
+
+def as_one(datasets: Sequence[Dataset]) -> Dataset:
+    return datasets[0] if len(datasets) == 1 else Dataset.joined(datasets)

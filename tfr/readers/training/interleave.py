@@ -1,0 +1,57 @@
+"""Mix the records of several datasets, before they are decoded."""
+
+from collections import deque
+from collections.abc import Iterator, Sequence
+
+from tfr.readers import windows
+from tfr.readers.mixture import Mixture
+from tfr.readers.training.epochs import Marked
+from tfr.readers.training.state import Mark
+from tfr.records.block import RecordBlock
+
+Marks = tuple[Mark | None, ...]  # one for each dataset
+
+
+class _Buffer:
+    """The next records of one dataset."""
+
+    def __init__(self, blocks: Iterator[Marked], mark: Mark | None, budget: float) -> None:
+        self._blocks, self._budget = blocks, budget
+        self._held: deque[Marked] = deque()
+        self.mark = mark  # at or before its next record
+
+    def fill(self) -> int:
+        """Read up to the budget, and return the rows that it holds."""
+        size = sum(block.size for _, block in self._held)
+        while size < self._budget and (marked := next(self._blocks, None)):
+            self._held.append(marked)
+            size += marked[1].size
+        return sum(len(block) for _, block in self._held)
+
+    def take(self, rows: int) -> Iterator[RecordBlock]:
+        while rows:
+            self.mark, block = self._held.popleft()
+            if len(block) > rows:
+                self._held.appendleft((self.mark, block[rows:]))
+            yield (block := block[:rows])
+            rows -= len(block)
+
+    def rest(self) -> Iterator[Marked]:
+        yield from self._held
+        yield from self._blocks
+
+
+def interleave(
+    mixture: Mixture, streams: Sequence[Iterator[Marked]], marks: Marks, turns: range, last: int
+) -> Iterator[tuple[Marks, RecordBlock]]:
+    """The records of some turns, and then all the rest of the `last` dataset, with the marks before them."""
+    budgets = (weight * windows.BLOCK_BYTES for weight in mixture.weights)
+    buffers, start = list(map(_Buffer, streams, marks, budgets)), turns.start
+    while start < turns.stop and mixture.is_mixed:
+        stop = min(mixture.runs_out(start, [buffer.fill() for buffer in buffers])[0], turns.stop)
+        marks, counts = tuple(buffer.mark for buffer in buffers), mixture.counts(start, stop)
+        blocks = [block for own, rows in zip(buffers, counts, strict=True) for block in own.take(rows)]
+        yield marks, RecordBlock.joined(blocks).take(mixture.order(start, stop))
+        start = stop
+    for mark, block in buffers[last].rest():
+        yield tuple(mark if n == last else buffer.mark for n, buffer in enumerate(buffers)), block
