@@ -2,6 +2,7 @@ PYTHON ?= python3
 BIN = .venv/bin
 OLD_TOKENIZERS = .venv/tokenizers-0.22 .venv/tokenizers-0.23
 TRANSFORMERS = .venv/transformers-5.27
+TORCH = .venv/torch-2.13
 OLD_ARROW = .venv/pyarrow-18
 KERNEL = $(wildcard tfr/native/*.[ch])
 WARNINGS = -Wall -Wextra -Wpedantic -Wconversion -Wshadow -Werror
@@ -27,7 +28,7 @@ quick: .venv/.installed-dev
 	$(BIN)/mypy
 	tests/contained $(BIN)/pytest -q -n 2 --dist loadgroup --quick
 
-test: .venv/.installed-dev $(OLD_TOKENIZERS) $(OLD_ARROW) $(TRANSFORMERS)
+test: .venv/.installed-dev $(OLD_TOKENIZERS) $(OLD_ARROW) $(TRANSFORMERS) $(TORCH)
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	@# On the other core meanwhile, compile what the tests import, which each of their workers would do again.
@@ -74,3 +75,7 @@ $(BIN)/pip:
 # It judges our ids, with tokenizers 0.23. Its tokenizers need only these two packages besides the environment's.
 .venv/transformers-%: | .venv/.installed-dev
 	$(BIN)/pip install -q --no-deps --no-compile --target $@ "transformers==$*.*" regex safetensors
+
+# Apart too, since transformers and Keras would import it in every test.
+.venv/torch-%: | .venv/.installed-dev
+	$(BIN)/pip install -q --no-compile --target $@ "torch==$*.0" torchdata

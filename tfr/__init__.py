@@ -10,10 +10,12 @@ if TYPE_CHECKING:
     from tfr.events import Advanced, Began, Note
     from tfr.pipeline.api import convert, write, write_dataframe
     from tfr.pipeline.result import Result
+    from tfr.pipeline.transform import transform
     from tfr.readers.arrow import read_arrow
     from tfr.readers.dataframe import read_dataframe
     from tfr.readers.loader import feature_spec, load
     from tfr.readers.training.batches import batches
+    from tfr.readers.training.pytorch import torch_dataset
     from tfr.readers.training.source import source
     from tfr.reports.verify import Report, verify
 
@@ -36,6 +38,8 @@ __all__ = [
     "read_arrow",
     "read_dataframe",
     "source",
+    "torch_dataset",
+    "transform",
     "verify",
     "vocabulary",
     "write",
@@ -49,6 +53,8 @@ _HOMES = {
     "Result": "tfr.pipeline.result",
     "batches": "tfr.readers.training.batches",
     "source": "tfr.readers.training.source",
+    "torch_dataset": "tfr.readers.training.pytorch",
+    "transform": "tfr.pipeline.transform",
     "read_arrow": "tfr.readers.arrow",
     "read_dataframe": "tfr.readers.dataframe",
     "feature_spec": "tfr.readers.loader",

@@ -5,7 +5,10 @@ import subprocess
 import sys
 from pathlib import Path
 
+import pytest
+
 from tests.support.network import needs_loopback_only
+from tests.support.run import ROOT
 
 # Each reader gets a process that can't connect: TFDS looks for Google's buckets, and the `tfrecord`
 # package can't be imported beside TensorFlow.
@@ -26,6 +29,9 @@ NO_BUCKETS = """
 from tensorflow_datasets.core.utils import gcs_utils
 gcs_utils._is_remote_disabled = True
 """
+_TORCH = ROOT / ".venv/torch-2.13"
+TORCH = f"sys.path.append({str(_TORCH)!r})\n"
+needs_torch = pytest.mark.skipif(not _TORCH.exists(), reason="`make test` installs PyTorch")
 
 
 def run_offline(script, python=sys.executable):

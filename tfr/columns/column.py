@@ -126,6 +126,10 @@ class Column(Section, frozen=True, kw_only=True, tag_field="feature_type"):
         """With `record_per`, the columns that it takes from each row."""
         return [self]
 
+    def with_text_as_cells(self) -> "Column":
+        """The column that reads a text among objects as it reads one in a table."""
+        return self
+
     def as_required(self) -> "Column":
         """A column whose parser tells the same missing values, at the least cost."""
         return msgspec.structs.replace(self, required=True, default=None)

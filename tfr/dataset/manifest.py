@@ -70,6 +70,7 @@ class InputFile(msgspec.Struct, frozen=True):
     newline: str = ""
     decimal: str = "."
     header: Literal["name", "position"] | None = None
+    objects: bool = False  # whether its rows were objects, from JSON or from Python, and no table
 
 
 class HeldFile(msgspec.Struct, frozen=True):

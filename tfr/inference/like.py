@@ -9,7 +9,7 @@ from tfr.columns.types.file import NamesFiles
 from tfr.dataset.find import find_dataset
 from tfr.dataset.manifest import Manifest
 from tfr.dataset.names import tokenizer_path
-from tfr.dataset.shards import read_extra
+from tfr.dataset.shards import Dataset, read_extra
 from tfr.errors import UsageError
 from tfr.events import Note
 from tfr.features import FIRST_RULES
@@ -35,21 +35,9 @@ class Model(NamedTuple):
 
 def model_of(path: str | os.PathLike[str], access: Access) -> Model:
     """The columns of a dataset, with its vocabularies as they are, and the keys that read cells as it did."""
-    manifests = find_dataset(path, access).manifests
-    url, manifest = next(iter(manifests.items())) if len(manifests) == 1 else ("", None)
-    if not (manifest and manifest.growth and manifest.growth.settings["columns"]):
-        raise UsageError(
-            f"--like needs one dataset whose manifest records its columns, and {path} is none. For a table "
-            "that an earlier release converted, run the command that made it once more, with --append."
-        )
-    if manifest.rules == FIRST_RULES and any(
-        "tokenizer" in own for own in manifest.growth.settings["columns"]
-    ):
-        raise UsageError(
-            f"An earlier release tokenised {path}, by other rules, so new ids might not match its own. "
-            "Convert its input again, without --append."
-        )
-    columns = held_columns(manifest, url, access)
+    url, manifest = recorded_manifest(dataset := find_dataset(path, access), "--like")
+    assert manifest.growth
+    columns = recorded_columns(manifest, url, dataset)
     features = {feature.name: feature for feature in manifest.features}
     for column in columns:
         if column.get("fit") and (feature := features.get(column["name"])):
@@ -57,6 +45,28 @@ def model_of(path: str | os.PathLike[str], access: Access) -> Model:
             is_listed = feature.values and feature.unknown == column.get("unknown")
             column |= {"values": feature.values} if is_listed else {"values_from": f"{url}#{feature.name}"}
     return Model(columns, manifest.growth.settings["convert"])
+
+
+def recorded_manifest(dataset: Dataset, user: str) -> tuple[str, Manifest]:
+    """A dataset's manifest, with its URL. Raise unless that records the columns, which the `user` needs."""
+    url, manifest = next(iter(dataset.manifests.items())) if len(dataset.manifests) == 1 else ("", None)
+    if not (manifest and manifest.growth and manifest.growth.settings["columns"]):
+        raise UsageError(
+            f"{user} needs one dataset whose manifest records its columns, and {dataset.path} is none. For a "
+            "table that an earlier release converted, run the command that made it once more, with --append."
+        )
+    return url, manifest
+
+
+def recorded_columns(manifest: Manifest, url: str, dataset: Dataset) -> list[Keys]:
+    """The `held_columns`, for rows that are to match the dataset's without being part of it."""
+    assert manifest.growth
+    if manifest.rules == FIRST_RULES and any("tokenizer" in c for c in manifest.growth.settings["columns"]):
+        raise UsageError(
+            f"An earlier release tokenised {dataset.path}, by other rules, so new ids might not match its "
+            "own. Convert its input again, without --append."
+        )
+    return held_columns(manifest, url, dataset.access)
 
 
 def held_columns(manifest: Manifest, url: str, access: Access) -> list[Keys]:

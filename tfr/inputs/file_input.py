@@ -40,6 +40,7 @@ class FileInput(ABC):
     """
 
     no_rows = "There is nothing to write."  # the remedy
+    has_objects = False  # as in `InputFile`
 
     def __init__(self, metadata: Metadata, found: FoundFiles, tell: Listener) -> None:
         self.tell, self.base, self._files = tell, found.base, found.by_split
@@ -177,11 +178,12 @@ class FileInput(ABC):
             raise NoRowsError(f"{self.entries[0].url}{others} no rows. {self.no_rows}")
         by_url = {file.source.url: file for file in files}
         self._unpacked.update({url: file.unpacked for url, file in by_url.items() if file.unpacked})
+        described = map(describe, files, _relative_paths(self.entries))
         return Opened(
             {split: FileTable([by_url[e.url] for e in entries]) for split, entries in self._files.items()},
             reader,
             {url: file.rows for url, file in by_url.items()},
-            tuple(map(describe, files, _relative_paths(self.entries))),
+            tuple(replace(own, objects=self.has_objects) for own in described),
         )
 
     def unpack(self, entries: list[Entry], executor: Executor, access: Access) -> None:

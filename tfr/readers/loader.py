@@ -1,7 +1,9 @@
 """A `tf.data` input pipeline in one call, with its steps in the order that is right and fast."""
 
+import math
 import os
 from collections.abc import Callable, Iterable, Mapping
+from itertools import chain, compress
 from numbers import Integral
 from typing import TYPE_CHECKING, Any
 
@@ -9,18 +11,20 @@ from tfr.dataset.find import Location, Locations, find_and_warn
 from tfr.dataset.shards import Dataset, Part
 from tfr.errors import InputError, UsageError, import_extra
 from tfr.readers.buffers import Buffers, size_buffers, weigh
+from tfr.readers.mixture import Mixture, Weighted, as_one, find_mixture
+from tfr.readers.ranges import count_rows
 from tfr.readers.sample import Sample
 from tfr.readers.spec import (
     TF_DTYPES,
     Rule,
     check_count,
     chosen_schema,
-    find_split,
     rule_for,
     rules_for,
     scanned_schema,
     schema_of,
 )
+from tfr.readers.tf_mixture import TfMixture
 from tfr.readers.tf_shards import TfShards, tf_shards
 from tfr.readers.training.state import digest
 from tfr.readers.training.tf_guard import refuse_others
@@ -51,7 +55,7 @@ def feature_spec(path: Locations, *, columns: Iterable[str] | None = None) -> di
 
 
 def load(
-    path: Locations,
+    path: Weighted,
     *,
     split: str | None = None,
     batch_size: int | None = None,
@@ -69,7 +73,7 @@ def load(
     """Load a dataset as dicts of tensors, or as `(features, label)`.
 
     Args:
-        path: A folder, a manifest, a shard or a glob, local or gs://, or a list of those.
+        path: A folder, a manifest, a shard or a glob, local or gs://; a list of those; or a dict of weights.
         split: Read only this split. By default, all rows are read.
         batch_size: Rows per batch. Without it, the dataset yields single rows.
         shuffle: Shuffle shards and rows anew each epoch. A number sets the rows in the buffer.
@@ -79,7 +83,7 @@ def load(
         defaults: Feature name -> what to put where it is missing. A float needs none: it gets NaN.
         map_fn: Applied in parallel to each element, after batching.
         cache: Keep the records in memory after the first epoch, or in files that start with this path.
-        repeat: Repeat forever, or this many times.
+        repeat: Repeat forever, or this many times. A mixture ends with the first dataset that runs out.
         drop_remainder: Drop a last, smaller batch, so that shapes are static.
         input_context: From `distribute_datasets_from_function`; gives each host its own shards.
     """
@@ -87,23 +91,37 @@ def load(
     _check_options(batch_size, shuffle, repeat, drop_remainder)
     if label is not None and not isinstance(label, str):
         raise UsageError(f"label must be one feature's name, not {label!r}. For several, use map_fn.")
-    dataset = find_split(path, split)
-    schema, sample = chosen_schema(dataset, columns, defaults, label, _CAVEAT)
+    datasets, mixture = find_mixture(path, split)
+    schema, sample = chosen_schema(dataset := as_one(datasets), columns, defaults, label, _CAVEAT)
     rules = rules_for(dataset, schema, defaults)
     spec = {name: _parser(tf, rule) for name, rule in rules.items()}
-    parts = _share(dataset, sample, input_context)
-    shards = tf_shards(tf, dataset.access, parts)
-    buffers = size_buffers(weigh(dataset.access, parts), batch_size)
+    weights = list(filter(None, mixture.weights))
+    shares = [_share(own, sample, input_context) for own in compress(datasets, mixture.weights)]
+    buffers = size_buffers(weigh(dataset.access, list(chain(*shares))), batch_size)
+    size, epochs = int(batch_size or buffers.chunk), None if repeat is True else int(repeat or 1)
 
-    cache_name = None if not cache else "" if cache is True else _cache_name(cache, parts)
-    if shuffle:
-        data = _mixed_chunks(tf, shards, buffers, cache_name, seed)
-        data = data.unbatch().shuffle(buffers.shuffle if shuffle is True else shuffle, seed)
+    def records(parts: list[Part], weight: float, epochs: int | None, size: int, drop: bool) -> Any:
+        """Batches of serialized records. A dataset of a mixture has its part of the buffers."""
+        shards = tf_shards(tf, dataset.access, parts)
+        own = buffers._replace(width=math.ceil(buffers.width * weight))
+        cache_name = None if not cache else "" if cache is True else _cache_name(cache, parts)
+        if shuffle:
+            data = _mixed_chunks(tf, shards, own, cache_name, seed).unbatch()
+            data = data.shuffle(math.ceil((buffers.shuffle if shuffle is True else shuffle) * weight), seed)
+        else:
+            data = _ordered_chunks(tf, shards, own, cache_name)
+        data = data if epochs == 1 else data.repeat(epochs)
+        return (data.batch if shuffle else data.rebatch)(size, drop)
+
+    rows: int | None
+    if mixture.is_mixed:
+        pattern, pairs = TfMixture(Mixture(weights), buffers.chunk), zip(shares, weights, strict=True)
+        chunks = pattern.chunks(tf, [records(*own, None, buffers.chunk, False) for own in pairs])
+        rows = epochs and pattern.length([epochs * sum(count_rows(dataset.access, own)) for own in shares])
+        data = _first_rows(tf, chunks, buffers.chunk, rows).rebatch(size, drop_remainder)
     else:
-        data = _ordered_chunks(tf, shards, buffers, cache_name)
-    if repeat:
-        data = data.repeat(None if repeat is True else repeat)
-    data = (data.batch if shuffle else data.rebatch)(int(batch_size or buffers.chunk), drop_remainder)
+        data, counts = records(shares[0], 1, epochs, size, drop_remainder), [p.listed for p in shares[0]]
+        rows = epochs * sum(own.rows for own in counts if own) if epochs and all(counts) else None
 
     def parse(records: Any) -> Any:
         guards = [refuse_others(tf, records, spec, dataset.path)] if schema.refuses_others else []
@@ -118,7 +136,8 @@ def load(
     data = data.map(tf.autograph.experimental.do_not_convert(parse), buffers.ahead)
     if batch_size is None:
         data = data.unbatch()
-    if (length := _length(parts, batch_size or 1, repeat, drop_remainder)) is not None:
+    if rows is not None:  # for `len()`, and Keras's progress bar
+        length = rows // (batch_size or 1) if drop_remainder else -(-rows // (batch_size or 1))
         data = data.apply(tf.data.experimental.assert_cardinality(length))
     if map_fn is not None:
         data = data.map(map_fn, tf.data.AUTOTUNE)
@@ -220,10 +239,10 @@ def _mixed_chunks(tf: Any, shards: TfShards, buffers: Buffers, cache: str | None
     return data.interleave(read, width, num_parallel_calls=width)
 
 
-def _length(parts: list[Part], batch_size: int, repeat: int, drop_remainder: bool) -> int | None:
-    """The number of elements, which gives `len()` and Keras's progress bar, if it is known and finite."""
-    counts = [part.listed.rows for part in parts if part.listed]
-    if repeat is True or len(counts) < len(parts):
-        return None
-    rows = sum(counts) * (repeat or 1)
-    return rows // batch_size if drop_remainder else -(-rows // batch_size)
+def _first_rows(tf: Any, chunks: Any, chunk: int, rows: int | None) -> Any:
+    if rows is None:
+        return chunks
+    cut = tf.autograph.experimental.do_not_convert(
+        lambda n, records: records[: tf.minimum(rows - n * chunk, chunk)]
+    )
+    return chunks.take(-(-rows // chunk)).enumerate().map(cut)

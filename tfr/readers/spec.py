@@ -148,25 +148,39 @@ def listed_columns(columns: Iterable[str] | None) -> list[str] | None:
 def rules_for(dataset: Dataset, schema: Schema, defaults: Mapping[str, Any] | None) -> dict[str, Rule]:
     """The rule for each feature. Raise if the chosen rows have gaps that nothing fills."""
     defaults = defaults or {}
-    rules = {}
-    for name, feature in schema.features.items():
-        default = defaults.get(name)
-        is_named = any(isinstance(item, str) for item in np.array(default, object).flat)
-        rules[name] = rule_for(with_entries(dataset, feature) if is_named else feature, schema, default)
+    rules = _rules(dataset, schema, defaults)
     unfilled = (name for name, rule in rules.items() if rule.default is None and defaults.get(name) is None)
     # Without a manifest, a gap can't be told from a list of no values, so the feature loads as ragged.
     doubtful = [name for name in unfilled if schema.missing.get(name) and not schema.inferred]
     if gaps := count_gaps(dataset, doubtful):
         counts = ", ".join(f"{name!r} in {rows:,}" for name, rows in gaps.items())
-        example: dict[str, object] = {
-            f.name: [] if f.shape is None else "" if f.dtype == "bytes" else 0 if f.raw else -1
-            for f in map(schema.features.__getitem__, gaps)
-        }
+        example = {name: example_default(schema.features[name]) for name in gaps}
         raise UsageError(
             f"Rows of {dataset.path} lack a feature: {counts}. Say what to put there, as in "
             f"defaults={example}, or leave the feature out with columns=[...]."
         )
     return rules | {name: rule_for(schema.features[name], replace(schema, missing={})) for name in doubtful}
+
+
+def given_rules(
+    dataset: Dataset, features: list[Feature], defaults: Mapping[str, Any] | None
+) -> dict[str, Rule]:
+    """The rules for rows that a program gives. Any of those may lack a float."""
+    gaps = {feature.name: 1 for feature in features if feature.dtype.startswith(("float", "complex"))}
+    return _rules(dataset, Schema({f.name: f for f in features}, gaps, False, True), defaults or {})
+
+
+def _rules(dataset: Dataset, schema: Schema, defaults: Mapping[str, Any]) -> dict[str, Rule]:
+    rules = {}
+    for name, feature in schema.features.items():
+        default = defaults.get(name)
+        is_named = any(isinstance(item, str) for item in np.array(default, object).flat)
+        rules[name] = rule_for(with_entries(dataset, feature) if is_named else feature, schema, default)
+    return rules
+
+
+def example_default(feature: Feature | Rule) -> object:
+    return [] if feature.shape is None else "" if feature.dtype == "bytes" else 0 if feature.raw else -1
 
 
 def check_count(name: str, value: object) -> None:

@@ -5,8 +5,9 @@ a reader that starts at a `Bookmark` gets the same windows as the one that left 
 """
 
 from collections import deque
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from typing import NamedTuple
 
 import msgspec
@@ -19,7 +20,7 @@ from tfr.execution.process import expect_large_blocks
 from tfr.execution.threads import THREADS
 from tfr.readers.ranges import ShardRange, read_range
 from tfr.records.block import RecordBlock
-from tfr.storage import Access, is_remote
+from tfr.storage import is_remote
 
 # These three decide the order of a shuffle, on which saved states rely.
 PORTION_BYTES = 1 << 20
@@ -75,11 +76,12 @@ def read_in_order(dataset: Dataset, limit: int | None = None) -> Iterator[Record
     """A dataset's first `limit` records, or all. Those before a fault are still given."""
     dataset.check_presence()
     ranges = [ShardRange(part) for part in dataset.parts]
-    return (window for _, window in read_windows(dataset.access, ranges, Bookmark(), limit=limit))
+    windows = read_windows(partial(read_range, dataset.access), ranges, Bookmark(), limit=limit)
+    return (window for _, window in windows)
 
 
 def read_windows(
-    access: Access,
+    read: Callable[[ShardRange], Iterator[RecordBlock]],
     ranges: Sequence[ShardRange],
     start: Bookmark,
     mix: bool = False,
@@ -96,7 +98,7 @@ def read_windows(
     pool = ThreadPoolExecutor(THREADS if any_remote else min(THREADS, usable_cores()), "tfr")
 
     def cursor(place: int, row: int) -> _Cursor:
-        return _Cursor(place, row, _portions(read_range(access, ranges[place]._replace(start=row))), pool)
+        return _Cursor(place, row, _portions(read(ranges[place]._replace(start=row))), pool)
 
     width = (
         mixed_at_once(len(ranges), fraction) if mix else _at_once(THREADS, fraction) if limit is None else 1

@@ -13,7 +13,7 @@ import tensorflow as tf
 
 import tfr
 from benchmarks.planning import synthetic_table
-from tests.support.offline import NO_BUCKETS, NO_TENSORFLOW, run_offline
+from tests.support.offline import NO_BUCKETS, NO_TENSORFLOW, TORCH, needs_torch, run_offline
 from tests.support.run import ROOT, cli, manifest, metadata, read_rows
 from tests.support.shards import ID, ids, publish
 from tfr.dataset.manifest import parse_manifest
@@ -101,16 +101,33 @@ except (ValueError, MemoryError, OverflowError):
     assert run_offline(script) == [99, "failed"]
 
 
-@pytest.mark.skipif(not importlib.util.find_spec("torch"), reason="PyTorch is large: pip install torch")
-def test_pytorch_workers_give_each_row_once():
+@needs_torch
+def test_the_pytorch_examples_give_each_row_once_with_any_workers():
     convert_flowers(blocks("sh")[0])
-    script = """
-pairs = lambda batches: [p for b in batches for p in zip(b["length"].tolist(), b["species"].tolist())]
-result = [pairs(own) for own in (loader, loader, stream, stream)]
+    examples = [block_with(own) for own in ("for epoch in", "StatefulDataLoader", "DataLoader(tfr.source")]
+    script = f"""
+stream, resuming, source = {examples}
+pairs = lambda batch: zip(batch["length"].tolist(), batch["species"].tolist())
+result = []
+for workers in ("num_workers=0", "num_workers=2", "num_workers=2, persistent_workers=True"):
+    assert all("num_workers=2" in own for own in (stream, resuming, source))
+    rows = []
+    page = {{"train": lambda batch: rows.extend(pairs(batch))}}
+    for example in (stream, resuming, source):
+        exec(example.replace("num_workers=2", workers), page)
+    result.append(rows + [pair for _ in range(2) for batch in page["loader"] for pair in pairs(batch)])
 """
-    epochs = run_offline(block_with("DataLoader") + NO_TENSORFLOW + script)
-    assert [sorted(epoch) for epoch in epochs] == [train_rows()] * 4
-    assert len(set(map(tuple, epochs))) == 4
+    expected = train_rows()
+    for rows in run_offline(TORCH + script + NO_TENSORFLOW):
+        epochs = [tuple(rows[start : start + len(expected)]) for start in range(0, len(rows), len(expected))]
+        assert [sorted(epoch) for epoch in epochs] == [expected] * 6
+        assert len(set(epochs)) == 6
+
+
+def test_a_request_is_prepared():
+    convert_flowers(blocks("sh")[0])
+    exec(block_with("tfr.transform"), page := {})
+    assert page["batch"] == {"length": np.float32([1.4]), "width": np.float32([0.2])}
 
 
 def test_the_keys_for_maxtext_are_those_that_are_printed():

@@ -15,21 +15,7 @@ from tests.support.shards import ids, publish
 SHARDS = st.lists(st.integers(0, 30), min_size=1, max_size=20).filter(any)
 KINDS = st.sampled_from(["NONE", "GZIP", "no manifest", "indexed"])
 in_one_folder = settings(max_examples=20, suppress_health_check=[HealthCheck.function_scoped_fixture])
-
-
-@pytest.fixture(autouse=True)
-def _small_windows(monkeypatch):
-    """So that a few rows cross every kind of border."""
-    for name, size in {
-        "PORTION_BYTES": 100,
-        "MIXED_BYTES": 700,
-        "MIXED_SHARDS": 3,
-        "BLOCK_BYTES": 250,
-    }.items():
-        monkeypatch.setattr(f"tfr.readers.windows.{name}", size)
-    monkeypatch.setattr("tfr.readers.windows._LEAST_ROWS", 1)
-    monkeypatch.setattr("tfr.readers.windows._MOST_CELLS", 5)
-    monkeypatch.setattr("tfr.records.tfrecord.index.SPACING", 150)
+pytestmark = pytest.mark.usefixtures("small_windows")
 
 
 def make(sizes, kind):

@@ -5,6 +5,7 @@ import re
 from collections.abc import Callable
 from contextlib import suppress
 from functools import cache
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -77,6 +78,14 @@ class NamesFiles(Column, frozen=True, kw_only=True):
         """The column that gives its cells, for `of_cells`. They have one spelling for each file."""
         return _Paths(name=self.name, source=self.source, required=self.required, trims=bool(self.path))
 
+    def as_contents(self, key: str) -> Column:
+        """The column that takes each file's bytes under a key, and reads no disk."""
+        return _Contents(name=self.name, source=key, required=self.required, files=self)
+
+    def of_contents(self, files: Parsed, style: Style) -> Parsed:
+        """The stored values for the bytes of some files."""
+        return files
+
     def of_cells(self, cells: pa.Array, style: Style) -> Parsed:
         parsed = cast_values(cells, self, style)
         missing = np.flatnonzero(~arrays.valid_of(parsed.values) & self.required).tolist()
@@ -122,6 +131,22 @@ class File(NamesFiles, frozen=True, kw_only=True, tag="file"):
 
     def parse(self, cells: pa.Array, style: Style) -> Parsed:
         return self.read(cells, style)
+
+
+class _Contents(Bytes, frozen=True, kw_only=True):
+    files: NamesFiles
+
+    def cast_objects(self, values: list[Any], style: Style) -> Parsed:
+        # Hugging Face's `datasets` holds an image as a dict.
+        given = [own.get("bytes", own) if isinstance(own, dict) else own for own in values]
+        valid = np.array([isinstance(own, bytes) for own in given])
+        contents = arrays.binary_from([own if isinstance(own, bytes) else b"" for own in given])
+        bad = {
+            place: f"{own!r:.80} is not bytes. Give the content of the file, as no path is read here"
+            for place, own in enumerate(given)
+            if not (valid[place] or own is None or (isinstance(own, str) and style.is_null(own)))
+        }
+        return self.files.of_contents(Parsed(arrays.with_valid(contents, valid), bad), style)
 
 
 class _Paths(Bytes, frozen=True, kw_only=True):

@@ -32,9 +32,12 @@ class Image(NamesFiles, frozen=True, kw_only=True, tag="image"):
         if not pa.types.is_large_binary(values.type) or (are_paths := are_utf8(values)) is None:
             return super().cast(values, style)
         images, paths = np.flatnonzero(~are_paths), np.flatnonzero(are_paths)
-        parts = [(images, self._checked(Parsed(arrays.take(values, images), {}), style, lambda _: ""))]
+        parts = [(images, self.of_contents(Parsed(arrays.take(values, images), {}), style))]
         parts += [(paths, self.parse(arrays.take(values, paths), style))] if len(paths) else []
         return merged(len(values), parts, self)
+
+    def of_contents(self, files: Parsed, style: Style) -> Parsed:
+        return self._checked(files, style, lambda _: "")
 
     def _checked(self, files: Parsed, style: Style, name: Callable[[int], str]) -> Parsed:
         from tfr.columns.images import stored_images

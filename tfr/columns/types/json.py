@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
+from msgspec.structs import asdict
 from pyarrow import types
 
 from tfr import arrays
@@ -27,6 +28,9 @@ class Json(Column, frozen=True, kw_only=True, tag="json"):
     literal: bool = False  # whether text in a table is stored as a string, and not read as JSON
 
     casts_objects = True
+
+    def with_text_as_cells(self) -> Column:
+        return self if self.literal else _JsonCells(**asdict(self))
 
     def parse(self, cells: pa.Array, style: Style) -> Parsed:
         return _each(list(arrays.each(cells)), lambda cell: _compact(cell, style))
@@ -50,6 +54,12 @@ class Json(Column, frozen=True, kw_only=True, tag="json"):
         with suppress(ValueError, RecursionError):
             return json.loads(value, parse_constant=str, parse_float=_finite)  # JSON has no NaN
         return value
+
+
+class _JsonCells(Json, frozen=True, kw_only=True):
+    def cast_objects(self, values: list[Any], style: Style) -> Parsed:
+        cells = [own.encode(errors="backslashreplace") if isinstance(own, str) else own for own in values]
+        return super().cast_objects(cells, style)
 
 
 def _finite(number: str) -> float | str:

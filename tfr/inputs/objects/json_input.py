@@ -137,6 +137,8 @@ class JsonReader(SpanReader[Source | Document, Any]):
 
 
 class JsonInput(FileInput):
+    has_objects = True
+
     def survey(self, executor: Executor, access: Access) -> Opened:
         convert, columns = self.columns.convert, self.columns
         context = access, convert.encoding, convert.rows_at

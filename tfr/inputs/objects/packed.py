@@ -45,6 +45,14 @@ def unpack(source: StoredSource, start: int = 0, line: int = 1) -> Iterator[Obje
             line += int.from_bytes(data[1:5])
 
 
+def blocks_of(rows: Iterable[Any], name: str) -> Iterator[ObjectBlock]:
+    """The blocks that `pack` and `unpack` would give, with no file."""
+    line = 1
+    for count, chunk in _chunks(rows):
+        yield _block(name, line, b"".join([b"\xdd", count.to_bytes(4), chunk]))
+        line += count
+
+
 def _block(url: str, line: int, data: bytes) -> ObjectBlock:
     rows = _DECODER.decode(data)
     return ObjectBlock(
@@ -57,7 +65,7 @@ def _chunks(rows: Iterable[Any]) -> Iterator[tuple[int, bytearray]]:
     count, chunk = 0, bytearray()
     for number, row in enumerate(rows, 1):
         if not isinstance(row, Mapping) or set(map(type, row)) - {str}:
-            raise UsageError(f"Row {number:,} is {row!r:.80}, and tfr.write takes dicts with text as keys.")
+            raise UsageError(f"Row {number:,} is {row!r:.80}, and a row has to be a dict with text as keys.")
         start = len(chunk)
         try:
             encoder.encode_into(row, chunk, start)  # now, since a generator may reuse its dict
@@ -114,6 +122,8 @@ class PackedReader(SpanReader[StoredSource, ObjectBlock]):
 
 
 class PackedInput(FileInput):
+    has_objects = True
+
     def __init__(
         self, metadata: Metadata, file: IndexedFile[StoredSource], base: str, tell: Listener
     ) -> None:

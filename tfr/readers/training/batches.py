@@ -9,14 +9,13 @@ from functools import partial
 from numbers import Integral
 from typing import Any
 
-import numpy as np
 from msgspec.structs import replace
 
 from tfr.errors import UsageError
 from tfr.execution.threads import map_ahead
 from tfr.readers.mixture import Mixture, Weighted, as_one, find_mixture
 from tfr.readers.spec import Rule, check_count, chosen_schema, rules_for, schema_of
-from tfr.readers.training.dense import Arrays, decode_block
+from tfr.readers.training.dense import Arrays, decode_block, joined
 from tfr.readers.training.epochs import read_pieces
 from tfr.readers.training.interleave import Marks, interleave
 from tfr.readers.training.progress import advanced, resumed, rows_left
@@ -190,10 +189,10 @@ class _Course:
                 held.append({name: cut(done, end) for name, cut in block.items()})
                 room, done = room - (end - done), end
                 if not room:
-                    yield _joined(held), marks
+                    yield joined(held), marks
                     held, room = [], plan.batch_size
         if held and not plan.settings.drop_remainder:
-            yield _joined(held), marks
+            yield joined(held), marks
 
 
 class Batches(Iterator[Arrays]):
@@ -245,9 +244,3 @@ class Batches(Iterator[Arrays]):
         with self._lock:
             self._go_to(self._plan.start(load_state(state, self._plan.settings)))
             self._running.clear()
-
-
-def _joined(pieces: list[Arrays]) -> Arrays:
-    if len(pieces) == 1:
-        return pieces[0]
-    return {name: np.concatenate([piece[name] for piece in pieces]) for name in pieces[0]}

@@ -11,13 +11,15 @@ import pyarrow as pa
 
 from tfr import arrays
 from tfr.arrays import Numbers
+from tfr.batch import Features
 from tfr.errors import InputError
 from tfr.readers.columns import conforming, decode_chosen, misfit, unsampled
 from tfr.readers.raw import from_bytes, unpacked, wrong_size
-from tfr.readers.spec import Rule
+from tfr.readers.spec import Rule, example_default
 from tfr.records.block import RecordBlock
 from tfr.records.columnar import DecodedRows, SparseLists
 from tfr.records.decode import decode
+from tfr.records.encode import encode_framed
 
 Arrays = dict[str, Numbers]
 Slicer = Callable[[int, int], Numbers]  # gives the array from one row up to another
@@ -32,6 +34,18 @@ def decode_block(records: RecordBlock, rules: Mapping[str, Rule], refuse_others:
     """
     table = decode_chosen(records, rules, refuse_others)
     return {name: _slicer(records, table, name, rule) for name, rule in rules.items()}
+
+
+def arrays_of(features: list[Features], rows: int, rules: Mapping[str, Rule]) -> Arrays:
+    """What `decode_block` gives for the records of some parsed rows."""
+    records = RecordBlock(encode_framed(features, np.ones(rows, bool)), np.full(rows, ""), np.arange(rows))
+    return {name: cut(0, rows) for name, cut in decode_block(records, rules, False).items()}
+
+
+def joined(pieces: list[Arrays]) -> Arrays:
+    if len(pieces) == 1:
+        return pieces[0]
+    return {name: np.concatenate([piece[name] for piece in pieces]) for name in pieces[0]}
 
 
 def decode_record(
@@ -110,7 +124,7 @@ def _filler(name: str, rule: Rule, url: str, number: int) -> list[Any]:
     if rule.shape is None:
         return []
     if rule.default is None:
-        example = {name: "" if rule.dtype == "bytes" else -1}
+        example = {name: example_default(rule)}
         raise InputError(
             f"{url} lacks {name!r} at record {number:,}. Say what to put there, as in defaults={example}, "
             "or leave the feature out with columns=[...]."

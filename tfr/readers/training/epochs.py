@@ -1,7 +1,7 @@
 """The order in which a share is read, epoch after epoch, from any of its rows."""
 
 from collections.abc import Iterable, Iterator
-from itertools import chain, count, pairwise
+from itertools import chain, pairwise
 
 import numpy as np
 from msgspec.structs import replace
@@ -9,6 +9,8 @@ from msgspec.structs import replace
 from tfr import arrays
 from tfr.arrays import Numbers
 from tfr.execution.threads import Ahead
+from tfr.readers.mixture import ENDLESS
+from tfr.readers.ranges import ShardRange, read_range
 from tfr.readers.training.progress import Piece
 from tfr.readers.training.shares import Corpus, ShardRows
 from tfr.readers.training.state import ALL_MEMORY, Mark, Settings, digest
@@ -18,6 +20,7 @@ from tfr.records.block import RecordBlock
 # Where a shuffle's windows end depends on the records. So a share is read in rounds of whole shards, and to
 # find a row, only its round is read again. Saved states rely on this size, which is of stored bytes.
 ROUND_BYTES = 256 << 20
+_KEPT_BYTES = 16 << 20
 
 Marked = tuple[Mark | None, RecordBlock]  # records, and a shortcut to them if their numbers are none
 
@@ -45,25 +48,26 @@ class _Share:
         self._access, self._piece, self._settings = corpus.access, piece, settings
         self._shards = corpus.shares(piece.layout, settings.worker)[piece.host]
         self.rows, self.fraction = piece.rows, piece.layout.memory / ALL_MEMORY
-        self._only: tuple[list[ShardRows], Bookmark, RecordBlock] | None = None
+        self._kept: dict[ShardRange, list[RecordBlock]] | None = None
 
     def windows(self, mark: Mark | None) -> Iterator[tuple["_Share", Mark, RecordBlock]]:
         """Each window that has some of the rows, with its start."""
         start = self._start(mark)
         row, bookmark, first = start.row, start.bookmark, start.window
-        for epoch in count(start.epoch):
-            if row >= self.rows.stop or epoch == self._settings.epochs:
+        for epoch, round, shards in self._rounds_from(start):
+            ranges, mix = [own.to_read for own in shards], self._settings.shuffle
+            windows = read_windows(self._read, ranges, bookmark, mix, fraction=self.fraction)
+            for number, (before, window) in enumerate(windows, first):
+                if row >= self.rows.stop:  # only now, since a shard's checksum is compared at its end
+                    return
+                if len(window) == self._piece.size and window.size <= _KEPT_BYTES * self.fraction:
+                    self._kept = self._kept or {}
+                if row + len(window) > self.rows.start:
+                    yield self, Mark(start.share, row, epoch, round, number, before), window
+                row += len(window)
+            if row >= self.rows.stop:
                 return
-            for round, shards in list(enumerate(self._rounds(epoch)))[
-                start.round if epoch == start.epoch else 0 :
-            ]:
-                for number, (before, window) in enumerate(self._read(shards, bookmark), first):
-                    if row >= self.rows.stop:
-                        return
-                    if row + len(window) > self.rows.start:
-                        yield self, Mark(start.share, row, epoch, round, number, before), window
-                    row += len(window)
-                first, bookmark = 0, Bookmark()
+            first, bookmark = 0, Bookmark()
 
     def permutation(self, size: int, *place: int, round: int = 0) -> Numbers:
         settings, layout = self._settings, self._piece.layout
@@ -71,6 +75,12 @@ class _Share:
         seeds = [settings.seed, (self._piece.host, layout.hosts), (*place, more) if any(more) else place]
         # Unlike NumPy's newer generators, RandomState is promised to stay as it is.
         return np.random.RandomState(np.frombuffer(bytes.fromhex(digest(seeds)), "<u4")).permutation(size)
+
+    def _rounds_from(self, start: Mark) -> Iterator[tuple[int, int, list[ShardRows]]]:
+        for epoch in range(start.epoch, self._settings.epochs or ENDLESS):
+            for round, shards in enumerate(self._rounds(epoch)):
+                if (epoch, round) >= (start.epoch, start.round):
+                    yield epoch, round, shards
 
     def _rounds(self, epoch: int) -> list[list[ShardRows]]:
         if not self._settings.shuffle:
@@ -96,18 +106,14 @@ class _Share:
                 return replace(start, row=row, bookmark=Bookmark(place + 1, (cursor,)))
         return mark if mark and mark.share == start.share and start.row <= mark.row <= row else start
 
-    def _read(self, shards: list[ShardRows], start: Bookmark) -> Iterator[tuple[Bookmark, RecordBlock]]:
-        """A share of one window is read only once, since a mixture may repeat it very often."""
-        if self._only and self._only[0] == shards:
-            yield self._only[1:]
+    def _read(self, wanted: ShardRange) -> Iterator[RecordBlock]:
+        """A small share is kept in memory, since a mixture may repeat it very often."""
+        if self._kept is None:
+            yield from read_range(self._access, wanted)
             return
-        ranges, only = [own.to_read for own in shards], None
-        for before, window in read_windows(
-            self._access, ranges, start, self._settings.shuffle, None, self.fraction
-        ):
-            only = (shards, before, window) if len(window) == self._piece.size else None
-            yield before, window
-        self._only = only
+        if wanted not in self._kept:
+            self._kept[wanted] = list(read_range(self._access, wanted))
+        yield from self._kept[wanted]
 
 
 def _locate(sizes: list[int], row: int) -> tuple[int, int]:

@@ -11,6 +11,8 @@ from tfr.records.block import RecordBlock
 
 Marks = tuple[Mark | None, ...]  # one for each dataset
 
+_MOST_BLOCKS = 4  # or a tiny dataset would be read for thousands of epochs before the first batch
+
 
 class _Buffer:
     """The next records of one dataset."""
@@ -23,7 +25,7 @@ class _Buffer:
     def fill(self) -> int:
         """Read up to the budget, and return the rows that it holds."""
         size = sum(block.size for _, block in self._held)
-        while size < self._budget and (marked := next(self._blocks, None)):
+        while size < self._budget and len(self._held) < _MOST_BLOCKS and (marked := next(self._blocks, None)):
             self._held.append(marked)
             size += marked[1].size
         return sum(len(block) for _, block in self._held)

@@ -86,6 +86,12 @@ class _State(msgspec.Struct, frozen=True):
     checksum: str
 
 
+class _Any(msgspec.Struct, frozen=True):
+    """What the states of all versions have."""
+
+    settings: Settings
+
+
 class _FirstSettings(msgspec.Struct, frozen=True):
     batch_size: int
     shard: tuple[int, int]
@@ -137,10 +143,10 @@ def load_state(saved: Mapping[str, Any], settings: Settings) -> Position:
     version = saved.get("version", VERSION) if isinstance(saved, Mapping) else VERSION
     if version not in (1, VERSION):
         raise UsageError(f"The state has version {version!r:.20}, not {VERSION}. Upgrade tfr.")
-    state = parsed(saved, _FirstState) if version == 1 else parsed(saved, _State)
+    state = _parsed(saved, _FirstState) if version == 1 else _parsed(saved, _State)
     if state.checksum != _checksum(state.position):
         raise UsageError("The state was changed or damaged after it was saved. Give it as it was.")
-    then, now = asdict(parsed(saved["settings"], Settings)), asdict(settings)
+    then, now = asdict(_parsed(saved, _Any).settings), asdict(settings)
     if others := [
         "other columns" if key == "columns" else f"{key}={then[key]!r}, not {now[key]!r}"
         for key in now
@@ -152,7 +158,11 @@ def load_state(saved: Mapping[str, Any], settings: Settings) -> Position:
     return state.upgraded() if isinstance(state, _FirstState) else state.position
 
 
-def parsed(saved: object, kind: type[T]) -> T:
+def set_epoch_of(saved: Mapping[str, Any]) -> int:
+    return _parsed(saved, _Any).settings.set_epoch
+
+
+def _parsed(saved: object, kind: type[T]) -> T:
     try:
         return msgspec.convert(saved, kind)
     except msgspec.ValidationError as error:

@@ -1,0 +1,76 @@
+"""The `IterableDataset` that `tfr.torch_dataset` returns."""
+
+import dataclasses
+from collections.abc import Mapping
+from numbers import Integral
+from typing import Any
+
+import msgspec
+import torch
+from torch.utils.data import IterableDataset, get_worker_info
+
+from tfr.errors import UsageError
+from tfr.readers.training.batches import Batches, Plan
+from tfr.readers.training.state import BEGINNING, load_state, set_epoch_of
+
+
+class TorchBatches(IterableDataset):  # type: ignore[misc]
+    """Each worker has a part of the rows, and the ranks divide that part.
+
+    Workers of one loader stand at different batches, but equal workers of all ranks at the same one. So a
+    state restores on another number of ranks.
+    """
+
+    def __init__(self, plan: Plan, follows_ranks: bool) -> None:
+        for corpus in plan.corpora:  # once, and not in each worker of each epoch
+            corpus.count()
+        self._plan, self._follows_ranks = plan, follows_ranks
+        self._epoch = torch.zeros((), dtype=torch.int64).share_memory_()  # persistent workers see it change
+        self._saved: Mapping[str, Any] | None = None  # for the next pass
+        self._batches: Batches | None = None  # of the latest pass
+
+    def set_epoch(self, epoch: int) -> None:
+        """Choose the shuffle of the next pass. Each number gives another order."""
+        if not (isinstance(epoch, Integral) and int(epoch) >= 0):
+            raise UsageError(f"epoch must be a whole number of 0 or more, not {epoch!r}.")
+        self._epoch.fill_(int(epoch))
+
+    def state_dict(self) -> dict[str, Any]:
+        """Where this process stands. `StatefulDataLoader` gathers that from each worker."""
+        return (self._batches or self._next_pass()).get_state()
+
+    def load_state_dict(self, state: Mapping[str, Any]) -> None:
+        """Have the next pass go on from a state, unless `set_epoch` names a later epoch than the state's."""
+        set_epoch_of(state)  # raises if it is no state
+        self._saved, self._batches = state, None
+
+    def __iter__(self) -> Batches:
+        self._batches, self._saved = self._next_pass(), None
+        return self._batches
+
+    def __getstate__(self) -> dict[str, Any]:
+        # A spawned worker has no process group to ask.
+        return vars(self) | {"_plan": dataclasses.replace(self._plan, shard=self._shard), "_batches": None}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        self.__dict__ = state
+        self._epoch.share_memory_()
+
+    @property
+    def _shard(self) -> tuple[int, int]:
+        """Asked late, as a trainer may start its process group after the dataset is made."""
+        if self._follows_ranks and torch.distributed.is_available() and torch.distributed.is_initialized():
+            return torch.distributed.get_rank(), torch.distributed.get_world_size()
+        return self._plan.shard
+
+    def _next_pass(self) -> Batches:
+        epoch, saved, info = int(self._epoch), self._saved, get_worker_info()
+        if saved is not None and set_epoch_of(saved) < epoch:
+            saved = None
+        settings = msgspec.structs.replace(
+            self._plan.settings,
+            worker=(info.id, info.num_workers) if info else (0, 1),
+            set_epoch=epoch if saved is None else set_epoch_of(saved),
+        )
+        plan = dataclasses.replace(self._plan, settings=settings, shard=self._shard)
+        return Batches(plan, plan.start(BEGINNING if saved is None else load_state(saved, settings)))
