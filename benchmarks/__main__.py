@@ -29,6 +29,7 @@ from benchmarks.suites import (
     guess,
     limits,
     load,
+    loop,
     pack,
     peers,
     read,
@@ -60,6 +61,7 @@ SUITES = {
     "append": append,
     "load": load,
     "read": read,
+    "loop": loop,
     "startup": startup,
 }
 WORKLOADS = [*peers.WORKLOADS, *shapes.SHAPES, *faults.STRAY_QUOTES]

@@ -1,4 +1,4 @@
-"""Time one reader on a dataset: python reader.py READER FOLDER COLUMN
+"""Time one reader on a dataset: python reader.py READER FOLDER COLUMN [FOLDER TO MIX IN]
 
 Prints its seconds, rows, the sum of an integer column, and the peak memory of this process. Imports and a
 first small read stay out of the time. This file runs in the peers' environments too, so it imports late.
@@ -90,8 +90,9 @@ READERS: dict[str, Callable[[Dataset], Iterator[Any]]] = {
 }
 
 
-def epoch(reader: str, folder: str, column: str) -> dict[str, float]:
+def epoch(reader: str, folder: str, column: str, other: str = "") -> dict[str, float]:
     data, first = Dataset(folder, column), Dataset(folder, column)
+    data.path = {folder: 0.7, other: 0.3} if other else folder
     first.path, first.shards = data.shards[0], data.shards[:1]
     list(READERS[reader](first))
     started, rows, total = time.perf_counter(), 0, 0
@@ -116,6 +117,25 @@ def random_reads(folder: str, column: str) -> dict[str, float]:
     return {"rate": rate, "right": found == in_order[rows].tolist()}
 
 
+def resume(folder: str, column: str) -> dict[str, float]:
+    """The seconds to the first batch, for a host that has to find its place by another's state."""
+    import tfr
+
+    def opened(host: int, hosts: int) -> Any:
+        defaults = Dataset(folder, column).defaults
+        return tfr.batches(folder, BATCH_SIZE, shuffle=True, shard=(host, hosts), defaults=defaults)
+
+    steps, first = sum(1 for _ in opened(0, 4)), opened(0, 4)
+    for _ in range(steps * 6 // 10):
+        next(first)
+    started, second = time.perf_counter(), opened(1, 3)
+    second.set_state(first.get_state())
+    next(second)
+    return {"seconds": time.perf_counter() - started}
+
+
 if __name__ == "__main__":
     reader, *arguments = sys.argv[1:]
-    print(json.dumps(random_reads(*arguments) if reader == "source" else epoch(reader, *arguments)))
+    print(
+        json.dumps({"source": random_reads, "resume": resume}.get(reader, partial(epoch, reader))(*arguments))
+    )

@@ -56,12 +56,12 @@ def _corpus(size: str, megabytes: float) -> Path:
     path = WORK / "workloads" / f"{megabytes:g}MB" / f"{size}-chats.jsonl"
     if not path.exists():
         path.parent.mkdir(parents=True, exist_ok=True)
-        lines = (json.dumps({"messages": chat}) for chat in _chats(WORDS[size]))
+        lines = (json.dumps({"messages": chat}) for chat in chats(WORDS[size]))
         path.write_text("".join(line + "\n" for line in up_to(megabytes, lines)))
     return path
 
 
-def _chats(words: int) -> Iterator[list[dict[str, str]]]:
+def chats(words: int) -> Iterator[list[dict[str, str]]]:
     chance, contents = random.Random(0), cycle(" ".join(own.split()[:words]) for own in texts("paragraphs"))
     while True:
         roles = ["system"] * (chance.random() < 0.3) + ["user", "assistant"] * chance.randint(1, 5)

@@ -36,7 +36,7 @@ def run(options: Options, report: Report) -> None:
     for name in options.chosen([*workloads.MAIN, "flights"]):
         work = any_table(name, options.mb)
         clear_outputs()
-        plain = _convert(work, "plain")
+        plain = convert(work, "plain")
         peers = [peer for peer in PEERS if options.peers and (peer != "TFX" or "tfx" in options.peers)]
         found = _compare(work, plain, [*OWN, *peers], options, report)
         speed = {reader: 1 / result["seconds"] for reader, result in found.items()}
@@ -48,12 +48,12 @@ def run(options: Options, report: Report) -> None:
         _seekable(work, report)
         if name == "pairs":
             large = workloads.repeated(work, options.mb, 10)
-            for reader, result in _compare(large, _convert(large, "large"), STREAMS, options, report).items():
+            for reader, result in _compare(large, convert(large, "large"), STREAMS, options, report).items():
                 growth = result["peak_bytes"] / found[reader]["peak_bytes"]
                 report.at_most(f"{reader}: peak memory, 10x against 1x", growth, 1.3)
 
 
-def _convert(work: Workload, name: str, *flags: str) -> Path:
+def convert(work: Workload, name: str, *flags: str) -> Path:
     subprocess.run([*jobs.convert(name, work, 0, *flags).command, "-q", "-o", OUTPUTS / name], check=True)
     os.sync()
     return OUTPUTS / name
@@ -74,7 +74,7 @@ def _compare(
                     del runs[reader]
                     continue
                 runs[reader].append(
-                    checks.ask("reader.py", (OWN | PEERS)[reader], folder, _column(work), **how)
+                    checks.ask("reader.py", (OWN | PEERS)[reader], folder, integer_column(work), **how)
                 )
     report.data[work.name] = runs
     medians = {}
@@ -102,7 +102,7 @@ def _interpreter(reader: str, options: Options) -> dict[str, Any] | None:
 
 def _seekable(work: Workload, report: Report) -> None:
     folders = {
-        name: _convert(work, name, "--shard-size", "100MB", *flags)
+        name: convert(work, name, "--shard-size", "100MB", *flags)
         for name, flags in {"no index": [], "--index": ["--index"]}.items()
     }
     document = json.loads(work.metadata.read_text())
@@ -116,7 +116,7 @@ def _seekable(work: Workload, report: Report) -> None:
         report.at_most(
             f"{work.name}, {name}: size against none", _size(folder) / _size(folders["no index"]), most
         )
-        found = checks.ask("reader.py", "source", folder, _column(work))
+        found = checks.ask("reader.py", "source", folder, integer_column(work))
         report.at_least(f"{work.name}, {name}: random reads a CPU-second", found["rate"], least, "")
         if not found["right"]:
             report.faults.append(f"{work.name}: tfr.source gave other rows than tfr.read_arrow")
@@ -127,6 +127,6 @@ def _size(folder: Path) -> int:
     return sum(file["bytes"] for file in listed["shards"] + listed.get("extras", []))
 
 
-def _column(work: Workload) -> str:
+def integer_column(work: Workload) -> str:
     """An integer column with no gaps, whose sum the readers must agree on."""
     return next(name for name in ("id", "i0", "flight", "label") if name in work.table.types)
