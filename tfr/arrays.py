@@ -197,6 +197,13 @@ def take(array: pa.Array, indices: Numbers) -> pa.Array:
     return array.take(to_arrow(indices))
 
 
+def take_joined(parts: Sequence[pa.Array], order: Numbers) -> pa.Array:
+    """`take` from some large_binary arrays without nulls, as if they were one."""
+    if native.kernel:
+        return from_buffers(native.kernel.take_strings(tuple(map(buffers_of, parts)), order))
+    return take(pa.concat_arrays(parts), order)
+
+
 def fixed_width(matrix: Numbers) -> pa.Array:
     """A large_binary array with one value per row of a contiguous array."""
     return binary(np.arange(len(matrix) + 1) * matrix[:1].nbytes, matrix)

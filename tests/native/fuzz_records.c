@@ -90,6 +90,7 @@ static void misuse(Bytes input) {
     if (encode_records((Batch){groups, 1 + data.size % 2, order, kept, true}, new_buffer(), records) == OK)
         decode_shard(result(records), true);
     frame_records(groups[0].items, new_buffer(), new_buffer());
+    take_strings((Strings[]){groups[0].items, groups[1].items}, 2, order, new_buffer(), new_buffer());
     decode(groups[0].items);
 }
 

@@ -145,3 +145,39 @@ Status gather_cells(Cells cells, Buffer *offsets, Buffer *data) {
     *data = copied;
     return OK;
 }
+
+static Status list_strings(const Strings *parts, size_t count, Buffer *list, size_t *size) {
+    for (const Strings *part = parts; part < parts + count; part++) {
+        for (size_t at = 0; at < string_count(*part); at++) {
+            Bytes string;
+            TRY(string_at(*part, at, &string));
+            TRY(append(list, &string, sizeof string));
+            *size += string.size;
+        }
+    }
+    return OK;
+}
+
+static Status take_listed(Buffer list, size_t size, Bytes order, Buffer *offsets, Buffer *data) {
+    TRY(reserve(data, size));
+    TRY(append_int(offsets, 0));
+    for (size_t row = 0; row < count_of(order); row++) {
+        Bytes string;
+        size_t place = int_at(order, row);
+        if (place >= list.size / sizeof string)
+            return OUT_OF_BOUNDS;
+        memcpy(&string, list.data + place * sizeof string, sizeof string);
+        TRY(append(data, string.data, string.size));
+        TRY(append_int(offsets, data->size));
+    }
+    return OK;
+}
+
+Status take_strings(const Strings *parts, size_t count, Bytes order, Buffer *offsets, Buffer *data) {
+    Buffer list = {0};
+    size_t size = 0;
+    Status status = list_strings(parts, count, &list, &size);
+    status = status == OK ? take_listed(list, size, order, offsets, data) : status;
+    free(list.data);
+    return status;
+}

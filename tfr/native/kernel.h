@@ -47,6 +47,8 @@ Status find_byte(Bytes text, uint8_t byte, Buffer *offsets);
 Status cut_cells(Rows rows, Buffer *bounds, Buffer *odd, Buffer *cuts);
 // Copy cells, row by row, into strings.
 Status gather_cells(Cells cells, Buffer *offsets, Buffer *data);
+// Copy strings in an `order`, which numbers those of all parts from the first on.
+Status take_strings(const Strings *parts, size_t count, Bytes order, Buffer *offsets, Buffer *data);
 
 // quotes.c
 

@@ -126,6 +126,35 @@ static PyObject *py_gather_cells(PyObject *Py_UNUSED(module), PyObject *argument
     RUN(gather_cells(cells(in, stride), &out[0], &out[1]));
 }
 
+static PyObject *py_take_strings(PyObject *Py_UNUSED(module), PyObject *arguments) {
+    PyObject *tuples, *result = NULL;
+    Py_buffer order;
+    if (!PyArg_ParseTuple(arguments, "O!y*", &PyTuple_Type, &tuples, &order))
+        return NULL;
+    size_t count = (size_t)PyTuple_Size(tuples), done = 0;
+    Strings *parts = PyMem_Calloc(count, sizeof(Strings));
+    Py_buffer *views = PyMem_Calloc(count, 2 * sizeof(Py_buffer));
+    if (!parts || !views)
+        PyErr_NoMemory();
+    for (; parts && views && done < count; done++) {
+        Py_buffer *two = &views[2 * done];
+        if (!PyArg_ParseTuple(PyTuple_GetItem(tuples, (Py_ssize_t)done), "y*y*", &two[0], &two[1]))
+            break;
+        parts[done] = strings(two);
+    }
+    if (!PyErr_Occurred()) {
+        Buffer out[2] = {0};
+        Status status;
+        WITHOUT_GIL(status = take_strings(parts, count, bytes(order), &out[0], &out[1]));
+        result = hand_over(status, out, LENGTH(out));
+    }
+    release(views, 2 * done);
+    release(&order, 1);
+    PyMem_Free(parts);
+    PyMem_Free(views);
+    return result;
+}
+
 static PyObject *py_find_quotes(PyObject *Py_UNUSED(module), PyObject *arguments) {
     Py_buffer in[2];
     Buffer out[2] = {0};
@@ -317,10 +346,23 @@ static PyObject *py_fill_with_bytes(PyObject *Py_UNUSED(module), PyObject *argum
 #define FUNCTION(name) {#name, py_##name, METH_VARARGS, NULL}
 
 static PyMethodDef functions[] = {
-    FUNCTION(find_byte),      FUNCTION(cut_cells),       FUNCTION(gather_cells),  FUNCTION(find_quotes),
-    FUNCTION(strip_quotes),   FUNCTION(drop_bytes),      FUNCTION(parse_numbers), FUNCTION(index_texts),
-    FUNCTION(find_texts),     FUNCTION(frame_records),   FUNCTION(find_frames),   FUNCTION(encode_records),
-    FUNCTION(decode_records), FUNCTION(fill_with_bytes), FUNCTION(cut_objects),   {0},
+    FUNCTION(find_byte),
+    FUNCTION(cut_cells),
+    FUNCTION(gather_cells),
+    FUNCTION(find_quotes),
+    FUNCTION(strip_quotes),
+    FUNCTION(drop_bytes),
+    FUNCTION(parse_numbers),
+    FUNCTION(index_texts),
+    FUNCTION(find_texts),
+    FUNCTION(frame_records),
+    FUNCTION(find_frames),
+    FUNCTION(encode_records),
+    FUNCTION(decode_records),
+    FUNCTION(fill_with_bytes),
+    FUNCTION(cut_objects),
+    FUNCTION(take_strings),
+    {0},
 };
 
 PyMODINIT_FUNC PyInit__kernel(void) {

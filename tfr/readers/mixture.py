@@ -3,6 +3,7 @@
 import math
 from bisect import bisect_left
 from collections.abc import Mapping, Sequence
+from itertools import accumulate
 from numbers import Real
 from typing import Any
 
@@ -46,13 +47,15 @@ class Mixture:
     def order(self, start: int, stop: int) -> Numbers:
         """Where each turn's row is, if the rows of some turns stand together dataset by dataset."""
         order, free = np.empty(stop - start, np.int64), np.arange(stop - start)
-        counts = self.counts(start, stop)
-        firsts = np.cumsum([0, *counts])
-        for n, ratio in self._ratios.items():
+        firsts = list(accumulate(self.counts(start, stop), initial=0))
+        *others, (last, _) = self._ratios.items()
+        for n, ratio in others:
             before, rest = divmod(start * ratio + _ONE // 2, _ONE)
-            is_own = np.diff((rest + ratio * np.arange(len(free) + 1)) // _ONE) > 0
+            rests = np.arange(len(free), dtype=np.uint32) * np.uint32(ratio)  # which wrap round at _ONE
+            is_own = rests + np.uint32(rest) >= _ONE - ratio
             order[free[is_own]] = np.arange(firsts[n], firsts[n + 1])
             free, start = free[~is_own], start - before
+        order[free] = np.arange(firsts[last], firsts[last + 1])
         return order
 
     def runs_out(self, start: int, rows: Sequence[int]) -> tuple[int, int]:

@@ -4,6 +4,7 @@ Each open shard is read a portion at a time. Where portions and windows end depe
 a reader that starts at a `Bookmark` gets the same windows as the one that left it.
 """
 
+import math
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -77,7 +78,7 @@ def read_in_order(dataset: Dataset, limit: int | None = None) -> Iterator[Record
     dataset.check_presence()
     ranges = [ShardRange(part) for part in dataset.parts]
     windows = read_windows(partial(read_range, dataset.access), ranges, Bookmark(), limit=limit)
-    return (window for _, window in windows)
+    return (RecordBlock.joined(window) for _, window in windows)
 
 
 def read_windows(
@@ -87,15 +88,16 @@ def read_windows(
     mix: bool = False,
     limit: int | None = None,
     fraction: float = 1,
-) -> Iterator[tuple[Bookmark, RecordBlock]]:
-    """Each window, with the bookmark of its start. With `mix`, open ranges take turns to give a portion.
+) -> Iterator[tuple[Bookmark, list[RecordBlock]]]:
+    """The blocks of each window, with the bookmark of its start. `fraction` is of the usual memory.
 
-    `fraction` is how much of the usual memory to use.
+    With `mix`, open ranges take turns to give a portion, and a window is one block.
     """
     expect_large_blocks()
     # Threads that have no network to wait for would only wait for the GIL.
     any_remote = any(is_remote(own.part.url) for own in ranges)
-    pool = ThreadPoolExecutor(THREADS if any_remote else min(THREADS, usable_cores()), "tfr")
+    threads = THREADS if any_remote else min(THREADS, math.ceil(usable_cores() * fraction))
+    pool = ThreadPoolExecutor(threads, "tfr")
 
     def cursor(place: int, row: int) -> _Cursor:
         return _Cursor(place, row, _portions(read(ranges[place]._replace(start=row))), pool)
@@ -120,13 +122,13 @@ def read_windows(
             held += blocks
             rows, size = rows + sum(map(len, blocks)), size + sum(block.size for block in blocks)
             if limit is not None and rows >= limit:
-                yield bookmark, RecordBlock.joined(held)[:limit]
+                yield bookmark, [RecordBlock.joined(held)[:limit]]
                 return
             if size >= fraction * (MIXED_BYTES if mix else block_bytes(size, rows)):
                 break
         if rows and not (fault and mix):  # a window that is cut short would be shuffled differently
-            window, held = RecordBlock.joined(held), []
-            yield bookmark, window
+            held = [RecordBlock.joined(held)] if mix else list(filter(None, held))
+            yield bookmark, held
         if fault:
             raise fault
         limit = limit and limit - rows

@@ -27,15 +27,16 @@ class RecordBlock:
         return cls(arrays.from_buffers((frames.offsets, frames.data)), urls, numbers)
 
     @classmethod
-    def joined(cls, blocks: Sequence["RecordBlock"]) -> "RecordBlock":
-        """Copy blocks into one."""
+    def joined(cls, blocks: Sequence["RecordBlock"], order: Numbers | None = None) -> "RecordBlock":
+        """Copy blocks into one. An `order` of all their rows saves a second copy by `take`."""
         if not blocks:
             return cls(arrays.binary_from([]), np.empty(0, object), np.empty(0, np.int64))
-        return cls(
-            pa.concat_arrays([block.frames for block in blocks]),
-            np.concatenate([block.urls for block in blocks]),
-            np.concatenate([block.numbers for block in blocks]),
-        )
+        frames = [block.frames for block in blocks]
+        urls = np.concatenate([block.urls for block in blocks])
+        numbers = np.concatenate([block.numbers for block in blocks])
+        if order is None:
+            return cls(pa.concat_arrays(frames), urls, numbers)
+        return cls(arrays.take_joined(frames, order), urls.take(order), numbers.take(order))
 
     def __len__(self) -> int:
         return len(self.numbers)

@@ -22,23 +22,28 @@ from tfr.records.block import RecordBlock
 ROUND_BYTES = 256 << 20
 _KEPT_BYTES = 16 << 20
 
-Marked = tuple[Mark | None, RecordBlock]  # records, and a shortcut to them if their numbers are none
+Marked = tuple[Mark | None, list[RecordBlock]]  # records, and a shortcut to them if their numbers are none
 
 
 def read_pieces(
     corpus: Corpus, pieces: Iterable[Piece], settings: Settings, mark: Mark | None
 ) -> Iterator[Marked]:
-    """The records of some pieces, in blocks to decode."""
+    """The records of some pieces, in runs of about the size to decode at once."""
     shares = (_Share(corpus, piece, settings) for piece in pieces)
-    for share, start, window in Ahead(chain.from_iterable(share.windows(mark) for share in shares)):
+    for share, start, blocks in Ahead(chain.from_iterable(share.windows(mark) for share in shares)):
         wanted = slice(max(share.rows.start - start.row, 0), share.rows.stop - start.row)
         if settings.shuffle:
+            [window] = blocks
             order = share.permutation(len(window), start.epoch, start.window, round=start.round)[wanted]
             budget = int(block_bytes(window.size, len(window)) * share.fraction)
             for rows in arrays.slices_within(np.diff(window.offsets)[order], budget):
-                yield start, window.take(order[rows])
+                yield start, [window.take(order[rows])]
         else:
-            yield None if corpus.is_counted else start, window[wanted]
+            is_whole = not wanted.start and wanted.stop >= sum(map(len, blocks))
+            yield (
+                None if corpus.is_counted else start,
+                blocks if is_whole else [RecordBlock.joined(blocks)[wanted]],
+            )
 
 
 class _Share:
@@ -50,7 +55,7 @@ class _Share:
         self.rows, self.fraction = piece.rows, piece.layout.memory / ALL_MEMORY
         self._kept: dict[ShardRange, list[RecordBlock]] | None = None
 
-    def windows(self, mark: Mark | None) -> Iterator[tuple["_Share", Mark, RecordBlock]]:
+    def windows(self, mark: Mark | None) -> Iterator[tuple["_Share", Mark, list[RecordBlock]]]:
         """Each window that has some of the rows, with its start."""
         start = self._start(mark)
         row, bookmark, first = start.row, start.bookmark, start.window
@@ -60,11 +65,15 @@ class _Share:
             for number, (before, window) in enumerate(windows, first):
                 if row >= self.rows.stop:  # only now, since a shard's checksum is compared at its end
                     return
-                if len(window) == self._piece.size and window.size <= _KEPT_BYTES * self.fraction:
+                rows = sum(map(len, window))
+                if (
+                    rows == self._piece.size
+                    and sum(own.size for own in window) <= _KEPT_BYTES * self.fraction
+                ):
                     self._kept = self._kept or {}
-                if row + len(window) > self.rows.start:
+                if row + rows > self.rows.start:
                     yield self, Mark(start.share, row, epoch, round, number, before), window
-                row += len(window)
+                row += rows
             if row >= self.rows.stop:
                 return
             first, bookmark = 0, Bookmark()

@@ -11,7 +11,7 @@ from tfr.records.block import RecordBlock
 
 Marks = tuple[Mark | None, ...]  # one for each dataset
 
-_MOST_BLOCKS = 4  # or a tiny dataset would be read for thousands of epochs before the first batch
+_MOST_BLOCKS = 32  # or a tiny dataset would be read for thousands of epochs before the first batch
 
 
 class _Buffer:
@@ -19,15 +19,16 @@ class _Buffer:
 
     def __init__(self, blocks: Iterator[Marked], mark: Mark | None, budget: float) -> None:
         self._blocks, self._budget = blocks, budget
-        self._held: deque[Marked] = deque()
+        self._held: deque[tuple[Mark | None, RecordBlock]] = deque()
         self.mark = mark  # at or before its next record
 
     def fill(self) -> int:
         """Read up to the budget, and return the rows that it holds."""
         size = sum(block.size for _, block in self._held)
         while size < self._budget and len(self._held) < _MOST_BLOCKS and (marked := next(self._blocks, None)):
-            self._held.append(marked)
-            size += marked[1].size
+            mark, blocks = marked
+            self._held += ((mark, block) for block in blocks)
+            size += sum(block.size for block in blocks)
         return sum(len(block) for _, block in self._held)
 
     def take(self, rows: int) -> Iterator[RecordBlock]:
@@ -39,7 +40,7 @@ class _Buffer:
             rows -= len(block)
 
     def rest(self) -> Iterator[Marked]:
-        yield from self._held
+        yield from ((mark, [block]) for mark, block in self._held)
         yield from self._blocks
 
 
@@ -53,7 +54,8 @@ def interleave(
         stop = min(mixture.runs_out(start, [buffer.fill() for buffer in buffers])[0], turns.stop)
         marks, counts = tuple(buffer.mark for buffer in buffers), mixture.counts(start, stop)
         blocks = [block for own, rows in zip(buffers, counts, strict=True) for block in own.take(rows)]
-        yield marks, RecordBlock.joined(blocks).take(mixture.order(start, stop))
+        yield marks, RecordBlock.joined(blocks, mixture.order(start, stop))
         start = stop
-    for mark, block in buffers[last].rest():
+    for mark, blocks in buffers[last].rest():
+        block = blocks[0] if len(blocks) == 1 else RecordBlock.joined(blocks)
         yield tuple(mark if n == last else buffer.mark for n, buffer in enumerate(buffers)), block
