@@ -78,7 +78,7 @@ def read_in_order(dataset: Dataset, limit: int | None = None) -> Iterator[Record
     dataset.check_presence()
     ranges = [ShardRange(part) for part in dataset.parts]
     windows = read_windows(partial(read_range, dataset.access), ranges, Bookmark(), limit=limit)
-    return (RecordBlock.joined(window) for _, window in windows)
+    return (window for _, [window] in windows)
 
 
 def read_windows(
@@ -89,9 +89,10 @@ def read_windows(
     limit: int | None = None,
     fraction: float = 1,
 ) -> Iterator[tuple[Bookmark, list[RecordBlock]]]:
-    """The blocks of each window, with the bookmark of its start. `fraction` is of the usual memory.
+    """Each window, with the bookmark of its start. With `mix`, open ranges take turns to give a portion.
 
-    With `mix`, open ranges take turns to give a portion, and a window is one block.
+    A dataset of a mixture has a `fraction` of the memory. Only its windows may be left in several blocks,
+    since they are copied later anyway.
     """
     expect_large_blocks()
     # Threads that have no network to wait for would only wait for the GIL.
@@ -127,7 +128,7 @@ def read_windows(
             if size >= fraction * (MIXED_BYTES if mix else block_bytes(size, rows)):
                 break
         if rows and not (fault and mix):  # a window that is cut short would be shuffled differently
-            held = [RecordBlock.joined(held)] if mix else list(filter(None, held))
+            held = [RecordBlock.joined(held)] if mix or fraction == 1 else list(filter(None, held))
             yield bookmark, held
         if fault:
             raise fault

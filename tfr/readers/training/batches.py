@@ -85,7 +85,7 @@ class Plan:
         is_mixed = self.mixture.is_mixed
         hosts, workers, layouts = self.shard[1], self.settings.worker[1], []
         for corpus, weight in zip(self.corpora, self.mixture.weights, strict=True):
-            layouts.append(corpus.layout(hosts, max(math.ceil(weight * ALL_MEMORY), 1)))
+            layouts.append(corpus.layout(hosts, max(int(weight * ALL_MEMORY), 1)))
             if hosts * workers > 1 or len(self.corpora) > 1:
                 corpus.count()
             is_repeated = weight and (is_mixed or self.settings.epochs is None)
