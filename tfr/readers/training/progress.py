@@ -123,9 +123,9 @@ def _left(corpus: Corpus, run: Run, start: _Start, end: int | None, settings: Se
     sizes = [0] * run.layout.hosts if end == start.epoch else _sizes(corpus, run, settings)
     left = []
     for host, (queue, size) in enumerate(zip(start.queues, sizes, strict=True)):
-        stop = end * size if end and corpus.is_counted else 0 if end == 0 else ENDLESS
+        stop = min(end * size, ENDLESS) if end is not None and corpus.is_counted else ENDLESS
         own, taken = list[Piece](), run.rows
-        for piece in [*queue, Piece(run.layout, host, size, range(start.epoch * size, min(stop, ENDLESS)))]:
+        for piece in [*queue, Piece(run.layout, host, size, range(start.epoch * size, stop))]:
             own += [piece[taken:]] if taken < len(piece) else []
             taken = max(taken - len(piece), 0)
         left.append(own)
