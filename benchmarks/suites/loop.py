@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 from PIL import Image
 
+import tfr
 from benchmarks import checks, jobs, workloads
 from benchmarks.measure import OUTPUTS, clear_outputs
 from benchmarks.options import Options
@@ -48,8 +49,24 @@ def run(options: Options, report: Report) -> None:
         report.notes.append(f"{name}: the first batch after resuming takes {found['seconds']:.2f} s.")
         cells = (line.split(work.delimiter) for line in islice(work.lines(), REQUESTS))
         _transform(name, folder, [dict(zip(work.table.types, own, strict=True)) for own in cells], report)
+        if name == "clicks":
+            _categories(work, report)
     if options.workloads is None:
         _requests(report)
+
+
+def _categories(work: workloads.Workload, report: Report) -> None:
+    """Each text column as a small fitted category, so that most values are unknown."""
+    names = work.table.types
+    rows = [
+        dict(zip(names, line.split(work.delimiter), strict=True)) for line in islice(work.lines(), REQUESTS)
+    ]
+    fitted = {"feature_type": "category", "fit": {"max_values": 20}, "unknown": "?"}
+    columns = [
+        {"name": n, "feature_type": kind} | (fitted if kind == "str" else {}) for n, kind in names.items()
+    ]
+    tfr.write(rows, OUTPUTS / "categories", columns=columns, max_pool_size=1)
+    _transform(f"{work.name}, as categories", OUTPUTS / "categories", rows, report)
 
 
 def _requests(report: Report) -> None:

@@ -8,9 +8,13 @@ import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
 from datetime import UTC, datetime
+from decimal import Decimal
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 
 import tfr
@@ -193,3 +197,70 @@ def test_packed_and_grouped_records_are_refused():
     for path, key in {"packed": "pack", "grouped": "record_per"}.items():
         with pytest.raises(tfr.UsageError, match=f"made with `{key}`"):
             tfr.transform(path)
+
+
+def served(rows, path="out", **options):
+    """What the rows give, after a check that the dataset starts with the same."""
+    batch = tfr.transform(path, **options)(rows)
+    assert plain(batch) == plain(next(tfr.batches(path, len(rows), **options)))
+    return {name: own.tolist() for name, own in batch.items()}
+
+
+def test_a_file_with_no_fractions_does_not_hide_the_decimal_comma():
+    Path("b.csv").write_text("p;n\n3;1\n")
+    path = metadata(
+        "p;n\n2,125;1\n1,5;2\n", "p:float n:int", file="a.csv", from_path="?.csv", skip_header=True
+    )
+    tfr.convert(path, only_convert=True)
+    assert served([{"p": "2,125", "n": 1}, {"p": Decimal("1.500"), "n": "2"}])["p"] == [2.125, 1.5]
+    with pytest.raises(tfr.InputError, match="column p"):
+        tfr.transform("out")([{"p": "2.125", "n": 1}])
+
+
+def test_cells_as_the_csv_module_and_pandas_give_them():
+    Path("in.csv").write_text("\ufeffX, s, j\n0.5, hello, 12\n1.5, , [1]\n")
+    cli("in.csv", "-o", "out", "--name", "data", "--trim", "--column", "j=json", "--column", "s=str")
+    tfr.write([{"X": 1.0, "s": "", "j": "text"}], "out", append=True)
+    assert served(list(csv.DictReader(Path("in.csv").read_text().splitlines())))["s"] == [b"hello", b""]
+    served(pd.read_csv("in.csv", skipinitialspace=True).to_dict("records"))
+
+
+def test_a_key_that_is_misspelt_raises_and_one_that_is_not_read_is_ignored():
+    columns = [{"name": "x", "feature_type": "float", "source": "size"}, words()]
+    tfr.write([{"size": 1.5, "t": "5"}], "out", columns=columns)
+    served([{"size": 1.5, "t": "5", "request": object(), 7: 2**70}])
+    for row, message in (
+        ({"x": 1.5, "t": "5"}, "no value for 'size'"),
+        ({"text": "5"}, "none of the keys 'size', 't'"),
+    ):
+        with pytest.raises(tfr.InputError, match=message):
+            tfr.transform("out")([row])
+
+
+def test_rows_of_parquet_as_arrow_and_pandas_give_them():
+    labels = {"_type": "ClassLabel", "names": ["1", "2", "3"]}
+    calls = [
+        {"role": "user", "content": "5", "x": {"a": 1}},
+        {"role": "assistant", "content": "6", "x": {"b": 2}},
+    ]
+    rows = [{"Stars": n, "tags": ["a"], "chat": calls, "answer": "7", "q": "5"} for n in (1, 2)]
+    noted = {"huggingface": json.dumps({"info": {"features": {"Stars": labels}}})}
+    pq.write_table(table := pa.Table.from_pylist(rows, metadata=noted), "in.parquet")
+    Path("chat.jinja").write_text(CHAT.replace("<s>", "<s> {{ m.x | tojson }}"))
+    columns = [
+        {"name": "stars", "feature_type": "category", "values": labels["names"]},
+        {"name": "tags", "feature_type": "str_list"},
+        words(name="chat", chat="chat.jinja"),
+        words(name="q", completion="answer"),
+    ]
+    tfr.convert(metadata(None, columns, file="in.parquet"), only_convert=True)
+    assert served(table.to_pylist())["stars"] == [1, 2]
+    served(table.to_pandas().to_dict("records"))
+    with pytest.raises(tfr.InputError, match="holds no times"):
+        tfr.transform("out")([rows[0] | {"tags": [datetime(2024, 1, 2)]}])
+    tfr.convert(
+        metadata(None, [{"name": "Stars", "feature_type": "str"}], file="in.parquet"), only_convert=True
+    )
+    served([{"Stars": "2"}, {"Stars": "3"}])
+    with pytest.raises(tfr.InputError, match="Give that label's name"):
+        tfr.transform("out")(rows)

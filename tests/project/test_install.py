@@ -43,7 +43,7 @@ def test_every_package_that_the_source_imports_is_declared_with_a_lower_bound():
     names = {canonicalize_name(own.name) for own in declared} | {"tensorflow-cpu"}
     modules = {
         ".".join(file.parts).removesuffix(".py").removesuffix(".__init__")
-        for package in metadata.distributions()
+        for package in metadata.distributions(path=[*sys.path, str(ROOT / ".venv/torch-2.13")])
         if canonicalize_name(package.name) in names
         for file in package.files
     }

@@ -71,6 +71,7 @@ class InputFile(msgspec.Struct, frozen=True):
     decimal: str = "."
     header: Literal["name", "position"] | None = None
     objects: bool = False  # whether its rows were objects, from JSON or from Python, and no table
+    labels: dict[str, str] = {}  # a hash of the names of each `ClassLabel` that is read
 
 
 class HeldFile(msgspec.Struct, frozen=True):

@@ -53,7 +53,8 @@ def recorded_manifest(dataset: Dataset, user: str) -> tuple[str, Manifest]:
     if not (manifest and manifest.growth and manifest.growth.settings["columns"]):
         raise UsageError(
             f"{user} needs one dataset whose manifest records its columns, and {dataset.path} is none. For a "
-            "table that an earlier release converted, run the command that made it once more, with --append."
+            "table that an earlier release converted, run the command that made it once more, with --append. "
+            "For a copy of records, give the original."
         )
     return url, manifest
 

@@ -148,7 +148,7 @@ def listed_columns(columns: Iterable[str] | None) -> list[str] | None:
 def rules_for(dataset: Dataset, schema: Schema, defaults: Mapping[str, Any] | None) -> dict[str, Rule]:
     """The rule for each feature. Raise if the chosen rows have gaps that nothing fills."""
     defaults = defaults or {}
-    rules = _rules(dataset, schema, defaults)
+    rules = rules_with(dataset, schema, defaults)
     unfilled = (name for name, rule in rules.items() if rule.default is None and defaults.get(name) is None)
     # Without a manifest, a gap can't be told from a list of no values, so the feature loads as ragged.
     doubtful = [name for name in unfilled if schema.missing.get(name) and not schema.inferred]
@@ -162,15 +162,8 @@ def rules_for(dataset: Dataset, schema: Schema, defaults: Mapping[str, Any] | No
     return rules | {name: rule_for(schema.features[name], replace(schema, missing={})) for name in doubtful}
 
 
-def given_rules(
-    dataset: Dataset, features: list[Feature], defaults: Mapping[str, Any] | None
-) -> dict[str, Rule]:
-    """The rules for rows that a program gives. Any of those may lack a float."""
-    gaps = {feature.name: 1 for feature in features if feature.dtype.startswith(("float", "complex"))}
-    return _rules(dataset, Schema({f.name: f for f in features}, gaps, False, True), defaults or {})
-
-
-def _rules(dataset: Dataset, schema: Schema, defaults: Mapping[str, Any]) -> dict[str, Rule]:
+def rules_with(dataset: Dataset, schema: Schema, defaults: Mapping[str, Any]) -> dict[str, Rule]:
+    """The rule for each feature, with its default. This looks for no gaps."""
     rules = {}
     for name, feature in schema.features.items():
         default = defaults.get(name)

@@ -210,3 +210,25 @@ def test_a_released_state_restores_on_other_hosts_and_after_an_append(released):
     state = hosts[-1]["state"]
     rest = Counter(flat(taken(opened(path, size, 5, state, **options))))
     assert rest == Counter(flat(host["rest"] for host in hosts) + new * (1 - state["position"]["epoch"]))
+
+
+def test_the_order_of_rounds_and_mixtures_that_saved_states_rely_on():
+    """Never change these numbers without a new version of the state."""
+    shutil.copytree(RELEASED, ".", dirs_exist_ok=True)
+    options = {"shuffle": True, "seed": 3, "epochs": 2}
+    assert flat(taken(opened("a", 1, 1, **options)))[::12] == [60, 17, 7, 32, 38, 35, 20, 18, 40, 54, 48]
+    assert flat(taken(opened({"a": 2, "b": 1}, 1, 2, **options)))[::11] == [
+        7,
+        0,
+        107,
+        18,
+        14,
+        102,
+        1,
+        114,
+        41,
+        57,
+        120,
+        41,
+        31,
+    ]

@@ -23,7 +23,7 @@ class ChatSource(Json, frozen=True, kw_only=True):
         return self.cast_objects(list(arrays.each(cells)), style)
 
     def cast(self, values: pa.Array, style: Style) -> Parsed:
-        return self.cast_objects(list(map(_without_gaps, objects_of(values))), style)
+        return self.cast_objects(list(map(without_gaps, objects_of(values))), style)
 
     def cast_objects(self, values: list[Any], style: Style) -> Parsed:
         texts = (own.decode(errors="surrogateescape") if isinstance(own, bytes) else own for own in values)
@@ -45,11 +45,11 @@ def from_text(text: str) -> Any:
     raise BadValueError(f"{text!r:.80} is not JSON. Write each cell with json.dumps, or give JSON Lines")
 
 
-def _without_gaps(value: Any) -> Any:
+def without_gaps(value: Any) -> Any:
     """Drop the nulls that Arrow gives each object for the keys that only others have."""
     if isinstance(value, list):
-        return list(map(_without_gaps, value))
+        return list(map(without_gaps, value))
     if not isinstance(value, dict):
         return value
     is_message = any(keys <= value.keys() for keys in SPELLINGS)  # whose null content is no missing key
-    return {key: _without_gaps(own) for key, own in value.items() if own is not None or is_message}
+    return {key: without_gaps(own) for key, own in value.items() if own is not None or is_message}

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import msgspec
 import numpy as np
 import pyarrow as pa
+import xxhash
 from pyarrow import types
 
 from tfr import arrays
@@ -27,6 +28,10 @@ class ClassLabels(NamedTuple):
     """A `ClassLabel`, which is stored as its place in `names`, or as -1 if there is none."""
 
     names: tuple[str, ...]
+
+    @property
+    def digest(self) -> str:
+        return xxhash.xxh3_64_hexdigest(msgspec.json.encode(self.names))
 
     def decode(self, stored: pa.Array, column: Column) -> pa.Array:
         if types.is_large_list(stored.type):

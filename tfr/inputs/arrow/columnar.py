@@ -10,10 +10,11 @@ from typing import NamedTuple
 import pyarrow as pa
 
 from tfr.columns.typed.layouts import is_list
+from tfr.dataset.manifest import InputFile
 from tfr.errors import InputError
 from tfr.events import Note
 from tfr.execution.executor import Executor, apply_all
-from tfr.inputs.arrow.annotations import row_numbers_of
+from tfr.inputs.arrow.annotations import ClassLabels, codings_of, row_numbers_of
 from tfr.inputs.arrow.selection import ArrowBlock
 from tfr.inputs.csv.detect.peek import fold
 from tfr.inputs.file_input import FileInput
@@ -109,7 +110,19 @@ class ColumnarInput(FileInput):
             s.file.source.url: list(_unread(s.schema, read | row_numbers_of(s.schema), parents))
             for s in surveys
         }
-        opened = self.indexed([survey.file for survey in surveys], self.reader(self.columns, access))
+        schemas, sources = (
+            {s.file.source.url: s.schema for s in surveys},
+            {fold(n): n for n in self.columns.fields},
+        )
+
+        def describe(file: IndexedFile[StoredSource], path: str) -> InputFile:
+            codings = codings_of(schemas[file.source.url]).items()
+            labels = {sources.get(fold(n)): own.digest for n, own in codings if isinstance(own, ClassLabels)}
+            return InputFile(path, file.rows, labels={name: own for name, own in labels.items() if name})
+
+        opened = self.indexed(
+            [survey.file for survey in surveys], self.reader(self.columns, access), describe
+        )
         return opened._replace(
             unread=unread,
             ranges={s.file.source.url: s.ranges for s in surveys},

@@ -123,7 +123,7 @@ def needs_objects(
         others = set(keys).difference(columns.fields)
     else:
         others = set() if columns.is_guessed else set(keys).difference(known, names)
-    return bool(others or partition.keys() & names or _parents(names).intersection([*keys, *partition]))
+    return bool(others or partition.keys() & names or parents_of(names).intersection([*keys, *partition]))
 
 
 def _has_value(row: Object, path: str) -> bool:
@@ -132,7 +132,7 @@ def _has_value(row: Object, path: str) -> bool:
 
 def keys_in(objects: list[Object], paths: Collection[str], prefix: str = "") -> Iterator[str]:
     """The path of each key of some objects, and of each key of the inner objects that `paths` lead into."""
-    parents, whole = _parents(paths), set(paths)
+    parents, whole = parents_of(paths), set(paths)
     for key in (key for key in set().union(*objects) if isinstance(key, str)):
         yield (path := f"{prefix}{key}")
         if path in parents and path not in whole:
@@ -164,8 +164,8 @@ def unread_in(keys: Collection[str], columns: ColumnSet) -> list[str]:
 
 def _unread_keys(keys: Collection[str], paths: Collection[str]) -> list[str]:
     """Those of `keys` that no path names or leads through."""
-    return sorted(set(keys).difference(paths, _parents(paths)))
+    return sorted(set(keys).difference(paths, parents_of(paths)))
 
 
-def _parents(paths: Collection[str]) -> set[str]:
+def parents_of(paths: Collection[str]) -> set[str]:
     return {path[: dot.start()] for path in paths if "." in path for dot in re.finditer(r"\.", path)}

@@ -92,6 +92,8 @@ def as_builtin(value: Any) -> Any:
             return convert(value)
     if hasattr(value, "isoformat"):
         return value.isoformat()
+    if isinstance(value, np.ndarray) and value.dtype == object:  # as pandas gives Arrow's lists of texts
+        return value.tolist()
     if hasattr(value, "__array__") and (array := np.asanyarray(value)).dtype.kind not in "OV":
         is_tensor = array.ndim > (array.dtype.kind != "c") and array.size  # a flat array of reals is a list
         if is_tensor and array.dtype.name in get_args(NumberDtype) and not np.ma.is_masked(array):
