@@ -264,3 +264,13 @@ def test_rows_of_parquet_as_arrow_and_pandas_give_them():
     served([{"Stars": "2"}, {"Stars": "3"}])
     with pytest.raises(tfr.InputError, match="Give that label's name"):
         tfr.transform("out")(rows)
+
+
+def test_a_category_is_the_same_alone_as_among_other_rows():
+    texts = ["a", " a", "a\t", "é", "A", "NA", "null", " ", "?", "b c", "\u2003a", "\x1fa", "7", 7, 7.0, True]
+    for number, values in enumerate([["a", "é", "7"], ["a", "NA", " "]]):
+        columns = {"c": {"feature_type": "category", "values": values, "unknown": "?"}}
+        tfr.write(rows := [{"c": text} for text in texts], f"out{number}", columns=columns)
+        options = {"path": f"out{number}", "defaults": {"c": -1}}
+        prepare = tfr.transform(**options)
+        assert [prepare([row])["c"][0] for row in rows] == served(rows, **options)["c"]

@@ -45,21 +45,23 @@ class Vocabulary:
         """The index of each text, or -1."""
         if not native.kernel:
             return np.fromiter(map(self._indices.get, arrays.each(texts), repeat(-1)), np.int64, len(texts))
-        entries = arrays.buffers_of(self.entries)
-        return arrays.integers(native.kernel.find_texts(entries, self._slots, arrays.buffers_of(texts))[0])
+        return arrays.integers(native.kernel.find_texts(*self._table, arrays.buffers_of(texts))[0])
 
     def index(self, text: str) -> int:
         """The index of one text, or -1."""
-        return int(self.find(arrays.binary_from([text.encode()]))[0])
+        if not native.kernel:
+            return self._indices.get(text.encode(), -1)
+        texts = np.array([0, len(data := text.encode())], np.int64), data
+        return int(arrays.integers(native.kernel.find_texts(*self._table, texts)[0])[0])
 
     @cached_property
     def _indices(self) -> dict[bytes, int]:
         return dict(zip(arrays.each(self.entries), count()))
 
     @cached_property
-    def _slots(self) -> Any:
+    def _table(self) -> tuple[Any, Any]:
         assert native.kernel
-        return native.kernel.index_texts(arrays.buffers_of(self.entries))[0]
+        return (entries := arrays.buffers_of(self.entries)), native.kernel.index_texts(entries)[0]
 
 
 def first_equals(texts: pa.Array) -> Numbers:

@@ -158,6 +158,17 @@ class _Known(Category, frozen=True, kw_only=True):
     def vocabulary(self) -> Vocabulary:
         return self.known
 
+    def cast_objects(self, values: list[Any], style: Style) -> Parsed:
+        """One plain text, as in a request to `tfr.transform`, takes a tenth of the time without arrays."""
+        text = values[0] if len(values) == 1 else None
+        if type(text) is str and text.isprintable() and text == text.strip() and not style.is_null(text):
+            if (index := self.known.index(text)) >= 0:
+                return Parsed(arrays.to_arrow(np.array([index])), {})
+            if self.unknown is not None:
+                indices = np.array([self.known.index(self.unknown)])
+                return Parsed(arrays.to_arrow(indices), {}, changed={"unknown": np.zeros(1, np.int64)})
+        return super().cast_objects(values, style)
+
 
 def _stripped(cells: pa.Array) -> pa.Array:
     """UTF-8 cells without white space at their ends."""
