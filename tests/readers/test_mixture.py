@@ -117,10 +117,23 @@ def test_a_wrong_mixture_is_refused(read, path, message):
         read(path, 2)
 
 
-def test_a_dataset_needs_a_row_for_each_host():
+@pytest.mark.parametrize("rows", [5, 70])
+def test_the_rows_of_a_small_dataset_come_equally_often_also_after_a_restore(rows):
+    write(a=5000, b=rows)
+    counts, state = np.zeros(rows, int), None
+    for hosts, weight, steps in ((16, 0.25, 20), (2, 0.2, 3), (7, 0.5, 1)):
+        for host in range(hosts):
+            batches = with_batches({"a": 1 - weight, "b": weight}, 32, (host, hosts), None, shuffle=True)
+            if state:
+                batches.set_state(state)
+            own = ids(islice(batches, steps))
+            counts += np.bincount(own[own >= 10**6] - 10**6, minlength=rows)
+        state = batches.get_state()
+        assert np.ptp(counts) <= 2 * max(hosts / rows, 1)
+
+
+def test_a_key_may_be_several_datasets_and_other_readers_take_no_weights():
     write(a=40, b=4, c=4)
-    with pytest.raises(tfr.UsageError, match=r"b has fewer rows than there are hosts \(5\).* a tuple"):
-        with_batches({"a": 1, "b": 1}, 2, (0, 5))
     assert len(next(with_batches({"a": 1, ("b", "c"): 1}, 2, (0, 5)))["id"]) == 2
     with pytest.raises(tfr.UsageError, match="Weights are for"):
         tfr.source({"a": 1})

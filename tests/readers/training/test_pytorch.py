@@ -84,6 +84,24 @@ for workers, persistent in ((0, False), (2, False), (2, True)):
 
 
 @needs_torch
+def test_a_state_that_would_be_wrong_is_refused():
+    script = """
+(loader,) = loaders(1, 2)
+ids(loader, 3)
+result = []
+other = tfr.torch_dataset("out", 4)
+other.load_state_dict(other.state_dict())
+for call in (loader.dataset.state_dict, lambda: ids(DataLoader(other, None, num_workers=2))):
+    try:
+        call()
+    except tfr.UsageError as error:
+        result.append(str(error))
+"""
+    in_main, other_worker = run(script)
+    assert ("StatefulDataLoader" in in_main, "the same num_workers" in other_worker) == (True, True)
+
+
+@needs_torch
 def test_ranks_take_equal_steps_and_mix_by_weight():
     script = """
 tfr.write({"id": list(range(1000, 1050))}, "small")

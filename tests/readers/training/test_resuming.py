@@ -58,7 +58,7 @@ def test_each_row_comes_once_in_each_epoch_through_any_chain_of_hosts(data):
     appends = {}  # by dataset, the rows of each
     for number, name in enumerate(names):
         shutil.rmtree(name, ignore_errors=True)
-        rows = range(1000 * number, 1000 * number + draw(st.integers(5 if form == "mixture" else 1, 70)))
+        rows = range(1000 * number, 1000 * number + draw(st.integers(1, 70)))
         appends[name] = [write(name, rows, draw(st.integers(4, 30)))]
     epochs, drops = draw(st.integers(1, 3)), draw(st.booleans())
     options = {"shuffle": draw(st.booleans()), "seed": draw(st.integers()), "epochs": epochs}
@@ -163,6 +163,18 @@ def test_a_state_whose_rows_were_dropped_is_refused_and_no_other(path):
     assert next(reader)["id"][0] == 0
 
 
+def test_a_refusal_names_the_dataset_that_lost_rows():
+    for name, first in (("x", 0), ("y", 100)):
+        write(name, range(first, first + 9)), write(name, range(first + 9, first + 20))
+    cli("drop", "x", "1")
+    _, (state,) = in_step(opened({"y": 1, "x": 1}, 2, 1), 1)
+    with pytest.raises(tfr.UsageError, match="weight of 0"):
+        opened({"x": 1}, 2, 1, state)
+    cli("drop", "y", "2")
+    with pytest.raises(tfr.UsageError, match="that y doesn't have: `tfr drop` took back append 2"):
+        opened({"x": 1, "y": 1}, 2, 1, state)
+
+
 def test_datasets_join_a_mixture_and_leave_it_by_a_weight_of_0():
     a, b = write("a", range(30)), write("b", range(100, 130))
     first, (state,) = in_step(opened("a", 5, 1), 2)
@@ -217,18 +229,5 @@ def test_the_order_of_rounds_and_mixtures_that_saved_states_rely_on():
     shutil.copytree(RELEASED, ".", dirs_exist_ok=True)
     options = {"shuffle": True, "seed": 3, "epochs": 2}
     assert flat(taken(opened("a", 1, 1, **options)))[::12] == [60, 17, 7, 32, 38, 35, 20, 18, 40, 54, 48]
-    assert flat(taken(opened({"a": 2, "b": 1}, 1, 2, **options)))[::11] == [
-        7,
-        0,
-        107,
-        18,
-        14,
-        102,
-        1,
-        114,
-        41,
-        57,
-        120,
-        41,
-        31,
-    ]
+    mixed = flat(taken(opened({"a": 2, "b": 1}, 1, 2, **options)))
+    assert mixed[::11] == [7, 0, 107, 18, 14, 113, 31, 114, 41, 57, 101, 15, 1]

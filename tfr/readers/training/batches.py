@@ -23,6 +23,7 @@ from tfr.readers.training.shares import Corpus
 from tfr.readers.training.state import (
     ALL_MEMORY,
     BEGINNING,
+    Layout,
     Position,
     Settings,
     digest,
@@ -82,21 +83,31 @@ class Plan:
 
     def start(self, saved: Position = BEGINNING) -> Position:
         """Where this host goes on from a position that any number of hosts had."""
-        is_mixed = self.mixture.is_mixed
         hosts, workers, layouts = self.shard[1], self.settings.worker[1], []
         for corpus, weight in zip(self.corpora, self.mixture.weights, strict=True):
-            layouts.append(corpus.layout(hosts, max(int(weight * ALL_MEMORY), 1)))
+            most = ALL_MEMORY - self.mixture.is_mixed
+            layouts.append(layout := corpus.layout(hosts, min(max(int(weight * ALL_MEMORY), 1), most)))
             if hosts * workers > 1 or len(self.corpora) > 1:
                 corpus.count()
-            is_repeated = weight and (is_mixed or self.settings.epochs is None)
-            if is_repeated and not all(corpus.shares(layouts[-1], self.settings.worker)):
-                readers = f"hosts ({hosts})" + (f" times workers ({workers})" if workers > 1 else "")
-                remedy = "Add it to another, in a tuple of paths" if is_mixed else "Give a number of epochs"
-                raise UsageError(
-                    f"{corpus.path} has fewer rows than there are {readers}, so some would wait for its rows "
-                    f"for ever. {remedy}."
-                )
+            if weight and corpus.is_counted and (layout.is_mixed or self.settings.epochs is None):
+                self._check_rows(corpus, layout)
         return replace(saved, datasets=resumed(self.corpora, layouts, saved.datasets, self.settings))
+
+    def _check_rows(self, corpus: Corpus, layout: Layout) -> None:
+        """Raise unless every reader gets rows of a dataset that it has to repeat."""
+        if all(stream.rows for stream in corpus.streams(layout, self.settings.worker)):
+            return
+        if layout.is_mixed:
+            raise UsageError(
+                f"{corpus.path} has no rows, or fewer than num_workers. Give it a weight of 0, or add it to "
+                "another dataset, in a tuple of paths."
+            )
+        workers = self.settings.worker[1]
+        raise UsageError(
+            f"{corpus.path} has fewer rows than there are hosts ({layout.hosts})"
+            f"{f' times workers ({workers})' if workers > 1 else ''}, so with epochs=None some would wait "
+            "for ever. Give a number of epochs."
+        )
 
 
 def make_plan(
@@ -225,7 +236,9 @@ class Batches(Iterator[Arrays]):
 
     def __next__(self) -> Arrays:
         with self._lock:
-            running = self._running.pop(os.getpid(), None) or self._go_to(self._position).read()
+            if not (running := self._running.pop(os.getpid(), None)):
+                course, number, _ = self._place
+                running = (self._go_to(self._position) if number else course).read()
             batch, number, marks = next(running, (None, *self._place[1:]))
             self._running[os.getpid()], self._place = running, (self._place[0], number, marks)
         if batch is None:

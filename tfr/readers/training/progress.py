@@ -1,8 +1,8 @@
 """Work out from a state which rows each host has yet to read, with no reading.
 
-In each epoch, a host reads its share in a fixed order. So the number of rows that each host took tells which
-are left. When the hosts or the dataset change, the rows that are left of the epochs under way are divided
-again, and only later epochs get new shares.
+A host reads its shares in a fixed order, so the number of rows that each host took tells which are left.
+When the hosts or the dataset change, the rows that are left of the epochs under way are divided again, and
+only later epochs get new shares.
 """
 
 from collections.abc import Iterator, Sequence
@@ -14,35 +14,30 @@ from msgspec.structs import replace
 
 from tfr.errors import UsageError
 from tfr.readers.mixture import ENDLESS
-from tfr.readers.training.shares import Corpus, divide
+from tfr.readers.training.shares import Corpus, Stream, divide
 from tfr.readers.training.state import Layout, Progress, Run, Settings
 
 
-@dataclass(frozen=True)
+@dataclass(slots=True)
 class Piece:
-    """Some rows of one host's share, numbered in the order of reading, over all epochs."""
+    """Some rows of a stream."""
 
-    layout: Layout
-    host: int
-    size: int  # of the share; 0 if it is not counted
+    stream: Stream
     rows: range
 
     def __len__(self) -> int:
         return len(self.rows)
 
     def __getitem__(self, rows: slice) -> "Piece":
-        return Piece(self.layout, self.host, self.size, self.rows[rows])
+        return Piece(self.stream, self.rows[rows])
 
 
 class _Start(NamedTuple):
     """Where a run starts."""
 
     queues: list[list[Piece]]  # what each host has to finish first
-    epoch: int  # the first in which it reads its own share
-
-    @property
-    def lengths(self) -> list[int]:
-        return [sum(map(len, queue)) for queue in self.queues]
+    lengths: list[int]  # of those
+    epoch: int  # the first that it reads from its own stream
 
 
 def rows_left(corpus: Corpus, progress: Progress, settings: Settings) -> list[list[Piece]]:
@@ -61,22 +56,27 @@ def resumed(
 ) -> tuple[Progress, ...]:
     """Go on with other layouts. Datasets are known by their content, and a new one starts anew."""
     found: dict[int, Progress] = {}
+    lost = []
     for progress in saved:
-        first, free = progress.runs[0].layout, [n for n in range(len(corpora)) if n not in found]
-        if (n := next((n for n in free if corpora[n].has(first)), None)) is not None:
-            found[n] = _with_layout(corpora[n], progress, layouts[n], settings)
-        elif suspects := [n for n in free if len(corpora) == 1 or corpora[n].dropped]:
-            raise corpora[suspects[0]].mismatch(first)
+        first = progress.runs[0].layout
+        n = next((n for n, corpus in enumerate(corpora) if n not in found and corpus.has(first)), None)
+        if n is None:
+            lost.append(first)
         else:
-            raise UsageError(
-                "The state has a dataset that is not being read, or that was converted again. Give every "
-                "dataset that it was saved with, or start without it. To read no more of one, give it a "
-                "weight of 0."
-            )
+            found[n] = _with_layout(corpora[n], progress, layouts[n], settings)
+    if lost:
+        others = [corpus for n, corpus in enumerate(corpora) if n not in found]
+        if suspects := others if len(saved) == len(corpora) == 1 else [own for own in others if own.dropped]:
+            raise suspects[0].mismatch(lost[0])
+        raise UsageError(
+            "The state has a dataset that is not being read, or that was converted again. Give every dataset "
+            "that it was saved with, or start without it. To read no more of one, give it a weight of 0."
+        )
     return tuple(found.get(n) or Progress((Run(layout),)) for n, layout in enumerate(layouts))
 
 
 def _with_layout(corpus: Corpus, progress: Progress, layout: Layout, settings: Settings) -> Progress:
+    """Add a run if the layout is new, and leave out those that decide nothing any more."""
     last = progress.runs[-1]
     is_same = replace(last.layout, appends=layout.appends, version=layout.version) == layout
     if not is_same or replace(progress, mark=None) != Progress((last,)):  # else the mark is enough
@@ -85,11 +85,11 @@ def _with_layout(corpus: Corpus, progress: Progress, layout: Layout, settings: S
         return progress
     runs = (*progress.runs, Run(layout))
     *starts, new = _starts(corpus, replace(progress, runs=runs), settings)
-    # The rest keeps the state small, by leaving out runs that decide nothing any more.
-    if not any(new.queues):
+    if not any(new.queues):  # no epoch is under way
         return Progress(runs[-1:], new.epoch)
-    if last.layout.hosts == layout.hosts and last.rows < min(starts[-1].lengths):
+    if last.layout.hosts == layout.hosts and last.rows < min(starts[-1].lengths):  # it began no epoch
         return replace(progress, runs=(*runs[:-2], Run(layout, last.rows)))
+    # A run whose hosts all finished their queues left nothing of the runs before it.
     first = max((n for n, start in enumerate(starts) if runs[n].rows > max(start.lengths)), default=0)
     return Progress(runs[first:], starts[first].epoch, sum(starts[first].lengths), progress.mark)
 
@@ -97,40 +97,52 @@ def _with_layout(corpus: Corpus, progress: Progress, layout: Layout, settings: S
 def _starts(corpus: Corpus, progress: Progress, settings: Settings) -> Iterator[_Start]:
     """Replay the runs."""
     # Of the rows that were behind, only the number is needed, since the first run read them all.
-    groups, epoch = [[Piece(progress.runs[0].layout, 0, 1, range(progress.behind))]], progress.epoch
-    for run in progress.runs[:-1]:
-        yield (start := _Start(divide(groups, run.layout.hosts), epoch))
-        epoch = _unbegun(corpus, run, start, settings)
-        pieces = chain(*_left(corpus, run, start, epoch, settings))
-        # Hosts with a row less get ahead, so an earlier epoch may have rows left too. Those come first.
-        cuts = [(piece, max((epoch - 1) * piece.size - piece.rows.start, 0)) for piece in pieces]
-        groups = [[piece[:cut] for piece, cut in cuts], [piece[cut:] for piece, cut in cuts]]
-    yield _Start(divide(groups, progress.runs[-1].layout.hosts), epoch)
+    groups, epoch = [[Piece(Stream(progress.runs[0].layout, 0, 0), range(progress.behind))]], progress.epoch
+    for number, run in enumerate(progress.runs, 1):
+        queues = divide(groups, run.layout.hosts)
+        yield (start := _Start(queues, [sum(map(len, queue)) for queue in queues], epoch))
+        if number < len(progress.runs):
+            epoch, groups = _unbegun(corpus, run, start, settings), [[], []]
+            for piece in chain(*_left(corpus, run, start, epoch, settings)):
+                # Hosts with a row less get ahead, so an earlier epoch may have rows left. Those come first.
+                if (cut := piece.stream.start_of(epoch - 1) - piece.rows.start) > 0:
+                    groups[0].append(piece[:cut])
+                groups[1].append(piece[cut:] if cut > 0 else piece)
 
 
 def _unbegun(corpus: Corpus, run: Run, start: _Start, settings: Settings) -> int:
     """The first epoch that no host began in a run."""
     if run.rows <= min(start.lengths):
         return start.epoch
-    pairs = zip(start.lengths, _sizes(corpus, run, settings), strict=True)
-    begun = max((-((length - run.rows) // size) for length, size in pairs if size), default=0)
-    return min(start.epoch + max(begun, 0), settings.epochs or ENDLESS)
+    streams = zip(corpus.streams(run.layout, settings.worker), start.lengths, strict=True)
+    begun = (
+        stream.epoch_of(stream.start_of(start.epoch) + run.rows - length - 1) + 1
+        for stream, length in streams
+        if stream.rows and run.rows > length
+    )
+    return min(max(begun, default=start.epoch), settings.epochs or ENDLESS)
 
 
 def _left(corpus: Corpus, run: Run, start: _Start, end: int | None, settings: Settings) -> list[list[Piece]]:
     """What each host has left after a run, up to the epoch `end`."""
-    # A run that began no epoch needs no shards, so its appends may have been dropped.
-    sizes = [0] * run.layout.hosts if end == start.epoch else _sizes(corpus, run, settings)
-    left = []
-    for host, (queue, size) in enumerate(zip(start.queues, sizes, strict=True)):
-        stop = min(end * size, ENDLESS) if end is not None and corpus.is_counted else ENDLESS
-        own, taken = list[Piece](), run.rows
-        for piece in [*queue, Piece(run.layout, host, size, range(start.epoch * size, stop))]:
-            own += [piece[taken:]] if taken < len(piece) else []
-            taken = max(taken - len(piece), 0)
-        left.append(own)
-    return left
+    queues = start.queues
+    if end != start.epoch:  # a run that began no epoch needs no shards, so its appends may have been dropped
+        is_endless = end is None or not corpus.is_counted
+        queues = [
+            [
+                *queue,
+                Piece(
+                    own, range(own.start_of(start.epoch), ENDLESS if is_endless else own.start_of(end or 0))
+                ),
+            ]
+            for queue, own in zip(queues, corpus.streams(run.layout, settings.worker), strict=True)
+        ]
+    return [_after(queue, run.rows) for queue in queues]
 
 
-def _sizes(corpus: Corpus, run: Run, settings: Settings) -> list[int]:
-    return [sum(map(len, share)) for share in corpus.shares(run.layout, settings.worker)]
+def _after(pieces: list[Piece], rows: int) -> list[Piece]:
+    for n, piece in enumerate(pieces):
+        if rows < len(piece):
+            return [piece[rows:], *pieces[n + 1 :]]
+        rows -= len(piece)
+    return []

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import chain, groupby, islice, product
+from typing import NamedTuple
 
 import numpy as np
 
@@ -11,6 +12,7 @@ from tfr.batch import Cutter, S
 from tfr.dataset.names import append_of
 from tfr.dataset.shards import Dataset, Part
 from tfr.errors import UsageError
+from tfr.readers.mixture import ENDLESS
 from tfr.readers.ranges import ShardRange, count_rows
 from tfr.readers.training.state import Layout, shards_digest
 from tfr.words import some
@@ -18,7 +20,7 @@ from tfr.words import some
 _MOST_TRIES = 1000  # at which appends a state of version 1 had
 
 
-@dataclass(frozen=True)
+@dataclass(slots=True)
 class ShardRows:
     """Some rows of a shard."""
 
@@ -38,12 +40,37 @@ class ShardRows:
         return ShardRange(self.part, start, stop if stop < (self.total or 0) else None)
 
 
+class Stream(NamedTuple):
+    """The rows that one host reads, numbered over all epochs.
+
+    A host keeps its share, but in a mixture it moves on to the next host's with each epoch. There a small
+    dataset repeats very often, and the rows of the shorter shares would otherwise come more often.
+    """
+
+    layout: Layout
+    host: int
+    rows: int  # of its share, or in a mixture of all shares; 0 if they are not counted
+
+    def share_in(self, epoch: int) -> int:
+        return (self.host + epoch) % self.layout.hosts if self.layout.is_mixed else self.host
+
+    def start_of(self, epoch: int) -> int:
+        """The number of its first row in an epoch."""
+        hosts, host = (self.layout.hosts, self.host) if self.layout.is_mixed else (1, 0)
+        return min(self.rows * (host + epoch) // hosts, ENDLESS)
+
+    def epoch_of(self, row: int) -> int:
+        hosts, host = (self.layout.hosts, self.host) if self.layout.is_mixed else (1, 0)
+        return ((row + 1) * hosts - 1) // self.rows - host
+
+
 class Corpus:
     """The shards of a dataset, or of a list that is read as one."""
 
     def __init__(self, dataset: Dataset, hashes: list[str]) -> None:
         self.path, self.access, self._hashes = dataset.path, dataset.access, hashes
         self._members = [member.parts for member in dataset.members or [dataset]]
+        self.size = sum(part.size for part in dataset.parts)
         self._is_listed = dataset.rows is not None
         self._rows: dict[str, int] = {}  # by URL
         self._appends = {part.url: append_of(part.final_url) for part in dataset.parts}
@@ -81,6 +108,11 @@ class Corpus:
                 raise self.mismatch(layout)
             self._shares[layout, worker] = self._divided(members, layout, worker)
         return self._shares[layout, worker]
+
+    def streams(self, layout: Layout, worker: tuple[int, int]) -> list[Stream]:
+        sizes = [sum(map(len, share)) for share in self.shares(layout, worker)]
+        rows = [sum(sizes)] * layout.hosts if layout.is_mixed else sizes
+        return [Stream(layout, host, own) for host, own in enumerate(rows)]
 
     def mismatch(self, layout: Layout) -> UsageError:
         if dropped := sorted(n for n in self.dropped if not layout.appends or n <= max(layout.appends)):

@@ -31,7 +31,7 @@ class Settings(msgspec.Struct, frozen=True):
     set_epoch: int = 0
 
 
-class Layout(msgspec.Struct, frozen=True):
+class Layout(msgspec.Struct, frozen=True, array_like=True):
     """What decides each host's share of a dataset, and its order, besides the settings."""
 
     digest: str  # of the shards
@@ -40,8 +40,12 @@ class Layout(msgspec.Struct, frozen=True):
     memory: int = ALL_MEMORY  # its part of a mixture's buffers
     version: int = VERSION
 
+    @property
+    def is_mixed(self) -> bool:
+        return self.memory < ALL_MEMORY
 
-class Run(msgspec.Struct, frozen=True):
+
+class Run(msgspec.Struct, frozen=True, array_like=True):
     """A time in which the layout stayed the same."""
 
     layout: Layout
@@ -49,10 +53,10 @@ class Run(msgspec.Struct, frozen=True):
 
 
 class Mark(msgspec.Struct, frozen=True):
-    """The start of a window. It is only a shortcut, for the host that comes to read this share."""
+    """The start of a window. It is only a shortcut, for the host that comes to read this stream."""
 
-    share: str  # a digest of its layout and host
-    row: int = 0  # in the share, counted over all epochs
+    stream: str  # a digest of its layout and host
+    row: int = 0  # in the stream
     epoch: int = 0
     round: int = 0
     window: int = 0
@@ -147,6 +151,11 @@ def load_state(saved: Mapping[str, Any], settings: Settings) -> Position:
     if state.checksum != _checksum(state.position):
         raise UsageError("The state was changed or damaged after it was saved. Give it as it was.")
     then, now = asdict(_parsed(saved, _Any).settings), asdict(settings)
+    if then["worker"] != now["worker"]:
+        raise UsageError(
+            "The state is that of worker {} of {}, and this is worker {} of {}. Use StatefulDataLoader, with "
+            "the same num_workers as before.".format(*then["worker"], *now["worker"])
+        )
     if others := [
         "other columns" if key == "columns" else f"{key}={then[key]!r}, not {now[key]!r}"
         for key in now

@@ -25,7 +25,10 @@ class TorchBatches(IterableDataset):  # type: ignore[misc]
         for corpus in plan.corpora:  # once, and not in each worker of each epoch
             corpus.count()
         self._plan, self._follows_ranks = plan, follows_ranks
-        self._epoch = torch.zeros((), dtype=torch.int64).share_memory_()  # persistent workers see it change
+        # Shared, so that persistent workers see the epoch change, and this process sees who reads.
+        self._epoch, self._is_in_workers = (
+            torch.zeros((), dtype=torch.int64).share_memory_() for _ in range(2)
+        )
         self._saved: Mapping[str, Any] | None = None  # for the next pass
         self._batches: Batches | None = None  # of the latest pass
 
@@ -37,6 +40,10 @@ class TorchBatches(IterableDataset):  # type: ignore[misc]
 
     def state_dict(self) -> dict[str, Any]:
         """Where this process stands. `StatefulDataLoader` gathers that from each worker."""
+        if self._is_in_workers and not get_worker_info() and self._saved is None:
+            raise UsageError(
+                "Only the workers know where they stand. Save the state of torchdata's StatefulDataLoader."
+            )
         return (self._batches or self._next_pass()).get_state()
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
@@ -46,6 +53,7 @@ class TorchBatches(IterableDataset):  # type: ignore[misc]
 
     def __iter__(self) -> Batches:
         self._batches, self._saved = self._next_pass(), None
+        self._is_in_workers.fill_(bool(get_worker_info()))
         return self._batches
 
     def __getstate__(self) -> dict[str, Any]:
@@ -55,6 +63,7 @@ class TorchBatches(IterableDataset):  # type: ignore[misc]
     def __setstate__(self, state: dict[str, Any]) -> None:
         self.__dict__ = state
         self._epoch.share_memory_()
+        self._is_in_workers.share_memory_()
 
     @property
     def _shard(self) -> tuple[int, int]:
