@@ -22,7 +22,8 @@ example: .venv/.installed
 	$(BIN)/tfr metadata_examples/reviews.json --only-convert
 	$(BIN)/tfr cat metadata_examples/out/reviews.manifest.json -n 2
 
-quick: .venv/.installed-dev
+# A test checks that the imports of PyTorch exist.
+quick: .venv/.installed-dev $(TORCH)
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy

@@ -48,19 +48,17 @@ def run(options: Options, report: Report) -> None:
         found = checks.ask("reader.py", "resume", folder, integer_column(work))
         report.notes.append(f"{name}: the first batch after resuming takes {found['seconds']:.2f} s.")
         cells = (line.split(work.delimiter) for line in islice(work.lines(), REQUESTS))
-        _transform(name, folder, [dict(zip(work.table.types, own, strict=True)) for own in cells], report)
+        rows = [dict(zip(work.table.types, own, strict=True)) for own in cells]
+        _transform(name, folder, rows, report)
         if name == "clicks":
-            _categories(work, report)
+            _categories(work, rows, report)
     if options.workloads is None:
         _requests(report)
 
 
-def _categories(work: workloads.Workload, report: Report) -> None:
+def _categories(work: workloads.Workload, rows: list[dict[str, Any]], report: Report) -> None:
     """Each text column as a small fitted category, so that most values are unknown."""
     names = work.table.types
-    rows = [
-        dict(zip(names, line.split(work.delimiter), strict=True)) for line in islice(work.lines(), REQUESTS)
-    ]
     fitted = {"feature_type": "category", "fit": {"max_values": 20}, "unknown": "?"}
     columns = [
         {"name": n, "feature_type": kind} | (fitted if kind == "str" else {}) for n, kind in names.items()

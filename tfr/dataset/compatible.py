@@ -32,9 +32,10 @@ def check_compatible(datasets: Mapping[str, Manifest], names: Collection[str] | 
     With `names`, only those features count.
     """
     paths: dict[str, dict[Meaning, str]] = {}  # for each feature, the first dataset with each meaning
+    wanted = {name for name in names or () if isinstance(name, str)}  # a list may have 100,000
     for path, manifest in datasets.items():
         for feature in manifest.features:
-            if names is None or feature.name in names:
+            if names is None or feature.name in wanted:
                 paths.setdefault(feature.name, {}).setdefault(_meaning(manifest, feature), path)
     for name, own in paths.items():
         for one, other in combinations(own, 2):

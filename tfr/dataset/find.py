@@ -18,7 +18,7 @@ from tfr.dataset.journal import is_journal_of, read_journal, unfinished_in
 from tfr.dataset.location import read_manifest
 from tfr.dataset.manifest import Manifest
 from tfr.dataset.names import INDEX_FOLDER, SUFFIX, append_of, index_path, is_output, is_shard_of, shard_stem
-from tfr.dataset.shards import Dataset, Part, stored
+from tfr.dataset.shards import Dataset, Part, as_one, stored
 from tfr.errors import InputError, StorageError, UsageError, warn_caller
 from tfr.execution.threads import in_threads
 from tfr.records.containers import starts_with_record
@@ -91,7 +91,7 @@ def find_and_warn(path: Locations, features: Collection[str] | None = None) -> D
     members = [_anchored(find_dataset(own)) for own in listed_paths(path)]
     for warning in filter(None, (member.warning for member in members)):
         warn_caller(warning)
-    dataset = members[0] if len(members) == 1 else Dataset.joined(members)
+    dataset = as_one(members)
     check_compatible(dataset.manifests, features)
     return dataset
 

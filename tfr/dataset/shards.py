@@ -125,6 +125,10 @@ class Dataset:
                 raise _wrong_size(part, part.listed)
 
 
+def as_one(datasets: Sequence[Dataset]) -> Dataset:
+    return datasets[0] if len(datasets) == 1 else Dataset.joined(datasets)
+
+
 def missing(part: Part) -> InputError:
     source = "the manifest lists it" if part.listed else "the names of the other shards count it"
     return InputError(f"{part.url} is missing, though {source}. Copy or write it again.")

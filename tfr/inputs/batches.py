@@ -268,9 +268,6 @@ class _Builder:
         else:
             self._warn(group, inexact, group.kind.loss)
         for change, cells in changed.items():
-            if len(group.names) == 1 and len(cells) == 1:  # much quicker, for the rows of `tfr.transform`
-                self.changed[change, group.names[0]] = cells
-                continue
             rows, places = np.divmod(np.unique(cells), len(group.names))
             self.changed |= {(change, group.names[n]): rows[places == n] for n in np.unique(places).tolist()}
         return self._completed(group, values)

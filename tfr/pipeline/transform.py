@@ -28,7 +28,7 @@ from tfr.inputs.objects.packed import blocks_of
 from tfr.metadata.model import Metadata
 from tfr.metadata.spelling import validated
 from tfr.pipeline.requests import Requests
-from tfr.readers.spec import Rule, Schema, check_known, example_default, listed_columns, rules_with
+from tfr.readers.spec import Rule, Schema, check_known, example_default, listed_columns, rules_with, unfilled
 from tfr.readers.training.dense import Arrays, arrays_of, joined
 
 _NAME = "tfr.transform"
@@ -59,14 +59,12 @@ def transform(
     metadata, defaults = _metadata(dataset, url, manifest, names), defaults or {}
     gaps = {name: rows for name, rows in manifest.missing.items() if features[name].is_real}
     rules = rules_with(dataset, Schema({name: features[name] for name in names}, gaps, False, True), defaults)
-    required = {
+    keys = {
         feature.name: column.name if isinstance(column, NamesFiles) else column.header
         for column in metadata.written
         for feature in column.features
-        if feature.name in rules
-        and rules[feature.name].default is None
-        and defaults.get(feature.name) is None
     }
+    required = {name: keys[name] for name in unfilled(rules, defaults) if name in keys}
     requests = Requests(manifest, metadata)
     return Transform(requests, _arranged(dataset, manifest, metadata, requests), rules, required)
 

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from tfr.dataset.shards import Dataset
 from tfr.errors import warn_caller
 from tfr.execution.threads import map_ahead
+from tfr.readers.columns import Traits
 from tfr.readers.windows import read_in_order
 from tfr.records.columnar import decode_columns
 
@@ -23,9 +24,7 @@ def count_gaps(dataset: Dataset, names: Sequence[str]) -> Counter[str]:
             )
             for table in map_ahead(lambda own: decode_columns(own, unknown), read_in_order(member)):
                 for name in unknown:
-                    gaps[name] += table.size - sum(
-                        len(own.rows) for own in table.columns.get(name, {}).values()
-                    )
+                    gaps[name] += table.size - Traits([table.columns.get(name, {})]).rows
             gaps = +gaps
     return gaps
 

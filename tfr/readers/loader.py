@@ -8,10 +8,10 @@ from numbers import Integral
 from typing import TYPE_CHECKING, Any
 
 from tfr.dataset.find import Location, Locations, find_and_warn
-from tfr.dataset.shards import Dataset, Part
+from tfr.dataset.shards import Dataset, Part, as_one
 from tfr.errors import InputError, UsageError, import_extra
 from tfr.readers.buffers import Buffers, size_buffers, weigh
-from tfr.readers.mixture import Mixture, Weighted, as_one, find_mixture
+from tfr.readers.mixture import Mixture, Weighted, find_mixture
 from tfr.readers.ranges import count_rows
 from tfr.readers.sample import Sample
 from tfr.readers.spec import (

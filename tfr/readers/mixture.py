@@ -79,7 +79,3 @@ def find_mixture(path: Weighted, split: str | None) -> tuple[list[Dataset], Mixt
     if not (most := max(map(float, path.values()), default=0)):
         raise UsageError('A mixture needs a weight above 0, as in {"web": 0.7, "code": 0.3}.')
     return [find_split(own, split) for own in path], Mixture([float(own) / most for own in path.values()])
-
-
-def as_one(datasets: Sequence[Dataset]) -> Dataset:
-    return datasets[0] if len(datasets) == 1 else Dataset.joined(datasets)

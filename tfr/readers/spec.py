@@ -149,9 +149,10 @@ def rules_for(dataset: Dataset, schema: Schema, defaults: Mapping[str, Any] | No
     """The rule for each feature. Raise if the chosen rows have gaps that nothing fills."""
     defaults = defaults or {}
     rules = rules_with(dataset, schema, defaults)
-    unfilled = (name for name, rule in rules.items() if rule.default is None and defaults.get(name) is None)
     # Without a manifest, a gap can't be told from a list of no values, so the feature loads as ragged.
-    doubtful = [name for name in unfilled if schema.missing.get(name) and not schema.inferred]
+    doubtful = [
+        name for name in unfilled(rules, defaults) if schema.missing.get(name) and not schema.inferred
+    ]
     if gaps := count_gaps(dataset, doubtful):
         counts = ", ".join(f"{name!r} in {rows:,}" for name, rows in gaps.items())
         example = {name: example_default(schema.features[name]) for name in gaps}
@@ -170,6 +171,11 @@ def rules_with(dataset: Dataset, schema: Schema, defaults: Mapping[str, Any]) ->
         is_named = any(isinstance(item, str) for item in np.array(default, object).flat)
         rules[name] = rule_for(with_entries(dataset, feature) if is_named else feature, schema, default)
     return rules
+
+
+def unfilled(rules: Mapping[str, Rule], defaults: Mapping[str, Any]) -> list[str]:
+    """The features that get nothing where they are missing."""
+    return [name for name, rule in rules.items() if rule.default is None and defaults.get(name) is None]
 
 
 def example_default(feature: Feature | Rule) -> object:

@@ -31,7 +31,7 @@ def pack(rows: Iterable[Any], name: str, spool: Spool) -> IndexedFile[StoredSour
 
     def fill(file: BinaryIO) -> None:
         for count, chunk in _chunks(rows):
-            file.writelines([(len(chunk) + 5).to_bytes(8), b"\xdd", count.to_bytes(4), chunk])
+            file.writelines([(len(chunk) + 5).to_bytes(8), _array_head(count), chunk])
             waypoints.append((file.tell(), waypoints[-1][1] + count, waypoints[-1][2] + count))
 
     return IndexedFile(StoredSource(spool.write(name, fill)), np.array(waypoints))
@@ -49,8 +49,12 @@ def blocks_of(rows: Iterable[Any], name: str) -> Iterator[ObjectBlock]:
     """The blocks that `pack` and `unpack` would give, with no file."""
     line = 1
     for count, chunk in _chunks(rows):
-        yield _block(name, line, b"".join([b"\xdd", count.to_bytes(4), chunk]))
+        yield _block(name, line, _array_head(count) + chunk)
         line += count
+
+
+def _array_head(count: int) -> bytes:
+    return b"\xdd" + count.to_bytes(4)
 
 
 def _block(url: str, line: int, data: bytes) -> ObjectBlock:

@@ -11,9 +11,10 @@ from typing import Any
 
 from msgspec.structs import replace
 
+from tfr.dataset.shards import as_one
 from tfr.errors import UsageError
 from tfr.execution.threads import map_ahead
-from tfr.readers.mixture import Mixture, Weighted, as_one, find_mixture
+from tfr.readers.mixture import Mixture, Weighted, find_mixture
 from tfr.readers.spec import Rule, check_count, chosen_schema, rules_for, schema_of
 from tfr.readers.training.dense import Arrays, decode_block, joined
 from tfr.readers.training.epochs import read_pieces

@@ -22,7 +22,7 @@ from tfr.records.block import RecordBlock
 ROUND_BYTES = 256 << 20
 _KEPT_BYTES = 1 << 20  # a mixture may repeat a dataset so small very often, so it stays in memory
 
-Marked = tuple[Mark | None, list[RecordBlock]]  # records, and a shortcut to them if their numbers are none
+Marked = tuple[Mark | None, list[RecordBlock]]  # records, and their window if counts can't find it
 
 
 def read_pieces(

@@ -125,19 +125,13 @@ def _unbegun(corpus: Corpus, run: Run, start: _Start, settings: Settings) -> int
 
 def _left(corpus: Corpus, run: Run, start: _Start, end: int | None, settings: Settings) -> list[list[Piece]]:
     """What each host has left after a run, up to the epoch `end`."""
-    queues = start.queues
-    if end != start.epoch:  # a run that began no epoch needs no shards, so its appends may have been dropped
-        is_endless = end is None or not corpus.is_counted
-        queues = [
-            [
-                *queue,
-                Piece(
-                    own, range(own.start_of(start.epoch), ENDLESS if is_endless else own.start_of(end or 0))
-                ),
-            ]
-            for queue, own in zip(queues, corpus.streams(run.layout, settings.worker), strict=True)
-        ]
-    return [_after(queue, run.rows) for queue in queues]
+    if end == start.epoch:  # a run that began no epoch needs no shards, so its appends may have been dropped
+        return [_after(queue, run.rows) for queue in start.queues]
+    left = []
+    for queue, stream in zip(start.queues, corpus.streams(run.layout, settings.worker), strict=True):
+        stop = stream.start_of(end) if end is not None and corpus.is_counted else ENDLESS
+        left.append(_after([*queue, Piece(stream, range(stream.start_of(start.epoch), stop))], run.rows))
+    return left
 
 
 def _after(pieces: list[Piece], rows: int) -> list[Piece]:
