@@ -36,8 +36,9 @@ test: .venv/.installed-dev $(OLD_TOKENIZERS) $(OLD_ARROW) $(TRANSFORMERS) $(TORC
 	$(BIN)/pytest -q --collect-only >/dev/null 2>&1 & $(BIN)/mypy && wait
 	$(BIN)/clang-format --dry-run --Werror $(KERNEL) tests/native/*.[ch]
 	$(BIN)/python tfr/native/build.py $(WARNINGS)
-	tests/contained $(BIN)/pytest -q -rs -n 2 --dist loadgroup
-	TFR_NATIVE=0 tests/contained $(BIN)/pytest -q -rs -n 2 --dist loadgroup -k "not ($(NOT_OF_KERNEL))" $(FORMAT_TESTS)
+	tests/contained $(BIN)/pytest -q -rs -n 2 --dist loadgroup -m "not s3"
+	tests/contained $(BIN)/python -m tests.support.network $(BIN)/pytest -q -rs -n 2 -m s3
+	TFR_NATIVE=0 tests/contained $(BIN)/pytest -q -rs -n 2 --dist loadgroup -m "not s3" -k "not ($(NOT_OF_KERNEL))" $(FORMAT_TESTS)
 
 # Needs clang with libFuzzer. `make -j2 fuzz` runs two targets at once.
 fuzz: fuzz-cells fuzz-objects fuzz-records

@@ -4,7 +4,7 @@ import threading
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from contextvars import ContextVar
+from contextvars import ContextVar, copy_context
 from typing import Literal, NamedTuple, ParamSpec, TypeVar
 
 P = ParamSpec("P")
@@ -68,15 +68,11 @@ def listening(listener: Callable[[Note], None]) -> Iterator[None]:
 
 
 def with_listeners(function: Callable[P, R]) -> Callable[P, R]:
-    """Wrap a function for another thread, so that its warnings go where the caller's do."""
-    listeners = _listeners.get()
+    """Wrap a function for another thread, so that it has the caller's listeners and other context."""
+    context = copy_context()
 
     def call(*arguments: P.args, **options: P.kwargs) -> R:
-        token = _listeners.set(listeners)
-        try:
-            return function(*arguments, **options)
-        finally:
-            _listeners.reset(token)
+        return context.copy().run(function, *arguments, **options)
 
     return call
 

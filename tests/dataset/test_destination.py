@@ -65,8 +65,8 @@ def test_a_bucket_named_after_the_dataset_may_be_a_strangers(cloud, doubt):
     ("fault", "kind"), [(401, None), (403, None), (403, "create_bucket"), ("reset", None)]
 )
 def test_an_unusable_bucket_fails_at_once(cloud, monkeypatch, fault, kind):
-    monkeypatch.setattr("tfr.storage.gcs.retries.FIRST_CONTACT", 0.5)
-    monkeypatch.setattr("tfr.storage.gcs.retries.PATIENCE", 1e6)  # would hang, if it applied
+    monkeypatch.setattr("tfr.storage.retries.FIRST_CONTACT", 0.5)
+    monkeypatch.setattr("tfr.storage.retries.PATIENCE", 1e6)  # would hang, if it applied
     cloud.proxy.fail(fault, kind=kind, forever=True)
     job(5)
     message = refusal(cloud)

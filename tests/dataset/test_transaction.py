@@ -1,4 +1,4 @@
-"""The three rules of publishing, under kills, races and power cuts. Each test runs on both stores."""
+"""The three rules of publishing, under kills, races and power cuts. Each test runs on disk, GCS and S3."""
 
 import os
 import shutil
@@ -10,6 +10,7 @@ import pytest
 
 import tfr
 from tests.dataset.states import restore
+from tests.support.cloud import S3, each_cloud
 from tests.support.days import daily, day
 from tests.support.job import MANIFEST, job, published, remote, run, shard
 from tests.support.run import manifest, snapshot
@@ -45,7 +46,7 @@ class Bucket:
 
     def restore(self, files):
         shutil.rmtree("out", ignore_errors=True)
-        self.cloud.proxy.direct("GET", "/wipe")
+        self.cloud.proxy.wipe()
         self.cloud.create()
         for path, content in files.items():
             self.cloud.put(f"set/{path}", content)
@@ -54,9 +55,13 @@ class Bucket:
         self.cloud.proxy.hang_up()
 
 
-@pytest.fixture(params=["disk", "bucket"])
+@pytest.fixture(params=["disk", "bucket", S3])
 def place(request):
-    return Folder() if request.param == "disk" else Bucket(request.getfixturevalue("cloud"))
+    return (
+        Folder()
+        if request.param == "disk"
+        else Bucket(request.getfixturevalue("s3" if request.param == "s3" else "cloud"))
+    )
 
 
 def texts(path):
@@ -170,6 +175,7 @@ def test_a_writer_that_stalls_until_another_is_done_damages_nothing(place, write
     assert nth > 5
 
 
+@each_cloud
 def test_the_loser_says_so_and_a_long_run_learns_it_early(cloud, monkeypatch):
     monkeypatch.setattr("tfr.dataset.delivery._CHECK_EVERY", 0)
     job()
@@ -257,6 +263,7 @@ def test_a_power_cut_can_take_nothing_that_a_manifest_lists(monkeypatch, write, 
     assert durable["out"][f"out/{MANIFEST}"] == os.stat(f"out/{MANIFEST}").st_ino
 
 
+@each_cloud
 def test_a_failed_replacement_keeps_the_dataset_in_the_bucket(cloud):
     job(30, "old")
     run(cloud)

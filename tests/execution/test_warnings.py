@@ -14,8 +14,7 @@ from tfr.events import Note, listening, warn
 from tfr.execution.pool import Pool
 from tfr.execution.threads import Ahead, in_threads, map_ahead
 from tfr.readers.windows import read_in_order
-from tfr.storage import Access
-from tfr.storage.gcs import retries
+from tfr.storage import Access, retries
 from tfr.storage.gcs.objects import GcsStore
 
 

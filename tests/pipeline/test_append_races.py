@@ -12,6 +12,7 @@ import pytest
 
 import tfr
 from tests.dataset.states import restore, states_of
+from tests.support.cloud import each_cloud
 from tests.support.days import append, daily, day, good_ids, ids
 from tests.support.job import MANIFEST, flags, killed, on, published, remote, sent
 from tests.support.proxy import WRITES
@@ -71,11 +72,12 @@ def test_every_state_of_the_folder_is_whole_and_recovers(monkeypatch, earlier, t
         assert len(snapshot()) == 2 + 5 * len([*earlier, *added])
 
 
+@each_cloud
 def test_a_folder_keeps_up_with_the_bucket_wherever_a_kill_lands(cloud):
     daily(batch_size=10)
     day(1)
     for nth in count(1):
-        cloud.proxy.direct("GET", "/wipe")
+        cloud.proxy.wipe()
         restore({})
         append("day1.csv", cloud=cloud)
         day(2)
@@ -89,6 +91,7 @@ def test_a_folder_keeps_up_with_the_bucket_wherever_a_kill_lands(cloud):
 
 
 @pytest.mark.parametrize("seed", SEEDS)
+@each_cloud
 def test_sigkill_and_the_same_command(cloud, seed):
     pick = random.Random(seed)
     delete = pick.random() < 0.5
@@ -112,6 +115,7 @@ def test_sigkill_and_the_same_command(cloud, seed):
 
 
 @pytest.mark.parametrize("days", [(2, 3), (2, 2)])
+@each_cloud
 def test_two_appends_at_once(cloud, days):
     daily(batch_size=5)
     append(day(1), cloud=cloud)
@@ -130,6 +134,7 @@ def test_two_appends_at_once(cloud, days):
 
 
 @pytest.mark.parametrize("earlier", [(), (1,)])
+@each_cloud
 def test_a_run_that_is_overtaken_goes_again(cloud, earlier):
     daily(batch_size=10)
     for number in earlier:
@@ -145,6 +150,7 @@ def test_a_run_that_is_overtaken_goes_again(cloud, earlier):
     assert_ends_with(cloud, *earlier, 2, 3)
 
 
+@each_cloud
 def test_a_lost_reply_is_no_lost_race_even_if_another_run_follows_at_once(cloud):
     daily()
     append(day(1), cloud=cloud)
@@ -154,6 +160,7 @@ def test_a_lost_reply_is_no_lost_race_even_if_another_run_follows_at_once(cloud)
     assert_ends_with(cloud, 1, 2, 3)
 
 
+@each_cloud
 def test_other_bytes_under_a_planned_name_are_replaced_only_by_the_winner(cloud):
     daily(batch_size=1)
     append(day(0), cloud=cloud, to_path="first")

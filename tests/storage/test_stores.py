@@ -5,6 +5,7 @@ from pathlib import Path
 
 import pytest
 
+from tests.support.cloud import S3, each_cloud
 from tfr.checksum import Sum
 from tfr.errors import StorageError
 from tfr.storage import Access, LocalStore, store_for
@@ -28,11 +29,11 @@ TREE = [
 ]
 
 
-@pytest.fixture(params=["disk", "bucket"])
+@pytest.fixture(params=["disk", "bucket", S3])
 def root(request):
     if request.param == "disk":
         return "folder"
-    cloud = request.getfixturevalue("cloud")
+    cloud = request.getfixturevalue("s3" if request.param == "s3" else "cloud")
     cloud.create()
     cloud.proxy.page_size = 2
     cloud.proxy.objects_only = True
@@ -77,6 +78,7 @@ def test_list_stays_in_the_folder(store, root):
     assert relative(store.list(root + "/d"), root) == ["d/.a.csv", "d/a.csv"]
 
 
+@each_cloud
 def test_glob_means_the_same_in_a_bucket(cloud):
     for name in TREE:
         LocalStore().write(f"folder/{name}", b"x")

@@ -8,6 +8,9 @@ import pytest
 
 from tests.support.proxy import Proxy, emulator
 
+S3 = pytest.param("s3", marks=pytest.mark.s3)
+each_cloud = pytest.mark.parametrize("cloud", ["gcs", S3], indirect=True)
+
 
 class Cloud:
     """A bucket that doesn't exist yet. These methods go around the proxy's rules, faults and log."""
@@ -50,16 +53,24 @@ def emulator_port():
 
 
 @pytest.fixture
-def cloud(request, monkeypatch):
+def quick_retries(monkeypatch):
+    """In this process only: a subprocess waits as long as it would for a user."""
+    monkeypatch.setattr("tfr.storage.retries.FIRST_DELAY", 0.002)
+    monkeypatch.setattr("tfr.storage.retries.LONGEST_DELAY", 0.02)
+
+
+@pytest.fixture
+def cloud(request, monkeypatch, quick_retries):
+    """GCS, or with `each_cloud`, S3 too."""
     if request.config.getoption("quick"):
         pytest.skip("needs the emulator")
+    if getattr(request, "param", None) == "s3":
+        yield request.getfixturevalue("s3")
+        return
     with Proxy(request.getfixturevalue("emulator_port")) as proxy:
-        proxy.direct("GET", "/wipe")
+        proxy.wipe()
         monkeypatch.setenv("STORAGE_EMULATOR_HOST", proxy.url)
         # A library that tries one of Google's hosts gets the proxy's refusal instead.
         monkeypatch.setenv("https_proxy", proxy.url)
         monkeypatch.setenv("no_proxy", "127.0.0.1,localhost")
-        # In this process only: a subprocess waits as long as it would for a user.
-        monkeypatch.setattr("tfr.storage.gcs.retries.FIRST_DELAY", 0.002)
-        monkeypatch.setattr("tfr.storage.gcs.retries.LONGEST_DELAY", 0.02)
         yield Cloud(proxy)

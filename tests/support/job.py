@@ -87,7 +87,12 @@ def unpublished(files):
 
 
 def remote(cloud, prefix="set/"):
-    return {name.removeprefix(prefix): content for name, content in cloud.objects(prefix).items()}
+    return {name.removeprefix(prefix): without_nonce(own) for name, own in cloud.objects(prefix).items()}
+
+
+def without_nonce(content):
+    """A manifest from S3 as any other store has it."""
+    return re.sub(rb',\n "nonce": "\w+"(?=\n}\n$)', b"", content)
 
 
 def sent(cloud):

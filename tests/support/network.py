@@ -1,6 +1,14 @@
-"""Keeps other people's programs, which may ask outside hosts on their own, on this machine."""
+"""Keeps other people's programs, which may ask outside hosts on their own, on this machine.
 
+python -m tests.support.network COMMAND...
+"""
+
+import fcntl
+import os
+import socket
+import struct
 import subprocess
+import sys
 from functools import cache
 
 NO_NAMESPACE = "needs `unshare -n` and `ip`, to keep other people's programs off the open network"
@@ -19,8 +27,24 @@ def loopback_only():
     return ()
 
 
+def is_loopback_only():
+    """Whether this process has no other network. Unused tunnels exist in every namespace."""
+    return all(name == "lo" or not _is_up(name) for _, name in socket.if_nameindex())
+
+
+def _is_up(interface):
+    with socket.socket() as own:
+        reply = fcntl.ioctl(own, 0x8913, struct.pack("16s24x", interface.encode()))  # SIOCGIFFLAGS
+    return struct.unpack_from("H", reply, 16)[0] & 1
+
+
 def needs_loopback_only():
     """That prefix. Skips the test if there is none."""
     import pytest
 
     return loopback_only() or pytest.skip(NO_NAMESPACE)
+
+
+if __name__ == "__main__":
+    command = [*loopback_only(), *sys.argv[1:]]
+    os.execvp(command[0], command)

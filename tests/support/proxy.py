@@ -9,17 +9,14 @@ import base64
 import http.client
 import json
 import re
-import socket
 import subprocess
 import sys
-import threading
-import time
-from contextlib import closing, contextmanager, suppress
+from contextlib import closing, contextmanager
 from urllib.parse import parse_qsl, quote, unquote, urlsplit
 
 import google_crc32c
 
-from tests.support.wire import Reply, Server
+from tests.support.wire import Reply, Service
 
 _EMULATOR = """
 import functools, http.server, logging, sys, threading
@@ -59,11 +56,9 @@ LOCKS = {
 
 
 @contextmanager
-def emulator():
-    """Run the emulator, in memory, and yield its port."""
-    process = subprocess.Popen(
-        [sys.executable, "-c", _EMULATOR], stdin=subprocess.PIPE, stdout=subprocess.PIPE
-    )
+def emulator(script=_EMULATOR):
+    """Run an emulator, in memory, and yield its port."""
+    process = subprocess.Popen([sys.executable, "-c", script], stdin=subprocess.PIPE, stdout=subprocess.PIPE)
     with process:
         try:
             yield int(process.stdout.readline())
@@ -79,8 +74,9 @@ def _error(status, message):
     return _json({"error": {"code": status, "message": message}}, status)
 
 
-class Proxy:
+class Proxy(Service):
     def __init__(self, emulator_port, tls=None):
+        super().__init__(tls)
         self.page_size = 1000
         self.objects_only = False  # as roles/storage.objectUser: no call on buckets
         self.read_only = False
@@ -98,54 +94,9 @@ class Proxy:
         self.foreign = set()  # buckets that the project doesn't list, though anyone may write to them
         self.forbidden = set()  # buckets that the project doesn't list and that refuse every call
         self.token = None  # if set, every call needs it, and `url + "/token"` hands it out
-        self.bandwidth = None  # bytes a second, over all connections and both directions
-        self.before = None  # called with each Request, on its own thread; may block
-        self.after = None  # the same, once it has been carried out and before the reply is sent
-        self.log = []
         self._emulator_port = emulator_port
-        self._faults = []
         self._sessions = {}
         self._uniform = set()
-        self._free_at = 0.0
-        self._lock = threading.Lock()
-        self._atomic = threading.Lock()  # makes a precondition and its write one step
-        self._server = Server(self, tls)
-        self.url = self._server.url
-
-    def __enter__(self):
-        threading.Thread(target=self._server.serve_forever, args=(0.01,), daemon=True).start()
-        return self
-
-    def __exit__(self, *_):
-        self._server.closed = True
-        self._server.shutdown()
-        self._server.server_close()
-
-    def fail(self, *faults, kind=None, name="", forever=False):
-        """Give the next requests of a kind (or kinds), whose object's name contains `name`, a fault each.
-
-        An HTTP status; "reset" (not carried out); "lost_reply" (carried out); "cut" (half the reply);
-        "corrupt" (a flipped byte of an upload or chunk); "corrupt_unnoticed" (an upload, stored though
-        damaged); "corrupt_reply" (a flipped bit in the middle of a download); "lost_session" or
-        "short_chunk" (a chunk); None (let one pass).
-        """
-        kinds = (kind,) if isinstance(kind, str) else kind
-        with self._lock:
-            self._faults.append((list(faults), kinds, name, forever))
-
-    def heal(self):
-        with self._lock:
-            self._faults.clear()
-
-    def hang_up(self):
-        """Close every connection and wait for its request, so that nothing of a stopped run lands later."""
-        for connection, thread in self._server.connections.copy().items():
-            with suppress(OSError):
-                connection.shutdown(socket.SHUT_RDWR)
-            thread.join()
-
-    def requests(self, *kinds, name=""):
-        return [r for r in self.log if (not kinds or r.kind in kinds) and name in r.name]
 
     def direct(self, method, target, body=None, headers=None):
         """Ask the emulator itself: no rules, faults or log."""
@@ -167,29 +118,14 @@ class Proxy:
             "POST", target + "multipart", empty, {"Content-Type": "multipart/related; boundary=b"}
         )
 
-    def handle(self, request):
-        """The reply, or None to reset the connection."""
-        self._classify(request)
-        with self._lock:
-            self.log.append(request)
-            request.fault = self._next_fault(request)
-        self._throttle(request.size)
-        if self.before:
-            self.before(request)
-        if request.fault == "reset":
-            return None
-        if isinstance(request.fault, int):
-            reply = _error(request.fault, "Scripted fault")
-        else:
-            with self._atomic:
-                reply = self._refusal(request) or self._shown(request, self._carry_out(request))
-        request.status = reply.status
-        if request.kind != "token":
-            request.body = b""
-        if self.after:
-            self.after(request)
-        self._throttle(len(reply.body))
-        return None if request.fault == "lost_reply" else reply
+    def wipe(self):
+        self.direct("GET", "/wipe")
+
+    def _fault(self, status):
+        return _error(status, "Scripted fault")
+
+    def _answer(self, request):
+        return self._refusal(request) or self._shown(request, self._carry_out(request))
 
     def _classify(self, request):
         url = urlsplit(request.target)
@@ -222,18 +158,6 @@ class Proxy:
             request.bucket = request.meta["name"]
         else:
             request.kind = "list_buckets"
-
-    def _next_fault(self, request):
-        for faults, kinds, name, forever in self._faults:
-            if faults and (kinds is None or request.kind in kinds) and name in request.name:
-                return faults[0] if forever and len(faults) == 1 else faults.pop(0)
-        return None
-
-    def _throttle(self, size):
-        if self.bandwidth:
-            with self._lock:
-                self._free_at = done = max(self._free_at, time.monotonic()) + size / self.bandwidth
-            time.sleep(max(0, done - time.monotonic()))
 
     def _refusal(self, request):
         kind = request.kind
@@ -332,10 +256,6 @@ class Proxy:
             self._sessions[session] = {"name": request.name, "received": 0}
         if request.kind == "download" and (encoding := self._stat(request).get("contentEncoding")):
             reply.headers["content-encoding"] = encoding
-        if request.fault == "corrupt_reply":
-            body = bytearray(reply.body)
-            body[len(body) // 2] ^= 1
-            reply.body = bytes(body)
         return reply
 
     def _copy(self, request):

@@ -25,7 +25,7 @@ def pytest_collection_modifyitems(config, items):
 def _is_quick(item):
     # A test that calls one of these would do all its work, and be skipped only at the end.
     judged = re.search(r"(?<![\w.])(convert|read_rows|read_shards|read_records)\(", getsource(item.function))
-    return not (judged or item.get_closest_marker("slow") or "cloud" in item.fixturenames)
+    return not (judged or item.get_closest_marker("slow") or {"cloud", "s3"} & {*item.fixturenames})
 
 
 class _NoTensorFlow:

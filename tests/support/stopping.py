@@ -2,6 +2,7 @@
 
 import multiprocessing
 import os
+import re
 import signal
 import sys
 import threading
@@ -13,12 +14,15 @@ import psutil
 # Each process starts from one that has imported these, so it takes milliseconds.
 _PRELOADED = ["pytest", "tfr.cli.main", "tfr.pipeline.api", "tfr.pipeline.append", "tfr.storage.gcs.objects"]
 _CONTEXT = multiprocessing.get_context("forkserver")
-_CONTEXT.set_forkserver_preload([*_PRELOADED, "tfr.dataset.uploads", "pyarrow.compute", __name__])
+_CONTEXT.set_forkserver_preload(
+    [*_PRELOADED, "tfr.dataset.uploads", "tfr.storage.s3.objects", "pyarrow.compute", __name__]
+)
 
 
 def _run(arguments, environment, nth, number):
     from tfr.cli.main import run
     from tfr.storage.gcs.objects import GcsStore
+    from tfr.storage.s3 import objects as s3
 
     os.environ.clear()
     os.environ.update(environment)
@@ -42,6 +46,11 @@ def _run(arguments, environment, nth, number):
     sys.addaudithook(on_disk)
     for name in ("write", "upload", "copy", "delete"):
         setattr(GcsStore, name, watched(getattr(GcsStore, name)))
+    # By request, since a change to S3 may first look at the object.
+    ask, changing = s3.ask, watched(s3.ask)
+    s3.ask = lambda call, *rest, **keys: (ask if re.match("get|head|list", call) else changing)(
+        call, *rest, **keys
+    )
     sys.argv[1:] = arguments
     run()
 

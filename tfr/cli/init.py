@@ -38,7 +38,7 @@ def command(
     from tfr.storage import LocalStore
 
     if output and "://" in output:
-        raise UsageError(f"-o takes a local file, not {output}. Write one, and copy it there.")
+        raise UsageError("-o takes a local file, and no URL. Write one, and copy it there.")
     if output and os.path.exists(output) and not overwrite:
         raise UsageError(f"{output} exists. Pass --overwrite to replace it.")
     with Spool() as spool:

@@ -15,9 +15,9 @@ if TYPE_CHECKING:
 
 def check_page_path(html: str | None, dataset: "Dataset") -> None:
     """Raise unless `--html` may write there."""
-    from tfr.storage.store import refuse_scheme
+    from tfr.storage.urls import check_writable_url
 
-    refuse_scheme(html or "")
+    check_writable_url(html or "")
     if html and dataset.holds(html):
         raise UsageError(f"--html {html} would overwrite a dataset's file. Give a name like report.html.")
 

@@ -44,7 +44,9 @@ def show_json(result: Any) -> None:
 
 def describe(error: BaseException) -> str:
     if isinstance(error, click.ClickException):
-        return error.format_message()
+        from tfr.storage.urls import without_secrets
+
+        return re.sub(r"\w+://[^\s']*[^\s').]", lambda url: without_secrets(url[0]), error.format_message())
     if isinstance(error, TfrError | Stopped):
         return str(error)
     if isinstance(error, MemoryError):
@@ -55,6 +57,8 @@ def describe(error: BaseException) -> str:
 def report_failure(error: BaseException) -> int:
     """Print one message, and return the exit code."""
     if isinstance(error, click.ClickException):
+        message = describe(error)
+        error.format_message = lambda: message  # type: ignore[method-assign]
         error.show()
         return error.exit_code
     if {"-v", "--verbose"} & set(sys.argv):

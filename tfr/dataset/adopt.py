@@ -20,7 +20,7 @@ from tfr.features import Format
 from tfr.records.container import Checked, NotRecords
 from tfr.records.containers import CONTAINERS, check_whole, format_of
 from tfr.storage import Access, Entry, LocalStore
-from tfr.storage.store import natural_key
+from tfr.storage.urls import natural_key
 
 
 def adopt(folder: str, name: str, tell: Listener) -> Manifest:

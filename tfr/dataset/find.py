@@ -23,7 +23,8 @@ from tfr.errors import InputError, StorageError, UsageError, warn_caller
 from tfr.execution.threads import in_threads
 from tfr.records.containers import starts_with_record
 from tfr.storage import Access, Entry, join, store_for
-from tfr.storage.store import ChangedError, absolute, changed, natural_key, url_of
+from tfr.storage.store import ChangedError, changed
+from tfr.storage.urls import absolute, natural_key, url_of
 
 Location = str | os.PathLike[str]
 Locations = Location | Sequence[Location]

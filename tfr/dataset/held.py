@@ -13,6 +13,7 @@ from tfr.dataset.manifest import Growth, HeldFile
 from tfr.errors import InputError
 from tfr.events import Listener, Note
 from tfr.storage import Entry, is_remote
+from tfr.storage.urls import lasting_path
 from tfr.words import some
 
 COMPRESSED = re.compile(r"\.(gz|gzip|bz2|xz|zst|zstd)$", re.IGNORECASE)
@@ -24,17 +25,23 @@ class ByContent:
     def __init__(self, files: Sequence[HeldFile]) -> None:
         self._files: dict[object, list[HeldFile]] = defaultdict(list)
         for file in files:
-            for content in {(file.bytes, file.crc32c), file.unpacked} - {None}:
-                self._files[content, *sorted(file.partition.items())].append(file)
+            for key in _keys(file):
+                self._files[key].append(file)
 
     def find(self, file: HeldFile) -> list[HeldFile]:
-        keys = [(own, *sorted(file.partition.items())) for own in ((file.bytes, file.crc32c), file.unpacked)]
-        return [own for key in keys for own in self._files.get(key, ()) if not _differ(own, file)]
+        return [own for key in _keys(file) for own in self._files.get(key, ()) if not _differ(own, file)]
 
     def completed(self, file: HeldFile) -> HeldFile:
-        """The file with its unpacked content, if that is known for the same stored bytes."""
-        same = (own for own in self.find(file) if own.unpacked and own.crc32c == file.crc32c)
-        return next((replace(file, unpacked=own.unpacked) for own in same), file)
+        """The file with its CRC and its unpacked content, as far as they are known for the same bytes."""
+        stored = set(_keys(replace(file, unpacked=None)))
+        for own in (own for own in self.find(file) if stored & set(_keys(replace(own, unpacked=None)))):
+            file = replace(file, crc32c=file.crc32c or own.crc32c, unpacked=file.unpacked or own.unpacked)
+        return file
+
+
+def _keys(file: HeldFile) -> list[object]:
+    contents = *((file.bytes, own) for own in (file.crc32c, file.digest) if own), file.unpacked
+    return [(own, *sorted(file.partition.items())) for own in contents if own]
 
 
 def new_files(
@@ -71,6 +78,7 @@ def new_files(
                 f"{entry.url} has changed since it was added{known}. {_replacing(old, growth, url)} If its "
                 "rows are all new, give it a new name."
             )
+    _refuse_doubtful({} if restore else {entry: files[entry] for entry in new}, growth.files + growth.dropped)
     if alike := [f"{entry.url} ({path})" for entry in new if (path := paths.namesake(files[entry]))]:
         text = f"Added, though named like an earlier file: {some(alike, 3)}"
         tell(Note(f"{text}. If that is a corrected copy, drop the old rows with `tfr drop`.", "warning"))
@@ -80,6 +88,22 @@ def new_files(
         text = f"Not added, since `tfr drop` took the same content out: {some(passed, 3)}"
         tell(Note(f"{text}. To add such a file again, name it and pass --restore.", "warning"))
     return new
+
+
+def _refuse_doubtful(new: Mapping[Entry, HeldFile], held: Sequence[HeldFile]) -> None:
+    """Raise for a file with the size of one that has no CRC, unless their hashes tell the two apart."""
+    by_size = defaultdict(list)
+    for own in (own for own in held if own.rows and not own.crc32c):
+        by_size[own.bytes].append(own)
+    for entry, file in new.items():
+        for own in by_size[file.bytes] + by_size[file.unpacked[0] if file.unpacked else -1]:
+            if own.partition == file.partition and not (
+                own.bytes == file.bytes and _are_comparable(own, file)
+            ):
+                raise InputError(
+                    f"{entry.url} has the size of {own.path}, and tfr has no checksum to compare them. "
+                    "If it is a copy, leave it out. If its rows are new, name it and pass --restore."
+                )
 
 
 def _replacing(file: HeldFile, growth: Growth, url: str) -> str:
@@ -124,15 +148,20 @@ class _Paths:
 
 
 def _differ(one: HeldFile, other: HeldFile) -> bool:
-    """Whether digests tell two files with one size and CRC apart. Those of two kinds say nothing."""
+    """Whether digests tell two files with one size and CRC apart."""
     is_same_crc = (one.bytes, one.crc32c) == (other.bytes, other.crc32c)
-    return is_same_crc and one.digest[:3] == other.digest[:3] and one.digest != other.digest
+    return is_same_crc and _are_comparable(one, other) and one.digest != other.digest
+
+
+def _are_comparable(one: HeldFile, other: HeldFile) -> bool:
+    """Whether two digests are hashes of one kind. The same content may have several ETags."""
+    return one.digest.partition(":")[0] == other.digest.partition(":")[0] not in ("", "etag")
 
 
 def held_path(url: str) -> str:
     """An object's name, or a file's path from the nearest folder above the working one, or from home."""
     if is_remote(url):
-        return url.split("/", 3)[-1]
+        return lasting_path(url)
     path = os.path.abspath(url)
     starts = os.path.commonpath([os.getcwd(), os.path.dirname(path)]), os.path.expanduser("~")
     return min((path.removeprefix(os.path.join(start, "")) for start in starts), key=len).lstrip("/")

@@ -1,12 +1,13 @@
 """The hidden files of a transaction, which tell a later run what to remove, and a reader what to ignore.
 
     .NAME.journal-BASE-HASH.json   lists paths that the transaction is about to fill, or to stop listing
-    .NAME.staged-BASE-HASH         a new file that waits for its final name
+    .NAME.staged-BASE-HASH         a new file that waits for its final name, or a tombstone
 
 BASE stands for the version of the manifest that the transaction began with. Once the manifest has another,
 the transaction has published or never will, and whatever it names is garbage unless the manifest lists it.
 """
 
+import os
 import re
 from collections.abc import Iterator
 from contextlib import suppress
@@ -21,7 +22,7 @@ from tfr.dataset.names import SUFFIX
 from tfr.dataset.ownership import other_owners
 from tfr.errors import InputError
 from tfr.storage import Store, join
-from tfr.storage.store import stays_inside
+from tfr.storage.urls import stays_inside
 
 _HIDDEN = re.compile(r"\.(?P<name>.+)\.(journal|staged)(-(?P<base>[0-9a-f]{16})-[0-9a-f]{16})?(\.json)?")
 
@@ -51,7 +52,20 @@ def _base(version: str) -> str:
 def staged_path(name: str, version: str, file: File) -> str:
     """Named by content, so that two runs never want one name for different bytes. No glob matches it."""
     digest = xxhash.xxh3_64_hexdigest(msgspec.json.encode([file.name, file.content]))
-    return f".{name}.staged-{_base(version)}-{digest}"
+    return f"{staged_stem(name)}{_base(version)}-{digest}"
+
+
+def is_hidden(path: str) -> bool:
+    return _HIDDEN.fullmatch(path) is not None
+
+
+def staged_stem(name: str) -> str:
+    return f".{name}.staged-"
+
+
+def tombstone_path(name: str) -> str:
+    """A new name, which has ended from the start, so that any run may delete the file."""
+    return f"{staged_stem(name)}{'0' * 16}-{os.urandom(8).hex()}"
 
 
 def new_journal(name: str, version: str, journal: Journal) -> tuple[str, bytes]:

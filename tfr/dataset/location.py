@@ -3,16 +3,33 @@
 No step deletes or replaces a file on trust. It lists the file, then confirms that the manifest is still the
 one that it knows, and then makes the change on condition that the file is as listed. So a run that stalls
 between any two requests can't damage what another has published meanwhile.
+
+That needs a file's version never to come back, and in S3 it comes back with the content. So there:
+
+- Each manifest has a nonce.
+- Every change to a final name is a copy from a hidden file. To delete, a run first copies a tombstone there.
+- Before a run relies on a final name, it deletes the hidden files of the others (`fence`). Their copies fail.
 """
 
+import os
 from collections.abc import Callable, Collection, Iterable
 from contextlib import suppress
+from functools import partial
 from posixpath import dirname
 from typing import TypeVar
 
 from tfr.checksum import Sum
 from tfr.dataset.growth import extends
-from tfr.dataset.journal import Journal, has_ended, is_journal_of, new_journal, read_journal
+from tfr.dataset.journal import (
+    Journal,
+    has_ended,
+    is_hidden,
+    is_journal_of,
+    new_journal,
+    read_journal,
+    staged_stem,
+    tombstone_path,
+)
 from tfr.dataset.manifest import File, Manifest, parse_manifest
 from tfr.dataset.names import INDEX_FOLDER, SUFFIX
 from tfr.dataset.ownership import entries_like, other_owners
@@ -124,8 +141,9 @@ class Location:
         """Replace the manifest, unless another run has done so since `look`."""
         for folder in {dirname(file.path) for file in manifest.files}:
             self.store.sync(join(self.url, folder))
+        content = manifest.to_json(os.urandom(8).hex() if self.store.repeats_versions else None)
         try:
-            entry = self.store.write(self.manifest_url, manifest.to_json(), if_version=self.version)
+            entry = self.store.write(self.manifest_url, content, if_version=self.version)
         except ConflictError:
             self.look()
             # A reply may have been lost, and a third run may already have built on this manifest.
@@ -140,6 +158,7 @@ class Location:
         if not (self.manifest and staged and self.is_current()):
             return
         try:
+            self.fence()
             self.each(self._copy, staged)
             if self.entries[self.name + SUFFIX].locked:
                 warn(
@@ -154,7 +173,22 @@ class Location:
                 raise
         self.relist()
 
-    def sweep(self, paths: Collection[str] = ()) -> None:
+    def fence(self) -> None:
+        """Keep stalled runs off the final names that this one has just put in a journal or a manifest."""
+        if self.store.repeats_versions:
+            hidden, own = (
+                entries_like(self.store, self.url, [staged_stem(self.name)]),
+                {file.path for file in self.files},
+            )
+            ended = [
+                entry
+                for path, entry in hidden.items()
+                if has_ended(self.name, path, self.version) and path not in own
+            ]
+            if ended and self.is_current():
+                self.each(self._delete, ended)
+
+    def sweep(self, paths: Collection[str] = (), tombstone: Entry | None = None) -> None:
         """Delete `paths` and what ended transactions left, but for the files that the manifest lists."""
         ended = {path for path in self.entries if has_ended(self.name, path, self.version)}
         if not (ended or paths):
@@ -169,12 +203,22 @@ class Location:
         entries = self.entries | entries_like(self.store, self.url, garbage - self.entries.keys())
         if garbage := garbage & entries.keys():
             garbage -= other_owners(self.store, self.url, self.name).keys()
-        if not self.is_current():
+        named = [path for path in garbage if self.store.repeats_versions and not is_hidden(path)]
+        if named and not tombstone:
+            # Either the next listing shows a run that wants these names, or that run's fence finds this file.
+            url = join(self.url, tombstone_path(self.name))
+            tombstone = self.store.write(url, os.urandom(16), if_version=ABSENT)
+            self.relist()
+            self.sweep(paths, tombstone)
+            return
+        if not (
+            self.is_current() and all(self.each(partial(self._bury, tombstone), [entries[p] for p in named]))
+        ):
             self.look()
             self.sweep(paths)
             return
         garbage -= {path for path in ended if entries[path].locked}
-        self.each(self._delete, [entries[path] for path in garbage])
+        self.each(self._delete, [entries[path] for path in garbage.difference(named)])
         self.entries = {path: own for path, own in self.entries.items() if path not in garbage}
         for path in ended & journals.keys():
             with suppress(StorageError):  # where nothing can be deleted, it does no harm
@@ -208,6 +252,16 @@ class Location:
                 target = self.store.stat(url)
                 if not self.is_current():
                     raise
+
+    def _bury(self, tombstone: Entry | None, entry: Entry) -> bool:
+        """Delete a file by way of a tombstone. Return False if another run has taken that away."""
+        assert tombstone
+        try:
+            with suppress(ConflictError):
+                self._delete(self.store.copy(tombstone, entry.url, if_version=entry.version))
+        except ChangedError:
+            return False
+        return True
 
     def _delete(self, entry: Entry) -> None:
         with suppress(ConflictError):  # a later run has taken the name

@@ -12,7 +12,7 @@ from tfr.errors import InputError
 from tfr.features import FIRST_RULES, Feature, Format, FoundCompression, TokenCounts, TokenizerFacts
 from tfr.records.container import Container
 from tfr.records.containers import CONTAINERS, DEFAULT_FORMAT
-from tfr.storage.store import stays_inside
+from tfr.storage.urls import stays_inside
 
 FORMAT_VERSION = 3
 BAD_JSON = msgspec.DecodeError, UnicodeDecodeError, RecursionError  # what decoding it may raise
@@ -80,8 +80,8 @@ class HeldFile(msgspec.Struct, frozen=True):
     path: str | None  # None for a pipe or a stream
     split: str | None  # set if files decide the splits
     bytes: int
-    crc32c: str
-    digest: str  # `xxh3:...` for a file, `md5:...` for an object, or empty for one that has no MD5
+    crc32c: str  # empty if the store has none, unless an append added the file
+    digest: str  # `xxh3:...` for a local file, and else its `Entry.digest`, if it has one
     partition: dict[str, str | None]  # the values that its folders give to columns
     rows: int = 0  # bad ones included
     append: int = 0  # the number of the append that added it; 0 if the dataset had it before the first
@@ -177,8 +177,10 @@ class Manifest(msgspec.Struct, frozen=True, kw_only=True):
         """The same dataset, with every file at its final path."""
         return self.at({})
 
-    def to_json(self) -> bytes:
-        return msgspec.json.format(msgspec.json.encode(self), indent=1) + b"\n"
+    def to_json(self, nonce: str | None = None) -> bytes:
+        """With a `nonce`, the bytes differ from those of an equal manifest."""
+        content = msgspec.structs.asdict(self) | ({"nonce": nonce} if nonce else {})
+        return msgspec.json.format(msgspec.json.encode(content), indent=1) + b"\n"
 
 
 class _Versioned(msgspec.Struct):

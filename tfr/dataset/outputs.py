@@ -14,7 +14,8 @@ from tfr.dataset.work_folder import WorkFolder
 from tfr.errors import StorageError
 from tfr.events import Listener
 from tfr.metadata.model import Metadata, Run
-from tfr.storage import Access, LocalStore, connect, destination_url, store_for
+from tfr.storage import Access, LocalStore, Store, join, store_for
+from tfr.storage.destinations import destination_url
 from tfr.words import count_of
 
 
@@ -58,14 +59,18 @@ class Outputs:
         return sum(delivery.uploaded for delivery in self._deliveries)
 
     def connect(self) -> None:
-        """Check the credentials and the bucket, and create that if it is missing."""
+        """Check the credentials and the bucket, which GCS creates if it is missing."""
         if not self._run.only_convert:
             name, upload = self._metadata.name, self._metadata.upload
             self._url = destination_url(name, upload.destination)
-            with _before_converting():
-                create = not self._run.dry_run
-                self._bucket_exists = connect(name, upload.destination, self._access, upload.location, create)
-            self.bucket = Location(store_for(self._url, self._access), self._url, name)
+            store, start = (
+                store_for(self._url, self._access),
+                join(self._url, name).partition("{fingerprint}")[0],
+            )
+            with _before_converting(store):
+                create, guessed = not self._run.dry_run, upload.destination is None
+                self._bucket_exists = store.connect(start, upload.location, create, guessed)
+            self.bucket = Location(store, self._url, name)
 
     @property
     def both(self) -> list[Location]:
@@ -102,7 +107,7 @@ class Outputs:
     def check_writable(self, replaced: Collection[File] = ()) -> None:
         """Raise unless the destination takes new files and a new manifest, and lets the `replaced` go."""
         if (bucket := self.bucket) and self._bucket_exists:
-            with _before_converting():
+            with _before_converting(bucket.store):
                 bucket.store.check_writable(bucket.url)
                 if bucket.manifest:
                     bucket.check_replaceable(file.name for file in replaced)
@@ -161,10 +166,10 @@ class Outputs:
 
 
 @contextmanager
-def _before_converting() -> Iterator[None]:
+def _before_converting(store: Store) -> Iterator[None]:
     try:
         yield
     except StorageError as error:
         raise StorageError(
-            f"{error} To upload as another account, pass -g FILE; to upload nothing, --only-convert."
+            f"{error} To upload as another account, {store.other_account}; to upload nothing, --only-convert."
         ) from error

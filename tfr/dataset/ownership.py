@@ -10,7 +10,8 @@ import msgspec
 
 from tfr.dataset.manifest import BAD_JSON
 from tfr.dataset.names import SUFFIX
-from tfr.storage.store import Entry, Store, join
+from tfr.storage.store import Entry, Store
+from tfr.storage.urls import join
 
 
 class _Listed(msgspec.Struct):

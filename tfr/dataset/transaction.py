@@ -47,6 +47,7 @@ class Transaction:
     def begin(self) -> None:
         if not self._hidden:
             self.location.write_journal(Journal(self._paths - self._old.keys(), self._fingerprint))
+            self.location.fence()
 
     def for_workers(self, access: Access) -> "Transaction":
         """A copy that can `put` from another machine."""

@@ -1,4 +1,4 @@
-"""Let a task's result through only if what the task downloaded agrees with the objects in GCS."""
+"""Let a task's result through only if what the task downloaded agrees with the objects in their store."""
 
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from functools import partial, update_wrapper

@@ -10,7 +10,7 @@ from tfr.inference.patterns import split_files
 from tfr.inference.sources import Sources
 from tfr.inputs.folders.splits import is_held_out, named_splits
 from tfr.storage import Access
-from tfr.storage.store import absolute
+from tfr.storage.urls import absolute
 from tfr.words import some
 
 
@@ -41,7 +41,7 @@ def refuse_splits(name: str, held: Sequence[HeldFile], sources: Sources, access:
     """Raise if files would bring test rows and others together in a dataset that has no splits."""
     splits = list(split_files(sources, False, access, []))
     old = {split_of(file.path) for file in held if file.path}
-    new = {split_of(held_path(entry.url)) for entry in sources.entries if not entry.spooled}
+    new = {split_of(held_path(entry.url)) for entry in sources.entries if not entry.is_nameless}
     if old and new - old and any(map(is_held_out, old | new)):
         splits = sorted(filter(None, old | new))
     if splits:

@@ -6,7 +6,7 @@ from functools import partial
 from tfr.columns.column import Keys
 from tfr.events import Note
 from tfr.inference import draft
-from tfr.inference.categories import with_values
+from tfr.inference.categories import with_classes, with_values
 from tfr.inference.csv.delimited import checked_convert, sample_delimited
 from tfr.inference.csv.sample import Sampled
 from tfr.inference.draft import DEFAULTS, Draft, Guess, changed_guesses, drafted, is_packed
@@ -15,10 +15,10 @@ from tfr.inference.images import of_image_folder, with_images_found
 from tfr.inference.like import model_of, with_roots
 from tfr.inference.patterns import as_glob, split_files
 from tfr.inference.records import for_detection, split_column
-from tfr.inference.sources import find_sources, lasting_name, name_of_files
+from tfr.inference.sources import find_sources, lasting_name, name_of_files, plain_name
 from tfr.inference.typed.columns import partition_columns
 from tfr.inference.typed.sample import sample_columnar, sample_json
-from tfr.inputs.files import FoundFiles
+from tfr.inputs.files import FoundFiles, by_name
 from tfr.inputs.formats import input_of
 from tfr.inputs.spool import Spool
 from tfr.metadata.flags import parse_columns, with_splits
@@ -56,13 +56,15 @@ def draft_metadata(
     ]
     named = {change["name"] for change in changes}
     splits = with_splits({}, hints.split, hints.group_by, hints.stratify)
-    patterns, first_notes = as_glob(patterns)
+    patterns, first_notes = as_glob(by_name(patterns))
     declared = checked_convert("data", file_type=hints.mode).file_type
     sources = find_sources(patterns, declared, hints.encoding, to_path, access, spool)
     patterns, file_type, entries, passed_over = sources
     check_format_flags(hints._asdict(), file_type)
     first_notes += [Note(text, "warning") for text in passed_over]
-    name = hints.name or (lasting_name(sources) if to_path else name_of_files(entries))
+    described = sources.descriptions(access)
+    name = hints.name or (plain_name(described[0].name) if described and not patterns[1:] else None)
+    name = name or (lasting_name(sources) if to_path else name_of_files(entries))
     model = model_of(hints.like, access) if hints.like else None
     if model and not hints.record_per:
         shaping = model.grouping | shaping
@@ -114,7 +116,7 @@ def draft_metadata(
                 remedy = "To keep it, read the folder with DuckDB or polars, and pass that to tfr.write()"
                 text = f"Folders such as {folders[0]['name']}=... are no column of CSV. {remedy}."
                 notes.append(Note(text, "warning"))
-            columns = columns if is_csv else columns + folders
+            columns = with_classes(columns if is_csv else columns + folders, described, named)
             on_images: list[Note] = []
             if not is_packed(changes):
                 columns, own_changes = with_images_found(

@@ -25,7 +25,8 @@ from tfr.inputs.spool import Spool
 from tfr.metadata.flags import Keys, parse_columns, with_columns
 from tfr.metadata.load import load
 from tfr.metadata.model import DELIMITED, Options, listed
-from tfr.storage import Access, LocalStore, destination_url, join, store_for
+from tfr.storage import Access, LocalStore, join, store_for
+from tfr.storage.destinations import destination_url
 from tfr.words import some
 
 

@@ -13,7 +13,7 @@ from tfr.inputs.discover import find_files
 from tfr.inputs.folders.splits import Named, mixing, named_splits, refuse_mixing
 from tfr.metadata.model import TRAIN
 from tfr.storage import Access
-from tfr.storage.store import natural_key
+from tfr.storage.urls import has_folders, natural_key
 from tfr.words import some
 
 
@@ -59,9 +59,15 @@ def split_files(
 
 
 def _patterns_of(split: str, named: Named, sources: Sources, access: Access) -> list[str]:
-    """The folder that has just the files of a split, or else a glob, or else their names."""
+    """The store's own globs for a split, or its folder, or another glob, or else the names of its files."""
     urls = [url for url, own in named.items() if own == split]
     folder, slash, start = os.path.commonprefix(urls).rpartition("/")  # noqa: RUF071
+    if listed := [own for found in sources.descriptions(access) for own in found.splits.get(split, ())]:
+        with suppress(TfrError):
+            if {entry.url for entry in find_files(listed, access, file_type=sources.file_type)[0]} == {*urls}:
+                return listed
+    if not all(map(has_folders, urls)):
+        return urls
     candidates = [folder] if folder else []
     if (word := re.search(re.escape(split), start, re.IGNORECASE)) and not set(urls) <= set(sources.patterns):
         extension = "".join(os.path.basename(urls[0]).rpartition(".")[1:])

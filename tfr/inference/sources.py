@@ -14,8 +14,9 @@ from tfr.inputs.folders.images import are_images, is_listing, listing
 from tfr.inputs.formats import file_type_among, without_markers
 from tfr.inputs.spool import Spool
 from tfr.metadata.model import DELIMITED, FileType
-from tfr.storage import Access, Entry
-from tfr.storage.store import absolute
+from tfr.storage import Access, Entry, store_for
+from tfr.storage.store import Description
+from tfr.storage.urls import absolute
 
 
 class Sources(NamedTuple):
@@ -23,6 +24,12 @@ class Sources(NamedTuple):
     file_type: FileType | None  # None for CSV and TSV
     entries: list[Entry]
     notes: list[str]
+
+    def descriptions(self, access: Access) -> list[Description]:
+        """Those of the patterns that name a whole dataset, in a store that describes it."""
+        urls = {entry.url for entry in self.entries}
+        folders = (own for own in self.patterns if own not in urls and not glob.has_magic(own))
+        return list(filter(None, (store_for(own, access).describe(own) for own in folders)))
 
 
 def find_sources(
@@ -78,11 +85,15 @@ def _is_within(url: str, folder: str) -> bool:
 
 def name_of_files(entries: Sequence[Entry]) -> str:
     """Name a dataset by what the names of its files share, or else by their folder."""
-    if entries[0].spooled:
-        return _plain(os.path.basename(os.path.abspath(entries[0].url))) if is_listing(entries[0]) else "data"
+    if entries[0].is_nameless:
+        return (
+            plain_name(os.path.basename(os.path.abspath(entries[0].url)))
+            if is_listing(entries[0])
+            else "data"
+        )
     stems = [os.path.basename(entry.url).partition(".")[0] for entry in entries]
     stem = os.path.commonprefix(stems)  # noqa: RUF071
-    return _plain(stem if len(stems) == 1 else _stem_or_folder(stem, entries[0].url))
+    return plain_name(stem if len(stems) == 1 else _stem_or_folder(stem, entries[0].url))
 
 
 def lasting_name(sources: Sources) -> str:
@@ -92,7 +103,7 @@ def lasting_name(sources: Sources) -> str:
     if len(manifests) == 1 or others or sources.entries[0].spooled or sources.entries[0].url == pattern:
         return name_of_files(manifests[:1] or sources.entries)
     start = re.split(r"[*?[]", pattern)[0] if glob.has_magic(pattern) else os.path.join(pattern, "")
-    return _plain(_stem_or_folder(os.path.basename(start).partition(".")[0], f"{start}x"))
+    return plain_name(_stem_or_folder(os.path.basename(start).partition(".")[0], f"{start}x"))
 
 
 def _stem_or_folder(stem: str, url: str) -> str:
@@ -100,5 +111,5 @@ def _stem_or_folder(stem: str, url: str) -> str:
     return stem if len(stem) > 2 else os.path.basename(os.path.dirname(os.path.abspath(url)))
 
 
-def _plain(name: str) -> str:
+def plain_name(name: str) -> str:
     return re.sub(r"[^\w]+", "-", name.lower())[:30].strip("-") or "data"

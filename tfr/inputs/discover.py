@@ -6,8 +6,10 @@ import re
 import stat
 from collections.abc import Callable, Iterable
 from contextlib import suppress
-from functools import cache
+from functools import cache, partial
 from urllib.parse import unquote
+
+from msgspec.structs import replace
 
 from tfr.dataset.names import is_output, is_shard_name
 from tfr.errors import UsageError
@@ -15,11 +17,14 @@ from tfr.execution.threads import in_threads
 from tfr.inputs.folders.listed import DATASET_DICT, files_with_rows, is_marker
 from tfr.inputs.spool import Spool
 from tfr.metadata.model import FileType
-from tfr.storage import Access, Entry, is_remote, join, store_for
-from tfr.storage.store import absolute, natural_key, refuse_scheme
+from tfr.storage import Access, Entry, Store, is_remote, join, store_for
+from tfr.storage.snapshot import snapshot
+from tfr.storage.store import Description
+from tfr.storage.urls import absolute, check_url, has_folders, natural_key, without_secrets
 from tfr.words import some
 
 _EXTENSION = re.compile(r"\.(\w+)(\.(gz|gzip|bz2|xz|zst|zstd))?$", re.IGNORECASE)
+_JSON = re.compile(r"\.json(\.\w+)?$", re.IGNORECASE)
 _FILE_TYPES: dict[str, FileType] = {
     "csv": "csv",
     **dict.fromkeys(["tsv", "tab"], "tsv"),
@@ -80,10 +85,14 @@ def find_files(
             raise UsageError(f"{url} lists a dataset's splits, and has no rows. Give its folder alone.")
         if re.search("[\ud800-\udfff]", url):
             raise UsageError(f"The name of {url} is not UTF-8, so tfr can't report on it. Rename the file.")
-    # Under a customer-managed key a listing has no checksums, and the fingerprint would need a download.
-    bare = [url for url, entry in found.items() if is_remote(url) and not entry.crc32c]
-    found.update(zip(bare, in_threads(lambda url: store_for(url, access).require(url), bare), strict=True))
+    # A bucket's listing may have no checksums, and the fingerprint would need a download.
+    bare = {url: own for url, own in found.items() if is_remote(url) and not (own.crc32c or own.digest)}
+    found.update(zip(bare, in_threads(partial(_with_checksums, access), list(bare.values())), strict=True))
     return list(found.values()), notes
+
+
+def _with_checksums(access: Access, entry: Entry) -> Entry:
+    return snapshot().once(entry, lambda: store_for(entry.url, access).require(entry.url))
 
 
 class NoFilesError(UsageError):
@@ -135,32 +144,59 @@ def _match(
     refuse_unreadable(pattern)
     store = store_for(url, access)
     # A name is first taken as it stands, since `sales[2024].csv` is also a glob.
-    if not url.endswith("/") and (entry := store.stat(url)):
+    if not (url.endswith("/") and has_folders(url)) and (entry := store.stat(url)):
         return [entry]
     if glob.has_magic(pattern) and not os.path.isdir(url):
         return list(store.glob(resolve(pattern, glob.escape(base))))
     if os.path.exists(url) and not os.path.isdir(url):
         raise UsageError(f"{url} is a device or a socket. Give a file or a pipe.")
+    if (described := store.describe(url)) and described.splits:
+        return _of_splits(url, described, store, file_type, notes)
+    url = described.folder if described else url
     entries = list(store.glob(join(glob.escape(url), "**/*")))
     if file_type == "tfrecord":
         return entries
     entries = files_with_rows(url, entries, access, notes)
-    return _tables(url, [entry for entry in entries if not is_output(entry.url)], file_type, notes)
+    entries = [entry for entry in entries if not is_output(entry.url)]
+    return _tables(url, entries, file_type, notes, bool(described))
+
+
+def _of_splits(
+    url: str, described: Description, store: Store, file_type: FileType | None, notes: list[str]
+) -> list[Entry]:
+    """The files that a store lists for each split of a dataset."""
+    found: dict[str, Entry] = {}
+    remedy = "Name the files that you want, or give a glob."
+    for split, patterns in described.splits.items():
+        entries = [
+            own for one in patterns for own in store.glob(glob.escape(one) if store.stat(one) else one)
+        ]
+        if not entries:
+            raise UsageError(f"{url} lacks {patterns[0]}, which it lists as {split!r}. {remedy}")
+        for entry in entries:
+            if (first := found.setdefault(entry.url, replace(entry, split=split)).split) != split:
+                raise UsageError(f"{url} has {entry.url} in two splits, {first!r} and {split!r}. {remedy}")
+    return _tables(url, list(found.values()), file_type, notes, True)
 
 
 def refuse_unreadable(pattern: str) -> None:
     """Raise for a place or a kind of file that tfr can't read, whether or not it exists."""
-    refuse_scheme(pattern)
-    if pattern.lower().endswith(_WORKBOOKS):
+    check_url(pattern, is_input=True)
+    if (pattern := without_secrets(pattern)).lower().endswith(_WORKBOOKS):
         raise UsageError(
             f"{pattern} is a workbook, which tfr doesn't read. Save the sheet as CSV, or in Python, call "
             "tfr.write(pandas.read_excel(PATH), FOLDER)."
         )
 
 
-def _tables(folder: str, entries: list[Entry], file_type: FileType | None, notes: list[str]) -> list[Entry]:
+def _tables(
+    folder: str, entries: list[Entry], file_type: FileType | None, notes: list[str], is_described: bool
+) -> list[Entry]:
     """The files of a folder that have the extension of one kind of table, or else all."""
     by_type = [(file_type_of(entry.url), entry) for entry in entries]
+    # Elsewhere, .json files mostly lie beside the data.
+    if is_described and not any(own in ("parquet", "arrow") for own, _ in by_type):
+        by_type = [("jsonl" if _JSON.search(entry.url) else own, entry) for own, entry in by_type]
     families = [own for own in _FAMILIES if file_type in (None, *own) and any(t in own for t, _ in by_type)]
     families = families[:-1] if families[1:] and {"numpy"} in families else families  # arrays beside a table
     if not families:

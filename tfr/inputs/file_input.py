@@ -20,7 +20,7 @@ from tfr.execution.executor import Executor, apply_all
 from tfr.features import Feature, TokenizerFacts
 from tfr.inputs.columns import arrange_columns
 from tfr.inputs.discover import partition_of
-from tfr.inputs.files import FoundFiles, confirm_files, file_digests
+from tfr.inputs.files import FoundFiles, confirm_files, file_digests, read_digests
 from tfr.inputs.folders.images import is_listing
 from tfr.inputs.spans import BatchReader, F, FileTable, IndexedFile, Opened
 from tfr.inputs.streams import unpacked_sum
@@ -112,11 +112,11 @@ class FileInput(ABC):
         for entry, partition in zip(self.entries, self.partitions(), strict=True):
             (hashed, crc), named = self._digests[entry.url], self._referenced.get(entry.url)
             files[entry] = HeldFile(
-                None if entry.spooled and not is_listing(entry) else held_path(entry.url),
+                None if entry.is_nameless and not is_listing(entry) else held_path(entry.url),
                 splits[entry.url],
                 entry.size,
                 crc,
-                f"md5:{entry.md5}" if entry.md5 else "" if entry.crc32c else f"xxh3:{hashed}",
+                entry.digest or ("" if entry.crc32c else f"xxh3:{hashed}"),
                 partition,
                 rows.get(entry.url, 0),
                 unpacked=self._unpacked.get(entry.url),
@@ -185,6 +185,13 @@ class FileInput(ABC):
             {url: file.rows for url, file in by_url.items()},
             tuple(replace(own, objects=self.has_objects) for own in described),
         )
+
+    def add_checksums(self, entries: list[Entry], executor: Executor, access: Access) -> None:
+        """Read those of some files whose store has no CRC32C, so that `held_files` knows it."""
+        self._hash(executor, access)
+        bare = [entry for entry in entries if not self._digests[entry.url][1]]
+        for entry, (_, crc) in zip(bare, read_digests(bare, access, executor), strict=True):
+            self._digests[entry.url] = self._digests[entry.url][0], crc
 
     def unpack(self, entries: list[Entry], executor: Executor, access: Access) -> None:
         """Read those of some files that are compressed, so that `held_files` knows their content."""

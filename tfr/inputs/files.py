@@ -16,7 +16,9 @@ from tfr.inputs.spool import Spool
 from tfr.inputs.streams import read_stored
 from tfr.metadata.model import Metadata, listed
 from tfr.storage import Access, Entry, LocalStore, is_remote
+from tfr.storage.snapshot import snapshot
 from tfr.storage.store import changed
+from tfr.words import some
 
 _PIECE_BYTES = 32 << 20  # part of the format: another size would change every fingerprint
 
@@ -31,14 +33,19 @@ class FoundFiles(NamedTuple):
         return [entry for entries in self.by_split.values() for entry in entries]
 
 
-def patterns_by_split(metadata: Metadata) -> dict[str | None, tuple[str, ...]]:
+def patterns_by_split(metadata: Metadata) -> dict[str | None, list[str]]:
     if metadata.splits and metadata.splits.files:
         if not any(metadata.splits.files.values()):
             raise UsageError("splits.files names no file. Give each split a path or a glob.")
-        return {split: listed(paths) for split, paths in metadata.splits.files.items() if paths}
+        return {split: by_name(paths) for split, paths in metadata.splits.files.items() if paths}
     if not metadata.convert.from_path:
         raise UsageError("convert needs the key from_path.")
-    return {None: listed(metadata.convert.from_path)}
+    return {None: by_name(metadata.convert.from_path)}
+
+
+def by_name(patterns: str | Sequence[str]) -> list[str]:
+    """Leave the secrets of URLs with the run's snapshot. All input has to come through here."""
+    return list(map(snapshot().name_of, listed(patterns)))
 
 
 def files_by_split(
@@ -69,6 +76,11 @@ def files_by_split(
                     raise
                 failures.append(error)
                 continue
+            if not metadata.splits and len(stated := {entry.split for entry in files[split]} - {None}) > 1:
+                raise UsageError(
+                    f"{patterns[0]} has the splits {some(sorted(map(str, stated)), 10)}. To keep them, have "
+                    "`tfr init` write splits.files. To mix all rows, pass --split train=1."
+                )
             kind = metadata.convert.file_type
             if spool and (kind == "images" or (kind is None and are_images(files[split]))):
                 if split:
@@ -107,29 +119,35 @@ def files_by_split(
 
 
 def confirm_files(entries: Sequence[Entry]) -> None:
-    """Raise if a local file has changed since it was found. An object is always read at one generation."""
+    """Raise if a local file has changed since it was found. A remote one is always read at one version."""
     for entry in entries:
         if not (is_remote(entry.url) or entry.spooled) and LocalStore().stat(entry.url) != entry:
             raise changed(entry.url)
 
 
 def file_digests(entries: Sequence[Entry], access: Access, executor: Executor) -> list[tuple[str, str]]:
-    """Each file's hash and CRC32C. For an object, use the checksums in its listing, and download nothing."""
-    pieces = [
-        (entry, start)
-        for entry in entries
-        if not entry.crc32c
-        for start in range(0, entry.size, _PIECE_BYTES)
+    """Each file's hash and CRC32C. If its store has a hash, download nothing: the CRC may then be empty."""
+    unknown = [entry for entry in entries if not (entry.crc32c or entry.digest)]
+    read = dict(zip(unknown, read_digests(unknown, access, executor), strict=True))
+    return [
+        read.get(own)
+        or (f"{own.size} {own.crc32c} {own.digest and own.digest.partition(':')[2]}", own.crc32c or "")
+        for own in entries
     ]
+
+
+def read_digests(entries: Sequence[Entry], access: Access, executor: Executor) -> list[tuple[str, str]]:
+    """Read each file for its hash and CRC32C."""
+    pieces = [(entry, start) for entry in entries for start in range(0, entry.size, _PIECE_BYTES)]
     sizes = [min(entry.size - start, _PIECE_BYTES) for entry, start in pieces]
-    digests = {entry.url: f"{entry.size} {entry.crc32c} {entry.md5}" for entry in entries}
+    digests = {entry.url: f"{entry.size} None None" for entry in entries}
     sums = {entry.url: Sum() for entry in entries}
     for (entry, _), (digest, own) in zip(
         pieces, apply_all(executor, _digest, access, pieces, sizes), strict=True
     ):
         digests[entry.url] = xxhash.xxh3_128_hexdigest((digests[entry.url] + digest).encode())
         sums[entry.url].extend(own)
-    return [(digests[entry.url], entry.crc32c or crc_text(sums[entry.url].crc)) for entry in entries]
+    return [(digests[entry.url], crc_text(sums[entry.url].crc)) for entry in entries]
 
 
 def _digest(access: Access, piece: tuple[Entry, int]) -> tuple[str, Sum]:

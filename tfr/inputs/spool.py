@@ -10,25 +10,33 @@ import tempfile
 from collections.abc import Callable
 from contextlib import ExitStack, suppress
 from pathlib import Path
-from typing import Any, BinaryIO
+from typing import Any, BinaryIO, Self
 
 from msgspec.structs import replace
 
 from tfr.errors import UsageError
 from tfr.storage import Entry, LocalStore
 from tfr.storage.local import disk_errors
+from tfr.storage.snapshot import new_snapshot
 
 STDIN, STDIN_NAME = "-", "stdin"
 _PREFIX = ".tfr-spool-"
 
 
 class Spool(ExitStack):
-    """Makes files in a folder, by default the system's temporary one, and removes them on exit."""
+    """Makes files in a folder, by default the system's temporary one, and removes them on exit.
+
+    Its block is one run, with one `Snapshot` of the stores.
+    """
 
     def __init__(self, folder: str | None = None) -> None:
         super().__init__()
         self._folder = os.path.abspath(os.path.expanduser(folder or tempfile.gettempdir()))
         self._pipes: dict[str, Entry] = {}
+
+    def __enter__(self) -> Self:
+        self.enter_context(new_snapshot(self.write))
+        return self
 
     def of_pipe(self, pattern: str, path: str) -> Entry | None:
         """All that standard input or a pipe gives, read on the first call. None for any other path."""

@@ -23,7 +23,8 @@ from tfr.metadata.model import (
 )
 from tfr.metadata.units import allowed_errors, missing_share, size_in_bytes
 from tfr.records.containers import CONTAINERS
-from tfr.storage import is_remote
+from tfr.storage.destinations import destination_url
+from tfr.storage.urls import BUCKET_URL, check_url, is_bucket, without_secrets
 from tfr.words import repeated
 
 SIZING_KEYS = ("batch_size", "shard_size", "num_shards")
@@ -40,6 +41,9 @@ def check_metadata(metadata: Metadata) -> None:
     if not is_safe_name(metadata.name):
         raise UsageError(f"name {metadata.name!r:.120} can't be part of a file name. Use {NAME_RULE}.")
     _check_convert(metadata.convert)
+    if (url := metadata.upload.destination) and without_secrets(url) != url:  # before anything saves it
+        destination_url(metadata.name, url)
+        check_url(url)
     if trainer := metadata.convert.trainer:
         trainer.check(metadata.written)
     split_names = metadata.splits.names if metadata.splits else []
@@ -47,7 +51,9 @@ def check_metadata(metadata: Metadata) -> None:
         try:
             os.fsencode(path)
         except UnicodeError:
-            raise UsageError(f"This locale has no file names such as {path!r}. Set LC_ALL=C.UTF-8.") from None
+            raise UsageError(
+                f"This locale has no file names such as {without_secrets(path)!r}. Set LC_ALL=C.UTF-8."
+            ) from None
     for number, column in enumerate(metadata.columns):
         try:
             column.check()
@@ -114,8 +120,9 @@ def check_run(run: Run) -> None:
             "--force converts again, and --only-upload converts nothing. Drop one; to replace what is at "
             "the destination, pass --overwrite."
         )
-    if run.temp_dir and "://" in run.temp_dir and not is_remote(run.temp_dir):
-        raise UsageError("--temp-dir must be a folder or a gs:// URL.")
+    if run.temp_dir and "://" in run.temp_dir and not is_bucket(run.temp_dir):
+        raise UsageError(f"--temp-dir must be a folder, or {BUCKET_URL}.")
+    check_url(run.temp_dir or "")
     for key in ("fail_on", "restore"):
         if getattr(run, key) and not run.append:
             raise UsageError(f"--{key.replace('_', '-')} is for appends. Add --append, or drop it.")
@@ -154,7 +161,7 @@ def _check_convert(convert: Convert) -> None:
         size_in_bytes(convert.shard_size)
     allowed_errors(convert.max_error, 0)
     if "://" in convert.to_path:
-        raise UsageError("convert.to_path is a local folder. Give a gs:// URL as --destination instead.")
+        raise UsageError("convert.to_path is a local folder. Give a bucket as --destination instead.")
     container, compression = convert.container, convert.layout.compression
     if compression not in container.suffixes:
         other = next(name for name, own in CONTAINERS.items() if compression in own.suffixes)

@@ -12,7 +12,7 @@ from tfr.errors import UsageError
 from tfr.events import log
 from tfr.inference.draft import DEFAULTS
 from tfr.inputs.file_input import FileInput
-from tfr.inputs.files import files_by_split
+from tfr.inputs.files import by_name, files_by_split
 from tfr.inputs.formats import input_of
 from tfr.inputs.spool import Spool
 from tfr.metadata.load import load
@@ -23,8 +23,9 @@ from tfr.pipeline.conversion import Conversion
 from tfr.pipeline.guessed import run_guessed
 from tfr.pipeline.replace import replace_dataset
 from tfr.pipeline.result import Result
+from tfr.pipeline.saved import asked_of, saving
 from tfr.pipeline.upload import upload_dataset
-from tfr.storage.store import absolute, url_of
+from tfr.storage.urls import absolute, url_of
 
 if TYPE_CHECKING:
     import pandas
@@ -59,12 +60,14 @@ def convert(metadata: direct.Paths | Mapping[str, Any], **options: Unpack[Option
 
 def _convert_data(paths: list[str], options: Options) -> Result:
     with _spool(options["to_path"], options) as spool:
-        draft, rest, is_guessed = direct.infer(paths, options, spool)
+        paths = by_name(paths)
+        asked = asked_of(paths, options, direct.access_of(options))
+        draft, rest, is_guessed = direct.infer(paths, options, spool, asked)
         pa.default_memory_pool().release_unused()  # a sample of Parquet leaves the pages of every column
         conversion = Conversion(*load(draft.document, rest), options.get("on_event") or log)
         conversion.follow(draft)
         saves = is_guessed and not conversion.run.dry_run
-        with conversion.reporting_failure(), direct.saving(conversion, draft) if saves else nullcontext():
+        with conversion.reporting_failure(), saving(conversion, draft, asked) if saves else nullcontext():
             return run_guessed(conversion, _input(conversion, options, spool), rest, _run)
 
 

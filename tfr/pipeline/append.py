@@ -51,6 +51,7 @@ def _append(conversion: Conversion, source: FileInput) -> Result:
     outputs = conversion.outputs
     if not (found := dataset_to_grow(outputs, conversion.run.dry_run, conversion.tell)):
         refuse_orphans(outputs)
+        source.add_checksums(source.entries, conversion.executor, conversion.worker_access)
         return _add(conversion, source, None)
     conversion.confirm_guess(source)  # another run may have made the dataset since this one guessed
     source, growth = _with_its_rules(conversion, source, found)
@@ -105,6 +106,7 @@ def _new_entries(conversion: Conversion, source: FileInput, growth: Growth) -> t
     unknown = [entry for entry, file in stored.items() if not known.find(file)]
     # Version 2 recorded no unpacked content.
     packed = [e for e, f in stored.items() if known.find(f) and not f.unpacked and COMPRESSED.search(e.url)]
+    source.add_checksums(unknown, executor, access)
     source.unpack(unknown + packed, executor, access)
     naming = [entry for entry, file in stored.items() if any(own.referenced for own in known.find(file))]
     if naming and source.columns.file_groups:
@@ -114,7 +116,7 @@ def _new_entries(conversion: Conversion, source: FileInput, growth: Growth) -> t
     growth = replace(
         growth,
         files=tuple(map(ByContent([files[entry] for entry in packed]).completed, growth.files)),
-        copies=(*growth.copies, *(files[e] for e in unknown if files[e].unpacked and known.find(files[e]))),
+        copies=(*growth.copies, *(files[e] for e in unknown if known.find(files[e]))),
     )
     url, restore = conversion.outputs.main.manifest_url, conversion.run.restore
     return new_files(files, growth, url, restore, conversion.tell), growth

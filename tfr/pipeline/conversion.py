@@ -43,7 +43,7 @@ from tfr.pipeline.uneven import new_columns, uneven_columns
 from tfr.stages.choice import stage_of
 from tfr.stages.shuffle.spiller import Spiller
 from tfr.storage import Access
-from tfr.storage.store import absolute
+from tfr.storage.urls import absolute
 from tfr.words import count_of
 
 _LARGE_WORK = 50_000_000  # bytes of plain text, from which the kernel saves a noticeable time
@@ -317,7 +317,7 @@ class Conversion:
         remedy = "Put to_path on a disk that all nodes mount, or upload to a --destination."
         check_shared(self._cluster, self.outputs.shared_folder, remedy, self.worker_access)
         if self.run.temp_dir and self.metadata.needs_spill:
-            remedy = "Give --temp-dir a gs:// URL, or a disk that all nodes mount."
+            remedy = "Give --temp-dir a place in a bucket, or a disk that all nodes mount."
             check_shared(self._cluster, self._spill_parent(), remedy, self.worker_access)
 
     def _spill_parent(self) -> str:

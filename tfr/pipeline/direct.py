@@ -1,34 +1,28 @@
-"""The direct form, `tfr DATA... -o FOLDER`: infer the metadata, and save it beside the dataset."""
+"""The direct form, `tfr DATA... -o FOLDER`: tell data from metadata, and infer the metadata."""
 
 import glob
-import json
 import os
 import re
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager, suppress
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from typing import Any, cast
 
-import msgspec
-import xxhash
-
-from tfr.columns.column import without
 from tfr.dataset.location import read_manifest
-from tfr.dataset.names import METADATA_SUFFIX, SUFFIX
+from tfr.dataset.names import SUFFIX
 from tfr.dataset.ownership import datasets_in
-from tfr.errors import InputError, TfrError, UsageError
-from tfr.events import Note
-from tfr.inference.draft import Draft, drafted, to_json
+from tfr.errors import InputError, UsageError
+from tfr.inference.draft import Draft, drafted
 from tfr.inputs.discover import file_type_of, refuse_unreadable, resolve
 from tfr.inputs.spool import STDIN, Spool
 from tfr.metadata.model import MAX_METADATA_BYTES, Options
-from tfr.pipeline.conversion import Conversion
+from tfr.pipeline.saved import saved_guess
 from tfr.storage import Access, LocalStore
+from tfr.storage.urls import BUCKET_URL, is_hidden, without_secrets
 
 Paths = str | os.PathLike[str] | Sequence[str | os.PathLike[str]]
 
 _SECTION = re.compile(rb'"convert"\s*:\s*\{|"columns"\s*:\s*\[\s*\{')
 _NEXT_OBJECT = re.compile(rb"\}\s*\n\s*\{")  # as in JSON Lines
-_DIGEST = "_as_inferred"  # a key whose hash of the rest shows any edit
 
 
 def data_in(source: Paths | Mapping[str, Any], options: Options) -> list[str]:
@@ -36,23 +30,24 @@ def data_in(source: Paths | Mapping[str, Any], options: Options) -> list[str]:
     if isinstance(source, Mapping):
         return []
     paths = [os.fspath(path) for path in ([source] if isinstance(source, str | os.PathLike) else source)]
-    if len(paths) == 1 and _is_metadata(paths[0], bool(options.get("to_path"))):
+    first = without_secrets(paths[0]) if paths else ""
+    if len(paths) == 1 and _is_metadata(first, bool(options.get("to_path"))):
         return []
     for path in paths:
         refuse_unreadable(path)
     if not paths or not options.get("to_path"):
-        what = f"{paths[0]} is data, not metadata" if len(paths) == 1 else "tfr takes one metadata file"
+        what = f"{first} is data, not metadata" if len(paths) == 1 else "tfr takes one metadata file"
         raise UsageError(f"{what}. To convert data, add `-o FOLDER`, or start with `tfr init`.")
     for key in ("from_path", "only_upload"):
         if options.get(key):
             raise UsageError(
-                f"--{key.replace('_', '-')} needs a metadata file, and {paths[0]} is data. Drop it."
+                f"--{key.replace('_', '-')} needs a metadata file, and {first} is data. Drop it."
             )
     return paths
 
 
 def _is_metadata(path: str, has_output: bool) -> bool:
-    if file_type_of(path) or path.endswith(SUFFIX):
+    if file_type_of(path) or path.endswith(SUFFIX) or is_hidden(path):
         return False
     if not has_output:
         is_pattern = path == STDIN or "://" in path or glob.has_magic(path)
@@ -77,9 +72,7 @@ def uploading_if_asked(options: Options) -> Options:
     if options.get("destination"):
         return options
     if options.get("only_convert") is False or options.get("delete_after_upload"):
-        raise UsageError(
-            "With no metadata file, an upload needs a place. Pass --destination gs://BUCKET/PREFIX."
-        )
+        raise UsageError(f"With no metadata file, an upload needs a place. Pass --destination {BUCKET_URL}.")
     return options | {"only_convert": True}
 
 
@@ -89,8 +82,8 @@ def access_of(options: Options) -> Access:
     return Access(os.fspath(credentials) if credentials else None, *projects)
 
 
-def infer(paths: list[str], options: Options, spool: Spool) -> tuple[Draft, Options, bool]:
-    """Also return the options that are left, and whether it is a guess. An append takes the dataset's."""
+def infer(paths: list[str], options: Options, spool: Spool, asked: str | None) -> tuple[Draft, Options, bool]:
+    """Also return the options that are left, and whether it is a new guess. An append takes the dataset's."""
     from tfr.inference.files import draft_metadata
     from tfr.inference.hints import Hints
 
@@ -112,11 +105,12 @@ def infer(paths: list[str], options: Options, spool: Spool) -> tuple[Draft, Opti
         hints = hints._replace(name=dataset.name)
     elif not hints.name:
         hints = hints._replace(name=_growing(resolve(to_path, "")))
-    draft = draft_metadata(paths, hints, access, spool, to_path)
     rest = cast(
         Options, {key: value for key, value in options.items() if key == "append" or key not in Hints._fields}
     )
-    return draft, rest, True
+    if draft := saved_guess(resolve(to_path, ""), asked):
+        return draft._replace(decimal=hints.decimal), rest, False
+    return draft_metadata(paths, hints, access, spool, to_path), rest, True
 
 
 def _growing(folder: str) -> str | None:
@@ -126,56 +120,3 @@ def _growing(folder: str) -> str | None:
         manifest, _ = read_manifest(LocalStore(), os.path.join(folder, name + SUFFIX))
         return name if manifest and manifest.appends else None
     return None
-
-
-@contextmanager
-def saving(conversion: Conversion, draft: Draft) -> Iterator[None]:
-    """Save the metadata of a run, with the flags' values, unless that would replace someone's edits.
-
-    Where there is no dataset for it to describe yet, save it first, so that a failed run leaves it to edit.
-    """
-    first, store, tell = conversion.metadata, LocalStore(), conversion.tell
-    stem = os.path.join(resolve(first.convert.to_path, ""), first.name)
-    path, is_new = stem + METADATA_SUFFIX, not os.path.exists(stem + SUFFIX)
-    if (found := store.read(path)) is not None and _is_edited(found):
-        remedy = "To use it, name it in place of the data"
-        tell(Note(f"{path} has been edited, so it is kept, and this run ignores it. {remedy}.", "warning"))
-        yield
-        return
-
-    def save() -> None:
-        own, keys = conversion.draft or draft, json.loads(msgspec.json.encode(conversion.metadata))
-        held = json.loads(store.read(path) or b"{}")
-        # A run that finds its dataset in place has not seen the rows that the notes are about.
-        if conversion.has_written or without(held, [_DIGEST, "_guesses"]) != keys:
-            document = {"_guesses": [note.text for note in own.notes + own.remarks]} | keys
-            if document != without(held, [_DIGEST]):
-                store.write(path, to_json({_DIGEST: _digest(document)} | document).encode())
-
-    if is_new:
-        save()
-    if conversion.run.append:
-        tell(Note(f"Later appends have to fit these guesses, so check the types in {path}.", "warning"))
-    else:
-        tell(
-            Note(f"To change a guess, use --column, or edit the metadata and run: tfr {path} --only-convert")
-        )
-    try:
-        yield
-    except TfrError:
-        if is_new:
-            save()
-        raise
-    save()
-
-
-def _digest(document: Any) -> str:
-    return xxhash.xxh3_64_hexdigest(json.dumps(document, sort_keys=True).encode())
-
-
-def _is_edited(content: bytes) -> bool:
-    try:
-        document = json.loads(content)
-        return bool(document.pop(_DIGEST) != _digest(document))
-    except (ValueError, RecursionError, KeyError, TypeError, AttributeError):
-        return True

@@ -10,7 +10,7 @@ from tfr.errors import InputError
 from tfr.inputs.file_input import FileInput
 from tfr.pipeline.conversion import Conversion
 from tfr.storage import Entry
-from tfr.storage.store import absolute
+from tfr.storage.urls import absolute
 from tfr.words import some
 
 

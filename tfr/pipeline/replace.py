@@ -1,7 +1,9 @@
 """A run without --append: convert all of the input, unless its dataset is in place."""
 
+from collections.abc import Iterable
+
 from tfr.dataset.fingerprint import fingerprint
-from tfr.dataset.manifest import Manifest
+from tfr.dataset.manifest import HeldFile, Manifest
 from tfr.events import Note
 from tfr.features import RULES
 from tfr.inputs.file_input import FileInput
@@ -43,7 +45,7 @@ def _settle_guess(conversion: Conversion, source: FileInput) -> None:
     if not (check := conversion.check):
         return
     held = source.held_files(conversion.executor, conversion.worker_access).values()
-    contents = sorted((file.bytes, file.crc32c) for file in held)
+    contents = _contents(held)
     is_doubtful = outputs.log.has_begun and not outputs.log.is_for(own)
     for found in (location.manifest for location in outputs.both if location.manifest):
         growth = found.growth
@@ -52,9 +54,13 @@ def _settle_guess(conversion: Conversion, source: FileInput) -> None:
                 raise ContradictedError(answered(check.draft, found))
             conversion.confirm_guess(None)
             return
-        is_doubtful |= not growth or sorted((file.bytes, file.crc32c) for file in growth.files) == contents
+        is_doubtful |= not growth or _contents(growth.files) == contents
     if is_doubtful:
         conversion.confirm_guess(source)
+
+
+def _contents(files: Iterable[HeldFile]) -> list[tuple[int, str]]:
+    return sorted((file.bytes, file.crc32c or file.digest) for file in files)
 
 
 def _is_forced(conversion: Conversion, source: FileInput, preparation: Preparation) -> bool:

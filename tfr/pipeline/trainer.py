@@ -12,7 +12,7 @@ from tfr.features import Feature
 from tfr.inputs.discover import resolve
 from tfr.inputs.folders.splits import is_held_out
 from tfr.metadata.model import Metadata
-from tfr.storage.store import absolute
+from tfr.storage.urls import absolute
 from tfr.trainers.base import Contents, Target, Use
 from tfr.words import count_of
 

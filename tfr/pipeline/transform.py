@@ -39,13 +39,13 @@ def transform(
 ) -> "Transform":
     """Return a function from a list of raw rows to one batch, as `tfr.batches` would give it.
 
-        prepare = tfr.transform("gs://my-bucket/reviews", columns=["city", "text/input_ids"])
+        prepare = tfr.transform("out", columns=["city", "text/input_ids"])
         batch = prepare([{"city": "Seoul", "text": "Very good."}])
 
     The function reads no file, and threads may share it. A bad row raises `InputError`.
 
     Args:
-        path: A dataset, local or gs://. Only its manifest, vocabularies and tokenizers are read.
+        path: A dataset, local or in a bucket. Only its manifest, vocabularies and tokenizers are read.
         columns: Make only these features. Leave out the label here.
         defaults: Feature name -> what to put where it is missing. A float gets NaN if the dataset has
             gaps in it too.

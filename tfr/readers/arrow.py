@@ -28,7 +28,7 @@ def read_arrow(
     """Stream the rows in order, as record batches of a few megabytes. A missing value is null.
 
     Args:
-        path: A folder, a manifest, a shard or a glob, local or gs://, or a list of those.
+        path: A folder, a manifest, a shard or a glob, local or in a bucket, or a list of those.
         split: Read only this split. By default, all rows are read.
         columns: Read only these features.
     """

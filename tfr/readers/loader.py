@@ -28,7 +28,7 @@ from tfr.readers.tf_mixture import TfMixture
 from tfr.readers.tf_shards import TfShards, tf_shards
 from tfr.readers.training.state import digest
 from tfr.readers.training.tf_guard import refuse_others
-from tfr.storage.store import absolute
+from tfr.storage.urls import absolute
 
 if TYPE_CHECKING:
     import tensorflow
@@ -73,7 +73,7 @@ def load(
     """Load a dataset as dicts of tensors, or as `(features, label)`.
 
     Args:
-        path: A folder, a manifest, a shard or a glob, local or gs://; a list of those; or a dict of weights.
+        path: A folder, a manifest, a shard or a glob, here or in a bucket; a list of those; or weights.
         split: Read only this split. By default, all rows are read.
         batch_size: Rows per batch. Without it, the dataset yields single rows.
         shuffle: Shuffle shards and rows anew each epoch. A number sets the rows in the buffer.

@@ -9,11 +9,10 @@ import numpy as np
 
 from tfr.arrays import Numbers
 from tfr.dataset.shards import Part, ask_each
-from tfr.readers.credentials import warn_of_unusable_credentials
 from tfr.readers.ranges import ShardRange, count_rows, read_range
 from tfr.records.frame import records_in
-from tfr.storage import Access
-from tfr.storage.store import absolute, is_remote
+from tfr.storage import Access, store_for
+from tfr.storage.urls import absolute, scheme_of
 
 
 class TfShards(Protocol):
@@ -30,8 +29,8 @@ def tf_shards(tf: Any, access: Access, parts: Sequence[Part]) -> TfShards:
     compressions = ask_each(access, parts, lambda container, file: container.tensorflow_compression(file))
     if None in compressions:
         return _ReadByTfr(tf, access, parts)
-    if any(is_remote(part.url) for part in parts):
-        warn_of_unusable_credentials()
+    for url in {scheme_of(part.url): part.url for part in parts}.values():
+        store_for(url, access).check_for_tensorflow(url)
     # Absolute, since the files are opened later, perhaps from another working directory.
     return _ReadByTensorFlow(tf, [(absolute(p.url), own) for p, own in zip(parts, compressions, strict=True)])
 

@@ -53,7 +53,7 @@ class Report(msgspec.Struct, frozen=True):
 
 
 def verify(path: Locations) -> Report:
-    """Read a dataset, local or gs://, and report each missing, extra, truncated or damaged shard."""
+    """Read a dataset, local or in a bucket, and report each missing, extra, truncated or damaged shard."""
     reports = [verify_path(own, Access()) for own in listed_paths(path)]
     return Report(
         all(reports),

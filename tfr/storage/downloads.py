@@ -1,6 +1,6 @@
 """Read an object in ranges, and find out whether the bytes that arrived are the object's.
 
-GCS has a checksum for a whole object, and none for a range. So a watched object is fetched in whole
+A bucket has a checksum for a whole object, and none for a range. So a watched object is fetched in whole
 blocks, each of which leaves its CRC32C in a `Receipt`. Together, those must give the object's.
 """
 

@@ -14,7 +14,8 @@ from typing import Any, BinaryIO
 
 from tfr.checksum import file_crc
 from tfr.errors import StorageError
-from tfr.storage.store import ABSENT, ConflictError, Content, Entry, Store, changed, join
+from tfr.storage.store import ABSENT, ConflictError, Content, Entry, Store, changed
+from tfr.storage.urls import join
 
 MANY = 32  # files; fewer are not worth a wait for what other programs have written
 

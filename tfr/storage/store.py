@@ -1,14 +1,13 @@
-"""What the rest of tfr needs from a place that holds files. A URL is a local path or `gs://...`."""
+"""What the rest of tfr needs from a place that holds files. A URL may also be a local path."""
 
-import os
-import re
 from collections.abc import Callable, Iterable, Iterator
 from threading import Event
-from typing import BinaryIO, Protocol
+from typing import BinaryIO, NamedTuple, Protocol
 
 import msgspec
 
-from tfr.errors import StorageError, UsageError
+from tfr.errors import StorageError
+from tfr.storage.urls import is_remote
 
 Content = bytes | Iterable[bytes | memoryview]
 ABSENT = "0"  # as a condition, the version of a file that doesn't exist
@@ -28,22 +27,42 @@ class Entry(msgspec.Struct, frozen=True):
 
     url: str
     size: int
-    version: str  # changes with the content: an object's generation, a file's times
-    crc32c: str | None = None  # for objects only; under a customer-managed key, from `stat` only
-    md5: str | None = None
+    version: str  # changes with the content: an object's generation or ETag, a file's times
+    crc32c: str | None = None  # if the store has it, as it may have only for `stat`
+    digest: str | None = None  # the store's other hash, as `md5:...` or `git:...`; or else its `etag:...`
     locked: bool = False  # by a hold or a retention period, so that nobody can delete or replace it
     spooled: str | None = None  # the local file that holds the bytes, if `url` is only a name, as of a pipe
+    link: str | None = None  # where to fetch the bytes, if `url` is only a name; never shown or saved
+    split: str | None = None  # the one that a `Description` puts it in
 
     @property
     def path(self) -> str:
         return self.spooled or self.url
 
+    @property
+    def is_nameless(self) -> bool:
+        """Whether it is a pipe, or other data that no later run can find by its URL."""
+        return bool(self.spooled) and not is_remote(self.url)
+
+
+class Description(NamedTuple):
+    """What a store says of a dataset that it holds."""
+
+    name: str
+    folder: str
+    splits: dict[str, list[str]]  # the globs of each; none if all tables in the folder count
+    classes: dict[str, list[str]]  # by column, the names that its numbers stand for
+
 
 class Store(Protocol):
     """Every method raises `StorageError`, with cause and remedy, when it fails.
 
-    With `if_version`, a change raises `ConflictError` unless the file has that version.
+    With `if_version`, a change raises `ConflictError` unless the file has that version. Only a folder and
+    a bucket are asked for changes.
     """
+
+    repeats_versions: bool = False  # whether a file that gets its earlier content gets that version again
+    other_account: str = "pass -g FILE"  # how to write as one
 
     def stat(self, url: str) -> Entry | None:
         """Look up a file. Return None if there is none; a folder is no file."""
@@ -59,6 +78,10 @@ class Store(Protocol):
 
     def glob(self, pattern: str) -> Iterator[Entry]:
         """The files that match `*`, `?`, `[a-z]` and `**`. Wildcards pass over hidden names."""
+
+    def describe(self, url: str) -> Description | None:
+        """What the store says of the dataset that a URL names, if it knows of datasets."""
+        return None
 
     def open(self, entry: Entry, start: int = 0, end: int | None = None) -> BinaryIO:
         """Stream stored bytes from `start`. The caller reads no further than `end`, if it gives one.
@@ -94,6 +117,17 @@ class Store(Protocol):
         """Wait until the names that `upload` and `copy` gave in a folder would outlast a power cut."""
         return
 
+    def connect(self, start: str, location: str | None, create: bool, guessed: bool) -> bool:
+        """Check the login and the bucket of the URLs with some `start`. Return whether the bucket exists now.
+
+        A store may `create` it, in a `location`. A `guessed` name may be that of a stranger's bucket.
+        """
+        return True
+
+    def check_for_tensorflow(self, url: str) -> None:
+        """Raise if TensorFlow can't open a file by its URL."""
+        return
+
     def check_writable(self, folder: str, deleting: bool = False) -> None:
         """Raise if files can't be made in a folder, or with `deleting`, replaced. Changes nothing."""
         return
@@ -122,43 +156,3 @@ def damaged_download(url: str) -> StorageError:
     return StorageError(
         f"A download of {url} was damaged on the way: its checksum is wrong. Check the network and run again."
     )
-
-
-def is_remote(url: str) -> bool:
-    return url.startswith("gs://")
-
-
-def url_of(path: str) -> str:
-    """The URL of a path as users give it. Raise for one that no store reads."""
-    if path.startswith("gs:/") and not is_remote(path):
-        return path.replace("gs:/", "gs://", 1)  # pathlib drops the second slash
-    refuse_scheme(path)
-    return path if is_remote(path) else os.path.expanduser(path).replace(os.sep, "/")
-
-
-def refuse_scheme(url: str) -> None:
-    """Raise for a URL that no store reads, which would otherwise be taken for a local path."""
-    if (scheme := re.match(r"[a-zA-Z][a-zA-Z0-9+]+://", url)) and not is_remote(url):
-        raise UsageError(
-            f"tfr takes local paths and gs:// URLs, not {scheme[0]} ones such as {url}. "
-            "Use one of those, and copy the files with another tool."
-        )
-
-
-def absolute(url: str) -> str:
-    return url if is_remote(url) else os.path.abspath(url)
-
-
-def join(folder: str, name: str) -> str:
-    return f"{folder.rstrip('/')}/{name}" if folder else name
-
-
-def natural_key(url: str) -> tuple[list[str | int], str]:
-    """A sort key that puts `part2` before `part10`."""
-    parts = re.split(r"([0-9]+)", url)
-    return [int(part) if odd % 2 else part for odd, part in enumerate(parts)], url
-
-
-def stays_inside(path: str) -> bool:
-    """Whether a relative path names something below its folder."""
-    return "\0" not in path and not {"", ".", ".."} & set(path.replace("\\", "/").split("/"))

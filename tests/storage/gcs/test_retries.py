@@ -11,11 +11,10 @@ from tests.support.job import PATIENCE, flags, job, on, run
 from tests.support.run import metadata
 from tfr.events import listening, warn
 from tfr.execution.pool import Pool
-from tfr.storage import Access
-from tfr.storage.gcs import retries
+from tfr.storage import Access, retries
 from tfr.storage.gcs.objects import GcsStore
 
-IMPATIENT = "from tfr.storage.gcs import retries; retries.SILENCE = 1; from tfr.cli.main import run; run()"
+IMPATIENT = "from tfr.storage import retries; retries.SILENCE = 1; from tfr.cli.main import run; run()"
 
 
 @pytest.fixture

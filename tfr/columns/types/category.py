@@ -16,7 +16,10 @@ from tfr.columns.column import Column, Keys, Positive, Section, Text, without
 from tfr.columns.vocabulary import Vocabulary
 from tfr.errors import UsageError
 from tfr.features import Feature
+from tfr.storage.urls import check_url
 from tfr.words import repeated
+
+_NO_INDEX = Vocabulary.of(["-1"], None)
 
 
 class Fit(Section, frozen=True, kw_only=True):
@@ -33,6 +36,7 @@ class Categorical(Column, frozen=True, kw_only=True):
     fit: bool | Fit | None = None
     values_from: Text | None = None
     unknown: Text | None = None
+    by_index: bool = False  # a cell holds the index of its value, or -1 for none
 
     stored, holds = "int64", "names"
 
@@ -72,12 +76,15 @@ class Categorical(Column, frozen=True, kw_only=True):
 
     def check(self) -> None:
         super().check()
+        check_url(self.values_from or "")
         if sum(map(bool, (self.values, self.fit, self.values_from))) != 1:
             raise UsageError(
                 f"a {self.feature_type} column needs `values`, `fit` or `values_from`, and only one of them."
             )
         if self.values and (twice := repeated(self.values)) is not None:
             raise UsageError(f"`values` lists {twice!r:.80} twice. Remove one.")
+        if self.by_index and self.fit:
+            raise UsageError("`by_index` needs the names in their order. Give `values` in place of `fit`.")
         most = self.fit.max_values if isinstance(self.fit, Fit) else None
         if most and most <= len(self.added_entries):
             raise UsageError("`unknown` and `pad` count among `max_values`, and leave no room. Raise it.")
@@ -95,7 +102,9 @@ class Categorical(Column, frozen=True, kw_only=True):
         return vocabulary.with_entries(self.added_entries, self.unknown)
 
     def parse_defaults(self, cells: pa.Array) -> Parsed:
-        parsed = Column.parse_defaults(replace(self, unknown=None), cells)  # `unknown` takes no default
+        parsed = Column.parse_defaults(
+            replace(self, unknown=None, by_index=False), cells
+        )  # `unknown` takes no default
         is_fitted = self.vocabulary is not None and not self.values
         return (
             parsed._replace(bad=dict.fromkeys(parsed.bad, "is not in the vocabulary"))
@@ -107,18 +116,22 @@ class Categorical(Column, frozen=True, kw_only=True):
         """Give each cell its index or, with no vocabulary, the text that `fit` counts."""
         if (vocabulary := self.vocabulary) is None:
             return Parsed(_labels(cells, style), {})
-        indices = vocabulary.find(cells)
+        known = _numbers(len(vocabulary.entries)) if self.by_index else vocabulary
+        indices = known.find(cells)
         others = np.flatnonzero(indices < 0)
         if not len(others):
             return Parsed(arrays.to_arrow(indices), {})
         texts = _stripped(arrays.take(cells, others))
-        indices[others] = vocabulary.find(texts)
-        others = others[(indices.take(others) < 0) & ~null_cells(as_text(texts), style)]
+        indices[others] = known.find(texts)
+        is_missing = null_cells(as_text(texts), style) | (self.by_index and _NO_INDEX.find(texts) == 0)
+        others = others[(indices.take(others) < 0) & ~is_missing]
         if self.unknown is not None:
             indices[others] = vocabulary.index(self.unknown)
             return Parsed(arrays.to_arrow(indices, indices >= 0), {}, changed={"unknown": others})
         problem = (
-            "is not among the column's `values`"
+            f"is no index of the column's {len(vocabulary.entries):,} values"
+            if self.by_index
+            else "is not among the column's `values`"
             if self.values
             else "is not in the vocabulary (`unknown` would take it)"
         )
@@ -160,7 +173,7 @@ class _Known(Category, frozen=True, kw_only=True):
 
     def cast_objects(self, values: list[Any], style: Style) -> Parsed:
         """One plain text, as in a request to `tfr.transform`, takes a tenth of the time without arrays."""
-        text = values[0] if len(values) == 1 else None
+        text = values[0] if len(values) == 1 and not self.by_index else None
         if type(text) is str and text.isprintable() and text == text.strip() and not style.is_null(text):
             if (index := self.known.index(text)) >= 0:
                 return Parsed(arrays.to_arrow(np.array([index])), {})
@@ -168,6 +181,11 @@ class _Known(Category, frozen=True, kw_only=True):
                 indices = np.array([self.known.index(self.unknown)])
                 return Parsed(arrays.to_arrow(indices), {}, changed={"unknown": np.zeros(1, np.int64)})
         return super().cast_objects(values, style)
+
+
+@cache
+def _numbers(count: int) -> Vocabulary:
+    return Vocabulary.of(map(str, range(count)), None)
 
 
 def _stripped(cells: pa.Array) -> pa.Array:

@@ -21,7 +21,7 @@ from tfr.columns.types.category import Category
 from tfr.columns.types.text import Bytes
 from tfr.errors import UsageError
 from tfr.signatures import is_utf8
-from tfr.storage.store import stays_inside
+from tfr.storage.urls import stays_inside
 
 _SLOT = re.compile(r"\{(?::0(\d\d?)d?)?\}")  # {} or {:06}, in a `path`
 

@@ -268,7 +268,7 @@ class CategoryList(Listed, Categorical, frozen=True, kw_only=True, tag="category
 
     @property
     def item(self) -> Column:
-        item = Category(name=self.name, values=self.values, unknown=self.unknown)
+        item = Category(name=self.name, values=self.values, unknown=self.unknown, by_index=self.by_index)
         return replace(item.knowing(self.vocabulary), unknown=self.unknown) if self.vocabulary else item
 
     def per_row(self) -> list[Column]:
@@ -286,7 +286,7 @@ class CategoryList(Listed, Categorical, frozen=True, kw_only=True, tag="category
 
     def given(self) -> Keys:
         keys = super().given()
-        last = {key: keys.pop(key) for key in ("fit", "values_from", "unknown") if key in keys}
+        last = {key: keys.pop(key) for key in ("fit", "values_from", "unknown", "by_index") if key in keys}
         return keys | last
 
     def check(self) -> None:

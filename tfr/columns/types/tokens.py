@@ -12,6 +12,7 @@ from tfr.columns.column import NOTHING_IS_CUT, Keys, Length, Text, without
 from tfr.columns.types.text import Verbatim
 from tfr.errors import UsageError
 from tfr.features import Feature
+from tfr.storage.urls import check_url
 from tfr.words import repeated
 
 TokenPart = Literal[
@@ -105,6 +106,8 @@ class Tokens(Verbatim, frozen=True, kw_only=True, tag="tokens"):
         super().check()
         if not self.tokenizer:
             raise UsageError("a tokens column needs `tokenizer`.")
+        for path in (self.tokenizer, str(self.chat)):
+            check_url(path)
         if (self.tools or self.system) and not self.chat:
             raise UsageError(f"`{'tools' if self.tools else 'system'}` needs `chat`.")
         if self.rejected and not (self.completion or self.chat):

@@ -10,7 +10,7 @@ from tfr.storage import Access, Entry, LocalStore, is_remote, join, store_for
 
 Needs = Sequence[Callable[[], object]]  # each raises if an extra is missing
 
-_OWN_CREDENTIALS = "Each node uses its own Application Default Credentials: -g applies only to this machine."
+_OWN_CREDENTIALS = "Each node uses its own credentials: -g applies only to this machine."
 
 
 def check_input(
@@ -42,9 +42,12 @@ def _input_complaint(samples: list[Entry], roots: list[str], needs: Needs, acces
         return f"lacks a package. {error}"
     for entry in samples:
         try:
-            found = store_for(entry.url, access).stat(entry.path)
+            if entry.link:  # only this machine knows which commit or query the URL stands for
+                store_for(entry.url, access).open(entry, 0, 1).read()
+                continue
+            found = store_for(entry.path, access).stat(entry.path)
         except TfrError as error:
-            return f"can't read the input. {error} {_OWN_CREDENTIALS if is_remote(entry.url) else remedy}"
+            return f"can't read the input. {error} {_OWN_CREDENTIALS if is_remote(entry.path) else remedy}"
         if found is None:
             return f"can't see {entry.path}. {remedy}"
         if found.version != entry.version:

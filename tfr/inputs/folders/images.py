@@ -28,7 +28,7 @@ def listing(folders: Sequence[str], entries: Sequence[Entry], spool: Spool, note
     if not urls:
         raise UsageError(f"{folders[0]} has no images, going by the extensions. Drop `-m images`.")
     for url in filter(is_remote, urls):
-        raise UsageError(f"{url} is in a bucket, and images have to be local. Copy or mount the folder.")
+        raise UsageError(f"{url} is not on this machine, and images have to be. Copy or mount the folder.")
     if others := [entry.url for entry in entries if not is_image(entry.url)]:
         notes.append(f"Passed over {len(others):,} of the files, which are no images, such as {min(others)}.")
     wholes = list(map(os.path.abspath, urls))

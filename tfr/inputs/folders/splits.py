@@ -12,7 +12,7 @@ from tfr.inputs.folders.listed import DATASET_DICT
 from tfr.metadata.rules import is_safe_name
 from tfr.metadata.spelling import is_comment
 from tfr.storage import Access, Entry, join, store_for
-from tfr.storage.store import absolute
+from tfr.storage.urls import absolute, has_folders, root_of
 
 Named = Mapping[str, str | None]  # each file's split, by URL
 
@@ -23,17 +23,19 @@ _TRAINING = {"train", "training"}
 def named_splits(entries: Sequence[Entry], access: Access) -> Named:
     """Apply the readers' rule to tables. Folders above the one that holds them all don't count."""
     # Metadata would drop Hive's name for rows with no value as a comment, and its files with it.
+    stated = {**_stated(entries, access), **{entry.url: entry.split for entry in entries if entry.split}}
     return {
         url: split if split and is_safe_name(split) and not is_comment(split) else None
-        for url, split in _stated(entries, access).items()
+        for url, split in stated.items()
     }
 
 
 def _stated(entries: Sequence[Entry], access: Access) -> Named:
-    urls = {entry.url: entry.url if entry.spooled else absolute(entry.url) for entry in entries}
+    urls = {entry.url: entry.url if entry.is_nameless else absolute(entry.url) for entry in entries}
     top = os.path.commonprefix(list(urls.values())).rpartition("/")[0]  # noqa: RUF071
     paths = {url: whole[len(top) + 1 :] if top else whole for url, whole in urls.items()}
-    in_folders = top.count("/") > top.startswith("gs:") and all(p.count("/") == 1 for p in paths.values())
+    is_folder = top.startswith("/") or (root_of(top) and has_folders(top))
+    in_folders = is_folder and all(path.count("/") == 1 for path in paths.values())
     if in_folders and store_for(top, access).stat(join(top, DATASET_DICT)):
         return {url: dirname(path) for url, path in paths.items()}
     found = {url: _split_in(path) for url, path in paths.items()}

@@ -23,7 +23,8 @@ from tfr.inputs.spool import STDIN, STDIN_NAME
 from tfr.metadata.model import Metadata
 from tfr.records.containers import starts_with_record
 from tfr.storage import Access, Entry, is_remote
-from tfr.storage.store import absolute
+from tfr.storage.destinations import named_bucket
+from tfr.storage.urls import absolute, has_folders, scheme_of
 from tfr.words import some
 
 
@@ -94,27 +95,25 @@ def find_shards(metadata: Metadata, found: FoundFiles, tell: Listener) -> tuple[
     return found._replace(by_split=by_split), FoundShards(by_url, datasets)
 
 
-def _datasets(patterns: tuple[str, ...], found: FoundFiles, tell: Listener) -> Iterator[Dataset]:
+def _datasets(patterns: list[str], found: FoundFiles, tell: Listener) -> Iterator[Dataset]:
     """A dataset for each folder, glob, manifest and pipe, and one for all shards named one by one."""
     entries = {entry.url: entry for entry in found.entries}
     access, named = found.access, []
     for pattern in patterns:
         url = resolve(pattern, found.base)
         entry = entries.get(STDIN_NAME if pattern == STDIN else url)
-        if entry and entry.spooled:
+        if entry and (entry.spooled or not has_folders(url)):
             yield Dataset(entry.url, access, (Part(entry.url, None, entry, None),))
         elif not entry or len(patterns) == 1 or url.endswith(SUFFIX):
             yield _checked(find_dataset(url, access))
         elif not _is_beside(entry, access):
             named.append(entry)
-    for own in ([entry for entry in named if is_remote(entry.url) == remote] for remote in (False, True)):
-        if own:
-            series, urls = find_series(own, access), {absolute(entry.url) for entry in own}
-            if absent := [part.url for part in series.parts if absolute(part.url) not in urls]:
-                tell(
-                    Note(f"Shards of the same series are not among the input: {some(absent, 3)}.", "warning")
-                )
-            yield _checked(replace(series, parts=tuple(p for p in series.parts if absolute(p.url) in urls)))
+    for scheme in sorted({scheme_of(entry.url) for entry in named}, key=lambda own: own or ()):
+        own = [entry for entry in named if scheme_of(entry.url) == scheme]
+        series, urls = find_series(own, access), {absolute(entry.url) for entry in own}
+        if absent := [part.url for part in series.parts if absolute(part.url) not in urls]:
+            tell(Note(f"Shards of the same series are not among the input: {some(absent, 3)}.", "warning"))
+        yield _checked(replace(series, parts=tuple(p for p in series.parts if absolute(p.url) in urls)))
 
 
 def _checked(dataset: Dataset) -> Dataset:
@@ -133,7 +132,7 @@ def _refuse_own_output(metadata: Metadata, base: str, parts: dict[str, Part]) ->
 
     outputs = [
         resolve(metadata.convert.to_path, base),
-        metadata.upload.destination or f"gs://{metadata.name}",
+        metadata.upload.destination or named_bucket(metadata.name),
     ]
     folders = {dirname(url) for url, part in parts.items() if part.entry and not part.entry.spooled}
     for folder in set(map(real, folders)).intersection(map(real, outputs)):

@@ -54,7 +54,7 @@ def batches(
             ...
 
     Args:
-        path: A folder, a manifest, a shard or a glob, local or gs://; a list of those; or a dict of weights.
+        path: A folder, a manifest, a shard or a glob, here or in a bucket; a list of those; or weights.
         batch_size: Rows per batch.
         split: Read only this split. By default, all rows are read.
         columns: Read only these features.

@@ -29,7 +29,7 @@ def source(
     """Open a dataset for `len()` and `[row]`, as Grain and PyTorch want it. GZIP shards need an index.
 
     Args:
-        path: A folder, a manifest, a shard or a glob, local or gs://, or a list of those.
+        path: A folder, a manifest, a shard or a glob, local or in a bucket, or a list of those.
         split: Read only this split. By default, all rows are read.
         columns: Read only these features.
         defaults: Feature name -> what to put where it is missing. A float needs none: it gets NaN.

@@ -7,7 +7,7 @@ from tfr.errors import UsageError
 from tfr.readers.columns import is_text
 from tfr.signatures import extension_of
 from tfr.storage import Access, store_for
-from tfr.storage.store import refuse_scheme
+from tfr.storage.urls import check_writable_url
 
 _LONGEST_LABEL = 40
 
@@ -16,7 +16,7 @@ class Extractor:
     """Names files as in `000012-image.jpg`: by the line of output, the feature and the content."""
 
     def __init__(self, folder: str, access: Access) -> None:
-        refuse_scheme(folder)
+        check_writable_url(folder)
         self._folder, self._store = folder, store_for(folder, access)
         self._labels: dict[tuple[str, ...], str] = {}
         self._last: dict[str, tuple[int, int]] = {}  # for each label, its last line and the files of that

@@ -9,7 +9,7 @@ from tfr.stages.shuffle.keys import KeyJob, ScatterTask, keyed_records
 from tfr.stages.shuffle.spill import SpillReader, SpillTable
 from tfr.stages.shuffle.spiller import OnReport, Pile, Spilled, Spiller
 from tfr.stages.stage import Stage
-from tfr.storage.store import natural_key
+from tfr.storage.urls import natural_key
 
 
 def scatter_tasks(

@@ -1,49 +1,12 @@
-"""Choose a bucket, and make sure that it exists and is the user's."""
+"""Make sure that a bucket exists and is the user's."""
 
-import re
 from typing import Any
 
-from tfr.errors import StorageError, UsageError
+from tfr.errors import StorageError
 from tfr.storage.gcs.client import client_for, emulator_host, new_client, project_for, require_login
 from tfr.storage.gcs.failures import GcsError, gcs_errors
 from tfr.storage.gcs.retries import patiently
-from tfr.storage.store import Access, stays_inside
-
-_ELSEWHERE = "Pass --destination gs://BUCKET/PREFIX, or --only-convert to upload nothing."
-_RULES = "3 to 63 lower-case letters, digits, `-`, `_` and `.`, with a letter or digit at each end"
-
-
-def parse_destination(name: str, url: str | None) -> tuple[str, str]:
-    """The bucket, and the prefix with no slash at either end."""
-    if url is None:
-        # GCS refuses to create these, though Google's own buckets have such names.
-        if not _is_bucket_name(name) or name.startswith("goog") or "google" in name:
-            raise UsageError(
-                f"With no destination, the bucket is called {name!r} like the dataset, and that is no "
-                f"legal bucket name ({_RULES}, and not Google's name). {_ELSEWHERE}"
-            )
-        return name, ""
-    bucket, _, prefix = url.removeprefix("gs://").partition("/")
-    prefix = prefix.rstrip("/")
-    if not url.startswith("gs://"):
-        problem = "does not start with gs://"
-    elif not _is_bucket_name(bucket):
-        problem = f"has no legal bucket name ({_RULES})"
-    elif prefix and not (stays_inside(prefix) and prefix.isprintable()):
-        problem = "has a prefix with an empty part, `.`, `..` or a control character"
-    elif re.search("[{}]", prefix.replace("{fingerprint}", "")):
-        problem = "has a placeholder other than {fingerprint}"
-    else:
-        return bucket, prefix
-    raise UsageError(f"The destination {url!r} {problem}. {_ELSEWHERE}")
-
-
-def _is_bucket_name(name: str) -> bool:
-    return (
-        re.fullmatch(r"[a-z0-9][a-z0-9._-]{1,220}[a-z0-9]", name) is not None
-        and all(0 < len(part) <= 63 for part in name.split("."))
-        and re.fullmatch(r"\d+(\.\d+){3}", name) is None
-    )
+from tfr.storage.store import Access
 
 
 def prepare_bucket(

@@ -11,7 +11,8 @@ import urllib3
 from google.api_core.exceptions import RetryError
 from google.auth.exceptions import GoogleAuthError, InvalidOperation, TransportError
 
-from tfr.errors import StorageError, TfrError
+from tfr.errors import TfrError
+from tfr.storage.retries import RequestError
 from tfr.storage.store import NEW_PREFIX, ConflictError
 
 LOG_IN = "Run `gcloud auth application-default login`, or name valid credentials with -g."
@@ -53,8 +54,8 @@ _REMEDIES = (
 )
 
 
-class GcsError(StorageError):
-    status: int | None = None  # of the refusal, if there was a reply
+class GcsError(RequestError):
+    pass
 
 
 class GcsConflictError(GcsError, ConflictError):

@@ -10,14 +10,15 @@ from typing import Any, BinaryIO
 
 from tfr.checksum import crc32c, crc_text, file_crc
 from tfr.errors import StorageError
-from tfr.events import warn, with_listeners
-from tfr.storage.downloads import Download
+from tfr.storage.gcs.buckets import prepare_bucket
 from tfr.storage.gcs.client import client_for
 from tfr.storage.gcs.failures import GcsError, gcs_errors
-from tfr.storage.gcs.patterns import literal_prefix, matches
 from tfr.storage.gcs.retries import patiently
+from tfr.storage.gcs.tensorflow import warn_of_unusable_credentials
 from tfr.storage.local import disk_errors
-from tfr.storage.store import Access, ConflictError, Content, Entry, Store, changed, join
+from tfr.storage.remote import RemoteStore, content_type, differs, is_file, stopped
+from tfr.storage.store import ConflictError, Content, Entry, changed
+from tfr.storage.urls import join
 
 CHUNK = 8 << 20  # held in memory, and has to travel within one time-out
 ATTEMPTS = 5  # at sending a whole file; each request within one has its own retries
@@ -26,59 +27,34 @@ _LOCKS = "temporaryHold,eventBasedHold,retentionExpirationTime,retention"
 _LISTED = f"items(name,size,generation,crc32c,md5Hash,{_LOCKS}),nextPageToken"
 
 
-class GcsStore(Store):
+class GcsStore(RemoteStore):
     """A `Store`. The version of an object is its generation."""
-
-    def __init__(self, access: Access) -> None:
-        self._access = access
 
     def stat(self, url: str) -> Entry | None:
         bucket, name = self._locate(url)
-        if not _is_file(name):
+        if not is_file(name):
             return None
         with gcs_errors("read", url):
             blob = bucket.get_blob(name, **patiently())
             return None if blob is None else _entry(blob)
 
-    def list(self, folder: str, prefix: str = "") -> Iterator[Entry]:
-        return self._list(join(folder, prefix), recursive=False)
-
-    def glob(self, pattern: str) -> Iterator[Entry]:
-        prefix = literal_prefix(pattern)
-        if prefix == pattern:
-            return filter(None, [self.stat(pattern)])
-        if prefix.count("/") < 3:
-            raise StorageError(f"{pattern} has a wildcard in its bucket's name. Name one bucket.")
-        rest = pattern[len(prefix) :]
-        entries = self._list(prefix, recursive="/" in rest or "**" in rest)
-        return (entry for entry in entries if matches(pattern, entry.url))
-
-    def open(self, entry: Entry, start: int = 0, end: int | None = None) -> BinaryIO:
-        def fetch(first: int, count: int) -> bytes:
-            blob = self._blob(entry.url, generation=int(entry.version))
-            with _unless_missing(), gcs_errors("read", entry.url):
-                # A range has no checksum of its own.
-                content: bytes = blob.download_as_bytes(
-                    start=first, end=first + count - 1, raw_download=True, checksum=None, **patiently()
-                )
-                if len(content) == count:
-                    return content
-            raise changed(entry.url)
-
-        end = entry.size if end is None else min(end, entry.size)
-        # Arrow reads a stream in threads of its own.
-        return io.BufferedReader(Download(entry, with_listeners(fetch), start, end))
+    def _fetch(self, entry: Entry, first: int, count: int) -> bytes:
+        blob = self._blob(entry.url, generation=int(entry.version))
+        with _unless_missing(), gcs_errors("read", entry.url):
+            # A range has no checksum of its own.
+            content: bytes = blob.download_as_bytes(
+                start=first, end=first + count - 1, raw_download=True, checksum=None, **patiently()
+            )
+            if len(content) == count:
+                return content
+        raise changed(entry.url)
 
     def read(self, url: str) -> bytes | None:
         bucket, name = self._locate(url)
-        if _is_file(name):
+        if is_file(name):
             with _unless_missing(), gcs_errors("read", url):
                 return bytes(bucket.blob(name).download_as_bytes(raw_download=True, **patiently()))
         return None
-
-    def checksum(self, entry: Entry) -> str | None:
-        found = entry if entry.crc32c else self.stat(entry.url)
-        return found.crc32c if found and found.version == entry.version else None
 
     def write(self, url: str, content: Content, *, if_version: str | None = None) -> Entry:
         whole = content if isinstance(content, bytes) else b"".join(content)
@@ -86,7 +62,7 @@ class GcsStore(Store):
 
     def copy(self, entry: Entry, url: str, *, if_version: str) -> Entry:
         source, blob, token = self._blob(entry.url, generation=int(entry.version)), self._blob(url), None
-        blob.content_type = _content_type(url)
+        blob.content_type = content_type(url)
         try:
             with gcs_errors("write", url):
                 while True:  # a large object may take several requests
@@ -105,18 +81,12 @@ class GcsStore(Store):
         with _unless_missing(), gcs_errors("delete", url):
             self._blob(url).delete(if_generation_match=_generation(if_version), **patiently())
 
-    def discard(self, url: str) -> None:
-        try:
-            self.delete(url)
-        except GcsError as error:
-            if error.status != 403:
-                raise
-            folder = os.path.dirname(url)
-            text = (
-                f"Scratch files stay in {folder}, since the bucket or the account allows no deleting. Remove "
-                "them when you can, and give --temp-dir a place that allows it."
-            )
-            warn(text)
+    def connect(self, start: str, location: str | None, create: bool, guessed: bool) -> bool:
+        bucket, _, prefix = start.removeprefix("gs://").partition("/")
+        return prepare_bucket(bucket, prefix, self._access, location, create=create, guessed=guessed)
+
+    def check_for_tensorflow(self, url: str) -> None:
+        warn_of_unusable_credentials()
 
     def check_writable(self, folder: str, deleting: bool = False) -> None:
         url = join(folder, f".{os.urandom(8).hex()}.probe")
@@ -139,7 +109,6 @@ class GcsStore(Store):
         if_version: str,
     ) -> Entry:
         (size, crc), reported = content, 0
-        differs = StorageError(f"{path} no longer has its recorded size and checksum. Convert again.")
 
         def reached(offset: int) -> None:
             nonlocal reported
@@ -149,14 +118,14 @@ class GcsStore(Store):
 
         def before_chunk(offset: int) -> None:
             if stop and stop.is_set():
-                raise StorageError(f"The upload to {url} was stopped. Run again to resume.")
+                raise stopped(url)
             reached(offset)  # the client reads a chunk once the ones before it have arrived
 
         def source() -> io.FileIO:
             before_chunk(0)
             with disk_errors("read", path):
                 if os.path.getsize(path) != size:
-                    raise differs
+                    raise differs(path)
                 return _WatchedFile(path, before_chunk)
 
         try:
@@ -164,7 +133,7 @@ class GcsStore(Store):
         except GcsError as error:
             with disk_errors("read", path):
                 if error.status == 400 and file_crc(path) != crc:
-                    raise differs from error
+                    raise differs(path) from error
             raise
         reached(size)
         return entry
@@ -188,7 +157,7 @@ class GcsStore(Store):
                     blob.upload_from_file(
                         stream,
                         size=size,
-                        content_type=_content_type(url),
+                        content_type=content_type(url),
                         checksum=None,
                         if_generation_match=_generation(if_version),
                         **patiently(stop),
@@ -216,12 +185,12 @@ class GcsStore(Store):
             return found if found and (found.size, found.crc32c) == (size, crc) else None
         return None
 
-    def _list(self, url: str, recursive: bool) -> Iterator[Entry]:
-        bucket, prefix = self._locate(url)
-        with _unless_missing(), gcs_errors("list", url):
+    def _list(self, start: str, recursive: bool) -> Iterator[Entry]:
+        bucket, prefix = self._locate(start)
+        with _unless_missing(), gcs_errors("list", start):
             delimiter = None if recursive else "/"
             for blob in bucket.list_blobs(prefix=prefix, delimiter=delimiter, fields=_LISTED, **patiently()):
-                if not _is_file(blob.name):
+                if not is_file(blob.name):
                     continue
                 if blob.size is not None:
                     yield _entry(blob)
@@ -238,10 +207,6 @@ class GcsStore(Store):
         bucket, name = self._locate(url)
         with gcs_errors("use", url):
             return bucket.blob(name, **options)
-
-
-def _content_type(url: str) -> str:
-    return "application/" + ("json" if url.endswith(".json") else "octet-stream")
 
 
 class _WatchedFile(io.FileIO):
@@ -272,11 +237,6 @@ def _unless_missing() -> Iterator[None]:
             raise
 
 
-def _is_file(name: str) -> bool:
-    # Consoles make an empty object named `folder/` to show a folder.
-    return bool(name) and not name.endswith("/")
-
-
 def _generation(version: str | None) -> int | None:
     return None if version is None else int(version)
 
@@ -291,4 +251,5 @@ def _entry(blob: Any) -> Entry:
         raise StorageError(f"GCS gives no size for {_url(blob)}. Run again, or write that object again.")
     ends = (blob.retention_expiration_time, blob.retention.retain_until_time)
     locked = blob.temporary_hold or blob.event_based_hold or any(e and e > datetime.now(UTC) for e in ends)
-    return Entry(_url(blob), blob.size or 0, str(blob.generation), blob.crc32c, blob.md5_hash, locked)
+    digest = blob.md5_hash and f"md5:{blob.md5_hash}"
+    return Entry(_url(blob), blob.size or 0, str(blob.generation), blob.crc32c, digest, locked)

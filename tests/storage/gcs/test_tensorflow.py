@@ -9,7 +9,7 @@ import pytest
 import tfr
 from tests.support.run import snapshot
 from tests.support.shards import ids, publish
-from tfr.readers.credentials import warn_of_unusable_credentials
+from tfr.storage.gcs.tensorflow import warn_of_unusable_credentials
 
 USER = {"type": "authorized_user", "refresh_token": "secret"}
 KEY = {"type": "service_account", "private_key": "secret"}

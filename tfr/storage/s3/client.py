@@ -1,0 +1,105 @@
+"""Requests to S3 through boto3, with retries, and with failures worded with their remedies."""
+
+import functools
+import os
+import threading
+from typing import Any
+
+import boto3
+from botocore import UNSIGNED, exceptions
+from botocore.config import Config
+
+from tfr.errors import StorageError
+from tfr.storage import retries
+from tfr.storage.retries import RequestError, failure, network_failure
+
+_MAKING = threading.Lock()  # so that threads share one client and its connections
+_LOG_IN = "Set AWS_PROFILE, or AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, or run `aws sso login`."
+_NETWORK = (exceptions.ConnectionError, exceptions.HTTPClientError, exceptions.IncompleteReadError)
+# S3 asks for another try after these. The last two mean that the data was damaged on the way.
+_PASSING = ("ConditionalRequestConflict", "RequestTimeout", "BadDigest", "XAmzContentSHA256Mismatch")
+_REMEDIES: dict[str | int, str] = {
+    **dict.fromkeys(["InvalidAccessKeyId", "SignatureDoesNotMatch", "ExpiredToken", "InvalidToken"], _LOG_IN),
+    "NoSuchBucket": "tfr creates no S3 bucket. Check the name, or create it with `aws s3 mb`.",
+    "InvalidObjectState": "Restore the object from its archive first.",
+    "RequestTimeTooSkewed": "Set this machine's clock.",
+    "NotImplemented": "tfr needs conditional writes and checksums. Upgrade the server, or use another.",
+    403: "Grant the account the permissions in docs/stores.md, or choose another with AWS_PROFILE.",
+}
+
+
+def ask(
+    operation: str,
+    action: str,
+    url: str,
+    stop: threading.Event | None = None,
+    first_contact: bool = False,
+    **arguments: Any,
+) -> dict[str, Any]:
+    """Call the client on the bucket and the key of a URL, in order to `action` (a verb) that.
+
+    A reply's `Body` is bytes.
+    """
+    bucket, key = split(url)
+    arguments |= {"Bucket": bucket, "Prefix" if operation.startswith("list") else "Key": key}
+
+    def request() -> dict[str, Any]:
+        client = None
+        try:
+            reply: dict[str, Any] = getattr(client := _current_client(), operation)(**arguments)
+            return reply | {"Body": reply["Body"].read()} if "Body" in reply else reply
+        except Exception as error:  # a bad setting may raise anything
+            raise _failure(error, action, url, client) from error
+
+    return retries.retried(request, "S3", stop, first_contact)
+
+
+def split(url: str) -> tuple[str, str]:
+    bucket, _, key = url.removeprefix("s3://").partition("/")
+    if not (bucket[:1].isalnum() and bucket[-1:].isalnum()):
+        raise StorageError(f"{url} names no bucket. Write it as s3://BUCKET/PATH.")
+    return bucket, key
+
+
+def code_of(error: RequestError) -> str | None:
+    """S3's name for a refusal."""
+    code: str | None = getattr(error.__cause__, "response", {}).get("Error", {}).get("Code")
+    return code
+
+
+def _current_client() -> Any:
+    settings = frozenset(own for own in os.environ.items() if own[0].startswith("AWS_"))
+    with _MAKING:
+        return _client(os.getpid(), settings)  # a forked child must not share its parent's connections
+
+
+@functools.lru_cache(maxsize=1)
+def _client(pid: int, settings: object) -> Any:
+    """With no credentials it is anonymous, and can read public buckets."""
+    login = boto3.Session()
+    config = Config(
+        connect_timeout=2 * retries.FIRST_CONTACT,
+        read_timeout=retries.TIMEOUT,
+        retries={"total_max_attempts": 1},  # its own would not cover the body of a reply
+        request_checksum_calculation="when_required",  # tfr sends the CRC32C that it has
+        response_checksum_validation="when_required",
+        signature_version=None if login.get_credentials() else UNSIGNED,
+    )
+    return login.client("s3", config=config)
+
+
+def _failure(error: Exception, action: str, url: str, client: Any) -> RequestError:
+    if isinstance(error, _NETWORK):
+        remedy = "Check the network, and AWS_ENDPOINT_URL if it is set, and run again."
+        return network_failure(action, url, error, remedy)
+    if not isinstance(error, exceptions.ClientError):
+        return failure(action, url, " ".join(str(error).split()).rstrip("."), f"Check the URL. {_LOG_IN}")
+    status, said = error.response["ResponseMetadata"]["HTTPStatusCode"], error.response["Error"]
+    code, reason = said.get("Code"), f"HTTP {status}, {said.get('Message') or said.get('Code')}".rstrip(".")
+    usual = "Run again later." if status in retries.BUSY else "Check the URL and the settings of the bucket."
+    remedy = _REMEDIES.get(code) or _REMEDIES.get(status) or usual
+    if status == 403 and client and client.meta.config.signature_version is UNSIGNED:
+        reason, remedy = f"{reason}, and no AWS credentials were found", _LOG_IN
+    found = failure(action, url, reason, remedy, status)
+    found.is_passing |= code in _PASSING
+    return found

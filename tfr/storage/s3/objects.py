@@ -1,0 +1,252 @@
+"""Objects in S3."""
+
+import base64
+import io
+import os
+import re
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from threading import Event
+from typing import Any, BinaryIO
+
+from tfr.checksum import Sum
+from tfr.errors import StorageError
+from tfr.storage.local import disk_errors
+from tfr.storage.remote import RemoteStore, content_type, differs, is_file, stopped
+from tfr.storage.replies import range_header
+from tfr.storage.retries import RequestError
+from tfr.storage.s3.client import ask, code_of, split
+from tfr.storage.store import ABSENT, ConflictError, Content, Entry, changed
+from tfr.storage.urls import join
+
+PART = 8 << 20  # held in memory, and has to travel within one time-out
+LARGEST_COPY = 5 << 30  # in one request
+ATTEMPTS = 5  # at sending a whole file; each request within one has its own retries
+_MOST_PARTS = 10_000
+
+Reply = dict[str, Any]
+
+
+class S3Store(RemoteStore):
+    """A `Store`. The version of an object is its ETag, which follows from its content."""
+
+    repeats_versions = True
+    other_account = "set AWS_PROFILE"
+
+    def stat(self, url: str) -> Entry | None:
+        reply = is_file(split(url)[1]) and _unless_missing("head_object", "read", url, ChecksumMode="ENABLED")
+        return _entry(url, reply, reply["ContentLength"]) if reply else None
+
+    def read(self, url: str) -> bytes | None:
+        reply = is_file(split(url)[1]) and _unless_missing("get_object", "read", url)
+        return reply["Body"] if reply else None
+
+    def _list(self, start: str, recursive: bool) -> Iterator[Entry]:
+        bucket, options = split(start)[0], {} if recursive else {"Delimiter": "/"}
+        while True:
+            page = ask("list_objects_v2", "list", start, None, False, **options)
+            for own in page.get("Contents", ()):
+                if is_file(own["Key"]):
+                    yield Entry(f"s3://{bucket}/{own['Key']}", own["Size"], own["ETag"].strip('"'))
+            if not page["IsTruncated"]:
+                return
+            options["ContinuationToken"] = page["NextContinuationToken"]
+
+    def _fetch(self, entry: Entry, first: int, count: int) -> bytes:
+        with suppress(ConflictError):
+            reply = _if(entry.version, "get_object", "read", entry.url, Range=range_header(first, count))
+            if len(content := bytes(reply["Body"])) == count and reply["ETag"].strip('"') == entry.version:
+                return content
+        raise changed(entry.url)
+
+    def write(self, url: str, content: Content, *, if_version: str | None = None) -> Entry:
+        whole = content if isinstance(content, bytes) else b"".join(content)
+        pair = Sum([whole]).pair
+        return self._put(url, pair, if_version, _Upload(io.BytesIO(whole), url, url, pair).send)
+
+    def upload(
+        self,
+        path: str,
+        url: str,
+        content: tuple[int, str],
+        sent: Callable[[int], None] | None = None,
+        stop: Event | None = None,
+        *,
+        if_version: str,
+    ) -> Entry:
+        with disk_errors("read", path), open(path, "rb") as file:
+            upload = _Upload(file, path, url, content, sent, stop)
+            entry = self._put(url, content, if_version, upload.send)
+        upload.reached(entry.size)
+        return entry
+
+    def copy(self, entry: Entry, url: str, *, if_version: str) -> Entry:
+        bucket, key = split(entry.url)
+        source = {"CopySource": {"Bucket": bucket, "Key": key}, "CopySourceIfMatch": f'"{entry.version}"'}
+        if not (crc := self.checksum(entry)):
+            raise changed(entry.url)
+
+        def part(start: int, size: int, **upload: Any) -> Reply:
+            wanted = range_header(start, size)
+            reply = _if(None, "upload_part_copy", "write", url, CopySourceRange=wanted, **source, **upload)
+            return dict(reply["CopyPartResult"])
+
+        def send(version: str | None) -> Reply:
+            if entry.size > LARGEST_COPY:
+                return _in_parts(url, (entry.size, crc), version, part, LARGEST_COPY // 20)
+            described = {"ContentType": content_type(url), "MetadataDirective": "REPLACE"}
+            return dict(_if(version, "copy_object", "write", url, **source, **described)["CopyObjectResult"])
+
+        try:
+            return self._put(url, (entry.size, crc), if_version, send)
+        except ConflictError:  # the refusal doesn't say which of the two objects it is about
+            if (now := self.stat(entry.url)) and now.version == entry.version:
+                raise
+            raise changed(entry.url) from None
+
+    def delete(self, url: str, *, if_version: str | None = None) -> None:
+        condition: Reply = {"IfMatch": f'"{if_version}"'} if if_version else {}
+        try:
+            ask("delete_object", "delete", url, **condition)
+        except RequestError as error:
+            if error.status not in (404, 412):
+                raise
+            if error.status == 412 and self.stat(url):
+                raise _conflict(url) from error
+
+    def connect(self, start: str, location: str | None, create: bool, guessed: bool) -> bool:
+        ask("list_objects_v2", "use", start, first_contact=True, MaxKeys=1)
+        return True
+
+    def check_writable(self, folder: str, deleting: bool = False) -> None:
+        url, version = join(folder, f".{os.urandom(8).hex()}.probe"), "0" * 32  # which no object has
+        with suppress(ConflictError):
+            if deleting:
+                _if(version, "delete_object", "delete or replace objects at", url)
+                return
+            _if(version, "put_object", "write", url, Body=b"probe", ChecksumCRC32C=Sum([b"probe"]).pair[1])
+            self.discard(url)
+            raise StorageError(
+                f"The server of {folder} ignores If-Match, so two runs could damage each other's dataset. "
+                "Upgrade it, or use another."
+            )
+
+    def _put(
+        self, url: str, content: tuple[int, str], version: str | None, send: Callable[[str | None], Reply]
+    ) -> Entry:
+        """Have `send` write an object if it is at a version, and see that it then has this content."""
+        for _ in range(ATTEMPTS):
+            try:
+                entry = _entry(url, send(version), content[0])
+            except ConflictError:  # perhaps with the first try, whose reply was lost
+                if (found := self.stat(url)) and (found.size, self.checksum(found)) == content:
+                    return found
+                raise
+            if self.checksum(entry) in (content[1], None):  # None if another run has replaced it already
+                return entry
+            version = entry.version
+        raise StorageError(f"{url} arrived damaged each time. Check the network and run again.")
+
+
+class _Upload:
+    """Sends a file in one request or in parts, each with its CRC32C, so that S3 refuses any other bytes."""
+
+    def __init__(
+        self,
+        file: BinaryIO,
+        path: str,
+        url: str,
+        content: tuple[int, str],
+        sent: Callable[[int], None] | None = None,
+        stop: Event | None = None,
+    ) -> None:
+        self._file, self._path, self._url, self._content = file, path, url, content
+        self._sent, self._stop, self._reported, self._read = sent, stop, 0, Sum()
+
+    def send(self, version: str | None) -> Reply:
+        url, size = self._url, self._content[0]
+        self._file.seek(0)
+        self._read = Sum()
+        if size > PART:
+            return _in_parts(url, self._content, version, self._part, PART)
+        body = self._next(size)
+        return _if(
+            version, "put_object", "write", url, stop=self._stop, ContentType=content_type(url), **body
+        )
+
+    def reached(self, offset: int) -> None:
+        if self._sent and offset > self._reported:
+            self._sent(offset - self._reported)
+            self._reported = offset
+
+    def _part(self, start: int, size: int, **upload: Any) -> Reply:
+        self.reached(start)
+        body = self._next(size)
+        reply = ask("upload_part", "write", self._url, self._stop, **body, **upload)
+        return reply | {"ChecksumCRC32C": body["ChecksumCRC32C"]}
+
+    def _next(self, size: int) -> Reply:
+        if self._stop and self._stop.is_set():
+            raise stopped(self._url)
+        own = Sum([data := self._file.read(size)])
+        self._read.extend(own)
+        is_last = own.size < size or self._read.size == self._content[0]
+        if is_last and (self._read.pair != self._content or self._file.read(1)):
+            raise differs(self._path)
+        return {"Body": data, "ChecksumCRC32C": own.pair[1]}
+
+
+def _in_parts(
+    url: str, content: tuple[int, str], version: str | None, send: Callable[..., Reply], least: int
+) -> Reply:
+    """A multipart upload, whose checksum is that of the whole object."""
+    (size, crc), whole = content, {"ChecksumType": "FULL_OBJECT"}
+    kinds: Reply = {"ContentType": content_type(url), "ChecksumAlgorithm": "CRC32C", **whole}
+    upload = {"UploadId": ask("create_multipart_upload", "write", url, **kinds)["UploadId"]}
+    try:
+        parts, step = [], max(least, -(-size // _MOST_PARTS))
+        for number, start in enumerate(range(0, size, step), 1):
+            reply = send(start, min(step, size - start), PartNumber=number, **upload)
+            parts.append(
+                {"PartNumber": number} | {k: reply[k] for k in ("ETag", "ChecksumCRC32C") if k in reply}
+            )
+        ending = {"MultipartUpload": {"Parts": parts}, "ChecksumCRC32C": crc, **whole, **upload}
+        return _if(version, "complete_multipart_upload", "write", url, **ending)
+    except StorageError:
+        with suppress(StorageError):  # the parts are billed until a lifecycle rule removes them
+            ask("abort_multipart_upload", "write", url, first_contact=True, **upload)
+        raise
+
+
+def _if(version: str | None, operation: str, action: str, url: str, **arguments: Any) -> Reply:
+    """Make a request on condition that the object is at a version."""
+    if version:
+        arguments |= {"IfNoneMatch": "*"} if version == ABSENT else {"IfMatch": f'"{version}"'}
+    try:
+        return ask(operation, action, url, **arguments)
+    except RequestError as error:
+        if error.status in (404, 412) and code_of(error) != "NoSuchBucket":
+            raise _conflict(url) from error
+        raise
+
+
+def _unless_missing(operation: str, action: str, url: str, **arguments: Any) -> Reply | None:
+    try:
+        return ask(operation, action, url, **arguments)
+    except RequestError as error:
+        if error.status != 404:
+            raise
+    return None
+
+
+def _conflict(url: str) -> ConflictError:
+    return ConflictError(f"Another run has changed {url}. Let it finish, and run again.")
+
+
+def _entry(url: str, reply: Reply, size: int) -> Entry:
+    etag, crc = reply["ETag"].strip('"'), reply.get("ChecksumCRC32C")
+    is_of_parts = reply.get("ChecksumType") == "COMPOSITE" or "-" in (crc or "")
+    # The ETag is no MD5 for an object that was sent in parts, or is encrypted with a customer's key.
+    is_md5 = re.fullmatch("[0-9a-f]{32}", etag) and reply.get("ServerSideEncryption", "AES256") == "AES256"
+    digest = f"md5:{base64.b64encode(bytes.fromhex(etag)).decode()}" if is_md5 else f"etag:{etag}"
+    return Entry(url, size, etag, None if is_of_parts else crc, digest)

@@ -1,0 +1,147 @@
+"""Files on web servers. One is read by ranges where its server allows that, and else downloaded once."""
+
+import functools
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from email.utils import parsedate_to_datetime
+from http.client import responses
+from typing import Any
+
+import requests
+import urllib3
+import xxhash
+
+from tfr.checksum import Sum
+from tfr.errors import StorageError, UsageError
+from tfr.storage import retries
+from tfr.storage.remote import RemoteStore
+from tfr.storage.replies import BY_HAND, range_header, range_of, ranged_bytes, refusal
+from tfr.storage.retries import failure, network_failure, retried
+from tfr.storage.snapshot import snapshot
+from tfr.storage.store import Entry, changed
+from tfr.storage.urls import is_hidden, lasting_path
+
+_HEAD = 64 << 10
+_DENIED = "If the link is signed, it may have expired: get a new one. A password goes in the URL or ~/.netrc."
+_REMEDIES = {401: _DENIED, 403: _DENIED, 404: "Check the URL. It has to name one file, and is no glob."}
+
+
+class WebStore(RemoteStore):
+    """Files that can only be read. The version of one is its ETag, or else its Last-Modified."""
+
+    def stat(self, url: str) -> Entry:
+        if is_hidden(url) and url not in snapshot().links:
+            raise UsageError(
+                f"{url} has lost its password or its query, which tfr never saves. Give the whole URL again, "
+                "in the metadata or with --from-path."
+            )
+        return snapshot().once(url, lambda: _find(url, snapshot().links.get(url, url)))
+
+    def _fetch(self, entry: Entry, first: int, count: int) -> bytes:
+        def request() -> bytes:
+            with _reading(entry.url), _get(entry.url, entry.link or "", first, count) as reply:
+                if entry.version not in (reply.headers.get("ETag"), reply.headers.get("Last-Modified")):
+                    raise changed(entry.url)
+                return ranged_bytes(entry, first, count, reply, reply.raw.read)
+
+        return retried(request, _host(entry.url))
+
+
+def _find(url: str, link: str) -> Entry:
+    def probe() -> Entry | Any:
+        with _reading(url):
+            reply = _get(url, link, 0, _HEAD)
+            if reply.status_code == 200:
+                return reply
+            with reply:
+                (_, _, size), version = range_of(reply), _version(reply)
+                if not (reply.status_code == 206 and size and version):
+                    return _get(url, link)
+                entry = Entry(url, size, version, link=link)
+                head = ranged_bytes(entry, 0, min(size, _HEAD), reply, reply.raw.read)
+        # A version tells apart only the files at one URL, and a query may be part of that.
+        digest = xxhash.xxh3_128_hexdigest(f"{lasting_path(url)} {version} ".encode() + head)
+        crc = Sum([head]).pair[1] if size <= _HEAD else None
+        return Entry(url, size, version, crc, f"etag:{digest}", link=link)
+
+    found = retried(probe, _host(url), first_contact=True)
+    if isinstance(found, Entry):
+        return found
+    with found:
+        return _spooled(url, link, found)
+
+
+def _spooled(url: str, link: str, reply: Any) -> Entry:
+    if not (reply.raw.chunked or "Content-Length" in reply.headers):
+        reason = "the server gives no length, so a truncated download would pass for a whole one"
+        raise failure("read", url, reason, BY_HAND)
+    spool = snapshot().spool
+    assert spool
+    with _reading(url):
+        entry = spool(url, lambda file: file.writelines(reply.raw.stream(1 << 20)))
+
+    def version_now() -> tuple[str | None, ...]:
+        with _reading(url), _get(url, link) as again:
+            return again.headers.get("ETag"), again.headers.get("Last-Modified")
+
+    # A server sends a file as it finds it, also while something writes to it.
+    if (version := _version(reply)) and version not in retried(version_now, _host(url)):
+        raise changed(url)
+    return entry
+
+
+def _get(url: str, link: str, first: int = 0, count: int | None = None) -> Any:
+    """A reply whose body is still to be read, as it is stored."""
+    headers = {"Accept-Encoding": "identity"}
+    headers |= {"Range": range_header(first, count)} if count else {}
+    timeout = 2 * retries.FIRST_CONTACT, retries.TIMEOUT
+    reply = _client(os.getpid()).get(link, headers=headers, stream=True, timeout=timeout)
+    if (status := reply.status_code) in (200, 206) or (status == 416 and count):
+        return reply
+    reply.close()
+    remedy = _REMEDIES.get(status, "Run again later." if status in retries.BUSY else "Check the URL.")
+    raise refusal(url, reply, f"HTTP {status}, {responses.get(status, 'unknown')}", remedy)
+
+
+@functools.lru_cache(maxsize=1)
+def _client(pid: int) -> Any:
+    """A forked child must not share its parent's connections."""
+    client = requests.Session()
+    del client.adapters["http://"]  # so that no redirect leads there
+    return client
+
+
+@contextmanager
+def _reading(url: str) -> Iterator[None]:
+    """Word the libraries' errors, and drop them, since they quote the whole URL."""
+    found: StorageError
+    try:
+        yield
+        return
+    except requests.exceptions.InvalidSchema:
+        found = failure("read", url, "it redirects to a URL that is not https://", BY_HAND)
+    except requests.TooManyRedirects:
+        found = failure("read", url, "it redirects in a circle", "Check the URL.")
+    except ValueError:
+        found = failure(
+            "read", url, "that is no valid URL", "In a password, write /, ? and # with %-escapes."
+        )
+    except (OSError, urllib3.exceptions.HTTPError) as error:
+        remedy = "Check the URL and the network, and run again. REQUESTS_CA_BUNDLE names a private CA."
+        found = network_failure("read", url, error, remedy)
+    raise found from None
+
+
+def _version(reply: Any) -> str | None:
+    """A header that changes with each byte. A time does only once its second is over."""
+    if (etag := reply.headers.get("ETag")) and not etag.startswith("W/"):
+        return str(etag)
+    with suppress(KeyError, ValueError, TypeError):
+        changed_at, now = (reply.headers[name] for name in ("Last-Modified", "Date"))
+        return changed_at if parsedate_to_datetime(changed_at) < parsedate_to_datetime(now) else None
+    return None
+
+
+def _host(url: str) -> str:
+    return url.split("/")[2].rpartition("@")[2]
