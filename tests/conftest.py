@@ -30,8 +30,8 @@ settings.load_profile("seeded")
 pytest_plugins = [
     "tests.support.cloud",
     "tests.support.s3",
-    "tests.support.hub",
     "tests.support.web",
+    "tests.support.hub",
     "tests.support.quick",
 ]
 

@@ -11,6 +11,7 @@ from pathlib import Path
 import pytest
 
 import tfr
+from tests.support.cloud import each_cloud
 from tests.support.job import (
     MANIFEST,
     PATIENCE,
@@ -33,6 +34,7 @@ from tfr.dataset import uploads
 
 
 @pytest.mark.parametrize("shape", SHAPES)
+@each_cloud
 def test_an_upload_finishes_before_the_last_shard_is_converted(cloud, shape):
     job(**SHAPES[shape])
     arrived, written_by_then = threading.Event(), []
@@ -82,6 +84,7 @@ def test_slow_uploads_hold_conversion_back_and_bound_the_disk(cloud, monkeypatch
 
 
 @pytest.mark.parametrize("fault", [429, 500, 503, "reset", "lost_reply"])
+@each_cloud
 def test_a_run_survives_a_fault_in_every_other_request(cloud, fault):
     cloud.proxy.page_size = 2
     tried = set()
@@ -98,11 +101,13 @@ def test_a_run_survives_a_fault_in_every_other_request(cloud, fault):
         assert remote(cloud) == published(clean())
     assert run(cloud).status == "unchanged"
     failed = {request.kind for request in cloud.proxy.log if request.fault}
-    assert failed >= {"create_bucket", "list", "stat", "download", "upload", "delete"}
+    assert failed >= {"list", "stat", "download", "upload", "delete"}
+    assert ("create_bucket" in failed) == cloud.url.startswith("gs:")
     assert any("pageToken" in request.query for request in cloud.proxy.log)
 
 
 @pytest.mark.parametrize("fault", ["corrupt", "corrupt_unnoticed"])
+@each_cloud
 def test_a_corrupted_body_is_sent_again(cloud, fault):
     job()
     for name in (shard(4), MANIFEST, "journal"):
@@ -122,6 +127,7 @@ def test_a_large_shard_survives_a_lost_resumable_upload(cloud):
 
 
 @pytest.mark.parametrize("status", [401, 403])
+@each_cloud
 def test_a_failed_upload_names_and_keeps_the_shard(cloud, status):
     job()
     cloud.proxy.fail(status, kind="upload", name=shard(4), forever=True)

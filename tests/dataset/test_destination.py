@@ -3,6 +3,7 @@
 import pytest
 
 import tfr
+from tests.support.cloud import each_cloud
 from tests.support.job import (
     MANIFEST,
     SHAPES,
@@ -18,7 +19,7 @@ from tests.support.job import (
 )
 from tests.support.proxy import WRITES
 from tests.support.run import snapshot
-from tfr.storage import destination_url
+from tfr.storage.destinations import destination_url
 from tfr.storage.gcs.objects import ATTEMPTS
 
 
@@ -31,7 +32,7 @@ def refusal(*arguments, **options):
 @pytest.mark.parametrize(
     ("name", "url"),
     [(name, None) for name in ("My Data", "ab", "a" * 64, "-abc", "a..b", "google-x", "10.0.0.1", "abc\n")]
-    + [("data", url) for url in ("", "bucket/x", "s3://bucket", "gs://", "gs://Bucket", "gs://{fingerprint}")]
+    + [("data", url) for url in ("", "bucket/x", "hf://bucket", "gs://", "gs://Bucket", "gs://{fingerprint}")]
     + [("data", f"gs://bucket/{prefix}") for prefix in ("a//b", "../a", "a\nb", "{date}")],
 )
 def test_a_bad_destination_is_a_usage_error(name, url):
@@ -87,6 +88,7 @@ def test_every_request_of_a_replacement_names_the_payer_and_none_lists_the_whole
     assert (cloud.proxy.requests("download", name="tfrecord"), remote(cloud)) == ([], published(clean()))
 
 
+@each_cloud
 def test_a_replacement_deletes_only_its_own_files(cloud):
     others = {shard(9, 99): b"the user's", "data.csv": b"x", "notes.manifest.json": b"not ours"}
     others[".data.journal.txt"] = others[".data.v2.staged-0123456789abcdef-0123456789abcdef"] = b"theirs"
@@ -116,6 +118,7 @@ def test_any_write_may_be_refused(cloud, passed):
     assert remote(cloud) == published(clean())
 
 
+@each_cloud
 def test_an_object_that_changes_before_the_manifest_is_written_fails_the_run(cloud):
     job(5)
     spoil = on("Uploaded data.tfrecord", lambda: cloud.put(f"set/{shard(0, 1)}", b"other bytes"))

@@ -7,6 +7,7 @@ from pathlib import Path
 import pytest
 
 import tfr
+from tests.support.cloud import each_cloud
 from tests.support.days import GROUPED, append, daily, day, good_ids, ids
 from tests.support.job import MANIFEST, published, remote, stamps, writes
 from tests.support.run import ROOT, cli, manifest, rejects, snapshot
@@ -86,6 +87,7 @@ def test_the_vocabulary_and_the_tokenizer_stay_when_the_first_rows_go(size):
     assert tfr.convert("1.csv", to_path="out", append=True, restore=True).rows == size + 1
 
 
+@each_cloud
 def test_tomorrows_glob_passes_over_dropped_content_and_takes_a_corrected_file(cloud):
     daily()
     for number in (1, 2):
@@ -104,6 +106,7 @@ def test_tomorrows_glob_passes_over_dropped_content_and_takes_a_corrected_file(c
     assert remote(cloud) == published(snapshot())  # the folder's copy has followed
 
 
+@each_cloud
 def test_a_local_drop_reaches_the_bucket_by_an_upload(cloud):
     daily()
     for number in (1, 2):

@@ -6,12 +6,14 @@ from pathlib import Path
 import pytest
 
 import tfr
+from tests.support.cloud import each_cloud
 from tests.support.job import MANIFEST, job, published, remote, run, shard, stamps, stop_after, unpublished
 from tests.support.run import snapshot
 from tfr.dataset.find import find_dataset
 from tfr.dataset.manifest import parse_manifest
 
 
+@each_cloud
 def test_our_dataset_is_sent_without_its_input(cloud):
     job()
     converted = run()

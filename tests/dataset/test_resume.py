@@ -10,6 +10,7 @@ import pytest
 
 import tfr
 from tests.dataset.states import restore, states_of
+from tests.support.cloud import each_cloud
 from tests.support.job import (
     SHAPES,
     assert_manifest_is_true,
@@ -97,6 +98,7 @@ def kill(cloud, arguments, stage, pick, pool):
 
 
 @pytest.mark.parametrize(("stage", "case"), POINTS)
+@each_cloud
 def test_sigkill_and_rerun(cloud, stage, case):
     options = {"overwrite": "earlier" in case, "delete_after_upload": "delete" in case}
     if "earlier" in case:

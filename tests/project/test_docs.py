@@ -58,6 +58,7 @@ def test_all_keys_are_documented():
     assert first_column(section("output.md", "## Manifest")) == {
         *Manifest.__struct_fields__,
         *Growth.__struct_fields__,
+        "nonce",
     }
     assert first_column(section("cli.md", "### The result")) == {
         f.name for f in dataclasses.fields(tfr.Result)

@@ -31,7 +31,7 @@ def imported():
         elif isinstance(node, ast.ImportFrom):
             names |= {f"{node.module}.{alias.name}" for alias in node.names}
         elif isinstance(node, ast.Call) and getattr(node.func, "id", None) == "import_extra":
-            names.add(node.args[0].value)
+            names |= {first.value} if isinstance(first := node.args[0], ast.Constant) else set()
     return {name for name in names if name.split(".")[0] not in {*sys.stdlib_module_names, "tfr"}}
 
 

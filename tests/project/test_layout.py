@@ -8,6 +8,7 @@ import pytest
 
 from tests.support.run import ROOT
 from tfr.columns.types import TYPES
+from tfr.storage.urls import SCHEMES
 
 # From the bottom up. A package imports only from earlier lines.
 LAYERS = [
@@ -62,6 +63,15 @@ def test_imports_point_one_way(package):
 def test_no_modules_import_each_other():
     graph = {module: set(imports(module)) & set(INNER) for module in INNER}
     assert sorted(TopologicalSorter(graph).static_order()) == INNER
+
+
+def test_only_storage_and_the_command_line_name_a_url_scheme():
+    others = ("https://json-schema.org/", "https://git-lfs")  # texts in files, which nothing fetches
+    named = re.compile(rf"\b({'|'.join(SCHEMES)}):/|[\"']({'|'.join(SCHEMES)}):?[\"']")
+    for module in (module for module in INNER if package_of(module) not in ("storage", "cli")):
+        source = re.sub("|".join(others), "", ast.unparse(MODULES[module]))
+        assert not named.search(source), module
+        assert not [name for name in imports(module) if re.match(r"tfr\.storage\.(gcs|s3|hub|web)", name)]
 
 
 def test_only_columns_and_inference_name_a_type():

@@ -1,10 +1,12 @@
 import json
 
 import tfr
+from tests.support.cloud import each_cloud
 from tests.support.run import cli, snapshot
 from tests.support.shards import cat, ids, publish
 
 
+@each_cloud
 def test_a_dataset_in_a_bucket(cloud):
     paths = publish({"train": [ids(2), ids(2, 4)], "test": [ids(4, 5)]}, extras={"index/a.idx": b"0 1\n"})
     for name, content in snapshot().items():
@@ -22,6 +24,7 @@ def test_a_dataset_in_a_bucket(cloud):
     assert [problem.kind for problem in tfr.verify(url).problems] == ["missing", "truncated", "extra"]
 
 
+@each_cloud
 def test_another_tools_shards_in_a_bucket(cloud):
     for path in publish([ids(2), ids(2, 4)], compression="ZLIB"):
         cloud.put(path.name, path.read_bytes())

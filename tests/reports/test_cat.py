@@ -121,8 +121,8 @@ def test_extract_writes_every_value_of_a_file_column_and_replaces_nothing():
 
 def test_no_command_takes_a_url_for_a_local_path():
     publish([[{"f": b"\0"}]], [Feature("f", "bytes", "bytes", ())])
-    assert "not s3:// ones" in cli("cat", "out", "--extract", "s3://b/x", code=2).stderr
-    assert "not s3:// ones" in cli("inspect", "out", "--html", "s3://b/x.html", code=2).stderr
+    assert "can't write to az://" in cli("cat", "out", "--extract", "az://b/x", code=2).stderr
+    assert "can't write to az://" in cli("inspect", "out", "--html", "az://b/x.html", code=2).stderr
     assert "-o takes a local file" in cli("init", "in.csv", "-o", "gs://b/m.json", code=2).stderr
     assert [path.name for path in Path().iterdir()] == ["out"]
 

@@ -3,13 +3,14 @@
 import hashlib
 import json
 import re
+from contextlib import contextmanager
 from posixpath import dirname
 from urllib.parse import parse_qsl, quote, unquote, urlencode, urlsplit
 
 import pytest
 
-from tests.support.web import Counting, ranged
-from tests.support.wire import Reply
+from tests.support.web import ranged
+from tests.support.wire import Reply, Service
 
 SIGNATURE = "cdn-signature"
 
@@ -22,7 +23,7 @@ def _json(value, headers=None):
     return Reply(200, json.dumps(value).encode(), {"content-type": "application/json"} | (headers or {}))
 
 
-class Hub(Counting):
+class Hub(Service):
     """Its kinds of request are revision, tree, resolve and download. All but a card come from its CDN."""
 
     def __init__(self):
@@ -55,7 +56,7 @@ class Hub(Counting):
         elif url.path.startswith("/cdn/"):
             request.kind, request.name = "download", unquote(url.path[5:])
 
-    def _reply(self, request):
+    def _answer(self, request):
         if request.kind == "other":
             return Reply(404)
         if request.kind == "download":
@@ -105,12 +106,26 @@ class Hub(Counting):
 
 @pytest.fixture
 def hub(monkeypatch, tmp_path, quick_retries):
-    from huggingface_hub import constants
+    with standing_in(monkeypatch, tmp_path) as own:
+        yield own
+
+
+@contextmanager
+def standing_in(monkeypatch, tmp_path):
+    from huggingface_hub import close_session, constants
 
     with Hub() as own:
-        for name, value in {"HF_ENDPOINT": own.url, "HF_HOME": str(tmp_path / "hf"), "HF_TOKEN": ""}.items():
+        variables = {"HF_ENDPOINT": own.url, "HF_HOME": str(tmp_path / "hf"), "HF_TOKEN": ""}
+        # A request to any other host gets the stand-in's refusal.
+        variables |= {"https_proxy": own.url, "no_proxy": "127.0.0.1"}
+        for name, value in variables.items():
             monkeypatch.setenv(name, value)
         # In this process, the client has read the variables already.
+        template = constants.HUGGINGFACE_CO_URL_TEMPLATE.replace(constants.ENDPOINT, own.url)
+        monkeypatch.setattr(constants, "HUGGINGFACE_CO_URL_TEMPLATE", template)
         monkeypatch.setattr(constants, "ENDPOINT", own.url)
         monkeypatch.setattr(constants, "HF_TOKEN_PATH", str(tmp_path / "no-token"))
+        close_session()
         yield own
+        close_session()
+        assert [request.target for request in own.log if request.method == "CONNECT"] == []

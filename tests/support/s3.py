@@ -114,11 +114,9 @@ class S3Proxy(Service):
             request.kind = kinds[request.method]
 
     def _answer(self, request):
-        is_write = request.kind in (*WRITES, "finish")
-        if (is_write and self.read_only) or not (
-            request.headers["Authorization"] or (self.public and not is_write)
-        ):
-            return self._shown(request, _error(403, "AccessDenied", "Access Denied"))
+        is_write, is_known = request.kind in (*WRITES, "finish"), request.headers["Authorization"]
+        if (self.read_only or not is_known) if is_write else not (is_known or self.public):
+            return _error(403, "AccessDenied", "Access Denied")
         if request.fault in ("corrupt", "corrupt_unnoticed"):
             request.body = bytes([request.body[0] ^ 1]) + request.body[1:]
         return self._shown(request, self._forward(request) if WEED else self._with_rules(request))
@@ -128,7 +126,8 @@ class S3Proxy(Service):
         headers = {name: own for name, own in request.headers.items() if not name.lower().startswith(dropped)}
         target = request.target
         if request.kind == "list":
-            target = f"/{request.bucket}?{urlencode({'max-keys': self.page_size} | request.query, quote_via=quote)}"
+            query = urlencode({"max-keys": self.page_size} | request.query, quote_via=quote)
+            target = f"/{request.bucket}?{query}"
         return self.direct(request.method, target, request.body, headers)
 
     def _with_rules(self, request):
@@ -140,9 +139,9 @@ class S3Proxy(Service):
             and (unmet := self._unmet(path, headers["If-Match"], headers["If-None-Match"]))
         ):
             return unmet
-        if source := headers["x-amz-copy-source"]:
-            if unmet := self._unmet(f"/{source}", headers["x-amz-copy-source-if-match"], None):
-                return unmet
+        source = headers["x-amz-copy-source"]
+        if source and (unmet := self._unmet(f"/{source}", headers["x-amz-copy-source-if-match"], None)):
+            return unmet
         is_checked = self.has_checksums and headers[_CRC] and request.fault != "corrupt_unnoticed"
         if request.kind in ("upload", "chunk") and is_checked and headers[_CRC] != _crc(request.body):
             return _error(400, "BadDigest", "The CRC32C you specified did not match the calculated checksum.")
@@ -168,7 +167,9 @@ class S3Proxy(Service):
         elif request.kind in ("copy", "finish"):
             stored = self.direct("GET", path)
             crc = self._crcs[path, stored.headers["etag"]] = _crc(stored.body)
-            assert request.kind == "copy" or request.headers[_CRC] == crc
+            assert request.kind == "copy" or request.headers[_CRC] == crc, (
+                "the whole is not the sum of the parts"
+            )
             reply.body = reply.body.replace(
                 b"</ETag>", f"</ETag><ChecksumCRC32C>{crc}</ChecksumCRC32C>".encode()
             )

@@ -22,19 +22,7 @@ def ranged(request, content, headers):
     )
 
 
-class Counting(Service):
-    """Keeps the size of each reply's body as the request's `size`."""
-
-    def downloaded(self, name=""):
-        return sum(request.size for request in self.requests("download", name=name))
-
-    def _answer(self, request):
-        reply = self._reply(request)
-        request.size = len(reply.body)
-        return reply
-
-
-class Site(Counting):
+class Site(Service):
     def __init__(self, tls):
         super().__init__(tls)
         self.files = {}  # by path, or by path and query
@@ -57,7 +45,7 @@ class Site(Counting):
             dict(parse_qsl(url.query)),
         )
 
-    def _reply(self, request):
+    def _answer(self, request):
         if request.name in self.redirects:
             return Reply(302, headers={"location": self.redirects[request.name]})
         if self.query not in (None, request.query) or self.login not in (

@@ -28,6 +28,7 @@ class Request:
     query: dict = field(default_factory=dict)
     meta: dict = field(default_factory=dict)  # the JSON that describes a new object or bucket
     size: int = 0  # of the body
+    sent: int = 0  # the size of the reply's body
     fault: object = None
     status: int | None = None  # set once it has been carried out or refused
 
@@ -112,7 +113,7 @@ class Service:
             body = bytearray(reply.body)
             body[len(body) // 2] ^= 1
             reply.body = bytes(body)
-        request.status = reply.status
+        request.status, request.sent = reply.status, len(reply.body)
         if request.kind != "token":
             request.body = b""
         if self.after:

@@ -25,7 +25,7 @@ def command(
 ) -> None:
     """Print records as JSON Lines, with binary values as {"base64": ...}.
 
-    PATH is a folder, a manifest, a shard, a glob or a gs:// URL, written by tfr or any other tool.
+    PATH is a folder, a manifest, a shard, a glob or a URL, written by tfr or any other tool.
 
     \b
     Examples:

@@ -70,8 +70,8 @@ class ConvertCommand(click.Command):
 @_optional_value("--only-upload", help="Upload the shards that are in to_path.")
 @click.option(
     "--destination",
-    metavar="gs://BUCKET/PREFIX",
-    help="Upload here. May hold {fingerprint}. [default with METADATA: gs://NAME]",
+    metavar="URL",
+    help="Upload to gs:// or s3://BUCKET/PREFIX. May hold {fingerprint}. [default with METADATA: gs://NAME]",
 )
 @flag("--append", help="Add the input files that the dataset doesn't hold yet.")
 @click.option(
@@ -81,7 +81,7 @@ class ConvertCommand(click.Command):
     help="Add nothing if `tfr diff` finds any of schema,missing,range,values in the new rows.",
 )
 @click.option("--ignore", metavar="FEATURE", multiple=True, help="Leave it out of --fail-on. Repeatable.")
-@flag("--restore", help="With --append, also add files that `tfr drop` took out.")
+@flag("--restore", help="With --append, also add files that `tfr drop` took out, or that may be copies.")
 @flag("--overwrite", help="Replace a different dataset at the destination, or one that has grown.")
 @flag("--force", help="Convert everything again, although the dataset is in place.")
 @flag("--delete-after-upload", help="Delete each shard once it has arrived.")
@@ -112,7 +112,8 @@ class ConvertCommand(click.Command):
 def command(metadata: tuple[str, ...], as_json: bool, quiet: bool, verbose: bool, **options: Any) -> None:
     """Convert tables to TFRecord or ArrayRecord shards, and upload them.
 
-    DATA is files, folders, globs, gs:// URLs or - for standard input. It needs -o; its types are inferred,
+    DATA is files, folders, globs, URLs (gs://, s3://, hf://, https://) or - for standard input. It needs -o;
+    its types are inferred,
     and it is uploaded only to a --destination. METADATA is a JSON file that says what to convert, and how.
 
     Running it again resumes a stopped run, and does nothing if the dataset is in place.

@@ -55,7 +55,7 @@ def command(
 ) -> int:
     """Compare two datasets: features, rows, missing values, distributions and labels.
 
-    OLD and NEW are each a folder, a manifest, a shard, a glob or a gs:// URL. With one path, compare that
+    OLD and NEW are each a folder, a manifest, a shard, a glob or a URL. With one path, compare that
     dataset's last append with all that came before. A change is a finding if it reaches its threshold and
     chance would hardly give it.
 

@@ -21,7 +21,7 @@ if TYPE_CHECKING:
 def command(path: str, which: tuple[str, ...], dry_run: bool, as_json: bool, access: "Access") -> None:
     """Take appends back, and delete their shards.
 
-    PATH is a dataset's folder, manifest or gs:// URL. WHICH is an append's number, `last`, or the name of an
+    PATH is a dataset's folder, manifest or URL. WHICH is an append's number, `last`, or the name of an
     input file. `tfr inspect` lists them. Later appends pass over the dropped files until those change.
 
     \b

@@ -25,7 +25,7 @@ def command(
 ) -> None:
     """Infer the format and the column types of FILES, and write metadata for them.
 
-    FILES are paths, globs, folders, gs:// URLs, or - for standard input.
+    FILES are paths, globs, folders, URLs (gs://, s3://, hf://, https://), or - for standard input.
 
     \b
     Example:

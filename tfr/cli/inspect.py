@@ -34,7 +34,7 @@ def command(
 ) -> None:
     """Show a dataset's features, counts, statistics and warnings.
 
-    PATH is a folder, a manifest, a shard, a glob or a gs:// URL, written by tfr or any other tool.
+    PATH is a folder, a manifest, a shard, a glob or a URL, written by tfr or any other tool.
 
     \b
     Example:

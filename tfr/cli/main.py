@@ -81,13 +81,14 @@ def _refuse_mistyped(word: str) -> None:
 @click.version_option(__version__ + (" (native)" if native.kernel else ""), prog_name="tfr")
 def main() -> None:
     """Convert CSV, TSV, JSON Lines, Parquet, Arrow and TFRecord files to TFRecord or ArrayRecord shards, and
-    upload them to Google Cloud Storage.
+    upload them to Google Cloud Storage or S3.
 
     `tfr DATA... -o FOLDER` and `tfr METADATA` are short for `tfr convert` with the same arguments.
 
     \b
     Examples:
       tfr reviews.parquet -o out --shuffle
+      tfr hf://datasets/stanfordnlp/imdb -o out
       tfr inspect out
       tfr diff last-week out
       tfr init reviews.csv -o metadata.json

@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 def command(path: str, as_json: bool, access: "Access") -> int:
     """Check every checksum and count, and exit with 1 on any problem.
 
-    PATH is a folder, a manifest, a shard, a glob or a gs:// URL, written by tfr or any other tool.
+    PATH is a folder, a manifest, a shard, a glob or a URL, written by tfr or any other tool.
 
     \b
     Example:

@@ -107,7 +107,9 @@ class Growth(msgspec.Struct, frozen=True):
     header: str | None = None  # for CSV, a hash of the header, less the names if columns go by name
     counts: dict[int, dict[str, Any]] = {}  # by append, once there is one: its part of the manifest's counts
     dropped: tuple[HeldFile, ...] = ()
-    copies: tuple[HeldFile, ...] = ()  # compressed copies of the others, so that no run unpacks them again
+    copies: tuple[
+        HeldFile, ...
+    ] = ()  # compressed or remote copies of the others, so that no run reads them again
     guessed: Guessed | None = None
 
 

@@ -12,32 +12,33 @@ import xxhash
 from tfr import __version__
 from tfr.columns.column import without
 from tfr.dataset.names import METADATA_SUFFIX, SUFFIX
-from tfr.errors import TfrError
+from tfr.errors import TfrError, UsageError
 from tfr.events import Note
 from tfr.features import RULES
 from tfr.inference.csv.delimited import checked_convert
 from tfr.inference.draft import Draft, drafted, to_json
+from tfr.inference.sources import Sources
 from tfr.inputs.discover import find_files, resolve
 from tfr.metadata.model import Options, Run
 from tfr.pipeline.conversion import Conversion
-from tfr.storage import Access, LocalStore, is_remote, store_for
-from tfr.storage.urls import has_folders
+from tfr.storage import Access, LocalStore, is_remote
 
 _DIGEST = "_as_inferred"  # a key whose hash of the rest shows any edit
 _CHECKED = "_checked"  # a key with what was `asked`, and the columns that were guessed
+_OF_A_RUN = ("on_event", *Run.__struct_fields__)
 
 
 def asked_of(paths: list[str], options: Options, access: Access) -> str | None:
     """A hash of all that a guess depends on, if the input is remote and its store gives that away."""
     if options.get("like") or options.get("append") or not all(map(is_remote, paths)):
         return None
-    with suppress(TfrError):  # the guess will say so
+    with suppress(UsageError):  # the guess will say so
         file_type = checked_convert("data", file_type=options.get("mode")).file_type
         entries = find_files(paths, access, file_type=file_type)[0]
         if all(entry.crc32c or entry.digest for entry in entries):
             files = [(own.url, own.size, own.crc32c, own.digest) for own in entries]
-            described = [store_for(path, access).describe(path) for path in filter(has_folders, paths)]
-            given = {k: own for k, own in options.items() if k not in ("on_event", *Run.__struct_fields__)}
+            described = Sources(paths, file_type, entries, []).descriptions(access)
+            given = {k: own for k, own in options.items() if k not in _OF_A_RUN and own not in (None, ())}
             return _digest([__version__, RULES, paths, given, files, described])
     return None
 

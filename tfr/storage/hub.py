@@ -69,9 +69,7 @@ class HubStore(RemoteStore):
             )
 
         def entry(file: Any) -> Entry:
-            link = hub.hf_hub_url(
-                name, file.path, repo_type="dataset", revision=commit, endpoint=api.endpoint
-            )
+            link = hub.hf_hub_url(name, file.path, repo_type="dataset", revision=commit)
             return Entry(
                 f"{repository.url}/{file.path}",
                 file.size,

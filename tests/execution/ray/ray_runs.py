@@ -17,8 +17,10 @@ from tests.dataset.faulty import faulty_reader
 from tests.support.cluster import until
 from tests.support.corpus import BAD, ROWS, dataset, in_bucket, local_run, on_disk, uploaded
 from tests.support.days import GROUPED, append, daily, day, good_ids, ids
+from tests.support.job import remote
 from tests.support.photos import photo
 from tests.support.prepared import KINDS, prepared_job
+from tests.support.remote import remote_of
 from tests.support.run import TFR, cli, metadata, rejects, snapshot
 from tests.support.tables import write_table
 from tfr.events import Advanced, Began
@@ -104,6 +106,41 @@ def test_typed_input_from_a_bucket(cluster, cloud, kind, job):
     assert uploaded(cloud) == wanted
     assert [reject["line"] for reject in rejects()] == [1, 2001, 4001]
     assert all(node.proxy.requests("upload", name=".tfrecord-") for node in cluster.nodes)
+
+
+@pytest.mark.parametrize("store", ["s3", "hub", "site", "site with no ranges"])
+def test_input_from_other_stores(cluster, store):
+    place = cluster.stores[store.split()[0]]
+    place.ranges, source = store == "site", remote_of(place)
+    heavy = [os.urandom(1000) for _ in range(ROWS)]
+    table = pa.table({"t": [f"{n:0100}" for n in range(ROWS)], "y": range(ROWS), "heavy": heavy})
+    content = Path(write_table("part", "parquet", table, 1000)).read_bytes()
+    wanted = local_run(source.put("part.parquet", content) + "?sig=x" * ("site" in store), shuffle=True)
+    earlier = cluster.all_tasks()
+    source.service.log.clear()
+    tfr.convert("m.json", ray=cluster.address, only_convert=True)
+    assert dataset() == wanted
+    assert {task.node for task in cluster.all_tasks() - earlier} == {node.id for node in cluster.nodes}
+    assert (source.downloaded() < len(content) / 4) == ("no ranges" not in store)
+
+
+def test_s3_to_s3(cluster):
+    s3 = cluster.stores["s3"]
+    wanted = local_run(in_bucket(s3), **JOBS["both"])
+    s3.proxy.log.clear()
+    result = to_bucket(cluster, s3)
+    assert (remote(s3, "out/"), result.uploaded) == (wanted, result.shards)  # and so no spill object is left
+    assert s3.proxy.requests("upload", name=".spill")
+    assert list(snapshot()) == ["data.rejects.jsonl"]
+
+
+def test_a_node_with_no_token_for_a_gated_dataset_is_named(cluster, monkeypatch):
+    hub = cluster.stores["hub"]
+    monkeypatch.setattr(hub, "gated", True)
+    monkeypatch.setenv("HF_TOKEN", hub.token)
+    path = metadata(from_path=remote_of(hub).put("a.csv", "a,1\n"))
+    with pytest.raises(tfr.TfrError, match=r"can't read the input.*gated.*its own credentials"):
+        tfr.convert(path, ray=cluster.address, only_convert=True)
 
 
 def test_dicts_are_spooled_where_all_nodes_read_them(cluster):

@@ -6,6 +6,7 @@ from collections.abc import Mapping, Sequence
 from posixpath import basename, dirname
 
 from tfr.dataset.foreign_names import split_of
+from tfr.dataset.held import held_path
 from tfr.errors import UsageError
 from tfr.events import Note
 from tfr.inputs.folders.listed import DATASET_DICT
@@ -33,7 +34,7 @@ def named_splits(entries: Sequence[Entry], access: Access) -> Named:
 def _stated(entries: Sequence[Entry], access: Access) -> Named:
     urls = {entry.url: entry.url if entry.is_nameless else absolute(entry.url) for entry in entries}
     top = os.path.commonprefix(list(urls.values())).rpartition("/")[0]  # noqa: RUF071
-    paths = {url: whole[len(top) + 1 :] if top else whole for url, whole in urls.items()}
+    paths = {url: whole[len(top) + 1 :] if top else _short(whole) for url, whole in urls.items()}
     is_folder = top.startswith("/") or (root_of(top) and has_folders(top))
     in_folders = is_folder and all(path.count("/") == 1 for path in paths.values())
     if in_folders and store_for(top, access).stat(join(top, DATASET_DICT)):
@@ -49,6 +50,11 @@ def _stated(entries: Sequence[Entry], access: Access) -> Named:
         if any(words) and (None in words or (len(words) < len(set(stems.values())) and len(words) > 1)):
             return stems
     return found
+
+
+def _short(url: str) -> str:
+    """Beside a URL, a local path may share no folder. Those above the working one still don't count."""
+    return held_path(url) if url.startswith("/") else url
 
 
 def _split_in(path: str) -> str | None:

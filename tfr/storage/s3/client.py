@@ -14,6 +14,7 @@ from tfr.storage import retries
 from tfr.storage.retries import RequestError, failure, network_failure
 
 _MAKING = threading.Lock()  # so that threads share one client and its connections
+_answered: set[object] = set()  # the settings with which a request has succeeded
 _LOG_IN = "Set AWS_PROFILE, or AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, or run `aws sso login`."
 _NETWORK = (exceptions.ConnectionError, exceptions.HTTPClientError, exceptions.IncompleteReadError)
 # S3 asks for another try after these. The last two mean that the data was damaged on the way.
@@ -33,7 +34,6 @@ def ask(
     action: str,
     url: str,
     stop: threading.Event | None = None,
-    first_contact: bool = False,
     **arguments: Any,
 ) -> dict[str, Any]:
     """Call the client on the bucket and the key of a URL, in order to `action` (a verb) that.
@@ -41,17 +41,21 @@ def ask(
     A reply's `Body` is bytes.
     """
     bucket, key = split(url)
+    settings = frozenset(own for own in os.environ.items() if own[0].startswith("AWS_"))
     arguments |= {"Bucket": bucket, "Prefix" if operation.startswith("list") else "Key": key}
 
     def request() -> dict[str, Any]:
         client = None
         try:
-            reply: dict[str, Any] = getattr(client := _current_client(), operation)(**arguments)
+            reply: dict[str, Any] = getattr(client := _client_for(settings), operation)(**arguments)
             return reply | {"Body": reply["Body"].read()} if "Body" in reply else reply
         except Exception as error:  # a bad setting may raise anything
             raise _failure(error, action, url, client) from error
 
-    return retries.retried(request, "S3", stop, first_contact)
+    first_contact = settings not in _answered and operation.startswith(("list", "head"))
+    reply = retries.retried(request, "S3", stop, first_contact or operation.startswith("abort"))
+    _answered.add(settings)
+    return reply
 
 
 def split(url: str) -> tuple[str, str]:
@@ -67,8 +71,7 @@ def code_of(error: RequestError) -> str | None:
     return code
 
 
-def _current_client() -> Any:
-    settings = frozenset(own for own in os.environ.items() if own[0].startswith("AWS_"))
+def _client_for(settings: object) -> Any:
     with _MAKING:
         return _client(os.getpid(), settings)  # a forked child must not share its parent's connections
 

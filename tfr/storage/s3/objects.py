@@ -44,7 +44,7 @@ class S3Store(RemoteStore):
     def _list(self, start: str, recursive: bool) -> Iterator[Entry]:
         bucket, options = split(start)[0], {} if recursive else {"Delimiter": "/"}
         while True:
-            page = ask("list_objects_v2", "list", start, None, False, **options)
+            page = ask("list_objects_v2", "list", start, None, **options)
             for own in page.get("Contents", ()):
                 if is_file(own["Key"]):
                     yield Entry(f"s3://{bucket}/{own['Key']}", own["Size"], own["ETag"].strip('"'))
@@ -115,7 +115,7 @@ class S3Store(RemoteStore):
                 raise _conflict(url) from error
 
     def connect(self, start: str, location: str | None, create: bool, guessed: bool) -> bool:
-        ask("list_objects_v2", "use", start, first_contact=True, MaxKeys=1)
+        ask("list_objects_v2", "use", start, MaxKeys=1)
         return True
 
     def check_writable(self, folder: str, deleting: bool = False) -> None:
@@ -214,7 +214,7 @@ def _in_parts(
         return _if(version, "complete_multipart_upload", "write", url, **ending)
     except StorageError:
         with suppress(StorageError):  # the parts are billed until a lifecycle rule removes them
-            ask("abort_multipart_upload", "write", url, first_contact=True, **upload)
+            ask("abort_multipart_upload", "write", url, **upload)
         raise
 
 
