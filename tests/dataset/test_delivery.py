@@ -103,7 +103,7 @@ def test_a_run_survives_a_fault_in_every_other_request(cloud, fault):
     failed = {request.kind for request in cloud.proxy.log if request.fault}
     assert failed >= {"list", "stat", "download", "upload", "delete"}
     assert ("create_bucket" in failed) == cloud.url.startswith("gs:")
-    assert any("pageToken" in request.query for request in cloud.proxy.log)
+    assert any({"pageToken", "continuation-token"} & {*request.query} for request in cloud.proxy.log)
 
 
 @pytest.mark.parametrize("fault", ["corrupt", "corrupt_unnoticed"])

@@ -2,6 +2,7 @@
 
 import io
 import json
+import threading
 import traceback
 from pathlib import Path
 
@@ -94,12 +95,80 @@ def test_a_files_own_class_names_come_first_and_names_in_cells_are_kept(hub):
     assert (by_split("label"), tfr.vocabulary("out", "label")) == ({None: ["pos"]}, ["neg", "pos"])
 
 
+def test_a_category_by_flag_or_by_another_dataset_keeps_the_names(hub):
+    hub.commit({"a.csv": rows("csv", 1, label=0), "README.md": card(CLASSES)})
+    tfr.convert(URL, to_path="out", category="label")
+    Path("more.csv").write_text(rows("csv", 2, label="pos"))
+    tfr.convert("more.csv", to_path="out", append=True)
+    assert by_split("label") == {None: ["neg", "pos"]}
+
+
+@pytest.mark.parametrize("how", ["together", "append", "like"])
+def test_other_names_for_the_same_numbers_stop_the_run(hub, how):
+    hub.commit({"a.csv": rows("csv", 1), "README.md": card(CLASSES)})
+    swapped = CLASSES.replace("neg", "@").replace("pos", "neg").replace("@", "pos")
+    hub.commit({"b.csv": rows("csv", 22), "README.md": card(swapped)}, name="owner/set2")
+    tfr.convert(URL, to_path="out")
+    options = {"append": {"to_path": "out", "append": True}, "like": {"like": "out"}}.get(how, {})
+    with pytest.raises(tfr.UsageError, match="other class names for 'label'"):
+        tfr.convert([f"{URL}2", *[URL] * (how == "together")], **{"to_path": "other"} | options)
+
+
+def test_names_that_are_numbers_are_not_taken_for_indices(hub):
+    hub.commit(
+        {"a.parquet": rows("parquet", 1), "README.md": card(CLASSES.replace("neg", "1").replace("pos", "2"))}
+    )
+    tfr.convert(URL, to_path="out")
+    Path("b.parquet").write_bytes(rows("parquet", 2, names=["2", "1"]))
+    tfr.convert("b.parquet", to_path="out", append=True)
+    assert by_split("label") == {None: ["2", "1"]}
+
+
+@pytest.mark.parametrize("kind", ["csv", "jsonl"])
+def test_a_json_file_beside_other_tables_has_no_rows(hub, kind):
+    hub.commit({f"data.{kind}": rows(kind, 1), "stats.json": '{"rows": 1}'})
+    result = tfr.convert(URL, to_path="out")
+    assert (result.rows, any("stats.json" in note for note in result.notes)) == (1, True)
+
+
+@pytest.mark.parametrize(
+    "header",
+    ["\nconfigs: [default]\n", "\nconfigs:\n- data_files: {train_sft: data/train*, '2024': [data/2*]}\n"],
+)
+def test_numbered_files_name_any_split(hub, header):
+    names = enumerate(["train_sft", "2024"])
+    hub.commit(
+        {f"data/{own}-00000-of-00001-ab.csv": rows("csv", n) for n, own in names}
+        | {"README.md": card(header)}
+    )
+    tfr.convert(URL, to_path="out")
+    assert by_split() == {"train_sft": [0], "2024": [1]}
+
+
+def test_a_cards_test_rows_are_not_appended_to_training_rows(hub):
+    for name, split, y in (("set", "train", 1), ("set2", "test", 22)):
+        header = f"\nconfigs:\n- data_files: [{{split: {split}, path: a.csv}}]\n"
+        hub.commit({"a.csv": rows("csv", y), "README.md": card(header)}, name=f"owner/{name}")
+    tfr.convert(URL, to_path="out")
+    with pytest.raises(tfr.UsageError, match="state the splits test"):
+        tfr.convert(f"{URL}2", to_path="out", append=True)
+
+
+def test_a_listing_that_hangs_is_asked_for_again(hub, monkeypatch):
+    monkeypatch.setattr("tfr.storage.retries.TIMEOUT", 0.5)
+    hub.commit({"a.csv": rows("csv", 1)})
+    done = threading.Event()
+    hub.before = lambda request: hub.requests("tree") == [request] and done.wait(600)
+    assert tfr.convert(URL, to_path="out").rows == 1
+    done.set()
+
+
 def test_class_names_of_lists_and_numbers_out_of_range(hub):
     tags = "\ndataset_info:\n  features:\n  - {name: tags, sequence: {class_label: {names: [O, PER]}}}\n"
     hub.commit({"a.jsonl": '{"tags": [1, 0]}\n{"tags": [2]}\n', "README.md": card(tags)})
     result = tfr.convert(URL, to_path="out", max_error=1)
     assert json.loads(cli("cat", "out", "--decode").stdout) == {"tags": ["PER", "O"]}
-    assert "'2' is no index of the column's 2 values" in result.first_rejects[0]
+    assert "'2' is none of the column's 2 values, and no index" in result.first_rejects[0]
 
 
 @pytest.mark.parametrize(
@@ -134,8 +203,9 @@ def test_a_script_is_not_run_and_the_hubs_own_copy_has_configurations_too(hub):
     hub.commit(converted, branch="refs/convert/parquet")
     with pytest.raises(tfr.UsageError, match=f"with a script.*{URL}@refs/convert/parquet$"):
         tfr.convert(URL, to_path="out")
-    with pytest.raises(tfr.UsageError, match="has 2 configurations"):
-        tfr.convert(f"{URL}@refs/convert/parquet", to_path="out")
+    for rest in ("refs/convert/parquet", "refs%2Fconvert%2Fparquet", "refs/convert/parquet/typo"):
+        with pytest.raises(tfr.UsageError, match="has 2 configurations"):
+            tfr.convert(f"{URL}@{rest}", to_path="out")
     tfr.convert(f"{URL}@refs/convert/parquet/a", to_path="out")
     assert by_split() == {"train": [0, 1], "test": [2]}
 
@@ -208,7 +278,11 @@ def test_a_card_that_is_wrong_stops_the_run_and_a_glob_goes_around_it(hub, heade
     hub.commit({"data/a-0.csv": rows("csv", 1), "data/b-0.csv": rows("csv", 2), "README.md": card(header)})
     with pytest.raises(tfr.TfrError, match=message):
         tfr.convert(URL, to_path="out")
-    assert tfr.convert(f"{URL}/data/*", to_path="out").rows == 2
+    assert (
+        tfr.convert(f"{URL}/data/*", to_path="out").rows
+        == tfr.convert(f"{URL}/data", to_path="out").rows
+        == 2
+    )
 
 
 @pytest.mark.parametrize("token", ["", "hf_wrong"])
@@ -217,9 +291,9 @@ def test_a_card_that_is_wrong_stops_the_run_and_a_glob_goes_around_it(hub, heade
     [
         (
             "gated",
-            r"the dataset is gated\. Ask for access at https://.*/datasets/owner/set, and set HF_TOKEN",
+            r"the dataset is gated\. Ask for access on its page on the Hub, and set HF_TOKEN",
         ),
-        ("private", "no such dataset. Check the name. For a private one, set HF_TOKEN"),
+        ("private", "no such dataset. Check the name, or set HF_TOKEN"),
     ],
 )
 def test_a_closed_dataset_gets_the_remedy_and_opens_with_a_token(hub, monkeypatch, token, rule, remedy):

@@ -153,6 +153,15 @@ def test_an_append_knows_files_by_content_and_downloads_only_new_ones(remote):
     assert manifest()["rows"] == 6000
 
 
+def test_a_restored_file_is_known_by_its_content_too(remote):
+    append(remote.put("day1.csv", day(1)))
+    append(second := remote.put("day2.csv", day(2)))
+    cli("drop", "out", "last")
+    append(second, restore=True)
+    Path("copy.csv").write_text(day(2))
+    assert append("copy.csv", restore=True).rows == 6000
+
+
 def test_a_copy_of_a_local_file_is_downloaded_once(remote):
     Path("day1.csv").write_text(day(1))
     path = metadata(from_path="day1.csv", skip_header=True)

@@ -94,6 +94,19 @@ def test_a_file_that_changes_while_it_is_spooled_fails_the_run(site, version):
         tfr.convert(site.put("a.csv", TABLE), to_path="out")
 
 
+def test_a_link_that_works_only_once(site):
+    site.ranges, site.after = False, lambda _: site.files.clear()
+    assert tfr.convert(site.put("a.csv", TABLE), to_path="out").rows == 9000
+
+
+@pytest.mark.parametrize("ranges", [True, False])
+def test_a_web_page_is_no_table_but_a_table_may_be_served_as_one(site, ranges):
+    site.ranges, site.headers = ranges, {"content-type": "text/html; charset=utf-8"}
+    with pytest.raises(tfr.InputError, match="is a web page"):
+        tfr.convert(site.put("blob/a.csv", "\n<!DOCTYPE html>\n<html>\n"), to_path="out")
+    assert tfr.convert(site.put("a.csv", TABLE), to_path="out").rows == 9000
+
+
 def test_a_server_that_stops_serving_ranges_gives_no_wrong_rows(site):
     site.after = lambda _: setattr(site, "ranges", False)
     with pytest.raises(tfr.StorageError, match="another range than was asked for"):
@@ -125,6 +138,7 @@ def test_an_unknown_certificate_fails_at_once(site, monkeypatch):
         ("https://SECRET@host/a.csv", "https://hidden@host/a.csv"),
         ("https://me:SE/CR@E#T?@host/a.csv", "https://hidden@host/a.csv"),
         ("https://host/a.csv?sig=SECRET@x", "https://hidden@host/a.csv"),
+        (" https://host/a.csv?SECRET", " https://hidden@host/a.csv"),
         ("https://host?SECRET", "https://hidden@host"),
         ("https://host/a.csv#SECRET", "https://hidden@host/a.csv"),
         ("s3://KEY:SEC/RET@bucket/a.csv", "s3://hidden@bucket/a.csv"),

@@ -1,6 +1,7 @@
 """S3 on loopback: moto, behind a proxy that adds the rules it ignores, and faults.
 
-With TFR_TEST_WEED set to SeaweedFS's `weed`, the server is that, and the proxy adds no rule.
+With TFR_TEST_WEED set to SeaweedFS's `weed`, the server is that, and the proxy adds no rule. It keeps
+no CRC32C and always has conditions, so the tests of those fail.
 """
 
 import base64
@@ -21,11 +22,9 @@ from tests.support.wire import Reply, Service
 
 WEED = os.environ.get("TFR_TEST_WEED")
 _MOTO = """
-import logging, os, sys
-os.environ["S3_UPLOAD_PART_MIN_SIZE"] = "1"
+import logging, sys, threading
 from moto.moto_server.werkzeug_app import create_backend_app
 from werkzeug.serving import make_server
-import threading
 
 logging.disable()
 server = make_server("127.0.0.1", 0, create_backend_app("s3"), threaded=True)
@@ -34,12 +33,13 @@ print(server.server_port, flush=True)
 sys.stdin.read()  # ends with the parent, however that ends
 """
 _SEAWEED = f"""
-import os, subprocess, sys, tempfile, time, urllib.request
-for name in [name for name in os.environ if name.startswith("AWS_")]:
-    del os.environ[name]  # or it would ask for signatures, which the proxy's own requests lack
-flags = "server -ip=127.0.0.1 -s3 -s3.port=8333 -volume.max=500 -master.volumeSizeLimitMB=64"
-quiet = dict(stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL, cwd=tempfile.mkdtemp())
-subprocess.Popen([{WEED!r}, *flags.split(), "-dir=."], **quiet)
+import json, os, subprocess, sys, tempfile, time, urllib.request
+os.chdir(tempfile.mkdtemp())
+# The proxy's own requests have no signature.
+anyone = dict(name="anonymous", actions=["Admin", "Read", "Write", "List"])
+open("s3.json", "w").write(json.dumps(dict(identities=[anyone])))
+flags = "-dir=. -ip=127.0.0.1 -s3 -s3.config=s3.json -volume.max=500 -master.volumeSizeLimitMB=64"
+subprocess.Popen([{WEED!r}, "server", *flags.split()], stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
 while True:
     try:
         urllib.request.urlopen("http://127.0.0.1:8333")
@@ -97,7 +97,8 @@ class S3Proxy(Service):
                 self.direct("DELETE", f"/{bucket}/{quote(name)}")
 
     def _fault(self, status):
-        return _error(status, {409: "ConditionalRequestConflict", 403: "AccessDenied"}.get(status, "Fault"))
+        codes = {403: "AccessDenied", 404: "NoSuchUpload", 409: "ConditionalRequestConflict"}
+        return _error(status, codes.get(status, "Fault"))
 
     def _classify(self, request):
         url = urlsplit(request.target)

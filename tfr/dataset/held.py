@@ -150,7 +150,8 @@ class _Paths:
 def _differ(one: HeldFile, other: HeldFile) -> bool:
     """Whether digests tell two files with one size and CRC apart."""
     is_same_crc = (one.bytes, one.crc32c) == (other.bytes, other.crc32c)
-    return is_same_crc and _are_comparable(one, other) and one.digest != other.digest
+    is_sure = _are_comparable(one, other) and not one.digest.startswith("etag")  # one may only look like MD5
+    return is_same_crc and is_sure and one.digest != other.digest
 
 
 def _are_comparable(one: HeldFile, other: HeldFile) -> bool:

@@ -24,7 +24,9 @@ from tfr.errors import InputError
 from tfr.storage import Store, join
 from tfr.storage.urls import stays_inside
 
-_HIDDEN = re.compile(r"\.(?P<name>.+)\.(journal|staged)(-(?P<base>[0-9a-f]{16})-[0-9a-f]{16})?(\.json)?")
+_HIDDEN = re.compile(
+    r"\.(?P<name>.+)\.(journal|staged)(-(?P<base>[0-9a-f]{16})-[0-9a-f]{16})?(\.json|_\w{8})?"
+)
 
 
 class Journal(msgspec.Struct):

@@ -9,6 +9,7 @@ That needs a file's version never to come back, and in S3 it comes back with the
 - Each manifest has a nonce.
 - Every change to a final name is a copy from a hidden file. To delete, a run first copies a tombstone there.
 - Before a run relies on a final name, it deletes the hidden files of the others (`fence`). Their copies fail.
+- Each run has hidden names of its own, so that no other run can bring such a file back.
 """
 
 import os
@@ -175,18 +176,13 @@ class Location:
 
     def fence(self) -> None:
         """Keep stalled runs off the final names that this one has just put in a journal or a manifest."""
-        if self.store.repeats_versions:
-            hidden, own = (
-                entries_like(self.store, self.url, [staged_stem(self.name)]),
-                {file.path for file in self.files},
-            )
-            ended = [
-                entry
-                for path, entry in hidden.items()
-                if has_ended(self.name, path, self.version) and path not in own
-            ]
-            if ended and self.is_current():
-                self.each(self._delete, ended)
+        if not self.store.repeats_versions:
+            return
+        hidden = entries_like(self.store, self.url, [staged_stem(self.name)])
+        unlisted = hidden.keys() - {file.path for file in self.files}
+        ended = [hidden[path] for path in unlisted if has_ended(self.name, path, self.version)]
+        if ended and self.is_current():
+            self.each(self._delete, ended)
 
     def sweep(self, paths: Collection[str] = (), tombstone: Entry | None = None) -> None:
         """Delete `paths` and what ended transactions left, but for the files that the manifest lists."""
@@ -205,15 +201,15 @@ class Location:
             garbage -= other_owners(self.store, self.url, self.name).keys()
         named = [path for path in garbage if self.store.repeats_versions and not is_hidden(path)]
         if named and not tombstone:
+            self.store.check_writable(self.url, deleting=True)  # or the tombstones would stay
             # Either the next listing shows a run that wants these names, or that run's fence finds this file.
             url = join(self.url, tombstone_path(self.name))
             tombstone = self.store.write(url, os.urandom(16), if_version=ABSENT)
             self.relist()
             self.sweep(paths, tombstone)
             return
-        if not (
-            self.is_current() and all(self.each(partial(self._bury, tombstone), [entries[p] for p in named]))
-        ):
+        bury = partial(self._bury, tombstone)
+        if not (self.is_current() and all(self.each(bury, [entries[path] for path in named]))):
             self.look()
             self.sweep(paths)
             return

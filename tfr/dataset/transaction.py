@@ -15,7 +15,7 @@ from collections.abc import Callable, Collection
 from contextlib import suppress
 from copy import copy
 
-from tfr.dataset.journal import Journal, staged_path
+from tfr.dataset.journal import Journal, staged_path, staged_stem
 from tfr.dataset.location import Location, OvertakenError
 from tfr.dataset.manifest import File, Manifest
 from tfr.dataset.names import REJECTS_SUFFIX, SUFFIX, UNNAMED
@@ -38,6 +38,10 @@ class Transaction:
         self._old = {file.name: file for file in location.files}
         self._version, self._fingerprint = location.version, fingerprint
         location.relist(paths)
+        # What ends the hidden names of this run, and of stopped ones. See location.py for why.
+        self._ending = f"_{os.urandom(4).hex()}" if location.store.repeats_versions else ""
+        staged = (path for path in location.entries if path.startswith(staged_stem(location.name)))
+        self._endings = {self._ending, *(path[-9:] for path in staged if path[-9] == "_")}
         journals = location.journals().values()
         self._check_names(self._paths - self._old.keys(), journals)
         # What a stopped first write of other input has left will have to go.
@@ -62,8 +66,10 @@ class Transaction:
         paths = [old.path] if old and old.content == file.content else [] if self._hidden else [file.name]
         if found := next((path for path in paths if self.location.holds(file.at(path))), None):
             return found
-        path = staged_path(self.location.name, self._version, file)
-        return path if path in self.location.entries and self.location.holds(file.at(path)) else None
+        staged = (staged_path(self.location.name, self._version, file) + own for own in sorted(self._endings))
+        return next(
+            (p for p in staged if p in self.location.entries and self.location.holds(file.at(p))), None
+        )
 
     def put(
         self,
@@ -90,7 +96,7 @@ class Transaction:
                 if file.name not in location.entries:
                     return upload(file.name, ABSENT)
             location.check_replaceable([file.name])
-        path = staged_path(location.name, self._version, file)
+        path = staged_path(location.name, self._version, file) + self._ending
         return upload(path, damaged.version if (damaged := location.entries.get(path)) else ABSENT)
 
     def check_current(self) -> None:

@@ -41,7 +41,9 @@ def refuse_splits(name: str, held: Sequence[HeldFile], sources: Sources, access:
     """Raise if files would bring test rows and others together in a dataset that has no splits."""
     splits = list(split_files(sources, False, access, []))
     old = {split_of(file.path) for file in held if file.path}
-    new = {split_of(held_path(entry.url)) for entry in sources.entries if not entry.is_nameless}
+    new = {
+        entry.split or split_of(held_path(entry.url)) for entry in sources.entries if not entry.is_nameless
+    }
     if old and new - old and any(map(is_held_out, old | new)):
         splits = sorted(filter(None, old | new))
     if splits:

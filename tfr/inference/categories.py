@@ -1,6 +1,6 @@
 """Give each category that has no `values` those of all rows, since one left out would make bad rows."""
 
-from collections.abc import Container, Sequence
+from collections.abc import Container
 from typing import Protocol
 
 from tfr import arrays
@@ -16,7 +16,6 @@ from tfr.metadata.flags import Keys
 from tfr.metadata.load import load
 from tfr.metadata.model import Metadata
 from tfr.storage import Access
-from tfr.storage.store import Description
 from tfr.storage.urls import natural_key
 
 MAX_CATEGORIES = 100_000
@@ -44,24 +43,6 @@ def with_values(document: Keys, make_input: MakeInput, access: Access, notes: li
             notes.append(Note(f"The category {name} has over {MAX_CATEGORIES:,} values, so it has `fit`."))
         columns[number] = column | {"fit": True}
     return document | {"columns": columns} if columns else document
-
-
-def with_classes(columns: list[Keys], described: Sequence[Description], named: Container[str]) -> list[Keys]:
-    """Make a category of each guessed column for which all descriptions have the same class names."""
-    kinds = {"int": "category", "int_list": "category_list", "str": "category"}
-
-    def coded(column: Keys) -> Keys:
-        found = {tuple(own.classes.get(column["name"], ())) for own in described}
-        names, kind = found.pop() if len(found) == 1 else (), column["feature_type"]
-        if column["name"] in named or kind not in kinds or not len({*names} - {""}) == len(names) > 0:
-            return column
-        return (
-            column
-            | {"feature_type": kinds[kind], "values": list(names)}
-            | ({} if kind == "str" else {"by_index": True})
-        )
-
-    return list(map(coded, columns))
 
 
 def lacks_vocabulary(column: Keys) -> bool:

@@ -6,7 +6,8 @@ from functools import partial
 from tfr.columns.column import Keys
 from tfr.events import Note
 from tfr.inference import draft
-from tfr.inference.categories import with_classes, with_values
+from tfr.inference.categories import with_values
+from tfr.inference.classes import check_classes, class_changes
 from tfr.inference.csv.delimited import checked_convert, sample_delimited
 from tfr.inference.csv.sample import Sampled
 from tfr.inference.draft import DEFAULTS, Draft, Guess, changed_guesses, drafted, is_packed
@@ -66,6 +67,7 @@ def draft_metadata(
     name = hints.name or (plain_name(described[0].name) if described and not patterns[1:] else None)
     name = name or (lasting_name(sources) if to_path else name_of_files(entries))
     model = model_of(hints.like, access) if hints.like else None
+    check_classes(model.columns if model else [], described)
     if model and not hints.record_per:
         shaping = model.grouping | shaping
     if model and hints.header is None and model.convert.get("skip_header"):
@@ -116,13 +118,15 @@ def draft_metadata(
                 remedy = "To keep it, read the folder with DuckDB or polars, and pass that to tfr.write()"
                 text = f"Folders such as {folders[0]['name']}=... are no column of CSV. {remedy}."
                 notes.append(Note(text, "warning"))
-            columns = with_classes(columns if is_csv else columns + folders, described, named)
+            columns = columns if is_csv else columns + folders
             on_images: list[Note] = []
             if not is_packed(changes):
                 columns, own_changes = with_images_found(
                     document, columns, changes, entries, access, on_images
                 )
             notes += on_images
+            if not is_packed(changes):
+                own_changes = class_changes(columns, own_changes, described, notes)
             if detects:
                 own_changes = for_detection(columns, own_changes, on_images)
                 own_splits = splits or split_column(columns)

@@ -16,6 +16,7 @@ from tfr.events import Note
 from tfr.features import FIRST_RULES, RULES
 from tfr.inference.appended_splits import by_split, refuse_splits
 from tfr.inference.categories import VOCABULARY_KEYS, lacks_vocabulary
+from tfr.inference.classes import check_classes
 from tfr.inference.csv.delimited import checked_convert
 from tfr.inference.draft import DEFAULTS
 from tfr.inference.like import held_columns, model_of, no_path, with_roots
@@ -91,6 +92,7 @@ def for_files(
     ):
         refuse_splits(dataset.name, dataset.files, sources, access)
     notes = [Note(text, "warning") for text in sources.notes]
+    check_classes(held, sources.descriptions(access))
     changes = parse_columns(options.get("column"))
     columns = with_vocabularies(with_columns(held, changes), held)
     # Saved metadata has paths that start here, and a manifest has the way from its first file.

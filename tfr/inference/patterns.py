@@ -51,7 +51,8 @@ def split_files(
     if is_resplit:
         notes.append(mixing(named))
         return {}
-    notes.append(Note(f"The files' names give the splits {some(splits, 10)}. --split replaces them."))
+    giver = "The dataset has" if sources.entries[0].split else "The files' names give"
+    notes.append(Note(f"{giver} the splits {some(splits, 10)}. --split replaces them."))
     files = {split: _patterns_of(split, named, sources, access) for split in splits}
     if set(sources.patterns) - named.keys() and any(own[0] in named for own in files.values()):
         notes.append(Note("splits.files lists files by name, and so finds no later ones.", "warning"))

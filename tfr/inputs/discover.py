@@ -194,8 +194,9 @@ def _tables(
 ) -> list[Entry]:
     """The files of a folder that have the extension of one kind of table, or else all."""
     by_type = [(file_type_of(entry.url), entry) for entry in entries]
-    # Elsewhere, .json files mostly lie beside the data.
-    if is_described and not any(own in ("parquet", "arrow") for own, _ in by_type):
+    # Unless a store lists them, .json files beside other tables are mostly notes.
+    beside = {"parquet", "arrow"} if entries and entries[0].split else set(_FILE_TYPES.values())
+    if is_described and not any(own in beside for own, _ in by_type):
         by_type = [("jsonl" if _JSON.search(entry.url) else own, entry) for own, entry in by_type]
     families = [own for own in _FAMILIES if file_type in (None, *own) and any(t in own for t, _ in by_type)]
     families = families[:-1] if families[1:] and {"numpy"} in families else families  # arrays beside a table

@@ -64,6 +64,7 @@ def _append(conversion: Conversion, source: FileInput) -> Result:
     _check_records(conversion, found, source)
     entries, growth = _new_entries(conversion, source, growth)
     if entries:
+        source.add_checksums(entries, conversion.executor, conversion.worker_access)  # of restored files too
         addition = source.only(entries)
         addition.is_addition = True
         try:

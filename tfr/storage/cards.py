@@ -1,8 +1,11 @@
 """What the card of a dataset on the Hub says: its configurations, their splits, and the names of classes."""
 
 import re
+from collections import defaultdict
 from collections.abc import Iterator
+from posixpath import dirname
 from typing import Any
+from urllib.parse import unquote
 
 import msgspec
 import yaml
@@ -14,87 +17,101 @@ from tfr.storage.urls import join, natural_key
 CARD = "README.md"
 _CONVERTED = "@refs/convert/parquet"  # the Hub's own copy, as CONFIGURATION/SPLIT/0000.parquet
 _HEADER = re.compile(r"\s*---[ \t]*\r?\n(.*?)\n---", re.DOTALL)
+_NUMBERED = f"-{'[0-9]' * 5}-of-{'[0-9]' * 5}*.*"  # after the split, as `push_to_hub` names its files
 _MOST_SHOWN = 50
+
+Paths = str | list[str]
 
 
 class _Split(msgspec.Struct):
-    split: str
-    path: str | list[str]
+    split: str | int
+    path: Paths
 
 
 class _Configuration(msgspec.Struct):
     config_name: str | int = "default"
     data_dir: str = ""
-    data_files: str | list[str | _Split] | None = None
+    data_files: str | list[str | _Split] | dict[str, Paths] | None = None
     features: list[Any] = []
+
+    def patterns(self) -> Iterator[tuple[str, str]]:
+        """Each glob, after its split."""
+        files = self.data_files or []
+        listed = [_Split(*own) for own in files.items()] if isinstance(files, dict) else files
+        for own in [listed] if isinstance(listed, str) else listed:
+            split, paths = ("train", own) if isinstance(own, str) else (str(own.split), own.path)
+            yield from ((split, path) for path in ([paths] if isinstance(paths, str) else paths))
 
 
 class _Card(msgspec.Struct):
-    configs: list[_Configuration] | None = None
+    configs: list[_Configuration | str] | None = None  # old cards have only names
     dataset_info: _Configuration | list[_Configuration] | None = None
+
+    @property
+    def infos(self) -> list[_Configuration]:
+        return (
+            [self.dataset_info] if isinstance(self.dataset_info, _Configuration) else self.dataset_info or []
+        )
 
 
 def described_by(store: Store, root: str, chosen: str) -> Description | None:
-    """The configuration called `chosen`, or the only one. None if `chosen` is some other path."""
-    name, card = root.partition("@")[0].rpartition("/")[2], _card(store, root)
-    listed = _converted(store, root) if root.endswith(_CONVERTED) else card.configs or ()
-    by_name = {str(own.config_name): own for own in listed}
-    if chosen and chosen not in by_name:
-        return None
-    if not chosen and len(by_name) > 1:
-        shown = "".join(f"\n  {root}/{own}" for own in list(by_name)[:_MOST_SHOWN])
-        more = f"\n  and {len(by_name) - _MOST_SHOWN:,} more" * (len(by_name) > _MOST_SHOWN)
-        raise UsageError(f"{root} has {len(by_name):,} configurations. Give one of them:{shown}{more}")
-    if not by_name and store.stat(join(root, f"{name}.py")):
+    """The configuration called `chosen`, or the only one. None if `chosen` is some other folder."""
+    name, card = root.partition("@")[0].rpartition("/")[2], _card(store, root, strict=not chosen)
+    listed = [own for own in card.configs or () if not isinstance(own, str)]
+    if unquote(root).endswith(_CONVERTED):
+        listed = _converted(store, root)
+    elif not listed and not chosen and store.stat(join(root, f"{name}.py")):
         raise UsageError(
             f"{root} makes its rows with a script, which tfr doesn't run. Name its data files, or try the "
             f"Hub's own copy: {root.partition('@')[0]}{_CONVERTED}"
         )
-    own = by_name[chosen] if chosen else next(iter(by_name.values()), _Configuration())
-    folder, splits = _inside(root, own.data_dir), dict[str, list[str]]()
-    for files in [own.data_files] if isinstance(own.data_files, str) else own.data_files or ():
-        split, paths = ("train", files) if isinstance(files, str) else (files.split, files.path)
-        splits.setdefault(split, []).extend(
-            _inside(folder, path) for path in ([paths] if isinstance(paths, str) else paths)
-        )
-    infos = card.dataset_info if isinstance(card.dataset_info, list) else filter(None, [card.dataset_info])
-    features = own.features or next((i.features for i in infos if i.config_name == own.config_name), [])
-    return Description(
-        f"{name}-{chosen}" if by_name.keys() - {chosen} and chosen else name,
-        folder,
-        splits,
-        dict(_classes(features)),
-    )
+    elif not listed and len(card.infos) > 1:
+        listed = [_Configuration(own.config_name, str(own.config_name)) for own in card.infos]
+    by_name = {str(own.config_name): own for own in listed}
+    is_choice = len(by_name) > 1
+    if chosen and chosen not in by_name and (not is_choice or any(store.glob(join(root, f"{chosen}/**/*")))):
+        return None
+    if is_choice and chosen not in by_name:
+        shown = "".join(f"\n  {root}/{own}" for own in list(by_name)[:_MOST_SHOWN])
+        more = f"\n  and {len(by_name) - _MOST_SHOWN:,} more" * (len(by_name) > _MOST_SHOWN)
+        raise UsageError(f"{root} has {len(by_name):,} configurations. Give one of them:{shown}{more}")
+    own = by_name[chosen] if chosen else next(iter(listed), _Configuration())
+    folder, splits = _inside(root, own.data_dir), defaultdict(list)
+    for split, pattern in list(own.patterns()) or _numbered(store, folder):
+        splits[split].append(_inside(folder, pattern))
+    infos = (info for info in card.infos if not is_choice or info.config_name == own.config_name)
+    classes = dict(_classes(own.features or next((info.features for info in infos), [])))
+    return Description(f"{name}-{chosen}" if is_choice else name, folder, dict(splits), classes)
 
 
-def _card(store: Store, root: str) -> _Card:
+def _card(store: Store, root: str, strict: bool) -> _Card:
     text = (store.read(url := join(root, CARD)) or b"").decode("utf-8-sig", "replace")
     try:
         return msgspec.convert(((header := _HEADER.match(text)) and yaml.safe_load(header[1])) or {}, _Card)
     except (yaml.YAMLError, msgspec.ValidationError, RecursionError, ValueError) as error:
+        if not strict:
+            return _Card()
         raise InputError(
             f"The header of {url} should list the dataset's files, and tfr can't read it "
-            f"({' '.join(str(error).split()):.200}). Name the files, or give a glob."
+            f"({' '.join(str(error).split()):.200}). Name the files or their folder, or give a glob."
         ) from None
 
 
 def _converted(store: Store, root: str) -> list[_Configuration]:
-    found: dict[str, set[str]] = {}
-    for entry in store.glob(join(root, "*/*/*.parquet")):
-        *_, name, folder, _ = entry.url.split("/")
-        found.setdefault(name, set()).add(folder)
-    # A split with very many files goes on in train-part1.
-    return [
-        _Configuration(
-            name,
-            name,
-            [
-                _Split(re.sub("-part[0-9]+$", "", own), f"{own}/*.parquet")
-                for own in sorted(folders, key=natural_key)
-            ],
-        )
-        for name, folders in found.items()
-    ]
+    found = defaultdict[str, dict[str, _Split]](dict)
+    folders = {dirname(entry.url) for entry in store.glob(join(root, "*/*/*.parquet"))}
+    for url in sorted(folders, key=natural_key):
+        *_, name, folder = url.split("/")
+        # A split with very many files goes on in train-part1.
+        found[name][folder] = _Split(re.sub("-part[0-9]+$", "", folder), f"{folder}/*.parquet")
+    return [_Configuration(name, name, list(splits.values())) for name, splits in found.items()]
+
+
+def _numbered(store: Store, folder: str) -> list[tuple[str, str]]:
+    """The splits of files such as data/SPLIT-00000-of-00002.parquet, which need no list."""
+    names = (entry.url.rpartition("/")[2] for entry in store.glob(join(folder, f"data/*{_NUMBERED}")))
+    splits = sorted({re.sub("-[0-9]{5}-of-[0-9]{5}.*", "", name) for name in names})
+    return [(split, f"data/{split}-[0-9]*-of-*") for split in splits]
 
 
 def _inside(folder: str, path: str) -> str:
@@ -111,9 +128,8 @@ def _classes(features: Any, prefix: str = "", depth: int = 0) -> Iterator[tuple[
             label = inner.get("class_label") if isinstance(inner, dict) else None
             names = label.get("names") if isinstance(label, dict) else None
             if isinstance(names, dict):  # by number, which may be written as text
-                names = [
-                    {str(key): name for key, name in names.items()}.get(str(n)) for n in range(len(names))
-                ]
+                by_text = {str(number): name for number, name in names.items()}
+                names = [by_text.get(str(number)) for number in range(len(names))]
             if isinstance(names, list) and all(isinstance(name, str | int) for name in names):
                 yield path, list(map(str, names))
             yield from _classes(inner, f"{path}.", depth + 1)

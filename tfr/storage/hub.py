@@ -1,9 +1,10 @@
 """Datasets on the Hugging Face Hub, as `hf://datasets/OWNER/NAME[@REVISION][/PATH]`."""
 
 from collections.abc import Callable, Iterator
+from functools import partial
 from posixpath import dirname
-from typing import Any, NamedTuple, TypeVar
-from urllib.parse import unquote
+from typing import Any, TypeVar
+from urllib.parse import quote, unquote
 
 import huggingface_hub as hub
 from huggingface_hub import errors, utils
@@ -21,14 +22,12 @@ from tfr.storage.urls import root_of
 T = TypeVar("T")
 
 _LOG_IN = "set HF_TOKEN or run `hf auth login`"
-# A repository has these beside its data.
-_NOT_DATA = (CARD, "LICENSE", "dataset_infos.json", "config.json")
-
-
-class _Repository(NamedTuple):
-    url: str
-    name: str
-    revision: str | None
+_NOT_DATA = (CARD, "LICENSE", "dataset_infos.json", "config.json")  # a repository has these beside its data
+_REFUSALS = {
+    errors.GatedRepoError: ("the dataset is gated", f"Ask for access on its page on the Hub, and {_LOG_IN}."),
+    errors.RepositoryNotFoundError: ("the Hub shows no such dataset", f"Check the name, or {_LOG_IN}."),
+    errors.RevisionNotFoundError: ("it has no such revision", "After the @, give a branch, tag or commit."),
+}
 
 
 class HubStore(RemoteStore):
@@ -38,68 +37,26 @@ class HubStore(RemoteStore):
         self._once = snapshot().once
 
     def stat(self, url: str) -> Entry | None:
-        repository, path = _locate(url)
-        return self._tree(repository, dirname(path), False).get(url) if path else None
+        root, path = _locate(url)
+        return self._tree(root, dirname(path), False).get(url) if path else None
 
     def glob(self, pattern: str) -> Iterator[Entry]:
         found = super().glob(pattern)
         return (own for own in found if own.url == pattern or own.url.rpartition("/")[2] not in _NOT_DATA)
 
     def describe(self, url: str) -> Description | None:
-        repository, path = _locate(url)
-        return self._once(url.rstrip("/"), lambda: described_by(self, repository.url, path.rstrip("/")))
+        return self._once(url.rstrip("/"), partial(described_by, self, *_locate(url.rstrip("/"))))
 
     def _list(self, start: str, recursive: bool) -> Iterator[Entry]:
-        repository, path = _locate(start)
-        return (
-            own
-            for url, own in self._tree(repository, dirname(path), recursive).items()
-            if url.startswith(start)
-        )
-
-    def _tree(self, repository: _Repository, folder: str, recursive: bool) -> dict[str, Entry]:
-        """The files in a folder, by URL."""
-        name, api = repository.name, hub.HfApi()
-
-        def resolve() -> str:
-            return str(
-                api.dataset_info(
-                    name, revision=repository.revision, expand=["sha"], timeout=retries.TIMEOUT
-                ).sha
-            )
-
-        def entry(file: Any) -> Entry:
-            link = hub.hf_hub_url(name, file.path, repo_type="dataset", revision=commit)
-            return Entry(
-                f"{repository.url}/{file.path}",
-                file.size,
-                file.blob_id,
-                None,
-                f"git:{file.blob_id}",
-                link=link,
-            )
-
-        def files() -> dict[str, Entry]:
-            listed = api.list_repo_tree(
-                name, folder or None, recursive=recursive, revision=commit, repo_type="dataset"
-            )
-            try:
-                return {own.url: own for own in (entry(file) for file in listed if hasattr(file, "blob_id"))}
-            except errors.EntryNotFoundError:
-                return {}
-
-        commit = self._once(
-            (name, repository.revision or "main"), lambda: _ask(repository.url, resolve, True)
-        )
-        return self._once((repository, folder, recursive), lambda: _ask(repository.url, files))
+        root, path = _locate(start)
+        files = self._tree(root, dirname(path), recursive)
+        return (entry for url, entry in files.items() if url.startswith(start))
 
     def _fetch(self, entry: Entry, first: int, count: int) -> bytes:
+        headers = {"Range": range_header(first, count), "Accept-Encoding": "identity"}
+
         def request() -> bytes:
-            headers = {"Range": range_header(first, count), "Accept-Encoding": "identity"}
-            headers |= utils.build_hf_headers()
-            with hub.get_session().stream(
-                "GET", entry.link, headers=headers, timeout=retries.TIMEOUT
-            ) as reply:
+            with hub.get_session().stream("GET", entry.link, **_options(headers)) as reply:
                 if reply.is_error:
                     reply.read()
                     utils.hf_raise_for_status(reply)
@@ -107,12 +64,51 @@ class HubStore(RemoteStore):
 
         return _ask(entry.url, request)
 
+    def _tree(self, root: str, folder: str, recursive: bool) -> dict[str, Entry]:
+        """The files in a folder, by URL."""
+        name, _, given = root.removeprefix("hf://datasets/").partition("@")
+        revision = unquote(given) or "main"
+        resolve = partial(
+            hub.HfApi().dataset_info, name, revision=revision, expand=["sha"], timeout=retries.TIMEOUT
+        )
+        commit = self._once((name, revision), lambda: _ask(root, resolve, first_contact=True).sha)
 
-def _locate(url: str) -> tuple[_Repository, str]:
+        def entries() -> Iterator[tuple[str, Entry]]:
+            for file in _listing(root, name, commit, folder, recursive):
+                url, version = f"{root}/{file['path']}", file["oid"]
+                link = hub.hf_hub_url(name, file["path"], repo_type="dataset", revision=commit)
+                yield url, Entry(url, file["size"], version, digest=f"git:{version}", link=link)
+
+        return self._once((root, folder, recursive), lambda: dict(entries()))
+
+
+def _listing(root: str, name: str, commit: str, folder: str, recursive: bool) -> Iterator[dict[str, Any]]:
+    """As `list_repo_tree`, which has no time-out, and so would wait for ever on a dead connection."""
+
+    def page(url: str) -> tuple[list[dict[str, Any]], str | None]:
+        reply = hub.get_session().get(url, **_options({}))
+        try:
+            utils.hf_raise_for_status(reply)
+        except errors.EntryNotFoundError:
+            return [], None
+        return reply.json(), reply.links.get("next", {}).get("url")
+
+    path = f"api/datasets/{name}/tree/{commit}/{quote(folder, safe='')}".rstrip("/")
+    url: str | None = f"{hub.constants.ENDPOINT}/{path}?recursive={str(recursive).lower()}&expand=false"
+    while url:
+        items, url = _ask(root, partial(page, url))
+        yield from (item for item in items if item["type"] == "file")
+
+
+def _options(headers: dict[str, str]) -> dict[str, Any]:
+    return {"headers": utils.build_hf_headers() | headers, "timeout": retries.TIMEOUT}
+
+
+def _locate(url: str) -> tuple[str, str]:
+    """The URL of the repository, and the path in it."""
     if not (root := root_of(url)):
         raise UsageError(f"{url} names no dataset. Write it as hf://datasets/OWNER/NAME.")
-    name, _, revision = root.removeprefix("hf://datasets/").partition("@")
-    return _Repository(root, name, unquote(revision) or None), url[len(root) + 1 :]
+    return root, url[len(root) + 1 :]
 
 
 def _ask(url: str, call: Callable[[], T], first_contact: bool = False) -> T:
@@ -129,25 +125,11 @@ def _ask(url: str, call: Callable[[], T], first_contact: bool = False) -> T:
 
 
 def _failure(error: Exception, url: str) -> TfrError:
-    page = f"{hub.constants.ENDPOINT}/datasets/{_locate(url)[0].name}".rpartition("://")[2].rpartition("@")[2]
-    known = {
-        errors.GatedRepoError: ("the dataset is gated", f"Ask for access at https://{page}, and {_LOG_IN}."),
-        errors.RepositoryNotFoundError: (
-            "the Hub shows no such dataset",
-            f"Check the name. For a private one, {_LOG_IN}.",
-        ),
-        errors.RevisionNotFoundError: (
-            "it has no such revision",
-            "After the @, give a branch, tag or commit.",
-        ),
-    }
     if isinstance(error, errors.HfHubHTTPError):
-        status, said = error.response.status_code, error.response.headers.get("X-Error-Message")
-        usual = "Run again later." if status in retries.BUSY else f"Check the URL, and {_LOG_IN}."
-        reason, remedy = known.get(
-            type(error), (f"HTTP {status}, {said or error.response.reason_phrase}", usual)
-        )
-        return refusal(url, error.response, reason.rstrip("."), remedy)
+        status = (reply := error.response).status_code
+        reason = f"HTTP {status}, {reply.headers.get('X-Error-Message') or reply.reason_phrase}".rstrip(".")
+        remedy = "Run again later." if status in retries.BUSY else f"Check the URL, or {_LOG_IN}."
+        return refusal(url, reply, *_REFUSALS.get(type(error), (reason, remedy)))
     if isinstance(error, errors.OfflineModeIsEnabled):
         return failure("read", url, "HF_HUB_OFFLINE is set", "Unset it.")
     if any(kind.__name__ == "TransportError" for kind in type(error).__mro__):

@@ -27,7 +27,7 @@ HIDDEN = "hidden"  # the user, in a URL that has lost its secrets
 
 _PREFIXES = tuple(f"{name}://" for name in SCHEMES)
 # A password may have any character, and a port has only digits.
-_URL = re.compile(r"([a-zA-Z][a-zA-Z0-9+]+)://([^/?#]*@|[^/:]*:(?![0-9]*(?:[/?#]|$)).*@)?(.*)", re.DOTALL)
+_URL = re.compile(r"(\s*[a-zA-Z][a-zA-Z0-9+]+)://([^/?#]*@|[^/:]*:(?![0-9]*(?:[/?#]|$)).*@)?(.*)", re.DOTALL)
 _SECRET_QUERY = re.compile(r"\?(?=(?:.*&)?[\w-]*(?:token|sig|signature|password|credential)=)", re.IGNORECASE)
 
 
@@ -89,7 +89,7 @@ def check_url(url: str, is_input: bool = False) -> None:
     if not is_remote(url):
         known = ", ".join(_PREFIXES[:-1]) + f" and {_PREFIXES[-1]}"
         raise UsageError(
-            f"tfr takes local paths and {known} URLs, not {match[1]}:// ones such as {shown}. "
+            f"tfr takes local paths and {known} URLs, not {match[1]}:// ones such as {shown!r}. "
             "Use one of those, and copy the files with another tool."
         )
     if not (has_folders(url) or is_input):

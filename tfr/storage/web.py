@@ -2,6 +2,7 @@
 
 import functools
 import os
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from email.utils import parsedate_to_datetime
@@ -13,11 +14,11 @@ import urllib3
 import xxhash
 
 from tfr.checksum import Sum
-from tfr.errors import StorageError, UsageError
+from tfr.errors import InputError, StorageError, UsageError
 from tfr.storage import retries
 from tfr.storage.remote import RemoteStore
 from tfr.storage.replies import BY_HAND, range_header, range_of, ranged_bytes, refusal
-from tfr.storage.retries import failure, network_failure, retried
+from tfr.storage.retries import RequestError, failure, network_failure, retried
 from tfr.storage.snapshot import snapshot
 from tfr.storage.store import Entry, changed
 from tfr.storage.urls import is_hidden, lasting_path
@@ -60,6 +61,7 @@ def _find(url: str, link: str) -> Entry:
                     return _get(url, link)
                 entry = Entry(url, size, version, link=link)
                 head = ranged_bytes(entry, 0, min(size, _HEAD), reply, reply.raw.read)
+        _refuse_page(url, reply, head)
         # A version tells apart only the files at one URL, and a query may be part of that.
         digest = xxhash.xxh3_128_hexdigest(f"{lasting_path(url)} {version} ".encode() + head)
         crc = Sum([head]).pair[1] if size <= _HEAD else None
@@ -85,10 +87,19 @@ def _spooled(url: str, link: str, reply: Any) -> Entry:
         with _reading(url), _get(url, link) as again:
             return again.headers.get("ETag"), again.headers.get("Last-Modified")
 
+    with open(entry.path, "rb") as file:
+        _refuse_page(url, reply, file.read(512))
     # A server sends a file as it finds it, also while something writes to it.
-    if (version := _version(reply)) and version not in retried(version_now, _host(url)):
-        raise changed(url)
+    with suppress(RequestError):  # some links work only once
+        if (version := _version(reply)) and version not in retried(version_now, _host(url)):
+            raise changed(url)
     return entry
+
+
+def _refuse_page(url: str, reply: Any, head: bytes) -> None:
+    is_html = reply.headers.get("Content-Type", "").startswith("text/html")
+    if is_html and re.match(rb"(\xef\xbb\xbf)?\s*<(!doctype html|html)", head, re.IGNORECASE):
+        raise InputError(f"{url} is a web page, such as a preview or a login. Give the link to the raw file.")
 
 
 def _get(url: str, link: str, first: int = 0, count: int | None = None) -> Any:

@@ -36,7 +36,7 @@ class Categorical(Column, frozen=True, kw_only=True):
     fit: bool | Fit | None = None
     values_from: Text | None = None
     unknown: Text | None = None
-    by_index: bool = False  # a cell holds the index of its value, or -1 for none
+    by_index: bool = False  # a number in a cell is the index of its value, or -1 for none
 
     stored, holds = "int64", "names"
 
@@ -123,13 +123,16 @@ class Categorical(Column, frozen=True, kw_only=True):
             return Parsed(arrays.to_arrow(indices), {})
         texts = _stripped(arrays.take(cells, others))
         indices[others] = known.find(texts)
-        is_missing = null_cells(as_text(texts), style) | (self.by_index and _NO_INDEX.find(texts) == 0)
+        is_missing = null_cells(as_text(texts), style)
+        if self.by_index:
+            indices[others] = np.where(indices[others] < 0, vocabulary.find(texts), indices[others])
+            is_missing = is_missing | (_NO_INDEX.find(texts) == 0)
         others = others[(indices.take(others) < 0) & ~is_missing]
         if self.unknown is not None:
             indices[others] = vocabulary.index(self.unknown)
             return Parsed(arrays.to_arrow(indices, indices >= 0), {}, changed={"unknown": others})
         problem = (
-            f"is no index of the column's {len(vocabulary.entries):,} values"
+            f"is none of the column's {len(vocabulary.entries):,} values, and no index of one"
             if self.by_index
             else "is not among the column's `values`"
             if self.values

@@ -43,6 +43,9 @@ class ClassLabels(NamedTuple):
         valid = arrays.valid_of(stored) & (places != -1)
         distinct, at = np.unique(np.where(valid, places, 0), return_inverse=True)
         texts = (self.names[n] if 0 <= n < len(self.names) else f"label {n}" for n in distinct.tolist())
+        if isinstance(column, Categorical) and column.by_index and (known := column.vocabulary):
+            # A name may be a number too.
+            texts = (str(n) if (n := known.index(text)) >= 0 else f"label {text}" for text in texts)
         return arrays.binary_from(list(map(str.encode, texts))).take(arrays.to_arrow(at, valid))
 
     def _lists_places(self, column: Column) -> bool:

@@ -8,6 +8,7 @@ from typing import Any
 import boto3
 from botocore import UNSIGNED, exceptions
 from botocore.config import Config
+from urllib3.exceptions import HTTPError
 
 from tfr.errors import StorageError
 from tfr.storage import retries
@@ -16,7 +17,7 @@ from tfr.storage.retries import RequestError, failure, network_failure
 _MAKING = threading.Lock()  # so that threads share one client and its connections
 _answered: set[object] = set()  # the settings with which a request has succeeded
 _LOG_IN = "Set AWS_PROFILE, or AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, or run `aws sso login`."
-_NETWORK = (exceptions.ConnectionError, exceptions.HTTPClientError, exceptions.IncompleteReadError)
+_NETWORK = (exceptions.ConnectionError, exceptions.HTTPClientError, exceptions.IncompleteReadError, HTTPError)
 # S3 asks for another try after these. The last two mean that the data was damaged on the way.
 _PASSING = ("ConditionalRequestConflict", "RequestTimeout", "BadDigest", "XAmzContentSHA256Mismatch")
 _REMEDIES: dict[str | int, str] = {
@@ -65,9 +66,9 @@ def split(url: str) -> tuple[str, str]:
     return bucket, key
 
 
-def code_of(error: RequestError) -> str | None:
+def code_of(error: BaseException | None) -> str | None:
     """S3's name for a refusal."""
-    code: str | None = getattr(error.__cause__, "response", {}).get("Error", {}).get("Code")
+    code: str | None = getattr(error and error.__cause__, "response", {}).get("Error", {}).get("Code")
     return code
 
 
@@ -103,6 +104,14 @@ def _failure(error: Exception, action: str, url: str, client: Any) -> RequestErr
     remedy = _REMEDIES.get(code) or _REMEDIES.get(status) or usual
     if status == 403 and client and client.meta.config.signature_version is UNSIGNED:
         reason, remedy = f"{reason}, and no AWS credentials were found", _LOG_IN
+        _client.cache_clear()  # to look for them again
+    elif status in (400, 403) and code == str(status):  # the reply to a HEAD doesn't say why
+        remedy = (
+            f"The credentials may be wrong or expired, or lack the permissions in docs/stores.md. {_LOG_IN}"
+        )
     found = failure(action, url, reason, remedy, status)
-    found.is_passing |= code in _PASSING
+    found.is_passing |= code in _PASSING and (status, error.operation_name) != (
+        409,
+        "CompleteMultipartUpload",
+    )
     return found

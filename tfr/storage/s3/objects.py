@@ -1,6 +1,5 @@
 """Objects in S3."""
 
-import base64
 import io
 import os
 import re
@@ -21,8 +20,10 @@ from tfr.storage.urls import join
 
 PART = 8 << 20  # held in memory, and has to travel within one time-out
 LARGEST_COPY = 5 << 30  # in one request
+COPIED_PART = 256 << 20
 ATTEMPTS = 5  # at sending a whole file; each request within one has its own retries
 _MOST_PARTS = 10_000
+_LOST_UPLOAD = ("NoSuchUpload", "ConditionalRequestConflict")  # all parts have to be sent again
 
 Reply = dict[str, Any]
 
@@ -93,7 +94,7 @@ class S3Store(RemoteStore):
 
         def send(version: str | None) -> Reply:
             if entry.size > LARGEST_COPY:
-                return _in_parts(url, (entry.size, crc), version, part, LARGEST_COPY // 20)
+                return _in_parts(url, (entry.size, crc), version, part, COPIED_PART)
             described = {"ContentType": content_type(url), "MetadataDirective": "REPLACE"}
             return dict(_if(version, "copy_object", "write", url, **source, **described)["CopyObjectResult"])
 
@@ -138,14 +139,19 @@ class S3Store(RemoteStore):
         for _ in range(ATTEMPTS):
             try:
                 entry = _entry(url, send(version), content[0])
-            except ConflictError:  # perhaps with the first try, whose reply was lost
+            except ConflictError as error:  # perhaps with the first try, whose reply was lost
                 if (found := self.stat(url)) and (found.size, self.checksum(found)) == content:
                     return found
-                raise
+                is_unmet = version not in (None, found.version if found else ABSENT)
+                if is_unmet or code_of(error.__cause__) not in _LOST_UPLOAD:
+                    raise
+                continue
             if self.checksum(entry) in (content[1], None):  # None if another run has replaced it already
                 return entry
             version = entry.version
-        raise StorageError(f"{url} arrived damaged each time. Check the network and run again.")
+        raise StorageError(
+            f"{url} arrived damaged, or not at all, each time. Check the network and run again."
+        )
 
 
 class _Upload:
@@ -225,7 +231,7 @@ def _if(version: str | None, operation: str, action: str, url: str, **arguments:
     try:
         return ask(operation, action, url, **arguments)
     except RequestError as error:
-        if error.status in (404, 412) and code_of(error) != "NoSuchBucket":
+        if error.status in (404, 409, 412) and code_of(error) != "NoSuchBucket":
             raise _conflict(url) from error
         raise
 
@@ -246,7 +252,7 @@ def _conflict(url: str) -> ConflictError:
 def _entry(url: str, reply: Reply, size: int) -> Entry:
     etag, crc = reply["ETag"].strip('"'), reply.get("ChecksumCRC32C")
     is_of_parts = reply.get("ChecksumType") == "COMPOSITE" or "-" in (crc or "")
-    # The ETag is no MD5 for an object that was sent in parts, or is encrypted with a customer's key.
-    is_md5 = re.fullmatch("[0-9a-f]{32}", etag) and reply.get("ServerSideEncryption", "AES256") == "AES256"
-    digest = f"md5:{base64.b64encode(bytes.fromhex(etag)).decode()}" if is_md5 else f"etag:{etag}"
+    # The ETag is no MD5 after an upload in parts, under a KMS key, or in a directory bucket.
+    is_plain = reply.get("ServerSideEncryption", "AES256") == "AES256" and "--x-s3/" not in url
+    digest = f"etag-md5:{etag}" if is_plain and re.fullmatch("[0-9a-f]{32}", etag) else f"etag:{etag}"
     return Entry(url, size, etag, None if is_of_parts else crc, digest)
