@@ -178,7 +178,8 @@ def test_a_stopped_replacement_resumes_and_no_two_runs_write_one_hidden_name(s3)
         s3.proxy.fail(*faults, kind="upload", name=".staged-", forever=True)
         with pytest.raises(tfr.StorageError, match="403"):
             run(s3, overwrite=True)
-        s3.proxy.hang_up()
+        for thread in (own for own in threading.enumerate() if own.name == "tfr-upload"):
+            thread.join()
         s3.proxy.heal()
     assert run(s3, overwrite=True).uploaded == 2
     names = [request.name for request in s3.proxy.requests("upload", name=".staged-")]

@@ -97,7 +97,7 @@ def _listing(root: str, name: str, commit: str, folder: str, recursive: bool) ->
     url: str | None = f"{hub.constants.ENDPOINT}/{path}?recursive={str(recursive).lower()}&expand=false"
     while url:
         items, url = _ask(root, partial(page, url))
-        yield from (item for item in items if item["type"] == "file")
+        yield from (item for item in items if item["type"] != "directory")
 
 
 def _options(headers: dict[str, str]) -> dict[str, Any]:
