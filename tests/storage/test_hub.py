@@ -114,6 +114,25 @@ def test_other_names_for_the_same_numbers_stop_the_run(hub, how):
         tfr.convert([f"{URL}2", *[URL] * (how == "together")], **{"to_path": "other"} | options)
 
 
+def test_a_name_in_a_text_column_is_never_an_index(hub):
+    hub.commit({"a.csv": "y,label\n1,1\n2,pos\n", "README.md": card(CLASSES.replace("neg", "'1'"))})
+    tfr.convert(URL, to_path="out")
+    assert by_split("label") == {None: ["1", "pos"]}
+
+
+@pytest.mark.timeout(20)
+def test_a_card_that_differs_from_its_listing_fails_the_run(hub):
+    hub.commit({"a.csv": rows("csv", 1), "README.md": card(CLASSES)})
+
+    def grow(request):
+        if request.kind == "tree":
+            hub._blobs = {blob: content + b"\n" for blob, content in hub._blobs.items()}
+
+    hub.after = grow
+    with pytest.raises(tfr.StorageError, match=r"README\.md changed while"):
+        tfr.convert(URL, to_path="out")
+
+
 def test_names_that_are_numbers_are_not_taken_for_indices(hub):
     hub.commit(
         {"a.parquet": rows("parquet", 1), "README.md": card(CLASSES.replace("neg", "1").replace("pos", "2"))}

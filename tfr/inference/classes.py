@@ -25,7 +25,7 @@ def class_changes(
         if len({*names} - {""}) < len(names):
             notes.append(Note(f"The class names of {name!r:.80} are not used, as two are equal.", "warning"))
         else:
-            by_name[name] = change | {"values": names, "by_index": True}
+            by_name[name] = change | {"values": names} | ({} if kind == "str" else {"by_index": True})
     return list(by_name.values())
 
 

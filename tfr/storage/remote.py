@@ -51,10 +51,10 @@ class RemoteStore(Store):
         return io.BufferedReader(Download(entry, fetch, start, end))
 
     def read(self, url: str) -> bytes | None:
-        while entry := self.stat(url):
-            with suppress(ChangedError), self.open(entry) as stream:
-                return stream.read()
-        return None
+        if not (entry := self.stat(url)):
+            return None
+        with self.open(entry) as stream:
+            return stream.read()
 
     def checksum(self, entry: Entry) -> str | None:
         found = entry if entry.crc32c else self.stat(entry.url)
