@@ -20,7 +20,7 @@ from tests.support.job import (
 from tests.support.proxy import WRITES
 from tests.support.run import snapshot
 from tfr.storage.destinations import destination_url
-from tfr.storage.gcs.objects import ATTEMPTS
+from tfr.storage.remote import ATTEMPTS
 
 
 def refusal(*arguments, **options):

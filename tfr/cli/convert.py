@@ -113,8 +113,8 @@ def command(metadata: tuple[str, ...], as_json: bool, quiet: bool, verbose: bool
     """Convert tables to TFRecord or ArrayRecord shards, and upload them.
 
     DATA is files, folders, globs, URLs (gs://, s3://, hf://, https://) or - for standard input. It needs -o;
-    its types are inferred,
-    and it is uploaded only to a --destination. METADATA is a JSON file that says what to convert, and how.
+    its types are inferred, and it is uploaded only to a --destination. METADATA is a JSON file that says what
+    to convert, and how.
 
     Running it again resumes a stopped run, and does nothing if the dataset is in place.
 

@@ -100,7 +100,7 @@ def without(manifest: Manifest, numbers: Collection[int]) -> Manifest:
 
 
 def _marks(files: Iterable[HeldFile]) -> set[tuple[int, str]]:
-    return {(file.append, file.crc32c or file.digest) for file in files}
+    return {(file.append, file.checksum) for file in files}
 
 
 def _counts_of(manifest: Manifest) -> dict[str, Any]:

@@ -89,6 +89,10 @@ class HeldFile(msgspec.Struct, frozen=True):
     unpacked: tuple[int, str] | None = None  # the size and CRC32C of a compressed file's content
     referenced: tuple[str, int] | None = None  # a hash of the files that its cells name, and the rows without
 
+    @property
+    def checksum(self) -> str:
+        return self.crc32c or self.digest
+
 
 class Guessed(msgspec.Struct, frozen=True):
     """Says that tfr chose the types, and checked them on every row."""
@@ -107,9 +111,7 @@ class Growth(msgspec.Struct, frozen=True):
     header: str | None = None  # for CSV, a hash of the header, less the names if columns go by name
     counts: dict[int, dict[str, Any]] = {}  # by append, once there is one: its part of the manifest's counts
     dropped: tuple[HeldFile, ...] = ()
-    copies: tuple[
-        HeldFile, ...
-    ] = ()  # compressed or remote copies of the others, so that no run reads them again
+    copies: tuple[HeldFile, ...] = ()  # compressed or remote copies of the others, so that each is read once
     guessed: Guessed | None = None
 
 

@@ -63,10 +63,8 @@ class Outputs:
         if not self._run.only_convert:
             name, upload = self._metadata.name, self._metadata.upload
             self._url = destination_url(name, upload.destination)
-            store, start = (
-                store_for(self._url, self._access),
-                join(self._url, name).partition("{fingerprint}")[0],
-            )
+            store = store_for(self._url, self._access)
+            start = join(self._url, name).partition("{fingerprint}")[0]
             with _before_converting(store):
                 create, guessed = not self._run.dry_run, upload.destination is None
                 self._bucket_exists = store.connect(start, upload.location, create, guessed)

@@ -51,7 +51,6 @@ def _append(conversion: Conversion, source: FileInput) -> Result:
     outputs = conversion.outputs
     if not (found := dataset_to_grow(outputs, conversion.run.dry_run, conversion.tell)):
         refuse_orphans(outputs)
-        source.add_checksums(source.entries, conversion.executor, conversion.worker_access)
         return _add(conversion, source, None)
     conversion.confirm_guess(source)  # another run may have made the dataset since this one guessed
     source, growth = _with_its_rules(conversion, source, found)
@@ -64,7 +63,6 @@ def _append(conversion: Conversion, source: FileInput) -> Result:
     _check_records(conversion, found, source)
     entries, growth = _new_entries(conversion, source, growth)
     if entries:
-        source.add_checksums(entries, conversion.executor, conversion.worker_access)  # of restored files too
         addition = source.only(entries)
         addition.is_addition = True
         try:
@@ -127,6 +125,7 @@ def _add(conversion: Conversion, source: FileInput, found: Manifest | None) -> R
     """Convert new files, and publish them with those of the dataset that was `found`."""
     outputs, metadata = conversion.outputs, conversion.metadata
     outputs.check_writable()
+    source.add_checksums(source.entries, conversion.executor, conversion.worker_access)
     prepared, tag = _prepare(conversion, source, found)
     earlier = found.growth.unread if found and found.growth else None
     unread, note = new_columns(prepared.opened.unread, earlier, bool(source.columns.strict))

@@ -17,7 +17,7 @@ from tfr.inputs.spool import STDIN, Spool
 from tfr.metadata.model import MAX_METADATA_BYTES, Options
 from tfr.pipeline.saved import saved_guess
 from tfr.storage import Access, LocalStore
-from tfr.storage.urls import BUCKET_URL, is_hidden, without_secrets
+from tfr.storage.urls import BUCKET_URL, has_lost_secrets, without_secrets
 
 Paths = str | os.PathLike[str] | Sequence[str | os.PathLike[str]]
 
@@ -47,7 +47,7 @@ def data_in(source: Paths | Mapping[str, Any], options: Options) -> list[str]:
 
 
 def _is_metadata(path: str, has_output: bool) -> bool:
-    if file_type_of(path) or path.endswith(SUFFIX) or is_hidden(path):
+    if file_type_of(path) or path.endswith(SUFFIX) or has_lost_secrets(path):
         return False
     if not has_output:
         is_pattern = path == STDIN or "://" in path or glob.has_magic(path)

@@ -60,7 +60,7 @@ def _settle_guess(conversion: Conversion, source: FileInput) -> None:
 
 
 def _contents(files: Iterable[HeldFile]) -> list[tuple[int, str]]:
-    return sorted((file.bytes, file.crc32c or file.digest) for file in files)
+    return sorted((file.bytes, file.checksum) for file in files)
 
 
 def _is_forced(conversion: Conversion, source: FileInput, preparation: Preparation) -> bool:

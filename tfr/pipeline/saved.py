@@ -15,9 +15,7 @@ from tfr.dataset.names import METADATA_SUFFIX, SUFFIX
 from tfr.errors import TfrError, UsageError
 from tfr.events import Note
 from tfr.features import RULES
-from tfr.inference.csv.delimited import checked_convert
 from tfr.inference.draft import Draft, drafted, to_json
-from tfr.inference.sources import Sources
 from tfr.inputs.discover import find_files, resolve
 from tfr.metadata.model import Options, Run
 from tfr.pipeline.conversion import Conversion
@@ -32,6 +30,10 @@ def asked_of(paths: list[str], options: Options, access: Access) -> str | None:
     """A hash of all that a guess depends on, if the input is remote and its store gives that away."""
     if options.get("like") or options.get("append") or not all(map(is_remote, paths)):
         return None
+    # Only the direct form needs these, and they are slow to import.
+    from tfr.inference.csv.delimited import checked_convert
+    from tfr.inference.sources import Sources
+
     with suppress(UsageError):  # the guess will say so
         file_type = checked_convert("data", file_type=options.get("mode")).file_type
         entries = find_files(paths, access, file_type=file_type)[0]

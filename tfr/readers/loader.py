@@ -73,7 +73,8 @@ def load(
     """Load a dataset as dicts of tensors, or as `(features, label)`.
 
     Args:
-        path: A folder, a manifest, a shard or a glob, here or in a bucket; a list of those; or weights.
+        path: A folder, a manifest, a shard or a glob, local or in GCS; a list of those;
+            or a dict of weights.
         split: Read only this split. By default, all rows are read.
         batch_size: Rows per batch. Without it, the dataset yields single rows.
         shuffle: Shuffle shards and rows anew each epoch. A number sets the rows in the buffer.

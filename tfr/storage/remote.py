@@ -2,9 +2,10 @@
 
 import io
 import os
-from collections.abc import Iterator
-from contextlib import suppress
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from functools import partial
+from threading import Event
 from typing import BinaryIO
 
 from tfr.checksum import Sum
@@ -16,6 +17,8 @@ from tfr.storage.patterns import literal_prefix, matches
 from tfr.storage.retries import RequestError
 from tfr.storage.store import Access, ChangedError, Entry, Store
 from tfr.storage.urls import join, root_of
+
+ATTEMPTS = 5  # at sending a whole file; each request within one has its own retries
 
 
 class RemoteStore(Store):
@@ -60,8 +63,10 @@ class RemoteStore(Store):
         found = entry if entry.crc32c else self.stat(entry.url)
         if not (found and found.version == entry.version):
             return None
+        if found.crc32c:
+            return found.crc32c
         with suppress(ChangedError), self.open(found) as stream:
-            return found.crc32c or Sum(iter(partial(stream.read, LONGEST_READ), b"")).pair[1]
+            return Sum(iter(partial(stream.read, LONGEST_READ), b"")).pair[1]
         return None
 
     def discard(self, url: str) -> None:
@@ -82,6 +87,43 @@ class RemoteStore(Store):
         )
 
 
+class Progress:
+    """Tells `sent` of each byte of an upload once, however often that starts again."""
+
+    def __init__(
+        self, url: str, sent: Callable[[int], None] | None = None, stop: Event | None = None
+    ) -> None:
+        self._url, self._sent, self.stop, self._reported = url, sent, stop, 0
+
+    def reached(self, offset: int) -> None:
+        if self._sent and offset > self._reported:
+            self._sent(offset - self._reported)
+            self._reported = offset
+
+    def before_chunk(self, offset: int) -> None:
+        """Raise if the upload is to stop. A chunk is read once the ones before it have arrived."""
+        self.reached(offset)
+        if self.stop and self.stop.is_set():
+            raise StorageError(f"The upload to {self._url} was stopped. Run again to resume.")
+
+
+@contextmanager
+def unless_missing() -> Iterator[None]:
+    try:
+        yield
+    except RequestError as error:
+        if error.status != 404:
+            raise
+
+
+def bucket_and_name(url: str) -> tuple[str, str]:
+    scheme, _, rest = url.partition("://")
+    bucket, _, name = rest.partition("/")
+    if not (bucket[:1].isalnum() and bucket[-1:].isalnum()):
+        raise StorageError(f"{url} names no bucket. Write it as {scheme}://BUCKET/PATH.")
+    return bucket, name
+
+
 def is_file(name: str) -> bool:
     # Consoles make an empty object named `folder/` to show a folder.
     return bool(name) and not name.endswith("/")
@@ -89,10 +131,6 @@ def is_file(name: str) -> bool:
 
 def content_type(url: str) -> str:
     return "application/" + ("json" if url.endswith(".json") else "octet-stream")
-
-
-def stopped(url: str) -> StorageError:
-    return StorageError(f"The upload to {url} was stopped. Run again to resume.")
 
 
 def differs(path: str) -> StorageError:

@@ -10,7 +10,7 @@ from itertools import count
 from typing import Any, BinaryIO, TypeVar
 
 from tfr.storage.store import Entry
-from tfr.storage.urls import HIDDEN, has_folders, is_hidden, without_secrets
+from tfr.storage.urls import HIDDEN, has_folders, has_lost_secrets, without_secrets
 
 T = TypeVar("T")
 Spool = Callable[[str, Callable[[BinaryIO], object]], Entry]  # has a function write a file with some name
@@ -31,7 +31,7 @@ class Snapshot:
 
     def name_of(self, url: str) -> str:
         """Keep a URL's secrets, and return its name. Any other path is its own name."""
-        if has_folders(url) or without_secrets(url) == url or is_hidden(url):
+        if has_folders(url) or without_secrets(url) == url or has_lost_secrets(url):
             return url
         names = (without_secrets(url, f"{HIDDEN}{number or ''}") for number in count())
         return next(name for name in names if self.links.setdefault(name, url) == url)

@@ -29,9 +29,7 @@ class Entry(msgspec.Struct, frozen=True):
     size: int
     version: str  # changes with the content: an object's generation or ETag, a file's times
     crc32c: str | None = None  # if the store has it, as it may have only for `stat`
-    digest: str | None = (
-        None  # the store's other hash, after its kind: `md5:`, `git:`, `etag-md5:` or `etag:`
-    )
+    digest: str | None = None  # the store's other hash, as `md5:`, `git:`, `etag-md5:` or `etag:` and a value
     locked: bool = False  # by a hold or a retention period, so that nobody can delete or replace it
     spooled: str | None = None  # the local file that holds the bytes, if `url` is only a name, as of a pipe
     link: str | None = None  # where to fetch the bytes, if `url` is only a name; never shown or saved

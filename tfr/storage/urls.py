@@ -69,8 +69,7 @@ def without_secrets(url: str, user: str = HIDDEN) -> str:
     return f"{match[1]}://{user}@{rest}" if match[2] or rest != match[3] else url
 
 
-def is_hidden(url: str) -> bool:
-    """Whether a URL has lost its secrets."""
+def has_lost_secrets(url: str) -> bool:
     return bool(re.fullmatch(rf"\w+://{HIDDEN}[0-9]*@[^?#]*", url))
 
 

@@ -21,7 +21,7 @@ from tfr.storage.replies import BY_HAND, range_header, range_of, ranged_bytes, r
 from tfr.storage.retries import RequestError, failure, network_failure, retried
 from tfr.storage.snapshot import snapshot
 from tfr.storage.store import Entry, changed
-from tfr.storage.urls import is_hidden, lasting_path
+from tfr.storage.urls import has_lost_secrets, lasting_path
 
 _HEAD = 64 << 10
 _DENIED = "If the link is signed, it may have expired: get a new one. A password goes in the URL or ~/.netrc."
@@ -32,7 +32,7 @@ class WebStore(RemoteStore):
     """Files that can only be read. The version of one is its ETag, or else its Last-Modified."""
 
     def stat(self, url: str) -> Entry:
-        if is_hidden(url) and url not in snapshot().links:
+        if has_lost_secrets(url) and url not in snapshot().links:
             raise UsageError(
                 f"{url} has lost its password or its query, which tfr never saves. Give the whole URL again, "
                 "in the metadata or with --from-path."
@@ -42,7 +42,7 @@ class WebStore(RemoteStore):
     def _fetch(self, entry: Entry, first: int, count: int) -> bytes:
         def request() -> bytes:
             with _reading(entry.url), _get(entry.url, entry.link or "", first, count) as reply:
-                if entry.version not in (reply.headers.get("ETag"), reply.headers.get("Last-Modified")):
+                if entry.version not in _versions(reply):
                     raise changed(entry.url)
                 return ranged_bytes(entry, first, count, reply, reply.raw.read)
 
@@ -85,7 +85,7 @@ def _spooled(url: str, link: str, reply: Any) -> Entry:
 
     def version_now() -> tuple[str | None, ...]:
         with _reading(url), _get(url, link) as again:
-            return again.headers.get("ETag"), again.headers.get("Last-Modified")
+            return _versions(again)
 
     with open(entry.path, "rb") as file:
         _refuse_page(url, reply, file.read(512))
@@ -142,6 +142,10 @@ def _reading(url: str) -> Iterator[None]:
         remedy = "Check the URL and the network, and run again. REQUESTS_CA_BUNDLE names a private CA."
         found = network_failure("read", url, error, remedy)
     raise found from None
+
+
+def _versions(reply: Any) -> tuple[str | None, ...]:
+    return reply.headers.get("ETag"), reply.headers.get("Last-Modified")
 
 
 def _version(reply: Any) -> str | None:

@@ -102,9 +102,8 @@ class Categorical(Column, frozen=True, kw_only=True):
         return vocabulary.with_entries(self.added_entries, self.unknown)
 
     def parse_defaults(self, cells: pa.Array) -> Parsed:
-        parsed = Column.parse_defaults(
-            replace(self, unknown=None, by_index=False), cells
-        )  # `unknown` takes no default
+        # A default is an entry, and never `unknown` or an index.
+        parsed = Column.parse_defaults(replace(self, unknown=None, by_index=False), cells)
         is_fitted = self.vocabulary is not None and not self.values
         return (
             parsed._replace(bad=dict.fromkeys(parsed.bad, "is not in the vocabulary"))

@@ -54,7 +54,8 @@ def batches(
             ...
 
     Args:
-        path: A folder, a manifest, a shard or a glob, here or in a bucket; a list of those; or weights.
+        path: A folder, a manifest, a shard or a glob, local or in a bucket; a list of those;
+            or a dict of weights.
         batch_size: Rows per batch.
         split: Read only this split. By default, all rows are read.
         columns: Read only these features.

@@ -13,7 +13,6 @@ from google.cloud.storage import Client
 
 from tfr.errors import StorageError
 from tfr.storage.gcs.failures import LOG_IN, gcs_errors
-from tfr.storage.gcs.gcloud import gcloud_file
 from tfr.storage.gcs.retries import PatientCredentials, patiently
 from tfr.storage.store import Access
 
@@ -22,6 +21,12 @@ _MAKING = threading.Lock()  # making a client changes the warning filters, which
 
 def emulator_host() -> str | None:
     return os.environ.get("STORAGE_EMULATOR_HOST") or None
+
+
+def gcloud_file() -> str:
+    """The file that `gcloud auth application-default login` writes. It need not exist."""
+    folder = os.environ.get("CLOUDSDK_CONFIG") or os.path.expanduser("~/.config/gcloud")
+    return os.path.join(folder, "application_default_credentials.json")
 
 
 def client_for(access: Access) -> Any:

@@ -4,7 +4,7 @@ import io
 import os
 import threading
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 from datetime import UTC, datetime
 from typing import Any, BinaryIO
 
@@ -16,12 +16,20 @@ from tfr.storage.gcs.failures import GcsError, gcs_errors
 from tfr.storage.gcs.retries import patiently
 from tfr.storage.gcs.tensorflow import warn_of_unusable_credentials
 from tfr.storage.local import disk_errors
-from tfr.storage.remote import RemoteStore, content_type, differs, is_file, stopped
+from tfr.storage.remote import (
+    ATTEMPTS,
+    Progress,
+    RemoteStore,
+    bucket_and_name,
+    content_type,
+    differs,
+    is_file,
+    unless_missing,
+)
 from tfr.storage.store import ConflictError, Content, Entry, changed
 from tfr.storage.urls import join
 
 CHUNK = 8 << 20  # held in memory, and has to travel within one time-out
-ATTEMPTS = 5  # at sending a whole file; each request within one has its own retries
 
 _LOCKS = "temporaryHold,eventBasedHold,retentionExpirationTime,retention"
 _LISTED = f"items(name,size,generation,crc32c,md5Hash,{_LOCKS}),nextPageToken"
@@ -40,7 +48,7 @@ class GcsStore(RemoteStore):
 
     def _fetch(self, entry: Entry, first: int, count: int) -> bytes:
         blob = self._blob(entry.url, generation=int(entry.version))
-        with _unless_missing(), gcs_errors("read", entry.url):
+        with unless_missing(), gcs_errors("read", entry.url):
             # A range has no checksum of its own.
             content: bytes = blob.download_as_bytes(
                 start=first, end=first + count - 1, raw_download=True, checksum=None, **patiently()
@@ -52,7 +60,7 @@ class GcsStore(RemoteStore):
     def read(self, url: str) -> bytes | None:
         bucket, name = self._locate(url)
         if is_file(name):
-            with _unless_missing(), gcs_errors("read", url):
+            with unless_missing(), gcs_errors("read", url):
                 return bytes(bucket.blob(name).download_as_bytes(raw_download=True, **patiently()))
         return None
 
@@ -78,12 +86,11 @@ class GcsStore(RemoteStore):
             return found
 
     def delete(self, url: str, *, if_version: str | None = None) -> None:
-        with _unless_missing(), gcs_errors("delete", url):
+        with unless_missing(), gcs_errors("delete", url):
             self._blob(url).delete(if_generation_match=_generation(if_version), **patiently())
 
     def connect(self, start: str, location: str | None, create: bool, guessed: bool) -> bool:
-        bucket, _, prefix = start.removeprefix("gs://").partition("/")
-        return prepare_bucket(bucket, prefix, self._access, location, create=create, guessed=guessed)
+        return prepare_bucket(*bucket_and_name(start), self._access, location, create=create, guessed=guessed)
 
     def check_for_tensorflow(self, url: str) -> None:
         warn_of_unusable_credentials()
@@ -91,7 +98,7 @@ class GcsStore(RemoteStore):
     def check_writable(self, folder: str, deleting: bool = False) -> None:
         url = join(folder, f".{os.urandom(8).hex()}.probe")
         if deleting:
-            with _unless_missing(), gcs_errors("delete or replace objects in", folder):
+            with unless_missing(), gcs_errors("delete or replace objects in", folder):
                 self._blob(url).delete(**patiently())
             return
         with suppress(ConflictError):
@@ -108,25 +115,14 @@ class GcsStore(RemoteStore):
         *,
         if_version: str,
     ) -> Entry:
-        (size, crc), reported = content, 0
-
-        def reached(offset: int) -> None:
-            nonlocal reported
-            if sent and offset > reported:
-                sent(offset - reported)
-                reported = offset
-
-        def before_chunk(offset: int) -> None:
-            if stop and stop.is_set():
-                raise stopped(url)
-            reached(offset)  # the client reads a chunk once the ones before it have arrived
+        (size, crc), progress = content, Progress(url, sent, stop)
 
         def source() -> io.FileIO:
-            before_chunk(0)
+            progress.before_chunk(0)
             with disk_errors("read", path):
                 if os.path.getsize(path) != size:
                     raise differs(path)
-                return _WatchedFile(path, before_chunk)
+                return _WatchedFile(path, progress.before_chunk)
 
         try:
             entry = self._put(source, url, size, crc, if_version, stop)
@@ -135,7 +131,7 @@ class GcsStore(RemoteStore):
                 if error.status == 400 and file_crc(path) != crc:
                     raise differs(path) from error
             raise
-        reached(size)
+        progress.reached(size)
         return entry
 
     def _put(
@@ -187,7 +183,7 @@ class GcsStore(RemoteStore):
 
     def _list(self, start: str, recursive: bool) -> Iterator[Entry]:
         bucket, prefix = self._locate(start)
-        with _unless_missing(), gcs_errors("list", start):
+        with unless_missing(), gcs_errors("list", start):
             delimiter = None if recursive else "/"
             for blob in bucket.list_blobs(prefix=prefix, delimiter=delimiter, fields=_LISTED, **patiently()):
                 if not is_file(blob.name):
@@ -198,9 +194,7 @@ class GcsStore(RemoteStore):
                     yield entry
 
     def _locate(self, url: str) -> tuple[Any, str]:
-        bucket, _, name = url.removeprefix("gs://").partition("/")
-        if not (bucket[:1].isalnum() and bucket[-1:].isalnum()):
-            raise StorageError(f"{url} names no bucket. Write it as gs://BUCKET/PATH.")
+        bucket, name = bucket_and_name(url)
         return client_for(self._access).bucket(bucket, user_project=self._access.billing_project), name
 
     def _blob(self, url: str, **options: int) -> Any:
@@ -226,15 +220,6 @@ def _needs_fresh_start(error: GcsError) -> bool:
     """Whether sending the whole file again can help, where repeating one request can't."""
     # The checksum differs (400), the session is lost (404, 410), or the server kept too little of a chunk.
     return error.status in (308, 400, 404, 410) or isinstance(error.__cause__, ValueError)
-
-
-@contextmanager
-def _unless_missing() -> Iterator[None]:
-    try:
-        yield
-    except GcsError as error:
-        if error.status != 404:
-            raise
 
 
 def _generation(version: str | None) -> int | None:

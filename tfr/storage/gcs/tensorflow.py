@@ -4,7 +4,7 @@ import json
 import os
 
 from tfr.errors import warn_caller
-from tfr.storage.gcs.gcloud import gcloud_file
+from tfr.storage.gcs.client import gcloud_file
 
 
 def warn_of_unusable_credentials() -> None:

@@ -10,8 +10,8 @@ from botocore import UNSIGNED, exceptions
 from botocore.config import Config
 from urllib3.exceptions import HTTPError
 
-from tfr.errors import StorageError
 from tfr.storage import retries
+from tfr.storage.remote import bucket_and_name
 from tfr.storage.retries import RequestError, failure, network_failure
 
 _MAKING = threading.Lock()  # so that threads share one client and its connections
@@ -41,7 +41,7 @@ def ask(
 
     A reply's `Body` is bytes.
     """
-    bucket, key = split(url)
+    bucket, key = bucket_and_name(url)
     settings = frozenset(own for own in os.environ.items() if own[0].startswith("AWS_"))
     arguments |= {"Bucket": bucket, "Prefix" if operation.startswith("list") else "Key": key}
 
@@ -57,13 +57,6 @@ def ask(
     reply = retries.retried(request, "S3", stop, first_contact or operation.startswith("abort"))
     _answered.add(settings)
     return reply
-
-
-def split(url: str) -> tuple[str, str]:
-    bucket, _, key = url.removeprefix("s3://").partition("/")
-    if not (bucket[:1].isalnum() and bucket[-1:].isalnum()):
-        raise StorageError(f"{url} names no bucket. Write it as s3://BUCKET/PATH.")
-    return bucket, key
 
 
 def code_of(error: BaseException | None) -> str | None:
@@ -110,8 +103,6 @@ def _failure(error: Exception, action: str, url: str, client: Any) -> RequestErr
             f"The credentials may be wrong or expired, or lack the permissions in docs/stores.md. {_LOG_IN}"
         )
     found = failure(action, url, reason, remedy, status)
-    found.is_passing |= code in _PASSING and (status, error.operation_name) != (
-        409,
-        "CompleteMultipartUpload",
-    )
+    is_lost = (status, error.operation_name) == (409, "CompleteMultipartUpload")  # its parts are gone
+    found.is_passing |= code in _PASSING and not is_lost
     return found

@@ -11,17 +11,25 @@ from typing import Any, BinaryIO
 from tfr.checksum import Sum
 from tfr.errors import StorageError
 from tfr.storage.local import disk_errors
-from tfr.storage.remote import RemoteStore, content_type, differs, is_file, stopped
+from tfr.storage.remote import (
+    ATTEMPTS,
+    Progress,
+    RemoteStore,
+    bucket_and_name,
+    content_type,
+    differs,
+    is_file,
+    unless_missing,
+)
 from tfr.storage.replies import range_header
 from tfr.storage.retries import RequestError
-from tfr.storage.s3.client import ask, code_of, split
+from tfr.storage.s3.client import ask, code_of
 from tfr.storage.store import ABSENT, ConflictError, Content, Entry, changed
 from tfr.storage.urls import join
 
 PART = 8 << 20  # held in memory, and has to travel within one time-out
 LARGEST_COPY = 5 << 30  # in one request
 COPIED_PART = 256 << 20
-ATTEMPTS = 5  # at sending a whole file; each request within one has its own retries
 _MOST_PARTS = 10_000
 _LOST_UPLOAD = ("NoSuchUpload", "ConditionalRequestConflict")  # all parts have to be sent again
 
@@ -35,15 +43,20 @@ class S3Store(RemoteStore):
     other_account = "set AWS_PROFILE"
 
     def stat(self, url: str) -> Entry | None:
-        reply = is_file(split(url)[1]) and _unless_missing("head_object", "read", url, ChecksumMode="ENABLED")
-        return _entry(url, reply, reply["ContentLength"]) if reply else None
+        if is_file(bucket_and_name(url)[1]):
+            with unless_missing():
+                reply = ask("head_object", "read", url, ChecksumMode="ENABLED")
+                return _entry(url, reply, reply["ContentLength"])
+        return None
 
     def read(self, url: str) -> bytes | None:
-        reply = is_file(split(url)[1]) and _unless_missing("get_object", "read", url)
-        return reply["Body"] if reply else None
+        if is_file(bucket_and_name(url)[1]):
+            with unless_missing():
+                return bytes(ask("get_object", "read", url)["Body"])
+        return None
 
     def _list(self, start: str, recursive: bool) -> Iterator[Entry]:
-        bucket, options = split(start)[0], {} if recursive else {"Delimiter": "/"}
+        bucket, options = bucket_and_name(start)[0], {} if recursive else {"Delimiter": "/"}
         while True:
             page = ask("list_objects_v2", "list", start, None, **options)
             for own in page.get("Contents", ()):
@@ -63,7 +76,9 @@ class S3Store(RemoteStore):
     def write(self, url: str, content: Content, *, if_version: str | None = None) -> Entry:
         whole = content if isinstance(content, bytes) else b"".join(content)
         pair = Sum([whole]).pair
-        return self._put(url, pair, if_version, _Upload(io.BytesIO(whole), url, url, pair).send)
+        return self._put(
+            url, pair, if_version, _Upload(io.BytesIO(whole), url, url, pair, Progress(url)).send
+        )
 
     def upload(
         self,
@@ -75,14 +90,14 @@ class S3Store(RemoteStore):
         *,
         if_version: str,
     ) -> Entry:
+        progress = Progress(url, sent, stop)
         with disk_errors("read", path), open(path, "rb") as file:
-            upload = _Upload(file, path, url, content, sent, stop)
-            entry = self._put(url, content, if_version, upload.send)
-        upload.reached(entry.size)
+            entry = self._put(url, content, if_version, _Upload(file, path, url, content, progress).send)
+        progress.reached(entry.size)
         return entry
 
     def copy(self, entry: Entry, url: str, *, if_version: str) -> Entry:
-        bucket, key = split(entry.url)
+        bucket, key = bucket_and_name(entry.url)
         source = {"CopySource": {"Bucket": bucket, "Key": key}, "CopySourceIfMatch": f'"{entry.version}"'}
         if not (crc := self.checksum(entry)):
             raise changed(entry.url)
@@ -158,16 +173,10 @@ class _Upload:
     """Sends a file in one request or in parts, each with its CRC32C, so that S3 refuses any other bytes."""
 
     def __init__(
-        self,
-        file: BinaryIO,
-        path: str,
-        url: str,
-        content: tuple[int, str],
-        sent: Callable[[int], None] | None = None,
-        stop: Event | None = None,
+        self, file: BinaryIO, path: str, url: str, content: tuple[int, str], progress: Progress
     ) -> None:
         self._file, self._path, self._url, self._content = file, path, url, content
-        self._sent, self._stop, self._reported, self._read = sent, stop, 0, Sum()
+        self._progress, self._read = progress, Sum()
 
     def send(self, version: str | None) -> Reply:
         url, size = self._url, self._content[0]
@@ -177,23 +186,22 @@ class _Upload:
             return _in_parts(url, self._content, version, self._part, PART)
         body = self._next(size)
         return _if(
-            version, "put_object", "write", url, stop=self._stop, ContentType=content_type(url), **body
+            version,
+            "put_object",
+            "write",
+            url,
+            stop=self._progress.stop,
+            ContentType=content_type(url),
+            **body,
         )
 
-    def reached(self, offset: int) -> None:
-        if self._sent and offset > self._reported:
-            self._sent(offset - self._reported)
-            self._reported = offset
-
     def _part(self, start: int, size: int, **upload: Any) -> Reply:
-        self.reached(start)
         body = self._next(size)
-        reply = ask("upload_part", "write", self._url, self._stop, **body, **upload)
+        reply = ask("upload_part", "write", self._url, self._progress.stop, **body, **upload)
         return reply | {"ChecksumCRC32C": body["ChecksumCRC32C"]}
 
     def _next(self, size: int) -> Reply:
-        if self._stop and self._stop.is_set():
-            raise stopped(self._url)
+        self._progress.before_chunk(self._read.size)
         own = Sum([data := self._file.read(size)])
         self._read.extend(own)
         is_last = own.size < size or self._read.size == self._content[0]
@@ -234,15 +242,6 @@ def _if(version: str | None, operation: str, action: str, url: str, **arguments:
         if error.status in (404, 409, 412) and code_of(error) != "NoSuchBucket":
             raise _conflict(url) from error
         raise
-
-
-def _unless_missing(operation: str, action: str, url: str, **arguments: Any) -> Reply | None:
-    try:
-        return ask(operation, action, url, **arguments)
-    except RequestError as error:
-        if error.status != 404:
-            raise
-    return None
 
 
 def _conflict(url: str) -> ConflictError:
