@@ -47,7 +47,8 @@ def test_nor_on_the_pool_or_the_kernel(kind):
 def test_a_pool_that_is_killed_ends_with_the_same_bytes(kind):
     prepared_job(kind)
     wanted = clean()
-    for at in (r"open .*\.spill", "os.rename .*train.tfrecord-00003"):
-        drive(flags(), -signal.SIGKILL, at=at, signal=9, target="group", pool=True)
+    # By the log, since a worker may finish any shard before the parent has noted one.
+    for at, nth in ((r"open .*\.spill", 1), (r"open .*\.work/log a", 2)):
+        drive(flags(), -signal.SIGKILL, at=at, nth=nth, signal=9, target="group", pool=True)
     assert "Resumed after" in drive(flags(), 0, pool=True)[1]
     assert snapshot() == wanted
