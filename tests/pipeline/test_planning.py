@@ -46,8 +46,8 @@ def test_100_000_shards_over_10_000_files():
     numbers, spans, rows, largest = [], 0, 0, 0
     for task in plan_of(table, 100_000).tasks((), 10, 1000):
         numbers += [shard.number for chunk in task.chunks for shard in chunk]
-        spans += len(task.place)
-        rows += sum(span.rows for span in task.place)
+        spans += len(task.row_range)
+        rows += sum(span.rows for span in task.row_range)
         if numbers[-1] % 97 == 0:
             largest = max(largest, len(pickle.dumps(task)))
     assert numbers == list(range(100_000))
@@ -68,7 +68,7 @@ def test_many_workers_do_not_each_read_half_of_one_compressed_file():
     table = synthetic_table(1, compression="gzip")
     tasks = list(plan_of(table, 10_000).tasks((), 10, 1000))
     assert len(tasks) > 100
-    assert sum(span.end for task in tasks for span in task.place) < 35 * size_of(table)
+    assert sum(span.end for task in tasks for span in task.row_range) < 35 * size_of(table)
 
 
 def test_spill_files_depend_on_the_data_and_not_on_files_or_shards(spills, monkeypatch):

@@ -103,7 +103,7 @@ def test_one_shard_is_work_for_16_workers(monkeypatch):
     monkeypatch.setattr("tfr.pipeline.conversion.local_executor", lambda *_: executor)
     executor = Backwards()
     tfr.convert("input.csv", to_path="out", num_shards=1, max_error=-1, header=False)
-    shares = [sum(span.rows for span in task.place) / ROWS for task in executor.tasks["write_shards"]]
+    shares = [sum(span.rows for span in task.row_range) / ROWS for task in executor.tasks["write_shards"]]
     assert len(shares) >= 32
     assert max(shares) < 1 / 16
 

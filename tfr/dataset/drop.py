@@ -10,7 +10,7 @@ import msgspec
 
 from tfr.dataset.find import find_dataset
 from tfr.dataset.growth import AppendFacts, appends_of, without
-from tfr.dataset.held import held_path
+from tfr.dataset.ingested import recorded_path
 from tfr.dataset.location import Location
 from tfr.dataset.manifest import Growth, Manifest
 from tfr.dataset.names import SUFFIX
@@ -87,7 +87,7 @@ def _chosen(growth: Growth, which: Sequence[str], path: str) -> set[int]:
             if all(file.append != number for file in (*growth.files, *growth.dropped)):
                 raise UsageError(f"{path} has no append {number}. `tfr inspect` lists its appends.")
             continue
-        exact = [own for own in (word, held_path(word)) if own in known]
+        exact = [own for own in (word, recorded_path(word)) if own in known]
         paths = exact[:1] or sorted(own for own in known if own.endswith(f"/{word}"))
         if len(paths) > 1:
             raise UsageError(f"{word} could be {some(paths, 5)}. Give one of those, or an append's number.")

@@ -7,7 +7,7 @@ import msgspec
 import xxhash
 from msgspec.structs import replace
 
-from tfr.dataset.manifest import Growth, HeldFile, Manifest
+from tfr.dataset.manifest import Growth, IngestedFile, Manifest
 from tfr.dataset.names import append_of, is_shared
 
 # These leave out a count of 0.
@@ -99,7 +99,7 @@ def without(manifest: Manifest, numbers: Collection[int]) -> Manifest:
     )
 
 
-def _marks(files: Iterable[HeldFile]) -> set[tuple[int, str]]:
+def _marks(files: Iterable[IngestedFile]) -> set[tuple[int, str]]:
     return {(file.append, file.checksum) for file in files}
 
 

@@ -74,7 +74,7 @@ class InputFile(msgspec.Struct, frozen=True):
     labels: dict[str, str] = {}  # a hash of the names of each `ClassLabel` that is read
 
 
-class HeldFile(msgspec.Struct, frozen=True):
+class IngestedFile(msgspec.Struct, frozen=True):
     """An input file of a dataset."""
 
     path: str | None  # None for a pipe or a stream
@@ -106,12 +106,14 @@ class Growth(msgspec.Struct, frozen=True):
 
     appends: int
     settings: dict[str, Any]  # the metadata, less its paths
-    files: tuple[HeldFile, ...]
+    files: tuple[IngestedFile, ...]
     unread: tuple[str, ...] | None = None  # columns that the appended ones have, and that nothing reads
     header: str | None = None  # for CSV, a hash of the header, less the names if columns go by name
     counts: dict[int, dict[str, Any]] = {}  # by append, once there is one: its part of the manifest's counts
-    dropped: tuple[HeldFile, ...] = ()
-    copies: tuple[HeldFile, ...] = ()  # compressed or remote copies of the others, so that each is read once
+    dropped: tuple[IngestedFile, ...] = ()
+    copies: tuple[
+        IngestedFile, ...
+    ] = ()  # compressed or remote copies of the others, so that each is read once
     guessed: Guessed | None = None
 
 

@@ -90,7 +90,7 @@ class ResumeLog:
             entry.rejects_crc32c = crc_text(crc) if tally.rejected else None
             with disk_errors("write to", self._work.path), open(self._work.file("log"), "ab") as log:
                 log.write((b"" if log.tell() else self._header) + self._line(entry))
-        elif position in self._with_rejects or report.fragment or report.part:  # more of the shard will come
+        elif position in self._with_rejects or report.part_file or report.part:  # more of the shard will come
             self._ahead[position] = tally, crc
 
     def rejects(self) -> Iterator[bytes]:

@@ -10,7 +10,7 @@ from tfr.dataset.manifest import File, Shard
 from tfr.records.container import Parts
 
 
-class Fragment(msgspec.Struct):
+class PartFile(msgspec.Struct):
     """A file with some neighbouring parts of a shard."""
 
     stop: int  # the number of the part after them
@@ -31,7 +31,7 @@ class TaskReport(msgspec.Struct, omit_defaults=True):
     uploaded: int | None = None  # shards that the worker sent itself; None if it staged them
     rejects_crc32c: str | None = None  # in the resume log: of the file that holds the rejects
     part: int = 0  # if its task writes only a fragment of the shard: the number of the first part
-    fragment: Fragment | None = None  # once that is written
+    part_file: PartFile | None = None  # once that is written
 
     @property
     def numbers(self) -> range:

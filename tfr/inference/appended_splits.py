@@ -3,8 +3,8 @@
 from collections.abc import Collection, Sequence
 
 from tfr.dataset.foreign_names import split_of
-from tfr.dataset.held import held_path
-from tfr.dataset.manifest import HeldFile
+from tfr.dataset.ingested import recorded_path
+from tfr.dataset.manifest import IngestedFile
 from tfr.errors import UsageError
 from tfr.inference.patterns import split_files
 from tfr.inference.sources import Sources
@@ -15,7 +15,7 @@ from tfr.words import some
 
 
 def by_split(
-    name: str, splits: Collection[str], held: Sequence[HeldFile], sources: Sources, access: Access
+    name: str, splits: Collection[str], held: Sequence[IngestedFile], sources: Sources, access: Access
 ) -> dict[str, list[str]]:
     """Give each file to a split of the dataset: by its folder if the held ones went so, else by its name."""
     files: dict[str, list[str]] = {split: [] for split in splits}
@@ -37,12 +37,14 @@ def _folder_splits(path: str, splits: Collection[str]) -> list[str]:
     return [own for own in names if own and own in splits]
 
 
-def refuse_splits(name: str, held: Sequence[HeldFile], sources: Sources, access: Access) -> None:
+def refuse_splits(name: str, held: Sequence[IngestedFile], sources: Sources, access: Access) -> None:
     """Raise if files would bring test rows and others together in a dataset that has no splits."""
     splits = list(split_files(sources, False, access, []))
     old = {split_of(file.path) for file in held if file.path}
     new = {
-        entry.split or split_of(held_path(entry.url)) for entry in sources.entries if not entry.is_nameless
+        entry.split or split_of(recorded_path(entry.url))
+        for entry in sources.entries
+        if not entry.is_nameless
     }
     if old and new - old and any(map(is_held_out, old | new)):
         splits = sorted(filter(None, old | new))

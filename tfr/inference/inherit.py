@@ -8,7 +8,7 @@ from contextlib import suppress
 from typing import NamedTuple
 
 from tfr.dataset.location import read_manifest
-from tfr.dataset.manifest import HeldFile
+from tfr.dataset.manifest import IngestedFile
 from tfr.dataset.names import METADATA_SUFFIX, SUFFIX
 from tfr.dataset.ownership import datasets_in
 from tfr.errors import UsageError
@@ -35,7 +35,7 @@ class Inherited(NamedTuple):
     name: str
     document: Keys | None  # metadata with no `from_path`; None if the settings have to be guessed
     rules: int = RULES
-    files: tuple[HeldFile, ...] = ()
+    files: tuple[IngestedFile, ...] = ()
 
 
 def inherit(to_path: str, name: str | None, options: Options, access: Access) -> Inherited:

@@ -16,7 +16,7 @@ from tfr.columns.base import Parsed, Style
 from tfr.columns.column import Column, Keys
 from tfr.events import Note
 
-Place = TypeVar("Place")
+RowRange = TypeVar("RowRange")
 Made = TypeVar("Made", covariant=True)
 
 

@@ -14,7 +14,7 @@ Taken = TypeVar("Taken", contravariant=True)
 class EncodedReader(Protocol[Taken]):
     """The workers' side of a `Table`. It is pickled, so it holds no open file or connection."""
 
-    def read(self, place: Taken, counts: Sequence[int]) -> Iterator[Iterator[Encoded]]:
+    def read(self, row_range: Taken, counts: Sequence[int]) -> Iterator[Iterator[Encoded]]:
         """As `SpanReader.read`, for a place of the table's own type."""
 
 
@@ -23,8 +23,8 @@ class Encoder(NamedTuple):
 
     batches: BatchReader
 
-    def read(self, place: Spans, counts: Sequence[int]) -> Iterator[Iterator[Encoded]]:
-        return (map(encode_batch, batches) for batches in self.batches.read(place, counts))
+    def read(self, row_range: Spans, counts: Sequence[int]) -> Iterator[Iterator[Encoded]]:
+        return (map(encode_batch, batches) for batches in self.batches.read(row_range, counts))
 
 
 def encode_batch(batch: Batch) -> Encoded:

@@ -12,8 +12,8 @@ import pyarrow as pa
 from msgspec.structs import replace
 
 from tfr.batch import Tally
-from tfr.dataset.held import held_path
-from tfr.dataset.manifest import HeldFile, InputFile
+from tfr.dataset.ingested import recorded_path
+from tfr.dataset.manifest import IngestedFile, InputFile
 from tfr.errors import InputError
 from tfr.events import Advanced, Began, Listener
 from tfr.execution.executor import Executor, apply_all
@@ -104,15 +104,15 @@ class FileInput(ABC):
         """Each file's split, by URL."""
         return {entry.url: split for split, entries in self._files.items() for entry in entries}
 
-    def held_files(self, executor: Executor, access: Access) -> dict[Entry, HeldFile]:
+    def ingested_files(self, executor: Executor, access: Access) -> dict[Entry, IngestedFile]:
         """Each file as a manifest would list it, as far as the run has read it. Downloads nothing."""
         self._hash(executor, access)
         rows = self._opened.file_rows if self._opened else {}
         splits, files = self.splits(), {}
         for entry, partition in zip(self.entries, self.partitions(), strict=True):
             (hashed, crc), named = self._digests[entry.url], self._referenced.get(entry.url)
-            files[entry] = HeldFile(
-                None if entry.is_nameless and not is_listing(entry) else held_path(entry.url),
+            files[entry] = IngestedFile(
+                None if entry.is_nameless and not is_listing(entry) else recorded_path(entry.url),
                 splits[entry.url],
                 entry.size,
                 crc,
@@ -187,14 +187,14 @@ class FileInput(ABC):
         )
 
     def add_checksums(self, entries: list[Entry], executor: Executor, access: Access) -> None:
-        """Read those of some files whose store has no CRC32C, so that `held_files` knows it."""
+        """Read those of some files whose store has no CRC32C, so that `ingested_files` knows it."""
         self._hash(executor, access)
         bare = [entry for entry in entries if not self._digests[entry.url][1]]
         for entry, (_, crc) in zip(bare, read_digests(bare, access, executor), strict=True):
             self._digests[entry.url] = self._digests[entry.url][0], crc
 
     def unpack(self, entries: list[Entry], executor: Executor, access: Access) -> None:
-        """Read those of some files that are compressed, so that `held_files` knows their content."""
+        """Read those of some files that are compressed, so that `ingested_files` knows their content."""
         sums = apply_all(executor, unpacked_sum, access, entries, [entry.size for entry in entries])
         self._unpacked.update(zip((entry.url for entry in entries), sums, strict=True))
 

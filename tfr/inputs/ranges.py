@@ -50,12 +50,14 @@ def may_cut(table: Table[object], start: int, row: int, workers: int) -> bool:
     return row - start >= run_up * _CHEAP_RUN_UP
 
 
-def lots_by_task(table: Table[object], lot_bytes: int, task_bytes: int, workers: int) -> Iterator[list[int]]:
+def bundles_by_task(
+    table: Table[object], bundle_bytes: int, task_bytes: int, workers: int
+) -> Iterator[list[int]]:
     """Cut a table into lots, which depend on the input alone, and those into tasks as `even_ranges` would.
 
     For each task, give the first row of each of its lots, and last its end.
     """
-    count = min(max(round(size_of(table) / lot_bytes), 1), table.rows)
+    count = min(max(round(size_of(table) / bundle_bytes), 1), table.rows)
     lots = np.arange(count + 1) * table.rows // max(count, 1)
     stops = [stop for _, stop in even_ranges(table, task_bytes, workers)]
     nearest = np.interp(stops, lots, np.arange(len(lots))).round().astype(np.int64)

@@ -54,7 +54,7 @@ class IndexedFile(NamedTuple, Generic[F]):
     # [offset, row, line] of the first row and some others, and last of the file's end. Offsets count
     # uncompressed bytes. A format without lines may number its own units there, such as row groups.
     waypoints: Numbers
-    unpacked: tuple[int, str] | None = None  # as in `HeldFile`
+    unpacked: tuple[int, str] | None = None  # as in `IngestedFile`
 
     @property
     def rows(self) -> int:

@@ -87,7 +87,7 @@ class Convert(Section, frozen=True, kw_only=True):
         compression = self.compression_type or ("NONE" if self.tfds else next(iter(self.container.suffixes)))
         # `auto` leaves out the indexes that cost much: DALI's, and those of many small shards.
         is_cheap = compression != "NONE" and bool(self.shard_size or self.num_shards)
-        if self.container.has_own_index or not (self.index is True or (self.index and is_cheap)):
+        if self.container.has_builtin_index or not (self.index is True or (self.index and is_cheap)):
             return Layout(compression, self.compression_level)
         return Layout(compression, self.compression_level, SPACING if self.index is True else WIDE_SPACING)
 

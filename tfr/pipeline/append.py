@@ -9,7 +9,7 @@ from tfr.columns.vocabulary import Vocabulary
 from tfr.dataset.compatible import check_compatible
 from tfr.dataset.fingerprint import fingerprint
 from tfr.dataset.growth import joined
-from tfr.dataset.held import COMPRESSED, ByContent, new_files
+from tfr.dataset.ingested import COMPRESSED, ByContent, new_files
 from tfr.dataset.location import OvertakenError
 from tfr.dataset.manifest import Growth, Manifest
 from tfr.dataset.mirror import dataset_to_grow, refuse_orphans
@@ -101,7 +101,7 @@ def _new_entries(conversion: Conversion, source: FileInput, growth: Growth) -> t
     """The files to add, and what the run has learnt of the others. Only new files are downloaded for that."""
     executor, access = conversion.executor, conversion.worker_access
     known = ByContent(growth.files + growth.dropped + growth.copies)
-    stored = {entry: known.completed(file) for entry, file in source.held_files(executor, access).items()}
+    stored = {entry: known.completed(file) for entry, file in source.ingested_files(executor, access).items()}
     unknown = [entry for entry, file in stored.items() if not known.find(file)]
     # Version 2 recorded no unpacked content.
     packed = [e for e, f in stored.items() if known.find(f) and not f.unpacked and COMPRESSED.search(e.url)]
@@ -111,7 +111,7 @@ def _new_entries(conversion: Conversion, source: FileInput, growth: Growth) -> t
     if naming and source.columns.file_groups:
         with suppress(NoRowsError):
             source.only(naming).content(executor, access)
-    files = {entry: known.completed(file) for entry, file in source.held_files(executor, access).items()}
+    files = {entry: known.completed(file) for entry, file in source.ingested_files(executor, access).items()}
     growth = replace(
         growth,
         files=tuple(map(ByContent([files[entry] for entry in packed]).completed, growth.files)),

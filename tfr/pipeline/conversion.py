@@ -211,7 +211,7 @@ class Conversion:
         manifest = self.totals.manifest(
             self.fingerprint, prepared.features, source.tokenizers, stage_of(source.columns)
         )
-        held, rejected = source.held_files(self.executor, self.worker_access), self.totals.tally.rejected
+        held, rejected = source.ingested_files(self.executor, self.worker_access), self.totals.tally.rejected
         contents = prepared.files | (tfds_files(manifest) if self.metadata.convert.tfds else {})
         extras = [write_file(work.staging, path, [content]) for path, content in contents.items()]
         if manifest.rejected:

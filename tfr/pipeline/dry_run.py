@@ -70,8 +70,8 @@ class _Staged(NamedTuple):
     batches: BatchReader
     stage: Stage
 
-    def read(self, place: Spans, counts: Sequence[int]) -> Iterator[Iterator[Encoded]]:
-        return (map(self._encoded, batches) for batches in self.batches.read(place, counts))
+    def read(self, row_range: Spans, counts: Sequence[int]) -> Iterator[Iterator[Encoded]]:
+        return (map(self._encoded, batches) for batches in self.batches.read(row_range, counts))
 
     def _encoded(self, batch: Batch) -> Encoded:
         flow, batch.tally.source_rows = self.stage.start(), len(batch.kept)

@@ -4,7 +4,7 @@ import os
 import shutil
 from collections.abc import Callable, Iterator
 
-from tfr.dataset.task_report import Fragment, TaskReport
+from tfr.dataset.task_report import PartFile, TaskReport
 from tfr.pipeline.plan import Planned
 from tfr.pipeline.shard_task import ShardJob, fragment_name, indexing, listed
 from tfr.storage.local import disk_errors
@@ -15,7 +15,7 @@ class Joiner:
 
     def __init__(self, shards: list[Planned], job: ShardJob, on_growth: Callable[[str, int], None]) -> None:
         self._shards, self._job, self._on_growth = shards, job, on_growth
-        self._joined: dict[int, Fragment] = {}  # by shard: all its parts so far
+        self._joined: dict[int, PartFile] = {}  # by shard: all its parts so far
         self._early: dict[tuple[int, int], TaskReport] = {}  # by shard and part, less their rejects
 
     def in_turn(self, report: TaskReport) -> Iterator[TaskReport]:
@@ -25,8 +25,8 @@ class Joiner:
             self._hold(report)
             return
         yield report
-        while report.fragment:
-            self._append(number, report.part, report.fragment)
+        while report.part_file:
+            self._append(number, report.part, report.part_file)
             if not (later := self._early.pop((number, self._next_part(number)), None)):
                 break
             yield from self._held_rejects(report := later)
@@ -42,7 +42,7 @@ class Joiner:
             with disk_errors("write", path), open(path, "ab" if early.rejected else "wb") as file:
                 file.write(report.rejects)
         early.tally.add(report.tally)
-        early.fragment = report.fragment
+        early.part_file = report.part_file
 
     def _held_rejects(self, report: TaskReport) -> Iterator[TaskReport]:
         if report.rejected:
@@ -72,7 +72,7 @@ class Joiner:
     def _path(self, number: int, part: int) -> str:
         return os.path.join(self._job.folder or "", fragment_name(number, part))
 
-    def _append(self, number: int, part: int, fragment: Fragment) -> None:
+    def _append(self, number: int, part: int, fragment: PartFile) -> None:
         joined, path = self._joined.setdefault(number, fragment), self._path(number, 0)
         if part:
             with disk_errors("write", path):

@@ -18,7 +18,7 @@ def original_growth(conversion: Conversion, source: FileInput, manifest: Manifes
     """What the manifest would have recorded. The run's input has to include those files."""
     executor, access = conversion.executor, conversion.worker_access
     entries = _original_files(conversion, source, manifest)
-    files = source.only(entries).held_files(executor, access).values()
+    files = source.only(entries).ingested_files(executor, access).values()
     held = (replace(f, rows=read.rows) for f, read in zip(files, manifest.inputs, strict=True))
     headed = [
         entry for entry, read in zip(entries, manifest.inputs, strict=True) if read.header and read.rows

@@ -34,7 +34,7 @@ class Planned(NamedTuple):
         return len(self.own) == self.parts
 
     @property
-    def own_rows(self) -> int:
+    def rows_to_write(self) -> int:
         return self.first_row(self.own.stop) - self.first_row(self.own.start)
 
     def first_row(self, part: int) -> int:
@@ -42,7 +42,7 @@ class Planned(NamedTuple):
 
 
 class Task(NamedTuple):
-    place: object
+    row_range: object
     chunks: list[list[Planned]]  # a worker reports after each
 
 
@@ -122,7 +122,7 @@ class Plan:
                     if chunks and (row != stop or may_cut(table, start, stop, workers)):
                         yield Task(table.locate(start, stop), chunks)
                         chunks = []
-                    start, stop = start if chunks else row, row + sum(own.own_rows for own in chunk)
+                    start, stop = start if chunks else row, row + sum(own.rows_to_write for own in chunk)
                     if chunks and (last := chunks[-1][0]).number == chunk[0].number:
                         chunks[-1] = [last._replace(own=range(last.own.start, chunk[0].own.stop))]
                     else:

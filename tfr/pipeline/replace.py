@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 
 from tfr.dataset.fingerprint import fingerprint
-from tfr.dataset.manifest import HeldFile, Manifest
+from tfr.dataset.manifest import IngestedFile, Manifest
 from tfr.events import Note
 from tfr.features import RULES
 from tfr.inputs.file_input import FileInput
@@ -44,7 +44,7 @@ def _settle_guess(conversion: Conversion, source: FileInput) -> None:
     outputs, own = conversion.outputs, conversion.fingerprint
     if not (check := conversion.check):
         return
-    held = source.held_files(conversion.executor, conversion.worker_access).values()
+    held = source.ingested_files(conversion.executor, conversion.worker_access).values()
     contents = _contents(held)
     is_doubtful = outputs.log.has_begun and not outputs.log.is_for(own)
     for found in (location.manifest for location in outputs.both if location.manifest):
@@ -59,7 +59,7 @@ def _settle_guess(conversion: Conversion, source: FileInput) -> None:
         conversion.confirm_guess(source)
 
 
-def _contents(files: Iterable[HeldFile]) -> list[tuple[int, str]]:
+def _contents(files: Iterable[IngestedFile]) -> list[tuple[int, str]]:
     return sorted((file.bytes, file.checksum) for file in files)
 
 

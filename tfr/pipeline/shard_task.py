@@ -14,7 +14,7 @@ from tfr.checksum import SummedWriter
 from tfr.dataset.delivery import Sink
 from tfr.dataset.manifest import File, Shard
 from tfr.dataset.names import INDEX_FOLDER, index_path
-from tfr.dataset.task_report import Fragment, TaskReport
+from tfr.dataset.task_report import PartFile, TaskReport
 from tfr.execution.threads import in_threads
 from tfr.inputs.encoded import EncodedReader
 from tfr.pipeline.plan import Planned, Task
@@ -51,7 +51,7 @@ def write_file(folder: str, path: str, content: Iterable[bytes]) -> File:
 
 
 def fragment_name(shard: int, part: int) -> str:
-    return f".{shard}-{part}.fragment"
+    return f".{shard}-{part}.part_file"
 
 
 def listed(planned: Planned, written: Written) -> Shard:
@@ -72,8 +72,8 @@ def indexing(planned: Planned, job: ShardJob, folder: str, report: TaskReport) -
 
 
 def _write_chunks(job: ShardJob, task: Task) -> Iterator[TaskReport]:
-    counts = [sum(shard.own_rows for shard in chunk) for chunk in task.chunks]
-    for chunk, blocks in zip(task.chunks, job.reader.read(task.place, counts), strict=False):
+    counts = [sum(shard.rows_to_write for shard in chunk) for chunk in task.chunks]
+    for chunk, blocks in zip(task.chunks, job.reader.read(task.row_range, counts), strict=False):
         report = TaskReport(chunk[0].number, part=chunk[0].own.start)
         records = Cutter(map(partial(report.absorb, split=chunk[0].split), blocks))
         with _scratch_folder(job.folder) if job.sink else nullcontext(job.folder or "") as folder:
@@ -108,7 +108,7 @@ def _write_shard(
         if planned.is_whole:
             report.shards.append(listed(planned, writer.finish()))
         else:
-            report.fragment = Fragment(parts.stop, writer.parts())
+            report.part_file = PartFile(parts.stop, writer.parts())
 
 
 def _upload(report: TaskReport, folder: str, sink: Sink) -> int:

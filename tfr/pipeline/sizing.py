@@ -9,7 +9,7 @@ import pyarrow as pa
 from tfr.arrays import Numbers, offsets_of
 from tfr.batch import Reject
 from tfr.execution.executor import Executor, apply_all
-from tfr.inputs.base import Place, Table
+from tfr.inputs.base import RowRange, Table
 from tfr.inputs.encoded import EncodedReader
 from tfr.inputs.ranges import bytes_before, cuts_by_size, size_of
 from tfr.metadata.model import Convert
@@ -37,9 +37,9 @@ class _Sample(NamedTuple):
 
 
 def choose_cuts(
-    table: Table[Place],
+    table: Table[RowRange],
     split: str | None,
-    reader: EncodedReader[Place],
+    reader: EncodedReader[RowRange],
     convert: Convert,
     executor: Executor,
     is_append: bool = False,
@@ -52,7 +52,7 @@ def choose_cuts(
 
 
 def estimate(
-    table: Table[Place], reader: EncodedReader[Place], convert: Convert, executor: Executor
+    table: Table[RowRange], reader: EncodedReader[RowRange], convert: Convert, executor: Executor
 ) -> Estimate:
     """Convert and compress samples from all over a table, to predict the size of its shards."""
     rows, sizes = table.profile
@@ -75,7 +75,7 @@ def estimate(
     )
 
 
-def _sample(context: tuple[EncodedReader[Place], Convert], task: tuple[Place, int]) -> _Sample:
+def _sample(context: tuple[EncodedReader[RowRange], Convert], task: tuple[RowRange, int]) -> _Sample:
     """Convert some rows."""
     (reader, convert), (place, wanted) = context, task
     rejects, rows, tokens, records = list[Reject](), 0, 0, 0

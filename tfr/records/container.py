@@ -79,14 +79,14 @@ class ShardFile(NamedTuple):
             raise BadShard(self.name, "damaged", None, message)
 
 
-class Place(NamedTuple):
+class Cursor(NamedTuple):
     """A record of a shard."""
 
     row: int  # counted from 0
     offset: int  # the bytes of the frames before it
 
 
-START = Place(0, 0)
+START = Cursor(0, 0)
 
 
 class Reader(ABC):
@@ -164,7 +164,7 @@ class Container(ABC):
     title: ClassVar[str]
     extension: ClassVar[str]  # in the names of tfr's shards
     suffixes: ClassVar[dict[Compression, str]]  # what it can write, the default first, and how the names end
-    has_own_index: ClassVar[bool] = False
+    has_builtin_index: ClassVar[bool] = False
     padding: ClassVar[int] = 0  # the bytes that a shard has beyond its `stored_size`, on average
 
     def check_installed(self) -> None:
@@ -189,7 +189,7 @@ class Container(ABC):
 
     @abstractmethod
     def open(
-        self, file: ShardFile, read_size: int | None = None, start: Place = START
+        self, file: ShardFile, read_size: int | None = None, start: Cursor = START
     ) -> AbstractContextManager[Reader]:
         """Read from the first record, or from any `start` if the container `can_enter` the shard."""
 

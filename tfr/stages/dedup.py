@@ -46,7 +46,7 @@ def find_duplicates(opened: Opened, spiller: Spiller, on_rows: Callable[[int], N
 
 def _hash(context: tuple[BatchReader, int], task: ScatterTask) -> Iterator[Keyed]:
     (reader, rows), first = context, task.position
-    for batch in reader.read_all(task.place):
+    for batch in reader.read_all(task.row_range):
         count, places = len(batch.kept), np.flatnonzero(_are_compared(batch))
         records = batch.records
         if batch.keys or records is None:

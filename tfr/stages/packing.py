@@ -29,7 +29,7 @@ class Pack:
 
     def __init__(self, packing: Packing) -> None:
         self._packing = packing
-        self.lot_bytes = max(_LOT_BYTES, _LOT_BYTES_PER_TOKEN * packing.length)
+        self.bundle_bytes = max(_LOT_BYTES, _LOT_BYTES_PER_TOKEN * packing.length)
 
     def start(self) -> "Packer":
         return Packer(self._packing)

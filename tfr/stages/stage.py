@@ -24,7 +24,7 @@ class Stage(Protocol):
         """As in the event `Began`."""
 
     @property
-    def lot_bytes(self) -> int:
+    def bundle_bytes(self) -> int:
         """About how much of the input one flow sees."""
 
     @property

@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from posixpath import basename, dirname
 
 from tfr.dataset.foreign_names import split_of
-from tfr.dataset.held import held_path
+from tfr.dataset.ingested import recorded_path
 from tfr.errors import UsageError
 from tfr.events import Note
 from tfr.inputs.folders.listed import DATASET_DICT
@@ -54,7 +54,7 @@ def _stated(entries: Sequence[Entry], access: Access) -> Named:
 
 def _short(url: str) -> str:
     """Beside a URL, a local path may share no folder. Those above the working one still don't count."""
-    return held_path(url) if url.startswith("/") else url
+    return recorded_path(url) if url.startswith("/") else url
 
 
 def _split_in(path: str) -> str | None:

@@ -25,7 +25,7 @@ from tfr.inputs.objects.block import Object, ObjectBlock, check_keys
 from tfr.inputs.spans import IndexedFile, Opened, Span, SpanReader
 from tfr.inputs.tfrecord.shards import find_shards
 from tfr.metadata.model import Metadata
-from tfr.records.container import START, Container, Place, Reader, ShardFile
+from tfr.records.container import START, Container, Cursor, Reader, ShardFile
 from tfr.records.frame import FRAME_BYTES
 from tfr.storage import Access, Entry
 
@@ -83,7 +83,7 @@ class RecordSpanReader(SpanReader[ShardSource, Records]):
 
     def rows_from(self, span: Span[ShardSource]) -> Iterator[Records]:
         container, file, seekable = span.source
-        start = Place(span.row, span.start) if seekable else START
+        start = Cursor(span.row, span.start) if seekable else START
         with container.open(file, start=start) as reader:
             blocks = (block for block, _ in _in_blocks(reader, file.name, start.row + 1))
             yield from (block for block in blocks if block.first > span.row)

@@ -24,8 +24,8 @@ from tfr.records.container import (
     LARGE_READ,
     START,
     Container,
+    Cursor,
     Layout,
-    Place,
     Reader,
     ShardFile,
     Write,
@@ -64,7 +64,7 @@ class ChunkWriter(Writer):
 class ArrayRecord(Container):
     title, extension = "ArrayRecord", "array_record"
     suffixes: ClassVar[dict[Compression, str]] = {"ZSTD": "", "NONE": ""}
-    has_own_index, padding = True, 3 * BLOCK // 2
+    has_builtin_index, padding = True, 3 * BLOCK // 2
 
     def check_installed(self) -> None:
         library()
@@ -82,7 +82,7 @@ class ArrayRecord(Container):
             return footer_offset(file.read()) or 0  # the padding after it doesn't grow with the records
 
     @contextmanager
-    def open(self, file: ShardFile, read_size: int | None = None, start: Place = START) -> Iterator[Reader]:
+    def open(self, file: ShardFile, read_size: int | None = None, start: Cursor = START) -> Iterator[Reader]:
         shard = OpenShard(file)
         with file.open(stream_start(shard, start.row), None) as stream:
             yield ChunkReader(shard, stream, start.row, read_size or RUN_BYTES)
@@ -91,7 +91,7 @@ class ArrayRecord(Container):
         return True
 
     def read(self, file: ShardFile, start: int, stop: int | None) -> Iterator[Frames]:
-        with self.open(file, LARGE_READ, Place(start, 0)) as reader:
+        with self.open(file, LARGE_READ, Cursor(start, 0)) as reader:
             yield from rows_of(reader, start, stop)
         if not start and stop is None:
             file.confirm(reader.checked())

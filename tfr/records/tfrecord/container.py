@@ -13,8 +13,8 @@ from tfr.records.container import (
     START,
     BadShard,
     Container,
+    Cursor,
     Layout,
-    Place,
     Reader,
     ShardFile,
     Write,
@@ -45,7 +45,7 @@ class TfRecord(Container):
         return writer.parts().stored.size
 
     def open(
-        self, file: ShardFile, read_size: int | None = None, start: Place = START
+        self, file: ShardFile, read_size: int | None = None, start: Cursor = START
     ) -> AbstractContextManager[Reader]:
         return opened(RecordReader, file, read_size, Entrance(*start, "NONE") if start.row else None)
 

@@ -77,7 +77,7 @@ def spill_groups(
 def _spill_rows(reader: BatchReader, task: ScatterTask) -> Iterator[Keyed]:
     first, grouping = task.position, reader.columns.grouping
     assert grouping
-    for batch in reader.read_all(task.place):
+    for batch in reader.read_all(task.row_range):
         count, (key, order) = len(batch.kept), (own.values for own in batch.keys)
         states = np.where(batch.kept, are_items(grouping, batch.features, count), BAD)
         numbers = arrays.to_arrow(np.arange(first, first + count) << 2 | states)
@@ -156,8 +156,8 @@ def _judged(job: _Job, pile: str, numbers: Numbers, verdict: Verdict) -> tuple[s
 def _rejects(context: tuple[BatchReader, Verdicts], task: ScatterTask) -> Iterator[Keyed]:
     """Read the rejected rows once more, for their lines and their text."""
     (reader, verdicts), end = context, 0
-    found, decode = verdicts.contents(task.place), msgspec.json.Decoder(Verdict).decode
-    blocks, entry = reader.blocks_in(task.place), next(found, None)
+    found, decode = verdicts.contents(task.row_range), msgspec.json.Decoder(Verdict).decode
+    blocks, entry = reader.blocks_in(task.row_range), next(found, None)
     while entry:
         start, end, rejects = end, end + len((block := next(blocks)).lines), []
         while entry and entry[0] < end:

@@ -31,7 +31,7 @@ class KeyJob(NamedTuple):
 
 
 class ScatterTask(NamedTuple):
-    place: Spans
+    row_range: Spans
     split: str | None
     cuts: list[int]  # its first row, that of each further lot, and its end; counted over all tables
 
@@ -42,7 +42,7 @@ class ScatterTask(NamedTuple):
 
 def keyed_records(context: tuple[KeyJob, Stage | None], task: ScatterTask) -> Iterator[Keyed]:
     job, stage = context
-    lots = job.reader.read(task.place, np.diff(task.cuts).tolist())
+    lots = job.reader.read(task.row_range, np.diff(task.cuts).tolist())
 
     def masks(batch: Batch, records: pa.Array | None) -> dict[str | None, Mask]:
         return assign(job.splits, job.strata, batch, records) if job.splits else {task.split: batch.kept}

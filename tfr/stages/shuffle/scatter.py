@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from tfr.inputs.ranges import even_ranges, lots_by_task, size_of
+from tfr.inputs.ranges import bundles_by_task, even_ranges, size_of
 from tfr.inputs.spans import Opened
 from tfr.metadata.model import Metadata
 from tfr.stages.shuffle.keys import KeyJob, ScatterTask, keyed_records
@@ -13,15 +13,15 @@ from tfr.storage.urls import natural_key
 
 
 def scatter_tasks(
-    opened: Opened, spill_bytes: int, workers: int, lot_bytes: int = 0
+    opened: Opened, spill_bytes: int, workers: int, bundle_bytes: int = 0
 ) -> Iterator[ScatterTask]:
-    """With the `lot_bytes` of a stage, each task has whole lots."""
+    """With the `bundle_bytes` of a stage, each task has whole lots."""
     first = 0
     for split, table in opened.tables.items():
         runs: Iterator[list[int]]
-        if lot_bytes:
+        if bundle_bytes:
             # Small tasks reuse their memory, and large ones make fewer files.
-            runs = lots_by_task(table, lot_bytes, min(spill_bytes // 3, size_of(table) // 64), workers)
+            runs = bundles_by_task(table, bundle_bytes, min(spill_bytes // 3, size_of(table) // 64), workers)
         else:
             runs = map(list, even_ranges(table, spill_bytes * 2 // 3, workers))  # records outgrow their text
         for cuts in runs:
@@ -33,8 +33,8 @@ def scatter(
     opened: Opened, job: KeyJob, stage: Stage | None, spiller: Spiller, on_report: OnReport
 ) -> dict[Pile, Spilled]:
     """Spill a record for each row, or those that a stage makes of the rows."""
-    lot_bytes, buckets = (stage.lot_bytes, opened.size >> 16) if stage else (0, opened.rows // 32)
-    tasks = scatter_tasks(opened, spiller.spill_bytes, spiller.executor.workers, lot_bytes)
+    bundle_bytes, buckets = (stage.bundle_bytes, opened.size >> 16) if stage else (0, opened.rows // 32)
+    tasks = scatter_tasks(opened, spiller.spill_bytes, spiller.executor.workers, bundle_bytes)
     return spiller.run(keyed_records, (job, stage), tasks, buckets, on_report)
 
 

@@ -60,7 +60,7 @@ def _in_order(records: pa.Array, order: Numbers) -> Iterator[pa.Array]:
     return (arrays.take(records, block) for block in blocks if len(block))
 
 
-class SpillPlace(NamedTuple):
+class SpillRange(NamedTuple):
     split: str | None
     runs: list[range]  # of buckets; the keys of each fit in memory
     skip: int  # rows of the first bucket
@@ -77,12 +77,12 @@ class SpillTable:
         rows, first = np.unique(self._rows, return_index=True)
         self.profile = rows.astype(float), self._bytes[first].astype(float)
 
-    def locate(self, start: int, stop: int) -> SpillPlace:
+    def locate(self, start: int, stop: int) -> SpillRange:
         low, high = int(self._rows.searchsorted(start, "right")) - 1, int(self._rows.searchsorted(stop))
         count = round((self._bytes[high] - self._bytes[low]) / self.least_task_bytes) or 1
         inner = self._bytes.searchsorted(np.linspace(self._bytes[low], self._bytes[high], count + 1)[1:-1])
         cuts = np.unique([low, *inner, high]).tolist()
-        return SpillPlace(self._split, list(map(range, cuts, cuts[1:])), start - int(self._rows[low]))
+        return SpillRange(self._split, list(map(range, cuts, cuts[1:])), start - int(self._rows[low]))
 
     def entrance(self, row: int) -> int:
         return row
@@ -93,13 +93,13 @@ class SpillReader(NamedTuple):
     access: Access
     run_bytes: int
 
-    def read(self, place: SpillPlace, counts: Sequence[int]) -> Iterator[Iterator[Encoded]]:
-        records = Cutter(self._merge(place, sum(counts)))
+    def read(self, row_range: SpillRange, counts: Sequence[int]) -> Iterator[Iterator[Encoded]]:
+        records = Cutter(self._merge(row_range, sum(counts)))
         return ((Encoded(block, Tally(), []) for block in records.take(count)) for count in counts)
 
-    def _merge(self, place: SpillPlace, wanted: int) -> Iterator[pa.Array]:
-        files, skip = [file for file in self.files if file.split == place.split], place.skip
-        for buckets in place.runs:
+    def _merge(self, row_range: SpillRange, wanted: int) -> Iterator[pa.Array]:
+        files, skip = [file for file in self.files if file.split == row_range.split], row_range.skip
+        for buckets in row_range.runs:
             run = BucketRun(files, buckets, self.access)
             for order in run.parts(self.run_bytes, slice(skip, skip + wanted)):
                 yield from _in_order(*run.read(order))

@@ -53,7 +53,7 @@ class Scanned(msgspec.Struct):
     has_quote: bool = False
     evidence: Marks = Marks()
     widths: Widths = {}
-    unpacked: tuple[int, str] | None = None  # as in `HeldFile`; a compressed file is one stretch
+    unpacked: tuple[int, str] | None = None  # as in `IngestedFile`; a compressed file is one stretch
 
 
 def scan(job: ScanJob, stretch: Stretch) -> Scanned | None:

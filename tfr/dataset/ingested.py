@@ -9,7 +9,7 @@ from itertools import chain
 
 from msgspec.structs import replace
 
-from tfr.dataset.manifest import Growth, HeldFile
+from tfr.dataset.manifest import Growth, IngestedFile
 from tfr.errors import InputError
 from tfr.events import Listener, Note
 from tfr.storage import Entry, is_remote
@@ -22,16 +22,16 @@ COMPRESSED = re.compile(r"\.(gz|gzip|bz2|xz|zst|zstd)$", re.IGNORECASE)
 class ByContent:
     """Looks up files by their stored bytes or their unpacked ones, and by the values of their folders."""
 
-    def __init__(self, files: Sequence[HeldFile]) -> None:
-        self._files: dict[object, list[HeldFile]] = defaultdict(list)
+    def __init__(self, files: Sequence[IngestedFile]) -> None:
+        self._files: dict[object, list[IngestedFile]] = defaultdict(list)
         for file in files:
             for key in _keys(file):
                 self._files[key].append(file)
 
-    def find(self, file: HeldFile) -> list[HeldFile]:
+    def find(self, file: IngestedFile) -> list[IngestedFile]:
         return [own for key in _keys(file) for own in self._files.get(key, ()) if not _differ(own, file)]
 
-    def completed(self, file: HeldFile) -> HeldFile:
+    def completed(self, file: IngestedFile) -> IngestedFile:
         """The file with its CRC and its unpacked content, as far as they are known for the same bytes."""
         stored = set(_keys(replace(file, unpacked=None)))
         for own in (own for own in self.find(file) if stored & set(_keys(replace(own, unpacked=None)))):
@@ -39,13 +39,13 @@ class ByContent:
         return file
 
 
-def _keys(file: HeldFile) -> list[object]:
+def _keys(file: IngestedFile) -> list[object]:
     contents = *((file.bytes, own) for own in (file.crc32c, file.digest) if own), file.unpacked
     return [(own, *sorted(file.partition.items())) for own in contents if own]
 
 
 def new_files(
-    files: Mapping[Entry, HeldFile], growth: Growth, url: str, restore: bool, tell: Listener
+    files: Mapping[Entry, IngestedFile], growth: Growth, url: str, restore: bool, tell: Listener
 ) -> list[Entry]:
     """The files that the dataset with the manifest at `url` lacks. Raise for one that has changed since."""
     held, dropped = ByContent(growth.files), ByContent(() if restore else growth.dropped)
@@ -90,7 +90,7 @@ def new_files(
     return new
 
 
-def _refuse_doubtful(new: Mapping[Entry, HeldFile], held: Sequence[HeldFile]) -> None:
+def _refuse_doubtful(new: Mapping[Entry, IngestedFile], held: Sequence[IngestedFile]) -> None:
     """Raise for a file with the size of one that has no CRC, unless their hashes tell the two apart."""
     by_size = defaultdict(list)
     for own in (own for own in held if own.rows and not own.crc32c):
@@ -106,7 +106,7 @@ def _refuse_doubtful(new: Mapping[Entry, HeldFile], held: Sequence[HeldFile]) ->
                 )
 
 
-def _replacing(file: HeldFile, growth: Growth, url: str) -> str:
+def _replacing(file: IngestedFile, growth: Growth, url: str) -> str:
     if len(growth.counts) < 2:  # a drop would leave nothing
         return "To replace its rows, convert without --append, and with --overwrite."
     remedy = f"To replace its rows, run `tfr drop {shlex.quote(url)} {file.append}`, and append again."
@@ -115,7 +115,7 @@ def _replacing(file: HeldFile, growth: Growth, url: str) -> str:
     return remedy
 
 
-def _names_other_files(file: HeldFile, held: HeldFile) -> bool:
+def _names_other_files(file: IngestedFile, held: IngestedFile) -> bool:
     """Whether the files that its cells name have changed. Where some are gone, there is no telling."""
     now, then = file.referenced, held.referenced
     return bool(now and then and now[0] != then[0] and now[1] <= then[1])
@@ -124,21 +124,21 @@ def _names_other_files(file: HeldFile, held: HeldFile) -> bool:
 class _Paths:
     """Looks up a dataset's files by path. `present` are the paths of those that are in the input."""
 
-    def __init__(self, held: Sequence[HeldFile], present: set[str | None]) -> None:
+    def __init__(self, held: Sequence[IngestedFile], present: set[str | None]) -> None:
         self._present = present
-        self._by_end: dict[str, list[HeldFile]] = defaultdict(list)
+        self._by_end: dict[str, list[IngestedFile]] = defaultdict(list)
         self._by_path = {_plain(file.path): file for file in held if file.path and file.rows}
         for path, file in self._by_path.items():
             for end in _ends(path):
                 self._by_end[end].append(file)
 
-    def find(self, file: HeldFile) -> HeldFile | None:
+    def find(self, file: IngestedFile) -> IngestedFile | None:
         """The file at the same path. Runs start in other folders, so an absent one's may only end alike."""
         ends = list(_ends(file.path or ""))
         similar = chain(self._by_end[ends[0]], filter(None, map(self._by_path.get, ends)))
         return self._by_path.get(ends[0]) or next((f for f in similar if f.path not in self._present), None)
 
-    def namesake(self, file: HeldFile) -> str | None:
+    def namesake(self, file: IngestedFile) -> str | None:
         """The path of an absent file with the same name. Several are rather a series, such as of `part-0`."""
         [*_, name] = _ends(file.path or "")
         match self._by_end[name]:
@@ -147,19 +147,19 @@ class _Paths:
         return None
 
 
-def _differ(one: HeldFile, other: HeldFile) -> bool:
+def _differ(one: IngestedFile, other: IngestedFile) -> bool:
     """Whether digests tell two files with one size and CRC apart."""
     is_same_crc = (one.bytes, one.crc32c) == (other.bytes, other.crc32c)
     is_sure = _are_comparable(one, other) and not one.digest.startswith("etag")  # one may only look like MD5
     return is_same_crc and is_sure and one.digest != other.digest
 
 
-def _are_comparable(one: HeldFile, other: HeldFile) -> bool:
+def _are_comparable(one: IngestedFile, other: IngestedFile) -> bool:
     """Whether two digests are hashes of one kind. The same content may have several ETags."""
     return one.digest.partition(":")[0] == other.digest.partition(":")[0] not in ("", "etag")
 
 
-def held_path(url: str) -> str:
+def recorded_path(url: str) -> str:
     """An object's name, or a file's path from the nearest folder above the working one, or from home."""
     if is_remote(url):
         return lasting_path(url)
