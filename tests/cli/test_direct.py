@@ -3,6 +3,7 @@
 import fcntl
 import json
 import os
+import re
 import subprocess
 from pathlib import Path
 
@@ -12,6 +13,7 @@ import pytest
 import tfr
 from tests.support.run import TFR, cli, manifest, metadata, read_rows, rejects, snapshot
 from tests.support.tables import FORMATS, write_table
+from tfr.cli.main import main
 from tfr.metadata.flags import parse_columns
 
 ROWS = [{"text": f"row {n}", "label": n % 3, "user": f"u{n % 10}"} for n in range(60)]
@@ -197,6 +199,16 @@ def test_init_keeps_the_glob_that_a_shell_expanded_or_says_that_it_cannot(files,
 def test_the_help_shows_the_common_flags():
     text = cli("-h").stdout
     assert all(flag in text for flag in ("-o, --to-path", "--shuffle", "--split", "--destination"))
+
+
+@pytest.mark.parametrize("command", ["convert", "init"])
+def test_the_help_has_each_flag_in_one_group_and_the_common_ones_first(command):
+    text = cli(command, "-h").stdout
+    listed = re.findall(r"^  (-[\w-]+)", text, re.MULTILINE)
+    flags = [option.opts[0] for option in main.get_command(None, command).params if option.opts[0][0] == "-"]
+    assert sorted(listed) == sorted([*flags, "-h"])
+    assert listed[:3] == ["-o", "--column", "--split"]
+    assert text.index("Common options:") < text.index("CSV and TSV (to correct a guess):")
 
 
 @pytest.mark.parametrize(

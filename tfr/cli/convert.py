@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
+from tfr.cli.help import GroupedCommand
 from tfr.cli.options import PATH, flag, json_option, metadata_options
 from tfr.cli.output import describe, say, show, show_json
 from tfr.words import count_of, readable_size
@@ -18,7 +19,7 @@ _BOOLEANS = ("true", "false", "t", "f", "yes", "no", "y", "n", "1", "0", "on", "
 _optional_value = partial(click.option, type=bool, shell_complete=PATH.shell_complete, metavar="[BOOL]")
 
 
-class ConvertCommand(click.Command):
+class ConvertCommand(GroupedCommand):
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
         # In `--only-convert m.json`, the file is not the flag's value.
         args = [
@@ -42,11 +43,13 @@ class ConvertCommand(click.Command):
 @click.option(
     "--max-error",
     metavar="N",
-    help="Fail past N bad rows, or a share such as 0.1%; -1 for no limit. "
+    help="Fail if more than N rows are bad. Also a share such as 0.1%, or -1 for no limit. "
     "[default: 0 with DATA, else 100 rows or 10%, whichever is more]",
 )
-@flag("--dedup/--no-dedup", help="Keep only the first of the rows that are equal.")
-@click.option("--dedup-by", multiple=True, metavar="COLUMN", help="The same, by this column. Repeatable.")
+@flag("--dedup/--no-dedup", help="Drop duplicate rows, and keep the first.")
+@click.option(
+    "--dedup-by", multiple=True, metavar="COLUMN", help="Drop duplicates by this column. Repeatable."
+)
 @click.option("--format", metavar="tfrecord|arrayrecord", help="The kind of shard. [default: tfrecord]")
 @click.option(
     "-c",
@@ -62,35 +65,35 @@ class ConvertCommand(click.Command):
 @click.option("--num-shards", type=int, metavar="N", help="Exactly N shards per split.")
 @flag("--shuffle/--no-shuffle", help="Shuffle all rows of all files.")
 @click.option("--seed", type=int, metavar="N", help="The seed of --shuffle. [default: 0]")
-@flag(
-    "--index/--no-index", help="Index the shards finely, for tfr.source. With -c NONE, also for NVIDIA DALI."
-)
+@flag("--index/--no-index", help="Write an index for tfr.source or, with -c NONE, for NVIDIA DALI.")
 @flag("--tfds", help="Also write metadata for TensorFlow Datasets. Implies -c NONE.")
 @_optional_value("--only-convert", help="Upload nothing.")
-@_optional_value("--only-upload", help="Upload the shards that are in to_path.")
+@_optional_value("--only-upload", help="Convert nothing, and upload the output folder.")
 @click.option(
     "--destination",
     metavar="URL",
     help="Upload to gs:// or s3://BUCKET/PREFIX. May hold {fingerprint}. [default with METADATA: gs://NAME]",
 )
-@flag("--append", help="Add the input files that the dataset doesn't hold yet.")
+@flag("--append", help="Add the input files that the dataset doesn't have yet.")
 @click.option(
     "--fail-on",
     metavar="KINDS",
     multiple=True,
     help="Add nothing if `tfr diff` finds any of schema,missing,range,values in the new rows.",
 )
-@click.option("--ignore", metavar="FEATURE", multiple=True, help="Leave it out of --fail-on. Repeatable.")
+@click.option(
+    "--ignore", metavar="FEATURE", multiple=True, help="A feature for --fail-on to skip. Repeatable."
+)
 @flag("--restore", help="With --append, also add files that `tfr drop` took out, or that may be copies.")
-@flag("--overwrite", help="Replace a different dataset at the destination, or one that has grown.")
-@flag("--force", help="Convert everything again, although the dataset is in place.")
-@flag("--delete-after-upload", help="Delete each shard once it has arrived.")
+@flag("--overwrite", help="Replace a different dataset at the destination, or one with appends.")
+@flag("--force", help="Convert everything again, even if the dataset is up to date.")
+@flag("--delete-after-upload", help="Delete each shard once it is uploaded.")
 @click.option(
     "-g",
     "--google-application-credentials",
     type=PATH,
     metavar="FILE",
-    help="[default: Application Default Credentials]",
+    help="A GCS key file. [default: Application Default Credentials]",
 )
 @click.option("--gcp-project-id", metavar="ID", help="The project in which to create a missing bucket.")
 @click.option("--billing-project", metavar="ID", help="The project that pays for a requester-pays bucket.")
@@ -101,10 +104,10 @@ class ConvertCommand(click.Command):
     "--chunk-size",
     type=int,
     metavar="N",
-    help="Most shards a worker gets at once. [default: 10]",
+    help="The most shards that a worker gets at once. [default: 10]",
 )
 @click.option("--ray", metavar="ADDRESS", help="Run on a Ray cluster.")
-@click.option("--temp-dir", type=PATH, help="Where shuffles, splits and pipes spill. [default: in to_path]")
+@click.option("--temp-dir", type=PATH, help="For large temporary files. [default: the output folder]")
 @flag("--dry-run", help="Check and count the input, and write nothing.")
 @json_option
 @click.option("-q", "--quiet", is_flag=True, help="Print only warnings, rejects and errors.")
@@ -112,11 +115,12 @@ class ConvertCommand(click.Command):
 def command(metadata: tuple[str, ...], as_json: bool, quiet: bool, verbose: bool, **options: Any) -> None:
     """Convert tables to TFRecord or ArrayRecord shards, and upload them.
 
-    DATA is files, folders, globs, URLs (gs://, s3://, hf://, https://) or - for standard input. It needs -o;
-    its types are inferred, and it is uploaded only to a --destination. METADATA is a JSON file that says what
-    to convert, and how.
+    DATA is files, folders, globs, URLs (gs://, s3://, hf://, https://) or - for standard input. It needs -o.
+    tfr guesses the types, and uploads only if you give a --destination.
 
-    Running it again resumes a stopped run, and does nothing if the dataset is in place.
+    METADATA is a JSON file that says what to convert, and how. tfr uploads unless you give --only-convert.
+
+    The same command again resumes a stopped run, and does nothing if the dataset is up to date.
 
     \b
     Examples:

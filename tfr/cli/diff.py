@@ -40,7 +40,7 @@ def _threshold(name: str, metavar: str, meaning: str) -> Callable[[Callable[...,
 @_threshold("outlier_gap", "WIDTHS", "How far outside that is, in widths of the old range.")
 @_threshold("value_share", "SHARE", "The least share of rows with a label that is new or gone.")
 @_threshold("max_labels", "N", "The most distinct values of a feature that holds labels.")
-@_threshold("chance", "P", "How often a check may find something between random parts of one table.")
+@_threshold("chance", "P", "The allowed rate of false alarms, for each check.")
 @reading_options
 def command(
     old: str,
@@ -57,7 +57,7 @@ def command(
 
     OLD and NEW are each a folder, a manifest, a shard, a glob or a URL. With one path, compare that
     dataset's last append with all that came before. A change is a finding if it reaches its threshold and
-    chance would hardly give it.
+    is unlikely to be chance.
 
     \b
     Examples:
@@ -89,7 +89,7 @@ def command(
         result = {"status": "skipped", "reason": text, "findings": []}
     else:
         comparison = compare(before, after, thresholds, ignore)
-        failed = [kind for kind in kinds if any(own.kind == kind for own in comparison.findings)]
+        failed = [kind for kind in kinds if any(finding.kind == kind for finding in comparison.findings)]
         result, text = (msgspec.to_builtins(comparison), "") if as_json else ({}, as_text(comparison))
         page = html and as_page(comparison)
     if html and page:
@@ -100,5 +100,5 @@ def command(
     else:
         show(text)
     if failed:
-        say(f"Failed, as --fail-on names what was found: {', '.join(failed)}.")
+        say(f"Failed, because of these findings in --fail-on: {', '.join(failed)}.")
     return 1 if failed else 0

@@ -19,10 +19,10 @@ if TYPE_CHECKING:
 @json_option
 @reading_options
 def command(path: str, which: tuple[str, ...], dry_run: bool, as_json: bool, access: "Access") -> None:
-    """Take appends back, and delete their shards.
+    """Undo appends, and delete their shards.
 
     PATH is a dataset's folder, manifest or URL. WHICH is an append's number, `last`, or the name of an
-    input file. `tfr inspect` lists them. Later appends pass over the dropped files until those change.
+    input file. `tfr inspect` lists them. Later appends skip a dropped file until its content changes.
 
     \b
     Examples:
@@ -35,9 +35,9 @@ def command(path: str, which: tuple[str, ...], dry_run: bool, as_json: bool, acc
     if as_json:
         show_json(result)
         return
-    for own in result.dropped:
-        files = some([file or "a pipe or a stream" for file in own.files], 20)
+    for append in result.dropped:
+        files = some([file or "a pipe or a stream" for file in append.files], 20)
         verb = "Would drop" if dry_run else "Dropped"
-        show(f"{verb} append {own.number}: {count_of(own.rows, 'row')} from {files}")
+        show(f"{verb} append {append.number}: {count_of(append.rows, 'row')} from {files}")
     start = "That leaves" if result.dropped else "Nothing changed, as that is dropped already. There are"
     show(f"{start} {count_of(result.rows, 'row')}: {result.manifest}")

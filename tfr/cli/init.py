@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
+from tfr.cli.help import GroupedCommand
 from tfr.cli.options import PATH, metadata_options, reading_options
 from tfr.cli.output import say
 from tfr.errors import UsageError
@@ -13,17 +14,17 @@ if TYPE_CHECKING:
     from tfr.storage import Access
 
 
-@click.command("init", short_help="Infer a metadata file from data.")
+@click.command("init", cls=GroupedCommand, short_help="Guess a metadata file from data.")
 @click.argument("files", nargs=-1, required=True, type=PATH)
 @click.option("-o", "--output", type=PATH, help="Write to this file. [default: standard output]")
-@click.option("--overwrite", is_flag=True, help="Replace that file if it exists.")
+@click.option("--overwrite", is_flag=True, help="Replace the file of -o if it exists.")
 @click.option("--all", "checks", is_flag=True, help="Check the types on every row, and not on a sample.")
 @metadata_options
 @reading_options
 def command(
     files: tuple[str, ...], output: str | None, overwrite: bool, access: "Access", **hints: Any
 ) -> None:
-    """Infer the format and the column types of FILES, and write metadata for them.
+    """Guess the format and the column types of FILES, and write metadata for them.
 
     FILES are paths, globs, folders, URLs (gs://, s3://, hf://, https://), or - for standard input.
 
@@ -38,7 +39,7 @@ def command(
     from tfr.storage import LocalStore
 
     if output and "://" in output:
-        raise UsageError("-o takes a local file, and no URL. Write one, and copy it there.")
+        raise UsageError("-o takes a local file, not a URL. Write the file, then copy it there.")
     if output and os.path.exists(output) and not overwrite:
         raise UsageError(f"{output} exists. Pass --overwrite to replace it.")
     with Spool() as spool:

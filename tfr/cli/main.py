@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, NoReturn
 import click
 
 from tfr import __version__, native
+from tfr.cli.help import COMMON, write_group
 from tfr.cli.output import Stopped, report_failure, say
 from tfr.errors import UsageError
 from tfr.events import listening
@@ -21,16 +22,6 @@ if TYPE_CHECKING:
 
 # Each is a module of this package with a `command`, which imports its library code when it runs.
 COMMANDS = ("convert", "init", "inspect", "diff", "cat", "verify", "drop")
-_COMMON_OPTIONS = (
-    "to_path",
-    "shuffle",
-    "split",
-    "column",
-    "shard_size",
-    "max_error",
-    "destination",
-    "only_convert",
-)
 
 
 class Commands(click.Group):
@@ -48,13 +39,12 @@ class Commands(click.Group):
         return super().parse_args(ctx, args)
 
     def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
-        options = {option.name: option for option in import_module("tfr.cli.convert").command.params}
-        with formatter.section("Common options of a conversion (`tfr convert -h` has all)"):
-            formatter.write_dl([options[name].get_help_record(ctx) for name in _COMMON_OPTIONS])
+        title = "Common options of a conversion (`tfr convert -h` has all)"
+        write_group(title, COMMON, import_module("tfr.cli.convert").command, ctx, formatter)
         super().format_commands(ctx, formatter)
 
     def shell_complete(self, ctx: click.Context, incomplete: str) -> list["CompletionItem"]:
-        """Offer files beside the commands. A shell takes either a list of words or an order to find files."""
+        """Offer files beside the commands. A shell either takes our words or lists files, never both."""
         from glob import escape, glob
 
         from click.shell_completion import CompletionItem
@@ -67,14 +57,14 @@ class Commands(click.Group):
 
 
 def _refuse_mistyped(word: str) -> None:
-    """Raise for a word that names no file, and is close to a command."""
+    """Raise if the first argument looks like a misspelt command, and is not a file."""
     if (
         word.isalpha()
         and not os.path.lexists(word)
         and (near := closest(word, [*COMMANDS, "help", "version"]))
     ):
         meant = near if near in COMMANDS else f"--{near}"
-        raise UsageError(f"{word!r} is no command and no file. Did you mean `tfr {meant}`?")
+        raise UsageError(f"{word!r} is not a command or a file. Did you mean `tfr {meant}`?")
 
 
 @click.group(cls=Commands, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100})

@@ -19,12 +19,12 @@ html_option = click.option(
 
 
 def flag(*names: str, help: str) -> Callable[[F], F]:
-    """Declare a flag that is None when left out, so that the metadata's key or a guess holds."""
+    """Declare a flag that is None when left out, so that the metadata's key or a guess applies."""
     return click.option(*names, is_flag=True, default=None, help=help)
 
 
 _METADATA_OPTIONS = (
-    click.option("--name", help="The stem of the dataset's files. [default: from the data]"),
+    click.option("--name", help="The start of each output file's name. [default: from the data]"),
     click.option(
         "-m",
         "--mode",
@@ -33,34 +33,44 @@ _METADATA_OPTIONS = (
         "[default: from the files]",
     ),
     click.option(
-        "--column", multiple=True, metavar="NAME=TYPE,...", help="A column's type and keys. Repeatable."
+        "--column",
+        multiple=True,
+        metavar="NAME=TYPE,...",
+        help="Set a column's type, as in id=str or 'text=tokens,tokenizer=gpt2'. Repeatable.",
     ),
     click.option(
-        "--like", type=PATH, metavar="DATASET", help="Take its columns, vocabularies and tokenizers."
+        "--like",
+        type=PATH,
+        metavar="DATASET",
+        help="Use the columns, vocabularies and tokenizers of this dataset.",
     ),
-    click.option("--category", multiple=True, metavar="COLUMN", help="Make it a category. Repeatable."),
+    click.option(
+        "--category", multiple=True, metavar="COLUMN", help="Store this column as class numbers. Repeatable."
+    ),
     click.option("--split", metavar="NAME=SHARE,...", help="Split the rows, as in train=0.9,test=0.1."),
     click.option(
         "--group-by", multiple=True, metavar="COLUMN", help="Keep rows with the same value in one split."
     ),
-    click.option("--stratify", metavar="COLUMN", help="Give each class of this column the same shares."),
-    click.option("--record-per", metavar="COLUMN", help="Make one record of the rows with each value."),
-    click.option("--order-by", metavar="COLUMN", help="The order of the rows in such a record."),
+    click.option(
+        "--stratify", metavar="COLUMN", help="Split each class of this column in the same proportions."
+    ),
+    click.option("--record-per", metavar="COLUMN", help="Join the rows with the same value into one record."),
+    click.option("--order-by", metavar="COLUMN", help="Sort the rows within each record of --record-per."),
     click.option(
         "--for",
         "for_",
         metavar="TRAINER",
-        help="grain, maxtext, tfds, dali or detection: write what it reads, and print how to point it here.",
+        help="Write the format that grain, maxtext, tfds, dali or detection reads, and print its settings.",
     ),
     flag("--header/--no-header", help="Whether CSV and TSV files have a header."),
-    click.option("--header-rows", type=click.IntRange(1, 20), metavar="N", help="Rows of the header."),
+    click.option("--header-rows", type=click.IntRange(1, 20), metavar="N", help="The number of header rows."),
     click.option("--skip-rows", type=int, metavar="N", help="Lines to skip at the top of each file."),
     click.option("--footer", metavar="WORD", help="Skip a file's last row if its first cell is this word."),
     click.option("--no-footer", "footer", flag_value="", default=None, help="Keep every last row."),
     click.option("--delimiter", metavar="TEXT", help='Such as ";", "::" or whitespace.'),
-    flag("--quoting/--no-quoting", help="Whether quotes stand around cells, or are text."),
+    flag("--quoting/--no-quoting", help="Whether quotes enclose cells, or are plain text."),
     click.option("--quote", metavar="CHARACTER", help="The character around quoted cells."),
-    click.option("--escape", metavar="CHARACTER", help="The character that makes a quote or delimiter text."),
+    click.option("--escape", metavar="CHARACTER", help="The escape character, such as a backslash."),
     flag("--trim/--no-trim", help="Whether to drop spaces at the start of each cell."),
     click.option("--encoding", metavar="NAME", help="Such as cp949 or windows-1252."),
     click.option("--decimal", type=click.Choice([".", ","]), help="The decimal mark."),
@@ -96,7 +106,7 @@ def reading_options(command: Callable[..., object]) -> Callable[..., object]:
         try:
             return command(access=Access(credentials, billing_project=billing_project), **others)
         except BaseException as error:
-            if others.get("as_json"):  # so that a program always has an object to parse
+            if others.get("as_json"):  # so that a script always has an object to parse
                 show_json({"status": "failed", "error": describe(error)})
             raise
 

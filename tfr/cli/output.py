@@ -22,14 +22,17 @@ class Stopped(BaseException):
 
 
 def harmless(text: str) -> str:
+    """Escape the characters that could control a terminal."""
     return _UNSAFE.sub(lambda match: ascii(match[0])[1:-1], text)
 
 
 def say(message: str) -> None:
+    """Print a message to standard error."""
     click.echo(harmless(message), err=True)
 
 
 def show(result: str) -> None:
+    """Print a result to standard output."""
     click.echo(harmless(result))
 
 
