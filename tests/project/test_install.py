@@ -13,6 +13,7 @@ import pytest
 from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 
+from tests.support.pages import blocks, run_console
 from tests.support.run import ROOT, read_rows
 
 PROJECT = tomllib.loads((ROOT / "pyproject.toml").read_text())
@@ -81,7 +82,7 @@ def without_a_compiler():
     [("wheel", "works"), ("git", "works"), ("path", "works"), ("wheel", "absent"), ("path", "fails")],
 )
 @pytest.mark.slow
-def test_an_installed_copy_converts_an_example(way, compiler, monkeypatch):
+def test_an_installed_copy_runs_the_readmes_first_job(way, compiler, monkeypatch):
     monkeypatch.delenv("TFR_NATIVE", raising=False)
     building = {"works": os.environ, "absent": without_a_compiler(), "fails": os.environ | {"CC": "false"}}[
         compiler
@@ -106,8 +107,20 @@ def test_an_installed_copy_converts_an_example(way, compiler, monkeypatch):
     run(*pip, "install", *offline, "--target", "site", str(source), env=building)
     shutil.rmtree("clone")
 
+    # As after a plain install, no extra can be imported.
+    for extra in ("tensorflow", "torch", "tokenizers", "huggingface_hub", "ray", "array_record", "boto3"):
+        Path(f"site/{extra}.py").write_text("raise ModuleNotFoundError(name=__name__)")
+    site = Path("site").resolve()
+    installed = {"env": os.environ | {"PYTHONPATH": str(site)}}
+    for readme in ("README.md", "README.ko.md"):
+        assert blocks(readme)[0].code.startswith("pip install . ")
+    _, converting, reading, *_ = blocks("README.md")
+    run_console(converting.code, programs=site / "bin", PYTHONPATH=str(site))
+    Path("reading.txt").write_text(reading.code)
+    run(sys.executable, "-m", "doctest", "reading.txt", **installed)
+    shutil.rmtree("out")
+
     shutil.copytree(ROOT / "metadata_examples/data", "data")
-    installed = {"env": os.environ | {"PYTHONPATH": str(Path("site").resolve())}}
     assert "/site/tfr/" in run(sys.executable, "-c", "import tfr; print(tfr.__file__)", **installed)
     run("site/bin/tfr", ROOT / "metadata_examples/korean.json", "--only-convert", **installed)
     run("site/bin/tfr", "inspect", "out", "--html", "report.html", **installed)

@@ -18,6 +18,7 @@ from tests.support.cluster import until
 from tests.support.corpus import BAD, ROWS, dataset, in_bucket, local_run, on_disk, uploaded
 from tests.support.days import GROUPED, append, daily, day, good_ids, ids
 from tests.support.job import remote
+from tests.support.pages import BUCKET, block_with, run_sh
 from tests.support.photos import photo
 from tests.support.prepared import KINDS, prepared_job
 from tests.support.remote import remote_of
@@ -62,6 +63,15 @@ def wait_for_each_other(cluster, name):
     nodes = list(cluster.nodes)
     for node in nodes:
         node.proxy.before = hold
+
+
+def test_the_command_in_the_guide(cluster, cloud):
+    cloud.create()
+    Path("metadata.json").write_text(Path(metadata("a,1\nb,2\n")).read_text())
+    command = block_with("docs/guides/clusters.md", "--ray auto").replace(BUCKET, cloud.url)
+    run_sh(command, RAY_ADDRESS=cluster.address)
+    assert tfr.verify(f"{cloud.url}/corpus").rows == 2
+    assert asked(cluster, "upload", name=".tfrecord-")
 
 
 @each_job

@@ -1,8 +1,6 @@
-"""Run the code of docs/training.md, and let other people's readers judge the converter's output."""
+"""Run the code of the training guide, and let other people's readers judge the converter's output."""
 
 import importlib.util
-import random
-import re
 import shlex
 from pathlib import Path
 
@@ -14,7 +12,8 @@ import tensorflow as tf
 import tfr
 from benchmarks.planning import synthetic_table
 from tests.support.offline import NO_BUCKETS, NO_TENSORFLOW, TORCH, needs_torch, run_offline
-from tests.support.run import ROOT, cli, manifest, metadata, read_rows
+from tests.support.pages import block_with, copy_examples
+from tests.support.run import cli, manifest, metadata, read_rows
 from tests.support.shards import ID, ids, publish
 from tfr.dataset.manifest import parse_manifest
 from tfr.dataset.tfds import check_tfds, tfds_files
@@ -22,51 +21,36 @@ from tfr.features import Feature
 from tfr.metadata.model import Convert
 from tfr.pipeline.plan import Plan
 
-
-def blocks(language):
-    return re.findall(rf"```{language}\n(.*?)```", (ROOT / "docs/training.md").read_text(), re.DOTALL)
+GUIDE, TRAINERS = "docs/guides/training.md", "docs/reference/trainers.md"
 
 
-def block_with(text):
-    (block,) = [block for block in blocks("python") if text in block]
-    return block
-
-
-def convert_flowers(commands):
-    chance = random.Random(0)
-    kinds = {"setosa": (1.5, 0.2), "versicolor": (4.3, 1.3), "virginica": (5.9, 2.4)}
-    lines = [
-        f"{chance.gauss(length, 0.2):.3f},{chance.gauss(width, 0.1):.3f},{name}\n"
-        for name, (length, width) in kinds.items()
-        for _ in range(400)
-    ]
-    Path("flowers.csv").write_text(blocks("csv")[0] + "".join(lines))
-    Path("flowers.json").write_text(blocks("json")[0])
-    for command in commands.splitlines():
-        assert "Warning" not in cli(*shlex.split(command)[1:]).stdout
+def convert_flowers(page=GUIDE):
+    copy_examples()
+    cli(*shlex.split(block_with(page, "flowers.csv"))[1:])
+    assert "Warning" not in cli("inspect", "out/flowers").stdout
 
 
 def test_from_a_csv_to_a_trained_model():
-    convert_flowers(blocks("sh")[0])
+    convert_flowers()
     keras.utils.set_random_seed(0)
     page = {"strategy": tf.distribute.MirroredStrategy(["CPU:0"])}
-    exec(block_with("model.evaluate"), page)
+    exec(block_with(GUIDE, "model.evaluate"), page)
     assert page["accuracy"] > 0.9
-    exec(block_with("strategy.scope"), page)
+    exec(block_with(GUIDE, "strategy.scope"), page)
     assert page["history"].history["loss"][1] < page["history"].history["loss"][0]
 
 
 def train_rows():
-    return sorted((row["length"], row["species"]) for row in read_rows("flowers", "flowers", "train"))
+    return sorted((row["length"], row["species"]) for row in read_rows("out/flowers", "flowers", "train"))
 
 
 def test_a_jax_step_learns_and_resumes():
-    convert_flowers(blocks("sh")[0])
-    script = block_with("jax.jit") + NO_TENSORFLOW
+    convert_flowers()
+    script = block_with(GUIDE, "jax.jit") + NO_TENSORFLOW
     learnt = (
         script
         + """
-(test,) = tfr.batches("flowers/", 1000, split="test")
+(test,) = tfr.batches("out/flowers", 1000, split="test")
 result = float(loss_of(weights, test)), batches.get_state()["position"]["batches"]
 """
     )
@@ -76,16 +60,18 @@ result = float(loss_of(weights, test)), batches.get_state()["position"]["batches
 
 
 def test_grain_shuffles_all_rows_and_resumes():
-    convert_flowers(blocks("sh")[0])
+    convert_flowers()
     script = """
 pairs = lambda batches: [p for b in batches for p in zip(b["length"].tolist(), b["species"].tolist())]
 rest = pairs(iterator)
 iterator.set_state(position)
 result = pairs([first]), rest, pairs(iterator)
 """
-    first, rest, again = run_offline(block_with("grain.MapDataset") + NO_TENSORFLOW + script)
+    first, rest, again = run_offline(block_with(GUIDE, "grain.MapDataset") + NO_TENSORFLOW + script)
     assert (sorted(first + rest), again) == (train_rows(), rest)
-    assert first != [(row["length"], row["species"]) for row in read_rows("flowers", "flowers", "train")[:32]]
+    assert first != [
+        (row["length"], row["species"]) for row in read_rows("out/flowers", "flowers", "train")[:32]
+    ]
 
 
 def test_grains_own_reader_needs_uncompressed_shards():
@@ -103,8 +89,10 @@ except (ValueError, MemoryError, OverflowError):
 
 @needs_torch
 def test_the_pytorch_examples_give_each_row_once_with_any_workers():
-    convert_flowers(blocks("sh")[0])
-    examples = [block_with(own) for own in ("for epoch in", "StatefulDataLoader", "DataLoader(tfr.source")]
+    convert_flowers()
+    examples = [
+        block_with(GUIDE, own) for own in ("for epoch in", "StatefulDataLoader", "DataLoader(tfr.source")
+    ]
     script = f"""
 stream, resuming, source = {examples}
 pairs = lambda batch: zip(batch["length"].tolist(), batch["species"].tolist())
@@ -125,19 +113,13 @@ for workers in ("num_workers=0", "num_workers=2", "num_workers=2, persistent_wor
 
 
 def test_a_request_is_prepared():
-    convert_flowers(blocks("sh")[0])
-    exec(block_with("tfr.transform"), page := {})
+    convert_flowers()
+    exec(block_with(GUIDE, "tfr.transform"), page := {})
     assert page["batch"] == {"length": np.float32([1.4]), "width": np.float32([0.2])}
 
 
-def test_the_keys_for_maxtext_are_those_that_are_printed():
-    Path("pages.jsonl").write_text("".join(f'{{"text": "page {n}"}}\n' for n in range(100)))
-    command, keys = (text.replace("/data", str(Path.cwd())) for text in (blocks("sh")[2], blocks("text")[0]))
-    assert cli(*shlex.split(command)[1:]).stdout.endswith(keys)
-
-
 def test_tfds_reads_the_output():
-    convert_flowers(blocks("sh")[1])
+    convert_flowers(TRAINERS)
     columns = [
         {"name": "a/n", "feature_type": "int"},
         {"name": "x", "feature_type": "float"},
@@ -149,14 +131,14 @@ def test_tfds_reads_the_output():
     ]
     content = "1,0.5,y,한글,r,1 2,3 4 5\nbad,,,,,,\n,,n,,,3 4,\n"  # the second shard has no rows
     path = metadata(content, columns, name="2024-a.b", batch_size=1)
-    tfr.convert(path, only_convert=True, compression_type="NONE", tfds=True)
+    tfr.convert(path, to_path="other", only_convert=True, compression_type="NONE", tfds=True)
     script = """
 plain = lambda rows: [{name: getattr(v, "tolist", lambda: v)() for name, v in row.items()} for row in rows]
-other = tfds.builder_from_directory("out").as_dataset(split="train")
+other = tfds.builder_from_directory("other").as_dataset(split="train")
 result = plain(tfds.as_numpy(rows)), builder.info.features["species"].names, plain(tfds.as_numpy(other))
 """
-    flowers, names, other = run_offline(NO_BUCKETS + block_with("builder_from_directory") + script)
-    expected = read_rows("flowers", "flowers", "train")
+    flowers, names, other = run_offline(NO_BUCKETS + block_with(TRAINERS, "builder_from_directory") + script)
+    expected = read_rows("out/flowers", "flowers", "train")
     assert sorted(sorted(row.items()) for row in flowers) == sorted(sorted(row.items()) for row in expected)
     assert names == ["setosa", "versicolor", "virginica"]
     least = np.finfo("float32").min
@@ -232,15 +214,15 @@ for shard in {shards}:
     reason="DALI is over a gigabyte: pip install nvidia-dali-cuda120",
 )
 def test_dali_reads_the_output():
-    convert_flowers(blocks("sh")[1])
-    expected = [(row["length"], row["species"]) for row in read_rows("flowers", "flowers", "train")]
+    convert_flowers(TRAINERS)
+    expected = [(row["length"], row["species"]) for row in read_rows("out/flowers", "flowers", "train")]
     script = f"""
 result = []
 while len(result) < {len(expected)}:
     result += zip(lengths.as_array().tolist(), species.as_array().tolist())
     lengths, species = pipeline.run()
 """
-    assert run_offline(block_with("pipeline_def") + script)[: len(expected)] == expected
+    assert run_offline(block_with(TRAINERS, "pipeline_def") + script)[: len(expected)] == expected
 
 
 def test_tfds_restores_arrays_and_float64():

@@ -82,7 +82,7 @@ def test_only_a_named_kind_fails(pair, flags, failed):
 
 
 def test_the_json_and_the_thresholds_are_as_documented(pair):
-    result, page = json.loads(diff(*pair, "--json").stdout), (ROOT / "docs/diff.md").read_text()
+    result, page = json.loads(diff(*pair, "--json").stdout), (ROOT / "docs/reference/diff.md").read_text()
     assert result["new"] == {"path": str(pair[1]), "rows": 100, "splits": {}}
     assert result["features"][1]["labels"] == [
         {"value": MARKUP, "old": 0, "new": 0.2},
