@@ -13,7 +13,7 @@ from tfr.dataset.resume_log import ResumeLog
 from tfr.inputs import encoded
 from tfr.inputs.csv import quotes
 from tfr.stages.shuffle import spiller
-from tfr.stages.shuffle.spill import BucketRun
+from tfr.stages.shuffle.spill import BinReader
 
 BLOCK_ROWS = 10
 
@@ -71,16 +71,16 @@ def test_a_batch_holds_only_so_many_bytes_of_files(monkeypatch):
 
 
 @pytest.mark.parametrize("regroup_files", [2, 512])
-def test_a_shuffle_reads_a_large_bucket_in_parts(monkeypatch, regroup_files):
+def test_a_shuffle_reads_a_large_bin_in_parts(monkeypatch, regroup_files):
     for n in range(60):
         Path(f"{n}.bin").write_text(str(n) * 1000)
     metadata("".join(f"{n},{n}.bin\n" for n in range(60)), "y:int f:file", shuffle=True, batch_size=25)
     wanted = clean()
     monkeypatch.setattr("tfr.inputs.batches.REFERENCED_BYTES", 4000)
     monkeypatch.setattr(spiller, "SPILL_BYTES", 6000)
-    monkeypatch.setattr(spiller, "_MOST_BUCKETS", 2)
+    monkeypatch.setattr(spiller, "_MAX_BINS", 2)
     monkeypatch.setattr(spiller, "REGROUP_FILES", regroup_files)
-    sizes = watch(monkeypatch, BucketRun, "read", lambda result, *_: result[0].nbytes)
+    sizes = watch(monkeypatch, BinReader, "read", lambda result, *_: result[0].nbytes)
     run()
     assert snapshot() == wanted
     assert max(sizes) < 10_000 < sum(sizes) / 10

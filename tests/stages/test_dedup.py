@@ -28,10 +28,10 @@ def pairs(rows):
 def test_the_first_of_equal_rows_stays_across_files(kind, monkeypatch):
     rows = repeated()
     tables = [
-        pa.table(dict(zip("ty", zip(*own, strict=True), strict=True))) for own in (rows[:900], rows[900:])
+        pa.table(dict(zip("ty", zip(*part, strict=True), strict=True))) for part in (rows[:900], rows[900:])
     ]
     files = [write_table(name, kind, table, 200) for name, table in zip("ab", tables, strict=True)]
-    monkeypatch.setattr("tfr.stages.shuffle.verdicts._WINDOW", 170)
+    monkeypatch.setattr("tfr.stages.shuffle.row_flags._WINDOW", 170)
     with small_blocks(chunk=3000, stretch=9000, spacing=2000, run_up=500):
         result = tfr.convert(files, to_path="out", name="data", dedup=True, batch_size=100)
     wanted = list(dict.fromkeys(rows))
@@ -78,9 +78,15 @@ def test_a_row_of_the_first_split_is_in_no_other():
     arguments = ["train.csv", "test.csv", "-o", "out", "--name", "data"]
     cli(*arguments)
     facts = json.loads(cli("inspect", "out", "--all", "--json").stdout)
-    assert (facts["in_several_splits"], [own["kind"] for own in facts["warnings"]]) == (1, ["split_overlap"])
+    assert (facts["in_several_splits"], [warning["kind"] for warning in facts["warnings"]]) == (
+        1,
+        ["split_overlap"],
+    )
     assert "Dropped 1 duplicate." in cli(*arguments, "--dedup").stdout
-    assert [pairs(read_rows(split=own)) for own in ("train", "test")] == [[("a", 1), ("b", 2)], [("c", 3)]]
+    assert [pairs(read_rows(split=split)) for split in ("train", "test")] == [
+        [("a", 1), ("b", 2)],
+        [("c", 3)],
+    ]
     assert json.loads(cli("inspect", "out", "--all", "--json").stdout)["in_several_splits"] == 0
 
 
@@ -91,7 +97,7 @@ def test_a_large_overlap_is_estimated(monkeypatch):
     monkeypatch.setattr("tfr.reports.inspect.overlap.MOST_HASHES", 6000)
     facts = inspect(find_dataset("out"), every_row=True).facts
     assert facts.in_several_splits == pytest.approx(8000, rel=0.1)
-    assert any("has about " in own.message for own in facts.warnings)
+    assert any("has about " in warning.message for warning in facts.warnings)
 
 
 def test_counting_and_packing_see_only_the_rows_that_stay():
@@ -101,7 +107,7 @@ def test_counting_and_packing_see_only_the_rows_that_stay():
 
     splits = {"fractions": {"train": 0.5, "test": 0.5}, "stratify": "y"}
     convert("same,1\n" * 500 + "".join(f"{n},1\n" for n in range(99)), dedup=True, top={"splits": splits})
-    assert [len(read_rows(split=own)) for own in ("train", "test")] == [50, 50]
+    assert [len(read_rows(split=split)) for split in ("train", "test")] == [50, 50]
 
     column = words(pack="concat", length=4, outputs={"input_ids": "ids"})
     assert convert("5 6\n5 6\n7 8\n5 6\n", [column], dedup=True) == [{"ids": [5, 6, 7, 8]}]
@@ -119,7 +125,7 @@ def test_records_that_pass_through_keep_their_counts():
     tfr.write([{"t": "a"}, {"t": "a"}, {"t": "b", "y": 1}, {"t": "a"}], "first")
     tfr.convert("first", to_path="out", name="data", dedup=True)
     assert (read_rows(), manifest()["missing"]) == ([{"t": "a"}, {"t": "b", "y": 1}], {"y": 1})
-    write_records("a.tfrecord", [example({"t": own, "y": n}) for n, own in enumerate("aba")])
+    write_records("a.tfrecord", [example({"t": text, "y": n}) for n, text in enumerate("aba")])
     tfr.convert("a.tfrecord", to_path="out", name="data", dedup_by="t")
     assert pairs(read_rows()) == [("a", 0), ("b", 1)]
 

@@ -34,9 +34,10 @@ def histories(rows):
     groups = defaultdict(list)
     for row in rows:
         groups[row["user"]].append(row)
-    ordered = ((user, sorted(own, key=lambda row: row["time"])) for user, own in groups.items())
+    ordered = ((user, sorted(history, key=lambda row: row["time"])) for user, history in groups.items())
     return [
-        {"user": user} | {key: [row[key] for row in own] for key in ("time", "item")} for user, own in ordered
+        {"user": user} | {key: [row[key] for row in history] for key in ("time", "item")}
+        for user, history in ordered
     ]
 
 
@@ -50,14 +51,14 @@ def records():
 
 
 def reasons():
-    return {own["line"]: own["reason"] for own in rejects()}
+    return {reject["line"]: reject["reason"] for reject in rejects()}
 
 
 @pytest.mark.parametrize("kind", ["csv", "jsonl", "parquet", "arrow"])
 def test_rows_join_wherever_they_stand(kind, monkeypatch):
     rows = events()
     parts = zip("ab", (rows[:1500], rows[1500:]), strict=True)
-    files = [write_table(name, kind, pa.Table.from_pylist(own), 300) for name, own in parts]
+    files = [write_table(name, kind, pa.Table.from_pylist(part), 300) for name, part in parts]
     monkeypatch.setattr("tfr.stages.shuffle.spiller.SPILL_BYTES", 20_000)
     options = {"to_path": "out", "name": "data", "record_per": "user", "order_by": "time"}
     with small_blocks(chunk=3000, stretch=9000, spacing=2000, run_up=500):
@@ -135,7 +136,7 @@ def test_other_columns_have_to_agree():
         {"user": "a", "age": 30, "item": ["x", "y"]},
         {"user": "c", "age": None, "item": ["x", "y"]},
     ]
-    assert [(own["line"], own["column"]) for own in rejects()] == [
+    assert [(reject["line"], reject["column"]) for reject in rejects()] == [
         (4, "age"),
         (8, "age"),
         (2, None),
@@ -157,7 +158,7 @@ def test_a_group_past_the_limit_is_bad_and_is_not_held(monkeypatch):
     original = stage._records
     monkeypatch.setattr(stage, "_records", lambda job, rows: held.append(rows.nbytes) or original(job, rows))
     monkeypatch.setattr(stage, "MAX_ROW_BYTES", 20_000)
-    monkeypatch.setattr("tfr.stages.shuffle.spiller._MOST_BUCKETS", 8)
+    monkeypatch.setattr("tfr.stages.shuffle.spiller._MAX_BINS", 8)
     content = "".join(f"{'bot' if n % 10 else n},{n},x\n" for n in range(3000))
     assert len(grouped(content, max_error=-1)) == 300
     assert bad_lines() == [n + 1 for n in range(3000) if n % 10]
@@ -238,7 +239,7 @@ def test_a_misspelt_flag_gets_the_name():
 
 
 def test_only_rows_of_one_group_are_duplicates_and_their_time_counts():
-    columns = [{"name": own, "feature_type": "int", "skip": True} for own in ("user", "time")]
+    columns = [{"name": name, "feature_type": "int", "skip": True} for name in ("user", "time")]
     columns.append({"name": "item", "feature_type": "str_list"})
     content = "1,10,x\n1,20,y\n1,30,x\n1,30,x\n2,10,x\n"
     assert grouped(content, columns, order_by="time", dedup=True) == [{"item": [*"xyx"]}, {"item": ["x"]}]

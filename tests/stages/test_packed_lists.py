@@ -18,20 +18,20 @@ def columns(**keys):
 
 
 def row(ids):
-    return {"ids": ids, "labels": [-own for own in ids], "weights": [own / 4 for own in ids]}
+    return {"ids": ids, "labels": [-token for token in ids], "weights": [token / 4 for token in ids]}
 
 
 def lines(rows):
-    return "".join(json.dumps(own) + "\n" for own in rows)
+    return "".join(json.dumps(fields) + "\n" for fields in rows)
 
 
 def segments(records):
     for record in records:
         for number in range(1, max(record["segment_ids"]) + 1):
-            places = [n for n, own in enumerate(record["segment_ids"]) if own == number]
-            assert [record["positions"][n] for n in places] == list(range(len(places)))
-            yield {name: [record[name][n] for n in places] for name in PADS}
-        for n in (n for n, own in enumerate(record["segment_ids"]) if not own):
+            indices = [n for n, segment in enumerate(record["segment_ids"]) if segment == number]
+            assert [record["positions"][n] for n in indices] == list(range(len(indices)))
+            yield {name: [record[name][n] for n in indices] for name in PADS}
+        for n in (n for n, segment in enumerate(record["segment_ids"]) if not segment):
             assert {name: record[name][n] for name in PADS} == PADS
 
 
@@ -41,15 +41,17 @@ def test_all_lists_of_a_row_stay_side_by_side(pack):
     rows = [row(chance.choices(range(10, 999), k=chance.randrange(1, 17))) for _ in range(500)]
     records = convert(lines(rows), columns(length=16, pack=pack), file="a.jsonl")
     found = list(segments(records))
-    assert found == [row(own["ids"]) for own in found]
+    assert found == [row(document["ids"]) for document in found]
     if pack == "whole":
-        assert sorted(own["ids"] for own in found) == sorted(own["ids"] for own in rows)
+        assert sorted(document["ids"] for document in found) == sorted(document["ids"] for document in rows)
     else:
-        assert [n for own in found for n in own["ids"]] == [n for own in rows for n in own["ids"]]
-    real = sum(len(own["ids"]) for own in rows)
+        assert [n for document in found for n in document["ids"]] == [
+            n for document in rows for n in document["ids"]
+        ]
+    real = sum(len(document["ids"]) for document in rows)
     assert manifest()["tokens"] == {"ids": {"real": real, "padding": 16 * len(records) - real, "cut": 0}}
     assert manifest()["source_rows"] == 500
-    assert {name: own.shape for name, own in next(tfr.batches("out", 2)).items()} == dict.fromkeys(
+    assert {name: array.shape for name, array in next(tfr.batches("out", 2)).items()} == dict.fromkeys(
         [*PADS, "segment_ids", "positions"], (2, 16)
     )
 
@@ -59,7 +61,7 @@ def test_lists_that_differ_or_do_not_fit_are_bad_rows(splits):
     rows = [row([1, 2]), row([3, 4]) | {"labels": [1]}, row([1] * 5), row([5]) | {"weights": None}, row([])]
     keys = {"file": "a.jsonl", "max_error": -1, "top": {"splits": splits}}
     assert list(segments(convert(lines(rows), columns(length=4, pack="whole"), **keys))) == [row([1, 2])]
-    assert [own["reason"].partition(".")[0] for own in rejects()] == [
+    assert [reject["reason"].partition(".")[0] for reject in rejects()] == [
         "the list has 2 values, and 'labels' has 1",
         "the list has 5 values, and `length` is 4 (`truncate` would cut it)",
         "the list has 1 values, and 'weights' has 0",
@@ -68,8 +70,8 @@ def test_lists_that_differ_or_do_not_fit_are_bad_rows(splits):
 
 @pytest.mark.parametrize(("side", "left"), [("start", [3, 4, 5]), ("end", [1, 2, 3])])
 def test_truncate_cuts_all_alike(side, left):
-    own = columns(length=3, pack="whole", truncate=side)
-    assert list(segments(convert(lines([row([1, 2, 3, 4, 5])]), own, file="a.jsonl"))) == [row(left)]
+    declared = columns(length=3, pack="whole", truncate=side)
+    assert list(segments(convert(lines([row([1, 2, 3, 4, 5])]), declared, file="a.jsonl"))) == [row(left)]
     assert (manifest()["truncated"], manifest()["tokens"]["ids"]["cut"]) == ({"ids": 1}, 2)
 
 
@@ -90,12 +92,12 @@ def test_keys_that_do_not_go_together(change, words):
         tfr.convert(metadata(lines([row([1])]), [*first, last | change], file="a.jsonl"), only_convert=True)
 
 
-def test_the_direct_form_leaves_no_mask_out_unasked():
+def test_a_run_without_metadata_leaves_no_mask_out_unasked():
     Path("a.jsonl").write_text(lines([{"ids": [1, 2], "mask": [0, 1], "url": "x"}] * 3))
     command = ["a.jsonl", "-o", "out", "--column", "ids=int_list,length=4,pack=whole,pad=9"]
     assert "pass --column mask=int_list,skip" in cli(*command, code=2).stderr
     cli(*command, "--column", "mask=int_list,length=4,pack=whole,pad=0")
-    assert [own["mask"] for own in read_rows(name="a")] == [[0, 1, 0, 1], [0, 1, 0, 0]]
+    assert [record["mask"] for record in read_rows(name="a")] == [[0, 1, 0, 1], [0, 1, 0, 0]]
     before = snapshot()
     Path("b.jsonl").write_text(lines([{"ids": [3], "mask": [1], "url": "x"}]))
     cli("b.jsonl", "-o", "out", "--append")
@@ -106,5 +108,5 @@ def test_the_direct_form_leaves_no_mask_out_unasked():
 def test_a_dataset_of_tokens_can_be_packed_later():
     tfr.write([row([1, 2]), row([3])], "first", only_convert=True)
     flags = [f"{c['name']}={c['feature_type']},length=3,pack=whole,pad={c['pad']}" for c in columns()]
-    cli("first", "-o", "out", "--name", "data", *(own for flag in flags for own in ("--column", flag)))
+    cli("first", "-o", "out", "--name", "data", *(word for flag in flags for word in ("--column", flag)))
     assert list(segments(read_rows())) == [row([1, 2]), row([3])]

@@ -18,8 +18,8 @@ def documents(count, longest, seed=0):
     return [chance.choices(range(5, 999), k=chance.randrange(1, longest)) for _ in range(count)]
 
 
-def packed(own, options=None, **keys):
-    content = "".join(f"{spelled(document)}\n" for document in own)
+def packed(docs, options=None, **keys):
+    content = "".join(f"{spelled(document)}\n" for document in docs)
     return convert(content, [words(**{"eos": True, "outputs": NAMES} | keys)], options=options)
 
 
@@ -35,33 +35,33 @@ def segments(records, part="input_ids"):
         assert list(values) == [PAD] * padding
 
 
-@pytest.mark.usefixtures("small_lots")
+@pytest.mark.usefixtures("small_bundles")
 @pytest.mark.parametrize(("length", "longest"), [(2, 9), (16, 100), (64, 9), (100_000, 9)])
 def test_concat_gives_back_every_document_in_order(length, longest):
-    own = documents(20_000 // longest, longest)
-    records = packed(own, pack="concat", length=length)
-    stream = [token for document in own for token in (*document, EOS)]
+    docs = documents(20_000 // longest, longest)
+    records = packed(docs, pack="concat", length=length)
+    stream = [token for document in docs for token in (*document, EOS)]
     pieces = list(segments(records))
     assert [token for piece in pieces for token in piece] == stream
     assert not any(EOS in piece[:-1] for piece in pieces)
     assert {len(record["input_ids"]) for record in records} == {length}
     listed = manifest()
-    assert (listed["rows"], listed["source_rows"]) == (len(records), len(own))
+    assert (listed["rows"], listed["source_rows"]) == (len(records), len(docs))
     padding = length * len(records) - len(stream)
     assert listed["tokens"] == {"t": {"real": len(stream), "padding": padding, "cut": 0}}
-    assert padding < 4 * length  # a record for each lot
+    assert padding < 4 * length  # a record for each bundle
 
 
-@pytest.mark.usefixtures("small_lots")
+@pytest.mark.usefixtures("small_bundles")
 @pytest.mark.parametrize(("length", "longest", "fill"), [(64, 30, 0.97), (32, 40, 0.9), (2, 3, 1)])
 def test_whole_cuts_only_what_is_too_long(length, longest, fill):
-    own = documents(1000, longest)
-    records = packed(own, pack="whole", length=length)
-    wanted = [[*document[: length - 1], EOS] for document in own]
+    docs = documents(1000, longest)
+    records = packed(docs, pack="whole", length=length)
+    wanted = [[*document[: length - 1], EOS] for document in docs]
     assert sorted(segments(records)) == sorted(wanted)
     assert sum(map(len, wanted)) >= fill * length * len(records)
-    assert manifest()["truncated"] == {"t": sum(len(document) >= length for document in own)}
-    assert manifest()["tokens"]["t"]["cut"] == sum(map(len, own)) + len(own) - sum(map(len, wanted))
+    assert manifest()["truncated"] == {"t": sum(len(document) >= length for document in docs)}
+    assert manifest()["tokens"]["t"]["cut"] == sum(map(len, docs)) + len(docs) - sum(map(len, wanted))
     assert next(segments(records)) == wanted[0]  # and not the longest
 
 
@@ -71,23 +71,25 @@ def test_the_mask_is_exactly_the_completions(pack):
     content = "".join(f"{spelled(p)},{spelled(a)}\n" for p, a in zip(prompts, answers, strict=True))
     column = words(completion="a", eos=True, pack=pack, length=32, outputs=NAMES | {"loss_mask": "mask"})
     records = convert(f"t,a\n{content}", [column], skip_header=True)
-    pairs = (zip(*own, strict=True) for own in zip(segments(records), segments(records, "mask"), strict=True))
+    pairs = (
+        zip(*record, strict=True) for record in zip(segments(records), segments(records, "mask"), strict=True)
+    )
     runs = [
         (mask, [token for token, _ in run])
-        for mask, run in groupby((p for own in pairs for p in own), lambda p: p[1])
+        for mask, run in groupby((p for record in pairs for p in record), lambda p: p[1])
     ]
     found = [(prompt, answer) for (_, prompt), (_, answer) in zip(runs[::2], runs[1::2], strict=True)]
     assert sorted(found) == sorted((p, [*a, EOS]) for p, a in zip(prompts, answers, strict=True))
 
 
-@pytest.mark.usefixtures("small_lots")
+@pytest.mark.usefixtures("small_bundles")
 def test_rows_are_split_before_packing_and_records_shuffled_after():
-    own, options = documents(1500, 12), {"split": "train=0.8,test=0.2"}
-    packed(own, options, length=32, outputs={"input_ids": "input_ids"})
+    docs, options = documents(1500, 12), {"split": "train=0.8,test=0.2"}
+    packed(docs, options, length=32, outputs={"input_ids": "input_ids"})
     wanted = Counter(tuple(filter(None, row["input_ids"])) for row in read_rows(split="test"))
-    in_order = packed(own, options, length=32, pack="whole")
+    in_order = packed(docs, options, length=32, pack="whole")
     assert Counter(map(tuple, segments(read_rows(split="test")))) == wanted
-    shuffled = packed(own, options | {"shuffle": True}, length=32, pack="whole")
+    shuffled = packed(docs, options | {"shuffle": True}, length=32, pack="whole")
     assert shuffled != in_order
     assert sorted(map(str, shuffled)) == sorted(map(str, in_order))
 

@@ -12,7 +12,7 @@ from tests.support.run import cli, manifest, snapshot
 from tests.support.small import small_blocks
 
 
-@pytest.mark.usefixtures("small_lots")
+@pytest.mark.usefixtures("small_bundles")
 @pytest.mark.parametrize("kind", KINDS)
 def test_the_bytes_do_not_depend_on_how_work_is_divided(kind, monkeypatch):
     prepared_job(kind)
@@ -20,8 +20,8 @@ def test_the_bytes_do_not_depend_on_how_work_is_divided(kind, monkeypatch):
     monkeypatch.setattr("tfr.execution.local.Inline.workers", 7)
     monkeypatch.setattr("tfr.stages.shuffle.spiller.SPILL_BYTES", 30_000)
     monkeypatch.setattr("tfr.stages.shuffle.spiller.REGROUP_FILES", 3)
-    monkeypatch.setattr("tfr.stages.counting.count._HELD_BYTES", 10_000)
-    monkeypatch.setattr("tfr.stages.counting.fit._LEAST_NEW", 100)
+    monkeypatch.setattr("tfr.stages.counting.count._MAX_COUNT_BYTES", 10_000)
+    monkeypatch.setattr("tfr.stages.counting.fit._MIN_NEW_BYTES", 100)
     with small_blocks(chunk=3000, stretch=9000, spacing=2000, run_up=500):
         tfr.convert("m.json", only_convert=True)
     assert snapshot() == wanted

@@ -1,4 +1,4 @@
-"""Put the records of each split into their final order, after any stage, split or shuffle."""
+"""Put the records of each split into their final order: group, pack, split and shuffle as the run asks."""
 
 from collections.abc import Callable, Mapping
 from typing import Any
@@ -19,7 +19,10 @@ from tfr.stages.shuffle.spiller import OnReport
 def arrange(
     metadata: Metadata, prepared: Prepared, add: Callable[[TaskReport], None], tell: Listener
 ) -> tuple[Mapping[str | None, Table[Any]], EncodedReader[Any]]:
-    """`add` gets the counts and rejects of the rows that pass through spill files."""
+    """Return a table for each split, and a reader of their records.
+
+    If the run needs spill files, this writes them, and `add` gets the counts and rejects of that pass.
+    """
     opened, spiller, convert = prepared.opened, prepared.spiller, metadata.convert
     if not spiller:
         return {s: table for s, table in opened.tables.items() if table.rows}, Encoder(opened.reader)
@@ -38,12 +41,12 @@ def arrange(
         from tfr.stages.grouping.stage import spill_groups, spill_rows
 
         rows = spill_rows(opened, spiller, reporting(Began("group", opened.rows)))
-        assert rows  # or all would be bad, and the run has failed
+        assert rows  # otherwise every row was bad, and the run has already failed
         on_report = reporting(Began("join", int(rows[1].counts[:, 0].sum())))
-        piles = spill_groups(opened, job, *rows, spiller, on_report)
+        spill_sets = spill_groups(opened, job, *rows, spiller, on_report)
     else:
         name = stage.name if stage else "shuffle" if convert.shuffle else "split"
-        piles = scatter(opened, job, stage, spiller, reporting(Began(name, opened.rows)))
-    if stage and not piles:
-        raise InputError(stage.nothing)
-    return tables_of(piles, metadata, spiller)
+        spill_sets = scatter(opened, job, stage, spiller, reporting(Began(name, opened.rows)))
+    if stage and not spill_sets:
+        raise InputError(stage.empty_error)
+    return tables_of(spill_sets, metadata, spiller)

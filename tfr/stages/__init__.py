@@ -1,1 +1,1 @@
-"""What turns rows into other rows: each `Stage`, splitting and shuffling, and the counting that they need."""
+"""Steps that need more than one row at a time: shuffle, split, dedup, group, pack and count."""

@@ -1,4 +1,4 @@
-"""The table of stages."""
+"""Choose the `Stage` of a run."""
 
 from tfr.inputs.columns import ColumnSet
 from tfr.stages.packing import Pack
@@ -6,5 +6,5 @@ from tfr.stages.stage import Stage
 
 
 def stage_of(columns: ColumnSet) -> Stage | None:
-    """The stage that a run asks for. With none, each row is a record."""
+    """Return the stage that the columns ask for, or None if each row becomes one record."""
     return Pack(columns.packing) if columns.packing else None

@@ -1,6 +1,10 @@
-"""Find the rows that equal an earlier one, so that all later passes leave them out.
+"""Find the rows that equal an earlier row, so that all later passes skip them.
 
-Rows count as equal if a 128-bit hash of their values is. Half of it is the key in the spill files.
+Two rows count as equal if the 128-bit hashes of their values are equal.
+
+1. `_hash` spills each row's hash and number. The first half of the hash is the spill key, so equal rows
+   land in the same bin. The *entry* is the second half and the row number.
+2. `_compare` reads the bins, and flags every row of each hash except the one with the lowest number.
 """
 
 from collections.abc import Callable, Iterator
@@ -14,79 +18,82 @@ from tfr.arrays import Mask, Numbers
 from tfr.batch import Batch
 from tfr.inputs.spans import BatchReader, Opened
 from tfr.records.encode import encode_unnamed
-from tfr.stages.shuffle.keys import ScatterTask, in_order
+from tfr.stages.shuffle.keys import ScatterTask, ordered_keys
+from tfr.stages.shuffle.row_flags import RowFlags
 from tfr.stages.shuffle.scatter import scatter_tasks
-from tfr.stages.shuffle.spill import BucketRun, SpillFile
-from tfr.stages.shuffle.spiller import Keyed, Run, Spiller
-from tfr.stages.shuffle.verdicts import Verdicts
+from tfr.stages.shuffle.spill import BinReader, SpillFile
+from tfr.stages.shuffle.spiller import BinTask, KeyedBatch, Spiller
 from tfr.storage import Access
 
-_HASHES, _LATER = "/hashes", "/duplicates"
+_HASHES, _DUPLICATES = "/hashes", "/duplicates"
 
 
-def find_duplicates(opened: Opened, spiller: Spiller, on_rows: Callable[[int], None]) -> Verdicts | None:
-    """The reader's purpose is `dedup`. A bad row is no duplicate, and makes none of a later row."""
-    workers, buckets = spiller.executor.workers, opened.rows // 1024
+def find_duplicates(opened: Opened, spiller: Spiller, on_rows: Callable[[int], None]) -> RowFlags | None:
+    """Flag the duplicates, or return None if there are none. `opened` must be reading for `dedup`.
+
+    Bad rows are ignored: they are not duplicates, and don't make a later row a duplicate.
+    """
+    workers, bins = spiller.executor.workers, opened.rows // 1024
     tasks = scatter_tasks(opened, spiller.spill_bytes, workers)
-    piles = spiller.run(_hash, (opened.reader, opened.rows), tasks, buckets, lambda _, n, size: on_rows(n))
-    found = [piles[_LATER]] if _LATER in piles else []
-    if _HASHES in piles:
-        hashes = spiller.regrouped(piles[_HASHES])
+    spill_sets = spiller.run(_hash, (opened.reader, opened.rows), tasks, bins, lambda _, n, size: on_rows(n))
+    found = [spill_sets[_DUPLICATES]] if _DUPLICATES in spill_sets else []
+    if _HASHES in spill_sets:
+        hashes = spiller.regrouped(spill_sets[_HASHES])
         sizes = hashes.counts[:, 1]
-        runs = hashes.runs(sizes, min(spiller.spill_bytes / 8, sizes.sum() / workers + sizes.max()))
+        bin_tasks = hashes.tasks(sizes, min(spiller.spill_bytes / 8, sizes.sum() / workers + sizes.max()))
         context = hashes.files, spiller.access, opened.rows
-        found += spiller.run(_compare, context, runs, buckets, lambda *_: None).values()
+        found += spiller.run(_compare, context, bin_tasks, bins, lambda *_: None).values()
         spiller.discard(hashes.files)
     if not found:
         return None
-    return Verdicts.of(
-        found[0]._replace(files=[file for own in found for file in own.files]), opened, spiller
+    return RowFlags.of(
+        found[0]._replace(files=[file for flagged in found for file in flagged.files]), opened, spiller
     )
 
 
-def _hash(context: tuple[BatchReader, int], task: ScatterTask) -> Iterator[Keyed]:
+def _hash(context: tuple[BatchReader, int], task: ScatterTask) -> Iterator[KeyedBatch]:
     (reader, rows), first = context, task.position
     for batch in reader.read_all(task.row_range):
-        count, places = len(batch.kept), np.flatnonzero(_are_compared(batch))
+        count, compared = len(batch.kept), np.flatnonzero(_are_compared(batch))
         records = batch.records
         if batch.keys or records is None:
             records = encode_unnamed(batch.features, count)
         digests = np.frombuffer(b"".join(map(xxhash.xxh3_128_digest, arrays.each(records))), "<u8")
-        keys, rest = digests[::2].take(places), digests[1::2].take(places)
-        entries = np.stack([rest, (places + first).astype(np.uint64)], axis=1)
-        # Those within a batch go now, so that no key is in the files more often than there are batches.
+        keys, second_halves = digests[::2].take(compared), digests[1::2].take(compared)
+        entries = np.stack([second_halves, (compared + first).astype(np.uint64)], axis=1)
+        # Flag the duplicates within the batch now, so that a very common row can't overfill its bin.
         is_new = np.ones(len(keys), bool)
-        is_new[later := _later(keys, entries)] = False
+        is_new[repeats := _repeats(keys, entries)] = False
         hashes = _HASHES, keys[is_new], arrays.fixed_width(entries[is_new])
-        yield Keyed(count, [hashes, _judged(entries[later, 1], rows)])
+        yield KeyedBatch(count, [hashes, _flags(entries[repeats, 1], rows)])
         first += count
 
 
 def _are_compared(batch: Batch) -> Mask:
-    """Rows that have no value in the columns of `dedup` are not equal, or all without an id would go."""
+    """The good rows with a value in a `dedup` column. Otherwise all rows without an id would be equal."""
     if not batch.keys:
         return batch.kept
-    mask: Mask = batch.kept & np.any([arrays.filled(own.values) for own in batch.keys], axis=0)
+    mask: Mask = batch.kept & np.any([arrays.filled(key.values) for key in batch.keys], axis=0)
     return mask
 
 
-def _compare(context: tuple[list[SpillFile], Access, int], task: Run) -> Iterator[Keyed]:
+def _compare(context: tuple[list[SpillFile], Access, int], task: BinTask) -> Iterator[KeyedBatch]:
     files, access, rows = context
-    run = BucketRun(files, task.buckets, access)
-    records = run.read(np.arange(len(run.keys)))[0]
+    reader = BinReader(files, task.bins, access)
+    records = reader.read(np.arange(len(reader.keys)))[0]
     entries = np.frombuffer(arrays.bytes_of(records), "<u8").reshape(-1, 2)
-    yield Keyed(0, [_judged(entries[_later(run.keys, entries), 1], rows)])
+    yield KeyedBatch(0, [_flags(entries[_repeats(reader.keys, entries), 1], rows)])
 
 
-def _later(keys: Numbers, entries: Numbers) -> Numbers:
-    """The places of the rows that repeat another. An entry is the rest of a row's hash, and its number."""
+def _repeats(keys: Numbers, entries: Numbers) -> Numbers:
+    """Return the indices of the rows that have the same hash as a row with a lower number."""
     order = keys.argsort()
-    as_next = np.diff(keys.take(order)) == 0
-    tied = order[np.append(as_next, False) | np.append(False, as_next)] if len(keys) else order
+    equals_next = np.diff(keys.take(order)) == 0
+    tied = order[np.append(equals_next, False) | np.append(False, equals_next)] if len(keys) else order
     tied = tied.take(np.lexsort((entries[tied, 1], entries[tied, 0], keys.take(tied))))
-    later: Numbers = tied[1:][(np.diff(keys.take(tied)) == 0) & (np.diff(entries[tied, 0]) == 0)]
-    return later
+    repeats: Numbers = tied[1:][(np.diff(keys.take(tied)) == 0) & (np.diff(entries[tied, 0]) == 0)]
+    return repeats
 
 
-def _judged(numbers: Numbers, rows: int) -> tuple[str, Numbers, pa.Array]:
-    return _LATER, in_order(numbers, rows), arrays.binary(np.zeros(len(numbers) + 1, np.int64), b"")
+def _flags(numbers: Numbers, rows: int) -> tuple[str, Numbers, pa.Array]:
+    return _DUPLICATES, ordered_keys(numbers, rows), arrays.binary(np.zeros(len(numbers) + 1, np.int64), b"")

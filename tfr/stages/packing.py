@@ -1,4 +1,11 @@
-"""Put the documents of many rows into records of one length."""
+"""`pack`: put the documents of many rows into records of one length.
+
+A *document* is one row's tokens, and a *segment* is the part of it that lies in one record. With `length` 4
+and the documents AAA, BBB and C:
+
+    concat   AAAB BBC_   cuts a document wherever a record is full
+    whole    AAA_ BBBC   keeps documents whole, and chooses those that fit together
+"""
 
 import math
 from bisect import bisect_right
@@ -17,25 +24,25 @@ from tfr.features import TokenCounts
 # `whole` chooses among documents with about this many tokens. Changing these would change the records.
 _CHOICE_TOKENS, _CHOICE_RECORDS = 1 << 21, 256
 _BLOCK_TOKENS = 1 << 16  # the arrays of a block of records stay in the processor's cache
-# The last record of each lot is not full. A lot has this many bytes, or so many for each token of `length`.
-_LOT_BYTES, _LOT_BYTES_PER_TOKEN = 4 << 20, 1024
+# The last record of each bundle is not full, so bundles are large, and larger for a large `length`.
+_BUNDLE_BYTES, _BUNDLE_BYTES_PER_TOKEN = 4 << 20, 1024
 
 
 class Pack:
     """The `Stage` of the key `pack`."""
 
     name: Literal["pack"] = "pack"
-    nothing = "No row has a token, so there is nothing to pack. Check the column's `source`."
+    empty_error = "No row has a token, so there is nothing to pack. Check the column's `source`."
 
     def __init__(self, packing: Packing) -> None:
         self._packing = packing
-        self.bundle_bytes = max(_LOT_BYTES, _LOT_BYTES_PER_TOKEN * packing.length)
+        self.bundle_bytes = max(_BUNDLE_BYTES, _BUNDLE_BYTES_PER_TOKEN * packing.length)
 
     def start(self) -> "Packer":
         return Packer(self._packing)
 
     def forecast(self, tokens: int, records: int) -> int:
-        # A sample has far more padding than a lot.
+        # A sample has far more padding than a bundle.
         return math.ceil(tokens / self._packing.length) if self._packing.method == "concat" else records
 
     def check(self, tally: Tally, records: int) -> None:
@@ -47,13 +54,13 @@ class Pack:
 class Segments(NamedTuple):
     """The pieces of documents in some records, in order."""
 
-    starts: Numbers  # among the tokens that are held
+    starts: Numbers  # offsets into the buffered tokens
     lengths: Numbers
-    offsets: Numbers  # the first of each record, and last their number
+    offsets: Numbers  # the first segment of each record, followed by the number of segments
 
 
 class Packer:
-    """The `Flow` that packs one run of documents."""
+    """The `Processor` that packs the documents of one split of one bundle."""
 
     def __init__(self, packing: Packing) -> None:
         self._packing, self._length = packing, packing.length
@@ -81,23 +88,23 @@ class Packer:
         return self._pack(self._tokens) if self._tokens else iter(())
 
     def _pack(self, tokens: int) -> Iterator[Batch]:
-        """Make records of the first so many tokens, and keep the rest."""
+        """Make records from the first `tokens` buffered tokens, and keep the rest."""
         ends = np.concatenate(self._lengths).cumsum()
         done = np.append(ends[ends < tokens], tokens)
         segments = (_cut if self._packing.method == "concat" else _fitted)(done, self._length)
         sources = {}
-        for part, held in self._parts.items():
-            filler = np.full(self._length, self._packing.pads.get(part, 0), held[0].dtype)
-            sources[part] = np.concatenate([*held, filler])
-            held[:] = [sources[part][tokens : self._tokens].copy()]
+        for part, buffer in self._parts.items():
+            filler = np.full(self._length, self._packing.pads.get(part, 0), buffer[0].dtype)
+            sources[part] = np.concatenate([*buffer, filler])
+            buffer[:] = [sources[part][tokens : self._tokens].copy()]
         self._lengths = [np.diff(ends[ends > tokens], prepend=tokens)]
         self._tokens -= tokens
         step = max(_BLOCK_TOKENS // self._length, 1)
         for first in range(0, len(segments.offsets) - 1, step):
             offsets = segments.offsets[first : first + step + 1]
-            own = slice(offsets[0], offsets[-1])
+            block = slice(offsets[0], offsets[-1])
             yield self._records(
-                sources, Segments(segments.starts[own], segments.lengths[own], offsets - own.start)
+                sources, Segments(segments.starts[block], segments.lengths[block], offsets - block.start)
             )
 
     def _records(self, sources: dict[str, Numbers], segments: Segments) -> Batch:
@@ -136,7 +143,7 @@ def _fitted(ends: Numbers, length: int) -> Segments:
     """Fit whole documents into records, given where each ends."""
     lengths = np.diff(ends, prepend=0)
     records = _first_fit_decreasing(lengths, length)
-    # In the order of their first documents, or all long documents would come first.
+    # Order the records by their first documents. Otherwise all long documents would come first.
     firsts = np.full(records.max() + 1, len(records))
     np.minimum.at(firsts, records, np.arange(len(records)))
     order = firsts.take(records).argsort(kind="stable")
@@ -145,12 +152,13 @@ def _fitted(ends: Numbers, length: int) -> Segments:
 
 
 def _first_fit_decreasing(lengths: Numbers, length: int) -> Numbers:
-    """Give each document a record, which takes the longest document that fits until none does.
+    """Return the record number of each document. Each record takes the longest that fits, until none does.
 
-    One mix of lengths is repeated for as many records as it lasts, so the loop runs by mix and not by row.
+    A mix of lengths is repeated for as many records as its documents last, so the loop runs once per mix
+    and not once per row.
     """
     order = lengths.argsort(kind="stable")
-    distinct, firsts, counts = (own.tolist() for own in np.unique(lengths.take(order), True, False, True))
+    distinct, firsts, counts = (array.tolist() for array in np.unique(lengths.take(order), True, False, True))
     nexts, left = dict(zip(distinct, firsts, strict=True)), dict(zip(distinct, counts, strict=True))
     records, made = np.empty(len(lengths), np.int64), 0
     while distinct:

@@ -1,4 +1,8 @@
-"""A step between the input and the shuffle: batches go in, and other batches come out with its counts."""
+"""The interface of a stage: a step before the shuffle that turns rows into a different number of records.
+
+A stage handles each *bundle* alone. As in Beam, a bundle is a fixed range of input rows. Only the input
+decides where bundles begin, so the records don't depend on the number of workers.
+"""
 
 from collections.abc import Iterator
 from typing import Literal, Protocol
@@ -6,36 +10,36 @@ from typing import Literal, Protocol
 from tfr.batch import Batch, Tally
 
 
-class Flow(Protocol):
-    """A stage at work on one split of one lot. What comes out doesn't depend on the size of the batches."""
+class Processor(Protocol):
+    """Runs a stage on one split of one bundle. Its output must not depend on the size of the batches."""
 
     def add(self, batch: Batch) -> Iterator[Batch]:
-        """Take the rows that a batch keeps, and yield the records that no later row can change."""
+        """Take the good rows of a batch, and yield the records that no later row can change."""
 
     def finish(self) -> Iterator[Batch]:
-        """Yield the other records."""
+        """Yield the remaining records."""
 
 
 class Stage(Protocol):
-    """Turns rows into another number of records. It is pickled for the workers."""
+    """Turns rows into a different number of records. It is pickled for the workers."""
 
     @property
     def name(self) -> Literal["pack"]:
-        """As in the event `Began`."""
+        """The stage's name in the event `Began`."""
 
     @property
     def bundle_bytes(self) -> int:
-        """About how much of the input one flow sees."""
+        """The approximate size of a bundle, in bytes of input."""
 
     @property
-    def nothing(self) -> str:
-        """The error for an input that gives no record."""
+    def empty_error(self) -> str:
+        """The error message for an input that gives no records."""
 
-    def start(self) -> Flow:
-        """A new flow."""
+    def start(self) -> Processor:
+        """Return a new processor."""
 
     def forecast(self, tokens: int, records: int) -> int:
-        """The records of a table, given what small samples would come to if they were all of it."""
+        """Predict the number of records, from the tokens and records of samples scaled to the table."""
 
     def check(self, tally: Tally, records: int) -> None:
         """Raise unless the counts of a whole run show that nothing was lost."""

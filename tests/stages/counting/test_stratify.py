@@ -110,7 +110,7 @@ def test_a_class_of_equal_rows_is_trained_on():
 
 @pytest.mark.parametrize("fractions", FRACTIONS)
 def test_rounded_hashes_keep_the_shares_whatever_the_order_of_the_rows(fractions, monkeypatch):
-    monkeypatch.setattr("tfr.stages.counting.strata._MOST_COUNTS", 8000)
+    monkeypatch.setattr("tfr.stages.counting.strata._MAX_COUNTS", 8000)
     monkeypatch.setattr("tfr.stages.counting.strata._TASK_BYTES", 10_000)
     found = []
     for order in (list, reversed):

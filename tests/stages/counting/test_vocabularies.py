@@ -45,9 +45,9 @@ def many(count=1500):
 def test_the_order_is_by_falling_count_and_then_by_text(parts, least, most):
     total = Frequencies("v")
     for part in parts:
-        own = Frequencies("v")
-        own.add_texts(arrays.binary_from([text.encode() for text in part]))
-        total.add_total(own.total())
+        worker = Frequencies("v")
+        worker.add_texts(arrays.binary_from([text.encode() for text in part]))
+        total.add_total(worker.total())
     counts = Counter(text.encode() for part in parts for text in part if text not in ("", "a"))
     wanted = sorted(
         (text for text in counts if counts[text] >= least), key=lambda text: (-counts[text], text)

@@ -1,1 +1,1 @@
-"""What has to be known of all rows before any is written: vocabularies, and the splits of `stratify`."""
+"""Passes that count over all rows before any is written: for `fit`, `stratify` and `max_missing`."""

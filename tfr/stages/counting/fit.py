@@ -1,4 +1,4 @@
-"""`fit`: count a category's values, and make a vocabulary of the commonest."""
+"""`fit`: count a category's values, and make a vocabulary of the most common."""
 
 import os
 from typing import NamedTuple
@@ -13,7 +13,7 @@ from tfr.columns.vocabulary import MAX_ENTRIES, MAX_ENTRY_BYTES, Vocabulary, fir
 from tfr.errors import InputError
 from tfr.inputs.columns import default_entries
 
-_LEAST_NEW = 1 << 20  # bytes of new texts, from which it is worth making a table that has them
+_MIN_NEW_BYTES = 1 << 20  # with fewer bytes of new texts, rebuilding the hash table is not worth it
 
 
 class Counts(NamedTuple):
@@ -22,7 +22,7 @@ class Counts(NamedTuple):
 
     @property
     def size(self) -> int:
-        """About its bytes in memory, with a table."""
+        """The approximate bytes in memory, including a hash table."""
         return len(arrays.bytes_of(self.texts)) + 32 * len(self.texts)
 
     def where(self, mask: Mask) -> "Counts":
@@ -30,46 +30,46 @@ class Counts(NamedTuple):
 
 
 class Frequencies:
-    """How often each text comes in one column. A worker and the parent each have one."""
+    """How often each text occurs in one column. Each worker counts, and the parent adds up their totals."""
 
     def __init__(self, column: str) -> None:
         self._column = column
         self._known = Counts(arrays.binary_from([]), np.zeros(0, np.int64))
         self._table = Vocabulary(self._known.texts)
-        self._new: list[Counts] = []  # texts that are not known, some of them several times
-        self.size = 0  # of both
+        self._new: list[Counts] = []  # texts that are not in the table yet; they may repeat
+        self.size = 0  # in bytes, of the known and the new texts
 
     def add_texts(self, values: pa.Array) -> None:
-        """Count texts, or the items of lists of them. A missing one counts for nothing."""
+        """Count texts, or the items in lists of texts. Missing and empty texts are skipped."""
         texts = values.flatten() if pa.types.is_large_list(values.type) else values
         filled = arrays.valid_of(texts) & (np.diff(arrays.offsets_of(texts)) > 0)
         self._add(Counts(texts, np.ones(len(texts), np.int64)).where(filled))
 
     def add_total(self, other: Counts) -> None:
-        """Add what another's `total` gave."""
+        """Add the `total` of another `Frequencies`."""
         # A copy, since Ray's arrays are read-only. A view, since `add.at` is slow for an unpickled dtype.
-        own = other._replace(counts=other.counts.copy().view(np.int64))
-        (self._add if self.size else self._settle)(own)
+        copied = other._replace(counts=other.counts.copy().view(np.int64))
+        (self._add if self.size else self._set_known)(copied)
 
     def _add(self, more: Counts) -> None:
-        places = self._table.find(more.texts)
-        is_known = places >= 0
-        np.add.at(self._known.counts, places[is_known], more.counts[is_known])
+        indices = self._table.find(more.texts)
+        is_known = indices >= 0
+        np.add.at(self._known.counts, indices[is_known], more.counts[is_known])
         self._new.append(more.where(~is_known))
         self.size += self._new[-1].size
-        # No sooner than the new ones outweigh the known, so that all tables together take linear time.
-        if self.size > 2 * self._known.size + _LEAST_NEW:
+        # Rebuild the table only when the texts have doubled in size, so that all rebuilds take linear time.
+        if self.size > 2 * self._known.size + _MIN_NEW_BYTES:
             self.total()
 
     def total(self) -> Counts:
-        """Each text once. Raises if they are past a limit."""
+        """Return each distinct text with its count. Raise if there are too many texts."""
         if self._new:
             new, self._new = _joined(self._new), []
             sums = np.bincount(first_equals(new.texts), new.counts, len(new.counts)).astype(np.int64)
-            self._settle(_joined([self._known, Counts(new.texts, sums).where(sums > 0)]))
+            self._set_known(_joined([self._known, Counts(new.texts, sums).where(sums > 0)]))
         return self._known
 
-    def _settle(self, known: Counts) -> None:
+    def _set_known(self, known: Counts) -> None:
         texts = known.texts
         if len(texts) > MAX_ENTRIES or len(arrays.bytes_of(texts)) > MAX_ENTRY_BYTES:
             raise InputError(
@@ -81,7 +81,7 @@ class Frequencies:
 
 
 def fitted(column: Categorical, frequencies: Frequencies) -> Vocabulary:
-    """The entries that the column's keys name, and then the others by falling count and by text."""
+    """Build the vocabulary: first the entries that the column names, then by falling count and by text."""
     fit = column.fit if isinstance(column.fit, Fit) else Fit()
     named = dict.fromkeys([*(entry.encode() for entry in column.added_entries), *default_entries(column)])
     first = arrays.binary_from(list(named))
@@ -90,26 +90,27 @@ def fitted(column: Categorical, frequencies: Frequencies) -> Vocabulary:
     room = max((fit.max_values or MAX_ENTRIES) - len(first), 0)
     if 0 < room < np.count_nonzero(wanted):  # sorting texts is slow, so drop those that can't get in
         wanted &= counts >= np.partition(counts[wanted], -room)[-room]
-    own = np.flatnonzero(wanted)
-    own = own.take(_text_order(arrays.take(texts, own)))
-    behind = counts.max(initial=0) - counts.take(own)
-    own = own.take(behind.astype(np.min_scalar_type(behind.max(initial=0))).argsort(kind="stable"))
-    return Vocabulary(pa.concat_arrays([first, arrays.take(texts, own[:room])]), column.unknown)
+    order = np.flatnonzero(wanted)
+    order = order.take(_text_order(arrays.take(texts, order)))
+    # Small unsigned numbers let NumPy use a radix sort.
+    below_max = counts.max(initial=0) - counts.take(order)
+    order = order.take(below_max.astype(np.min_scalar_type(below_max.max(initial=0))).argsort(kind="stable"))
+    return Vocabulary(pa.concat_arrays([first, arrays.take(texts, order[:room])]), column.unknown)
 
 
 def _text_order(texts: pa.Array) -> Numbers:
-    """Sort texts by their bytes. NumPy sorts eight as a number, and Arrow the texts that those leave tied."""
+    """Argsort texts by their bytes. NumPy sorts 8 bytes of each as a number, and Arrow breaks the ties."""
     offsets, data = arrays.offsets_of(texts), bytes(arrays.bytes_of(texts)) + bytes(8)
     ends = pc.min_max(texts).as_py()
-    shared = len(os.path.commonprefix([ends["min"] or b"", ends["max"] or b""]))  # noqa: RUF071
+    prefix = len(os.path.commonprefix([ends["min"] or b"", ends["max"] or b""]))  # noqa: RUF071
     at_each_byte: Numbers = np.ndarray(len(data) - 7, ">u8", data, strides=(1,))
-    spare = (8 * np.maximum(shared + 8 - np.diff(offsets), 0)).astype(np.uint64)
-    keys = at_each_byte[offsets[:-1] - offsets[0] + shared].astype(np.uint64) >> spare << spare
+    spare = (8 * np.maximum(prefix + 8 - np.diff(offsets), 0)).astype(np.uint64)
+    keys = at_each_byte[offsets[:-1] - offsets[0] + prefix].astype(np.uint64) >> spare << spare
     order: Numbers = keys.argsort()
-    as_next = np.diff(keys.take(order)) == 0
-    tied = np.flatnonzero(np.append(as_next, False) | np.append(False, as_next))
-    own = order.take(tied)
-    order[tied] = own.take(arrays.to_numpy(pc.sort_indices(arrays.take(texts, own)), np.int64))
+    equals_next = np.diff(keys.take(order)) == 0
+    tied = np.flatnonzero(np.append(equals_next, False) | np.append(False, equals_next))
+    tied_texts = order.take(tied)
+    order[tied] = tied_texts.take(arrays.to_numpy(pc.sort_indices(arrays.take(texts, tied_texts)), np.int64))
     return order
 
 

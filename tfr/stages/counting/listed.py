@@ -1,4 +1,4 @@
-"""`values_from`: take a vocabulary from another dataset, or from a file with a value a line."""
+"""`values_from`: take a vocabulary from another dataset, or from a file with one value per line."""
 
 import os
 
@@ -20,7 +20,7 @@ def listed_vocabulary(column: Categorical, base: str, access: Access) -> Vocabul
     try:
         entry = None if url.endswith(SUFFIX) else store_for(url, access).stat(url)
         if not (is_remote(url) or "#" in url or os.path.exists(url)):
-            raise UsageError(f"{url} does not exist. Name a file with a value a line, or a dataset.")
+            raise UsageError(f"{url} does not exist. Name a file with one value per line, or a dataset.")
         if entry and entry.size > MAX_ENTRY_BYTES:
             raise InputError(f"{url} is larger than 1 GiB, the limit. Drop the rarest values.")
         entries, unknown = (_in_file(url, access), None) if entry else _in_dataset(url, column, access)
@@ -30,12 +30,12 @@ def listed_vocabulary(column: Categorical, base: str, access: Access) -> Vocabul
 
 
 def _in_dataset(url: str, column: Categorical, access: Access) -> tuple[list[str], str | None]:
-    """The vocabulary of the category after a `#`, or of the only one, or of that with the column's name."""
+    """Read a category's entries and `unknown`: the one after `#`, or the only one, or the column's name."""
     path, _, wanted = url.rpartition("#") if "#" in (column.values_from or "") else (url, "", "")
     dataset = find_dataset(path, access)
     if not (found := categories_of(dataset)):
         raise UsageError(
-            f"{path} has no category. Name a dataset that has one, or a file with a value a line."
+            f"{path} has no category. Name a dataset that has one, or a file with one value per line."
         )
     name = wanted or (next(iter(found)) if len(found) == 1 else column.name)
     if name not in found:
@@ -54,7 +54,9 @@ def _in_file(url: str, access: Access) -> list[str]:
         try:
             entries, unit = msgspec.json.decode(text, type=list[str]), "entry"
         except msgspec.DecodeError as error:
-            raise InputError(f"{url} is not a JSON array of texts ({error}). Give a value a line.") from None
+            raise InputError(
+                f"{url} is not a JSON array of texts ({error}). Give one value per line."
+            ) from None
     else:
         lines = text.rstrip().replace("\r\n", "\n").replace("\r", "\n").split("\n")
         entries, unit = list(map(str.strip, lines)), "line"
@@ -62,9 +64,9 @@ def _in_file(url: str, access: Access) -> list[str]:
         raise InputError(f"{url} has {len(entries):,} values, and needs 1 to {MAX_ENTRIES:,}.")
     if "" in entries or len(set(entries)) < len(entries):
         seen = {""}
-        for number, own in enumerate(entries, 1):
-            if own in seen:
-                problem = f"{own!r:.80} is listed twice" if own else "it is empty"
+        for number, value in enumerate(entries, 1):
+            if value in seen:
+                problem = f"{value!r:.80} is listed twice" if value else "it is empty"
                 raise InputError(f"{url}, {unit} {number}: {problem}. Remove it; later indices then move up.")
-            seen.add(own)
+            seen.add(value)
     return entries

@@ -17,7 +17,7 @@ _SHOWN = 5
 def check_missing(
     opened: Opened, columns: Sequence[Column], executor: Executor, on_rows: Callable[[int], None]
 ) -> None:
-    """Raise if a file passes the `max_missing` of one of `columns`. The reader's purpose is `missing`."""
+    """Raise if a file exceeds a column's `max_missing`. `opened` must be reading for `missing`."""
     missing: dict[str, Counter[str]] = defaultdict(Counter)
     for url, rows, tally in opened.tallies(executor, _TASK_BYTES):
         missing[url].update(tally.missing)
@@ -33,5 +33,5 @@ def check_missing(
     ]
     if found:
         more = [f"And {len(found) - _SHOWN:,} more."] if len(found) > _SHOWN else []
-        remedy = "Nothing was written. Mend the input, or raise the limit."
+        remedy = "Nothing was written. Fix the input, or raise the limit."
         raise InputError(("\n  " if found[1:] else " ").join([*found[:_SHOWN], *more, remedy]))

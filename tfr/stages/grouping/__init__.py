@@ -1,1 +1,1 @@
-"""`record_per`: make one record of all rows that share a value, wherever they stand in the input."""
+"""`record_per`: make one record from all rows that share a value, wherever they are in the input."""

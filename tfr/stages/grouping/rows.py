@@ -1,7 +1,8 @@
-"""Parsed rows on their way to their group. Examples would take several times the bytes and the time.
+"""The compact form in which parsed rows are spilled for grouping. Examples would be larger and slower.
 
-A row has a head of fixed width, with its numbers, the lengths of its texts and a bit for each value that
-is not missing. Its texts follow. A layout has a letter for each value: NumPy's for numbers, and "i" for text.
+A row starts with a head of fixed width: its numbers, the lengths of its texts, and a bit for each value that
+is present. The bytes of its texts follow. A *layout* has a NumPy type letter for each field: "q" for int64,
+"f" for float32, and "i" for the length of a text. So "qif" is an integer, a text and a float.
 """
 
 from collections.abc import Sequence
@@ -17,7 +18,7 @@ _LETTERS = {pa.int64(): "q", pa.float32(): "f", pa.large_binary(): "i"}
 
 
 def serialised(columns: Sequence[pa.Array], rows: int) -> tuple[str, pa.Array]:
-    """The layout and the rows. Each array has the same number of values for each row."""
+    """Return the layout and the serialised rows. An array may have several values per row."""
     layout, heads, texts, valid = "", [], [], []
     for values in columns:
         letter, width = _LETTERS[values.type], len(values) // rows
@@ -35,41 +36,41 @@ def serialised(columns: Sequence[pa.Array], rows: int) -> tuple[str, pa.Array]:
 
 
 class Rows:
-    """Some serialised rows, whose values go by their place in the layout."""
+    """Reads serialised rows. A `field` is an index into the layout."""
 
     def __init__(self, layout: str, records: pa.Array) -> None:
-        fields = [(str(place), letter) for place, letter in enumerate(layout)]
+        fields = [(str(field), letter) for field, letter in enumerate(layout)]
         dtype = np.dtype([*fields, ("valid", np.uint8, ((len(layout) + 7) // 8,))])
         offsets, data = arrays.buffers_of(records)
         heads = sliding_window_view(np.frombuffer(data, np.uint8), dtype.itemsize)[offsets[:-1]]
         self._heads = heads.view(dtype)[:, 0]
-        self._texts = {place: n for n, place in enumerate(p for p, own in enumerate(layout) if own == "i")}
-        # In this array, which copies nothing, each head is followed by its texts.
+        self._texts = {field: n for n, field in enumerate(i for i, kind in enumerate(layout) if kind == "i")}
+        # View the data, without a copy, as an array in which each head is followed by its texts.
         bounds = np.empty((len(records), len(self._texts) + 1), np.int64)
         bounds[:, 0], end = offsets[:-1], offsets[:-1] + dtype.itemsize
-        for place, number in self._texts.items():
-            bounds[:, number + 1], end = end, end + self.numbers(place)
+        for field, number in self._texts.items():
+            bounds[:, number + 1], end = end, end + self.numbers(field)
         self._pieces = arrays.binary(np.append(bounds, offsets[-1]), data)
 
     def __len__(self) -> int:
         return len(self._heads)
 
-    def numbers(self, place: int) -> Numbers:
-        numbers: Numbers = self._heads[str(place)]
+    def numbers(self, field: int) -> Numbers:
+        numbers: Numbers = self._heads[str(field)]
         return numbers
 
-    def valid(self, place: int) -> Mask:
-        mask: Mask = self._heads["valid"][:, place // 8] & (128 >> place % 8) > 0
+    def valid(self, field: int) -> Mask:
+        mask: Mask = self._heads["valid"][:, field // 8] & (128 >> field % 8) > 0
         return mask
 
-    def values(self, place: int, rows: Numbers | None = None) -> pa.Array:
-        """Of some rows, or of all."""
+    def values(self, field: int, rows: Numbers | None = None) -> pa.Array:
+        """Return a field's values in the given rows, or in all rows."""
         rows = np.arange(len(self)) if rows is None else rows
-        valid = None if (all_valid := self.valid(place)).all() else all_valid.take(rows)
-        if place not in self._texts:
-            return arrays.to_arrow(np.ascontiguousarray(self.numbers(place)).take(rows), valid)
-        texts = arrays.take(self._pieces, rows * (len(self._texts) + 1) + self._texts[place] + 1)
+        valid = None if (all_valid := self.valid(field)).all() else all_valid.take(rows)
+        if field not in self._texts:
+            return arrays.to_arrow(np.ascontiguousarray(self.numbers(field)).take(rows), valid)
+        texts = arrays.take(self._pieces, rows * (len(self._texts) + 1) + self._texts[field] + 1)
         return arrays.with_valid(texts, valid)
 
-    def is_text(self, place: int) -> bool:
-        return place in self._texts
+    def is_text(self, field: int) -> bool:
+        return field in self._texts
