@@ -53,7 +53,7 @@ def test_every_format_is_appended_once(kind):
     }
     assert [row["y"] for row in read_rows()] == good_ids(1, 2)
     assert [reject["file"] for reject in rejects()] == [f"day1.{kind}", f"day2.{kind}"]
-    assert [own.split(",")[0] for own in second.first_rejects] == [f"day2.{kind}"]
+    assert [reject.split(",")[0] for reject in second.first_rejects] == [f"day2.{kind}"]
     before = stamps()
     assert (append().status, append().added, stamps()) == ("unchanged", (), before)
 
@@ -267,7 +267,7 @@ def test_shards_that_lost_their_manifest_are_not_swept_away(days):
         append(day(3))
 
 
-def test_a_file_that_was_compressed_later_is_still_held_and_a_namesake_gets_a_warning():
+def test_a_file_that_was_compressed_later_is_still_known_and_a_namesake_gets_a_warning():
     daily()
     append(day(1, folder="a"))
     Path("a/day1.csv.gz").write_bytes(gzip.compress(Path("a/day1.csv").read_bytes()))
@@ -359,7 +359,7 @@ def test_the_command_takes_name_and_types_from_the_dataset():
     assert read_rows(name="mon")[2:] == [{"price": 3.0, "label": 1}, {"price": 4.0, "label": 1}]
 
 
-def test_the_direct_form_keeps_limits_partitions_and_shared_vocabularies():
+def test_a_run_without_metadata_keeps_limits_partitions_and_shared_vocabularies():
     def add(number, **cells):
         Path(f"in/day={number}").mkdir(parents=True, exist_ok=True)
         return write_table(f"in/day={number}/part", "jsonl", pa.table(cells))
@@ -374,7 +374,7 @@ def test_the_direct_form_keeps_limits_partitions_and_shared_vocabularies():
         tfr.convert("in", to_path="out")
 
 
-def test_the_direct_form_guesses_no_quoting_from_a_file_without_quotes_and_needs_no_tokenizer():
+def test_a_run_without_metadata_guesses_no_quoting_from_a_file_without_quotes_and_needs_no_tokenizer():
     Path("1.tsv").write_text("n\ttext\n1\thello\n")
     Path("2.tsv").write_text('n\ttext\n2\t"say ""hi"""\n')
     for path in ("1.tsv", "2.tsv"):

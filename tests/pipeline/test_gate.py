@@ -29,7 +29,10 @@ def test_a_finding_names_the_files_and_leaves_the_dataset_as_it_was(cloud, where
         tfr.InputError, match=r"rows of day3.csv, day4.csv, so nothing was added.*\n +range +y: "
     ):
         append(**options)
-    assert (remote(cloud), {path: own for path, own in snapshot().items() if ".work" not in path}) == before
+    assert (
+        remote(cloud),
+        {path: content for path, content in snapshot().items() if ".work" not in path},
+    ) == before
     assert not [name for name in seen if "add00003" in name]  # no glob could ever match the rows
     assert append(**options | {"fail_on": "schema,missing"}).rows == 2000
     assert where != "both" or remote(cloud) == published(snapshot())

@@ -33,7 +33,7 @@ def earlier_release(cloud=None, wrong=False):
     job(30)
     with faulty_reader() if wrong else nullcontext():
         run()
-    old, files = manifest(), {path: own for path, own in snapshot().items() if "tfrecord" in path}
+    old, files = manifest(), {path: content for path, content in snapshot().items() if "tfrecord" in path}
     files[shard(1, 3)] = gzip.compress(gzip.decompress(files[shard(1, 3)]), 9)
     old["shards"][1]["bytes"], old["shards"][1]["crc32c"] = Sum([files[shard(1, 3)]]).pair
     del old["rules"], old["growth"]
@@ -61,7 +61,7 @@ def test_equal_records_are_unchanged_and_are_compared_only_once(cloud, where):
         assert (shards(files), json.loads(files[MANIFEST])["rules"]) == (shards(old), 2)
         assert files["data.bad-rows.jsonl"] == clean()["data.bad-rows.jsonl"]
     if cloud:
-        assert {own.name for own in cloud.proxy.requests("download", name="tfrecord")} == {
+        assert {request.name for request in cloud.proxy.requests("download", name="tfrecord")} == {
             f"set/{shard(1, 3)}"
         }
     assert run(cloud).notes == ()

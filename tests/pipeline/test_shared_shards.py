@@ -18,7 +18,7 @@ GOOD = sorted(set(range(ROWS)) - set(BAD))
 
 
 class Backwards(local.Inline):
-    """Runs the last task first, so that every fragment has to wait for the first."""
+    """Runs the last task first, so that every part file has to wait for the first."""
 
     workers = 16
 
@@ -144,7 +144,7 @@ def test_an_append_has_an_index_if_the_dataset_has(first, second):
     assert len(list(Path("out").glob("index/*"))) == (2 if first is None else 0)
 
 
-def test_the_direct_form_can_be_read_at_any_row():
+def test_a_run_without_metadata_can_be_read_at_any_row():
     tfr.convert("input.csv", to_path="out", max_error=-1, header=False)
     source = tfr.source("out", columns=["column_1"])
     assert [source[row]["column_1"] for row in (0, 3000, -1)] == [

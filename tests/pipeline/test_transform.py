@@ -61,8 +61,8 @@ def converted(form, **options):
     words(), photo("turned.jpg", orientation=6), photo("plain.png", (8, 4))
     for name, content in {"one.txt": "text", "empty.txt": "", "chat.jinja": CHAT}.items():
         Path(name).write_text(content)
-    columns = [{"name": name, "feature_type": name} | own[0] for name, own in TABLE.items()]
-    rows = [{name: own[n] for name, own in TABLE.items() if own[1:]} for n in (1, 2)]
+    columns = [{"name": name, "feature_type": name} | entry[0] for name, entry in TABLE.items()]
+    rows = [{name: entry[n] for name, entry in TABLE.items() if entry[1:]} for n in (1, 2)]
     rows.append({"chat": rows[0]["chat"]})
     if form == "dicts":
         tfr.write(rows, "out", columns=columns, **options)
@@ -74,20 +74,27 @@ def converted(form, **options):
             table = csv.DictWriter(file, [name.upper() for name in rows[0]])
             table.writeheader()
             table.writerows(
-                {k.upper(): own if isinstance(own, str) else json.dumps(own) for k, own in row.items()}
+                {
+                    k.upper(): value if isinstance(value, str) else json.dumps(value)
+                    for k, value in row.items()
+                }
                 for row in rows
             )
         tfr.convert(metadata(None, columns, skip_header=True), only_convert=True)
         rows = list(csv.DictReader(Path("input.csv").read_text().splitlines()))
     for row in rows:
-        row |= {k: Path(own).read_bytes() for k, own in row.items() if k.lower() in ("file", "image") and own}
+        row |= {
+            k: Path(value).read_bytes()
+            for k, value in row.items()
+            if k.lower() in ("file", "image") and value
+        }
     for path in set(Path().iterdir()) - {Path("out")}:
         shutil.rmtree(path) if path.is_dir() else path.unlink()
     return rows
 
 
 def plain(batch):
-    return [(name, own.dtype, own.shape, repr(own.tolist())) for name, own in batch.items()]
+    return [(name, array.dtype, array.shape, repr(array.tolist())) for name, array in batch.items()]
 
 
 def test_the_table_has_every_type():
@@ -101,7 +108,7 @@ def test_every_type_is_as_stored(form):
     assert plain(prepare(rows)) == plain(next(tfr.batches("out", 3, defaults=DEFAULTS)))
     singles = list(map(plain, tfr.batches("out", 1, defaults=DEFAULTS)))
     assert [plain(prepare([row])) for row in rows] == singles
-    assert [own[:2] for own in plain(prepare([]))] == [own[:2] for own in singles[0]]
+    assert [feature[:2] for feature in plain(prepare([]))] == [feature[:2] for feature in singles[0]]
     with ThreadPoolExecutor(8) as pool:
         assert list(pool.map(lambda row: plain(prepare([row])), rows * 40)) == singles * 40
 
@@ -203,7 +210,7 @@ def served(rows, path="out", **options):
     """What the rows give, after a check that the dataset starts with the same."""
     batch = tfr.transform(path, **options)(rows)
     assert plain(batch) == plain(next(tfr.batches(path, len(rows), **options)))
-    return {name: own.tolist() for name, own in batch.items()}
+    return {name: array.tolist() for name, array in batch.items()}
 
 
 def test_a_file_with_no_fractions_does_not_hide_the_decimal_comma():

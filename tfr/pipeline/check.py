@@ -1,4 +1,8 @@
-"""Check a guess on every row. The conversion reports the rows that it sees, and a pass reads the others."""
+"""Check guessed types on every row.
+
+The types are guessed from a sample. While the workers convert, they report what the rows show about the
+types (the evidence), and which rows they saw. An extra pass reads only the rows that no worker has seen.
+"""
 
 from collections import defaultdict
 from collections.abc import Iterator
@@ -24,22 +28,24 @@ _TASK_BYTES = 16 << 20
 
 
 class ContradictedError(Exception):
-    """The rows need other types than were guessed. `draft` has those, if they are known."""
+    """Some rows need other types than were guessed. `draft` has the right types, if they are known."""
 
     def __init__(self, draft: Draft | None = None) -> None:
         self.draft = draft
 
 
-class Check:
+class GuessCheck:
+    """Collects the evidence from all rows, and compares the guess that it gives with the first guess."""
+
     def __init__(self, draft: Draft, evidence: Evidence) -> None:
         self.draft, self._evidence = draft, evidence
-        self._first = self._compared(evidence.guess())
+        self._first = self._comparable(evidence.guess())
         self._seen: dict[str, list[range]] = defaultdict(list)  # by URL
-        self.held: list[Note] = []  # warnings that hold only if the guess does
+        self.pending_notes: list[Note] = []  # shown only once the guess is confirmed
 
     @property
     def holds(self) -> bool:
-        return self._compared(self._evidence.guess()) == self._first
+        return self._comparable(self._evidence.guess()) == self._first
 
     @property
     def remarks(self) -> list[Note]:
@@ -47,14 +53,14 @@ class Check:
         return self.draft.about_guesses(remarks)
 
     def add(self, tally: Tally) -> None:
-        """Take the sightings out of a tally. Raise if the guess no longer holds."""
+        """Move the evidence out of a tally. Raise `ContradictedError` if it changes the guess."""
         sightings, tally.sightings, before = tally.sightings, [], self._evidence
         for sighting in sightings:
             self._add(sighting)
         if self._evidence is not before and not self.holds:
             raise ContradictedError
 
-    def read_the_rest(self, opened: Opened, executor: Executor, tell: Listener) -> None:
+    def read_unseen_rows(self, opened: Opened, executor: Executor, tell: Listener) -> None:
         """Look at all rows that no pass has seen yet."""
         if not (tasks := list(self._unseen(opened, executor.workers))):
             return
@@ -64,75 +70,83 @@ class Check:
             tell(Advanced("check", len(sighting.rows)))
 
     def revised(self) -> tuple[Draft, Note]:
-        """The draft for all rows, and what has changed."""
+        """Return the draft that fits all rows, and a note that lists the changed types."""
         draft = self.draft.after(self._evidence, is_final=True)
-        old, new = ({own["name"]: own for own in each.document["columns"]} for each in (self.draft, draft))
+        old, new = (
+            {column["name"]: column for column in version.document["columns"]}
+            for version in (self.draft, draft)
+        )
         changes = [
             f"{name!r:.60} is "
-            + ("new" if name not in old else f"{own['feature_type']} (was {old[name]['feature_type']})")
-            for name, own in new.items()
-            if own["feature_type"] != old.get(name, {}).get("feature_type")
+            + ("new" if name not in old else f"{column['feature_type']} (was {old[name]['feature_type']})")
+            for name, column in new.items()
+            if column["feature_type"] != old.get(name, {}).get("feature_type")
         ]
         listed = f": {some(changes, 5)}" if changes else ""
         return draft, Note(f"Later rows changed the first guess{listed}.")
 
     def _add(self, sighting: Sighting) -> None:
         seen, rows = self._seen[sighting.url], sighting.rows
-        for place in range(max(len(seen) - 64, 0), len(seen)):  # each worker goes on where it left off
-            if seen[place].stop == rows.start:
-                rows = range(seen.pop(place).start, rows.stop)
+        for index in range(max(len(seen) - 64, 0), len(seen)):  # a worker usually extends a recent range
+            if seen[index].stop == rows.start:
+                rows = range(seen.pop(index).start, rows.stop)
                 break
         seen.append(rows)
         if sighting.evidence:
             self._evidence = self._evidence.merged(sighting.evidence)
 
-    def _compared(self, guess: Guess) -> Guess:
-        """Of a column that the user has typed, only the place counts."""
+    def _comparable(self, guess: Guess) -> Guess:
+        """The part of a guess to compare. For a column that the user declared, only its position counts."""
         named = self.draft.named
-        return [{"name": own["name"]} if own["name"] in named else own for own in guess[0]], guess[1]
+        return [
+            {"name": column["name"]} if column["name"] in named else column for column in guess[0]
+        ], guess[1]
 
     def _unseen(self, opened: Opened, workers: int) -> Iterator[Spans]:
-        seen = {url: _bounds(own) for url, own in self._seen.items()}
+        seen = {url: _bounds(ranges) for url, ranges in self._seen.items()}
         for table in opened.tables.values():
             for spans in table.tasks(_TASK_BYTES, workers):
-                if left := [span for span in spans if not _covers(seen.get(span.source.url), span.range)]:
-                    yield left
+                if unseen := [span for span in spans if not _covers(seen.get(span.source.url), span.range)]:
+                    yield unseen
 
 
-def question(metadata: Metadata, draft: Draft, content: object) -> Guessed:
-    """What a manifest keeps of a guess, so that a rerun need not read all rows to make it again."""
+def guess_record(metadata: Metadata, draft: Draft, content: object) -> Guessed:
+    """Hash the input and the declared settings. The manifest keeps this, so a rerun can reuse the guess."""
     declared = tuple(column for column in metadata.columns if column.name not in draft.guessed)
     convert = replace(metadata.convert, decimal=draft.decimal)
-    asked = fingerprint(replace(metadata, convert=convert, columns=declared), [RULES, content])
-    return Guessed(asked, tuple(column.name for column in declared))
+    digest = fingerprint(replace(metadata, convert=convert, columns=declared), [RULES, content])
+    return Guessed(digest, tuple(column.name for column in declared))
 
 
-def answered(draft: Draft, manifest: Manifest) -> Draft:
-    """The draft with the types of a dataset that was guessed for the same question."""
+def with_stored_types(draft: Draft, manifest: Manifest) -> Draft:
+    """Return the draft with the types of a dataset that was guessed from the same input and settings."""
     assert manifest.growth
     settings = manifest.growth.settings
-    declared = {own["name"]: own for own in draft.document["columns"] if own["name"] not in draft.guessed}
-    columns = [declared.get(own["name"], own) for own in settings["columns"]]
+    declared = {
+        column["name"]: column for column in draft.document["columns"] if column["name"] not in draft.guessed
+    }
+    columns = [declared.get(column["name"], column) for column in settings["columns"]]
     convert = draft.document["convert"] | {"decimal": settings["convert"].get("decimal")}
     document = draft.document | {"convert": convert, "columns": columns}
-    guessed = frozenset(own["name"] for own in columns) - declared.keys()
+    guessed = frozenset(column["name"] for column in columns) - declared.keys()
     return draft._replace(document=document, remarks=[], guessed=guessed, evidence=None)
 
 
 def _bounds(ranges: list[range]) -> Numbers:
-    """The starts and stops, in turn, of the runs that some ranges cover."""
+    """Merge ranges, and list their starts and stops: 0-5, 5-8 and 10-12 give [0, 8, 10, 12]."""
     bounds: list[int] = []
-    for own in sorted(ranges, key=lambda own: own.start):
-        if bounds and own.start <= bounds[-1]:
-            bounds[-1] = max(bounds[-1], own.stop)
+    for rows in sorted(ranges, key=lambda rows: rows.start):
+        if bounds and rows.start <= bounds[-1]:
+            bounds[-1] = max(bounds[-1], rows.stop)
         else:
-            bounds += [own.start, own.stop]
+            bounds += [rows.start, rows.stop]
     return np.array(bounds)
 
 
 def _covers(bounds: Numbers | None, rows: range) -> bool:
-    place = 0 if bounds is None else int(bounds.searchsorted(rows.start, "right"))
-    return bounds is not None and place % 2 == 1 and bool(bounds[place] >= rows.stop)
+    """Whether one merged range of `bounds` contains all of `rows`."""
+    index = 0 if bounds is None else int(bounds.searchsorted(rows.start, "right"))
+    return bounds is not None and index % 2 == 1 and bool(bounds[index] >= rows.stop)
 
 
 def _look(reader: BatchReader, spans: Spans) -> list[Sighting]:

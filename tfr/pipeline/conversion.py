@@ -30,7 +30,7 @@ from tfr.inputs.file_input import FileInput
 from tfr.metadata.model import Metadata, Run
 from tfr.metadata.units import allowed_errors
 from tfr.pipeline.arrange import arrange
-from tfr.pipeline.check import Check, ContradictedError, question
+from tfr.pipeline.check import ContradictedError, GuessCheck, guess_record
 from tfr.pipeline.joining import Joiner
 from tfr.pipeline.plan import Plan
 from tfr.pipeline.preparation import Preparation, Prepared
@@ -46,9 +46,9 @@ from tfr.storage import Access
 from tfr.storage.urls import absolute
 from tfr.words import count_of
 
-_LARGE_WORK = 50_000_000  # bytes of plain text, from which the kernel saves a noticeable time
+_LARGE_WORK = 50_000_000  # bytes of plain text; above this, the kernel saves noticeable time
 _APPEND_REMEDY = (
-    " An append keeps the dataset's columns and types. For others, drop --append and convert all of the "
+    " An append keeps the dataset's columns and types. To change them, drop --append and convert all of the "
     "input with --overwrite."
 )
 _NO_KERNEL = (
@@ -58,7 +58,7 @@ _NO_KERNEL = (
 
 
 class Conversion:
-    """One run. `replace.py`, `append.py` and `upload.py` each say which of its steps to take."""
+    """The state of one run, and its steps. `replace.py`, `append.py` and `upload.py` call them in order."""
 
     def __init__(self, metadata: Metadata, run: Run, listener: Listener) -> None:
         self.metadata, self.run, self._listener = metadata, run, listener
@@ -67,39 +67,43 @@ class Conversion:
         # Each node of a cluster uses its own credentials.
         self.worker_access = Access(None, upload.project, upload.billing_project) if run.ray else self.access
         self.totals = Totals(metadata, self.tell)
-        self.outputs = self.outputs_from("")  # until the input says where paths start
+        self.outputs = self.outputs_from("")  # replaced once the input's base folder is known
         self.fingerprint = ""
         self.draft: Draft | None = None  # if the metadata is guessed
-        self.check: Check | None = None  # until all rows have confirmed the guess
+        self.check: GuessCheck | None = None  # until all rows have confirmed the guess
         self.guessed: Guessed | None = None
         self.has_written = False
         self._notes: list[str] = []
         self._base = ""
 
     def tell(self, event: Event) -> None:
+        """Pass an event to the listener. Each note is shown once, and kept for the result."""
         if isinstance(event, Note) and event.level != "detail":
-            if event.text in self._notes:  # guessing looks at the files too, and a run may start again
+            if event.text in self._notes:  # guessing reads the files too, and a run may restart
                 return
             self._notes.append(event.text)
         self._listener(event)
 
-    def follow(self, draft: Draft) -> None:
-        """Take the metadata as a guess. Remarks on its types wait until those are certain."""
-        self.draft, self.check = draft, Check(draft, draft.evidence) if draft.evidence else None
+    def use_draft(self, draft: Draft) -> None:
+        """Record that the metadata is a guess. Notes about its types wait until all rows confirm it."""
+        self.draft, self.check = draft, GuessCheck(draft, draft.evidence) if draft.evidence else None
         for note in draft.notes + ([] if self.check else draft.remarks):
             self.tell(note)
 
     def confirm_guess(self, source: FileInput | None) -> None:
-        """Raise `ContradictedError` unless the guess holds for all rows. With no source, it is known to."""
+        """Check the guess on all rows not seen yet, and raise `ContradictedError` if it is wrong.
+
+        Pass None if the guess is already known to be right.
+        """
         if not (check := self.check):
             return
         if source:
-            check.read_the_rest(source.open(self.executor, self.worker_access), self.executor, self.tell)
+            check.read_unseen_rows(source.open(self.executor, self.worker_access), self.executor, self.tell)
             if not check.holds:
                 raise ContradictedError
         self.check = None
-        self.follow(check.draft._replace(evidence=None, remarks=check.remarks if source else []))
-        for note in check.held:
+        self.use_draft(check.draft._replace(evidence=None, remarks=check.remarks if source else []))
+        for note in check.pending_notes:
             self.tell(note)
 
     def outputs_from(self, base: str) -> Outputs:
@@ -108,7 +112,7 @@ class Conversion:
 
     @contextmanager
     def reporting_failure(self) -> Iterator[None]:
-        """Give any `TfrError` a `result` that says how far the run got, and make notes of warnings."""
+        """Turn warnings into notes, and give any `TfrError` a `result` that says how far the run got."""
         try:
             with listening(self.tell):
                 yield
@@ -133,21 +137,21 @@ class Conversion:
             self.executor = workers
             self.outputs.connect()
             stack.enter_context(nullcontext() if self.run.dry_run else self.outputs.work.locked())
-            stack.callback(workers.close)  # before the work folder is cleaned
+            stack.callback(workers.close)  # stop the workers before the work folder is cleaned
             if self.run.ray:
                 self._check_nodes(source)
             yield
 
     def hash(self, source: FileInput) -> tuple[Preparation, object]:
-        """Begin to prepare an input. Also return what stands for it in a fingerprint."""
+        """Hash the input. Return a `Preparation` for it, and its content for the fingerprint."""
         preparation = Preparation(self.metadata, source, self.access)
         content = preparation.content(source.content(self.executor, self.worker_access))
         if self.draft and self.draft.guessed:
-            self.guessed = question(self.metadata, self.draft, content)
+            self.guessed = guess_record(self.metadata, self.draft, content)
         return preparation, content
 
     def check_downloads(self, source: FileInput) -> None:
-        """From now on, compare what the workers download of an input with its checksums."""
+        """From now on, compare what the workers download with the input's checksums."""
         if objects := [entry for entry in source.entries if entry.crc32c]:
             self.executor = CheckedExecutor(self.executor, objects)
 
@@ -155,7 +159,7 @@ class Conversion:
         """Scan the input, and count its rows if that is needed."""
         opened = source.open(self.executor, self.worker_access)
         if isinstance(self.executor, CheckedExecutor):
-            self.executor.confirm(self.worker_access, opened.ranges)  # before a shard is noted as finished
+            self.executor.confirm(self.worker_access, opened.ranges)  # before any shard is logged as done
         if note := uneven_columns(opened.unread):
             self.tell(note)
         try:
@@ -163,7 +167,8 @@ class Conversion:
         except UsageError:
             self.confirm_guess(source)  # later rows may give other types
             raise
-        # A dry run sees too few rows, and `until` could make bad rows of those that another type reads.
+        # Confirm early in two cases: a dry run converts too few rows to check the guess, and with a wrong
+        # type, `until` could reject good rows.
         if self.run.dry_run or (self.metadata.splits and self.metadata.splits.until):
             self.confirm_guess(source)
         spiller = None
@@ -177,9 +182,12 @@ class Conversion:
         return settings_of(self.metadata, source.columns.tokenizers, source.roots())
 
     def plan(
-        self, source: FileInput, prepared: Prepared, tag: str = "", held_splits: Collection[str] = ()
+        self, source: FileInput, prepared: Prepared, tag: str = "", existing_splits: Collection[str] = ()
     ) -> Plan:
-        """Put the records in order, and cut them into shards. `tag` is that of an append."""
+        """Put the records in order, and cut them into shards.
+
+        An append passes its `tag`, and the splits that the dataset already has.
+        """
         name, convert, splits = self.metadata.name, self.metadata.convert, self.metadata.splits
         if source.work >= _LARGE_WORK and not (native.kernel or native.turned_off):
             self.tell(Note(_NO_KERNEL))
@@ -189,21 +197,25 @@ class Conversion:
         self.outputs.log.begin(self.fingerprint)
         tables, reader = arrange(self.metadata, prepared, self._add_spilled, self.tell)
         for split in splits.names if splits else ():
-            if split not in tables and split not in held_splits:
+            if split not in tables and split not in existing_splits:
                 self.tell(Note(f"The split {split!r} got no rows, and so has no shard.", "warning"))
         if convert.tfds:
             check_tfds(name, filter(None, tables), source.features)
         cuts = {
-            s: choose_cuts(own, s, reader, convert, self.executor, bool(tag)) for s, own in tables.items()
+            split: choose_cuts(table, split, reader, convert, self.executor, bool(tag))
+            for split, table in tables.items()
         }
-        if self.outputs.bucket:  # shards go there as they are made, and none may be of a wrong guess
+        if self.outputs.bucket:  # shards are uploaded as they finish, so their types must be final
             self.confirm_guess(source)
-        slowness = source.slowness if isinstance(reader, Encoder) else 1  # a scatter has made the records
-        others = [*prepared.files, bad_rows_path(name, tag)]
-        return Plan(name, convert, tables, cuts, others, tag, reader, slowness)
+        slowness = source.slowness if isinstance(reader, Encoder) else 1  # spilled records are encoded
+        extra_paths = [*prepared.files, bad_rows_path(name, tag)]
+        return Plan(name, convert, tables, cuts, extra_paths, tag, reader, slowness)
 
     def write(self, source: FileInput, prepared: Prepared, plan: Plan, delivery: Delivery) -> Manifest:
-        """Write the files that a stopped run didn't, and deliver all. Return the manifest of these alone."""
+        """Write and deliver the plan's files, keeping those that a stopped run finished.
+
+        Return a manifest of these files only. An append merges it with the dataset's manifest.
+        """
         work = self.outputs.work
         self._write_shards(plan, delivery)
         self.confirm_guess(source)
@@ -211,11 +223,14 @@ class Conversion:
         manifest = self.totals.manifest(
             self.fingerprint, prepared.features, source.tokenizers, stage_of(source.columns)
         )
-        held, rejected = source.ingested_files(self.executor, self.worker_access), self.totals.tally.rejected
+        ingested, rejected = (
+            source.ingested_files(self.executor, self.worker_access),
+            self.totals.tally.rejected,
+        )
         contents = prepared.files | (tfds_files(manifest) if self.metadata.convert.tfds else {})
         extras = [write_file(work.staging, path, [content]) for path, content in contents.items()]
         if manifest.rejected:
-            paths = {entry.url: file.path or entry.url for entry, file in held.items()}
+            paths = {entry.url: file.path or entry.url for entry, file in ingested.items()}
             lines = bad_rows(self.outputs.log.rejects(), paths)
             extras.append(write_file(work.staging, bad_rows_path(manifest.name, plan.tag), lines))
         delivery.add(extras)
@@ -225,7 +240,7 @@ class Conversion:
         except StorageError:
             work.remove("log")
             raise
-        files = tuple(replace(file, rejected=rejected.get(entry.url, 0)) for entry, file in held.items())
+        files = tuple(replace(file, rejected=rejected.get(entry.url, 0)) for entry, file in ingested.items())
         unread, _ = new_columns(prepared.opened.unread, None)
         growth = Growth(0, self.settings(source), files, unread, source.header, guessed=self.guessed)
         return replace(manifest, extras=(*manifest.extras, *extras), growth=growth)
@@ -240,15 +255,15 @@ class Conversion:
         self.executor.close()
         stage_rejects(self.outputs.work, manifest, self.outputs.log.rejects(), tag)
         delivery.publish(manifest, gate)
-        if not self.run.delete_after_upload:  # else once the local dataset and its rejects have gone
+        if not self.run.delete_after_upload:  # otherwise `end` does this, after the local dataset is deleted
             place_rejects(self.outputs.work, manifest)
             self.outputs.work.end()
 
     def end(self, status: Status, manifest: Manifest, tag: str | None = None, **more: Any) -> Result:
-        """Clear the work away, now that the dataset is in place. `tag` is that of an append."""
+        """Remove the work files once the dataset is published, and return the result. Appends pass `tag`."""
         work = self.outputs.work
         self.outputs.finish()
-        if not (self.run.dry_run or self.run.only_upload):  # those leave a stopped run to be resumed
+        if not (self.run.dry_run or self.run.only_upload):  # these must leave a stopped run resumable
             place_rejects(work, manifest)
             work.end()
         self.fingerprint = manifest.fingerprint
@@ -270,8 +285,8 @@ class Conversion:
         }
 
     def result(self, status: Status, rejects: str | None, tag: str | None = None, **figures: Any) -> Result:
-        """Add to some figures what every result has, however the run ended."""
-        examples = first_rejects(rejects, 3, lambda own: tag in (None, own.append)) if rejects else ()
+        """Build a `Result` from `figures` and the fields that every result has."""
+        examples = first_rejects(rejects, 3, lambda reject: tag in (None, reject.append)) if rejects else ()
         return Result(
             status,
             manifest=None if status == "failed" else self.outputs.main.manifest_url,
@@ -285,11 +300,11 @@ class Conversion:
 
     def _tell_if_confirmed(self, event: Event) -> None:
         if self.check and isinstance(event, Note):
-            self.check.held.append(event)
+            self.check.pending_notes.append(event)
         else:
             self.tell(event)
 
-    def _check(self, report: TaskReport) -> None:
+    def _collect_evidence(self, report: TaskReport) -> None:
         if self.check:
             self.check.add(report.tally)
         report.tally.sightings = []
@@ -317,15 +332,15 @@ class Conversion:
         remedy = "Put to_path on a disk that all nodes mount, or upload to a --destination."
         check_shared(self._cluster, self.outputs.shared_folder, remedy, self.worker_access)
         if self.run.temp_dir and self.metadata.needs_spill:
-            remedy = "Give --temp-dir a place in a bucket, or a disk that all nodes mount."
+            remedy = "Set --temp-dir to a URL in a bucket, or to a disk that all nodes mount."
             check_shared(self._cluster, self._spill_parent(), remedy, self.worker_access)
 
     def _spill_parent(self) -> str:
-        """Where spill files go: by default with the shards, as /tmp is often small or in memory."""
+        """The folder for spill files. By default it is beside the shards, as /tmp is often small."""
         return absolute(resolve(self.run.temp_dir or self.outputs.shared_folder, ""))
 
     def _add_spilled(self, report: TaskReport) -> None:
-        self._check(report)
+        self._collect_evidence(report)
         self.outputs.log.record(report)
         self.totals.add(report)
 
@@ -351,12 +366,12 @@ class Conversion:
         folder = None if sink and self.run.ray else os.path.abspath(self.outputs.work.staging)
         container, layout = self.metadata.convert.container, self.metadata.convert.layout
         job = ShardJob(plan.reader, container, layout, folder, sink, self.totals.allowed)
-        # Joining is for this process, which would hold a cluster back.
+        # Part files are joined in this process, which would be a bottleneck for a cluster.
         divide = container.can_share(layout) and not (sink or self.run.ray)
         tasks = plan.tasks(done, self.run.chunksize, self.executor.workers, divide)
         joiner = Joiner(plan.shards, job, delivery.grown)
         for report in self.executor.run(write_shards, job, tasks):
-            self._check(report)
-            for due in joiner.in_turn(report):
+            self._collect_evidence(report)
+            for due in joiner.in_order(report):
                 log.record(due)
                 accept(due)

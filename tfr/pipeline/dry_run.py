@@ -1,4 +1,4 @@
-"""Say what a run would write, without writing it."""
+"""--dry-run: predict what a run would write."""
 
 import math
 from collections.abc import Iterator, Sequence
@@ -55,7 +55,8 @@ def forecast(
     if convert.dedup or convert.record_per:
         tell(
             Note(
-                "A dry run counts a record for each row. It checks no duplicate, group, box or group's file."
+                "A dry run counts one record for each row. It doesn't look for duplicates, and doesn't check "
+                "groups or their boxes and files."
             )
         )
     total += shards * convert.container.padding
@@ -65,7 +66,7 @@ def forecast(
 
 
 class _Staged(NamedTuple):
-    """An `EncodedReader` for samples, which passes each batch through a stage on its own."""
+    """An `EncodedReader` for samples. It passes each batch through the stage separately."""
 
     batches: BatchReader
     stage: Stage
@@ -74,6 +75,6 @@ class _Staged(NamedTuple):
         return (map(self._encoded, batches) for batches in self.batches.read(row_range, counts))
 
     def _encoded(self, batch: Batch) -> Encoded:
-        flow, batch.tally.source_rows = self.stage.start(), len(batch.kept)
-        records = (encode_batch(own).records for own in [*flow.add(batch), *flow.finish()])
+        processor, batch.tally.source_rows = self.stage.start(), len(batch.kept)
+        records = (encode_batch(output).records for output in [*processor.add(batch), *processor.finish()])
         return Encoded(pa.concat_arrays([arrays.binary_from([]), *records]), batch.tally, batch.rejects)

@@ -12,7 +12,7 @@ from tfr.inputs.formats import input_of
 from tfr.inputs.spool import Spool
 from tfr.metadata.load import load
 from tfr.metadata.model import Options
-from tfr.pipeline.check import Check, ContradictedError
+from tfr.pipeline.check import ContradictedError, GuessCheck
 from tfr.pipeline.conversion import Conversion
 from tfr.pipeline.result import Result
 from tfr.storage import Access
@@ -24,7 +24,7 @@ def run_guessed(
     options: Options,
     run: Callable[[Conversion, FileInput], Result],
 ) -> Result:
-    """`conversion` follows a draft, and `options` are laid over that."""
+    """Call `run`, and again with the right types if the guess was wrong. `options` override the draft."""
     draft = conversion.draft
     assert draft
     source.columns = replace(source.columns, is_guessed=bool(draft.guessed))
@@ -37,26 +37,26 @@ def run_guessed(
     except ContradictedError as error:
         revised = error.draft
     if not revised:
-        with conversion.started(source):  # new workers, as the last ones may be in mid-task
+        with conversion.started(source):  # new workers, as the old ones may still be running tasks
             opened = source.open(conversion.executor, conversion.worker_access)
-            check.read_the_rest(opened, conversion.executor, conversion.tell)
+            check.read_unseen_rows(opened, conversion.executor, conversion.tell)
         revised, note = check.revised()
         conversion.tell(note)
     conversion.metadata = load(revised.document, options)[0]
-    conversion.follow(revised)
+    conversion.use_draft(revised)
     return run(conversion, source.with_metadata(conversion.metadata))
 
 
 def checked_on_all_rows(draft: Draft, access: Access, spool: Spool) -> Draft:
-    """For `tfr init --all`."""
+    """Return the draft that fits every row of the input, for `tfr init --all`."""
     assert draft.evidence
-    metadata, check = load(draft.document, {})[0], Check(draft, draft.evidence)
+    metadata, check = load(draft.document, {})[0], GuessCheck(draft, draft.evidence)
     source = input_of(files_by_split(metadata, access, _ignore, spool=spool), metadata, _ignore)
     source.columns = replace(source.columns.watching(draft.evidence, draft.guessed), is_guessed=True)
     with closing(local_executor(source.work, None)) as executor:
-        check.read_the_rest(source.open(executor, access), executor, _ignore)
+        check.read_unseen_rows(source.open(executor, access), executor, _ignore)
     return check.revised()[0]
 
 
 def _ignore(event: object) -> None:
-    """The conversion will tell the same."""
+    """Drop an event. The conversion will report the same notes."""

@@ -1,4 +1,9 @@
-"""Decide which rows go into which shard, and which shards into which task."""
+"""Decide which rows go into which shard, and which shards into which task.
+
+A *part* is a range of a shard's rows that is compressed separately. Only the input decides where parts
+begin, so a shard has the same bytes whether one task writes it or several tasks write a part file each.
+A *chunk* is the shards that a worker reports together. A task is a list of chunks with consecutive rows.
+"""
 
 import math
 from collections.abc import Collection, Iterator, Mapping
@@ -15,27 +20,27 @@ from tfr.inputs.ranges import bytes_before, may_cut
 from tfr.metadata.model import DEFAULT_BATCH_SIZE, Convert
 from tfr.words import count_of
 
-PART_BYTES = 2 << 20  # of a table; they decide a shard's bytes, and so must not depend on the workers
+PART_BYTES = 2 << 20  # of input; parts decide a shard's bytes, so this must not depend on the workers
 _CHUNK_BYTES = 16 << 20  # larger shards are reported, and so uploaded, one by one
 
 
-class Planned(NamedTuple):
-    """A shard, or in a task perhaps only a fragment of it."""
+class PlannedShard(NamedTuple):
+    """A shard to write. In a task, it may stand for only some of the shard's parts."""
 
     number: int  # over all splits
     path: str
     split: str | None
     rows: int  # bad ones included
     parts: int
-    own: range  # the parts to write
+    to_write: range  # of parts
 
     @property
     def is_whole(self) -> bool:
-        return len(self.own) == self.parts
+        return len(self.to_write) == self.parts
 
     @property
     def rows_to_write(self) -> int:
-        return self.first_row(self.own.stop) - self.first_row(self.own.start)
+        return self.first_row(self.to_write.stop) - self.first_row(self.to_write.start)
 
     def first_row(self, part: int) -> int:
         return self.rows * part // self.parts
@@ -43,11 +48,11 @@ class Planned(NamedTuple):
 
 class Task(NamedTuple):
     row_range: object
-    chunks: list[list[Planned]]  # a worker reports after each
+    chunks: list[list[PlannedShard]]  # a worker reports after each chunk
 
 
 def cuts_by_count(rows: int, convert: Convert, split: str | None, is_append: bool = False) -> Numbers:
-    """The first row of each shard, and last the number of rows. A small append gets fewer shards."""
+    """Return the first row of each shard, followed by `rows`. A small append gets fewer shards."""
     if not convert.num_shards:
         return np.append(np.arange(0, rows, convert.batch_size or DEFAULT_BATCH_SIZE), rows)
     if rows < convert.num_shards and not is_append:
@@ -68,63 +73,68 @@ class Plan:
         convert: Convert,
         tables: Mapping[str | None, Table[object]],
         cuts: Mapping[str | None, Numbers],
-        others: Collection[str] = (),
+        extra_paths: Collection[str] = (),
         tag: str = "",
         reader: Any = None,
         slowness: int = 1,
     ) -> None:
-        """`others` are the paths of further files, and `tag` is an append's.
+        """`extra_paths` are the files besides shards and indexes. An append passes its `tag`.
 
-        `reader` reads the tables, at `slowness` times the work of plain text.
+        `reader` reads the tables, and takes `slowness` times as long as for plain text.
         """
         self._tables, self._cuts = tables, cuts
         self.reader, self.tag = reader, tag
-        self.shards: list[Planned] = []
+        self.shards: list[PlannedShard] = []
         container, layout = convert.container, convert.layout
-        for split, own in cuts.items():
-            counts = np.diff(bytes_before(tables[split], own)) * slowness // PART_BYTES
-            parts = np.clip(counts, 1, np.diff(own)).astype(np.int64)
-            for n, (rows, count) in enumerate(zip(np.diff(own).tolist(), parts.tolist(), strict=True)):
+        for split, split_cuts in cuts.items():
+            counts = np.diff(bytes_before(tables[split], split_cuts)) * slowness // PART_BYTES
+            parts = np.clip(counts, 1, np.diff(split_cuts)).astype(np.int64)
+            for n, (rows, count) in enumerate(zip(np.diff(split_cuts).tolist(), parts.tolist(), strict=True)):
                 path = shard_path(
-                    name, split, n, len(own) - 1, container, layout.compression, convert.tfds, tag
+                    name, split, n, len(split_cuts) - 1, container, layout.compression, convert.tfds, tag
                 )
-                self.shards.append(Planned(len(self.shards), path, split, rows, count, range(count)))
+                self.shards.append(PlannedShard(len(self.shards), path, split, rows, count, range(count)))
         self.paths = [shard.path for shard in self.shards]  # of all files but the manifest
         if layout.index:
             self.paths += [index_path(path) for path in self.paths]
         if convert.tfds:
             self.paths += TFDS_FILES
-        self.paths += others
+        self.paths += extra_paths
 
     @property
     def digest(self) -> str:
-        """A hash of the cuts and the number of files, for a resume: a fingerprint fixes neither."""
+        """A hash of the cuts and the number of files. A resume checks it, as the fingerprint has neither."""
         return xxhash.xxh3_64_hexdigest(np.concatenate([*self._cuts.values(), [len(self.paths)]]).tobytes())
 
     def tasks(
         self, done: Collection[int], chunksize: int, workers: int, divide: bool = False
     ) -> Iterator[Task]:
-        """Tasks that write all shards whose numbers are not `done`, in order.
+        """Yield the tasks that write all shards whose numbers are not in `done`, in order.
 
-        With `divide`, tasks share any shard that would otherwise leave workers idle.
+        With `divide`, a shard is spread over several tasks if workers would otherwise be idle.
         """
         first = 0
         for split, cuts in self._cuts.items():
             table, shards = self._tables[split], self.shards[first : first + len(cuts) - 1]
             first += len(shards)
             left = sum(shard.parts for shard in shards if shard.number not in done)
-            chunks: list[list[Planned]] = []
+            chunks: list[list[PlannedShard]] = []
             start = stop = 0
             for low, high in _chunks(table, cuts, [s.number in done for s in shards], chunksize, workers):
                 is_shared = divide and workers > 1 and high - low == 1
-                for chunk in _fragments(shards[low], left, workers) if is_shared else [shards[low:high]]:
-                    row = int(cuts[low]) + chunk[0].first_row(chunk[0].own.start)
+                for chunk in _part_files(shards[low], left, workers) if is_shared else [shards[low:high]]:
+                    row = int(cuts[low]) + chunk[0].first_row(chunk[0].to_write.start)
                     if chunks and (row != stop or may_cut(table, start, stop, workers)):
                         yield Task(table.locate(start, stop), chunks)
                         chunks = []
-                    start, stop = start if chunks else row, row + sum(own.rows_to_write for own in chunk)
+                    start, stop = (
+                        start if chunks else row,
+                        row + sum(planned.rows_to_write for planned in chunk),
+                    )
                     if chunks and (last := chunks[-1][0]).number == chunk[0].number:
-                        chunks[-1] = [last._replace(own=range(last.own.start, chunk[0].own.stop))]
+                        chunks[-1] = [
+                            last._replace(to_write=range(last.to_write.start, chunk[0].to_write.stop))
+                        ]
                     else:
                         chunks.append(chunk)
                 left -= sum(shard.parts for shard in shards[low:high])
@@ -132,25 +142,25 @@ class Plan:
                 yield Task(table.locate(start, stop), chunks)
 
 
-def _fragments(shard: Planned, left: int, workers: int) -> Iterator[list[Planned]]:
-    """Divide a shard that is a large share of the parts that are `left`. Fragments shrink near the end."""
-    most = shard.parts if shard.parts <= left / (2 * workers) else _CHUNK_BYTES // PART_BYTES
+def _part_files(shard: PlannedShard, left: int, workers: int) -> Iterator[list[PlannedShard]]:
+    """Cut a shard into part files if it is a large share of the `left` parts. They shrink near the end."""
+    max_parts = shard.parts if shard.parts <= left / (2 * workers) else _CHUNK_BYTES // PART_BYTES
     start = 0
     while start < shard.parts:
-        stop = min(start + min(most, math.ceil((left - start) / (2 * workers))), shard.parts)
-        yield [shard._replace(own=range(start, stop))]
+        stop = min(start + min(max_parts, math.ceil((left - start) / (2 * workers))), shard.parts)
+        yield [shard._replace(to_write=range(start, stop))]
         start = stop
 
 
 def _chunks(
-    table: Table[object], cuts: Numbers, done: list[bool], most: int, workers: int
+    table: Table[object], cuts: Numbers, done: list[bool], chunksize: int, workers: int
 ) -> Iterator[tuple[int, int]]:
-    """Runs of shards that are still to do. They shrink near the end, so that workers finish together."""
+    """Yield (start, stop) ranges of unfinished shards. They shrink near the end, so workers end together."""
     sizes = bytes_before(table, cuts).tolist()
     left, low = done.count(False), 0
     while left:
         low = done.index(False, low)
-        limit = min(low + min(most, math.ceil(left / workers / (2 if workers > 1 else 1))), len(done))
+        limit = min(low + min(chunksize, math.ceil(left / workers / (2 if workers > 1 else 1))), len(done))
         high = low + 1
         while high < limit and not done[high] and sizes[high + 1] - sizes[low] <= _CHUNK_BYTES:
             high += 1

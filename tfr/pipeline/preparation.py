@@ -1,4 +1,4 @@
-"""Settle what the records depend on besides their own rows: vocabularies, and the splits of `stratify`."""
+"""Compute what needs all rows before any record is written: duplicates, `stratify` and vocabularies."""
 
 from typing import NamedTuple
 
@@ -27,7 +27,7 @@ class Prepared(NamedTuple):
 
 
 class Preparation:
-    """Reads each `values_from` at once, since the fingerprint covers it."""
+    """Runs the passes before writing. `values_from` is read at once, because the fingerprint covers it."""
 
     def __init__(self, metadata: Metadata, source: FileInput, access: Access) -> None:
         self._metadata, self._source, self._listed = metadata, source, {}
@@ -39,13 +39,13 @@ class Preparation:
         self._kept: dict[str, Vocabulary] = {}
 
     def keep(self, fitted: dict[str, Vocabulary]) -> None:
-        """Use a dataset's fitted vocabularies, by column, instead of counting."""
+        """Use an existing dataset's fitted vocabularies, by column name, instead of counting values."""
         self._kept = fitted
 
-    def content(self, of_input: object) -> object:
-        """Add those vocabularies to what stands for the input in the fingerprint."""
-        digests = [[name, own.unknown, own.digest] for name, own in self._listed.items()]
-        return [of_input, digests] if digests else of_input
+    def content(self, input_content: object) -> object:
+        """Add the `values_from` vocabularies to the input's content for the fingerprint."""
+        digests = [[name, vocabulary.unknown, vocabulary.digest] for name, vocabulary in self._listed.items()]
+        return [input_content, digests] if digests else input_content
 
     def check_missing(self, executor: Executor, access: Access, tell: Listener) -> None:
         """Raise if a file lacks more values than a column's `max_missing` allows."""
@@ -60,7 +60,7 @@ class Preparation:
     def finish(
         self, opened: Opened, executor: Executor, spiller: Spiller | None, tell: Listener, tag: str = ""
     ) -> Prepared:
-        """Find the duplicates and count all rows, if that is needed. `tag` is an append's."""
+        """Run the passes that the metadata needs: dedup, stratify, then `fit`. An append passes `tag`."""
         metadata, source, strata = self._metadata, self._source, None
         known = self._listed | self._kept
         fitting = [column for column in metadata.fitted if column.name not in known]
@@ -75,8 +75,8 @@ class Preparation:
 
             tell(Began("dedup", opened.rows))
             comparing = opened.reading("dedup", self._with_shared(known))
-            if found := find_duplicates(comparing, spiller, lambda n: tell(Advanced("dedup", n))):
-                opened = opened.without(found.masks)
+            if duplicates := find_duplicates(comparing, spiller, lambda n: tell(Advanced("dedup", n))):
+                opened = opened.without(duplicates.masks)
         if splits and splits.stratify:
             from tfr.stages.counting.strata import stratify
 
@@ -92,17 +92,18 @@ class Preparation:
         features = tuple(
             replace(f, unknown=known[f.name].unknown) if f.name in known else f for f in source.features
         )
-        entries = {**source.vocabularies, **{name: own.entries for name, own in known.items()}}
+        entries = {**source.vocabularies, **{name: vocabulary.entries for name, vocabulary in known.items()}}
         listed = {f.name: Vocabulary.of(f.values, None).entries for f in features if f.values and trainer}
         files = trainer.files(listed | entries) if trainer else {}
         features, stored = store_vocabularies(metadata.name, features, entries, tag)
         files |= stored | {
-            tokenizer_path(metadata.name, own.digest): own.saved for own in source.columns.tokenizers.values()
+            tokenizer_path(metadata.name, tokenizer.digest): tokenizer.saved
+            for tokenizer in source.columns.tokenizers.values()
         }
         return Prepared(opened, strata, features, files, spiller)
 
     def _with_shared(self, known: dict[str, Vocabulary]) -> dict[str, Vocabulary]:
-        """Add the columns that share a vocabulary which is `known`, or listed in `values`."""
+        """Add the columns that share another column's vocabulary, if it is in `known` or `values`."""
         shared, features = {}, {feature.name: feature for feature in self._source.features}
         for column in self._metadata.categories:
             if (name := column.shares_with) is None:

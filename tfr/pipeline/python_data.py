@@ -1,4 +1,4 @@
-"""What `tfr.write` is given: spool it, and choose its columns."""
+"""Write the data given to `tfr.write` into a spool file, and choose its columns."""
 
 import json
 import sys
@@ -35,8 +35,8 @@ Columns = Sequence[Mapping[str, Any]] | Mapping[str, str | Mapping[str, Any]] | 
 _PACKED_SAMPLE_BYTES = 8 << 20  # for the types of the columns that `pack` skips
 
 
-class Strict(NamedTuple):
-    """A DataFrame whose lists get a `length` if all have one, and whose times may have no nanoseconds."""
+class StrictFrame(NamedTuple):
+    """A DataFrame from `write_dataframe`. Equally long lists get a `length`; nanoseconds are refused."""
 
     frame: Any
 
@@ -44,20 +44,23 @@ class Strict(NamedTuple):
 def spool_data(
     data: Any, columns: Columns, document: Keys, base: str, spool: Spool, rules: int
 ) -> tuple[Draft, MakeInput]:
-    """A list of `columns` is all of them. A mapping changes those that the `document` holds, or the guessed.
+    """Spool `data`. Return its draft metadata, and a function that opens the spool as an input.
 
-    An append knows data by its spooled bytes, so those follow the `rules` of the dataset.
+    If `columns` is a list, it declares all columns. If it is a mapping, it changes some of the columns in
+    `document`, or some of the guessed columns if `document` has none.
+
+    An append recognises data by its spooled bytes, so they are written under the dataset's `rules`.
     """
-    data, strict = (data.frame, True) if isinstance(data, Strict) else (data, False)
-    name, held, first_notes = document["name"], document.get("columns", []), list[Note]()
-    declared = held if isinstance(columns, Mapping) else list(map(_declared, columns or ())) or held
+    data, strict = (data.frame, True) if isinstance(data, StrictFrame) else (data, False)
+    name, stored, first_notes = document["name"], document.get("columns", []), list[Note]()
+    declared = stored if isinstance(columns, Mapping) else list(map(_declared, columns or ())) or stored
     changes = [_change(*item) for item in columns.items()] if isinstance(columns, Mapping) else []
-    named, pandas = {own["name"] for own in changes}, sys.modules.get("pandas")
+    named, pandas = {column["name"] for column in changes}, sys.modules.get("pandas")
     make_input: MakeInput
     evidence: Evidence | None = None
     table, is_final = None, is_packed(changes)
     if pandas and isinstance(data, pandas.Series):
-        raise UsageError("A Series is one column and no table. Call its to_frame().")
+        raise UsageError("A Series is one column, not a table. Call its to_frame().")
     if isinstance(data, Mapping) or (pandas and isinstance(data, pandas.DataFrame)):
         data = _with_chats_as_text(data, [*declared, *changes])
     if pandas and isinstance(data, pandas.DataFrame):
@@ -69,18 +72,18 @@ def spool_data(
                 Note("The index is not written, as the dataset was made without it.", "warning")
             )
             table = table.select(range(len(data.columns)))
-        if declared is held:
-            check_new_categories([own for own in held if own["name"] not in named], table)
+        if declared is stored:
+            check_new_categories([column for column in stored if column["name"] not in named], table)
         data = table
     if isinstance(data, Mapping) or hasattr(data, "__arrow_c_stream__"):
         stream = data if hasattr(data, "__arrow_c_stream__") else stream_of(data)
         entry, schema = spool_stream(stream, name, spool, annotated=rules > FIRST_RULES)
-        kind = FrameInput if table is not None or stream is not data else IpcInput
-        make_input = partial(kind, found=FoundFiles({None: [entry]}, base))
+        input_class = FrameInput if table is not None or stream is not data else IpcInput
+        make_input = partial(input_class, found=FoundFiles({None: [entry]}, base))
         if not declared:
             kept = named if table is None else {*named, *row_numbers_of(schema)}
             evidence = evidence_of([schema], kept, dates=not strict).narrowed(named)
-            evidence = evidence.sampled(partial(kind.head, entry, Access()), named)
+            evidence = evidence.sampled(partial(input_class.head, entry, Access()), named)
             is_final |= not evidence.sources
     elif isinstance(data, str | bytes) or not isinstance(data, Iterable):
         raise UsageError(
@@ -89,7 +92,7 @@ def spool_data(
         )
     else:
         file = pack(data, name, spool)
-        if not (file.rows or held):
+        if not (file.rows or stored):
             raise InputError(f"{name} has no rows. There is nothing to write.")
         make_input = partial(PackedInput, file=file, base=base)
         if not declared:
@@ -104,16 +107,16 @@ def spool_data(
         if table is not None and not declared and rules > FIRST_RULES:
             found = refined(found, table, strict)
         convert = {} if declared else document["convert"]
-        own = for_detection(found, changes) if convert.get("for") == "detection" else changes
-        found = with_vocabularies(changed_guesses(found, own, convert, notes), held)
+        all_changes = for_detection(found, changes) if convert.get("for") == "detection" else changes
+        found = with_vocabularies(changed_guesses(found, all_changes, convert, notes), stored)
         return with_values(document | {"columns": found}, make_input, Access(), notes), notes
 
     return drafted(complete, named, evidence, is_final), make_input
 
 
 def _with_chats_as_text(table: Any, columns: list[Keys]) -> Any:
-    """Arrow would give all objects of a column the same keys and types, and so change a tool's arguments."""
-    for column in tokenised(column_of(own) for own in columns if own.get("chat")):
+    """Turn chats into JSON. Arrow would give all objects the same keys, and so change tool arguments."""
+    for column in tokenised(column_of(keys) for keys in columns if keys.get("chat")):
         for name in (name for name in (column.header, *column.others.values()) if name in table):
             if any(type(cell) is list for cell in table[name]):
                 table = dict(table) if isinstance(table, Mapping) else table.copy(deep=False)
@@ -133,5 +136,5 @@ def _declared(column: Any) -> Keys:
 
 
 def _change(name: str, keys: str | Mapping[str, Any]) -> Keys:
-    own = keys if isinstance(keys, Mapping) else {"feature_type": keys}
-    return checked_keys({"name": name, **own}, f"columns[{name!r}]")
+    given = keys if isinstance(keys, Mapping) else {"feature_type": keys}
+    return checked_keys({"name": name, **given}, f"columns[{name!r}]")

@@ -1,4 +1,4 @@
-"""Convert a dataset with older `rules` again, to see whether a correction since then changes its records."""
+"""Convert a dataset that has older `rules` again, to see whether this release gives other records."""
 
 from contextlib import suppress
 from functools import partial
@@ -22,21 +22,22 @@ from tfr.storage import Access, Entry, LocalStore
 
 
 def recheck(conversion: Conversion, source: FileInput, preparation: Preparation, location: Location) -> bool:
-    """Return whether the records are equal. If so, the manifest gets the new rules, and keeps its shards."""
+    """Return whether the records are equal. If so, update the manifest's rules and keep the shards."""
     outputs, old = conversion.outputs, location.manifest
     assert old
-    will = (
+    action = (
         "a real run converts it again and compares"
         if conversion.run.dry_run
         else "it is converted again and compared"
     )
-    conversion.tell(Note(f"An earlier release wrote the dataset at {location.url}, so {will}."))
+    conversion.tell(Note(f"An earlier release wrote the dataset at {location.url}, so {action}."))
     if conversion.run.dry_run:
         return True
     prepared = conversion.prepare(source, preparation)
-    listed = {shard.name: (shard, location.entries.get(shard.path)) for shard in old.shards}
-    comparison = Delivery((), "", (), "", conversion.tell, hide=False)  # counts a shard that differs as sent
-    comparison.sink = partial(_differs, listed, conversion.worker_access)
+    old_shards = {shard.name: (shard, location.entries.get(shard.path)) for shard in old.shards}
+    # This delivery sends nothing. Its `uploaded` counts the shards that differ.
+    comparison = Delivery((), "", (), "", conversion.tell, hide=False)
+    comparison.sink = partial(_differs, old_shards, conversion.worker_access)
     outputs.work.remove("log")
     new = conversion.write(source, prepared, conversion.plan(source, prepared), comparison)
     outputs.work.remove("log")
@@ -50,18 +51,20 @@ def recheck(conversion: Conversion, source: FileInput, preparation: Preparation,
         return False
     stage_rejects(outputs.work, new, outputs.log.rejects())
     place_rejects(outputs.work, new)
-    for own in outputs.both:
-        if (held := own.manifest) and same_shards(held, old):
-            added = [file for file in new.extras if not held.extra(file.name)]
+    for target in outputs.both:
+        if (existing := target.manifest) and same_shards(existing, old):
+            added = [file for file in new.extras if not existing.extra(file.name)]
             try:
-                outputs.send([own], replace(new, shards=held.shards, extras=(*held.extras, *added)), added)
+                outputs.send(
+                    [target], replace(new, shards=existing.shards, extras=(*existing.extras, *added)), added
+                )
             except StorageError as error:
                 conversion.tell(Note(f"The records are equal, but the next run will compare again. {error}"))
     return True
 
 
 def _differs(shards: dict[str, tuple[Shard, Entry | None]], access: Access, path: str, file: File) -> bool:
-    """Whether a new shard has other records than the old one of its name. Equal bytes need no download."""
+    """Whether a new shard's records differ from the old shard's. Equal checksums need no download."""
     old, entry = shards.get(file.name, (None, None))
     if not isinstance(file, Shard) or (old and old.content == file.content):
         return False

@@ -1,4 +1,8 @@
-"""A run without --append: convert all of the input, unless its dataset is in place."""
+"""A run without --append: convert all of the input, unless the same dataset already exists.
+
+The fingerprint is a hash of the input and the metadata. If the folder or the bucket has an intact dataset
+with this run's fingerprint, nothing is converted, and at most an upload is left to do.
+"""
 
 from collections.abc import Iterable
 
@@ -7,7 +11,7 @@ from tfr.dataset.manifest import IngestedFile, Manifest
 from tfr.events import Note
 from tfr.features import RULES
 from tfr.inputs.file_input import FileInput
-from tfr.pipeline.check import ContradictedError, answered
+from tfr.pipeline.check import ContradictedError, with_stored_types
 from tfr.pipeline.conversion import Conversion
 from tfr.pipeline.dry_run import forecast
 from tfr.pipeline.preparation import Preparation
@@ -21,41 +25,45 @@ def replace_dataset(conversion: Conversion, source: FileInput) -> Result:
     with conversion.started(source):
         conversion.check_downloads(source)
         preparation, content = conversion.hash(source)
-        conversion.fingerprint = own = fingerprint(conversion.metadata, content)
+        conversion.fingerprint = digest = fingerprint(conversion.metadata, content)
         outputs = conversion.outputs
-        outputs.look(own)
-        _settle_guess(conversion, source)
+        outputs.look(digest)
+        _confirm_guess_early(conversion, source)
         for location in reversed(outputs.both):
-            outputs.check_overwrite(location, own)
+            outputs.check_overwrite(location, digest)
         preparation.check_missing(conversion.executor, conversion.worker_access, conversion.tell)
         if _is_forced(conversion, source, preparation):
             return _convert(conversion, source, preparation, None)
-        local, uploaded = outputs.folder.whole(own), outputs.bucket.whole(own) if outputs.bucket else None
-        # A local dataset that is stale, damaged or half made is repaired even if the bucket's is whole.
-        is_wanted = outputs.keeps and (outputs.folder.manifest or outputs.log.is_for(own))
-        if found := local or (None if is_wanted else uploaded):
+        local = outputs.folder.whole(digest)
+        uploaded = outputs.bucket.whole(digest) if outputs.bucket else None
+        # A local dataset that is stale, damaged or half made is repaired even if the bucket's is intact.
+        needs_local = outputs.keeps and (outputs.folder.manifest or outputs.log.is_for(digest))
+        if found := local or (None if needs_local else uploaded):
             conversion.totals.check_earlier(found, outputs.work.rejects_path)
-            return send(conversion, found, is_there=bool(uploaded or not outputs.bucket))
+            return send(conversion, found, is_uploaded=bool(uploaded or not outputs.bucket))
         return _convert(conversion, source, preparation, uploaded)
 
 
-def _settle_guess(conversion: Conversion, source: FileInput) -> None:
-    """Make sure of a guess now if there may be work on this input, since the fingerprint has to find that."""
-    outputs, own = conversion.outputs, conversion.fingerprint
+def _confirm_guess_early(conversion: Conversion, source: FileInput) -> None:
+    """Confirm the guessed types now if an earlier run may have converted this input.
+
+    The types are part of the fingerprint, so a wrong guess would not find that run's dataset or resume log.
+    """
+    outputs, digest = conversion.outputs, conversion.fingerprint
     if not (check := conversion.check):
         return
-    held = source.ingested_files(conversion.executor, conversion.worker_access).values()
-    contents = _contents(held)
-    is_doubtful = outputs.log.has_begun and not outputs.log.is_for(own)
+    files = source.ingested_files(conversion.executor, conversion.worker_access).values()
+    contents = _contents(files)
+    may_have_run = outputs.log.has_begun and not outputs.log.is_for(digest)
     for found in (location.manifest for location in outputs.both if location.manifest):
         growth = found.growth
         if growth and growth.guessed and growth.guessed == conversion.guessed and not growth.appends:
-            if found.fingerprint != own:
-                raise ContradictedError(answered(check.draft, found))
+            if found.fingerprint != digest:
+                raise ContradictedError(with_stored_types(check.draft, found))
             conversion.confirm_guess(None)
             return
-        is_doubtful |= not growth or _contents(growth.files) == contents
-    if is_doubtful:
+        may_have_run |= not growth or _contents(growth.files) == contents
+    if may_have_run:
         conversion.confirm_guess(source)
 
 
@@ -64,26 +72,26 @@ def _contents(files: Iterable[IngestedFile]) -> list[tuple[int, str]]:
 
 
 def _is_forced(conversion: Conversion, source: FileInput, preparation: Preparation) -> bool:
-    """Whether a dataset with the run's fingerprint has to be converted again. If so, until a run finishes."""
+    """Whether to convert even if the fingerprint is unchanged. The log remembers this until a run ends."""
     outputs, run = conversion.outputs, conversion.run
     if outputs.log.is_forced and not run.force:
-        conversion.tell(Note("A forced run stopped before it finished, and this run takes it up."))
+        conversion.tell(Note("A forced run stopped before it finished, so this run resumes it."))
         return True
     rules = {
-        own: m.rules
-        for own in outputs.both
-        if (m := own.manifest) and m.fingerprint == conversion.fingerprint
+        location: m.rules
+        for location in outputs.both
+        if (m := location.manifest) and m.fingerprint == conversion.fingerprint
     }
-    older = next((own for own in rules if rules[own] < RULES), None)
+    older = next((location for location in rules if rules[location] < RULES), None)
     force = run.force
     if older and not force:
         force = not recheck(conversion, source, preparation, older)
     if not force:
         if not (differ := conflict(outputs)):
             return False
-        # Either may be the right one, and only the input can tell.
+        # Either copy may be the right one, and only converting the input can tell.
         conversion.tell(Note(f"{differ} Both are converted again.", "warning"))
-    outputs.check_writable(outputs.main.files)  # or a locked dataset would fail all later runs
+    outputs.check_writable(outputs.main.files)  # first, or a locked dataset would fail all later runs
     if not run.dry_run:
         outputs.log.force()
     return True
@@ -92,9 +100,9 @@ def _is_forced(conversion: Conversion, source: FileInput, preparation: Preparati
 def _convert(
     conversion: Conversion, source: FileInput, preparation: Preparation, uploaded: Manifest | None
 ) -> Result:
-    """Write the dataset. If the bucket has it, as `uploaded`, only the folder gets it."""
+    """Write the dataset. `uploaded` is the bucket's copy, if it has one; then only the folder is written."""
     outputs, run = conversion.outputs, conversion.run
-    if not (uploaded or run.force):  # or a refusal would wait for the scan and shuffle
+    if not (uploaded or run.force):  # fail now, and not after the scan and the shuffle
         old = outputs.main.manifest
         outputs.check_writable(old.files if old and old.fingerprint != conversion.fingerprint else ())
     prepared = conversion.prepare(source, preparation)
@@ -113,9 +121,10 @@ def _convert(
         manifest = conversion.write(source, prepared, plan, delivery)
         conversion.publish(delivery, manifest)
     if uploaded and (differ := conflict(outputs)):
-        conversion.tell(Note(f"{differ} The new one replaces that in the bucket.", "warning"))
+        conversion.tell(Note(f"{differ} The new dataset replaces the one in the bucket.", "warning"))
         outputs.upload(manifest)
-    if run.delete_after_upload or conflict(outputs):  # from a cluster, no run would ever correct the folder
+    # A run on a cluster writes only to the bucket, so it would never correct a folder that differs.
+    if run.delete_after_upload or conflict(outputs):
         outputs.remove_local(manifest)
     conversion.totals.advise(manifest)
     return conversion.end("written", manifest)

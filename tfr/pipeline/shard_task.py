@@ -17,7 +17,7 @@ from tfr.dataset.names import INDEX_FOLDER, index_path
 from tfr.dataset.task_report import PartFile, TaskReport
 from tfr.execution.threads import in_threads
 from tfr.inputs.encoded import EncodedReader
-from tfr.pipeline.plan import Planned, Task
+from tfr.pipeline.plan import PlannedShard, Task
 from tfr.records.container import Container, Layout, Write, Written
 from tfr.storage.local import disk_errors, replacing
 
@@ -26,8 +26,8 @@ class ShardJob(NamedTuple):
     reader: EncodedReader[Any]
     container: Container
     layout: Layout
-    folder: str | None  # to write to; with a `sink`, None stands for each machine's temporary one
-    sink: Sink | None  # takes each shard, which then stays nowhere else
+    folder: str | None  # to write to; with a `sink`, None means each machine's temporary folder
+    sink: Sink | None  # uploads each shard; no local copy is kept
     allowed: int  # bad rows, in the whole run
 
 
@@ -37,7 +37,7 @@ def write_shards(job: ShardJob, task: Task) -> Iterator[TaskReport]:
     for report in _write_chunks(job, task):
         yield report
         rejected += report.rejected
-        if rejected > job.allowed:  # the run has failed, but Ray passes that on only when the task ends
+        if rejected > job.allowed:  # the run has failed; stop, as Ray reports only when the task ends
             return
 
 
@@ -50,17 +50,17 @@ def write_file(folder: str, path: str, content: Iterable[bytes]) -> File:
     return File(path, *file.sum.pair)
 
 
-def fragment_name(shard: int, part: int) -> str:
+def part_file_name(shard: int, part: int) -> str:
     return f".{shard}-{part}.part_file"
 
 
-def listed(planned: Planned, written: Written) -> Shard:
+def shard_entry(planned: PlannedShard, written: Written) -> Shard:
     return Shard(planned.path, *written.stored.pair, planned.split, written.rows)
 
 
 @contextmanager
-def indexing(planned: Planned, job: ShardJob, folder: str, report: TaskReport) -> Iterator[Write | None]:
-    """Give a function that writes a whole shard's index, if it has one, and then add that to a report."""
+def indexing(planned: PlannedShard, job: ShardJob, folder: str, report: TaskReport) -> Iterator[Write | None]:
+    """Yield a function that writes the shard's index, or None if it has none. Add the index to `report`."""
     if not (job.layout.index and planned.is_whole):
         yield None
         return
@@ -74,7 +74,7 @@ def indexing(planned: Planned, job: ShardJob, folder: str, report: TaskReport) -
 def _write_chunks(job: ShardJob, task: Task) -> Iterator[TaskReport]:
     counts = [sum(shard.rows_to_write for shard in chunk) for chunk in task.chunks]
     for chunk, blocks in zip(task.chunks, job.reader.read(task.row_range, counts), strict=False):
-        report = TaskReport(chunk[0].number, part=chunk[0].own.start)
+        report = TaskReport(chunk[0].number, part=chunk[0].to_write.start)
         records = Cutter(map(partial(report.absorb, split=chunk[0].split), blocks))
         with _scratch_folder(job.folder) if job.sink else nullcontext(job.folder or "") as folder:
             for planned in chunk:
@@ -93,11 +93,11 @@ def _scratch_folder(parent: str | None) -> Iterator[str]:
 
 
 def _write_shard(
-    planned: Planned, records: Cutter[pa.Array], job: ShardJob, folder: str, report: TaskReport
+    planned: PlannedShard, records: Cutter[pa.Array], job: ShardJob, folder: str, report: TaskReport
 ) -> Iterator[TaskReport]:
-    """Write a shard or a fragment of it, and add that to `report`. Yield the bad rows as they come."""
-    parts = planned.own
-    name = planned.path if planned.is_whole else fragment_name(planned.number, parts.start)
+    """Write a shard or a part file, and add it to `report`. Yield reports of bad rows as they come."""
+    parts = planned.to_write
+    name = planned.path if planned.is_whole else part_file_name(planned.number, parts.start)
     with indexing(planned, job, folder, report) as write_index, replacing(os.path.join(folder, name)) as file:
         writer = job.container.writer(file, job.layout, write_index, not parts.start)
         for part in parts:
@@ -106,7 +106,7 @@ def _write_shard(
                 writer.add(block)
             writer.end_part()
         if planned.is_whole:
-            report.shards.append(listed(planned, writer.finish()))
+            report.shards.append(shard_entry(planned, writer.finish()))
         else:
             report.part_file = PartFile(parts.stop, writer.parts())
 

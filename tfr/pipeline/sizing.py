@@ -1,4 +1,4 @@
-"""Predict the size of shards from samples, since their names need their number before any is written."""
+"""Predict shard sizes from samples. Shard names hold the number of shards, so it must be known first."""
 
 from collections.abc import Iterator
 from typing import NamedTuple
@@ -18,13 +18,13 @@ from tfr.pipeline.plan import cuts_by_count
 
 _SAMPLE_BYTES = 1 << 18  # of input: many times the compressor's window
 _SAMPLE_OUTPUT = 4 << 20  # ends a sample early where rows grow a lot, as with images
-_LEAST_SAMPLE_ROWS = 20  # even then, since files differ a lot in size
+_MIN_SAMPLE_ROWS = 20  # read at least this many, since files differ a lot in size
 
 
 class Estimate(NamedTuple):
-    sizes: Numbers  # the bytes of shards before each row of the table's profile
+    sizes: Numbers  # the output bytes before each row of the table's `profile`
     rejects: list[Reject]  # among the sampled rows
-    tokens: int  # real ones, in the whole table
+    tokens: int  # in the whole table, without padding
     records: int
 
 
@@ -44,7 +44,7 @@ def choose_cuts(
     executor: Executor,
     is_append: bool = False,
 ) -> Numbers:
-    """The first row of each shard, and last the number of rows."""
+    """Return the first row of each shard, followed by the number of rows."""
     if not convert.shard_size:
         return cuts_by_count(table.rows, convert, split, is_append)
     sizes = estimate(table, reader, convert, executor).sizes
@@ -76,21 +76,21 @@ def estimate(
 
 
 def _sample(context: tuple[EncodedReader[RowRange], Convert], task: tuple[RowRange, int]) -> _Sample:
-    """Convert some rows."""
-    (reader, convert), (place, wanted) = context, task
+    """Convert and compress the rows of one sample, and measure the result."""
+    (reader, convert), (row_range, wanted) = context, task
     rejects, rows, tokens, records = list[Reject](), 0, 0, 0
 
     def blocks() -> Iterator[pa.Array]:
         nonlocal rows, tokens, records
         size = 0
-        for encoded in next(reader.read(place, [wanted])):
+        for encoded in next(reader.read(row_range, [wanted])):
             yield encoded.records
             lengths = np.diff(offsets_of(encoded.records))
             size, records = size + int(lengths.sum()), records + int(np.count_nonzero(lengths))
             rows += encoded.tally.source_rows or len(lengths)
             tokens += sum(counts.real for counts in encoded.tally.tokens.values())
             rejects.extend(encoded.rejects[:100])
-            if size > _SAMPLE_OUTPUT and rows >= _LEAST_SAMPLE_ROWS:
+            if size > _SAMPLE_OUTPUT and rows >= _MIN_SAMPLE_ROWS:
                 break
 
     stored = convert.container.stored_size(blocks(), convert.layout)

@@ -21,18 +21,18 @@ _MANY_SHARDS = 100
 
 
 class Totals:
-    """A run calls `check_earlier`, or else `begin`, `add` and `manifest`."""
+    """A run that converts calls `begin`, `add` and `manifest`. One that doesn't calls `check_earlier`."""
 
     def __init__(self, metadata: Metadata, tell: Listener) -> None:
         self._metadata, self._tell = metadata, tell
         self._reports: dict[int, TaskReport] = {}
-        self.remedy = ""  # for bad rows, besides the usual one
+        self.remedy = ""  # extra advice to add to an error about bad rows
         self.tally = Tally()
         self.rejected = 0
         self.rejects_path: str | None = None  # set if bad rows failed the run
 
     def check_earlier(self, manifest: Manifest, path: str) -> None:
-        """Raise if a dataset in place, whose rejects are at `path`, has more than this run allows."""
+        """Raise if an existing dataset has more bad rows than this run allows. `path` lists its rejects."""
         if manifest.rejected > allowed_errors(self._metadata.convert.max_error, manifest.rows_read):
             self.rejected, self.rejects_path = manifest.rejected, path
             examples = "".join(f"\n  {reject}" for reject in first_rejects(path, 1))
@@ -104,7 +104,7 @@ class Totals:
         )
 
     def advise(self, manifest: Manifest) -> None:
-        """Tell what is worth knowing of a dataset that has just been written."""
+        """Show the notes about a dataset that was just written, such as how many rows were truncated."""
         for column, rows in manifest.truncated.items():
             if rows:
                 unit = "tokens" if column in manifest.tokenizers else "items"
@@ -116,12 +116,12 @@ class Totals:
             text = f"Column {column}: {count_of(rows, 'image')} shrunk, turned upright or stored as PNG."
             self._tell(Note(text))
         for column, rows in manifest.rewritten.items():
-            why = "as the chat template rewrites the earlier ones"
-            text = f"Column {column}: {count_of(rows, 'row')} with only the last turn learnt, {why}."
+            why = "because the chat template rewrites the earlier turns"
+            text = f"Column {column}: in {count_of(rows, 'row')}, only the last turn is trained on, {why}."
             self._tell(Note(text, "warning"))
-        for words, rows in sorted(self.tally.doubtful.items()):
+        for problem, rows in sorted(self.tally.doubtful.items()):
             if rows:
-                self._tell(Note(f"{words}: {rows:,}.", "warning"))
+                self._tell(Note(f"{problem}: {rows:,}.", "warning"))
         if empty := [name for name, rows in manifest.missing.items() if rows == manifest.rows]:
             self._tell(
                 Note(f"No row has a value for {some(empty, 3)}. Check the name or `source`.", "warning")
@@ -147,5 +147,5 @@ def too_many(rejected: int, metadata: Metadata) -> str:
         )
     return (
         f"Found {count_of(rejected, 'bad row')}, and --max-error is {metadata.convert.max_error}. "
-        "Mend the input or the metadata, or raise the limit."
+        "Fix the input or the metadata, or raise the limit."
     )

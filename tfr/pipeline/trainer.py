@@ -20,7 +20,10 @@ from tfr.words import count_of
 def check_for_trainer(
     metadata: Metadata, features: Sequence[Feature], missing: Mapping[str, int], stored: Sequence[Feature]
 ) -> None:
-    """Raise if the trainer would misread the records. `missing` is of those that pass as they are."""
+    """Raise if the trainer would misread the records.
+
+    `missing` counts, by feature, the records that lack it, if the input is records that are copied unchanged.
+    """
     trainer = metadata.convert.trainer
     if not (trainer and (demands := trainer.demands(Contents(features, metadata.written, stored)))):
         return
@@ -37,7 +40,7 @@ def check_for_trainer(
 
 
 def check_converted(metadata: Metadata, manifest: Manifest, folder: str) -> None:
-    """Raise unless a dataset that the run didn't write is as the trainer needs it."""
+    """Raise unless an existing dataset has the settings that the trainer needs."""
     if not (trainer := metadata.convert.trainer):
         return
     found = {
@@ -55,14 +58,19 @@ def check_converted(metadata: Metadata, manifest: Manifest, folder: str) -> None
 
 
 def trainer_lines(metadata: Metadata, manifest: Manifest, folder: str, base: str) -> tuple[str, ...]:
-    """`folder` holds the dataset, and the metadata's relative paths start at `base`."""
+    """Return the lines that point the trainer at the dataset in `folder`.
+
+    The metadata's relative paths start at `base`.
+    """
     if not (trainer := metadata.convert.trainer):
         return ()
     splits = list(dict.fromkeys(shard.split for shard in manifest.shards if shard.rows)) or [None]
     globs = {split: shard_stem(manifest.name, manifest.container, split) + "*" for split in splits}
     # The manifest has the name of a tokenizer from the hub, but no path.
     tokenizers = {
-        name: own.name for name, own in manifest.tokenizers.items() if not own.name.endswith(".json")
+        name: tokenizer.name
+        for name, tokenizer in manifest.tokenizers.items()
+        if not tokenizer.name.endswith(".json")
     }
     for column in tokenised(metadata.written):
         path = resolve(column.tokenizer or "", base).removesuffix("tokenizer.json")
@@ -75,7 +83,7 @@ def trainer_lines(metadata: Metadata, manifest: Manifest, folder: str, base: str
 
 
 def _uses(splits: list[str | None]) -> dict[Use, str | None]:
-    """Choose by the words in their names. A split that is held out is never the one to train on."""
+    """Choose the splits to train and evaluate on, by name. A held-out split is never trained on."""
     words = {split: split_of(split or "") for split in splits}
     others = [split for split in splits if not is_held_out(words[split])]
     held_out = [split for split in splits if split not in others]

@@ -1,4 +1,4 @@
-"""`tfr.transform`: give raw rows the features that a dataset's rows got, for serving."""
+"""`tfr.transform`: compute a dataset's features for raw rows, for serving."""
 
 import dataclasses
 from collections.abc import Iterable, Iterator, Mapping
@@ -37,18 +37,20 @@ _NAME = "tfr.transform"
 def transform(
     path: Location, *, columns: Iterable[str] | None = None, defaults: Mapping[str, Any] | None = None
 ) -> "Transform":
-    """Return a function from a list of raw rows to one batch, as `tfr.batches` would give it.
+    """Return a function that turns a list of raw rows into one batch, as `tfr.batches` would give it.
 
-        prepare = tfr.transform("out", columns=["city", "text/input_ids"])
-        batch = prepare([{"city": "Seoul", "text": "Very good."}])
+    >>> _ = tfr.write({"city": ["Oslo", "Seoul"], "label": [0, 1]}, "out", columns={"city": "category"})
+    >>> prepare = tfr.transform("out", columns=["city"])
+    >>> prepare([{"city": "Seoul"}])["city"].tolist()
+    [1]
 
     The function reads no file, and threads may share it. A bad row raises `InputError`.
 
     Args:
         path: A dataset, local or in a bucket. Only its manifest, vocabularies and tokenizers are read.
         columns: Make only these features. Leave out the label here.
-        defaults: Feature name -> what to put where it is missing. A float gets NaN if the dataset has
-            gaps in it too.
+        defaults: Feature name -> the value to use where it is missing. A float feature gets NaN if
+            it also has missing values in the dataset.
     """
     dataset = find_and_warn(path)
     url, manifest = recorded_manifest(dataset, _NAME)
@@ -57,8 +59,10 @@ def transform(
         raise UsageError(f"columns is empty. `tfr inspect` lists the features of {dataset.path}.")
     check_known(dataset, [*names, *(defaults or ())], features)
     metadata, defaults = _metadata(dataset, url, manifest, names), defaults or {}
-    gaps = {name: rows for name, rows in manifest.missing.items() if features[name].is_real}
-    rules = rules_with(dataset, Schema({name: features[name] for name in names}, gaps, False, True), defaults)
+    missing = {name: rows for name, rows in manifest.missing.items() if features[name].is_real}
+    rules = rules_with(
+        dataset, Schema({name: features[name] for name in names}, missing, False, True), defaults
+    )
     keys = {
         feature.name: column.name if isinstance(column, NamesFiles) else column.header
         for column in metadata.written
@@ -66,7 +70,7 @@ def transform(
     }
     required = {name: keys[name] for name in unfilled(rules, defaults) if name in keys}
     requests = Requests(manifest, metadata)
-    return Transform(requests, _arranged(dataset, manifest, metadata, requests), rules, required)
+    return Transform(requests, _column_set(dataset, manifest, metadata, requests), rules, required)
 
 
 class Transform:
@@ -75,9 +79,9 @@ class Transform:
     def __init__(
         self, requests: Requests, columns: ColumnSet, rules: dict[str, Rule], required: dict[str, str]
     ) -> None:
-        """`required` has the key of each feature that nothing fills."""
+        """`required` maps each feature that has no default to its key in a row."""
         self._requests, self._columns, self._rules, self._required = requests, columns, rules, required
-        list(self._parsed([{}]))  # so that no request waits for imports and tables
+        list(self._parsed([{}]))  # warm up, so that the first request doesn't wait for imports
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Transform, (self._requests, self._columns, self._rules, self._required)
@@ -99,11 +103,11 @@ class Transform:
         return joined(pieces or [arrays_of([], 0, self._rules)])
 
     def _parsed(self, rows: Iterable[Mapping[str, Any]]) -> Iterator[Batch]:
-        columns, most = self._columns, self._columns.batch_rows
+        columns, size = self._columns, self._columns.batch_rows
         for block in blocks_of(starmap(self._row, enumerate(rows, 1)), _NAME):
             block.decimal = columns.declared_decimal
             block.reading(columns, ())
-            yield from to_batches((block[row : row + most] for row in range(0, len(block), most)), columns)
+            yield from to_batches((block[row : row + size] for row in range(0, len(block), size)), columns)
 
     def _row(self, number: int, row: Any) -> Any:
         try:
@@ -117,8 +121,10 @@ class Transform:
             column = f", column {reject.column}" if reject.column else ""
             raise InputError(f"Row {reject.line:,}{column}: {reject.reason}.")
         if name := next((name for name in batch.tally.missing if name in self._required), None):
-            own = next(own for own in batch.features if name in own.names)
-            row = first + int(np.argmin(arrays.valid_of(own.values)[own.names.index(name) :: len(own.names)]))
+            group = next(group for group in batch.features if name in group.names)
+            row = first + int(
+                np.argmin(arrays.valid_of(group.values)[group.names.index(name) :: len(group.names)])
+            )
             raise InputError(
                 f"Row {row:,} has no value for {self._required[name]!r}. Give one, say what to put there, as "
                 f"in defaults={ {name: example_default(self._rules[name])} }, or leave the feature out with "
@@ -127,19 +133,21 @@ class Transform:
 
 
 def _metadata(dataset: Dataset, url: str, manifest: Manifest, names: list[str]) -> Metadata:
-    """The dataset's columns, of which those that give none of the features are skipped."""
+    """Rebuild the dataset's metadata, and skip the columns that give none of the features in `names`."""
     assert manifest.growth
     convert = manifest.growth.settings["convert"] | {"to_path": ".", "dedup": False, "skip_header": True}
-    if "," in (marks := {file.decimal for file in manifest.inputs}):
-        # A file with no fractions is listed with a point too. With both marks, 1.234 is refused.
-        convert = {"decimal": ","} | ({"thousands": ""} if len(marks) > 1 else {}) | convert
+    if "," in (decimal_marks := {file.decimal for file in manifest.inputs}):
+        # A file with no fractions is recorded with a decimal point, so any decimal comma wins. If the files
+        # have both decimal marks, 1.234 is ambiguous and is refused.
+        convert = {"decimal": ","} | ({"thousands": ""} if len(decimal_marks) > 1 else {}) | convert
     columns = recorded_columns(manifest, url, dataset)
     metadata = validated({"name": manifest.name, "convert": convert, "columns": columns}, Metadata)
     if metadata.convert.record_per or packed_columns(metadata.written):
         key = "record_per" if metadata.convert.record_per else "pack"
         raise UsageError(
-            f"{dataset.path} was made with `{key}`, so its records hold several rows, and {_NAME} makes one "
-            f"of each row. Give a dataset without `{key}`, in which any category has `values_from` this one."
+            f"{dataset.path} was made with `{key}`, so its records hold several rows, but {_NAME} makes one "
+            f"record for each row. Give a dataset made without `{key}`, and point the `values_from` of "
+            "its categories at this dataset."
         )
 
     def chosen(column: Column) -> Column:
@@ -150,14 +158,14 @@ def _metadata(dataset: Dataset, url: str, manifest: Manifest, names: list[str]) 
     return replace(metadata, columns=tuple(map(chosen, metadata.columns)))
 
 
-def _arranged(dataset: Dataset, manifest: Manifest, metadata: Metadata, requests: Requests) -> ColumnSet:
-    given = replace(metadata, columns=tuple(map(requests.column, metadata.columns)))
+def _column_set(dataset: Dataset, manifest: Manifest, metadata: Metadata, requests: Requests) -> ColumnSet:
+    adapted = replace(metadata, columns=tuple(map(requests.column, metadata.columns)))
     features = {feature.name: feature for feature in manifest.features}
-    known = {
-        own.name: Vocabulary.of(entries_of(dataset, features[own.name]), features[own.name].unknown)
-        for own in metadata.categories
-        if not own.values
+    vocabularies = {
+        column.name: Vocabulary.of(entries_of(dataset, features[column.name]), features[column.name].unknown)
+        for column in metadata.categories
+        if not column.values
     }
-    columns = arrange_columns(given, "", dataset.access).with_vocabularies(known)
-    positions = position_columns(metadata.written)  # those that are `given` don't show which are images
+    columns = arrange_columns(adapted, "", dataset.access).with_vocabularies(vocabularies)
+    positions = position_columns(metadata.written)  # the `adapted` columns no longer show the images
     return dataclasses.replace(columns, is_guessed=True, positions=positions)

@@ -8,19 +8,19 @@ from tfr.events import Note
 from tfr.inputs.csv.detect.peek import fold
 from tfr.words import some
 
-Unread = Mapping[str, Collection[str]]  # as in `Opened`
+Unread = Mapping[str, Collection[str]]  # by URL: the file's columns that nothing reads
 
 _REMEDY = "Only declared columns are written."
 
 
 def uneven_columns(unread: Unread) -> Note | None:
-    """Compare the files of one run."""
+    """Return a warning if only some files of this run have a column."""
     counts: Counter[str] = Counter()
     for header, files in Counter(map(tuple, unread.values())).items():
         counts.update(dict.fromkeys(map(fold, header), files))
     found = [
         f"{name!r:.80} ({counts[key]:,} of {len(unread):,}, such as {url})"
-        for key, (name, url) in _firsts(unread).items()
+        for key, (name, url) in _first_occurrences(unread).items()
         if counts[key] < len(unread)
     ]
     return Note(f"Only some files have the column {some(found, 3)}. {_REMEDY}", "warning") if found else None
@@ -29,12 +29,13 @@ def uneven_columns(unread: Unread) -> Note | None:
 def new_columns(
     unread: Unread, earlier: tuple[str, ...] | None, is_guessed: bool = False
 ) -> tuple[tuple[str, ...], Note | None]:
-    """Compare an append's files with the `earlier` ones, if those are known. Also return all the names.
+    """Return the names of all unread columns, and a warning if an append has one that `earlier` lacks.
 
-    If the dataset's columns were guessed, nobody chose to leave any out, so a new one is an error.
+    `earlier` is None if the earlier files' columns are not known. If the dataset's columns were guessed,
+    nobody chose to leave any out, so a new column is an error.
     """
     known = set(map(fold, earlier or ()))
-    new = [first for key, first in _firsts(unread).items() if key not in known]
+    new = [first for key, first in _first_occurrences(unread).items() if key not in known]
     names = (*(earlier or ()), *(name for name, _ in new))
     if earlier is None or not new:
         return names, None
@@ -48,8 +49,8 @@ def new_columns(
     return names, Note(f"{problem} {_REMEDY}", "warning")
 
 
-def _firsts(unread: Unread) -> dict[str, tuple[str, str]]:
-    """By folded name, each column's spelling in the first file that has it, and that file."""
+def _first_occurrences(unread: Unread) -> dict[str, tuple[str, str]]:
+    """Map each column's folded name to its spelling and URL in the first file that has it."""
     headers: dict[tuple[str, ...], str] = {}
     for url, header in unread.items():
         headers.setdefault(tuple(header), url)

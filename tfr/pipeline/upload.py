@@ -1,4 +1,4 @@
-"""Send a dataset that is converted already. With --only-upload, that is all that a run does."""
+"""Upload a dataset that is already converted. With --only-upload, a run does nothing else."""
 
 import os
 from collections.abc import Collection
@@ -15,9 +15,10 @@ from tfr.pipeline.trainer import check_converted
 
 
 def upload_dataset(conversion: Conversion, bases: list[str]) -> Result:
-    """Send the dataset that is in `to_path`, which is tried from each of `bases` in turn."""
-    tried, run = list(map(conversion.outputs_from, bases)), conversion.run
-    conversion.outputs = outputs = next((own for own in tried if os.path.isdir(own.folder.url)), tried[0])
+    """Upload the dataset in `to_path`. A relative path is tried from each of `bases` in turn."""
+    choices, run = list(map(conversion.outputs_from, bases)), conversion.run
+    existing = (choice for choice in choices if os.path.isdir(choice.folder.url))
+    conversion.outputs = outputs = next(existing, choices[0])
     outputs.connect()
     # Shards may lie on a read-only disk, where no lock can be made.
     may_change = not run.dry_run and (run.delete_after_upload or os.access(outputs.folder.url, os.W_OK))
@@ -29,42 +30,44 @@ def upload_dataset(conversion: Conversion, bases: list[str]) -> Result:
         check_converted(conversion.metadata, manifest, outputs.folder.url)
         conversion.fingerprint = manifest.fingerprint
         outputs.look(manifest.fingerprint)
-        there = outputs.main.manifest
-        if there and not (run.overwrite or extends(manifest, there)):
-            if extends(there, manifest):
+        remote = outputs.main.manifest
+        if remote and not (run.overwrite or extends(manifest, remote)):
+            if extends(remote, manifest):
                 conversion.tell(Note(f"The dataset at {outputs.main.url} has grown from this one."))
-                return conversion.end("unchanged", there)
+                return conversion.end("unchanged", remote)
             outputs.check_overwrite(outputs.main, manifest.fingerprint)
             raise StorageError(
                 f"{conflict(outputs)} Pass --overwrite to send the local one, or run without --only-upload "
                 "to convert both again."
             )
-        # Only the local copy may have the settings and the input files, if it is from an earlier release.
-        is_there = (
-            there and same_shards(there, manifest) and (there.growth or not (run.append and manifest.growth))
+        # If the uploaded manifest is from an old release, it lacks `growth`, which an append needs.
+        is_uploaded = (
+            remote
+            and same_shards(remote, manifest)
+            and (remote.growth or not (run.append and manifest.growth))
         )
         adopted = () if outputs.folder.manifest else manifest.files
         return send(
-            conversion, manifest, bool(is_there and outputs.main.whole(manifest.fingerprint)), adopted
+            conversion, manifest, bool(is_uploaded and outputs.main.whole(manifest.fingerprint)), adopted
         )
 
 
 def send(
-    conversion: Conversion, manifest: Manifest, is_there: bool, adopted: Collection[File] = ()
+    conversion: Conversion, manifest: Manifest, is_uploaded: bool, adopted: Collection[File] = ()
 ) -> Result:
-    """End a run that converts nothing. Upload the folder's dataset, unless the destination has it."""
+    """End a run that converts nothing: upload the folder's dataset, unless the destination has it."""
     outputs, run = conversion.outputs, conversion.run
-    if not is_there:
+    if not is_uploaded:
         outputs.upload(manifest)
     if run.delete_after_upload and not run.dry_run:
         outputs.remove_local(manifest, adopted)
-    return conversion.end("unchanged" if is_there else "planned" if run.dry_run else "written", manifest)
+    return conversion.end("unchanged" if is_uploaded else "planned" if run.dry_run else "written", manifest)
 
 
 def conflict(outputs: Outputs) -> str | None:
-    """Say so, if the folder's dataset and the bucket's have one fingerprint and other shards."""
-    local, there = outputs.folder.manifest, outputs.main.manifest
-    if not (local and there) or local.fingerprint != there.fingerprint or same_shards(local, there):
+    """Return a message if the folder and the bucket have the same fingerprint but different shards."""
+    local, remote = outputs.folder.manifest, outputs.main.manifest
+    if not (local and remote) or local.fingerprint != remote.fingerprint or same_shards(local, remote):
         return None
     return (
         f"The datasets in {outputs.folder.url} and at {outputs.main.url} have the same fingerprint but "
@@ -73,7 +76,7 @@ def conflict(outputs: Outputs) -> str | None:
 
 
 def _local_dataset(conversion: Conversion) -> Manifest:
-    """The manifest of the whole dataset in the folder. Shards that have none get a new one."""
+    """Return the manifest of the folder's dataset, if it is intact. Create one for shards without it."""
     from tfr.dataset.adopt import adopt  # the finder is slow to import
 
     outputs = conversion.outputs

@@ -1,4 +1,4 @@
-"""The direct form, `tfr DATA... -o FOLDER`: tell data from metadata, and infer the metadata."""
+"""A run without a metadata file, `tfr DATA... -o FOLDER`: recognise data paths, and infer the metadata."""
 
 import glob
 import os
@@ -25,8 +25,8 @@ _SECTION = re.compile(rb'"convert"\s*:\s*\{|"columns"\s*:\s*\[\s*\{')
 _NEXT_OBJECT = re.compile(rb"\}\s*\n\s*\{")  # as in JSON Lines
 
 
-def data_in(source: Paths | Mapping[str, Any], options: Options) -> list[str]:
-    """The paths of the data, or none if `source` is metadata."""
+def data_paths(source: Paths | Mapping[str, Any], options: Options) -> list[str]:
+    """Return the paths in `source` if they are data, or an empty list if `source` is metadata."""
     if isinstance(source, Mapping):
         return []
     paths = [os.fspath(path) for path in ([source] if isinstance(source, str | os.PathLike) else source)]
@@ -54,25 +54,27 @@ def _is_metadata(path: str, has_output: bool) -> bool:
         is_data = os.path.isdir(path) or (is_pattern and not os.path.exists(path)) or path.endswith(".xlsx")
         return path.endswith(".json") or not is_data
     is_absent = not (os.path.lexists(path) or glob.has_magic(path) or "://" in path)
-    return path.endswith(".json") if is_absent else _holds_metadata(path)
+    return path.endswith(".json") if is_absent else _looks_like_metadata(path)
 
 
-def _holds_metadata(path: str) -> bool:
+def _looks_like_metadata(path: str) -> bool:
     with suppress(OSError):
         if os.path.isfile(path):
             with open(path, "rb") as file:
-                text = file.read(MAX_METADATA_BYTES).replace(b"\0", b"")  # as UTF-16 has them
+                text = file.read(MAX_METADATA_BYTES).replace(b"\0", b"")  # UTF-16 pads ASCII with zeros
             is_object = text.lstrip(b"\xef\xbb\xbf\xff\xfe \t\r\n")[:1] == b"{"
             return is_object and not _NEXT_OBJECT.search(text) and bool(_SECTION.search(text))
     return False
 
 
 def uploading_if_asked(options: Options) -> Options:
-    """Upload only to a destination, and never to a bucket named after the dataset."""
+    """Turn uploading off unless there is a `destination`, so the default bucket is never used."""
     if options.get("destination"):
         return options
     if options.get("only_convert") is False or options.get("delete_after_upload"):
-        raise UsageError(f"With no metadata file, an upload needs a place. Pass --destination {BUCKET_URL}.")
+        raise UsageError(
+            f"Without a metadata file, tfr needs to know where to upload. Pass --destination {BUCKET_URL}."
+        )
     return options | {"only_convert": True}
 
 
@@ -82,15 +84,20 @@ def access_of(options: Options) -> Access:
     return Access(os.fspath(credentials) if credentials else None, *projects)
 
 
-def infer(paths: list[str], options: Options, spool: Spool, asked: str | None) -> tuple[Draft, Options, bool]:
-    """Also return the options that are left, and whether it is a new guess. An append takes the dataset's."""
+def infer_metadata(
+    paths: list[str], options: Options, spool: Spool, cache_key: str | None
+) -> tuple[Draft, Options, bool]:
+    """Return the draft metadata, the options that it did not use, and whether the draft is a new guess.
+
+    The draft is not new if it comes from the dataset to append to, or was saved by an earlier run.
+    """
     from tfr.inference.files import draft_metadata
     from tfr.inference.hints import Hints
 
     options = uploading_if_asked(options)
-    hints = Hints(checks=True, **{key: own for key, own in options.items() if key in Hints._fields})  # type: ignore[arg-type]
+    hints = Hints(checks=True, **{key: value for key, value in options.items() if key in Hints._fields})  # type: ignore[arg-type]
     access, to_path = access_of(options), os.fspath(options["to_path"] or "")
-    if (piped := spool.of_pipe(paths[0], paths[0])) and _holds_metadata(piped.path):
+    if (piped := spool.of_pipe(paths[0], paths[0])) and _looks_like_metadata(piped.path):
         raise UsageError(f"{piped.url} holds metadata, and with -o a pipe has to be data. Save it as a file.")
     if options.get("append"):
         from tfr.inference.inherit import for_files, inherit
@@ -104,17 +111,17 @@ def infer(paths: list[str], options: Options, spool: Spool, asked: str | None) -
             )
         hints = hints._replace(name=dataset.name)
     elif not hints.name:
-        hints = hints._replace(name=_growing(resolve(to_path, "")))
-    rest = cast(
+        hints = hints._replace(name=_appended_dataset_name(resolve(to_path, "")))
+    remaining = cast(
         Options, {key: value for key, value in options.items() if key == "append" or key not in Hints._fields}
     )
-    if draft := saved_guess(resolve(to_path, ""), asked):
-        return draft._replace(decimal=hints.decimal), rest, False
-    return draft_metadata(paths, hints, access, spool, to_path), rest, True
+    if draft := saved_guess(resolve(to_path, ""), cache_key):
+        return draft._replace(decimal=hints.decimal), remaining, False
+    return draft_metadata(paths, hints, access, spool, to_path), remaining, True
 
 
-def _growing(folder: str) -> str | None:
-    """The name of a folder's only dataset, if that grows. A run that names none then means that one."""
+def _appended_dataset_name(folder: str) -> str | None:
+    """Return the name of the folder's only dataset if it has appends. A run without --name then uses it."""
     with suppress(InputError, ValueError):
         [name] = datasets_in(LocalStore(), folder)
         manifest, _ = read_manifest(LocalStore(), os.path.join(folder, name + SUFFIX))
