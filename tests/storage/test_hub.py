@@ -66,14 +66,16 @@ def rows(kind, *ys, label=1, names=None):
 
 def by_split(column="y"):
     splits = json.loads(next(Path("out").glob("*.manifest.json")).read_text())["shards"]
-    return {own["split"]: list(tfr.read_dataframe("out", split=own["split"])[column]) for own in splits}
+    return {shard["split"]: list(tfr.read_dataframe("out", split=shard["split"])[column]) for shard in splits}
 
 
 @pytest.mark.parametrize("kind", ["parquet", "csv", "jsonl", "json"])
 def test_the_card_gives_the_files_their_splits_and_the_class_names(hub, kind):
     files = {"data/a-0": rows(kind, 1, label=0), "data/a-1": rows(kind, 2), "data/b-0": rows(kind, 3)}
     files |= {"more/train": rows(kind, 4, label=-1), "raw/train": rows(kind, 5)}
-    hub.commit({f"{path}.{kind}": own for path, own in files.items()} | {"README.md": card(CLASSES, SPLITS)})
+    hub.commit(
+        {f"{path}.{kind}": content for path, content in files.items()} | {"README.md": card(CLASSES, SPLITS)}
+    )
     cli(URL, "-o", "out")
     assert by_split() == {"train": [1, 2], "test_matched": [3, 4]}
     assert str(by_split("label")) == "{'train': ['neg', 'pos'], 'test_matched': ['pos', nan]}"
@@ -157,7 +159,7 @@ def test_a_json_file_beside_other_tables_has_no_rows(hub, kind):
 def test_numbered_files_name_any_split(hub, header):
     names = enumerate(["train_sft", "2024"])
     hub.commit(
-        {f"data/{own}-00000-of-00001-ab.csv": rows("csv", n) for n, own in names}
+        {f"data/{split}-00000-of-00001-ab.csv": rows("csv", n) for n, split in names}
         | {"README.md": card(header)}
     )
     tfr.convert(URL, to_path="out")
@@ -218,7 +220,7 @@ def test_several_configurations_are_listed_and_one_can_be_named(hub):
 def test_a_script_is_not_run_and_the_hubs_own_copy_has_configurations_too(hub):
     hub.commit({"set.py": "import datasets", "raw.csv": rows("csv", 9)})
     folders = ["a/train", "a/train-part1", "a/test", "b/train"]
-    converted = {f"{own}/0000.parquet": rows("parquet", n) for n, own in enumerate(folders)}
+    converted = {f"{folder}/0000.parquet": rows("parquet", n) for n, folder in enumerate(folders)}
     hub.commit(converted, branch="refs/convert/parquet")
     with pytest.raises(tfr.UsageError, match=f"with a script.*{URL}@refs/convert/parquet$"):
         tfr.convert(URL, to_path="out")

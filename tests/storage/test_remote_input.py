@@ -26,7 +26,7 @@ def remote(request):
 
 
 def shards(folder):
-    return {path: own for path, own in snapshot(folder).items() if ".tfrecord-" in path}
+    return {path: content for path, content in snapshot(folder).items() if ".tfrecord-" in path}
 
 
 def day(number, rows=3000):
@@ -53,7 +53,7 @@ def test_a_pool_reads_them_and_names_bad_rows_by_url(remote):
     tfr.convert(metadata(from_path=url, to_path="local"), only_convert=True, max_pool_size=1)
     cli(metadata(from_path=url), "--only-convert", "--max-pool-size", 2)
     assert shards("out") == shards("local")
-    assert [(own["file"], own["line"]) for own in rejects()] == [(url, 8)]
+    assert [(reject["file"], reject["line"]) for reject in rejects()] == [(url, 8)]
 
 
 @pytest.mark.parametrize("form", ["metadata", "direct"])
@@ -124,7 +124,7 @@ def test_reading_survives_faults(remote):
 
 
 def test_a_download_that_stays_truncated_fails_the_run(remote, monkeypatch):
-    monkeypatch.setattr("tfr.storage.retries.PATIENCE", 0.1)
+    monkeypatch.setattr("tfr.storage.retries.RETRY_LIMIT", 0.1)
     url = remote.put("a.csv", day(1))
     remote.service.fail(None, "cut", kind="download", forever=True)
     with pytest.raises(tfr.StorageError, match=r"a\.csv: the connection failed"):
@@ -179,7 +179,7 @@ def test_an_append_stops_where_it_cannot_tell_a_copy_from_new_rows(remote):
     tfr.convert(url, to_path="out", name="data")
     assert append(url).status == "unchanged"
     Path("other.csv").write_text(day(2))
-    with pytest.raises(tfr.InputError, match=r"other\.csv has the size of .*day1\.csv.*pass --restore"):
+    with pytest.raises(tfr.InputError, match=r"other\.csv has the same size as .*day1\.csv.*pass --restore"):
         append("other.csv")
     assert append("other.csv", restore=True).rows == 6000
 

@@ -44,7 +44,7 @@ def test_large_files_go_in_parts_and_are_copied_so(s3, store, size):
     assert (sum(sent), len(s3.proxy.requests("chunk"))) == (size, 2 * (size > PART))
     copy = store.copy(next(store.list(s3.url)), f"{s3.url}/b", if_version=ABSENT)
     assert s3.objects() == dict.fromkeys("ab", CONTENT[:size])
-    assert [store.checksum(own) for own in (entry, copy, *store.list(s3.url))] == [crc] * 4
+    assert [store.checksum(stored) for stored in (entry, copy, *store.list(s3.url))] == [crc] * 4
     assert s3.proxy.requests("download") == []
     assert not any(request.headers["Content-Encoding"] for request in s3.proxy.log)
 
@@ -89,7 +89,9 @@ def test_parts_are_conditional_and_none_is_left(s3, store):
 
 
 @pytest.mark.parametrize("size", [10, PART + 10])
-@pytest.mark.parametrize("change", [lambda own: own[:-1], lambda own: own + b"x", lambda own: own[::-1]])
+@pytest.mark.parametrize(
+    "change", [lambda data: data[:-1], lambda data: data + b"x", lambda data: data[::-1]]
+)
 def test_a_file_that_is_not_as_recorded_is_not_stored(s3, store, size, change):
     Path("file").write_bytes(change(CONTENT[:size]))
     with pytest.raises(tfr.StorageError, match="no longer has its recorded size and checksum"):
@@ -125,7 +127,7 @@ def test_a_dataset_that_another_tool_copied_is_checked_by_download(s3):
 @pytest.mark.parametrize(
     ("trouble", "message"),
     [
-        ("no bucket", "tfr creates no S3 bucket"),
+        ("no bucket", "tfr does not create S3 buckets"),
         ("no keys", "no AWS credentials were found. Set AWS_PROFILE"),
         ("no profile", r"profile \(nobody\) could not be found"),
         ("no server", "the connection failed.*AWS_ENDPOINT_URL"),
@@ -178,7 +180,7 @@ def test_a_stopped_replacement_resumes_and_no_two_runs_write_one_hidden_name(s3)
         s3.proxy.fail(*faults, kind="upload", name=".staged-", forever=True)
         with pytest.raises(tfr.StorageError, match="403"):
             run(s3, overwrite=True)
-        for thread in (own for own in threading.enumerate() if own.name == "tfr-upload"):
+        for thread in (running for running in threading.enumerate() if running.name == "tfr-upload"):
             thread.join()
         s3.proxy.heal()
     assert run(s3, overwrite=True).uploaded == 2
@@ -200,7 +202,7 @@ def test_only_an_etag_that_is_an_md5_tells_two_files_of_one_size_apart(s3, manag
     tfr.convert(f"{s3.url}/*.csv", to_path="out")
     s3.put("b.csv", "t,y\na,2\n")
     if managed_key:
-        with pytest.raises(tfr.InputError, match="has the size of"):
+        with pytest.raises(tfr.InputError, match="has the same size as"):
             tfr.convert(f"{s3.url}/*.csv", to_path="out", append=True)
     else:
         assert tfr.convert(f"{s3.url}/*.csv", to_path="out", append=True).rows == 2

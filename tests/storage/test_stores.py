@@ -64,7 +64,7 @@ def test_write_read_replace_delete(store, root, content):
     assert store.read(url) is None
 
 
-def test_a_folder_is_no_file(store, root):
+def test_a_folder_is_not_a_file(store, root):
     store.write(f"{root}/d/a", b"x")
     assert [store.stat(url) for url in (root, f"{root}/d", f"{root}/d/", f"{root}/d/a/b")] == [None] * 4
 

@@ -100,7 +100,7 @@ def test_a_link_that_works_only_once(site):
 
 
 @pytest.mark.parametrize("ranges", [True, False])
-def test_a_web_page_is_no_table_but_a_table_may_be_served_as_one(site, ranges):
+def test_a_web_page_is_not_a_table_but_a_table_may_be_served_as_one(site, ranges):
     site.ranges, site.headers = ranges, {"content-type": "text/html; charset=utf-8"}
     with pytest.raises(tfr.InputError, match="is a web page"):
         tfr.convert(site.put("blob/a.csv", "\n<!DOCTYPE html>\n<html>\n"), to_path="out")
@@ -109,7 +109,7 @@ def test_a_web_page_is_no_table_but_a_table_may_be_served_as_one(site, ranges):
 
 def test_a_server_that_stops_serving_ranges_gives_no_wrong_rows(site):
     site.after = lambda _: setattr(site, "ranges", False)
-    with pytest.raises(tfr.StorageError, match="another range than was asked for"):
+    with pytest.raises(tfr.StorageError, match="sent the wrong byte range"):
         tfr.convert(site.put("a.csv", TABLE), to_path="out")
 
 
@@ -159,7 +159,7 @@ def secret_url(site):
 
 
 def assert_no_secret(*runs):
-    written = {path: own for path, own in snapshot(".").items() if path != "m.json"}
+    written = {path: content for path, content in snapshot(".").items() if path != "m.json"}
     assert [path for path, content in written.items() if b"SECRET" in content or "SECRET" in path] == []
     assert [done.stdout + done.stderr for done in runs if "SECRET" in done.stdout + done.stderr] == []
 
@@ -176,7 +176,7 @@ def test_no_secret_is_saved_or_shown(site, secret_url, ranges):
         cli(metadata(from_path=secret_url, skip_header=True, to_path="by-file"), "--only-convert", "-v"),
         cli("init.json", "--from-path", secret_url, "-o", "by-flag", "--only-convert", "--max-error", 1),
     )
-    assert [own["file"] for own in rejects()] == [name]
+    assert [reject["file"] for reject in rejects()] == [name]
     assert json.loads(Path("init.json").read_text())["convert"]["from_path"] == name
     assert "has lost its password or its query" in cli("init.json", "--only-convert", code=2).stderr
 
@@ -185,7 +185,7 @@ def test_no_secret_is_saved_or_shown(site, secret_url, ranges):
 def test_no_failure_shows_a_secret(site, secret_url, monkeypatch, fault):
     import traceback
 
-    for name in ("PATIENCE", "FIRST_CONTACT"):
+    for name in ("RETRY_LIMIT", "FIRST_CONTACT"):
         monkeypatch.setattr(f"tfr.storage.retries.{name}", 0.05)
     if fault == "circle":
         site.redirects["a.csv"] = secret_url

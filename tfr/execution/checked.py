@@ -1,4 +1,4 @@
-"""Let a task's result through only if what the task downloaded agrees with the objects in their store."""
+"""Check what tasks download from a store against the objects' checksums, before using their results."""
 
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from functools import partial, update_wrapper
@@ -6,21 +6,21 @@ from functools import partial, update_wrapper
 from tfr.errors import TfrError
 from tfr.execution.executor import C, Executor, R, T
 from tfr.storage import Access, Entry, store_for
-from tfr.storage.downloads import LONGEST_READ, BlockSums, Receipt, watching
+from tfr.storage.downloads import LONGEST_READ, BlockChecksums, DownloadCheck, recording_checksums
 
 _TASK_BYTES = 64 << 20
 
 
 class CheckedExecutor:
-    """An `Executor` that runs tasks on another, and checks their downloads of some objects.
+    """An `Executor` that wraps another executor, and checks its tasks' downloads of `objects`.
 
-    Until `confirm` has returned, a result may still rest on damaged bytes. After that, none does.
+    Results may come from damaged bytes until `confirm` has returned. After that, none does.
     """
 
     def __init__(self, executor: Executor, objects: Iterable[Entry]) -> None:
         self._executor = executor
-        self._sums = {entry.url: BlockSums(entry) for entry in objects}
-        self._objects = frozenset(sums.entry for sums in self._sums.values())
+        self._checks = {entry.url: DownloadCheck(entry) for entry in objects}
+        self._objects = frozenset(check.entry for check in self._checks.values())
 
     @property
     def workers(self) -> int:
@@ -28,10 +28,12 @@ class CheckedExecutor:
 
     def run(self, function: Callable[[C, T], Iterable[R]], context: C, tasks: Iterable[T]) -> Iterator[R]:
         # Ray shows a task by its function's name.
-        watched = update_wrapper(partial(_with_receipts, function, self._objects), function, ["__name__"], [])
-        for receipts, outcome in self._executor.run(watched, context, tasks):
-            for receipt in receipts:
-                self._sums[receipt.url].add(receipt)
+        watched = update_wrapper(
+            partial(_with_checksums, function, self._objects), function, ["__name__"], []
+        )
+        for downloads, outcome in self._executor.run(watched, context, tasks):
+            for checksums in downloads:
+                self._checks[checksums.url].add(checksums)
             if isinstance(outcome, TfrError):
                 raise outcome
             yield outcome
@@ -39,12 +41,13 @@ class CheckedExecutor:
     def confirm(self, access: Access, ranges: Mapping[str, list[tuple[int, int]]]) -> None:
         """Download whatever no task has read yet, so that every object's checksum is compared.
 
-        Of an object in `ranges`, take only those. A later download then has at least to agree with this one.
+        For an object in `ranges`, download only those ranges. Its checksum can't be compared then, but later
+        downloads must at least agree with this one.
         """
         gaps = [
-            (sums.entry, start, min(start + _TASK_BYTES, end))
-            for url, sums in self._sums.items()
-            for low, end in sums.gaps(ranges.get(url, [(0, sums.entry.size)]))
+            (check.entry, start, min(start + _TASK_BYTES, end))
+            for url, check in self._checks.items()
+            for low, end in check.gaps(ranges.get(url, [(0, check.entry.size)]))
             for start in range(low, end, _TASK_BYTES)
         ]
         if gaps:
@@ -54,15 +57,15 @@ class CheckedExecutor:
         self._executor.close()
 
 
-def _with_receipts(
+def _with_checksums(
     function: Callable[[C, T], Iterable[R]], objects: frozenset[Entry], context: C, task: T
-) -> Iterator[tuple[list[Receipt], R | TfrError]]:
-    with watching(objects) as take_receipts:
+) -> Iterator[tuple[list[BlockChecksums], R | TfrError]]:
+    with recording_checksums(objects) as take_checksums:
         try:
             for result in function(context, task):
-                yield take_receipts(), result
-        except TfrError as error:  # the receipts may show that the download is to blame, and not the file
-            yield take_receipts(), error
+                yield take_checksums(), result
+        except TfrError as error:  # the checksums may show that the download was damaged, not the file
+            yield take_checksums(), error
 
 
 def _read(access: Access, gap: tuple[Entry, int, int]) -> Iterator[None]:

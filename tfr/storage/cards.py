@@ -1,4 +1,4 @@
-"""What the card of a dataset on the Hub says: its configurations, their splits, and the names of classes."""
+"""Parse the card (README.md) of a Hub dataset: its configurations, their splits, and class names."""
 
 import re
 from collections import defaultdict
@@ -18,7 +18,7 @@ CARD = "README.md"
 _CONVERTED = "@refs/convert/parquet"  # the Hub's own copy, as CONFIGURATION/SPLIT/0000.parquet
 _HEADER = re.compile(r"\s*---[ \t]*\r?\n(.*?)\n---", re.DOTALL)
 _NUMBERED = f"-{'[0-9]' * 5}-of-{'[0-9]' * 5}*.*"  # after the split, as `push_to_hub` names its files
-_MOST_SHOWN = 50
+_MAX_SHOWN = 50
 
 Paths = str | list[str]
 
@@ -35,11 +35,11 @@ class _Configuration(msgspec.Struct):
     features: list[Any] = []
 
     def patterns(self) -> Iterator[tuple[str, str]]:
-        """Each glob, after its split."""
+        """Yield (split, glob) pairs."""
         files = self.data_files or []
-        listed = [_Split(*own) for own in files.items()] if isinstance(files, dict) else files
-        for own in [listed] if isinstance(listed, str) else listed:
-            split, paths = ("train", own) if isinstance(own, str) else (str(own.split), own.path)
+        listed = [_Split(*pair) for pair in files.items()] if isinstance(files, dict) else files
+        for spec in [listed] if isinstance(listed, str) else listed:
+            split, paths = ("train", spec) if isinstance(spec, str) else (str(spec.split), spec.path)
             yield from ((split, path) for path in ([paths] if isinstance(paths, str) else paths))
 
 
@@ -54,33 +54,33 @@ class _Card(msgspec.Struct):
         )
 
 
-def described_by(store: Store, root: str, chosen: str) -> Description | None:
-    """The configuration called `chosen`, or the only one. None if `chosen` is some other folder."""
+def describe_dataset(store: Store, root: str, chosen: str) -> Description | None:
+    """Describe the configuration `chosen`, or the only one. Return None if `chosen` is a plain folder."""
     name, card = root.partition("@")[0].rpartition("/")[2], _card(store, root, strict=not chosen)
-    listed = [own for own in card.configs or () if not isinstance(own, str)]
+    listed = [config for config in card.configs or () if not isinstance(config, str)]
     if unquote(root).endswith(_CONVERTED):
-        listed = _converted(store, root)
+        listed = _converted_configurations(store, root)
     elif not listed and not chosen and store.stat(join(root, f"{name}.py")):
         raise UsageError(
             f"{root} makes its rows with a script, which tfr doesn't run. Name its data files, or try the "
             f"Hub's own copy: {root.partition('@')[0]}{_CONVERTED}"
         )
     elif not listed and len(card.infos) > 1:
-        listed = [_Configuration(own.config_name, str(own.config_name)) for own in card.infos]
-    by_name = {str(own.config_name): own for own in listed}
+        listed = [_Configuration(info.config_name, str(info.config_name)) for info in card.infos]
+    by_name = {str(config.config_name): config for config in listed}
     is_choice = len(by_name) > 1
     if chosen and chosen not in by_name and (not is_choice or any(store.glob(join(root, f"{chosen}/**/*")))):
         return None
     if is_choice and chosen not in by_name:
-        shown = "".join(f"\n  {root}/{own}" for own in list(by_name)[:_MOST_SHOWN])
-        more = f"\n  and {len(by_name) - _MOST_SHOWN:,} more" * (len(by_name) > _MOST_SHOWN)
+        shown = "".join(f"\n  {root}/{config_name}" for config_name in list(by_name)[:_MAX_SHOWN])
+        more = f"\n  and {len(by_name) - _MAX_SHOWN:,} more" * (len(by_name) > _MAX_SHOWN)
         raise UsageError(f"{root} has {len(by_name):,} configurations. Give one of them:{shown}{more}")
-    own = by_name[chosen] if chosen else next(iter(listed), _Configuration())
-    folder, splits = _inside(root, own.data_dir), defaultdict(list)
-    for split, pattern in list(own.patterns()) or _numbered(store, folder):
-        splits[split].append(_inside(folder, pattern))
-    infos = (info for info in card.infos if not is_choice or info.config_name == own.config_name)
-    classes = dict(_classes(own.features or next((info.features for info in infos), [])))
+    config = by_name[chosen] if chosen else next(iter(listed), _Configuration())
+    folder, splits = _join_inside(root, config.data_dir), defaultdict(list)
+    for split, pattern in list(config.patterns()) or _numbered_splits(store, folder):
+        splits[split].append(_join_inside(folder, pattern))
+    infos = (info for info in card.infos if not is_choice or info.config_name == config.config_name)
+    classes = dict(_classes(config.features or next((info.features for info in infos), [])))
     return Description(f"{name}-{chosen}" if is_choice else name, folder, dict(splits), classes)
 
 
@@ -97,34 +97,34 @@ def _card(store: Store, root: str, strict: bool) -> _Card:
         ) from None
 
 
-def _converted(store: Store, root: str) -> list[_Configuration]:
+def _converted_configurations(store: Store, root: str) -> list[_Configuration]:
     found = defaultdict[str, dict[str, _Split]](dict)
     folders = {dirname(entry.url) for entry in store.glob(join(root, "*/*/*.parquet"))}
     for url in sorted(folders, key=natural_key):
         *_, name, folder = url.split("/")
-        # A split with very many files goes on in train-part1.
+        # A split with very many files continues in train-part1.
         found[name][folder] = _Split(re.sub("-part[0-9]+$", "", folder), f"{folder}/*.parquet")
     return [_Configuration(name, name, list(splits.values())) for name, splits in found.items()]
 
 
-def _numbered(store: Store, folder: str) -> list[tuple[str, str]]:
-    """The splits of files such as data/SPLIT-00000-of-00002.parquet, which need no list."""
+def _numbered_splits(store: Store, folder: str) -> list[tuple[str, str]]:
+    """Return (split, glob) for files like data/SPLIT-00000-of-00002.parquet, which a card need not list."""
     names = (entry.url.rpartition("/")[2] for entry in store.glob(join(folder, f"data/*{_NUMBERED}")))
     splits = sorted({re.sub("-[0-9]{5}-of-[0-9]{5}.*", "", name) for name in names})
     return [(split, f"data/{split}-[0-9]*-of-*") for split in splits]
 
 
-def _inside(folder: str, path: str) -> str:
+def _join_inside(folder: str, path: str) -> str:
     return "/".join([folder, *(part for part in path.split("/") if part not in ("", "."))])
 
 
 def _classes(features: Any, prefix: str = "", depth: int = 0) -> Iterator[tuple[str, list[str]]]:
-    """The names of each `class_label` among some features, with its column's path."""
-    for own in features if isinstance(features, list) and depth < 4 else ():
-        if not isinstance(own, dict):
+    """Yield the column path and the class names of each `class_label` feature."""
+    for feature in features if isinstance(features, list) and depth < 4 else ():
+        if not isinstance(feature, dict):
             continue
-        path = f"{prefix}{own.get('name')}"
-        for inner in map(own.get, ("dtype", "sequence", "list", "large_list", "struct")):
+        path = f"{prefix}{feature.get('name')}"
+        for inner in map(feature.get, ("dtype", "sequence", "list", "large_list", "struct")):
             label = inner.get("class_label") if isinstance(inner, dict) else None
             names = label.get("names") if isinstance(label, dict) else None
             if isinstance(names, dict):  # by number, which may be written as text

@@ -10,7 +10,7 @@ _RULES = "3 to 63 lower-case letters, digits, `-`, `_` and `.`, with a letter or
 
 
 def named_bucket(name: str) -> str:
-    """The destination of a dataset that has none."""
+    """The default destination: a bucket named after the dataset."""
     return f"gs://{name}"
 
 
@@ -20,16 +20,16 @@ def destination_url(name: str, url: str | None) -> str:
         # GCS refuses to create these, though Google's own buckets have such names.
         if not _is_bucket_name(name) or name.startswith("goog") or "google" in name:
             raise UsageError(
-                f"With no destination, the bucket is called {name!r} like the dataset, and that is no "
-                f"legal bucket name ({_RULES}, and not Google's name). {_ELSEWHERE}"
+                f"With no destination, the bucket is called {name!r} like the dataset, and that is not a "
+                f"valid bucket name ({_RULES}, and not Google's name). {_ELSEWHERE}"
             )
         return named_bucket(name)
     bucket, _, prefix = url.partition("://")[2].rstrip("/").partition("/")
     if not is_bucket(url):
         problem = "is not the URL of a bucket"
     elif not _is_bucket_name(bucket):
-        check_url(url)  # for a password
-        problem = f"has no legal bucket name ({_RULES})"
+        check_url(url)  # raises a clearer error if the URL has a password
+        problem = f"has an invalid bucket name ({_RULES})"
     elif prefix and not (stays_inside(prefix) and prefix.isprintable()):
         problem = "has a prefix with an empty part, `.`, `..` or a control character"
     elif re.search("[{}]", prefix.replace("{fingerprint}", "")):

@@ -1,7 +1,8 @@
-"""Read an object in ranges, and find out whether the bytes that arrived are the object's.
+"""Download an object in ranges, and check that the bytes arrived intact.
 
-A bucket has a checksum for a whole object, and none for a range. So a watched object is fetched in whole
-blocks, each of which leaves its CRC32C in a `Receipt`. Together, those must give the object's.
+A bucket has a checksum for a whole object, but not for a range. So an object that is being checked is fetched
+in whole blocks, and the CRC32C of each block is recorded. Combined, the block checksums must equal the
+object's checksum.
 """
 
 import io
@@ -17,34 +18,34 @@ from tfr.storage.store import Entry, damaged_download
 
 BLOCK = 64 << 10
 FIRST_READ = 64 << 10  # many readers want only the head of a file
-LONGEST_READ = 8 << 20  # held in memory, and has to travel within one time-out
+LONGEST_READ = 8 << 20  # held in memory, and must arrive within one time-out
 
 
-class Receipt(NamedTuple):
-    """What one request brought of an object."""
+class BlockChecksums(NamedTuple):
+    """The CRC32C of each block that one request fetched from an object."""
 
     url: str
     first: int  # the number of the first block
     crcs: list[int]
 
 
-# Not by thread, since a reader may have threads of its own.
-_watches: dict[object, tuple[Container[Entry], deque[Receipt]]] = {}
+# Shared by all threads, since a reader may download in background threads.
+_recorders: dict[object, tuple[Container[Entry], deque[BlockChecksums]]] = {}
 
 
 @contextmanager
-def watching(entries: Container[Entry]) -> Iterator[Callable[[], list[Receipt]]]:
-    """Keep receipts for this process's downloads of some objects. Give a function that takes the new ones."""
-    key, receipts = object(), deque[Receipt]()
-    _watches[key] = entries, receipts
+def recording_checksums(entries: Container[Entry]) -> Iterator[Callable[[], list[BlockChecksums]]]:
+    """Record block checksums while this process downloads `entries`. Yield a function that pops them."""
+    key, queue = object(), deque[BlockChecksums]()
+    _recorders[key] = entries, queue
     try:
-        yield lambda: [receipts.popleft() for _ in range(len(receipts))]
+        yield lambda: [queue.popleft() for _ in range(len(queue))]
     finally:
-        del _watches[key]
+        del _recorders[key]
 
 
 class Download(io.RawIOBase):
-    """A stream over ranged requests that grow as the reader goes on. `fetch` takes an offset and a size."""
+    """A stream over ranged requests that get larger as reading continues. `fetch` takes offset and size."""
 
     def __init__(self, entry: Entry, fetch: Callable[[int, int], bytes], start: int, end: int) -> None:
         self._entry = entry
@@ -52,7 +53,7 @@ class Download(io.RawIOBase):
         self._position = start
         self._end = end
         self._step = FIRST_READ
-        self._held = memoryview(b"")
+        self._buffered = memoryview(b"")
 
     def readable(self) -> bool:
         return True
@@ -61,45 +62,45 @@ class Download(io.RawIOBase):
         return self._position
 
     def readinto(self, buffer: Any) -> int:
-        if not self._held and self._position < self._end:
+        if not self._buffered and self._position < self._end:
             count = min(max(self._step, len(buffer)), LONGEST_READ, self._end - self._position)
-            self._held = self._at_least(count)[: self._end - self._position]
+            self._buffered = self._fetch_at_least(count)[: self._end - self._position]
             self._step = 4 * count
-        count = min(len(buffer), len(self._held))
-        buffer[:count] = self._held[:count]
-        self._held = self._held[count:]
+        count = min(len(buffer), len(self._buffered))
+        buffer[:count] = self._buffered[:count]
+        self._buffered = self._buffered[count:]
         self._position += count
         return count
 
-    def _at_least(self, count: int) -> memoryview:
-        """Fetch the next bytes, and if the object is watched, the rest of their blocks."""
-        watchers = [receipts for entries, receipts in list(_watches.values()) if self._entry in entries]
-        if not watchers:
+    def _fetch_at_least(self, count: int) -> memoryview:
+        """Fetch `count` bytes. If checksums are being recorded, fetch and hash whole blocks."""
+        queues = [queue for entries, queue in list(_recorders.values()) if self._entry in entries]
+        if not queues:
             return memoryview(self._fetch(self._position, count))
         first, skip = divmod(self._position, BLOCK)
         end = min(-(-(self._position + count) // BLOCK) * BLOCK, self._entry.size)
         data = memoryview(self._fetch(first * BLOCK, end - first * BLOCK))
         crcs = [crc32c(data[start : start + BLOCK]) for start in range(0, len(data), BLOCK)]
-        for receipts in watchers:
-            receipts.append(Receipt(self._entry.url, first, crcs))
+        for queue in queues:
+            queue.append(BlockChecksums(self._entry.url, first, crcs))
         return data[skip:]
 
 
-class BlockSums:
-    """The CRC32C of each block of one object, as far as receipts have shown them."""
+class DownloadCheck:
+    """Collects the block checksums of one object, and compares them with the object's checksum."""
 
     def __init__(self, entry: Entry) -> None:
         self.entry = entry
         self._unseen = -(-entry.size // BLOCK)
         self._crcs, self._seen = np.zeros(self._unseen, np.uint32), np.zeros(self._unseen, bool)
 
-    def add(self, receipt: Receipt) -> None:
-        """Raise if a block differs from an earlier download, or completes a whole that is not the object."""
-        blocks = slice(receipt.first, receipt.first + len(receipt.crcs))
+    def add(self, checksums: BlockChecksums) -> None:
+        """Raise if a block differs from an earlier download, or all blocks combine to the wrong checksum."""
+        blocks = slice(checksums.first, checksums.first + len(checksums.crcs))
         new = ~self._seen[blocks]
-        if (self._crcs[blocks] != receipt.crcs)[~new].any():
+        if (self._crcs[blocks] != checksums.crcs)[~new].any():
             raise damaged_download(self.entry.url)
-        self._crcs[blocks], self._seen[blocks] = receipt.crcs, True
+        self._crcs[blocks], self._seen[blocks] = checksums.crcs, True
         self._unseen -= int(new.sum())
         if new.any() and not self._unseen:
             whole = combined_crc(self._crcs.data, BLOCK, self.entry.size)
@@ -107,7 +108,7 @@ class BlockSums:
                 raise damaged_download(self.entry.url)
 
     def gaps(self, ranges: Iterable[tuple[int, int]]) -> list[tuple[int, int]]:
-        """The start and end, in bytes, of each run of blocks in some ranges that no receipt has shown."""
+        """Return the byte ranges of the blocks in `ranges` that were not downloaded yet."""
         wanted = np.zeros(len(self._seen), bool)
         for start, end in ranges:
             wanted[start // BLOCK : -(-end // BLOCK)] = True

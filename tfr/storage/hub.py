@@ -11,7 +11,7 @@ from huggingface_hub import errors, utils
 
 from tfr.errors import TfrError, UsageError
 from tfr.storage import retries
-from tfr.storage.cards import CARD, described_by
+from tfr.storage.cards import CARD, describe_dataset
 from tfr.storage.remote import RemoteStore
 from tfr.storage.replies import range_header, ranged_bytes, refusal
 from tfr.storage.retries import failure, network_failure, retried
@@ -31,7 +31,7 @@ _REFUSALS = {
 
 
 class HubStore(RemoteStore):
-    """Files that can only be read. A run sees one commit, and the version of a file is its hash in Git."""
+    """A read-only store. A run sees one commit, and the version of a file is its Git hash."""
 
     def __init__(self, access: Access) -> None:
         self._once = snapshot().once
@@ -42,10 +42,12 @@ class HubStore(RemoteStore):
 
     def glob(self, pattern: str) -> Iterator[Entry]:
         found = super().glob(pattern)
-        return (own for own in found if own.url == pattern or own.url.rpartition("/")[2] not in _NOT_DATA)
+        return (
+            entry for entry in found if entry.url == pattern or entry.url.rpartition("/")[2] not in _NOT_DATA
+        )
 
     def describe(self, url: str) -> Description | None:
-        return self._once(url.rstrip("/"), partial(described_by, self, *_locate(url.rstrip("/"))))
+        return self._once(url.rstrip("/"), partial(describe_dataset, self, *_locate(url.rstrip("/"))))
 
     def _list(self, start: str, recursive: bool) -> Iterator[Entry]:
         root, path = _locate(start)
@@ -62,7 +64,7 @@ class HubStore(RemoteStore):
                     utils.hf_raise_for_status(reply)
                 return ranged_bytes(entry, first, count, reply, reply.read)
 
-        return _ask(entry.url, request)
+        return _request(entry.url, request)
 
     def _tree(self, root: str, folder: str, recursive: bool) -> dict[str, Entry]:
         """The files in a folder, by URL."""
@@ -71,7 +73,7 @@ class HubStore(RemoteStore):
         resolve = partial(
             hub.HfApi().dataset_info, name, revision=revision, expand=["sha"], timeout=retries.TIMEOUT
         )
-        commit = self._once((name, revision), lambda: _ask(root, resolve, first_contact=True).sha)
+        commit = self._once((name, revision), lambda: _request(root, resolve, first_contact=True).sha)
 
         def entries() -> Iterator[tuple[str, Entry]]:
             for file in _listing(root, name, commit, folder, recursive):
@@ -83,7 +85,7 @@ class HubStore(RemoteStore):
 
 
 def _listing(root: str, name: str, commit: str, folder: str, recursive: bool) -> Iterator[dict[str, Any]]:
-    """As `list_repo_tree`, which has no time-out, and so would wait for ever on a dead connection."""
+    """Like `list_repo_tree`, which has no time-out and so would hang on a dead connection."""
 
     def page(url: str) -> tuple[list[dict[str, Any]], str | None]:
         reply = hub.get_session().get(url, **_options({}))
@@ -96,7 +98,7 @@ def _listing(root: str, name: str, commit: str, folder: str, recursive: bool) ->
     path = f"api/datasets/{name}/tree/{commit}/{quote(folder, safe='')}".rstrip("/")
     url: str | None = f"{hub.constants.ENDPOINT}/{path}?recursive={str(recursive).lower()}&expand=false"
     while url:
-        items, url = _ask(root, partial(page, url))
+        items, url = _request(root, partial(page, url))
         yield from (item for item in items if item["type"] != "directory")
 
 
@@ -107,11 +109,11 @@ def _options(headers: dict[str, str]) -> dict[str, Any]:
 def _locate(url: str) -> tuple[str, str]:
     """The URL of the repository, and the path in it."""
     if not (root := root_of(url)):
-        raise UsageError(f"{url} names no dataset. Write it as hf://datasets/OWNER/NAME.")
+        raise UsageError(f"{url} does not name a dataset. Write it as hf://datasets/OWNER/NAME.")
     return root, url[len(root) + 1 :]
 
 
-def _ask(url: str, call: Callable[[], T], first_contact: bool = False) -> T:
+def _request(url: str, call: Callable[[], T], first_contact: bool = False) -> T:
     def request() -> T:
         try:
             return call()

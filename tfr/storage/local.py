@@ -17,7 +17,7 @@ from tfr.errors import StorageError
 from tfr.storage.store import ABSENT, ConflictError, Content, Entry, Store, changed
 from tfr.storage.urls import join
 
-MANY = 32  # files; fewer are not worth a wait for what other programs have written
+SYNCFS_THRESHOLD = 32  # files; syncfs also waits for other programs' writes, so it is not worth it for fewer
 
 
 @contextmanager
@@ -34,8 +34,8 @@ def disk_errors(action: str, path: str | os.PathLike[str]) -> Iterator[None]:
 
 @contextmanager
 def replacing(path: str, scratch: str | None = None, synced: bool = False) -> Iterator[BinaryIO]:
-    """Write a file that takes its name only once it is whole. Until then it lies beside, or in `scratch`."""
-    partial = _partial(scratch or os.path.dirname(path))
+    """Write a file atomically. Until complete, it has a temporary name beside `path` or in `scratch`."""
+    partial = _partial_path(scratch or os.path.dirname(path))
     with disk_errors("write", path):
         try:
             with open(partial, "wb", buffering=1 << 18) as file:  # a small shard takes one write
@@ -50,7 +50,7 @@ def replacing(path: str, scratch: str | None = None, synced: bool = False) -> It
 
 
 def sync(path: str, call: Callable[[int], None] | None = None) -> None:
-    """Wait until a file, or the names in a folder, would outlast a power cut. `call` replaces `fsync`."""
+    """Sync a file, or the names in a folder, to disk. `call` replaces `fsync`."""
     with disk_errors("write", path):
         descriptor = os.open(path or ".", os.O_RDONLY)
         try:
@@ -65,8 +65,8 @@ def sync_unless_moved(path: str) -> None:
 
 
 def sync_files(paths: Sequence[str]) -> None:
-    """Sync some files of one file system. For many, Linux syncs all of that in a fraction of the time."""
-    if sys.platform == "linux" and len(paths) > MANY:
+    """Sync some files of one file system. For many files on Linux, one `syncfs` is much faster."""
+    if sys.platform == "linux" and len(paths) > SYNCFS_THRESHOLD:
         sync(paths[0], _syncfs)
     else:
         for path in paths:
@@ -79,9 +79,9 @@ def _syncfs(descriptor: int) -> None:
 
 
 class LocalStore(Store):
-    """A `Store`. Its conditions are checked just before the change, so writers have to share a lock.
+    """A `Store` on disk. `if_version` is checked just before a change, so writers must share a lock.
 
-    Files that are not whole yet lie in `scratch`, so that a kill leaves none beside the others.
+    Incomplete files are written in `scratch`, so that a kill leaves none of them beside the dataset.
     """
 
     def __init__(self, scratch: str | None = None) -> None:
@@ -124,7 +124,7 @@ class LocalStore(Store):
             os.makedirs(os.path.dirname(url) or ".", exist_ok=True)
             with replacing(url, self._scratch, synced=bool(if_version)) as file:
                 file.writelines([content] if isinstance(content, bytes) else content)
-                _require(url, if_version)
+                _require_version(url, if_version)
             if if_version:
                 self.sync(os.path.dirname(url))
             return _entry(url, os.stat(url))
@@ -140,16 +140,16 @@ class LocalStore(Store):
         if_version: str,
     ) -> Entry:
         with disk_errors("write", url):
-            _require(url, if_version)
+            _require_version(url, if_version)
             try:
                 os.replace(path, url)
-            except FileNotFoundError:  # to make the folder first would double the cost of each small shard
+            except FileNotFoundError:  # creating the folder first would double the cost of each small shard
                 os.makedirs(os.path.dirname(url), exist_ok=True)
                 os.replace(path, url)
             return _entry(url, os.stat(url))
 
     def copy(self, entry: Entry, url: str, *, if_version: str) -> Entry:
-        partial = _partial(self._scratch or os.path.dirname(url))
+        partial = _partial_path(self._scratch or os.path.dirname(url))
         with disk_errors("write", url):
             try:
                 os.link(entry.url, partial)
@@ -168,21 +168,23 @@ class LocalStore(Store):
     def delete(self, url: str, *, if_version: str | None = None) -> None:
         with disk_errors("delete", url), suppress(FileNotFoundError):
             if if_version and os.path.exists(url):
-                _require(url, if_version)
+                _require_version(url, if_version)
             os.unlink(url)
 
 
-def _partial(folder: str) -> str:
+def _partial_path(folder: str) -> str:
     return os.path.join(folder, f".{os.urandom(8).hex()}.partial")
 
 
-def _require(url: str, version: str | None) -> None:
-    if version and not (_is_at(os.stat(url), version) if os.access(url, os.F_OK) else version == ABSENT):
+def _require_version(url: str, version: str | None) -> None:
+    if version and not (
+        _has_version(os.stat(url), version) if os.access(url, os.F_OK) else version == ABSENT
+    ):
         raise ConflictError(f"Another program has changed {url}. Let it finish, and run again.")
 
 
 class _PinnedFile(io.FileIO):
-    """A file that fails once it is no longer the one that was listed."""
+    """A file whose reads fail once it differs from the version that was listed."""
 
     def __init__(self, entry: Entry) -> None:
         super().__init__(entry.path)
@@ -191,11 +193,11 @@ class _PinnedFile(io.FileIO):
     def readinto(self, buffer: Any) -> int | None:
         with disk_errors("read", self._entry.url):
             count = super().readinto(buffer)
-            if not _is_at(os.fstat(self.fileno()), self._entry.version):
+            if not _has_version(os.fstat(self.fileno()), self._entry.version):
                 raise changed(self._entry.url)
         return count
 
-    # FileIO's own would bypass the check.
+    # FileIO's versions of these would bypass the check.
     read = io.RawIOBase.read  # type: ignore[assignment]
     readall = io.RawIOBase.readall
 
@@ -205,10 +207,11 @@ def _entry(url: str, status: os.stat_result) -> Entry:
 
 
 def _version(status: os.stat_result) -> str:
-    # A program can put mtime back, but not ctime. Only, that changes too when a second name comes or goes.
+    # A program can restore mtime, but not ctime. But ctime also changes when a hard link is added or removed,
+    # so it is left out while the file has several links.
     return f"{status.st_size}-{status.st_mtime_ns}-{status.st_ctime_ns if status.st_nlink == 1 else ''}"
 
 
-def _is_at(status: os.stat_result, version: str) -> bool:
+def _has_version(status: os.stat_result, version: str) -> bool:
     short, long = sorted((_version(status), version), key=len)
     return short == long or (short.endswith("-") and long.startswith(short))

@@ -1,4 +1,4 @@
-"""What all stores on a network share. One that can be read has to write `stat`, `_list` and `_fetch`."""
+"""The base class of network stores. A readable store implements `stat`, `_list` and `_fetch`."""
 
 import io
 import os
@@ -18,7 +18,7 @@ from tfr.storage.retries import RequestError
 from tfr.storage.store import Access, ChangedError, Entry, Store
 from tfr.storage.urls import join, root_of
 
-ATTEMPTS = 5  # at sending a whole file; each request within one has its own retries
+ATTEMPTS = 5  # to upload a whole file; each request of an attempt is also retried
 
 
 class RemoteStore(Store):
@@ -26,11 +26,11 @@ class RemoteStore(Store):
         self._access = access
 
     def _list(self, start: str, recursive: bool) -> Iterator[Entry]:
-        """The files whose URLs have this start. Unless `recursive`, only those with no slash after it."""
+        """List the files whose URLs begin with `start`. Unless `recursive`, leave out subfolders."""
         raise NotImplementedError
 
     def _fetch(self, entry: Entry, first: int, count: int) -> bytes:
-        """Some bytes of just this version of a file."""
+        """Download `count` bytes from offset `first`. Raise if the file is no longer at this version."""
         raise NotImplementedError
 
     def list(self, folder: str, prefix: str = "") -> Iterator[Entry]:
@@ -50,7 +50,7 @@ class RemoteStore(Store):
         if entry.spooled:
             return LocalStore().open(entry, start, end)
         end = entry.size if end is None else min(end, entry.size)
-        fetch = with_listeners(partial(self._fetch, entry))  # Arrow reads a stream in threads of its own
+        fetch = with_listeners(partial(self._fetch, entry))  # Arrow reads a stream from background threads
         return io.BufferedReader(Download(entry, fetch, start, end))
 
     def read(self, url: str) -> bytes | None:
@@ -76,8 +76,8 @@ class RemoteStore(Store):
             if error.status != 403:
                 raise
             warn(
-                f"Scratch files stay in {os.path.dirname(url)}, since the bucket or the account allows no "
-                "deleting. Remove them when you can, and give --temp-dir a place that allows it."
+                f"Scratch files stay in {os.path.dirname(url)}, since the bucket or the account does not "
+                "allow deleting. Remove them when you can, and use a --temp-dir that allows it."
             )
 
     def check_for_tensorflow(self, url: str) -> None:
@@ -88,7 +88,7 @@ class RemoteStore(Store):
 
 
 class Progress:
-    """Tells `sent` of each byte of an upload once, however often that starts again."""
+    """Reports each byte of an upload to `sent` only once, even if the upload restarts."""
 
     def __init__(
         self, url: str, sent: Callable[[int], None] | None = None, stop: Event | None = None
@@ -101,7 +101,7 @@ class Progress:
             self._reported = offset
 
     def before_chunk(self, offset: int) -> None:
-        """Raise if the upload is to stop. A chunk is read once the ones before it have arrived."""
+        """Report progress up to `offset`, since all earlier chunks have arrived. Raise if `stop` is set."""
         self.reached(offset)
         if self.stop and self.stop.is_set():
             raise StorageError(f"The upload to {self._url} was stopped. Run again to resume.")
@@ -120,7 +120,7 @@ def bucket_and_name(url: str) -> tuple[str, str]:
     scheme, _, rest = url.partition("://")
     bucket, _, name = rest.partition("/")
     if not (bucket[:1].isalnum() and bucket[-1:].isalnum()):
-        raise StorageError(f"{url} names no bucket. Write it as {scheme}://BUCKET/PATH.")
+        raise StorageError(f"{url} does not name a bucket. Write it as {scheme}://BUCKET/PATH.")
     return bucket, name
 
 
@@ -133,5 +133,5 @@ def content_type(url: str) -> str:
     return "application/" + ("json" if url.endswith(".json") else "octet-stream")
 
 
-def differs(path: str) -> StorageError:
+def local_file_changed(path: str) -> StorageError:
     return StorageError(f"{path} no longer has its recorded size and checksum. Convert again.")

@@ -1,4 +1,4 @@
-"""What a web server answers to a request for a range of a file. A reply may be of any HTTP library."""
+"""Parse and check replies to HTTP range requests. A reply may come from any HTTP library."""
 
 import re
 from collections.abc import Callable
@@ -7,7 +7,7 @@ from typing import Any
 from tfr.storage.retries import RequestError, failure, network_failure
 from tfr.storage.store import Entry, changed
 
-BY_HAND = "Download the file, and give its path."
+DOWNLOAD_MANUALLY = "Download the file, and give its path."
 
 
 def range_header(first: int, count: int) -> str:
@@ -15,7 +15,7 @@ def range_header(first: int, count: int) -> str:
 
 
 def range_of(reply: Any) -> tuple[int, int, int] | tuple[None, None, None]:
-    """The start and the end of a reply's bytes, and the size of the file, if it tells them."""
+    """Return the start and end of a reply's bytes and the file's size, if the headers give them."""
     if match := re.fullmatch(r"bytes ([0-9]+)-([0-9]+)/([0-9]+)", reply.headers.get("Content-Range", "")):
         return int(match[1]), int(match[2]) + 1, int(match[3])
     if reply.status_code == 200 and (length := reply.headers.get("Content-Length", "")).isdecimal():
@@ -24,13 +24,13 @@ def range_of(reply: Any) -> tuple[int, int, int] | tuple[None, None, None]:
 
 
 def ranged_bytes(entry: Entry, first: int, count: int, reply: Any, read: Callable[[], bytes]) -> bytes:
-    """Have `read` give the body of a reply. Raise unless that is this range, of a file of this size."""
+    """Return a reply's body from `read`. Raise unless it is this range, of a file of the entry's size."""
     start, end, size = range_of(reply)
     if size not in (entry.size, None):
         raise changed(entry.url)
     # A small file may come whole, with no length.
     if (start, end) != (first, first + count) and not (size is None and count == entry.size):
-        raise failure("read", entry.url, "the server sent another range than was asked for", BY_HAND)
+        raise failure("read", entry.url, "the server sent the wrong byte range", DOWNLOAD_MANUALLY)
     if len(content := read()) != count:
         raise network_failure("read", entry.url, EOFError(), "Run again.")
     return content
@@ -39,6 +39,6 @@ def ranged_bytes(entry: Entry, first: int, count: int, reply: Any, read: Callabl
 def refusal(url: str, reply: Any, reason: str, remedy: str) -> RequestError:
     error = failure("read", url, reason, remedy, reply.status_code)
     wait = re.fullmatch("([0-9]+)", reply.headers.get("Retry-After", ""))
-    wait = wait or re.search(r"\br=0;\s*t=([0-9]+)", reply.headers.get("RateLimit", ""))  # as the Hub says it
+    wait = wait or re.search(r"\br=0;\s*t=([0-9]+)", reply.headers.get("RateLimit", ""))  # the Hub's format
     error.wait = float(wait[1]) if wait else 0
     return error

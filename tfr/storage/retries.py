@@ -1,4 +1,4 @@
-"""Try a request again while that can help, and tell the user if it takes long."""
+"""Retry requests after transient errors, and warn the user if that takes long."""
 
 import random
 import threading
@@ -16,30 +16,30 @@ T = TypeVar("T")
 TIMEOUT = 60.0  # for one request, which carries at most one chunk
 FIRST_DELAY = 0.25
 LONGEST_DELAY = 16.0
-PATIENCE = 120.0  # for one request and its retries
+RETRY_LIMIT = 120.0  # for one request and its retries
 FIRST_CONTACT = 5.0  # an endpoint that has never answered is more likely wrong than busy
-SILENCE = 8.0  # until the user hears of a request that has not succeeded
-LONGEST_LIMIT = 600.0  # a rate limit that ends later is not waited for
+SILENCE = 8.0  # until the user is warned about a request that has not succeeded
+LONGEST_RATE_LIMIT = 600.0  # a rate limit that ends later is not waited for
 
 BUSY = (408, 429, 500, 502, 503, 504)
 
 
 class RequestError(StorageError):
-    status: int | None = None  # of the refusal, if there was a reply
+    status: int | None = None  # the HTTP status, if there was a reply
     reason = ""  # what went wrong, as part of a sentence
-    is_passing = False  # whether another try may succeed
-    wait = 0.0  # as long as the server asks
+    is_transient = False  # whether a retry may succeed
+    wait = 0.0  # seconds that the server asks to wait
 
 
 def failure(action: str, url: str, reason: str, remedy: str, status: int | None = None) -> RequestError:
     """A failure to `action` (a verb) the URL."""
     error = RequestError(f"Can't {action} {url}: {reason}. {remedy}")
-    error.status, error.reason, error.is_passing = status, reason, status in BUSY
+    error.status, error.reason, error.is_transient = status, reason, status in BUSY
     return error
 
 
 def network_failure(action: str, url: str, error: BaseException, remedy: str) -> RequestError:
-    """Word it by the innermost error, since the outer ones quote the request's URL."""
+    """Describe a network error by its innermost cause, since the outer errors quote the request's URL."""
     import ssl
 
     while inner := error.__cause__ or error.__context__:
@@ -48,23 +48,23 @@ def network_failure(action: str, url: str, error: BaseException, remedy: str) ->
     cause = getattr(error, "verify_message", None) or (is_system and getattr(error, "strerror", None))
     cause = cause or ("timed out" if isinstance(error, TimeoutError) else "the reply was cut short")
     found = failure(action, url, f"the connection failed ({cause})", remedy)
-    found.is_passing = not isinstance(error, ssl.SSLCertVerificationError)
+    found.is_transient = not isinstance(error, ssl.SSLCertVerificationError)
     return found
 
 
 def retried(
     request: Callable[[], T], service: str, stop: threading.Event | None = None, first_contact: bool = False
 ) -> T:
-    """Call a function until it succeeds, or raises for a cause that won't pass."""
+    """Call `request` until it succeeds, fails with a permanent error, or runs out of time."""
     started, delay = time.monotonic(), FIRST_DELAY
     with reporting_delay(service) as reasons:
         while True:
             try:
                 return request()
             except RequestError as error:
-                patience = FIRST_CONTACT if first_contact and not error.status else PATIENCE
-                is_late = time.monotonic() > started + patience or error.wait > LONGEST_LIMIT
-                if is_late or not error.is_passing:
+                limit = FIRST_CONTACT if first_contact and not error.status else RETRY_LIMIT
+                is_late = time.monotonic() > started + limit or error.wait > LONGEST_RATE_LIMIT
+                if is_late or not error.is_transient:
                     raise
                 reasons.append(error.reason)
                 if (stop or threading.Event()).wait(error.wait + random.uniform(delay / 2, delay)):
@@ -74,11 +74,11 @@ def retried(
 
 @contextmanager
 def reporting_delay(service: str) -> Iterator[list[str]]:
-    """Warn if the block is slow, with the last reason that it has listed. A hanging request has none."""
+    """Warn if the block is slow. It appends its failures to the yielded list, and the last one is shown."""
 
     def report() -> None:
         if reasons:
-            warn(f"A request to {service} failed: {reasons[-1]}. Retrying for up to {PATIENCE:g} s.")
+            warn(f"A request to {service} failed: {reasons[-1]}. Retrying for up to {RETRY_LIMIT:g} s.")
         else:
             warn(
                 f"A request to {service} has taken {SILENCE:g} s: the connection is slow or hangs. Waiting, "

@@ -1,6 +1,6 @@
-"""What one run has found out about its input, so that all its steps see the same commit or download.
+"""A snapshot caches what one run has learnt about its input, so all steps see the same commit or download.
 
-The secrets of its URLs stay here too. All other code gets a name without them, and so can't show them.
+It also keeps the secrets of the input URLs. All other code gets URLs without secrets, and so can't leak them.
 """
 
 from collections.abc import Callable, Hashable, Iterator
@@ -13,24 +13,25 @@ from tfr.storage.store import Entry
 from tfr.storage.urls import HIDDEN, has_folders, has_lost_secrets, without_secrets
 
 T = TypeVar("T")
-Spool = Callable[[str, Callable[[BinaryIO], object]], Entry]  # has a function write a file with some name
+# Creates a spool file for a URL, which the function fills.
+Spool = Callable[[str, Callable[[BinaryIO], object]], Entry]
 
 
 class Snapshot:
     def __init__(self, spool: Spool | None = None) -> None:
         self.spool = spool
-        self.links: dict[str, str] = {}  # whole URLs, by their names
+        self.links: dict[str, str] = {}  # full URLs, by their names without secrets
         self._known: dict[Hashable, Any] = {}
 
     def once(self, key: Hashable, find: Callable[[], T]) -> T:
-        """What `find` gave at the first call with this key."""
+        """Return the cached result for `key`. Call `find` the first time."""
         if key not in self._known:
-            self._known.setdefault(key, find())  # of two threads, the first counts
+            self._known.setdefault(key, find())  # if two threads race, the first wins
         found: T = self._known[key]
         return found
 
     def name_of(self, url: str) -> str:
-        """Keep a URL's secrets, and return its name. Any other path is its own name."""
+        """Store a URL's secrets, and return a unique name without them. Other paths are unchanged."""
         if has_folders(url) or without_secrets(url) == url or has_lost_secrets(url):
             return url
         names = (without_secrets(url, f"{HIDDEN}{number or ''}") for number in count())
@@ -38,7 +39,7 @@ class Snapshot:
 
 
 def snapshot() -> Snapshot:
-    """That of the run. Outside a run, a new one."""
+    """Return the current run's snapshot, or a new snapshot outside a run."""
     return _current.get(None) or Snapshot()
 
 

@@ -1,4 +1,4 @@
-"""What the rest of tfr needs from a place that holds files. A URL may also be a local path."""
+"""The interface of a store: a disk, a bucket or a server with files. A URL may also be a local path."""
 
 from collections.abc import Callable, Iterable, Iterator
 from threading import Event
@@ -28,12 +28,12 @@ class Entry(msgspec.Struct, frozen=True):
     url: str
     size: int
     version: str  # changes with the content: an object's generation or ETag, a file's times
-    crc32c: str | None = None  # if the store has it, as it may have only for `stat`
+    crc32c: str | None = None  # if the store has it; S3 gives it only for `stat`
     digest: str | None = None  # the store's other hash, as `md5:`, `git:`, `etag-md5:` or `etag:` and a value
     locked: bool = False  # by a hold or a retention period, so that nobody can delete or replace it
     spooled: str | None = None  # the local file that holds the bytes, if `url` is only a name, as of a pipe
     link: str | None = None  # where to fetch the bytes, if `url` is only a name; never shown or saved
-    split: str | None = None  # the one that a `Description` puts it in
+    split: str | None = None  # the split that a `Description` puts it in
 
     @property
     def path(self) -> str:
@@ -46,26 +46,26 @@ class Entry(msgspec.Struct, frozen=True):
 
 
 class Description(NamedTuple):
-    """What a store says of a dataset that it holds."""
+    """A store's description of one of its datasets, such as from a card on the Hub."""
 
     name: str
     folder: str
-    splits: dict[str, list[str]]  # the globs of each; none if all tables in the folder count
+    splits: dict[str, list[str]]  # the globs of each split; empty if all tables in the folder count
     classes: dict[str, list[str]]  # by column, the names that its numbers stand for
 
 
 class Store(Protocol):
     """Every method raises `StorageError`, with cause and remedy, when it fails.
 
-    With `if_version`, a change raises `ConflictError` unless the file has that version. Only a folder and
-    a bucket are asked for changes.
+    With `if_version`, a change raises `ConflictError` unless the file has that version. Only folders and
+    buckets implement the methods that write.
     """
 
-    repeats_versions: bool = False  # whether a file that gets its earlier content gets that version again
-    other_account: str = "pass -g FILE"  # how to write as one
+    repeats_versions: bool = False  # whether restoring a file's old content also restores its old version
+    other_account: str = "pass -g FILE"  # for messages: how to write as another account
 
     def stat(self, url: str) -> Entry | None:
-        """Look up a file. Return None if there is none; a folder is no file."""
+        """Look up a file. Return None if it is missing, or is a folder."""
 
     def require(self, url: str) -> Entry:
         """Look up a file that was there a moment ago."""
@@ -77,10 +77,10 @@ class Store(Protocol):
         """The files directly in a folder whose names start with `prefix`; none if it is missing."""
 
     def glob(self, pattern: str) -> Iterator[Entry]:
-        """The files that match `*`, `?`, `[a-z]` and `**`. Wildcards pass over hidden names."""
+        """The files that match `*`, `?`, `[a-z]` and `**`. Wildcards skip hidden names."""
 
     def describe(self, url: str) -> Description | None:
-        """What the store says of the dataset that a URL names, if it knows of datasets."""
+        """Describe the dataset at a URL, if the store has such descriptions."""
         return None
 
     def open(self, entry: Entry, start: int = 0, end: int | None = None) -> BinaryIO:
@@ -90,13 +90,13 @@ class Store(Protocol):
         """
 
     def read(self, url: str) -> bytes | None:
-        """A small file, whole; None if there is no such file."""
+        """Read a whole small file. Return None if it is missing."""
 
     def checksum(self, entry: Entry) -> str | None:
         """The CRC32C of a file, or None if it has changed since it was listed."""
 
     def write(self, url: str, content: Content, *, if_version: str | None = None) -> Entry:
-        """Create or replace a file in one step. With `if_version`, it then outlasts a power cut."""
+        """Create or replace a file atomically. With `if_version`, it is also synced to disk."""
 
     def upload(
         self,
@@ -108,19 +108,23 @@ class Store(Protocol):
         *,
         if_version: str,
     ) -> Entry:
-        """Store a synced local file of this size and CRC32C. It may be moved. `sent` gets each byte once."""
+        """Store a synced local file, which may be moved.
+
+        `content` is its size and CRC32C. `sent` is called with byte counts, which add up to the size.
+        """
 
     def copy(self, entry: Entry, url: str, *, if_version: str) -> Entry:
-        """Give a file a second name in one step, without downloading it."""
+        """Copy a file atomically, without downloading it."""
 
     def sync(self, folder: str) -> None:
-        """Wait until the names that `upload` and `copy` gave in a folder would outlast a power cut."""
+        """Sync to disk the names that `upload` and `copy` have created in a folder."""
         return
 
     def connect(self, start: str, location: str | None, create: bool, guessed: bool) -> bool:
-        """Check the login and the bucket of the URLs with some `start`. Return whether the bucket exists now.
+        """Check the login, and access to the URLs that begin with `start`. Return whether the bucket exists.
 
-        A store may `create` it, in a `location`. A `guessed` name may be that of a stranger's bucket.
+        With `create`, a store may create a missing bucket in `location`. `guessed` means that the user did
+        not name the bucket, so it may belong to someone else.
         """
         return True
 

@@ -1,4 +1,4 @@
-"""The URL schemes that tfr knows, and what a path or a URL tells without a request."""
+"""The URL schemes that tfr supports, and helpers for paths and URLs that make no request."""
 
 import os
 import re
@@ -8,8 +8,8 @@ from tfr.errors import UsageError
 
 
 class Scheme(NamedTuple):
-    store: str  # the class, by name, since a client takes longer to import than a small run
-    extra: tuple[str, str] | None = None  # the module that it needs, and the extra that has that
+    store: str  # the class name; imported lazily, since a client's import takes longer than a small run
+    extra: tuple[str, str] | None = None  # the module that it needs, and the pip extra that installs it
     root: str = "[^/]+"  # matches the bucket, the repository or the host
     is_bucket: bool = False  # whether tfr writes there
     has_folders: bool = True  # if not, a URL names one file, and may have a password or a query
@@ -22,8 +22,8 @@ SCHEMES = {
     "hf": Scheme("hub.HubStore", ("huggingface_hub", "hf"), rf"datasets/[\w.-]+/[\w.-]+(?:{_REVISION})?"),
     "https": Scheme("web.WebStore", has_folders=False),
 }
-BUCKET_URL = " or ".join(f"{name}://BUCKET/PREFIX" for name, own in SCHEMES.items() if own.is_bucket)
-HIDDEN = "hidden"  # the user, in a URL that has lost its secrets
+BUCKET_URL = " or ".join(f"{name}://BUCKET/PREFIX" for name, scheme in SCHEMES.items() if scheme.is_bucket)
+HIDDEN = "hidden"  # the user name that marks a URL whose secrets were removed
 
 _PREFIXES = tuple(f"{name}://" for name in SCHEMES)
 # A password may have any character, and a port has only digits.
@@ -48,13 +48,13 @@ def has_folders(url: str) -> bool:
 
 
 def root_of(url: str) -> str | None:
-    """The URL of the bucket, the repository or the host, if a URL has all of that."""
+    """Return the URL of the bucket, the repository or the host, or None if `url` has no complete root."""
     scheme = scheme_of(url)
     return match[0] if scheme and (match := re.match(rf"\w+://{scheme.root}(?=/|$)", url)) else None
 
 
-def lasting_path(url: str) -> str:
-    """A remote file's name in any bucket, on any host and at any revision."""
+def stable_path(url: str) -> str:
+    """A remote file's path without its bucket, host or revision, so that it survives a move."""
     root = root_of(url) or ""
     return (re.sub(r"^\w+://[^/]*|@.*", "", root) + url.removeprefix(root)).lstrip("/")
 
@@ -74,7 +74,7 @@ def has_lost_secrets(url: str) -> bool:
 
 
 def url_of(path: str) -> str:
-    """The URL of a dataset, as users give it. Raise for one that no store lists."""
+    """Normalise a dataset's path or URL as a user gave it. Raise if no store can list it."""
     path = re.sub(rf"^({'|'.join(SCHEMES)}):/(?!/)", r"\1://", path)  # pathlib drops the second slash
     check_url(path)
     return path if is_remote(path) else os.path.expanduser(path).replace(os.sep, "/")
@@ -95,8 +95,8 @@ def check_url(url: str, is_input: bool = False) -> None:
         raise UsageError(f"{shown} can only be the input of a conversion. Download it, and give its path.")
     if has_folders(url) and shown != url:
         raise UsageError(
-            f"{shown} had a password or a token in it, and tfr takes none from {match[1]}:// URLs. Leave "
-            "that out, and log in as docs/stores.md says."
+            f"{shown} had a password or a token in it, which tfr does not accept in {match[1]}:// URLs. "
+            "Remove it, and log in as docs/reference/stores.md says."
         )
 
 
@@ -118,7 +118,7 @@ def join(folder: str, name: str) -> str:
 def natural_key(url: str) -> tuple[list[str | int], str]:
     """A sort key that puts `part2` before `part10`."""
     parts = re.split(r"([0-9]+)", url)
-    return [int(part) if odd % 2 else part for odd, part in enumerate(parts)], url
+    return [int(part) if index % 2 else part for index, part in enumerate(parts)], url
 
 
 def stays_inside(path: str) -> bool:

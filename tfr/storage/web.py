@@ -1,4 +1,4 @@
-"""Files on web servers. One is read by ranges where its server allows that, and else downloaded once."""
+"""Files on web servers. A file is read by ranges if its server allows that, or else downloaded once."""
 
 import functools
 import os
@@ -17,19 +17,19 @@ from tfr.checksum import Sum
 from tfr.errors import InputError, StorageError, UsageError
 from tfr.storage import retries
 from tfr.storage.remote import RemoteStore
-from tfr.storage.replies import BY_HAND, range_header, range_of, ranged_bytes, refusal
+from tfr.storage.replies import DOWNLOAD_MANUALLY, range_header, range_of, ranged_bytes, refusal
 from tfr.storage.retries import RequestError, failure, network_failure, retried
 from tfr.storage.snapshot import snapshot
 from tfr.storage.store import Entry, changed
-from tfr.storage.urls import has_lost_secrets, lasting_path
+from tfr.storage.urls import has_lost_secrets, stable_path
 
 _HEAD = 64 << 10
 _DENIED = "If the link is signed, it may have expired: get a new one. A password goes in the URL or ~/.netrc."
-_REMEDIES = {401: _DENIED, 403: _DENIED, 404: "Check the URL. It has to name one file, and is no glob."}
+_REMEDIES = {401: _DENIED, 403: _DENIED, 404: "Check the URL. It must name one file, and can't be a glob."}
 
 
 class WebStore(RemoteStore):
-    """Files that can only be read. The version of one is its ETag, or else its Last-Modified."""
+    """A read-only store. The version of a file is its ETag, or else its Last-Modified."""
 
     def stat(self, url: str) -> Entry:
         if has_lost_secrets(url) and url not in snapshot().links:
@@ -41,7 +41,7 @@ class WebStore(RemoteStore):
 
     def _fetch(self, entry: Entry, first: int, count: int) -> bytes:
         def request() -> bytes:
-            with _reading(entry.url), _get(entry.url, entry.link or "", first, count) as reply:
+            with _http_errors(entry.url), _get(entry.url, entry.link or "", first, count) as reply:
                 if entry.version not in _versions(reply):
                     raise changed(entry.url)
                 return ranged_bytes(entry, first, count, reply, reply.raw.read)
@@ -51,7 +51,7 @@ class WebStore(RemoteStore):
 
 def _find(url: str, link: str) -> Entry:
     def probe() -> Entry | Any:
-        with _reading(url):
+        with _http_errors(url):
             reply = _get(url, link, 0, _HEAD)
             if reply.status_code == 200:
                 return reply
@@ -61,9 +61,10 @@ def _find(url: str, link: str) -> Entry:
                     return _get(url, link)
                 entry = Entry(url, size, version, link=link)
                 head = ranged_bytes(entry, 0, min(size, _HEAD), reply, reply.raw.read)
-        _refuse_page(url, reply, head)
-        # A version tells apart only the files at one URL, and a query may be part of that.
-        digest = xxhash.xxh3_128_hexdigest(f"{lasting_path(url)} {version} ".encode() + head)
+        _refuse_html(url, reply, head)
+        # A version is unique only within one URL, and URLs may differ only in the query, so hash the first
+        # bytes too.
+        digest = xxhash.xxh3_128_hexdigest(f"{stable_path(url)} {version} ".encode() + head)
         crc = Sum([head]).pair[1] if size <= _HEAD else None
         return Entry(url, size, version, crc, f"etag:{digest}", link=link)
 
@@ -76,34 +77,34 @@ def _find(url: str, link: str) -> Entry:
 
 def _spooled(url: str, link: str, reply: Any) -> Entry:
     if not (reply.raw.chunked or "Content-Length" in reply.headers):
-        reason = "the server gives no length, so a truncated download would pass for a whole one"
-        raise failure("read", url, reason, BY_HAND)
+        reason = "the server gives no length, so a truncated download would look complete"
+        raise failure("read", url, reason, DOWNLOAD_MANUALLY)
     spool = snapshot().spool
     assert spool
-    with _reading(url):
+    with _http_errors(url):
         entry = spool(url, lambda file: file.writelines(reply.raw.stream(1 << 20)))
 
     def version_now() -> tuple[str | None, ...]:
-        with _reading(url), _get(url, link) as again:
+        with _http_errors(url), _get(url, link) as again:
             return _versions(again)
 
     with open(entry.path, "rb") as file:
-        _refuse_page(url, reply, file.read(512))
-    # A server sends a file as it finds it, also while something writes to it.
+        _refuse_html(url, reply, file.read(512))
+    # A server sends a file even while it is being written, so check that the version is unchanged.
     with suppress(RequestError):  # some links work only once
         if (version := _version(reply)) and version not in retried(version_now, _host(url)):
             raise changed(url)
     return entry
 
 
-def _refuse_page(url: str, reply: Any, head: bytes) -> None:
+def _refuse_html(url: str, reply: Any, head: bytes) -> None:
     is_html = reply.headers.get("Content-Type", "").startswith("text/html")
     if is_html and re.match(rb"(\xef\xbb\xbf)?\s*<(!doctype html|html)", head, re.IGNORECASE):
         raise InputError(f"{url} is a web page, such as a preview or a login. Give the link to the raw file.")
 
 
 def _get(url: str, link: str, first: int = 0, count: int | None = None) -> Any:
-    """A reply whose body is still to be read, as it is stored."""
+    """Send a GET, and return the reply with its body unread and not decompressed."""
     headers = {"Accept-Encoding": "identity"}
     headers |= {"Range": range_header(first, count)} if count else {}
     timeout = 2 * retries.FIRST_CONTACT, retries.TIMEOUT
@@ -124,19 +125,19 @@ def _client(pid: int) -> Any:
 
 
 @contextmanager
-def _reading(url: str) -> Iterator[None]:
-    """Word the libraries' errors, and drop them, since they quote the whole URL."""
+def _http_errors(url: str) -> Iterator[None]:
+    """Turn the libraries' errors into ours. Drop the originals, since they quote the URL's secrets."""
     found: StorageError
     try:
         yield
         return
     except requests.exceptions.InvalidSchema:
-        found = failure("read", url, "it redirects to a URL that is not https://", BY_HAND)
+        found = failure("read", url, "it redirects to a URL that is not https://", DOWNLOAD_MANUALLY)
     except requests.TooManyRedirects:
-        found = failure("read", url, "it redirects in a circle", "Check the URL.")
+        found = failure("read", url, "it redirects in a loop", "Check the URL.")
     except ValueError:
         found = failure(
-            "read", url, "that is no valid URL", "In a password, write /, ? and # with %-escapes."
+            "read", url, "the URL is not valid", "In a password, write /, ? and # with %-escapes."
         )
     except (OSError, urllib3.exceptions.HTTPError) as error:
         remedy = "Check the URL and the network, and run again. REQUESTS_CA_BUNDLE names a private CA."
@@ -149,7 +150,7 @@ def _versions(reply: Any) -> tuple[str | None, ...]:
 
 
 def _version(reply: Any) -> str | None:
-    """A header that changes with each byte. A time does only once its second is over."""
+    """Return a header that changes whenever the content does. A time counts only after its second is over."""
     if (etag := reply.headers.get("ETag")) and not etag.startswith("W/"):
         return str(etag)
     with suppress(KeyError, ValueError, TypeError):

@@ -217,7 +217,7 @@ def test_a_run_survives_a_failing_token_service(cloud, token_service):
 
 
 def test_a_lasting_token_outage_is_not_blamed_on_the_credentials(cloud, token_service, monkeypatch):
-    monkeypatch.setattr("tfr.storage.retries.PATIENCE", 0.1)
+    monkeypatch.setattr("tfr.storage.retries.RETRY_LIMIT", 0.1)
     token_service.fail(503, kind="token", forever=True)
     with pytest.raises(StorageError, match=r"token service is unavailable: HTTP 503\. Run again later"):
         GcsStore(Access()).stat(f"{cloud.url}/a")

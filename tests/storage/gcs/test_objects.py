@@ -70,7 +70,7 @@ def test_a_resumable_upload_survives(cloud, faults, sessions):
 
 @pytest.mark.parametrize("fault", ["corrupt", "corrupt_unnoticed", 401, 403, 503, "reset"])
 def test_a_lasting_fault_is_one_error_and_leaves_no_object(cloud, monkeypatch, fault):
-    monkeypatch.setattr("tfr.storage.retries.PATIENCE", 0.1)
+    monkeypatch.setattr("tfr.storage.retries.RETRY_LIMIT", 0.1)
     cloud.proxy.fail(fault, kind="upload", forever=True)
     with pytest.raises(StorageError, match=f"{cloud.url}/shard"):
         upload(cloud, SMALL)
@@ -79,7 +79,7 @@ def test_a_lasting_fault_is_one_error_and_leaves_no_object(cloud, monkeypatch, f
 
 @pytest.mark.parametrize("fault", [403, "reset"])
 def test_an_error_keeps_the_session_url_secret(cloud, monkeypatch, fault):
-    monkeypatch.setattr("tfr.storage.retries.PATIENCE", 0)
+    monkeypatch.setattr("tfr.storage.retries.RETRY_LIMIT", 0)
     cloud.proxy.fail(fault, kind="chunk")
     with pytest.raises(StorageError) as caught:
         upload(cloud, LARGE)

@@ -1,4 +1,4 @@
-"""What the user hears of an outage. Each one lasts until tfr has spoken, so nothing here is timed."""
+"""What the user is told about an outage. Each outage lasts until tfr has warned, so nothing here is timed."""
 
 import json
 import subprocess
@@ -59,7 +59,7 @@ def test_a_connection_that_hangs_is_named(cloud):
     assert sum("slow or hangs" in note for note in result.notes) == 1
 
 
-def test_a_passing_fault_says_nothing_and_leaves_no_thread(cloud, caplog):
+def test_a_transient_fault_says_nothing_and_leaves_no_thread(cloud, caplog):
     cloud.proxy.fail(503, "reset", kind="stat")
     assert GcsStore(Access()).stat(f"{cloud.url}/a") is None
     assert "GCS" not in caplog.text

@@ -5,7 +5,7 @@ from typing import Any
 from tfr.errors import StorageError
 from tfr.storage.gcs.client import client_for, emulator_host, new_client, project_for, require_login
 from tfr.storage.gcs.failures import GcsError, gcs_errors
-from tfr.storage.gcs.retries import patiently
+from tfr.storage.gcs.retries import retry_options
 from tfr.storage.store import Access
 
 
@@ -23,7 +23,7 @@ def prepare_bucket(
         _probe(bucket, prefix)
     except GcsError as error:
         if guessed and error.status in (400, 403):  # a stranger's bucket is the likelier cause
-            _require_own(client, name, project_for(access))
+            _require_in_project(client, name, project_for(access))
         if error.status != 404:
             raise
         if not create:
@@ -33,14 +33,14 @@ def prepare_bucket(
             return True
         _probe(bucket, prefix)
     if guessed:
-        _require_own(client, name, project_for(access))
+        _require_in_project(client, name, project_for(access))
     return True
 
 
 def _probe(bucket: Any, prefix: str) -> None:
-    # Object roles may not read a bucket's metadata, but they may list it.
+    # Object roles can't read a bucket's metadata, but they can list its objects.
     with gcs_errors("use", f"gs://{bucket.name}"):
-        next(bucket.list_blobs(prefix=prefix, max_results=1, **patiently(first_contact=True)).pages)
+        next(bucket.list_blobs(prefix=prefix, max_results=1, **retry_options(first_contact=True)).pages)
 
 
 def _create(client: Any, bucket: Any, project: str | None, location: str | None) -> bool:
@@ -55,7 +55,11 @@ def _create(client: Any, bucket: Any, project: str | None, location: str | None)
     try:
         with gcs_errors("create the missing bucket", f"gs://{bucket.name}"):
             client.create_bucket(
-                bucket, project=project, location=location, user_project=bucket.user_project, **patiently()
+                bucket,
+                project=project,
+                location=location,
+                user_project=bucket.user_project,
+                **retry_options(),
             )
     except GcsError as error:
         if error.status == 409:
@@ -64,15 +68,15 @@ def _create(client: Any, bucket: Any, project: str | None, location: str | None)
     return True
 
 
-def _require_own(client: Any, name: str, project: str | None) -> None:
-    """Raise unless the project lists the bucket. Names are global, and a stranger may let all write."""
+def _require_in_project(client: Any, name: str, project: str | None) -> None:
+    """Raise unless the project lists the bucket. Names are global, and a stranger's may be writable."""
     doubt = "no project is set (--gcp-project-id)"
     if project or emulator_host():
         owner = f"project {project}" if project else "the project"
         doubt = f"{owner} does not list it"
         try:
             with gcs_errors("list the buckets of", owner):
-                listed = client.list_buckets(project=project, prefix=name, **patiently())
+                listed = client.list_buckets(project=project, prefix=name, **retry_options())
                 if any(found.name == name for found in listed):
                     return
         except GcsError as error:
@@ -81,5 +85,5 @@ def _require_own(client: Any, name: str, project: str | None) -> None:
             doubt = f"the account may not list the buckets of {owner}"
     raise StorageError(
         f"The bucket gs://{name}, named after the dataset, may be someone else's: {doubt}. "
-        f"If it is yours, pass --destination gs://{name}; if not, pass a --destination that is."
+        f"If it is yours, pass --destination gs://{name}; if not, pass one of your buckets."
     )

@@ -13,10 +13,10 @@ from google.cloud.storage import Client
 
 from tfr.errors import StorageError
 from tfr.storage.gcs.failures import LOG_IN, gcs_errors
-from tfr.storage.gcs.retries import PatientCredentials, patiently
+from tfr.storage.gcs.retries import RetryableCredentials, retry_options
 from tfr.storage.store import Access
 
-_MAKING = threading.Lock()  # making a client changes the warning filters, which all threads share
+_CLIENT_LOCK = threading.Lock()  # making a client changes the warning filters, which all threads share
 
 
 def emulator_host() -> str | None:
@@ -31,14 +31,14 @@ def gcloud_file() -> str:
 
 def client_for(access: Access) -> Any:
     """The client of this process. With no credentials it is anonymous, and can read public buckets."""
-    with _MAKING:
+    with _CLIENT_LOCK:
         # A forked child must not share its parent's connections.
         return _client(_file_for(access), os.getpid(), emulator_host())
 
 
 def new_client(access: Access) -> Any:
     """A client that nothing else uses."""
-    with _MAKING:
+    with _CLIENT_LOCK:
         return _new_client(_file_for(access), emulator_host())
 
 
@@ -62,7 +62,7 @@ def project_for(access: Access) -> str | None:
 
 
 def _file_for(access: Access) -> str | None:
-    """The credentials file: the given one, or that of Application Default Credentials.
+    """The credentials file: the given file, or the Application Default Credentials.
 
     `google.auth.default` finds it too, but then looks up the project, and warns if there is none.
     """
@@ -79,13 +79,15 @@ def _client(file: str | None, pid: int, emulator: str | None) -> Any:
 
 
 def _new_client(file: str | None, emulator: str | None) -> Any:
-    # Only for tracing, the client reads bucket metadata on the side, which object roles may not do.
+    # For tracing, the client reads bucket metadata in the background, which object roles don't allow.
     os.environ.setdefault("DISABLE_GCS_PYTHON_CLIENT_OTEL_BUCKET_METADATA", "true")
     with gcs_errors("use", "the Google credentials"):
         found = _load(file)[0] if file is not None else None if emulator else _machine_account()
-        credentials = found and PatientCredentials(with_scopes_if_required(found, Client.SCOPE))
+        credentials = found and RetryableCredentials(with_scopes_if_required(found, Client.SCOPE))
         # With a VM's account, even this asks the token service.
-        return patiently()["retry"](Client)(project=None, credentials=credentials or AnonymousCredentials())
+        return retry_options()["retry"](Client)(
+            project=None, credentials=credentials or AnonymousCredentials()
+        )
 
 
 def _load(file: str) -> tuple[Any, str | None]:
@@ -94,7 +96,7 @@ def _load(file: str) -> tuple[Any, str | None]:
         # The warnings are about files from untrusted sources, and a quota project, which GCS doesn't need.
         with warnings.catch_warnings(action="ignore"):
             credentials, project = google.auth.load_credentials_from_file(file)
-    except Exception as error:  # a malformed file raises whatever its parser happens to meet
+    except Exception as error:  # a malformed file can raise any exception
         reason = error.strerror if isinstance(error, OSError) else next(iter(error.args), error)
         raise StorageError(
             f"Can't use the credentials in {file}: {str(reason).rstrip('.')}. "

@@ -1,4 +1,4 @@
-"""Tell the failures of a GCS call apart, and word each with its remedy."""
+"""Classify the failures of GCS calls, and give each a message with a remedy."""
 
 import http.client
 import re
@@ -77,7 +77,7 @@ def gcs_errors(action: str, url: str) -> Iterator[None]:
         yield
     except TfrError:
         raise
-    except Exception as error:  # five libraries lie under the client, each with its own exceptions
+    except Exception as error:  # the client uses five libraries, each with different exceptions
         last = error.cause if isinstance(error, RetryError) and error.cause else error
         reason = reason_of(last)
         is_conflict = status_of(last) == 412 and re.search(_CONFLICT, reason, re.IGNORECASE)
@@ -93,7 +93,7 @@ def reason_of(error: BaseException) -> str:
 
 
 def _reason(error: Any) -> str:
-    # Not str(error), which holds the request's URL: that of a resumable upload is a secret.
+    # Not str(error), which includes the request's URL. The URL of a resumable upload is a secret.
     if (status := status_of(error)) is not None:
         if status < 300:
             return "the data was damaged on the way"

@@ -13,7 +13,7 @@ from tfr.errors import StorageError
 from tfr.storage.gcs.buckets import prepare_bucket
 from tfr.storage.gcs.client import client_for
 from tfr.storage.gcs.failures import GcsError, gcs_errors
-from tfr.storage.gcs.retries import patiently
+from tfr.storage.gcs.retries import retry_options
 from tfr.storage.gcs.tensorflow import warn_of_unusable_credentials
 from tfr.storage.local import disk_errors
 from tfr.storage.remote import (
@@ -22,14 +22,14 @@ from tfr.storage.remote import (
     RemoteStore,
     bucket_and_name,
     content_type,
-    differs,
     is_file,
+    local_file_changed,
     unless_missing,
 )
 from tfr.storage.store import ConflictError, Content, Entry, changed
 from tfr.storage.urls import join
 
-CHUNK = 8 << 20  # held in memory, and has to travel within one time-out
+CHUNK = 8 << 20  # held in memory, and must be sent within one time-out
 
 _LOCKS = "temporaryHold,eventBasedHold,retentionExpirationTime,retention"
 _LISTED = f"items(name,size,generation,crc32c,md5Hash,{_LOCKS}),nextPageToken"
@@ -43,15 +43,15 @@ class GcsStore(RemoteStore):
         if not is_file(name):
             return None
         with gcs_errors("read", url):
-            blob = bucket.get_blob(name, **patiently())
+            blob = bucket.get_blob(name, **retry_options())
             return None if blob is None else _entry(blob)
 
     def _fetch(self, entry: Entry, first: int, count: int) -> bytes:
         blob = self._blob(entry.url, generation=int(entry.version))
         with unless_missing(), gcs_errors("read", entry.url):
-            # A range has no checksum of its own.
+            # GCS has no checksum for a range.
             content: bytes = blob.download_as_bytes(
-                start=first, end=first + count - 1, raw_download=True, checksum=None, **patiently()
+                start=first, end=first + count - 1, raw_download=True, checksum=None, **retry_options()
             )
             if len(content) == count:
                 return content
@@ -61,7 +61,7 @@ class GcsStore(RemoteStore):
         bucket, name = self._locate(url)
         if is_file(name):
             with unless_missing(), gcs_errors("read", url):
-                return bytes(bucket.blob(name).download_as_bytes(raw_download=True, **patiently()))
+                return bytes(bucket.blob(name).download_as_bytes(raw_download=True, **retry_options()))
         return None
 
     def write(self, url: str, content: Content, *, if_version: str | None = None) -> Entry:
@@ -75,7 +75,7 @@ class GcsStore(RemoteStore):
             with gcs_errors("write", url):
                 while True:  # a large object may take several requests
                     token, _, _ = blob.rewrite(
-                        source, token, if_generation_match=int(if_version), **patiently()
+                        source, token, if_generation_match=int(if_version), **retry_options()
                     )
                     if not token:
                         return _entry(blob) if blob.size is not None else self.require(url)
@@ -87,7 +87,7 @@ class GcsStore(RemoteStore):
 
     def delete(self, url: str, *, if_version: str | None = None) -> None:
         with unless_missing(), gcs_errors("delete", url):
-            self._blob(url).delete(if_generation_match=_generation(if_version), **patiently())
+            self._blob(url).delete(if_generation_match=_generation(if_version), **retry_options())
 
     def connect(self, start: str, location: str | None, create: bool, guessed: bool) -> bool:
         return prepare_bucket(*bucket_and_name(start), self._access, location, create=create, guessed=guessed)
@@ -99,7 +99,7 @@ class GcsStore(RemoteStore):
         url = join(folder, f".{os.urandom(8).hex()}.probe")
         if deleting:
             with unless_missing(), gcs_errors("delete or replace objects in", folder):
-                self._blob(url).delete(**patiently())
+                self._blob(url).delete(**retry_options())
             return
         with suppress(ConflictError):
             self.write(url, b"probe", if_version="1")  # no object has that generation, so none is written
@@ -121,7 +121,7 @@ class GcsStore(RemoteStore):
             progress.before_chunk(0)
             with disk_errors("read", path):
                 if os.path.getsize(path) != size:
-                    raise differs(path)
+                    raise local_file_changed(path)
                 return _WatchedFile(path, progress.before_chunk)
 
         try:
@@ -129,7 +129,7 @@ class GcsStore(RemoteStore):
         except GcsError as error:
             with disk_errors("read", path):
                 if error.status == 400 and file_crc(path) != crc:
-                    raise differs(path) from error
+                    raise local_file_changed(path) from error
             raise
         progress.reached(size)
         return entry
@@ -156,7 +156,7 @@ class GcsStore(RemoteStore):
                         content_type=content_type(url),
                         checksum=None,
                         if_generation_match=_generation(if_version),
-                        **patiently(stop),
+                        **retry_options(stop),
                     )
             except GcsError as error:
                 if found := self._after_lost_reply(error, url, size, crc):
@@ -175,7 +175,7 @@ class GcsStore(RemoteStore):
         raise failure
 
     def _after_lost_reply(self, error: GcsError, url: str, size: int, crc: str | None) -> Entry | None:
-        """The object, if a refusal came only because a retry met what the first try had written."""
+        """Return the object if a retry was refused only because the first try had already written it."""
         with suppress(GcsError):
             found = self.stat(url) if isinstance(error, ConflictError) or error.status == 403 else None
             return found if found and (found.size, found.crc32c) == (size, crc) else None
@@ -185,7 +185,9 @@ class GcsStore(RemoteStore):
         bucket, prefix = self._locate(start)
         with unless_missing(), gcs_errors("list", start):
             delimiter = None if recursive else "/"
-            for blob in bucket.list_blobs(prefix=prefix, delimiter=delimiter, fields=_LISTED, **patiently()):
+            for blob in bucket.list_blobs(
+                prefix=prefix, delimiter=delimiter, fields=_LISTED, **retry_options()
+            ):
                 if not is_file(blob.name):
                     continue
                 if blob.size is not None:
@@ -204,7 +206,7 @@ class GcsStore(RemoteStore):
 
 
 class _WatchedFile(io.FileIO):
-    """Tells its offset before each read, since the client has no hook between chunks."""
+    """Reports its offset before each read, since the client has no hook between chunks."""
 
     def __init__(self, path: str, before_read: Callable[[int], None]) -> None:
         super().__init__(path)
@@ -217,7 +219,7 @@ class _WatchedFile(io.FileIO):
 
 
 def _needs_fresh_start(error: GcsError) -> bool:
-    """Whether sending the whole file again can help, where repeating one request can't."""
+    """Whether to restart the whole upload, for errors that retrying one request can't fix."""
     # The checksum differs (400), the session is lost (404, 410), or the server kept too little of a chunk.
     return error.status in (308, 400, 404, 410) or isinstance(error.__cause__, ValueError)
 
@@ -231,7 +233,7 @@ def _url(blob: Any) -> str:
 
 
 def _entry(blob: Any) -> Entry:
-    # To take any other object for empty would drop its rows in silence.
+    # Treating any other object without a size as empty would silently drop its rows.
     if blob.size is None and blob.crc32c != crc_text(crc32c(b"")):
         raise StorageError(f"GCS gives no size for {_url(blob)}. Run again, or write that object again.")
     ends = (blob.retention_expiration_time, blob.retention.retain_until_time)

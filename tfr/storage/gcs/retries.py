@@ -1,4 +1,4 @@
-"""Have Google's client try a call again while that can help."""
+"""Make Google's client retry calls after transient errors."""
 
 import threading
 import time
@@ -14,11 +14,11 @@ from tfr.storage import retries
 from tfr.storage.gcs.failures import NETWORK, TokenOutage, reason_of, status_of
 
 
-def patiently(stop: threading.Event | None = None, *, first_contact: bool = False) -> dict[str, Any]:
+def retry_options(stop: threading.Event | None = None, *, first_contact: bool = False) -> dict[str, Any]:
     """The `timeout` and `retry` arguments for one call of the client."""
     started = time.monotonic()
 
-    def again(error: Exception) -> bool:
+    def should_retry(error: Exception) -> bool:
         if stop is not None and stop.is_set():
             return False
         if isinstance(error, TokenOutage) and not isinstance(error.__cause__, NETWORK):
@@ -30,15 +30,18 @@ def patiently(stop: threading.Event | None = None, *, first_contact: bool = Fals
     return {
         "timeout": (retries.FIRST_CONTACT, 3 * retries.FIRST_CONTACT) if first_contact else retries.TIMEOUT,
         "retry": _WatchedRetry(
-            again, initial=retries.FIRST_DELAY, maximum=retries.LONGEST_DELAY, timeout=retries.PATIENCE
+            should_retry,
+            initial=retries.FIRST_DELAY,
+            maximum=retries.LONGEST_DELAY,
+            timeout=retries.RETRY_LIMIT,
         ),
     }
 
 
-class PatientCredentials(Credentials):  # type: ignore[misc]
-    """Other credentials, which now raise `TokenOutage` if asking for a token is worth another try.
+class RetryableCredentials(Credentials):  # type: ignore[misc]
+    """Wraps credentials so that they raise `TokenOutage` when a token request is worth retrying.
 
-    google-auth's own errors drop the status, so that an outage looks like revoked credentials.
+    google-auth's errors drop the status, so an outage looks like revoked credentials.
     """
 
     def __init__(self, credentials: Any) -> None:

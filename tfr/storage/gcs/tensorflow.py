@@ -1,4 +1,4 @@
-"""Warn of Google credentials that tfr can use and TensorFlow, which reads the shards itself, can't."""
+"""Warn about Google credentials that work for tfr but not for TensorFlow, which opens the shards itself."""
 
 import json
 import os
@@ -10,7 +10,7 @@ from tfr.storage.gcs.client import gcloud_file
 def warn_of_unusable_credentials() -> None:
     """Warn if the file that TensorFlow will pick has neither a refresh token nor a private key.
 
-    TensorFlow passes over such a file, so the run would fail only at its first batch, as another account.
+    TensorFlow skips such a file, so the run would fail only at its first batch, as another account.
     """
     files = [os.environ.get("GOOGLE_APPLICATION_CREDENTIALS", ""), gcloud_file()]
     file = next(filter(os.path.isfile, files), None)

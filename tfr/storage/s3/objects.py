@@ -17,8 +17,8 @@ from tfr.storage.remote import (
     RemoteStore,
     bucket_and_name,
     content_type,
-    differs,
     is_file,
+    local_file_changed,
     unless_missing,
 )
 from tfr.storage.replies import range_header
@@ -27,10 +27,10 @@ from tfr.storage.s3.client import ask, code_of
 from tfr.storage.store import ABSENT, ConflictError, Content, Entry, changed
 from tfr.storage.urls import join
 
-PART = 8 << 20  # held in memory, and has to travel within one time-out
+PART = 8 << 20  # held in memory, and must be sent within one time-out
 LARGEST_COPY = 5 << 30  # in one request
 COPIED_PART = 256 << 20
-_MOST_PARTS = 10_000
+_MAX_PARTS = 10_000
 _LOST_UPLOAD = ("NoSuchUpload", "ConditionalRequestConflict")  # all parts have to be sent again
 
 Reply = dict[str, Any]
@@ -59,16 +59,18 @@ class S3Store(RemoteStore):
         bucket, options = bucket_and_name(start)[0], {} if recursive else {"Delimiter": "/"}
         while True:
             page = ask("list_objects_v2", "list", start, None, **options)
-            for own in page.get("Contents", ()):
-                if is_file(own["Key"]):
-                    yield Entry(f"s3://{bucket}/{own['Key']}", own["Size"], own["ETag"].strip('"'))
+            for listed in page.get("Contents", ()):
+                if is_file(listed["Key"]):
+                    yield Entry(f"s3://{bucket}/{listed['Key']}", listed["Size"], listed["ETag"].strip('"'))
             if not page["IsTruncated"]:
                 return
             options["ContinuationToken"] = page["NextContinuationToken"]
 
     def _fetch(self, entry: Entry, first: int, count: int) -> bytes:
         with suppress(ConflictError):
-            reply = _if(entry.version, "get_object", "read", entry.url, Range=range_header(first, count))
+            reply = _ask_if_version(
+                entry.version, "get_object", "read", entry.url, Range=range_header(first, count)
+            )
             if len(content := bytes(reply["Body"])) == count and reply["ETag"].strip('"') == entry.version:
                 return content
         raise changed(entry.url)
@@ -104,14 +106,20 @@ class S3Store(RemoteStore):
 
         def part(start: int, size: int, **upload: Any) -> Reply:
             wanted = range_header(start, size)
-            reply = _if(None, "upload_part_copy", "write", url, CopySourceRange=wanted, **source, **upload)
+            reply = _ask_if_version(
+                None, "upload_part_copy", "write", url, CopySourceRange=wanted, **source, **upload
+            )
             return dict(reply["CopyPartResult"])
 
         def send(version: str | None) -> Reply:
             if entry.size > LARGEST_COPY:
-                return _in_parts(url, (entry.size, crc), version, part, COPIED_PART)
+                return _multipart_upload(url, (entry.size, crc), version, part, COPIED_PART)
             described = {"ContentType": content_type(url), "MetadataDirective": "REPLACE"}
-            return dict(_if(version, "copy_object", "write", url, **source, **described)["CopyObjectResult"])
+            return dict(
+                _ask_if_version(version, "copy_object", "write", url, **source, **described)[
+                    "CopyObjectResult"
+                ]
+            )
 
         try:
             return self._put(url, (entry.size, crc), if_version, send)
@@ -138,9 +146,11 @@ class S3Store(RemoteStore):
         url, version = join(folder, f".{os.urandom(8).hex()}.probe"), "0" * 32  # which no object has
         with suppress(ConflictError):
             if deleting:
-                _if(version, "delete_object", "delete or replace objects at", url)
+                _ask_if_version(version, "delete_object", "delete or replace objects at", url)
                 return
-            _if(version, "put_object", "write", url, Body=b"probe", ChecksumCRC32C=Sum([b"probe"]).pair[1])
+            _ask_if_version(
+                version, "put_object", "write", url, Body=b"probe", ChecksumCRC32C=Sum([b"probe"]).pair[1]
+            )
             self.discard(url)
             raise StorageError(
                 f"The server of {folder} ignores If-Match, so two runs could damage each other's dataset. "
@@ -150,11 +160,11 @@ class S3Store(RemoteStore):
     def _put(
         self, url: str, content: tuple[int, str], version: str | None, send: Callable[[str | None], Reply]
     ) -> Entry:
-        """Have `send` write an object if it is at a version, and see that it then has this content."""
+        """Call `send` to write an object if it is at `version`, and check that it then has this content."""
         for _ in range(ATTEMPTS):
             try:
                 entry = _entry(url, send(version), content[0])
-            except ConflictError as error:  # perhaps with the first try, whose reply was lost
+            except ConflictError as error:  # perhaps with our first try, whose reply was lost
                 if (found := self.stat(url)) and (found.size, self.checksum(found)) == content:
                     return found
                 is_unmet = version not in (None, found.version if found else ABSENT)
@@ -183,9 +193,9 @@ class _Upload:
         self._file.seek(0)
         self._read = Sum()
         if size > PART:
-            return _in_parts(url, self._content, version, self._part, PART)
+            return _multipart_upload(url, self._content, version, self._part, PART)
         body = self._next(size)
-        return _if(
+        return _ask_if_version(
             version,
             "put_object",
             "write",
@@ -202,37 +212,37 @@ class _Upload:
 
     def _next(self, size: int) -> Reply:
         self._progress.before_chunk(self._read.size)
-        own = Sum([data := self._file.read(size)])
-        self._read.extend(own)
-        is_last = own.size < size or self._read.size == self._content[0]
+        chunk = Sum([data := self._file.read(size)])
+        self._read.extend(chunk)
+        is_last = chunk.size < size or self._read.size == self._content[0]
         if is_last and (self._read.pair != self._content or self._file.read(1)):
-            raise differs(self._path)
-        return {"Body": data, "ChecksumCRC32C": own.pair[1]}
+            raise local_file_changed(self._path)
+        return {"Body": data, "ChecksumCRC32C": chunk.pair[1]}
 
 
-def _in_parts(
-    url: str, content: tuple[int, str], version: str | None, send: Callable[..., Reply], least: int
+def _multipart_upload(
+    url: str, content: tuple[int, str], version: str | None, send: Callable[..., Reply], min_part_size: int
 ) -> Reply:
-    """A multipart upload, whose checksum is that of the whole object."""
+    """Upload in parts, with one checksum for the whole object. `send` sends one part."""
     (size, crc), whole = content, {"ChecksumType": "FULL_OBJECT"}
     kinds: Reply = {"ContentType": content_type(url), "ChecksumAlgorithm": "CRC32C", **whole}
     upload = {"UploadId": ask("create_multipart_upload", "write", url, **kinds)["UploadId"]}
     try:
-        parts, step = [], max(least, -(-size // _MOST_PARTS))
+        parts, step = [], max(min_part_size, -(-size // _MAX_PARTS))
         for number, start in enumerate(range(0, size, step), 1):
             reply = send(start, min(step, size - start), PartNumber=number, **upload)
             parts.append(
                 {"PartNumber": number} | {k: reply[k] for k in ("ETag", "ChecksumCRC32C") if k in reply}
             )
         ending = {"MultipartUpload": {"Parts": parts}, "ChecksumCRC32C": crc, **whole, **upload}
-        return _if(version, "complete_multipart_upload", "write", url, **ending)
+        return _ask_if_version(version, "complete_multipart_upload", "write", url, **ending)
     except StorageError:
         with suppress(StorageError):  # the parts are billed until a lifecycle rule removes them
             ask("abort_multipart_upload", "write", url, **upload)
         raise
 
 
-def _if(version: str | None, operation: str, action: str, url: str, **arguments: Any) -> Reply:
+def _ask_if_version(version: str | None, operation: str, action: str, url: str, **arguments: Any) -> Reply:
     """Make a request on condition that the object is at a version."""
     if version:
         arguments |= {"IfNoneMatch": "*"} if version == ABSENT else {"IfMatch": f'"{version}"'}
@@ -250,8 +260,8 @@ def _conflict(url: str) -> ConflictError:
 
 def _entry(url: str, reply: Reply, size: int) -> Entry:
     etag, crc = reply["ETag"].strip('"'), reply.get("ChecksumCRC32C")
-    is_of_parts = reply.get("ChecksumType") == "COMPOSITE" or "-" in (crc or "")
-    # The ETag is no MD5 after an upload in parts, under a KMS key, or in a directory bucket.
+    is_composite = reply.get("ChecksumType") == "COMPOSITE" or "-" in (crc or "")
+    # The ETag is not an MD5 after a multipart upload, under a KMS key, or in a directory bucket.
     is_plain = reply.get("ServerSideEncryption", "AES256") == "AES256" and "--x-s3/" not in url
     digest = f"etag-md5:{etag}" if is_plain and re.fullmatch("[0-9a-f]{32}", etag) else f"etag:{etag}"
-    return Entry(url, size, etag, None if is_of_parts else crc, digest)
+    return Entry(url, size, etag, None if is_composite else crc, digest)
