@@ -67,7 +67,7 @@ def test_a_bucket_named_after_the_dataset_may_be_a_strangers(cloud, doubt):
 )
 def test_an_unusable_bucket_fails_at_once(cloud, monkeypatch, fault, kind):
     monkeypatch.setattr("tfr.storage.retries.FIRST_CONTACT", 0.5)
-    monkeypatch.setattr("tfr.storage.retries.PATIENCE", 1e6)  # would hang, if it applied
+    monkeypatch.setattr("tfr.storage.retries.RETRY_LIMIT", 1e6)  # would hang, if it applied
     cloud.proxy.fail(fault, kind=kind, forever=True)
     job(5)
     message = refusal(cloud)

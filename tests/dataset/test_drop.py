@@ -19,7 +19,7 @@ COUNTS = ("rows", "source_rows", "rejected", "missing", "truncated", "unknown", 
 
 
 def dropped(*which, path="out", **options):
-    return [own.number for own in drop(path, which, Access(), **options).dropped]
+    return [facts.number for facts in drop(path, which, Access(), **options).dropped]
 
 
 def grown(**keys):
@@ -88,7 +88,7 @@ def test_the_vocabulary_and_the_tokenizer_stay_when_the_first_rows_go(size):
 
 
 @each_cloud
-def test_tomorrows_glob_passes_over_dropped_content_and_takes_a_corrected_file(cloud):
+def test_tomorrows_glob_skips_dropped_content_and_takes_a_corrected_file(cloud):
     daily()
     for number in (1, 2):
         append(day(number), cloud=cloud)
@@ -99,7 +99,7 @@ def test_tomorrows_glob_passes_over_dropped_content_and_takes_a_corrected_file(c
     day(2), day(3)
     result = append(cloud=cloud)
     assert result.added == ("day3.csv",)
-    assert "`tfr drop` took the same content out: day2.csv" in result.notes[0]
+    assert "`tfr drop` removed the same content: day2.csv" in result.notes[0]
     Path("day2.csv").write_text("t,y\nfixed,25\n")
     assert append(cloud=cloud).added == ("day2.csv",)
     assert ids(f"{cloud.url}/set") == sorted([*good_ids(1, 3), 25])

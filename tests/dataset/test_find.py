@@ -34,7 +34,7 @@ def test_only_shards_are_shards():
     assert found("d") == found("d/*") == [0, 1, 2]
 
 
-def test_shards_with_odd_names_are_known_by_content_and_a_broken_one_is_not_passed_over():
+def test_shards_with_unusual_names_are_known_by_content_and_a_broken_one_is_not_skipped():
     write("d[1]/a.bin", ids(1), "ZLIB")
     write("d[1]/b.bin", ids(1, 2))
     assert found("d[1]") == [0, 1]
@@ -128,7 +128,7 @@ def test_the_splits_of_two_datasets_are_not_mixed():
         found("d")
 
 
-def test_a_word_within_a_word_is_no_split():
+def test_a_word_within_a_word_is_not_a_split():
     write("d/contest.tfrec", ids(1))
     with pytest.raises(UsageError, match="has no splits"):
         found("d", "test")

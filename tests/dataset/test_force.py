@@ -64,7 +64,7 @@ def test_force_on_a_fresh_machine_sends_only_what_differs(cloud):
     assert remote(cloud) == published(clean())
 
 
-def test_force_is_no_overwrite(cloud):
+def test_force_does_not_imply_overwrite(cloud):
     job(word="old")
     run(cloud)
     job()
@@ -84,7 +84,7 @@ def test_force_keeps_no_shard_of_a_stopped_run(cloud, delete, was_forced):
 
 
 @pytest.mark.parametrize("delete", [False, True])
-def test_a_plain_run_takes_up_a_stopped_forced_one(cloud, delete):
+def test_a_plain_run_resumes_a_stopped_forced_one(cloud, delete):
     job()
     wrong_run(cloud)
     stop_after(shard(5), cloud, force=True, delete_after_upload=delete)
@@ -154,7 +154,7 @@ def test_only_upload_needs_overwrite_to_send_a_copy_that_differs(cloud):
     assert remote(cloud) == published(clean())
 
 
-def test_a_mended_folder_that_comes_out_otherwise_is_uploaded(cloud):
+def test_a_repaired_folder_with_different_shards_is_uploaded(cloud):
     job()
     wrong_run(cloud)
     Path("out", shard(3)).unlink()

@@ -29,7 +29,7 @@ DAMAGE = {
 }
 
 
-def spoil(path, damage):
+def damage_file(path, damage):
     file = Path("out", path)
     before = file.read_bytes()
     file.write_bytes(damage(before))
@@ -47,7 +47,7 @@ def rerun_writes():
 def test_damaged_rejects_are_made_again(damage):
     job(300, batch_size=50)
     stop_after(shard(3, 6))
-    spoil(".data.work/rejects/0", damage)
+    damage_file(".data.work/rejects/0", damage)
     assert rerun_writes() == [shard(number, 6) for number in (0, 1, 4, 5)]
 
 
@@ -66,11 +66,11 @@ def test_damaged_rejects_are_made_again(damage):
         (lambda a, b, c: [a, b'{"position":2}\n[]\n\xff\n', b, c], []),
     ],
 )
-def test_only_sound_lines_of_the_log_count_and_each_once(change, again):
+def test_only_intact_lines_of_the_log_count_and_each_once(change, again):
     job()
     stop_after(shard(5))
     header, *lines = Path("out", LOG).read_bytes().splitlines(keepends=True)
-    spoil(LOG, lambda _: b"".join([header, *change(*lines)]))
+    damage_file(LOG, lambda _: b"".join([header, *change(*lines)]))
     assert rerun_writes() == [shard(number) for number in [*again, *range(6, 12)]]
 
 
@@ -80,7 +80,7 @@ def test_lines_that_overlap_count_once():
     threes = Path("out", LOG).read_bytes().partition(b"\n")[2]
     shutil.rmtree("out")
     stop_after(shard(5))
-    spoil(LOG, lambda log: log + threes)
+    damage_file(LOG, lambda log: log + threes)
     assert rerun_writes() == [shard(number) for number in range(6, 12)]
 
 

@@ -10,7 +10,7 @@ from tests.support.job import job, remote, run
 from tests.support.run import metadata, rejects, snapshot
 
 
-def test_the_bucket_gets_the_place_and_the_kind_of_each_fault_and_no_cell(cloud, tmp_path):
+def test_the_bucket_gets_the_line_and_the_kind_of_each_fault_and_no_cell(cloud, tmp_path):
     columns = [
         {"name": "y", "feature_type": "int", "required": True},
         {"name": "card", "feature_type": "str", "skip": True},
@@ -48,4 +48,4 @@ def test_a_failed_run_replaces_the_list_of_another_failed_one():
     for word in ("bad", "worse"):
         with pytest.raises(tfr.InputError):
             tfr.convert(job(30, word, max_error=0), only_convert=True)
-        assert [(own["text"], own["failed"]) for own in rejects()] == [(f"{word} row 7,bad", True)]
+        assert [(reject["text"], reject["failed"]) for reject in rejects()] == [(f"{word} row 7,bad", True)]

@@ -105,7 +105,7 @@ def test_a_stricter_max_error_fails_an_unchanged_dataset():
 
 
 @pytest.mark.parametrize("damage", [Path.unlink, lambda path: path.write_bytes(path.read_bytes()[::-1])])
-def test_a_damaged_local_shard_is_mended(cloud, damage):
+def test_a_damaged_local_shard_is_repaired(cloud, damage):
     job()
     run(cloud)
     damage(Path("out", shard(3)))

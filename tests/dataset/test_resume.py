@@ -160,7 +160,7 @@ def test_every_state_after_publishing_recovers_with_delete_after_upload(cloud, m
     job(20)
     expected = clean()
     states = states_of(lambda: run(cloud, delete_after_upload=True), monkeypatch)
-    # From the last state before publishing, which is the first after it too.
+    # Start at the last state before publishing in the bucket, which changes nothing in the folder.
     is_ready = [any(re.search("rejects-|[.]journal-", path) for path in state) for state in states]
     for state in states[is_ready.index(True) :]:
         restore(state)

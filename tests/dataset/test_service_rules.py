@@ -98,7 +98,7 @@ def test_a_bucket_where_nothing_can_be_deleted(cloud, lock):
 
 
 @both_kinds_of_lock
-def test_a_lost_reply_is_no_attempt_to_replace_an_object(cloud, lock):
+def test_a_lost_reply_is_not_an_attempt_to_replace_an_object(cloud, lock):
     cloud.proxy.lock = lock
     for name in (JOURNAL, shard(1, 3), MANIFEST):
         cloud.proxy.fail("lost_reply", kind="upload", name=name)
@@ -146,7 +146,7 @@ def test_a_dataset_that_cannot_be_replaced_stays_whole(cloud, lock, how):
 
 
 @both_kinds_of_lock
-def test_a_forced_run_that_was_refused_is_not_taken_up(cloud, lock):
+def test_a_forced_run_that_was_refused_is_not_resumed(cloud, lock):
     cloud.proxy.lock = lock
     job(30)
     run(cloud)
@@ -175,7 +175,7 @@ def test_a_locked_shard_does_not_stop_the_repair_of_another(cloud):
     assert run(cloud).uploaded == 1
 
 
-def test_a_retention_period_that_has_ended_is_no_lock(cloud, monkeypatch):
+def test_a_retention_period_that_has_ended_is_not_a_lock(cloud, monkeypatch):
     cloud.put("a", b"x")
     cloud.proxy.lock = "retention"
     monkeypatch.setitem(LOCKS["retention"][0], "retentionExpirationTime", "2020-01-01T00:00:00.000Z")
@@ -246,7 +246,7 @@ def test_a_dataset_whose_lock_has_ended_is_replaced_where_new_objects_are_locked
         assert tfr.read_dataframe(f"{cloud.url}/set")["t"][0] == f"{word} row 0"
         assert (tfr.verify(f"{cloud.url}/set").ok, run(cloud).status) == (True, "unchanged")
         end_the_locks()
-    assert "goes on listing hidden copies" in result.notes[-1]
+    assert "still lists hidden copies" in result.notes[-1]
     cloud.proxy.lock = None
     assert (run(cloud).status, remote(cloud)) == ("unchanged", published(clean()))
 

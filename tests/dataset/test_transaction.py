@@ -56,7 +56,7 @@ class Bucket:
 
 
 @pytest.fixture(params=["disk", "bucket", S3])
-def place(request):
+def target(request):
     return (
         Folder()
         if request.param == "disk"
@@ -68,12 +68,12 @@ def texts(path):
     return tfr.read_arrow(path).read_all()["t"].to_pylist()
 
 
-def prepared(place, write):
+def prepared(target, write):
     """Make the old dataset. Return the command of a write, and the same as a function."""
 
     def convert(*flags, **options):
-        return ["m.json", "-q", *place.flags, *flags], lambda: tfr.convert(
-            "m.json", **place.options, **options
+        return ["m.json", "-q", *target.flags, *flags], lambda: tfr.convert(
+            "m.json", **target.options, **options
         )
 
     if write.startswith(("first", "replacement")):
@@ -87,7 +87,7 @@ def prepared(place, write):
         day(number)
         convert(append=True)[1]()
     if write == "drop":
-        return ["drop", place.url, "last"], lambda: drop(place.url, ["last"], Access())
+        return ["drop", target.url, "last"], lambda: drop(target.url, ["last"], Access())
     day(3)
     gate = ["--fail-on", "schema"] if write == "gated append" else []
     return convert("--append", *gate, append=True, fail_on=gate[1:] or None)
@@ -98,80 +98,80 @@ WRITES = ["first write", "replacement", "replacement with another count", "appen
 
 @pytest.mark.parametrize("write", WRITES)
 @pytest.mark.slow
-def test_a_kill_before_any_change_leaves_a_whole_dataset_and_a_rerun_finishes(place, write):
-    command, rerun = prepared(place, write)
-    before = place.files()
-    old = texts(place.url) if before else None
+def test_a_kill_before_any_change_leaves_a_whole_dataset_and_a_rerun_finishes(target, write):
+    command, rerun = prepared(target, write)
+    before = target.files()
+    old = texts(target.url) if before else None
     rerun()
-    after, new, seen = place.files(), texts(place.url), []
+    after, new, seen = target.files(), texts(target.url), []
     for nth in count(1):
-        place.restore(before)
+        target.restore(before)
         if not killed_before(nth, command):
             break
-        place.settle()
-        if MANIFEST in place.files():
-            assert tfr.verify(place.url).ok, nth
-            seen.append(texts(place.url))
-            assert texts(f"{place.url}/data.tfrecord-*") == seen[-1] in (old, new), nth
+        target.settle()
+        if MANIFEST in target.files():
+            assert tfr.verify(target.url).ok, nth
+            seen.append(texts(target.url))
+            assert texts(f"{target.url}/data.tfrecord-*") == seen[-1] in (old, new), nth
         else:
             assert old is None
             with pytest.raises(tfr.InputError, match=r"is unfinished|Nothing is at|holds no TFRecord"):
-                texts(place.url)
+                texts(target.url)
         rerun()
-        assert place.files() == after, nth
-    assert place.files() == after
+        assert target.files() == after, nth
+    assert target.files() == after
     assert (nth > 5, new in seen, old is None or old in seen) == (True, True, True)
 
 
 @pytest.mark.parametrize("write", ["first write", "replacement", "append"])
 @pytest.mark.slow
-def test_another_run_clears_away_what_a_killed_one_left(place, write):
-    command, _ = prepared(place, write)
-    before = place.files()
+def test_another_run_clears_away_what_a_killed_one_left(target, write):
+    command, _ = prepared(target, write)
+    before = target.files()
     shutil.copy("m.json", "killed.json")
     job(20, "third", file="third.csv")
-    tfr.convert("m.json", overwrite=True, **place.options)
-    after = place.files()
+    tfr.convert("m.json", overwrite=True, **target.options)
+    after = target.files()
     for nth in count(1):
-        place.restore(before)
+        target.restore(before)
         if not killed_before(nth, ["killed.json", *command[1:]]):
             break
-        place.settle()
-        tfr.convert("m.json", overwrite=True, **place.options)
-        assert place.files() == after, nth
+        target.settle()
+        tfr.convert("m.json", overwrite=True, **target.options)
+        assert target.files() == after, nth
     assert nth > 5
 
 
 @pytest.mark.parametrize("write", ["first write", "replacement", "replacement with another count"])
 @pytest.mark.parametrize("word", ["old", "new", "other"])
 @pytest.mark.slow
-def test_a_writer_that_stalls_until_another_is_done_damages_nothing(place, write, word):
+def test_a_writer_that_stalls_until_another_is_done_damages_nothing(target, write, word):
     """The other one writes the old dataset again, the same one, or a third under the same names."""
-    command, _ = prepared(place, write)
-    before = place.files()
+    command, _ = prepared(target, write)
+    before = target.files()
     shutil.copy("m.json", "stalled.json")
     job(20, word, file="other.csv", index=True)
-    options = place.options | {"overwrite": True, "to_path": "out" if place.url == "out" else "elsewhere"}
+    options = target.options | {"overwrite": True, "to_path": "out" if target.url == "out" else "elsewhere"}
     for nth in count(1):
-        place.restore(before)
+        target.restore(before)
         with stalled_before(nth, ["stalled.json", *command[1:]]) as stalled:
             if stalled.exitcode is not None:
                 break
-            if place.url == "out":  # on disk a lock decides, for the first
+            if target.url == "out":  # on disk, the first run holds the lock
                 with pytest.raises(tfr.StorageError, match="Another run is writing"):
                     tfr.convert("m.json", **options)
                 other = None
             else:
                 other = tfr.convert("m.json", **options)
-                written = place.files()
-        report = tfr.verify(place.url)
+                written = target.files()
+        report = tfr.verify(target.url)
         assert (report.ok, report.notes) == (True, []), nth
-        assert [path for path in place.files() if path.startswith(".")] == [], nth
+        assert [path for path in target.files() if path.startswith(".")] == [], nth
         if other and other.status == "written":
-            assert place.files().items() <= written.items(), nth
-            assert texts(place.url)[0].split()[0] == word
+            assert target.files().items() <= written.items(), nth
+            assert texts(target.url)[0].split()[0] == word
         else:
-            assert (stalled.exitcode, texts(place.url)[0].split()[0]) == (0, "new"), nth
+            assert (stalled.exitcode, texts(target.url)[0].split()[0]) == (0, "new"), nth
     assert nth > 5
 
 
@@ -192,23 +192,23 @@ def test_the_loser_says_so_and_a_long_run_learns_it_early(cloud, monkeypatch):
     assert (len(converted), remote(cloud)) == (4, published(snapshot("elsewhere")))
 
 
-def test_readers_get_one_whole_version_during_replacements(place):
+def test_readers_get_one_whole_version_during_replacements(target):
     for word in ("aaa", "bbb"):
         job(40, word, file=f"{word}.csv")
         shutil.copy("m.json", f"{word}.json")
-    tfr.convert("aaa.json", **place.options)
+    tfr.convert("aaa.json", **target.options)
 
     def replace():
         for word in ("bbb", "aaa") * 5:
-            tfr.convert(f"{word}.json", overwrite=True, **place.options)
+            tfr.convert(f"{word}.json", overwrite=True, **target.options)
             read.wait(60)  # or a slow reader might never get through
             read.clear()
 
     read, writer, seen = threading.Event(), threading.Thread(target=replace), set()
     writer.start()
     while writer.is_alive():
-        words = [text[:3] for text in tfr.read_dataframe(place.url)["t"]]
-        assert (len(words), len(set(words)), tfr.verify(place.url).ok) == (38, 1, True)
+        words = [text[:3] for text in tfr.read_dataframe(target.url)["t"]]
+        assert (len(words), len(set(words)), tfr.verify(target.url).ok) == (38, 1, True)
         seen.add(words[0])
         read.set()
     assert seen == {"aaa", "bbb"}
@@ -217,14 +217,14 @@ def test_readers_get_one_whole_version_during_replacements(place):
 @pytest.mark.parametrize("many", [0, 100])
 @pytest.mark.parametrize("write", WRITES)
 def test_a_power_cut_can_take_nothing_that_a_manifest_lists(monkeypatch, write, many):
-    """Keep what a disk promises: content once its file is synced, and a name once its folder is."""
+    """Simulate a disk: content is durable once its file is synced, and a name once its folder is."""
     _, action = prepared(Folder(), write)
 
     def names(folder):
         return {str(path): path.stat().st_ino for path in Path(folder).iterdir() if path.is_file()}
 
     durable = {str(f): names(f) for f in ("out", "out/index") if os.path.isdir(f)}
-    synced, checks = {inode for own in durable.values() for inode in own.values()}, []
+    synced, checks = {inode for inodes in durable.values() for inode in inodes.values()}, []
     fsync, syncfs, replace, unlink = os.fsync, local._syncfs, os.replace, os.unlink
 
     def syncing(descriptor):
@@ -242,7 +242,7 @@ def test_a_power_cut_can_take_nothing_that_a_manifest_lists(monkeypatch, write, 
     def before_change(path, is_manifest=False):
         if is_manifest:
             listed = parse_manifest(Path(path).read_bytes(), path).files
-            for file in (f"out/{own.path}" for own in listed):
+            for file in (f"out/{listed_file.path}" for listed_file in listed):
                 assert durable[os.path.dirname(file)][file] == os.stat(file).st_ino in synced
             assert os.stat(path).st_ino in synced
             checks.append(path)
@@ -253,7 +253,7 @@ def test_a_power_cut_can_take_nothing_that_a_manifest_lists(monkeypatch, write, 
         before_change(source, True) if target == f"out/{MANIFEST}" else before_change(target)
         replace(source, target)
 
-    monkeypatch.setattr(local, "MANY", many)
+    monkeypatch.setattr(local, "SYNCFS_THRESHOLD", many)
     monkeypatch.setattr(local, "_syncfs", syncing_all)
     monkeypatch.setattr(os, "fsync", syncing)
     monkeypatch.setattr(os, "replace", replacing)

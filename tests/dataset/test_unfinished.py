@@ -1,4 +1,4 @@
-"""No reader takes a dataset that a run has half written or deleted for a whole one."""
+"""Readers refuse a dataset that a run has half written or half deleted."""
 
 import shutil
 from pathlib import Path

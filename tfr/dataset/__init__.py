@@ -1,1 +1,1 @@
-"""How a dataset lies in a folder or a bucket: its manifest and names, finding it, and publishing it."""
+"""How a dataset is stored in a folder or a bucket: its manifest and file names, finding and publishing."""

@@ -24,7 +24,7 @@ from tfr.storage.urls import natural_key
 
 
 def adopt(folder: str, name: str, tell: Listener) -> Manifest:
-    """A manifest for shards that have none, each of them checked in full."""
+    """Build a manifest for the shards in a folder, after reading and checking every one of them."""
     taken = other_owners(LocalStore(), folder, name)
     files = {os.path.basename(entry.url): entry for entry in LocalStore().list(folder)}
     paths = sorted((p for p in files if p[0] not in "._" and p not in taken), key=natural_key)
@@ -32,29 +32,29 @@ def adopt(folder: str, name: str, tell: Listener) -> Manifest:
     with closing(local_executor(sum(sizes), None)) as executor:
         checks = apply_all(executor, _check, None, [files[path] for path in paths], sizes)
     found = {path: check for path, check in zip(paths, checks, strict=True) if check}
-    own = {
+    chosen = {
         path: check for path, check in found.items() if re.match(rf"{re.escape(name)}[-._]", path)
     } or found
-    if not own:
+    if not chosen:
         raise InputError(
             f"{folder} holds no TFRecord or ArrayRecord shards. Check to_path, or run without --only-upload."
         )
-    dataset = find_series([files[path] for path in own], Access())  # refuses what a run left unfinished
+    dataset = find_series([files[path] for path in chosen], Access())  # raises for an unfinished dataset
     dataset.check_presence()
-    if others := [path for path in found if path not in own]:
+    if others := [path for path in found if path not in chosen]:
         tell(
             Note(
-                f"Passed over {len(others):,} shards not named after {name!r}, such as {others[0]}.",
+                f"Skipped {len(others):,} shards not named after {name!r}, such as {others[0]}.",
                 "warning",
             )
         )
-    formats = {format for format, _ in own.values()}
-    compressions = {sums.compression for _, sums in own.values()}
+    formats = {format for format, _ in chosen.values()}
+    compressions = {sums.compression for _, sums in chosen.values()}
     for kinds in (kinds for kinds in (formats, compressions) if len(kinds) > 1):
         raise InputError(f"The shards in {folder} mix {' and '.join(sorted(kinds))}. Keep one kind there.")
     splits = {os.path.basename(part.url): part.split for part in dataset.parts}
     shards = tuple(
-        Shard(path, sums.bytes, sums.crc32c, splits[path], sums.rows) for path, (_, sums) in own.items()
+        Shard(path, sums.bytes, sums.crc32c, splits[path], sums.rows) for path, (_, sums) in chosen.items()
     )
     return Manifest(
         name=name,
@@ -69,7 +69,7 @@ def adopt(folder: str, name: str, tell: Listener) -> Manifest:
 
 
 def _check(_: None, entry: Entry) -> tuple[Format, Checked] | None:
-    """Read a shard in full. Return None for a file that is no shard and isn't named like one."""
+    """Read a whole shard. Return None for a file that is not a shard and is not named like one."""
     named = is_shard_name(entry.url)
     if not named and not entry.size:
         return None

@@ -1,4 +1,4 @@
-"""The one rule for joining datasets: a stored value has to mean the same in all of them."""
+"""Check that datasets can be joined: a stored value must mean the same in all of them."""
 
 from collections.abc import Collection, Iterable, Mapping
 from itertools import combinations
@@ -23,40 +23,41 @@ class Meaning(NamedTuple):
     def __str__(self) -> str:
         if isinstance(self.vocabulary, tuple):
             return f"{self.type} of {list(self.vocabulary[:20])!r:.200}"
-        return " of ".join([self.type, *(own.name for own in self.tokenizers[:1])])
+        return " of ".join([self.type, *(tokenizer.name for tokenizer in self.tokenizers[:1])])
 
 
 def check_compatible(datasets: Mapping[str, Manifest], names: Collection[str] | None = None) -> None:
-    """Raise if a feature has another type, vocabulary or tokenizer in one of some datasets, by path.
+    """Raise if a feature's type, vocabulary or tokenizer differs between the datasets (keyed by path).
 
-    With `names`, only those features count.
+    If `names` is given, only those features are checked.
     """
     paths: dict[str, dict[Meaning, str]] = {}  # for each feature, the first dataset with each meaning
-    wanted = {name for name in names or () if isinstance(name, str)}  # a list may have 100,000
+    # A set, since there may be 100,000 names.
+    wanted = {name for name in names or () if isinstance(name, str)}
     for path, manifest in datasets.items():
         for feature in manifest.features:
             if names is None or feature.name in wanted:
                 paths.setdefault(feature.name, {}).setdefault(_meaning(manifest, feature), path)
-    for name, own in paths.items():
-        for one, other in combinations(own, 2):
+    for name, meanings in paths.items():
+        for one, other in combinations(meanings, 2):
             if problem := _difference(one, other):
                 raise UsageError(
-                    f"{name!r:.80} is {one} in {own[one]} and {other} in {own[other]}. {problem}"
+                    f"{name!r:.80} is {one} in {meanings[one]} and {other} in {meanings[other]}. {problem}"
                 )
 
 
 def joined_features(manifests: Iterable[Manifest]) -> dict[str, Feature]:
-    """Each feature that any of some compatible datasets has, with its longest vocabulary, by name."""
+    """Return all features of some compatible datasets by name, each with its longest vocabulary."""
     features: dict[str, Feature] = {}
     for feature in (feature for manifest in manifests for feature in manifest.features):
         known = features.setdefault(feature.name, feature)
-        longest = max(known, feature, key=lambda own: len(own.values or ()))
+        longest = max(known, feature, key=lambda candidate: len(candidate.values or ()))
         features[feature.name] = replace(longest, shape=known.shape if known.shape == feature.shape else None)
     return features
 
 
 def tokenizer_change(one: TokenizerFacts, other: TokenizerFacts) -> str:
-    """Say how the ids of two tokenizers differ, if at all. The name counts only where there is no hash."""
+    """Describe how two tokenizers differ, or return "". Names are compared only if a hash is missing."""
     identity = "hash" if one.hash and other.hash else "name"
     pairs = ((key, getattr(one, key), getattr(other, key)) for key in (identity, "size", "bos", "eos", "pad"))
     return "; ".join(f"{key} was {was!r} and is {now!r}" for key, was, now in pairs if was != now)
@@ -64,10 +65,13 @@ def tokenizer_change(one: TokenizerFacts, other: TokenizerFacts) -> str:
 
 def _meaning(manifest: Manifest, feature: Feature) -> Meaning:
     tokenizers = manifest.tokenizers if type_of(feature).holds == "ids" else {}
-    own = tokenizers.get(feature.name.rpartition("/")[0])  # a name from `outputs` doesn't tell its column
+    # A feature renamed by `outputs` has no column in its name, so all tokenizers count for it.
+    tokenizer = tokenizers.get(feature.name.rpartition("/")[0])
     vocabulary = feature.vocabulary.digest if feature.vocabulary else feature.values
     kind = f"{feature.type} ({feature.dtype} {list(feature.shape or ())})" if feature.raw else feature.type
-    return Meaning(kind, vocabulary, feature.unknown, (own,) if own else tuple(tokenizers.values()))
+    return Meaning(
+        kind, vocabulary, feature.unknown, (tokenizer,) if tokenizer else tuple(tokenizers.values())
+    )
 
 
 def _difference(one: Meaning, other: Meaning) -> str | None:
@@ -85,7 +89,10 @@ def _difference(one: Meaning, other: Meaning) -> str | None:
 
 
 def gains_entries(long: object, short: object, unknown: str | None) -> bool:
-    """Whether a vocabulary only has more entries at its end. With `unknown`, rows may have lost those."""
+    """Whether the vocabulary `long` is `short` with more entries at the end.
+
+    Always False with `unknown`, since old rows may have stored the added entries as `unknown`.
+    """
     return (
         isinstance(long, tuple) and isinstance(short, tuple) and long[: len(short)] == short and not unknown
     )

@@ -1,4 +1,4 @@
-"""The way of one run's files from the workers to the folder, the bucket, or both."""
+"""Move a run's finished files from the workers to the folder, the bucket, or both."""
 
 import os
 import time
@@ -16,20 +16,20 @@ from tfr.errors import StorageError
 from tfr.events import Advanced, Began, Listener, Note
 from tfr.execution.process import signals_held
 from tfr.storage import Access, LocalStore, is_remote
-from tfr.storage.local import MANY, sync_files, sync_unless_moved
+from tfr.storage.local import SYNCFS_THRESHOLD, sync_files, sync_unless_moved
 
 _SYNC_BYTES = 16 << 20
-_CHECK_EVERY = 10.0  # seconds between looks at whether another run has published first
+_CHECK_EVERY = 10.0  # seconds between checks for another run that has published first
 
 
-Sink = Callable[[str, File], bool]  # takes a file from the worker that wrote it, and says if it was new
+Sink = Callable[[str, File], bool]  # uploads a worker's file, and returns False if it was already there
 
 
 class Delivery(ExitStack):
-    """A transaction for each of some locations, and the files in the folder `source` on their way there.
+    """Sends the files in the folder `source` to some locations, with one transaction for each location.
 
-    Uploads and syncing overlap the conversion. With `delete`, a file leaves `source` once it is uploaded.
-    With `from_workers`, the workers upload, and reach the store so.
+    Uploads and syncs overlap the conversion. With `delete`, a file is removed from `source` once it is
+    uploaded. With `from_workers`, the workers upload their files, and use that `Access` to reach the store.
     """
 
     def __init__(
@@ -43,21 +43,26 @@ class Delivery(ExitStack):
         delete: bool = False,
         from_workers: Access | None = None,
     ) -> None:
-        """`hide` keeps new files from the globs of an old dataset until they are published."""
+        """With `hide`, new files get hidden names until published, so the old dataset's globs miss them."""
         super().__init__()
         self._source, self._tell, self._delete, self._paths = source, tell, delete, paths
-        self._all = [
-            Transaction(own, fingerprint, paths, hide and own.manifest is not None) for own in locations
+        self._transactions = [
+            Transaction(location, fingerprint, paths, hide and location.manifest is not None)
+            for location in locations
         ]
-        self._bucket = next((own for own in self._all if is_remote(own.location.url)), None)
-        self._folder = next((own for own in self._all if own is not self._bucket), None)
+        self._bucket = next(
+            (transaction for transaction in self._transactions if is_remote(transaction.location.url)), None
+        )
+        self._folder = next(
+            (transaction for transaction in self._transactions if transaction is not self._bucket), None
+        )
         # Where the workers put their shards, unless they leave them in `source`.
         self.sink: Sink | None = (
             self._bucket.for_workers(from_workers).put if self._bucket and from_workers else None
         )
         self._files: list[File] = []
-        self._synced = 0  # of those
-        self._unsynced = 0  # bytes of unfinished files
+        self._synced = 0  # how many of `_files` were passed to the sync thread
+        self._unsynced_bytes = 0  # of unfinished files
         self._syncs: list[Future[None]] = []
         self._syncing = ThreadPoolExecutor(1, "tfr-sync")
         self._checked = time.monotonic()
@@ -75,14 +80,14 @@ class Delivery(ExitStack):
         return self
 
     def holds(self, file: File) -> bool:
-        """Whether a file that a stopped run wrote is intact in `source`, or has arrived everywhere."""
+        """Whether a stopped run's file is intact in `source`, or has arrived in every location."""
         entry = LocalStore().stat(self._path(file))
         if entry and (entry.size, LocalStore().checksum(entry)) == file.content:
             return True
-        return bool(self._all) and all(transaction.find(file) for transaction in self._all)
+        return bool(self._transactions) and all(transaction.find(file) for transaction in self._transactions)
 
     def accept(self, report: TaskReport) -> None:
-        """Take some finished files. This may block, which holds the workers back."""
+        """Deliver the files of a report. This blocks while the upload queue is full, to slow the workers."""
         self.uploaded += report.uploaded or 0
         if report.uploaded is None:
             self.add(report.files)
@@ -98,20 +103,23 @@ class Delivery(ExitStack):
         if self._folder:  # a stopped run may have moved some in already
             self._files += (file for file in files if os.path.exists(self._path(file)))
             waiting = self._files[self._synced :]
-            if len(waiting) > 2 * MANY or sum(file.bytes for file in waiting) > _SYNC_BYTES:
+            if len(waiting) > 2 * SYNCFS_THRESHOLD or sum(file.bytes for file in waiting) > _SYNC_BYTES:
                 self._sync()
         for file in files if self._bucket else ():
             self._queue.put(self._path(file), file)
 
     def grown(self, path: str, size: int) -> None:
-        """Start to sync an unfinished file that has gained some bytes, so that little is left for the end."""
-        self._unsynced += size
-        if self._folder and self._unsynced > _SYNC_BYTES:
-            self._unsynced = 0
+        """Note that an unfinished file has grown, and sync it at times, so that the final sync is short."""
+        self._unsynced_bytes += size
+        if self._folder and self._unsynced_bytes > _SYNC_BYTES:
+            self._unsynced_bytes = 0
             self._syncs.append(self._syncing.submit(sync_unless_moved, path))
 
     def publish(self, manifest: Manifest, gate: Callable[[Manifest], None] | None = None) -> None:
-        """Publish in the bucket first, since that decides between machines. `gate` guards the first."""
+        """Publish in the bucket, which decides races between machines, and then in the folder.
+
+        `gate` runs only for the first of the two.
+        """
         if self._bucket:
             self._queue.drain()
             self._bucket.publish(manifest, gate)
@@ -120,7 +128,7 @@ class Delivery(ExitStack):
             self._sync()
             for future in self._syncs:
                 future.result()
-            if not gate:  # the rest is quick, so Ctrl-C need leave nothing for a later run to finish
+            if not gate:  # the rest is quick, so delay Ctrl-C and leave no work for a later run
                 self.enter_context(signals_held())
             self._folder.begin()
             for file in self._files:
@@ -128,7 +136,7 @@ class Delivery(ExitStack):
             self._folder.publish(manifest, gate)
 
     def abandon(self) -> None:
-        """Take back what has gone to the bucket, as far as that can be reached."""
+        """Delete this run's files from the bucket, ignoring storage errors."""
         if self._bucket:
             with suppress(StorageError):
                 self._queue.drain()
@@ -138,7 +146,7 @@ class Delivery(ExitStack):
         return os.path.join(self._source, file.path)
 
     def _sync(self) -> None:
-        """Sync the files that have come since the last time, in a thread."""
+        """Sync the files added since the last call, in a thread."""
         paths, self._synced = list(map(self._path, self._files[self._synced :])), len(self._files)
         self._syncs.append(self._syncing.submit(sync_files, paths))
 

@@ -1,4 +1,4 @@
-"""Take appends back."""
+"""Remove the rows of earlier appends from a dataset."""
 
 import shlex
 from collections.abc import Sequence
@@ -9,7 +9,7 @@ from typing import Literal
 import msgspec
 
 from tfr.dataset.find import find_dataset
-from tfr.dataset.growth import AppendFacts, appends_of, without
+from tfr.dataset.growth import AppendFacts, appends_of, without_appends
 from tfr.dataset.ingested import recorded_path
 from tfr.dataset.location import Location
 from tfr.dataset.manifest import Growth, Manifest
@@ -29,12 +29,12 @@ class Dropped(msgspec.Struct, frozen=True):
     status: Literal["written", "unchanged", "planned"]
     manifest: str
     fingerprint: str
-    rows: int  # that are left
+    rows: int  # rows left after the drop
     dropped: list[AppendFacts]
 
 
 def drop(path: str, which: Sequence[str], access: Access, dry_run: bool = False) -> Dropped:
-    """Drop the appends that `which` names: by number, as `last`, or by the names of all their files."""
+    """Drop the appends listed in `which`: by number, as `last`, or by the names of all their files."""
     if len(urls := list(find_dataset(path, access).manifests)) != 1:
         raise UsageError(f"{path} is not one dataset with a manifest. Give the manifest, or its folder.")
     folder, name = dirname(urls[0]) or ".", basename(urls[0]).removesuffix(SUFFIX)
@@ -44,15 +44,15 @@ def drop(path: str, which: Sequence[str], access: Access, dry_run: bool = False)
         location.look()
         if not ((old := location.manifest) and old.growth and old.appends):
             raise UsageError(f"{path} has had no append, so there is nothing to drop.")
-        numbers = _chosen(old.growth, which, path)
-        new = _checked(old, numbers) if numbers else old
+        numbers = _append_numbers(old.growth, which, path)
+        new = _manifest_after_drop(old, numbers) if numbers else old
         if numbers:
             location.check_replaceable({file.name for file in old.files} - {file.name for file in new.files})
         if not dry_run:
             Transaction(location, new.fingerprint, (), hidden=False).publish(new)
         if work:
             forget_dropped(work, new)
-    dropped = [own for own in appends_of(old) if own.number in numbers]
+    dropped = [append for append in appends_of(old) if append.number in numbers]
     return Dropped(
         "unchanged" if not numbers else "planned" if dry_run else "written",
         urls[0],
@@ -62,8 +62,8 @@ def drop(path: str, which: Sequence[str], access: Access, dry_run: bool = False)
     )
 
 
-def _checked(old: Manifest, numbers: set[int]) -> Manifest:
-    new = without(old, numbers)
+def _manifest_after_drop(old: Manifest, numbers: set[int]) -> Manifest:
+    new = without_appends(old, numbers)
     if not new.rows:
         raise UsageError(
             f"That would leave the dataset {old.name!r} with no rows. To replace it, convert with "
@@ -77,8 +77,8 @@ def _checked(old: Manifest, numbers: set[int]) -> Manifest:
     return new
 
 
-def _chosen(growth: Growth, which: Sequence[str], path: str) -> set[int]:
-    """The numbers of the appends to drop. One that is gone already is no error, so that a rerun is safe."""
+def _append_numbers(growth: Growth, which: Sequence[str], path: str) -> set[int]:
+    """Resolve `which` to append numbers. Appends that are already dropped are ignored, so a rerun is safe."""
     numbers, named = set[int](), set[str]()
     known = {file.path for file in growth.files + growth.dropped if file.path}
     for word in which:
@@ -87,8 +87,8 @@ def _chosen(growth: Growth, which: Sequence[str], path: str) -> set[int]:
             if all(file.append != number for file in (*growth.files, *growth.dropped)):
                 raise UsageError(f"{path} has no append {number}. `tfr inspect` lists its appends.")
             continue
-        exact = [own for own in (word, recorded_path(word)) if own in known]
-        paths = exact[:1] or sorted(own for own in known if own.endswith(f"/{word}"))
+        exact = [candidate for candidate in (word, recorded_path(word)) if candidate in known]
+        paths = exact[:1] or sorted(candidate for candidate in known if candidate.endswith(f"/{word}"))
         if len(paths) > 1:
             raise UsageError(f"{word} could be {some(paths, 5)}. Give one of those, or an append's number.")
         if not paths:

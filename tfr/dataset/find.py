@@ -1,4 +1,4 @@
-"""Find the dataset that a folder, a manifest, a shard or a glob stands for."""
+"""Find the dataset that a path refers to. The path may be a folder, a manifest, a shard or a glob."""
 
 import glob
 import os
@@ -42,17 +42,17 @@ def find_dataset(path: Location, access: Access | None = None) -> Dataset:
 
 
 def listed_by(url: str, manifest: Manifest, access: Access) -> Dataset:
-    """The dataset of a manifest that is not published yet, and will have this URL."""
+    """Return the dataset that a manifest describes, before the manifest is published at `url`."""
     parts = _Finder(url, access).parts(dirname(url), manifest)
     return Dataset(dirname(url), access, parts, manifest, manifests={url: manifest})
 
 
-def read_whole(find: Callable[[], Dataset], read: Callable[[Dataset], T], is_sound: Callable[[T], bool]) -> T:
-    """Read a dataset in one go, and again if that fails because a run has replaced it meanwhile."""
+def read_whole(find: Callable[[], Dataset], read: Callable[[Dataset], T], is_ok: Callable[[T], bool]) -> T:
+    """Read a whole dataset. If that fails because a run has replaced the dataset meanwhile, retry."""
     dataset = find()
     for _ in range(_ATTEMPTS):
         try:
-            if is_sound(result := read(dataset)) or dataset == (dataset := find()):
+            if is_ok(result := read(dataset)) or dataset == (dataset := find()):
                 return result
         except (InputError, StorageError):
             if dataset == (dataset := find()):
@@ -63,33 +63,33 @@ def read_whole(find: Callable[[], Dataset], read: Callable[[Dataset], T], is_sou
 def _find(finder: "_Finder", url: str) -> Dataset:
     if entry := finder.store.stat(url):
         if url.endswith(SUFFIX):
-            return finder.whole(url)
+            return finder.from_manifest(url)
         finder.refuse_unfinished(glob.escape(url))
-        return finder.chosen([entry], glob.escape(basename(url)))
+        return finder.from_files([entry], glob.escape(basename(url)))
     if finder.listing(url) or not glob.has_magic(url) or os.path.isdir(url):
-        if is_output(url) and not finder.listing(url):  # a file that a run has deleted, or yet to write
+        if is_output(url) and not finder.listing(url):  # a file that a run has deleted, or not written yet
             finder.refuse_unfinished(glob.escape(url))
-        return finder.folder()
+        return finder.from_folder()
     finder.refuse_unfinished(url)
-    return finder.matching()
+    return finder.from_glob()
 
 
 def find_series(entries: list[Entry], access: Access) -> Dataset:
-    """The dataset that several files of one store belong to, with the other shards that their names count."""
+    """Return the dataset of some files in one store, plus the other shards that their names imply."""
     finder = _Finder(entries[0].url, access)
-    shared = os.path.commonprefix([basename(entry.url) for entry in entries])  # noqa: RUF071
-    pattern = glob.escape(re.sub("[0-9].*", "", shared)) + "*"
+    common = os.path.commonprefix([basename(entry.url) for entry in entries])  # noqa: RUF071
+    pattern = glob.escape(re.sub("[0-9].*", "", common)) + "*"
     for folder in {dirname(entry.url) for entry in entries}:
         finder.refuse_unfinished(join(glob.escape(folder), pattern))
-    return finder.chosen(entries, pattern)
+    return finder.from_files(entries, pattern)
 
 
 def find_and_warn(path: Locations, features: Collection[str] | None = None) -> Dataset:
-    """Find a dataset, or a list of them, for a public function. Warn its caller of files left out.
+    """Find a dataset, or a list of them, for a public function. Warn its caller about skipped files.
 
-    Raise if it joins datasets that disagree on one of the `features`, or by default on any.
+    Raise if the datasets are incompatible in any of `features`, which defaults to all features.
     """
-    members = [_anchored(find_dataset(own)) for own in listed_paths(path)]
+    members = [_with_absolute_paths(find_dataset(member_path)) for member_path in listed_paths(path)]
     for warning in filter(None, (member.warning for member in members)):
         warn_caller(warning)
     dataset = as_one(members)
@@ -100,23 +100,23 @@ def find_and_warn(path: Locations, features: Collection[str] | None = None) -> D
 def listed_paths(path: Locations) -> list[Location]:
     paths = list(path) if isinstance(path, Iterable) and not isinstance(path, str | bytes) else [path]
     if isinstance(path, set | frozenset | dict) or not all(
-        isinstance(own, str | os.PathLike) for own in paths
+        isinstance(member, str | os.PathLike) for member in paths
     ):
         hint = " Weights are for tfr.batches, tfr.load and tfr.torch_dataset." * isinstance(path, dict)
-        raise UsageError(f"path must be a dataset's path, or a list of such, not {path!r:.200}.{hint}")
+        raise UsageError(f"path must be a dataset's path, or a list of paths, not {path!r:.200}.{hint}")
     if not paths:
         raise UsageError("The list of paths is empty. Give at least one dataset.")
     return paths
 
 
-def _anchored(dataset: Dataset) -> Dataset:
-    """Make the paths to open absolute, since that may happen later, from another working directory."""
+def _with_absolute_paths(dataset: Dataset) -> Dataset:
+    """Make the paths absolute, since they may be opened later, from a different working directory."""
 
-    def anchored(part: Part) -> Part:
+    def absolute_part(part: Part) -> Part:
         entry = part.entry and msgspec.structs.replace(part.entry, url=absolute(part.entry.url))
         return replace(part, entry=entry, index=part.index and (absolute(part.index[0]), part.index[1]))
 
-    return replace(dataset, parts=tuple(map(anchored, dataset.parts)))
+    return replace(dataset, parts=tuple(map(absolute_part, dataset.parts)))
 
 
 class _Finder:
@@ -139,7 +139,7 @@ class _Finder:
             if any(fnmatchcase(path, basename(pattern)) for path in dataset.paths):
                 raise dataset.error()
 
-    def folder(self) -> Dataset:
+    def from_folder(self) -> Dataset:
         entries = list(self.listing(self.path).values())
         unfinished = list(unfinished_in(self.store, glob.escape(self.path)))
         if not (unfinished or _manifests(entries) or any(foreign.is_shard(entry.url) for entry in entries)):
@@ -152,27 +152,29 @@ class _Finder:
             listed = "".join(f"\n  {url}" for url in manifests)
             raise unfinished[0].error(listed and f" To read another dataset, give its manifest:{listed}")
         if len(manifests) == 1:
-            return self.whole(manifests[0])
+            return self.from_manifest(manifests[0])
         self._refuse_several(manifests)
         shards = self._shards(entries)
         _refuse_appended(entry.url for entry in shards)
         taken = self._one_dataset(shards)
         urls = [entry.url for entry in taken]
-        return replace(self.chosen(taken, "*"), others=_others(entries, urls), left_out=_others(shards, urls))
+        return replace(
+            self.from_files(taken, "*"), others=_others(entries, urls), left_out=_others(shards, urls)
+        )
 
-    def matching(self) -> Dataset:
+    def from_glob(self) -> Dataset:
         entries = list(self.store.glob(self.path))
         manifests = _manifests(entries)
         if manifests and all(foreign.is_sidecar(entry.url) for entry in entries):
             self._refuse_several(manifests)
-            return self.whole(manifests[0])
+            return self.from_manifest(manifests[0])
         shards = self._shards(entries)
-        dataset = self.chosen(shards, basename(self.path))
+        dataset = self.from_files(shards, basename(self.path))
         _refuse_appended(part.url for part in dataset.parts if not part.listed)
         return replace(dataset, others=_others(entries, (part.final_url for part in dataset.parts)))
 
-    def whole(self, url: str) -> Dataset:
-        """The dataset that a manifest lists."""
+    def from_manifest(self, url: str) -> Dataset:
+        """Return the dataset that the manifest at `url` lists."""
         folder, manifest = dirname(url), self._manifest(url)
         if manifest.rows != sum(shard.rows for shard in manifest.shards):
             raise InputError(f"{url} is damaged: its rows are not the sum of its shards'. Convert again.")
@@ -181,25 +183,27 @@ class _Finder:
         unlisted = _others(entries, (join(folder, shard.name) for shard in manifest.shards))
         if unlisted:
             # Dataset `a-b` has the same names as split `b` of dataset `a`.
-            theirs = {part.final_url for other in self._beside(folder).values() for part in other}
+            theirs = {part.final_url for other in self._parts_by_manifest(folder).values() for part in other}
             unlisted = tuple(url for url in unlisted if url not in theirs and foreign.is_shard(url))
-        own = {foreign.series(part.final_url) for part in parts}
-        own.add(join(folder, shard_stem(manifest.name, manifest.container)))
-        plain = set(unlisted) - self._pending(unlisted, folder, manifest.name) if unlisted else ()
-        strays = tuple(url for url in unlisted if url in plain and foreign.series(url) in own - {None})
+        our_series = {foreign.series(part.final_url) for part in parts}
+        our_series.add(join(folder, shard_stem(manifest.name, manifest.container)))
+        settled = set(unlisted) - self._pending(unlisted, folder, manifest.name) if unlisted else ()
+        strays = tuple(
+            url for url in unlisted if url in settled and foreign.series(url) in our_series - {None}
+        )
         extras = tuple((join(folder, file.path), file) for file in manifest.extras)
         others = tuple(sorted(set(unlisted) - set(strays)))
         return Dataset(
             self.path, self.access, parts, manifest, extras, strays, others, manifests={url: manifest}
         )
 
-    def chosen(self, entries: list[Entry], pattern: str) -> Dataset:
-        """A dataset of some files, with any that are missing though their names would match the pattern."""
+    def from_files(self, entries: list[Entry], pattern: str) -> Dataset:
+        """Return a dataset of these files, plus any missing shards whose names would match `pattern`."""
         unlisted = {join(dirname(entry.url), basename(entry.url)): entry for entry in entries}
         parts: list[Part] = []
         manifests: dict[str, Manifest] = {}
         for folder in sorted({dirname(url) for url in unlisted}, key=natural_key):
-            for url, listed in self._beside(folder, unlisted).items():
+            for url, listed in self._parts_by_manifest(folder, unlisted).items():
                 if matched := [part for part in listed if fnmatchcase(basename(part.final_url), pattern)]:
                     manifests[url] = self._manifest(url)
                     parts += matched
@@ -219,14 +223,18 @@ class _Finder:
         return Dataset(self.path, self.access, tuple(parts), manifests=manifests)
 
     def _pending(self, unlisted: Collection[str], folder: str, name: str) -> set[str]:
-        """Those of some URLs that a run on a dataset is about to publish or to delete, or never published."""
-        journals = (own for path, own in self.listing(folder).items() if is_journal_of(name, path))
+        """Return the URLs that a run on the dataset `name` will publish or delete, or never published."""
+        journals = (entry for path, entry in self.listing(folder).items() if is_journal_of(name, path))
         paths = {path for entry in journals for path in read_journal(self.store, entry.url).paths}
-        own = (url for url in unlisted if dirname(url) == folder)
-        return {u for u in own if basename(u) in paths or (append_of(u) and is_shard_of(name, basename(u)))}
+        in_folder = (url for url in unlisted if dirname(url) == folder)
+        return {
+            url
+            for url in in_folder
+            if basename(url) in paths or (append_of(url) and is_shard_of(name, basename(url)))
+        }
 
     def _manifest(self, url: str) -> Manifest:
-        """Read a manifest, once. Raise unless it is the version that the listing of its folder shows."""
+        """Read and cache a manifest. Raise if its version differs from the cached listing of its folder."""
         if url not in self._manifests:
             listed = self.listing(dirname(url)).get(basename(url))
             manifest, version = read_manifest(self.store, url)
@@ -234,19 +242,25 @@ class _Finder:
                 raise changed(url)
             self._manifests[url] = manifest
             if {shard.path for shard in manifest.shards} - self.listing(dirname(url)).keys():
-                del self._listings[join(dirname(url), "")]  # its start may be older than the manifest
+                # The listing may have begun before the shards were written.
+                del self._listings[join(dirname(url), "")]
         return self._manifests[url]
 
-    def _beside(self, folder: str, wanted: Collection[str] = ()) -> dict[str, tuple[Part, ...]]:
-        """The shards of each manifest in a folder. A broken one matters only to its `wanted` shards."""
+    def _parts_by_manifest(self, folder: str, wanted: Collection[str] = ()) -> dict[str, tuple[Part, ...]]:
+        """Return the shards of each manifest in a folder, by the manifest's URL.
+
+        A broken manifest is ignored, unless one of the `wanted` URLs may belong to it.
+        """
         found = {}
         for url in _manifests(self.listing(folder).values()):
             try:
                 manifest = self._manifest(url)
             except InputError:
                 name = basename(url).removesuffix(SUFFIX)
-                own = any(dirname(shard) == folder and is_shard_of(name, basename(shard)) for shard in wanted)
-                if own or (wanted and basename(self.path).startswith(name)):
+                is_needed = any(
+                    dirname(shard) == folder and is_shard_of(name, basename(shard)) for shard in wanted
+                )
+                if is_needed or (wanted and basename(self.path).startswith(name)):
                     raise
                 continue
             found[url] = self.parts(folder, manifest)
@@ -262,14 +276,16 @@ class _Finder:
         return tuple(parts)
 
     def _shards(self, entries: list[Entry]) -> list[Entry]:
-        """Pick the shards: files named like one, and files of the same kind as one that holds records."""
+        """Pick the shards: files named like shards, and all files of a `kind` that has records."""
         unsure = [
             entry
             for entry in entries
             if not foreign.is_sidecar(entry.url) and not foreign.is_shard(entry.url)
         ]
-        sound = in_threads(self._has_records, unsure)
-        kinds = {foreign.kind(entry.url) for entry, yes in zip(unsure, sound, strict=True) if yes}
+        has_records = in_threads(self._has_records, unsure)
+        kinds = {
+            foreign.kind(entry.url) for entry, is_shard in zip(unsure, has_records, strict=True) if is_shard
+        }
         shards = [entry for entry in entries if foreign.is_shard(entry.url)]
         shards += [entry for entry in unsure if foreign.kind(entry.url) in kinds]
         if shards:
@@ -284,7 +300,11 @@ class _Finder:
         )
 
     def _one_dataset(self, shards: list[Entry]) -> list[Entry]:
-        """All the shards, or the splits among several series, as beside TFRecorder's `discarded-data-*`."""
+        """Return the shards of the folder's only dataset. Raise if it has several.
+
+        If only some series are named after splits, those are the dataset. For example, TFRecorder writes
+        `discarded-data-*` beside `train-*` and `test-*`.
+        """
         datasets = foreign.datasets(entry.url for entry in shards)
         named = [entry for entry in shards if foreign.split_of(entry.url)]
         if datasets and named and not foreign.datasets(entry.url for entry in named):
@@ -306,7 +326,7 @@ class _Finder:
 
 
 def _refuse_appended(urls: Iterable[str]) -> None:
-    """Raise for a shard of an append, where there is no manifest to say whether that append finished."""
+    """Raise for a shard from an append that no manifest lists, since the append may be unfinished."""
     if url := next((url for url in urls if append_of(url)), None):
         raise InputError(
             f"{url} is from --append, and no manifest lists it, so that append may be unfinished. Run "

@@ -1,4 +1,4 @@
-"""The fingerprint: a hash of all that decides a dataset's content, and of nothing else."""
+"""The fingerprint: a hash of everything that decides a dataset's content, and of nothing else."""
 
 import msgspec
 import xxhash
@@ -13,13 +13,14 @@ from tfr.records.containers import DEFAULT_FORMAT
 def fingerprint(metadata: Metadata, content: object) -> str:
     """Hash the settings that shape a dataset, with the `FileInput.content` of its input."""
     shaped = shaping(metadata)
-    rules = shaped.rules if shaped.groups_by_written else FIRST_RULES  # they count only where rows would move
+    # The rules version counts only where it can move rows between splits.
+    rules = shaped.rules if shaped.groups_by_written else FIRST_RULES
     settings = replace(shaped, columns=tuple(column.shaping() for column in metadata.columns))
     return xxhash.xxh3_128_hexdigest(msgspec.json.encode([rules, settings, content]))
 
 
 def shaping(metadata: Metadata) -> Metadata:
-    """Only those keys of `convert` and `splits` that shape a dataset, each in one spelling."""
+    """Normalise `convert` and `splits`: reset the keys that don't affect the output, and use one spelling."""
     convert, splits = metadata.convert, metadata.splits
     by_rows = not (convert.shard_size or convert.num_shards)
     convert = replace(

@@ -1,4 +1,4 @@
-"""What the names of another tool's files say about them, when no manifest does."""
+"""Guess from file names alone what another tool's files are, when there is no manifest."""
 
 import posixpath
 import re
@@ -28,7 +28,7 @@ def is_shard(url: str) -> bool:
 
 
 def kind(url: str) -> str:
-    """What files of one kind share: an extension, or else a name apart from its digits."""
+    """Return a key that files of one kind share: the extension, or else the name with its numbers masked."""
     stem, extension = posixpath.splitext(posixpath.basename(url))
     return extension or re.sub("[0-9]+", "0", stem)
 
@@ -40,15 +40,15 @@ def series(url: str) -> str | None:
 
 
 def datasets(urls: Iterable[str]) -> list[str]:
-    """A glob for each numbered series, if the series are not just the splits of one dataset."""
+    """Return a glob for each numbered series, or [] if the series are just the splits of one dataset."""
     globs = {f"{head}*-of-{total}{tail}" for head, _, total, tail in filter(None, map(_numbered, urls))}
     stems = {_SPLIT.sub("", posixpath.basename(glob).rpartition("*")[0]) for glob in globs}
-    one = len(stems) <= 1 and len({glob.rpartition("*")[0] for glob in globs}) == len(globs)
-    return [] if one else sorted(globs)
+    is_one_dataset = len(stems) <= 1 and len({glob.rpartition("*")[0] for glob in globs}) == len(globs)
+    return [] if is_one_dataset else sorted(globs)
 
 
 def gaps(urls: Iterable[str]) -> Iterator[str]:
-    """The shards that `-00003-of-00008` names promise, and that are not among them."""
+    """Yield the missing shards of each series with names like `-00003-of-00008`."""
     found: dict[tuple[str, str, str], list[str]] = {}
     for head, number, total, tail in filter(None, map(_numbered, urls)):
         found.setdefault((head, total, tail), []).append(number)
@@ -66,7 +66,7 @@ def splits(urls: Iterable[str]) -> dict[str, str | None]:
 
 
 def split_of(url: str) -> str | None:
-    """The split that a folder such as `Split-eval` names, or else a word such as `train`."""
+    """Return the split named by a folder such as `Split-eval`, or else by a word such as `train`."""
     folder, name = posixpath.split(url)
     parent = posixpath.basename(folder)
     if named := _SPLIT_FOLDER.fullmatch(parent):

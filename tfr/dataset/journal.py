@@ -1,10 +1,11 @@
-"""The hidden files of a transaction, which tell a later run what to remove, and a reader what to ignore.
+"""The hidden files of a transaction. They tell a later run what to delete, and a reader what to ignore.
 
-    .NAME.journal-BASE-HASH.json   lists paths that the transaction is about to fill, or to stop listing
-    .NAME.staged-BASE-HASH         a new file that waits for its final name, or a tombstone
+    .NAME.journal-BASE-HASH.json   a journal: the paths that the transaction will create, or stop listing
+    .NAME.staged-BASE-HASH         a staged file, which waits for its final name, or a tombstone
 
-BASE stands for the version of the manifest that the transaction began with. Once the manifest has another,
-the transaction has published or never will, and whatever it names is garbage unless the manifest lists it.
+BASE is a hash of the manifest's version at the start of the transaction. Once that version changes, the
+transaction has ended: it has published, or it never will. Its hidden files and the paths in its journal are
+then garbage, unless the manifest lists them.
 """
 
 import os
@@ -39,7 +40,7 @@ def is_journal_of(name: str, path: str) -> bool:
 
 
 def has_ended(name: str, path: str, version: str) -> bool:
-    """Whether a path is a hidden file of a dataset's, from before its manifest got this version."""
+    """Whether a path is a hidden file of the dataset `name` from a manifest version other than `version`."""
     return (
         (match := _HIDDEN.fullmatch(path)) is not None
         and match["name"] == name
@@ -52,7 +53,10 @@ def _base(version: str) -> str:
 
 
 def staged_path(name: str, version: str, file: File) -> str:
-    """Named by content, so that two runs never want one name for different bytes. No glob matches it."""
+    """Return a file's hidden name, which no glob matches.
+
+    The name has a hash of the content, so two runs never use one name for different bytes.
+    """
     digest = xxhash.xxh3_64_hexdigest(msgspec.json.encode([file.name, file.content]))
     return f"{staged_stem(name)}{_base(version)}-{digest}"
 
@@ -66,18 +70,18 @@ def staged_stem(name: str) -> str:
 
 
 def tombstone_path(name: str) -> str:
-    """A new name, which has ended from the start, so that any run may delete the file."""
+    """Return a unique name. Its BASE matches no manifest version, so any run may delete the file."""
     return f"{staged_stem(name)}{'0' * 16}-{os.urandom(8).hex()}"
 
 
 def new_journal(name: str, version: str, journal: Journal) -> tuple[str, bytes]:
-    """The path and the content. A rerun gets the same, so it has nothing to replace."""
+    """Return a journal's path and content. A rerun gets the same result, so it has nothing to replace."""
     content = msgspec.json.encode(journal, order="deterministic")
     return f".{name}.journal-{_base(version)}-{xxhash.xxh3_64_hexdigest(content)}.json", content
 
 
 def read_journal(store: Store, url: str) -> Journal:
-    """Another tool's file of such a name lists no path."""
+    """Read a journal. A file that is missing or is not a valid journal gives an empty one."""
     with suppress(*BAD_JSON):
         journal = msgspec.json.decode(store.read(url) or b"", type=Journal)
         return Journal(set(filter(stays_inside, journal.paths)), journal.fingerprint)
@@ -90,7 +94,7 @@ class Unfinished(NamedTuple):
     folder: str
     name: str
     journal: str
-    paths: set[str]  # of its files in the folder, also those that are gone or yet to come
+    paths: set[str]  # its files in the folder, including files that are deleted or not written yet
 
     def error(self, advice: str = "") -> InputError:
         return InputError(
@@ -105,5 +109,5 @@ def unfinished_in(store: Store, folders: str) -> Iterator[Unfinished]:
     for url in (entry.url for entry in store.glob(join(folders, ".*.journal*.json"))):
         folder, name = dirname(url), basename(url)[1:].rpartition(".journal")[0]
         if not store.stat(join(folder, name + SUFFIX)) and (paths := read_journal(store, url).paths):
-            own = {path for path in paths if "/" not in path} - other_owners(store, folder, name).keys()
-            yield Unfinished(folder, name, url, {*own, name + SUFFIX})
+            files = {path for path in paths if "/" not in path} - other_owners(store, folder, name).keys()
+            yield Unfinished(folder, name, url, {*files, name + SUFFIX})

@@ -1,15 +1,18 @@
-"""One dataset's place in a store: look at it, replace its manifest, and finish what a writer left undone.
+"""A dataset in one store: read its state, replace its manifest, and clean up after stopped writers.
 
-No step deletes or replaces a file on trust. It lists the file, then confirms that the manifest is still the
-one that it knows, and then makes the change on condition that the file is as listed. So a run that stalls
-between any two requests can't damage what another has published meanwhile.
+Every delete or replacement takes three steps: list the file, confirm that the manifest is unchanged, and then
+make the change conditional on the listed version of the file. So a run that stalls between any two requests
+can't damage what another run has published meanwhile.
 
-That needs a file's version never to come back, and in S3 it comes back with the content. So there:
+This works only if a file never gets an old version back. In S3 it can, since the same content has the same
+ETag. So in S3:
 
 - Each manifest has a nonce.
-- Every change to a final name is a copy from a hidden file. To delete, a run first copies a tombstone there.
-- Before a run relies on a final name, it deletes the hidden files of the others (`fence`). Their copies fail.
-- Each run has hidden names of its own, so that no other run can bring such a file back.
+- Every change to a final name is a copy from a hidden file. To delete a file, a run first copies a tombstone
+  (a hidden file of random bytes) over it.
+- Before a run relies on a final name, it deletes the hidden files of other runs (`fence`), so that their
+  copies fail.
+- Each run uses unique hidden names, so that no other run can recreate a deleted hidden file.
 """
 
 import os
@@ -33,7 +36,7 @@ from tfr.dataset.journal import (
 )
 from tfr.dataset.manifest import File, Manifest, parse_manifest
 from tfr.dataset.names import INDEX_FOLDER, SUFFIX
-from tfr.dataset.ownership import entries_like, other_owners
+from tfr.dataset.ownership import list_by_prefixes, other_owners
 from tfr.errors import StorageError
 from tfr.events import warn
 from tfr.execution.threads import in_threads
@@ -49,7 +52,7 @@ class OvertakenError(StorageError):
 
 
 class Location:
-    """What was last seen of a dataset in a folder or under a prefix. Call `look` first."""
+    """A cached view of a dataset in a folder or under a prefix. Call `look` first to fill it."""
 
     def __init__(self, store: Store, url: str, name: str) -> None:
         self.store, self.url, self.name = store, url, name
@@ -58,7 +61,7 @@ class Location:
         self.version = ABSENT  # of the manifest
         self.entries: dict[str, Entry] = {}  # by path: at least the dataset's files
         self._checksums: dict[tuple[str, str], str | None] = {}  # by URL and version
-        self._journals: dict[str, Journal] = {}  # by path, which stands for the content
+        self._journals: dict[str, Journal] = {}  # by path, which includes a hash of the content
 
     @property
     def files(self) -> tuple[File, ...]:
@@ -70,16 +73,16 @@ class Location:
         self.relist()
 
     def relist(self, paths: Iterable[str] = ()) -> None:
-        """List the files again, and any of `paths` that are not named after the dataset."""
+        """Refresh `entries`. Also look for `paths`, which need not start with the dataset's name."""
         stems = self.name, f"{INDEX_FOLDER}/{self.name}", f".{self.name}."  # journals last: see `sweep`
         wanted = (*paths, *(path for file in self.files for path in (file.path, file.name)))
         others = [
             path for path in wanted if not path.startswith(stems) or dirname(path) not in ("", INDEX_FOLDER)
         ]
-        self.entries = entries_like(self.store, self.url, [*stems, *others])
+        self.entries = list_by_prefixes(self.store, self.url, [*stems, *others])
 
     def holds(self, file: File) -> bool:
-        """Whether a file lies at its path, intact."""
+        """Whether a file is at its path, with the right size and checksum."""
         entry = self.entries.get(file.path)
         if entry is None or entry.size != file.bytes:
             return False
@@ -88,28 +91,32 @@ class Location:
         return self._checksums[key] == file.crc32c
 
     def lacking(self, files: Collection[File]) -> list[File]:
-        """The files that it doesn't hold."""
-        return [file for file, held in zip(files, self.each(self.holds, files), strict=True) if not held]
+        """Return the files that are missing or damaged."""
+        return [
+            file
+            for file, is_intact in zip(files, self.map_requests(self.holds, files), strict=True)
+            if not is_intact
+        ]
 
-    def each(self, function: Callable[[T], R], items: Collection[T]) -> list[R]:
-        """`map`, in threads where each call may wait for the network."""
+    def map_requests(self, function: Callable[[T], R], items: Collection[T]) -> list[R]:
+        """Like `map`, but in threads for a remote store, where each call waits for the network."""
         return in_threads(function, list(items)) if is_remote(self.url) else list(map(function, items))
 
     def whole(self, fingerprint: str) -> Manifest | None:
-        """The manifest, if the dataset has this fingerprint and all its files are intact."""
+        """Return the manifest, if the dataset has this fingerprint and all its files are intact."""
         found = self.manifest
         return found if found and found.fingerprint == fingerprint and not self.lacking(found.files) else None
 
-    def note(self, file: File, entry: Entry) -> None:
-        """Remember a file that this run has stored, so that nothing reads it again."""
+    def remember(self, file: File, entry: Entry) -> None:
+        """Cache the entry and checksum of a file that this run has stored, so that it is not read again."""
         self.entries[file.path], self._checksums[entry.url, entry.version] = entry, file.crc32c
 
     def is_current(self) -> bool:
-        """Whether the manifest is still the one that was read."""
+        """Whether the manifest is unchanged since this run last read or wrote it."""
         entry = self.store.stat(self.manifest_url)
         return (entry.version if entry else ABSENT) == self.version
 
-    def overtaken(self) -> OvertakenError:
+    def overtaken_error(self) -> OvertakenError:
         return OvertakenError(f"Another run has changed the dataset at {self.url} meanwhile. Run again.")
 
     def check_replaceable(self, paths: Iterable[str] = ()) -> None:
@@ -124,18 +131,18 @@ class Location:
 
     def journals(self) -> dict[str, Journal]:
         """The dataset's journals, by path."""
-        own = (path for path in self.entries if is_journal_of(self.name, path))
+        paths = (path for path in self.entries if is_journal_of(self.name, path))
         self._journals = {
-            p: self._journals.get(p) or read_journal(self.store, self.entries[p].url) for p in own
+            p: self._journals.get(p) or read_journal(self.store, self.entries[p].url) for p in paths
         }
         return self._journals
 
     def write_journal(self, journal: Journal, version: str | None = None) -> None:
-        """Note paths that `sweep` is to delete once the manifest has changed, unless that lists them."""
+        """Record paths for `sweep` to delete once the manifest has changed, unless it then lists them."""
         path, content = new_journal(self.name, version or self.version, journal)
         if journal.paths and path not in self.entries:
             self._journals[path] = journal
-            with suppress(ConflictError):  # an equal run has just written it
+            with suppress(ConflictError):  # an identical run has just written it
                 self.entries[path] = self.store.write(join(self.url, path), content, if_version=ABSENT)
 
     def commit(self, manifest: Manifest) -> None:
@@ -147,25 +154,25 @@ class Location:
             entry = self.store.write(self.manifest_url, content, if_version=self.version)
         except ConflictError:
             self.look()
-            # A reply may have been lost, and a third run may already have built on this manifest.
+            # Our write may have succeeded with a lost reply, and another run may already have built on it.
             if not (self.manifest and extends(self.manifest, manifest)):
-                raise self.overtaken() from None
+                raise self.overtaken_error() from None
         else:
             self.manifest, self.version, self.entries[self.name + SUFFIX] = manifest, entry.version, entry
 
     def finish(self) -> None:
-        """Copy the files that the manifest lists under hidden names to their final ones, and list those."""
+        """Copy the staged files to their final names, and commit a manifest that lists the final names."""
         staged = [file for file in self.files if file.final]
         if not (self.manifest and staged and self.is_current()):
             return
         try:
             self.fence()
-            self.each(self._copy, staged)
+            self.map_requests(self._copy, staged)
             if self.entries[self.name + SUFFIX].locked:
                 warn(
-                    f"{self.manifest_url} is under a retention period or a hold, so it goes on listing "
-                    "hidden copies of the files. Both are whole. A run after that has ended removes the "
-                    "copies."
+                    f"{self.manifest_url} is under a retention period or a hold, so it still lists "
+                    "hidden copies of the files. The files and the copies are both complete. Run again once "
+                    "the retention or the hold has ended, to remove the copies."
                 )
             else:
                 self.commit(self.manifest.finished)
@@ -175,17 +182,20 @@ class Location:
         self.relist()
 
     def fence(self) -> None:
-        """Keep stalled runs off the final names that this one has just put in a journal or a manifest."""
+        """Delete the hidden files of ended transactions, so that a stalled run can't copy them.
+
+        Call it after listing final names in a journal or a manifest. Only S3 needs this.
+        """
         if not self.store.repeats_versions:
             return
-        hidden = entries_like(self.store, self.url, [staged_stem(self.name)])
+        hidden = list_by_prefixes(self.store, self.url, [staged_stem(self.name)])
         unlisted = hidden.keys() - {file.path for file in self.files}
         ended = [hidden[path] for path in unlisted if has_ended(self.name, path, self.version)]
         if ended and self.is_current():
-            self.each(self._delete, ended)
+            self.map_requests(self._delete, ended)
 
     def sweep(self, paths: Collection[str] = (), tombstone: Entry | None = None) -> None:
-        """Delete `paths` and what ended transactions left, but for the files that the manifest lists."""
+        """Delete `paths` and the leftovers of ended transactions, except files that the manifest lists."""
         ended = {path for path in self.entries if has_ended(self.name, path, self.version)}
         if not (ended or paths):
             return
@@ -194,39 +204,41 @@ class Location:
             paths, *(journals[path] for path in ended & journals.keys())
         )
         garbage -= {path for file in self.files for path in (file.path, file.name)}
-        # A run that is under way wrote its journal before these files, and the listing had that last.
+        # Keep the files of active runs. A run writes its journal before its files, and `relist` lists
+        # journals last, so we see the journal of every file that we see.
         garbage = garbage.difference(*(journals[path] for path in journals.keys() - ended))
-        entries = self.entries | entries_like(self.store, self.url, garbage - self.entries.keys())
+        entries = self.entries | list_by_prefixes(self.store, self.url, garbage - self.entries.keys())
         if garbage := garbage & entries.keys():
             garbage -= other_owners(self.store, self.url, self.name).keys()
-        named = [path for path in garbage if self.store.repeats_versions and not is_hidden(path)]
-        if named and not tombstone:
+        visible = [path for path in garbage if self.store.repeats_versions and not is_hidden(path)]
+        if visible and not tombstone:
             self.store.check_writable(self.url, deleting=True)  # or the tombstones would stay
-            # Either the next listing shows a run that wants these names, or that run's fence finds this file.
+            # Either the next listing shows a run that wants these names, or that run's `fence` will delete
+            # this tombstone.
             url = join(self.url, tombstone_path(self.name))
             tombstone = self.store.write(url, os.urandom(16), if_version=ABSENT)
             self.relist()
             self.sweep(paths, tombstone)
             return
-        bury = partial(self._bury, tombstone)
-        if not (self.is_current() and all(self.each(bury, [entries[path] for path in named]))):
+        delete = partial(self._delete_by_tombstone, tombstone)
+        if not (self.is_current() and all(self.map_requests(delete, [entries[path] for path in visible]))):
             self.look()
             self.sweep(paths)
             return
         garbage -= {path for path in ended if entries[path].locked}
-        self.each(self._delete, [entries[path] for path in garbage.difference(named)])
-        self.entries = {path: own for path, own in self.entries.items() if path not in garbage}
+        self.map_requests(self._delete, [entries[path] for path in garbage.difference(visible)])
+        self.entries = {path: entry for path, entry in self.entries.items() if path not in garbage}
         for path in ended & journals.keys():
-            with suppress(StorageError):  # where nothing can be deleted, it does no harm
+            with suppress(StorageError):  # a journal that can't be deleted does no harm
                 self._delete(entries[path])
                 del self.entries[path]
 
     def tidy(self, paths: Collection[str] = ()) -> None:
-        """Sweep for a run that doesn't depend on it, and may not be allowed to."""
+        """Like `sweep`, but only warn on failure: the run doesn't need it, and may lack the permission."""
         try:
             self.sweep(paths)
         except StorageError as error:
-            warn(f"Files that are no part of the dataset stay in {self.url}. {error}")
+            warn(f"Files that are not part of the dataset remain in {self.url}. {error}")
 
     def remove(self, adopted: Iterable[File] = ()) -> None:
         """Delete the dataset, or the `adopted` shards if it has no manifest."""
@@ -236,7 +248,10 @@ class Location:
         self.sweep()
 
     def _copy(self, file: File) -> None:
-        """Copy even over equal bytes, since a stalled run may be about to replace that version."""
+        """Copy a staged file to its final name.
+
+        Copy even if the bytes there are equal, since a stalled run may be about to replace that version.
+        """
         target, url = self.entries.get(file.name), join(self.url, file.name)
         if file.path not in self.entries:
             raise StorageError(f"{join(self.url, file.path)} is missing. Convert again with --overwrite.")
@@ -249,8 +264,8 @@ class Location:
                 if not self.is_current():
                     raise
 
-    def _bury(self, tombstone: Entry | None, entry: Entry) -> bool:
-        """Delete a file by way of a tombstone. Return False if another run has taken that away."""
+    def _delete_by_tombstone(self, tombstone: Entry | None, entry: Entry) -> bool:
+        """Copy the tombstone over a file, and delete it. Return False if the tombstone is gone."""
         assert tombstone
         try:
             with suppress(ConflictError):
@@ -265,9 +280,9 @@ class Location:
 
 
 def read_manifest(store: Store, url: str) -> tuple[Manifest | None, str]:
-    """A manifest, if there is one, and its version."""
+    """Return the manifest and its version, or (None, ABSENT) if there is no manifest."""
     while entry := store.stat(url):
-        with suppress(ChangedError), store.open(entry) as stream:  # else another run has just published
+        with suppress(ChangedError), store.open(entry) as stream:  # retry if a run has just published
             content = stream.read()
             if entry.crc32c and Sum([content]).pair != (entry.size, entry.crc32c):
                 raise damaged_download(url)

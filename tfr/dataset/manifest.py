@@ -1,4 +1,4 @@
-"""The manifest: what a dataset holds. It is written last, and the dataset exists when it does."""
+"""The manifest, which lists a dataset's files and counts. It is written last, and commits the dataset."""
 
 from collections import Counter
 from collections.abc import Mapping
@@ -15,11 +15,11 @@ from tfr.records.containers import CONTAINERS, DEFAULT_FORMAT
 from tfr.storage.urls import stays_inside
 
 FORMAT_VERSION = 3
-BAD_JSON = msgspec.DecodeError, UnicodeDecodeError, RecursionError  # what decoding it may raise
+BAD_JSON = msgspec.DecodeError, UnicodeDecodeError, RecursionError  # what decoding JSON may raise
 
 
 class _Staged(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
-    final: str | None = None  # the path that the file is about to get, while `path` is a hidden one
+    final: str | None = None  # while the file is staged under a hidden `path`: its final path
 
 
 class File(_Staged, frozen=True):
@@ -37,7 +37,7 @@ class File(_Staged, frozen=True):
         return self.bytes, self.crc32c
 
     def at(self, path: str) -> Self:
-        """The same file, as it is listed while it lies at a path."""
+        """Return the same file, listed at a different path."""
         return (
             self
             if path == self.path
@@ -70,24 +70,25 @@ class InputFile(msgspec.Struct, frozen=True):
     newline: str = ""
     decimal: str = "."
     header: Literal["name", "position"] | None = None
-    objects: bool = False  # whether its rows were objects, from JSON or from Python, and no table
+    objects: bool = False  # whether its rows were JSON or Python objects, rather than a table
     labels: dict[str, str] = {}  # a hash of the names of each `ClassLabel` that is read
 
 
 class IngestedFile(msgspec.Struct, frozen=True):
-    """An input file of a dataset."""
+    """An input file whose rows are in a dataset."""
 
     path: str | None  # None for a pipe or a stream
     split: str | None  # set if files decide the splits
     bytes: int
     crc32c: str  # empty if the store has none, unless an append added the file
-    digest: str  # `xxh3:...` for a local file, and else its `Entry.digest`, if it has one
+    digest: str  # `xxh3:...` for a local file; otherwise its `Entry.digest`, if it has one
     partition: dict[str, str | None]  # the values that its folders give to columns
-    rows: int = 0  # bad ones included
+    rows: int = 0  # including bad rows
     append: int = 0  # the number of the append that added it; 0 if the dataset had it before the first
     rejected: int | None = None  # its bad rows; version 2 counted them only for an append
     unpacked: tuple[int, str] | None = None  # the size and CRC32C of a compressed file's content
-    referenced: tuple[str, int] | None = None  # a hash of the files that its cells name, and the rows without
+    # A hash of the files that its cells refer to, and the number of rows whose file can't be read.
+    referenced: tuple[str, int] | None = None
 
     @property
     def checksum(self) -> str:
@@ -95,25 +96,24 @@ class IngestedFile(msgspec.Struct, frozen=True):
 
 
 class Guessed(msgspec.Struct, frozen=True):
-    """Says that tfr chose the types, and checked them on every row."""
+    """Records that tfr inferred the types, and checked them on every row."""
 
-    question: str  # a hash of the input and of all that was not guessed, which have just one answer
+    question: str  # a hash of the input and the given options, which together decide the guess
     declared: tuple[str, ...]  # the columns that were not guessed
 
 
 class Growth(msgspec.Struct, frozen=True):
-    """The settings and the input files: all that an append, a drop and --like have to know."""
+    """The settings and the input files: what an append, a drop and --like need to know."""
 
     appends: int
-    settings: dict[str, Any]  # the metadata, less its paths
+    settings: dict[str, Any]  # the metadata, without its paths
     files: tuple[IngestedFile, ...]
-    unread: tuple[str, ...] | None = None  # columns that the appended ones have, and that nothing reads
-    header: str | None = None  # for CSV, a hash of the header, less the names if columns go by name
-    counts: dict[int, dict[str, Any]] = {}  # by append, once there is one: its part of the manifest's counts
+    unread: tuple[str, ...] | None = None  # columns of the appended files that nothing reads
+    header: str | None = None  # for CSV, a hash of the preamble, without the names if columns match by name
+    counts: dict[int, dict[str, Any]] = {}  # each append's part of the counts; empty before any append
     dropped: tuple[IngestedFile, ...] = ()
-    copies: tuple[
-        IngestedFile, ...
-    ] = ()  # compressed or remote copies of the others, so that each is read once
+    # Compressed or remote copies of ingested files, remembered so that each copy is read only once.
+    copies: tuple[IngestedFile, ...] = ()
     guessed: Guessed | None = None
 
 
@@ -131,11 +131,11 @@ class Manifest(msgspec.Struct, frozen=True, kw_only=True):
     seed: int | None = None  # set if the rows are shuffled
     features: tuple[Feature, ...]
     missing: dict[str, int] = {}  # rows without the feature
-    missing_by_split: dict[str, int] = {}  # the same by "SPLIT/FEATURE", as far as that is known
+    missing_by_split: dict[str, int] = {}  # the same by "SPLIT/FEATURE", where known
     truncated: dict[str, int] = {}  # by column: rows that were cut to `length`
     unknown: dict[str, int] = {}  # rows with a value that became `unknown`
-    reencoded: dict[str, int] = {}  # rows whose image was shrunk, or got another format
-    rewritten: dict[str, int] = {}  # chats of which only the last turn is learnt
+    reencoded: dict[str, int] = {}  # rows whose image was shrunk or converted
+    rewritten: dict[str, int] = {}  # chats in which only the last turn is trained on
     tokens: dict[str, TokenCounts] = {}
     tokenizers: dict[str, TokenizerFacts] = {}
     skipped: Skipped = Skipped()
@@ -173,7 +173,7 @@ class Manifest(msgspec.Struct, frozen=True, kw_only=True):
         return next((file for file in self.extras if file.name == name), None)
 
     def at(self, paths: Mapping[str, str]) -> "Manifest":
-        """The same dataset, with some files at other paths, by name, and the rest at their final ones."""
+        """Return the manifest with files at the given `paths` (by name), and the rest at final paths."""
         shards = tuple(shard.at(paths.get(shard.name, shard.name)) for shard in self.shards)
         extras = tuple(extra.at(paths.get(extra.name, extra.name)) for extra in self.extras)
         return replace(self, shards=shards, extras=extras)
@@ -184,7 +184,7 @@ class Manifest(msgspec.Struct, frozen=True, kw_only=True):
         return self.at({})
 
     def to_json(self, nonce: str | None = None) -> bytes:
-        """With a `nonce`, the bytes differ from those of an equal manifest."""
+        """Serialise the manifest. A `nonce` makes the bytes differ from those of an equal manifest."""
         content = msgspec.structs.asdict(self) | ({"nonce": nonce} if nonce else {})
         return msgspec.json.format(msgspec.json.encode(content), indent=1) + b"\n"
 
@@ -214,7 +214,7 @@ def parse_manifest(content: bytes, where: str) -> Manifest:
 
 
 def _upgraded(old: Manifest) -> Manifest:
-    """Bring version 1 or 2 up to date. The keys that they lack have defaults, but for the appends' counts."""
+    """Upgrade format version 1 or 2. New keys have defaults, except the counts of each append."""
     if not (old.growth and old.appends):
         return replace(old, format_version=FORMAT_VERSION)
     rows, read, rejected = Counter[int](), Counter[int](), Counter[int]()

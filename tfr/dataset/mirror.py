@@ -1,4 +1,4 @@
-"""For an append: find the dataset that grows, and keep the folder's copy equal to the bucket's."""
+"""Find the dataset that an append adds to, and keep the folder's copy of it in sync with the bucket's."""
 
 from tfr.dataset.growth import extends
 from tfr.dataset.location import Location
@@ -14,7 +14,10 @@ from tfr.words import some
 
 
 def dataset_to_grow(outputs: Outputs, dry_run: bool, tell: Listener) -> Manifest | None:
-    """Return the manifest as it is now, and settle `outputs.keeps`. Raise if it can't be added to."""
+    """Return the current manifest, or None if there is no dataset yet. Raise if an append is not possible.
+
+    Turns `outputs.keeps` off if the folder's copy is behind the bucket's and can't catch up.
+    """
     outputs.look()
     local, found = outputs.folder.manifest, outputs.main.manifest
     if local and not (found and extends(found, local)):
@@ -26,7 +29,7 @@ def dataset_to_grow(outputs: Outputs, dry_run: bool, tell: Listener) -> Manifest
         )
     if not found:
         return None
-    if local and local.growth and not found.growth:  # only the local copy has learnt its input files
+    if local and local.growth and not found.growth:  # only the local manifest lists the input files
         outputs.upload(found := local)
     if not dry_run:
         place_rejects(outputs.work, found)
@@ -35,33 +38,38 @@ def dataset_to_grow(outputs: Outputs, dry_run: bool, tell: Listener) -> Manifest
     if local and not outputs.keeps:
         tell(Note(f"The copy in {outputs.folder.url} stays as it is, and only {outputs.main.url} grows."))
     for location in outputs.locations:
-        _warn_of_lost(location, tell)
+        _warn_of_lost_files(location, tell)
     return found
 
 
 def refuse_orphans(outputs: Outputs) -> None:
-    """Before a first append, raise for shards that may have lost their manifest."""
+    """Before the first append, raise if there are shards whose manifest may have been lost."""
     for location in outputs.locations:
         shards = {path for path in location.entries if is_shard_of(location.name, path)}
         shards = shards.difference(*(journal.paths for journal in location.journals().values()))
         if shards and (shards := shards - other_owners(location.store, location.url, location.name).keys()):
             raise StorageError(
-                f"{join(location.url, min(shards))} has no manifest, so tfr can't tell what there is to add "
-                "to. Restore the manifest, or move the shards away."
+                f"{join(location.url, min(shards))} has no manifest, so tfr can't tell which rows the "
+                "dataset has. Restore the manifest, or move the shards away."
             )
 
 
-def _catch_up(outputs: Outputs, there: Manifest) -> bool:
-    """Make the folder equal to the bucket if it has the files, as after a drop, or a kill between the two."""
+def _catch_up(outputs: Outputs, remote: Manifest) -> bool:
+    """Publish the bucket's manifest in the folder too, if all its files are on disk. Return whether they are.
+
+    They are on disk after a drop, or after a kill between publishing in the bucket and in the folder.
+    """
     known = {file.name for file in outputs.folder.files}
-    files = [file for file in there.files if file.name not in known]
-    if can := all(map(outputs.deliver([outputs.folder], there.fingerprint, (), False).holds, files)):
-        outputs.send([outputs.folder], there, files)
-    return can
+    files = [file for file in remote.files if file.name not in known]
+    if has_all := all(map(outputs.deliver([outputs.folder], remote.fingerprint, (), False).holds, files)):
+        outputs.send([outputs.folder], remote, files)
+    return has_all
 
 
-def _warn_of_lost(location: Location, tell: Listener) -> None:
+def _warn_of_lost_files(location: Location, tell: Listener) -> None:
     sizes = {path: entry.size for path, entry in location.entries.items()}
     if lost := [file.path for file in location.files if sizes.get(file.path) != file.bytes]:
-        problem = f"Files of the dataset at {location.url} are missing, or have another size: {some(lost, 3)}"
+        problem = (
+            f"Files of the dataset at {location.url} are missing, or have the wrong size: {some(lost, 3)}"
+        )
         tell(Note(f"{problem}. An append doesn't write them again, so restore them.", "warning"))

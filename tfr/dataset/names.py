@@ -10,12 +10,12 @@ from tfr.records.containers import CONTAINERS
 SUFFIX = ".manifest.json"
 INDEX_FOLDER = "index"
 REJECTS_SUFFIX = ".rejects.jsonl"
-METADATA_SUFFIX = ".metadata.json"  # of what the direct form inferred
+METADATA_SUFFIX = ".metadata.json"  # the metadata that a run without a metadata file inferred
 TFDS_FILES = ("dataset_info.json", "features.json")
-UNNAMED = (*TFDS_FILES, LABEL_MAP)  # the only outputs without the dataset's name
+FIXED_NAMES = (*TFDS_FILES, LABEL_MAP)  # the only outputs without the dataset's name
 
-_DIGITS = 5  # the fewest in the numbers of a shard's name
-_EXTENSION = "(?:{})".format("|".join(own.extension for own in CONTAINERS.values()))
+_DIGITS = 5  # the minimum width of the numbers in a shard's name
+_EXTENSION = "(?:{})".format("|".join(container.extension for container in CONTAINERS.values()))
 _TAG = r"add(\d{5,})-[0-9a-f]{8}"
 _SHARD = re.compile(rf"\.(tfrec\w*|array_?records?)((-{_TAG})?-\d+-of-\d+)?(\.(gz|gzip|zlib|z))?$")
 _APPENDED = re.compile(
@@ -27,7 +27,7 @@ _OUTPUT = re.compile(rf"\.{_EXTENSION}-({_TAG}-)?\d+-of-\d+|{_BAD_ROWS}|{_SHARED
 
 
 def append_tag(number: int, digest: str) -> str:
-    """What sets the files of one append apart. `digest` differs between appends that race for a number."""
+    """Return the tag in the file names of one append. `digest` separates appends that race for a number."""
     return f"add{number:05}-{digest[:8]}"
 
 
@@ -37,12 +37,12 @@ def append_of(path: str) -> int:
 
 
 def is_shared(path: str) -> bool:
-    """Whether a file is a vocabulary or a tokenizer, on which the rows of every append rely."""
+    """Whether a file is a vocabulary or a tokenizer, which all appends share."""
     return bool(re.search(_SHARED, path))
 
 
 def shard_stem(name: str, container: Container, split: str | None = None) -> str:
-    """What the names of a split's shards start with, before their numbers."""
+    """The start of the names of a split's shards, before their numbers."""
     return f"{name if split is None else f'{name}-{split}'}.{container.extension}-"
 
 
@@ -56,7 +56,7 @@ def shard_path(
     tfds: bool = False,
     tag: str = "",
 ) -> str:
-    """A shard's name. With `tfds`, the number has as many digits as the count, since TFDS looks for that."""
+    """A shard's name. With `tfds`, the number has as many digits as the count, as TFDS expects."""
     digits = max(_DIGITS, len(str(count))) if tfds else _DIGITS
     stem = shard_stem(name, container, split) + (tag and f"{tag}-")
     return f"{stem}{number:0{digits}}-of-{count:0{_DIGITS}}{container.suffixes[compression]}"
@@ -84,7 +84,7 @@ def is_bad_rows(path: str) -> bool:
 
 
 def is_shard_name(url: str) -> bool:
-    """Whether a name says that its file holds records, as tfr's names and most other tools' do."""
+    """Whether a file is named like a shard, by tfr or by most other tools."""
     return bool(_SHARD.search(url))
 
 
@@ -98,5 +98,5 @@ def is_shard_of(name: str, path: str) -> bool:
 def is_output(url: str) -> bool:
     """Whether tfr writes files of this name, for any dataset."""
     name = posixpath.basename(url)
-    is_named = name.endswith((SUFFIX, REJECTS_SUFFIX, METADATA_SUFFIX)) or name in UNNAMED
+    is_named = name.endswith((SUFFIX, REJECTS_SUFFIX, METADATA_SUFFIX)) or name in FIXED_NAMES
     return is_named or bool(_OUTPUT.search(name))

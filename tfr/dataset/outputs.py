@@ -20,18 +20,22 @@ from tfr.words import count_of
 
 
 class Outputs:
-    """Call `connect`, and then `look`. With a destination, that says what the dataset is."""
+    """The locations of a run. Call `connect`, and then `look`.
+
+    If there is a destination, the dataset there is authoritative, and the folder has at most a copy.
+    """
 
     def __init__(
         self, folder: str, metadata: Metadata, run: Run, access: Access, worker_access: Access, tell: Listener
     ) -> None:
         self._metadata, self._run, self._access, self._tell = metadata, run, access, tell
-        self._nodes = worker_access if run.ray else None  # a cluster's workers upload by themselves
+        self._worker_access = worker_access if run.ray else None  # Ray workers upload their shards directly
         self.work = WorkFolder(folder, metadata.name, access)
         self.log = ResumeLog(self.work)
         self.folder = self.work.location
         self.bucket: Location | None = None
-        self.keeps = run.only_convert or not (run.ray or run.delete_after_upload)  # shards in the folder
+        # Whether the folder keeps the shards.
+        self.keeps = run.only_convert or not (run.ray or run.delete_after_upload)
         self._deliveries: list[Delivery] = []
         self._url, self._bucket_exists = "", True
 
@@ -41,12 +45,12 @@ class Outputs:
 
     @property
     def described(self) -> str:
-        """The words after "the dataset" in a message."""
+        """The dataset's name and URL, to follow "the dataset" in a message."""
         return f"{self.main.name!r} at {self.main.url}"
 
     @property
     def locations(self) -> list[Location]:
-        """Those that get new shards."""
+        """The locations that get new shards."""
         return self.both if self.keeps else [self.main]
 
     @property
@@ -59,7 +63,7 @@ class Outputs:
         return sum(delivery.uploaded for delivery in self._deliveries)
 
     def connect(self) -> None:
-        """Check the credentials and the bucket, which GCS creates if it is missing."""
+        """Check the credentials and the bucket. In GCS, create the bucket if it is missing."""
         if not self._run.only_convert:
             name, upload = self._metadata.name, self._metadata.upload
             self._url = destination_url(name, upload.destination)
@@ -72,10 +76,11 @@ class Outputs:
 
     @property
     def both(self) -> list[Location]:
+        """The bucket, if there is one, and the folder."""
         return [self.bucket, self.folder] if self.bucket else [self.folder]
 
     def look(self, fingerprint: str = "") -> None:
-        """Read what is in place, and remove what earlier runs left there."""
+        """Read the state of each location, and delete the leftovers of earlier runs."""
         if self.bucket:
             self.bucket = Location(
                 self.bucket.store, self._url.replace("{fingerprint}", fingerprint), self.bucket.name
@@ -86,7 +91,7 @@ class Outputs:
                 location.tidy()
 
     def check_overwrite(self, location: Location, fingerprint: str) -> None:
-        """Raise if another dataset is in place that only --overwrite may replace."""
+        """Raise if the location has a different dataset, and replacing it needs --overwrite."""
         old = location.manifest
         if not old or old.fingerprint == fingerprint or self._run.overwrite:
             return
@@ -103,7 +108,7 @@ class Outputs:
             )
 
     def check_writable(self, replaced: Collection[File] = ()) -> None:
-        """Raise unless the destination takes new files and a new manifest, and lets the `replaced` go."""
+        """Raise unless the destination accepts new files and a manifest, and can delete `replaced`."""
         if (bucket := self.bucket) and self._bucket_exists:
             with _before_converting(bucket.store):
                 bucket.store.check_writable(bucket.url)
@@ -118,9 +123,11 @@ class Outputs:
         hide: bool,
         kept: str = "",
     ) -> Delivery:
-        """Begin to send the files that the workers write, or those that are `kept` in a folder."""
+        """Start to deliver the files that the workers write, or the existing files in the folder `kept`."""
         delete, source = not kept and self.folder not in locations, kept or self.work.staging
-        delivery = Delivery(locations, fingerprint, paths, source, self._tell, hide, delete, self._nodes)
+        delivery = Delivery(
+            locations, fingerprint, paths, source, self._tell, hide, delete, self._worker_access
+        )
         self._deliveries.append(delivery)
         return delivery
 
@@ -139,11 +146,11 @@ class Outputs:
                 delivery.publish(manifest)
 
     def upload(self, manifest: Manifest) -> None:
-        """Make the folder's dataset the bucket's too. Only the files that it lacks are sent."""
+        """Publish the folder's dataset in the bucket. Only the files that the bucket lacks are sent."""
         self.send([self.main], manifest, manifest.files, self.folder.url)
 
     def finish(self) -> None:
-        """Give the files in place their final names, if the run that published them stopped before that."""
+        """Give staged files their final names, if the run that published them stopped before that."""
         for location in () if self._run.dry_run else self.both:
             if (staged := [file for file in location.files if file.final]) and not location.lacking(staged):
                 location.finish()
@@ -155,7 +162,7 @@ class Outputs:
         )
 
     def remove_local(self, uploaded: Manifest, adopted: Collection[File] = ()) -> None:
-        """Delete the local dataset, or the `adopted` shards. The rejects stay if they are of the upload."""
+        """Delete the local dataset, or the `adopted` shards. Keep the rejects if they match the upload."""
         local = self.folder.manifest
         if local and local.fingerprint != uploaded.fingerprint:
             LocalStore().delete(self.work.rejects_path)

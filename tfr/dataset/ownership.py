@@ -1,4 +1,4 @@
-"""Whose files are whose, where several datasets share a folder or a prefix."""
+"""Find out which dataset owns a file, when several share a folder or a prefix."""
 
 import os
 import re
@@ -20,16 +20,16 @@ class _Listed(msgspec.Struct):
 
 
 class _Listing(msgspec.Struct):
-    """Just enough of a manifest that those of other versions of tfr count too."""
+    """The few keys of a manifest that are needed here, so that other format versions parse too."""
 
     shards: list[_Listed]
     extras: list[_Listed] = []
 
 
 def other_owners(store: Store, folder: str, name: str) -> dict[str, str]:
-    """The paths that the folder's other manifests list, each with the name of its dataset."""
+    """Map each path in the folder's other manifests to the name of its dataset."""
     owners: dict[str, str] = {}
-    for other in (own for own in datasets_in(store, folder) if own != name):
+    for other in (dataset for dataset in datasets_in(store, folder) if dataset != name):
         with suppress(*BAD_JSON):  # another tool's file
             listing = msgspec.json.decode(store.read(join(folder, other + SUFFIX)) or b"", type=_Listing)
             owners |= {file.final or file.path: other for file in listing.shards + listing.extras}
@@ -37,20 +37,20 @@ def other_owners(store: Store, folder: str, name: str) -> dict[str, str]:
 
 
 def datasets_in(store: Store, folder: str) -> list[str]:
-    """The names of a folder's manifests."""
+    """Return the names of the datasets that have a manifest in a folder."""
     files = (os.path.basename(entry.url) for entry in store.list(folder))
-    return sorted(own.removesuffix(SUFFIX) for own in files if own.endswith(SUFFIX) and own[0] != ".")
+    return sorted(file.removesuffix(SUFFIX) for file in files if file.endswith(SUFFIX) and file[0] != ".")
 
 
-def entries_like(store: Store, folder: str, stems: Iterable[str]) -> dict[str, Entry]:
-    """By relative path, at least the files that start with one of `stems`.
+def list_by_prefixes(store: Store, folder: str, prefixes: Iterable[str]) -> dict[str, Entry]:
+    """List the files that start with any of `prefixes`, and maybe more, by relative path.
 
-    That takes a few narrow listings: neither a request per file, nor one over a huge folder.
+    This takes a few narrow listings, rather than a request per file or a listing of a huge folder.
     """
     groups: dict[tuple[str, str], list[str]] = defaultdict(list)
-    for stem in stems:
-        parent, _, start = stem.rpartition("/")
-        groups[parent, re.split("[0-9]", start)[0]].append(start)  # shards differ from their number on
+    for prefix in prefixes:
+        parent, _, start = prefix.rpartition("/")
+        groups[parent, re.split("[0-9]", start)[0]].append(start)  # shard names are equal up to their number
     return {
         join(parent, os.path.basename(entry.url)): entry
         for (parent, _), starts in groups.items()

@@ -1,4 +1,8 @@
-"""The two lists of bad rows: the full one, which stays in `to_path`, and the one that the dataset holds."""
+"""The two lists of bad rows.
+
+The rejects file has each row's text, and stays in `to_path`. The bad-rows file has no cell values, and is
+published with the dataset.
+"""
 
 import os
 import re
@@ -19,7 +23,7 @@ _TAGGED = re.compile(rb',"append":"add(\d+)-[^"]*"\}\s*$')
 
 
 def first_rejects(path: str, count: int, wanted: Callable[[Reject], bool] = bool) -> tuple[str, ...]:
-    """The first `wanted` entries of a rejects file, in words."""
+    """Describe the first `count` entries of a rejects file that pass `wanted`."""
     try:
         with open(path, "rb") as lines:
             rejects = map(msgspec.json.Decoder(Reject).decode, lines)
@@ -29,7 +33,7 @@ def first_rejects(path: str, count: int, wanted: Callable[[Reject], bool] = bool
 
 
 class _BadRow(msgspec.Struct, gc=False):
-    """A reject without its text and its reason, which may quote a column that is not written."""
+    """A reject without its text and its reason, which could reveal a column that is not converted."""
 
     file: str
     line: int
@@ -38,7 +42,7 @@ class _BadRow(msgspec.Struct, gc=False):
 
 
 def bad_rows(rejects: Iterable[bytes], paths: Mapping[str, str]) -> Iterator[bytes]:
-    """The lines of the list that is published. `paths` has each file's path in the manifest, by URL."""
+    """Turn rejects into lines of the bad-rows file. `paths` maps each input URL to its manifest path."""
     decode = msgspec.json.Decoder(_BadRow).decode
     for row in map(decode, rejects):
         row.file = paths[row.file]
@@ -46,20 +50,20 @@ def bad_rows(rejects: Iterable[bytes], paths: Mapping[str, str]) -> Iterator[byt
 
 
 def stage_rejects(work: WorkFolder, manifest: Manifest, rejects: Iterable[bytes], tag: str = "") -> None:
-    """Write the full list of a dataset that is about to be published, so that a kill behind that keeps it.
+    """Write the new rejects file to the work folder, so that it survives a kill just after publishing.
 
-    `tag` is that of the append which found the `rejects`. The lines of the dataset's other appends stay.
+    For an append, `tag` is its tag, and the lines of the dataset's other appends are kept.
     """
     earlier = set(manifest.growth.counts if manifest.growth else ()) - ({manifest.appends} if tag else set())
-    with replacing(work.file(f"rejects-{manifest.fingerprint}"), synced=True) as whole:
-        whole.writelines(_kept(work.rejects_path, earlier))
-        whole.writelines(
-            (b'%s,"append":"%s"}\n' % (own[:-2], tag.encode()) for own in rejects) if tag else rejects
+    with replacing(work.file(f"rejects-{manifest.fingerprint}"), synced=True) as file:
+        file.writelines(_lines_of_appends(work.rejects_path, earlier))
+        file.writelines(
+            (b'%s,"append":"%s"}\n' % (line[:-2], tag.encode()) for line in rejects) if tag else rejects
         )
 
 
 def place_rejects(work: WorkFolder, manifest: Manifest) -> None:
-    """Put the full list of a published dataset in place, if one is staged."""
+    """Move the staged rejects file of a published dataset to its final path, if there is such a file."""
     if entry := LocalStore().stat(work.file(f"rejects-{manifest.fingerprint}")):
         with disk_errors("write", work.rejects_path):
             os.replace(entry.url, work.rejects_path) if entry.size else LocalStore().delete(work.rejects_path)
@@ -67,7 +71,7 @@ def place_rejects(work: WorkFolder, manifest: Manifest) -> None:
 
 
 def keep_rejects_of_failure(work: WorkFolder, rejects: Iterable[bytes], has_dataset: bool) -> str:
-    """Save the bad rows of a failed run, but never over those of a good one. Return the path."""
+    """Save the rejects of a failed run, but never over those of a successful run. Return the path."""
     is_taken = has_dataset
     with suppress(OSError), open(work.rejects_path, "rb") as lines:
         is_taken |= not lines.readline().endswith(_FAILED)
@@ -76,13 +80,13 @@ def keep_rejects_of_failure(work: WorkFolder, rejects: Iterable[bytes], has_data
 
 
 def forget_dropped(work: WorkFolder, manifest: Manifest) -> None:
-    """Take the rows of dropped appends out of the full list."""
+    """Remove the rows of dropped appends from the rejects file."""
     stage_rejects(work, manifest, ())
     place_rejects(work, manifest)
 
 
-def _kept(path: str, appends: set[int]) -> Iterator[bytes]:
-    """The lines in place that are of some appends."""
+def _lines_of_appends(path: str, appends: set[int]) -> Iterator[bytes]:
+    """Yield the lines of a rejects file that belong to these appends."""
     with suppress(FileNotFoundError), open(path, "rb") as lines:
         for line in lines if appends else ():
             tagged = _TAGGED.search(line[-64:])

@@ -1,4 +1,4 @@
-"""What a run has finished, so that the next one can go on from there."""
+"""A log of the shards that a run has finished, so that the next run can resume."""
 
 import os
 from collections.abc import Callable, Iterator
@@ -19,8 +19,9 @@ class ResumeLog:
     def __init__(self, work: WorkFolder) -> None:
         self._work = work
         self._header = b""
-        self._with_rejects: set[int] = set()  # the positions of reports that have some
-        # By position: the counts that came ahead of their shards, and the CRC of their rejects.
+        self._with_rejects: set[int] = set()  # the positions of the reports that have rejects
+        # By position: the counts that arrived before their shards were finished, and the CRC of their
+        # rejects.
         self._ahead: dict[int, tuple[Tally, int]] = {}
 
     @property
@@ -33,7 +34,7 @@ class ResumeLog:
         return self._work.has("forced")
 
     def force(self) -> None:
-        """Drop all earlier work, and have every run convert until one finishes."""
+        """Discard all earlier work, and make every later run convert, until one of them finishes."""
         self._work.remove("log", "files", "rejects")
         self._work.write("forced", b"")
 
@@ -41,15 +42,15 @@ class ResumeLog:
         return self._work.read("log").startswith(f"{fingerprint} ".encode())
 
     def begin(self, fingerprint: str) -> None:
-        """Clear away the work on any other dataset."""
+        """Discard earlier work, unless it is for this fingerprint."""
         if not self.is_for(fingerprint):
             self._work.remove("log", "files", "rejects")
         self._with_rejects.clear()
 
     def resume(self, fingerprint: str, plan: str, holds: Callable[[File], bool]) -> list[TaskReport]:
-        """Return the earlier reports for this fingerprint and plan whose files the run still `holds`.
+        """Return the logged reports for this fingerprint and plan whose files all pass `holds`.
 
-        No shard is in two of them.
+        No shard is in two of the reports.
         """
         self._header = f"{fingerprint} {plan} {RULES}\n".encode()
         self._ahead.clear()  # a scatter's positions are rows, not shards
@@ -73,7 +74,7 @@ class ResumeLog:
         return reports
 
     def record(self, report: TaskReport) -> None:
-        """Keep a report's rejects, and note its shards as finished."""
+        """Save a report's rejects, and log its shards as finished."""
         position = report.position
         tally, crc = self._ahead.pop(position, (Tally(), 0))
         if report.rejects:
@@ -103,16 +104,16 @@ class ResumeLog:
         return self._work.file(f"rejects/{position}")
 
     def _line(self, report: TaskReport) -> bytes:
-        return self._summed(msgspec.json.encode(report)) + b"\n"
+        return self._with_checksum(msgspec.json.encode(report)) + b"\n"
 
-    def _summed(self, content: bytes) -> bytes:
-        """Put a checksum in front, which covers the header too, so that the line is valid in no other log."""
+    def _with_checksum(self, content: bytes) -> bytes:
+        """Prefix a line with a checksum. It covers the header too, so the line is invalid in other logs."""
         return b"%08x %s" % (crc32c(self._header + content), content)
 
     def _logged(self) -> Iterator[TaskReport]:
-        """The reports of the lines that no kill or power cut has damaged."""
+        """Yield the logged reports, skipping lines that a kill or a power cut has damaged."""
         for line in self._work.read("log").split(b"\n"):
-            if line == self._summed(line[9:]):
+            if line == self._with_checksum(line[9:]):
                 yield msgspec.json.decode(line[9:], type=TaskReport)
 
     def _has_its_rejects(self, report: TaskReport) -> bool:

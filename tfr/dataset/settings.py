@@ -1,4 +1,4 @@
-"""The settings that a dataset's first rows were converted with, and that all later ones have to share."""
+"""The settings that a dataset was created with. Every append must use the same settings."""
 
 import json
 from collections.abc import Mapping
@@ -21,8 +21,8 @@ from tfr.metadata.model import ALL_COLUMNS, FirstRulesMetadata, Metadata
 from tfr.words import some
 
 REMEDY = "Use the dataset's settings, or drop --append and convert all of the input with --overwrite."
-# These are kept for runs that have no metadata file. The features show what a vocabulary's keys came to, and
-# each file may need another answer about its last row.
+# These keys are stored only for runs without a metadata file. Vocabularies are compared through the features
+# instead, and `footer` may differ from file to file.
 _NOT_COMPARED = (
     "file_type",
     "max_missing",
@@ -33,13 +33,16 @@ _NOT_COMPARED = (
     "root",
     "rows_at",
 )
-_OF_A_FILE = ("delimiter", "encoding", "quot", "escape", "trim", "skip_", "header", "`source`")
+_FILE_FORMAT_KEYS = ("delimiter", "encoding", "quot", "escape", "trim", "skip_", "header", "`source`")
 
 
 def settings_of(
     metadata: Metadata, tokenizers: Mapping[str, TokenizerSpec], roots: Mapping[str, str]
 ) -> Keys:
-    """What a manifest keeps of the metadata. A tokenizer is its digest, and `roots` start at the input."""
+    """Return the settings to store in the manifest.
+
+    A tokenizer is stored as its digest. The paths in `roots` are relative to the input.
+    """
     shaped = shaping(metadata)
     columns = []
     for column in metadata.columns:
@@ -62,7 +65,10 @@ def settings_of(
 
 
 def as_made(metadata: Metadata, found: Manifest | None) -> list[Metadata]:
-    """What a run's metadata may have meant when the dataset was made. If several, its fingerprint tells."""
+    """Interpret a run's metadata under the rules that the dataset `found` was created with.
+
+    If there are several candidates, the caller picks the one that gives the dataset's fingerprint.
+    """
     if not found or found.rules > FIRST_RULES:
         return [metadata]
     parsing = {c.name for c in tokenised(metadata.columns) if c.special_tokens == "parse"}
@@ -70,57 +76,67 @@ def as_made(metadata: Metadata, found: Manifest | None) -> list[Metadata]:
     first = replace(FirstRulesMetadata(**asdict(metadata)), columns=tuple(columns))
     if not (metadata.splits and metadata.groups_by_written):
         return [first]
-    # The default was a hash of the record in some forms, and "*" in others.
+    # Under the first rules, `group_by` defaulted to a hash of the record in some kinds of run, and to "*" in
+    # others.
     by_all = replace(first, splits=replace(metadata.splits, group_by=ALL_COLUMNS))
     if not found.growth:
         return [first, by_all]
     return [by_all if (found.growth.settings["splits"] or {}).get("group_by") == [ALL_COLUMNS] else first]
 
 
-def check_settings(held: Keys, settings: Keys, rules: int, place: str) -> None:
-    """Raise unless a run's settings are those that the dataset holds."""
-    old, new = _flat(held), _flat(settings)
-    if rules > FIRST_RULES:  # while this key was unset, no row that it would change was written
+def check_settings(stored: Keys, settings: Keys, rules: int, described: str) -> None:
+    """Raise unless a run's settings equal the dataset's stored settings."""
+    old, new = _flat(stored), _flat(settings)
+    # Without `special_tokens`, no row that the key affects was written, so an append may set it.
+    if rules > FIRST_RULES:
         old = {key: new[key] for key in new if key.startswith("`special_tokens`")} | old
     if not (changed := [key for key in old | new if old.get(key) != new.get(key)]):
         return
     key = changed[0]
     change = f"{key} was {old.get(key, 'not set'):.200}, and is now {new.get(key, 'not set'):.200}"
     if key == "columns":
-        change = _changed_names(*([column["name"] for column in own["columns"]] for own in (held, settings)))
+        change = _changed_names(
+            *([column["name"] for column in side["columns"]] for side in (stored, settings))
+        )
     elif key.startswith("`tokenizer`"):
         change += ". That is a hash of the tokenizer, its config and any chat template"
-    elif any(word in key.partition(" ")[0] for word in _OF_A_FILE):
-        change += ". If a new file needs that, save it as the earlier ones were"
-    raise UsageError(f"The dataset {place} was made with other settings: {change}. {REMEDY}")
+    elif any(word in key.partition(" ")[0] for word in _FILE_FORMAT_KEYS):
+        change += ". If a new file needs this setting, save it in the format of the earlier files instead"
+    raise UsageError(f"The dataset {described} was made with other settings: {change}. {REMEDY}")
 
 
-def continued(held: tuple[Feature, ...], features: tuple[Feature, ...], place: str) -> tuple[Feature, ...]:
-    """The features of a dataset after an append. Raise if its old records would then mean something else."""
-    if [feature.name for feature in held] != [feature.name for feature in features]:
-        old, new = (some([f.name for f in own], 10) or "not known" for own in (held, features))
+def continued(
+    existing: tuple[Feature, ...], features: tuple[Feature, ...], described: str
+) -> tuple[Feature, ...]:
+    """Return a dataset's features after an append. Raise if the meaning of its old records would change."""
+    if [feature.name for feature in existing] != [feature.name for feature in features]:
+        old, new = (some([f.name for f in side], 10) or "not known" for side in (existing, features))
         raise UsageError(
-            f"The features of the dataset {place} are {old}, and those of the input are {new}. Give it "
-            "records of one kind, or declare `columns`."
+            f"The features of the dataset {described} are {old}, and those of the input are {new}. "
+            "Append records with the same features, or declare `columns`."
         )
-    return tuple(_continued(old, new, place) for old, new in zip(held, features, strict=True))
+    return tuple(
+        _feature_after_append(old, new, described) for old, new in zip(existing, features, strict=True)
+    )
 
 
-def _continued(old: Feature, new: Feature, place: str) -> Feature:
+def _feature_after_append(old: Feature, new: Feature, described: str) -> Feature:
     if pathless(old) == pathless(new):
         return old
     if gains_entries(new.values, old.values, old.unknown) and replace(new, values=old.values) == old:
         return new
     if (old.type, old.dtype, old.shape) != (new.type, new.dtype, new.shape):
-        raise UsageError(f"The feature {old.name!r} has another type in the dataset {place}. {REMEDY}")
+        raise UsageError(
+            f"The feature {old.name!r} has a different type in the dataset {described}. {REMEDY}"
+        )
     raise UsageError(
-        f"The category {old.name!r} has another vocabulary in the dataset {place}. An append can only add "
-        f"`values` at the end, and none if there is an `unknown`. {REMEDY}"
+        f"The category {old.name!r} has another vocabulary in the dataset {described}. An append can only "
+        f"add `values` at the end, and only if the column has no `unknown`. {REMEDY}"
     )
 
 
 def _flat(settings: Keys) -> dict[str, str]:
-    """Each setting as JSON, by its name in a message."""
+    """Map each setting's name, as messages show it, to its value as JSON."""
     flat: dict[str, Any] = {"columns": [column["name"] for column in settings["columns"]]}
     sections = {f"{name}.{{}}": settings[name] or {} for name in ("convert", "splits")}
     sections |= {f"`{{}}` of the column {column['name']!r}": column for column in settings["columns"]}

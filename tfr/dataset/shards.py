@@ -1,4 +1,4 @@
-"""A set of shards, and reading them so that no fault goes unnoticed."""
+"""A dataset as its readers see it, and helpers that open its shards and check them against the manifest."""
 
 import os
 from collections.abc import Callable, Iterable, Mapping, Sequence
@@ -21,17 +21,17 @@ T = TypeVar("T")
 
 
 class MissingExtra(InputError):
-    """An index or another file that a manifest lists beside the shards is not there."""
+    """An index, or another extra file that the manifest lists, is missing."""
 
 
 @dataclass(frozen=True)
 class Part:
-    """A shard that is, or should be, there."""
+    """One shard of a dataset. Its file may be missing."""
 
     url: str
     split: str | None
     entry: Entry | None  # None if it is missing
-    listed: Shard | None  # what a manifest says of it
+    listed: Shard | None  # its entry in a manifest, if any
     format: Format | None = None  # these three are from that manifest too
     compression: FoundCompression | None = None
     index: tuple[str, File] | None = None  # with its URL
@@ -54,32 +54,33 @@ class Dataset:
     manifest: Manifest | None = None
     extras: tuple[tuple[str, File], ...] = ()  # with their URLs; only if the whole dataset was asked for
     strays: tuple[str, ...] = ()  # named like its shards, but not in its manifest
-    others: tuple[str, ...] = ()  # files beside it that were passed over, and might be shards
-    left_out: tuple[str, ...] = ()  # those of the others that are numbered like shards, but are in no split
+    others: tuple[str, ...] = ()  # skipped files beside it that might be shards
+    left_out: tuple[str, ...] = ()  # the `others` that are numbered like shards, but are not in any split
     members: tuple["Dataset", ...] = ()  # if it is a list of datasets, read as one
-    manifests: Mapping[str, Manifest] = field(default_factory=dict)  # all that list some shard, by URL
+    # By URL, each that lists any of the shards.
+    manifests: Mapping[str, Manifest] = field(default_factory=dict)
 
     @classmethod
     def joined(cls, datasets: Sequence["Dataset"]) -> "Dataset":
-        members = [member for own in datasets for member in own.members or [own]]
+        members = [member for dataset in datasets for member in dataset.members or [dataset]]
         path = f"[{some([member.path for member in members], 3)}]"
         parts = tuple(part for member in members for part in member.parts)
-        manifests = {url: own for member in members for url, own in member.manifests.items()}
+        manifests = {url: manifest for member in members for url, manifest in member.manifests.items()}
         return cls(path, members[0].access, parts, members=tuple(members), manifests=manifests)
 
     @property
     def warning(self) -> str | None:
-        """What whoever reads the rows has to be told."""
+        """A warning for whoever reads the rows, if any shards were left out."""
         if not self.left_out:
             return None
         return (
-            f"Only the splits of {self.path} are read. Left out, as part of no split: "
+            f"Only the splits of {self.path} are read. Left out, since they are not in any split: "
             f"{some(self.left_out, 3)}. To read such files, give a glob."
         )
 
     @property
     def folder(self) -> str:
-        """Where its manifest is. It has to have one."""
+        """The folder of its manifest. Only valid for a dataset with a manifest."""
         part = self.parts[0]
         assert part.listed
         return part.url.removesuffix(part.listed.path)
@@ -106,11 +107,14 @@ class Dataset:
         return replace(self, parts=tuple(part for part in self.parts if part.split == split))
 
     def holds(self, url: str) -> bool:
-        """Whether this is one of its files, however it is spelled. Any manifest counts."""
-        own = [part.url for part in self.parts] + [extra for extra, _ in self.extras]
+        """Whether a URL is any manifest, or one of the dataset's files. Local paths are resolved first."""
+        urls = [part.url for part in self.parts] + [extra for extra, _ in self.extras]
         if not is_remote(url):
-            url, own = os.path.realpath(url), [os.path.realpath(path) for path in own if not is_remote(path)]
-        return url.endswith(SUFFIX) or url in own
+            url, urls = (
+                os.path.realpath(url),
+                [os.path.realpath(path) for path in urls if not is_remote(path)],
+            )
+        return url.endswith(SUFFIX) or url in urls
 
     def check_presence(self) -> None:
         for part in self.parts:
@@ -130,7 +134,7 @@ def as_one(datasets: Sequence[Dataset]) -> Dataset:
 
 
 def missing(part: Part) -> InputError:
-    source = "the manifest lists it" if part.listed else "the names of the other shards count it"
+    source = "the manifest lists it" if part.listed else "the names of the other shards imply it"
     return InputError(f"{part.url} is missing, though {source}. Copy or write it again.")
 
 
@@ -139,30 +143,30 @@ def not_found(what: str, name: str, known: Iterable[str], path: str) -> UsageErr
 
 
 def stored(access: Access, entry: Entry) -> ShardFile:
-    """A file as a container takes it."""
+    """Wrap an entry as the `ShardFile` that a container reads."""
     return ShardFile(entry.url, entry.size, partial(_open, access, entry))
 
 
 def shard_of(access: Access, part: Part) -> tuple[Container, ShardFile]:
-    """A shard, with the container that its manifest or else its first bytes name."""
+    """Return a shard's container and file. The format comes from the manifest, or else the first bytes."""
     if part.entry is None:
         raise missing(part)
     file = stored(access, part.entry)._replace(name=part.url)
-    if (own := part.listed) and part.compression:
+    if (shard := part.listed) and part.compression:
         read_index = partial(read_extra, access, *part.index) if part.index else None
-        listed = Checked(part.compression, own.rows, own.bytes, own.crc32c)
+        listed = Checked(part.compression, shard.rows, shard.bytes, shard.crc32c)
         file = file._replace(listed=listed, read_index=read_index)
     return CONTAINERS[part.format or format_of(file)], file
 
 
-def ask_each(access: Access, parts: Sequence[Part], ask: Callable[[Container, ShardFile], T]) -> list[T]:
-    """Ask something that a manifest tells at once. The shards that none lists are opened in threads."""
+def ask_each(access: Access, parts: Sequence[Part], function: Callable[[Container, ShardFile], T]) -> list[T]:
+    """Call `function` on each shard. Shards without a manifest must be opened, so those use threads."""
 
-    def answer(part: Part) -> T:
-        return ask(*shard_of(access, part))
+    def call(part: Part) -> T:
+        return function(*shard_of(access, part))
 
-    found = iter(in_threads(answer, [part for part in parts if not part.listed]))
-    return [answer(part) if part.listed else next(found) for part in parts]
+    found = iter(in_threads(call, [part for part in parts if not part.listed]))
+    return [call(part) if part.listed else next(found) for part in parts]
 
 
 def _open(access: Access, entry: Entry, start: int, end: int | None) -> BinaryIO:
@@ -170,7 +174,7 @@ def _open(access: Access, entry: Entry, start: int, end: int | None) -> BinaryIO
 
 
 def read_extra(access: Access, url: str, listed: File) -> bytes:
-    """Read an index or another small file. Raise unless it is as its manifest lists it."""
+    """Read an index or another small file. Raise if it differs from its manifest entry."""
     content = store_for(url, access).read(url)
     if content is None:
         raise MissingExtra(f"{url} is missing, though the manifest lists it. Convert again.")

@@ -1,4 +1,4 @@
-"""How a dataset stores its vocabularies: small ones in the manifest, and each other in a file."""
+"""Store vocabularies: small ones in the manifest, and each large one in a separate file."""
 
 from collections.abc import Mapping
 
@@ -12,19 +12,19 @@ from tfr import arrays
 from tfr.dataset.names import vocabulary_path
 from tfr.features import Feature, StoredVocabulary
 
-_MOST_LISTED, _MOST_LISTED_BYTES = 1000, 64 << 10
-_STEP = 1 << 16  # entries that are Python's objects at a time
+_MAX_INLINE, _MAX_INLINE_BYTES = 1000, 64 << 10
+_STEP = 1 << 16  # entries converted to Python objects at a time
 
 
 def store_vocabularies(
     name: str, features: tuple[Feature, ...], vocabularies: Mapping[str, pa.Array], tag: str
 ) -> tuple[tuple[Feature, ...], dict[str, bytes]]:
-    """Give features their vocabularies. Also return the files to write, by path. `tag` is an append's."""
+    """Return the features with their vocabularies, and the files to write, by path. `tag` is an append's."""
     stored, files = list(features), {}
     for number, feature in enumerate(features):
         if (entries := vocabularies.get(feature.name)) is None:
             continue
-        if len(entries) <= _MOST_LISTED and len(arrays.bytes_of(entries)) <= _MOST_LISTED_BYTES:
+        if len(entries) <= _MAX_INLINE and len(arrays.bytes_of(entries)) <= _MAX_INLINE_BYTES:
             stored[number] = replace(feature, values=tuple(_texts(entries)), vocabulary=None)
         else:
             files[path := vocabulary_path(name, number, tag)] = content = _as_json(entries)

@@ -1,4 +1,4 @@
-"""What a worker says of the shards that it has written."""
+"""The report that a worker sends about the shards it has written."""
 
 from collections.abc import Iterator
 
@@ -11,16 +11,17 @@ from tfr.records.container import Parts
 
 
 class PartFile(msgspec.Struct):
-    """A file with some neighbouring parts of a shard."""
+    """A file with some consecutive parts of a shard."""
 
     stop: int  # the number of the part after them
     written: Parts
 
 
 class TaskReport(msgspec.Struct, omit_defaults=True):
-    """What a worker says of a run of rows. Good rows never pass through the parent.
+    """A worker's report on a range of rows. Good rows never pass through the parent.
 
-    Bad rows go ahead in reports with the same position and no shards. The tallies of all add up.
+    Bad rows are sent ahead, in reports with the same position and no shards. The tallies of all the reports
+    add up to the total.
     """
 
     position: int  # orders the reports of one run; for shards, the number of the first
@@ -30,8 +31,8 @@ class TaskReport(msgspec.Struct, omit_defaults=True):
     rejects: bytes = b""  # as lines of the rejects file
     uploaded: int | None = None  # shards that the worker sent itself; None if it staged them
     rejects_crc32c: str | None = None  # in the resume log: of the file that holds the rejects
-    part: int = 0  # if its task writes only a fragment of the shard: the number of the first part
-    part_file: PartFile | None = None  # once that is written
+    part: int = 0  # if its task writes a part file: the number of the first part
+    part_file: PartFile | None = None  # set once the part file is written
 
     @property
     def numbers(self) -> range:
@@ -47,14 +48,17 @@ class TaskReport(msgspec.Struct, omit_defaults=True):
         return sum(self.tally.rejected.values())
 
     def absorb(self, encoded: Encoded, split: str | None = None) -> pa.Array:
-        """Take over the counts and rejects of some rows, maybe all of one split. Return their records."""
+        """Add the counts and rejects of some rows, and return their records. `split` is theirs, if known."""
         encoded.tally.note_split(split, encoded.tally.missing)
         self.tally.add(encoded.tally)
         self.rejects += msgspec.json.Encoder().encode_lines(encoded.rejects)
         return encoded.records
 
     def send_ahead(self) -> Iterator["TaskReport"]:
-        """Move any rejects, and the counts so far, to a report of their own. Or else move the sightings."""
+        """Move the rejects and the counts so far to a separate report, and yield it.
+
+        If there are no rejects, move only what the check of the inferred types has found.
+        """
         if self.rejects:
             ahead = TaskReport(self.position, tally=self.tally, rejects=self.rejects, part=self.part)
             self.tally, self.rejects = Tally(), b""

@@ -18,7 +18,7 @@ _ONLY_SPLIT = "train"  # TFDS has no dataset without splits
 
 
 def check_tfds(name: str, splits: Iterable[str], features: Iterable[Feature]) -> None:
-    """Refuse what TFDS could not read."""
+    """Raise if TFDS could not read a dataset with this name, these splits or these features."""
     if "{" in name or "}" in name:
         raise UsageError(f"TFDS can't read the braces in {name!r}. Rename the dataset, or drop --tfds.")
     for split in splits:
@@ -28,7 +28,7 @@ def check_tfds(name: str, splits: Iterable[str], features: Iterable[Feature]) ->
                 "digits, '_' and '-'. Rename the split, or drop --tfds."
             )
     if not list(features):
-        raise UsageError("TFDS needs the features, and these shards have none on record. Drop --tfds.")
+        raise UsageError("TFDS needs the features, and no manifest lists them for these shards. Drop --tfds.")
 
 
 def tfds_files(manifest: Manifest) -> dict[str, bytes]:
@@ -66,7 +66,7 @@ def _split(manifest: Manifest, shards: list[Shard]) -> dict[str, Any]:
 
 
 def _feature(feature: Feature, has_missing: bool) -> dict[str, Any]:
-    # Only a Tensor can be optional. TFDS then fills gaps with the dtype's least value, or b"".
+    # Only a Tensor can be optional. TFDS then fills missing values with the dtype's minimum, or b"".
     if feature.values and feature.shape == () and not has_missing:
         # The JSON form holds the names exactly; the usual labels.txt would strip their spaces.
         names = json.dumps({"names": feature.values})
@@ -74,11 +74,11 @@ def _feature(feature: Feature, has_missing: bool) -> dict[str, Any]:
     kind = type_of(feature)
     if kind.holds == "text" and not kind.is_list and not has_missing:
         return _connector("text_feature.Text", text={})
-    if feature.raw and has_missing:  # TFDS has no filler for such bytes, so a row has a list of one, or none
+    if feature.raw and has_missing:  # TFDS can't fill in raw bytes, so each row is a list of 0 or 1 values
         return _connector(
             "sequence_feature.Sequence", sequence={"feature": _feature(feature, False), "length": "-1"}
         )
-    # A bool with gaps stays int64, where a gap can be told from false.
+    # A bool with missing values stays int64, so that missing differs from false.
     is_bool = kind.arrow_type(feature) == pa.bool_() and not has_missing
     tensor = {
         "dtype": "bool" if is_bool else "string" if feature.dtype == "bytes" else feature.dtype,

@@ -1,12 +1,12 @@
-"""Every write to a dataset: the manifest in place, or none, and some new files give a new manifest.
+"""Publish new files and a new manifest atomically. Every write to a dataset goes through a `Transaction`.
 
 1. Put the new files beside the old ones. Nothing is replaced or deleted yet.
-2. Replace the manifest, on condition that it is still the one that the transaction began with.
-3. If it lists hidden names, copy those files to their final names, and replace it again.
-4. Delete the files that it no longer lists.
+2. Replace the manifest, but only if it has not changed since the transaction began.
+3. If the new manifest lists hidden names, copy those files to their final names, and replace it again.
+4. Delete the files that the manifest no longer lists.
 
-Step 2 decides between two writers. After a kill before it, the old dataset is untouched. After a kill
-behind it, the new one is whole, and any later run can do steps 3 and 4.
+Step 2 is the commit point, and decides which of two writers wins. A kill before it leaves the old dataset
+untouched. After it, the new dataset is complete, and any later run can do steps 3 and 4.
 """
 
 import os
@@ -18,7 +18,7 @@ from copy import copy
 from tfr.dataset.journal import Journal, staged_path, staged_stem
 from tfr.dataset.location import Location, OvertakenError
 from tfr.dataset.manifest import File, Manifest
-from tfr.dataset.names import REJECTS_SUFFIX, SUFFIX, UNNAMED
+from tfr.dataset.names import FIXED_NAMES, REJECTS_SUFFIX, SUFFIX
 from tfr.dataset.ownership import other_owners
 from tfr.errors import StorageError
 from tfr.storage import Access, is_remote, join, store_for
@@ -26,27 +26,28 @@ from tfr.storage.store import ABSENT, ConflictError
 
 
 class Transaction:
-    """Call `begin`, then `put` for each new file, and last `publish`.
+    """One write to a dataset. Call `begin`, then `put` for each new file, and then `publish`.
 
-    `paths` are the final names of the files that may come. With `hidden`, all of them wait under hidden
-    names, so that no glob matches old and new shards together. Otherwise only those whose name is taken do.
+    `paths` are the final names of the files that may be put. With `hidden`, every file is staged under a
+    hidden name, so that no glob matches old and new shards together. Otherwise a file is staged only if its
+    final name is taken.
     """
 
     def __init__(self, location: Location, fingerprint: str, paths: Collection[str], hidden: bool) -> None:
-        """Raise if the files would replace someone else's. Changes nothing."""
+        """Raise if the new files would replace files that are not the dataset's. Nothing is written yet."""
         self.location, self._paths, self._hidden = location, set(paths), hidden
         self._old = {file.name: file for file in location.files}
         self._version, self._fingerprint = location.version, fingerprint
         location.relist(paths)
-        # What ends the hidden names of this run, and of stopped ones. See location.py for why.
-        self._ending = f"_{os.urandom(4).hex()}" if location.store.repeats_versions else ""
+        # The suffixes of the hidden names of this run and of stopped runs. See location.py for why.
+        self._suffix = f"_{os.urandom(4).hex()}" if location.store.repeats_versions else ""
         staged = (path for path in location.entries if path.startswith(staged_stem(location.name)))
-        self._endings = {self._ending, *(path[-9:] for path in staged if path[-9] == "_")}
+        self._suffixes = {self._suffix, *(path[-9:] for path in staged if path[-9] == "_")}
         journals = location.journals().values()
         self._check_names(self._paths - self._old.keys(), journals)
-        # What a stopped first write of other input has left will have to go.
-        if not self._old and (left := [j.paths for j in journals if j.fingerprint != fingerprint]):
-            location.check_replaceable(sorted(set().union(*left)))
+        # If a first write of different input was stopped, this run must be able to delete its files.
+        if not self._old and (leftovers := [j.paths for j in journals if j.fingerprint != fingerprint]):
+            location.check_replaceable(sorted(set().union(*leftovers)))
 
     def begin(self) -> None:
         if not self._hidden:
@@ -54,19 +55,21 @@ class Transaction:
             self.location.fence()
 
     def for_workers(self, access: Access) -> "Transaction":
-        """A copy that can `put` from another machine."""
+        """Return a copy that can `put` from another machine."""
         other = copy(self)
         other.location = copy(self.location)
         other.location.store = store_for(self.location.url, access)
         return other
 
     def find(self, file: File) -> str | None:
-        """The path at which the store has a file already, from the old dataset or from a stopped run."""
+        """Return the path where the store already has this file, from the old dataset or a stopped run."""
         old = self._old.get(file.name)
         paths = [old.path] if old and old.content == file.content else [] if self._hidden else [file.name]
         if found := next((path for path in paths if self.location.holds(file.at(path))), None):
             return found
-        staged = (staged_path(self.location.name, self._version, file) + own for own in sorted(self._endings))
+        staged = (
+            staged_path(self.location.name, self._version, file) + suffix for suffix in sorted(self._suffixes)
+        )
         return next(
             (p for p in staged if p in self.location.entries and self.location.holds(file.at(p))), None
         )
@@ -83,7 +86,7 @@ class Transaction:
 
         def upload(path: str, version: str) -> bool:
             url = join(location.url, path)
-            location.note(
+            location.remember(
                 file.at(path),
                 location.store.upload(source, url, file.content, sent, stop, if_version=version),
             )
@@ -96,22 +99,22 @@ class Transaction:
                 if file.name not in location.entries:
                     return upload(file.name, ABSENT)
             location.check_replaceable([file.name])
-        path = staged_path(location.name, self._version, file) + self._ending
+        path = staged_path(location.name, self._version, file) + self._suffix
         return upload(path, damaged.version if (damaged := location.entries.get(path)) else ABSENT)
 
     def check_current(self) -> None:
-        """Raise if another run has published meanwhile, after taking back what this one has put."""
+        """If another run has published meanwhile, delete this run's files and raise."""
         if not self.location.is_current():
-            raise self._lose()
+            raise self._roll_back()
 
-    def placed(self, manifest: Manifest) -> Manifest:
-        """Confirm each new file, and return the manifest with the paths at which the files lie now."""
+    def with_current_paths(self, manifest: Manifest) -> Manifest:
+        """Check that each new file has arrived, and return the manifest with the files' current paths."""
         self.location.relist(self._paths)
         new = [file for file in manifest.files if file.name in self._paths]
         paths = {name: old.path for name, old in self._old.items()}
-        for file, path in zip(new, self.location.each(self.find, new), strict=True):
+        for file, path in zip(new, self.location.map_requests(self.find, new), strict=True):
             if not path:
-                self.check_current()  # the winner may have swept it
+                self.check_current()  # another run may have published, and deleted the file
                 raise StorageError(
                     f"{join(self.location.url, file.name)} is missing or differs from what was sent, so the "
                     "dataset was not published. Run again to send it again."
@@ -120,11 +123,11 @@ class Transaction:
         return manifest.at(paths)
 
     def publish(self, manifest: Manifest, gate: Callable[[Manifest], None] | None = None) -> None:
-        """Make this the dataset. `gate` gets to read it first, and may raise to keep the old one."""
-        location, placed = self.location, self.placed(manifest)
+        """Commit the manifest and clean up. `gate` sees it first, and may raise to keep the old dataset."""
+        location, staged = self.location, self.with_current_paths(manifest)
         try:
             if gate:
-                gate(placed)
+                gate(staged)
         except Exception:
             self.check_current()  # another run may have changed what the gate read
             self.abandon()
@@ -132,26 +135,27 @@ class Transaction:
         retired = self._old.keys() - {file.name for file in manifest.files}
         location.write_journal(Journal(retired))
         try:
-            if placed != location.manifest:
-                location.commit(placed)
+            if staged != location.manifest:
+                location.commit(staged)
         except OvertakenError:
-            raise self._lose() from None
+            raise self._roll_back() from None
         location.finish()
-        # Old shards that stay would be read by a glob. Other garbage is no reason to fail.
+        # Old shards must go, since globs would match them. Other garbage is not worth failing for.
         location.sweep() if retired else location.tidy()
 
     def abandon(self) -> None:
-        """Write the old manifest again. Its new version ends this transaction, and so frees its files."""
+        """Cancel the transaction by rewriting the old manifest, whose new version makes our files garbage."""
         if self.location.manifest:
             with suppress(OvertakenError):
                 self.location.commit(self.location.manifest)
             self.location.relist()
             self.location.tidy()
 
-    def _lose(self) -> OvertakenError:
+    def _roll_back(self) -> OvertakenError:
+        """Delete this run's files after another run has published first. Return the error to raise."""
         self.location.look()
         self.location.tidy(() if self._hidden else self._paths - self._old.keys())
-        return self.location.overtaken()
+        return self.location.overtaken_error()
 
     def _check_names(self, new: set[str], journals: Collection[Journal]) -> None:
         location = self.location
@@ -163,7 +167,7 @@ class Transaction:
                     f"{join(location.url, path)} belongs to the dataset {owners[path]!r}, and "
                     f"{location.name!r} would replace it. Give each dataset a folder or prefix of its own."
                 )
-            if path in UNNAMED and not any(path in own.paths for own in journals):
+            if path in FIXED_NAMES and not any(path in journal.paths for journal in journals):
                 raise StorageError(
                     f"{join(location.url, path)} is not part of the dataset {location.name!r}, and this run "
                     "would replace it. Move it away, or give the dataset a folder or prefix of its own."

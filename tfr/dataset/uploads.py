@@ -14,7 +14,7 @@ from tfr.events import with_listeners
 from tfr.storage.local import disk_errors
 
 CONSUMERS = 8  # within the client's pool of 10 connections
-BACKLOG = 8  # files that may wait; with more, `put` holds the conversion back
+BACKLOG = 8  # queued files; beyond this, `put` blocks and so slows the conversion
 
 Send = Callable[[str, File, Callable[[int], None], threading.Event], bool]
 
@@ -22,7 +22,7 @@ Send = Callable[[str, File, Callable[[int], None], threading.Event], bool]
 class UploadQueue:
     """A bounded asyncio queue, for synchronous code.
 
-    Its event loop has a thread of its own, so the caller may be inside another loop. `on_bytes` and
+    Its event loop runs in a separate thread, so the caller may be inside another loop. `on_bytes` and
     `on_done` are called from that thread only, and never after the `with` block.
     """
 
@@ -110,7 +110,7 @@ class UploadQueue:
             except Exception as error:
                 self._fail(error)
 
-        with suppress(RuntimeError):  # the loop has closed, and this upload was left behind
+        with suppress(RuntimeError):  # the loop has closed, and this upload was abandoned
             self._loop.call_soon_threadsafe(report)
 
     def _fail(self, error: Exception) -> None:
@@ -120,7 +120,7 @@ class UploadQueue:
 
 
 async def _in_daemon_thread(call: Callable[[], bool]) -> bool:
-    """Like `asyncio.to_thread`, whose threads would hold up the exit on a stuck connection."""
+    """Like `asyncio.to_thread`, but a stuck connection can't keep the process from exiting."""
     result: Future[bool] = Future()
 
     def run() -> None:

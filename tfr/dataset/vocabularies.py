@@ -15,7 +15,15 @@ from tfr.storage import Access, join
 
 
 def vocabulary(path: Locations, feature: str) -> list[str]:
-    """The entries of a `category` or `category_list`. Records hold the index of an entry in this list."""
+    """Return the vocabulary of a `category` or `category_list` feature.
+
+    Records store a category as its index in this list. `path` is a dataset, or a list of datasets.
+
+    >>> pets = {"pet": {"feature_type": "category", "values": ["cat", "dog"]}}
+    >>> _ = tfr.write({"pet": ["dog", "cat", "dog"]}, "out", columns=pets)
+    >>> tfr.vocabulary("out", "pet")
+    ['cat', 'dog']
+    """
     dataset = find_and_warn(path, [feature])
     for member in dataset.members or [dataset]:
         if not (known := categories_of(member)):
@@ -34,7 +42,7 @@ def categories_of(dataset: Dataset) -> dict[str, Feature]:
 
 
 def entries_of(dataset: Dataset, feature: Feature) -> tuple[str, ...]:
-    """The entries of one of the dataset's features, by index."""
+    """Return the vocabulary of one of the dataset's features, in index order."""
     if not feature.vocabulary:
         return feature.values or ()
     dataset = (dataset.members or [dataset])[0]  # all have equal vocabularies
@@ -43,7 +51,7 @@ def entries_of(dataset: Dataset, feature: Feature) -> tuple[str, ...]:
 
 
 def entries_in(manifest: Manifest, folder: str, access: Access, feature: Feature) -> tuple[str, ...]:
-    """The same for a manifest, which lies in `folder`."""
+    """Like `entries_of`, for a manifest that is in `folder`."""
     if not feature.vocabulary:
         return feature.values or ()
     if not (file := manifest.extra(feature.vocabulary.path)):
@@ -55,5 +63,5 @@ def entries_in(manifest: Manifest, folder: str, access: Access, feature: Feature
 
 
 def with_entries(dataset: Dataset, feature: Feature) -> Feature:
-    """The feature with its `values`. A file of millions takes seconds, so ask only where they are needed."""
+    """Return the feature with its `values` loaded. This takes seconds for millions of entries."""
     return replace(feature, values=entries_of(dataset, feature)) if feature.vocabulary else feature

@@ -1,13 +1,13 @@
-"""`.NAME.work/`, where a run keeps all that is not yet part of the dataset.
+"""`.NAME.work/`, where a run keeps everything that is not yet part of the dataset.
 
 lock                  held for the whole run
-log                   the resume log: the fingerprint and plan, then a line for each run of finished shards
-files/                those shards
-rejects/              the bad rows of each run of shards
-rejects.jsonl         those of a failed run
-rejects-FINGERPRINT   those of a dataset that is being published
-forced                from the start of a forced run until it, or a run that resumes it, has finished
-spill-url             where spill files are, if there are any
+log                   the resume log: the fingerprint and plan, then a line for each chunk of finished shards
+files/                the finished shards
+rejects/              the bad rows of each chunk
+rejects.jsonl         the bad rows of a failed run
+rejects-FINGERPRINT   the bad rows of a dataset that is being published
+forced                exists until a forced run, or a run that resumes it, has finished
+spill-url             the URL of the spill folder, if there is one
 """
 
 import fcntl
@@ -25,7 +25,7 @@ from tfr.execution.threads import in_threads
 from tfr.storage import Access, LocalStore, join, store_for
 from tfr.storage.local import disk_errors
 
-_KEPT = ("lock", "forced", "spill-url", "rejects.jsonl", "rejects-")  # the rest is of use only with a log
+_KEPT = ("lock", "forced", "spill-url", "rejects.jsonl", "rejects-")  # the rest is useful only with a log
 _SPILL_URL = re.compile(r"[^\0]*/\.tfr-spill-[0-9a-f]{16}")
 
 
@@ -57,7 +57,7 @@ class WorkFolder:
 
     @contextmanager
     def locked(self) -> Iterator[None]:
-        """Keep other runs out. On leaving, remove all that a later run can't use."""
+        """Lock out other runs. On exit, remove everything that a later run can't use."""
         existed = os.path.isdir(self._parent)
         with disk_errors("write to", self._parent):
             lock = self._lock()
@@ -74,19 +74,19 @@ class WorkFolder:
                     os.close(lock)
 
     def end(self) -> None:
-        """Drop the work of a run that has succeeded, and of any that stopped before it."""
+        """Remove the work files after a successful run, including those of earlier stopped runs."""
         with suppress(FileNotFoundError):
             self.remove("log", *set(os.listdir(self.path)) - {"lock", "spill-url"})
 
     def new_spill(self, parent: str) -> str:
-        """Name a folder for spill files, and note it, so that the next run can remove them after a kill."""
+        """Choose a folder for spill files, and record it, so that the next run can remove it after a kill."""
         url = join(parent, f".tfr-spill-{os.urandom(8).hex()}")
         self.write("spill-url", os.fsencode(url))
         return url
 
     def remove_spill(self) -> None:
         url = os.fsdecode(self.read("spill-url"))
-        if _SPILL_URL.fullmatch(url):  # else it is damaged, and may lead to a folder of someone else's
+        if _SPILL_URL.fullmatch(url):  # a damaged URL could point to someone else's folder
             store = store_for(url, self._access)
             urls = [entry.url for entry in store.list(url) if entry.url.endswith((".spill", ".partial"))]
             in_threads(store.discard, urls)
@@ -111,7 +111,7 @@ class WorkFolder:
                 os.close(lock)
 
     def _clear(self, folders: list[str]) -> None:
-        """Remove the scratch, the lock, and then `folders` if they are empty."""
+        """Remove the scratch files, the lock, and then `folders` if they are empty."""
         kept = (*_KEPT, "log", "files", "rejects") if self.has("log") else _KEPT
         with suppress(OSError):
             self.remove(*(name for name in os.listdir(self.path) if not name.startswith(kept)))
