@@ -16,7 +16,7 @@ from tfr.columns.base import renumbered
 from tfr.columns.typed.cast import is_text
 from tfr.errors import InputError
 from tfr.inputs.columns import ColumnSet
-from tfr.inputs.csv.hints import key_for
+from tfr.inputs.csv.hints import dialect_hint
 from tfr.inputs.csv.rows import Rows
 from tfr.inputs.csv.source import ABSENT
 from tfr.inputs.encodings import not_utf8
@@ -68,8 +68,8 @@ class Cells:
         self.bounds[row] = self.bounds[row, 0, 0]
 
     def _columns_of(self, fields: Numbers) -> Numbers:
-        places = self.rows.source.places
-        return fields if places is None else np.take(places, fields) % self.bounds.shape[1]
+        positions = self.rows.source.positions
+        return fields if positions is None else np.take(positions, fields) % self.bounds.shape[1]
 
     def _in_text(self, columns: Numbers) -> CellsInText:
         stride = 2 * self.bounds.shape[1]
@@ -84,7 +84,8 @@ def split_cells(rows: Rows) -> Cells:
     bounds, problems = _cut(rows)
     rows.skeleton.trim(bounds[..., 0], bounds[..., 1])
     problems = {
-        row: why + key_for(rows.text(row), rows.source) for row, why in (problems | rows.broken()).items()
+        row: why + dialect_hint(rows.text(row), rows.source)
+        for row, why in (problems | rows.broken()).items()
     }
     if problems:
         bad = list(problems)
@@ -92,7 +93,7 @@ def split_cells(rows: Rows) -> Cells:
     quotes, escapes = rows.quotes.between(low, high), rows.skeleton.escapes
     escapes = escapes[escapes.searchsorted(low) : escapes.searchsorted(high)]
     data = _unquote(rows, bounds, quotes, escapes) if len(quotes) or len(escapes) else rows.data
-    if ABSENT in (rows.source.places or ()):  # such columns get an empty cell after the last
+    if ABSENT in (rows.source.positions or ()):  # absent columns read an empty cell, added after the last one
         bounds = np.concatenate([bounds, bounds[:, -1:, 1:].repeat(2, axis=2)], axis=1)
     return Cells(rows, bounds, data, problems)
 
@@ -103,12 +104,14 @@ def checked_cells(rows: Rows, columns: ColumnSet) -> Cells:
     if is_text(rows.data, rows.starts[0], rows.ends[-1]):
         return cells
     raw = columns.raw_fields if source.file.encoding == "utf-8" else ()
-    raw_places = {source.places[field] if source.places else field for field in raw}
+    raw_positions = {source.positions[field] if source.positions else field for field in raw}
     for row in range(len(rows)):
         if is_utf8(rows.text(row)):
             continue
         bounds = enumerate(cells.bounds[row].tolist())
-        if raw and all(place in raw_places or is_utf8(bytes(cells.data[a:b])) for place, (a, b) in bounds):
+        if raw and all(
+            position in raw_positions or is_utf8(bytes(cells.data[a:b])) for position, (a, b) in bounds
+        ):
             continue
         if not (columns.convert.encoding or source.file.bom):
             raise not_utf8(
@@ -126,19 +129,19 @@ def too_wide(url: str, line: int) -> InputError:
 
 
 def _cut(rows: Rows) -> tuple[Numbers, dict[int, str]]:
-    """The bounds of all cells, and what is wrong with each row that has too few or too many."""
+    """The bounds of all cells, and the problem of each row that has too few or too many cells."""
     if not native.kernel:
         return _cut_at(rows, rows.delimiters())
     source, (text, delimiter, *_) = rows.source, rows.skeleton
     quotes = rows.quotes.between(rows.starts[0], rows.ends[-1])
     most = source.most_cells or MAX_COLUMNS + 1
     found = native.kernel.cut_cells(text, rows.starts, rows.ends, quotes, ord(delimiter), source.width, most)
-    bounds, odd, cuts = map(arrays.integers, found)
+    bounds, fallback, cuts = map(arrays.integers, found)  # the kernel leaves the fallback rows to NumPy
     bounds = bounds.reshape(len(rows), source.width, 2)
-    if not len(odd):
+    if not len(fallback):
         return bounds, {}
-    bounds[odd], problems = _cut_at(rows[odd], cuts)
-    return bounds, renumbered(problems, odd)
+    bounds[fallback], problems = _cut_at(rows[fallback], cuts)
+    return bounds, renumbered(problems, fallback)
 
 
 def _cut_at(rows: Rows, cuts: Numbers) -> tuple[Numbers, dict[int, str]]:
@@ -156,7 +159,7 @@ def _cut_at(rows: Rows, cuts: Numbers) -> tuple[Numbers, dict[int, str]]:
 
 
 def _fit_ragged(rows: Rows, cuts: Numbers) -> tuple[Numbers, Numbers, dict[int, str]]:
-    """Each row's inner delimiters and its end, less any blank cells past the last column."""
+    """Each row's inner delimiters, its end without blank cells after the last column, and problems."""
     source, width = rows.source, rows.source.width
     first = cuts.searchsorted(rows.starts)
     counts = cuts.searchsorted(rows.ends) - first + 1
@@ -179,7 +182,7 @@ def _fit_ragged(rows: Rows, cuts: Numbers) -> tuple[Numbers, Numbers, dict[int, 
 
 
 def _unquote(rows: Rows, bounds: Numbers, quotes: Numbers, escapes: Numbers) -> Numbers:
-    """Move `bounds` inside the outer quotes. Return the text without escapes, and with no quote doubled."""
+    """Move `bounds` inside the outer quotes. Return the text without escapes and doubled quotes."""
     text = np.frombuffer(rows.data, np.uint8)
     if len(quotes) and native.kernel:
         native.kernel.strip_quotes(text, ord(rows.source.dialect.quote), bounds)

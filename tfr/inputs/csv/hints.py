@@ -1,4 +1,4 @@
-"""Name the key that would read a row which the file's dialect does not."""
+"""Suggest the keys of `convert` that would make a bad row readable."""
 
 import json
 import re
@@ -8,12 +8,12 @@ from tfr.inputs.csv.source import Source
 from tfr.metadata.model import WHITESPACE
 
 RARE_DELIMITER = re.compile(rb"::+|[|;~^\x01\x1f]+")
-_LOOKED_AT = 1 << 14  # bytes of a row
+_SAMPLE_BYTES = 1 << 14  # only the start of a row is searched
 
 
-def key_for(row: bytes, source: Source) -> str:
-    """A remedy in brackets, to follow what is wrong with the row; empty if no key looks likely."""
-    dialect, row = source.dialect, row[:_LOOKED_AT]
+def dialect_hint(row: bytes, source: Source) -> str:
+    """A hint to append to the row's problem, such as ` (try setting convert.trim to true)`, or ""."""
+    dialect, row = source.dialect, row[:_SAMPLE_BYTES]
     delimiter = dialect.delimiter_bytes
     quote = dialect.quote.encode()
     keys: dict[str, object] = {}

@@ -11,7 +11,7 @@ from tfr.inputs.base import Block
 from tfr.inputs.csv.cells import checked_cells
 from tfr.inputs.csv.detect.sniff import default_delimiter
 from tfr.inputs.csv.repeats import data_rows
-from tfr.inputs.csv.row_index.survey import adaptations, survey
+from tfr.inputs.csv.row_index.survey import notes_of, survey
 from tfr.inputs.csv.rows import Rows, split_rows
 from tfr.inputs.csv.source import Source
 from tfr.inputs.file_input import FileInput
@@ -19,7 +19,7 @@ from tfr.inputs.spans import IndexedFile, Opened, Span, SpanReader
 from tfr.inputs.streams import read_text
 from tfr.storage import Access
 
-READ_BYTES = 4 << 20  # most tasks take one read, and so no row is cut and joined again
+READ_BYTES = 4 << 20  # most tasks need one read, so no row has to be joined from two chunks
 
 
 class CsvReader(SpanReader[Source, Rows]):
@@ -40,11 +40,11 @@ class CsvInput(FileInput):
         names = {header: tuple(filter(None, header.split("\0"))) for header in set(headers.values())}
         if first := next((file.source for file in files if file.source.header), None):
             self.header = xxhash.xxh3_64_hexdigest(ascii((first.header_text, first.subheadings)).encode())
-        # Each task carries its files' sources, and has no use for these names.
+        # Each task is pickled with its files' sources, and doesn't need these names.
         files = [file._replace(source=replace(file.source, unread="")) for file in files]
         opened = self.indexed(files, CsvReader(self.columns, access), _describe)
         sources = [file.source for file in files]
-        for note in adaptations(sources):
+        for note in notes_of(sources):
             self.tell(note)
         totals = (sum(getattr(s.skipped, kind) for s in sources) for kind in Skipped.__struct_fields__)
         unread = {url: names[header] for url, header in headers.items()}

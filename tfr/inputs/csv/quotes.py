@@ -31,18 +31,18 @@ NO_QUOTES = Quotes(np.empty(0, np.int64), {})
 def find_quotes(skeleton: Skeleton, end: int, dialect: Dialect, final: bool) -> Quotes:
     """Find the quotes that open and close cells, and the cells whose quotes are broken.
 
-    The text starts with a row. Unless `final`, `end` is that of a line, perhaps inside a cell.
-    In well-formed text, quotes open and close in turn. NumPy finds the quotes that can't play the
-    part their turn gives them, and only those cost a step in Python.
+    The text starts with a row. Unless `final`, `end` is the end of a line, which may be inside a cell. In
+    well-formed text, quotes alternate between opening and closing. NumPy finds the quotes that break this
+    pattern, and only those need a step in Python.
     """
     if not dialect.quoting or skeleton.data.find(ord(dialect.quote), 0, end) < 0:
         return NO_QUOTES
     borders = skeleton.delimiter + skeleton.gap + dialect.line_end
     may_close = not final and end <= MAX_ROW_BYTES
     if native.kernel and end <= MAX_ROW_BYTES:
-        marks = ord(dialect.quote), ord(dialect.line_end), borders, dialect.returns
-        at, odd = map(arrays.integers, native.kernel.find_quotes(skeleton.array[:end], *marks))
-        if (len(at) % 2 == 0 or may_close) and not len(odd):
+        syntax = ord(dialect.quote), ord(dialect.line_end), borders, dialect.returns
+        at, fallback = map(arrays.integers, native.kernel.find_quotes(skeleton.array[:end], *syntax))
+        if (len(at) % 2 == 0 or may_close) and not len(fallback):
             return Quotes(at, {})
 
     data = skeleton.data[:end]
@@ -57,25 +57,28 @@ def find_quotes(skeleton: Skeleton, end: int, dialect: Dialect, final: bool) -> 
     if (len(at) % 2 == 0 or may_close) and opens[::2].all() and closes[1::2].all():
         return Quotes(at, {})
 
-    # The quotes that fail if even ones open cells, and those that fail if odd ones do.
+    # `misfits[0]` has the quotes that are wrong if even quotes open cells, and `misfits[1]` if odd ones do.
     even = np.arange(len(at)) & 1 == 0
-    misfits = [_places(turn & ~opens | ~turn & ~closes) for turn in (even, ~even)]
-    cell_starts, openers = _places(starts_cell), [_places(turn & starts_cell) for turn in (even, ~even)]
+    misfits = [_indices_with_end(turn & ~opens | ~turn & ~closes) for turn in (even, ~even)]
+    cell_starts, openers = (
+        _indices_with_end(starts_cell),
+        [_indices_with_end(turn & starts_cell) for turn in (even, ~even)],
+    )
     delimits = np.ones(len(at), bool)
     broken, unclear = {}, None
     first = 0  # the next quote that stands outside any cell
     while first < len(at):
         wrong = misfits[first % 2]
         quote = int(wrong[wrong.searchsorted(first)])
-        if (quote - first) % 2 == 0:  # in an unquoted cell: it is text, as are all until one starts a cell
+        if (quote - first) % 2 == 0:  # in an unquoted cell: quotes are text until one starts a cell
             if quote == len(at):
                 break
             first = int(cell_starts[cell_starts.searchsorted(quote)])
             delimits[quote:first] = False
             continue
 
-        own = openers[first % 2]
-        opener = int(own[own.searchsorted(quote) - 1])
+        candidates = openers[first % 2]
+        opener = int(candidates[candidates.searchsorted(quote) - 1])
         start = int(at[opener])
         end_of_line = data.find(dialect.line_end, start) % (len(data) + 1)
         reach = int(at[quote]) if quote < len(at) else len(data)
@@ -104,6 +107,6 @@ def _closes(text: Numbers, at: Numbers, borders: bytes, dialect: Dialect) -> Mas
     return closes
 
 
-def _places(mask: Mask) -> Numbers:
-    """Where the mask is true, and last its length, so that a search always finds something."""
+def _indices_with_end(mask: Mask) -> Numbers:
+    """The indices where the mask is true, and then its length, so that a search always finds something."""
     return np.append(np.flatnonzero(mask), len(mask))

@@ -9,7 +9,7 @@ from tfr import arrays, native
 from tfr.arrays import Mask, Numbers
 from tfr.columns.base import MAX_ROW_BYTES
 from tfr.errors import InputError
-from tfr.inputs.csv.hints import key_for
+from tfr.inputs.csv.hints import dialect_hint
 from tfr.inputs.csv.quotes import Quotes, find_quotes
 from tfr.inputs.csv.skeleton import Skeleton, one_of, skeleton_of
 from tfr.inputs.csv.source import Source
@@ -41,7 +41,7 @@ class Rows:
         return self.data[self.starts[row] : self.ends[row]]
 
     def delimiters(self) -> Numbers:
-        """Where the delimiters of these rows stand in `data`. Those inside quotes are left out."""
+        """The offsets in `data` of these rows' delimiters, except those inside quotes."""
         text, low, high = self.skeleton.array, int(self.starts[0]), int(self.ends[-1])
         quotes = self.quotes.between(low, high)
         wanted = text[low:high] == ord(self.skeleton.delimiter)
@@ -54,7 +54,7 @@ class Rows:
         return found.compress(~(is_quote | np.logical_xor.accumulate(is_quote)))
 
     def broken(self) -> dict[int, str]:
-        """What is wrong with the quotes of each row that has broken ones."""
+        """The problem of each row whose quotes are broken."""
         found = ((at, why) for at, why in self.quotes.broken.items() if self.starts[0] <= at < self.ends[-1])
         return {int(self.starts.searchsorted(at, "right")) - 1: why for at, why in found}
 
@@ -78,7 +78,7 @@ def split_rows(
 ) -> Iterator[Rows]:
     """All rows, blank ones too, of text that starts with a row at `offset` and `line`.
 
-    A quote that leaves it unclear where a row ends raises, or if `lenient`, breaks only its line.
+    Raises if a quote makes it unclear where a row ends. With `lenient`, such a quote only breaks its line.
     """
     rest = b""
     ahead = next(chunks, None)
@@ -93,7 +93,7 @@ def split_rows(
         if rows.quotes.unclear and not lenient:
             opens, closes = rows.quotes.unclear
             top, bottom = (line + data.count(source.dialect.line_end, 0, at) for at in (opens, closes))
-            hint = key_for(data[data.rfind(source.dialect.line_end, 0, opens) + 1 : closes + 2], source)
+            hint = dialect_hint(data[data.rfind(source.dialect.line_end, 0, opens) + 1 : closes + 2], source)
             raise InputError(
                 f"{source.url}, line {top}: a quote opens here and closes on line {bottom} before other "
                 "text, so it is unclear where the rows end. Fix the quotes, or if they are plain text, "
@@ -149,7 +149,7 @@ def _split(data: bytes, source: Source, offset: int, line: int, final: bool) -> 
 
 
 def _find_rare(text: Numbers, byte: int) -> Numbers:
-    """Find all offsets of a byte."""
+    """Find all offsets of a byte that is rare in the text."""
     if native.kernel:
         return arrays.integers(*native.kernel.find_byte(text, byte))
     # Looking first at eight bytes at a time halves the cost.
@@ -158,5 +158,5 @@ def _find_rare(text: Numbers, byte: int) -> Numbers:
     np.equal(text, byte, out=found[: len(text)])
     words = np.flatnonzero(found.view(np.uint64) != 0)
     hits = np.flatnonzero(found.view(np.uint64).take(words).view(bool))
-    places: Numbers = words.take(hits >> 3) << 3 | hits & 7
-    return places
+    offsets: Numbers = words.take(hits >> 3) << 3 | hits & 7
+    return offsets

@@ -13,7 +13,7 @@ from tfr.arrays import Mask, Numbers
 from tfr.inputs.csv.source import Dialect
 from tfr.metadata.model import WHITESPACE
 
-# No UTF-8 has these bytes. Where the text has one all the same, the skeleton has _OTHER.
+# These bytes are never in UTF-8. If the text has one anyway, the skeleton has _OTHER there.
 _ESCAPE, _OTHER, _DELIMITER, _GAP = b"\xfc", b"\xfd", b"\xfe", b"\xff"
 _UNRESERVED = bytes.maketrans(_ESCAPE + _DELIMITER + _GAP, _OTHER * 3)
 _NONE = np.empty(0, np.int64)
@@ -22,9 +22,9 @@ _NONE = np.empty(0, np.int64)
 class Skeleton(NamedTuple):
     data: bytes
     delimiter: bytes
-    gap: bytes = b""  # stands for bytes of no cell: the rest of a long delimiter, padding, a byte-order mark
-    gaps: Numbers = _NONE  # the start and the end of each run of those, in turn
-    escapes: Numbers = _NONE  # where escape characters stand
+    gap: bytes = b""  # replaces bytes outside cells: the rest of a long delimiter, padding, byte-order marks
+    gaps: Numbers = _NONE  # start, end, start, end, ... of the runs of `gap`
+    escapes: Numbers = _NONE  # the offsets of escape characters
 
     @property
     def array(self) -> Numbers:
@@ -33,15 +33,15 @@ class Skeleton(NamedTuple):
     def trim(self, starts: Numbers, ends: Numbers) -> None:
         """Move the bounds of cells out of any gap."""
         if len(self.gaps):
-            place = self.gaps.searchsorted(starts, "right")
-            np.copyto(starts, self.gaps.take(place, mode="clip"), where=place & 1 == 1)
-            place = self.gaps.searchsorted(ends)
-            np.copyto(ends, self.gaps.take(place - 1, mode="clip"), where=place & 1 == 1)
+            index = self.gaps.searchsorted(starts, "right")
+            np.copyto(starts, self.gaps.take(index, mode="clip"), where=index & 1 == 1)
+            index = self.gaps.searchsorted(ends)
+            np.copyto(ends, self.gaps.take(index - 1, mode="clip"), where=index & 1 == 1)
             np.maximum(starts, ends, out=ends)
 
 
 def skeleton_of(data: bytes, dialect: Dialect, breaks: Numbers) -> Skeleton:
-    """`data` starts with a row, and `breaks` is where its line ends stand."""
+    """`data` starts with a row, and `breaks` are the offsets of its line ends."""
     delimiter, boms = dialect.delimiter.encode(), _byte_order_marks(data, breaks)
     if dialect.plain and not len(boms):
         return Skeleton(data, delimiter)
@@ -68,13 +68,13 @@ def _byte_order_marks(data: bytes, breaks: Numbers) -> Numbers:
     if codecs.BOM_UTF8[0] not in data:
         return _NONE
     text, starts = np.frombuffer(data, np.uint8), np.append(0, breaks + 1)
-    for place, byte in enumerate(codecs.BOM_UTF8):
-        starts = starts[text.take(starts + place, mode="clip") == byte]
+    for index, byte in enumerate(codecs.BOM_UTF8):
+        starts = starts[text.take(starts + index, mode="clip") == byte]
     return starts
 
 
 def _blank_out_spaces(text: Numbers, in_runs: bool, spaces: bytes, dialect: Dialect) -> None:
-    """Make a gap of spaces before a cell or after its quotes. With `in_runs`, others are delimiters."""
+    """Turn spaces before a cell or after its quotes into gaps. With `in_runs`, other spaces delimit."""
     starts, ends = _edges(one_of(text, spaces)).reshape(-1, 2).T
     leading = one_of(text[starts - 1], b"\n" + dialect.line_end + _DELIMITER + _GAP)
     after_quote = (text[starts - 1] == ord(dialect.quote)) & one_of(text[ends], b"\r\n" + _DELIMITER)

@@ -1,4 +1,4 @@
-"""All that is known of how to read one input file."""
+"""The settings with which one CSV file is read."""
 
 from typing import Literal, NamedTuple
 
@@ -8,13 +8,13 @@ from tfr.dataset.manifest import Skipped
 from tfr.inputs.streams import TextFile
 from tfr.metadata.model import WHITESPACE
 
-ABSENT = -1  # the place of a column that a file lacks
+ABSENT = -1  # the position of a column that a file lacks
 
 
 class Dialect(msgspec.Struct, frozen=True):
     delimiter: str
     quoting: bool | None  # None until the file shows a quote
-    newline: str = "\n"  # "\n" and "\r\n" each take the other too
+    newline: str = "\n"  # with "\n" or "\r\n", both are accepted
     quote: str = '"'
     escape: str = ""
     trim: bool = False
@@ -36,15 +36,15 @@ class Dialect(msgspec.Struct, frozen=True):
 
     @property
     def returns(self) -> int:
-        """How many CRs before that byte belong to the line end."""
+        """How many CRs before `line_end` are part of the line end."""
         return {"\r": 0, "\r\r\n": 2}.get(self.newline, 1)
 
 
 class Remark(NamedTuple):
-    """Something that tfr adapted to in a file."""
+    """Something unusual in a file that tfr handled, and tells the user about."""
 
-    text: str  # with `rows`, it has {} in their place
-    doubtful: bool = False  # whether that may be a mistake
+    text: str  # if `rows` is set, {} is replaced by the count, as in "3 rows"
+    doubtful: bool = False  # whether tfr may be wrong, which makes it a warning
     rows: int = 0
 
 
@@ -54,13 +54,13 @@ class Source(msgspec.Struct, frozen=True):
     width: int  # columns
     start: int = 0  # the offset of the first row
     line: int = 1  # and its line
-    places: tuple[int, ...] | None = None  # each field's cell, if that is not its own number
+    positions: tuple[int, ...] | None = None  # each field's position in a row; None if field n is cell n
     header: Literal["name", "position"] | None = None
     header_text: str = ""  # kept if matched by position, to compare between files
     unread: str = ""  # if matched by name: the header's other names, with NUL between them
-    subheadings: str = ""  # the header's further rows, to compare between files
-    heading: tuple[bytes, ...] = ()  # header and title rows that may come again further down
-    most_cells: int | None = None  # set if a row with more is bad, even if those are empty
+    subheadings: str = ""  # the header's rows after the first, to compare between files
+    preamble: tuple[bytes, ...] = ()  # the header and title rows, which may be repeated further down
+    most_cells: int | None = None  # if set, a row with more cells is bad, even if the extra cells are empty
     decimal: str | None = None  # None until the file shows one
     skipped: Skipped = Skipped()
     remarks: tuple[Remark, ...] = ()

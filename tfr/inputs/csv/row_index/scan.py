@@ -1,4 +1,4 @@
-"""Count the rows of part of a file, and note where some of them start."""
+"""Count the rows in part of a file, and find seek points."""
 
 from itertools import chain
 from typing import NamedTuple
@@ -19,67 +19,68 @@ from tfr.inputs.csv.source import Source
 from tfr.inputs.streams import read_text
 from tfr.storage import Access
 
-# Text read from inside a quoted cell nearly always falls into step within a few rows.
-_RUN_UP = 1 << 15
+# A scan starts this far before its range. Even from inside a quoted cell, parsing nearly always finds the
+# true row boundaries within a few rows.
+_LOOKBACK_BYTES = 1 << 15
 
 
 class ScanJob(NamedTuple):
     columns: ColumnSet
     access: Access
-    spacing: int  # bytes between waypoints
+    spacing: int  # bytes between seek points
 
 
-class Stretch(NamedTuple):
-    """The rows of a file that start at or after one offset, and before another."""
+class ScanRange(NamedTuple):
+    """The part of a file that one task scans: the rows that start at or after `start`, and before `end`."""
 
     source: Source
     start: int
     end: int | None
-    line: int | None  # given if `start` is known to be the start of a row, on this line
+    line: int | None  # the line of `start`, if a row is known to start there
 
 
 class Scanned(msgspec.Struct):
-    """What a stretch holds. Its rows and lines count from 0 at `start`."""
+    """The result for one scan range. Its rows and lines count from 0 at `start`."""
 
-    start: int  # of the stretch's first row
-    end: int  # of its last row, after the line end
-    waypoints: Numbers  # [offset, row, line] of some rows
+    start: int  # the offset of the first row
+    end: int  # the offset after the last row's line end
+    seek_points: Numbers  # [offset, row, line] of some rows
     rows: int = 0
     lines: int = 0
-    blank: int = 0  # lines that are no rows
-    empty: int = 0  # those among them that could be rows of missing values
-    repeats: int = 0  # of the heading
+    blank: int = 0  # blank lines, which are skipped
+    empty: int = 0  # the blank lines that could be rows of missing values
+    repeats: int = 0  # repeated rows of the preamble
     last: bytes = b""  # the start of the last row, or all of it if it may hold totals
     has_quote: bool = False
     evidence: Marks = Marks()
     widths: Widths = {}
-    unpacked: tuple[int, str] | None = None  # as in `IngestedFile`; a compressed file is one stretch
+    unpacked: tuple[int, str] | None = None  # as in `IngestedFile`; a compressed file is one scan range
 
 
-def scan(job: ScanJob, stretch: Stretch) -> Scanned | None:
-    """Count the rows of a stretch, and note a waypoint about every `job.spacing` bytes.
+def scan(job: ScanJob, scan_range: ScanRange) -> Scanned | None:
+    """Count the rows of a scan range, and record a seek point about every `job.spacing` bytes.
 
-    Unless the stretch has a line, where its first row starts is a guess, which the caller checks
-    against the end of the stretch before. None means that the guess led nowhere.
+    If the range has no `line`, the start of its first row is a guess, which the caller checks against the end
+    of the previous range. Return None if the guess failed.
     """
     try:
-        return _scan(job, stretch)
+        return _scan(job, scan_range)
     except InputError:
-        if stretch.line is None:
+        if scan_range.line is None:
             return None
         raise
 
 
-def _scan(job: ScanJob, stretch: Stretch) -> Scanned | None:
+def _scan(job: ScanJob, scan_range: ScanRange) -> Scanned | None:
     columns, access, spacing = job
-    source, low, high, line = stretch
-    offset = low if line else max(low - _RUN_UP, source.start)
+    source, low, high, line = scan_range
+    offset = low if line else max(low - _LOOKBACK_BYTES, source.start)
     chunks = read_text(source.file, access, offset, unpacked=(unpacked := Sum()))
     head = next(chunks, b"")
-    if not line and _is_inside_a_cell(head[:_RUN_UP], source):
+    if not line and _is_inside_a_cell(head[:_LOOKBACK_BYTES], source):
         return None
     chunks = chain(filter(None, [head]), chunks)
-    found, waypoints = Scanned(low, low, np.empty((0, 3), np.int64)), list[Numbers]()
+    found, seek_points = Scanned(low, low, np.empty((0, 3), np.int64)), list[Numbers]()
     first_line = None
     for block in split_rows(chunks, source, offset, line or 1):
         starts = block.starts + block.offset
@@ -90,12 +91,12 @@ def _scan(job: ScanJob, stretch: Stretch) -> Scanned | None:
             found.start, first_line = int(starts[begin]), int(block.lines[begin])
         if len(rows := _data_rows(block[begin:stop], found)):
             offsets = rows.starts + block.offset
-            steps = np.concatenate([waypoints[-1][-1:, 0] if waypoints else [-1], offsets]) // spacing
+            steps = np.concatenate([seek_points[-1][-1:, 0] if seek_points else [-1], offsets]) // spacing
             picked = np.flatnonzero(steps[1:] != steps[:-1])
             if len(picked):
-                own = [offsets[picked], picked + found.rows, rows.lines[picked] - first_line]
-                waypoints.append(np.array(own).T)
-            _look_at(rows, columns, found)
+                picked_points = [offsets[picked], picked + found.rows, rows.lines[picked] - first_line]
+                seek_points.append(np.array(picked_points).T)
+            _add_rows(rows, columns, found)
         ends_here = stop < len(block)
         found.end = int(starts[stop]) if ends_here else block.offset + len(block.data)
         found.lines = int(block.lines[stop if ends_here else -1]) - first_line
@@ -104,13 +105,16 @@ def _scan(job: ScanJob, stretch: Stretch) -> Scanned | None:
     found.unpacked = unpacked.pair if source.file.compression else None
     if first_line is None:
         return found if line else None
-    found.waypoints = np.concatenate(waypoints) if waypoints else found.waypoints
+    found.seek_points = np.concatenate(seek_points) if seek_points else found.seek_points
     found.evidence = Marks().followed_by(found.evidence, -first_line)
     return found
 
 
 def _is_inside_a_cell(text: bytes, source: Source) -> bool:
-    """Whether all quotes are doubled, and would break rows. To scan on would take a slow step for each."""
+    """Whether the text seems to be inside a quoted cell: all quotes are doubled, and they break rows.
+
+    Scanning such text would take a slow step in Python for each quote.
+    """
     quote = source.dialect.quote.encode()
     if quote not in text or quote in text.strip(quote).replace(2 * quote, b""):
         return False
@@ -118,7 +122,7 @@ def _is_inside_a_cell(text: bytes, source: Source) -> bool:
 
 
 def _data_rows(rows: Rows, found: Scanned) -> Rows:
-    """Count the lines that are no rows of the table, and return the others."""
+    """Count blank lines and repeats of the preamble in `found`, and return the other rows."""
     if (blank := rows.blank()).any():
         firsts = rows.skeleton.array.take(rows.starts[blank], mode="clip")
         empty = (firsts == ord(rows.skeleton.delimiter)) | (rows.source.width == 1)
@@ -129,8 +133,8 @@ def _data_rows(rows: Rows, found: Scanned) -> Rows:
     return kept
 
 
-def _look_at(rows: Rows, columns: ColumnSet, found: Scanned) -> None:
-    """Count rows, and note what they show of the file's quoting, widths and decimal mark."""
+def _add_rows(rows: Rows, columns: ColumnSet, found: Scanned) -> None:
+    """Count rows in `found`, and record what they show about quoting, widths and the decimal mark."""
     found.rows += len(rows)
     last = rows.text(-1)
     found.last = last if may_be_totals(last) else last.lstrip(rows.skeleton.delimiter)[:200]

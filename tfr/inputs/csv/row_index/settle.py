@@ -1,4 +1,4 @@
-"""Put the scans of a file's stretches together, and decide what only the whole file can show."""
+"""Combine the scan ranges of a file, and decide what needs the whole file, such as the decimal mark."""
 
 import numpy as np
 from msgspec.structs import replace
@@ -16,11 +16,11 @@ from tfr.inputs.spans import IndexedFile
 _SKIPPED_TOTALS = "skipped {} at the end with the totals of the others (--no-footer keeps such rows)"
 
 
-def waypoints_of(source: Source, parts: list[Scanned]) -> Numbers:
-    """The waypoints of a whole file, with that of its end."""
+def seek_points_of(source: Source, parts: list[Scanned]) -> Numbers:
+    """The seek points of a whole file. The last one is the file's end."""
     found, row, line = [], 0, source.line
     for part in parts:
-        found.append(part.waypoints + np.array([0, row, line]))
+        found.append(part.seek_points + np.array([0, row, line]))
         row, line = row + part.rows, line + part.lines
     return np.concatenate([*found, np.array([[parts[-1].end, row, line]])])
 
@@ -33,14 +33,14 @@ def settle(source: Source, parts: list[Scanned], columns: ColumnSet, has_footer:
     evidence, line = Marks(), source.line
     for part in parts:
         evidence, line = evidence.followed_by(part.evidence, line), line + part.lines
-    waypoints = waypoints_of(source, parts)
-    row = int(waypoints[-1, 1])
+    seek_points = seek_points_of(source, parts)
+    row = int(seek_points[-1, 1])
 
     source = _with_skipped(_with_decimal(source, evidence, columns), parts)
     footer = columns.convert.footer
     if row and has_footer:
         row -= 1
-        waypoints = np.concatenate([waypoints[waypoints[:, 1] < row], waypoints[-1:] - [0, 1, 0]])
+        seek_points = np.concatenate([seek_points[seek_points[:, 1] < row], seek_points[-1:] - [0, 1, 0]])
         skipped = replace(source.skipped, title=source.skipped.title + 1)
         note = "skipped {} that convert.footer names" if footer else _SKIPPED_TOTALS
         source = replace(source, skipped=skipped).noting(note, doubtful=not footer, rows=1)
@@ -50,7 +50,7 @@ def settle(source: Source, parts: list[Scanned], columns: ColumnSet, has_footer:
     if not row:
         source = source.noting("there are no rows")
     source = replace(source, most_cells=most_cells([part.widths for part in parts]))
-    return IndexedFile(source, waypoints, parts[-1].unpacked)
+    return IndexedFile(source, seek_points, parts[-1].unpacked)
 
 
 def _with_decimal(source: Source, evidence: Marks, columns: ColumnSet) -> Source:
@@ -61,13 +61,13 @@ def _with_decimal(source: Source, evidence: Marks, columns: ColumnSet) -> Source
     if evidence.mark == ",":
         source = source.noting(
             "numbers have decimal commas, so 1.234 is 1234 (convert.decimal overrides that)",
-            doubtful=source.dialect.delimiter != ";",  # which programs that write them mostly use
+            doubtful=source.dialect.delimiter != ";",  # decimal commas are usual with this delimiter
         )
     return replace(source, decimal=evidence.mark)
 
 
 def _with_skipped(source: Source, parts: list[Scanned]) -> Source:
-    """Count the lines that are no rows, and warn of those that could be taken for some."""
+    """Count the skipped lines, and warn about those that could be data."""
     if empty := sum(part.empty for part in parts):
         source = source.noting("skipped {} whose cells are all empty", doubtful=True, rows=empty)
     if repeats := sum(part.repeats for part in parts):
@@ -76,4 +76,4 @@ def _with_skipped(source: Source, parts: list[Scanned]) -> Source:
         )
     blank = source.skipped.blank + sum(part.blank for part in parts)
     skipped = replace(source.skipped, blank=blank, header=source.skipped.header + repeats)
-    return replace(source, skipped=skipped, heading=source.heading if repeats else ())
+    return replace(source, skipped=skipped, preamble=source.preamble if repeats else ())

@@ -1,4 +1,4 @@
-"""Sniff and scan all input files, in parallel also within one file."""
+"""Sniff and scan all input files. Large files are cut into scan ranges, which are scanned in parallel."""
 
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator, Sequence
@@ -10,18 +10,18 @@ from tfr.inputs.columns import ColumnSet
 from tfr.inputs.csv.detect.header import check_headers_agree
 from tfr.inputs.csv.detect.sniff import settle_quoting, sniff
 from tfr.inputs.csv.detect.totals import is_footer, may_be_totals
-from tfr.inputs.csv.row_index.scan import ScanJob, Scanned, Stretch, scan
+from tfr.inputs.csv.row_index.scan import ScanJob, Scanned, ScanRange, scan
 from tfr.inputs.csv.row_index.settle import last_row, settle
 from tfr.inputs.csv.source import Source
 from tfr.inputs.spans import IndexedFile
 from tfr.storage import Access, Entry
 from tfr.words import count_of
 
-STRETCH_BYTES = 16 << 20
-WAYPOINT_SPACING = 16 << 10
-# Both grow with the input, so that the index of a terabyte stays within tens of megabytes.
-_MOST_STRETCHES = 10_000
-_MOST_WAYPOINTS = 1_000_000
+SCAN_RANGE_BYTES = 16 << 20
+SEEK_POINT_SPACING = 16 << 10
+# The two sizes above grow with the input, so that the index of a terabyte stays within tens of megabytes.
+_MOST_SCAN_RANGES = 10_000
+_MOST_SEEK_POINTS = 1_000_000
 
 
 def survey(
@@ -54,7 +54,7 @@ def survey(
 def _with_footers(
     sources: list[Source], scans: list[list[Scanned]], footer: str | None, access: Access, executor: Executor
 ) -> set[int]:
-    """The numbers of the files whose last row is a footer. To find that out may take a pass over a file."""
+    """The indices of the files whose last row is a footer. Finding out may take a pass over a file."""
     lasts = enumerate(map(last_row, scans))
     ends = {n: (last, sources[n]) for n, last in lasts if footer or may_be_totals(last)}
     sizes = [sources[n].file.entry.size for n in ends]
@@ -62,8 +62,8 @@ def _with_footers(
     return set(compress(ends, answers))
 
 
-def adaptations(sources: Sequence[Source]) -> Iterator[Note]:
-    """What tfr adapted to, each thing said once."""
+def notes_of(sources: Sequence[Source]) -> Iterator[Note]:
+    """Turn the files' remarks into notes, with one note for all files that have the same remark."""
     urls, rows = defaultdict(list), Counter[str]()
     for source in sources:
         for remark in source.remarks:
@@ -84,10 +84,10 @@ def _is_footer(context: tuple[str | None, Access], end: tuple[bytes, Source]) ->
     return is_footer(*end, *context)
 
 
-def _stretches(source: Source, size: int) -> list[Stretch]:
+def _scan_ranges(source: Source, size: int) -> list[ScanRange]:
     later = range(source.start + size, source.file.entry.size - size // 4, size) if source.seekable else ()
     return [
-        Stretch(source, start, end, source.line if start == source.start else None)
+        ScanRange(source, start, end, source.line if start == source.start else None)
         for start, end in zip([source.start, *later], [*later, None], strict=True)
     ]
 
@@ -99,22 +99,24 @@ def scan_files(
     executor: Executor,
     on_bytes: Callable[[int], None] = lambda _: None,
 ) -> list[list[Scanned]]:
-    """What the stretches of each file hold, in order."""
+    """For each file, the results of its scan ranges, in order."""
     size = sum(source.file.entry.size * (4 if source.file.compression else 1) for source in sources)
-    job = ScanJob(columns, access, max(WAYPOINT_SPACING, size // _MOST_WAYPOINTS))
-    by_file = [_stretches(source, max(STRETCH_BYTES, size // _MOST_STRETCHES)) for source in sources]
-    stretches = [stretch for own in by_file for stretch in own]
-    sizes = [(s.end or s.source.file.entry.size) - (0 if s.line else s.start) for s in stretches]
-    guesses = iter(apply_all(executor, scan, job, stretches, sizes, on_bytes))
+    job = ScanJob(columns, access, max(SEEK_POINT_SPACING, size // _MOST_SEEK_POINTS))
+    by_file = [_scan_ranges(source, max(SCAN_RANGE_BYTES, size // _MOST_SCAN_RANGES)) for source in sources]
+    scan_ranges = [scan_range for file_ranges in by_file for scan_range in file_ranges]
+    sizes = [(s.end or s.source.file.entry.size) - (0 if s.line else s.start) for s in scan_ranges]
+    guesses = iter(apply_all(executor, scan, job, scan_ranges, sizes, on_bytes))
     scans = []
-    for source, own in zip(sources, by_file, strict=True):
+    for source, file_ranges in zip(sources, by_file, strict=True):
         parts: list[Scanned] = []
         offset, line = source.start, source.line
-        for stretch, part in zip(own, guesses, strict=False):
-            if stretch.end and offset >= stretch.end:  # no row starts in it
+        for scan_range, part in zip(file_ranges, guesses, strict=False):
+            if scan_range.end and offset >= scan_range.end:  # no row starts in it
                 continue
             if part is None or part.start != offset:  # the guess was wrong, and now the start is known
-                [part] = apply_all(executor, scan, job, [Stretch(source, offset, stretch.end, line)], [0])
+                [part] = apply_all(
+                    executor, scan, job, [ScanRange(source, offset, scan_range.end, line)], [0]
+                )
             assert part is not None
             parts.append(part)
             offset, line = part.end, line + part.lines
