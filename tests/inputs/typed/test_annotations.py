@@ -74,7 +74,7 @@ def test_each_file_has_its_own_names_and_a_number_past_them_is_a_bad_row():
     pq.write_table(annotated({"a": [0, 1, 2]}, a=LABEL | {"names": ["neg", "new"]}), "2.parquet")
     tfr.convert("*.parquet", to_path="out", name="data", max_error=1)
     assert tfr.read_dataframe("out")["a"].tolist() == ["pos", "neg", "neg", "new"]
-    assert [(own["file"], own["line"]) for own in rejects()] == [("2.parquet", 3)]
+    assert [(reject["file"], reject["line"]) for reject in rejects()] == [("2.parquet", 3)]
 
 
 @pytest.mark.parametrize("label", [LABEL | {"names": ["a", "a"]}, LABEL | {"names": 5}, {"_type": []}, 7])
@@ -89,7 +89,10 @@ def test_an_image_is_its_bytes_or_the_file_at_its_path(form):
     images = [{"bytes": png(1), "path": "gone.png"}, {"bytes": None, "path": "b.png"}, None]
     rows = convert(annotated({"im": images, "n": [1, 2, 3]}, im={"_type": "Image"}), form)
     assert [row.get("im", "").encode(errors="surrogateescape") for row in rows] == [png(1), png(2), b""]
-    assert [(own["name"], own["type"]) for own in manifest()["features"]] == [("im", "image"), ("n", "int")]
+    assert [(feature["name"], feature["type"]) for feature in manifest()["features"]] == [
+        ("im", "image"),
+        ("n", "int"),
+    ]
 
 
 def test_images_are_appended_and_their_parts_can_still_be_named():
@@ -127,12 +130,12 @@ def test_an_index_that_repeats_a_column_is_written_once():
 
 
 @pytest.mark.parametrize("form", ["parquet", "feather", "write"])
-def test_a_range_counts_only_for_the_rows_that_it_was_noted_for(form):
+def test_a_range_index_counts_only_if_it_has_as_many_values_as_rows(form):
     table = pa.Table.from_pandas(pd.DataFrame({"n": [5, 6, 7]}, pd.RangeIndex(1, 4, name="id")))
     assert convert(table, form)[2] == {"n": 7, "id": 3}
     assert convert(table.slice(1), form) == [{"n": 6}, {"n": 7}]
     if form != "write":
-        with pytest.raises(tfr.InputError, match="pandas noted its index 'id' for others"):
+        with pytest.raises(tfr.InputError, match="pandas index 'id' has a different length"):
             tfr.convert(metadata(None, "id:int", file=f"data.{form}"), only_convert=True)
 
 

@@ -45,7 +45,7 @@ def test_forms(content, file):
     st.lists(
         st.recursive(
             st.text('"\\,]}[{\n a') | st.none(),
-            lambda own: st.lists(own) | st.dictionaries(st.text('"\\]'), own),
+            lambda inner: st.lists(inner) | st.dictionaries(st.text('"\\]'), inner),
             max_leaves=5,
         )
     ),
@@ -56,9 +56,9 @@ def test_elements_are_found_in_chunks_of_any_size(values, size, indent):
     text = json.dumps(values, indent=indent).encode()
     cursor = Cursor("x", (text[at : at + size] for at in range(1, len(text), size)), size, 1)
     found = [
-        (json.loads(own.data[a:b]), line - text.count(b"\n", 0, own.offset + a))
-        for own in cursor.elements()
-        for a, b, line in zip(own.starts, own.ends, own.lines, strict=True)
+        (json.loads(elements.data[a:b]), line - text.count(b"\n", 0, elements.offset + a))
+        for elements in cursor.elements()
+        for a, b, line in zip(elements.starts, elements.ends, elements.lines, strict=True)
     ]
     assert (found, cursor.peek()) == ([(value, 1) for value in values], b"]")
 
@@ -88,7 +88,7 @@ def test_an_object_may_be_the_row():
 
 def test_a_bad_element_costs_only_itself():
     assert convert('[\n{"t": "a", "y": 1},\n5,\n\n {"t": oops}]', file="in.json") == [{"t": "a", "y": 1}]
-    assert [(own["line"], own["text"]) for own in rejects()] == [(3, "5"), (5, '{"t": oops}')]
+    assert [(reject["line"], reject["text"]) for reject in rejects()] == [(3, "5"), (5, '{"t": oops}')]
 
 
 @pytest.mark.parametrize(

@@ -44,8 +44,13 @@ def write(way, arrays, **options):
             **options,
         )
     if way == "DataFrame":
-        return tfr.write(pd.DataFrame({name: list(own) for name, own in arrays.items()}), "out", **options)
-    forms = {"Fortran": np.asfortranarray, "big-endian": lambda own: own.astype(own.dtype.newbyteorder(">"))}
+        return tfr.write(
+            pd.DataFrame({name: list(array) for name, array in arrays.items()}), "out", **options
+        )
+    forms = {
+        "Fortran": np.asfortranarray,
+        "big-endian": lambda array: array.astype(array.dtype.newbyteorder(">")),
+    }
     form = forms.get(way.removesuffix(", compressed"), np.asarray)
     (np.savez_compressed if "compressed" in way else np.savez)(
         "in.npz", **{n: form(a) for n, a in arrays.items()}
@@ -96,7 +101,7 @@ def test_single_values_get_the_types_of_a_table():
     }
     for way in ("dict", "npz"):
         write(way, columns)
-        assert {own["name"]: own["type"] for own in manifest()["features"]} == {
+        assert {feature["name"]: feature["type"] for feature in manifest()["features"]} == {
             name: name for name in columns
         }
         assert read_rows()[1]["str_list"] == ["c", "d"]
@@ -120,7 +125,7 @@ def test_a_structured_array_has_a_column_for_each_field():
     np.save("in.npy", np.array([(1, [0.5, 2])], [("id", "i4"), ("at", "f8", 2)]))
     with open("in.npy") as file:
         cli("-", "-o", "out", stdin=file)
-    assert {name: (own.dtype, own.tolist()) for name, own in whole(rows=1).items()} == {
+    assert {name: (array.dtype, array.tolist()) for name, array in whole(rows=1).items()} == {
         "id": (np.int64, [1]),
         "at": (np.float64, [[0.5, 2]]),
     }
@@ -168,8 +173,8 @@ def test_tensors_and_nested_lists_of_a_table(kind):
     )
     tfr.convert(write_table("in", kind, table), to_path="out", column="flat=int_list,source=tensor")
     wanted = {"tensor": array, "turned": array.transpose(0, 2, 1), "nested": array}
-    for name, own in wanted.items():
-        assert_array_equal(whole()[name], own, strict=True)
+    for name, array in wanted.items():
+        assert_array_equal(whole()[name], array, strict=True)
     assert whole()["flat"][0].tolist() == list(range(6))
 
 

@@ -78,7 +78,7 @@ def test_tensorflow_reads_the_same_records_from_each_format(rows, rows_at_once):
             found = convert(None, columns, file=path, skip_header=True, batch_size=4, max_error=0)
         assert [{name: repr(value) for name, value in row.items()} for row in found] == wanted, kind
         shards.append([content for path, content in sorted(snapshot().items()) if "tfrecord" in path])
-    assert all(own == shards[0] for own in shards)
+    assert all(shard == shards[0] for shard in shards)
 
 
 def numbered(rows=500):

@@ -137,7 +137,7 @@ def test_the_output_never_replaces_the_input(first, cloud):
     [
         (["a.tfrec", "./a.tfrec", "link.tfrec"], 1, "read once"),
         (["a.tfrec", "_b.tfrec", "README.md"], 2, None),
-        (["top"], 1, "Left out, as no part of the dataset: top/sub/b.tfrec"),
+        (["top"], 1, "Skipped files that are not part of the dataset: top/sub/b.tfrec"),
         (
             ["train/d-00000-of-00002", "test/d-00000-of-00001"],
             2,
@@ -159,7 +159,7 @@ def test_no_shard_is_read_twice_or_left_out_in_silence(paths, rows, warning):
     assert [warning in text for text in warnings] == [True] * bool(warning)
 
 
-def test_a_table_beside_a_dataset_is_never_passed_over(first):
+def test_a_table_beside_a_dataset_is_never_skipped(first):
     with pytest.raises(tfr.UsageError, match=r"input\.csv and first/.* have different formats"):
         tfr.convert(["input.csv", "first"], to_path="out")
     assert "only the features that it names" in tfr.convert("first", to_path="out", column="y=float").notes[0]

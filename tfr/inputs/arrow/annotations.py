@@ -1,4 +1,4 @@
-"""What pandas and Hugging Face's `datasets` note in a schema, and what that makes of the stored values."""
+"""Read the metadata that pandas and Hugging Face's `datasets` add to a schema, and decode values by it."""
 
 import re
 from collections.abc import Callable, Iterator
@@ -25,7 +25,7 @@ _EXTENSION, _EXTENSION_KEYS, _PERIOD = b"ARROW:extension:name", b"ARROW:extensio
 
 
 class ClassLabels(NamedTuple):
-    """A `ClassLabel`, which is stored as its place in `names`, or as -1 if there is none."""
+    """A `ClassLabel` column. A label is stored as its index in `names`, and a missing label as -1."""
 
     names: tuple[str, ...]
 
@@ -37,18 +37,18 @@ class ClassLabels(NamedTuple):
         if types.is_large_list(stored.type):
             items = self.decode(stored.values, column)
             return arrays.lists(arrays.offsets_of(stored), items, arrays.valid_of(stored))
-        if not types.is_integer(stored.type) or self._lists_places(column):
+        if not types.is_integer(stored.type) or self._values_are_indices(column):
             return stored
-        places = arrays.to_numpy(stored.cast(pa.int64()), np.int64)
-        valid = arrays.valid_of(stored) & (places != -1)
-        distinct, at = np.unique(np.where(valid, places, 0), return_inverse=True)
+        indices = arrays.to_numpy(stored.cast(pa.int64()), np.int64)
+        valid = arrays.valid_of(stored) & (indices != -1)
+        distinct, at = np.unique(np.where(valid, indices, 0), return_inverse=True)
         texts = (self.names[n] if 0 <= n < len(self.names) else f"label {n}" for n in distinct.tolist())
         if isinstance(column, Categorical) and column.by_index and (known := column.vocabulary):
             # A name may be a number too.
             texts = (str(n) if (n := known.index(text)) >= 0 else f"label {text}" for text in texts)
         return arrays.binary_from(list(map(str.encode, texts))).take(arrays.to_arrow(at, valid))
 
-    def _lists_places(self, column: Column) -> bool:
+    def _values_are_indices(self, column: Column) -> bool:
         """Whether a category's `values` are the stored numbers, and not the names."""
         if not isinstance(column, Categorical):
             return False
@@ -57,7 +57,7 @@ class ClassLabels(NamedTuple):
 
 
 class Periods(NamedTuple):
-    """A pandas `Period`, which is stored as a count of such periods since 1970, and stands for its start."""
+    """A pandas `Period` column. It is stored as a count of periods since 1970, and decodes to the start."""
 
     frequency: str
 
@@ -80,15 +80,15 @@ class Tensor(NamedTuple):
 
     dtype: str
     stored_shape: tuple[int, ...]
-    axes: tuple[int, ...]  # for each axis of the array, the stored one
-    depth: int = 0  # of the lists that hold the arrays
+    axes: tuple[int, ...]  # for each axis of the array, its index in `stored_shape`
+    depth: int = 0  # how many levels of lists are around the arrays
 
     @property
     def shape(self) -> tuple[int, ...]:
         return tuple(self.stored_shape[axis] for axis in self.axes)
 
     def decode(self, stored: pa.Array, column: Column | None) -> pa.Array:
-        """Give it its shape, unless the column is a flat list."""
+        """Restore the shape of each array, unless the column's type is a flat list."""
         if (column and column.is_list) or stored.null_count == len(stored):
             return stored
         if self.depth:
@@ -107,7 +107,7 @@ class Tensor(NamedTuple):
             and not items.null_count
         ):
             numbers = arrays.numbers_of(items).astype(np.dtype(self.dtype).newbyteorder("<"), copy=False)
-            items = arrays.fixed_width(numbers.reshape(np.count_nonzero(valid), -1))  # much the quickest
+            items = arrays.fixed_width(numbers.reshape(np.count_nonzero(valid), -1))  # by far the fastest
         else:
             for length in reversed(self.shape):
                 items = arrays.lists(np.arange(0, len(items) + 1, length), items)
@@ -132,7 +132,7 @@ class RangeIndex(msgspec.Struct):
         return arrays.to_arrow(self.start + self.step * np.arange(rows.start, rows.stop))
 
     def fits(self, rows: int) -> bool:
-        """Whether it is the index of so many rows. Arrow keeps the note when it filters or joins tables."""
+        """Whether the index has `rows` values. Arrow keeps a stale one when it filters or joins tables."""
         return bool(self.step) and len(range(self.start, self.stop, self.step)) == rows
 
 
@@ -142,7 +142,7 @@ class _Pandas(msgspec.Struct):
 
 
 def codings_of(schema: pa.Schema) -> dict[str, Coding]:
-    """The columns whose numbers stand for something else, by path."""
+    """The columns whose stored numbers have to be decoded, by path."""
     found: dict[str, Coding] = {**tensors_of(schema)}
     for path, feature in _features(schema, "ClassLabel"):
         with suppress(msgspec.ValidationError):
@@ -183,7 +183,7 @@ def images_of(schema: pa.Schema) -> list[str]:
 
 
 def file_or_path(array: pa.Array) -> pa.Array:
-    """For an `Image`, the bytes of its file, or its path where the table doesn't hold those."""
+    """For each `Image`, the bytes of its file, or its path if the table doesn't hold the bytes."""
     if not (types.is_struct(array.type) and [field.name for field in array.type] == ["bytes", "path"]):
         return array
     content, path = plain(array).flatten()
@@ -193,20 +193,22 @@ def file_or_path(array: pa.Array) -> pa.Array:
 
 
 def range_index_of(schema: pa.Schema) -> RangeIndex | None:
-    """An index with a name, which pandas stored as a range and not as a column."""
-    ranges = (own for own in _pandas(schema).index_columns if isinstance(own, RangeIndex))
-    return next((own for own in ranges if own.name is not None and str(own.name) not in schema.names), None)
+    """The named index that pandas stored as a range and not as a column, if there is one."""
+    ranges = (index for index in _pandas(schema).index_columns if isinstance(index, RangeIndex))
+    return next(
+        (index for index in ranges if index.name is not None and str(index.name) not in schema.names), None
+    )
 
 
 def without_stale_index(schema: pa.Schema, count_rows: Callable[[], int]) -> pa.Schema:
-    """Forget a range that is not the index of these rows, as pandas does."""
+    """Drop a range index whose length differs from the number of rows, as pandas does."""
     if (index := range_index_of(schema)) and not index.fits(count_rows()):
-        return schema.with_metadata({key: own for key, own in schema.metadata.items() if key != _PANDAS})
+        return schema.with_metadata({key: value for key, value in schema.metadata.items() if key != _PANDAS})
     return schema
 
 
 def row_numbers_of(schema: pa.Schema) -> set[str]:
-    """The columns that hold an index of integers with no name."""
+    """The columns that hold an unnamed integer index of pandas."""
     named = {
         column.field_name
         for column in _pandas(schema).columns
@@ -217,7 +219,7 @@ def row_numbers_of(schema: pa.Schema) -> set[str]:
 
 
 def plain_schema(schema: pa.Schema) -> pa.Schema:
-    """The schema of the `plain` columns, with only the notes that say what their values are."""
+    """The schema of the `plain` columns, with only the metadata that is needed to decode their values."""
     fields = []
     for field in schema:
         keys = _period_keys(field)
@@ -236,7 +238,10 @@ def _pandas(schema: pa.Schema) -> _Pandas:
 
 
 def _period_keys(field: pa.Field) -> bytes | None:
-    """Arrow gives an extension as a type once pandas has registered it, and else as notes on the field."""
+    """The JSON parameters of a `Period` field, or None for any other field.
+
+    Arrow has them in the type if pandas has registered its extension, and otherwise in the field's metadata.
+    """
     kind = field.type.value_type if types.is_dictionary(field.type) else field.type
     if getattr(kind, "extension_name", None) == _PERIOD:
         return bytes(kind.__arrow_ext_serialize__())

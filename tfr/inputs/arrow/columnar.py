@@ -1,7 +1,6 @@
-"""What Parquet and Arrow files share: a schema, and columns that can be read alone."""
+"""The base classes for columnar formats, whose files have a schema and can be read column by column."""
 
 import io
-import re
 from abc import abstractmethod
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -18,20 +17,21 @@ from tfr.inputs.arrow.annotations import ClassLabels, codings_of, row_numbers_of
 from tfr.inputs.arrow.selection import ArrowBlock
 from tfr.inputs.csv.detect.peek import fold
 from tfr.inputs.file_input import FileInput
+from tfr.inputs.objects.block import parents_of
 from tfr.inputs.spans import IndexedFile, Opened, Span, SpanReader, StoredSource
 from tfr.inputs.streams import read_stored
 from tfr.storage import Access, Entry
 from tfr.words import count_of, nearest
 
-HEAD_ROWS = 1024  # about; for a first guess
+HEAD_ROWS = 1024  # about how many rows a first guess reads
 _BATCH_BYTES = 5 << 20
 _COLUMN_BYTES = 8 << 10
 
 
 def batch_rows(rows: int, size: int, columns: int) -> int:
-    """How many rows a batch should have, given the size of some.
+    """How many rows a batch should have, if `rows` rows take `size` bytes.
 
-    A very wide table gets more bytes, since each column costs some steps in Python.
+    A very wide table gets more bytes, since each column has an overhead in Python.
     """
     return rows * max(_BATCH_BYTES, columns * _COLUMN_BYTES) // max(size, 8 * rows, 1) + 1
 
@@ -39,8 +39,8 @@ def batch_rows(rows: int, size: int, columns: int) -> int:
 class Surveyed(NamedTuple):
     file: IndexedFile[StoredSource]
     schema: pa.Schema
-    absent: list[str]  # the sources that it lacks
-    ranges: list[tuple[int, int]]  # the bytes that converting reads, less those that the survey did
+    absent: list[str]  # the sources that the file lacks
+    ranges: list[tuple[int, int]]  # the byte ranges that converting reads and the survey didn't
 
 
 class ColumnarReader(SpanReader[StoredSource, ArrowBlock]):
@@ -49,7 +49,7 @@ class ColumnarReader(SpanReader[StoredSource, ArrowBlock]):
     def blocks(
         cls, span: Span[StoredSource], names: Mapping[int, str], access: Access
     ) -> Iterator[ArrowBlock]:
-        """Some fields of the rows from a span's first waypoint on."""
+        """Read the fields in `names`, from the span's seek point on."""
 
     def rows_from(self, span: Span[StoredSource]) -> Iterator[ArrowBlock]:
         return self.blocks(span, self.columns.read_fields, self.access)
@@ -68,11 +68,11 @@ class ColumnarInput(FileInput):
 
     @staticmethod
     def check_schemas(entries: Sequence[Entry], schemas: Sequence[pa.Schema]) -> None:
-        """Raise if no guess should join these files."""
+        """Raise if these files should not be guessed as one table."""
 
     @classmethod
     def head(cls, entry: Entry, access: Access, names: Mapping[int, str]) -> ArrowBlock | None:
-        """Some fields of a file's first rows. This needs no survey."""
+        """Read the fields in `names` from a file's first rows. This needs no survey."""
         span = Span(StoredSource(entry, seekable=False), 0, 0, 0, 0, 0, HEAD_ROWS)
         return next(cls.reader.blocks(span, names, access), None)
 
@@ -104,21 +104,24 @@ class ColumnarInput(FileInput):
                 )
             self.tell(Note(f"{problem}, so its value is missing there.", "warning"))
         read = set(map(fold, self.columns.fields))
-        parents = {path[: dot.start()] for path in read if "." in path for dot in re.finditer(r"\.", path)}
-        parents -= read
+        parents = parents_of(read) - read
         unread = {
             s.file.source.url: list(_unread(s.schema, read | row_numbers_of(s.schema), parents))
             for s in surveys
         }
-        schemas, sources = (
-            {s.file.source.url: s.schema for s in surveys},
-            {fold(n): n for n in self.columns.fields},
-        )
+        schemas = {s.file.source.url: s.schema for s in surveys}
+        sources = {fold(name): name for name in self.columns.fields}
 
         def describe(file: IndexedFile[StoredSource], path: str) -> InputFile:
             codings = codings_of(schemas[file.source.url]).items()
-            labels = {sources.get(fold(n)): own.digest for n, own in codings if isinstance(own, ClassLabels)}
-            return InputFile(path, file.rows, labels={name: own for name, own in labels.items() if name})
+            labels = {
+                sources.get(fold(n)): coding.digest
+                for n, coding in codings
+                if isinstance(coding, ClassLabels)
+            }
+            return InputFile(
+                path, file.rows, labels={name: digest for name, digest in labels.items() if name}
+            )
 
         opened = self.indexed(
             [survey.file for survey in surveys], self.reader(self.columns, access), describe
@@ -130,7 +133,7 @@ class ColumnarInput(FileInput):
 
 
 def _unread(fields: Iterable[pa.Field], read: set[str], parents: set[str], prefix: str = "") -> Iterator[str]:
-    """The columns that are not `read`, and the same of the structs that paths lead into."""
+    """The paths of the columns that are not in `read`. It also looks inside the structs in `parents`."""
     for field in fields:
         path, kind = prefix + field.name, field.type
         while is_list(kind):
@@ -142,11 +145,11 @@ def _unread(fields: Iterable[pa.Field], read: set[str], parents: set[str], prefi
 
 
 class StoredFile(io.RawIOBase):
-    """A file or an object that Arrow can seek in. A read fetches its own bytes, and at least `least`."""
+    """A local or remote file that Arrow can seek in. Each fetch is a range of at least `least` bytes."""
 
     def __init__(self, entry: Entry, access: Access, least: int = 0) -> None:
         self._entry, self._access, self._least = entry, access, least
-        self._position, self._held_from, self._held = 0, 0, b""
+        self._position, self._buffer_start, self._buffer = 0, 0, b""
 
     def readable(self) -> bool:
         return True
@@ -160,18 +163,18 @@ class StoredFile(io.RawIOBase):
 
     def read(self, size: int = -1) -> bytes:
         start, size = self._position, self._entry.size if size < 0 else size
-        if not self._held_from <= start <= self._held_from + len(self._held) - size:
+        if not self._buffer_start <= start <= self._buffer_start + len(self._buffer) - size:
             count = max(size, self._least)
-            self._held_from = start
-            self._held = b"".join(read_stored(self._entry, self._access, start, start + count, count))
-        data = self._held[start - self._held_from : start - self._held_from + size]
+            self._buffer_start = start
+            self._buffer = b"".join(read_stored(self._entry, self._access, start, start + count, count))
+        data = self._buffer[start - self._buffer_start : start - self._buffer_start + size]
         self._position += len(data)
         return data
 
 
 @contextmanager
 def arrow_errors(url: str, kind: str) -> Iterator[None]:
-    """Report what Arrow can't read as the fault of a file of some kind."""
+    """Turn Arrow's errors into an `InputError` about the file. `kind` names its format."""
     try:
         yield
     except MemoryError:

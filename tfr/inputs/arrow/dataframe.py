@@ -30,7 +30,7 @@ def table_of(df: Any) -> pa.Table:
 
 
 def _index_levels(df: Any) -> Iterator[tuple[object, Any]]:
-    """A level with no name gets the one that it would have in a Parquet file."""
+    """The index levels to keep as columns. An unnamed level is named as in a Parquet file."""
     taken = set(map(str, df.columns))
     for level, name in enumerate(df.index.names):
         values = pd.Series(df.index.get_level_values(level))
@@ -38,15 +38,15 @@ def _index_levels(df: Any) -> Iterator[tuple[object, Any]]:
             continue
         if name is not None and name in df.columns and values.equals(df[name].reset_index(drop=True)):
             continue
-        own = f"__index_level_{level}__" if name is None else str(name)
-        while own in taken:
-            own += "_index"
-        taken.add(own)
-        yield own, values
+        column_name = f"__index_level_{level}__" if name is None else str(name)
+        while column_name in taken:
+            column_name += "_index"
+        taken.add(column_name)
+        yield column_name, values
 
 
 def _check_times(values: Any, name: str) -> None:
-    """Raise if objects mix times with other things, which Arrow would force into the type of the first."""
+    """Raise if an object column mixes times with other types. Arrow would cast all to the first type."""
     if values.dtype != object:
         return
     cells = values.dropna().tolist()

@@ -1,4 +1,4 @@
-"""Arrow's files and streams, also called Feather, as the input of a run. A record batch is read whole."""
+"""Read Arrow IPC files and streams, also called Feather. A record batch is always read whole."""
 
 from collections.abc import Iterator, Mapping
 
@@ -25,7 +25,7 @@ _KIND = "Arrow"
 
 
 class _Batches:
-    """The batches of either layout. A position is a batch's number in a file, or its offset in a stream."""
+    """The batches of an IPC file or stream. A position is a batch number (file) or an offset (stream)."""
 
     def __init__(self, entry: Entry, access: Access) -> None:
         self._entry, self._access, self._file = entry, access, StoredFile(entry, access)
@@ -45,9 +45,9 @@ class _Batches:
         reader = self._open(stream, wanted)
         stream.seek(position)
         for batch in reader:
-            self.seekable = not reader.stats.num_dictionary_batches  # later batches need those
+            self.seekable = not reader.stats.num_dictionary_batches  # later batches depend on them
             yield batch, (position := stream.tell())
-        # Arrow takes a stream that is cut between two batches for a whole one.
+        # Arrow doesn't notice if a stream is truncated between two batches.
         if not position < stream.tell() == self._entry.size:
             raise damaged(self._entry.url, _KIND, "the stream's end marker is not at its end")
 
@@ -74,7 +74,7 @@ class IpcReader(ColumnarReader):
 
 
 def _slices(batches: _Batches, selection: Selection, span: Span[StoredSource]) -> Iterator[pa.RecordBatch]:
-    """The rows from a span's first waypoint on, in batches of a few megabytes at most."""
+    """The rows from the span's seek point on, in batches of a few megabytes at most."""
     row, position = (span.row, span.line) if span.source.seekable else (0, batches.first)
     for batch, _ in batches.read(selection, position):
         if row >= span.row:
@@ -101,11 +101,13 @@ class IpcInput(ColumnarInput):
         with arrow_errors(entry.url, _KIND):
             batches = _Batches(entry, access)
             selection = Selection(entry.url, batches.schema, names)
-            waypoints = [(0, 0, batches.first)]
+            seek_points = [(0, 0, batches.first)]
             for batch, position in batches.read(selection, batches.first):
-                waypoints.append((waypoints[-1][0] + _size(batch), waypoints[-1][1] + len(batch), position))
-        selection.check(waypoints[-1][1])
-        file = IndexedFile(StoredSource(entry, batches.seekable), np.array(waypoints))
+                seek_points.append(
+                    (seek_points[-1][0] + _size(batch), seek_points[-1][1] + len(batch), position)
+                )
+        selection.check(seek_points[-1][1])
+        file = IndexedFile(StoredSource(entry, batches.seekable), np.array(seek_points))
         return Surveyed(file, batches.schema, selection.absent, [])
 
 
@@ -113,9 +115,9 @@ class FrameReader(IpcReader):
     @staticmethod
     def restored(batch: pa.RecordBatch) -> pa.RecordBatch:
         """Put NaN back into lists of floats, where Arrow made it a null."""
-        for place, column in enumerate(batch.columns):
+        for index, column in enumerate(batch.columns):
             if pa.types.is_large_list(column.type) and (filled := _with_nan(column)) is not column:
-                batch = batch.set_column(place, batch.field(place), filled)
+                batch = batch.set_column(index, batch.field(index), filled)
         return batch
 
 
@@ -123,9 +125,9 @@ def _with_nan(lists: pa.Array) -> pa.Array:
     kind = lists.type.value_type
     if not (pa.types.is_floating(kind) or pa.types.is_large_list(kind)):
         return lists
-    own = plain(lists)  # without the items of other slices
-    items = own.values.fill_null(np.nan) if pa.types.is_floating(kind) else _with_nan(own.values)
-    return arrays.lists(arrays.offsets_of(own), items, arrays.valid_of(own))
+    compact = plain(lists)  # without the items of other slices
+    items = compact.values.fill_null(np.nan) if pa.types.is_floating(kind) else _with_nan(compact.values)
+    return arrays.lists(arrays.offsets_of(compact), items, arrays.valid_of(compact))
 
 
 class FrameInput(IpcInput):

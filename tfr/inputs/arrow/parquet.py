@@ -27,7 +27,7 @@ from tfr.storage import Access, Entry, is_remote
 
 _KIND = "Parquet"
 _BUFFER_BYTES = 16 << 20  # shared among the columns that are read
-_FIRST_ROWS = 16  # of a batch, until it shows how large rows are: a dictionary hides that
+_FIRST_ROWS = 16  # in the first batch, which measures the rows: dictionary encoding hides their size
 
 
 def _open(entry: Entry, access: Access, **options: object) -> pq.ParquetFile:
@@ -41,13 +41,13 @@ def _open(entry: Entry, access: Access, **options: object) -> pq.ParquetFile:
 
 
 class _Layout:
-    """What a file's footer says of the columns that are read."""
+    """What a file's footer says about the columns that are read."""
 
     def __init__(self, entry: Entry, access: Access, names: Mapping[int, str]) -> None:
         file = _open(entry, access)
         self.metadata, self.schema = file.metadata, file.schema_arrow
         counts = [self.metadata.row_group(group).num_rows for group in range(file.num_row_groups)]
-        self.firsts = arrays.offsets_from(np.array(counts, np.int64))  # of each group, and the end
+        self.firsts = arrays.offsets_from(np.array(counts, np.int64))  # each group's first row, and the end
         self.selection = Selection(entry.url, self.schema, names)
         read = [self._column(*step) for step in self.selection.steps.values()]
         self.columns = read or self.schema.names[:1]
@@ -55,7 +55,7 @@ class _Layout:
         self.leaves = [n for n in range(len(file.schema)) if first_step(paths, file.schema.column(n).path)]
 
     def _column(self, name: str, rest: str | None) -> str:
-        """The path of the least that has to be read. Arrow can pick the fields of a struct."""
+        """The path of the smallest part of a column that has to be read. Arrow can pick struct fields."""
         kind = self.schema.field(name).type
         while rest and pa.types.is_struct(kind) and (step := first_step(FieldNames(kind), rest)):
             name, rest, kind = f"{name}.{step[0]}", step[1], kind.field(step[0]).type
@@ -98,7 +98,7 @@ class ParquetReader(ColumnarReader):
                 if wanted <= 0:
                     return
             if left:
-                raise damaged(entry.url, _KIND, "it has other rows than its footer says")
+                raise damaged(entry.url, _KIND, "its footer gives a different number of rows")
 
     @staticmethod
     def _open_run(entry: Entry, layout: _Layout, size: int, access: Access) -> pq.ParquetFile:
@@ -127,9 +127,9 @@ class ParquetInput(ColumnarInput):
         layout.selection.check(layout.metadata.num_rows)
         groups = range(layout.metadata.num_row_groups)
         sizes = np.array([sum(map(_size, layout.chunks(group))) for group in groups], np.int64)
-        waypoints = np.stack([arrays.offsets_from(sizes), layout.firsts, np.arange(len(layout.firsts))], 1)
+        seek_points = np.stack([arrays.offsets_from(sizes), layout.firsts, np.arange(len(layout.firsts))], 1)
         ranges = list(map(_range, chain(*map(layout.chunks, groups)))) if is_remote(entry.url) else []
-        file = IndexedFile(StoredSource(entry), waypoints)
+        file = IndexedFile(StoredSource(entry), seek_points)
         return Surveyed(file, layout.schema, layout.selection.absent, ranges)
 
 

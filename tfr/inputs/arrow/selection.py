@@ -1,4 +1,4 @@
-"""Find the metadata's sources among the columns of a file, and give record batches as blocks."""
+"""Find the metadata's sources among the columns of a file, and turn record batches into blocks."""
 
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
@@ -23,11 +23,11 @@ from tfr.inputs.csv.detect.peek import fold
 from tfr.inputs.discover import partition_of
 from tfr.words import nearest
 
-_LEAST_ROWS, _LEAST_BYTES = 1024, 1 << 18  # a batch with less of both is joined with the next
+_LEAST_ROWS, _LEAST_BYTES = 1024, 1 << 18  # a batch below both is joined with the next
 
 
 class Selection:
-    """Where one file has each field. An exact name comes first, then a path, then a name in another case."""
+    """Maps fields to a file's columns: by exact name, else as a nested path, else ignoring case."""
 
     def __init__(self, url: str, schema: pa.Schema, names: Mapping[int, str]) -> None:
         self.url, self.names = url, names
@@ -53,7 +53,7 @@ class Selection:
         self._schema = schema
 
     def check(self, rows: int) -> None:
-        """Raise if the file has none of the fields, or an index that was noted for other rows."""
+        """Raise if the file has none of the fields, or if its pandas index doesn't have `rows` values."""
         if not (self.steps or self._index) and self.absent:
             raise InputError(
                 f"{self.url} has no column {self.absent[0]!r:.80}. "
@@ -61,27 +61,30 @@ class Selection:
             )
         if self._index and not self._index.fits(rows):
             raise InputError(
-                f"{self.url} has {rows:,} rows, and pandas noted its index {self._index.name!r:.80} for "
-                "others. Write the file again after reset_index(), or give that column the key `skip`."
+                f"{self.url} has {rows:,} rows, but its pandas index {self._index.name!r:.80} has a "
+                "different length. Write the file again after reset_index(), or give that column the key "
+                "`skip`."
             )
 
     def blocks(self, batches: Iterable[pa.RecordBatch], row: int) -> Iterator["ArrowBlock"]:
-        """Give batches that have the columns of `steps` as blocks. The first starts at `row` of the file."""
-        held, rows, size = [], 0, 0
+        """Turn batches with the columns of `steps` into blocks. `row` is the number of their first row."""
+        pending, rows, size = [], 0, 0
         for batch in filter(len, batches):
-            held.append(batch)
+            pending.append(batch)
             rows, size = rows + len(batch), size + bytes_in(batch)
             if rows >= _LEAST_ROWS or size >= _LEAST_BYTES:
-                yield self._block(held, range(row, row := row + rows), size)
-                held, rows, size = [], 0, 0
-        if held:
-            yield self._block(held, range(row, row + rows), size)
+                yield self._block(pending, range(row, row := row + rows), size)
+                pending, rows, size = [], 0, 0
+        if pending:
+            yield self._block(pending, range(row, row + rows), size)
 
     def _block(self, batches: list[pa.RecordBatch], rows: range, size: int) -> "ArrowBlock":
         parts = zip(
             batches[0].schema.names, zip(*(batch.columns for batch in batches), strict=True), strict=True
         )
-        by_name = {name: pa.concat_arrays(map(plain, own)) if own[1:] else own[0] for name, own in parts}
+        by_name = {
+            name: pa.concat_arrays(map(plain, chunks)) if chunks[1:] else chunks[0] for name, chunks in parts
+        }
         columns = {}
         for number, name in self.names.items():
             if step := self.steps.get(number):
@@ -101,21 +104,23 @@ class Selection:
 
 
 class _Columns:
-    """The columns of one batch, which its blocks share. Work for each column is done once for all."""
+    """The columns of one batch. Its blocks share them, so the work for each column is done once."""
 
     def __init__(
         self, columns: dict[int, pa.Array], names: Mapping[int, str], codings: Mapping[int, Coding]
     ) -> None:
         self._columns, self._names, self._codings = columns, names, codings
-        self.unseen: dict[int, tuple[str, pa.Array]] = {}  # for each field, the file's column that it is in
+        self.unseen: dict[int, tuple[str, pa.Array]] = {}  # by field: the top-level column that holds it
         self._stacks: dict[bytes, tuple[Numbers, Numbers, list[pa.Array]]] = {}
 
     def decoded(self, fields: Numbers, rows: range, column: Column) -> pa.Array:
         if not self._codings or self._codings.keys().isdisjoint(fields.tolist()):
             return self.row_by_row(fields, rows)
-        own = {number: self._columns[number].slice(rows.start, len(rows)) for number in fields.tolist()}
-        own |= {n: self._codings[n].decode(plain(own[n]), column) for n in own.keys() & self._codings.keys()}
-        return _Columns(own, self._names, {}).row_by_row(fields, range(len(rows)))
+        sliced = {number: self._columns[number].slice(rows.start, len(rows)) for number in fields.tolist()}
+        sliced |= {
+            n: self._codings[n].decode(plain(sliced[n]), column) for n in sliced.keys() & self._codings.keys()
+        }
+        return _Columns(sliced, self._names, {}).row_by_row(fields, range(len(rows)))
 
     def row_by_row(self, fields: Numbers, rows: range) -> pa.Array:
         if len(fields) == 1:
@@ -134,13 +139,13 @@ class _Columns:
     def _stack(columns: list[pa.Array]) -> tuple[Numbers, Numbers, list[pa.Array]]:
         """Join the columns of each type end to end. Return each column's stack and start, and the stacks."""
         by_type: dict[pa.DataType, tuple[int, list[pa.Array]]] = {}
-        places = []
+        positions = []
         for column in columns:
-            code, own = by_type.setdefault(column.type, (len(by_type), []))
-            places.append((code, len(own) * len(column)))
-            own.append(column)
-        codes, starts = np.array(places).T
-        return codes, starts, [pa.concat_arrays(own) for _, own in by_type.values()]
+            code, same_type = by_type.setdefault(column.type, (len(by_type), []))
+            positions.append((code, len(same_type) * len(column)))
+            same_type.append(column)
+        codes, starts = np.array(positions).T
+        return codes, starts, [pa.concat_arrays(same_type) for _, same_type in by_type.values()]
 
     def text(self, row: int) -> bytes:
         cells = {name: texts[row].as_py().decode(errors="backslashreplace") for name, texts in self._spelled}
@@ -152,7 +157,7 @@ class _Columns:
 
 
 def _value_size(stack: pa.Array) -> int:
-    """The bytes of each value if all have the same, as numbers and hashes do. Otherwise 0."""
+    """The size in bytes of each value, if all have the same size, as numbers and hashes do. Otherwise 0."""
     if stack.null_count:
         return 0
     if stack.type in (pa.large_string(), pa.large_binary()):
@@ -162,7 +167,7 @@ def _value_size(stack: pa.Array) -> int:
 
 
 def _transposed(stack: pa.Array, size: int, columns: int, rows: range) -> pa.Array:
-    """Some rows of a stack whose values have one size. This is several times as fast as `take`."""
+    """Some rows of a stack of fixed-size values, row by row. This is several times faster than `take`."""
     matrix = np.frombuffer(stack.buffers()[-1], f"V{size}", len(stack)).reshape(columns, -1)
     data = np.ascontiguousarray(matrix[:, rows.start : rows.stop].T)
     buffers = [data] if pa.types.is_primitive(stack.type) else [np.arange(0, data.nbytes + 1, size), data]
@@ -197,7 +202,7 @@ class ArrowBlock:
         return cast_values(values, column, style)
 
     def unseen(self, fields: Numbers) -> dict[str, pa.Array]:
-        """The file's columns that hold some fields, for the whole batch. Only its first block gives any."""
+        """The top-level columns that hold `fields`, for the whole batch. Empty after the first call."""
         found, self.columns.unseen = self.columns.unseen, {}
         return dict(found[field] for field in fields.tolist() if field in found) if found else {}
 

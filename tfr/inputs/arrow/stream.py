@@ -1,4 +1,4 @@
-"""Spool a stream of record batches from Python, so that it can be read as an Arrow file is."""
+"""Spool a stream of record batches from Python, so that it can be read like an Arrow file."""
 
 from typing import Any, BinaryIO
 
@@ -13,21 +13,25 @@ from tfr.storage import Entry
 
 
 def spool_stream(data: Any, name: str, spool: Spool, annotated: bool) -> tuple[Entry, pa.Schema]:
-    """Write anything that has `__arrow_c_stream__`, a few megabytes at a time. Return its own schema too.
+    """Spool any object with `__arrow_c_stream__`, a few megabytes at a time.
 
-    Unless `annotated`, what pandas and Hugging Face note in the schema is dropped.
+    Return the file and the data's original schema. Unless `annotated`, the metadata of pandas and Hugging
+    Face is dropped from the schema.
     """
     try:
         reader = pa.RecordBatchReader.from_stream(data)
     except pa.ArrowException as error:
         raise UsageError(
-            f"This {type(data).__name__} is one column and no table, or has a type that Arrow lacks: {error}"
+            f"This {type(data).__name__} is a single column and not a table, or has a type that Arrow "
+            f"lacks: {error}"
         ) from None
-    own = reader.schema
+    original = reader.schema
     if not annotated:
-        own = pa.schema([(field.name, getattr(field.type, "storage_type", field.type)) for field in own])
-    # Plain, since each slice would have to carry a dictionary or a view's bytes whole.
-    schema = plain_schema(own)
+        original = pa.schema(
+            [(field.name, getattr(field.type, "storage_type", field.type)) for field in original]
+        )
+    # Use plain types. Otherwise each slice would carry a whole dictionary, or all bytes of a view.
+    schema = plain_schema(original)
     rows = 0
 
     def fill(file: BinaryIO) -> None:
@@ -39,7 +43,7 @@ def spool_stream(data: Any, name: str, spool: Spool, annotated: bool) -> tuple[E
                     columns = batch[start : start + step].columns
                     writer.write(pa.record_batch(list(map(plain, columns)), schema))
 
-    return spool.write(name, fill), without_stale_index(own, lambda: rows)
+    return spool.write(name, fill), without_stale_index(original, lambda: rows)
 
 
 def _next_batch(reader: pa.RecordBatchReader) -> pa.RecordBatch | None:

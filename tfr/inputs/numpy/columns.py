@@ -1,4 +1,4 @@
-"""Give NumPy arrays as Arrow columns. The first axis counts the rows."""
+"""Convert NumPy arrays to Arrow columns. The first axis counts the rows."""
 
 import math
 from collections.abc import Iterable, Iterator, Mapping
@@ -35,7 +35,7 @@ def named_arrays(name: str, array: Numbers) -> list[tuple[str, Numbers]]:
 
 
 def column_of(array: Numbers, what: str) -> pa.Array:
-    """A row of numbers that is itself an array becomes a tensor, and so keeps its dtype and shape."""
+    """Convert an array to a column. Rows that are numeric arrays become tensors, to keep dtype and shape."""
     shape, size = array.shape[1:], math.prod(array.shape[1:])
     if array.dtype.name in get_args(NumberDtype):
         items = arrays.from_numbers(array)
@@ -64,12 +64,12 @@ def column_of(array: Numbers, what: str) -> pa.Array:
 def check_lengths(what: str, shapes: Mapping[str, tuple[int, ...]], remedy: str) -> int:
     """Return the number of rows, which all arrays have to share."""
     first, shape = next(iter(shapes.items()))
-    for name, own in shapes.items():
-        if not own:
+    for name, other in shapes.items():
+        if not other:
             raise InputError(f"{what}: {name!r:.80} is a single value, and has no rows. {remedy}")
-        if own[0] != shape[0]:
+        if other[0] != shape[0]:
             raise InputError(
-                f"{what}: {first!r:.80} has {shape[0]:,} rows, and {name!r:.80} has {own[0]:,}. {remedy}"
+                f"{what}: {first!r:.80} has {shape[0]:,} rows, and {name!r:.80} has {other[0]:,}. {remedy}"
             )
     return shape[0]
 
@@ -80,20 +80,20 @@ def stream_of(columns: Mapping[Any, Any]) -> pa.RecordBatchReader:
         raise UsageError("tfr.write takes a dict with text as keys, and an array or a list for each.")
     named: list[tuple[str, Numbers | pa.Array]] = []
     for name, values in columns.items():
-        own = _array_of(name, values)
-        named += named_arrays(name, own) if isinstance(own, np.ndarray) else [(name, own)]
+        array = _array_of(name, values)
+        named += named_arrays(name, array) if isinstance(array, np.ndarray) else [(name, array)]
     found = by_name(named, "The dict")
-    shapes = {name: getattr(own, "shape", None) or (len(own),) for name, own in found.items()}
+    shapes = {name: getattr(array, "shape", None) or (len(array),) for name, array in found.items()}
     rows = check_lengths("The dict", shapes, "Give all the same length.")
-    step = batch_rows(rows, sum(own.nbytes for own in found.values()), len(found))
+    step = batch_rows(rows, sum(array.nbytes for array in found.values()), len(found))
 
     def batches() -> Iterator[pa.RecordBatch]:
         for start in range(0, max(rows, 1), step):
-            parts = {name: own[start : start + step] for name, own in found.items()}
+            parts = {name: array[start : start + step] for name, array in found.items()}
             yield pa.record_batch(
                 {
-                    name: column_of(own, f"Column {name!r}") if isinstance(own, np.ndarray) else own
-                    for name, own in parts.items()
+                    name: column_of(array, f"Column {name!r}") if isinstance(array, np.ndarray) else array
+                    for name, array in parts.items()
                 }
             )
 
@@ -109,7 +109,7 @@ def _array_of(name: str, values: Any) -> Numbers | pa.Array:
         or getattr(values, "ndim", 1) == 0
     ):
         raise UsageError(
-            f"{name!r:.80} is one value, and no column. Give an array for each key, or a list of dicts."
+            f"{name!r:.80} is a single value, not a column. Give an array for each key, or a list of dicts."
         )
     if np.ma.is_masked(values):
         return objects_column(name, values if values.ndim == 1 else values.tolist())
@@ -121,9 +121,9 @@ def _array_of(name: str, values: Any) -> Numbers | pa.Array:
 
 
 def objects_column(name: object, values: Any) -> pa.Array:
-    """A list or a pandas Series as a column. Arrow itself takes no arrays of several dimensions."""
+    """Convert a list or a pandas Series to a column. Arrow alone can't take multidimensional cells."""
     cells = values if str(getattr(values, "dtype", "object")) == "object" else ()
-    first = next((own for own in cells if own is not None and not isinstance(own, float)), None)
+    first = next((cell for cell in cells if cell is not None and not isinstance(cell, float)), None)
     try:
         if isinstance(first, np.ndarray) and first.ndim > 1:
             return _of_tensors(str(name), list(values))
@@ -137,8 +137,8 @@ def objects_column(name: object, values: Any) -> pa.Array:
 def _of_tensors(name: str, cells: list[Any]) -> pa.Array:
     valid = np.array([not (cell is None or (isinstance(cell, float) and cell != cell)) for cell in cells])
     tensors = [np.asarray(cell) for cell, is_valid in zip(cells, valid, strict=True) if is_valid]
-    if len({(own.dtype, own.shape) for own in tensors}) > 1:
-        stacked = pa.array([own.tolist() for own in tensors])
+    if len({(tensor.dtype, tensor.shape) for tensor in tensors}) > 1:
+        stacked = pa.array([tensor.tolist() for tensor in tensors])
     else:
         stacked = column_of(np.stack(tensors), f"Column {name!r}")
     return stacked if valid.all() else stacked.take(arrays.to_arrow(np.cumsum(valid) - 1, valid))

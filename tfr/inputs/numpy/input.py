@@ -21,21 +21,22 @@ from tfr.inputs.spans import IndexedFile, Span, StoredSource
 from tfr.storage import Access, Entry, is_remote
 
 _KIND = "NumPy's format"
+_SEEK_POINT_SPACING = 1 << 16
 _UNNAMED = "data"  # the column of a .npy file
 _REMEDY = "Leave arrays out with --column NAME=str,skip, or pass a dict of some to tfr.write()."
 
 
-class _Stored:
+class _StoredArray:
     """One array in a file."""
 
-    def __init__(self, entry: Entry, name: str, stream: IO[bytes], size: int, start: int | None) -> None:
-        """`start` is the stream's offset in the file, or None if it is compressed."""
+    def __init__(self, entry: Entry, name: str, stream: IO[bytes], size: int, is_compressed: bool) -> None:
+        """`size` is the offset in `stream` at which the array ends."""
         self.shape, self._is_fortran, self._dtype = _header(stream)
-        self._entry, self._stream, self._first, self._start = entry, stream, stream.tell(), start
+        self._entry, self._stream, self._first = entry, stream, stream.tell()
         self.name = name or ("" if self._dtype.names else _UNNAMED)
         self.row_bytes = math.prod(self.shape[1:]) * self._dtype.itemsize
-        self.is_mapped = start is not None and not is_remote(entry.url)
-        self.seekable = self.is_mapped or (start is not None and not self._is_fortran)
+        self.is_mapped = not (is_compressed or is_remote(entry.url))
+        self.seekable = self.is_mapped or not (is_compressed or self._is_fortran)
         self._whole: Numbers | None = None
         if not self._dtype.hasobject and size != self._first + math.prod(self.shape) * self._dtype.itemsize:
             raise ValueError("its size is not the one that its header gives")
@@ -44,16 +45,12 @@ class _Stored:
         shape, order = (len(rows), *self.shape[1:]), "F" if self._is_fortran else "C"
         if not (rows and self.row_bytes) or self._dtype.hasobject:
             found = np.empty(shape, self._dtype)
-        elif self.is_mapped:  # for each batch anew, so that the pages of earlier ones don't stay
-            start = (self._start or 0) + self._first
-            found = np.memmap(self._entry.path, self._dtype, "r", start, self.shape, order)  # type: ignore[call-overload]
+        elif self.is_mapped:  # mapped again for each batch, to release the pages of earlier batches
+            found = np.memmap(self._entry.path, self._dtype, "r", self._first, self.shape, order)  # type: ignore[call-overload]
             found = np.array(found[rows.start : rows.stop], order="C")
-        elif self._is_fortran:  # each row has a part in every stretch of the file
-            self._whole = (
-                self._read(0, self.shape[0]).reshape(self.shape, order="F")
-                if self._whole is None
-                else self._whole
-            )
+        elif self._is_fortran:  # each row is spread over the whole file
+            if self._whole is None:
+                self._whole = self._read(0, self.shape[0]).reshape(self.shape, order="F")
             found = self._whole[rows.start : rows.stop]
         else:
             found = self._read(rows.start, len(rows)).reshape(shape)
@@ -80,15 +77,17 @@ class _Arrays:
         self.url, self.archive = entry.url, zipfile.ZipFile(file) if file.read(2) == b"PK" else None
         if not self.archive:
             file.seek(0)
-            stored = [_Stored(entry, "", file, entry.size, 0)]
+            stored = [_StoredArray(entry, "", file, entry.size, is_compressed=False)]
         else:
             stored = [self._member(entry, access, member) for member in self.archive.infolist()]
-        self.by_column = by_name(((name, own) for own in stored for name in own.columns(range(0))), self.url)
+        self.by_column = by_name(
+            ((name, array) for array in stored for name in array.columns(range(0))), self.url
+        )
         if not self.by_column:
             raise ValueError("it has no array")
 
     def schema(self) -> pa.Schema:
-        """An array that no column can hold stands as nulls, and fails only if it is read."""
+        """An array of an unsupported dtype gets the type null, and fails only if it is read."""
         fields = []
         for name, stored in self.by_column.items():
             try:
@@ -98,12 +97,12 @@ class _Arrays:
         return pa.schema(fields)
 
     def batch(self, names: Sequence[str], rows: range) -> pa.RecordBatch:
-        found = {name: own for stored in self.of(names) for name, own in stored.columns(rows).items()}
+        found = {name: array for stored in self.of(names) for name, array in stored.columns(rows).items()}
         return pa.record_batch(
             {name: column_of(found[name], f"{name!r:.80} in {self.url}") for name in names}
         )
 
-    def of(self, names: Sequence[str]) -> list[_Stored]:
+    def of(self, names: Sequence[str]) -> list[_StoredArray]:
         return list(dict.fromkeys(self.by_column[name] for name in names))
 
     def read_by(self, selection: Selection) -> tuple[list[str], int, int]:
@@ -113,16 +112,18 @@ class _Arrays:
         rows = check_lengths(self.url, {name: self.by_column[name].shape for name in names}, _REMEDY)
         return names, rows, sum(stored.row_bytes for stored in self.of(names))
 
-    def _member(self, entry: Entry, access: Access, member: zipfile.ZipInfo) -> _Stored:
+    def _member(self, entry: Entry, access: Access, member: zipfile.ZipInfo) -> _StoredArray:
         name, file = member.filename.removesuffix(".npy"), StoredFile(entry, access, least=1 << 16)
         assert self.archive
         if member.compress_type != zipfile.ZIP_STORED:
-            return _Stored(entry, name, zipfile.ZipFile(file).open(member), member.file_size, None)
-        # A member's bytes follow a header of 30, its name and its extra field.
+            return _StoredArray(
+                entry, name, zipfile.ZipFile(file).open(member), member.file_size, is_compressed=True
+            )
+        # A member's data follows a 30-byte header, its name and its extra field.
         file.seek(member.header_offset + 26)
         start = member.header_offset + 30 + sum(np.frombuffer(file.read(4), "<u2").tolist())
         file.seek(start)
-        return _Stored(entry, name, file, start + member.file_size, 0)  # type: ignore[arg-type]
+        return _StoredArray(entry, name, file, start + member.file_size, is_compressed=False)  # type: ignore[arg-type]
 
 
 @contextmanager
@@ -144,7 +145,7 @@ class NumpyReader(ColumnarReader):
             read, rows, size = found.read_by(selection)
             step, stop = batch_rows(1, size, len(read)), min(span.range.stop, rows)
             ranges = (range(start, min(start + step, stop)) for start in range(span.row, stop, step))
-            yield from selection.blocks((found.batch(read, own) for own in ranges), span.row)
+            yield from selection.blocks((found.batch(read, batch_range) for batch_range in ranges), span.row)
 
 
 class NumpyInput(ColumnarInput):
@@ -178,13 +179,10 @@ class NumpyInput(ColumnarInput):
             if found.archive and (broken := found.archive.testzip()):
                 raise ValueError(f"the checksum of {broken} is wrong")
         selection.check(rows)
-        firsts = np.array([*range(0, rows, max(_WAYPOINT_BYTES // max(size, 8), rows >> 20, 1)), rows])
+        firsts = np.array([*range(0, rows, max(_SEEK_POINT_SPACING // max(size, 8), rows >> 20, 1)), rows])
         source = StoredSource(entry, all(stored.seekable for stored in found.of(read)))
         file = IndexedFile(source, np.stack([firsts * max(size, 8), firsts, firsts], 1))
         return Surveyed(file, found.schema(), selection.absent, [] if found.archive else [(0, entry.size)])
-
-
-_WAYPOINT_BYTES = 1 << 16
 
 
 def _shape(schema: pa.Schema) -> list[int]:

@@ -1,4 +1,4 @@
-"""Dicts as a block of cells, and what their keys say about the metadata."""
+"""Dicts as a block of cells, and checks of their keys against the metadata."""
 
 import re
 from collections.abc import Callable, Collection, Iterator
@@ -25,38 +25,38 @@ Object = dict[str, Any]
 
 @dataclass
 class ObjectBlock:
-    """A `TypedBlock` of dicts. That of a bad row is empty."""
+    """A `TypedBlock` of dicts. A bad row is an empty dict."""
 
     url: str
     lines: Numbers
     size: int
     rows: list[Object]
     problems: dict[int, str]
-    text: Callable[[int], bytes]  # of a row
-    names: dict[int, str] = field(default_factory=dict)  # of the fields
+    text: Callable[[int], bytes]  # gives a row's text
+    names: dict[int, str] = field(default_factory=dict)  # each field's name
     warnings: dict[str, str] = field(default_factory=dict)
     typed: bool = True
     decimal: str | None = None
-    offset: int = 0  # in the file, which tells apart the blocks of one line
+    offset: int = 0  # in the file; it distinguishes blocks that are on the same line
     original: list[Object] | None = None  # the rows before `reading`, if that has changed them
 
     @property
     def whole(self) -> list[Object]:
-        """The rows as the input has them."""
+        """The rows as they are in the input, with all their keys."""
         return self.rows if self.original is None else self.original
 
     def __len__(self) -> int:
         return len(self.rows)
 
     def __getitem__(self, rows: slice) -> "ObjectBlock":
-        own = range(len(self.rows))[rows]
+        picked = range(len(self.rows))[rows]
         return replace(
             self,
             lines=self.lines[rows],
             rows=self.rows[rows],
             original=self.original and self.original[rows],
-            problems={row - own.start: why for row, why in self.problems.items() if row in own},
-            text=lambda row: self.text(own[row]),
+            problems={row - picked.start: why for row, why in self.problems.items() if row in picked},
+            text=lambda row: self.text(picked[row]),
         )
 
     def fields(self, fields: Numbers) -> pa.Array:
@@ -75,7 +75,7 @@ class ObjectBlock:
     def reading(
         self, columns: ColumnSet, known: Collection[str], partition: Object | None = None
     ) -> "ObjectBlock":
-        """Get ready to give the fields. Warn of a key that none of them reads, unless it is `known`."""
+        """Prepare the block for `fields` and `parsed`. Warn about an unread key, unless it is `known`."""
         self.names, self.original = (names := columns.read_fields), self.rows
         if columns.purpose == "check":
             return self
@@ -95,7 +95,7 @@ class ObjectBlock:
         return self
 
     def _refuse_keys(self, paths: Collection[str]) -> None:
-        """Make a bad row of each that has a value which no path reads."""
+        """Mark a row as bad if it has a value that none of `paths` reads."""
         if keys := set(_unread_keys(set(keys_in(self.rows, paths)), paths)):
             for number, row in enumerate(self.rows):
                 found = (key for key in keys.intersection(keys_in([row], paths)) if _has_value(row, key))
@@ -115,7 +115,7 @@ class ObjectBlock:
 def needs_objects(
     keys: Collection[str], columns: ColumnSet, known: Collection[str], partition: Object
 ) -> bool:
-    """Whether `reading` has more to do than to name the fields, for flat rows with these keys."""
+    """Whether flat rows with these keys need `ObjectBlock.reading`, and so can't use a `FlatBlock`."""
     names = columns.read_fields.values()
     if columns.purpose == "check":
         return False
@@ -131,7 +131,7 @@ def _has_value(row: Object, path: str) -> bool:
 
 
 def keys_in(objects: list[Object], paths: Collection[str], prefix: str = "") -> Iterator[str]:
-    """The path of each key of some objects, and of each key of the inner objects that `paths` lead into."""
+    """The path of each key in `objects`, including the keys of nested objects that `paths` lead into."""
     parents, whole = parents_of(paths), set(paths)
     for key in (key for key in set().union(*objects) if isinstance(key, str)):
         yield (path := f"{prefix}{key}")
@@ -158,14 +158,15 @@ def check_keys(url: str, rows: list[Object], columns: ColumnSet, tell: Listener)
 
 
 def unread_in(keys: Collection[str], columns: ColumnSet) -> list[str]:
-    """As in `Opened`. Where such keys make bad rows, there are none to report."""
+    """The keys for `Opened.unread`. In a strict run, they make bad rows, and are not reported here."""
     return [] if columns.strict else _unread_keys(keys, columns.fields)
 
 
 def _unread_keys(keys: Collection[str], paths: Collection[str]) -> list[str]:
-    """Those of `keys` that no path names or leads through."""
+    """The keys that no path names or leads through."""
     return sorted(set(keys).difference(paths, parents_of(paths)))
 
 
 def parents_of(paths: Collection[str]) -> set[str]:
+    """The paths that lead to `paths`: `a.b.c` gives `a` and `a.b`."""
     return {path[: dot.start()] for path in paths if "." in path for dot in re.finditer(r"\.", path)}

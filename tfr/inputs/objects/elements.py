@@ -9,13 +9,13 @@ from tfr.arrays import Numbers
 from tfr.columns.base import MAX_ROW_BYTES
 from tfr.errors import InputError
 
-_IS_MARK = np.isin(np.arange(256), list(b'"{}[],'))
-_STEPS = np.array([(byte in b"{[") - (byte in b"}]") for byte in range(256)], np.int8)  # in depth
+_IS_PUNCTUATION = np.isin(np.arange(256), list(b'"{}[],'))
+_DEPTH_CHANGE = np.array([(byte in b"{[") - (byte in b"}]") for byte in range(256)], np.int8)
 
 
 @dataclass(frozen=True)
 class Elements:
-    """Some rows of a file."""
+    """Some elements of a JSON list, as offsets into its text. Each is a row."""
 
     url: str
     data: bytes
@@ -38,7 +38,7 @@ class Elements:
 
 
 class Cursor:
-    """A place in JSON text, which only moves forward. It holds little more than one element."""
+    """A position in JSON text, which only moves forward. It buffers little more than one element."""
 
     def __init__(
         self, url: str, chunks: Iterator[bytes], block_bytes: int, offset: int = 0, line: int = 1
@@ -47,14 +47,14 @@ class Cursor:
         self._chunks, self._data, self._at = chunks, b"", 0
 
     def peek(self) -> bytes:
-        """Pass any white space, and return the next byte. That is empty at the end."""
+        """Skip white space, and return the next byte without consuming it. Empty at the end of the text."""
         while (text := self.ahead(256)).isspace():
             self.advance(len(text))
         self.advance(len(text) - len(text.lstrip()))
         return text.lstrip()[:1]
 
     def ahead(self, size: int) -> bytes:
-        """So many of the next bytes, or all that are left."""
+        """The next `size` bytes, or all that are left, without consuming them."""
         if (lacking := self._at + size - len(self._data)) > 0:
             chunks = [self._data[self._at :]]
             while lacking > 0 and (chunk := next(self._chunks, b"")):
@@ -68,17 +68,17 @@ class Cursor:
         self.offset, self._at = self.offset + size, self._at + size
 
     def elements(self, only_one: bool = False, first_bytes: int = 0) -> Iterator[Elements]:
-        """The elements from here to the bracket that closes them, or to the text's end. It stops there.
+        """Yield the elements up to the closing bracket or the end of the text, and stop there.
 
-        An object needs no comma after it. With `only_one`, it stops after the first element.
-        It looks at `first_bytes` before it takes whole blocks, which is quicker if the elements may end soon.
+        The comma after an object is optional. With `only_one`, stop after the first element. `first_bytes`
+        makes the first read smaller than a block, which is faster if the elements may end soon.
         """
         size = first_bytes or self._block_bytes
         while self.peek():
             data = self.ahead(size)
-            at, marks, depths = _structure(data)
-            closes = marks == ord("}")
-            stops = np.flatnonzero((depths < 0) | ((depths == 0) & (closes | (marks == ord(",")))))
+            at, symbols, depths = _structure(data)
+            closes = symbols == ord("}")
+            stops = np.flatnonzero((depths < 0) | ((depths == 0) & (closes | (symbols == ord(",")))))
             last = np.flatnonzero((depths.take(stops) < 0) | only_one)
             stops = stops[: last[0] + 1] if len(last) else stops
             ends, nexts = at.take(stops) + (closes & (depths == 0)).take(stops), at.take(stops) + 1
@@ -120,8 +120,8 @@ def _structure(data: bytes) -> tuple[Numbers, Numbers, Numbers]:
     """The offsets of the brackets and commas outside strings, those bytes, and the depth after each."""
     unescaped = data.replace(b"\\\\", b"  ").replace(b'\\"', b"  ") if b"\\" in data else data
     text = np.frombuffer(unescaped, np.uint8)
-    at = np.flatnonzero(np.frombuffer(unescaped.translate(_IS_MARK.tobytes()), bool))
+    at = np.flatnonzero(np.frombuffer(unescaped.translate(_IS_PUNCTUATION.tobytes()), bool))
     is_quote = text.take(at) == ord('"')
     at = at[~(is_quote | np.logical_xor.accumulate(is_quote))]
-    marks = text.take(at)
-    return at, marks, _STEPS.take(marks).cumsum(dtype=np.int32)
+    symbols = text.take(at)
+    return at, symbols, _DEPTH_CHANGE.take(symbols).cumsum(dtype=np.int32)

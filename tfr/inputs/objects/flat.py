@@ -1,4 +1,4 @@
-"""Rows of JSON that hold no list or object, as a block that the kernel has cut."""
+"""The fast path for JSON rows without nested lists or objects: the kernel cuts them into cells."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
@@ -20,24 +20,24 @@ from tfr.inputs.objects.elements import Elements
 
 ABSENT, NULL, BOOL, INT, FLOAT, TEXT = range(6)  # `ValueKind` in kernel.h
 _NUMBERS = {INT: np.int64, FLOAT: np.float64}
-_TRIES = 8  # each with the keys that the last one has met
-_LONG_ROW = 1 << 14  # bytes; Python is as quick for such rows, and would decode many of them twice
+_TRIES = 8  # each try adds the new keys that the previous try found
+_LONG_ROW = 1 << 14  # bytes; Python is as fast for such rows, and many would be decoded twice
 
 Decode = Callable[[Rows | Elements], ObjectBlock]
 
 
 @dataclass
 class FlatBlock:
-    """A `TypedBlock` that gives what an `ObjectBlock` would, unless a column `casts_objects`."""
+    """A `TypedBlock` with the same values as an `ObjectBlock`, unless a column `casts_objects`."""
 
     url: str
     rows: Rows | Elements
-    keys: dict[str, int]  # the column of each, in the order in which they first come
+    keys: dict[str, int]  # each key's column, in order of first appearance
     kinds: Numbers  # [row, column]
     cells: Numbers  # [row, column, 2]: a number's bits, or where a text starts and ends in `data`
     data: Any
     problems: dict[int, str]
-    names: dict[int, str] = field(default_factory=dict)  # of the fields
+    names: dict[int, str] = field(default_factory=dict)  # each field's name
     warnings: dict[str, str] = field(default_factory=dict)
     typed: bool = True
     decimal: str | None = None
@@ -72,15 +72,12 @@ class FlatBlock:
         if np.count_nonzero(kinds == most) == (count := np.count_nonzero(valid)):
             return self._of_one_kind(most, self.cells, columns, None if count == len(kinds) else valid)
         found, codes = np.unique(np.maximum(kinds, NULL), return_inverse=True)
-        cells, offsets, children = (
-            self.cells.take(columns, axis=1).reshape(-1, 1, 2),
-            np.empty_like(codes),
-            [],
-        )
+        cells = self.cells.take(columns, axis=1).reshape(-1, 1, 2)
+        offsets, children = np.empty_like(codes), []
         for code, kind in enumerate(found.tolist()):
-            own = np.flatnonzero(codes == code)
-            offsets[own] = np.arange(len(own))
-            children.append(self._of_one_kind(kind, cells[own], np.zeros(1, np.int64), None))
+            of_kind = np.flatnonzero(codes == code)
+            offsets[of_kind] = np.arange(len(of_kind))
+            children.append(self._of_one_kind(kind, cells[of_kind], np.zeros(1, np.int64), None))
         return mixed(codes, offsets, children)
 
     def _of_one_kind(
@@ -99,27 +96,35 @@ def _is_flat(row: Object) -> bool:
 
 
 def cut_flat(rows: Rows | Elements, decode: Decode, wanted: list[str]) -> FlatBlock | None:
-    """Cut some rows, with a column for each `wanted` key too. None if any but a bad one needs Python."""
+    """Cut rows in the kernel, with a column for each key that they have and each `wanted` key.
+
+    The kernel leaves *fallback* rows to `decode`. If those only have new keys, it tries again with these
+    keys. Return None if a valid row still needs Python.
+    """
     low, high = int(rows.starts[0]), int(rows.ends[-1])
     text, bounds = memoryview(rows.data)[low:high], (rows.starts - low, rows.ends - low)
     if not native.kernel or len(text) > _LONG_ROW * len(rows) or not is_text(rows.data, low, high):
         return None
     keys: Object = {}
-    odd = decode(rows[:1])
+    fallback = decode(rows[:1])
     for _ in range(_TRIES):
-        count, found = len(keys), list(filter(None, odd.rows))
+        count, found = len(keys), list(filter(None, fallback.rows))
         keys |= dict.fromkeys(chain.from_iterable(found))
         columns = {name: column for column, name in enumerate(keys | dict.fromkeys(wanted))}
         is_sparse = len(columns) * len(rows) > len(text)  # then dicts take less room
         if len(keys) == count or is_sparse or not all(map(_is_flat, found)):
             return None
-        # A key that has not come yet has to make its row odd, to get its place. No text has the byte 255.
+        # Hide the wanted keys that no row has had yet, so that their first row falls back and fixes their
+        # order. The byte 255 matches no key, since it is never in UTF-8.
         names = [name.encode(errors="surrogatepass") if name in keys else b"\xff" for name in columns]
         cut = native.kernel.cut_objects(text, *bounds, arrays.buffers_of(arrays.binary_from(names)))
-        kinds, places = np.frombuffer(cut[0], np.uint8).reshape(-1, len(names)), arrays.integers(cut[3])
-        odd = decode(rows[places]) if len(places) else odd
-        problems = renumbered(odd.problems, places) if len(places) else {}
-        if len(kinds) == len(rows) and len(problems) == len(places):
+        kinds, fallback_rows = (
+            np.frombuffer(cut[0], np.uint8).reshape(-1, len(names)),
+            arrays.integers(cut[3]),
+        )
+        fallback = decode(rows[fallback_rows]) if len(fallback_rows) else fallback
+        problems = renumbered(fallback.problems, fallback_rows) if len(fallback_rows) else {}
+        if len(kinds) == len(rows) and len(problems) == len(fallback_rows):
             cells, data = arrays.integers(cut[1]).reshape(*kinds.shape, 2), memoryview(cut[2]) or text
-            return FlatBlock(odd.url, rows, columns, kinds, cells, data, problems)
+            return FlatBlock(fallback.url, rows, columns, kinds, cells, data, problems)
     return None

@@ -13,9 +13,9 @@ from tfr.metadata.model import Metadata
 
 
 class ImageInput(JsonInput):
-    """Its one entry is the `listing`, and that folder is the `root` of its files.
+    """The only entry is the `listing`. The listed folder is the `root` of the columns of files.
 
-    They are the input itself, and no cell chose them, so links are followed as for any input.
+    Links are followed as for any input, since the user chose these files, and they don't come from cells.
     """
 
     def __init__(self, metadata: Metadata, found: FoundFiles, tell: Listener) -> None:
@@ -28,10 +28,12 @@ class ImageInput(JsonInput):
 def _rooted(metadata: Metadata, folder: str) -> Metadata:
     root = os.path.abspath(folder)
     columns = (
-        replace(own, root=root, follow_links=True) if isinstance(own, NamesFiles) else own
-        for own in metadata.columns
+        replace(column, root=root, follow_links=True) if isinstance(column, NamesFiles) else column
+        for column in metadata.columns
     )
     convert = replace(metadata.convert, encoding=None)
-    if convert.dedup is True:  # no two rows have one path
-        convert = replace(convert, dedup=tuple(own.name for own in metadata.written if own.header != "path"))
+    if convert.dedup is True:  # paths are unique, so compare the other columns
+        convert = replace(
+            convert, dedup=tuple(column.name for column in metadata.written if column.header != "path")
+        )
     return replace(metadata, columns=tuple(columns), convert=convert)

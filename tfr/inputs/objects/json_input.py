@@ -1,4 +1,4 @@
-"""JSON as the input of a run. The lines of JSON Lines are found as those of a CSV file with no quoting."""
+"""JSON as the input of a run. JSON Lines is split into lines by the CSV code, with quoting turned off."""
 
 import json
 import math
@@ -17,7 +17,7 @@ from tfr.execution.executor import Executor, apply_all
 from tfr.inputs.base import Block
 from tfr.inputs.columns import ColumnSet
 from tfr.inputs.csv.input import CsvReader
-from tfr.inputs.csv.row_index.settle import waypoints_of
+from tfr.inputs.csv.row_index.settle import seek_points_of
 from tfr.inputs.csv.row_index.survey import scan_files
 from tfr.inputs.csv.rows import Rows, split_rows
 from tfr.inputs.csv.source import Dialect, Source
@@ -35,12 +35,12 @@ from tfr.storage import Access, Entry
 _DECODER = msgspec.json.Decoder(Object)
 _DIALECT = Dialect("\x1f", quoting=False)  # JSON has no control characters, so a line is never cut
 _HEAD_BYTES = 1 << 20
-_SPACING = 1 << 16  # bytes between the waypoints of a document
-_BLOCK_BYTES = 1 << 19  # Python's objects for more than this fall out of the cache
+_SPACING = 1 << 16  # bytes between the seek points of a document
+_BLOCK_BYTES = 1 << 19  # the Python objects of a larger block don't fit in the CPU cache
 
 
 def parse_line(line: bytes, what: str = "line") -> Object:
-    """Decode a line as Python's `json` does, which also takes the NaN and Infinity that it writes."""
+    """Decode a line with Python's `json`, which also accepts NaN and Infinity."""
     try:
         row = json.loads(line.decode("utf-8-sig"), parse_float=_finite)
     except json.JSONDecodeError as error:
@@ -54,7 +54,7 @@ def parse_line(line: bytes, what: str = "line") -> Object:
 
 
 def _finite(number: str) -> float | str:
-    """Keep a number past the largest float as text, which makes a bad row and not infinity."""
+    """Keep a number that overflows a float as text, so that it makes a bad row and not infinity."""
     return number if math.isinf(value := float(number)) else value
 
 
@@ -66,7 +66,7 @@ def decode_rows(rows: Rows | Elements) -> ObjectBlock:
     decoded = map(_DECODER.decode, lines)
     while len(objects) < len(lines):
         try:
-            objects.extend(decoded)  # it keeps what came before a failure, and goes on after it
+            objects.extend(decoded)  # on an error, earlier rows are kept and `decoded` can continue
         except (msgspec.DecodeError, ValueError, RecursionError):
             try:
                 objects.append(parse_line(lines[len(objects)], what))
@@ -118,7 +118,7 @@ class JsonReader(SpanReader[Source | Document, Any]):
         return filter(len, Cursor(span.source.url, chunks, _BLOCK_BYTES, span.start, span.line).elements())
 
     def blocks_of(self, parts: Iterable[Rows | Elements]) -> Iterator[Block]:
-        """The kernel's block for each part, or else smaller ones of dicts."""
+        """Make one `FlatBlock` of each part if possible, or else several smaller `ObjectBlock`s."""
         columns, names = self.columns, self.columns.read_fields
         wanted = [] if columns.purpose == "check" else list(names.values())
         may_cut = not any(group.kind.casts_objects for group in columns.all_groups)
@@ -143,16 +143,16 @@ class JsonInput(FileInput):
         convert, columns = self.columns.convert, self.columns
         context = access, convert.encoding, convert.rows_at
         sources = apply_all(executor, _source_of, context, self.entries, [0] * len(self.entries))
-        lined = [own for own in sources if isinstance(own, Source)]
+        line_files = [source for source in sources if isinstance(source, Source)]
         unparsed = replace(columns, numeric_fields=columns.numeric_fields[:0])
-        scans = scan_files(lined, unparsed, access, executor, self.scanned)
-        documents = [own for own in sources if isinstance(own, Document)]
-        sizes = [own.file.entry.size for own in documents]
+        scans = scan_files(line_files, unparsed, access, executor, self.scanned)
+        documents = [source for source in sources if isinstance(source, Document)]
+        sizes = [source.file.entry.size for source in documents]
         found: list[IndexedFile[Any]] = [
             *apply_all(executor, _index, (access, columns), documents, sizes, self.scanned),
             *(
-                IndexedFile(s, waypoints_of(s, own), own[-1].unpacked)
-                for s, own in zip(lined, scans, strict=True)
+                IndexedFile(source, seek_points_of(source, parts), parts[-1].unpacked)
+                for source, parts in zip(line_files, scans, strict=True)
             ),
         ]
         by_url = {file.source.url: file for file in found}
@@ -180,17 +180,17 @@ def _source_of(context: tuple[Access, str | None, str | None], entry: Entry) -> 
 
 
 def _index(context: tuple[Access, ColumnSet], source: Document) -> IndexedFile[Document]:
-    """Count the rows of a document, and note where some of them start."""
+    """Count the rows of a document, and find its seek points."""
     (access, columns), unpacked = context, Sum()
     names = () if columns.is_guessed else columns.read_fields.values()
-    waypoints, count, end = [], 0, (0, 1)
+    seek_points, count, end = [], 0, (0, 1)
     for rows in rows_in(source.file, access, columns.convert.rows_at, names, unpacked=unpacked):
         picked = np.unique(rows.starts // _SPACING, return_index=True)[1]
-        waypoints.append(
+        seek_points.append(
             np.stack([rows.offset + rows.starts, count + np.arange(len(rows)), rows.lines], 1)[picked]
         )
         count, end = count + len(rows), (rows.offset + int(rows.ends[-1]), int(rows.lines[-1]))
-    found = np.concatenate([*waypoints, [[end[0], count, end[1]]]])
+    found = np.concatenate([*seek_points, [[end[0], count, end[1]]]])
     return IndexedFile(source, found, unpacked.pair if source.file.compression else None)
 
 

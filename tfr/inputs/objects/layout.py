@@ -19,11 +19,11 @@ WHOLE = "."  # as `rows_at`: each outermost object is a row
 
 _KEY = re.compile(rb'("(?:[^"\\]|\\.)*+")\s*:')
 _CHUNK_BYTES = 1 << 19
-_MOST_KEYS = 10_000  # among which a list of rows is looked for
+_MOST_KEYS = 10_000  # the search for a list of rows stops after this many keys
 
 
 def is_document(file: TextFile, access: Access, rows_at: str | None) -> bool:
-    """Whether a file is one JSON value, and not JSON Lines. One line alone could be either."""
+    """Whether a file is one JSON value, and not JSON Lines. A file with a single line could be either."""
     cursor = _cursor(file, access, 1 << 14)
     if (first := cursor.peek()) != b"{":
         return first == b"["
@@ -38,7 +38,8 @@ def is_document(file: TextFile, access: Access, rows_at: str | None) -> bool:
         return True
     if following != b"{":
         return depth_after(line) > 0
-    # Unless an object can come next, the first line is whole, or is a row that was cut short.
+    # The next line starts an object. If the first line can't continue with one, it is a whole or truncated
+    # row of JSON Lines.
     return line.endswith((b"[", b":")) or (line.endswith(b",") and depth_after(line) != 1)
 
 
@@ -50,7 +51,7 @@ def rows_in(
     size: int = _CHUNK_BYTES,
     unpacked: Sum | None = None,
 ) -> Iterator[Elements]:
-    """All rows of a file that `is_document`. With no `rows_at`, the sources in `names` tell what is a row."""
+    """All rows of a file that `is_document`. Without `rows_at`, the sources in `names` locate the rows."""
     cursor = _cursor(file, access, size, unpacked)
     if cursor.peek() == b"[":
         yield from _list(cursor)
@@ -69,7 +70,7 @@ def find_rows_at(
     access: Access,
     tell: Callable[[Note], None],
 ) -> str | None:
-    """The key that was `given`, or that of the one list of objects, if all files are objects."""
+    """Return `given`, or guess `rows_at`: the key of the only list of objects, if all files are objects."""
     files = [identify(entry, access, encoding) for entry in entries if entry.size]
     are_objects = (is_document(f, access, given) and _cursor(f, access, 512).peek() == b"{" for f in files)
     if given and given != WHOLE and files and not any(are_objects):
@@ -81,7 +82,7 @@ def find_rows_at(
     if given or not (files and all(are_objects)):
         return given
     first = _members(files[0], access)
-    for file in files:  # the list may be empty in the first ones
+    for file in files:  # the list may be empty in the first files
         url, members = file.url, first if file is files[0] else _members(file, access)
         if (key := _only_list(url, members)) or not members:
             break
@@ -91,7 +92,7 @@ def find_rows_at(
             tell(Note(f"{url} is one object with no list of objects, so it is one row. {remedy}.", "warning"))
         return None
     text = f"The rows of {url} are the objects in {key!r:.80}"
-    if others := [repr(own) for own in members if own != key]:
+    if others := [repr(other) for other in members if other != key]:
         remedy = f"To store the whole object as one row, pass --rows-at {WHOLE}"
         tell(Note(f"{text}, so its other keys are not stored: {some(others, 5):.200}. {remedy}", "warning"))
     return key
@@ -102,17 +103,15 @@ def _cursor(file: TextFile, access: Access, size: int, unpacked: Sum | None = No
 
 
 def _rows_for(file: TextFile, access: Access, names: Collection[str]) -> str:
-    """The object itself is the row, unless only the objects in a list have the sources."""
-    members, wanted = (
-        _members(file, access),
-        {own for name in names for own in (name, name.partition(".")[0])},
-    )
+    """Choose `rows_at` by the sources: `WHOLE`, unless only the objects in a list can have them."""
+    members = _members(file, access)
+    wanted = {key for name in names for key in (name, name.partition(".")[0])}
     if not (most := len(wanted & members.keys())):
         return (_only_list(file.url, members) if names else None) or WHOLE
     for key in (key for key, keys in members.items() if keys and len(wanted & keys) > most):
         raise InputError(
-            f"The object in {file.url} has some of the columns, and those in its list {key!r:.80} have more. "
-            f'Set `rows_at` to that key, or to "{WHOLE}" if the whole object is one row.'
+            f"The object in {file.url} has some of the columns, but the objects in its list {key!r:.80} "
+            f'have more. Set `rows_at` to that key, or to "{WHOLE}" if the whole object is one row.'
         )
     return WHOLE
 
@@ -128,7 +127,7 @@ def _only_list(url: str, members: dict[str, set[str] | None]) -> str | None:
 
 
 def _members(file: TextFile, access: Access) -> dict[str, set[str] | None]:
-    """The keys of a file's object. For each list of objects, the keys of its first."""
+    """The keys of a file's top-level object. A list of objects maps to its first object's keys."""
     cursor, found = _cursor(file, access, _CHUNK_BYTES), dict[str, set[str] | None]()
     for key in _keys(cursor):
         if len(found) >= _MOST_KEYS:
@@ -139,7 +138,7 @@ def _members(file: TextFile, access: Access) -> dict[str, set[str] | None]:
                 b"{"
             ):
                 found[key] = {_text(match[1]) for match in _KEY.finditer(first)}
-    return {} if cursor.peek() else found  # one object after another, as `jq` prints them, are rows
+    return {} if cursor.peek() else found  # several objects in a row, as `jq` prints them, are rows
 
 
 def _list_at(cursor: Cursor, path: str) -> Iterator[Elements]:
@@ -152,7 +151,7 @@ def _list_at(cursor: Cursor, path: str) -> Iterator[Elements]:
         elif path.startswith(f"{key}.") and cursor.peek() == b"{" and not is_found:
             yield from _list_at(cursor, path[len(key) + 1 :])
         elif key == path:
-            raise cursor.error(f"`rows_at` names {key!r:.80}, which is no list or comes twice")
+            raise cursor.error(f"`rows_at` names {key!r:.80}, which is not a list or occurs twice")
         else:
             continue
         is_found = True
@@ -163,7 +162,7 @@ def _list_at(cursor: Cursor, path: str) -> Iterator[Elements]:
 
 
 def _keys(cursor: Cursor) -> Iterator[str]:
-    """Stop at each value of an object. One that the caller leaves is passed."""
+    """Yield each key of an object, with the cursor at its value. A value that is not read is skipped."""
     cursor.peek()
     cursor.advance(1)
     while cursor.peek() != b"}":

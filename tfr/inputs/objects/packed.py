@@ -26,19 +26,19 @@ _CHUNK_BYTES = 1 << 19
 
 
 def pack(rows: Iterable[Any], name: str, spool: Spool) -> IndexedFile[StoredSource]:
-    """Spool rows in chunks, each of them its size and then an array."""
-    waypoints = [(0, 0, 1)]
+    """Spool rows in chunks. A chunk is its size in 8 bytes, followed by a MessagePack array of rows."""
+    seek_points = [(0, 0, 1)]
 
     def fill(file: BinaryIO) -> None:
         for count, chunk in _chunks(rows):
             file.writelines([(len(chunk) + 5).to_bytes(8), _array_head(count), chunk])
-            waypoints.append((file.tell(), waypoints[-1][1] + count, waypoints[-1][2] + count))
+            seek_points.append((file.tell(), seek_points[-1][1] + count, seek_points[-1][2] + count))
 
-    return IndexedFile(StoredSource(spool.write(name, fill)), np.array(waypoints))
+    return IndexedFile(StoredSource(spool.write(name, fill)), np.array(seek_points))
 
 
 def unpack(source: StoredSource, start: int = 0, line: int = 1) -> Iterator[ObjectBlock]:
-    """A block for each chunk, from the one at an offset on."""
+    """Yield a block for each chunk, from the offset `start` on."""
     with LocalStore().open(source.entry, start) as stream:
         while size := int.from_bytes(stream.read(8)):
             yield _block(source.url, line, data := stream.read(size))
@@ -46,7 +46,7 @@ def unpack(source: StoredSource, start: int = 0, line: int = 1) -> Iterator[Obje
 
 
 def blocks_of(rows: Iterable[Any], name: str) -> Iterator[ObjectBlock]:
-    """The blocks that `pack` and `unpack` would give, with no file."""
+    """The blocks that `pack` and `unpack` would give, without writing a file."""
     line = 1
     for count, chunk in _chunks(rows):
         yield _block(name, line, _array_head(count) + chunk)
@@ -72,7 +72,7 @@ def _chunks(rows: Iterable[Any]) -> Iterator[tuple[int, bytearray]]:
             raise UsageError(f"Row {number:,} is {row!r:.80}, and a row has to be a dict with text as keys.")
         start = len(chunk)
         try:
-            encoder.encode_into(row, chunk, start)  # now, since a generator may reuse its dict
+            encoder.encode_into(row, chunk, start)  # at once, since a generator may reuse its dict
         except (TypeError, ValueError, OverflowError, RecursionError) as error:
             raise InputError(f"Row {number:,} can't be stored: {error}. Convert that value.") from None
         if len(chunk) - start > MAX_ROW_BYTES:
@@ -86,7 +86,7 @@ def _chunks(rows: Iterable[Any]) -> Iterator[tuple[int, bytearray]]:
 
 
 def as_builtin(value: Any) -> Any:
-    """Stand in for the types of NumPy, pandas and tensor libraries, and for paths and other mappings."""
+    """Convert a value of NumPy, pandas or a tensor library, a path or a mapping to a built-in type."""
     if type(value).__name__ in ("NAType", "NaTType"):
         return None
     if isinstance(value, np.datetime64):
@@ -105,7 +105,7 @@ def as_builtin(value: Any) -> Any:
                 0, msgspec.msgpack.encode([array.dtype.str, array.shape, array.tobytes()])
             )
         return array.tolist()
-    raise TypeError(f"it holds a {type(value).__name__}, which no feature can")
+    raise TypeError(f"it holds a {type(value).__name__}, which is not a supported type")
 
 
 def _tensor(code: int, content: memoryview) -> Any:

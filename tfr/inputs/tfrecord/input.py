@@ -1,4 +1,4 @@
-"""Shards as the input of a run. With no columns, each record passes as it is."""
+"""Shards as the input of a run. If the metadata has no columns, each record is copied unchanged."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -33,7 +33,7 @@ _BLOCK_BYTES = 1 << 19
 
 
 class ShardSource(NamedTuple):
-    """A `FileSource`."""
+    """The `FileSource` of a shard."""
 
     container: Container
     file: ShardFile
@@ -47,7 +47,7 @@ class ShardSource(NamedTuple):
 @dataclass(frozen=True)
 class Records:
     url: str
-    first: int  # the number of the first, counted from 1
+    first: int  # the number of the first record, counted from 1
     records: list[bytes]
 
     def __len__(self) -> int:
@@ -58,14 +58,14 @@ class Records:
 
     def examples(self) -> list[Object]:
         """Each record's features, as lists."""
-        from tfr.records.decode import decode  # protobuf is slow to import, and records may pass without it
+        from tfr.records.decode import decode  # protobuf is slow to import, and copying doesn't need it
 
         rows = (decode(record, self.url, number) for number, record in enumerate(self.records, self.first))
         return [{name: values for name, (_, values) in row.items()} for row in rows]
 
 
 def _in_blocks(reader: Reader, url: str, first: int) -> Iterator[tuple[Records, int]]:
-    """Gather records, and give each block with its bytes in an uncompressed file."""
+    """Group records into blocks. Yield each block with its size in an uncompressed file."""
     records, size = [], 0
     for record in reader:
         records.append(record)
@@ -79,7 +79,7 @@ def _in_blocks(reader: Reader, url: str, first: int) -> Iterator[tuple[Records, 
 @dataclass(frozen=True)
 class RecordSpanReader(SpanReader[ShardSource, Records]):
     raw: tuple[Feature, ...]  # the features that hold numbers as bytes
-    sparse: frozenset[str]  # those that some records lack
+    sparse: frozenset[str]  # the features that some records lack
 
     def rows_from(self, span: Span[ShardSource]) -> Iterator[Records]:
         container, file, seekable = span.source
@@ -134,16 +134,16 @@ class RecordInput(FileInput):
         super().__init__(metadata, files, tell)
         read = set(self.columns.read_fields.values())
         check_compatible(self._shards.manifests, read if self.columns.groups else None)
-        self._take_features()
+        self._load_features()
 
     def only(self, entries: list[Entry]) -> Self:
         part = super().only(entries)
         part._shards = self._shards.only(part.entries)
-        part._take_features()
+        part._load_features()
         return part
 
-    def _take_features(self) -> None:
-        """For records that pass as they are, take what their manifests say of them."""
+    def _load_features(self) -> None:
+        """If records are copied unchanged, take features, tokenizers and vocabularies from the manifests."""
         self._kept = features, _ = self._shards.features()
         self.stored = tuple(joined_features(self._shards.manifests.values()).values())
         if self.columns.groups:
@@ -165,7 +165,7 @@ class RecordInput(FileInput):
         first = next((file.source for file in files if file.rows), None)
         if first and self.columns.read_fields:
             check_keys(first.url, apply_all(executor, _head, None, [first], [0])[0], self.columns, self.tell)
-        raw = tuple(own for own in self.stored if own.raw)
+        raw = tuple(feature for feature in self.stored if feature.raw)
         found = self.indexed(
             files, RecordSpanReader(self.columns, access, raw, frozenset(self._kept[1].missing))
         )

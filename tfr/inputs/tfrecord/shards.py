@@ -1,4 +1,4 @@
-"""Find the shards that are the input of a run, and what their manifests or names say of them."""
+"""Find the shards that are the input of a run, and what their manifests or names say about them."""
 
 import os
 from collections.abc import Iterator, Mapping
@@ -34,17 +34,21 @@ class FoundShards(NamedTuple):
 
     @property
     def manifests(self) -> Mapping[str, Manifest]:
-        """Those that list some of the shards, by URL."""
+        """The manifests that list some of the shards, by URL."""
         return Dataset.joined(self.datasets).manifests
 
     def only(self, entries: list[Entry]) -> "FoundShards":
-        """What is known of some of the shards."""
+        """A copy with only the shards in `entries`."""
         parts = {entry.url: self.parts[entry.url] for entry in entries}
-        datasets = [own for own in self.datasets if any(p.entry and p.entry.url in parts for p in own.parts)]
+        datasets = [
+            dataset
+            for dataset in self.datasets
+            if any(p.entry and p.entry.url in parts for p in dataset.parts)
+        ]
         return FoundShards(parts, datasets)
 
     def features(self) -> tuple[tuple[Feature, ...], Tally]:
-        """The features of the records, if manifests list all, and the counts that go with them."""
+        """The records' features and the manifests' counts. Empty unless manifests list all shards."""
         manifests = {manifest.fingerprint: manifest for manifest in self.manifests.values()}.values()
         features = joined_features(manifests)
         known = Tally()
@@ -55,7 +59,7 @@ class FoundShards(NamedTuple):
             known.add(Tally(missing=dict.fromkeys(sorted(absent), manifest.rows)))
         whole = len(self.parts) == sum(len(manifest.shards) for manifest in manifests)
         described = all(part.listed for part in self.parts.values()) and all(m.features for m in manifests)
-        # Readers rely on the counts of missing values, and those of only some shards are not known.
+        # Readers rely on the counts of missing values, which are unknown for a subset of the shards.
         if not described or (known.missing and not whole):
             return (), Tally()
         return tuple(map(pathless, features.values())), known if whole else Tally()
@@ -70,8 +74,8 @@ def find_shards(metadata: Metadata, found: FoundFiles, tell: Listener) -> tuple[
     for declared, patterns in patterns_by_split(metadata).items():
         if declared not in found.by_split:  # as in an append
             continue
-        own = list(_datasets(patterns, found, tell))
-        new = [part for dataset in own for part in dataset.parts]
+        matched = list(_datasets(patterns, found, tell))
+        new = [part for dataset in matched for part in dataset.parts]
         splits = {part.url: part.split or foreign_names.split_of(part.url) for part in new}
         is_named = all(splits.values()) and len(set(splits.values())) > 1  # as datasets in train/ and test/
         kept = not metadata.splits and (is_named or all(part.split for part in new))
@@ -82,16 +86,18 @@ def find_shards(metadata: Metadata, found: FoundFiles, tell: Listener) -> tuple[
         for part in new:
             if part.entry and parts.setdefault(identity(part.url), part) is part:
                 by_split.setdefault(splits[part.url] if kept else declared, []).append(part.entry)
-        datasets += own
+        datasets += matched
     others = [entry for entry in found.entries if identity(entry.url) not in parts]
-    if left := [entry.url for entry in others if not _is_beside(entry, found.access)]:
+    if left := [entry.url for entry in others if not _is_sidecar(entry, found.access)]:
         tell(
             Note(
-                f"Left out, as no part of the dataset: {some(left, 3)}. To read shards, name them.", "warning"
+                f"Skipped files that are not part of the dataset: {some(left, 3)}. "
+                "To read shards, name them.",
+                "warning",
             )
         )
     by_url = {part.entry.url: part for part in parts.values() if part.entry}
-    _refuse_own_output(metadata, found.base, by_url)
+    _refuse_overwriting_input(metadata, found.base, by_url)
     return found._replace(by_split=by_split), FoundShards(by_url, datasets)
 
 
@@ -106,11 +112,11 @@ def _datasets(patterns: list[str], found: FoundFiles, tell: Listener) -> Iterato
             yield Dataset(entry.url, access, (Part(entry.url, None, entry, None),))
         elif not entry or len(patterns) == 1 or url.endswith(SUFFIX):
             yield _checked(find_dataset(url, access))
-        elif not _is_beside(entry, access):
+        elif not _is_sidecar(entry, access):
             named.append(entry)
-    for scheme in sorted({scheme_of(entry.url) for entry in named}, key=lambda own: own or ()):
-        own = [entry for entry in named if scheme_of(entry.url) == scheme]
-        series, urls = find_series(own, access), {absolute(entry.url) for entry in own}
+    for scheme in sorted({scheme_of(entry.url) for entry in named}, key=lambda scheme: scheme or ()):
+        shards = [entry for entry in named if scheme_of(entry.url) == scheme]
+        series, urls = find_series(shards, access), {absolute(entry.url) for entry in shards}
         if absent := [part.url for part in series.parts if absolute(part.url) not in urls]:
             tell(Note(f"Shards of the same series are not among the input: {some(absent, 3)}.", "warning"))
         yield _checked(replace(series, parts=tuple(p for p in series.parts if absolute(p.url) in urls)))
@@ -121,12 +127,12 @@ def _checked(dataset: Dataset) -> Dataset:
     return dataset
 
 
-def _is_beside(entry: Entry, access: Access) -> bool:
-    """Whether a file is one of those that lie beside shards, such as a manifest, an index or a README."""
+def _is_sidecar(entry: Entry, access: Access) -> bool:
+    """Whether a file accompanies shards and is not a shard itself, such as a manifest, index or README."""
     return foreign_names.is_sidecar(entry.url) and not starts_with_record(stored(access, entry))
 
 
-def _refuse_own_output(metadata: Metadata, base: str, parts: dict[str, Part]) -> None:
+def _refuse_overwriting_input(metadata: Metadata, base: str, parts: dict[str, Part]) -> None:
     def real(folder: str) -> str:
         return folder.rstrip("/") if is_remote(folder) else os.path.realpath(folder)
 
