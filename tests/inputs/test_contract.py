@@ -97,7 +97,7 @@ def test_the_table_describes_its_rows(make):
     assert (table.rows, rows[0], rows[-1], sizes[0]) == (len(ROWS), 0, len(ROWS), 0)
     assert (np.diff(rows) > 0).all()
     assert (np.diff(sizes) >= 0).all()
-    assert all(0 <= table.entrance(row) <= row for row in range(table.rows))
+    assert all(0 <= table.seek_point_before(row) <= row for row in range(table.rows))
     source.confirm_unchanged(Tally())
 
 
@@ -105,8 +105,8 @@ def test_any_range_is_read_in_order_and_in_any_counts_after_pickling(make):
     opened, random = make(ROWS, "in").open(Inline(), Access()), np.random.default_rng(0)
     for _ in range(30):
         cuts = sorted(random.choice(len(ROWS) + 1, random.integers(2, 6), replace=False).tolist())
-        reader, place = pickle.loads(
+        reader, row_range = pickle.loads(
             pickle.dumps((opened.reader, opened.tables[None].locate(cuts[0], cuts[-1])))
         )
-        found = [rows_of(blocks) for blocks in Encoder(reader).read(place, np.diff(cuts).tolist())]
+        found = [rows_of(blocks) for blocks in Encoder(reader).read(row_range, np.diff(cuts).tolist())]
         assert found == [ROWS[start:stop] for start, stop in pairwise(cuts)]

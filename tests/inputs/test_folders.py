@@ -1,4 +1,4 @@
-"""A folder gives the rows that the tool which wrote it would read, in the splits that its names state."""
+"""A folder gives the same rows as in the tool that wrote it, in the splits that its names give."""
 
 import json
 from pathlib import Path
@@ -97,7 +97,7 @@ def test_init_finds_later_files_of_a_folder_or_says_that_it_cannot():
 def test_a_name_that_no_split_can_have_loses_no_row(name):
     for number, split in enumerate([name, "test", "train"]):
         table(f"d/split={split}/a.parquet", number)
-    with pytest.raises(tfr.UsageError, match="is of none"):
+    with pytest.raises(tfr.UsageError, match="has no split"):
         tfr.convert("d", to_path="out")
     assert tfr.convert("d", to_path="out", split="train=1").rows == 3
 
@@ -112,7 +112,7 @@ def test_datasets_in_folders_that_name_splits_keep_those():
 def test_a_file_of_no_split_beside_test_rows_stops_the_run_and_the_flag_decides():
     for number, name in enumerate(["extra", "test", "train"]):
         table(f"d/{name}.csv", number)
-    with pytest.raises(tfr.UsageError, match=r"d/extra.csv is of none.*--split train=1"):
+    with pytest.raises(tfr.UsageError, match=r"d/extra.csv has no split.*--split train=1"):
         tfr.convert("d", to_path="out")
     result = tfr.convert("d", to_path="out", split="train=1")
     assert by_split() == {"train": [0, 1, 2]}
@@ -171,10 +171,10 @@ def test_a_saved_dataset_dict(in_bucket, cloud):
         cloud.put(str(path), path.read_bytes())
     result = tfr.convert(f"{cloud.url}/d" if in_bucket else "d", to_path="out")
     assert by_split() == {"train": [0], "held": [1]}
-    assert not any("passed over" in note for note in result.notes)
+    assert not any("skipped" in note for note in result.notes)
 
 
-def test_the_list_of_splits_is_no_table():
+def test_the_list_of_splits_is_not_a_table():
     saved("d/train", 1)
     Path("d/dataset_dict.json").write_text('{"splits": ["train"]}')
     with pytest.raises(tfr.UsageError, match="Give its folder"):
@@ -203,7 +203,7 @@ def test_a_saved_dataset_goes_by_its_state():
 
 
 @pytest.mark.parametrize("kind", ["parquet", "csv", "jsonl"])
-def test_what_spark_hides_is_no_data(kind):
+def test_what_spark_hides_is_not_data(kind):
     shown = ["_k=a/part-0", "part-1"]
     for path in (
         *shown,
@@ -216,7 +216,7 @@ def test_what_spark_hides_is_no_data(kind):
         table(f"_top/{path}.{kind}", int(path[-1]))
     result = tfr.convert("_top", to_path="out")
     assert by_split() == {None: [0, 1]}
-    assert any("passed over 3 of its files" in note for note in result.notes)
+    assert any("skipped 3 of its files" in note for note in result.notes)
 
 
 def test_a_name_with_a_leading_underscore_is_data_where_spark_wrote_nothing():

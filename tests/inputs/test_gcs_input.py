@@ -104,9 +104,9 @@ def test_reads_are_ranged_and_pinned_and_leave_no_copy(cloud, monkeypatch):
     downloads = cloud.proxy.requests("download")
     assert all("generation" in r.query and r.headers["Range"] for r in downloads)
     assert any(not r.headers["Range"].startswith("bytes=0-") for r in downloads)
-    own = re.compile(r"m\.json|lock|log|\d+|data\.tfrecord-.*|\.\w+\.partial")
+    expected = re.compile(r"m\.json|lock|log|\d+|data\.tfrecord-.*|\.\w+\.partial")
     assert "log" in on_disk_meanwhile
-    assert [name for name in on_disk_meanwhile if not own.fullmatch(name)] == []
+    assert [name for name in on_disk_meanwhile if not expected.fullmatch(name)] == []
 
 
 @pytest.mark.parametrize("stage", ["scan", "convert"])

@@ -39,7 +39,7 @@ def test_top_folders_are_splits_with_one_vocabulary():
     assert tfr.vocabulary("out", "label") == ["cat", "dog"]
     assert (found("val"), found("test")) == ([("val/dog/2.jpg", "dog")], [("test/3.jpg", None)])
     photo("pets/extra/dog/4.jpg")
-    with pytest.raises(tfr.UsageError, match=r"val/ is a split, and extra/dog/4\.jpg is in none"):
+    with pytest.raises(tfr.UsageError, match=r"val/ is a split, and extra/dog/4\.jpg is not in a split"):
         tfr.convert("pets", to_path="out")
     assert tfr.convert(["pets/train", "pets/val"], to_path="two").splits == {"train": 2, "val": 1}
 
@@ -60,7 +60,7 @@ def test_flags_work_as_for_a_table():
     flags = ["--dedup-by", "image", "--split", "train=0.5,test=0.5", "--stratify", "label", "--shuffle"]
     cli("pets", "-o", "out", "--column", "image=image,max_side=8", *flags)
     assert sorted(label for _, label in found("test")) == ["cat", "cat", "dog", "dog"]
-    assert {size_of(own)[0] for own in tfr.read_dataframe("out")["image"]} == {8}
+    assert {size_of(image)[0] for image in tfr.read_dataframe("out")["image"]} == {8}
     assert manifest(name="pets")["duplicates"] == 1
 
 
@@ -102,10 +102,10 @@ def test_a_table_among_the_images_is_the_input_unless_the_mode_says_otherwise():
     ids=lambda wanted: next(iter(wanted)),
 )
 def test_layouts_of_public_datasets(wanted):
-    result = tfr.convert(folder(*(f"{own}/1.jpg" for own in wanted)), to_path="out")
+    result = tfr.convert(folder(*(f"{path}/1.jpg" for path in wanted)), to_path="out")
     rows = {path[:-6]: (split, label) for split in result.splits or [None] for path, label in found(split)}
     assert rows == wanted
-    assert any("in no class's folder" in note for note in result.notes) == ("val/images" in wanted)
+    assert any("not in a class folder" in note for note in result.notes) == ("val/images" in wanted)
 
 
 def test_links_are_followed_and_copies_found():

@@ -1,1 +1,1 @@
-"""Tables of any format as batches of features. A new format starts at base.py."""
+"""Read tables of any format as batches of features. To add a format, start at base.py."""

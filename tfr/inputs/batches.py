@@ -26,7 +26,7 @@ from tfr.inputs.columns import ColumnSet, Group
 from tfr.metadata.rules import NAME_RULE, is_safe_name
 
 _MERGE_BELOW = 1 << 19  # bytes of input; a batch per small file would be mostly overhead
-REFERENCED_BYTES = 16 << 20  # of the files that a batch's cells name, unless one row has more
+REFERENCED_BYTES = 16 << 20  # the limit for the files that a batch's cells name; one row may exceed it
 
 
 def to_batches(
@@ -34,19 +34,23 @@ def to_batches(
 ) -> Iterator[Batch]:
     """Parse blocks of at most `columns.batch_rows` rows. Small blocks of text share a batch.
 
-    `dropped` tells for each row whether it is a duplicate.
+    `dropped` is true for each row that is a duplicate.
     """
-    held: list[Block] = []
+    pending: list[Block] = []
     rows = size = referenced = 0
-    for block, own in _by_referenced_bytes(blocks, columns):
+    for block, block_referenced in _by_referenced_bytes(blocks, columns):
         is_full = size >= _MERGE_BELOW or rows + len(block.lines) > columns.batch_rows
-        if held and (is_full or referenced + own > REFERENCED_BYTES or not _are_alike(held[0], block)):
-            yield _Builder(held, columns).build(dropped)
-            held, rows, size, referenced = [], 0, 0, 0
-        held.append(block)
-        rows, size, referenced = rows + len(block.lines), size + block.size, referenced + own
-    if held:
-        yield _Builder(held, columns).build(dropped)
+        if pending and (
+            is_full
+            or referenced + block_referenced > REFERENCED_BYTES
+            or not _can_share_batch(pending[0], block)
+        ):
+            yield _Builder(pending, columns).build(dropped)
+            pending, rows, size, referenced = [], 0, 0, 0
+        pending.append(block)
+        rows, size, referenced = rows + len(block.lines), size + block.size, referenced + block_referenced
+    if pending:
+        yield _Builder(pending, columns).build(dropped)
 
 
 def reject_of(block: Block, row: int, column: str | None, reason: str, fault: Fault) -> Reject:
@@ -54,19 +58,19 @@ def reject_of(block: Block, row: int, column: str | None, reason: str, fault: Fa
     return Reject(block.url, int(block.lines[row]), column, reason, text, fault)
 
 
-def _are_alike(first: Block, block: Block) -> bool:
+def _can_share_batch(first: Block, block: Block) -> bool:
     return not block.typed and first.decimal == block.decimal
 
 
 def _by_referenced_bytes(blocks: Iterable[Block], columns: ColumnSet) -> Iterator[tuple[Block, int]]:
-    """Cut blocks whose cells name large files. Give each part with the bytes of its files."""
+    """Split blocks whose cells name large files. Yield each part with the total size of its files."""
     groups = [] if columns.purpose == "missing" else columns.file_groups
     for block in blocks:
         if not groups:
             yield block, 0
             continue
         by_cell = [cast(NamesFiles, group.kind).sizes(_as_cells(block, group.fields)) for group in groups]
-        sizes = np.hstack([own.reshape(len(block.lines), -1) for own in by_cell]).sum(axis=1)
+        sizes = np.hstack([cell_sizes.reshape(len(block.lines), -1) for cell_sizes in by_cell]).sum(axis=1)
         for part in arrays.slices_within(sizes, REFERENCED_BYTES):
             yield block[part], int(sizes[part].sum())
 
@@ -86,7 +90,7 @@ class _Builder:
         self.changed: dict[tuple[Change, str], Numbers] = {}  # rows, by what happened in which column
         self.documents: dict[str, Documents] = {}
         self.images: dict[str, Mapping[int, ImageFacts]] = {}
-        # The first thing wrong with each bad row: the column, if it is one's fault, the reason and its kind.
+        # The first problem of each bad row: the column at fault (if any), the reason and the kind of fault.
         self.problems: dict[int, tuple[str | None, str, Fault]] = {
             first + row: (None, reason, "row")
             for first, part in zip(self.firsts, parts, strict=True)
@@ -103,32 +107,40 @@ class _Builder:
                 self._values(group._replace(kind=cast(NamesFiles, group.kind).as_file(), defaults=None))
             self.tally.rejected[self.parts[0].url] = len(self.problems)
             return Batch([], np.ones(self.rows, bool), self.tally, [], [])
-        # Fitted columns come last. The values of a bad row were not counted, and that is not its fault.
+        # Fitted columns come last. `fit` didn't count the values of bad rows, so those values are unknown,
+        # and that must not hide the real reason why the row is bad.
         groups = self.columns.groups
         early = [[] if group.is_fitted else self._features(group) for group in groups]
-        split_keys = [Features(group.names, self._keys(group)) for group in self.columns.split_groups]
+        split_keys = [Features(group.names, self._split_keys(group)) for group in self.columns.split_groups]
         if self.columns.names_splits:
-            self._blame(self.columns.split_groups[0], parse_distinct(split_keys[0].values, _check_split).bad)
-        made = [self._features(g) if g.is_fitted else own for g, own in zip(groups, early, strict=True)]
-        features = list(chain.from_iterable(made))
+            self._mark_bad(
+                self.columns.split_groups[0], parse_distinct(split_keys[0].values, _check_split).bad
+            )
+        by_group = [self._features(g) if g.is_fitted else done for g, done in zip(groups, early, strict=True)]
+        features = list(chain.from_iterable(by_group))
         if (packing := self.columns.packing) and packing.lists:
-            documents = documents_of([own.values for own in features], packing)
-            features = self._parts(groups[0], documents, {})
+            documents = documents_of([feature.values for feature in features], packing)
+            features = self._document_features(groups[0], documents, {})
         if self.columns.purpose == "write":
             check_positions(self.columns.positions, features, self.images)
         is_new = ~np.concatenate(list(dropped.take(self.rows))) if dropped else np.ones(self.rows, bool)
         keys = self._record_keys(features, is_new) if self.columns.grouping else []
         if self.columns.purpose == "dedup":
             named = [Features(group.names, self._key(group)) for group in self.columns.dedup_keys]
-            # Rows of two groups never count as equal, and a time counts although it is not written.
+            # Rows with different `record_per` keys are never equal. The `order_by` value is compared too,
+            # although it is not written.
             features, keys = (named + keys[:1] if named else features + keys), named
         elif self.columns.purpose == "count":
-            features = [own[0] for group, own in zip(groups, made, strict=True) if group.is_fitted]
+            features = [
+                group_features[0]
+                for group, group_features in zip(groups, by_group, strict=True)
+                if group.is_fitted
+            ]
 
         self.problems = {row: problem for row, problem in self.problems.items() if is_new[row]}
         self.tally.duplicates, kept = self.rows - int(np.count_nonzero(is_new)), is_new
         kept[list(self.problems)] = False
-        if not self.columns.grouping:  # which counts its records
+        if not self.columns.grouping:  # with grouping, that stage counts per record
             self.tally.missing = count_missing(features, kept)
         for (change, name), rows in self.changed.items():
             getattr(self.tally, change)[name] = int(np.count_nonzero(kept.take(rows)))
@@ -140,19 +152,19 @@ class _Builder:
         return Batch(features, kept, self.tally, rejects, split_keys, keys=keys)
 
     def _record_keys(self, features: list[Features], is_new: Mask) -> list[Features]:
-        """Each row's group as bytes, unless it joins none, and its place in the order of the items."""
+        """Each row's `record_per` key as bytes (null if it joins no record), and its `order_by` value."""
         grouping, (group, *others) = self.columns.grouping, self.columns.record_keys
         assert grouping
         key = self._key(group)
         has_key = arrays.filled(key)
         reason = "the value is missing, and it decides the row's record"
-        self._blame(group, dict.fromkeys(np.flatnonzero(~has_key).tolist(), reason), "missing")
+        self._mark_bad(group, dict.fromkeys(np.flatnonzero(~has_key).tolist(), reason), "missing")
         if key.type == pa.int64():
             key = arrays.fixed_width(arrays.to_numpy(key, np.int64))
         order = self._key(others[0]) if others else arrays.to_arrow(np.zeros(self.rows, np.int64))
         for row, (column, reason) in gaps(grouping, features, arrays.valid_of(order)).items():
             self.problems.setdefault(row, (column, reason, "missing"))
-        return [Features(("",), own) for own in (arrays.with_valid(key, has_key & is_new), order)]
+        return [Features(("",), values) for values in (arrays.with_valid(key, has_key & is_new), order)]
 
     def _count_missing(self, group: Group) -> None:
         """Count the cells that have no value. Bad cells and rows that are bad as a whole don't count."""
@@ -167,7 +179,7 @@ class _Builder:
         cells = [_as_cells(part, fields) if as_text else part.fields(fields) for part in self.parts]
         return cells[0] if len(cells) == 1 else pa.concat_arrays(cells)
 
-    def _keys(self, group: Group) -> pa.Array:
+    def _split_keys(self, group: Group) -> pa.Array:
         if self.columns.until:
             return self._splits_until(group, self.columns.until)
         return self._key(group)
@@ -178,9 +190,9 @@ class _Builder:
 
     def _splits_until(self, group: Group, until: Until) -> pa.Array:
         parsed = self._parsed(group)
-        self._blame(group, parsed.bad)
-        names = until.splits(self._completed(group, parsed.values))
-        self._blame(group, names.bad)
+        self._mark_bad(group, parsed.bad)
+        names = until.splits(self._with_defaults(group, parsed.values))
+        self._mark_bad(group, names.bad)
         return names.values
 
     def _features(self, group: Group) -> list[Features]:
@@ -191,36 +203,39 @@ class _Builder:
             self._check_demands(group, group.names, values)
             return [Features(group.names, values, group.ranks)]
         kind = spec.column
-        sources = [values, *map(partial(self._other_values, group), group.others, kind.others)]
+        sources = [values, *map(partial(self._linked_values, group), group.others, kind.others)]
         if self.style.only_checks:
-            self._blame(group, bad_rows(sources, spec))
-            return [Features(group.names, own) for own in sources]
-        return self._parts(group, tokenize(sources, spec), kind.token_features)
+            self._mark_bad(group, bad_rows(sources, spec))
+            return [Features(group.names, source) for source in sources]
+        return self._document_features(group, tokenize(sources, spec), kind.token_features)
 
     def _file_cells(self, group: Group, kind: NamesFiles) -> pa.Array:
-        """A record's files are decoded once, and not for each of its rows. The fingerprint goes by rows."""
+        """Return the paths, so that a file is decoded once per record and not once per row.
+
+        The fingerprint still hashes the file of every row.
+        """
         if self.columns.purpose == "write":
             self.tally.referenced += self._parsed(group._replace(kind=kind.as_file())).referenced
         return self._values(group._replace(kind=kind.as_cells(), defaults=None))
 
-    def _parts(self, group: Group, documents: Documents, names: dict[str, str]) -> list[Features]:
-        """Note what became of a column's documents, and give the parts that have `names`."""
+    def _document_features(self, group: Group, documents: Documents, names: dict[str, str]) -> list[Features]:
+        """Record a column's bad and changed documents, and return the parts in `names` as features."""
         self.documents[group.kind.name] = documents
-        self._blame(group, documents.bad)
+        self._mark_bad(group, documents.bad)
         for change, rows in {"truncated": documents.cut, **documents.changed}.items():
             self.changed[change, group.kind.name] = np.flatnonzero(rows)
-        if self.columns.packing:  # which names them later
+        if self.columns.packing:  # packing names the parts later
             names = {part: part for part in documents.parts}
         for part, name in names.items():
             self._check_demands(group, (name,), documents.parts[part])
         return [Features((name,), documents.parts[part], group.ranks) for part, name in names.items()]
 
     def _check_demands(self, group: Group, names: tuple[str, ...], values: pa.Array) -> None:
-        """Blame the rows that the trainer would stop at, or misread."""
+        """Mark as bad the rows that the trainer would fail on, or misread."""
         demands, trainer = self.columns.demands, self.columns.convert.trainer
         if not (demands and trainer):
             return
-        for place, name in enumerate(names):
+        for column, name in enumerate(names):
             if name == demands.document:
                 is_list = pa.types.is_large_list(values.type)
                 is_empty = np.diff(arrays.offsets_of(values)) == 0 if is_list else False
@@ -235,9 +250,9 @@ class _Builder:
                 )
             else:
                 continue
-            self._blame(group, dict.fromkeys(cells[cells % len(names) == place].tolist(), reason))
+            self._mark_bad(group, dict.fromkeys(cells[cells % len(names) == column].tolist(), reason))
 
-    def _other_values(self, group: Group, other: Group, key: str) -> pa.Array:
+    def _linked_values(self, group: Group, other: Group, key: str) -> pa.Array:
         earlier = set(self.problems)
         texts = self._values(other)
         for row in self.problems.keys() - earlier:
@@ -248,7 +263,7 @@ class _Builder:
     def _parsed(self, group: Group) -> Parsed:
         (first, *others), kind = self.parts, group.kind
         style = self.style._replace(keeps_all=True) if kind.name in self.columns.strict else self.style
-        if first.typed:  # such blocks share no batch
+        if first.typed:  # a typed block is always alone in its batch
             return cast(TypedBlock, first).parsed(group.fields, kind, style, self.columns.decodes(kind))
         in_place = native.kernel and kind.parses_in_place and not others
         return kind.parse(
@@ -259,37 +274,39 @@ class _Builder:
         values, bad, inexact, referenced, changed, errors, images = self._parsed(group)
         self.images |= {group.names[0]: images} if images else {}
         self.tally.referenced += referenced
-        self._blame(group, bad)
+        self._mark_bad(group, bad)
         self._warn(group, errors, lambda cells, style: "is a spreadsheet's error, so the value is missing")
         if group.kind.name in self.columns.strict:
-            self._blame(
+            self._mark_bad(
                 group, dict.fromkeys(inexact.tolist(), f"the type `{group.kind.feature_type}` would round it")
             )
         else:
             self._warn(group, inexact, group.kind.loss)
         for change, cells in changed.items():
-            rows, places = np.divmod(np.unique(cells), len(group.names))
-            self.changed |= {(change, group.names[n]): rows[places == n] for n in np.unique(places).tolist()}
-        return self._completed(group, values)
+            rows, columns = np.divmod(np.unique(cells), len(group.names))
+            self.changed |= {
+                (change, group.names[n]): rows[columns == n] for n in np.unique(columns).tolist()
+            }
+        return self._with_defaults(group, values)
 
-    def _completed(self, group: Group, values: pa.Array) -> pa.Array:
+    def _with_defaults(self, group: Group, values: pa.Array) -> pa.Array:
         """Apply `required` and `default`."""
         if values.null_count and group.kind.required:
             missing = np.flatnonzero(~arrays.valid_of(values)).tolist()
-            self._blame(group, dict.fromkeys(missing, REQUIRED), "missing")
+            self._mark_bad(group, dict.fromkeys(missing, REQUIRED), "missing")
         if values.null_count and group.defaults is not None:
-            own = np.arange(len(values))
-            places = np.where(arrays.valid_of(values), own, len(values) + own % len(group.names))
-            return arrays.take(pa.concat_arrays([values, group.defaults]), places)
+            cells = np.arange(len(values))
+            indices = np.where(arrays.valid_of(values), cells, len(values) + cells % len(group.names))
+            return arrays.take(pa.concat_arrays([values, group.defaults]), indices)
         return values
 
-    def _blame(self, group: Group, reasons: dict[int, str], fault: Fault = "value") -> None:
+    def _mark_bad(self, group: Group, reasons: dict[int, str], fault: Fault = "value") -> None:
         for cell in sorted(reasons):
             row, column = divmod(cell, len(group.names))
             self.problems.setdefault(row, (group.names[column], reasons[cell], fault))
 
     def _warn(self, group: Group, which: Numbers, problem: Callable[[pa.Array, Style], str]) -> None:
-        """Warn of the first of some cells in each column. `problem` gets that and the next ones."""
+        """Warn about the first cell of `which` in each column. `problem` gets up to 20 cells from there."""
         if not len(which):
             return
         width, cells = len(group.names), self._cells(group.fields)
@@ -305,12 +322,12 @@ class _Builder:
         return self.parts[part], row - self.firsts[part]
 
     def _reject(self, row: int) -> Reject:
-        block, own = self._locate(row)
+        block, block_row = self._locate(row)
         self.tally.rejected[block.url] = self.tally.rejected.get(block.url, 0) + 1
-        return reject_of(block, own, *self.problems[row])
+        return reject_of(block, block_row, *self.problems[row])
 
 
 def _check_split(name: str) -> int:
-    if "\ufffd" in name or not is_safe_name(name.strip()):  # the first stands for bytes that are no text
+    if "\ufffd" in name or not is_safe_name(name.strip()):  # U+FFFD replaces invalid UTF-8
         raise BadValueError(f"can't name a split: that takes {NAME_RULE}")
     return 0

@@ -38,22 +38,23 @@ from tfr.metadata.model import Convert, Metadata
 from tfr.storage import Access
 from tfr.trainers.base import Contents, Demands
 
-_BATCH_COST = 3 << 20  # bytes beyond the input; the arrays of a larger batch fall out of the cache
-_GROUP_COST = 16 << 10  # the least for each group, whose steps take the same time for few rows as for many
-_MOST_ROWS = 1 << 15  # all may be bad, and a reject takes about a kilobyte
+_BATCH_COST = 3 << 20  # bytes on top of the input; a larger batch doesn't fit in the CPU cache
+_GROUP_COST = 16 << 10  # the minimum per group, since a group's overhead is the same for any row count
+_MOST_ROWS = 1 << 15  # every row may be bad, and a reject takes about a kilobyte
 
-# For `count`, a batch has only the texts of the columns with `fit`, and the right bad rows.
-# For `hash`, it has only the hash of the files that its cells name, and the count of rows with none to read.
+# Why the rows are read. For `write`, a batch has everything.
+# For `count`, it has only the texts of the columns with `fit`. The same rows are bad as for `write`.
+# For `hash`, it has only the hash of the files that its cells name, and the count of rows without a file.
 # For `missing`, it has only the counts of missing values in the columns with `max_missing`.
-# For `check`, there are no batches, and only the fields that a guess watches are read.
-# For `dedup`, a batch has the values before `fit` and before a tokenizer, and the right bad rows.
+# For `check`, there are no batches. Only the fields with guessed types are read.
+# For `dedup`, it has the values before `fit` and before tokenizing. The same rows are bad as for `write`.
 Purpose = Literal["write", "count", "dedup", "hash", "missing", "check"]
 
 
 class Group(NamedTuple):
     """Columns that differ only in name and in the value of their `default`, and are parsed together."""
 
-    kind: Column  # the first of them
+    kind: Column  # the first column, which stands for all
     names: tuple[str, ...]
     fields: Numbers
     defaults: pa.Array | None  # one for each column
@@ -71,56 +72,62 @@ class ColumnSet:
     """All that a worker needs to turn cells into features."""
 
     convert: Convert
-    fields: tuple[str, ...]  # the header names that are needed; a field is a place in this list
+    fields: tuple[str, ...]  # the header names that are needed; a "field" is an index into this tuple
     groups: list[Group]
     split_groups: list[Group]  # the `hashed_sources`, and then the columns that `splits` names
-    names_splits: bool  # whether that is `splits.column`
+    names_splits: bool  # whether `splits.column` holds the name of each row's split
     until: Until | None
-    raw_fields: frozenset[int]  # those that need not be text
+    raw_fields: frozenset[int]  # the fields that may hold any bytes, not only UTF-8
     numeric_fields: Numbers
-    whole: Numbers  # which of those are integers
-    batch_rows: int  # the most that a batch may have
+    whole: Numbers  # for each of `numeric_fields`, whether it holds integers
+    batch_rows: int  # the maximum per batch
     limited_groups: list[Group]  # the columns with `max_missing`, as `required` ones
     rules: int
     demands: Demands | None = None  # the trainer's
     packing: Packing | None = None
-    grouping: Grouping | None = None  # then `groups` give what each row adds to its record
-    record_keys: tuple[Group, ...] = ()  # for that: `record_per`, and any `order_by`
+    grouping: Grouping | None = None  # if set, `groups` give what each row adds to its record
+    record_keys: tuple[Group, ...] = ()  # for grouping: `record_per`, and any `order_by`
     dedup_keys: tuple[Group, ...] = ()
-    positions: tuple[str, ...] = ()  # columns that no image may be shrunk or turned beside
+    positions: tuple[str, ...] = ()  # columns of pixel positions; resizing or rotating would make them wrong
     duplicates: Callable[[Any], Iterator[Mask]] | None = None  # which rows of some spans are dropped
     purpose: Purpose = "write"
     watched: Watched | None = None  # while a guess is being checked
-    is_guessed: bool = False  # then every key of JSON has a column, and none needs a warning
-    strict: frozenset[str] = frozenset()  # guessed columns in an append, which may change no value
+    is_guessed: bool = False  # if so, every JSON key has a column, so unread keys need no warning
+    strict: frozenset[str] = frozenset()  # the guessed columns of an append, which must not change any value
 
     def watching(self, evidence: Evidence, guessed: Collection[str]) -> "ColumnSet":
-        """Show all rows to a guess. That settles the decimal mark of the `guessed` columns, not the scan."""
+        """Return a copy that shows all rows to `evidence`, to check a guess.
+
+        The check then decides the decimal mark of the `guessed` columns, so the scan ignores them.
+        """
         fields = {name: field for field, name in enumerate(dict.fromkeys([*self.fields, *evidence.sources]))}
         watched = Watched(evidence, np.array([fields[name] for name in evidence.sources], np.int64))
-        asked = np.array([self.fields[field] not in guessed for field in self.numeric_fields], bool)
+        declared = np.array([self.fields[field] not in guessed for field in self.numeric_fields], bool)
         return dataclasses.replace(
             self,
             fields=tuple(fields),
             watched=watched,
-            numeric_fields=self.numeric_fields[asked],
-            whole=self.whole[asked],
+            numeric_fields=self.numeric_fields[declared],
+            whole=self.whole[declared],
         )
 
     def decodes(self, column: Column) -> bool:
-        """Whether a column takes what stored numbers stand for. One of numbers takes them as they are."""
+        """Whether to decode stored numbers for a column, such as class numbers to their names."""
         return self.rules > FIRST_RULES and not column.takes_codes
 
     def with_vocabularies(self, vocabularies: Mapping[str, Vocabulary]) -> "ColumnSet":
-        """Settle the vocabularies of some categories, by column."""
+        """Return a copy in which some categories have their vocabulary. The keys are column names."""
 
-        def settled(groups: list[Group]) -> list[Group]:
-            return [_known(g, vocabularies[g.names[0]]) if g.names[0] in vocabularies else g for g in groups]
+        def updated(groups: list[Group]) -> list[Group]:
+            return [
+                _with_vocabulary(g, vocabularies[g.names[0]]) if g.names[0] in vocabularies else g
+                for g in groups
+            ]
 
         return dataclasses.replace(
             self,
-            groups=settled(self.groups),
-            limited_groups=settled(self.limited_groups),
+            groups=updated(self.groups),
+            limited_groups=updated(self.limited_groups),
             grouping=self.grouping and self.grouping.knowing(vocabularies),
         )
 
@@ -145,21 +152,21 @@ class ColumnSet:
 
     @cached_property
     def read_fields(self) -> dict[int, str]:
-        """The fields whose cells are used, with their names. A column with `skip` may not be."""
+        """The fields whose cells are used, with their names. A column with `skip` may be absent."""
         groups = self.all_groups
-        used = chain(*(g.fields for g in groups), *(own.fields for g in groups for own in g.others))
+        used = chain(*(g.fields for g in groups), *(other.fields for g in groups for other in g.others))
         watched = self.watched.fields if self.watched and self.purpose in ("write", "check") else ()
         read = chain(watched, () if self.purpose == "check" else used)
         return {field: self.fields[field] for field in sorted(set(map(int, read)))}
 
     @property
     def file_groups(self) -> list[Group]:
-        """Those whose cells name files."""
+        """The groups whose cells name files."""
         return [group for group in self.groups if isinstance(group.kind, NamesFiles)]
 
     @property
     def roots(self) -> dict[str, str]:
-        """By column, the folder in which its cells name their files."""
+        """For each column of files, the folder at which its paths start."""
         kinds = ((name, group.kind) for group in self.groups for name in group.names)
         return {name: str(kind.root) for name, kind in kinds if isinstance(kind, NamesFiles)}
 
@@ -184,16 +191,16 @@ def arrange_columns(
         """The column that a key names: a declared one, or one that only the header has."""
         column = by_name.get(name) or text_column(name)
         if column.header not in fields and not metadata.convert.by_name:
-            raise UsageError(f'{key} names {name!r}, which is no column. Declare it, with "skip": true.')
+            raise UsageError(f'{key} names {name!r}, which is not a column. Declare it, with "skip": true.')
         fields.setdefault(column.header, len(fields))
         return column
 
     kept, grouping = metadata.written, None
     if convert.record_per:
-        grouping = grouping_of(convert.record_per, convert.order_by, kept, lambda own: resolve(own, base))
-        kept = [own for column in kept for own in column.per_row()]
-    # A group of an image's rows goes by the file, however each row spells its path.
-    paths = {own.header: own for own in grouping.files} if grouping else {}
+        grouping = grouping_of(convert.record_per, convert.order_by, kept, lambda path: resolve(path, base))
+        kept = [row_column for column in kept for row_column in column.per_row()]
+    # The rows of an image are grouped by the file, however each row spells its path.
+    paths = {column.header: column for column in grouping.files} if grouping else {}
 
     def hashed_as(column: Column) -> Column:
         if files := paths.get(column.header):
@@ -201,7 +208,7 @@ def arrange_columns(
         return column.as_key(metadata.rules) if column.is_key else text_column(column)
 
     def as_key(name: str, key: str) -> Group:
-        """Numbers and times go by their value, and others by their text. A `default` makes no rows equal."""
+        """Numbers and times compare by value, and other types by text. `default` is not applied."""
         column = referred(name, key)
         column = replace(column.per_row()[0] if convert.record_per else column, default=None, required=False)
         if key == "dedup" and isinstance(column, NamesFiles) and not convert.record_per:
@@ -212,33 +219,39 @@ def arrange_columns(
     if order := convert.order_by and by_name[convert.order_by].per_row()[0].as_order():
         record_keys.append(_group([order], fields, base))
     dedup_keys = tuple(as_key(name, "dedup") for name in convert.dedup_by)
-    alike, same = _alike(kept, by_default=False), _alike(kept, by_default=True)
+    alike, same = _similar_columns(kept, by_default=False), _similar_columns(kept, by_default=True)
     alike = [
         part
-        for own in alike
+        for similar in alike
         for key in (False, True)
-        if (part := [c for c in own if (c.name in strict) == key])
+        if (part := [c for c in similar if (c.name in strict) == key])
     ]
-    # Records have columns with the same default side by side, and a split may depend on their bytes.
+    # In a record, columns with the same default are adjacent. Keep that order, since a row's split may depend
+    # on the record's bytes.
     ranks = {column.name: rank for rank, column in enumerate(chain(*same))}
     groups = []
     for columns in alike:
-        chats = [_as_chat(own) for own in tokenised(columns) if own.chat]
+        chats = [_as_chat(column) for column in tokenised(columns) if column.chat]
         group = _group(chats or columns, fields, base)
         if list(map(len, alike)) != list(map(len, same)) and not grouping:
             group = group._replace(ranks=np.array([ranks[name] for name in group.names]))
         for kind in tokenised(columns):
-            tokenizer, ready = resolve(kind.tokenizer or "", base), kind.ready(lambda own: resolve(own, base))
-            others = (_other(kind, key, referred(name, f"`{key}`")) for key, name in kind.others.items())
+            tokenizer, ready = (
+                resolve(kind.tokenizer or "", base),
+                kind.ready(lambda path: resolve(path, base)),
+            )
+            others = (
+                _linked_column(kind, key, referred(name, f"`{key}`")) for key, name in kind.others.items()
+            )
             group = group._replace(
-                others=tuple(_group([own], fields, base) for own in others),
+                others=tuple(_group([other], fields, base) for other in others),
                 tokenizer=fetch_tokenizer(ready, tokenizer, metadata.rules, access),
             )
         groups.append(group)
 
     splits = metadata.splits
     split_groups, until = [], None
-    if hashed := metadata.hashed_sources:  # records that pass as they are have none, and are hashed whole
+    if hashed := metadata.hashed_sources:  # records that are copied unchanged have none, and are hashed whole
         split_groups.append(_group(list(map(text_column, hashed)), fields, base))
     for name in metadata.split_keys:
         column = referred(name, "splits")
@@ -258,7 +271,7 @@ def arrange_columns(
         fields[c.header]: c.stored == "int64" for c in kept if c.parses_in_place and c.holds == "numbers"
     }
     text_fields = {fields[c.header] for c in metadata.columns if not c.takes_any_bytes}
-    text_fields |= {int(own.fields[0]) for group in groups for own in group.others}
+    text_fields |= {int(other.fields[0]) for group in groups for other in group.others}
     return ColumnSet(
         metadata.convert,
         tuple(fields),
@@ -270,7 +283,7 @@ def arrange_columns(
         np.array(sorted(numeric), np.int64),
         np.array([numeric[field] for field in sorted(numeric)], bool),
         _batch_rows(kept, groups),
-        [_group(columns, fields, base) for columns in _alike(limited, by_default=False)],
+        [_group(columns, fields, base) for columns in _similar_columns(limited, by_default=False)],
         metadata.rules,
         _demands(metadata),
         packing_of(kept, {group.names[0]: group.tokenizer.facts for group in groups if group.tokenizer}),
@@ -282,8 +295,8 @@ def arrange_columns(
     )
 
 
-def _other(kind: Tokens, key: str, column: Column) -> Column:
-    """How a tokens column reads the column that one of its keys names."""
+def _linked_column(kind: Tokens, key: str, column: Column) -> Column:
+    """The column that a key of a tokens column (such as `pair`) names, as the tokenizer reads it."""
     text = text_column(column)
     if key != "pair":
         required = column.required or (
@@ -300,14 +313,14 @@ def _as_chat(column: Column) -> Column:
 
 
 def _demands(metadata: Metadata) -> Demands | None:
-    with suppress(UsageError):  # the run raises that, once it is sure of the types
+    with suppress(UsageError):  # the run raises this error later, once the types are final
         if trainer := metadata.convert.trainer:
             return trainer.demands(Contents(metadata.features, metadata.written))
     return None
 
 
-def _alike(columns: list[Column], by_default: bool) -> list[list[Column]]:
-    """Gather the columns that differ only in name or, unless `by_default`, in which default they have."""
+def _similar_columns(columns: list[Column], by_default: bool) -> list[list[Column]]:
+    """Group the columns that differ only in name. Unless `by_default`, their defaults may differ too."""
     found: dict[str, list[Column]] = {}
     for column in columns:
         name = column.name if column.stands_alone else ""
@@ -321,11 +334,11 @@ def _alike(columns: list[Column], by_default: bool) -> list[list[Column]]:
 def _group(columns: list[Column], fields: dict[str, int], base: str) -> Group:
     kind = columns[0].ready(lambda path: resolve(path, base))
     names = tuple(column.name for column in columns)
-    places = np.array([fields[column.header] for column in columns])
-    return Group(kind, names, places, None if kind.default is None else _defaults(columns, kind))
+    column_fields = np.array([fields[column.header] for column in columns])
+    return Group(kind, names, column_fields, None if kind.default is None else _defaults(columns, kind))
 
 
-def _known(group: Group, vocabulary: Vocabulary) -> Group:
+def _with_vocabulary(group: Group, vocabulary: Vocabulary) -> Group:
     assert isinstance(group.kind, Categorical)
     kind = group.kind.knowing(vocabulary)
     return group._replace(kind=kind, defaults=None if kind.default is None else _defaults([kind], kind))
@@ -340,13 +353,13 @@ def default_entries(column: Column) -> list[bytes]:
 
 
 def _defaults(columns: list[Column], kind: Column) -> pa.Array:
-    """Each column's default, parsed as if it stood in a cell."""
+    """Each column's default, parsed as if it were a cell."""
     texts = (c.default if isinstance(c.default, str) else json.dumps(c.default) for c in columns)
     cells = arrays.binary_from([text.encode(errors="replace") for text in texts])
     parsed = kind.parse_defaults(cells)
-    for place in np.flatnonzero(~arrays.valid_of(parsed.values)).tolist():
+    for index in np.flatnonzero(~arrays.valid_of(parsed.values)).tolist():
         raise UsageError(
-            f"Column {columns[place].name!r}: its `default` {parsed.bad.get(place, 'is empty')}."
+            f"Column {columns[index].name!r}: its `default` {parsed.bad.get(index, 'is empty')}."
         )
     return parsed.values
 

@@ -7,7 +7,7 @@ from typing import Any, BinaryIO
 
 from tfr.errors import InputError
 
-_SLICE_BYTES = 16 << 10  # at the end of each member, what is left of its slice is copied
+_SLICE_BYTES = 16 << 10  # small, because the rest of the slice is copied at the end of each member
 
 
 def decompress(stream: BinaryIO, compression: str, url: str, size: int) -> Iterator[bytes]:
@@ -31,7 +31,7 @@ def decompress(stream: BinaryIO, compression: str, url: str, size: int) -> Itera
 
 
 def _members(stream: BinaryIO, make: Callable[[], Any], size: int) -> Iterator[bytes]:
-    """Read member after member. Python's own bz2 and lzma files drop a damaged later member in silence."""
+    """Decompress each member in turn. Python's bz2 and lzma files silently drop a damaged later member."""
     member, text = None, bytearray()
     while data := stream.read(_SLICE_BYTES):
         while data or (member and not member.needs_input):
@@ -50,7 +50,7 @@ def _members(stream: BinaryIO, make: Callable[[], Any], size: int) -> Iterator[b
 
 
 def _decompressor(compression: str) -> tuple[Callable[[], Any], type[Exception]]:
-    """What makes the decompressor of one member, and the error that it raises."""
+    """A factory for the decompressor of one member, and the error that it raises for damaged data."""
     if compression == "bzip2":
         import bz2
 

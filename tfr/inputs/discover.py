@@ -33,16 +33,11 @@ _FILE_TYPES: dict[str, FileType] = {
     **dict.fromkeys(["jsonl", "ndjson", "jsonlines"], "jsonl"),
     **dict.fromkeys(["npy", "npz"], "numpy"),
 }
-_FAMILIES = (
-    {"csv", "tsv"},
-    {"parquet"},
-    {"arrow"},
-    {"jsonl"},
-    {"numpy"},
-)  # the formats that are read together
+# Each set has the formats that can be read in one run.
+_FAMILIES = ({"csv", "tsv"}, {"parquet"}, {"arrow"}, {"jsonl"}, {"numpy"})
 _PARTITION = re.compile(r"(?:^|(?<=/))([^/=]+)=([^/]*)(?=/)")
 _WORKBOOKS = (".xlsx", ".xlsm", ".xlsb", ".ods")
-# Some of these can't be decoded. They are then bad rows, which is better than to pass over them.
+# Some of these formats can't be decoded. Such files become bad rows, which is better than skipping them.
 _IMAGE = re.compile(r"\.(jpe?g|jpe|jfif|png|gif|bmp|webp|tiff?|avif|hei[cf]|jp2|jxl|p[bgp]m)$", re.IGNORECASE)
 
 
@@ -54,9 +49,9 @@ def find_files(
     file_type: FileType | None = None,
     spool: Spool | None = None,
 ) -> tuple[list[Entry], list[str]]:
-    """Each pattern's files in natural order, no file twice; and notes on what was passed over.
+    """Return each pattern's files in natural order, without duplicates, and notes on skipped files.
 
-    tfr's own outputs are left out, unless `file_type` is `tfrecord`.
+    tfr's outputs are left out, unless `file_type` is `tfrecord`.
     """
     found: dict[str, Entry] = {}
     notes: list[str] = []
@@ -74,7 +69,7 @@ def find_files(
             where = "" if absolute(url) == url else " Relative paths start at the working directory."
             raise NoFilesError(f"from_path {url!r} matches no file.{where}")
         for real, entry in named:
-            # An image's path is its row, so each of its names counts.
+            # Each path of an image is a row, even if two paths lead to the same file.
             first = found.setdefault(absolute(entry.url) if is_image(entry.url) else real, entry).url
             if first != entry.url and absolute(first) != absolute(entry.url):
                 links.append(f"{entry.url} is {first}")
@@ -86,8 +81,12 @@ def find_files(
         if re.search("[\ud800-\udfff]", url):
             raise UsageError(f"The name of {url} is not UTF-8, so tfr can't report on it. Rename the file.")
     # A bucket's listing may have no checksums, and the fingerprint would need a download.
-    bare = {url: own for url, own in found.items() if is_remote(url) and not (own.crc32c or own.digest)}
-    found.update(zip(bare, in_threads(partial(_with_checksums, access), list(bare.values())), strict=True))
+    unhashed = {
+        url: entry for url, entry in found.items() if is_remote(url) and not (entry.crc32c or entry.digest)
+    }
+    found.update(
+        zip(unhashed, in_threads(partial(_with_checksums, access), list(unhashed.values())), strict=True)
+    )
     return list(found.values()), notes
 
 
@@ -100,17 +99,17 @@ class NoFilesError(UsageError):
 
 
 def identities() -> Callable[[str], str]:
-    """Make a function that gives what all names of one file have in common. It resolves a folder once."""
+    """Make a function that maps all names of a file to the same key. It caches resolved folders."""
     real = cache(os.path.realpath)
 
     def identity(url: str) -> str:
         if is_remote(url):
             return url
         folder, name = os.path.split(url)
-        with suppress(OSError):  # whatever reads the file reports that
+        with suppress(OSError):  # reading the file will report the error
             if stat.S_ISLNK((status := os.lstat(url)).st_mode):
                 status, (folder, name) = os.stat(url), os.path.split(real(url))
-            if status.st_nlink > 1:  # only then, as some mounts make up their inodes
+            if status.st_nlink > 1:  # only for hard links, since some mounts have fake inode numbers
                 return f"{status.st_dev}:{status.st_ino}"
         return f"{real(folder)}/{name}"
 
@@ -132,7 +131,7 @@ def is_image(url: str) -> bool:
 
 
 def partition_of(url: str) -> dict[str, str | None]:
-    """The columns that a file's folders stand for, as in `year=2024/part-0.parquet`."""
+    """The partition columns in a file's path: `year=2024/part-0.parquet` gives {"year": "2024"}."""
     found = {unquote(key): unquote(value) for key, value in _PARTITION.findall(url)}
     return {key: None if value == "__HIVE_DEFAULT_PARTITION__" else value for key, value in found.items()}
 
@@ -143,7 +142,7 @@ def _match(
     url = resolve(pattern, base)
     refuse_unreadable(pattern)
     store = store_for(url, access)
-    # A name is first taken as it stands, since `sales[2024].csv` is also a glob.
+    # Try the literal name first, since `sales[2024].csv` is also a glob.
     if not (url.endswith("/") and has_folders(url)) and (entry := store.stat(url)):
         return [entry]
     if glob.has_magic(pattern) and not os.path.isdir(url):
@@ -169,7 +168,9 @@ def _of_splits(
     remedy = "Name the files that you want, or give a glob."
     for split, patterns in described.splits.items():
         entries = [
-            own for one in patterns for own in store.glob(glob.escape(one) if store.stat(one) else one)
+            entry
+            for pattern in patterns
+            for entry in store.glob(glob.escape(pattern) if store.stat(pattern) else pattern)
         ]
         if not entries:
             raise UsageError(f"{url} lacks {patterns[0]}, which it lists as {split!r}. {remedy}")
@@ -180,7 +181,7 @@ def _of_splits(
 
 
 def refuse_unreadable(pattern: str) -> None:
-    """Raise for a place or a kind of file that tfr can't read, whether or not it exists."""
+    """Raise for a URL or a kind of file that tfr can't read, whether or not it exists."""
     check_url(pattern, is_input=True)
     if (pattern := without_secrets(pattern)).lower().endswith(_WORKBOOKS):
         raise UsageError(
@@ -192,28 +193,33 @@ def refuse_unreadable(pattern: str) -> None:
 def _tables(
     folder: str, entries: list[Entry], file_type: FileType | None, notes: list[str], is_described: bool
 ) -> list[Entry]:
-    """The files of a folder that have the extension of one kind of table, or else all."""
+    """Pick the tables among a folder's files, by extension. If there are none, return all files."""
     by_type = [(file_type_of(entry.url), entry) for entry in entries]
-    # Unless a store lists them, .json files beside other tables are mostly notes.
-    beside = {"parquet", "arrow"} if entries and entries[0].split else set(_FILE_TYPES.values())
-    if is_described and not any(own in beside for own, _ in by_type):
-        by_type = [("jsonl" if _JSON.search(entry.url) else own, entry) for own, entry in by_type]
-    families = [own for own in _FAMILIES if file_type in (None, *own) and any(t in own for t, _ in by_type)]
-    families = families[:-1] if families[1:] and {"numpy"} in families else families  # arrays beside a table
+    # A .json file next to other tables is usually not data, unless the store lists it for a split.
+    preferred = {"parquet", "arrow"} if entries and entries[0].split else set(_FILE_TYPES.values())
+    if is_described and not any(kind in preferred for kind, _ in by_type):
+        by_type = [("jsonl" if _JSON.search(entry.url) else kind, entry) for kind, entry in by_type]
+    families = [
+        family
+        for family in _FAMILIES
+        if file_type in (None, *family) and any(t in family for t, _ in by_type)
+    ]
+    if families[1:] and {"numpy"} in families:  # ignore arrays that lie next to a table
+        families.pop()
     if not families:
         return entries
-    family, *rivals = families
-    tables = [entry for own, entry in by_type if own in family]
-    if rivals:
-        rival = next(entry.url for own, entry in by_type if own in rivals[0])
+    family, *other_families = families
+    tables = [entry for kind, entry in by_type if kind in family]
+    if other_families:
+        other_table = next(entry.url for kind, entry in by_type if kind in other_families[0])
         raise UsageError(
-            f"{tables[0].url} and {rival} have different formats. Choose one with -m, or give a glob."
+            f"{tables[0].url} and {other_table} have different formats. Choose one with -m, or give a glob."
         )
-    others = [entry.url for own, entry in by_type if own not in family]
+    others = [entry.url for kind, entry in by_type if kind not in family]
     if others := [url for url in others if "csv" in family or not is_marker(url)]:
         kinds = " or ".join(f".{kind}" for kind in sorted(family))
         notes.append(
-            f"{folder}: passed over {len(others):,} of its files that are not {kinds}, "
+            f"{folder}: skipped {len(others):,} of its files that are not {kinds}, "
             f"such as {min(others)}. A glob in from_path takes any file."
         )
     return tables

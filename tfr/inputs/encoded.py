@@ -8,18 +8,18 @@ from tfr.inputs.spans import BatchReader, Spans
 from tfr.records.encode import encode_framed
 from tfr.records.frame import blank_out, frame
 
-Taken = TypeVar("Taken", contravariant=True)
+RowRange_contra = TypeVar("RowRange_contra", contravariant=True)
 
 
-class EncodedReader(Protocol[Taken]):
-    """The workers' side of a `Table`. It is pickled, so it holds no open file or connection."""
+class EncodedReader(Protocol[RowRange_contra]):
+    """Reads a `Table` in a worker. It is pickled, so it holds no open file or connection."""
 
-    def read(self, row_range: Taken, counts: Sequence[int]) -> Iterator[Iterator[Encoded]]:
-        """As `SpanReader.read`, for a place of the table's own type."""
+    def read(self, row_range: RowRange_contra, counts: Sequence[int]) -> Iterator[Iterator[Encoded]]:
+        """Like `SpanReader.read`, for a row range that the table's `locate` returned."""
 
 
 class Encoder(NamedTuple):
-    """Makes an `EncodedReader` of a `BatchReader`."""
+    """Wraps a `BatchReader` as an `EncodedReader`."""
 
     batches: BatchReader
 
@@ -28,7 +28,7 @@ class Encoder(NamedTuple):
 
 
 def encode_batch(batch: Batch) -> Encoded:
-    """Make a framed record of each good row, and an empty value of each bad one."""
+    """Make a framed record of each good row, and an empty value of each bad row."""
     if batch.records is None:
         records = encode_framed(batch.features, batch.kept)
     else:

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 
 from tfr.errors import InputError
 
-# UTF-32's little-endian mark starts with UTF-16's, so it comes first.
+# The UTF-32-LE byte-order mark starts with that of UTF-16-LE, so it has to come first.
 BOMS = {
     codecs.BOM_UTF8: "utf-8",
     codecs.BOM_UTF32_LE: "utf-32-le",
@@ -15,7 +15,7 @@ BOMS = {
     codecs.BOM_UTF16_BE: "utf-16-be",
 }
 
-# What doesn't decode becomes 0xFF, which is never valid UTF-8, so its row is found and rejected later.
+# Invalid bytes become 0xFF, which is never valid UTF-8, so their row is found and rejected later.
 codecs.register_error("tfr-invalid", lambda error: ("\udcff", error.end))
 
 
@@ -30,7 +30,7 @@ def to_utf8(chunks: Iterator[bytes], encoding: str, url: str) -> Iterator[bytes]
 
 
 def guess_encoding(sample: bytes) -> str | None:
-    """The likeliest encoding of some bytes, or None if they are no text."""
+    """The likeliest encoding of some bytes, or None if they are not text."""
     from chardet import EncodingEra, detect
 
     # The code pages of DOS and the early Macs are rare, yet win on short samples of Western text.
@@ -40,8 +40,8 @@ def guess_encoding(sample: bytes) -> str | None:
 
 
 def wide_encoding(start: bytes) -> str | None:
-    """Name UTF-16 or UTF-32 that has no byte-order mark. Of ASCII, it is valid UTF-8 that is full of NULs."""
-    if b"\0" not in start or re.search(rb"(?<!\0)[\r\n](?!\0)", start):  # each line end would have one
+    """Detect UTF-16 or UTF-32 without a byte-order mark. Such ASCII text is also valid UTF-8, with NULs."""
+    if b"\0" not in start or re.search(rb"(?<!\0)[\r\n](?!\0)", start):  # a line end needs a NUL next to it
         return None
     guess = guess_encoding(start)
     return guess if guess and guess.startswith(("utf-16", "utf-32")) else None

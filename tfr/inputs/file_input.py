@@ -1,4 +1,4 @@
-"""What the inputs of all file formats share."""
+"""The base class for the inputs of all file formats."""
 
 import dataclasses
 import os
@@ -34,12 +34,12 @@ class NoRowsError(InputError):
 
 
 class FileInput(ABC):
-    """The data of one run. A format implements `survey`.
+    """The input of one run. Each format implements `survey`.
 
-    `executor` runs its tasks, and `access` is how those reach a store.
+    In all methods, `executor` runs the tasks, and the tasks use `access` to reach a store.
     """
 
-    no_rows = "There is nothing to write."  # the remedy
+    no_rows = "There is nothing to write."  # the remedy that `NoRowsError` gives
     has_objects = False  # as in `InputFile`
 
     def __init__(self, metadata: Metadata, found: FoundFiles, tell: Listener) -> None:
@@ -47,42 +47,42 @@ class FileInput(ABC):
         self.entries, self._access = found.entries, found.access
         self.columns = arrange_columns(metadata, self.base, self._access)
         self.features = metadata.features
-        self.stored: tuple[Feature, ...] = ()  # what the input's own manifests list, if it is shards
-        self.vocabularies: Mapping[str, pa.Array] = {}  # by feature: those that records bring along
+        self.stored: tuple[Feature, ...] = ()  # if the input is shards: the features in their manifests
+        self.vocabularies: Mapping[str, pa.Array] = {}  # by feature, for records that are copied unchanged
         self.tokenizers: Mapping[str, TokenizerFacts] = self.columns.tokenizer_facts
         self.work = self.slowness * sum(10_000 + entry.size * self.expansion(entry) for entry in self.entries)
-        self.header: str | None = None  # `survey` may set a hash of what all headers have to share
-        self.is_addition = False  # whether the dataset has other files, which have shown the columns to exist
+        self.header: str | None = None  # `survey` may set a hash of the header that all files must have
+        self.is_addition = False  # whether the dataset has earlier files, which prove that the columns exist
         self._opened: Opened | None = None
-        # These three go by URL, and an input shares them with its parts.
+        # These three are keyed by URL, and are shared with the copies that `only` makes.
         self._digests: dict[str, tuple[str, str]] = {}
-        self._referenced: dict[str, Tally] = {}  # of the files that its cells name
+        self._referenced: dict[str, Tally] = {}  # for the files that cells name
         self._unpacked: dict[str, tuple[int, str] | None] = {}
 
     @property
     def slowness(self) -> int:
-        """About how many times the work of plain text each byte of the input is."""
+        """About how much slower a byte of this input converts than a byte of plain text."""
         return 100 if self.columns.file_groups else 10 if self.columns.tokenizers else 1
 
     @abstractmethod
     def survey(self, executor: Executor, access: Access) -> Opened:
-        """Count the rows of each of `entries`, note where some of them start, and pass that to `indexed`."""
+        """Count the rows of each of `entries`, find seek points, and pass the result to `indexed`."""
 
     def expansion(self, entry: Entry) -> int:
-        """About how many times as large a file would be as plain text."""
+        """About how many times larger a file would be as plain text."""
         return 4 if entry.url.endswith((".gz", ".bz2", ".xz", ".zst")) else 1
 
     def how_read(self) -> dict[str, object]:
-        """For the fingerprint: what decides the rows, besides the files' bytes and the metadata."""
+        """For the fingerprint: what else the rows depend on, besides the files' bytes and the metadata."""
         return {"file_type": self.columns.convert.file_type, "partitions": self.partitions()}
 
     def partitions(self) -> list[dict[str, str | None]]:
-        """For each file, the values that its folders give to columns that are read."""
+        """For each file, the partition values in its path, for the columns that are read."""
         names = set(self.columns.read_fields.values())
         return [{k: v for k, v in partition_of(e.url).items() if k in names} for e in self.entries]
 
     def only(self, entries: list[Entry]) -> Self:
-        """An input of some of the files, in this order."""
+        """A copy of this input with only some of the files, in the given order."""
         part, splits = copy(self), self.splits()
         part._files, part._opened = {}, None
         for entry in entries:
@@ -91,7 +91,7 @@ class FileInput(ABC):
         return part
 
     def with_metadata(self, metadata: Metadata, strict: frozenset[str] = frozenset()) -> Self:
-        """The same files and their hashes, for other metadata. `strict` is as in `ColumnSet`."""
+        """A copy with the same files and hashes, and other metadata. `strict` is as in `ColumnSet`."""
         other, convert = copy(self), replace(metadata.convert, file_type=self.columns.convert.file_type)
         columns = arrange_columns(replace(metadata, convert=convert), self.base, self._access, strict)
         other.columns = dataclasses.replace(columns, is_guessed=self.columns.is_guessed)
@@ -105,7 +105,7 @@ class FileInput(ABC):
         return {entry.url: split for split, entries in self._files.items() for entry in entries}
 
     def ingested_files(self, executor: Executor, access: Access) -> dict[Entry, IngestedFile]:
-        """Each file as a manifest would list it, as far as the run has read it. Downloads nothing."""
+        """Each file as a manifest lists it, with what the run knows so far. Downloads nothing."""
         self._hash(executor, access)
         rows = self._opened.file_rows if self._opened else {}
         splits, files = self.splits(), {}
@@ -125,7 +125,11 @@ class FileInput(ABC):
         return files
 
     def roots(self) -> dict[str, str]:
-        """By column, the way from the first file's folder to the `root`, unless that gives a path away."""
+        """Each column's `root`, relative to the first file's folder.
+
+        A root outside the folder that this file shares with the working directory is left out, since it would
+        reveal a private path.
+        """
         first = self.entries[0]
         folder = os.path.abspath("" if first.spooled or is_remote(first.url) else os.path.dirname(first.url))
         here = os.path.join(os.path.commonpath([folder, os.getcwd()]), "")
@@ -140,9 +144,10 @@ class FileInput(ABC):
         self.tell(Advanced("scan", size, size))
 
     def content(self, executor: Executor, access: Access) -> object:
-        """JSON data that stands for the input in the fingerprint. Call it before `open`.
+        """JSON data that represents the input in the fingerprint. Call it before `open`.
 
-        It changes if any record would, and never with paths, times, the executor or tfr's version.
+        It changes if any record would change. It never depends on paths, times, the executor or tfr's
+        version.
         """
         self.tell(Began("scan", sum(entry.size for entry in self.entries)))
         if self.columns.file_groups:
@@ -150,7 +155,7 @@ class FileInput(ABC):
             self._referenced.update({entry.url: Tally() for entry in self.entries})
             for url, _, tally in hashing.tallies(executor, 1 << 16):
                 self._referenced[url].add(tally)
-        else:  # a first guess may have had such columns
+        else:  # an earlier guess may have had columns of files
             self._referenced.clear()
         self._hash(executor, access)
         return {
@@ -183,23 +188,23 @@ class FileInput(ABC):
             {split: FileTable([by_url[e.url] for e in entries]) for split, entries in self._files.items()},
             reader,
             {url: file.rows for url, file in by_url.items()},
-            tuple(replace(own, objects=self.has_objects) for own in described),
+            tuple(replace(file, objects=self.has_objects) for file in described),
         )
 
     def add_checksums(self, entries: list[Entry], executor: Executor, access: Access) -> None:
-        """Read those of some files whose store has no CRC32C, so that `ingested_files` knows it."""
+        """Compute the CRC32C of the files whose store has none, for `ingested_files`."""
         self._hash(executor, access)
-        bare = [entry for entry in entries if not self._digests[entry.url][1]]
-        for entry, (_, crc) in zip(bare, read_digests(bare, access, executor), strict=True):
+        unsummed = [entry for entry in entries if not self._digests[entry.url][1]]
+        for entry, (_, crc) in zip(unsummed, read_digests(unsummed, access, executor), strict=True):
             self._digests[entry.url] = self._digests[entry.url][0], crc
 
     def unpack(self, entries: list[Entry], executor: Executor, access: Access) -> None:
-        """Read those of some files that are compressed, so that `ingested_files` knows their content."""
+        """Checksum the decompressed content of the files that are compressed, for `ingested_files`."""
         sums = apply_all(executor, unpacked_sum, access, entries, [entry.size for entry in entries])
         self._unpacked.update(zip((entry.url for entry in entries), sums, strict=True))
 
     def confirm_unchanged(self, tally: Tally) -> None:
-        """Raise `StorageError` if the input differs from what `content` saw. `tally` is of all rows."""
+        """Raise `StorageError` if the input has changed since `content`. `tally` covers all rows."""
         confirm_files(self.entries)
         if tally.referenced != self._all_referenced():
             raise changed("A file that a cell names")
@@ -209,7 +214,7 @@ class FileInput(ABC):
         self._digests.update(zip((e.url for e in new), file_digests(new, access, executor), strict=True))
 
     def _all_referenced(self) -> int:
-        return sum(own.referenced for e in self.entries if (own := self._referenced.get(e.url))) % 2**63
+        return sum(tally.referenced for e in self.entries if (tally := self._referenced.get(e.url))) % 2**63
 
 
 def _relative_paths(entries: Sequence[Entry]) -> list[str]:

@@ -1,4 +1,4 @@
-"""Find the files of each split, hash them, and see that they stay as they were."""
+"""Find the files of each split, hash them, and check that they don't change during the run."""
 
 import os
 from collections.abc import Sequence
@@ -44,7 +44,7 @@ def patterns_by_split(metadata: Metadata) -> dict[str | None, list[str]]:
 
 
 def by_name(patterns: str | Sequence[str]) -> list[str]:
-    """Leave the secrets of URLs with the run's snapshot. All input has to come through here."""
+    """Remove the secrets from URLs, and keep them in the run's snapshot. All input must pass here."""
     return list(map(snapshot().name_of, listed(patterns)))
 
 
@@ -58,8 +58,9 @@ def files_by_split(
     beside: str | None = None,
     every_split: bool = True,
 ) -> FoundFiles:
-    """Find each split's files, less the metadata's at `path`. Paths start at `base`, or else at `beside`.
+    """Find each split's files, except the metadata file at `path`.
 
+    Relative paths start at `base`. If nothing matches there, they start at `beside`, the metadata's folder.
     Unless `every_split`, it is enough that one split has files.
     """
 
@@ -71,7 +72,7 @@ def files_by_split(
                     patterns, access, base, path, metadata.convert.file_type, spool
                 )
             except NoFilesError as error:
-                # Of several patterns, another may have had files, and those must not be lost.
+                # With several patterns, another one may have matched files, which must not be lost.
                 if every_split or len(patterns) > 1:
                     raise
                 failures.append(error)
@@ -85,9 +86,12 @@ def files_by_split(
             if spool and (kind == "images" or (kind is None and are_images(files[split]))):
                 if split:
                     raise UsageError(
-                        'splits.files takes no images. Give their folder, and set splits.column to "split".'
+                        "splits.files doesn't work for images. Give their folder as the input, and set "
+                        'splits.column to "split".'
                     )
-                files[split] = [listing([resolve(own, base) for own in patterns], files[split], spool, notes)]
+                files[split] = [
+                    listing([resolve(pattern, base) for pattern in patterns], files[split], spool, notes)
+                ]
             for note in notes:
                 tell(Note(note, "warning"))
         if not files:
@@ -99,8 +103,8 @@ def files_by_split(
             for entry in entries:
                 if (first := splits.setdefault(identity(entry.url), split)) != split:
                     raise UsageError(
-                        f"splits.files puts {entry.url} into two splits, {first!r} and {split!r}, by one "
-                        "name or by two. Make the patterns distinct."
+                        f"splits.files puts {entry.url} into two splits, {first!r} and {split!r}, "
+                        "perhaps under two names. Make the patterns distinct."
                     )
         return files
 
@@ -119,20 +123,23 @@ def files_by_split(
 
 
 def confirm_files(entries: Sequence[Entry]) -> None:
-    """Raise if a local file has changed since it was found. A remote one is always read at one version."""
+    """Raise if a local file has changed since it was found. Remote reads are pinned to one version."""
     for entry in entries:
         if not (is_remote(entry.url) or entry.spooled) and LocalStore().stat(entry.url) != entry:
             raise changed(entry.url)
 
 
 def file_digests(entries: Sequence[Entry], access: Access, executor: Executor) -> list[tuple[str, str]]:
-    """Each file's hash and CRC32C. If its store has a hash, download nothing: the CRC may then be empty."""
+    """Each file's hash and CRC32C. A file whose store has a hash is not read, so its CRC may be empty."""
     unknown = [entry for entry in entries if not (entry.crc32c or entry.digest)]
     read = dict(zip(unknown, read_digests(unknown, access, executor), strict=True))
     return [
-        read.get(own)
-        or (f"{own.size} {own.crc32c} {own.digest and own.digest.partition(':')[2]}", own.crc32c or "")
-        for own in entries
+        read.get(entry)
+        or (
+            f"{entry.size} {entry.crc32c} {entry.digest and entry.digest.partition(':')[2]}",
+            entry.crc32c or "",
+        )
+        for entry in entries
     ]
 
 
@@ -142,11 +149,11 @@ def read_digests(entries: Sequence[Entry], access: Access, executor: Executor) -
     sizes = [min(entry.size - start, _PIECE_BYTES) for entry, start in pieces]
     digests = {entry.url: f"{entry.size} None None" for entry in entries}
     sums = {entry.url: Sum() for entry in entries}
-    for (entry, _), (digest, own) in zip(
+    for (entry, _), (digest, piece_sum) in zip(
         pieces, apply_all(executor, _digest, access, pieces, sizes), strict=True
     ):
         digests[entry.url] = xxhash.xxh3_128_hexdigest((digests[entry.url] + digest).encode())
-        sums[entry.url].extend(own)
+        sums[entry.url].extend(piece_sum)
     return [(digests[entry.url], crc_text(sums[entry.url].crc)) for entry in entries]
 
 

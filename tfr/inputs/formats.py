@@ -1,4 +1,4 @@
-"""Tell which format some files have, and make the input that reads it."""
+"""Detect the format of the input files, and make the `FileInput` that reads it."""
 
 import json
 import re
@@ -35,14 +35,14 @@ _JSON_START = re.compile(rb'\s*(\[\s*)?\{\s*"')
 
 
 def file_type_among(entries: Sequence[Entry], access: Access, encoding: str | None) -> FileType | None:
-    """The format that the files' extensions give, or else the first file's bytes. None for CSV and TSV."""
+    """Detect the format from the extensions, or else from the first file's bytes. None for CSV and TSV."""
     if is_listing(entries[0]):
         return "images"
     named = {file_type_of(entry.url): entry.url for entry in reversed(entries)}
     kinds = {None if kind in ("csv", "tsv") else kind: url for kind, url in named.items() if kind}
     if len(kinds) > 1:
         urls = " and ".join(sorted(kinds.values())[:2])
-        raise UsageError(f"{urls} have different formats. Give files of one, or name it with -m.")
+        raise UsageError(f"{urls} have different formats. Give files of one format, or set it with -m.")
     if kinds:
         return next(iter(kinds))
     filled = (entry for entry in entries if entry.size and not is_marker(entry.url))
@@ -68,7 +68,9 @@ def input_of(found: FoundFiles, metadata: Metadata, tell: Listener) -> FileInput
         if getattr(convert, key):
             raise UsageError(f"convert.{key} is for CSV and TSV, and the input is {file_type}. Remove it.")
     metadata = replace(metadata, convert=replace(convert, file_type=file_type))
-    found = found._replace(by_split={split: without_markers(own) for split, own in found.by_split.items()})
+    found = found._replace(
+        by_split={split: without_markers(files) for split, files in found.by_split.items()}
+    )
     if file_type == "tfrecord":
         from tfr.inputs.tfrecord.input import RecordInput
 
@@ -79,7 +81,7 @@ def input_of(found: FoundFiles, metadata: Metadata, tell: Listener) -> FileInput
 
 
 def columnar_input(file_type: FileType | None) -> "type[ColumnarInput]":
-    # Each of these takes longer to import than a small run has to spare.
+    # Imported on demand, since each import would noticeably slow down a small run.
     if file_type == "parquet":
         from tfr.inputs.arrow.parquet import ParquetInput
 

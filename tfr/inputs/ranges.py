@@ -9,9 +9,10 @@ import numpy as np
 from tfr.arrays import Numbers
 from tfr.inputs.base import Table
 
-_MOST_RUN_UP = 32  # rows that a task may decode and drop, for each row of its own
-_CHEAP_RUN_UP = 8  # rows of its own, for each that a task decodes and drops
-_HEAD_START = 1.12  # the last worker has the longest run-up, so the others take more rows
+# A task that starts between two seek points has to decode and skip the rows before its start.
+_MOST_SKIP_RATIO = 32  # the most rows that a task may skip for each row that it converts
+_CHEAP_SKIP_RATIO = 8  # skipping is cheap if a task converts this many rows for each that it skips
+_HEAD_START = 1.12  # the last worker skips the most rows, so the others take more
 
 
 def bytes_before(table: Table[object], rows: Any) -> Any:
@@ -24,7 +25,7 @@ def size_of(table: Table[object]) -> int:
 
 
 def cuts_by_size(rows: Numbers, sizes: Numbers, size: float) -> Numbers:
-    """Rows that lie about `size` apart, from the first to the end, given the size before some rows."""
+    """Row numbers about `size` bytes apart, from 0 to the end. `sizes` are the bytes before `rows`."""
     cuts = np.interp(np.arange(0, sizes[-1], size), sizes, rows).round().astype(np.int64)
     return np.unique(np.concatenate([[0], cuts, [int(rows[-1])]]))
 
@@ -40,25 +41,26 @@ def even_ranges(table: Table[object], size: int, workers: int) -> Iterator[tuple
 
 def may_cut(table: Table[object], start: int, row: int, workers: int) -> bool:
     """Whether a task that began at `start` should end before `row`."""
-    run_up = row - table.entrance(row)
-    # A costly start beats an idle worker, but a thousand workers must not each read half of a file.
-    if row - start >= max(_HEAD_START * table.rows / workers, run_up / _MOST_RUN_UP):
+    skipped = row - table.seek_point_before(row)
+    # Skipping rows is better than an idle worker, but a thousand workers must not each read half a file.
+    if row - start >= max(_HEAD_START * table.rows / workers, skipped / _MOST_SKIP_RATIO):
         return True
     least = min(table.least_task_bytes, size_of(table) / (4 * workers))
     if least and bytes_before(table, row) - bytes_before(table, start) < least:
         return False
-    return row - start >= run_up * _CHEAP_RUN_UP
+    return row - start >= skipped * _CHEAP_SKIP_RATIO
 
 
 def bundles_by_task(
     table: Table[object], bundle_bytes: int, task_bytes: int, workers: int
 ) -> Iterator[list[int]]:
-    """Cut a table into lots, which depend on the input alone, and those into tasks as `even_ranges` would.
+    """Cut a table into bundles, and group the bundles into tasks of about the size of `even_ranges`.
 
-    For each task, give the first row of each of its lots, and last its end.
+    The bundles depend only on the input. For each task, yield the first row of each of its bundles, followed
+    by the row at which the task ends.
     """
     count = min(max(round(size_of(table) / bundle_bytes), 1), table.rows)
-    lots = np.arange(count + 1) * table.rows // max(count, 1)
+    bounds = np.arange(count + 1) * table.rows // max(count, 1)
     stops = [stop for _, stop in even_ranges(table, task_bytes, workers)]
-    nearest = np.interp(stops, lots, np.arange(len(lots))).round().astype(np.int64)
-    return (lots[first : last + 1].tolist() for first, last in pairwise(sorted({0, *nearest.tolist()})))
+    nearest = np.interp(stops, bounds, np.arange(len(bounds))).round().astype(np.int64)
+    return (bounds[first : last + 1].tolist() for first, last in pairwise(sorted({0, *nearest.tolist()})))

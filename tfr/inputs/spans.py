@@ -1,4 +1,8 @@
-"""Where each row of some files is, so that any range of rows can be read on its own."""
+"""An index of the rows in some files, so that any range of rows can be read without the others.
+
+A *seek point* is a row with a known offset, at which reading can start. A *span* is a range of rows in one
+file, with the seek points around it.
+"""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
@@ -16,15 +20,15 @@ from tfr.inputs.base import Block
 from tfr.inputs.batches import to_batches
 from tfr.inputs.columns import ColumnSet, Purpose
 from tfr.inputs.ranges import even_ranges, size_of
-from tfr.inputs.watch import Sighting, Watch
+from tfr.inputs.watch import CheckedRows, Watch
 from tfr.storage import Access, Entry
 from tfr.storage.store import changed
 
-_SHORT_RUN_UP = 2 << 20
+_CHEAP_SKIP_BYTES = 2 << 20  # decoding and skipping less than this is as good as a seek point
 
 
 class FileSource(Protocol):
-    """What a reader has to know of one file."""
+    """What a reader has to know about one file."""
 
     @property
     def url(self) -> str:
@@ -32,14 +36,14 @@ class FileSource(Protocol):
 
     @property
     def seekable(self) -> bool:
-        """Whether reading can start at a waypoint without decoding all that comes before it."""
+        """Whether reading can start at a seek point without decoding all that comes before it."""
 
 
 F = TypeVar("F", bound=FileSource)
 
 
 class StoredSource(NamedTuple):
-    """A `FileSource` for files that say themselves how to read them."""
+    """A `FileSource` for self-describing formats, such as Parquet."""
 
     entry: Entry
     seekable: bool = True
@@ -51,18 +55,21 @@ class StoredSource(NamedTuple):
 
 class IndexedFile(NamedTuple, Generic[F]):
     source: F
-    # [offset, row, line] of the first row and some others, and last of the file's end. Offsets count
+    # [offset, row, line] of the first row and some later rows, and then of the file's end. Offsets count
     # uncompressed bytes. A format without lines may number its own units there, such as row groups.
-    waypoints: Numbers
+    seek_points: Numbers
     unpacked: tuple[int, str] | None = None  # as in `IngestedFile`
 
     @property
     def rows(self) -> int:
-        return int(self.waypoints[-1, 1])
+        return int(self.seek_points[-1, 1])
 
 
 class Span(NamedTuple, Generic[F]):
-    """Some rows of one file: read from one waypoint towards another, skip some rows, take the next."""
+    """Some rows of one file. Start at the seek point (`start`, `row`, `line`), skip `skip`, take `rows`.
+
+    `end` is the offset of the first seek point after these rows.
+    """
 
     source: F
     start: int
@@ -92,32 +99,40 @@ class FileTable:
         self.rows = int(self._firsts[-1])
         rows, sizes = [np.zeros(1)], [np.zeros(1)]
         for first, file in zip(self._firsts, self._files, strict=False):
-            rows.append(first + file.waypoints[1:, 1])
-            sizes.append(sizes[-1][-1] + file.waypoints[1:, 0] - file.waypoints[0, 0])
+            rows.append(first + file.seek_points[1:, 1])
+            sizes.append(sizes[-1][-1] + file.seek_points[1:, 0] - file.seek_points[0, 0])
         self.profile = np.concatenate(rows), np.concatenate(sizes)
 
     def locate(self, start: int, stop: int) -> Spans:
         spans = []
         while start < stop:
-            file, own = self._file_at(start)
-            rows, waypoints = min(stop - start, file.rows - own), file.waypoints
-            offset, row, line = waypoints[waypoints[:, 1].searchsorted(own, "right") - 1].tolist()
-            end = int(waypoints[waypoints[:, 1].searchsorted(own + rows), 0])
-            spans.append(Span(file.source, offset, row, line, end, own - row, rows))
+            file, file_row = self._file_at(start)
+            rows, seek_points = min(stop - start, file.rows - file_row), file.seek_points
+            offset, row, line = seek_points[seek_points[:, 1].searchsorted(file_row, "right") - 1].tolist()
+            end = int(seek_points[seek_points[:, 1].searchsorted(file_row + rows), 0])
+            spans.append(Span(file.source, offset, row, line, end, file_row - row, rows))
             start += rows
         return spans
 
     def tasks(self, size: int, workers: int) -> Iterator[Spans]:
-        """All rows, in runs of about `size` bytes."""
+        """Cut all rows into tasks of about `size` bytes."""
         return (self.locate(start, stop) for start, stop in even_ranges(self, size, workers))
 
-    def entrance(self, row: int) -> int:
-        (source, waypoints, _), own = self._file_at(row)
+    def seek_point_before(self, row: int) -> int:
+        (source, seek_points, _), file_row = self._file_at(row)
         if not source.seekable:
-            return row if waypoints[waypoints[:, 1].searchsorted(own), 0] < _SHORT_RUN_UP else row - own
-        at = waypoints[:, 1].searchsorted(own, "right")
-        (start, first, _), (end, beyond, _) = waypoints[at - 1 : at + 1].tolist()
-        return row if (own - first) * (end - start) < _SHORT_RUN_UP * (beyond - first) else row - own + first
+            return (
+                row
+                if seek_points[seek_points[:, 1].searchsorted(file_row), 0] < _CHEAP_SKIP_BYTES
+                else row - file_row
+            )
+        at = seek_points[:, 1].searchsorted(file_row, "right")
+        (start, first, _), (end, beyond, _) = seek_points[at - 1 : at + 1].tolist()
+        return (
+            row
+            if (file_row - first) * (end - start) < _CHEAP_SKIP_BYTES * (beyond - first)
+            else row - file_row + first
+        )
 
     def _file_at(self, row: int) -> tuple[IndexedFile[Any], int]:
         """The file that holds a row, and the row's number there."""
@@ -127,7 +142,7 @@ class FileTable:
 
 @dataclass(frozen=True)
 class SpanReader(ABC, Generic[F, S]):
-    """The workers' side of a `FileTable`. A format says how to get its rows, and make blocks of them.
+    """Reads a `FileTable` in a worker. Each format implements `rows_from` and `block_of`.
 
     It is pickled, so it holds no open file or connection.
     """
@@ -137,7 +152,7 @@ class SpanReader(ABC, Generic[F, S]):
 
     @abstractmethod
     def rows_from(self, span: Span[F]) -> Iterator[S]:
-        """The rows from a span's first waypoint on, a few megabytes at a time."""
+        """The rows from the span's seek point on, a few megabytes at a time."""
 
     @abstractmethod
     def block_of(self, rows: S) -> Block:
@@ -147,23 +162,26 @@ class SpanReader(ABC, Generic[F, S]):
         return map(self.block_of, parts)
 
     def read(self, spans: Sequence[Span[F]], counts: Sequence[int]) -> Iterator[Iterator[Batch]]:
-        """For each count in turn, yield an iterator over exactly the next so many rows of the spans.
+        """For each count, yield an iterator of batches that cover exactly the next `count` rows.
 
-        The counts add up to the spans' rows. The caller drains each inner iterator before it takes the
-        next, or stops for good, so all may share one stream. A row gives the same values in any process,
-        any number of times, and whatever span or batch it is in. If the input has changed, this raises.
+        The counts add up to the spans' rows. The caller must exhaust each inner iterator before it takes the
+        next one, or stop reading, since they may share one stream. A row always gives the same values, in any
+        process, span or batch. Raises if the input has changed.
         """
         rows = Cutter(part for span in spans for part in self._rows_of(span))
-        parts = (self._cut(rows.take(count)) for count in counts)
+        sections = (self._cut(rows.take(count)) for count in counts)
         dropped = Cutter(self.columns.duplicates(spans)) if self.columns.duplicates else None
         if not (self.columns.watched and self.columns.purpose == "write"):
-            return (self.batches(own, dropped) for own in parts)
+            return (self.batches(section, dropped) for section in sections)
         watch = self._watch(spans)
-        blocks = (map(watch.see, self.blocks_of(own)) for own in parts)
-        return (map(watch.stamped, to_batches(own, self.columns, dropped)) for own in blocks)
+        blocks = (map(watch.see, self.blocks_of(section)) for section in sections)
+        return (
+            map(watch.add_report, to_batches(section_blocks, self.columns, dropped))
+            for section_blocks in blocks
+        )
 
-    def look(self, spans: Sequence[Span[F]]) -> list[Sighting]:
-        """Show rows to the guess, and convert none."""
+    def look(self, spans: Sequence[Span[F]]) -> list[CheckedRows]:
+        """Check the guessed types against some rows, without converting them."""
         watch = self._watch(spans)
         for block in self.blocks_in(spans):
             watch.see(block)
@@ -208,9 +226,9 @@ class Opened(NamedTuple):
     file_rows: dict[str, int]  # by URL, in the order of the tables
     inputs: tuple[InputFile, ...] = ()
     skipped: Skipped = Skipped()
-    known: Tally = Tally()  # counts of all rows that their batches don't give
+    known: Tally = Tally()  # counts for the whole input that the batches don't report
     ranges: Mapping[str, list[tuple[int, int]]] = {}  # by URL, for files of which only some bytes are read
-    unread: Mapping[str, Collection[str]] = {}  # by URL, the columns that a file names, and nothing reads
+    unread: Mapping[str, Collection[str]] = {}  # by URL, the columns that a file has and nothing reads
 
     @property
     def rows(self) -> int:
@@ -225,12 +243,12 @@ class Opened(NamedTuple):
         return self._replace(reader=replace(self.reader, columns=columns))
 
     def reading(self, purpose: Purpose, vocabularies: Mapping[str, Vocabulary]) -> "Opened":
-        """With a reader for a purpose, which knows the vocabularies of some `fit` or `values_from`."""
+        """A copy that reads for `purpose`, with the vocabularies of some `fit` or `values_from` columns."""
         columns = replace(self.reader.columns.with_vocabularies(vocabularies), purpose=purpose)
         return self._replace(reader=replace(self.reader, columns=columns))
 
     def tallies(self, executor: Executor, task_bytes: int) -> Iterator[tuple[str, int, Tally]]:
-        """Read all rows. For each part of a file, in any order, give its URL, its rows and their tally."""
+        """Read all rows. For each span, in any order, yield its URL, its row count and its tally."""
         tasks = (task for table in self.tables.values() for task in table.tasks(task_bytes, executor.workers))
         return executor.run(_tally, self.reader, tasks)
 

@@ -1,4 +1,4 @@
-"""Keep input that can be read only once, such as a pipe, in a file for the length of a run."""
+"""The spool: temporary files for input that can be read only once, such as a pipe. They last one run."""
 
 import fcntl
 import glob
@@ -26,7 +26,7 @@ _PREFIX = ".tfr-spool-"
 class Spool(ExitStack):
     """Makes files in a folder, by default the system's temporary one, and removes them on exit.
 
-    Its block is one run, with one `Snapshot` of the stores.
+    Its `with` block is one run, and has one `Snapshot` of the stores.
     """
 
     def __init__(self, folder: str | None = None) -> None:
@@ -39,7 +39,7 @@ class Spool(ExitStack):
         return self
 
     def of_pipe(self, pattern: str, path: str) -> Entry | None:
-        """All that standard input or a pipe gives, read on the first call. None for any other path."""
+        """Copy standard input or a pipe to a file, on the first call. Return None for any other path."""
         is_stdin = pattern == STDIN and not os.path.lexists(path)
         if pattern not in self._pipes and (is_stdin or Path(path).is_fifo()):
             if is_stdin and (sys.stdin is None or sys.stdin.isatty()):
@@ -50,7 +50,7 @@ class Spool(ExitStack):
         return self._pipes.get(pattern)
 
     def write(self, name: str, fill: Callable[[BinaryIO], object]) -> Entry:
-        """Have `fill` write a file. Messages and rejects call it `name`."""
+        """Create a file, and call `fill` to write it. Messages and rejects call the file `name`."""
         with disk_errors("write to", self._folder):
             os.makedirs(self._folder, exist_ok=True)
             self._remove_leftovers()
@@ -63,7 +63,7 @@ class Spool(ExitStack):
         return replace(LocalStore().require(path), url=name, spooled=path)
 
     def _remove_leftovers(self) -> None:
-        """Remove the files of killed runs. A live run locks its own before it writes to it."""
+        """Remove the files of killed runs. A live run locks each of its files before writing to it."""
         for path in glob.glob(os.path.join(glob.escape(self._folder), f"{_PREFIX}*")):
             with suppress(OSError), open(path, "rb") as file:
                 if os.path.getsize(path):
@@ -72,7 +72,7 @@ class Spool(ExitStack):
 
 
 class _SpoolFile(io.FileIO):
-    """Words its own failures, so that those of the data's source pass as they are."""
+    """Reports failed writes as disk errors. Errors from the source of the data are left unchanged."""
 
     def write(self, data: Any) -> int:
         with disk_errors("write", str(self.name)):

@@ -33,22 +33,26 @@ class TextFile(msgspec.Struct, frozen=True):
 
 
 def identify(entry: Entry, access: Access, encoding: str | None) -> TextFile:
-    """Tell compression and encoding from a file's first bytes. A byte-order mark wins over `encoding`."""
+    """Detect compression and encoding from a file's first bytes. A byte-order mark overrides `encoding`."""
     start = next(read_stored(entry, access, 0, 512), b"")
     compression = COMPRESSIONS.get(kind_of(start) or "")
     if compression:
         start = next(read_text(TextFile(entry, compression), access, size=512), b"")
     if kind := kind_of(start):
-        own = None if compression else TABLES.get(kind)
-        remedy = f"Pass `-m {own}`, or set convert.file_type" if own else "Unpack it, or save it as CSV"
+        file_type = None if compression else TABLES.get(kind)
+        remedy = (
+            f"Pass `-m {file_type}`, or set convert.file_type"
+            if file_type
+            else "Unpack it, or save it as CSV"
+        )
         raise InputError(f"{entry.url} is {kind}, not text. {remedy}.")
-    for bom, marked in BOMS.items():
+    for bom, bom_encoding in BOMS.items():
         if start.startswith(bom):
-            return TextFile(entry, compression, marked, len(bom))
+            return TextFile(entry, compression, bom_encoding, len(bom))
     name = codecs.lookup(encoding or "utf-8").name.removesuffix("-sig")
     if not encoding and wide_encoding(start):
         raise not_utf8(entry.url, 1, start)
-    if name in ("utf-16", "utf-32"):  # these names leave the byte order open
+    if name in ("utf-16", "utf-32"):  # these names don't give the byte order
         name += "-be" if guess_encoding(start) == f"{name}-be" else "-le"
     return TextFile(entry, compression, name)
 
@@ -79,7 +83,7 @@ def read_text(
 ) -> Iterator[bytes]:
     """The text between two offsets, which count UTF-8 bytes after any byte-order mark.
 
-    `unpacked` is shown all that a compressed file is unpacked to.
+    If the file is compressed, all decompressed bytes are added to the checksum `unpacked`.
     """
     if file.seekable:
         return read_stored(
@@ -112,10 +116,10 @@ def unpacked_sum(access: Access, entry: Entry) -> tuple[int, str] | None:
 
 
 def _decompressed(
-    entry: Entry, compression: str, access: Access, size: int, seen: Sum | None = None
+    entry: Entry, compression: str, access: Access, size: int, checksum: Sum | None = None
 ) -> Iterator[bytes]:
     with store_for(entry.url, access).open(entry) as stream:
         for chunk in decompress(stream, compression, entry.url, size):
-            if seen:
-                seen.add(chunk)
+            if checksum:
+                checksum.add(chunk)
             yield chunk

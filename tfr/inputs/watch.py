@@ -1,4 +1,4 @@
-"""Show each block of rows to a guess, so that the pass which converts them also checks it."""
+"""Add each block of rows to the evidence for a guess, so that converting the rows also checks the guess."""
 
 from collections import deque
 from collections.abc import Iterable
@@ -12,30 +12,30 @@ from tfr.arrays import CellsInText, Numbers, buffers_of
 from tfr.batch import Batch
 from tfr.inputs.base import Block, Evidence
 
-_JOIN_BELOW = 1 << 18  # bytes; a look at few rows takes as long as one at many
+_JOIN_BELOW = 1 << 18  # bytes; checking a few rows takes as long as checking many
 
 
 class Watched(NamedTuple):
-    evidence: Evidence  # of the sample
-    fields: Numbers  # of its sources
+    evidence: Evidence  # from the sample
+    fields: Numbers  # the fields of `evidence.sources`
 
 
-class Sighting(NamedTuple):
-    """Some rows of a file have been looked at."""
+class CheckedRows(NamedTuple):
+    """A worker's report that some rows of a file were checked against the guess."""
 
     url: str
     rows: range
-    evidence: Evidence | None  # all that the task knows, if that has grown
+    evidence: Evidence | None  # the task's evidence, if it has changed since the last report
 
 
-class _Joined:
-    """What evidence needs of a `TextBlock`, for the blocks of several small files."""
+class _JoinedBlocks:
+    """The blocks of several small files as one. It has only the parts of `TextBlock` that evidence uses."""
 
     def __init__(self, blocks: list[Block]) -> None:
         self._blocks, self.lines = blocks, np.concatenate([block.lines for block in blocks])
         firsts = accumulate((len(block.lines) for block in blocks), initial=0)
         self.problems = [
-            first + row for first, own in zip(firsts, blocks, strict=False) for row in own.problems
+            first + row for first, block in zip(firsts, blocks, strict=False) for row in block.problems
         ]
 
     def fields(self, fields: Numbers) -> pa.Array:
@@ -47,42 +47,42 @@ class _Joined:
 
 
 class Watch:
-    """Looks at the rows of one task."""
+    """Collects the evidence of one task's rows."""
 
     def __init__(self, watched: Watched, rows: Iterable[tuple[str, range]]) -> None:
-        """`rows` are those of the task, in order, with their files."""
+        """`rows` are the task's rows in order, as pairs of a URL and a range."""
         self._evidence = self._reported = watched.evidence
         self._fields, self._left = watched.fields, deque(rows)
-        self._held: list[Block] = []
-        self._held_bytes = 0
+        self._pending: list[Block] = []
+        self._pending_bytes = 0
 
     def see(self, block: Block) -> Block:
-        self._held.append(block)
-        self._held_bytes += block.size
-        if block.typed or self._held_bytes >= _JOIN_BELOW:
-            self._look()
+        self._pending.append(block)
+        self._pending_bytes += block.size
+        if block.typed or self._pending_bytes >= _JOIN_BELOW:
+            self._check_pending()
         return block
 
-    def _look(self) -> None:
-        if blocks := self._held:
-            block = cast(Block, _Joined(blocks)) if blocks[1:] else blocks[0]
+    def _check_pending(self) -> None:
+        if blocks := self._pending:
+            block = cast(Block, _JoinedBlocks(blocks)) if blocks[1:] else blocks[0]
             self._evidence = self._evidence.after(block, self._fields)
-        self._held, self._held_bytes = [], 0
+        self._pending, self._pending_bytes = [], 0
 
-    def report(self, count: int) -> list[Sighting]:
-        """Vouch for the next so many rows."""
-        self._look()
+    def report(self, count: int) -> list[CheckedRows]:
+        """Report the next `count` rows as checked."""
+        self._check_pending()
         found = []
         while count:
             url, rows = self._left.popleft()
             if len(rows) > count:
                 self._left.appendleft((url, rows[count:]))
             found.append(
-                Sighting(url, rows[:count], None if self._evidence is self._reported else self._evidence)
+                CheckedRows(url, rows[:count], None if self._evidence is self._reported else self._evidence)
             )
             count, self._reported = count - len(rows[:count]), self._evidence
         return found
 
-    def stamped(self, batch: Batch) -> Batch:
+    def add_report(self, batch: Batch) -> Batch:
         batch.tally.sightings = self.report(len(batch.kept))
         return batch

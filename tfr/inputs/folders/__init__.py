@@ -1,1 +1,1 @@
-"""What the folders that other tools write say of their files: which hold rows, and of which split."""
+"""Folders that other tools wrote: which files hold rows, and which split each file belongs to."""

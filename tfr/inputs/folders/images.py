@@ -13,7 +13,7 @@ from tfr.inputs.folders.splits import is_held_out
 from tfr.inputs.spool import Spool
 from tfr.storage import Entry, is_remote
 
-Folder = tuple[str, ...]  # from the root
+Folder = tuple[str, ...]  # the parts of a path, relative to the root
 
 
 def are_images(entries: Sequence[Entry]) -> bool:
@@ -23,19 +23,22 @@ def are_images(entries: Sequence[Entry]) -> bool:
 
 
 def listing(folders: Sequence[str], entries: Sequence[Entry], spool: Spool, notes: list[str]) -> Entry:
-    """Spool the rows under the name of the folder that holds all images. `folders` are the patterns."""
+    """Spool a row for each image. The entry is named after the folder that holds all images.
+
+    `folders` are the input's patterns.
+    """
     urls = [entry.url for entry in entries if is_image(entry.url)]
     if not urls:
         raise UsageError(f"{folders[0]} has no images, going by the extensions. Drop `-m images`.")
     for url in filter(is_remote, urls):
-        raise UsageError(f"{url} is not on this machine, and images have to be. Copy or mount the folder.")
+        raise UsageError(f"{url} is remote, and images must be local files. Copy or mount the folder.")
     if others := [entry.url for entry in entries if not is_image(entry.url)]:
-        notes.append(f"Passed over {len(others):,} of the files, which are no images, such as {min(others)}.")
-    wholes = list(map(os.path.abspath, urls))
+        notes.append(f"Skipped {len(others):,} of the files, which are not images, such as {min(others)}.")
+    absolutes = list(map(os.path.abspath, urls))
     root = os.path.commonpath(
-        [*map(os.path.abspath, filter(os.path.isdir, folders)), *map(os.path.dirname, wholes)]
+        [*map(os.path.abspath, filter(os.path.isdir, folders)), *map(os.path.dirname, absolutes)]
     )
-    paths = [whole.removeprefix(os.path.join(root, "")) for whole in wholes]
+    paths = [absolute.removeprefix(os.path.join(root, "")) for absolute in absolutes]
     name = root if os.path.isabs(urls[0]) else os.path.relpath(root)
     content = msgspec.json.Encoder().encode_lines(_rows(name, paths, notes))
     return spool.write(name, lambda file: file.write(content))
@@ -61,19 +64,22 @@ def _rows(root: str, paths: list[str], notes: list[str]) -> list[dict[str, str]]
     labels, rows = _labels(by_split.values(), depth + 1 if splits else 0), []
     for split in sorted(by_split, key=is_held_out):  # so that `dedup` keeps a training image
         for folder in by_split[split]:
-            keys = {key: own for key, own in (("split", split), ("label", labels[folder])) if own}
-            own = by_folder[folder]
+            keys = {key: value for key, value in (("split", split), ("label", labels[folder])) if value}
+            images = by_folder[folder]
             rows += [
-                {"image": f"./{path}" if path[0].isspace() else path, "path": path} | keys for path in own
+                {"image": f"./{path}" if path[0].isspace() else path, "path": path} | keys for path in images
             ]
     if 0 < len(lacking := [row["path"] for row in rows if "label" not in row]) < len(rows):
-        notes.append(f"{len(lacking):,} of the images are in no class's folder, such as {lacking[0]}.")
+        notes.append(f"{len(lacking):,} of the images are not in a class folder, such as {lacking[0]}.")
     return rows
 
 
 def _splits(root: str, by_folder: Mapping[Folder, list[str]]) -> tuple[int, dict[str, str]]:
-    """The depth at which all folders name splits, and those. Beside `car`, `train` is a class."""
-    for depth in range(len(_shared(by_folder)) + 1):
+    """The depth at which every folder is named after a split, and the split of each folder there.
+
+    All folders must be: next to `car/`, `train/` is a class.
+    """
+    for depth in range(len(_common_prefix(by_folder)) + 1):
         tops = {"".join(folder[depth : depth + 1]): folder for folder in by_folder}
         exact = {top: split for top in tops if top and (split := split_of(f"{top}/"))}
         worded = {top: split for top in tops if top and (split := split_of(top))}  # as in seg_train
@@ -83,27 +89,30 @@ def _splits(root: str, by_folder: Mapping[Folder, list[str]]) -> tuple[int, dict
         for top in (top for top, split in found.items() if is_held_out(split) and len(tops[top]) > depth + 1):
             other = by_folder[tops[min(tops.keys() - found.keys())]][0]
             raise UsageError(
-                f"In {root}, {top}/ is a split, and {other} is in none. Give only the folders of the "
-                "splits, or move the others."
+                f"In {root}, {top}/ is a split, and {other} is not in a split. Give only the folders of "
+                "the splits, or move the others."
             )
     return 0, {}
 
 
 def _labels(by_split: Collection[list[Folder]], depth: int) -> dict[Folder, str | None]:
-    """The first folder in which a split's images differ, as `images/` in `images/cat/` is no class."""
-    shared = [_shared(folders)[depth:] for folders in by_split]
+    """Each folder's label: the first part of the path in which a split's images differ.
+
+    With `images/cat/` and `images/dog/`, the labels are `cat` and `dog`.
+    """
+    shared = [_common_prefix(folders)[depth:] for folders in by_split]
     below = [
-        {folder: next(iter(folder[depth + len(own) :]), None) for folder in folders}
-        for folders, own in zip(by_split, shared, strict=True)
+        {folder: next(iter(folder[depth + len(prefix) :]), None) for folder in folders}
+        for folders, prefix in zip(by_split, shared, strict=True)
     ]
-    classes = {label for own in below for label in own.values() if label}
-    classes = classes or {own[-1] for own in shared if own}
+    classes = {label for by_folder in below for label in by_folder.values() if label}
+    classes = classes or {prefix[-1] for prefix in shared if prefix}
     labels: dict[Folder, str | None] = {}
-    for own, found in zip(shared, below, strict=True):
-        only = next(filter(classes.__contains__, own), None)  # the split has one class
+    for prefix, found in zip(shared, below, strict=True):
+        only = next(filter(classes.__contains__, prefix), None)  # the split has one class
         labels |= dict.fromkeys(found, only) if only else found
     return labels
 
 
-def _shared(folders: Collection[Folder]) -> Folder:
+def _common_prefix(folders: Collection[Folder]) -> Folder:
     return tuple(os.path.commonprefix(list(folders)))  # noqa: RUF071

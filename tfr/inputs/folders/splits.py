@@ -1,4 +1,4 @@
-"""The splits that the names of input files state, so that test rows never end up among the others."""
+"""Find splits in the names of input files, so that test rows are never mixed with training rows."""
 
 import os
 import re
@@ -22,16 +22,19 @@ _TRAINING = {"train", "training"}
 
 
 def named_splits(entries: Sequence[Entry], access: Access) -> Named:
-    """Apply the readers' rule to tables. Folders above the one that holds them all don't count."""
-    # Metadata would drop Hive's name for rows with no value as a comment, and its files with it.
-    stated = {**_stated(entries, access), **{entry.url: entry.split for entry in entries if entry.split}}
+    """Each file's split, by the same rule as for shards. Folders that all files share are ignored."""
+    # Hive's name for a missing value would be a comment key in the metadata, and its files would be lost.
+    stated = {
+        **_splits_in_paths(entries, access),
+        **{entry.url: entry.split for entry in entries if entry.split},
+    }
     return {
         url: split if split and is_safe_name(split) and not is_comment(split) else None
         for url, split in stated.items()
     }
 
 
-def _stated(entries: Sequence[Entry], access: Access) -> Named:
+def _splits_in_paths(entries: Sequence[Entry], access: Access) -> Named:
     urls = {entry.url: entry.url if entry.is_nameless else absolute(entry.url) for entry in entries}
     top = os.path.commonprefix(list(urls.values())).rpartition("/")[0]  # noqa: RUF071
     paths = {url: whole[len(top) + 1 :] if top else _short(whole) for url, whole in urls.items()}
@@ -53,12 +56,12 @@ def _stated(entries: Sequence[Entry], access: Access) -> Named:
 
 
 def _short(url: str) -> str:
-    """Beside a URL, a local path may share no folder. Those above the working one still don't count."""
+    """Shorten a local path if the files share no folder. Folders above the working directory are ignored."""
     return recorded_path(url) if url.startswith("/") else url
 
 
 def _split_in(path: str) -> str | None:
-    """The split that the outermost folder is named, or else a word in the file's name or a folder's."""
+    """The split that a folder is named after, outermost first, or else a word in a file or folder name."""
     *folders, name = path.split("/")
     parts = (*(f"{folder}/" for folder in folders), name, *folders)
     return next(filter(None, map(split_of, parts)), None)
@@ -69,15 +72,16 @@ def is_held_out(split: str | None) -> bool:
 
 
 def refuse_mixing(splits: Named) -> None:
-    """Raise if some files are held out from training by their names, and others name no split."""
+    """Raise if some files are named as held out from training, and others have no split in their names."""
     held_out = next((url for url, split in splits.items() if is_held_out(split)), None)
     if held_out and (other := next((url for url, split in splits.items() if not split), None)):
         raise UsageError(
-            f"{held_out} is of the split {splits[held_out]!r}, and {other} is of none. Give only the files "
-            "that have a split. To mix all rows, pass --split train=1, or other fractions."
+            f"{held_out} is in the split {splits[held_out]!r}, but {other} has no split. Give only the "
+            "files that have a split. To mix all rows, pass --split train=1, or other fractions."
         )
 
 
 def mixing(splits: Named) -> Note:
+    """The warning for a run that ignores the splits of its input."""
     names = " and ".join(sorted(set(filter(None, splits.values()))))
     return Note(f"The input's splits are not kept, so rows of {names} are mixed with the rest.", "warning")
