@@ -14,11 +14,12 @@ from tfr.metadata.model import listed
 from tfr.metadata.spelling import column_of, is_column_key, unknown
 
 _KEY = re.compile(r"(fit\.|outputs\.(\w+/)?)?(?!\d)\w+")
-_LISTS, _BARE = ("values", "default"), ("required", "skip")  # in those keys, any other word is an item
+# In `values=a,b,skip`, a word without = is another item of the list, unless it is one of `_SWITCHES`.
+_LIST_KEYS, _SWITCHES = ("values", "default"), ("required", "skip")
 
 
 def parse_columns(flags: str | Sequence[str] | None) -> list[Keys]:
-    """Read flags such as `text=tokens,tokenizer=gpt2,length=128` as the keys of columns."""
+    """Parse flags such as `text=tokens,tokenizer=gpt2,length=128` into the keys of columns."""
     return [_parse_column(flag) for flag in listed(flags)]
 
 
@@ -34,7 +35,9 @@ def _parse_column(flag: str) -> Keys:
         word, equals, value = piece.partition("=")
         if equals and (_KEY.fullmatch(word.strip()) or len(keys) == 2):
             keys[key := word.strip()] = value
-        elif len(keys) == 2 or (piece.strip() in _BARE if key in _LISTS else is_column_key(piece.strip())):
+        elif len(keys) == 2 or (
+            piece.strip() in _SWITCHES if key in _LIST_KEYS else is_column_key(piece.strip())
+        ):
             keys[key := piece.strip()] = True
         else:  # the comma is part of a value
             keys[key] = f"{keys[key]},{piece}"
@@ -50,27 +53,27 @@ def _parse_column(flag: str) -> Keys:
 
 
 def checked_keys(keys: Keys, where: str) -> Keys:
-    """A column's keys in their plain spelling."""
+    """Validate a column's keys, and return them in their standard spelling."""
     column = column_of(keys, where)
     known = ("feature_type", *column.__struct_fields__)
     return {key: to_builtins(getattr(column, key)) for key in keys if key in known}
 
 
 def with_columns(columns: Iterable[Keys], changes: Iterable[Keys]) -> list[Keys]:
-    """Replace the type and keys of some columns. One with a new name has to have a `source`.
+    """Replace the type and keys of some columns. A change that adds a column needs a `source`.
 
     A type for an object, such as `meta`, replaces the columns of its paths, such as `meta.lang`.
     """
     by_name = {column["name"]: column for column in columns}
-    is_open = not by_name  # as for TFRecords, whose features are not known
+    allows_any = not by_name  # as for TFRecords, whose features are not known
     for change in changes:
         if (name := change["name"]) not in by_name and "source" not in change:
             by_name = {
-                name if key.startswith(f"{name}.") and "source" not in own else key: own
-                for key, own in by_name.items()
+                name if key.startswith(f"{name}.") and "source" not in column else key: column
+                for key, column in by_name.items()
             }
         old = by_name.get(name)
-        if old is None and not (is_open or "source" in change):
+        if old is None and not (allows_any or "source" in change):
             problem = unknown("column", name, list(by_name)[:50])
             raise UsageError(f"A type is given for the {problem} To add one, give its `source`.")
         source = {"source": old["source"]} if old and "source" in old else {}
@@ -84,7 +87,7 @@ def with_splits(
     group_by: str | Sequence[str] | None,
     stratify: str | None,
 ) -> Keys:
-    """Lay `--split`, `--group-by` and `--stratify` over the section `splits`."""
+    """Apply `--split`, `--group-by` and `--stratify` to the section `splits`."""
     if split is not None:
         kept = {key: splits[key] for key in ("seed", "group_by", "stratify") if key in splits}
         splits = {"fractions": _fractions(split)} | kept

@@ -1,4 +1,4 @@
-"""Read a metadata file, and lay a run's options over it."""
+"""Read a metadata file, and apply a run's options to it."""
 
 import json
 import os
@@ -29,7 +29,7 @@ from tfr.metadata.model import (
 from tfr.metadata.rules import SIZING_KEYS, check_append, check_format_flags, check_metadata, check_run
 from tfr.metadata.spelling import column_of, unknown, validated
 
-# The flags that differ from the keys they set.
+# The flags whose names differ from the keys they set.
 _KEYS = {
     "mode": "file_type",
     "gcp_project_id": "project",
@@ -44,10 +44,14 @@ _DELIMITERS |= {WHITESPACE: WHITESPACE, "\\s+": WHITESPACE}  # the second is pan
 def load(
     source: str | os.PathLike[str] | Mapping[str, Any], options: Options, columns: list[Keys] | None = None
 ) -> tuple[Metadata, Run]:
-    """`columns` are those of --like, which replace the metadata's own but for each `root`."""
+    """Read and validate metadata, and apply the options.
+
+    `columns` come from --like. They replace the metadata's columns, but each `root` in the metadata is kept.
+    """
     document = source if isinstance(source, Mapping) else _read(os.fspath(source))
     if to_path := options.get("to_path"):
-        # The metadata's own relative paths may turn out to start beside it, and a flag's never do.
+        # Paths in the metadata may be relative to its folder. A flag's path is always relative to the
+        # working directory.
         elsewhere = source is not document and os.path.dirname(str(source)) and not options.get("from_path")
         options = options | {
             "to_path": os.path.abspath(os.path.expanduser(to_path)) if elsewhere else to_path
@@ -58,16 +62,16 @@ def load(
         metadata = _parse(document)
         if columns:
             roots = {
-                own.name: {"root": own.root}
-                for own in metadata.columns
-                if isinstance(own, NamesFiles) and own.root
+                column.name: {"root": column.root}
+                for column in metadata.columns
+                if isinstance(column, NamesFiles) and column.root
             }
             metadata = replace(
                 metadata, columns=tuple(column_of(c | roots.get(c["name"], {})) for c in columns)
             )
     except UsageError as error:
         raise UsageError(error if isinstance(source, Mapping) else f"{source}: {error}") from None
-    metadata, run = _overlay(metadata, options)
+    metadata, run = _with_options(metadata, options)
     if run.append:
         check_append(metadata, run)
     check_format_flags(options, metadata.convert.file_type)
@@ -87,7 +91,7 @@ def _read(path: str) -> Any:
     if len(content) > MAX_METADATA_BYTES:
         raise UsageError(f"{path} is larger than 16 MiB, the limit for metadata. Is it the right file?")
     try:
-        return json.loads(content, object_pairs_hook=_unique_keys)  # given bytes, json follows a BOM
+        return json.loads(content, object_pairs_hook=_unique_keys)  # given bytes, json detects a BOM
     except json.JSONDecodeError as error:
         if not error.doc.lstrip().startswith(("{", "/", "#")) or _is_json(error.doc[: error.pos]):
             raise UsageError(
@@ -147,7 +151,7 @@ def _with_sections(metadata: Metadata, options: Options) -> Metadata:
     return metadata
 
 
-def _overlay(metadata: Metadata, options: Options) -> tuple[Metadata, Run]:
+def _with_options(metadata: Metadata, options: Options) -> tuple[Metadata, Run]:
     for name in options.keys() - Options.__annotations__.keys():
         raise UsageError(f"tfr got the {unknown('option', name, Options.__annotations__)}")
     given = {_KEYS.get(name, name): value for name, value in options.items() if value is not None}
@@ -179,10 +183,12 @@ def _overlay(metadata: Metadata, options: Options) -> tuple[Metadata, Run]:
 
 
 def _with_implied_keys(metadata: Metadata) -> Metadata:
-    """Boxes make a record for each image, and a trainer may have its own names for some columns."""
+    """Set `record_per` to the image if there are boxes, and rename columns as the trainer needs."""
     columns, image = with_boxes_keys(metadata.columns)
     convert = replace(metadata.convert, record_per=metadata.convert.record_per or image)
-    if convert.trainer and (renamed := convert.trainer.renamed([own for own in columns if not own.skip])):
+    if convert.trainer and (
+        renamed := convert.trainer.renamed([column for column in columns if not column.skip])
+    ):
         # Keys such as `record_per` may name the old columns, so those stay as text.
         moved = [c for c in columns if renamed.get(c.name, c).name != c.name and not c.headers[1:]]
         columns = [
@@ -193,7 +199,7 @@ def _with_implied_keys(metadata: Metadata) -> Metadata:
 
 
 def _for_trainer(convert: Convert) -> Convert:
-    """Add the settings that the trainer needs. Raise if the user has chosen others."""
+    """Add the settings that the trainer needs. Raise if the user's settings conflict with them."""
     if not (trainer := convert.trainer):
         return convert
     for key, needed in trainer.settings.items():

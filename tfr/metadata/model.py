@@ -18,7 +18,7 @@ from tfr.records.tfrecord.index import SPACING, WIDE_SPACING
 from tfr.trainers import TRAINERS, TrainerName
 from tfr.trainers.base import Trainer
 
-DEFAULT_BATCH_SIZE = 1000  # the original tool's
+DEFAULT_BATCH_SIZE = 1000  # the original tool's default
 MAX_COLUMNS = 100_000
 MAX_METADATA_BYTES = 16 << 20
 WHITESPACE = "whitespace"  # as a delimiter: any run of spaces and tabs
@@ -40,7 +40,7 @@ class Convert(Section, frozen=True, kw_only=True):
     skip_header: bool = False
     match_header: Literal["auto", "name"] = "auto"
     header_rows: Annotated[int, Meta(ge=1, le=20)] = 1
-    footer: str | None = None  # "" for none
+    footer: str | None = None  # "" for no footer
     delimiter: Text | None = None
     quoting: Literal["auto"] | bool = "auto"
     quote: Text | None = None
@@ -85,7 +85,7 @@ class Convert(Section, frozen=True, kw_only=True):
     @property
     def layout(self) -> Layout:
         compression = self.compression_type or ("NONE" if self.tfds else next(iter(self.container.suffixes)))
-        # `auto` leaves out the indexes that cost much: DALI's, and those of many small shards.
+        # `auto` skips costly indexes: DALI's for uncompressed shards, and indexes for many small shards.
         is_cheap = compression != "NONE" and bool(self.shard_size or self.num_shards)
         if self.container.has_builtin_index or not (self.index is True or (self.index and is_cheap)):
             return Layout(compression, self.compression_level)
@@ -119,7 +119,7 @@ class Splits(Section, frozen=True, kw_only=True):
 
     @property
     def names(self) -> list[str]:
-        """Those that are known before reading."""
+        """The split names that are known before the input is read."""
         return list(self.fractions or self.files or self.until or ())
 
     @property
@@ -145,13 +145,13 @@ class Metadata(Section, frozen=True, kw_only=True):
 
     @property
     def groups_by_all(self) -> bool:
-        """Whether splits.group_by stands for all columns, and not for one that is called `*`."""
+        """Whether splits.group_by is "*" and means all columns, because no column is called `*`."""
         by_all = self.splits is not None and ALL_COLUMNS in listed(self.splits.group_by)
         return by_all and all(column.name != ALL_COLUMNS for column in self.columns)
 
     @property
     def groups_by_written(self) -> bool:
-        """Whether the cells of the columns that are written decide a row's split, as they do by default."""
+        """Whether a row's split depends on the cells of all written columns, which is the default."""
         splits = self.splits
         by_default = splits and splits.fractions and not (splits.group_by or self.convert.record_per)
         return bool(by_default and self.rules > FIRST_RULES)
@@ -172,16 +172,18 @@ class Metadata(Section, frozen=True, kw_only=True):
 
     @property
     def hashed_sources(self) -> list[str]:
-        """The input's columns whose cells decide a row's split, if `splits` doesn't name those one by one."""
+        """The input columns whose cells decide a row's split, unless `splits` names the columns itself."""
         sources = dict.fromkeys(column.header for column in self.columns)
         if self.groups_by_written:
             headers = {column.name: column.header for column in self.columns}
-            seconds = [own for column in tokenised(self.written) for own in column.others.values()]
-            used = [column.header for column in self.written] + [headers.get(own, own) for own in seconds]
+            other_inputs = [name for column in tokenised(self.written) for name in column.others.values()]
+            used = [column.header for column in self.written] + [
+                headers.get(name, name) for name in other_inputs
+            ]
             sources = dict.fromkeys([*filter(set(used).__contains__, sources), *used])
         elif not self.groups_by_all:
             return []
-        # Without names, the order of the columns is fixed, and what the metadata calls them is not.
+        # Use an order that can't change: by name if the input has names, and otherwise by position.
         return sorted(sources, key=str.casefold) if self.convert.by_name else list(sources)
 
     @property
@@ -199,9 +201,9 @@ class Metadata(Section, frozen=True, kw_only=True):
 
     @property
     def features(self) -> tuple[Feature, ...]:
-        own = (feature for column in self.written for feature in column.features)
+        declared = (feature for column in self.written for feature in column.features)
         trainer = self.convert.trainer
-        return (*own, *added_features(self.written), *(trainer.added_features if trainer else ()))
+        return (*declared, *added_features(self.written), *(trainer.added_features if trainer else ()))
 
 
 class FirstRulesMetadata(Metadata, frozen=True, kw_only=True):
@@ -310,11 +312,13 @@ def listed(value: str | Sequence[str] | None) -> tuple[str, ...]:
 def json_schema() -> dict[str, Any]:
     schema = msgspec.json.schema(Metadata)
     sections = schema["$defs"]
-    first, *others = (own.__name__ for own in TYPES.values())
+    first, *others = (column_type.__name__ for column_type in TYPES.values())
     shared = {key: {"$ref": f"#/$defs/{first}/properties/{key}"} for key in Column.__struct_fields__}
     for name in others:
-        own = sections[name]["properties"]
-        own |= {key: ref for key, ref in shared.items() if own[key] == sections[first]["properties"][key]}
+        properties = sections[name]["properties"]
+        properties |= {
+            key: ref for key, ref in shared.items() if properties[key] == sections[first]["properties"][key]
+        }
     for section in sections.values():
         section["patternProperties"] = {r"^(_|\$schema$)": {}}
     return {"$schema": "https://json-schema.org/draft/2020-12/schema", **schema}

@@ -1,4 +1,4 @@
-"""The rules that span several keys, or that a type can't express."""
+"""Validation rules that involve several keys, or that a type can't express."""
 
 import codecs
 import math
@@ -52,7 +52,7 @@ def check_metadata(metadata: Metadata) -> None:
             os.fsencode(path)
         except UnicodeError:
             raise UsageError(
-                f"This locale has no file names such as {without_secrets(path)!r}. Set LC_ALL=C.UTF-8."
+                f"This locale can't encode the file name {without_secrets(path)!r}. Set LC_ALL=C.UTF-8."
             ) from None
     for number, column in enumerate(metadata.columns):
         try:
@@ -127,18 +127,20 @@ def check_run(run: Run) -> None:
         if getattr(run, key) and not run.append:
             raise UsageError(f"--{key.replace('_', '-')} is for appends. Add --append, or drop it.")
     if run.ignore and not run.fail_on:
-        raise UsageError("--ignore leaves a feature out of the check of --fail-on. Add that, or drop it.")
+        raise UsageError(
+            "--ignore leaves a feature out of the check of --fail-on. Add --fail-on, or drop --ignore."
+        )
 
 
 def check_append(metadata: Metadata, run: Run) -> None:
-    """Raise for what can't go with --append."""
+    """Raise for settings that can't be combined with --append."""
     if run.force or run.overwrite:
         flag = "--force" if run.force else "--overwrite"
         raise UsageError(f"--append keeps the dataset, and {flag} replaces it. Drop one.")
     if metadata.convert.tfds:
         flag = "--for tfds" if metadata.convert.for_ == "tfds" else "--tfds"
         raise UsageError(
-            f"--append can't go with {flag}, as TFDS needs the total of shards in each one's name. Drop one."
+            f"--append can't go with {flag}, as TFDS has the shard count in each shard's name. Drop one."
         )
     for key in (key for key in ("record_per", "dedup") if getattr(metadata.convert, key)):
         raise UsageError(
@@ -151,7 +153,7 @@ def check_append(metadata: Metadata, run: Run) -> None:
             'Use group_by instead, such as "*".'
         )
     if "{fingerprint}" in (metadata.upload.destination or "") and not run.only_convert:
-        raise UsageError("--append adds to one place, so remove {fingerprint} from the destination.")
+        raise UsageError("--append needs a fixed destination, so remove {fingerprint} from it.")
 
 
 def _check_convert(convert: Convert) -> None:
@@ -164,11 +166,11 @@ def _check_convert(convert: Convert) -> None:
         raise UsageError("convert.to_path is a local folder. Give a bucket as --destination instead.")
     container, compression = convert.container, convert.layout.compression
     if compression not in container.suffixes:
-        other = next(name for name, own in CONTAINERS.items() if compression in own.suffixes)
-        choices = " or ".join(f"`-c {own}`" for own in container.suffixes)
+        other = next(name for name, candidate in CONTAINERS.items() if compression in candidate.suffixes)
+        choices = " or ".join(f"`-c {choice}`" for choice in container.suffixes)
         remedy = choices if convert.for_ else f"{choices}, or use --format {other}"
         raise UsageError(f"{container.title} has no compression {compression}. Pass {remedy}.")
-    if convert.tfds and container.suffixes[compression]:  # it names shards itself, with no suffix
+    if convert.tfds and container.suffixes[compression]:  # TFDS expects shard names without a suffix
         raise UsageError(f"TFDS can't read {container.title} shards with {compression}. Pass `-c NONE`.")
     _check_dialect(convert)
     if convert.decimal and convert.decimal == convert.thousands:

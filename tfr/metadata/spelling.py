@@ -1,4 +1,4 @@
-"""Turn metadata as people type it into the spellings of the model, and name what is wrong."""
+"""Normalise metadata as people type it, such as "CSV" or "true", and say what is wrong with it."""
 
 import os
 import re
@@ -27,13 +27,14 @@ _ALIASES = {
     "gz": "gzip",
     "": "none",
 }
-_AS_TYPED = ("default", "pad")  # these hold a cell's value, which is never respelled
+_VERBATIM_KEYS = ("default", "pad")  # these hold a cell's value, which is never normalised
 _type_info: Callable[[Any], inspect.Type] = cache(inspect.type_info)
 
 
 def validated(value: Any, model: type[T], where: str = "") -> T:
+    """Normalise a value and convert it to `model`. `where` names the key or flag in an error."""
     try:
-        return msgspec.convert(_tidy(value, _type_info(model), where), model)
+        return msgspec.convert(_normalise(value, _type_info(model), where), model)
     except msgspec.ValidationError as error:
         problem, _, key = str(error).replace("`", "").partition(" - at $")
         key = (where + key).lstrip(".") or "The metadata"
@@ -48,12 +49,13 @@ def column_of(keys: Mapping[str, Any], where: str = "") -> Column:
 
 
 def unknown(kind: str, word: str, known: Iterable[str]) -> str:
+    """Return the end of an error message, such as "unknown key 'nmae'. Did you mean 'name'?"."""
     known = list(known)
     choices = f"Use one of: {', '.join(map(repr, known))}."
     return f"unknown {kind} {word!r:.80}. {nearest(word, known, choices)}"
 
 
-def _tidy(value: Any, expected: inspect.Type, key: str) -> Any:
+def _normalise(value: Any, expected: inspect.Type, key: str) -> Any:
     options = expected.types if isinstance(expected, inspect.UnionType) else (expected,)
     by_kind: dict[type, Any] = {type(option): option for option in options}
     if isinstance(value, os.PathLike):
@@ -61,25 +63,25 @@ def _tidy(value: Any, expected: inspect.Type, key: str) -> Any:
     elif type(value).__module__ == "numpy":
         value = value.tolist()
     if isinstance(value, Mapping) and getattr(by_kind.get(inspect.StructType), "tag", None):
-        return _tidy_column(value, key)
+        return _normalise_column(value, key)
     if isinstance(value, Mapping) and inspect.StructType in by_kind:
-        return _tidy_section(value, by_kind[inspect.StructType], key)
+        return _normalise_section(value, by_kind[inspect.StructType], key)
     if isinstance(value, Mapping) and inspect.DictType in by_kind:
         names, item = by_kind[inspect.DictType].key_type, by_kind[inspect.DictType].value_type
-        given = {name: own for name, own in value.items() if not is_comment(name)}
+        given = {name: inner for name, inner in value.items() if not is_comment(name)}
         for name in given.keys() - getattr(names, "values", given):
             raise UsageError(f"{key} has the {unknown('key', str(name), names.values)}")
-        return {name: _tidy(own, item, f"{key}.{name}") for name, own in given.items()}
+        return {name: _normalise(inner, item, f"{key}.{name}") for name, inner in given.items()}
     if inspect.VarTupleType in by_kind:
         if isinstance(value, str) and inspect.StrType not in by_kind and key.endswith("null_values"):
             value = [value]
         if isinstance(value, list | tuple):
             item = by_kind[inspect.VarTupleType].item_type
-            return [_tidy(v, item, f"{key}[{i}]") for i, v in enumerate(value)]
-    return _tidy_scalar(value, by_kind, key)
+            return [_normalise(v, item, f"{key}[{i}]") for i, v in enumerate(value)]
+    return _normalise_scalar(value, by_kind, key)
 
 
-def _tidy_column(column: Mapping[Any, Any], key: str) -> dict[str, Any]:
+def _normalise_column(column: Mapping[Any, Any], key: str) -> dict[str, Any]:
     keys = {name: value for name, value in column.items() if not is_comment(name)}
     word, known = keys.pop("feature_type", None), _types_by_key()
     for name in (name for name in keys if name not in known):
@@ -94,22 +96,25 @@ def _tidy_column(column: Mapping[Any, Any], key: str) -> dict[str, Any]:
             f"{key or 'Column'} ({keys.get('name')!r:.80}): `{name}` is for {', '.join(known[name])}, not "
             f"for {kind}. Remove it."
         )
-    return {"feature_type": kind} | _tidy_section(keys, _type_info(TYPES[kind]), key)
+    return {"feature_type": kind} | _normalise_section(keys, _type_info(TYPES[kind]), key)
 
 
 @cache
 def _types_by_key() -> dict[str, list[str]]:
-    keys = dict.fromkeys(key for own in TYPES.values() for key in own.__struct_fields__)
-    return {key: [name for name, own in TYPES.items() if key in own.__struct_fields__] for key in keys}
+    keys = dict.fromkeys(key for column_type in TYPES.values() for key in column_type.__struct_fields__)
+    return {
+        key: [name for name, column_type in TYPES.items() if key in column_type.__struct_fields__]
+        for key in keys
+    }
 
 
 def is_column_key(word: str) -> bool:
     return word == "feature_type" or word in _types_by_key()
 
 
-def _tidy_section(section: Mapping[Any, Any], model: Any, key: str) -> dict[str, Any]:
+def _normalise_section(section: Mapping[Any, Any], model: Any, key: str) -> dict[str, Any]:
     fields = {field.encode_name: field.type for field in model.fields}
-    tidy = {}
+    normalised = {}
     for name, value in section.items():
         if is_comment(name):
             continue
@@ -117,11 +122,15 @@ def _tidy_section(section: Mapping[Any, Any], model: Any, key: str) -> dict[str,
             raise UsageError(f"{key or 'The metadata'} has the {unknown('key', str(name), fields)}")
         if value is not None:
             inner = f"{key}.{name}".lstrip(".")
-            tidy[name] = _as_typed(value, inner) if name in _AS_TYPED else _tidy(value, fields[name], inner)
-    return tidy
+            normalised[name] = (
+                _checked_text(value, inner)
+                if name in _VERBATIM_KEYS
+                else _normalise(value, fields[name], inner)
+            )
+    return normalised
 
 
-def _tidy_scalar(value: Any, by_kind: dict[type, Any], key: str) -> Any:
+def _normalise_scalar(value: Any, by_kind: dict[type, Any], key: str) -> Any:
     is_number = isinstance(value, int | float) and not isinstance(value, bool)
     if isinstance(value, float) and value.is_integer() and inspect.IntType in by_kind:
         return int(value)
@@ -131,7 +140,7 @@ def _tidy_scalar(value: Any, by_kind: dict[type, Any], key: str) -> Any:
         return str(value)
     if not isinstance(value, str):
         return value
-    word = _as_typed(value, key).strip().lower()
+    word = _checked_text(value, key).strip().lower()
     names_column = inspect.VarTupleType in by_kind and word not in ("true", "false")  # such as "y"
     if inspect.BoolType in by_kind and word in BOOLEANS and not names_column:
         return BOOLEANS[word]
@@ -150,7 +159,7 @@ def _tidy_scalar(value: Any, by_kind: dict[type, Any], key: str) -> Any:
     raise UsageError(f"{key} has the {unknown('value', value, choices)}")
 
 
-def _as_typed(value: Any, key: str) -> Any:
+def _checked_text(value: Any, key: str) -> Any:
     if isinstance(value, str) and re.search("[\0\ud800-\udfff]", value):
         raise UsageError(f"{key} holds a NUL or half a surrogate pair. Remove it.")
     return value

@@ -19,8 +19,8 @@ def size_in_bytes(size: int | str) -> int:
 
 
 def allowed_errors(max_error: int | str | None, rows: int) -> int:
-    """How many of `rows` may be bad."""
-    if max_error is None:  # past both of these, the metadata is wrong and not the rows
+    """Return how many of `rows` may be bad."""
+    if max_error is None:  # with more bad rows than this, the metadata is probably wrong
         return max(100, rows // 10)
     text = str(max_error).strip()
     if text == "-1":
