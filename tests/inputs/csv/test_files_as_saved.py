@@ -272,7 +272,7 @@ def test_outputs_and_the_metadata_are_never_inputs():
         assert convert("a,1\nx,y\nb,2\n", from_path="**/*") == AB
 
 
-def test_a_name_with_brackets_is_no_glob():
+def test_a_name_with_brackets_is_not_a_glob():
     assert convert("a,1\nb,2\n", file="sales[1].csv") == AB
 
 
@@ -380,7 +380,7 @@ def test_rows_that_are_skipped_are_counted_over_all_files():
     assert manifest()["skipped"] == {"blank": 4, "title": 0, "header": 4}
 
 
-def test_a_row_is_no_repeat_of_a_header_of_numbers():
+def test_a_row_equal_to_a_header_of_numbers_is_kept():
     assert convert("0,1\n0,1\n1,0\n", "0:int 1:int", **HEADER) == [{"0": 0, "1": 1}, {"0": 1, "1": 0}]
 
 
@@ -410,7 +410,7 @@ def test_row_names_can_be_kept():
     ],
     ids=lambda cells: f"{cells[0]} to {cells[-1]}, {len(cells)}",
 )
-def test_a_few_numbers_do_not_settle_the_mark_for_many(cells):
+def test_a_few_numbers_do_not_decide_the_decimal_mark_for_many(cells):
     with (
         small_blocks(300, 1000),
         pytest.raises(tfr.InputError, match=r"input\.tsv, line \d.*convert\.decimal"),

@@ -14,7 +14,7 @@ from tests.support.small import small_blocks
 
 COLUMNS = "t:str y:int u:str v:float"
 TEXT = st.text(st.sampled_from('ab 1"",;|\t\n\r\'é.'), max_size=12)
-ODD_TEXT = st.text(st.sampled_from("ab  \"'\\,:|~\t\né"), max_size=8)
+AWKWARD_TEXT = st.text(st.sampled_from("ab  \"'\\,:|~\t\né"), max_size=8)
 ROW = st.fixed_dictionaries(
     {
         "t": TEXT,
@@ -66,7 +66,9 @@ def test_any_dialect_gives_the_same_records_at_any_boundaries(rows, blocks, batc
 
 @quick
 @given(
-    st.lists(st.tuples(ODD_TEXT, st.integers(0, 99), ODD_TEXT), min_size=1, max_size=15), BLOCKS, st.data()
+    st.lists(st.tuples(AWKWARD_TEXT, st.integers(0, 99), AWKWARD_TEXT), min_size=1, max_size=15),
+    BLOCKS,
+    st.data(),
 )
 def test_declared_dialects_give_what_was_written(rows, blocks, data):
     def pick(*options):
@@ -119,9 +121,9 @@ def reference(text):
         if text[start:end].strip(","):
             fits = cells is not None and len(cells) >= 2 and not any(cells[2:])
             found.append((text.count("\n", 0, start) + 1, cells if fits else None))
-    sound = [cells for _, cells in found if cells]
-    usual = min(multimode(map(len, sound)))
-    lasts = [cells[1] for cells in sound if len(cells) == usual]
+    good = [cells for _, cells in found if cells]
+    usual = min(multimode(map(len, good)))
+    lasts = [cells[1] for cells in good if len(cells) == usual]
     most = usual if lasts.count("") >= 0.1 * len(lasts) else len(text)
     return [(line, cells[:2] if cells and len(cells) <= most else None) for line, cells in found]
 

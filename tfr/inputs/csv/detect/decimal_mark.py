@@ -1,7 +1,7 @@
-"""Find out from its first numbers whether a file uses a decimal point or a decimal comma.
+"""Decide from a file's first numbers whether it uses a decimal point or a decimal comma.
 
-Many numbers, such as `1,5`, can be read in only one way. `1.234` and `1,234` can be read in both, and
-the wrong reading is off by a factor of a thousand, so a stray cell must not decide it for the others.
+Many numbers, such as `1,5`, can be read in only one way. `1.234` and `1,234` can be read in both, and the
+wrong reading is off by a factor of a thousand, so a stray cell must not decide it for the others.
 """
 
 import re
@@ -19,19 +19,20 @@ from tfr.inputs.columns import ColumnSet
 from tfr.inputs.csv.cells import split_cells
 from tfr.inputs.csv.rows import Rows
 
-_ENOUGH = 100  # numbers with a mark
-_NEAR = 100  # lines
+_ENOUGH = 100  # numbers that contain . or ,
+_NEAR = 100  # the most lines between an ambiguous number and a later one that decides it
 _SHAPE = str.maketrans("23456789", "1" * 8)  # how a number can be read depends only on this
-# The kinds of numbers. One that can be read in only one way has its decimal mark as its kind.
+# Each number gets a one-letter kind. An unambiguous number's kind is its decimal mark, "." or ",".
 _DOTTED = "d"  # 1.234, which has a decimal point unless the file has decimal commas
-_OPEN = "o"  # 1,234, which is read only once the mark is known
-_LIKELY_COMMA = "c"  # the same between semicolons, or 1.234 as an integer there: any decimal comma settles it
+_AMBIGUOUS = "o"  # 1,234, which can't be read until the decimal mark is known
+# In a file with semicolons: 1,234, or 1.234 in an integer column. Any decimal comma decides these.
+_LIKELY_COMMA = "c"
 
 
 class Marks(NamedTuple):
-    """The first numbers of a file that have a mark."""
+    """Evidence for the decimal mark: the first numbers of a file that contain a point or a comma."""
 
-    kinds: str = ""  # one for each
+    kinds: str = ""  # one letter for each number
     examples: dict[str, tuple[int, str]] = {}  # the line and text of the first of each kind  # noqa: RUF012
 
     @property
@@ -39,7 +40,7 @@ class Marks(NamedTuple):
         return len(self.kinds) >= _ENOUGH
 
     def followed_by(self, later: "Marks", lines: int = 0) -> "Marks":
-        """Add later numbers, whose lines are `lines` further down than they say."""
+        """Append later numbers, adding `lines` to their line numbers."""
         if not later.kinds:
             return self
         moved = {kind: (line + lines, cell) for kind, (line, cell) in later.examples.items()}
@@ -47,31 +48,31 @@ class Marks(NamedTuple):
 
     @property
     def mark(self) -> str | None:
-        """The mark of most numbers that can be read in only one way; in a tie, that of the first."""
+        """The decimal mark of most unambiguous numbers. In a tie, the first number wins."""
         return max(dict.fromkeys(k for k in self.kinds if k in ".,"), key=self.kinds.count, default=None)
 
     def doubt(self) -> str | None:
-        """Why the mark can't be trusted, with the line of a number that depends on it; None if it can."""
-        doubtful = (_DOTTED, _OPEN) if self.mark == "," else (_OPEN, _LIKELY_COMMA)
+        """Return why the decimal mark can't be trusted, naming an ambiguous number, or None if it can."""
+        doubtful = (_DOTTED, _AMBIGUOUS) if self.mark == "," else (_AMBIGUOUS, _LIKELY_COMMA)
         at_risk = [kind for kind in self.kinds if kind in doubtful]
         if not at_risk:
             return None
         line, cell = self.examples[at_risk[0]]
-        problem = f"line {line}: the mark in {cell!r} may stand for thousands or for decimals"
+        problem = f"line {line}: {cell!r} may have a thousands separator or a decimal mark"
         if not self.mark:
-            return f"{problem}, and no number near it tells"
+            return f"{problem}, and no number near it shows which"
         sure, (sure_line, sure_cell) = self.kinds.count(self.mark), self.examples[self.mark]
-        # Numbers that come later may make thousands of earlier ones only if they outnumber them.
+        # Later numbers can prove a thousands separator in earlier ones only if they outnumber them.
         multiplies = self.mark == "." or _DOTTED in at_risk
         needed = len(at_risk) if multiplies and sure_line > line else len(at_risk) / 10
         if sure > max(needed, 1) and sure_line <= line + _NEAR:
             return None
-        few = f"numbers such as {sure_cell!r} on line {sure_line} are too few or too late to tell"
+        few = f"numbers such as {sure_cell!r} on line {sure_line} are too few or too late to show which"
         return f"{problem}, and {few}"
 
 
 def find_evidence(rows: Rows, columns: ColumnSet, found: Marks) -> Marks:
-    """Add to what was `found` the numbers of the rows that follow it, until there are enough."""
+    """Add the numbers in the next `rows` to `found`, until there are enough."""
     delimiter, fields = rows.source.dialect.delimiter, columns.numeric_fields
     may_hold_commas = b"," in rows.data and (
         delimiter != "," or len(rows.quotes.positions) or rows.skeleton.gap
@@ -88,12 +89,12 @@ def find_evidence(rows: Rows, columns: ColumnSet, found: Marks) -> Marks:
 
 
 def evidence_in(cells: pa.Array, lines: Numbers, whole: Mask, style: Style, delimiter: str) -> Marks:
-    """Look at the numbers of some rows. `whole` says which of each row's cells are integers."""
+    """Classify the numbers in some rows. `whole` is a mask of the integer columns."""
     kinds, examples = "", dict[str, tuple[int, str]]()
     marked = np.flatnonzero(holding(cells, b",."))
     for start in range(0, len(marked), _ENOUGH):
-        some = marked[start : start + _ENOUGH]
-        for index, raw in zip(some.tolist(), arrays.take(cells, some).to_pylist(), strict=True):
+        indexes = marked[start : start + _ENOUGH]
+        for index, raw in zip(indexes.tolist(), arrays.take(cells, indexes).to_pylist(), strict=True):
             row, column = divmod(index, len(whole))
             cell = raw.decode(errors="replace").strip()
             if not style.is_null(cell) and (
@@ -108,18 +109,18 @@ def evidence_in(cells: pa.Array, lines: Numbers, whole: Mask, style: Style, deli
 
 @lru_cache(maxsize=4096)
 def _kind(cell: str, whole: bool, semicolons: bool) -> str:
-    """What a cell says of the decimal mark; empty if it is no number."""
-    readings = [mark for mark in ".," if _reads(cell, mark, whole)]
+    """Return the kind of a number, or "" if the cell is not a number."""
+    readings = [mark for mark in ".," if _parses(cell, mark, whole)]
     if re.fullmatch(r"[+-]?1[01]{0,2}\.[01]{3}", cell):
         if whole:
             return _LIKELY_COMMA if semicolons else _DOTTED if len(readings) == 2 else ""
         return _DOTTED
     if len(readings) == 2:
-        return _LIKELY_COMMA if semicolons else _OPEN
-    shows_thousands = cell.count(".") + cell.count(",") > 1  # as 1,234.5 does, which so counts twice
+        return _LIKELY_COMMA if semicolons else _AMBIGUOUS
+    shows_thousands = cell.count(".") + cell.count(",") > 1  # such as 1,234.5, which counts twice
     return "".join(readings) * (1 + shows_thousands)
 
 
-def _reads(cell: str, decimal: str, whole: bool) -> bool:
+def _parses(cell: str, decimal: str, whole: bool) -> bool:
     match = number_pattern(decimal, None).fullmatch(cell)
     return match is not None and not (whole and (match["fraction"] or "").strip("0") and not match["power"])

@@ -19,7 +19,7 @@ _QUOTED_IN_A_ROW = re.compile(rb'(?<![^,;\t|\r\n])"(?:[^"]++|"")*+(?:"(?![^,;\t|
 
 
 def guess_newline(head: bytes) -> str:
-    """The line end of a file that starts like this."""
+    """Guess a file's line end from its first bytes."""
     if b"\r" not in head:
         return "\n"
     bare = _QUOTED_IN_A_ROW.sub(b"", head)
@@ -34,21 +34,23 @@ def guess_newline(head: bytes) -> str:
 
 
 def fitting_dialect(head: Head, width: int) -> Dialect:
-    """The first dialect, unless it doesn't give rows of `width` cells and exactly one other does."""
+    """Return the default dialect, unless it doesn't give rows of `width` cells and exactly one other does."""
     default, *others = head.dialects
     others = [dialect for dialect in others if dialect.delimiter.encode() in head.data]
     if width == 1 or not others:
         return default
-    own = _fit(head, default, width)
-    if own == 1 and not only_decimal_commas(head.data, head.start, default):
+    default_fit = _fit(head, default, width)
+    if default_fit == 1 and not only_decimal_commas(head.data, head.start, default):
         return default
     fits = {dialect: _fit(head, dialect, width) for dialect in others}
-    better = [dialect for dialect, fit in fits.items() if fit > 0.5 and (fit > own or fit == 1)]
+    better = [dialect for dialect, fit in fits.items() if fit > 0.5 and (fit > default_fit or fit == 1)]
     if not better:
         return default
-    if len(better) == 1 and own <= 0.5:
+    if len(better) == 1 and default_fit <= 0.5:
         return better[0]
-    rivals = " and ".join(DELIMITERS[dialect.delimiter] for dialect in [default] * (own > 0.5) + better)
+    rivals = " and ".join(
+        DELIMITERS[dialect.delimiter] for dialect in [default] * (default_fit > 0.5) + better
+    )
     where = f"{head.file.url}, line {head.line_at(head.start)}"
     raise InputError(f"{where}: {rivals} each give {width} columns. Pass --delimiter.")
 
@@ -59,7 +61,7 @@ def _fit(head: Head, dialect: Dialect, width: int) -> float:
 
 
 def evenness(rows: list[PeekedRow], width: int) -> float:
-    """The score of a delimiter: the share of its rows that have `width` cells, less blank ones at the end."""
+    """Return the share of rows that have `width` cells, ignoring blank cells at the end of a row."""
     return sum(row.fits(width) for row in rows) / max(len(rows), 1)
 
 
@@ -77,7 +79,7 @@ def is_padded(rows: list[PeekedRow]) -> bool:
 
 
 def text_in_single_quotes(rows: list[PeekedRow]) -> bool:
-    """Whether all text stands between single quotes: that below the first row, or else that in it."""
+    """Whether all text cells are in single quotes. The first row counts only if no later row has text."""
     for part in (rows[1:], rows[:1]):
         texts = (cell.strip() for row in part for cell in row.raw if not NOT_TEXT.fullmatch(cell.strip()))
         quoted = (len(text) > 1 and text[:1] == text[-1:] == b"'" for text in texts)
@@ -87,11 +89,11 @@ def text_in_single_quotes(rows: list[PeekedRow]) -> bool:
 
 
 def written_with_quoting(source: Source, access: Access) -> bool:
-    """Whether a TSV file's quotes delimit cells, by the first cells that hold any, wherever they are."""
+    """Whether a TSV file's quotes delimit cells, judged by the first cells with quotes in the whole file."""
     quoting, bare = replace(source.dialect, quoting=True), replace(source.dialect, quoting=False)
     escaped_quote = source.dialect.escape.encode() + b'"'
     seen, needed, all_text_quoted = 0, False, True
-    for row in _evidence(replace(source, dialect=quoting), access):
+    for row in _rows_to_judge(replace(source, dialect=quoting), access):
         for cell in row.raw:
             if b'"' not in (cell.replace(escaped_quote, b"") if source.dialect.escape else cell):
                 all_text_quoted = all_text_quoted and bool(NOT_TEXT.fullmatch(cell))
@@ -112,8 +114,8 @@ def written_with_quoting(source: Source, access: Access) -> bool:
     return seen > 0 and (needed or all_text_quoted)
 
 
-def _evidence(source: Source, access: Access) -> Iterator[PeekedRow]:
-    """The first rows, and after them each row that holds a quote."""
+def _rows_to_judge(source: Source, access: Access) -> Iterator[PeekedRow]:
+    """Yield the first rows, and after them each row that contains a quote."""
     chunks = read_text(source.file, access, source.start, size=1 << 18)
     for rows in split_rows(chunks, source, source.start, source.line, lenient=True):
         quotes = np.flatnonzero(np.frombuffer(rows.data, np.uint8) == ord(source.dialect.quote))

@@ -20,12 +20,12 @@ from tfr.signatures import is_utf8
 from tfr.words import count_of, some
 
 MAX_TITLE_LINES = 20
-_LOOKED_AHEAD = 1 << 14  # bytes
-ROW_NAMES = "row.names"  # R's own name for the column that its headers leave out
+_LOOKAHEAD = 1 << 14  # bytes
+ROW_NAMES = "row.names"  # R's name for the column that its headers leave out
 
 
 def with_header(head: Head, fields: Sequence[str], convert: Convert) -> Source:
-    """Read a file by the header that has all `fields`, or else by position under its first row."""
+    """Find the header row that has all `fields`. Failing that, take the columns by position."""
     wanted, by_name = set(map(fold, fields)), convert.match_header == "name"
     wanted = wanted.difference(map(fold, convert.optional_columns)) or wanted
     matches = []
@@ -56,7 +56,7 @@ def without_header(head: Head, fields: Sequence[str], convert: Convert) -> Sourc
     """Read a file by position, unless its first row turns out to hold the declared names."""
     dialect = fitting_dialect(head, len(fields))
     line = head.data[head.start :].lstrip(b"\r\n\t ,;|").partition(dialect.line_end)[0]
-    # Most first lines plainly lack a name, which saves cutting them: that counts with thousands of files.
+    # Most first lines clearly lack a name and need not be split, which matters with thousands of files.
     folded = fold(line.decode(errors="replace"))
     likely = not dialect.plain or dialect.quote in folded or all(fold(name) in folded for name in fields)
     for row in head.rows(dialect, 1) if likely or not line.strip(dialect.delimiter.encode() + b"\r") else ():
@@ -71,12 +71,12 @@ def without_header(head: Head, fields: Sequence[str], convert: Convert) -> Sourc
 
 
 def check_headers_agree(sources: Sequence[Source]) -> None:
-    """Raise if headers differ below their names, or in their names where columns go by position."""
+    """Raise if the files' extra header rows differ, or if their names differ and columns go by position."""
     headed = [source for source in sources if source.header]
     for source in (source for source in headed if source.subheadings != headed[0].subheadings):
         raise InputError(
-            f"{source.url}, line {source.line - 1}: what convert.header_rows skips differs from that in "
-            f"{headed[0].url}, so it may be data. Give all files the same header."
+            f"{source.url}, line {source.line - 1}: the rows that convert.header_rows skips differ from "
+            f"those in {headed[0].url}, so they may be data. Give all files the same header."
         )
     first = next((source for source in headed if source.header == "position"), None)
     for source in headed if first else ():
@@ -89,7 +89,7 @@ def check_headers_agree(sources: Sequence[Source]) -> None:
 
 
 def unique_names(names: Sequence[str], width: int) -> list[str]:
-    """Give each of `width` columns a name of its own: `column_3` if it has none, `a_3` if `a` is taken."""
+    """Give each of `width` columns a unique name: `column_3` if it has no name, `a_3` if `a` is taken."""
     found: dict[str, str] = {}
     for number, name in enumerate([*names, *[""] * (width - len(names))], 1):
         name = name.replace("\0", "") or f"column_{number}"
@@ -117,8 +117,8 @@ def has_row_names(head: Head, header: PeekedRow, body: Sequence[PeekedRow]) -> b
     if len(longer) < 0.9 * len(body):
         return False
     if not filled:
-        below = head._replace(start=longer[-1].end, data=head.data[: longer[-1].end + _LOOKED_AHEAD])
-        later = below.rows(header.dialect, _LOOKED_AHEAD)[:-1]  # the last may be cut off
+        below = head._replace(start=longer[-1].end, data=head.data[: longer[-1].end + _LOOKAHEAD])
+        later = below.rows(header.dialect, _LOOKAHEAD)[:-1]  # the last may be cut off
         if not any(count < row.filled <= len(row.raw) == usual for row in later):
             return False
     hint = key_for(longer[0].text.rstrip(b"\r\n"), head.source(header.dialect, count))
@@ -131,7 +131,7 @@ def has_row_names(head: Head, header: PeekedRow, body: Sequence[PeekedRow]) -> b
 
 
 def _is_r_layout(header: PeekedRow, rows: list[PeekedRow]) -> bool:
-    """Whether the quotes are R's: around all names and around each row's own name, and around no number."""
+    """Whether the quotes are as R writes them: around column names and row names, but not around numbers."""
     firsts = [row.raw[0] for row in rows]
     numbers = (cell for row in rows for cell in row.raw[1:] if re.fullmatch(rb'"-?[0-9.]+"', cell))
     return (
@@ -143,7 +143,7 @@ def _is_r_layout(header: PeekedRow, rows: list[PeekedRow]) -> bool:
 
 
 def _has_names(row: PeekedRow, wanted: set[str], numbered: bool) -> bool:
-    """Whether a row has all wanted names. With `numbered`, those of `unique_names` count too."""
+    """Whether a row has all wanted names. With `numbered`, names from `unique_names` count too."""
     if len(row.raw) + 1 < len(wanted):
         return False
     absent = wanted - {ROW_NAMES, *map(fold, row.names)}
@@ -158,9 +158,9 @@ def _below_titles(
     source = _by_name(head, dialect, rows[found:], fields, convert)
     if not found:
         return source
-    below = set(map(_kinds, rows[found + 1 :]))
+    below = set(map(_cell_kinds, rows[found + 1 :]))
     for row in rows[:found]:
-        if row.filled == source.width > 1 and all(row.names) and _kinds(row) in below:
+        if row.filled == source.width > 1 and all(row.names) and _cell_kinds(row) in below:
             line = head.line_at(rows[found].start)
             raise head.error(
                 row,
@@ -169,11 +169,11 @@ def _below_titles(
             )
     titles = [row for row in rows[:found] if row.filled != source.width]  # the others may be rows
     note = f"the header is on line {head.line_at(rows[found].start)}, so the title lines above it are skipped"
-    source = replace(source, heading=source.heading + _heading(titles))
+    source = replace(source, heading=source.heading + _preamble(titles))
     return source.noting(note, doubtful=len(titles) < found)
 
 
-def _kinds(row: PeekedRow) -> tuple[tuple[bool, bool], ...]:
+def _cell_kinds(row: PeekedRow) -> tuple[tuple[bool, bool], ...]:
     """Whether each cell is a number, and whether it starts with a space, as after a comma in a title."""
     cells = row.cells[: row.filled]
     return tuple((bool(re.fullmatch(rb" *[-+]?[\d.,]+", cell)), cell[:1] == b" ") for cell in cells)
@@ -182,38 +182,40 @@ def _kinds(row: PeekedRow) -> tuple[tuple[bool, bool], ...]:
 def _by_name(
     head: Head, dialect: Dialect, rows: list[PeekedRow], fields: Sequence[str], convert: Convert
 ) -> Source:
-    """`rows` start with the header."""
+    """Match `fields` to the header's columns by name. `rows` start with the header."""
     header = rows[0]
     source, names = _under_header(head, dialect, rows, convert)
     found: dict[str, list[int]] = {}
     declared = Counter(map(fold, fields))
     unique = unique_names(names, len(names) + len(header.raw) - header.filled)
-    for place, (name, own) in enumerate(zip_longest(map(fold, names), map(fold, unique), fillvalue="")):
-        numbered = convert.match_header == "name" and own in declared
-        found.setdefault(own if numbered else name, []).append(place)
-    places = []
+    for index, (name, unique_name) in enumerate(
+        zip_longest(map(fold, names), map(fold, unique), fillvalue="")
+    ):
+        numbered = convert.match_header == "name" and unique_name in declared
+        found.setdefault(unique_name if numbered else name, []).append(index)
+    indexes = []
     for field in fields:
         if fold(field) not in found and field in convert.optional_columns:
-            places.append(ABSENT)
+            indexes.append(ABSENT)
             continue
         if fold(field) not in found:
-            raise _lacking(head, header, [field], source)
+            raise _missing_columns_error(head, header, [field], source)
         candidates = found[fold(field)]
         if declared[fold(field)] > 1:  # both `a` and `A` are declared, so case tells them apart
-            candidates = [place for place in candidates if names[place : place + 1] == [field.strip()]]
+            candidates = [index for index in candidates if names[index : index + 1] == [field.strip()]]
         if len(candidates) != 1:
             problem = (
                 "more than once. Rename one" if candidates else "in another letter case only. Set `source`"
             )
             raise head.error(header, f"the header has the column {field!r} {problem}.")
-        places += candidates
-    in_order = places == list(range(len(places)))
-    width = max(source.width, max(places) + 1)
-    taken = set(places)
-    others = (name for place, name in enumerate(names) if name and place not in taken)
+        indexes += candidates
+    in_order = indexes == list(range(len(indexes)))
+    width = max(source.width, max(indexes) + 1)
+    taken = set(indexes)
+    others = (name for index, name in enumerate(names) if name and index not in taken)
     unread = sys.intern("\0".join(others))  # thousands of files may share it
     return replace(
-        source, header="name", width=width, places=None if in_order else tuple(places), unread=unread
+        source, header="name", width=width, places=None if in_order else tuple(indexes), unread=unread
     )
 
 
@@ -223,24 +225,26 @@ def _by_position(
     header, wanted = rows[0], set(map(fold, fields))
     names = header.names
     misplaced = (fold(name) in wanted - {fold(field)} for name, field in zip(names, fields, strict=False))
-    # A later row with declared names is the real header, short of a column, under a title.
-    closest = max(rows, key=lambda row: _shared(row, wanted))
-    later = closest is not header and _shared(closest, wanted) > max(len(wanted) / 2, 1)
+    # If a later row has most of the declared names, it is the real header, and it lacks a column.
+    closest = max(rows, key=lambda row: _count_wanted(row, wanted))
+    later = closest is not header and _count_wanted(closest, wanted) > max(len(wanted) / 2, 1)
     if len(header.raw) > MAX_COLUMNS + 1:
         raise too_wide(head.file.url, head.line_at(header.start))
     if convert.match_header == "name" or len(names) != len(fields) or later or any(misplaced):
         present = set(map(fold, closest.names + unique_names(closest.names, len(closest.raw))))
         present |= set(map(fold, convert.optional_columns))
         absent = [field for field in fields if fold(field) not in present] or fields
-        raise _lacking(head, closest, absent, head.source(dialect, len(fields)))
+        raise _missing_columns_error(head, closest, absent, head.source(dialect, len(fields)))
     source, all_names = _under_header(head, dialect, rows, convert)
-    places = tuple(range(1, len(all_names))) if len(all_names) > len(names) else None
-    source = replace(source, header="position", header_text="\t".join(map(fold, names)), places=places)
-    if any(re.fullmatch(r"[-+]?[\d.,]+", name) for name in names):  # it may be a row, and so may its like
-        note = f"the header has other names ({_some(names)}), so columns are taken by position"
+    indexes = tuple(range(1, len(all_names))) if len(all_names) > len(names) else None
+    source = replace(source, header="position", header_text="\t".join(map(fold, names)), places=indexes)
+    if any(re.fullmatch(r"[-+]?[\d.,]+", name) for name in names):  # it may be data, so keep its repeats
+        note = f"the header has other names ({_quoted_names(names)}), so columns are taken by position"
         return replace(source, heading=()).noting(note, doubtful=True)
-    if not _shared(header, wanted):
-        return source.noting(f"the header has other names ({_some(names)}), so columns are taken by position")
+    if not _count_wanted(header, wanted):
+        return source.noting(
+            f"the header has other names ({_quoted_names(names)}), so columns are taken by position"
+        )
     pairs = [f"{n!r:.60} as {f!r:.60}" for n, f in zip(names, fields, strict=True) if fold(n) != fold(f)]
     note = f"columns are taken by position, which stores {some(pairs, 8)}"
     return source.noting(f'{note} (convert.match_header "name" refuses that)', doubtful=True)
@@ -249,24 +253,24 @@ def _by_position(
 def _under_header(
     head: Head, dialect: Dialect, rows: list[PeekedRow], convert: Convert
 ) -> tuple[Source, list[str]]:
-    """The file below a header that starts at the first of `rows`, and the name of each of its columns."""
+    """Return the source and the column names for a header that starts at the first of `rows`."""
     names = rows[0].names
     if len(names) > MAX_COLUMNS:
         raise too_wide(head.file.url, head.line_at(rows[0].start))
     header = (
         list(islice(head.lines_from(rows[0]), convert.header_rows)) if convert.header_rows > 1 else rows[:1]
     )
-    # What `skip_rows` passes may come again too, unless it is as wide as a row.
-    passed = (
+    # Lines that `skip_rows` skips may be repeated further down too. Full-width lines may be data.
+    skipped = (
         head._replace(start=0, data=head.data[: head.start]).rows(dialect, MAX_TITLE_LINES)
         if head.start
         else []
     )
-    heading = _heading([*header, *(row for row in passed if row.filled != len(names))])
+    preamble = _preamble([*header, *(row for row in skipped if row.filled != len(names))])
     if len(names) == 1 and not all(NOT_TEXT.fullmatch(row.cells[0]) for row in rows[len(header) :][:1]):
-        heading = ()  # in a list of words, the column's name may be one of them
+        preamble = ()  # in a list of words, the column's name may be one of them
     subheadings = "\t".join(sorted(fold(name) for row in header[1:] for name in row.names if name))
-    source = replace(head.source(dialect, len(names), header), heading=heading, subheadings=subheadings)
+    source = replace(head.source(dialect, len(names), header), heading=preamble, subheadings=subheadings)
     if any(NOT_TEXT.fullmatch(cell) for row in header[1:] for cell in row.cells if cell[-1:].isdigit()):
         source = source.noting("convert.header_rows skips a row that holds numbers", doubtful=True)
     if not has_row_names(head, rows[0], [row for row in rows if row.start >= source.start]):
@@ -275,24 +279,29 @@ def _under_header(
     return replace(source, width=len(rows[0].raw) + 1).noting(note, doubtful=True), [ROW_NAMES, *names]
 
 
-def _heading(rows: Sequence[PeekedRow]) -> tuple[bytes, ...]:
-    """The text of those rows that could not be data, as a header of `0,1` could."""
+def _preamble(rows: Sequence[PeekedRow]) -> tuple[bytes, ...]:
+    """Return the text of header and title rows, whose repeats are skipped.
+
+    A row that could also be data, such as the header `0,1`, is left out.
+    """
     of_values = (all(map(NOT_TEXT.fullmatch, row.cells)) and row.names[:1] != [""] for row in rows)
     return tuple(row.text for row, values in zip(rows, of_values, strict=True) if not values)
 
 
-def _shared(row: PeekedRow, wanted: set[str]) -> int:
+def _count_wanted(row: PeekedRow, wanted: set[str]) -> int:
     return len(wanted & set(map(fold, row.names)))
 
 
-def _lacking(head: Head, header: PeekedRow, absent: Sequence[str], source: Source) -> InputError:
+def _missing_columns_error(
+    head: Head, header: PeekedRow, absent: Sequence[str], source: Source
+) -> InputError:
     hint = key_for(header.text.rstrip(), source)
     return head.error(
         header,
-        f"the header lacks {_some(absent)}; it has {_some(header.names)}{hint}. "
+        f"the header lacks {_quoted_names(absent)}; it has {_quoted_names(header.names)}{hint}. "
         "Correct the column's `name`, or give its name in the header as `source`.",
     )
 
 
-def _some(names: Sequence[str]) -> str:
+def _quoted_names(names: Sequence[str]) -> str:
     return some([f"{name!r:.60}" for name in names], 8)

@@ -1,4 +1,4 @@
-"""Look at the few rows that guesses are made from, one by one, however many cells each has."""
+"""Read the first few rows of a file one by one, for guessing. The rows may have any number of cells."""
 
 import re
 import unicodedata
@@ -22,7 +22,7 @@ from tfr.storage import Access
 _HEAD_LINES = 50
 _HEAD_BYTES = 1 << 15
 _PEEK_BYTES = 1 << 13
-# What writers that quote all text still leave bare: numbers, times, booleans and missing values.
+# Cells that stay unquoted even if a writer quotes all text: numbers, times, booleans and missing values.
 NOT_TEXT = re.compile(
     rb"[-+0-9.,:/ eETZ]*[0-9][.Z]?|true|false|-?inf(?:inity)?|#?n/?a|nan|null|none|\\n|", re.IGNORECASE
 )
@@ -33,7 +33,7 @@ class PeekedRow(NamedTuple):
     text: bytes  # with its line end
     raw: list[bytes]  # the cells, with their quotes and escapes
     dialect: Dialect
-    broken: bool = False  # by a quote
+    broken: bool = False  # whether it has a misplaced quote
 
     @property
     def end(self) -> int:
@@ -52,12 +52,12 @@ class PeekedRow(NamedTuple):
 
     @property
     def names(self) -> list[str]:
-        """The cells as a header has them: without outer spaces, and without empty ones at the end."""
+        """The cells as header names: trimmed, and without empty cells at the end."""
         return [cell.decode(errors="replace").strip() for cell in self.cells[: self.filled]]
 
     @property
     def filled(self) -> int:
-        """How many cells there are, less blank ones at the end."""
+        """The number of cells, not counting blank cells at the end."""
         count = len(self.raw)
         while count and b"".join(self.raw[count - 1].split()) in (b"", self.dialect.quote.encode() * 2):
             count -= 1
@@ -71,13 +71,13 @@ class PeekedRow(NamedTuple):
 
 
 def fold(name: str) -> str:
-    """A header name in the form in which names are compared."""
+    """Normalise a header name for comparison: trimmed, case-folded and in Unicode NFC."""
     return unicodedata.normalize("NFC", name.strip().casefold())
 
 
 @cache
 def _patterns(dialect: Dialect) -> tuple[re.Pattern[bytes], ...]:
-    """Match a quoted cell; a character with the quote or escape before it; the same outside quotes."""
+    """Return patterns for a quoted cell, an escaped character in quotes, and one outside quotes."""
     quote, escape = re.escape(dialect.quote.encode()), re.escape(dialect.escape.encode())
     special = b"[%s%s%s\r\n]" % (quote, escape, re.escape(dialect.delimiter.encode()[:1]))
     before = b"%s(?=%s)" % (escape, special) if escape else b"(?!)"
@@ -111,7 +111,7 @@ class Head(NamedTuple):
         return InputError(f"{self.file.url}, line {self.line_at(row.start)}: {message}")
 
     def source(self, dialect: Dialect, width: int, header: Sequence[PeekedRow] = ()) -> Source:
-        """The file, with rows that start after the rows of its `header`."""
+        """Describe the file as a `Source` whose data starts after the `header` rows."""
         above = self.data[: header[0].start if header else self.start].split(dialect.line_end)[:-1]
         blank = sum(not line.strip(dialect.delimiter.encode() + b" \r") for line in above)
         start = header[-1].end if header else self.start
@@ -125,19 +125,19 @@ class Head(NamedTuple):
         return list(islice((row for row in rows if row.filled), count))
 
     def lines_from(self, first: PeekedRow) -> Iterator[PeekedRow]:
-        """The rows from one on, as `header_rows` counts them: with those of empty cells, less blank lines."""
+        """Yield the rows from `first` on, as `header_rows` counts them: with `,,` but not blank lines."""
         rows = peek_rows([self.data[first.start :]], self.file, first.dialect, first.start)
         return (row for row in rows if row.filled or len(row.raw) > 1)
 
 
 def read_head(file: TextFile, access: Access, skip_rows: int = 0, least: int = 0) -> bytes:
-    """The first whole lines of a file: enough to hold a title, a header and some rows, and `least` bytes."""
+    """Read a file's first whole lines: enough for a title, a header and some rows, and `least` bytes."""
     chunks: list[bytes] = []
     size = feeds = returns = 0
     for chunk in read_text(file, access, size=_HEAD_BYTES):
         chunks.append(chunk)
         size += len(chunk)
-        counted = chunk if feeds or returns else chunk.lstrip(b"\r\n ,;\t|")  # blank lines hold no header
+        counted = chunk if feeds or returns else chunk.lstrip(b"\r\n ,;\t|")  # skip leading blank lines
         feeds, returns = feeds + counted.count(b"\n"), returns + (b"\r" in counted and counted.count(b"\r"))
         lines = max(feeds, returns) - skip_rows
         if (lines >= _HEAD_LINES and size >= least) or (size > MAX_ROW_BYTES // 8 and feeds - skip_rows > 1):
@@ -155,19 +155,19 @@ def read_head(file: TextFile, access: Access, skip_rows: int = 0, least: int = 0
 def peek_rows(
     chunks: Iterable[bytes], file: TextFile, dialect: Dialect, start: int = 0
 ) -> Iterator[PeekedRow]:
-    """The rows, blank ones too, of text that begins at the offset `start`."""
+    """Yield all rows, including blank rows, of text that begins at the offset `start`."""
     for rows in split_rows(filter(None, chunks), Source(file, dialect, 0), start, 1, lenient=True):
         yield from peek_block(rows)
 
 
 def first_word(row: bytes, source: Source) -> str:
-    """The first cell of a row that is not empty."""
+    """Return a row's first non-empty cell."""
     names = (name for peeked in peek_rows([row], source.file, source.dialect) for name in peeked.names)
     return next(filter(None, names), "")
 
 
 def peek_block(rows: Rows) -> Iterator[PeekedRow]:
-    """The same rows, one by one. With quoting undecided, quotes count within a line."""
+    """Yield the rows of a block one by one. If quoting is undecided, quotes count only within a line."""
     if not len(rows):
         return
     data, file, dialect = rows.data, rows.source.file, rows.source.dialect
@@ -177,8 +177,8 @@ def peek_block(rows: Rows) -> Iterator[PeekedRow]:
         if dialect.quoting is None and dialect.quote.encode() in text:
             yield from peek_rows([text], file, replace(dialect, quoting=True), rows.offset + start)
             continue
-        own = cuts[cuts.searchsorted(start) : cuts.searchsorted(end)][: MAX_COLUMNS + 1].tolist()
-        firsts, lasts = [start, *(cut + 1 for cut in own)], [*own, end]
+        row_cuts = cuts[cuts.searchsorted(start) : cuts.searchsorted(end)][: MAX_COLUMNS + 1].tolist()
+        firsts, lasts = [start, *(cut + 1 for cut in row_cuts)], [*row_cuts, end]
         if rows.skeleton.gap:
             rows.skeleton.trim(*(bounds := np.array([firsts, lasts])))
             firsts, lasts = bounds.tolist()

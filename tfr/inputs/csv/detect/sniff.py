@@ -1,4 +1,4 @@
-"""Work out from its first lines how to read a file: dialect, title lines and header."""
+"""Work out how to read a file from its first lines: dialect, title lines and header."""
 
 import re
 from collections.abc import Sequence
@@ -59,12 +59,15 @@ def sniff(entry: Entry, fields: Sequence[str], convert: Convert, access: Access)
         source = source.noting(f"read as {head.file.encoding}, as its byte-order mark says")
     if source.dialect.newline == "\r":
         source = source.noting("lines end with CR")
-    source = _noting_kept_syntax(source, head, convert)
+    source = _warn_of_kept_syntax(source, head, convert)
     return settle_quoting(access, source) if b'"' in head.data else source
 
 
-def _noting_kept_syntax(source: Source, head: Head, convert: Convert) -> Source:
-    """Warn of padding and quotes that stay in the text for lack of a key. No row need be bad for that."""
+def _warn_of_kept_syntax(source: Source, head: Head, convert: Convert) -> Source:
+    """Warn if padding or single quotes stay in the text because `trim` or `quote` is not set.
+
+    The rows may all convert, so nothing else would show it.
+    """
     start, delimiter = head.data[: 1 << 12], source.dialect.delimiter.encode()
     if not convert.trim and delimiter + b" " in start and is_padded(head.rows(source.dialect, 20)):
         note = "spaces after delimiters, and any quotes after those, are kept as text (see convert.trim)"

@@ -25,36 +25,36 @@ _WORD = (
 )
 _STARTS = re.compile(rf"\W*(?:{_WORD})\b", re.IGNORECASE)
 _ALONE = re.compile(rf"\W*(?:{_WORD})\W*(?:\(.*\)\W*)?", re.IGNORECASE)
-_LETTER = re.compile(r"(?!(?<=\d)[eE][-+]?\d)[^\W\d]")  # not an exponent's
+_LETTER = re.compile(r"(?!(?<=\d)[eE][-+]?\d)[^\W\d]")  # except the e of an exponent
 _SIGNS = "$€£¥₩% \xa0"  # around an amount
-_ROUNDING = 1e-3  # by which a sum of fractions may be off, as a share
+_ROUNDING = 1e-3  # the relative error allowed in a sum of fractions
 
 
 class _Sums(NamedTuple):
-    """What all rows hold in some columns. The arrays are indexed [decimal mark, column]."""
+    """Sums and counts over all rows of some columns. The arrays are indexed [decimal mark, column]."""
 
     sums: Numbers
     numbers: Numbers  # how many cells are numbers
     terms: Numbers  # how many of those are not 0
-    fractions: Numbers  # and how many are not whole
+    fractions: Numbers  # how many of the numbers are not whole
     labels: int  # rows with the last row's label
     rows: int
     line: int  # of the last row
 
 
 def may_be_totals(row: bytes) -> bool:
-    """A quick test, which every row passes that `total_label` would find a label in."""
+    """A quick test before `total_label`. It may give false positives, but no false negatives."""
     return bool(_STARTS.match(row.lstrip(b",;|\t ")[:200].decode(errors="replace")))
 
 
 def total_label(row: bytes, source: Source) -> str:
-    """A row's first cell that is not empty, if that starts with a word such as Total."""
+    """Return a row's first non-empty cell if it starts with a word such as Total, and otherwise ""."""
     label = first_word(row, source) if may_be_totals(row) else ""
     return label if _STARTS.match(label) and len(label) <= 60 else ""
 
 
 def is_footer(last: bytes, source: Source, footer: str | None, access: Access) -> bool:
-    """Whether a file's last row is to be skipped: as `footer` says, or else if its numbers add up.
+    """Whether to skip a file's last row: as `footer` says, or else if it has the sums of the other rows.
 
     Raises for a row that looks like totals and doesn't add up.
     """
@@ -69,7 +69,7 @@ def is_footer(last: bytes, source: Source, footer: str | None, access: Access) -
 def _holds_totals(row: PeekedRow, label: str, source: Source, access: Access) -> bool:
     first = row.names.index(label)
     others = dict(enumerate(row.names[first + 1 :], first + 1))
-    figures = {place: cell for place, cell in others.items() if re.search(r"\d", cell)}
+    figures = {index: cell for index, cell in others.items() if re.search(r"\d", cell)}
     found = _add_up(source, np.array([first, *figures]), label, access)
     if found.labels > 1:  # it is a value like any other, as in a column of Male, Female and Total
         return False
@@ -95,17 +95,17 @@ def _holds_totals(row: PeekedRow, label: str, source: Source, access: Access) ->
     )
 
 
-def _add_up(source: Source, places: Numbers, label: str, access: Access) -> _Sums:
-    """Go through some columns of all rows, the last included. The first of `places` is the label's."""
-    found = np.zeros((4, 2, len(places)))
+def _add_up(source: Source, indexes: Numbers, label: str, access: Access) -> _Sums:
+    """Sum some columns over all rows, including the last. The first of `indexes` is the label's column."""
+    found = np.zeros((4, 2, len(indexes)))
     labels = count = line = 0
     chunks = read_text(source.file, access, source.start)
     for rows in table_rows(source, chunks):
         cells = split_cells(rows)
-        values = _numbers(cells.columns(places), len(places))
+        values = _numbers(cells.columns(indexes), len(indexes))
         known = np.nan_to_num(values)
         found += np.sum([known, ~np.isnan(values), known != 0, known % 1 != 0], axis=2)
-        firsts = pc.ascii_trim_whitespace(as_text(cells.columns(places[:1])))
+        firsts = pc.ascii_trim_whitespace(as_text(cells.columns(indexes[:1])))
         labels += int(matching(firsts, f"^{re.escape(label)}$").sum())
         count, line = count + len(rows), int(rows.lines[-1])
     return _Sums(found[0], found[1], found[2], found[3], labels, count, line)
@@ -115,11 +115,11 @@ def _numbers(cells: pa.Array, width: int) -> Numbers:
     """Cells as numbers, indexed [decimal mark, row, column]. Any other cell is NaN."""
     texts = pc.ascii_trim(as_text(cells), _SIGNS)
     values = np.full((2, len(cells)), np.nan)
-    for own, mark in zip(values, ".,", strict=True):
-        # The parser takes a step in Python for each cell that is no number.
+    for with_mark, mark in zip(values, ".,", strict=True):
+        # Filter first, since the parser is slow for each cell that is not a number.
         pattern = rf"^[-+]?(\d*|[1-9]\d?\d?(,\d\d)*([^-/:{mark}\d\pL]\d\d\d)+)([{mark}]\d*)?([eE][-+]?\d+)?$"
         likely = np.flatnonzero(matching(texts, pattern))
         cells = arrays.take(texts.view(pa.large_binary()), likely)
         parsed = parse_numbers(cells, Style(mark), np.float64).values
-        own[likely] = np.where(arrays.valid_of(parsed), arrays.to_numpy(parsed, np.float64), np.nan)
+        with_mark[likely] = np.where(arrays.valid_of(parsed), arrays.to_numpy(parsed, np.float64), np.nan)
     return values.reshape(2, -1, width)

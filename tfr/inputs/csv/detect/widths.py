@@ -1,7 +1,7 @@
-"""Tell a delimiter too many inside a row from a harmless one at its end.
+"""Tell an extra delimiter inside a row from a harmless one at its end.
 
-Both leave an empty cell past the last column, if that column is empty in the row. So where it is often
-empty, a row that is wider than the file's usual ones can't be trusted.
+With three columns, `2,,41,` may be a good row with a trailing delimiter, or `2,41,` with its cells shifted.
+So if the last column is often empty, a row with more cells than usual can't be trusted.
 """
 
 from collections import Counter
@@ -17,21 +17,19 @@ from tfr.inputs.csv.rows import Rows
 from tfr.inputs.csv.skeleton import one_of
 
 _ENOUGH = 2000  # rows with an empty last column
-_OFTEN = 0.1
+_OFTEN = 0.1  # the share of rows with an empty last column from which wider rows are bad
 _SPACES = b" \t\r\n"
 _RARE = 200  # one row in so many
 
-Widths = dict[tuple[int, bool], int]  # rows by their number of cells, and whether the last column is empty
+Widths = dict[tuple[int, bool], int]  # row counts by (number of cells, whether the last column is empty)
 
 
 def count_widths(rows: Rows, widths: Widths) -> None:
-    """Add some rows to `widths`, unless it has enough."""
-    if (
-        sum(count for (cells, empty), count in widths.items() if empty or cells > rows.source.width)
-        >= _ENOUGH
-    ):
+    """Count some rows in `widths`, unless it has enough already."""
+    counted = sum(count for (cells, empty), count in widths.items() if empty or cells > rows.source.width)
+    if counted >= _ENOUGH:
         return
-    if _may_end_empty(rows) <= len(rows) // _RARE:  # too few to matter, so no cell is cut
+    if _may_end_empty(rows) <= len(rows) // _RARE:  # too few to matter, so don't split the cells
         widths[rows.source.width, False] = widths.get((rows.source.width, False), 0) + len(rows)
         return
     cuts, cells = rows.delimiters(), split_cells(rows)
@@ -57,7 +55,7 @@ def _may_end_empty(rows: Rows) -> int:
 
 
 def most_cells(parts: Sequence[Widths]) -> int | None:
-    """The most cells that a row may have, or None if empty ones past the last column are harmless."""
+    """Return the most cells that a row may have, or None if extra empty cells at the end are harmless."""
     if not any(empty for part in parts for _, empty in part):
         return None
     widths = Counter[tuple[int, bool]]()
