@@ -1,4 +1,4 @@
-"""A guess is checked on every row, so the size of its sample never shows, and no value is lost."""
+"""A guess is checked on every row, so the sample size never changes the result, and no value is lost."""
 
 import json
 import shutil
@@ -41,7 +41,7 @@ KINDS = [
 
 @st.composite
 def column(draw, rows=12):
-    """Cells of one kind, among which a few others come."""
+    """Draw cells of one kind, with a few cells of other kinds among them."""
     cells = draw(st.lists(st.sampled_from(draw(st.sampled_from(KINDS))), min_size=rows, max_size=rows))
     for _ in range(draw(st.integers(0, 2))):
         cells[draw(st.integers(0, rows - 1))] = draw(st.sampled_from(draw(st.sampled_from(KINDS))))
@@ -49,7 +49,7 @@ def column(draw, rows=12):
 
 
 def converted(monkeypatch, file, size, **options):
-    """All files of the dataset, and the saved metadata less its notes."""
+    """All files of the dataset, and the saved metadata without its notes."""
     monkeypatch.setattr("tfr.inference.draft.SAMPLE_BYTES", size)
     shutil.rmtree("out", ignore_errors=True)
     assert tfr.convert(file, to_path="out", name="data", **options).rejected == 0
@@ -76,7 +76,7 @@ LEAVES = st.one_of(
 )
 KEYS = st.sampled_from(["a", "b", "c", "a.b", ""])
 VALUES = st.recursive(
-    LEAVES, lambda own: st.lists(own, max_size=3) | st.dictionaries(KEYS, own, max_size=3), max_leaves=6
+    LEAVES, lambda inner: st.lists(inner, max_size=3) | st.dictionaries(KEYS, inner, max_size=3), max_leaves=6
 )
 ROWS = st.lists(st.dictionaries(KEYS, VALUES, min_size=1, max_size=3), min_size=1, max_size=5)
 
@@ -84,13 +84,13 @@ ROWS = st.lists(st.dictionaries(KEYS, VALUES, min_size=1, max_size=3), min_size=
 def leaves(value):
     if isinstance(value, dict | list):
         return [
-            leaf for own in (value.values() if isinstance(value, dict) else value) for leaf in leaves(own)
+            leaf for child in (value.values() if isinstance(value, dict) else value) for leaf in leaves(child)
         ]
     return [] if value is None else [value]
 
 
 def is_kept(leaf, stored):
-    """As it is, as an equal number, or as its text."""
+    """Whether a leaf is stored as it is, as an equal number, or as its JSON text."""
     return stored == leaf or stored == (leaf if isinstance(leaf, str) else json.dumps(leaf))
 
 
@@ -107,7 +107,7 @@ def test_nested_json_loses_no_leaf_for_any_sample_size(monkeypatch, rows, size, 
     for row, record in zip(rows, found, strict=True):
         stored = leaves(record)
         for leaf in leaves(row):
-            stored.remove(next(own for own in stored if is_kept(leaf, own)))
+            stored.remove(next(value for value in stored if is_kept(leaf, value)))
 
 
 @quick
@@ -182,7 +182,10 @@ def test_a_dry_run_and_init_all_know_the_last_row(late):
 
 def test_a_pipe_is_read_once():
     cli("-", "-o", "out", input='{"v": 1}\n' * 150_000 + '{"v": 0.5, "new": "x"}')
-    assert [(own["name"], own["type"]) for own in manifest()["features"]] == [("v", "float"), ("new", "str")]
+    assert [(feature["name"], feature["type"]) for feature in manifest()["features"]] == [
+        ("v", "float"),
+        ("new", "str"),
+    ]
 
 
 def test_a_generator_is_read_once(late):
@@ -194,10 +197,10 @@ def test_a_generator_is_read_once(late):
     assert (last["v"], last["m"].dtype, last["m"].tolist()) == (0.5, np.uint8, [[1, 0], [0, 1]])
 
 
-@pytest.mark.parametrize("place", ["out", "out/{fingerprint}"])
-def test_no_shard_of_a_wrong_guess_reaches_a_bucket(late, cloud, place):
+@pytest.mark.parametrize("folder", ["out", "out/{fingerprint}"])
+def test_no_shard_of_a_wrong_guess_reaches_a_bucket(late, cloud, folder):
     cloud.put("in.csv", Path("in.csv").read_bytes())
-    options = late | {"destination": f"{cloud.url}/{place}"}
+    options = late | {"destination": f"{cloud.url}/{folder}"}
     result = tfr.convert(f"{cloud.url}/in.csv", **options)
     assert len(cloud.proxy.requests("upload", name="tfrecord")) == result.shards == 7
     assert tfr.read_dataframe(result.manifest)["v"].sum() == 302.5
@@ -230,7 +233,7 @@ def test_a_warning_of_a_wrong_guess_is_not_given(late):
 def test_a_late_key_can_be_given_a_type(late):
     Path("in.jsonl").write_text('{"v": 1}\n' * 300 + '{"late": 2}')
     tfr.convert("in.jsonl", **late, column="late=float")
-    assert [own["type"] for own in manifest()["features"]] == ["int", "float"]
+    assert [feature["type"] for feature in manifest()["features"]] == ["int", "float"]
 
 
 @pytest.mark.parametrize(
@@ -291,7 +294,7 @@ def decoded():
 
 def test_text_beside_objects_stays_text_in_a_table():
     values = [["hello", "12", "NA"], [{"a": 1}]]
-    files = [write_table(f"in{n}", "parquet", pa.table({"v": own})) for n, own in enumerate(values)]
+    files = [write_table(f"in{n}", "parquet", pa.table({"v": cells})) for n, cells in enumerate(values)]
     tfr.convert(files, to_path="out", name="data")
     assert [row["v"] for row in decoded()] == [*values[0], *values[1]]
     assert tfr.convert("out/data.metadata.json", only_convert=True).status == "unchanged"
@@ -307,7 +310,7 @@ def test_an_object_can_be_given_a_type(late):
 def test_keys_keep_their_order_in_a_list_on_one_line(late):
     Path("in.json").write_text(json.dumps([{"a": 1, "b": 1, "c": 1}] * 40_000 + [{"z": 1}] * 150_000))
     tfr.convert("in.json", to_path="out", name="data")
-    assert [own["name"] for own in manifest()["features"]] == ["a", "b", "c", "z"]
+    assert [feature["name"] for feature in manifest()["features"]] == ["a", "b", "c", "z"]
 
 
 def test_many_small_files_are_all_checked(late):

@@ -15,7 +15,7 @@ from tfr.storage import Access
 
 
 def infer(content, file="data.csv", **hints):
-    """The metadata, once it has converted with no editing, and the records."""
+    """Guess metadata, convert with it unedited, and return the metadata and the records."""
     Path(file).write_bytes(content.encode() if isinstance(content, str) else content)
     draft = draft_metadata([file], Hints(**hints), Access())
     metadata = {"_guesses": [note.text for note in draft.notes + draft.remarks]} | draft.document
@@ -228,7 +228,7 @@ def test_files_whose_headers_differ_are_refused(first, second):
 
 
 @pytest.mark.parametrize("content", [";;\n;;\n", "\x0c\n"])
-def test_only_delimiters_are_no_rows(content):
+def test_lines_of_only_delimiters_are_not_rows(content):
     with pytest.raises(tfr.InputError, match="no rows"):
         infer(content)
 
@@ -268,7 +268,7 @@ def test_apostrophes_and_stray_quotes_in_a_tsv_are_text(texts):
 
 @pytest.mark.parametrize("blank", ['"\n"', '" "', '"\r\n "', "\t", " "])
 @pytest.mark.parametrize("header", ['"t";"y"\n', ""])
-def test_a_blank_cell_after_the_last_is_no_column(header, blank):
+def test_a_blank_cell_after_the_last_is_not_a_column(header, blank):
     _, rows = infer(f'{header}"a";"1";{blank}\n"b";"2";{blank}\n')
     assert [list(dict(sorted(row.items())).values()) for row in rows] == [["a", 1], ["b", 2]]
 
@@ -377,3 +377,40 @@ def test_a_column_that_a_later_file_adds_is_kept(files):
     tfr.convert("in", to_path="out", name="data")
     assert read_rows()[:2] == [{"a": 1, "b": "x"}, {"a": 3, "b": "y", "new": 2.5}]
     assert tfr.convert("out/data.metadata.json", only_convert=True).status == "unchanged"
+
+
+def levels(file, **options):
+    """Convert, and return the level of each note by its text."""
+    events = []
+    tfr.convert(file, to_path="out", on_event=events.append, **options)
+    return {event.text: event.level for event in events if isinstance(event, tfr.Note)}
+
+
+@pytest.mark.parametrize(
+    ("content", "options", "start", "level"),
+    [
+        ("t,y\na,1\n", {}, "There is a header", "detail"),
+        ("a,1\nb,2\n", {"header": False}, "There is no header", "detail"),
+        ("a,1\nb,2\n", {}, "There is no header", "info"),
+        ("red,apple\nblue,plum\n", {}, "There is a header", "warning"),
+        ("t,y\na,1.0\n", {}, "'y' has only whole numbers", "info"),
+        ("t,y\na.png,1\n", {}, "'t' is stored as images, read from ./.", "info"),
+        ("t,y\nb.png,1\n", {}, "'t' looks like image paths, but 'b.png' is not in ./.", "warning"),
+        ("t,y\n/absent/b.png,1\n", {}, "'t' looks like image paths, but '/absent/b.png' was not", "warning"),
+    ],
+)
+def test_a_guess_is_a_warning_only_if_it_may_need_action(content, options, start, level):
+    Path("a.png").write_bytes(image("PNG", 8, 8))
+    Path("data.csv").write_text(content)
+    assert [found for text, found in levels("data.csv", **options).items() if text.startswith(start)] == [
+        level
+    ]
+
+
+def test_an_image_behind_a_link_is_not_called_absent(tmp_path_factory):
+    outside = tmp_path_factory.mktemp("outside") / "a.png"
+    outside.write_bytes(image("PNG", 8, 8))
+    Path("data").mkdir()
+    Path("data/a.png").symlink_to(outside)
+    Path("data/t.csv").write_text("t,y\na.png,1\n")
+    assert any("'a.png' leads outside ./ or ./data/." in text for text in levels("data/t.csv"))

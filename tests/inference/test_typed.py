@@ -13,7 +13,7 @@ from tests.support.tables import write_table
 
 
 def infer(pattern, **options):
-    """Each column's type and any length, once it has converted with no editing; and the notes."""
+    """Convert with guessed types. Return each column's type and length, and the notes."""
     result = tfr.convert(pattern, to_path="out", name="data", **options)
     columns = json.loads(Path("out/data.metadata.json").read_text())["columns"]
     return {c["name"]: f"{c['feature_type']}{c.get('length', '')}" for c in columns}, " ".join(result.notes)
@@ -124,7 +124,7 @@ def test_objects_of_a_list_that_differ_in_their_keys_stay_together():
     ],
     ids=lambda value: str(getattr(value, "type", value)),
 )
-def test_the_last_row_of_a_table_has_its_say(kind, last, type_):
+def test_the_last_row_of_a_table_can_change_the_type(kind, last, type_):
     table = pa.table({"v": last.take([0] * 3000 + [1])})
     types, notes = infer(write_table("in", kind, table, rows_at_once=1100))
     assert (types, "Later rows changed the first guess" in notes) == ({"v": type_}, True)

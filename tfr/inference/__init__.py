@@ -1,1 +1,1 @@
-"""`tfr init`: guess metadata from the files themselves."""
+"""Guess metadata from the input, for `tfr init` and for a run without a metadata file."""

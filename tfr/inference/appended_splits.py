@@ -1,4 +1,4 @@
-"""For an append with no metadata file: hold the splits that new files' names state against the dataset's."""
+"""Match the splits in new files' names to a dataset's splits, for an append without a metadata file."""
 
 from collections.abc import Collection, Sequence
 
@@ -15,14 +15,20 @@ from tfr.words import some
 
 
 def by_split(
-    name: str, splits: Collection[str], held: Sequence[IngestedFile], sources: Sources, access: Access
+    name: str, splits: Collection[str], ingested: Sequence[IngestedFile], sources: Sources, access: Access
 ) -> dict[str, list[str]]:
-    """Give each file to a split of the dataset: by its folder if the held ones went so, else by its name."""
+    """Assign each new file to one of the dataset's splits.
+
+    The file's folder decides if every ingested file is in a folder named after its split. Otherwise the
+    file's name decides.
+    """
     files: dict[str, list[str]] = {split: [] for split in splits}
-    by_folder = bool(held) and all(file.split in _folder_splits(file.path or "", splits) for file in held)
-    for url, named in named_splits(sources.entries, access).items():
+    by_folder = bool(ingested) and all(
+        file.split in _folder_splits(file.path or "", splits) for file in ingested
+    )
+    for url, named_split in named_splits(sources.entries, access).items():
         folders = _folder_splits(absolute(url), splits) if by_folder else ()
-        if (split := next(iter(folders), named or split_of(absolute(url)) or "")) not in files:
+        if (split := next(iter(folders), named_split or split_of(absolute(url)) or "")) not in files:
             raise UsageError(
                 f"Files decide the splits of the dataset {name!r}, and {url} is named after none of "
                 f"{some(list(files), 10)}. Rename it, or append with a metadata file."
@@ -32,15 +38,15 @@ def by_split(
 
 
 def _folder_splits(path: str, splits: Collection[str]) -> list[str]:
-    """Those of the splits that a file's folders are named, the nearest first."""
-    names = (own for folder in reversed(path.split("/")[:-1]) for own in (folder, split_of(f"{folder}/")))
-    return [own for own in names if own and own in splits]
+    """Return the splits that the folders in a path are named after, the innermost folder first."""
+    names = (name for folder in reversed(path.split("/")[:-1]) for name in (folder, split_of(f"{folder}/")))
+    return [name for name in names if name and name in splits]
 
 
-def refuse_splits(name: str, held: Sequence[IngestedFile], sources: Sources, access: Access) -> None:
-    """Raise if files would bring test rows and others together in a dataset that has no splits."""
+def refuse_splits(name: str, ingested: Sequence[IngestedFile], sources: Sources, access: Access) -> None:
+    """Raise if an append would mix held-out rows with other rows in a dataset that has no splits."""
     splits = list(split_files(sources, False, access, []))
-    old = {split_of(file.path) for file in held if file.path}
+    old = {split_of(file.path) for file in ingested if file.path}
     new = {
         entry.split or split_of(recorded_path(entry.url))
         for entry in sources.entries

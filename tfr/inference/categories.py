@@ -1,4 +1,4 @@
-"""Give each category that has no `values` those of all rows, since one left out would make bad rows."""
+"""Fill in the `values` of categories. All rows are read, since a missed value would make bad rows."""
 
 from collections.abc import Container
 from typing import Protocol
@@ -27,14 +27,17 @@ class MakeInput(Protocol):
 
 
 def with_values(document: Keys, make_input: MakeInput, access: Access, notes: list[Note]) -> Keys:
-    """Fill in the categories of a metadata document. `make_input` gives the input for any columns."""
+    """Give `values` or `fit` to each category of a metadata document that has no vocabulary.
+
+    `make_input` returns the input for any given metadata.
+    """
     columns = list(document.get("columns", ()))
     is_grouped = document["convert"].get("record_per") or any(c["feature_type"] == "boxes" for c in columns)
     for number, column in enumerate(columns):
         kind, name = column.get("feature_type"), column["name"]
         if not lacks_vocabulary(column):
             continue
-        # With `unknown`, the values of other splits are meant to stay out.
+        # With `unknown`, values that only occur outside the train split must stay out, so use `fit`.
         if (kind == "category" or is_grouped) and "unknown" not in column:
             source = make_input(as_texts(document, columns, {name}), tell=lambda _: None)
             if values := _all_values(source, name, access):
@@ -46,7 +49,7 @@ def with_values(document: Keys, make_input: MakeInput, access: Access, notes: li
 
 
 def lacks_vocabulary(column: Keys) -> bool:
-    """Whether a column is a category that doesn't say what its entries are."""
+    """Whether a column is a category without `values`, `fit` or `values_from`."""
     return issubclass(TYPES[column["feature_type"]], Categorical) and not any(
         map(column.get, VOCABULARY_KEYS)
     )
@@ -56,20 +59,20 @@ def as_texts(document: Keys, columns: list[Keys], names: Container[str]) -> Meta
     """Metadata that reads some of a document's columns as text, and skips the others."""
     texts = [
         {
-            "name": own["name"],
-            "source": own.get("source"),
+            "name": column["name"],
+            "source": column.get("source"),
             "feature_type": "str",
-            "skip": own["name"] not in names,
+            "skip": column["name"] not in names,
         }
-        for own in columns
-        if own["feature_type"] != "boxes"
+        for column in columns
+        if column["feature_type"] != "boxes"
     ]
     convert = without(document["convert"], ["record_per", "order_by", "dedup", "for"])
     return load(document | {"columns": texts, "splits": None, "convert": convert}, {})[0]
 
 
 def _all_values(source: FileInput, name: str, access: Access) -> list[str] | None:
-    """The column's values, or None if they are too many to list."""
+    """Return the column's distinct values, or None if there are too many to list."""
     opened = source.open(Inline(), access)
     values: set[bytes | None] = set()
     for table in opened.tables.values():

@@ -1,4 +1,4 @@
-"""What the user has said, so that it need not be guessed."""
+"""The options that the user gave, which need not be guessed."""
 
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
@@ -28,7 +28,7 @@ class Hints(NamedTuple):
     trim: bool | None = None
     skip_rows: int | None = None
     header_rows: int | None = None
-    footer: str | None = None  # "" for none
+    footer: str | None = None  # "" for no footer
     rows_at: str | None = None
-    checks: bool = False  # whether all rows will check the guess
+    checks: bool = False  # whether the guess will be checked on all rows
     append: bool = False

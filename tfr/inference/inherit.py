@@ -1,6 +1,6 @@
-"""For an append with no metadata file: take the settings from the dataset, where other runs guess them.
+"""Take the settings from the existing dataset, for an append without a metadata file.
 
-One day's rows would often give other guesses, such as `int` for prices that happen to be whole.
+Guessing again would often give other types, such as `int` for one day's prices that happen to be whole.
 """
 
 import json
@@ -19,7 +19,7 @@ from tfr.inference.categories import VOCABULARY_KEYS, lacks_vocabulary
 from tfr.inference.classes import check_classes
 from tfr.inference.csv.delimited import checked_convert
 from tfr.inference.draft import DEFAULTS
-from tfr.inference.like import held_columns, model_of, no_path, with_roots
+from tfr.inference.like import missing_key_error, model_of, stored_columns, with_roots
 from tfr.inference.sources import find_sources
 from tfr.inputs.discover import resolve
 from tfr.inputs.spool import Spool
@@ -39,23 +39,23 @@ class Inherited(NamedTuple):
 
 
 def inherit(to_path: str, name: str | None, options: Options, access: Access) -> Inherited:
-    """Find the dataset to add to: the one with this name, or the only one, or else a new one, `data`."""
-    folder = place = resolve(to_path, "")
+    """Find the dataset to append to: the one called `name`, else the only one, else a new one, `data`."""
+    folder = location = resolve(to_path, "")
     if (destination := options.get("destination")) and not options.get("only_convert"):
-        place = destination_url("", destination)
-    store = store_for(place, access)
+        location = destination_url("", destination)
+    store = store_for(location, access)
     if name is None:
-        names = datasets_in(store, place)
+        names = datasets_in(store, location)
         if len(names) > 1:
-            raise UsageError(f"{place} holds the datasets {some(names, 5)}. Choose one with --name.")
+            raise UsageError(f"{location} holds the datasets {some(names, 5)}. Choose one with --name.")
         name = names[0] if names else "data"
-    manifest, _ = read_manifest(store, url := join(place, name + SUFFIX))
+    manifest, _ = read_manifest(store, url := join(location, name + SUFFIX))
     if not manifest:
         return Inherited(name, None)
     if growth := manifest.growth:
-        columns = held_columns(manifest, url, access)
+        columns = stored_columns(manifest, url, access)
         document: Keys | None = {
-            key: own for key, own in (growth.settings | {"columns": columns}).items() if own
+            key: value for key, value in (growth.settings | {"columns": columns}).items() if value
         }
     else:
         document = _saved(join(folder, name))
@@ -69,11 +69,11 @@ def inherit(to_path: str, name: str | None, options: Options, access: Access) ->
 def for_files(
     dataset: Inherited, patterns: list[str], options: Options, access: Access, spool: Spool
 ) -> tuple[Keys, list[Note]]:
-    """Complete inherited metadata for the direct form."""
+    """Complete a dataset's inherited metadata for the new files."""
     document = dataset.document or {}
-    convert, held = document["convert"], document.get("columns", [])
-    if like := options.get("like"):  # the append stops if they differ from the dataset's
-        held = model_of(like, access).columns
+    convert, stored = document["convert"], document.get("columns", [])
+    if like := options.get("like"):  # the append fails if these columns differ from the dataset's
+        stored = model_of(like, access).columns
     declared = checked_convert("data", file_type=options.get("mode")).file_type
     sources = find_sources(patterns, declared, convert.get("encoding"), convert["to_path"], access, spool)
     if sources.file_type in DELIMITED and convert.get("file_type") not in DELIMITED:
@@ -92,12 +92,13 @@ def for_files(
     ):
         refuse_splits(dataset.name, dataset.files, sources, access)
     notes = [Note(text, "warning") for text in sources.notes]
-    check_classes(held, sources.descriptions(access))
+    check_classes(stored, sources.descriptions(access))
     changes = parse_columns(options.get("column"))
-    columns = with_vocabularies(with_columns(held, changes), held)
-    # Saved metadata has paths that start here, and a manifest has the way from its first file.
-    given = {own["name"] for own in changes} | {
-        own["name"] for own in held if "root" in own and not dataset.files
+    columns = with_vocabularies(with_columns(stored, changes), stored)
+    # A `root` in saved metadata is relative to the working directory, so it is used as it is.
+    # In a manifest it is relative to the first input file, so `with_roots` has to find it again.
+    given = {change["name"] for change in changes} | {
+        column["name"] for column in stored if "root" in column and not dataset.files
     }
     columns = with_roots(document, columns, given, sources.entries, access, notes)
     document |= {"columns": columns} if columns else {}
@@ -115,17 +116,21 @@ def _check_categories(document: Keys, names: tuple[str, ...]) -> None:
         )
 
 
-def with_vocabularies(columns: list[Keys], held: list[Keys]) -> list[Keys]:
-    """Give each category that names no vocabulary the dataset's. Raise for a tokenizer that it lacks."""
-    known = {own["name"]: {key: own[key] for key in VOCABULARY_KEYS if key in own} for own in held}
-    for own in columns:
-        if own["name"] in known and own.get("feature_type") == "tokens" and not own.get("tokenizer"):
-            raise no_path(own["name"], "tokenizer")
-    return [own | known.get(own["name"], {}) if lacks_vocabulary(own) else own for own in columns]
+def with_vocabularies(columns: list[Keys], stored: list[Keys]) -> list[Keys]:
+    """Copy the stored vocabulary to each category that lacks one. Raise if a tokenizer is not stored."""
+    known = {
+        column["name"]: {key: column[key] for key in VOCABULARY_KEYS if key in column} for column in stored
+    }
+    for column in columns:
+        if column["name"] in known and column.get("feature_type") == "tokens" and not column.get("tokenizer"):
+            raise missing_key_error(column["name"], "tokenizer")
+    return [
+        column | known.get(column["name"], {}) if lacks_vocabulary(column) else column for column in columns
+    ]
 
 
 def _saved(stem: str) -> Keys | None:
-    """The metadata that the direct form saved beside a dataset. The fingerprint shows if it fits."""
+    """Read the metadata that an earlier run saved beside a dataset. The fingerprint will check it."""
     with suppress(ValueError, RecursionError, UsageError):
         document: Keys = json.loads(LocalStore().read(stem + METADATA_SUFFIX) or b"")
         if isinstance(document, dict) and load(document, {}):

@@ -1,4 +1,4 @@
-"""Turn lists of files into patterns that also find tomorrow's."""
+"""Turn lists of files into patterns, so that the metadata also finds files that are added later."""
 
 import glob
 import os
@@ -18,7 +18,7 @@ from tfr.words import some
 
 
 def as_glob(patterns: Sequence[str]) -> tuple[list[str], list[Note]]:
-    """One glob that matches just these files, or else the patterns as they are; and a note on which it is."""
+    """Return one glob that matches exactly these files, or else the patterns as given, with a note."""
     given = list(patterns)
     if len(given) < 2 or not all(map(os.path.isfile, given)):
         return given, []
@@ -30,18 +30,19 @@ def as_glob(patterns: Sequence[str]) -> tuple[list[str], list[Note]]:
         stem = glob.escape(re.sub("[0-9]+$", "", os.path.commonprefix(names)))  # noqa: RUF071
         for pattern in (f"{folder}*{extension}", f"{folder}{stem}*{extension}"):
             if sorted(glob.glob(pattern)) == sorted(given):
-                return [pattern], [
-                    Note(f"The files are all that {pattern} matches, so from_path is that glob.")
-                ]
-    return given, [
-        Note(f"from_path lists these {len(given):,} files, and no later ones. For those, quote a glob.")
-    ]
+                text = f"from_path is the glob {pattern}, which matches exactly these files."
+                return [pattern], [Note(text, "detail")]
+    text = f"from_path lists these {len(given):,} files, and no later ones. A quoted glob finds new files."
+    return given, [Note(text, "detail")]
 
 
 def split_files(
     sources: Sources, is_resplit: bool, access: Access, notes: list[Note]
 ) -> dict[str, list[str]]:
-    """The `files` of the splits that the names state, if there are several and the user wants no others."""
+    """Return `splits.files` if the files' names state several splits, and otherwise {}.
+
+    `is_resplit` means that the user has asked for other splits, which replace those in the names.
+    """
     named = named_splits(sources.entries, access)
     splits = sorted(set(filter(None, named.values())), key=lambda split: (split != TRAIN, split))
     if not is_resplit:
@@ -51,19 +52,24 @@ def split_files(
     if is_resplit:
         notes.append(mixing(named))
         return {}
-    giver = "The dataset has" if sources.entries[0].split else "The files' names give"
-    notes.append(Note(f"{giver} the splits {some(splits, 10)}. --split replaces them."))
+    origin = "The dataset has" if sources.entries[0].split else "The files' names give"
+    notes.append(Note(f"{origin} the splits {some(splits, 10)}. --split replaces them."))
     files = {split: _patterns_of(split, named, sources, access) for split in splits}
-    if set(sources.patterns) - named.keys() and any(own[0] in named for own in files.values()):
-        notes.append(Note("splits.files lists files by name, and so finds no later ones.", "warning"))
+    if set(sources.patterns) - named.keys() and any(patterns[0] in named for patterns in files.values()):
+        notes.append(Note("splits.files lists files by name, and so finds no later ones."))
     return files
 
 
 def _patterns_of(split: str, named: Named, sources: Sources, access: Access) -> list[str]:
-    """The store's own globs for a split, or its folder, or another glob, or else the names of its files."""
-    urls = [url for url, own in named.items() if own == split]
+    """Return patterns that match exactly the files of a split.
+
+    Try the globs in the store's description, then the split's folder, then a new glob. Else list the files.
+    """
+    urls = [url for url, url_split in named.items() if url_split == split]
     folder, slash, start = os.path.commonprefix(urls).rpartition("/")  # noqa: RUF071
-    if listed := [own for found in sources.descriptions(access) for own in found.splits.get(split, ())]:
+    if listed := [
+        pattern for found in sources.descriptions(access) for pattern in found.splits.get(split, ())
+    ]:
         with suppress(TfrError):
             if {entry.url for entry in find_files(listed, access, file_type=sources.file_type)[0]} == {*urls}:
                 return listed
@@ -77,7 +83,7 @@ def _patterns_of(split: str, named: Named, sources: Sources, access: Access) -> 
         if pattern == folder and any(url.startswith(f"{folder}/") for url in named.keys() - urls):
             continue
         with suppress(TfrError):
-            found, passed_over = find_files([pattern], access, file_type=sources.file_type)
-            if [entry.url for entry in found] == urls and not passed_over:
+            found, skipped = find_files([pattern], access, file_type=sources.file_type)
+            if [entry.url for entry in found] == urls and not skipped:
                 return [pattern]
     return as_glob(urls)[0]

@@ -1,4 +1,4 @@
-"""Settle what the arguments stand for: which files, in which format, and the name of their dataset."""
+"""Resolve the input arguments: which files they match, in which format, and what to name the dataset."""
 
 import glob
 import os
@@ -26,10 +26,12 @@ class Sources(NamedTuple):
     notes: list[str]
 
     def descriptions(self, access: Access) -> list[Description]:
-        """Those of the patterns that name a whole dataset, in a store that describes it."""
+        """Return the store's description for each pattern that names a whole dataset, as on Hugging Face."""
         urls = {entry.url for entry in self.entries}
-        folders = (own for own in self.patterns if own not in urls and not glob.has_magic(own))
-        return list(filter(None, (store_for(own, access).describe(own) for own in folders)))
+        folders = (
+            pattern for pattern in self.patterns if pattern not in urls and not glob.has_magic(pattern)
+        )
+        return list(filter(None, (store_for(folder, access).describe(folder) for folder in folders)))
 
 
 def find_sources(
@@ -40,19 +42,21 @@ def find_sources(
     access: Access,
     spool: Spool | None,
 ) -> Sources:
-    """Find tables, or else shards. What an earlier run wrote to `output` is no input beside them."""
+    """Find tables, or else shards. Ignore an earlier run's files in `output` if there is other input."""
 
     def everything(patterns: list[str]) -> list[Entry]:
         return find_files(patterns, access, file_type="tfrecord", spool=spool)[0]
 
-    def is_earlier(entry: Entry) -> bool:
+    def is_earlier_output(entry: Entry) -> bool:
         return bool(output) and is_output(entry.url) and _is_within(entry.url, output or "")
 
     try:
         entries, notes = find_files(patterns, access, file_type=file_type, spool=spool)
     except NoFilesError:
-        by_pattern = {pattern: everything([pattern]) for pattern in patterns}  # raises for one with no match
-        rest = [pattern for pattern, own in by_pattern.items() if not all(map(is_earlier, own))]
+        by_pattern = {pattern: everything([pattern]) for pattern in patterns}  # raises if one has no match
+        rest = [
+            pattern for pattern, matches in by_pattern.items() if not all(map(is_earlier_output, matches))
+        ]
         if 0 < len(rest) < len(by_pattern):
             return find_sources(rest, file_type, encoding, output, access, spool)
         if file_type:
@@ -64,7 +68,7 @@ def find_sources(
     if not file_type and all(is_sidecar(entry.url) and not file_type_of(entry.url) for entry in entries):
         found = everything(patterns)  # a dataset, perhaps with a report or a README beside it
         shards = [entry for entry in found if is_shard(entry.url) or entry.url.endswith(SUFFIX)]
-        if not entries or not all(map(is_earlier, shards)):
+        if not entries or not all(map(is_earlier_output, shards)):
             _refuse_tables(found, (shards or found)[0])
             return Sources(patterns, "tfrecord", shards or found, [])
     file_type = file_type or file_type_among(entries, access, encoding or "utf-8")
@@ -76,7 +80,7 @@ def find_sources(
 def _refuse_tables(entries: list[Entry], shard: Entry) -> None:
     for entry in entries:
         if file_type_of(entry.url) not in (None, "tfrecord") and not is_output(entry.url):
-            raise UsageError(f"{entry.url} and {shard.url} have different formats. Give files of one.")
+            raise UsageError(f"{entry.url} and {shard.url} have different formats. Use one format.")
 
 
 def _is_within(url: str, folder: str) -> bool:
@@ -84,7 +88,7 @@ def _is_within(url: str, folder: str) -> bool:
 
 
 def name_of_files(entries: Sequence[Entry]) -> str:
-    """Name a dataset by what the names of its files share, or else by their folder."""
+    """Name a dataset after the common prefix of its files' names, or else after their folder."""
     if entries[0].is_nameless:
         return (
             plain_name(os.path.basename(os.path.abspath(entries[0].url)))
@@ -96,8 +100,8 @@ def name_of_files(entries: Sequence[Entry]) -> str:
     return plain_name(stem if len(stems) == 1 else _stem_or_folder(stem, entries[0].url))
 
 
-def lasting_name(sources: Sources) -> str:
-    """A name that stays the same when a folder or a glob gains files, so a rerun replaces its dataset."""
+def stable_name(sources: Sources) -> str:
+    """Choose a name that doesn't change when a folder or glob gains files, so reruns replace the dataset."""
     pattern, *others = sources.patterns
     manifests = [entry for entry in sources.entries if entry.url.endswith(SUFFIX)]
     if len(manifests) == 1 or others or sources.entries[0].spooled or sources.entries[0].url == pattern:

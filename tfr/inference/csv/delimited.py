@@ -1,4 +1,4 @@
-"""Guess the keys and the columns of CSV and TSV files."""
+"""Guess the `convert` keys and the columns of CSV and TSV files."""
 
 from collections.abc import Iterable, Sequence
 from itertools import pairwise, takewhile
@@ -20,11 +20,11 @@ from tfr.inference.csv.layout import Layout, guess_layout
 from tfr.inference.csv.sample import (
     LAYOUT_BYTES,
     Sampled,
+    files_to_sample,
     first_cells,
     read_cells,
     sample_note,
     shared_encoding,
-    some_of,
 )
 from tfr.inference.hints import Hints
 from tfr.inputs.csv.detect.dialect import DELIMITERS
@@ -39,81 +39,76 @@ from tfr.metadata.model import Convert
 from tfr.storage import Access, Entry
 from tfr.words import count_of, readable_size
 
-_GIVEN = ("delimiter", "quoting", "quote", "escape", "trim", "skip_rows", "footer", "decimal")
-_KEPT = ("encoding", "quoting", "quote")
-_HEAD_BYTES = 1 << 20  # in which the dialect and the decimal mark are looked for
+_READING_FLAGS = ("delimiter", "quoting", "quote", "escape", "trim", "skip_rows", "footer", "decimal")
+_KEPT_AS_GIVEN = ("encoding", "quoting", "quote")
+_HEAD_BYTES = 1 << 20  # searched for the dialect and the decimal mark
 
 
 def sample_delimited(
     entries: Sequence[Entry], name: str, hints: Hints, changes: list[Keys], size: int, access: Access
 ) -> Sampled:
     """Guess how to read the files, and look at `size` bytes of their rows."""
-    sampled, notes = some_of(entries), list[str]()
-    given = {key: getattr(hints, key) for key in _GIVEN if getattr(hints, key) is not None}
+    sampled, notes = files_to_sample(entries), list[str]()
+    given = {key: getattr(hints, key) for key in _READING_FLAGS if getattr(hints, key) is not None}
     convert = checked_convert(
         name, file_type=hints.mode, encoding=hints.encoding or shared_encoding(sampled, access), **given
     )
     if convert.encoding != "utf-8" and not hints.encoding:
         notes.append(f"The text is not UTF-8, and looks like {convert.encoding}. If not, pass --encoding.")
 
-    filled = [entry for entry in sampled if _has_rows(open_head(entry, convert, access))]
-    if not filled:
+    with_rows = [entry for entry in sampled if _has_rows(open_head(entry, convert, access))]
+    if not with_rows:
         raise InputError(f"{entries[0].url} has no rows to guess from.")
-    head = open_head(filled[0], convert, access, _HEAD_BYTES)
+    head = open_head(with_rows[0], convert, access, _HEAD_BYTES)
     dialect = guess_dialect(head, given)
     layout = guess_layout(head, dialect, hints)
     convert = _with_layout(_with_dialect(convert, dialect, layout, notes), head, layout, notes)
     if convert.skip_rows > (hints.skip_rows or 0):
         _check_same_start(head, layout.first.start, (open_head(e, convert, access) for e in entries))
     names = _names(head, layout, convert, access)
-    sources = [sniff(entry, names, convert, access) for entry in filled]
+    sources = [sniff(entry, names, convert, access) for entry in with_rows]
     check_headers_agree(sources)
     notes += [f"{sources[0].url}: {remark.text}." for remark in sources[0].remarks if remark.doubtful]
     if layout.header and (added := _added_names(entries, head, sources[0].start, names, convert, access)):
         names, convert = [*names, *added], replace(convert, optional_columns=tuple(added))
-        sources = [sniff(entry, names, convert, access) for entry in filled]
+        sources = [sniff(entry, names, convert, access) for entry in with_rows]
         first, url = next(iter(added.items()))
         notes.append(f"Only some files have the column {first!r:.80}, such as {url}. In others it is empty.")
     if len(names) == 1 and not hints.delimiter:
         notes.append("Found just one column. If there are more, pass --delimiter.")
 
     head_cells = read_cells(sources, len(names), convert.footer, _HEAD_BYTES, access)
-    raw = {own["name"] for own in changes if TYPES[own["feature_type"]].takes_any_bytes}
-    facts = Facts.of_no_rows([own in raw for own in names])
-    misfits, rows, read, is_whole = [], 0, 0, True
-    for cells in (
-        own for s in sources for own in first_cells(s, convert.footer, size // len(sources) + 1, access)
-    ):
+    raw = {change["name"] for change in changes if TYPES[change["feature_type"]].takes_any_bytes}
+    facts = Facts.of_no_rows([header in raw for header in names])
+    bad_rows, rows, bytes_read, is_whole = [], 0, 0, True
+    for cells in first_cells(sources, convert.footer, size, access):
         if not cells:
             is_whole = False
             continue
         facts = facts.after(cells, np.arange(len(names)))
-        misfits += [
+        bad_rows += [
             f"{cells.url}, line {cells.lines[row]}: {why}" for row, why in sorted(cells.problems.items())
         ]
-        rows, read = rows + len(cells.lines), read + cells.size
-    if misfits:
+        rows, bytes_read = rows + len(cells.lines), bytes_read + cells.size
+    if bad_rows:
         notes.append(
-            f"{count_of(len(misfits), 'row')} won't convert, such as {misfits[0]}. Fix them, or raise "
+            f"{count_of(len(bad_rows), 'row')} won't convert, such as {bad_rows[0]}. Fix them, or raise "
             "max_error."
         )
     keys = _dialect_keys(sources, convert)
     # Flags are kept as given, so that an append with the same flags has the same settings.
-    keys |= {key: own for key in _KEPT if (own := getattr(hints, key)) is not None}
-    header = f"{'There is a' if layout.header else 'There is no'} header: {layout.verdict.reason}."
-    told = [
-        Note(header, "warning" if layout.verdict.doubtful else "info"),
-        *(Note(note, "warning") for note in notes),
-    ]
+    keys |= {key: value for key in _KEPT_AS_GIVEN if (value := getattr(hints, key)) is not None}
+    all_notes = [layout.header_guess.note, *(Note(note, "warning") for note in notes)]
     if not hints.checks:
-        amount = f"{count_of(rows, 'row')} ({readable_size(read)})"
+        amount = f"{count_of(rows, 'row')} ({readable_size(bytes_read)})"
         later = "A later row that doesn't fit stops the conversion, as max_error is 0"
-        told.insert(0, sample_note(amount, is_whole, len(sampled), len(entries), later))
+        all_notes.insert(0, sample_note(amount, is_whole, len(sampled), len(entries), later))
     evidence = CsvEvidence(names, facts, hints.decimal, dialect.delimiter, head_cells)
-    return Sampled(keys, evidence, is_whole and len(sampled) == len(entries), told)
+    return Sampled(keys, evidence, is_whole and len(sampled) == len(entries), all_notes)
 
 
 def checked_convert(name: str, **keys: object) -> Convert:
+    """Validate some keys of `convert` without a metadata file, and return that section."""
     columns = [{"name": "any", "feature_type": "str"}]
     return load({"name": name, "convert": {"to_path": "out", **keys}, "columns": columns}, {})[0].convert
 
@@ -123,15 +118,15 @@ def _has_rows(head: Head) -> bool:
 
 
 def _with_dialect(convert: Convert, dialect: Dialect, layout: Layout, notes: list[str]) -> Convert:
-    """Set the keys of a dialect. Each file's header can tell which of the usual delimiters it has."""
+    """Set the dialect's keys. A usual delimiter is left unset, since each file's header will show it."""
     quote = None if dialect.quote == '"' else dialect.quote
     delimiter = convert.delimiter if layout.header and dialect.delimiter in DELIMITERS else dialect.delimiter
     found = replace(
         convert, delimiter=delimiter, quote=quote, escape=dialect.escape or None, trim=dialect.trim
     )
     for key, note in [
-        ("quote", "Cells stand between single quotes. If they are text, pass --quote '\"'"),
-        ("escape", "A backslash makes the quote or delimiter after it text. If not, remove `escape`"),
+        ("quote", "Single quotes around cells are removed. To keep them, pass --quote '\"'"),
+        ("escape", "A backslash escapes the quote or delimiter after it. If not, remove `escape`"),
         ("trim", "Spaces at the start of a cell are dropped. To keep them, pass --no-trim"),
     ]:
         if getattr(found, key) != getattr(convert, key):
@@ -140,7 +135,7 @@ def _with_dialect(convert: Convert, dialect: Dialect, layout: Layout, notes: lis
 
 
 def _with_layout(convert: Convert, head: Head, layout: Layout, notes: list[str]) -> Convert:
-    """Set the keys that lead past a file's titles and header."""
+    """Set the keys that skip a file's titles and header."""
     line = head.line_at(layout.first.start)
     has_titles = bool(head.data[head.start : layout.first.start].strip(b" \t\r\n,;|"))
     if has_titles:
@@ -152,14 +147,14 @@ def _with_layout(convert: Convert, head: Head, layout: Layout, notes: list[str])
     if layout.header[1:]:
         line = head.line_at(layout.header[1].start)
         notes.append(
-            f"The header goes on in line {line}, which is skipped. If that is data, pass --header-rows 1."
+            f"The header continues on line {line}, which is skipped. If that is data, pass --header-rows 1."
         )
     rows = takewhile(lambda row: row.start <= layout.header[-1].start, head.lines_from(layout.first))
     return replace(convert, skip_header=True, match_header="name", header_rows=len(list(rows)))
 
 
 def _names(head: Head, layout: Layout, convert: Convert, access: Access) -> list[str]:
-    """Name the columns, with any past the last name that some sampled row has a value in."""
+    """Name the columns. Unnamed columns at the end count only if a sampled row has a value there."""
     names = unique_names(layout.header[0].names if layout.header else [], max(layout.cells, layout.width))
     if len(names) > layout.width:
         source = sniff(head.file.entry, names, convert, access)
@@ -175,22 +170,25 @@ def _names(head: Head, layout: Layout, convert: Convert, access: Access) -> list
 def _added_names(
     entries: Sequence[Entry], first: Head, end: int, names: list[str], convert: Convert, access: Access
 ) -> dict[str, str]:
-    """The columns that other headers add to the first, each with a file. That header stops at `end`."""
+    """Return the columns that the first file's header lacks, each with the URL of a file that has it.
+
+    `end` is the offset at which the first file's header ends.
+    """
 
     def others(entry: Entry) -> list[str]:
         start = b"".join(read_text(identify(entry, access, convert.encoding), access, end=end))
         return [] if start == first.data[:end] else sniff(entry, names, convert, access).unread.split("\0")
 
     found: dict[str, tuple[str, str]] = {}
-    for entry, own in zip(entries, in_threads(others, entries), strict=True):
-        for name in filter(None, own):
+    for entry, other_names in zip(entries, in_threads(others, entries), strict=True):
+        for name in filter(None, other_names):
             found.setdefault(fold(name), (name, entry.url))
     known = set(map(fold, names))
-    return dict(own for key, own in found.items() if key not in known)
+    return dict(name_and_url for key, name_and_url in found.items() if key not in known)
 
 
 def _are_row_numbers(cells: list[bytes]) -> bool:
-    """Whether cells count 1, 2, 3, perhaps from 1 again in joined files. Other numbers may be ids."""
+    """Whether cells count 1, 2, 3, perhaps restarting in concatenated files. Other numbers may be ids."""
     numbers = [int(cell) if cell.isdigit() and len(cell) < 20 else -1 for cell in cells]
     return all(number in (1, before + 1) for before, number in pairwise([0, *numbers]))
 
@@ -207,7 +205,7 @@ def _check_same_start(first: Head, end: int, heads: Iterable[Head]) -> None:
 
 
 def _dialect_keys(sources: list[Source], convert: Convert) -> dict[str, Any]:
-    """The dialect keys that all files agree on. The rest is left to be guessed file by file."""
+    """Return the dialect keys that all files agree on. The other keys are guessed for each file."""
     delimiters = {source.dialect.delimiter for source in sources}
     quoting = {source.dialect.quoting for source in sources} - {None}
     encodings = {source.file.encoding for source in sources}

@@ -24,22 +24,26 @@ _NUMBER = re.compile(rb"[-+]?[0-9]*[.,]?[0-9]+([eE][-+]?[0-9]+)?")
 
 
 def guess_dialect(head: Head, given: Collection[str]) -> Dialect:
-    """The dialect that cuts the first rows most evenly. The keys that are `given` stay as they are."""
-    # Whether tabs come with quoting is settled later, so both ways compete, unless no row needs quotes.
-    quoted = [replace(d, quoting=True) for d in head.dialects if d.quoting is None and _bare(head, d) < 1]
+    """Return the dialect that splits the first rows most evenly. The `given` keys stay as they are."""
+    # The quoting of a TSV file is decided later. Try it with quoting too, unless all rows fit without.
+    quoted = [
+        replace(d, quoting=True)
+        for d in head.dialects
+        if d.quoting is None and _good_share_unquoted(head, d) < 1
+    ]
     rare = _rare_delimiters(head) if len(head.dialects) > 1 else ()
     others = [replace(head.dialects[0], delimiter=delimiter, quoting=True) for delimiter in rare]
     styled = [_with_style(head, dialect, given) for dialect in [*head.dialects, *quoted, *others]]
-    return max(styled, key=lambda dialect: _merit(head, dialect))
+    return max(styled, key=lambda dialect: _score(head, dialect))
 
 
 def usual_cells(rows: list[PeekedRow]) -> int:
-    """The commonest number of cells; of equally common ones, the latest, since titles come first."""
+    """Return the most common number of cells. In a tie the later rows win, since titles come first."""
     return Counter(len(row.raw) for row in reversed(rows)).most_common(1)[0][0]
 
 
 def _rare_delimiters(head: Head) -> Iterator[str]:
-    """Delimiters beyond the usual four that the first line has, and that are no part of its text."""
+    """Yield unusual delimiters, such as `::`, that the first line has and that don't look like its text."""
     first = head.data[head.start :].lstrip().partition(head.dialects[0].line_end)[0]
     for run in dict.fromkeys(RARE_DELIMITER.findall(first)):
         # Unless bars always come in pairs, a pair is an empty cell.
@@ -50,12 +54,16 @@ def _rare_delimiters(head: Head) -> Iterator[str]:
 
 
 def _with_style(head: Head, dialect: Dialect, given: Collection[str]) -> Dialect:
-    """Add the keys `escape`, `quote` and `trim` that mend rows, or that the rows clearly show."""
+    """Add the keys `escape`, `quote` and `trim` if they fix rows, or if the rows clearly use them."""
     delimiter = dialect.delimiter_bytes
-    cut, keys = re.escape(delimiter), dict[str, object]()
-    if b"\\" in head.data and re.search(rb"\\(['\"]|%s)" % cut, head.data):
+    pattern, keys = re.escape(delimiter), dict[str, object]()
+    if b"\\" in head.data and re.search(rb"\\(['\"]|%s)" % pattern, head.data):
         keys["escape"] = "\\"
-    if dialect.quoting is not False and b"'" in head.data and re.search(b"'(%s|[\r\n]|$)" % cut, head.data):
+    if (
+        dialect.quoting is not False
+        and b"'" in head.data
+        and re.search(b"'(%s|[\r\n]|$)" % pattern, head.data)
+    ):
         keys["quote"] = "'"
     if delimiter != b" " and delimiter + b" " in head.data:
         keys["trim"] = True
@@ -63,12 +71,12 @@ def _with_style(head: Head, dialect: Dialect, given: Collection[str]) -> Dialect
     if not keys or (delimiter not in head.data and dialect is not head.dialects[0]):
         return dialect
     rows = head.rows(dialect, _STYLE_ROWS)
-    shown = {
+    evident = {
         "escape": _escaped_quotes(rows),
         "quote": text_in_single_quotes(rows[:200]),
         "trim": is_padded(rows),
     }
-    if not any(shown[key] for key in keys) and _sound(rows) == 1:
+    if not any(evident[key] for key in keys) and _good_share(rows) == 1:
         return dialect
 
     def styled(chosen: tuple[str, ...]) -> Dialect:
@@ -76,23 +84,26 @@ def _with_style(head: Head, dialect: Dialect, given: Collection[str]) -> Dialect
         return replace(dialect, quoting=quoting, **{key: keys[key] for key in chosen})
 
     def score(chosen: tuple[str, ...]) -> tuple[float, int]:
-        own = head.rows(styled(chosen), _STYLE_ROWS) if chosen else rows
+        styled_rows = head.rows(styled(chosen), _STYLE_ROWS) if chosen else rows
         # Single quotes are apostrophes if they break a row, or if the rows fit as well with no quoting.
-        is_doubtful = "quote" in chosen and not shown["quote"]
-        if is_doubtful and (any(row.broken for row in own) or _bare(head, dialect, len(own)) >= _sound(own)):
+        is_doubtful = "quote" in chosen and not evident["quote"]
+        if is_doubtful and (
+            any(row.broken for row in styled_rows)
+            or _good_share_unquoted(head, dialect, len(styled_rows)) >= _good_share(styled_rows)
+        ):
             return 0, -len(keys)
-        return _sound(own), sum(1 if shown[key] else -1 for key in chosen)
+        return _good_share(styled_rows), sum(1 if evident[key] else -1 for key in chosen)
 
     return styled(max((chosen for n in range(len(keys) + 1) for chosen in combinations(keys, n)), key=score))
 
 
-def _bare(head: Head, dialect: Dialect, count: int = 100) -> float:
-    """How sound the first rows are if quotes are text, or 0 if they can't be."""
-    return 0 if dialect.quoting else _sound(head.rows(replace(dialect, quoting=False), count))
+def _good_share_unquoted(head: Head, dialect: Dialect, count: int = 100) -> float:
+    """Return `_good_share` of the first rows with quotes read as text, or 0 if the dialect needs quoting."""
+    return 0 if dialect.quoting else _good_share(head.rows(replace(dialect, quoting=False), count))
 
 
-def _sound(rows: list[PeekedRow]) -> float:
-    """The share of rows that have the usual number of cells, and no broken quote."""
+def _good_share(rows: list[PeekedRow]) -> float:
+    """Return the share of rows that have the usual number of cells and no broken quote."""
     cells = usual_cells(rows) if rows else 0
     return sum(len(row.raw) == cells and not row.broken for row in rows) / max(len(rows), 1)
 
@@ -103,9 +114,12 @@ def _escaped_quotes(rows: list[PeekedRow]) -> bool:
     return 0 < text.count(b'"') == text.count(b'\\"')
 
 
-def _merit(head: Head, dialect: Dialect) -> float:
-    """How evenly a delimiter cuts the first rows. The file type's own wins a tie, and `||` over `|`."""
-    rows = head.rows(replace(dialect, quoting=False) if _bare(head, dialect) == 1 else dialect)
+def _score(head: Head, dialect: Dialect) -> float:
+    """Score how evenly a delimiter splits the first rows.
+
+    In a tie, the file type's default delimiter wins, and `||` wins over `|`.
+    """
+    rows = head.rows(replace(dialect, quoting=False) if _good_share_unquoted(head, dialect) == 1 else dialect)
     if not rows:
         return 0
     cells = usual_cells(rows)
@@ -114,18 +128,18 @@ def _merit(head: Head, dialect: Dialect) -> float:
         return 0.6 * is_default
     first = next(n for n, row in enumerate(rows) if len(row.raw) == cells)
     share = evenness(rows[first:], cells)
-    merit = (
+    score = (
         share
         - 0.001 * first
         - 0.05 * only_decimal_commas(head.data[: rows[-1].end], rows[first].start, dialect)
     )
     if dialect.delimiter == WHITESPACE and not is_default:
-        return merit - 0.0002 if _are_columns(rows, first, share) else 0
+        return score - 0.0002 if _are_columns(rows, first, share) else 0
     if dialect.delimiter == "\t" and all(len(row.raw) > 1 for row in rows[first:]):
-        return max(merit, 0.7) + 0.0005 * is_default  # text seldom has a tab in every line
+        return max(score, 0.7) + 0.0005 * is_default  # text seldom has a tab in every line
     if is_default or share >= 0.8:
         return (
-            merit
+            score
             + 0.0005 * is_default
             + 0.0006 * (len(dialect.delimiter) > 1 and dialect.delimiter[0] != ":")
         )

@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from tfr.columns.base import Style
 from tfr.errors import InputError
+from tfr.events import Note
 from tfr.inference.csv.dialect import usual_cells
 from tfr.inference.hints import Hints
 from tfr.inputs.csv.cells import too_wide
@@ -21,21 +22,30 @@ _AMOUNT = re.compile(r"[-+(]?[$€£¥₩]?-?[\d.,]*\d ?[%$€)]?")
 _PLACEHOLDER = re.compile(r"[-?.*_ ]*|#\w.*[!?]|[<>≤≥~].*|unknown|missing|n\.?[ad]\.?|tbd", re.IGNORECASE)
 _LIST = re.compile(r"\[\s*([-+.\d\"'].*)?\]", re.DOTALL)
 _UNIT = re.compile(r"\(.*\)|\[.*\]|-*")
+_AS_GIVEN = "as given"
 _is_null = Style().is_null
 
 
-class Verdict(NamedTuple):
+class HeaderGuess(NamedTuple):
     has_header: bool
     reason: str
-    doubtful: bool = False  # whether a row may have been taken for the header, or the header for text
+    doubtful: bool = False  # whether a data row may have been taken for the header, or the reverse
+
+    @property
+    def note(self) -> Note:
+        text = f"There is {'a' if self.has_header else 'no'} header: {self.reason}."
+        if self.doubtful:
+            return Note(text, "warning")
+        # A guess of no header is worth a line, since the columns then get names such as column_1.
+        return Note(text, "detail" if self.has_header or self.reason == _AS_GIVEN else "info")
 
 
 class Layout(NamedTuple):
     width: int
-    cells: int  # in most rows, with any empty ones past the last column
+    cells: int  # in most rows, counting empty cells after the last column
     header: list[PeekedRow]  # the row of names, and any rows of units or subheadings below it
-    first: PeekedRow  # of the table, after any titles
-    verdict: Verdict
+    first: PeekedRow  # the table's first row, after any titles
+    header_guess: HeaderGuess
 
 
 class _Table:
@@ -59,14 +69,14 @@ class _Table:
         self.typed = [n for n, cells in enumerate(self.columns) if _mostly(list(map(_is_value, cells)))]
 
     def columns_below(self, number: int) -> list[list[str]]:
-        """The cells that are not missing, in the rows after one. Repeats of that row are left out."""
+        """Return each column's non-missing cells below row `number`. Skip repeats of the header or titles."""
         pairs = zip(self.rows[number + 1 :], self.texts[number + 1 :], strict=True)
         top = [texts for texts in self.texts[: number + 1] if not any(map(_is_value, texts))]
         body = [texts for row, texts in pairs if row.fits(self.width) and texts not in top]
         return [[texts[n] for texts in body if not _is_null(texts[n])] for n in range(self.width)]
 
     def words(self, number: int) -> list[str]:
-        """A row's words above columns of values, less those that stand for a missing value."""
+        """Return a row's words that are above columns of values, except placeholders such as `n.a.`."""
         cells = ((self.texts[number][n], self.columns[n]) for n in self.typed)
         return [
             c
@@ -74,8 +84,8 @@ class _Table:
             if not (_is_value(c) or _is_null(c) or _PLACEHOLDER.fullmatch(c) or c in below)
         ]
 
-    def names(self, number: int) -> int:
-        """How many different cells a row has."""
+    def name_count(self, number: int) -> int:
+        """Count a row's distinct non-empty cells."""
         return len(set(self.texts[number]) - {""})
 
     def is_sparse(self, number: int) -> bool:
@@ -97,34 +107,34 @@ def guess_layout(head: Head, dialect: Dialect, hints: Hints) -> Layout:
     table = _Table(rows)
     number = _likeliest_header(table) if may_have_titles else 0
     is_given = hints.header is not None or hints.header_rows
-    verdict = Verdict(hints.header is not False, "as given") if is_given else _is_header(table, number)
-    if not verdict.has_header:
+    guess = HeaderGuess(hints.header is not False, _AS_GIVEN) if is_given else _guess_header(table, number)
+    if not guess.has_header:
         titles = next(n for n in range(len(rows)) if n == len(rows) - 1 or not _is_title(table, n))
-        return Layout(table.width, table.cells, [], rows[titles if may_have_titles else 0], verdict)
+        return Layout(table.width, table.cells, [], rows[titles if may_have_titles else 0], guess)
     _check_titles(head, table, number)
     header = rows[number : number + (hints.header_rows or _header_rows(head, table, number))]
-    return Layout(header[0].filled, min(table.cells, len(header[0].raw)), header, header[0], verdict)
+    return Layout(header[0].filled, min(table.cells, len(header[0].raw)), header, header[0], guess)
 
 
 def _check_titles(head: Head, table: _Table, number: int) -> None:
     """Raise if a line above the likeliest header has a name for each column too."""
     for above, row in enumerate(table.rows[:number]):
         is_prose = any(cell.startswith(b" ") for cell in row.raw)
-        if 2 < table.names(above) == row.filled == table.width and not is_prose:
-            own, later = (head.line_at(header.start) for header in (row, table.rows[number]))
+        if 2 < table.name_count(above) == row.filled == table.width and not is_prose:
+            line, later = (head.line_at(header.start) for header in (row, table.rows[number]))
             raise head.error(
                 row,
-                f"the header may be this line or line {later}. Pass --skip-rows {own - 1} for this one, or "
+                f"the header may be this line or line {later}. Pass --skip-rows {line - 1} for this one, or "
                 f"--skip-rows {later - 1} for that one.",
             )
 
 
 def _without_prose(rows: list[PeekedRow]) -> list[PeekedRow]:
-    """Drop a title such as `Sales, 2024`, with spaces after its commas where the header has none."""
+    """Drop a title such as `Sales, 2024`, which has spaces after its commas while the header does not."""
     for number, (row, below) in enumerate(pairwise(rows[: MAX_TITLE_LINES + 1])):
         if len(row.raw) < 2 or not all(cell.startswith(b" ") for cell in row.raw[1:]):
             break
-        # A header may be spaced so too, but it would be all names, and as wide as the rows.
+        # A header may have such spaces too, but it would be all names and as wide as the rows.
         unlike_header = len(row.raw) != len(below.raw) or not _are_names(row.names)
         spaced = any(cell.startswith(b" ") for cell in below.raw)
         if unlike_header and not spaced and below.filled > 1 and _are_names(below.names):
@@ -133,19 +143,19 @@ def _without_prose(rows: list[PeekedRow]) -> list[PeekedRow]:
 
 
 def _likeliest_header(table: _Table) -> int:
-    """The row that is the header if there is one. Any rows above it are titles."""
+    """Return the index of the row that is the header, if the table has one. Rows above it are titles."""
     rows, start = table.rows, table.start
     if start is None or not table.typed:
-        # A title is a short row above the first full one. A padded one may be data with empty cells.
+        # A title is a short row above the first full one. If it is padded, it may be data instead.
         full = (
             n
             for n, row in enumerate(rows[: MAX_TITLE_LINES + 1])
-            if row.fits(table.width) and table.names(n) > 1
+            if row.fits(table.width) and table.name_count(n) > 1
         )
         first = next(full, 0)
         padded = any(len(row.raw) == table.cells for row in rows[:first])
-        short = all(table.names(n) <= max(table.width // 2, 2) for n in range(first))
-        like_names = table.names(first) >= table.width - 1 and _are_names(table.texts[first])
+        short = all(table.name_count(n) <= max(table.width // 2, 2) for n in range(first))
+        like_names = table.name_count(first) >= table.width - 1 and _are_names(table.texts[first])
         lacks_a_name = first and len(rows[0].raw) == table.cells - 1 > 1 and _are_names(rows[0].names)
         return first if short and (like_names or not padded) and not lacks_a_name else 0
     series = _is_series([cell for cell in table.texts[start] if _is_value(cell)])
@@ -157,13 +167,14 @@ def _likeliest_header(table: _Table) -> int:
     ]
 
     def likeness(n: int) -> tuple[int, int, bool, bool]:
-        return len(table.words(n)), table.names(n), rows[n + 1].fits(table.width), rows[n].text[:1] != b"#"
+        is_comment = rows[n].text[:1] == b"#"
+        return len(table.words(n)), table.name_count(n), rows[n + 1].fits(table.width), not is_comment
 
     return max(fitting, key=likeness, default=0)
 
 
 def _is_title(table: _Table, number: int) -> bool:
-    """Whether a row at the top of a table with no header is evidently none of its rows."""
+    """Whether a row at the top of a table without a header is clearly not data."""
     if not table.typed or table.start is None or number >= table.start:
         return False
     misfit = bool(table.words(number)) or not table.rows[number].fits(table.width)
@@ -171,7 +182,7 @@ def _is_title(table: _Table, number: int) -> bool:
 
 
 def _header_rows(head: Head, table: _Table, number: int) -> int:
-    """How many rows the header has: the names, and below them any units or subheadings."""
+    """Count the header's rows: the names, and any units or subheadings below them."""
     count = 1
     while number + count < (table.start or 0) and not table.has_values(below := number + count):
         words = table.words(below)
@@ -182,43 +193,47 @@ def _header_rows(head: Head, table: _Table, number: int) -> int:
         if not (all(map(_UNIT.fullmatch, words)) or all(map(_UNIT.fullmatch, others))):
             raise head.error(
                 table.rows[below],
-                f"{words[0]!r:.60} stands above a column of values, so this may be a row, a second header "
+                f"{words[0]!r:.60} is text above a column of values, so this may be data, a second header "
                 "row, or the header under a title. Pass --header-rows 1 or 2, or --skip-rows.",
             )
         count += 1
     return count
 
 
-def _is_header(table: _Table, number: int) -> Verdict:
+def _guess_header(table: _Table, number: int) -> HeaderGuess:
     names, columns = table.texts[number], table.columns_below(number)
     typed = [names[n] for n in table.typed if not _is_null(names[n])]
     values = [name for name in typed if _is_value(name) or _PLACEHOLDER.fullmatch(name)]
     if table.width > 2 and names[0] and not any(names[1:]) and len(table.rows[number].raw) >= table.width:
-        return Verdict(False, "the first row has one cell, as a title has; if it is a header, pass --header")
+        return HeaderGuess(
+            False, "the first row has one cell, like a title; if it is a header, pass --header"
+        )
     if len(values) < len(typed) / 2:
-        return Verdict(True, "the first row has words above columns of values")
-    # Small counts are common in data, so 0, 1, 2 counts only above columns that hold other things.
+        return HeaderGuess(True, "the first row has words above columns of values")
+    # 0, 1, 2 is common in data, so it is a header only above fractions or after an empty first cell.
     above_fractions = any("." in cell for cells in columns for cell in cells)
     values = [name for name in names if _is_value(name)]
     if _is_series(values) and (
         len(values) < len(names) if values[0] != "0" else above_fractions or not names[0]
     ):
         reason = "the first row has a run of years or of column numbers; if it is data, pass --no-header"
-        return Verdict(True, reason, doubtful=True)
+        return HeaderGuess(True, reason, doubtful=True)
     if typed:
-        return Verdict(False, "the first row has values like the others; if it is a header, pass --header")
+        return HeaderGuess(
+            False, "the first row has values like the others; if it is a header, pass --header"
+        )
     votes = sum(
         _stands_out(name, cells) for name, cells in zip(names, columns, strict=True) if name and cells
     )
     if votes > 0 or (not votes and any(names) and _are_names(table.rows[number].names)):
         reason = "all columns are text, and the first row looks like names; if it is data, pass --no-header"
-        return Verdict(True, reason, doubtful=True)
-    reason = "all columns are text, and the first row looks like the others; if not, pass --header"
-    return Verdict(False, reason, doubtful=True)
+        return HeaderGuess(True, reason, doubtful=True)
+    reason = "all columns are text, and the first row looks like data; if it is a header, pass --header"
+    return HeaderGuess(False, reason, doubtful=True)
 
 
 def _stands_out(name: str, cells: list[str]) -> int:
-    """1 if a cell is unlike the column of text below it, -1 if it is like it, and 0 if that can't be told."""
+    """Return 1 if a cell is unlike the text column below it, -1 if it is alike, and 0 if that is unclear."""
     if name in cells:
         return -1
     if name.endswith("?"):  # a survey's question
@@ -228,7 +243,7 @@ def _stands_out(name: str, cells: list[str]) -> int:
         return -1 if _shape(name) == shape else 1
     if _mostly([bool(re.search(r"\d", cell)) for cell in cells]) and not re.search(r"\d", name):
         return 1
-    # Where hardly any value comes only once, a new one is a surprise.
+    # If nearly all of the column's values repeat, a value that occurs nowhere else is likely its name.
     return int(len(cells) >= 10 and list(Counter(cells).values()).count(1) < len(cells) / 20)
 
 
@@ -252,7 +267,7 @@ def _is_series(names: list[str]) -> bool:
     return len(steps) == 1 and 0 not in steps
 
 
-@lru_cache(maxsize=1 << 16)  # a wide table has many cells, and each is asked about several times
+@lru_cache(maxsize=1 << 16)  # a wide table has many cells, and each is tested several times
 def _is_value(cell: str) -> bool:
     """Whether a cell is a number, an amount, a time, a boolean or a list."""
     plain = NOT_TEXT.fullmatch(cell.encode()) or _AMOUNT.fullmatch(cell) or _LIST.fullmatch(cell)

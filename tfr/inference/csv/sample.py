@@ -27,11 +27,11 @@ from tfr.storage import Access, Entry
 from tfr.words import count_of
 
 SAMPLE_FILES = 100
-LAYOUT_BYTES = 32 << 20  # in which the encoding and unnamed columns are looked for
+LAYOUT_BYTES = 32 << 20  # searched for the encoding and for unnamed columns
 
 
 class Sampled(NamedTuple):
-    """What the start of some files shows."""
+    """The result of sampling the start of some files."""
 
     keys: Keys  # of `convert`
     evidence: Evidence | None
@@ -56,23 +56,25 @@ class CellSample:
         return arrays.take(self.cells, np.arange(field, len(self.cells), self.width))
 
 
-def some_of(entries: Sequence[Entry]) -> list[Entry]:
+def files_to_sample(entries: Sequence[Entry]) -> list[Entry]:
+    """Pick up to `SAMPLE_FILES` files, evenly spaced."""
     picks = np.unique(np.linspace(0, len(entries) - 1, SAMPLE_FILES).round().astype(int))
     return [entries[pick] for pick in picks]
 
 
-def sample_note(amount: str, to_their_ends: bool, sampled: int, files: int, later: str) -> Note:
-    """Say how much of the input was sampled and, unless that is all, what happens to `later` rows."""
-    if to_their_ends and sampled == files:
-        return Note(f"Sampled all {amount} of {count_of(files, 'file')}.")
+def sample_note(amount: str, is_whole: bool, sampled: int, files: int, later: str) -> Note:
+    """Say how much of the input was sampled. `later` says what happens to a later row that doesn't fit."""
+    if is_whole and sampled == files:
+        return Note(f"Sampled all {amount} of {count_of(files, 'file')}.", "detail")
     return Note(
         f"Sampled {amount} from the start of {sampled:,} of {count_of(files, 'file')}. {later}. `tfr init "
-        "--all` reads all rows."
+        "--all` reads all rows.",
+        "detail",
     )
 
 
 def shared_encoding(entries: Sequence[Entry], access: Access) -> str:
-    """The encoding of the files that have no byte-order mark."""
+    """Guess one encoding for all files that have no byte-order mark."""
     utf8, other, lines = None, None, list[bytes]()
     for entry in entries:
         file = identify(entry, access, "utf-8")
@@ -81,11 +83,13 @@ def shared_encoding(entries: Sequence[Entry], access: Access) -> str:
         start = b"".join(read_text(file, access, end=512))
         if encoding := wide_encoding(start):
             return encoding
-        wide = list(islice(_wide_lines(read_text(file, access, end=LAYOUT_BYTES // len(entries))), 1000))
-        if sum(map(is_utf8, wide)) > len(wide) / 2:  # the others will be rejects
+        non_ascii = list(
+            islice(_non_ascii_lines(read_text(file, access, end=LAYOUT_BYTES // len(entries))), 1000)
+        )
+        if sum(map(is_utf8, non_ascii)) > len(non_ascii) / 2:  # the invalid lines will be rejects
             utf8 = entry.url
-        elif wide:
-            other, lines = entry.url, [*lines, *start[:200].splitlines()[:1], *wide]
+        elif non_ascii:
+            other, lines = entry.url, [*lines, *start[:200].splitlines()[:1], *non_ascii]
     if utf8 and other:
         raise InputError(f"{utf8} is UTF-8 and {other} is not. Save all files in one encoding.")
     if not (encoding := guess_encoding(b"\n".join(lines)) if other else "utf-8"):
@@ -93,8 +97,8 @@ def shared_encoding(entries: Sequence[Entry], access: Access) -> str:
     return encoding
 
 
-def _wide_lines(chunks: Iterator[bytes]) -> Iterator[bytes]:
-    """The lines that are not ASCII, less the last of a long text, which may end inside a character."""
+def _non_ascii_lines(chunks: Iterator[bytes]) -> Iterator[bytes]:
+    """Yield the lines that are not ASCII. Skip the last line of a long text, as it may be cut off."""
     rest, size = b"", 0
     for chunk in chunks:
         size += len(chunk)
@@ -107,33 +111,35 @@ def _wide_lines(chunks: Iterator[bytes]) -> Iterator[bytes]:
         yield rest
 
 
-def first_cells(source: Source, footer: str | None, size: int, access: Access) -> Iterator[Cells | None]:
-    """The rows that start in the first `size` bytes of a file's table, and then None if more follow."""
-    for rows in _blocks(source, access, footer, min(size, 1 << 18)):
-        count = int(rows.starts.searchsorted(source.start + size - rows.offset))
-        if count:
-            yield _sound_cells(rows[:count])
-        if count < len(rows):
-            yield None
-            return
+def first_cells(
+    sources: Sequence[Source], footer: str | None, size: int, access: Access
+) -> Iterator[Cells | None]:
+    """Yield the first rows of each file, about `size` bytes in all. Yield None where a file has more rows."""
+    per_file = size // len(sources) + 1
+    for source in sources:
+        for rows in _blocks(source, access, footer, min(per_file, 1 << 18)):
+            count = int(rows.starts.searchsorted(source.start + per_file - rows.offset))
+            if count:
+                yield _validated_cells(rows[:count])
+            if count < len(rows):
+                yield None
+                break
 
 
 def read_cells(
     sources: Sequence[Source], width: int, footer: str | None, size: int, access: Access
 ) -> CellSample:
-    """The cells of the good rows in `size` bytes, which the files share."""
+    """Read the cells of the good rows at the start of each file, about `size` bytes in all."""
     parts = [arrays.binary_from([])]
-    for cells in (
-        own for s in sources for own in first_cells(s, footer, size // len(sources) + 1, access) if own
-    ):
-        sound = np.ones(len(cells.lines), bool)
-        sound[list(cells.problems)] = False
-        parts.append(cells.fields(np.arange(width)).filter(arrays.to_arrow(sound.repeat(width))))
+    for cells in filter(None, first_cells(sources, footer, size, access)):
+        is_good = np.ones(len(cells.lines), bool)
+        is_good[list(cells.problems)] = False
+        parts.append(cells.fields(np.arange(width)).filter(arrays.to_arrow(is_good.repeat(width))))
     return CellSample(pa.concat_arrays(parts), width)
 
 
 def _blocks(source: Source, access: Access, footer: str | None, size: int) -> Iterator[Rows]:
-    """The rows of a file that a conversion would read."""
+    """Yield the rows of a file that a conversion would read, in blocks."""
     chunks = read_text(source.file, access, source.start, size=max(size, 1 << 12))
     blocks = table_rows(source, chunks)
     for rows, following in pairwise(chain(blocks, [None])):
@@ -142,7 +148,7 @@ def _blocks(source: Source, access: Access, footer: str | None, size: int) -> It
         yield from filter(len, [rows[:-1] if has_footer else rows])
 
 
-def _sound_cells(rows: Rows) -> Cells:
+def _validated_cells(rows: Rows) -> Cells:
     cells = split_cells(rows)
     for row in range(0 if is_utf8(rows.data) else len(rows)):
         if not is_utf8(rows.text(row)):

@@ -1,1 +1,1 @@
-"""Guesses for values that have types: those of JSON, Parquet, Arrow and NumPy."""
+"""Guess the columns of inputs whose values have types: JSON, Parquet, Arrow and NumPy."""

@@ -1,19 +1,19 @@
-"""Notice columns of messages. No guess can choose their tokenizer, so it says which flag would."""
+"""Detect columns of chat messages. The tokenizer can't be guessed, so a note suggests the flag."""
 
 import shlex
 from collections.abc import Mapping
 
 from tfr.columns.chat.source import SPELLINGS
 from tfr.events import Note
-from tfr.inference.typed.seen import Seen
+from tfr.inference.typed.summary import Summary
 
 
 class ChatHint(Note):
-    """It is not shown to a user who has declared a chat."""
+    """A note that is dropped if the user has already declared a chat column."""
 
 
-def chat_hints(columns: Mapping[str, Seen]) -> list[Note]:
-    chats = [name for name, own in columns.items() if _has_messages(own.items or own)]
+def chat_hints(columns: Mapping[str, Summary]) -> list[Note]:
+    chats = [name for name, summary in columns.items() if _has_messages(summary.items or summary)]
     lists = [name for name in chats if columns[name].items]
     if {"chosen", "rejected"} <= columns.keys():
         keys = {"completion": "chosen", "rejected": "rejected"}
@@ -35,5 +35,5 @@ def chat_hints(columns: Mapping[str, Seen]) -> list[Note]:
     ]
 
 
-def _has_messages(seen: Seen) -> bool:
-    return any(keys <= seen.keys.keys() for keys in SPELLINGS)
+def _has_messages(summary: Summary) -> bool:
+    return any(keys <= summary.keys.keys() for keys in SPELLINGS)

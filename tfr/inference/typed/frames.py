@@ -1,4 +1,4 @@
-"""What the schema of a pandas DataFrame's table doesn't say about its columns."""
+"""Refine and check the columns of a pandas DataFrame, using values that its Arrow schema doesn't show."""
 
 import pyarrow as pa
 from pyarrow import types
@@ -12,7 +12,11 @@ from tfr.errors import InputError
 
 
 def refined(columns: list[Keys], table: pa.Table, strict: bool) -> list[Keys]:
-    """Make each `Categorical` of texts a category. `strict` is for `write_dataframe`."""
+    """Turn each `Categorical` of texts into a category.
+
+    With `strict`, as in `write_dataframe`, also set the `length` of equally long lists, and reject
+    nanoseconds.
+    """
     keys: dict[str, Keys] = {}
     for name, values in zip(table.column_names, table.columns, strict=True):
         if categories := _categories(values):
@@ -24,17 +28,17 @@ def refined(columns: list[Keys], table: pa.Table, strict: bool) -> list[Keys]:
             raise InputError(
                 f"Column {name!r} has nanoseconds, and a timestamp holds microseconds. Round it."
             )
-    return [_with(column, keys.get(column["name"], {})) for column in columns]
+    return [_with_keys(column, keys.get(column["name"], {})) for column in columns]
 
 
-def _with(column: Keys, keys: Keys) -> Keys:
+def _with_keys(column: Keys, keys: Keys) -> Keys:
     if "feature_type" in keys:
         return {"name": column["name"]} | keys
     return column | keys if TYPES[column["feature_type"]].is_list else column
 
 
 def check_new_categories(columns: list[Keys], table: pa.Table) -> None:
-    """Raise for a new category that would not be a bad row, but pass as missing or as a known one."""
+    """Raise if a new category would silently be stored as a missing value or as a known category."""
     by_name = dict(zip(table.column_names, table.columns, strict=True))
     for column in columns:
         name, known = column["name"], set(column.get("values") or ())
@@ -50,7 +54,7 @@ def check_new_categories(columns: list[Keys], table: pa.Table) -> None:
 
 
 def _categories(values: pa.ChunkedArray) -> list[str]:
-    """Those of a `Categorical` of texts, in their order. Any other column has none."""
+    """Return the categories of a `Categorical` of texts, in order, or [] for any other column."""
     chunks = values.chunks if types.is_dictionary(values.type) else ()
     entries = (entry for chunk in chunks for entry in chunk.dictionary.to_pylist())
     return list(dict.fromkeys(entry for entry in entries if isinstance(entry, str)))

@@ -1,4 +1,4 @@
-"""The evidence of JSON, and of the dicts that `tfr.write` is given."""
+"""The `Evidence` of JSON, and of the dicts that `tfr.write` is given."""
 
 import math
 from collections import defaultdict
@@ -16,8 +16,8 @@ from tfr.arrays import CellsInText, Numbers
 from tfr.columns.column import Keys
 from tfr.events import Note
 from tfr.inference.dates import Formats, may_be_date
-from tfr.inference.typed.columns import columns_of, of_tensor, too_many
-from tfr.inference.typed.seen import MOST_KEYS, MOST_LEVELS, NOTHING, Fact, Seen, formats_of, of_numbers
+from tfr.inference.typed.columns import columns_of, tensor_summary, too_many_columns
+from tfr.inference.typed.summary import EMPTY, MAX_KEYS, MAX_LEVELS, Fact, Summary, formats_of, number_facts
 from tfr.inputs.base import Block
 from tfr.inputs.objects import flat
 from tfr.inputs.objects.block import ObjectBlock
@@ -46,62 +46,68 @@ _FLAT_KINDS: list[tuple[int, list[Fact]]] = [
 
 @dataclass(frozen=True)
 class ObjectEvidence:
-    files: Mapping[str, int]  # the number of each, by URL
-    seen: Seen = NOTHING
-    sources: Sequence[str] = ()  # it sees whole rows
+    files: Mapping[str, int]  # each file's index, by URL
+    summary: Summary = EMPTY
+    sources: Sequence[str] = ()  # empty, since this evidence looks at whole rows
 
     def after(self, block: Block, fields: Numbers) -> "ObjectEvidence":
         assert isinstance(block, ObjectBlock | FlatBlock)
-        place = self.files[block.url], int(block.lines[0]), block.offset
+        position = self.files[block.url], int(block.lines[0]), block.offset
         if isinstance(block, FlatBlock):
-            keys = _flat_keys(block, self.seen, place)
+            keys = _flat_keys(block, self.summary, position)
         else:
-            keys = _keys(list(filter(None, block.whole)), self.seen, place, 0)
+            keys = _keys(list(filter(None, block.whole)), self.summary, position, 0)
         if not keys:
             return self
-        return self.merged(replace(self, seen=Seen(keys=keys)))
+        return self.merged(replace(self, summary=Summary(keys=keys)))
 
     def merged(self, other: "ObjectEvidence") -> "ObjectEvidence":
-        seen = self.seen.merged(other.seen)
-        if len(seen.keys) > MAX_COLUMNS:
-            raise too_many()
-        return self if seen is self.seen else replace(self, seen=seen)
+        summary = self.summary.merged(other.summary)
+        if len(summary.keys) > MAX_COLUMNS:
+            raise too_many_columns()
+        return self if summary is self.summary else replace(self, summary=summary)
 
     def guess(self, notes: list[Note] | None = None) -> tuple[list[Keys], Keys]:
-        return columns_of(self.seen, [] if notes is None else notes), {}
+        return columns_of(self.summary, [] if notes is None else notes), {}
 
 
-def _keys(objects: list[dict[Any, Any]], known: Seen, place: tuple[int, ...], level: int) -> dict[str, Seen]:
-    """`place` is where the block starts. What is `known` need not be found out again."""
+def _keys(
+    objects: list[dict[Any, Any]], known: Summary, position: tuple[int, ...], level: int
+) -> dict[str, Summary]:
+    """Summarise each key's values, skipping tests that `known` decides. `position` is the block's start."""
     keys = {}
     for number, (key, values) in enumerate(_by_key(objects).items()):
         gap = [None] * (len(values) < len(objects))
-        keys[key] = _seen(
-            values + gap if gap else values, known.keys.get(key, NOTHING), place, level + 1, number
+        keys[key] = _summarise(
+            values + gap if gap else values, known.keys.get(key, EMPTY), position, level + 1, number
         )
     return keys
 
 
-def _flat_keys(block: FlatBlock, known: Seen, place: tuple[int, ...]) -> dict[str, Seen]:
-    """The same for the kernel's cells, less the keys of which all is `known`."""
+def _flat_keys(block: FlatBlock, known: Summary, position: tuple[int, ...]) -> dict[str, Summary]:
+    """Like `_keys`, for a block that the kernel parsed. Keys that add nothing to `known` are left out."""
     kinds = np.delete(block.kinds, list(block.problems), axis=0) if block.problems else block.kinds
     found, keys = np.bitwise_or.reduce(1 << kinds, axis=0).tolist(), {}
     for key, column in block.keys.items():
-        own, old = found[column], known.keys.get(key, NOTHING)
-        if own == 1 << flat.ABSENT:
+        kind_bits, old = found[column], known.keys.get(key, EMPTY)
+        if kind_bits == 1 << flat.ABSENT:
             continue
-        facts, formats = {fact for kind, facts in _FLAT_KINDS if own >> kind & 1 for fact in facts}, None
+        facts, formats = (
+            {fact for kind, facts in _FLAT_KINDS if kind_bits >> kind & 1 for fact in facts},
+            None,
+        )
         for kind, dtype in ((flat.INT, np.int64), (flat.FLOAT, np.float64)):
-            if own >> kind & 1:
+            if kind_bits >> kind & 1:
                 numbers = block.cells[:, column, 0].view(dtype)
-                is_pure = not own & ~(1 << kind | 1 << flat.NULL | 1 << flat.ABSENT)  # then the rest are 0
+                # Null and absent cells are 0, so they need not be filtered out.
+                is_pure = not kind_bits & ~(1 << kind | 1 << flat.NULL | 1 << flat.ABSENT)
                 facts |= _numbers(
                     numbers if is_pure and kind == flat.INT else numbers[block.kinds[:, column] == kind]
                 )
-        if own >> flat.TEXT & 1:
+        if kind_bits >> flat.TEXT & 1:
             formats = () if old.formats == () else _flat_formats(block, column, old.formats)
-        if not (facts <= old.facts and formats in (None, old.formats) and old.first <= (*place, column)):
-            keys[key] = Seen(frozenset(facts), formats=formats, first=(*place, column))
+        if not (facts <= old.facts and formats in (None, old.formats) and old.first <= (*position, column)):
+            keys[key] = Summary(frozenset(facts), formats=formats, first=(*position, column))
     return keys
 
 
@@ -113,16 +119,18 @@ def _flat_formats(block: FlatBlock, column: int, known: Formats | None) -> Forma
 def _numbers(numbers: Numbers) -> set[Fact]:
     if numbers.dtype.kind == "i":
         return (
-            of_numbers(numbers, is_exact=True) if max(-int(numbers.min()), numbers.max()) >= 2**23 else set()
+            number_facts(numbers, is_exact=True)
+            if max(-int(numbers.min()), numbers.max()) >= 2**23
+            else set()
         )
     gaps = np.isnan(numbers)
     found: dict[Fact, object] = {"nan": gaps.any(), "float": not gaps.all()}
-    return {fact for fact, holds in found.items() if holds} | of_numbers(numbers, is_exact=False)
+    return {fact for fact, holds in found.items() if holds} | number_facts(numbers, is_exact=False)
 
 
 def _by_key(objects: list[dict[Any, Any]]) -> dict[Any, list[Any]]:
     if objects and set(map(len, objects)) == {len(objects[0])}:
-        try:  # twice as fast, where all have the same keys
+        try:  # twice as fast if all objects have the same keys
             return {key: list(map(itemgetter(key), objects)) for key in objects[0]}
         except KeyError:
             pass
@@ -132,36 +140,40 @@ def _by_key(objects: list[dict[Any, Any]]) -> dict[Any, list[Any]]:
     return values
 
 
-def _seen(values: list[Any], known: Seen, place: tuple[int, ...], level: int, number: int = 0) -> Seen:
-    first, kinds = (*place, number), set(map(type, values))
-    if level > MOST_LEVELS or "opaque" in known.facts:
-        return Seen(frozenset(["opaque"]), first=first)
+def _summarise(
+    values: list[Any], known: Summary, position: tuple[int, ...], level: int, number: int = 0
+) -> Summary:
+    first, kinds = (*position, number), set(map(type, values))
+    if level > MAX_LEVELS or "opaque" in known.facts:
+        return Summary(frozenset(["opaque"]), first=first)
     facts = {_KINDS.get(kind, "opaque") for kind in kinds - {float, np.ndarray}}
-    found = Seen(first=first)
+    found = Summary(first=first)
     parts: dict[str, Any] = {}
     for kind in kinds & {bool, int, float, str, list, dict, np.ndarray}:
-        own: list[Any] = values if len(kinds) == 1 else [value for value in values if type(value) is kind]
+        of_kind: list[Any] = values if len(kinds) == 1 else [value for value in values if type(value) is kind]
         if kind is str:
-            parts["formats"] = _formats(own, known.formats)
+            parts["formats"] = _formats(of_kind, known.formats)
         elif kind is list:
-            lengths = set(map(len, own))
+            lengths = set(map(len, of_kind))
             parts["lengths"] = frozenset([min(lengths), max(lengths)])
-            parts["items"] = _seen(list(chain.from_iterable(own)), known.items or NOTHING, place, level + 1)
+            parts["items"] = _summarise(
+                list(chain.from_iterable(of_kind)), known.items or EMPTY, position, level + 1
+            )
             facts.add("varies")
         elif kind is dict:
-            keys = set().union(*own)
-            if len(keys) > MOST_KEYS or set(map(type, keys)) - {str}:
+            keys = set().union(*of_kind)
+            if len(keys) > MAX_KEYS or set(map(type, keys)) - {str}:
                 facts.add("opaque")
             else:
-                parts["keys"] = _keys(own, known, place, level)
+                parts["keys"] = _keys(of_kind, known, position, level)
             facts.add("varies")
         elif kind is np.ndarray:
-            for dtype, shape in {(array.dtype.name, array.shape) for array in own}:
-                found = found.merged(of_tensor(dtype, shape))
+            for dtype, shape in {(array.dtype.name, array.shape) for array in of_kind}:
+                found = found.merged(tensor_summary(dtype, shape))
         else:
-            facts |= {"untyped", *(_floats(own) if kind is float else _integers(own))}
-    seen = Seen(frozenset(facts), first=first, **parts)
-    return seen.merged(found) if found.facts else seen
+            facts |= {"untyped", *(_floats(of_kind) if kind is float else _integers(of_kind))}
+    summary = Summary(frozenset(facts), first=first, **parts)
+    return summary.merged(found) if found.facts else summary
 
 
 def _integers(values: list[int]) -> set[Fact]:
@@ -170,7 +182,7 @@ def _integers(values: list[int]) -> set[Fact]:
         return set()
     if low < -(2**63) or high >= 2**63:
         return {"long", "huge", "wide"}
-    return of_numbers(np.array(values), is_exact=True)
+    return number_facts(np.array(values), is_exact=True)
 
 
 def _floats(values: list[float]) -> set[Fact]:

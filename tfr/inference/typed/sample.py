@@ -9,7 +9,7 @@ from tfr.columns.column import Keys
 from tfr.errors import InputError
 from tfr.events import Note
 from tfr.execution.threads import in_threads
-from tfr.inference.csv.sample import Sampled, sample_note, some_of
+from tfr.inference.csv.sample import Sampled, files_to_sample, sample_note
 from tfr.inference.hints import Hints
 from tfr.inference.typed.objects import ObjectEvidence
 from tfr.inputs.base import Evidence
@@ -32,15 +32,15 @@ def sample_json(
     size: int,
     access: Access,
 ) -> Sampled:
-    """With the columns of --like, there is nothing to guess."""
-    keys: Keys = {key: own for key in ("encoding", "rows_at") if (own := getattr(hints, key))}
+    """Sample JSON files. If `like` has the columns of --like, there is nothing to guess."""
+    keys: Keys = {key: value for key in ("encoding", "rows_at") if (value := getattr(hints, key))}
     if like:
         return Sampled(keys, None, True, [])
     notes: list[Note] = []
-    if rows_at := find_rows_at(some_of(entries), hints.encoding, hints.rows_at, access, notes.append):
+    if rows_at := find_rows_at(files_to_sample(entries), hints.encoding, hints.rows_at, access, notes.append):
         keys["rows_at"] = rows_at
     readers = {e.url: partial(first_blocks, e, hints.encoding, keys.get("rows_at"), access) for e in entries}
-    chosen = [entry.url for entry in some_of(entries)]
+    chosen = [entry.url for entry in files_to_sample(entries)]
     evidence, rows, is_whole = sample_objects(readers, chosen, changes, size // (1 if hints.checks else 4))
     if not hints.checks:
         later = (
@@ -56,27 +56,31 @@ def sample_objects(
     changes: list[Keys],
     size: int,
 ) -> tuple[Evidence, int, bool]:
-    """The evidence of the first rows of some files, how many those are, and whether they are all.
+    """Sample the first rows of the `chosen` files. Return the evidence, the row count, and if that was all.
 
-    `readers` has a function for each file, which takes the size of a block. The sample is all rows of all
-    files if it would otherwise lack a column that the user has typed, or have none.
+    `readers` has a function for each file, which takes a block size. If the sample has no columns, or lacks a
+    column in `changes`, all rows of all files are read.
     """
     wanted = {change["name"] for change in changes if "source" not in change}
-    for urls, share in ((chosen, size // len(chosen) + 1), (list(readers), 1 << 62)):
+    for urls, per_file in ((chosen, size // len(chosen) + 1), (list(readers), 1 << 62)):
         evidence = ObjectEvidence({url: number for number, url in enumerate(readers)})
         rows, is_whole, cause = 0, True, None
         for url in urls:
-            read = 0
-            for block in readers[url](share):
-                if read >= share:
+            bytes_read = 0
+            for block in readers[url](per_file):
+                if bytes_read >= per_file:
                     is_whole = False
                     break
-                evidence, rows, read = evidence.after(block, _NO_FIELDS), rows + len(block), read + block.size
+                evidence, rows, bytes_read = (
+                    evidence.after(block, _NO_FIELDS),
+                    rows + len(block),
+                    bytes_read + block.size,
+                )
                 problems = (f"{url}, line {block.lines[row]}: {why}" for row, why in block.problems.items())
                 cause = cause or next(problems, None)
         names = {column["name"] for column in evidence.guess()[0]}
-        is_met = all(any(f"{name}.".startswith(f"{own}.") for name in names) for own in wanted - names)
-        if (names and is_met) or (cause and not names) or (is_whole and len(urls) == len(readers)):
+        has_wanted = all(any(f"{name}.".startswith(f"{path}.") for name in names) for path in wanted - names)
+        if (names and has_wanted) or (cause and not names) or (is_whole and len(urls) == len(readers)):
             break
     if not names:
         cause = cause or f"{chosen[0]} has no keys"
