@@ -6,7 +6,7 @@ from tests.support.run import ROOT
 
 
 @pytest.fixture(params=["0.22", "0.23"])
-def old_line(request):
+def old_tokenizers(request):
     """The environment of a process that imports an older tokenizers."""
     folder = ROOT / f".venv/tokenizers-{request.param}"
     if not folder.is_dir():

@@ -20,7 +20,7 @@ def boxed(lines, max_side=None, **keys):
     content = "\n".join(["file,width,height,xmin,ymin,xmax,ymax", *lines, ""])
     tfr.convert(metadata(content, columns, skip_header=True, match_header="name"), only_convert=True)
     rows = tfr.read_arrow("out").read_all().to_pylist()
-    return [(row["file"], np.array([row[f"b/{own}"] for own in CORNERS]).T) for row in rows]
+    return [(row["file"], np.array([row[f"b/{corner}"] for corner in CORNERS]).T) for row in rows]
 
 
 def line(*cells):
@@ -87,7 +87,7 @@ def test_what_would_give_nan_losses_rejects_the_image():
         len(boxed([*lines, "wrong.png,160,80,1,1,5,5", "gone.png,8,8,1,1,5,5", "good.png,80,40,1,1,5,5"]))
         == 1
     )
-    reasons = {own["line"]: own["reason"] for own in rejects()}
+    reasons = {reject["line"]: reject["reason"] for reject in rejects()}
     for number, wanted in enumerate(cases.values()):
         assert "another row" in reasons[2 * number + 2]
         assert wanted in reasons[2 * number + 3]
@@ -113,7 +113,7 @@ def test_pixel_positions_beside_a_changed_image_stop_the_run(names):
 
 
 @pytest.mark.parametrize("rest", ["x,y\na.jpg,0.5,0.25", "index,y\na.jpg,8,4", "points,box\na.jpg,8,4"])
-def test_fractions_and_other_numbers_do_not(rest):
+def test_fractions_and_other_numbers_do_not_stop_the_run(rest):
     photo("a.jpg")
     Path("data.csv").write_text(f"file,{rest}\n")
     tfr.convert("data.csv", to_path="out", column="file=image,max_side=40")
@@ -137,7 +137,7 @@ def test_the_manuals_command_and_the_drawn_report():
         "--column",
         boxes,
     )
-    assert list(tfr.feature_spec("out")) == ["filename", "class", *(f"boxes/{own}" for own in CORNERS)]
+    assert list(tfr.feature_spec("out")) == ["filename", "class", *(f"boxes/{corner}" for corner in CORNERS)]
     cli("inspect", "out", "--html", "page.html")
     drawn = re.findall(r'<i style="(left.*?)"><b>(.*?)</b>', Path("page.html").read_text())
     assert drawn == [

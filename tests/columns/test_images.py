@@ -35,8 +35,8 @@ def grey_png(*chunks, colours=0, interlaced=False):
     return b"\x89PNG\r\n\x1a\n" + header + b"".join(chunks) + chunk(b"IEND", b"")
 
 
-def odd_files():
-    """Files with all their pixels, which TensorFlow refuses or decodes to others, by words for their kind."""
+def unusual_files():
+    """Complete images that TensorFlow refuses or misreads, keyed by a piece of tfr's description."""
     cmyk, gif, deflater = saved("JPEG", "CMYK"), saved("GIF"), zlib.compressobj()
     adobe = cmyk.index(b"\xff\xee\x00\x0eAdobe")
     rows = b"".join(b"\0" + bytes(row) for row in np.array(PICTURE.convert("L"))[:15]) * 2
@@ -70,7 +70,9 @@ def decoded(content):
 def test_bytes_are_kept_if_tensorflow_reads_them():
     kept = [saved("JPEG", mode) for mode in ("L", "RGB", "CMYK")] + [saved("JPEG") + b"a trailer"]
     kept += [saved("PNG", mode) for mode in ("1", "LA", "P", "RGBA", "I;16")] + [saved("BMP"), saved("GIF")]
-    kept += [saved(own, save_all=True, append_images=[PICTURE.rotate(9)]) for own in ("GIF", "MPO", "PNG")]
+    kept += [
+        saved(format, save_all=True, append_images=[PICTURE.rotate(9)]) for format in ("GIF", "MPO", "PNG")
+    ]
     pixels = np.array(PICTURE.convert("CMYK"))
     kept += [bytes(imagecodecs.jpeg8_encode(pixels, colorspace="cmyk", outcolorspace="ycck"))]
     kept += [saved("JPEG", progressive=True), saved("JPEG", comment=b"\xff\xc3")]
@@ -89,7 +91,7 @@ def test_other_formats_become_png_with_the_same_pixels():
 
 
 def test_what_tensorflow_would_misread_becomes_png_with_the_same_pixels():
-    files = list(odd_files().values())
+    files = list(unusual_files().values())
     for before, after in zip(files, stored(files), strict=True):
         assert after.startswith(b"\x89PNG")
         assert np.array_equal(decoded(after), Image.open(io.BytesIO(before)).convert("RGB"))
@@ -101,9 +103,9 @@ def test_what_tensorflow_would_misread_becomes_png_with_the_same_pixels():
 
 
 def test_inspect_names_what_tensorflow_would_misread():
-    files = odd_files()
+    files = unusual_files()
     large = imagecodecs.jpeg8_encode(np.array(PICTURE.resize((1000, 600))), lossless=True)
-    write_records("a.tfrecord", [example({"image": own}) for own in (bytes(large), *files.values())])
+    write_records("a.tfrecord", [example({"image": content}) for content in (bytes(large), *files.values())])
     [feature] = json.loads(cli("inspect", "a.tfrecord", "--json").stdout)["features"]
     for kind, broken in zip(["lossless", *files], feature["images"]["first_broken"], strict=True):
         assert kind in broken["reason"]
@@ -147,7 +149,7 @@ def test_sixteen_bits_shrink_in_either_byte_order():
 
 def test_a_png_with_right_checksums_may_still_lack_something():
     pixels, palette = chunk(b"IDAT", zlib.compress(bytes(51 * 30))), chunk(b"PLTE", bytes(6))
-    sound = grey_png(palette, pixels, colours=3)
+    valid = grey_png(palette, pixels, colours=3)
     truncated = [
         grey_png(chunk(b"IDAT", zlib.compress(bytes(51 * 15)))),
         grey_png(chunk(b"IDAT", zlib.compress(bytes(INTERLACED - 1))), interlaced=True),
@@ -159,18 +161,18 @@ def test_a_png_with_right_checksums_may_still_lack_something():
         grey_png(pixels, palette, colours=3),
         grey_png(palette, palette, pixels, colours=3),
         grey_png(chunk(b"PLTE", bytes(7)), pixels, colours=3),
-        sound[:8] + chunk(b"tEXt", b"a\0b") + sound[8:],
+        valid[:8] + chunk(b"tEXt", b"a\0b") + valid[8:],
     ]
-    *reasons, last = stored([*truncated, *damaged, sound])
+    *reasons, last = stored([*truncated, *damaged, valid])
     assert [reason.split()[3] for reason in reasons] == ["truncated"] * 2 + ["damaged"] * 7
-    assert last == sound
+    assert last == valid
 
 
 def test_a_table_may_hold_the_images_and_counting_sees_the_same_bad_rows():
     moving = saved("GIF", save_all=True, append_images=[PICTURE.rotate(9)])
     rows = [
-        {"x": own, "y": label}
-        for own, label in [(saved("WEBP"), "a"), (moving, "b"), (saved("PNG")[:99], "c")]
+        {"x": content, "y": label}
+        for content, label in [(saved("WEBP"), "a"), (moving, "b"), (saved("PNG")[:99], "c")]
     ]
     columns = {"x": {"feature_type": "image", "max_side": 10}, "y": {"feature_type": "category", "fit": True}}
     assert tfr.write(rows, "out", columns=columns, max_error=2).rejected == 2
@@ -213,8 +215,8 @@ def test_a_broken_file_is_a_reject_with_its_line(monkeypatch):
 
 def test_tensorflow_decodes_every_damaged_file_that_is_let_through():
     chance, files = random.Random(0), []
-    sound = [saved("JPEG"), saved("JPEG", progressive=True), saved("PNG"), saved("GIF"), saved("BMP")]
-    for content in sound * 60:
+    valid = [saved("JPEG"), saved("JPEG", progressive=True), saved("PNG"), saved("GIF"), saved("BMP")]
+    for content in valid * 60:
         start = chance.choice([chance.randrange(60), chance.randrange(len(content)), len(content) - 3])
         end = start + chance.choice([1, 1, 50, 10**6])
         filling = chance.choice([b"", bytes(len(content[start:end])), chance.randbytes(1)])
@@ -252,7 +254,9 @@ def test_a_changed_image_is_converted_again():
 @pytest.mark.parametrize("flags", [[], ["--all"]])
 def test_inspect_names_the_broken_images_in_anyones_files(flags):
     jpeg = saved("JPEG")
-    write_records("a.tfrecord", [example({"image": own, "id": "x"}) for own in (jpeg, b"", jpeg, jpeg[:-40])])
+    write_records(
+        "a.tfrecord", [example({"image": content, "id": "x"}) for content in (jpeg, b"", jpeg, jpeg[:-40])]
+    )
     write_records("b.tfrecord", [example({"image": HTML, "id": "x"})])
     facts = json.loads(cli("inspect", "*.tfrecord", "--json", *flags).stdout)
     assert facts["features"][0]["images"] is None

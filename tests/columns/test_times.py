@@ -131,13 +131,15 @@ def test_numbers_with_a_unit_are_exact(unit, digits):
     others = ["", "NA", " 1970-01-01T00:00:01Z", "soon"]
     parsed = column.parse(arrays.binary_from([cell.encode() for cell in cells + others]), Style())
     exact = [Fraction(cell) * Fraction(10) ** digits for cell in cells]
-    wanted = [own // 1 if -62_135_596_800 <= own / 10**6 < 253_402_300_800 else None for own in exact]
+    wanted = [
+        micros // 1 if -62_135_596_800 <= micros / 10**6 < 253_402_300_800 else None for micros in exact
+    ]
     assert parsed.values.to_pylist() == [*wanted, None, None, 10**6, None]
-    assert sorted(parsed.bad) == [n for n, own in enumerate(wanted) if own is None] + [403]
-    assert parsed.inexact.tolist() == [n for n, own in enumerate(wanted) if own not in (None, exact[n])]
+    assert sorted(parsed.bad) == [n for n, micros in enumerate(wanted) if micros is None] + [403]
+    assert parsed.inexact.tolist() == [n for n, micros in enumerate(wanted) if micros not in (None, exact[n])]
 
 
-def test_numbers_with_a_unit_have_the_files_marks():
+def test_numbers_with_a_unit_use_the_files_decimal_mark():
     cells = arrays.binary_from([b"1.500", b"1,5", b"1.700.000.000,25"])
     parsed = Timestamp(name="x", unit="s").parse(cells, Style(",", "."))
     assert parsed.values.to_pylist() == [1500_000_000, 1_500_000, 1_700_000_000_250_000]

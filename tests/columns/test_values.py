@@ -152,7 +152,7 @@ def test_null_values_replace_the_usual_ones():
 
 
 @pytest.mark.parametrize(("keys", "value"), [({"decimal": ","}, 1.125), ({"thousands": ","}, 1125)])
-def test_a_mark_that_reads_both_ways_needs_a_key(keys, value):
+def test_an_ambiguous_comma_needs_a_key(keys, value):
     with pytest.raises(tfr.InputError, match=r"line 2.*'1,125'.*decimal"):
         outcomes("float", {}, ["7", "1,125"])
     assert outcomes("float", {}, ["1,125"], **keys) == {"1,125": value}

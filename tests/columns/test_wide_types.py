@@ -54,13 +54,13 @@ def test_a_wrong_shape_or_number_is_a_bad_row(kind):
     rows = convert(None, [{"name": "n", "feature_type": "int"}, GRID], file=file, skip_header=kind == "csv")
     assert rows == [{"n": 0, "v": "\1\2\3\4"}, {"n": 6}]
     wanted = ["`shape` [2, 2]", "`shape` [2, 2]", "can't hold 256", "an item is missing", "can't hold 0.5"]
-    assert [words in own["reason"] for words, own in zip(wanted, rejects(), strict=True)] == [True] * 5
+    assert [words in reject["reason"] for words, reject in zip(wanted, rejects(), strict=True)] == [True] * 5
 
 
 def test_large_integers_stay_exact_in_an_array():
     rows = [{"v": [2**64 - 1, 1]}, {"v": [2**53 + 1, 2.0]}, {"v": [2**63, -1]}]
     tfr.write(rows, "out", columns={"v": GRID | {"dtype": "uint64", "shape": [2]}}, max_error=1)
-    assert [own.tolist() for own in tfr.read_dataframe("out")["v"]] == [[2**64 - 1, 1], [2**53 + 1, 2]]
+    assert [array.tolist() for array in tfr.read_dataframe("out")["v"]] == [[2**64 - 1, 1], [2**53 + 1, 2]]
 
 
 def test_json_is_compact_text():
@@ -100,7 +100,7 @@ def test_gaps_are_filled_alike_in_all_readers(dataset):
         tfr.batches("out", 201, defaults=defaults),
         tfr.load("out", batch_size=201, defaults=defaults),
     )
-    rows = [{name: np.asarray(own[name])[-1] for name in own} for own in (batch, loaded)]
+    rows = [{name: np.asarray(tensors[name])[-1] for name in tensors} for tensors in (batch, loaded)]
     for row in (*rows, tfr.source("out", defaults=defaults)[-1]):
         assert (np.isnan(row["f"]), row["f"].dtype, row["j"], row["a"].tolist()) == (
             True,
@@ -124,8 +124,8 @@ def test_reports_show_the_numbers(dataset):
     for flags in ((), ("--all",)):
         facts = json.loads(cli("inspect", "out", "--json", "--html", "page.html", *flags).stdout)
         ranges = {
-            own["name"]: own["range"] and (own["range"]["min"], own["range"]["max"])
-            for own in facts["features"]
+            feature["name"]: feature["range"] and (feature["range"]["min"], feature["range"]["max"])
+            for feature in facts["features"]
         }
         assert ranges == {"f": (1700000007.25, 1700000206.25), "j": None, "a": (0, 199)}
     assert "array (uint8 [2, 2])" in Path("page.html").read_text()
@@ -136,7 +136,9 @@ def test_reports_show_the_numbers(dataset):
 def test_diff_and_joins_know_the_dtype(dataset):
     tfr.write([row | {"f": row["f"] * 2, "a": row["a"].astype("i2")} for row in dataset], "new")
     findings = json.loads(cli("diff", "out", "new", "--json", "--html", "page.html").stdout)["findings"]
-    assert {("a", "retyped"), ("f", "shift")} <= {(own["feature"], own["check"]) for own in findings}
+    assert {("a", "retyped"), ("f", "shift")} <= {
+        (finding["feature"], finding["check"]) for finding in findings
+    }
     with pytest.raises(tfr.UsageError, match=r"uint8 \[2, 2\].*int16 \[2, 2\]"):
         tfr.read_dataframe(["out", "new"])
 

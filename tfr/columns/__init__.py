@@ -1,1 +1,1 @@
-"""Cells of text as the values of each feature type."""
+"""Column types, and the parsers that turn cells into feature values."""

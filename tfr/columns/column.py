@@ -1,4 +1,4 @@
-"""What all column types have, and what each has to say about itself."""
+"""`Column`, the base class of all column types."""
 
 from collections.abc import Callable, Collection
 from typing import Annotated, Any, ClassVar, Literal
@@ -21,7 +21,7 @@ Length = Annotated[int, Meta(ge=1, le=1 << 24)]
 Scalar = str | bool | int | float
 Keys = dict[str, Any]
 
-# What stored values stand for. Reports go by this: names have no order, and times and ids have no counts.
+# What the stored values mean. Reports use this: names have no order, and times and ids are not counted.
 Content = Literal["numbers", "times", "names", "ids", "text", "bytes"]
 
 NOTHING_IS_CUT = '`truncate` has no effect with "pack": "concat", which drops no token. Remove it.'
@@ -48,13 +48,13 @@ class Column(Section, frozen=True, kw_only=True, tag_field="feature_type"):
     stored: ClassVar[Dtype] = "bytes"
     holds: ClassVar[Content] = "bytes"
     is_list: ClassVar[bool] = False
-    is_key: ClassVar[bool] = False  # whether splits go by the value, so that 7 and 7.0 are one group
+    is_key: ClassVar[bool] = False  # whether splits use the parsed value, so that 7 and 7.0 are one group
     takes_any_bytes: ClassVar[bool] = False  # whether its cells need not be UTF-8
     takes_codes: ClassVar[bool] = False  # whether it stores the number of a class label, and not its name
-    casts_objects: ClassVar[bool] = False  # whether it has a `cast_objects` of its own
+    casts_objects: ClassVar[bool] = False  # whether it overrides `cast_objects`
     parses_in_place: ClassVar[bool] = False  # whether `parse` also takes `CellsInText`
 
-    # Its keys
+    # Keys
 
     @property
     def feature_type(self) -> str:
@@ -66,16 +66,16 @@ class Column(Section, frozen=True, kw_only=True, tag_field="feature_type"):
 
     @property
     def headers(self) -> tuple[str, ...]:
-        """All of the input's columns that it reads."""
+        """The names of all input columns that this column reads."""
         return (self.header,)
 
     @classmethod
     def from_flag(cls, keys: Keys) -> Keys:
-        """Read the values of `--column` that are more than one word or number."""
+        """Parse the values of `--column` that are more than one word or number, such as lists."""
         return keys
 
     def check(self) -> None:
-        """Raise `UsageError` unless the keys go together."""
+        """Raise `UsageError` if the keys conflict."""
         if self.required and self.default is not None:
             raise UsageError("`required` and `default` exclude each other. Keep one.")
 
@@ -84,7 +84,7 @@ class Column(Section, frozen=True, kw_only=True, tag_field="feature_type"):
         return {"name": self.name} | dict(msgspec.to_builtins(self))
 
     def shaping(self) -> Keys:
-        """Those of them that decide the records. A path does not, since the fingerprint has its content."""
+        """The keys that affect the records. Paths are left out: the fingerprint covers their content."""
         return without(self.given(), ["max_missing"])
 
     def _check_keys(self, need_length: Collection[str] = (), exclusive: Collection[set[str]] = ()) -> None:
@@ -102,56 +102,59 @@ class Column(Section, frozen=True, kw_only=True, tag_field="feature_type"):
 
     @property
     def cost(self) -> int:
-        """About the bytes that a cell takes in memory beyond its text."""
+        """Roughly the bytes of memory that a cell needs, besides its text."""
         return len(self.name) + 16
 
     @property
     def stands_alone(self) -> bool:
-        """Whether it can't be parsed together with columns that have the same keys."""
+        """Whether the column can't be parsed in one call with other columns that have the same keys."""
         return False
 
     def ready(self, resolve: Callable[[str], str]) -> "Column":
-        """The column as workers parse it. `resolve` completes a relative path. Raises for a wrong key."""
+        """Return the column as workers use it, or raise for a wrong key.
+
+        `resolve` completes a relative path.
+        """
         return self
 
     def as_key(self, rules: int) -> "Column":
-        """If it `is_key`, the column whose values are hashed."""
+        """For a column that `is_key`: the column whose values are hashed to choose a split."""
         return self
 
     def as_order(self) -> "Column | None":
-        """If it has an order, a column that gives that as int64s."""
+        """A column that parses the same cells to int64 sort keys, or None if the type has no order."""
         return None
 
     def per_row(self) -> "list[Column]":
-        """With `record_per`, the columns that it takes from each row."""
+        """With `record_per`: the columns to parse from each input row."""
         return [self]
 
     def with_text_as_cells(self) -> "Column":
-        """The column that reads a text among objects as it reads one in a table."""
+        """A variant that parses a string inside an object like a text cell of a table."""
         return self
 
     def as_required(self) -> "Column":
-        """A column whose parser tells the same missing values, at the least cost."""
+        """A variant that finds the same missing values as cheaply as possible."""
         return msgspec.structs.replace(self, required=True, default=None)
 
     def parse(self, cells: pa.Array | CellsInText, style: Style) -> Parsed:
-        """The stored values for some cells of text."""
+        """Parse cells of text to the stored values."""
         raise NotImplementedError
 
     def cast(self, values: pa.Array, style: Style) -> Parsed:
-        """The same for `plain` values of one Arrow type, none of them null."""
+        """Like `parse`, for `plain` values of one Arrow type, without nulls."""
         return cast_as_text(values, self, style)
 
     def cast_objects(self, values: list[Any], style: Style) -> Parsed:
-        """The same for values as JSON decodes to them. None is missing."""
+        """Like `parse`, for Python values as JSON decodes them. None is missing."""
         return cast_values(from_objects(values), self, style)
 
     def parse_defaults(self, cells: pa.Array) -> Parsed:
-        """The same for the `default` of some columns."""
+        """Like `parse`, for the `default` values of columns of this type."""
         return msgspec.structs.replace(self, default=None).parse(cells, ITEM_STYLE)
 
     def loss(self, cells: pa.Array, style: Style) -> str:
-        """Say what is lost of some cells that were `inexact`, and how to keep it."""
+        """Describe what the `inexact` cells lose, and how to avoid it."""
         raise NotImplementedError
 
     # Reading

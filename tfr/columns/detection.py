@@ -25,11 +25,13 @@ ADDED = (
 
 
 def detection_columns(written: Sequence[Column]) -> dict[str, Column]:
-    """The image, the boxes and the classes, by their old names."""
-    boxes = [own for own in written if isinstance(own, Boxes)]
-    images = [own for own in written if isinstance(own, Image) and own.name in (b.image for b in boxes)]
-    labels = [own for own in written if isinstance(own, CategoryList)]
-    labels = [own for own in labels if own.name == LABEL] or labels
+    """Rename the image, boxes and class columns. Return them by their old names."""
+    boxes = [column for column in written if isinstance(column, Boxes)]
+    images = [
+        column for column in written if isinstance(column, Image) and column.name in (b.image for b in boxes)
+    ]
+    labels = [column for column in written if isinstance(column, CategoryList)]
+    labels = [column for column in labels if column.name == LABEL] or labels
     if not len(boxes) == len(images) == len(labels) == 1:
         raise UsageError(
             f"--for detection needs one image, its boxes and their classes, as in {DETECTION_FLAGS}."

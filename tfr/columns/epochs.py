@@ -11,19 +11,19 @@ from tfr.columns.base import Parsed, Style, as_text, matching, null_cells
 from tfr.columns.numbers import number_pattern, parse_numbers
 from tfr.columns.times import parse_timestamps
 
-_DIGITS = {"s": 6, "ms": 3, "us": 0, "ns": -3}  # from the unit's point to the microsecond
-_FIRST, _LAST = -62_135_596_800_000_000, 253_402_300_799_999_999  # of the years 1 to 9999
+_DIGITS = {"s": 6, "ms": 3, "us": 0, "ns": -3}  # decimal digits from the unit to a microsecond
+_FIRST, _LAST = -62_135_596_800_000_000, 253_402_300_799_999_999  # microseconds; the years 1 to 9999
 _LONGEST = 40  # characters in a number
 
 
 def parse_epochs(cells: pa.Array, style: Style, unit: str) -> Parsed:
-    """Give microseconds. A cell that is no number is read as ISO 8601."""
+    """Parse cells to microseconds. A cell that is not a number is parsed as ISO 8601."""
     texts = pc.ascii_trim_whitespace(as_text(cells))
     filled = ~null_cells(texts, style)
     values, valid, finer = _plain(texts, filled, style.decimal, _DIGITS[unit])
 
-    odd = np.flatnonzero(filled & ~valid)
-    for cell, text in zip(odd.tolist(), arrays.take(texts, odd).to_pylist(), strict=True):
+    fallback = np.flatnonzero(filled & ~valid)
+    for cell, text in zip(fallback.tolist(), arrays.take(texts, fallback).to_pylist(), strict=True):
         if (number := _exact(text, style)) is not None:
             whole, rest = divmod(number * Fraction(10) ** _DIGITS[unit], 1)
             values[cell], valid[cell], finer[cell] = min(max(whole, _FIRST - 1), _LAST + 1), True, bool(rest)
@@ -41,21 +41,27 @@ def parse_epochs(cells: pa.Array, style: Style, unit: str) -> Parsed:
     return Parsed(arrays.to_arrow(values, valid), reasons, np.flatnonzero(finer & valid))
 
 
-def _plain(texts: pa.Array, tried: Mask, mark: str, digits: int) -> tuple[Numbers, Mask, Mask]:
-    """Parse the numbers whose digits fit int64 once the point has moved, as nearly all do.
+def _plain(texts: pa.Array, tried: Mask, decimal_mark: str, digits: int) -> tuple[Numbers, Mask, Mask]:
+    """Parse the numbers that fit int64 once they are scaled to microseconds, as nearly all do.
 
-    Return their microseconds, which they are, and which of them had finer digits.
+    Return the microseconds, a mask of the parsed cells, and a mask of the cells that lost digits.
     """
-    places = max(digits, 0)
-    pattern = rf"\d{{1,{18 - places}}}([{mark}]\d{{0,{places}}})?" if places else r"[1-8]?\d{1,18}"
+    max_decimals = max(digits, 0)
+    pattern = (
+        rf"\d{{1,{18 - max_decimals}}}([{decimal_mark}]\d{{0,{max_decimals}}})?"
+        if max_decimals
+        else r"[1-8]?\d{1,18}"
+    )
     plain = tried & matching(texts, f"^-?{pattern}$")
     numbers = arrays.take(texts, np.flatnonzero(plain))
-    points = arrays.to_numpy(pc.find_substring(numbers, mark), np.int64)
+    points = arrays.to_numpy(pc.find_substring(numbers, decimal_mark), np.int64)
     decimals = np.where(points < 0, 0, np.diff(arrays.offsets_of(numbers)) - points - 1)
-    joined = pc.replace_substring(numbers, mark, "") if (points >= 0).any() else numbers
+    joined = pc.replace_substring(numbers, decimal_mark, "") if (points >= 0).any() else numbers
     whole = arrays.to_numpy(parse_numbers(joined.view(pa.large_binary()), Style(), np.int64).values, np.int64)
     values, finer = np.zeros(len(texts), np.int64), np.zeros(len(texts), bool)
-    values[plain], finer[plain] = np.divmod(whole * 10 ** (places - decimals), 10 ** (places - digits))
+    values[plain], finer[plain] = np.divmod(
+        whole * 10 ** (max_decimals - decimals), 10 ** (max_decimals - digits)
+    )
     return values, plain, finer
 
 

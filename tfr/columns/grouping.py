@@ -1,4 +1,8 @@
-"""What `record_per` makes of each column: lists and boxes collect an item from each row, and others agree."""
+"""How `record_per` treats each column.
+
+Lists and boxes collect one item from each row of a group. Any other column must have the same value in all
+rows of the group.
+"""
 
 from collections.abc import Callable, Mapping, Sequence
 from typing import NamedTuple
@@ -16,7 +20,7 @@ from tfr.columns.types.boxes import Boxes
 from tfr.columns.types.category import Categorical
 from tfr.columns.types.file import NamesFiles
 from tfr.columns.types.image import Image
-from tfr.columns.types.lists import Listed
+from tfr.columns.types.lists import ListColumn
 from tfr.columns.vocabulary import Vocabulary
 from tfr.errors import UsageError
 
@@ -27,11 +31,11 @@ class Grouping(NamedTuple):
     key: str
     order: str | None
     features: list[str]
-    lists: list[Listed]
+    lists: list[ListColumn]
     boxes: list[Boxes]
-    files: list[NamesFiles]  # which are read once for each group
-    collected: frozenset[str]  # those of the rows' columns that are items
-    agreeing: dict[str, str]  # the others, each with the remedy if they don't
+    files: list[NamesFiles]  # read once for each group
+    collected: frozenset[str]  # the per-row columns whose values become list items
+    agreeing: dict[str, str]  # the other columns, each with the advice to give if its rows differ
 
     @property
     def vocabularies(self) -> dict[str, Vocabulary]:
@@ -42,20 +46,20 @@ class Grouping(NamedTuple):
             c.knowing(known[c.name]) if isinstance(c, Categorical) and c.name in known else c
             for c in self.lists
         ]
-        return self._replace(lists=[own for own in lists if isinstance(own, Listed)])
+        return self._replace(lists=[column for column in lists if isinstance(column, ListColumn)])
 
 
 def grouping_of(
     key: str, order: str | None, written: Sequence[Column], resolve: Callable[[str], str]
 ) -> Grouping:
     ready = [column.ready(resolve) for column in written]
-    lists, boxes = [c for c in ready if isinstance(c, Listed)], [c for c in ready if isinstance(c, Boxes)]
+    lists, boxes = [c for c in ready if isinstance(c, ListColumn)], [c for c in ready if isinstance(c, Boxes)]
     collected = frozenset(feature.name for column in (*lists, *boxes) for feature in column.features)
     agreeing = {
-        own.name: _remedy(column)
+        row_column.name: _remedy(column)
         for column in written
-        for own in column.per_row()
-        if own.name not in collected and own.name != key
+        for row_column in column.per_row()
+        if row_column.name not in collected and row_column.name != key
     }
     features = [feature.name for column in written for feature in column.features]
     files = [column for column in ready if isinstance(column, NamesFiles)]
@@ -63,61 +67,67 @@ def grouping_of(
 
 
 def _remedy(column: Column) -> str:
-    """For a column whose rows differ within a group."""
+    """The advice for a column whose rows differ within a group."""
     kind = f"{column.feature_type}_list"
-    return f"To collect the values, give it the type {kind}" if kind in TYPES else "Mend it, or `skip` it"
+    return f"To collect the values, give it the type {kind}" if kind in TYPES else "Fix it, or `skip` it"
 
 
 def are_items(grouping: Grouping, features: Sequence[Features], rows: int) -> Mask:
     """Which rows have a value to collect."""
     found = np.zeros(rows, bool)
     for names, values, _ in features:
-        if places := [place for place, name in enumerate(names) if name in grouping.collected]:
-            found |= arrays.filled(values).reshape(rows, -1)[:, places].any(axis=1)
+        if indices := [index for index, name in enumerate(names) if name in grouping.collected]:
+            found |= arrays.filled(values).reshape(rows, -1)[:, indices].any(axis=1)
     return found
 
 
 def gaps(grouping: Grouping, features: Sequence[Features], order: Mask) -> dict[int, tuple[str, str]]:
-    """The rows that lack a part of their item, each with the column and the reason."""
-    if order.all() and not any(own.values.null_count for own in features):
+    """Find the rows that lack part of their item. Return the column and the reason, by row."""
+    if order.all() and not any(group.values.null_count for group in features):
         return {}
     found: dict[int, tuple[str, str]] = {}
     is_item = are_items(grouping, features, len(order))
-    lists = {own.name for own in grouping.lists}
+    lists = {column.name for column in grouping.lists}
     for names, values, _ in features:
         missing = ~arrays.valid_of(values).reshape(len(order), -1)
-        for place in (place for place, name in enumerate(names) if name in grouping.collected):
+        for index in (index for index, name in enumerate(names) if name in grouping.collected):
             remedy = (
                 "`default` would fill it"
-                if names[place] in lists
+                if names[index] in lists
                 else "for no box, leave the class empty too"
             )
             reason = f"the value is missing, so the lists of the record would not line up ({remedy})"
-            rows = np.flatnonzero(missing[:, place] & is_item).tolist()
-            found = dict.fromkeys(rows, (names[place], reason)) | found
+            rows = np.flatnonzero(missing[:, index] & is_item).tolist()
+            found = dict.fromkeys(rows, (names[index], reason)) | found
     unordered = grouping.order or "", "the value is missing, and it decides the order"
     return found | dict.fromkeys(np.flatnonzero(is_item & ~order).tolist(), unordered)
 
 
 def with_boxes_keys(columns: Sequence[Column]) -> tuple[list[Column], str | None]:
-    """Give boxes the `size` that the columns suggest. Also return the image column that they belong to."""
+    """Give boxes a `size` if the table has width and height columns. Also return their image column."""
     headers = {column.header.lower(): column.header for column in columns}
 
     def sized(boxes: Boxes) -> Boxes:
         found = (tuple(map(headers.__getitem__, pair)) for pair in _SIZES if headers.keys() >= set(pair))
-        size = next((own for own in found if not set(own) & set(boxes.headers)), None)
+        size = next((names for names in found if not set(names) & set(boxes.headers)), None)
         return boxes if boxes.size is not None else replace(boxes, size=size)
 
-    image = next((own.image for own in columns if isinstance(own, Boxes) and not own.skip), None)
-    return [sized(own) if isinstance(own, Boxes) else own for own in columns], image
+    image = next((column.image for column in columns if isinstance(column, Boxes) and not column.skip), None)
+    return [sized(column) if isinstance(column, Boxes) else column for column in columns], image
 
 
 def check_grouping(
     columns: Sequence[Column], key: str | None, order: str | None, splits: Sequence[str], dedup: Sequence[str]
 ) -> None:
-    """`splits` are the columns that decide a row's split, and `dedup` those that make it a duplicate."""
-    by_name, written = {own.name: own for own in columns}, [own for own in columns if not own.skip]
-    for boxes in (own for own in written if isinstance(own, Boxes)):
+    """Raise for settings that conflict with `record_per`, `order_by` or boxes.
+
+    `splits` names the columns that decide a row's split, and `dedup` the columns that identify duplicates.
+    """
+    by_name, written = (
+        {column.name: column for column in columns},
+        [column for column in columns if not column.skip],
+    )
+    for boxes in (column for column in written if isinstance(column, Boxes)):
         if not isinstance(image := by_name.get(boxes.image or ""), Image) or image.skip:
             raise UsageError(
                 f"Column {boxes.name!r:.80} needs `image`, the name of a written column of the type image."
@@ -133,29 +143,31 @@ def check_grouping(
             f"--record-per can't go with the tokens of {column.name!r:.80}. Group the rows first, and then "
             "convert that dataset."
         )
-    for files in (own for own in written if isinstance(own, NamesFiles) and own.default is not None):
+    for files in (
+        column for column in written if isinstance(column, NamesFiles) and column.default is not None
+    ):
         raise UsageError(
-            f"With --record-per, the column {files.name!r:.80} can have no `default`. Remove it."
+            f"With --record-per, the column {files.name!r:.80} can't have a `default`. Remove it."
         )
-    collecting = [own for own in written if isinstance(own, Listed | Boxes)]
+    collecting = [column for column in written if isinstance(column, ListColumn | Boxes)]
 
     def header(name: str) -> str:
         return by_name[name].header if name in by_name else name
 
-    lists = {own.header for own in collecting}
+    lists = {column.header for column in collecting}
     refused = dict.fromkeys(
-        (own for own in splits if header(own) in lists - {header(key)}), "decide its split"
+        (name for name in splits if header(name) in lists - {header(key)}), "decide its split"
     )
-    refused |= {own.name: "be --record-per" for own in collecting if own.name == key}
+    refused |= {column.name: "be --record-per" for column in collecting if column.name == key}
     for name, use in refused.items():
         raise UsageError(
             f"{name!r:.80} collects an item from each row of a record, so it can't {use}. Name a column that "
             "has one value for each record."
         )
-    if dedup and set(map(header, dedup)) <= {header(key), *(own.header for own in written)} - lists:
+    if dedup and set(map(header, dedup)) <= {header(key), *(column.header for column in written)} - lists:
         raise UsageError(
-            f"All rows of a record have one {dedup[0]!r:.80}, so --dedup-by would keep only the first of "
-            "each. Pass --dedup, or name a column that tells its rows apart."
+            f"All rows of a record have the same {dedup[0]!r:.80}, so --dedup-by would keep only the first "
+            "row of each record. Pass --dedup, or name a column that differs between those rows."
         )
     if order and not (order in by_name and by_name[order].per_row()[0].as_order()):
         raise UsageError(

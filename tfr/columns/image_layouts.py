@@ -1,7 +1,7 @@
-"""What TensorFlow asks of an image file and Pillow doesn't, which stops reading at the last pixel.
+"""Checks of image files that TensorFlow needs and Pillow skips, as Pillow stops at the last pixel.
 
-Each `*_oddity` raises if a file is damaged. If it has all its pixels, but TensorFlow may refuse it or decode
-other pixels than Pillow, the function says what kind of file it is.
+Each `*_oddity` function raises if the file is damaged. If the file has all its pixels, but TensorFlow may
+refuse it or decode it differently from Pillow, the function returns a description of the file.
 """
 
 import re
@@ -13,7 +13,7 @@ from isal import isal_zlib
 
 from tfr.columns.base import BadValueError
 
-_JPEG_MARKER = re.compile(rb"\xff[\xc0-\xcf\xda-\xfe]")  # those that start a segment
+_JPEG_MARKER = re.compile(rb"\xff[\xc0-\xcf\xda-\xfe]")  # the markers that start a segment
 _JPEG_FRAMES = set(range(0xC0, 0xD0)) - {0xC4, 0xC8, 0xCC}
 _JPEG_USUAL_FRAMES = {0xC0, 0xC1, 0xC2, 0xC9, 0xCA}  # sequential or progressive, in either coding
 _PNG_CHANNELS = {0: 1, 2: 3, 3: 1, 4: 2, 6: 4}  # by colour type
@@ -32,7 +32,7 @@ _TRUNCATED = "is a truncated image: its end is missing"
 
 
 def jpeg_oddity(content: bytes, pixels_at: int, is_unmarked_cmyk: bool) -> str | None:
-    if content.find(b"\xff\xd9", pixels_at) < 0:  # a preview before the pixels has an end mark of its own
+    if content.find(b"\xff\xd9", pixels_at) < 0:  # an embedded preview has an end marker too
         raise BadValueError(_TRUNCATED)
     at = 2
     while marker := _JPEG_MARKER.search(content, at, pixels_at):
@@ -46,10 +46,10 @@ def gif_oddity(content: bytes, size: tuple[int, int]) -> str | None:
     def palette(flags: int) -> int:
         return 6 << (flags & 7) if flags & 128 else 0
 
-    largest = (0, 0)  # TensorFlow takes that for the image's size
+    largest = (0, 0)  # the largest frame, which TensorFlow takes as the image size
     with suppress(IndexError, struct.error):
         at = 13 + palette(content[10])
-        while content[at] in b"!,":  # an extension or a frame: a head, and blocks up to an empty one
+        while content[at] in b"!,":  # an extension or a frame: a header, then blocks up to an empty one
             if content[at] == ord(","):
                 width, height = struct.unpack_from("<HH", content, at + 5)
                 largest = max(largest[0], width), max(largest[1], height)
@@ -81,13 +81,13 @@ def png_oddity(content: bytes) -> str | None:
         if row := len(range(left, width, across)) * bits * _PNG_CHANNELS[colours]:
             size += len(range(top, height, down)) * (1 + (row + 7) // 8)
     # Decoders read only the first run of these chunks.
-    run = takewhile(lambda own: own[0] == b"IDAT", dropwhile(lambda own: own[0] != b"IDAT", chunks))
+    run = takewhile(lambda chunk: chunk[0] == b"IDAT", dropwhile(lambda chunk: chunk[0] != b"IDAT", chunks))
     stream, inflater = b"".join(data for _, data in run), isal_zlib.decompressobj()
     if len(inflater.decompress(stream, 2 * size)) < size:
         raise BadValueError(_TRUNCATED)
     if not inflater.eof:
         return "a PNG whose zlib stream has no end"
-    # Pillow always keeps 32 KiB of what it has inflated, and TensorFlow as much as the stream asks for.
+    # Pillow always inflates with a 32 KiB window. TensorFlow uses the window size that the stream declares.
     return "a PNG with a small zlib window" if 256 << (stream[0] >> 4) < min(size, 1 << 15) else None
 
 
@@ -107,7 +107,7 @@ def _png_chunks(content: bytes) -> list[tuple[bytes, bytes]]:
 
 
 def is_plain_bmp(content: bytes) -> bool:
-    """TensorFlow takes every BMP for uncompressed and without a palette."""
+    """Whether a BMP is uncompressed and has no palette, which TensorFlow assumes of every BMP."""
     start, header, width, height, _, bits, compression = struct.unpack_from("<IIiiHHI", content.ljust(34), 10)
     size = start + (width * 3 + 3) // 4 * 4 * abs(height)
     return header >= 40 and (bits, compression, len(content)) == (24, 0, size)

@@ -24,7 +24,7 @@ Splitter = Callable[[pa.Array], pa.Array]
 def split_items(
     texts: pa.Array, trimmed: pa.Array, valid: Mask, separator: str | None, of_text: bool
 ) -> tuple[Numbers, pa.Array, dict[int, str]]:
-    """The offsets and the items of the `valid` cells, and why some are no list."""
+    """Split the `valid` cells. Return the offsets, the items, and the reasons of malformed cells."""
     bracketed = valid & _mask(pc.starts_with(trimmed, "[")) & _mask(pc.ends_with(trimmed, "]"))
     inner = pc.ascii_trim_whitespace(_strip_ends(trimmed, 1)) if bracketed.any() else trimmed
     filled = bracketed & (np.diff(arrays.offsets_of(inner)) > 0)
@@ -71,9 +71,9 @@ def _split_quoted(texts: pa.Array, quote: str) -> pa.Array:
 def _text_forms(
     trimmed: pa.Array, filled: Mask, separator: str, bad: dict[int, str]
 ) -> tuple[list[tuple[Mask, pa.Array, Splitter]], Mask]:
-    """The ways to split JSON and Python lists of text, and which cells are such lists.
+    """Return the splitters for JSON and Python lists of strings, and a mask of the cells that are such lists.
 
-    Other cells in brackets, such as `[CLS] hello [SEP]`, are separated values.
+    Other cells in brackets, such as `[CLS] hello [SEP]`, are treated as separated values.
     """
     forms: list[tuple[Mask, pa.Array, Splitter]] = []
     literal = np.zeros(len(trimmed), bool)
@@ -110,7 +110,7 @@ def _literal_items(text: str) -> list[bytes] | None:
         except ValueError:
             if not _PYTHON_LIST.fullmatch(text):
                 return None
-            with warnings.catch_warnings(action="ignore"):  # of escapes that Python doesn't know
+            with warnings.catch_warnings(action="ignore"):  # about unknown escape sequences
                 items = [ast.literal_eval(item) for item in re.findall(_PYTHON_TEXT, text)]
         return [item.encode() for item in items]
     except (ValueError, SyntaxError, AttributeError, RecursionError):
@@ -118,13 +118,13 @@ def _literal_items(text: str) -> list[bytes] | None:
 
 
 def _split(count: int, forms: list[tuple[Mask, pa.Array, Splitter]]) -> tuple[Numbers, pa.Array]:
-    """The offsets and items of all cells, each split in the way its form needs."""
+    """Return the offsets and items of all cells, using the splitter of each cell's form."""
     parts = [arrays.lists(np.zeros(2, np.int64), as_text(arrays.binary_from([])))]
-    places = np.zeros(count, np.int64)
+    order = np.zeros(count, np.int64)
     for chosen, texts, split in forms:
         if len(which := np.flatnonzero(chosen)):
-            places[which] = np.arange(len(which)) + sum(map(len, parts))
+            order[which] = np.arange(len(which)) + sum(map(len, parts))
             parts.append(split(texts if len(which) == count else arrays.take(texts, which)).cast(_LISTS))
     whole = len(parts) == 2 and len(parts[1]) == count
-    lists = parts[1] if whole else arrays.take(pa.concat_arrays(parts), places)
+    lists = parts[1] if whole else arrays.take(pa.concat_arrays(parts), order)
     return arrays.offsets_of(lists), lists.values.view(pa.large_binary())

@@ -37,8 +37,8 @@ _NAMES = {
 }
 _DIRECTIVES = {*_NUMBERS, *_NAMES, "%f", "%z", "%Z"}
 # Directives that set the same part of a time, so that their order would matter.
-_RIVALS = ({"%Y", "%y"}, {"%m", "%b", "%B", "%j"}, {"%d", "%j"}, {"%H", "%I"})
-_MOST_SPACES = 8  # each costs a pass over all texts
+_CONFLICTS = ({"%Y", "%y"}, {"%m", "%b", "%B", "%j"}, {"%d", "%j"}, {"%H", "%I"})
+_MAX_SPACES = 8  # each costs a pass over all texts
 
 
 def parse_formatted(texts: pa.Array, format: str) -> tuple[Numbers, Mask]:
@@ -76,7 +76,7 @@ def _is_supported(pieces: list[str]) -> bool:
     return (
         distinct <= _DIRECTIVES
         and len(distinct) == len(directives)
-        and all(len(distinct & rivals) <= 1 for rivals in _RIVALS)
+        and all(len(distinct & conflict) <= 1 for conflict in _CONFLICTS)
         and bool(english or distinct.isdisjoint(_NAMES))
         and not any(piece.isdigit() for piece in pieces if not piece.isascii())  # Python reads those too
     )
@@ -105,20 +105,20 @@ class _Cursor:
         self._bytes = np.insert(np.frombuffer(arrays.bytes_of(texts), np.uint8), offsets[1:], 0)
         self._lower = np.frombuffer(self._bytes.tobytes().lower(), np.uint8)
         self._at, self._ends = offsets[:-1] + np.arange(len(texts)), offsets[1:] + np.arange(len(texts))
-        self._fits = np.ones(len(texts), bool)
+        self._matches = np.ones(len(texts), bool)
 
     def finished(self) -> Mask:
-        """Which texts had every piece, and nothing more."""
-        fits: Mask = self._fits & (self._at == self._ends)
-        return fits
+        """Which texts matched the whole format, with nothing left over."""
+        matches: Mask = self._matches & (self._at == self._ends)
+        return matches
 
     def literal(self, character: str) -> None:
         for byte in character.encode().lower():
-            self._fits &= self._skip(byte)
+            self._matches &= self._skip(byte)
 
     def spaces(self) -> None:
-        self._fits &= self._skip(ord(" "))
-        for _ in range(_MOST_SPACES - 1):
+        self._matches &= self._skip(ord(" "))
+        for _ in range(_MAX_SPACES - 1):
             if not self._skip(ord(" ")).any():
                 break
 
@@ -129,7 +129,7 @@ class _Cursor:
             is_digit = digit <= 9
             value = value * 10 + digit if is_digit.all() else np.where(is_digit, value * 10 + digit, value)
             self._at = self._at + is_digit
-        self._fits &= (self._at - start >= fewest) & (value >= least) & (value <= greatest)
+        self._matches &= (self._at - start >= fewest) & (value >= least) & (value <= greatest)
         return value
 
     def microseconds(self) -> Numbers:
@@ -139,40 +139,45 @@ class _Cursor:
         return scaled
 
     def name(self, names: list[bytes]) -> Numbers:
-        """Each text's place in `names`, which must differ within the length of the shortest."""
+        """Read one of `names` and return its index. Names must differ within the length of the shortest."""
         lengths = np.array(list(map(len, names)))
         letters = np.array(names).view(np.uint8).reshape(len(names), -1)
         keys, known = np.zeros(len(self._at), np.int64), np.zeros(len(names), np.int64)
         for ahead in range(lengths.min()):
             keys, known = keys << 8 | self._peek(ahead), known << 8 | letters[:, ahead]
         order = known.argsort()
-        places: Numbers = order.take(np.searchsorted(known[order], keys), mode="clip")
-        self._fits &= known[places] == keys
+        indices: Numbers = order.take(np.searchsorted(known[order], keys), mode="clip")
+        self._matches &= known[indices] == keys
         for ahead in range(lengths.min(), lengths.max()):
-            letter = letters[places, ahead]
-            self._fits &= (letter == 0) | (letter == self._peek(ahead))
-        self._at = self._at + lengths[places]
-        return places
+            letter = letters[indices, ahead]
+            self._matches &= (letter == 0) | (letter == self._peek(ahead))
+        self._at = self._at + lengths[indices]
+        return indices
 
     def offset(self) -> Numbers:
         """Minutes east of UTC."""
-        start, fitted = self._at, self._fits.copy()
+        start, matched = self._at, self._matches.copy()
         is_utc = self._bytes.take(start, mode="clip") == ord("Z")  # the one letter whose case counts
         west = self._peek() == ord("-")
-        self._fits &= west | (self._peek() == ord("+"))
+        self._matches &= west | (self._peek() == ord("+"))
         self._at = start + 1
         hours = self.number(2, 2, 0, 23)
         self._skip(ord(":"))
         minutes = hours * 60 + self.number(2, 2, 0, 59)
-        self._fits &= self._peek() - ord("0") > 10  # Python would read on after a digit or ":", for seconds
-        self._at, self._fits = np.where(is_utc, start + 1, self._at), np.where(is_utc, fitted, self._fits)
+        self._matches &= (
+            self._peek() - ord("0") > 10
+        )  # Python would read on after a digit or ":", for seconds
+        self._at, self._matches = (
+            np.where(is_utc, start + 1, self._at),
+            np.where(is_utc, matched, self._matches),
+        )
         return np.where(is_utc, 0, np.where(west, -minutes, minutes))
 
     def utc(self) -> None:
-        """Pass a whole word that names UTC."""
-        self._fits &= self._peek(-1) - ord("a") >= 26
+        """Skip the whole word UTC or GMT."""
+        self._matches &= self._peek(-1) - ord("a") >= 26
         self.name([b"utc", b"gmt"])
-        self._fits &= self._peek() - ord("a") >= 26
+        self._matches &= self._peek() - ord("a") >= 26
 
     def _peek(self, ahead: int = 0) -> Numbers:
         """A byte of each text, in lower case."""
@@ -180,7 +185,7 @@ class _Cursor:
         return found
 
     def _skip(self, byte: int) -> Mask:
-        """Pass a byte where it comes next, and say where it did."""
+        """Skip `byte` in the texts where it comes next. Return a mask of those texts."""
         found: Mask = self._peek() == byte
         self._at = self._at + found
         return found

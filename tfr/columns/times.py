@@ -29,7 +29,9 @@ _DATE = r"[1-9]\d{3}-\d\d-\d\d"
 _TIME = r"[T ]\d\d:\d\d(:\d\d(\.\d{1,6})?)?"
 _ZONE = r"(Z|[-+]\d\d:[0-5]\d)"
 _COMMON_FORMS = {None: f"^{_DATE}({_TIME})?$", "UTC": f"^{_DATE}{_TIME}{_ZONE}$"}
-ISO_TIMESTAMP = re.compile(rf"{_DATE}({_TIME}(Z| UTC|[-+]\d\d(:?[0-5]\d)?)?)?")  # what `init` takes for one
+ISO_TIMESTAMP = re.compile(
+    rf"{_DATE}({_TIME}(Z| UTC|[-+]\d\d(:?[0-5]\d)?)?)?"
+)  # what `init` guesses to be a timestamp
 # Python alone would take a bare Unix time as a date, and 10.5 as half a second past ten.
 _ISO_8601 = re.compile(
     r"\d{4}-?(\d\d-?\d\d|W\d\d-?\d)"
@@ -42,23 +44,23 @@ _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 def parse_timestamps(cells: pa.Array | CellsInText, style: Style, format: str | None) -> Parsed:
     if not native.kernel or format or _may_be_null(style):
         return _parse_distinct(arrays.gathered(cells), style, format)
-    values, valid, odd = parse_plain(cells, "time", style)
-    if not len(odd):
+    values, valid, fallback = parse_plain(cells, "time", style)
+    if not len(fallback):
         return Parsed(arrays.to_arrow(values, valid), {})
-    rest = _parse_distinct(arrays.take(arrays.gathered(cells), odd), style, None)
-    values[odd], valid[odd] = arrays.to_numpy(rest.values, np.int64), arrays.valid_of(rest.values)
-    return Parsed(arrays.to_arrow(values, valid), renumbered(rest.bad, odd), odd[rest.inexact])
+    rest = _parse_distinct(arrays.take(arrays.gathered(cells), fallback), style, None)
+    values[fallback], valid[fallback] = arrays.to_numpy(rest.values, np.int64), arrays.valid_of(rest.values)
+    return Parsed(arrays.to_arrow(values, valid), renumbered(rest.bad, fallback), fallback[rest.inexact])
 
 
 def _may_be_null(style: Style) -> bool:
-    """Whether a sound time could be among the `null_values`."""
+    """Whether a valid time could be among the `null_values`."""
     return any(re.search("[0-9]", null) for null in style.nulls)
 
 
 def _parse_distinct(cells: pa.Array, style: Style, format: str | None) -> Parsed:
-    texts, places = distinct_cells(cells)
+    texts, codes = distinct_cells(cells)
     values, done = np.zeros(len(texts), np.int64), np.zeros(len(texts), bool)
-    if format:  # not for Arrow's strptime, which turns February 30 into March
+    if format:  # Arrow's strptime is no use here: it turns February 30 into March
         trimmed = pc.ascii_trim_whitespace(as_text(texts))
         values, done = parse_formatted(trimmed, format)
         done &= ~null_cells(as_text(trimmed, done), style)
@@ -70,8 +72,8 @@ def _parse_distinct(cells: pa.Array, style: Style, format: str | None) -> Parsed
             values[cast], done[cast] = found[cast], True
     bad = parse_each(texts, np.flatnonzero(~done), partial(_exact, style=style, format=format), values, done)
     finer = matching(texts, r"[.,]\d{6}0*[1-9]") & done
-    parsed = arrays.to_arrow(values.take(places), done.take(places))
-    return Parsed(parsed, spread(bad, places), np.flatnonzero(finer.take(places)))
+    parsed = arrays.to_arrow(values.take(codes), done.take(codes))
+    return Parsed(parsed, spread(bad, codes), np.flatnonzero(finer.take(codes)))
 
 
 def _exact(text: str, style: Style, format: str | None) -> int | None:
@@ -94,7 +96,7 @@ def _exact(text: str, style: Style, format: str | None) -> int | None:
 
 
 def _strptime(text: str, format: str) -> datetime:
-    """Like `strptime`, whose %Z takes the names of this machine's zone, and then ignores them."""
+    """Like `strptime`, but with a strict %Z. Python accepts the local zone's names, and then ignores them."""
     pieces = re.split("(%.)", format)
     if "%Z" not in pieces:
         return datetime.strptime(text, format)

@@ -1,4 +1,4 @@
-"""`splits.until`: name each row's split by where its time or number lies among some bounds."""
+"""`splits.until`: choose each row's split by comparing its time or number with the bounds."""
 
 import math
 import re
@@ -28,7 +28,9 @@ class Until:
         given = {name: bound for name, bound in until.items() if bound is not None}
         if isinstance(column, Str):
             is_time = any(isinstance(bound, str) and not _is_number(bound) for bound in given.values())
-            is_long = any(re.fullmatch("-?[0-9]{16,}", str(bound)) for bound in given.values())  # for a float
+            is_long = any(
+                re.fullmatch("-?[0-9]{16,}", str(bound)) for bound in given.values()
+            )  # too long for a float
             kind = Timestamp if is_time else Int if is_long else Float
             column = kind(name=column.name, source=column.source, required=column.required)
         self._type = column.feature_type
@@ -48,12 +50,12 @@ class Until:
     def splits(self, values: pa.Array) -> Parsed:
         """The name of the split for each value."""
         numbers = arrays.to_numpy(values, self._edges.dtype)
-        places: Numbers = self._edges.searchsorted(numbers, "right")
-        beyond = np.flatnonzero(places == len(self._names)).tolist()
+        indices: Numbers = self._edges.searchsorted(numbers, "right")
+        beyond = np.flatnonzero(indices == len(self._names)).tolist()
         missing = np.flatnonzero(~arrays.valid_of(values) | (numbers != numbers)).tolist()
         bad = dict.fromkeys(beyond, "the value is past all of splits.until (a bound of null would take it)")
         bad |= dict.fromkeys(missing, "the value is missing, and splits.until needs one")
-        return Parsed(arrays.take(self._names, np.minimum(places, len(self._names) - 1)), bad)
+        return Parsed(arrays.take(self._names, np.minimum(indices, len(self._names) - 1)), bad)
 
     def _edge(self, name: str, bound: Bound) -> float:
         column, cell = self.column, arrays.binary_from([str(bound).encode()])

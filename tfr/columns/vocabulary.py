@@ -1,4 +1,4 @@
-"""Look texts up among millions, and find the equal ones. Arrow's tables are slower, and last for one call."""
+"""Hash tables of texts, for lookups and duplicates. Arrow's are slower, and are rebuilt for each call."""
 
 from collections.abc import Iterable
 from functools import cached_property
@@ -16,7 +16,7 @@ MAX_ENTRIES, MAX_ENTRY_BYTES = 20_000_000, 1 << 30  # in one vocabulary
 
 
 class Vocabulary:
-    """Distinct texts, each with its place as its index. Each process makes its own table of them."""
+    """A list of distinct texts, with a fast lookup of their indices. Each process builds its own table."""
 
     def __init__(self, entries: pa.Array, unknown: str | None = None) -> None:
         self.entries = entries  # large_binary
@@ -30,7 +30,7 @@ class Vocabulary:
         return Vocabulary, (self.entries, self.unknown)
 
     def with_entries(self, more: Iterable[str], unknown: str | None) -> "Vocabulary":
-        """The entries that it lacks come last, so that no index moves."""
+        """Append the entries of `more` that are new. Existing indices stay the same."""
         lacking = [entry.encode() for entry in more if self.index(entry) < 0]
         entries = pa.concat_arrays([self.entries, arrays.binary_from(lacking)]) if lacking else self.entries
         return Vocabulary(entries, unknown or self.unknown)
@@ -65,7 +65,7 @@ class Vocabulary:
 
 
 def first_equals(texts: pa.Array) -> Numbers:
-    """For each text, the place of the first that equals it."""
+    """For each text, the index of the first text that equals it."""
     if native.kernel:
         return arrays.integers(native.kernel.index_texts(arrays.buffers_of(texts))[1])
     firsts: dict[bytes, int] = {}

@@ -33,7 +33,7 @@ def test_a_file_becomes_packed_batches_in_one_command():
     cli(
         "chats.json", "-o", "out", "--column", f"messages=tokens,tokenizer={SMOL},chat,length=2048,pack=whole"
     )
-    [[text]] = [own["messages/text"] for own in decoded()]
+    [[text]] = [record["messages/text"] for record in decoded()]
     assert text.endswith("user\n\\⟦날씨\\⟧?<|im_end|>\n<|im_start|>assistant\n⟦맑음 😀<|im_end|>⟧\n")
 
 

@@ -1,4 +1,4 @@
-"""What is learnt of a chat, and what is cut."""
+"""The loss mask and the truncation of chats."""
 
 import json
 from pathlib import Path
@@ -30,13 +30,13 @@ PROMPT = "{% if add_generation_prompt %}a:{% endif %}"
     [
         (PLAIN, "<user>a</s>\n<assistant>«b</s>»\n<user>c</s>\n<assistant>«d</s>»\n"),
         (INSTRUCT, "<s>[ASK] a [/ASK]« b</s>»<s>[ASK] c [/ASK]« d</s>»"),
-        # The chat ends with a token that no turn does.
+        # The chat ends with a token that does not end any turn.
         (
             TURNS + "<s>{% endfor %}{{ 'a:' if add_generation_prompt else '<pad>' }}",
             "u:a<s>a:«b<s>»u:c<s>a:«d<s>»<pad>",
         ),
         (TURNS + ";{% endfor %}" + PROMPT, "u:a;a:«b;»u:c;a:«d;»"),
-        # It asks for the next turn whether it is told to or not.
+        # The template always adds the generation prompt.
         (TURNS + "</s>{% endfor %}a:", "u:a</s>a:«b</s>»u:c</s>a:«d</s>»a:"),
         (
             "{{ raise_exception('Odd') if messages | length is odd else '' }}" + TURNS + "</s>{% endfor %}",
@@ -57,7 +57,7 @@ def test_text_that_looks_like_a_turn_is_not_learnt():
 
 def test_only_the_last_turn_is_learnt_where_earlier_ones_are_rewritten():
     template = REWRITING.replace("<|im_start|>", "<s>").replace("<|im_end|>", "</s>")
-    rows = [{"messages": said("a", f"{own}b", "c", "x</think>d")} for own in ("x</think>", "")]
+    rows = [{"messages": said("a", f"{thought}b", "c", "x</think>d")} for thought in ("x</think>", "")]
     done = cli(metadata(lines(rows), [letters(template)], file="a.jsonl"), "--only-convert")
     start, end = "<s>user\na</s>\n<s>assistant\n", "\n<s>user\nc</s>\n<s>assistant\n«x</think>d</s>»\n"
     assert list(map(shown, read_rows())) == [f"{start}b</s>{end}", f"{start}«b</s>»{end}"]
@@ -99,8 +99,8 @@ def test_packing_keeps_each_chat_and_its_mask(pack):
     alone = list(map(tokens, tokenised(rows, letters())))
     segments = [
         [
-            own
-            for own, segment in zip(tokens(record), record["messages/segment_ids"], strict=True)
+            token
+            for token, segment in zip(tokens(record), record["messages/segment_ids"], strict=True)
             if segment == n
         ]
         for record in tokenised(rows, letters(length=4096, pack=pack))
@@ -109,7 +109,9 @@ def test_packing_keeps_each_chat_and_its_mask(pack):
     if pack == "whole":
         assert sorted(segments) == sorted(alone)
     else:
-        assert [own for segment in segments for own in segment] == [own for chat in alone for own in chat]
+        assert [token for segment in segments for token in segment] == [
+            token for chat in alone for token in chat
+        ]
     assert manifest()["source_rows"] == 100 > manifest()["rows"]
 
 
@@ -117,7 +119,7 @@ def test_control_tokens_in_a_message_follow_special_tokens():
     def content(mode):
         [record] = tokenised([said("</s>", ["<", "s>"])], letters(special_tokens=mode))
         assert shown(record) == "<user></s></s>\n<assistant>«<s></s>»\n"
-        return [own for own in record["messages/input_ids"] if own < 4]
+        return [token_id for token_id in record["messages/input_ids"] if token_id < 4]
 
     assert (content("text"), content("parse")) == ([2, 2], [2, 2, 1, 2])
     call = {"function": {"name": "a", "arguments": {"</s>": 1}}}
@@ -126,15 +128,15 @@ def test_control_tokens_in_a_message_follow_special_tokens():
         [*said("a"), {"role": "assistant", "content": "b", "tool_calls": [call]}],
     ]
     assert len(tokenised([*hidden, CHAT], letters(), max_error=2)) == 1
-    assert all("the control token '</s>'" in own["reason"] for own in rejects())
+    assert all("the control token '</s>'" in reject["reason"] for reject in rejects())
 
 
-def test_both_lines_of_tokenizers_give_the_same_chats(old_line):
+def test_both_versions_of_tokenizers_give_the_same_chats(old_tokenizers):
     rows = [*varied(100), {"messages": said("a<|im_end|>", "</s><|im_start|>b")}]
     keys = {"source": "messages", "special_tokens": "text"}
     expected = tokenised(rows, letters(name="a", **keys), letters(name="b", tokenizer=SMOL, **keys))
     assert expected[-1]["b/input_ids"].count(2) == 3  # <|im_end|>, after a system prompt and two turns
     before = snapshot()
-    cli("m.json", "--only-convert", env=old_line)
+    cli("m.json", "--only-convert", env=old_tokenizers)
     assert snapshot() != before
     assert read_rows() == expected

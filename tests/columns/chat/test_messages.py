@@ -1,4 +1,4 @@
-"""Chats as files hold them."""
+"""The forms that messages and tools can have in an input file."""
 
 import json
 from pathlib import Path
@@ -70,9 +70,9 @@ def test_each_bad_row_has_its_reason():
         "message 1 has the unknown role 'narrator'": [{"role": "narrator", "content": "a"}],
         "message 2 has no `role`": [*said("a"), {"content": "b"}],
         "message 2 has no `content`": [*said("a"), {"role": "assistant", "text": "b"}],
-        "message 1 has a part that is no text: 'image_url'": said([image], "b"),
-        "message 2 has the content 4, which is no text": said("2 + 2", 4),
-        "message 1 is 'a', and no object": ["a", "b"],
+        "message 1 has a part that is not text: 'image_url'": said([image], "b"),
+        "message 2 has the content 4, which is not text": said("2 + 2", 4),
+        "message 1 is 'a', not an object": ["a", "b"],
         "message 2 is a tool call": [
             *said("a"),
             {"role": "assistant", "content": None, "tool_calls": [CALL]},
@@ -80,18 +80,18 @@ def test_each_bad_row_has_its_reason():
         "the chat template raised 'Too rude'": said("!", "b"),
         "no assistant turn": said("a"),
         "no message": [],
-        "this is a text and no list": "Hello",
-        "and so no prompt": said("a", "b")[1:],
+        "this is plain text, not a list": "Hello",
+        "the chat has no prompt": said("a", "b")[1:],
         "there is no message": None,
         "is not JSON": '[{"role": "user", "content": "a"',
-        "the first is token 50, and `length` is 40": said("a" * 30, "b"),
+        "the answer starts at token 50, and `length` is 40": said("a" * 30, "b"),
         "half a surrogate pair": said("\ud83d", "b"),
         "the limit is 2,000": said(*"a" * 2001),
         "the control token '</s>'": said("a</s>", "b"),
     }
     strict = "{% if messages[0].content == '!' %}{{ raise_exception('Too rude') }}{% endif %}"
     records = tokenised([said("Hi", "Yes?"), *bad.values()], letters(strict + PLAIN, length=40), **ALL)
-    assert [shown(own).replace("<pad>", "") for own in records] == [HELLO]
+    assert [shown(record).replace("<pad>", "") for record in records] == [HELLO]
     for line, (reason, reject) in enumerate(zip(bad, rejects(), strict=True), 2):
         assert (reject["line"], reason in reject["reason"]) == (line, True), reject
 
@@ -106,7 +106,7 @@ def test_a_role_that_the_template_leaves_out_is_a_bad_row():
 def test_tools_and_calls_reach_the_template():
     call = {"role": "assistant", "content": None, "tool_calls": [CALL]}
     messages = [*said("Rain?"), call, {"role": "tool", "content": "dry"}, said("", "No")[1]]
-    rows = [{"messages": messages, "tools": own} for own in ([WEATHER], json.dumps([WEATHER]), [7])]
+    rows = [{"messages": messages, "tools": tools} for tools in ([WEATHER], json.dumps([WEATHER]), [7])]
     first, second = tokenised(rows, letters(TOOLS, tools="tools"), **ALL)
     assert first == second
     assert '"description": "In <unk>C, <= 7 days"' in shown(first)
@@ -114,7 +114,7 @@ def test_tools_and_calls_reach_the_template():
         f"<start|>assistant\n«<call>{json.dumps(CALL['function'])}</call><end|>\n»"
         "<start|>results\ndry<end|>\n<start|>assistant\n«No<end|>\n»"
     )
-    assert rejects()[0]["reason"].endswith("in its tools, [7] is no list of objects")
+    assert rejects()[0]["reason"].endswith("in its tools, [7] is not a list of objects")
 
 
 def test_what_a_template_cannot_honour_is_warned_of(caplog):
@@ -136,7 +136,10 @@ def test_a_call_is_kept_by_a_template_that_wants_none_beside_it():
         "{% for m in messages %}{% if m.content is none %}{{ m.tool_calls[0].function.name }}"
         "{% else %}{{ '' + m.content }}{% endif %}</s>{% endfor %}"
     )
-    rows = [[*said("a"), {"role": "assistant", "content": own, "tool_calls": [CALL]}] for own in (None, "")]
+    rows = [
+        [*said("a"), {"role": "assistant", "content": content, "tool_calls": [CALL]}]
+        for content in (None, "")
+    ]
     [record] = tokenised(rows, letters(template), **ALL)
     assert shown(record) == f"a</s>«{CALL['function']['name']}</s>»"
     assert "message 2 is a tool call, which the chat template leaves out" in rejects()[0]["reason"]
@@ -149,27 +152,24 @@ def test_arguments_that_are_quoted_twice_are_warned_of(caplog):
 
 
 def test_a_dataframe_keeps_the_arguments_of_each_call():
-    import pandas
-
-    import tfr
-
     calls = [
-        {"function": {"name": "f", "arguments": own}} for own in ({"a": 1, "z": None}, {"b": "x", "a": 2.5})
+        {"function": {"name": "f", "arguments": arguments}}
+        for arguments in ({"a": 1, "z": None}, {"b": "x", "a": 2.5})
     ]
-    rows = [{"messages": [*said("a"), {"role": "assistant", "tool_calls": [own]}]} for own in calls]
+    rows = [{"messages": [*said("a"), {"role": "assistant", "tool_calls": [call]}]} for call in calls]
     expected = tokenised(rows, letters(TOOLS))
-    for data in (pandas.DataFrame(rows), {"messages": [own["messages"] for own in rows]}):
+    for data in (pd.DataFrame(rows), {"messages": [row["messages"] for row in rows]}):
         tfr.write(data, "written", columns={"messages": letters(TOOLS)})
         assert read_rows("written") == expected
 
 
 def test_a_column_may_hold_the_system_prompt():
-    rows = [{"messages": said("Hi", "Yes?"), "s": own} for own in ("Be brief", "", None)]
+    rows = [{"messages": said("Hi", "Yes?"), "s": system} for system in ("Be brief", "", None)]
     found = map(shown, tokenised(rows, letters(system="s")))
     assert list(found) == ["<system>Be brief</s>\n" + HELLO, HELLO, HELLO]
 
 
 def test_an_answer_may_be_a_number_or_json():
     answers = [4, '{"from": "ann", "value": 5}']
-    records = tokenised([{"messages": "a", "c": own} for own in answers], letters(completion="c"))
-    assert list(map(shown, records)) == [f"<user>a</s>\n<assistant>«{own}</s>»\n" for own in answers]
+    records = tokenised([{"messages": "a", "c": answer} for answer in answers], letters(completion="c"))
+    assert list(map(shown, records)) == [f"<user>a</s>\n<assistant>«{answer}</s>»\n" for answer in answers]

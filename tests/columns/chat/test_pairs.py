@@ -10,30 +10,34 @@ from tests.support.words import EOS, spelled, words
 
 KEYS = {"source": "prompt", "completion": "chosen", "rejected": "rejected"}
 SIDES = ("chosen", "rejected")
-BOTH = [f"<user>a</s>\n<assistant>b</s>\n<user>c</s>\n<assistant>«{own}</s>»\n" for own in ("yes", "no")]
+BOTH = [
+    f"<user>a</s>\n<assistant>b</s>\n<user>c</s>\n<assistant>«{answer}</s>»\n" for answer in ("yes", "no")
+]
 
 
 def prompts(record, name):
-    """The tokens before the first that is learnt, on each side."""
+    """The tokens of each side that come before the first learnt token."""
     found = []
     for side in SIDES:
         ids, is_real, mask = (
-            record[f"{name}/{side}/{own}"] for own in ("input_ids", "attention_mask", "loss_mask")
+            record[f"{name}/{side}/{part}"] for part in ("input_ids", "attention_mask", "loss_mask")
         )
-        found.append([own for own, real in zip(ids[: mask.index(1)], is_real, strict=False) if real])
+        found.append(
+            [token_id for token_id, real in zip(ids[: mask.index(1)], is_real, strict=False) if real]
+        )
     return found
 
 
 def test_the_usual_layouts_give_the_same_pair():
     prompt = said("a", "b", "c")
-    chats = [said("a", "b", "c", own) for own in ("yes", "no")]
+    chats = [said("a", "b", "c", answer) for answer in ("yes", "no")]
     rows = [
         {"prompt": prompt, "chosen": chosen, "rejected": rejected}
-        for chosen, rejected in [("yes", "no"), [own[3:] for own in chats], chats]
+        for chosen, rejected in [("yes", "no"), [chat[3:] for chat in chats], chats]
     ]
     records = tokenised(rows, letters(**KEYS))
     records += tokenised(rows[2:], letters(source="chosen", rejected="rejected"))
-    assert [[shown(own, f"messages/{side}") for side in SIDES] for own in records] == [BOTH] * 4
+    assert [[shown(record, f"messages/{side}") for side in SIDES] for record in records] == [BOTH] * 4
 
 
 def test_a_prompt_may_be_plain_text():
@@ -43,7 +47,7 @@ def test_a_prompt_may_be_plain_text():
 
 
 def test_chats_with_different_prompts_are_a_bad_row():
-    rows = [{"chosen": said("a", "yes"), "rejected": said(own, "no")} for own in ("a", "b")]
+    rows = [{"chosen": said("a", "yes"), "rejected": said(prompt, "no")} for prompt in ("a", "b")]
     rows.append({"chosen": said("a", "yes"), "rejected": None})
     assert len(tokenised(rows, letters(source="chosen", rejected="rejected"), max_error=2)) == 1
     assert "the assistant has to answer" in rejects()[0]["reason"]
@@ -52,18 +56,20 @@ def test_chats_with_different_prompts_are_a_bad_row():
 
 @pytest.mark.slow
 def test_chats_have_one_prompt_at_any_length():
-    answers = [own["messages"][-1:] for own in varied(400)]
+    answers = [row["messages"][-1:] for row in varied(400)]
     rows = [
-        {"prompt": own["messages"][:-1], "chosen": answers[n], "rejected": answers[-n]}
-        for n, own in enumerate(varied(200))
+        {"prompt": row["messages"][:-1], "chosen": answers[n], "rejected": answers[-n]}
+        for n, row in enumerate(varied(200))
     ]
     whole = tokenised(rows, letters(name="t", tokenizer=SMOL, **KEYS))
     assert len(whole) == 200
     for length in (16, 33, 64, 150, 2000):
         column = letters(name="t", tokenizer=SMOL, length=length, pad_side="left", **KEYS)
-        found = [prompts(own, "t") for own in tokenised(rows, column, max_error=200)]
-        expected = [own[0] for own in (prompts(record, "t") for record in whole) if len(own[0]) < length]
-        assert found == [[own, own] for own in expected]
+        found = [prompts(record, "t") for record in tokenised(rows, column, max_error=200)]
+        expected = [
+            sides[0] for sides in (prompts(record, "t") for record in whole) if len(sides[0]) < length
+        ]
+        assert found == [[prompt, prompt] for prompt in expected]
         assert len(rejects()) == 200 - len(expected)
 
 
@@ -74,9 +80,11 @@ def test_plain_texts_have_one_prompt_at_any_length(truncate):
         {key: [chance.randrange(5, 999) for _ in range(chance.randint(1, 12))] for key in ("prompt", *SIDES)}
         for _ in range(100)
     ]
-    rows = [{key: spelled(own) for key, own in row.items()} for row in ids]
+    rows = [{key: spelled(token_ids) for key, token_ids in row.items()} for row in ids]
     lengths = range(2, 27)
-    columns = [words(name=str(own), length=own, eos=True, truncate=truncate, **KEYS) for own in lengths]
+    columns = [
+        words(name=str(length), length=length, eos=True, truncate=truncate, **KEYS) for length in lengths
+    ]
     for row, record in zip(ids, tokenised(rows, *columns), strict=True):
         for length in lengths:
             room = max(length - 1 - max(len(row[side]) for side in SIDES), 0)
@@ -95,10 +103,13 @@ def test_outputs_name_the_sides():
 
 
 def test_shared_turns_belong_to_the_prompt():
-    chats = [said("a", "b", "c", own) for own in ("yes", "no")]
+    chats = [said("a", "b", "c", answer) for answer in ("yes", "no")]
     system = {"role": "system", "content": "s"}
     rows = [
-        {"prompt": "a", "chosen": [*own, *chats[0]], "rejected": [*own, *chats[1]]} for own in ([], [system])
+        {"prompt": "a", "chosen": [*start, *chats[0]], "rejected": [*start, *chats[1]]}
+        for start in ([], [system])
     ]
-    found = [[shown(own, f"messages/{side}") for side in SIDES] for own in tokenised(rows, letters(**KEYS))]
-    assert found == [BOTH, [f"<system>s</s>\n{own}" for own in BOTH]]
+    found = [
+        [shown(record, f"messages/{side}") for side in SIDES] for record in tokenised(rows, letters(**KEYS))
+    ]
+    assert found == [BOTH, [f"<system>s</s>\n{text}" for text in BOTH]]

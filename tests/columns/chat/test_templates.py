@@ -19,45 +19,49 @@ def start(*columns):
     return shown(tokenised([CHAT], *columns)[0]).partition("<user>")[0]
 
 
-def test_an_own_template_wins_over_the_file_and_that_over_the_config():
-    column, prints = letters("config" + PLAIN), set()
-    for expected, file in [("config", None), ("file", "letters/chat_template.jinja"), ("own", "own.jinja")]:
+def test_a_custom_template_overrides_the_file_which_overrides_the_config():
+    column, fingerprints = letters("config" + PLAIN), set()
+    for expected, file in [
+        ("config", None),
+        ("file", "letters/chat_template.jinja"),
+        ("custom", "custom.jinja"),
+    ]:
         if file:
             Path(file).write_text(f"\ufeff{expected}{bare(PLAIN)}\r\n")
-        assert start(column | {"chat": "own.jinja" if expected == "own" else True}) == expected
-        prints.add(manifest()["fingerprint"])
-    assert len(prints) == 3
+        assert start(column | {"chat": "custom.jinja" if expected == "custom" else True}) == expected
+        fingerprints.add(manifest()["fingerprint"])
+    assert len(fingerprints) == 3
 
 
 def test_a_template_is_found_beside_the_metadata_file():
-    column = letters(None, tokenizer="../letters", chat="own.jinja")
+    column = letters(None, tokenizer="../letters", chat="custom.jinja")
     Path("job").mkdir()
-    Path("job/own.jinja").write_text("own" + bare(PLAIN))
+    Path("job/custom.jinja").write_text("custom" + bare(PLAIN))
     Path("job/a.jsonl").write_text(lines([{"messages": CHAT}]))
     shutil.move(metadata(None, [column], file="a.jsonl"), "job")
     tfr.convert("job/m.json", only_convert=True)
-    assert shown(read_rows("job/out")[0]).startswith("own<user>")
+    assert shown(read_rows("job/out")[0]).startswith("custom<user>")
 
 
 def test_rows_with_tools_take_the_template_for_tools():
     column = letters(tools="tools")
     named = {"default": bare(PLAIN), "tool_use": "{{ tools | length }}" + bare(PLAIN)}
-    config = {"chat_template": [{"name": name, "template": own} for name, own in named.items()]}
+    config = {"chat_template": [{"name": name, "template": template} for name, template in named.items()]}
     Path("letters/tokenizer_config.json").write_text(json.dumps(config))
-    rows = [{"messages": CHAT, "tools": own} for own in ([WEATHER], None)]
-    assert [shown(own)[0] for own in tokenised(rows, column)] == ["1", "<"]
+    rows = [{"messages": CHAT, "tools": tools} for tools in ([WEATHER], None)]
+    assert [shown(record)[0] for record in tokenised(rows, column)] == ["1", "<"]
 
 
 def test_a_dataset_keeps_its_template():
-    Path("own.jinja").write_text("own" + bare(PLAIN))
-    tokenised([CHAT], letters(None, chat="own.jinja"))
-    Path("own.jinja").unlink()
+    Path("custom.jinja").write_text("custom" + bare(PLAIN))
+    tokenised([CHAT], letters(None, chat="custom.jinja"))
+    Path("custom.jinja").unlink()
     shutil.rmtree("letters")
     Path("more.jsonl").write_text(lines([{"messages": said("c", "d")}]))
     cli("more.jsonl", "-o", "like", "--name", "data", "--like", "out")
     cli("more.jsonl", "-o", "out", "--name", "data", "--append")
-    assert [shown(own)[:10] for own in read_rows() + read_rows("like")] == [
-        f"own<user>{own}" for own in "acc"
+    assert [shown(record)[:13] for record in read_rows() + read_rows("like")] == [
+        f"custom<user>{letter}" for letter in "acc"
     ]
 
 

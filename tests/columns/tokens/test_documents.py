@@ -42,16 +42,19 @@ def test_special_tokens(keys, wanted):
     assert ids("5 6 7\n", **keys) == [wanted]
 
 
-def test_the_config_names_the_tokenizers_own_and_is_fingerprinted():
+def test_the_config_names_the_eos_token_and_is_fingerprinted():
     assert ids("5 6\n", eos=True) == [[5, 6, EOS]]
     Path("words/tokenizer_config.json").write_text(json.dumps({"eos_token": {"content": "[SEP]"}}))
     assert ids("5 6\n", eos=True) == [[5, 6, SEP]]
 
 
-def test_gpt2_names_no_token_and_gets_its_own():
+def test_gpt2_gets_its_usual_bos_without_a_config():
     column = {"name": "t", "feature_type": "tokens", "tokenizer": GPT2, "bos": True, "eos": "\n"}
-    own = Tokenizer.from_file(hf_hub_download(GPT2, "tokenizer.json")).compile()
-    assert convert("Héllo there\n", [column])[0]["t/input_ids"] == [50256, *own.encode("Héllo there\n").ids]
+    tokenizer = Tokenizer.from_file(hf_hub_download(GPT2, "tokenizer.json")).compile()
+    assert convert("Héllo there\n", [column])[0]["t/input_ids"] == [
+        50256,
+        *tokenizer.encode("Héllo there\n").ids,
+    ]
     assert manifest()["tokenizers"] == {
         "t": {"name": GPT2, "size": 50257, "bos": 50256, "eos": 198, "pad": None, "hash": ANY}
     }
@@ -73,7 +76,7 @@ def test_a_completion_follows_the_prompt_which_is_cut_first(prompt, answer, keys
     column = words(completion="a", length=6, bos=True, eos=True, **keys)
     [row] = convert(f"t,a\n{prompt},{answer}\n", [column], skip_header=True, match_header="name")
     assert (row["t/input_ids"], row["t/loss_mask"]) == (wanted, list(map(int, mask)))
-    assert row["t/attention_mask"] == [int(own != PAD) for own in wanted]
+    assert row["t/attention_mask"] == [int(token_id != PAD) for token_id in wanted]
 
 
 def test_required_covers_the_completion():
@@ -102,7 +105,9 @@ def test_outputs_names_and_chooses_the_features():
 
 
 def test_each_text_is_tokenised_once(monkeypatch):
-    seen = watch(monkeypatch, library.Tokenizer, "_encodings", lambda _, own, texts, *flags: list(texts))
+    seen = watch(
+        monkeypatch, library.Tokenizer, "_encodings", lambda _, tokenizer, texts, *flags: list(texts)
+    )
     columns = [words(pair="a", length=3), {"name": "y", "feature_type": "category", "fit": True}]
     splits = {"fractions": {"train": 1}, "stratify": "y"}
     convert("t,a,y\n5 6 7,8 9 10,x\n", columns, skip_header=True, top={"splits": splits})

@@ -52,7 +52,7 @@ def tokenizer_file(tmp_path_factory):
 
 
 @pytest.mark.parametrize(("pair", "length"), [("hypothesis", 26), (None, 15), (None, None)])
-def test_ids_are_the_tokenizers_own(tokenizer_file, pair, length):
+def test_ids_match_the_library(tokenizer_file, pair, length):
     column = {"name": "x", "source": "premise", "feature_type": "tokens", "tokenizer": tokenizer_file}
     found = convert(
         PAIRS.read_bytes(), [column | {"pair": pair, "length": length}], file="a.tsv", skip_header=True
@@ -106,13 +106,13 @@ def test_the_hash_covers_each_token_its_id_and_how_text_is_cut():
     save_small("wider", model=model | {"vocab": model["vocab"] | {"b": 9}})
     save_small("lower", normalizer={"type": "Lowercase"})
     folders = ("small", "same", "swapped", "added", "gap", "wider", "lower")
-    small, same, *others = (spec(own).facts.hash for own in folders)
+    small, same, *others = (spec(folder).facts.hash for folder in folders)
     assert small == same
     assert len({small, *others}) == 6
     assert spec(rules=FIRST_RULES).facts.hash is None
 
 
-def test_both_lines_of_tokenizers_give_the_same_records(old_line):
+def test_both_versions_of_tokenizers_give_the_same_records(old_tokenizers):
     chance, words = random.Random(0), ["a", "b", "[SEP]", "Héllo,", "토큰을", "日本語", "😀", "unbelievably"]
     texts = [" ".join(chance.choices(words, k=chance.randrange(9))) for _ in range(600)]
     content = "t\tu\n" + "".join(f"{t}\t{u}.\n" for t, u in zip(texts[::2], texts[1::2], strict=True))
@@ -133,16 +133,16 @@ def test_both_lines_of_tokenizers_give_the_same_records(old_line):
     content += "a <end>\tb\n"
     expected = convert(content, columns, file="a.tsv", skip_header=True)
     first = manifest()
-    cli("m.json", "--only-convert", env=old_line)
-    assert manifest()["fingerprint"] != first["fingerprint"]  # so the other line did write them
+    cli("m.json", "--only-convert", env=old_tokenizers)
+    assert manifest()["fingerprint"] != first["fingerprint"]  # so the old version did write them
     assert (read_rows(), manifest()["truncated"]) == (expected, first["truncated"])
     assert bad_lines() == [302]
     assert manifest()["tokenizers"] == first["tokenizers"]
 
 
-def test_the_old_line_says_what_to_do_with_a_file_of_the_new(old_line):
+def test_the_old_version_says_what_to_do_with_a_file_of_the_new(old_tokenizers):
     Tokenizer.from_str(json.dumps(SMALL)).save("new.json")
-    done = cli(metadata("a\n", [tokens(tokenizer="new.json")]), "--only-convert", code=2, env=old_line)
+    done = cli(metadata("a\n", [tokens(tokenizer="new.json")]), "--only-convert", code=2, env=old_tokenizers)
     assert "that 1.x saved. Give the original" in " ".join(done.stderr.split())
 
 
@@ -232,7 +232,7 @@ def test_the_sides_of_a_config_yield_to_the_column(keys, ids):
     ] == ids
 
 
-def test_a_config_leaves_a_prompt_its_end():
+def test_a_config_does_not_cut_the_end_of_a_prompt():
     save_small(config={"truncation_side": "right"})
     [row] = convert("t,u\na a b,a\n", [tokens(length=2, completion="u")], skip_header=True)
     assert row["x/input_ids"] == [2, 1]
@@ -241,7 +241,7 @@ def test_a_config_leaves_a_prompt_its_end():
 @pytest.mark.parametrize("config", [[], {"pad_token": 3}, {"pad_token": {}}, {"padding_side": "up"}])
 def test_a_broken_config_is_refused(config):
     save_small(config=config)
-    with pytest.raises(tfr.UsageError, match=r"tokenizer_config\.json.*Mend or remove it"):
+    with pytest.raises(tfr.UsageError, match=r"tokenizer_config\.json.*Fix or remove it"):
         convert("a\n", [tokens(length=2)])
 
 
@@ -269,8 +269,11 @@ def hub():
     """The environment of a process that downloads from `Hub`, into an empty cache."""
     with ThreadingHTTPServer(("127.0.0.1", 0), Hub) as server:
         threading.Thread(target=server.serve_forever, args=[0.01]).start()
-        own = {"HF_ENDPOINT": f"http://127.0.0.1:{server.server_port}", "HF_HOME": os.path.abspath("home")}
-        yield {name: value for name, value in os.environ.items() if not name.startswith("HF_")} | own
+        variables = {
+            "HF_ENDPOINT": f"http://127.0.0.1:{server.server_port}",
+            "HF_HOME": os.path.abspath("home"),
+        }
+        yield {name: value for name, value in os.environ.items() if not name.startswith("HF_")} | variables
         server.shutdown()
 
 

@@ -15,7 +15,7 @@ from tests.support.run import ROOT, convert
 pytestmark = pytest.mark.slow
 
 FOLDERS = [ROOT / ".venv/transformers-5.27", ROOT / ".venv/tokenizers-0.23"]
-JUDGE = """
+REFERENCE_SCRIPT = """
 import json, sys
 from transformers import AutoTokenizer
 
@@ -23,7 +23,7 @@ texts, folders = json.load(sys.stdin)
 for folder in folders:
     tokenizer = AutoTokenizer.from_pretrained(folder)
     keys = {"max_length": 9, "padding": "max_length", "truncation": True}
-    print(json.dumps([tokenizer(*own, **keys)["input_ids"] for own in ([texts], [texts, texts[::-1]])]))
+    print(json.dumps([tokenizer(*inputs, **keys)["input_ids"] for inputs in ([texts], [texts, texts[::-1]])]))
 """
 TEXTS = ["a", "A é b", "a b a b a b a b b b a", "a</s>b", "b<new>a <other>", "ab 日本"]
 _FLAGS = dict.fromkeys(["single_word", "lstrip", "rstrip", "normalized"], False) | {"special": True}
@@ -39,16 +39,18 @@ ROLES = dict(zip(["unk_token", "bos_token", "eos_token", "pad_token"], _SPECIAL,
 def small(model, letters=_LETTERS, **sections):
     return {
         "version": "1.0",
-        "added_tokens": [{"id": own, "content": token, **_FLAGS} for own, token in enumerate(_SPECIAL)],
-        "model": model | {"vocab": {token: own for own, token in enumerate(_SPECIAL + letters)}},
+        "added_tokens": [
+            {"id": token_id, "content": token, **_FLAGS} for token_id, token in enumerate(_SPECIAL)
+        ],
+        "model": model | {"vocab": {token: token_id for token_id, token in enumerate(_SPECIAL + letters)}},
         **sections,
     }
 
 
 # All 256 bytes, as a byte-level model spells them.
-_ALPHABET = [chr(own) for own in (*range(33, 127), *range(161, 173), *range(174, 324))]
+_ALPHABET = [chr(code) for code in (*range(33, 127), *range(161, 173), *range(174, 324))]
 GPT = small(_BPE | {"merges": ["Ġ a"]}, [*_ALPHABET, "Ġa"], pre_tokenizer=_BYTES, decoder=_BYTES)
-_FALLBACK = [*_LETTERS, *(f"<0x{own:02X}>" for own in range(256))]
+_FALLBACK = [*_LETTERS, *(f"<0x{byte:02X}>" for byte in range(256))]
 LLAMA = small(
     _BPE | {"byte_fallback": True},
     _FALLBACK,
@@ -117,23 +119,23 @@ def test_the_ids_are_those_of_transformers():
     content = "t,u\n" + "".join(f"{t},{u}\n" for t, u in zip(TEXTS, TEXTS[::-1], strict=True))
     rows = convert(content, columns, skip_header=True)
 
-    judged = subprocess.run(
-        [sys.executable, "-c", JUDGE],
+    reference = subprocess.run(
+        [sys.executable, "-c", REFERENCE_SCRIPT],
         input=json.dumps([TEXTS, list(CASES)]),
         env=os.environ | {"PYTHONPATH": os.pathsep.join(map(str, FOLDERS)), "HF_HUB_OFFLINE": "1"},
         stdout=subprocess.PIPE,
         text=True,
         check=True,
     )
-    for name, line in zip(CASES, judged.stdout.splitlines(), strict=True):
-        found = [[row[f"{own}/input_ids"] for row in rows] for own in (name, f"{name}-pair")]
+    for name, line in zip(CASES, reference.stdout.splitlines(), strict=True):
+        found = [[row[f"{column_name}/input_ids"] for row in rows] for column_name in (name, f"{name}-pair")]
         assert found == json.loads(line), name
 
 
-@pytest.mark.parametrize("saved_anew", [False, True])
-def test_gpt2_with_a_prefix_space(saved_anew):
+@pytest.mark.parametrize("resaved", [False, True])
+def test_gpt2_with_a_prefix_space(resaved):
     text = Path(hf_hub_download("openai-community/gpt2", "tokenizer.json")).read_text()
     config = {"add_prefix_space": True}
-    save("gpt2", Tokenizer.from_str(text).to_str() if saved_anew else text, config)
+    save("gpt2", Tokenizer.from_str(text).to_str() if resaved else text, config)
     column = {"name": "t", "feature_type": "tokens", "tokenizer": "gpt2", "eos": "\n"}
     assert convert("Hello world\n", [column])[0]["t/input_ids"] == [18435, 995, 198]

@@ -1,1 +1,1 @@
-"""The key `chat` of a `tokens` column: messages through a chat template, with a mask of what is learnt."""
+"""The key `chat` of a `tokens` column: render messages with a chat template, and build the loss mask."""

@@ -17,7 +17,7 @@ SPELLINGS = ({"role", "content"}, {"from", "value"})  # the keys of a message
 
 
 class ChatSource(Json, frozen=True, kw_only=True):
-    """Messages or tools, held as JSON until they are rendered. Text stays a string."""
+    """Messages or tools, kept as JSON until they are rendered. Text becomes a JSON string."""
 
     def parse(self, cells: pa.Array, style: Style) -> Parsed:
         return self.cast_objects(list(arrays.each(cells)), style)
@@ -26,19 +26,21 @@ class ChatSource(Json, frozen=True, kw_only=True):
         return self.cast_objects(list(map(without_gaps, objects_of(values))), style)
 
     def cast_objects(self, values: list[Any], style: Style) -> Parsed:
-        texts = (own.decode(errors="surrogateescape") if isinstance(own, bytes) else own for own in values)
+        texts = (
+            value.decode(errors="surrogateescape") if isinstance(value, bytes) else value for value in values
+        )
         return super().cast_objects(
-            [None if isinstance(own, str) and not own else own for own in texts], style
+            [None if isinstance(text, str) and not text else text for text in texts], style
         )
 
 
-def spells_messages(text: str) -> bool:
-    """Whether a text is messages that were written out, and not what someone said."""
+def looks_like_messages(text: str) -> bool:
+    """Whether a text is serialised messages, rather than the content of one message."""
     return text.lstrip().startswith(("[", "{")) and any(map(set(_KEYS.findall(text)).issuperset, SPELLINGS))
 
 
 def from_text(text: str) -> Any:
-    """The value that a text spells as JSON, or as Python does when pandas writes a CSV file."""
+    """Parse a text as JSON, or as a Python literal, which is what pandas writes to a CSV file."""
     for parse in (json.loads, ast.literal_eval):
         with suppress(ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
             return parse(text.strip())
@@ -46,10 +48,10 @@ def from_text(text: str) -> Any:
 
 
 def without_gaps(value: Any) -> Any:
-    """Drop the nulls that Arrow gives each object for the keys that only others have."""
+    """Drop the nulls that Arrow adds to an object for keys that only other objects have."""
     if isinstance(value, list):
         return list(map(without_gaps, value))
     if not isinstance(value, dict):
         return value
-    is_message = any(keys <= value.keys() for keys in SPELLINGS)  # whose null content is no missing key
-    return {key: without_gaps(own) for key, own in value.items() if own is not None or is_message}
+    is_message = any(keys <= value.keys() for keys in SPELLINGS)  # a message keeps its null content
+    return {key: without_gaps(field) for key, field in value.items() if field is not None or is_message}

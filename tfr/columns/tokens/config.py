@@ -16,23 +16,23 @@ T = TypeVar("T")
 
 _CONFIG_FILE, _OLD_TOKENS_FILE = "tokenizer_config.json", "special_tokens_map.json"
 _ROLES = ("bos", "eos", "unk", "sep", "pad", "cls", "mask")  # in the order in which they get new ids
-# With these classes, transformers splits text as tokenizer.json says, whatever the config does.
+# For these classes, transformers splits text as tokenizer.json says, and ignores the config.
 _PLAIN_CLASSES = ("PreTrainedTokenizerFast", "TokenizersBackend")
 _BERT_KEYS = {
     "do_lower_case": "lowercase",
     "strip_accents": "strip_accents",
     "tokenize_chinese_chars": "handle_chinese_chars",
 }
-_STEPS = ("normalizer", "piece_normalizer", "pre_tokenizer")  # what a text passes before the model
+_STEPS = ("normalizer", "piece_normalizer", "pre_tokenizer")  # the steps that run before the model
 
 
 class Config(msgspec.Struct, frozen=True):
-    """The keys that change ids.
+    """The keys of tokenizer_config.json that affect the ids.
 
-    `add_bos_token` and `add_eos_token` are not among them: beside a tokenizer.json, transformers drops both.
+    `add_bos_token` and `add_eos_token` are left out: transformers ignores them if there is a tokenizer.json.
     """
 
-    roles: dict[str, AddedToken] = {}  # as "pad" for `pad_token`
+    roles: dict[str, AddedToken] = {}  # by role, such as "pad" for `pad_token`
     extra: list[AddedToken] = []  # special tokens with no role
     added_tokens_decoder: dict[int, AddedToken] = {}
     padding_side: Literal["left", "right"] | None = None
@@ -46,7 +46,7 @@ class Config(msgspec.Struct, frozen=True):
 
 
 def read_config(path: str, hub_name: str | None, only_roles: list[str] | None = None) -> Config:
-    """The config of a tokenizer, which is empty if it has none. With `only_roles`, just those tokens."""
+    """Read a tokenizer's config, which may be absent. With `only_roles`, read only those tokens."""
     keys = {} if only_roles == [] else read_beside(path, hub_name, _CONFIG_FILE, _keys) or {}
     if only_roles is not None:
         keys = {f"{role}_token": keys.get(f"{role}_token") for role in only_roles}
@@ -54,11 +54,14 @@ def read_config(path: str, hub_name: str | None, only_roles: list[str] | None = 
         config = _parsed(keys)
     if only_roles is not None or "added_tokens_decoder" in keys:
         return config
-    return read_beside(path, hub_name, _OLD_TOKENS_FILE, lambda own: _parsed(keys | _keys(own))) or config
+    return (
+        read_beside(path, hub_name, _OLD_TOKENS_FILE, lambda content: _parsed(keys | _keys(content)))
+        or config
+    )
 
 
 def read_beside(path: str, hub_name: str | None, name: str, parse: Callable[[bytes], T]) -> T | None:
-    """A file of a tokenizer, if it has that one."""
+    """Parse the file `name` from a tokenizer's folder or hub repository. None if there is no such file."""
     with _reading(path, hub_name, name):
         file = _from_hub(hub_name, name) if hub_name else Path(path).parent / name
         return parse(file.read_bytes()) if file and file.exists() else None
@@ -70,29 +73,31 @@ def _reading(path: str, hub_name: str | None, name: str) -> Iterator[None]:
         yield
     except Exception as error:  # the hub's client raises many kinds
         remedy = (
-            "Try again, or set HF_HUB_OFFLINE=1 to use only cached files" if hub_name else "Mend or remove it"
+            "Try again, or set HF_HUB_OFFLINE=1 to use only cached files" if hub_name else "Fix or remove it"
         )
         raise UsageError(
-            f"can't read the {name} of {hub_name or str(Path(path).parent)!r}, on which the ids depend "
+            f"can't read the {name} of {hub_name or str(Path(path).parent)!r}, which affects the token ids "
             f"({error!s:.300}). {remedy}."
         ) from None
 
 
 def _parsed(keys: dict[str, Any]) -> Config:
     def special(token: Any) -> AddedToken:
-        own = {"content": token} if isinstance(token, str) else token
-        return msgspec.convert(own | {"special": True}, AddedToken)
+        fields = {"content": token} if isinstance(token, str) else token
+        return msgspec.convert(fields | {"special": True}, AddedToken)
 
     extra = keys.get("extra_special_tokens") or keys.get("additional_special_tokens") or []
     named = {f"{role}_token": keys.get(f"{role}_token") for role in _ROLES}
-    named |= {key: own for key, own in keys.items() if key.endswith("_token") and isinstance(own, str)}
+    named |= {key: value for key, value in keys.items() if key.endswith("_token") and isinstance(value, str)}
     if isinstance(extra, dict):
         named, extra = named | extra, []
-    given = {key: own for key, own in keys.items() if own is not None and key not in ("roles", "extra")}
+    given = {key: value for key, value in keys.items() if value is not None and key not in ("roles", "extra")}
     return replace(
         msgspec.convert(given, Config, str_keys=True),
         roles={
-            key.removesuffix("_token"): special(own) for key, own in named.items() if own not in (None, "")
+            key.removesuffix("_token"): special(value)
+            for key, value in named.items()
+            if value not in (None, "")
         },
         extra=list(map(special, extra)),
     )
@@ -103,7 +108,10 @@ def _keys(content: bytes) -> dict[str, Any]:
 
 
 def _from_hub(hub_name: str, name: str) -> Path | None:
-    """Download a file, if the hub has it. Raise in an outage, lest that change the records."""
+    """Download a file, or return None if the hub lacks it.
+
+    An outage raises, since treating the file as absent would change the records.
+    """
     from huggingface_hub import constants, hf_hub_download, try_to_load_from_cache
     from huggingface_hub.utils import EntryNotFoundError, LocalEntryNotFoundError
 
@@ -120,24 +128,24 @@ def _from_hub(hub_name: str, name: str) -> Path | None:
 
 
 def changed_tokens(config: Config, tokenizer: Tokenizer) -> dict[int, AddedToken]:
-    """The added tokens, by id, that a config gives a tokenizer or describes otherwise."""
+    """The added tokens that a config adds to a tokenizer or changes, by id."""
     tokens = {token.content: token for token in tokenizer.added.values()}
     tokens |= {token.content: token for _, token in sorted(config.added_tokens_decoder.items())}
     for token in config.roles.values():
         tokens[token.content] = replace(tokens.get(token.content, token), special=True)
     for token in config.extra:
         tokens.setdefault(token.content, token)
-    changed, free = {}, tokenizer.size
+    changed, next_id = {}, tokenizer.size
     for content, token in tokens.items():
-        if (own := tokenizer.id_of(content)) is None:
-            own, free = free, free + 1
-        if tokenizer.added.get(own) != token:
-            changed[own] = token
+        if (token_id := tokenizer.id_of(content)) is None:
+            token_id, next_id = next_id, next_id + 1
+        if tokenizer.added.get(token_id) != token:
+            changed[token_id] = token
     return changed
 
 
 def changed_steps(config: Config, tokenizer: Tokenizer) -> dict[str, Any]:
-    """The sections of a tokenizer.json that a config changes, as they are then."""
+    """The new content of each section of tokenizer.json that a config changes."""
     if config.tokenizer_class in _PLAIN_CLASSES:
         return {}
     steps = {name: tokenizer.section(name) for name in _STEPS}
@@ -152,14 +160,14 @@ def changed_steps(config: Config, tokenizer: Tokenizer) -> dict[str, Any]:
 
 
 def _configured(step: Any, config: Config) -> Any:
-    """A step, or a sequence of them, with a config's values in place of its own."""
+    """Apply a config's values to a step, or to a sequence of steps."""
     if isinstance(step, list):
-        return [_configured(own, config) for own in step]
+        return [_configured(inner, config) for inner in step]
     if not isinstance(step, dict):
         return step
-    step, space = {key: _configured(own, config) for key, own in step.items()}, config.add_prefix_space
+    step, space = {key: _configured(value, config) for key, value in step.items()}, config.add_prefix_space
     if step.get("type") == "BertNormalizer":
-        given = {own: getattr(config, key) for key, own in _BERT_KEYS.items()}
+        given = {step_key: getattr(config, key) for key, step_key in _BERT_KEYS.items()}
         return step | {key: value for key, value in given.items() if value is not None}
     if space is None:
         return step

@@ -1,4 +1,4 @@
-"""Find the texts that give a control token, such as the one that ends a document, or keep them as text."""
+"""Find control tokens (such as end-of-text) in input texts, or make them tokenise as plain text."""
 
 import re
 import unicodedata
@@ -11,20 +11,20 @@ from tfr.arrays import Numbers
 from tfr.columns.tokens.library import Tokenizer
 
 _BLANKS = bytes([*range(33), 127])
-BREAK = "\ufdd0\ufdef"  # noncharacters, which hide a control token from a tokenizer `with_breaks`
+BREAK = "\ufdd0\ufdef"  # noncharacters that hide a control token; see `with_breaks`
 
 
 def control_tokens(
     tokenizer: Tokenizer, texts: list[str], ids: Numbers, lengths: Numbers, split_special: bool
 ) -> dict[int, str]:
-    """The first control token of each text that has one, given the ids of all texts and how many each has."""
-    places = np.flatnonzero(tokenizer.is_special.take(ids, mode="clip"))
-    owners = lengths.cumsum().searchsorted(places, side="right")
+    """The first control token of each text that has one. `lengths` splits the concatenated `ids` by text."""
+    positions = np.flatnonzero(tokenizer.is_special.take(ids, mode="clip"))
+    owners = lengths.cumsum().searchsorted(positions, side="right")
     found: dict[int, str] = {}
-    for text, own in dict.fromkeys(zip(owners.tolist(), ids.take(places).tolist(), strict=True)):
-        token = tokenizer.added[own].content
-        # A word that the model doesn't know is no fault.
-        if own != tokenizer.unknown or (not split_special and token in texts[text]):
+    for text, token_id in dict.fromkeys(zip(owners.tolist(), ids.take(positions).tolist(), strict=True)):
+        token = tokenizer.added[token_id].content
+        # The unknown token is fine where it only stands for a word outside the vocabulary.
+        if token_id != tokenizer.unknown or (not split_special and token in texts[text]):
             found.setdefault(text, token)
     return found
 
@@ -39,7 +39,7 @@ def control_reason(subject: str, token: str, mode: str | None) -> str:
 
 
 def with_breaks(tokenizer: Tokenizer) -> str:
-    """The file of a tokenizer that drops each `BREAK`, once it has looked for its added tokens."""
+    """Return the JSON of a tokenizer that removes each `BREAK` after it has matched its added tokens."""
     steps = [
         {"type": "Replace", "pattern": {"String": BREAK}, "content": ""},
         tokenizer.section("normalizer"),
@@ -49,19 +49,21 @@ def with_breaks(tokenizer: Tokenizer) -> str:
     )
 
 
-def broken(tokenizer: Tokenizer, value: Any) -> Any:
-    """Put a `BREAK` into each control token in some texts, lists and objects."""
+def insert_breaks(tokenizer: Tokenizer, value: Any) -> Any:
+    """Insert a `BREAK` into each control token, in a text or in nested lists and objects."""
     if isinstance(value, str):
         return _first_letters(tokenizer).sub(rf"\g<0>{BREAK}", value)
     if isinstance(value, dict):
-        return {broken(tokenizer, key): broken(tokenizer, own) for key, own in value.items()}
-    return [broken(tokenizer, own) for own in value] if isinstance(value, list) else value
+        return {
+            insert_breaks(tokenizer, key): insert_breaks(tokenizer, field) for key, field in value.items()
+        }
+    return [insert_breaks(tokenizer, element) for element in value] if isinstance(value, list) else value
 
 
-def suspects(tokenizer: Tokenizer, texts: list[str]) -> list[int]:
-    """The places of the texts that may give a control token. This is much quicker than tokenising."""
+def find_suspects(tokenizer: Tokenizer, texts: list[str]) -> list[int]:
+    """The indices of the texts that may contain a control token. This is much faster than tokenising."""
     search = _pattern(tokenizer).search
-    return [place for place, found in enumerate(map(search, map(_folded, texts))) if found]
+    return [index for index, found in enumerate(map(search, map(_folded, texts))) if found]
 
 
 @lru_cache(maxsize=8)
@@ -77,5 +79,5 @@ def _first_letters(tokenizer: Tokenizer) -> re.Pattern[str]:
 
 
 def _folded(text: str) -> bytes:
-    """What all normalizers leave alike: the visible ASCII of a text, without case, accents or wide forms."""
+    """Reduce a text to what no normalizer changes: visible ASCII, without case, accents or wide forms."""
     return unicodedata.normalize("NFKD", text).encode("ascii", "ignore").translate(None, _BLANKS).lower()

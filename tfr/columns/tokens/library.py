@@ -1,4 +1,4 @@
-"""One interface to both lines of the `tokenizers` library, 0.x and 1.x, whose APIs differ."""
+"""One interface to versions 0.x and 1.x of the `tokenizers` library, whose APIs differ."""
 
 from array import array
 from collections.abc import Iterator, Sequence
@@ -18,9 +18,9 @@ from tfr.errors import UsageError, import_extra
 
 _OLDEST = (0, 22)
 _PAD_TOKENS = ("[PAD]", "<pad>", "<|pad|>", "<|endoftext|>", "</s>")
-# Manifests hold a hash of its ids, so it can't change.
-_AWKWARD = "Hello,  World! It's 12345.\n\tCaf\xe9 cafe\u0301 \ufb01n \u4f60\u597d \U0001f600 "
-_LONG = 100  # ids in a text, from which an array is quicker to get than a list
+# Manifests store a hash of this text's ids, so it must not change.
+_PROBE_TEXT = "Hello,  World! It's 12345.\n\tCaf\xe9 cafe\u0301 \ufb01n \u4f60\u597d \U0001f600 "
+_LONG = 100  # ids per text; above this, an array is faster to get than a list
 
 
 class Padding(NamedTuple):
@@ -29,8 +29,8 @@ class Padding(NamedTuple):
     left: bool = False
 
 
-class Slot(NamedTuple):
-    """One place in a document: a special token, or all tokens of a text."""
+class Piece(NamedTuple):
+    """One piece of a document's template: a special token, or all tokens of a text."""
 
     id: int | None  # of the special token
     text: int | None = None  # 0 for the first text, 1 for the second
@@ -38,7 +38,7 @@ class Slot(NamedTuple):
 
 
 class AddedToken(msgspec.Struct):
-    """A token that is looked for in a text before the model sees that."""
+    """A token that is matched in a text before the model runs."""
 
     content: str
     special: bool = False
@@ -82,7 +82,7 @@ class Tokenizer:
                 "original tokenizer.json, or run `pip install -U tokenizers` on each machine."
             )
         self._encoder = library.Tokenizer.from_str(text)
-        self.json: str = self._encoder.to_str()  # the two lines of the library write different text
+        self.json: str = self._encoder.to_str()  # 0.x and 1.x write different text
         if self._is_old:
             self._encoder.no_padding()
             self._encoder.no_truncation()
@@ -90,13 +90,14 @@ class Tokenizer:
             library.set_max_threads(1)
             self._encoder = self._encoder.compile()
         self.size: int = self._encoder.get_vocab_size()
-        if own := self.section("padding"):
-            self.padding = Padding(own["pad_id"], own["pad_type_id"], own["direction"] == "Left")
+        if padding := self.section("padding"):
+            self.padding = Padding(padding["pad_id"], padding["pad_type_id"], padding["direction"] == "Left")
         else:
             self.padding = Padding(self.first_of(_PAD_TOKENS) or 0)
         added = self._encoder.get_added_tokens_decoder() if self._is_old else self._encoder.added_tokens
         self.added = {
-            own: msgspec.convert(added[own], AddedToken, from_attributes=True) for own in sorted(added)
+            token_id: msgspec.convert(added[token_id], AddedToken, from_attributes=True)
+            for token_id in sorted(added)
         }
         model = msgspec.json.decode(self._sections["model"], type=_Model)
         self.unknown = model.unk_id if model.unk_token is None else self.id_of(model.unk_token)
@@ -107,19 +108,21 @@ class Tokenizer:
 
     def edited(self, steps: dict[str, Any], tokens: dict[int, AddedToken]) -> str:
         """The text of the tokenizer's file, with some sections replaced and some tokens added."""
-        added = [{"id": own, **asdict(token)} for own, token in sorted((self.added | tokens).items())]
+        added = [
+            {"id": token_id, **asdict(token)} for token_id, token in sorted((self.added | tokens).items())
+        ]
         return msgspec.json.encode(self._sections | steps | {"added_tokens": added}).decode()
 
     @cached_property
     def is_special(self) -> Mask:
-        """By id. The last entry stands for all higher ids."""
+        """Whether each id is a special token. The last entry stands for all higher ids."""
         found = np.zeros(max(self.added, default=0) + 2, bool)
-        found[[own for own, token in self.added.items() if token.special]] = True
+        found[[token_id for token_id, token in self.added.items() if token.special]] = True
         return found
 
     @cached_property
     def widths(self) -> Numbers:
-        """By id, the length of each token. For a byte-level tokenizer that is the bytes of its text."""
+        """The length of each token, by id. For a byte-level tokenizer, this is its length in bytes."""
         tokens = list(map(self._encoder.id_to_token, range(self.size)))
         if None in tokens:  # the ids have gaps
             last = max(*self._encoder.get_vocab().values(), *self.added)
@@ -136,15 +139,15 @@ class Tokenizer:
         return str(self._encoder.decode(ids, skip_special_tokens=False))
 
     def hash(self) -> str:
-        """A hash of every token with its id, and of the ids of some texts.
+        """A hash of the vocabulary, and of the ids of some probe texts.
 
-        The texts stand in for the normalizer and the like, which the library's two lines spell differently.
+        The texts cover the normalizer and other steps, which 0.x and 1.x serialise differently.
         """
         tokens = list(map(self._encoder.id_to_token, range(self.size)))
         words = " ".join(filter(None, tokens[:: self.size // 100 + 1]))
         ids = []
-        for text in (words, words.upper(), _AWKWARD):
-            with suppress(Exception):  # the library's only class, for a word that has no token
+        for text in (words, words.upper(), _PROBE_TEXT):
+            with suppress(Exception):  # the library raises a bare Exception for a word with no token
                 ids.append(self._encodings([text], False)[0].ids)
         if None in tokens:  # the ids have gaps. Only then pay for `get_vocab`, which takes five times as long
             tokens = sorted(self._encoder.get_vocab().items())
@@ -160,43 +163,43 @@ class Tokenizer:
         return ids[0] if len(ids) == 1 and self._encoder.decode(ids) == text else None
 
     def first_of(self, tokens: Sequence[str]) -> int | None:
-        """The id of the first of some tokens that is in the vocabulary."""
+        """The id of the first of `tokens` that is in the vocabulary."""
         return next((found for found in map(self.id_of, tokens) if found is not None), None)
 
     def encode(self, texts: list[str], split_special: bool) -> tuple[Numbers, Numbers]:
-        """The ids of all texts, end to end and without the template's tokens, and how many each text has.
+        """Return the concatenated ids of all texts, without the template's tokens, and the length of each.
 
-        With `split_special`, the text of a special token goes to the model like any other.
+        With `split_special`, a special token in a text is tokenised as plain text.
         """
         encodings = self._encodings(texts, False, split_special)
         lengths = np.fromiter(map(len, encodings), np.int64, len(texts))
         if not self._is_old and lengths.sum() > _LONG * len(texts):
-            return np.concatenate([np.from_dlpack(own.ids_dlpack) for own in encodings]), lengths
+            return np.concatenate([np.from_dlpack(encoding.ids_dlpack) for encoding in encodings]), lengths
         ids = array("I")
         for encoding in encodings:
             ids.fromlist(encoding.ids)
         return np.array(ids, np.int64), lengths
 
-    def template(self, texts: int) -> list[Slot]:
-        """Where the tokenizer puts its special tokens around one text or two.
+    def template(self, texts: int) -> list[Piece]:
+        """Return the pieces that the tokenizer makes of one or two texts, with its special tokens.
 
-        It is read off an example, since the library has several ways to write it down.
+        They are found by encoding an example, since the library has several ways to declare a template.
         """
-        words = dict(zip(range(texts), self._distinct_words(), strict=False))
+        words = dict(zip(range(texts), self._probe_words(), strict=False))
         if len(words) < texts:
             raise UsageError("the tokenizer's vocabulary has too few words. Check its file.")
         example = tuple(word for word, _ in words.values())
         [encoding] = self._encodings([example if texts > 1 else example[0]], True)
-        owners = {own: text for text, (_, ids) in words.items() for own in ids}
-        slots = (
-            Slot(None, owners[own], type_id) if own in owners else Slot(own, None, type_id)
-            for own, type_id in zip(encoding.ids, encoding.type_ids, strict=True)
+        text_of = {token_id: text for text, (_, ids) in words.items() for token_id in ids}
+        pieces = (
+            Piece(None, text_of[token_id], type_id) if token_id in text_of else Piece(token_id, None, type_id)
+            for token_id, type_id in zip(encoding.ids, encoding.type_ids, strict=True)
         )
-        return [own for slot, same in groupby(slots) for own in (same if slot.text is None else [slot])]
+        return [kept for piece, run in groupby(pieces) for kept in (run if piece.text is None else [piece])]
 
-    def _distinct_words(self) -> Iterator[tuple[str, set[int]]]:
-        """Words with their ids, of which none is a special token's or an earlier word's."""
-        taken = {own for encoding in self._encodings(["", ("", "")], True) for own in encoding.ids}
+    def _probe_words(self) -> Iterator[tuple[str, set[int]]]:
+        """Yield words with their ids. No id belongs to a special token or to an earlier word."""
+        taken = {token_id for encoding in self._encodings(["", ("", "")], True) for token_id in encoding.ids}
         for token in filter(None, map(self._encoder.id_to_token, reversed(range(self.size)))):
             ids = set(self._encodings([token], False)[0].ids)
             if ids and ids.isdisjoint(taken):
@@ -212,11 +215,11 @@ class Tokenizer:
         encoder = self._splitting if split else self._encoder
         # Not `encode_batch`, which starts threads.
         arguments = ([text] if isinstance(text, str) else text for text in texts)
-        return [encoder.encode(*own, add_special_tokens=special) for own in arguments]
+        return [encoder.encode(*inputs, add_special_tokens=special) for inputs in arguments]
 
     @cached_property
     def _splitting(self) -> Any:
-        """In 0.x, splitting special tokens is a setting of the encoder, which threads may share."""
+        """A copy of the encoder that splits special tokens. In 0.x that is a setting, shared by threads."""
         encoder = deepcopy(self._encoder)
         encoder.encode_special_tokens = True
         return encoder

@@ -2,7 +2,7 @@
 
 from typing import Literal, NamedTuple
 
-from tfr.columns.tokens.library import Padding, Slot
+from tfr.columns.tokens.library import Padding, Piece
 from tfr.columns.types.tokens import Tokens
 from tfr.features import TokenizerFacts
 
@@ -10,13 +10,13 @@ from tfr.features import TokenizerFacts
 class ChatSpec(NamedTuple):
     templates: dict[str, str]  # "default", and maybe "tool_use" for the rows that have tools
     variables: tuple[tuple[str, str], ...]  # such as `eos_token`
-    tokens: tuple[str, ...]  # the added ones, any of which may end a turn
+    tokens: tuple[str, ...]  # the added tokens, any of which may end a turn
 
 
 class TokenizerSpec(NamedTuple):
     column: Tokens
-    text: str  # in its file's format, since tokenizers 0.x can't read what 1.x writes
-    slots: list[Slot]  # of each document
+    text: str  # tokenizer.json in its original format, since tokenizers 0.x can't read what 1.x writes
+    pieces: list[Piece]  # the template of each document
     padding: Padding
     truncate: Literal["start", "end"]  # the side at which a text is cut, unless it is a completion
     special_tokens: Literal["text", "parse"] | None

@@ -1,1 +1,1 @@
-"""Values that have a type already, as those of Parquet and JSON do."""
+"""Values that already have a type, as in Parquet and JSON."""

@@ -1,7 +1,7 @@
 """Cast typed values to a column's type, where that loses nothing but float32's precision.
 
-A type casts the values of its own kind. Any other single value is written as text and parsed as a cell, so
-that all formats share one set of rules and reasons.
+Each column type casts values of its own kind directly. Any other scalar is formatted as text and parsed as a
+cell, so that all input formats share the same rules and messages.
 """
 
 from collections.abc import Callable
@@ -36,7 +36,7 @@ def cast_values(array: pa.Array, column: Parser, style: Style) -> Parsed:
 
 
 def cast_as_text(values: pa.Array, column: Parser, style: Style) -> Parsed:
-    """Parse the cells that a CSV file would have for single values."""
+    """Format scalars as CSV cells, and parse those."""
     if types.is_nested(kind := values.type):
         what = "a list" if types.is_large_list(kind) else "an object"
         bad = dict.fromkeys(range(len(values)), f"{what} is not of the type `{column.feature_type}`")
@@ -47,22 +47,24 @@ def cast_as_text(values: pa.Array, column: Parser, style: Style) -> Parsed:
         if types.is_floating(kind) and style.is_null("nan"):  # also where "nan" would be text
             return _parsed_at(np.flatnonzero(~np.isnan(arrays.numbers_of(values))), cells, column, style)
         return column.parse(cells, style)
-    if column.takes_any_bytes or (sound := are_utf8(cells)) is None:
+    if column.takes_any_bytes or (is_valid := are_utf8(cells)) is None:
         return column.parse(cells, style)
-    parsed = _parsed_at(np.flatnonzero(sound), cells, column, style)
+    parsed = _parsed_at(np.flatnonzero(is_valid), cells, column, style)
     reason = "the value is not valid UTF-8 (the type `bytes` takes any)"
-    return parsed._replace(bad=parsed.bad | dict.fromkeys(np.flatnonzero(~sound).tolist(), reason))
+    return parsed._replace(bad=parsed.bad | dict.fromkeys(np.flatnonzero(~is_valid).tolist(), reason))
 
 
-def _parsed_at(places: Numbers, cells: pa.Array, column: Parser, style: Style) -> Parsed:
-    parts = [(places, column.parse(arrays.take(cells, places), style))] if len(places) else []
+def _parsed_at(indices: Numbers, cells: pa.Array, column: Parser, style: Style) -> Parsed:
+    parts = [(indices, column.parse(arrays.take(cells, indices), style))] if len(indices) else []
     return merged(len(cells), parts, column)
 
 
 def are_utf8(cells: pa.Array) -> Mask | None:
-    """Which cells are text, or None if all are."""
+    """Which cells are valid UTF-8, or None if all are."""
     try:
-        if np.frombuffer(arrays.bytes_of(cells), np.uint8).max(initial=0) > 127:  # much the quicker check
+        if (
+            np.frombuffer(arrays.bytes_of(cells), np.uint8).max(initial=0) > 127
+        ):  # much faster than validating
             as_text(cells).validate(full=True)
     except pa.ArrowInvalid:
         return np.fromiter(map(is_utf8, cells.to_pylist()), bool, len(cells))
@@ -70,12 +72,12 @@ def are_utf8(cells: pa.Array) -> Mask | None:
 
 
 def is_text(data: bytes, start: int, end: int) -> bool:
-    """Whether a range of some bytes is UTF-8. This copies nothing, unless it is not."""
+    """Whether `data[start:end]` is valid UTF-8. Valid text is not copied."""
     return are_utf8(arrays.binary(np.array([start, end]), data)) is None
 
 
 def merged(count: int, parts: list[tuple[Numbers, Parsed]], column: Parser) -> Parsed:
-    """Put together what was parsed at some places. The others are missing."""
+    """Merge results that were parsed for subsets of `count` cells. Cells in no subset are missing."""
     if len(parts) == 1 and len(parts[0][0]) == count:
         return parts[0][1]
     like = parts[0][1] if parts else column.parse(arrays.binary_from([b""]), Style())
@@ -84,8 +86,8 @@ def merged(count: int, parts: list[tuple[Numbers, Parsed]], column: Parser) -> P
         return np.sort(np.concatenate([like.inexact[:0], *(at.take(of(part)) for at, part in parts)]))
 
     return Parsed(
-        joined(count, [(places, part.values) for places, part in parts], like.values[:0]),
-        {int(places[cell]): reason for places, part in parts for cell, reason in part.bad.items()},
+        joined(count, [(indices, part.values) for indices, part in parts], like.values[:0]),
+        {int(indices[cell]): reason for indices, part in parts for cell, reason in part.bad.items()},
         cells(lambda part: part.inexact),
         sum(part.referenced for _, part in parts),
         {
@@ -93,5 +95,5 @@ def merged(count: int, parts: list[tuple[Numbers, Parsed]], column: Parser) -> P
             for change in {change for _, part in parts for change in part.changed}
         },
         cells(lambda part: part.errors),
-        {int(places[cell]): facts for places, part in parts for cell, facts in part.images.items()},
+        {int(indices[cell]): facts for indices, part in parts for cell, facts in part.images.items()},
     )

@@ -1,4 +1,4 @@
-"""Reduce Arrow's many layouts to a few, and take arrays of mixed types apart and together."""
+"""Reduce Arrow's many layouts to a few, and split and join arrays of mixed types."""
 
 from collections.abc import Iterator, Sequence
 
@@ -9,7 +9,7 @@ from pyarrow import types
 from tfr import arrays
 from tfr.arrays import Numbers, pc
 
-Member = tuple[Numbers, pa.Array]  # some places in an array, rising, and the values there
+Member = tuple[Numbers, pa.Array]  # ascending indices into an array, and the values at them
 
 _PLAIN_TYPES = {
     pa.string(): pa.large_string(),
@@ -55,35 +55,39 @@ def is_list(kind: pa.DataType) -> bool:
 
 
 def mixed(codes: Numbers, offsets: Numbers, children: Sequence[pa.Array]) -> pa.Array:
-    """An array whose values have several types. Each is at its offset in the child that its code names."""
+    """Build a dense union array. Value `i` is `children[codes[i]][offsets[i]]`."""
     return pa.UnionArray.from_dense(
         arrays.to_arrow(codes.astype(np.int8)), arrays.to_arrow(offsets.astype(np.int32)), list(children)
     )
 
 
 def members(array: pa.Array) -> Iterator[Member]:
-    """The values that are not null, as a plain array for each type."""
+    """Yield the non-null values of an array, as one plain array for each type."""
     if not types.is_union(array.type):
         array = plain(array)
         if array.null_count < len(array):
-            places = np.flatnonzero(arrays.valid_of(array))
-            yield places, arrays.take(array, places) if array.null_count else array
+            indices = np.flatnonzero(arrays.valid_of(array))
+            yield indices, arrays.take(array, indices) if array.null_count else array
         return
-    own = slice(array.offset, array.offset + len(array))
-    buffers = array.buffers()  # `type_codes` and `offsets` take no account of slicing
+    window = slice(array.offset, array.offset + len(array))
+    buffers = array.buffers()  # `type_codes` and `offsets` ignore slicing
     for number, code in enumerate(array.type.type_codes if len(array) else ()):
-        places = np.flatnonzero(np.frombuffer(buffers[1], np.int8)[own] == code)
-        at = np.frombuffer(buffers[2], np.int32)[own].take(places) if array.type.mode == "dense" else places
+        indices = np.flatnonzero(np.frombuffer(buffers[1], np.int8)[window] == code)
+        at = (
+            np.frombuffer(buffers[2], np.int32)[window].take(indices)
+            if array.type.mode == "dense"
+            else indices
+        )
         for inner, values in members(arrays.take(array.field(number), at)):
-            yield places if len(inner) == len(places) else places.take(inner), values
+            yield indices if len(inner) == len(indices) else indices.take(inner), values
 
 
 def joined(count: int, parts: Sequence[Member], empty: pa.Array) -> pa.Array:
-    """Put members of one type back in their places. Other places are null, and `empty` has that type."""
+    """The reverse of `members`, for one type. Other indices are null. `empty` is an array of that type."""
     if len(parts) == 1 and len(parts[0][0]) == count:
         return parts[0][1]
     order, start = np.full(count, -1), 0
-    for places, _ in parts:
-        order[places] = np.arange(start, start := start + len(places))
+    for indices, _ in parts:
+        order[indices] = np.arange(start, start := start + len(indices))
     values = pa.concat_arrays([empty, *(values for _, values in parts)])
     return values.take(arrays.to_arrow(order, order >= 0))

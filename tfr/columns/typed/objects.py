@@ -1,4 +1,4 @@
-"""Put Python's values into an Arrow array, each with the type that it has.
+"""Convert Python values to an Arrow array in which each value keeps its type.
 
 `pyarrow.array` would choose one type for all, so that a value would depend on its neighbours.
 """
@@ -17,16 +17,16 @@ from tfr.columns.typed.layouts import mixed
 
 
 def from_objects(values: list[Any], in_list: bool = False) -> pa.Array:
-    """An array of what JSON and MessagePack decode to. An object, or a list in a list, is kept opaque."""
+    """Convert decoded JSON or MessagePack values. An object, or a list in a list, is kept as opaque JSON."""
     kinds = {kind: code for code, kind in enumerate(set(map(type, values)))}
     if len(kinds) <= 1:
         return _of_one_type(values, next(iter(kinds), type(None)), in_list)
     codes = np.frombuffer(bytes(map(kinds.__getitem__, map(type, values))), np.int8)
     offsets, children = np.empty(len(values), np.int32), []
     for kind, code in kinds.items():
-        own = codes == code
-        children.append(_of_one_type(list(compress(values, own.tobytes())), kind, in_list))
-        offsets[own] = np.arange(len(children[-1]))
+        has_kind = codes == code
+        children.append(_of_one_type(list(compress(values, has_kind.tobytes())), kind, in_list))
+        offsets[has_kind] = np.arange(len(children[-1]))
     return mixed(codes, offsets, children)
 
 

@@ -11,11 +11,11 @@ from tfr.arrays import pc
 from tfr.columns.base import BadValueError, as_text
 from tfr.columns.typed.layouts import plain
 
-Step = tuple[str, str | None]  # a name, and any rest of the path
+Step = tuple[str, str | None]  # a name, and the rest of the path, if any
 
 
 class FieldNames:
-    """The names in a struct type, without a list of them, which a wide one would need for each field."""
+    """The field names of a struct type. It avoids building a list, which is slow for a wide struct."""
 
     def __init__(self, struct: pa.StructType) -> None:
         self._struct = struct
@@ -25,7 +25,7 @@ class FieldNames:
 
 
 def first_step(names: Container[str], path: str) -> Step | None:
-    """Find the longest name that a path starts with. So a key that has dots itself wins."""
+    """Split a path after the longest name that it starts with, so that a key may contain dots."""
     name, dot = path, "."
     while dot and name not in names:
         name, dot, _ = name.rpartition(".")
@@ -33,7 +33,7 @@ def first_step(names: Container[str], path: str) -> Step | None:
 
 
 def follow_objects(values: list[Any], paths: Collection[str], bad: dict[int, str]) -> dict[str, list[Any]]:
-    """What each path leads to in each value, or None. Note in `bad` where one runs into a single value."""
+    """Return each path's value in each of `values`, or None. Add to `bad` where a path hits a scalar."""
     if set(map(type, values)) <= {dict, type(None)}:
         objects = [value or {} for value in values]
         if not any("." in str(key) for key in set().union(*objects)):  # so all take the same steps
@@ -47,12 +47,12 @@ def follow_objects(values: list[Any], paths: Collection[str], bad: dict[int, str
                 found |= {f"{key}.{rest}": inner[rest] for rest in rests}
             return found
     found = {path: [None] * len(values) for path in paths}
-    for path, own in found.items():
-        # A single value on the way is no fault if it is read too.
+    for path, results in found.items():
+        # Hitting a scalar is not an error if another path reads that scalar.
         faults = {} if first_step(paths, path.rpartition(".")[0]) else bad
         for number, value in enumerate(values):
             try:
-                own[number] = _follow_object(value, path)
+                results[number] = _follow_object(value, path)
             except BadValueError as error:
                 faults.setdefault(number, str(error))
     return found
@@ -78,7 +78,7 @@ def follow_array(array: pa.Array, path: str | None) -> pa.Array | None:
         name, _, rest = path.partition(".") if types.is_nested(array.type.item_type) else (path, "", "")
         key = as_text(arrays.binary_from([name.encode()])).cast(array.type.key_type)[0]
         return follow_array(pc.map_lookup(array, key, "last"), rest or None)
-    array = array if types.is_struct(array.type) else plain(array)  # one field is enough of a struct
+    array = array if types.is_struct(array.type) else plain(array)  # `plain` would convert every field
     if types.is_large_list(array.type):
         items = follow_array(array.values, path)
         return (
@@ -89,5 +89,5 @@ def follow_array(array: pa.Array, path: str | None) -> pa.Array | None:
         return None
     field = array.field(array.type.get_all_field_indices(step[0])[0])
     if array.null_count:  # `struct_field` passes the nulls on, at a cost for each field of the struct
-        field = pc.struct_field(pa.StructArray.from_arrays([field], ["own"], mask=array.is_null()), [0])
+        field = pc.struct_field(pa.StructArray.from_arrays([field], ["field"], mask=array.is_null()), [0])
     return follow_array(field, step[1])

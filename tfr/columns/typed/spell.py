@@ -1,4 +1,4 @@
-"""Write typed values as text. Splits hash that text, so it is part of the format."""
+"""Format typed values as text. Splits hash this text, so it must not change."""
 
 import numpy as np
 import pyarrow as pa
@@ -13,8 +13,8 @@ _NOTHING = arrays.binary_from([])
 
 
 def spell(array: pa.Array) -> pa.Array:
-    """Each value as the cell that a CSV file would have for it. That of a null is empty."""
-    cells = joined(len(array), [(places, _spell(values)) for places, values in members(array)], _NOTHING)
+    """Format each value as a CSV cell. A null becomes an empty cell."""
+    cells = joined(len(array), [(indices, _spell(values)) for indices, values in members(array)], _NOTHING)
     return arrays.with_valid(cells, None) if cells.null_count else cells
 
 
@@ -32,21 +32,21 @@ def _spell(values: pa.Array) -> pa.Array:
         return _between(b"{", pc.binary_join_element_wise(*fields, _scalar(b", ")), b"}")
     if types.is_timestamp(kind) and kind.tz:
         return _between(b"", _spell(values.view(pa.timestamp(kind.unit))), b"Z")
-    if types.is_interval(kind) or types.is_struct(kind):  # Arrow casts these to nothing
+    if types.is_interval(kind) or types.is_struct(kind):  # Arrow can't cast these to text
         return arrays.binary_from([str(value).encode() for value in values.to_pylist()])
     if types.is_duration(kind):  # in microseconds, as times are
         ticks = values.view(pa.int64())
         if kind.unit == "ns":
             return _spell(ticks.cast(pa.decimal128(19, 0)).view(pa.decimal128(19, 3)))
         return _between(b"", _spell(ticks), {"s": b"000000", "ms": b"000", "us": b""}[kind.unit])
-    if types.is_floating(kind):  # an id that pandas made a float has to be spelled as the integer is
+    if types.is_floating(kind):  # an id that pandas turned into a float must look like the integer
         numbers = arrays.to_numpy(values, f"f{kind.bit_width // 8}")
         whole = (numbers == np.trunc(numbers)) & (np.abs(numbers) < 2.0**63)
-        return _respelled(values, whole, _cast(arrays.to_arrow(numbers[whole].astype(np.int64))))
+        return _cast_except(values, whole, _cast(arrays.to_arrow(numbers[whole].astype(np.int64))))
     cells = _cast(values)
-    if types.is_decimal(kind) and (odd := holding(cells, b"E")).any():
-        texts = [f"{value:f}".encode() for value in values.filter(arrays.to_arrow(odd)).to_pylist()]
-        return _respelled(values, odd, arrays.binary_from(texts))
+    if types.is_decimal(kind) and (has_exponent := holding(cells, b"E")).any():
+        texts = [f"{value:f}".encode() for value in values.filter(arrays.to_arrow(has_exponent)).to_pylist()]
+        return _cast_except(values, has_exponent, arrays.binary_from(texts))
     return cells
 
 
@@ -54,11 +54,11 @@ def _cast(values: pa.Array) -> pa.Array:
     return values.cast(pa.large_string()).view(pa.large_binary())
 
 
-def _respelled(values: pa.Array, some: Mask, cells: pa.Array) -> pa.Array:
-    """Arrow's spelling of the values, but for some of them, which get `cells`."""
-    rest = np.flatnonzero(~some)
+def _cast_except(values: pa.Array, replaced: Mask, cells: pa.Array) -> pa.Array:
+    """Cast values to text with Arrow, but use `cells` for the `replaced` values."""
+    rest = np.flatnonzero(~replaced)
     return joined(
-        len(values), [(np.flatnonzero(some), cells), (rest, _cast(arrays.take(values, rest)))], _NOTHING
+        len(values), [(np.flatnonzero(replaced), cells), (rest, _cast(arrays.take(values, rest)))], _NOTHING
     )
 
 

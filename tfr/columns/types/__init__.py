@@ -40,7 +40,7 @@ AnyColumn = (
     | Boxes
     | Tokens
 )
-TYPES: dict[str, ColumnType] = {own.__struct_config__.tag: own for own in get_args(AnyColumn)}
+TYPES: dict[str, ColumnType] = {kind.__struct_config__.tag: kind for kind in get_args(AnyColumn)}
 
 
 def type_of(feature: Feature) -> ColumnType:
@@ -49,20 +49,20 @@ def type_of(feature: Feature) -> ColumnType:
 
 
 def type_called(word: object) -> str | None:
-    """The name of the type that a user means by a word."""
+    """The name of the type that a word or alias means, or None."""
     word = str(word).strip().lower()
-    return next((name for name, own in TYPES.items() if word in (name, *own.aliases)), None)
+    return next((name for name, kind in TYPES.items() if word in (name, *kind.aliases)), None)
 
 
 def plain_type(dtype: Dtype, is_list: bool, is_text: bool) -> str:
-    """The type of a feature of which only the records tell."""
+    """The type of a feature that has no manifest, reference_output from its records."""
     if dtype == "bytes" and not is_text:
         return "bytes"
     return {"int64": "int", "float32": "float", "bytes": "str"}[dtype] + "_list" * is_list
 
 
 def text_column(column: Column | str) -> Str:
-    """The column that gives the cells of a column, or of a name in the header, as they are."""
+    """A `str` column that reads the same cells as a column, or as a name in the header."""
     return Str(name=column) if isinstance(column, str) else Str(name=column.name, source=column.header)
 
 

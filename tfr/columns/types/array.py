@@ -64,29 +64,29 @@ class Array(Column, frozen=True, kw_only=True, tag="array"):
         items = values
         for size in self.shape:
             if not types.is_large_list(items.type):
-                return self._without(values, np.ones(len(values), bool), self._misshapen, style)
+                return self._reject(values, np.ones(len(values), bool), self._wrong_shape, style)
             if (wrong := ~arrays.valid_of(items) | (np.diff(arrays.offsets_of(items)) != size)).any():
-                return self._without(values, wrong, self._misshapen, style)
+                return self._reject(values, wrong, self._wrong_shape, style)
             items = items.flatten()
         if not arrays.holds_numbers(items.type):
-            reason = self._misshapen if types.is_large_list(items.type) else _NOT_NUMBERS
-            return self._without(values, np.ones(len(values), bool), reason, style)
+            reason = self._wrong_shape if types.is_large_list(items.type) else _NOT_NUMBERS
+            return self._reject(values, np.ones(len(values), bool), reason, style)
         if items.null_count:
-            return self._without(values, ~arrays.valid_of(items), _NOT_NUMBERS, style)
+            return self._reject(values, ~arrays.valid_of(items), _NOT_NUMBERS, style)
         return self._stored(arrays.numbers_of(items).reshape(len(values), -1), style)
 
     def cast_objects(self, values: list[Any], style: Style) -> Parsed:
-        by_dtype: dict[np.dtype[Any], dict[int, Numbers]] = {}  # apart, or NumPy would round to a common one
+        by_dtype: dict[np.dtype[Any], dict[int, Numbers]] = {}  # or NumPy would round to a common dtype
         bad = {}
-        for place, value in enumerate(values):
+        for index, value in enumerate(values):
             try:
                 if (numbers := self._numbers(value, style)) is not None:
-                    by_dtype.setdefault(numbers.dtype, {})[place] = numbers.ravel()
+                    by_dtype.setdefault(numbers.dtype, {})[index] = numbers.ravel()
             except BadValueError as error:
-                bad[place] = str(error)
+                bad[index] = str(error)
         parts = [
-            (np.array(list(own)), self._stored(np.stack(list(own.values())), style))
-            for own in by_dtype.values()
+            (np.array(list(rows)), self._stored(np.stack(list(rows.values())), style))
+            for rows in by_dtype.values()
         ]
         parsed = merged(len(values), parts or [(np.arange(0), Parsed(arrays.binary_from([]), {}))], self)
         return parsed._replace(bad=parsed.bad | bad)
@@ -95,11 +95,11 @@ class Array(Column, frozen=True, kw_only=True, tag="array"):
         return f"is rounded to {self.dtype}. The `dtype` float64 keeps more digits"
 
     @property
-    def _misshapen(self) -> str:
+    def _wrong_shape(self) -> str:
         return f"the value does not have the `shape` {list(self.shape)}"
 
-    def _without(self, values: pa.Array, wrong: Mask, reason: str, style: Style) -> Parsed:
-        """Make bad rows of those that have a `wrong` item, and cast the others."""
+    def _reject(self, values: pa.Array, wrong: Mask, reason: str, style: Style) -> Parsed:
+        """Reject the rows that have a `wrong` item, and cast the others."""
         wrong = np.asarray(wrong.reshape(len(values), -1).any(axis=1))
         rest = np.flatnonzero(~wrong)
         parts = [(rest, self.cast(arrays.take(values, rest), style))] if len(rest) else []
@@ -111,7 +111,7 @@ class Array(Column, frozen=True, kw_only=True, tag="array"):
         what = f"{value!r:.80}" if isinstance(value, str) else "the value"
         if isinstance(value, bytes):
             if len(value) != self.cost:
-                raise BadValueError(f"the value has {len(value):,} bytes, and the array has {self.cost:,}")
+                raise BadValueError(f"the value has {len(value):,} bytes, but the array needs {self.cost:,}")
             return np.frombuffer(value, np.dtype(self.dtype).newbyteorder("<"))
         if isinstance(value, str):
             try:
@@ -123,10 +123,10 @@ class Array(Column, frozen=True, kw_only=True, tag="array"):
         try:
             numbers = np.asarray(value)
         except ValueError:
-            raise BadValueError(self._misshapen) from None
+            raise BadValueError(self._wrong_shape) from None
         if numbers.shape != self.shape:
             raise BadValueError(
-                f"{what} does not have the `shape` {list(self.shape)}, but {list(numbers.shape)}"
+                f"{what} has the shape {list(numbers.shape)}, not the column's `shape` {list(self.shape)}"
             )
         if numbers.dtype.kind not in "biufc":
             raise BadValueError(_NOT_NUMBERS)
@@ -136,7 +136,7 @@ class Array(Column, frozen=True, kw_only=True, tag="array"):
         return numbers
 
     def _exactly(self, value: Any) -> Numbers:
-        """NumPy makes floats of large integers that stand beside other numbers."""
+        """Convert a value without rounding. NumPy would turn large integers in a mixed list into floats."""
         try:
             if ((whole := np.array(value, object).astype(self.dtype)) == np.array(value, object)).all():
                 return whole
@@ -145,14 +145,14 @@ class Array(Column, frozen=True, kw_only=True, tag="array"):
         raise BadValueError(f"the `dtype` {self.dtype} can't hold all of the numbers")
 
     def _stored(self, numbers: Numbers, style: Style) -> Parsed:
-        """Store each row of a matrix."""
+        """Store each row of a matrix as one value."""
         dtype = np.dtype(self.dtype).newbyteorder("<")
         if numbers.dtype == dtype:
             return Parsed(arrays.fixed_width(np.ascontiguousarray(numbers)), {})
         with np.errstate(all="ignore"):
             stored = (numbers if dtype.kind == "c" else numbers.real).astype(dtype)
         fits = np.isfinite(stored) | ~np.isfinite(numbers) if dtype.kind in "fc" else stored == numbers
-        # A guess rounds only to float32, and then no number that needs float64.
+        # A guessed dtype may round only to float32, and only numbers that don't need float64.
         if style.keeps_all and dtype.kind in "fc" and not (dtype == np.float32 and numbers.dtype.kind == "f"):
             with np.errstate(all="ignore"):
                 back = (stored if numbers.dtype.kind == "c" else stored.real).astype(numbers.dtype)
@@ -167,4 +167,4 @@ class Array(Column, frozen=True, kw_only=True, tag="array"):
         return Parsed(arrays.with_valid(arrays.fixed_width(stored), valid), bad, np.flatnonzero(rounded))
 
 
-_NOT_NUMBERS = "an item is missing, or is no number that an array can hold"
+_NOT_NUMBERS = "an item is missing, or is not a number that an array can hold"

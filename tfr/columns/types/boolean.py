@@ -33,9 +33,8 @@ class Bool(Column, frozen=True, kw_only=True, tag="bool"):
 def _boolean(text: str, style: Style) -> int | None:
     if style.is_null(text):
         return None
-    word = re.sub(
-        r"^(?:-(?=0))?([01])([.,]00?)?$", r"\1", text.strip().lower()
-    )  # as pandas writes a column with gaps
+    # pandas writes 1.0 and 0.0 in a column that has missing values.
+    word = re.sub(r"^(?:-(?=0))?([01])([.,]00?)?$", r"\1", text.strip().lower())
     if (value := BOOLEANS.get(word)) is None:
         raise BadValueError("is not true/false, t/f, yes/no, y/n or 1/0")
     return value

@@ -19,10 +19,10 @@ _SIDES = ("width", "height")
 
 
 class Members(NamedTuple):
-    """The rows of some groups."""
+    """The parsed rows of some `record_per` groups."""
 
     shared: Callable[[str], pa.Array]  # a column's value in each group
-    items: Callable[[str], pa.Array]  # its items, group after group
+    items: Callable[[str], pa.Array]  # a column's items, concatenated over all groups
     offsets: Numbers  # of each group's items
     images: Mapping[str, Mapping[int, ImageFacts]]  # by column and group
 
@@ -56,39 +56,44 @@ class Boxes(Column, frozen=True, kw_only=True, tag="boxes"):
         if len(set(self.source)) != 4 or len(self.source) != 4:
             raise UsageError("`source` needs four columns, as in source=xmin,ymin,xmax,ymax.")
         if len(self.size or _SIDES) != 2:
-            raise UsageError("`size` needs the columns of the image's width and height, or none.")
+            raise UsageError("`size` must be empty, or name two columns: the image's width and height.")
         for key in ("default", "max_missing"):
             if getattr(self, key) is not None:
-                raise UsageError(f"a row with no box adds none, so `{key}` has no use. Remove it.")
+                raise UsageError(f"`{key}` has no use here, since a row may have no box. Remove it.")
 
     @property
     def features(self) -> list[Feature]:
-        return [Feature(f"{self.name}/{own}", "float_list", self.stored, None) for own in CORNERS]
+        return [Feature(f"{self.name}/{corner}", "float_list", self.stored, None) for corner in CORNERS]
 
     def per_row(self) -> list[Column]:
         corners = zip(self.features, self.source, strict=True)
         sides = zip(_SIDES, self.size or (), strict=False)
         return [
-            *(Float(name=own.name, source=source, required=self.required) for own, source in corners),
+            *(Float(name=feature.name, source=source, required=self.required) for feature, source in corners),
             *(Int(name=f"{self.name}/{side}", source=source) for side, source in sides),
         ]
 
     def placed(self, members: Members) -> tuple[dict[str, pa.Array], dict[int, str], dict[int, str]]:
-        """The features of some groups, and the reasons of the bad groups and of the bad boxes."""
+        """Scale the boxes to 0..1. Return the features, and the reasons of bad groups and of bad boxes."""
         known, counts = members.images[self.image or ""], np.diff(members.offsets)
         images = [known.get(group, NO_IMAGE) for group in range(len(counts))]
-        is_stored, bad = self._frames(members, images)
+        is_unrotated, bad = self._check_sizes(members, images)
         for group in np.flatnonzero(counts).tolist():
             if group not in known:
                 bad[group] = "the box has no image"
-        frames = [own.size if stored else own.upright for own, stored in zip(images, is_stored, strict=True)]
+        frames = [
+            image.size if unrotated else image.upright
+            for image, unrotated in zip(images, is_unrotated, strict=True)
+        ]
         sizes = np.repeat(np.array(frames, np.float64), counts, axis=0).T  # by axis and box
-        given = np.array([arrays.numbers_of(members.items(own.name)) for own in self.features], np.float64)
+        given = np.array(
+            [arrays.numbers_of(members.items(feature.name)) for feature in self.features], np.float64
+        )
         low, high = given[:2], given[2:] + (given[:2] if self.format == "xywh" else 0)
         box = np.clip(np.array([low, high]) / sizes, 0, 1)  # by corner, axis and box
-        turns = np.repeat(np.array([own.orientation for own in images]) * is_stored, counts)
-        box = np.where(turns > 0, box[:, ::-1], box)  # only those orientations change the size
-        is_flipped = np.array([np.isin(turns, (6, 7)), np.isin(turns, (7, 8))])
+        orientations = np.repeat(np.array([image.orientation for image in images]) * is_unrotated, counts)
+        box = np.where(orientations > 0, box[:, ::-1], box)  # only orientations 5 to 8 can get here
+        is_flipped = np.array([np.isin(orientations, (6, 7)), np.isin(orientations, (7, 8))])
         box = np.where(is_flipped, 1 - box[::-1], box).astype(np.float32)
         is_outside = ((low < -1) | (high > sizes + 1)).any(axis=0)
         is_tiny = (np.abs(given) < 2).all(axis=0) & (sizes > 2).all(axis=0)
@@ -98,32 +103,38 @@ class Boxes(Column, frozen=True, kw_only=True, tag="boxes"):
             "has no area": ~(box[0] < box[1]).all(axis=0),
             "seems to be in fractions, and has to be in pixels": is_tiny,
         }
-        is_judged = ~np.repeat(np.isin(np.arange(len(counts)), list(bad)), counts)
+        in_good_group = ~np.repeat(np.isin(np.arange(len(counts)), list(bad)), counts)
         bad_boxes: dict[int, str] = {}
         for fault, mask in faults.items():
-            for place in np.flatnonzero(mask & is_judged).tolist():
+            for index in np.flatnonzero(mask & in_good_group).tolist():
                 cells = ", ".join(
-                    f"{name} {own:g}" for name, own in zip(self.source, given[:, place], strict=True)
+                    f"{name} {value:g}" for name, value in zip(self.source, given[:, index], strict=True)
                 )
-                bad_boxes.setdefault(place, f"the box ({cells}) {fault.format(*sizes[:, place])}")
-        lists = (arrays.lists(members.offsets, arrays.to_arrow(own)) for own in box.reshape(4, box.shape[2]))
-        return dict(zip((own.name for own in self.features), lists, strict=True)), bad, bad_boxes
+                bad_boxes.setdefault(index, f"the box ({cells}) {fault.format(*sizes[:, index])}")
+        lists = (
+            arrays.lists(members.offsets, arrays.to_arrow(corner)) for corner in box.reshape(4, box.shape[2])
+        )
+        return dict(zip((feature.name for feature in self.features), lists, strict=True)), bad, bad_boxes
 
-    def _frames(self, members: Members, images: list[ImageFacts]) -> tuple[Mask, dict[int, str]]:
-        """Whose boxes refer to the image as its file stores it, and why some groups have a wrong size."""
-        is_stored, bad = np.zeros(len(images), bool), {}
+    def _check_sizes(self, members: Members, images: list[ImageFacts]) -> tuple[Mask, dict[int, str]]:
+        """Compare each group's `size` with its image.
+
+        Return which groups give their boxes for the image before its EXIF rotation, and the reasons of the
+        groups whose size fits neither way.
+        """
+        is_unrotated, bad = np.zeros(len(images), bool), {}
         sides = (members.shared(f"{self.name}/{side}").to_pylist() for side in _SIDES if self.size)
         for group, (image, *size) in enumerate(zip(images, *sides, strict=True)):
             if image is NO_IMAGE or _fits(size, image.upright):
                 continue
             if _fits(size, image.size):
-                is_stored[group] = True
+                is_unrotated[group] = True
             else:
-                said = ", ".join(f"{name} {own}" for name, own in zip(self.size or (), size, strict=True))
-                found = "the image is {}x{}, and the row has {}".format(*image.upright, said)
+                given = ", ".join(f"{name} {side}" for name, side in zip(self.size or (), size, strict=True))
+                found = "the image is {}x{}, and the row has {}".format(*image.upright, given)
                 bad[group] = f"{found} (if those are not its size, give the boxes an empty `size`)"
-        return is_stored, bad
+        return is_unrotated, bad
 
 
 def _fits(given: list[int | None], size: tuple[int, int]) -> bool:
-    return all(own in (None, side) for own, side in zip(given, size, strict=False))
+    return all(given_side in (None, side) for given_side, side in zip(given, size, strict=False))

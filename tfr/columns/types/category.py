@@ -30,7 +30,7 @@ class Fit(Section, frozen=True, kw_only=True):
 
 
 class Categorical(Column, frozen=True, kw_only=True):
-    """Any type with a vocabulary. Until that is known, its parser gives the texts that `fit` counts."""
+    """A type with a vocabulary. Until its entries are known, `parse` returns the texts for `fit` to count."""
 
     values: Annotated[tuple[str, ...], Meta(min_length=1)] | None = None
     fit: bool | Fit | None = None
@@ -46,17 +46,17 @@ class Categorical(Column, frozen=True, kw_only=True):
 
     @property
     def shares_with(self) -> str | None:
-        """The column whose vocabulary it has, if its `values_from` is `#NAME`."""
+        """The column whose vocabulary this one uses, if `values_from` is `#NAME`."""
         return self.values_from[1:] if self.values_from and self.values_from[0] == "#" else None
 
     @property
     def added_entries(self) -> list[str]:
-        """The entries that its other keys add to the vocabulary."""
+        """The entries that `unknown` and `pad` add to the vocabulary."""
         return [] if self.unknown is None else [self.unknown]
 
     @property
     def features(self) -> list[Feature]:
-        """A vocabulary that is not among the keys is left out."""
+        """The feature has `values` only if the column's keys list them."""
         values = self.values and (*self.values, *(e for e in self.added_entries if e not in self.values))
         return [Feature(self.name, self.feature_type, self.stored, (), values, self.unknown)]
 
@@ -85,8 +85,8 @@ class Categorical(Column, frozen=True, kw_only=True):
             raise UsageError(f"`values` lists {twice!r:.80} twice. Remove one.")
         if self.by_index and self.fit:
             raise UsageError("`by_index` needs the names in their order. Give `values` in place of `fit`.")
-        most = self.fit.max_values if isinstance(self.fit, Fit) else None
-        if most and most <= len(self.added_entries):
+        max_values = self.fit.max_values if isinstance(self.fit, Fit) else None
+        if max_values and max_values <= len(self.added_entries):
             raise UsageError("`unknown` and `pad` count among `max_values`, and leave no room. Raise it.")
 
     def ready(self, resolve: Callable[[str], str]) -> Column:
@@ -94,15 +94,15 @@ class Categorical(Column, frozen=True, kw_only=True):
         return self.knowing(Vocabulary.of(values, self.unknown)) if values else self
 
     def knowing(self, vocabulary: Vocabulary) -> "Categorical":
-        """The column that stores the indices of this vocabulary."""
+        """A copy of the column that stores indices into this vocabulary."""
         raise NotImplementedError
 
     def sharing(self, vocabulary: Vocabulary) -> Vocabulary:
-        """Another's vocabulary, with this column's `unknown` and `pad`."""
+        """Extend another column's vocabulary with this column's `unknown` and `pad`."""
         return vocabulary.with_entries(self.added_entries, self.unknown)
 
     def parse_defaults(self, cells: pa.Array) -> Parsed:
-        # A default is an entry, and never `unknown` or an index.
+        # A default must be an entry: it never maps to `unknown`, and is never read as an index.
         parsed = Column.parse_defaults(replace(self, unknown=None, by_index=False), cells)
         is_fitted = self.vocabulary is not None and not self.values
         return (
@@ -112,7 +112,7 @@ class Categorical(Column, frozen=True, kw_only=True):
         )
 
     def parse_entries(self, cells: pa.Array, style: Style) -> Parsed:
-        """Give each cell its index or, with no vocabulary, the text that `fit` counts."""
+        """Parse each cell to its index. Without a vocabulary, return the texts for `fit` to count."""
         if (vocabulary := self.vocabulary) is None:
             return Parsed(_labels(cells, style), {})
         known = _numbers(len(vocabulary.entries)) if self.by_index else vocabulary
@@ -131,7 +131,7 @@ class Categorical(Column, frozen=True, kw_only=True):
             indices[others] = vocabulary.index(self.unknown)
             return Parsed(arrays.to_arrow(indices, indices >= 0), {}, changed={"unknown": others})
         problem = (
-            f"is none of the column's {len(vocabulary.entries):,} values, and no index of one"
+            f"is not one of the column's {len(vocabulary.entries):,} values, or the index of one"
             if self.by_index
             else "is not among the column's `values`"
             if self.values
@@ -141,8 +141,8 @@ class Categorical(Column, frozen=True, kw_only=True):
         bad = {cell: f"{text!r:.80} {problem}" for cell, text in zip(others.tolist(), shown, strict=True)}
         return Parsed(arrays.to_arrow(indices, indices >= 0), bad)
 
-    def are_entries(self, cells: pa.Array, style: Style) -> Mask:
-        """Which cells are entries, or may become some, although they spell a missing value."""
+    def which_are_entries(self, cells: pa.Array, style: Style) -> Mask:
+        """Which of these null-like cells, such as `NA`, are entries or may become entries by `fit`."""
         return self.vocabulary.find(cells) >= 0 if self.vocabulary else arrays.valid_of(_labels(cells, style))
 
     @classmethod
@@ -155,18 +155,18 @@ class Categorical(Column, frozen=True, kw_only=True):
 
 
 class Category(Categorical, frozen=True, kw_only=True, tag="category"):
-    """One of some texts, stored as its index in a vocabulary."""
+    """One of a set of texts, stored as its index in a vocabulary."""
 
     aliases = ("categorical",)
 
     def knowing(self, vocabulary: Vocabulary) -> Categorical:
-        return _Known(**asdict(replace(self, unknown=vocabulary.unknown)), known=vocabulary)
+        return _KnownCategory(**asdict(replace(self, unknown=vocabulary.unknown)), known=vocabulary)
 
     def parse(self, cells: pa.Array, style: Style) -> Parsed:
         return self.parse_entries(cells, style)
 
 
-class _Known(Category, frozen=True, kw_only=True):
+class _KnownCategory(Category, frozen=True, kw_only=True):
     known: Vocabulary
 
     @property
@@ -174,7 +174,7 @@ class _Known(Category, frozen=True, kw_only=True):
         return self.known
 
     def cast_objects(self, values: list[Any], style: Style) -> Parsed:
-        """One plain text, as in a request to `tfr.transform`, takes a tenth of the time without arrays."""
+        """A fast path for one plain text, as in a request to `tfr.transform`. It is ten times as fast."""
         text = values[0] if len(values) == 1 and not self.by_index else None
         if type(text) is str and text.isprintable() and text == text.strip() and not style.is_null(text):
             if (index := self.known.index(text)) >= 0:
@@ -191,7 +191,7 @@ def _numbers(count: int) -> Vocabulary:
 
 
 def _stripped(cells: pa.Array) -> pa.Array:
-    """UTF-8 cells without white space at their ends."""
+    """Strip white space from both ends of UTF-8 cells."""
     data = np.frombuffer(arrays.bytes_of(cells), np.int8)
     if data.min(initial=127) > ord(" "):  # as in most ids: all ASCII, and no space
         return cells
@@ -205,7 +205,7 @@ def _spaces() -> str:
 
 
 def _labels(cells: pa.Array, style: Style) -> pa.Array:
-    """Words such as `None` and `NA` may well be labels, so they are missing only if `null_values` says so."""
+    """Strip cells. `None` and `NA` may be real labels, so they are missing only if in `null_values`."""
     texts = _stripped(cells)
     valid = (
         ~null_cells(as_text(texts), style) if style.declares_nulls else np.diff(arrays.offsets_of(texts)) > 0

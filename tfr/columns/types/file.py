@@ -23,7 +23,7 @@ from tfr.errors import UsageError
 from tfr.signatures import is_utf8
 from tfr.storage.urls import stays_inside
 
-_SLOT = re.compile(r"\{(?::0(\d\d?)d?)?\}")  # {} or {:06}, in a `path`
+_PLACEHOLDER = re.compile(r"\{(?::0(\d\d?)d?)?\}")  # {} or {:06}, in a `path`
 
 
 class NamesFiles(Column, frozen=True, kw_only=True):
@@ -44,15 +44,15 @@ class NamesFiles(Column, frozen=True, kw_only=True):
         super().check()
         if self.root and "://" in self.root:
             raise UsageError("`root` must be a local folder. Copy or mount the files.")
-        filled, slots = _SLOT.subn("cell", self.path or "{}")
-        if not slots or {"{", "}"} & set(filled):
+        filled, placeholders = _PLACEHOLDER.subn("cell", self.path or "{}")
+        if not placeholders or {"{", "}"} & set(filled):
             raise UsageError(
                 f'`path` is {self.path!r:.80}. Put {{}} where the cell goes, as in "train/{{}}.jpg", or '
-                "{:06} to fill it up with zeros."
+                "{:06} to pad it with zeros."
             )
         if not stays_inside(filled.removeprefix("./")):
             raise UsageError(
-                f"`path` is {self.path!r:.80}. Give a path below `root`, and the folder as `root`."
+                f"`path` is {self.path!r:.80}. It must stay below `root`. Set `root` to the folder."
             )
 
     def ready(self, resolve: Callable[[str], str]) -> Column:
@@ -65,7 +65,7 @@ class NamesFiles(Column, frozen=True, kw_only=True):
         return Category(name=self.name, source=self.source, values=("?",), unknown="?")
 
     def as_file(self) -> "File":
-        """The column that gives the same files as they are."""
+        """A `file` column that reads the same files, unchanged."""
         return File(
             name=self.name,
             root=self.root,
@@ -75,31 +75,36 @@ class NamesFiles(Column, frozen=True, kw_only=True):
         )
 
     def as_cells(self) -> Column:
-        """The column that gives its cells, for `of_cells`. They have one spelling for each file."""
+        """A column that returns the paths for `of_cells`, normalised so that a file has only one path."""
         return _Paths(name=self.name, source=self.source, required=self.required, trims=bool(self.path))
 
     def as_contents(self, key: str) -> Column:
-        """The column that takes each file's bytes under a key, and reads no disk."""
+        """A column that takes each file's bytes from the field `key`, and never reads the disk."""
         return _Contents(name=self.name, source=key, required=self.required, files=self)
 
     def of_contents(self, files: Parsed, style: Style) -> Parsed:
-        """The stored values for the bytes of some files."""
+        """Turn the bytes of files into the stored values."""
         return files
 
     def of_cells(self, cells: pa.Array, style: Style) -> Parsed:
+        """Read the files for the cells that the `as_cells` column returned."""
         parsed = cast_values(cells, self, style)
         missing = np.flatnonzero(~arrays.valid_of(parsed.values) & self.required).tolist()
         return parsed._replace(bad=dict.fromkeys(missing, REQUIRED) | parsed.bad)
 
     def file_name(self, cell: str) -> str:
-        """The path, from `root`, of the file that a cell names."""
-        return _SLOT.sub(lambda slot: cell.strip().zfill(int(slot[1] or 0)), self.path) if self.path else cell
+        """The path of the file that a cell names, relative to `root`."""
+        return (
+            _PLACEHOLDER.sub(lambda match: cell.strip().zfill(int(match[1] or 0)), self.path)
+            if self.path
+            else cell
+        )
 
     def sizes(self, cells: pa.Array) -> Numbers:
         """The size of the file that each cell names, or 0 if there is none."""
         sizes = np.zeros(len(cells), np.int64)
         for index, cell in enumerate(cells.to_pylist()):
-            with suppress(OSError, ValueError):  # reading it tells why
+            with suppress(OSError, ValueError):  # reading the file reports the error
                 path = os.path.join(self.root or ".", self.file_name((cell or b"").decode()))
                 sizes[index] = os.path.getsize(path) if cell else 0
         return sizes
@@ -118,11 +123,11 @@ class NamesFiles(Column, frozen=True, kw_only=True):
             if style.is_null(cell.decode()):
                 continue
             try:
-                contents[index], own = file_of(cell)
+                contents[index], file_hash = file_of(cell)
             except BadValueError as error:
                 bad[index] = f"{self.file_name(cell.decode())!r:.200} {error}"
             else:
-                valid[index], digest = True, digest + own
+                valid[index], digest = True, digest + file_hash
         return Parsed(arrays.with_valid(arrays.binary_from(contents), valid), bad, referenced=digest)
 
 
@@ -138,13 +143,13 @@ class _Contents(Bytes, frozen=True, kw_only=True):
 
     def cast_objects(self, values: list[Any], style: Style) -> Parsed:
         # Hugging Face's `datasets` holds an image as a dict.
-        given = [own.get("bytes", own) if isinstance(own, dict) else own for own in values]
-        valid = np.array([isinstance(own, bytes) for own in given])
-        contents = arrays.binary_from([own if isinstance(own, bytes) else b"" for own in given])
+        given = [value.get("bytes", value) if isinstance(value, dict) else value for value in values]
+        valid = np.array([isinstance(value, bytes) for value in given])
+        contents = arrays.binary_from([value if isinstance(value, bytes) else b"" for value in given])
         bad = {
-            place: f"{own!r:.80} is not bytes. Give the content of the file, as no path is read here"
-            for place, own in enumerate(given)
-            if not (valid[place] or own is None or (isinstance(own, str) and style.is_null(own)))
+            index: f"{value!r:.80} is not bytes. Give the file's content: paths are not read here"
+            for index, value in enumerate(given)
+            if not (valid[index] or value is None or (isinstance(value, str) and style.is_null(value)))
         }
         return self.files.of_contents(Parsed(arrays.with_valid(contents, valid), bad), style)
 
@@ -155,18 +160,18 @@ class _Paths(Bytes, frozen=True, kw_only=True):
     is_key = True
 
     def parse(self, cells: pa.Array, style: Style) -> Parsed:
-        distinct, places = distinct_cells(cells)
+        distinct, codes = distinct_cells(cells)
         plain = arrays.binary_from(list(map(self._plain, distinct.to_pylist())))
-        return super().parse(arrays.take(plain, places), style)
+        return super().parse(arrays.take(plain, codes), style)
 
     def _plain(self, cell: bytes) -> bytes:
-        if not is_utf8(cell):  # the image itself
+        if not is_utf8(cell):  # the cell holds the image's bytes
             return cell
         return re.sub(rb"(?:^|(?<=/))\./+", b"", cell.decode().strip().encode() if self.trims else cell)
 
 
 def file_under(root: str, name: str, follow_links: bool = False) -> str:
-    """The real path of a file below `root`, which is a real path too. Raise `ValueError` if it is none."""
+    """Return the real path of a file below `root`, or raise `ValueError`. `root` must be a real path."""
     path = os.path.realpath(given := os.path.join(root, name))
     if os.path.commonpath([root, path]) != root:
         if ".." in name.split("/") or os.path.commonpath([root, given]) != root:

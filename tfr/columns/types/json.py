@@ -44,8 +44,8 @@ class Json(Column, frozen=True, kw_only=True, tag="json"):
         def store(value: Any) -> bytes | None:
             if isinstance(value, bytes) and is_utf8(value) and not self.literal:
                 return _compact(value, style)
-            is_gap = value is None or (isinstance(value, float) and value != value)
-            return None if is_gap else _encoded(value)
+            is_missing = value is None or (isinstance(value, float) and value != value)
+            return None if is_missing else _encoded(value)
 
         return _each(values, store)
 
@@ -58,7 +58,9 @@ class Json(Column, frozen=True, kw_only=True, tag="json"):
 
 class _JsonCells(Json, frozen=True, kw_only=True):
     def cast_objects(self, values: list[Any], style: Style) -> Parsed:
-        cells = [own.encode(errors="backslashreplace") if isinstance(own, str) else own for own in values]
+        cells = [
+            value.encode(errors="backslashreplace") if isinstance(value, str) else value for value in values
+        ]
         return super().cast_objects(cells, style)
 
 
@@ -68,11 +70,11 @@ def _finite(number: str) -> float | str:
 
 def _each(values: list[Any], store: Callable[[Any], bytes | None]) -> Parsed:
     texts, bad = [], {}
-    for place, value in enumerate(values):
+    for index, value in enumerate(values):
         try:
             texts.append(store(value) or b"")
         except BadValueError as error:
-            bad[place] = str(error)
+            bad[index] = str(error)
             texts.append(b"")
     stored = arrays.binary_from(texts)
     return Parsed(arrays.with_valid(stored, np.diff(arrays.offsets_of(stored)) > 0), bad)
@@ -94,8 +96,8 @@ def _encoded(value: Any) -> bytes:
         raise BadValueError(f"the value can't be written as JSON ({error!s:.100})") from None
 
 
-def _stand_in(value: Any) -> Any:
-    """What JSON has in place of a value that it lacks."""
+def _json_default(value: Any) -> Any:
+    """The JSON form of a value whose type JSON lacks."""
     if isinstance(value, bytes):
         return {"base64": base64.b64encode(value).decode()}
     if isinstance(value, complex):
@@ -103,15 +105,15 @@ def _stand_in(value: Any) -> Any:
     return value.isoformat() if isinstance(value, date) else value.tolist()
 
 
-_encode = json.JSONEncoder(ensure_ascii=False, separators=(",", ":"), default=_stand_in).encode
+_encode = json.JSONEncoder(ensure_ascii=False, separators=(",", ":"), default=_json_default).encode
 
 
 def objects_of(array: pa.Array) -> list[Any]:
-    """Arrow's values as Python's. Times and decimals become their text, which keeps all digits."""
+    """Convert Arrow values to Python values. Times and decimals become text, which keeps all digits."""
     found: list[Any] = [None] * len(array)
-    for places, values in members(array):
-        for place, value in zip(places.tolist(), _plain_objects(values), strict=True):
-            found[place] = value
+    for indices, values in members(array):
+        for index, value in zip(indices.tolist(), _plain_objects(values), strict=True):
+            found[index] = value
     return found
 
 
@@ -136,7 +138,9 @@ def _plain_objects(values: pa.Array) -> list[Any]:
 
 
 def _mapping(pairs: list[tuple[Any, Any]]) -> Any:
-    """An object, unless its keys repeat or are not text. Then the pairs stay a list."""
+    """Return the pairs as a dict, or as they are if a key repeats or is not text."""
     return (
-        own if all(type(key) is str for key, _ in pairs) and len(own := dict(pairs)) == len(pairs) else pairs
+        mapping
+        if all(type(key) is str for key, _ in pairs) and len(mapping := dict(pairs)) == len(pairs)
+        else pairs
     )

@@ -26,8 +26,8 @@ from tfr.errors import UsageError
 from tfr.features import Feature
 
 
-class Listed(Column, frozen=True, kw_only=True):
-    """What makes lists of another type's values. It declares no key, so that it can join any `Column`."""
+class ListColumn(Column, frozen=True, kw_only=True):
+    """The base of all list types. It declares no fields, so that it can be mixed into any `Column`."""
 
     is_list = True
     item_type: ClassVar[ColumnType]
@@ -63,14 +63,14 @@ class Listed(Column, frozen=True, kw_only=True):
         return [replace(self.item, source=self.source, default=self.default, required=self.required)]
 
     def shaped(self, offsets: Numbers, items: pa.Array) -> Parsed:
-        """Make lists of items that are parsed already."""
+        """Build lists from items that are already parsed."""
         valid = np.ones(len(offsets) - 1, bool)
-        return self._gather(offsets, items, lambda own, _: Parsed(own, {}), ITEM_STYLE, valid, {}, "")
+        return self._gather(offsets, items, lambda values, _: Parsed(values, {}), ITEM_STYLE, valid, {}, "")
 
     def parse(self, cells: pa.Array, style: Style) -> Parsed:
         texts = as_text(cells)
         trimmed = pc.ascii_trim_whitespace(texts)
-        valid = self._are_lists(trimmed, style)
+        valid = self._present_cells(trimmed, style)
         bad: dict[int, str] = {}
         if self.separator == "":
             offsets, items = arrays.offsets_from(valid), arrays.take(cells, np.flatnonzero(valid))
@@ -78,7 +78,7 @@ class Listed(Column, frozen=True, kw_only=True):
             offsets, items, bad = split_items(texts, trimmed, valid, self.separator, not self.takes_codes)
         if style.keeps_all and self.holds == "text" and self.separator is None:
             plain = np.flatnonzero(valid & ~matching(trimmed, r"(?s)^\[.*\]$")).tolist()
-            bad |= dict.fromkeys(plain, 'the text is no list, such as ["a", "b"]')
+            bad |= dict.fromkeys(plain, 'the text is not a list, such as ["a", "b"]')
         return self._gather(offsets, items, self.item.parse, style, valid, bad, "an item is empty")
 
     def cast(self, values: pa.Array, style: Style) -> Parsed:
@@ -89,12 +89,12 @@ class Listed(Column, frozen=True, kw_only=True):
             offsets, items = np.arange(len(values) + 1), values
         else:
             return cast_as_text(values, self, style)
-        cast, valid = lambda own, style: cast_values(own, self.item, style), np.ones(len(values), bool)
+        cast, valid = lambda cells, style: cast_values(cells, self.item, style), np.ones(len(values), bool)
         return self._gather(
             offsets, items, cast, style, valid, {}, "an item is missing, which a record can't hold"
         )
 
-    def _are_lists(self, trimmed: pa.Array, style: Style) -> Mask:
+    def _present_cells(self, trimmed: pa.Array, style: Style) -> Mask:
         """Which cells are not missing."""
         return ~null_cells(trimmed, style)
 
@@ -113,11 +113,11 @@ class Listed(Column, frozen=True, kw_only=True):
         style: Style,
         valid: Mask,
         bad: dict[int, str],
-        gap: str,
+        missing_reason: str,
     ) -> Parsed:
-        """Parse items, and make lists of them. A list is bad if an item is, or if it doesn't fit `length`."""
+        """Parse items and build the lists. A list is bad if an item is bad, or if it doesn't fit `length`."""
         changed: dict[Change, Numbers] = {}
-        if self.truncate and self.length:  # first, so that a dropped item has no say
+        if self.truncate and self.length:  # first, so that a dropped item can't make the list bad
             changed["truncated"] = np.flatnonzero(np.diff(offsets) > self.length)
             lengths = np.minimum(np.diff(offsets), self.length)
             starts = offsets[1:] - lengths if self.truncate == "start" else offsets[:-1]
@@ -126,11 +126,14 @@ class Listed(Column, frozen=True, kw_only=True):
         parsed = parse(items, ITEM_STYLE._replace(keeps_all=style.keeps_all))
         failed = np.flatnonzero(~arrays.valid_of(parsed.values))
         owners, inexact = (offsets.searchsorted(which, "right") - 1 for which in (failed, parsed.inexact))
-        unseen: dict[int, str] = {}  # the last reason to give, since `fit` counts no item of a bad list
+        unseen: dict[int, str] = {}  # reported last: `fit` skips a bad list, so its items may be unknown
         for item, owner in zip(failed.tolist(), owners.tolist(), strict=True):
-            reason = f"in the list, {parsed.bad.get(item, gap)}"
+            reason = f"in the list, {parsed.bad.get(item, missing_reason)}"
             (unseen if self._is_fitted and item in parsed.bad else bad).setdefault(owner, reason)
-        changed |= {change: offsets.searchsorted(own, "right") - 1 for change, own in parsed.changed.items()}
+        changed |= {
+            change: offsets.searchsorted(changed_items, "right") - 1
+            for change, changed_items in parsed.changed.items()
+        }
         values = parsed.values
         if self.length:
             offsets, values = self._fit_length(offsets, values, valid, bad)
@@ -155,7 +158,7 @@ class Listed(Column, frozen=True, kw_only=True):
         return np.arange(len(offsets)) * length, padded
 
 
-class PlainList(Listed, frozen=True, kw_only=True):
+class PlainList(ListColumn, frozen=True, kw_only=True):
     separator: str | None = None
     length: Length | None = None
     pad: str | int | float | None = None
@@ -198,7 +201,7 @@ class NumberList(PlainList, frozen=True, kw_only=True):
 
     def ready(self, resolve: Callable[[str], str]) -> Column:
         column = super().ready(resolve)
-        # The lists of a row are compared before they are cut, and only records are padded.
+        # A row's lists are compared before truncation, and only packed records are padded.
         return replace(self, length=None, pad=None, truncate=None, pack=None) if self.pack else column
 
 
@@ -256,7 +259,7 @@ class TimestampList(PlainList, frozen=True, kw_only=True, tag="timestamp_list"):
         return Parsed(arrays.to_arrow(np.zeros(1, np.int64)), {}) if str(self.pad) == "0" else super()._pad()
 
 
-class CategoryList(Listed, Categorical, frozen=True, kw_only=True, tag="category_list"):
+class CategoryList(ListColumn, Categorical, frozen=True, kw_only=True, tag="category_list"):
     """A list of texts, each stored as its index in a vocabulary."""
 
     separator: str | None = None
@@ -302,17 +305,17 @@ class CategoryList(Listed, Categorical, frozen=True, kw_only=True, tag="category
             )
 
     def knowing(self, vocabulary: Vocabulary) -> Categorical:
-        return _KnownList(**asdict(replace(self, unknown=vocabulary.unknown)), known=vocabulary)
+        return _KnownCategoryList(**asdict(replace(self, unknown=vocabulary.unknown)), known=vocabulary)
 
-    def _are_lists(self, trimmed: pa.Array, style: Style) -> Mask:
-        valid = super()._are_lists(trimmed, style)
+    def _present_cells(self, trimmed: pa.Array, style: Style) -> Mask:
+        valid = super()._present_cells(trimmed, style)
         if len(nulls := np.flatnonzero(~valid)):
-            valid[nulls] = self.are_entries(arrays.take(trimmed, nulls).view(pa.large_binary()), style)
+            valid[nulls] = self.which_are_entries(arrays.take(trimmed, nulls).view(pa.large_binary()), style)
         return valid
 
     def _pad(self) -> Parsed:
         if not self.vocabulary:
-            return Parsed(arrays.binary_from([b""]), {})  # `fit` counts no empty text
+            return Parsed(arrays.binary_from([b""]), {})  # `fit` never counts empty text
         index = self.pad if isinstance(self.pad, int) else self.vocabulary.index(str(self.pad))
         return Parsed(arrays.to_arrow(np.array([index])), {})
 
@@ -321,7 +324,7 @@ class CategoryList(Listed, Categorical, frozen=True, kw_only=True, tag="category
         return bool(self.vocabulary) and not self.values
 
 
-class _KnownList(CategoryList, frozen=True, kw_only=True):
+class _KnownCategoryList(CategoryList, frozen=True, kw_only=True):
     known: Vocabulary
 
     @property

@@ -29,25 +29,25 @@ class Number(Column, frozen=True, kw_only=True):
     def cast(self, values: pa.Array, style: Style) -> Parsed:
         if not (types.is_integer(values.type) or values.type in (pa.bool_(), pa.float32(), pa.float64())):
             return cast_as_text(values, self, style)
-        numbers, whole = arrays.numbers_of(values), self.parsed_as is np.int64
+        numbers, is_int = arrays.numbers_of(values), self.parsed_as is np.int64
         is_float = numbers.dtype.kind == "f"
         with np.errstate(invalid="ignore", over="ignore"):
-            cast = numbers.astype(np.int64 if whole else np.float64)
-            if not whole:
+            cast = numbers.astype(np.int64 if is_int else np.float64)
+            if not is_int:
                 fits = np.abs(cast) < (2**53 if style.keeps_all and not is_float else FLOAT32_LIMIT)
             elif is_float:
                 fits = (numbers == np.trunc(numbers)) & (numbers >= -(2.0**63)) & (numbers < 2.0**63)
             else:
                 fits = cast >= 0 if numbers.dtype == np.uint64 else np.ones(len(cast), bool)
-            if nulls := numeric_nulls(style, whole):
+            if nulls := numeric_nulls(style, is_int):
                 fits &= ~np.isin(
                     numbers if is_float else cast, np.array(nulls, numbers.dtype if is_float else None)
                 )
         if fits.all():
             return self._of_numbers(cast)
-        plain, odd = np.flatnonzero(fits), np.flatnonzero(~fits)  # the odd ones are missing, huge or bad
-        rest = cast_as_text(arrays.take(values, odd), self, style)
-        return merged(len(values), [(plain, self._of_numbers(cast.take(plain))), (odd, rest)], self)
+        plain, fallback = np.flatnonzero(fits), np.flatnonzero(~fits)  # missing, huge or bad
+        rest = cast_as_text(arrays.take(values, fallback), self, style)
+        return merged(len(values), [(plain, self._of_numbers(cast.take(plain))), (fallback, rest)], self)
 
     def as_order(self) -> Column:
         return self if self.parsed_as is np.int64 else _FloatOrder(**asdict(self))
@@ -81,7 +81,7 @@ class Float(Number, frozen=True, kw_only=True, tag="float"):
             return f"{FLOAT32_LOSS}. The type `int` is exact for whole numbers"
         if len(Float64(name=self.name).parse(cells, style._replace(keeps_all=True)).inexact):
             return f"{FLOAT32_LOSS}. The type `str` keeps all digits"
-        return f"{FLOAT32_LOSS}. The type `float64` has 53"
+        return f"{FLOAT32_LOSS}. The type `float64` has 53 bits"
 
 
 class Float64(Number, frozen=True, kw_only=True, tag="float64"):
@@ -104,7 +104,7 @@ class Float64(Number, frozen=True, kw_only=True, tag="float64"):
 
 
 class Double(Number, frozen=True, kw_only=True, tag="float64"):
-    """The same as a number, for values that are compared and not stored."""
+    """A float64 that is parsed for comparisons, and never stored."""
 
     stored, parsed_as = "float64", np.float64
 
@@ -116,7 +116,7 @@ class Double(Number, frozen=True, kw_only=True, tag="float64"):
 
 class _FloatKey(Double, frozen=True, kw_only=True):
     def _store(self, parsed: Parsed) -> Parsed:
-        """A whole number counts as that integer, since pandas makes floats of integers for one NaN."""
+        """Give a whole number the integer's key, since one NaN makes pandas turn integers into floats."""
         numbers = arrays.to_numpy(parsed.values, np.float64)
         whole = (numbers == np.trunc(numbers)) & (np.abs(numbers) < 2.0**63)
         keys = np.where(whole, np.where(whole, numbers, 0).astype(np.int64), numbers.view(np.int64))
@@ -125,7 +125,7 @@ class _FloatKey(Double, frozen=True, kw_only=True):
 
 class _FloatOrder(Double, frozen=True, kw_only=True):
     def _store(self, parsed: Parsed) -> Parsed:
-        """The bits of a float rise with it, once those of a negative one are inverted."""
+        """Map floats to int64s in the same order, by inverting the bits of negative numbers."""
         bits = (arrays.to_numpy(parsed.values, np.float64) + 0.0).view(np.int64)
         keys = bits ^ (bits >> 63 & 2**63 - 1)
         return parsed._replace(values=arrays.to_arrow(keys, arrays.valid_of(parsed.values)))

@@ -41,8 +41,8 @@ class Timestamp(Column, frozen=True, kw_only=True, tag="timestamp"):
         ticks = arrays.to_numpy(values, np.int32 if kind == pa.date32() else np.int64).astype(np.int64)
         if (unit := getattr(kind, "unit", kind)) == "ns":
             return Parsed(arrays.to_arrow(ticks // 1000), {}, np.flatnonzero(ticks % 1000))
-        most = (2**63 - 1) // _MICROSECONDS[unit]
-        fits = (ticks >= -most) & (ticks <= most)
+        limit = (2**63 - 1) // _MICROSECONDS[unit]
+        fits = (ticks >= -limit) & (ticks <= limit)
         bad = dict.fromkeys(np.flatnonzero(~fits).tolist(), "the time does not fit int64, as microseconds")
         return Parsed(arrays.to_arrow(ticks * _MICROSECONDS[unit], fits), bad)
 

@@ -1,4 +1,4 @@
-"""The type `tokens`. Its parser gives the text, and `columns/tokens/` makes documents of that."""
+"""The type `tokens`. Its parser returns the text, which `columns/tokens/` then tokenises."""
 
 from collections.abc import Callable
 from typing import Annotated, Literal
@@ -22,7 +22,7 @@ TokenPart = Literal[
 ]  # fmt: skip
 _EXCLUSIVE = [
     *({"pair", key} for key in ("completion", "pack", "chat", "rejected")),
-    *({"chat", key} for key in ("bos", "eos")),  # the template has those
+    *({"chat", key} for key in ("bos", "eos")),  # the chat template adds these
     {"rejected", "pack"},
 ]
 
@@ -50,26 +50,28 @@ class Tokens(Verbatim, frozen=True, kw_only=True, tag="tokens"):
 
     @property
     def others(self) -> dict[str, str]:
-        """The other columns that it reads, by key."""
+        """The other input columns that this column reads, by key."""
         return {
-            key: own
+            key: header
             for key in ("pair", "completion", "rejected", "tools", "system")
-            if (own := getattr(self, key))
+            if (header := getattr(self, key))
         }
 
     @property
     def token_parts(self) -> list[str]:
-        """The lists that it has to offer."""
+        """The names of the lists that the column can write, such as "input_ids"."""
         parts = ["input_ids", *(["segment_ids", "positions"] if self.pack else ["attention_mask"])]
         parts += [] if self.pack or self.chat else ["token_type_ids"]
         parts += ["loss_mask"] if self.completion or self.chat else []
         return (
-            [f"{side}/{own}" for side in ("chosen", "rejected") for own in parts] if self.rejected else parts
+            [f"{side}/{part}" for side in ("chosen", "rejected") for part in parts]
+            if self.rejected
+            else parts
         )
 
     @property
     def token_features(self) -> dict[str, str]:
-        """Those of them that it writes, each with its feature's name."""
+        """The parts that the column writes, each with its feature's name."""
         names = {part: f"{self.name}/{part}" for part in self.token_parts}
         given = {str(part): name for part, name in (self.outputs or {}).items()} or names
         return {part: given[part] for part in names if part in given}
@@ -98,7 +100,7 @@ class Tokens(Verbatim, frozen=True, kw_only=True, tag="tokens"):
         if not pa.types.is_nested(values.type):
             return parsed
         return parsed._replace(
-            bad=dict.fromkeys(parsed.bad, "the value is no text. For messages, add `chat`")
+            bad=dict.fromkeys(parsed.bad, "the value is not text. For messages, add `chat`")
         )
 
     def check(self) -> None:
@@ -113,14 +115,14 @@ class Tokens(Verbatim, frozen=True, kw_only=True, tag="tokens"):
         if self.rejected and not (self.completion or self.chat):
             raise UsageError("`rejected` needs `completion`, the column of the chosen text.")
         if self.chat and self.truncate == "start":
-            raise UsageError("a chat loses its end, never the start of its template. Remove `truncate`.")
+            raise UsageError("a chat is always cut at the end, never the start. Remove `truncate`.")
         if self.truncate and self.pack == "concat":
             raise UsageError(NOTHING_IS_CUT)
         if self.pad_side and self.pack:
             raise UsageError("`pad_side` has no effect with `pack`, which pads on the right. Remove it.")
         for part in sorted(set(self.outputs or ()) - set(self.token_parts)):
             raise UsageError(
-                f"`outputs` names {part}, and with these keys the column has {', '.join(self.token_parts)}."
+                f"`outputs` names {part}, but with these keys the column has {', '.join(self.token_parts)}."
             )
         if twice := repeated((self.outputs or {}).values()):
             raise UsageError(f"`outputs` has the name {twice!r:.80} twice. Rename one.")
