@@ -26,8 +26,10 @@ def parsed(folder="out"):
         "object/class/label": tf.io.VarLenFeature(tf.int64),
     }
     for record in tf.data.TFRecordDataset(sorted(map(str, Path(folder).glob("*.tfrecord-*")))):
-        found = tf.io.parse_single_example(record, {f"image/{name}": own for name, own in spec.items()})
-        yield {name.split("/")[-1]: getattr(own, "values", own).numpy() for name, own in found.items()}
+        found = tf.io.parse_single_example(record, {f"image/{name}": parser for name, parser in spec.items()})
+        yield {
+            name.split("/")[-1]: getattr(tensor, "values", tensor).numpy() for name, tensor in found.items()
+        }
 
 
 def table(*lines, name="labels.csv", header=HEADER):
@@ -63,11 +65,11 @@ def test_the_boxes_of_a_shuffled_table_come_back():
     assert sorted(record["filename"].decode() for record in records) == sorted(sizes)
     for record in records:
         name = record["filename"].decode()
-        own = [row for row in rows if row[0] == name and row[3]]
-        wanted = np.array([row[4:] for row in own], float).reshape(-1, 4) / (sizes[name] * 2)
+        box_rows = [row for row in rows if row[0] == name and row[3]]
+        wanted = np.array([row[4:] for row in box_rows], float).reshape(-1, 4) / (sizes[name] * 2)
         np.testing.assert_allclose(np.array([record[c] for c in CORNERS]).T, wanted, rtol=2**-23)
-        assert record["text"].tolist() == [row[3].encode() for row in own]
-        assert record["label"].tolist() == [1 + ["cat", "dog", "sea lion"].index(row[3]) for row in own]
+        assert record["text"].tolist() == [row[3].encode() for row in box_rows]
+        assert record["label"].tolist() == [1 + ["cat", "dog", "sea lion"].index(row[3]) for row in box_rows]
         assert (record["width"], record["height"]) == sizes[name]
         assert record["encoded"] == Path("images", name).read_bytes()
         assert record["format"] == (b"png" if name.endswith("png") else b"jpeg")
@@ -114,7 +116,7 @@ def test_other_names_take_flags():
     columns = ["kind=category_list", "boxes=boxes,source=x,y,w,h,format=xywh,image=picture"]
     tfr.convert("labels.csv", to_path="out", for_="detection", column=columns)
     [record] = parsed()
-    assert [record[own][0] for own in CORNERS] == pytest.approx([0.1, 0.1, 0.4, 0.6])
+    assert [record[corner][0] for corner in CORNERS] == pytest.approx([0.1, 0.1, 0.4, 0.6])
     assert record["text"].tolist() == [b"7"]
 
 
@@ -138,7 +140,7 @@ def test_spellings_of_one_path_are_one_image():
     photo("a.jpg")
     table(*(f"{name},80,40,cat,1,1,9,9" for name in ("a.jpg", "./a.jpg", "a.jpg ")))
     tfr.convert("labels.csv", to_path="out", for_="detection", split="train=0.5,test=0.5")
-    assert [(own["filename"], len(own["xmin"])) for own in parsed()] == [(b"a.jpg", 3)]
+    assert [(record["filename"], len(record["xmin"])) for record in parsed()] == [(b"a.jpg", 3)]
 
 
 def test_crowds_and_a_column_of_splits_are_kept():
@@ -162,11 +164,11 @@ def test_a_folder_for_each_split_is_converted_one_at_a_time():
     assert "--like DATASET" in cli("export", "-o", "out", "--for", "detection", code=2).stderr
     cli("export/train", "-o", "first", "--for", "detection")
     cli("export/valid", "-o", "out", "--like", "first")
-    assert [own["filename"] for own in parsed()] == [b"b.jpg"]
+    assert [record["filename"] for record in parsed()] == [b"b.jpg"]
 
 
 def test_a_dataframe():
     photo("a.jpg")
     frame = pd.read_csv(table("a.jpg,80,40,cat,1,1,9,9", "a.jpg,80,40,dog,1,1,9,9"))
     tfr.write(frame, "out", for_="detection", columns={"filename": "image"})
-    assert [own["label"].tolist() for own in parsed()] == [[1, 2]]
+    assert [record["label"].tolist() for record in parsed()] == [[1, 2]]

@@ -14,7 +14,7 @@ from tests.support.run import cli, manifest, rejects, snapshot
 from tests.support.words import words
 
 ROWS = [(n, f"row {n}") for n in range(2500)]
-FOLDER = "my [own] data's"
+FOLDER = "my [new] data's"
 
 
 @pytest.fixture(autouse=True)
@@ -92,7 +92,7 @@ def test_a_trainer_stands_for_some_flags(trainer, flags):
         ("dali -c zlib", "uncompressed"),
         ("dali --no-index", "have an index"),
         ("maxtext --column text=tokens,tokenizer=words,length=8,pack=whole", "across the borders"),
-        ("maxtext --column text=tokens,tokenizer=words,length=8", "takes padding for text"),
+        ("maxtext --column text=tokens,tokenizer=words,length=8", "treat padding as text"),
         ("maxtext --column text=tokens,tokenizer=words,completion=id", "learn the prompts"),
         ("maxtext --column text=str,skip", "one column of text or token ids"),
         ("jax", "'grain', 'maxtext'"),
@@ -131,10 +131,10 @@ def test_an_array_of_ids_is_refused_for_maxtext():
 @pytest.mark.parametrize(
     ("name", "mask"), [("attention_mask", [1, 1, 0]), ("segment_ids", [1, 1, 2]), ("loss_mask", [0, 1, 1])]
 )
-def test_a_mask_that_says_anything_makes_a_bad_row_for_maxtext(name, mask):
+def test_a_mask_that_is_not_all_ones_makes_a_bad_row_for_maxtext(name, mask):
     rows = [{"input_ids": [5, 6], name: [1, 1]}, {"input_ids": [7, 8, 9], name: mask}] * 2
     assert tfr.write(rows, "out", for_="maxtext", max_error=2).rows == 2
-    assert [(own["line"], own["column"]) for own in rejects()] == [(2, name), (4, name)]
+    assert [(reject["line"], reject["column"]) for reject in rejects()] == [(2, name), (4, name)]
     tfr.write(rows, "plain")
     arguments = ["plain", "-o", "new", "--for", "maxtext"]
     remedy = cli(*arguments, code=2).stderr.partition("pass ")[2].strip(".\n").split()
@@ -202,7 +202,7 @@ def test_the_document_of_another_tools_shards_can_be_named():
 def test_a_row_without_a_document_is_bad_for_maxtext():
     rows = [{"text": "a", "n": 1}, {"text": None, "n": 2}, {"text": "b", "n": None}]
     result = tfr.write(rows, "out", for_="maxtext", max_error=1)
-    assert (result.rows, ["MaxText" in own["reason"] for own in rejects()]) == (2, [True])
+    assert (result.rows, ["MaxText" in reject["reason"] for reject in rejects()]) == (2, [True])
     tfr.write(rows, "plain")
     assert (
         "MaxText stops at a record without 'text'"

@@ -32,7 +32,7 @@ for make in (data.make_grain_train_iterator, data.make_grain_eval_iterator):
             segments += [ids[numbers == n].tolist() for n in dict.fromkeys(numbers.tolist()) if n]
     result.append(segments)
 """
-# Only what a machine without a TPU and a test that ends need.
+# Only the keys needed to run without a TPU, and to stop.
 OTHER_KEYS = f"""
 run_name=test base_output_directory=runs skip_jax_distributed_system=true enable_checkpointing=false
 per_device_batch_size=1 max_target_length={LENGTH} enable_data_shuffling=false num_epoch=1 eval_interval=1

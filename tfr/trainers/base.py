@@ -1,4 +1,4 @@
-"""A `Trainer` is a program that reads datasets: what it needs, what it would misread, and how to point it."""
+"""`Trainer`: a program that reads datasets. Each says what it needs, and how to point it at a dataset."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
@@ -19,67 +19,67 @@ Use = Literal["train", "eval"]
 class Contents(NamedTuple):
     """What the records of a dataset hold."""
 
-    features: Sequence[Feature]  # none if they are not known
-    columns: Sequence[Column]  # those that are written; none if records pass as they are
-    stored: Sequence[Feature] = ()  # those of the shards that are the input, where a manifest lists them
+    features: Sequence[Feature]  # empty if unknown
+    columns: Sequence[Column]  # the written columns; empty if records are copied unchanged
+    stored: Sequence[Feature] = ()  # the features of the input shards, if a manifest lists them
 
 
 class Demands(NamedTuple):
-    """What each record has to hold. A row that doesn't is bad."""
+    """What each record must hold. A row that doesn't is bad."""
 
-    document: str  # a feature with a value, and no empty list
-    all_ones: tuple[str, ...] = ()  # masks that the trainer ignores, so they may not say anything
+    document: str  # a feature that must not be missing or an empty list
+    all_ones: tuple[str, ...] = ()  # masks that the trainer ignores, so they must be all ones
 
 
 class Made(NamedTuple):
-    """The records that `record_per` has made of some groups."""
+    """The records that `record_per` built from some groups."""
 
-    numbers: Numbers  # of their first rows in the input
+    numbers: Numbers  # the input row number of each record's first row
     values: Mapping[str, pa.Array]  # by feature
     images: Mapping[str, Mapping[int, ImageFacts]]  # by column and record
     vocabularies: Mapping[str, Vocabulary]  # of the lists
 
 
 class Target(NamedTuple):
-    """A dataset that is in place."""
+    """A finished dataset, for which a trainer prints its instructions."""
 
     folder: str  # an absolute path, or a URL
     splits: Mapping[Use, str | None]  # at least one, and training comes first
-    globs: Mapping[str | None, str]  # by split, or under None: the names of its shards
+    globs: Mapping[str | None, str]  # the shards' glob by split; the key is None without splits
     contents: Contents
     tokenizers: Mapping[str, str]  # by column: a name on the hub or a folder, where one is known
 
     @property
     def split(self) -> str | None:
-        """The one to show in an example."""
+        """The split to show in an example."""
         return next(iter(self.splits.values()))
 
 
 class Trainer(ABC):
     title: ClassVar[str]
     settings: ClassVar[Mapping[str, str | bool]]  # keys of `convert`
-    reads: ClassVar[str]  # the reason for those, as it goes on after the title
-    has_demands: ClassVar[bool] = False  # those make bad rows, and so shape a dataset
+    reads: ClassVar[str]  # the reason for `settings`, worded to follow `title` in a message
+    has_demands: ClassVar[bool] = False  # demands reject rows, so the trainer enters the fingerprint
     added_features: ClassVar[tuple[Feature, ...]] = ()
 
     def renamed(self, columns: Sequence[Column]) -> Mapping[str, Column]:
-        """Those of the written columns that it reads under fixed names, by their old names."""
+        """The written columns that the trainer needs under fixed names, by their old names."""
         return {}
 
-    def added(self, made: Made) -> list[Features]:
-        """The values of its `added_features`."""
+    def added(self, records: Made) -> list[Features]:
+        """The values of `added_features`."""
         return []
 
     def files(self, vocabularies: Mapping[str, pa.Array]) -> dict[str, bytes]:
-        """What it needs beside the shards, by path."""
+        """The content of the extra files that the trainer needs beside the shards, by path."""
         return {}
 
     def check(self, columns: Sequence[Column]) -> None:
-        """Raise `UsageError` for a key of a written column that makes records which it would misread."""
+        """Raise `UsageError` if a column has a key that gives records which the trainer would misread."""
         return
 
     def demands(self, contents: Contents) -> Demands | None:
-        """Raise `UsageError` for records that it would misread."""
+        """Return what each record must hold. Raise `UsageError` if the trainer would misread them all."""
         return None
 
     @abstractmethod

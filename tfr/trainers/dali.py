@@ -5,7 +5,7 @@ from typing import ClassVar
 from tfr.features import Feature
 from tfr.trainers.base import Target, Trainer
 
-_SHOWN = 20  # features
+_MAX_FEATURES_SHOWN = 20  # features
 _TYPES = {"int64": ("int64", "0"), "float32": ("float32", "0.0"), "bytes": ("string", '""')}
 
 
@@ -15,7 +15,7 @@ class Dali(Trainer):
 
     def lines(self, target: Target) -> list[str]:
         features = target.contents.features
-        is_cut = not 0 < len(features) <= _SHOWN
+        is_cut = not 0 < len(features) <= _MAX_FEATURES_SHOWN
         remark = "  # DALI needs a local copy or a mount of this" if "://" in target.folder else ""
         return [
             "from pathlib import Path",
@@ -27,7 +27,10 @@ class Dali(Trainer):
             "        path=[str(shard) for shard in shards],",
             '        index_path=[f"{folder}/index/{shard.name}.idx" for shard in shards],',
             "        features={" + "  # add your own: `tfr inspect` lists them" * is_cut,
-            *(f"            {feature.name!r}: {_parser(feature)}," for feature in features[:_SHOWN]),
+            *(
+                f"            {feature.name!r}: {_parser(feature)},"
+                for feature in features[:_MAX_FEATURES_SHOWN]
+            ),
             "        },",
             "    )",
         ]

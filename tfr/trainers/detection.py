@@ -27,39 +27,44 @@ class Detection(Trainer):
     def renamed(self, columns: Sequence[Column]) -> Mapping[str, Column]:
         return detection_columns(columns)
 
-    def added(self, made: Made) -> list[Features]:
-        images = [made.images[IMAGE].get(group, NO_IMAGE) for group in range(len(made.numbers))]
+    def added(self, records: Made) -> list[Features]:
+        images = [records.images[IMAGE].get(group, NO_IMAGE) for group in range(len(records.numbers))]
         widths, heights = np.array([image.written for image in images], np.int64).T
-        labels, entries = made.values[LABEL], made.vocabularies[LABEL].entries
+        labels, entries = records.values[LABEL], records.vocabularies[LABEL].entries
         texts = arrays.take(entries, arrays.numbers_of(labels.values).clip(0))
         values = (
             arrays.binary_from([image.name.encode() for image in images]),
-            # The models parse it as a float32, so a hash would not stay apart from the others.
-            arrays.binary_from([b"%d" % number for number in (made.numbers + 1).tolist()]),
+            # `source_id` is a row number: the models parse it as float32, where hashes would collide.
+            arrays.binary_from([b"%d" % number for number in (records.numbers + 1).tolist()]),
             arrays.binary_from([image.format.lower().encode() for image in images]),
             arrays.to_arrow(heights),
             arrays.to_arrow(widths),
             arrays.lists(arrays.offsets_of(labels), texts),
         )
-        return [Features((own.name,), value) for own, value in zip(self.added_features, values, strict=True)]
+        return [
+            Features((feature.name,), value)
+            for feature, value in zip(self.added_features, values, strict=True)
+        ]
 
     def files(self, vocabularies: Mapping[str, pa.Array]) -> dict[str, bytes]:
         first, *classes = vocabularies[LABEL].to_pylist()
         if first != BACKGROUND.encode():
             raise UsageError(f"Label 0 is for the background. Start the classes' list with {BACKGROUND}.")
-        names = (re.sub(rb'[\0-\x1f"\\]', lambda found: b"\\%03o" % found[0][0], own) for own in classes)
+        names = (re.sub(rb'[\0-\x1f"\\]', lambda found: b"\\%03o" % found[0][0], name) for name in classes)
         return {
-            LABEL_MAP: b"".join(b'item {\n  id: %d\n  name: "%s"\n}\n' % own for own in enumerate(names, 1))
+            LABEL_MAP: b"".join(
+                b'item {\n  id: %d\n  name: "%s"\n}\n' % entry for entry in enumerate(names, 1)
+            )
         }
 
     def lines(self, target: Target) -> list[str]:
-        [label] = [own for own in target.contents.features if own.name == LABEL]
+        [label] = [feature for feature in target.contents.features if feature.name == LABEL]
         classes = (label.vocabulary.size if label.vocabulary else len(label.values or ())) - 1
         lines = [f"# In the Object Detection API's pipeline.config, with num_classes: {classes}"]
         for use, split in target.splits.items():
             shards, label_map = (
-                json.dumps(f"{target.folder}/{own}", ensure_ascii=False)
-                for own in (target.globs[split], LABEL_MAP)
+                json.dumps(f"{target.folder}/{name}", ensure_ascii=False)
+                for name in (target.globs[split], LABEL_MAP)
             )
             lines += [
                 f"{use}_input_reader {{",

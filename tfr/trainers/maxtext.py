@@ -18,10 +18,10 @@ from tfr.trainers.base import Contents, Demands, Target, Trainer
 from tfr.words import some
 
 _MASKS = ("attention_mask", "segment_ids", "loss_mask")
-_MISREAD = {  # by the key of a column
-    "pack": "takes each record for one document, so it would train across the borders of packed ones",
-    "length": "takes padding for text. It cuts and packs documents itself, at max_target_length",
-    **dict.fromkeys(["chat", "completion"], "has no use for a loss_mask, so it would learn the prompts too"),
+_PROBLEMS = {  # by the key of a column
+    "pack": "takes each record as one document, so it would train across the borders of packed ones",
+    "length": "would treat padding as text. It cuts and packs documents itself, at max_target_length",
+    **dict.fromkeys(["chat", "completion"], "ignores a loss_mask, so it would learn the prompts too"),
 }
 
 
@@ -32,33 +32,34 @@ class MaxText(Trainer):
 
     def check(self, columns: Sequence[Column]) -> None:
         for column in tokenised(columns):
-            for key in (key for key in _MISREAD if getattr(column, key)):
+            for key in (key for key in _PROBLEMS if getattr(column, key)):
                 remedy = "`pack` and `length`" if key == "pack" else f"`{key}`"
                 remedy = f"Remove {remedy} from the column {column.name!r:.80}"
                 remedy = "For a chat, drop --for" if key == "chat" else remedy
-                raise UsageError(f"MaxText {_MISREAD[key]}. {remedy}.")
+                raise UsageError(f"MaxText {_PROBLEMS[key]}. {remedy}.")
 
     def demands(self, contents: Contents) -> Demands:
         document = _document(contents)
-        beside = {document.name.removesuffix(_part(document)) + mask for mask in _MASKS}
+        mask_names = {document.name.removesuffix(_part(document)) + mask for mask in _MASKS}
         is_text = document.dtype == "bytes" and _part(document) != "input_ids"
-        masks = [own for own in contents.features if own.name in beside and not is_text]
-        source = next((own.header for own in contents.columns if document in own.features), None)
-        for own in (document, *masks, *(own for own in contents.stored if own.name == source)):
-            if own.shape:
+        masks = [feature for feature in contents.features if feature.name in mask_names and not is_text]
+        source = next((column.header for column in contents.columns if document in column.features), None)
+        inputs = (feature for feature in contents.stored if feature.name == source)
+        for feature in (document, *masks, *inputs):
+            if feature.shape:
                 raise UsageError(
-                    f"Each {own.name!r:.80} has {math.prod(own.shape):,} numbers, as when ids are padded or "
-                    "packed, and MaxText would take them all for one document. Convert the texts, with no "
-                    "`length` or `pack`."
+                    f"Each {feature.name!r:.80} has {math.prod(feature.shape):,} numbers, so the ids look "
+                    "padded or packed. MaxText would treat them all as one document. Convert the texts, "
+                    "without `length` or `pack`."
                 )
-        for own in () if is_text else (document, *masks):
-            if (own.dtype, own.shape) != ("int64", None):
+        for feature in () if is_text else (document, *masks):
+            if (feature.dtype, feature.shape) != ("int64", None):
                 raise UsageError(
-                    f"MaxText needs a list of integers in {own.name!r:.80}, which has the type {own.type}. "
-                    f"Pass --column {shlex.quote(own.name)}=int_list."
+                    f"MaxText needs a list of integers in {feature.name!r:.80}, which has the type "
+                    f"{feature.type}. Pass --column {shlex.quote(feature.name)}=int_list."
                 )
-        # Of tfr's own tokens, `check` and `_ids` have seen to that.
-        return Demands(document.name, tuple(own.name for own in masks if type_of(own).holds != "ids"))
+        # The masks of a `tokens` column are all ones already: `check` and `_ids` refuse the rest.
+        return Demands(document.name, tuple(mask.name for mask in masks if type_of(mask).holds != "ids"))
 
     def lines(self, target: Target) -> list[str]:
         document = _document(target.contents)
@@ -68,37 +69,47 @@ class MaxText(Trainer):
             keys[f"grain_{use}_files"] = f"{glob.escape(target.folder)}/{target.globs[split]}"
             keys[f"{use}_data_columns"] = json.dumps([document.name], ensure_ascii=False)
             keys[f"tokenize_{use}_data"] = str(is_text).lower()
-        # By default it drops the end of a long text, and stops at a long list of ids.
+        # By default, MaxText truncates a long text, and fails on a long list of ids.
         if is_text:
             keys["use_truncation"] = "false"
         else:
             keys |= {"grain_packing_type": "concat_then_split", "add_bos": "false"}
-        own = (column for column in tokenised(target.contents.columns) if document in column.features)
-        column = next((column.name for column in own), document.name.rpartition("/")[0])
-        if tokenizer := target.tokenizers.get(column):  # of ids, it needs the pad token
+        owners = (column for column in tokenised(target.contents.columns) if document in column.features)
+        column = next((column.name for column in owners), document.name.rpartition("/")[0])
+        if tokenizer := target.tokenizers.get(column):  # even for ids, it needs the pad token
             keys |= {"tokenizer_type": "huggingface", "tokenizer_path": tokenizer}
         lines = [f"{key}={shlex.quote(value)}" for key, value in keys.items()]
         return lines + ["# Add the tokenizer_type and tokenizer_path of your model."] * (not tokenizer)
 
 
 def _document(contents: Contents) -> Feature:
-    """The ids of a tokens column, else `text`, else `input_ids`, else the only text or list of integers."""
+    """Choose the feature to train on.
+
+    In order of preference: the ids of a `tokens` column, `text`, `input_ids`, or the only text or list of
+    integers.
+    """
     if not contents.features:
         raise UsageError(
-            "MaxText takes one feature of each record for one document, and no manifest says what these "
+            "MaxText takes one feature of each record as one document, and no manifest says what these "
             "records hold. If `tfr cat` shows that they are neither packed nor padded, name the feature with "
             "--column text=str,source=FEATURE, or --column input_ids=int_list,source=FEATURE."
         )
-    texts = [own for own in contents.features if type_of(own).holds == "text" and own.shape == ()]
-    integers = (own for own in contents.features if np.dtype(own.dtype).kind in "iu" and own.shape != ())
-    lists = [own for own in integers if _part(own) not in _MASKS]
+    texts = [
+        feature for feature in contents.features if type_of(feature).holds == "text" and feature.shape == ()
+    ]
+    integers = (
+        feature
+        for feature in contents.features
+        if np.dtype(feature.dtype).kind in "iu" and feature.shape != ()
+    )
+    lists = [feature for feature in integers if _part(feature) not in _MASKS]
     named = (
         list(_ids(contents))
-        or [own for own in texts if own.name == "text"]
-        or [own for own in contents.features if _part(own) == "input_ids"]
+        or [feature for feature in texts if feature.name == "text"]
+        or [feature for feature in contents.features if _part(feature) == "input_ids"]
     )
     if len(found := named or texts + lists) != 1:
-        names = some([repr(own.name) for own in found], 5)
+        names = some([repr(feature.name) for feature in found], 5)
         problem = f"these records have several: {names}" if found else "these records have none"
         remedy = (
             "Give the others `skip`, as in --column NAME=str,skip"
@@ -110,13 +121,15 @@ def _document(contents: Contents) -> Feature:
 
 
 def _ids(contents: Contents) -> Iterator[Feature]:
-    """The `input_ids` of each tokens column. Of records that pass as they are, only the names tell."""
-    parts = {name: part for own in tokenised(contents.columns) for part, name in own.token_features.items()}
-    for feature in (own for own in contents.features if type_of(own).holds == "ids"):
+    """Yield the `input_ids` of each `tokens` column. For copied records, only the names are known."""
+    parts = {
+        name: part for column in tokenised(contents.columns) for part, name in column.token_features.items()
+    }
+    for feature in (feature for feature in contents.features if type_of(feature).holds == "ids"):
         part = parts.get(feature.name) or _part(feature)
         if part == "loss_mask":
             raise UsageError(
-                f"MaxText {_MISREAD['completion']}. Convert the texts, with no `completion` or `chat`."
+                f"MaxText {_PROBLEMS['completion']}. Convert the texts, with no `completion` or `chat`."
             )
         if part == "input_ids" or part not in get_args(TokenPart):
             yield feature
