@@ -164,9 +164,8 @@ class _Cursor:
         hours = self.number(2, 2, 0, 23)
         self._skip(ord(":"))
         minutes = hours * 60 + self.number(2, 2, 0, 59)
-        self._matches &= (
-            self._peek() - ord("0") > 10
-        )  # Python would read on after a digit or ":", for seconds
+        # Python would read on after a digit or ":", for seconds.
+        self._matches &= self._peek() - ord("0") > 10
         self._at, self._matches = (
             np.where(is_utc, start + 1, self._at),
             np.where(is_utc, matched, self._matches),

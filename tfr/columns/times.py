@@ -29,9 +29,8 @@ _DATE = r"[1-9]\d{3}-\d\d-\d\d"
 _TIME = r"[T ]\d\d:\d\d(:\d\d(\.\d{1,6})?)?"
 _ZONE = r"(Z|[-+]\d\d:[0-5]\d)"
 _COMMON_FORMS = {None: f"^{_DATE}({_TIME})?$", "UTC": f"^{_DATE}{_TIME}{_ZONE}$"}
-ISO_TIMESTAMP = re.compile(
-    rf"{_DATE}({_TIME}(Z| UTC|[-+]\d\d(:?[0-5]\d)?)?)?"
-)  # what `init` guesses to be a timestamp
+# What `init` guesses to be a timestamp.
+ISO_TIMESTAMP = re.compile(rf"{_DATE}({_TIME}(Z| UTC|[-+]\d\d(:?[0-5]\d)?)?)?")
 # Python alone would take a bare Unix time as a date, and 10.5 as half a second past ten.
 _ISO_8601 = re.compile(
     r"\d{4}-?(\d\d-?\d\d|W\d\d-?\d)"

@@ -28,9 +28,8 @@ class Until:
         given = {name: bound for name, bound in until.items() if bound is not None}
         if isinstance(column, Str):
             is_time = any(isinstance(bound, str) and not _is_number(bound) for bound in given.values())
-            is_long = any(
-                re.fullmatch("-?[0-9]{16,}", str(bound)) for bound in given.values()
-            )  # too long for a float
+            # Such a bound is too long for a float.
+            is_long = any(re.fullmatch("-?[0-9]{16,}", str(bound)) for bound in given.values())
             kind = Timestamp if is_time else Int if is_long else Float
             column = kind(name=column.name, source=column.source, required=column.required)
         self._type = column.feature_type
