@@ -1,4 +1,4 @@
-"""Every reader opens ArrayRecord files, whoever wrote them, and none passes over a fault."""
+"""Every reader opens ArrayRecord files, whoever wrote them, and reports every fault."""
 
 import gc
 import json
@@ -26,8 +26,8 @@ NAME = "data.array_record-00000-of-00001"
 
 
 def rows(count, size=200):
-    chance = random.Random(count)
-    return [{"id": n, "t": chance.randbytes(chance.randrange(1, size)).hex()} for n in range(count)]
+    rng = random.Random(count)
+    return [{"id": n, "t": rng.randbytes(rng.randrange(1, size)).hex()} for n in range(count)]
 
 
 def foreign(table, options="group_size:1", name=NAME):
@@ -97,7 +97,7 @@ def test_another_tools_file_is_read_by_all(options):
 @pytest.mark.parametrize(
     "name", ["a.array_record", "a.arrayrecord", "a.array_record-00000-of-00001", "a-00001"]
 )
-def test_the_content_tells_the_container(name):
+def test_the_container_is_detected_from_the_content(name):
     path = foreign(rows(3), name=name)
     assert cat(path) == cat("out") == rows(3)
 
@@ -132,45 +132,45 @@ def test_a_bucket_is_read_as_a_folder_is(cloud, write):
     assert READERS["arrow"]("copy") == list(range(5000))
 
 
-def faults(size, chance):
+def faults(size, rng):
     yield from ((cut, keep) for keep in (0, 10, 64, size // 2, size - 65536, size - 1))
     # The signature, a chunk's header, the header of a block, the footer's block, and the postscript's.
-    places = [0, 30, 70, 65536 + 3, size - 2 * 65536 + 30, size - 65536 + 70, size - 1]
-    yield from ((flip, place) for place in places + chance.sample(range(size), 12))
+    offsets = [0, 30, 70, 65536 + 3, size - 2 * 65536 + 30, size - 65536 + 70, size - 1]
+    yield from ((flip, offset) for offset in offsets + rng.sample(range(size), 12))
 
 
 @pytest.mark.parametrize("write", [ours, foreign])
 @pytest.mark.parametrize("reader", [*READERS, "inspect", "input"])
 def test_a_fault_raises_in_every_reader(write, reader):
     path = write(rows(1500))
-    sound = path.read_bytes()
+    intact = path.read_bytes()
     read = (READERS | {"inspect": inspected, "input": converted})[reader]
     passed = []
-    for harm, place in faults(len(sound), random.Random(reader)):
-        path.write_bytes(sound)
-        harm(path, place)
+    for damage, offset in faults(len(intact), random.Random(reader)):
+        path.write_bytes(intact)
+        damage(path, offset)
         try:
             found = read("out")
         except (tfr.TfrError, tf.errors.OpError) as error:
             assert NAME in str(error)  # noqa: PT017
         else:
-            passed.append((harm.__name__, place, found == list(range(1500))))
+            passed.append((damage.__name__, offset, found == list(range(1500))))
     assert passed == []
 
 
 @pytest.mark.parametrize("write", [ours, foreign])
 def test_verify_names_every_fault(write):
     path = write(rows(1500))
-    sound = path.read_bytes()
-    chance = random.Random(0)
-    for harm, place in [
-        *faults(len(sound), chance),
-        *((flip, n) for n in chance.sample(range(len(sound)), 200)),
+    intact = path.read_bytes()
+    rng = random.Random(0)
+    for damage, offset in [
+        *faults(len(intact), rng),
+        *((flip, n) for n in rng.sample(range(len(intact)), 200)),
     ]:
-        path.write_bytes(sound)
-        harm(path, place)
-        assert [Path(problem.path).name for problem in tfr.verify("out").problems] == [NAME], place
-    cut(path, len(sound) // 2)
+        path.write_bytes(intact)
+        damage(path, offset)
+        assert [Path(problem.path).name for problem in tfr.verify("out").problems] == [NAME], offset
+    cut(path, len(intact) // 2)
     for command in ("verify", "cat"):
         done = cli(command, "out", code=1)
         assert f"{NAME} is truncated" in done.stdout + done.stderr
@@ -212,8 +212,8 @@ def test_a_source_has_more_shards_than_descriptors():
 def test_a_shuffled_cache_survives_a_peek(cache):
     tfr.write([{"id": n} for n in range(2000)], "out", format="arrayrecord", batch_size=300)
     for attempt in range(8):
-        own = cache if cache is True else f"{cache}{attempt}"
-        data = tfr.load("out", batch_size=100, shuffle=10, cache=own, repeat=2)
+        cache_option = cache if cache is True else f"{cache}{attempt}"
+        data = tfr.load("out", batch_size=100, shuffle=10, cache=cache_option, repeat=2)
         next(iter(data))
         assert sorted(flat(data.as_numpy_iterator())) == sorted([*range(2000)] * 2)
 

@@ -44,7 +44,7 @@ def entries(draw):
 
 
 def examples(**options):
-    return st.lists(entries(), max_size=8, **options).map(lambda own: field(1, b"".join(own)))
+    return st.lists(entries(), max_size=8, **options).map(lambda encoded: field(1, b"".join(encoded)))
 
 
 # Names come in any order and may repeat. Two Examples end to end are one Example.
@@ -68,7 +68,7 @@ def test_it_agrees_with_tensorflow(records):
     present = [tf.train.Example.FromString(record).features.feature for record in records]
     for name in NAMES:
         rows = zip(parsed[name].to_list(), present, strict=True)
-        expected = [values if name in own else None for values, own in rows]
+        expected = [values if name in features else None for values, features in rows]
         found = by_row(table.columns.get(name, {}), table.size, False, as_stored)
         assert repr(found) == repr(expected)  # so that NaN equals NaN, and -0.0 differs from 0.0
 

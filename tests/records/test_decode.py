@@ -53,7 +53,7 @@ def test_other_records_are_named_for_what_they_are(record, what):
 def example_list(examples, context=None):
     """An ExampleListWithContext: each Example as field 1, and the context as field 2."""
     fields = [(b"\x0a", row) for row in examples] + ([] if context is None else [(b"\x12", context)])
-    # A BytesList has the same length prefix, after a tag of its own.
+    # A BytesList has the same length prefix, after a different tag.
     return b"".join(
         tag + tf.train.BytesList(value=[serialized(row)]).SerializeToString()[1:] for tag, row in fields
     )

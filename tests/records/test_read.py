@@ -81,10 +81,10 @@ def test_every_cut_is_noticed(compression):
 def test_every_changed_byte_is_noticed(compression):
     content = written(RECORDS, compression)
     unchecked = range(4, 10) if compression == "GZIP" else ()  # gzip's time stamp and system
-    for place in set(range(len(content))) - set(unchecked):
+    for offset in set(range(len(content))) - set(unchecked):
         changed = bytearray(content)
-        changed[place] ^= 0xFF
-        assert "damaged" in str(error := fault(changed)) or "truncated" in str(error), place
+        changed[offset] ^= 0xFF
+        assert "damaged" in str(error := fault(changed)) or "truncated" in str(error), offset
 
 
 @pytest.mark.parametrize("compress", [bytes, gzip.compress, zlib.compress])

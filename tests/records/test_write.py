@@ -13,7 +13,7 @@ from tfr.records.container import Layout
 from tfr.records.tfrecord.write import PartWriter
 
 ADDRESSES = 30_000
-# Each compressor is mapped on its own, and a filler then takes its place, so the next one moves.
+# Each compressor is mapped separately, and a filler then takes its address, so the next one moves.
 COMPRESS_EVERYWHERE = f"""
 import json, sys, numpy
 from tfr.records.tfrecord import compress

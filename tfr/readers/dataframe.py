@@ -23,7 +23,7 @@ from tfr.readers.raw import from_bytes, unpacked
 from tfr.readers.spec import check_known, declared_schema, listed_columns, schema_of
 from tfr.readers.windows import read_in_order
 from tfr.records.block import RecordBlock
-from tfr.records.columnar import DecodedRows, FeatureValues, SparseLists, decode_columns, end_to_end
+from tfr.records.columnar import DecodedRows, FeatureValues, SparseLists, decode_columns, concat_lists
 
 _Pieces = dict[Dtype, list[SparseLists]]  # a feature's values in each block, with rows counted over all
 
@@ -52,7 +52,7 @@ def _as_dataframe(dataset: Dataset, names: list[str] | None, limit: int | None) 
         check_known(dataset, names, sorted(others))
     series = {}
     for name in dict.fromkeys((declared or sorted(pieces)) if names is None else names):
-        column = {dtype: end_to_end(own) for dtype, own in pieces.pop(name, {}).items()}
+        column = {dtype: concat_lists(own) for dtype, own in pieces.pop(name, {}).items()}
         feature = with_entries(dataset, declared[name]) if name in declared else Traits([column]).infer(name)
         series[name] = _to_pandas(feature, column, size)
     return pd.DataFrame(series, index=pd.RangeIndex(size), copy=False)

@@ -1,1 +1,4 @@
-"""Arrow arrays to Examples and back, and the containers that hold those. Knows nothing of CSV or clouds."""
+"""Encode Arrow arrays as Examples, decode them, and store them in shards.
+
+This package knows nothing about CSV or cloud storage.
+"""

@@ -1,4 +1,4 @@
-"""Records on their way to the decoder, each with its origin for messages."""
+"""A block of records to decode, with the shard and number of each record for error messages."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -13,11 +13,11 @@ from tfr.records.frame import Frames, unframed
 
 @dataclass(frozen=True)
 class RecordBlock:
-    """Records from any shards, in any order. Their checksums are right."""
+    """Records from any shards, in any order. Their checksums have been verified."""
 
     frames: pa.Array  # large_binary
-    urls: Numbers  # of each record's shard
-    numbers: Numbers  # each record's in its shard, counted from 1
+    urls: Numbers  # the URL of each record's shard
+    numbers: Numbers  # the number of each record in its shard, counted from 1
 
     @classmethod
     def of(cls, frames: Frames, url: str) -> "RecordBlock":
@@ -28,7 +28,7 @@ class RecordBlock:
 
     @classmethod
     def joined(cls, blocks: Sequence["RecordBlock"], order: Numbers | None = None) -> "RecordBlock":
-        """Copy blocks into one. An `order` of all their rows saves a second copy by `take`."""
+        """Copy blocks into one block. `order` reorders all their rows, which saves a copy by `take`."""
         if not blocks:
             return cls(arrays.binary_from([]), np.empty(0, object), np.empty(0, np.int64))
         frames = [block.frames for block in blocks]
@@ -50,7 +50,7 @@ class RecordBlock:
 
     @property
     def size(self) -> int:
-        """Its bytes in an uncompressed shard."""
+        """The bytes that the block takes in an uncompressed shard."""
         offsets = self.offsets
         return int(offsets[-1] - offsets[0])
 
@@ -58,7 +58,7 @@ class RecordBlock:
         return RecordBlock(arrays.take(self.frames, rows), self.urls[rows], self.numbers[rows])
 
     def rows_to_fill(self, size: int) -> int:
-        """The fewest rows that have `size` bytes, or one more than there are."""
+        """Return how many rows it takes to reach `size` bytes, or `len(self) + 1` if there are too few."""
         offsets = self.offsets
         return int(offsets.searchsorted(offsets[0] + size))
 

@@ -1,4 +1,4 @@
-"""Decode records into columns. The kernel takes the plain ones, and decode.py any others."""
+"""Decode records into columns. The kernel decodes the usual records, and decode.py is the fallback."""
 
 from collections import defaultdict
 from collections.abc import Container, Iterable, Sequence
@@ -15,23 +15,23 @@ from tfr.features import Dtype
 from tfr.records.block import RecordBlock
 from tfr.records.decode import Steps, Values, decode, decode_sequence
 
-_DTYPES: dict[int, Dtype] = {1: "bytes", 2: "float32", 3: "int64"}  # by their fields in tf.train.Feature
+_DTYPES: dict[int, Dtype] = {1: "bytes", 2: "float32", 3: "int64"}  # by field number in tf.train.Feature
 
 
 class SparseLists(NamedTuple):
-    """A feature's values in the records that have it. Its size doesn't grow with the other records."""
+    """A feature's list of values in each record that has the feature. Other records take no space."""
 
     dtype: Dtype
-    rows: Numbers  # rising, and counted from 0 in the block
+    rows: Numbers  # ascending, counted from 0 in the block
     offsets: Numbers  # of each row's list in `items`
-    # The items, perhaps still as the kernel gave them. Arrow lets go of the GIL for each array that it makes,
-    # and to get that back from a training loop takes far longer than the rest of a column's work.
+    # The items, possibly still in the kernel's buffers. Arrow releases the GIL for each array that it makes,
+    # and getting the GIL back from a training loop takes far longer than the rest of a column's work.
     stored: pa.Array | Numbers | tuple[Numbers, Any]
-    known_single: bool = False  # the kernel has seen one item in each list
+    known_single: bool = False  # the kernel found exactly one item in each list
 
     @classmethod
     def of(cls, dtype: Dtype, lists: dict[int, list[Any]]) -> "SparseLists":
-        """Gather the list of each row."""
+        """Build from a dict of row -> list of values."""
         values = list(chain.from_iterable(lists.values()))
         items = arrays.binary_from(values) if dtype == "bytes" else arrays.to_arrow(np.array(values, dtype))
         lengths = np.fromiter(map(len, lists.values()), np.int64)
@@ -71,9 +71,9 @@ FeatureValues = dict[Dtype, SparseLists]  # usually one, but records may disagre
 
 
 class FeatureList(NamedTuple):
-    """One of the feature lists of SequenceExample records."""
+    """One feature list of a block of SequenceExample records."""
 
-    rows: Numbers  # those that have it
+    rows: Numbers  # the rows that have this feature list
     offsets: Numbers  # of each row's steps
     steps: FeatureValues  # with a row for each step
 
@@ -88,29 +88,30 @@ class DecodedRows:
 def decode_columns(
     records: RecordBlock, keep: Container[str] | None = None, sequences: bool = False
 ) -> DecodedRows:
-    """Decode the features to `keep`, or all.
+    """Decode the features named in `keep`, or all features.
 
-    Raise `InputError` at a record that is no Example, unless it is a SequenceExample and `sequences` is set.
+    Raise `InputError` at a record that is not an Example. With `sequences`, a SequenceExample is accepted
+    too.
     """
-    columns, odd = _decode_natively(records, keep) if native.kernel else ({}, range(len(records)))
+    columns, fallback_rows = _decode_natively(records, keep) if native.kernel else ({}, range(len(records)))
     cells: dict[str, dict[int, Values]] = defaultdict(dict)
     steps: dict[str, dict[int, Steps]] = defaultdict(dict)
-    for row in odd:
+    for row in fallback_rows:
         arguments = records.record(row), *records.origin(row)
         features, feature_lists = decode_sequence(*arguments) if sequences else (decode(*arguments), {})
         for name, values in features.items():
             cells[name][row] = values
-        for name, own in feature_lists.items():
-            steps[name][row] = own
+        for name, row_steps in feature_lists.items():
+            steps[name][row] = row_steps
     for name in cells if keep is None else filter(keep.__contains__, cells):
         column = columns.setdefault(name, {})
         for dtype, lists in _by_dtype(cells[name].items()).items():
             column[dtype] = _merged(column[dtype], lists) if dtype in column else lists
-    return DecodedRows(len(records), columns, {name: _feature_list(own) for name, own in steps.items()})
+    return DecodedRows(len(records), columns, {name: _feature_list(steps[name]) for name in steps})
 
 
-def end_to_end(pieces: Sequence[SparseLists]) -> SparseLists:
-    """Join lists of one dtype, and leave their rows' numbers as they are."""
+def concat_lists(pieces: Sequence[SparseLists]) -> SparseLists:
+    """Concatenate lists of one dtype. Row numbers are not shifted."""
     return SparseLists(
         pieces[0].dtype,
         np.concatenate([piece.rows for piece in pieces]),
@@ -122,28 +123,28 @@ def end_to_end(pieces: Sequence[SparseLists]) -> SparseLists:
 def _decode_natively(
     records: RecordBlock, keep: Container[str] | None
 ) -> tuple[dict[str, FeatureValues], Iterable[int]]:
-    """The columns of the plain records, and the rows of the others."""
+    """Return the columns that the kernel decoded, and the rows that it left for the fallback."""
     assert native.kernel
-    found, odd = native.kernel.decode_records(arrays.buffers_of(records.frames))
+    found, fallback_rows = native.kernel.decode_records(arrays.buffers_of(records.frames))
     try:
         names = [name.decode() for name, *_ in found]
     except UnicodeDecodeError:
         return {}, range(len(records))
-    columns, counting = {}, np.arange(len(records) + 1)
-    for name, (_, number, singles, buffers) in zip(names, found, strict=True):
+    columns, row_numbers = {}, np.arange(len(records) + 1)
+    for name, (_, field_number, singles, buffers) in zip(names, found, strict=True):
         rows, ends = arrays.integers(buffers[0]), arrays.integers(buffers[1])
         if (keep is None or name in keep) and (singles or len(rows)):
-            dtype = _DTYPES[number]
+            dtype = _DTYPES[field_number]
             items = (
                 (arrays.integers(buffers[2]), buffers[3])
                 if dtype == "bytes"
                 else np.frombuffer(buffers[3], dtype)
             )
-            own = SparseLists(dtype, counting[:singles], counting[: singles + 1], items, True)
+            lists = SparseLists(dtype, row_numbers[:singles], row_numbers[: singles + 1], items, True)
             if len(rows):
-                own = SparseLists(dtype, np.append(own.rows, rows), np.append(own.offsets, ends), items)
-            columns[name] = {dtype: own}
-    return columns, arrays.integers(odd).tolist()
+                lists = SparseLists(dtype, np.append(lists.rows, rows), np.append(lists.offsets, ends), items)
+            columns[name] = {dtype: lists}
+    return columns, arrays.integers(fallback_rows).tolist()
 
 
 def _by_dtype(cells: Iterable[tuple[int, Values | None]]) -> FeatureValues:
@@ -151,7 +152,7 @@ def _by_dtype(cells: Iterable[tuple[int, Values | None]]) -> FeatureValues:
     for row, cell in cells:
         if cell:
             lists[cell[0]][row] = cell[1]
-    return {dtype: SparseLists.of(dtype, own) for dtype, own in lists.items()}
+    return {dtype: SparseLists.of(dtype, by_row) for dtype, by_row in lists.items()}
 
 
 def _feature_list(steps: dict[int, Steps]) -> FeatureList:
@@ -161,7 +162,7 @@ def _feature_list(steps: dict[int, Steps]) -> FeatureList:
 
 
 def _merged(one: SparseLists, other: SparseLists) -> SparseLists:
-    both = end_to_end([one, other])
+    both = concat_lists([one, other])
     order = both.rows.argsort()
     lists = arrays.take(arrays.lists(both.offsets, both.items), order)
     return SparseLists(both.dtype, both.rows[order], arrays.offsets_of(lists), lists.values)

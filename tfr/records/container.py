@@ -1,6 +1,6 @@
-"""A `Container` is a way to hold records in a file. It writes shards, reads them and seeks in them.
+"""A `Container` is a file format for records. It writes shards, reads them and seeks in them.
 
-In memory, records are always in TFRecord's frames, whichever container they come from or go to.
+In memory, records always have TFRecord framing, whichever container they come from or go to.
 """
 
 from abc import ABC, abstractmethod
@@ -20,15 +20,15 @@ from tfr.records.frame import Frames
 Write = Callable[[Any], object]
 Fault = Literal["truncated", "damaged"]
 
-LARGE_READ = 1 << 18  # for whole shards: each call that lets go of the GIL has to wait to get it back
-AGAIN = "Copy or write it again."
+LARGE_READ = 1 << 18  # for whole shards: each read releases the GIL and has to wait to get it back
+COPY_AGAIN = "Copy or write it again."
 
 
 class BadShard(InputError):
-    """A shard is cut short or corrupt. Records are counted from 1."""
+    """A shard is truncated or corrupt. `record` is counted from 1."""
 
     def __init__(self, name: str, fault: Fault, record: int | None, message: str) -> None:
-        super().__init__(name, fault, record, message)  # all of them, so that it can be pickled
+        super().__init__(name, fault, record, message)  # pickling needs all the arguments
         self.name, self.fault, self.record, self.message = name, fault, record, message
 
     def __str__(self) -> str:
@@ -36,11 +36,11 @@ class BadShard(InputError):
 
 
 class NotRecords(BadShard):
-    """A file does not begin as a shard does."""
+    """A file does not start like a shard."""
 
 
 class Checked(msgspec.Struct, frozen=True):
-    """What a whole shard holds."""
+    """The compression, record count, size and checksum of a whole shard."""
 
     compression: FoundCompression
     rows: int
@@ -52,45 +52,45 @@ class Checked(msgspec.Struct, frozen=True):
 
 
 class ShardFile(NamedTuple):
-    """A shard's bytes, wherever they lie. It can be pickled."""
+    """Access to a shard's bytes, local or remote. It can be pickled."""
 
     name: str
     size: int
-    open: Callable[[int, int | None], BinaryIO]  # from one offset, and no further than another
-    listed: Checked | None = None  # what a manifest says of it
+    open: Callable[[int, int | None], BinaryIO]  # takes the start and end offsets
+    listed: Checked | None = None  # the shard's entry in a manifest
     read_index: Callable[[], bytes] | None = None  # if the manifest lists an index too
 
     def confirm(self, found: Checked) -> None:
-        """Raise if the shard, read in full, differs from its manifest, as after a cut between records."""
+        """Raise if the fully read shard differs from its manifest, e.g. if it was cut between records."""
         listed = self.listed
         if listed is None:
             if not found.bytes and self.name.endswith((".gz", ".gzip", ".zlib")):
-                message = (
-                    "is truncated at record 1: it is empty, and compressed data never is. Write it again."
-                )
-                raise BadShard(self.name, "truncated", 1, message)
+                message = "is truncated at record 1: it is empty, which a compressed file can't be."
+                raise BadShard(self.name, "truncated", 1, f"{message} Write it again.")
         elif found.rows < listed.rows and found.bytes < listed.bytes:
             message = (
                 f"is truncated at record {found.rows + 1:,}: the manifest lists {listed.rows:,} records."
             )
-            raise BadShard(self.name, "truncated", found.rows + 1, f"{message} {AGAIN}")
+            raise BadShard(self.name, "truncated", found.rows + 1, f"{message} {COPY_AGAIN}")
         elif (found.rows, found.bytes, found.crc32c) != (listed.rows, listed.bytes, listed.crc32c):
-            message = f"is damaged or was replaced: it has {found}, and the manifest lists {listed}. {AGAIN}"
+            message = (
+                f"is damaged or was replaced: it has {found}, and the manifest lists {listed}. {COPY_AGAIN}"
+            )
             raise BadShard(self.name, "damaged", None, message)
 
 
 class Cursor(NamedTuple):
-    """A record of a shard."""
+    """The position of a record in a shard."""
 
     row: int  # counted from 0
-    offset: int  # the bytes of the frames before it
+    offset: int  # the total size of the frames before it
 
 
 START = Cursor(0, 0)
 
 
 class Reader(ABC):
-    """One pass over a shard. The sound records before a fault are given, and then `BadShard` is raised."""
+    """One pass over a shard. It yields the valid records before a fault, and then raises `BadShard`."""
 
     compression: FoundCompression
 
@@ -99,15 +99,15 @@ class Reader(ABC):
 
     @abstractmethod
     def frames(self) -> Iterator[Frames]:
-        """The records in blocks, as they arrive."""
+        """Yield the records in blocks, as they arrive."""
 
     @abstractmethod
     def checked(self) -> Checked:
-        """What it has read, after a pass from the start to the end."""
+        """Summarize the shard. Call this after reading it from start to end."""
 
     @abstractmethod
     def expansion(self) -> float:
-        """Bytes of frames per stored byte, as far as that is known yet."""
+        """The compression ratio so far: bytes of frames per stored byte."""
 
 
 class Seeker(Protocol):
@@ -116,7 +116,7 @@ class Seeker(Protocol):
     rows: int
 
     def frames_at(self, row: int) -> Frames:
-        """Some neighbouring records, with the one of this row among them."""
+        """Return a run of consecutive records that includes `row`."""
 
 
 class Layout(msgspec.Struct, frozen=True):
@@ -124,22 +124,24 @@ class Layout(msgspec.Struct, frozen=True):
 
     compression: Compression
     level: int
-    index: int = 0  # if each has an index file: the bytes of records between its seek points
+    index: int = 0  # the bytes of records between seek points, or 0 for no index file
 
 
 class Written(Protocol):
+    """The record count, size and checksum of what a writer wrote."""
+
     rows: int
     stored: Sum
 
 
 class Parts(Written, Protocol):
-    """Some neighbouring parts of a shard that several writers share."""
+    """Consecutive parts of a shard that several writers share. Each part is compressed separately."""
 
     def extend(self, later: Any) -> None:
-        """Take on the `Parts` that were copied to the end of the same file."""
+        """Add the `later` parts, whose bytes were appended to the same file."""
 
     def finish(self, write: Write, write_index: Write | None) -> None:
-        """End the shard. These have to be all its parts."""
+        """Write the shard's end and its index. All parts must have been added with `extend`."""
 
 
 class Writer(ABC):
@@ -148,7 +150,7 @@ class Writer(ABC):
         """Add the next records. An empty value stands for a row that was rejected."""
 
     def end_part(self) -> None:
-        """Mark a place at which another writer could take over, with the same result."""
+        """End the current part. Another writer could continue from here and write the same bytes."""
         return
 
     @abstractmethod
@@ -156,19 +158,19 @@ class Writer(ABC):
         """End the shard."""
 
     def parts(self) -> Parts:
-        """In place of `finish`, for a shard that is shared."""
+        """Return what was written. For a shared shard, call this instead of `finish`."""
         raise NotImplementedError
 
 
 class Container(ABC):
     title: ClassVar[str]
     extension: ClassVar[str]  # in the names of tfr's shards
-    suffixes: ClassVar[dict[Compression, str]]  # what it can write, the default first, and how the names end
+    suffixes: ClassVar[dict[Compression, str]]  # file suffix by writable compression, the default first
     has_builtin_index: ClassVar[bool] = False
     padding: ClassVar[int] = 0  # the bytes that a shard has beyond its `stored_size`, on average
 
     def check_installed(self) -> None:
-        """Raise if it needs an extra that is missing."""
+        """Raise if the container needs an optional package that is not installed."""
         return
 
     # Writing
@@ -183,7 +185,7 @@ class Container(ABC):
 
     @abstractmethod
     def stored_size(self, blocks: Iterable[pa.Array], layout: Layout) -> int:
-        """The bytes that some frames take up in a shard."""
+        """Return the bytes that these frames would take in a shard."""
 
     # Reading
 
@@ -191,25 +193,25 @@ class Container(ABC):
     def open(
         self, file: ShardFile, read_size: int | None = None, start: Cursor = START
     ) -> AbstractContextManager[Reader]:
-        """Read from the first record, or from any `start` if the container `can_enter` the shard."""
+        """Open a reader at the first record. Another `start` is allowed only if `can_enter` is true."""
 
     @abstractmethod
     def can_enter(self, file: ShardFile) -> bool:
-        """Whether reading can start at any record, with no index file."""
+        """Whether reading can start at any record without an index file."""
 
     @abstractmethod
     def read(self, file: ShardFile, start: int, stop: int | None) -> Iterator[Frames]:
-        """The rows from `start` up to `stop`, at least one, in the quickest way.
+        """Read the rows from `start` up to `stop` in the fastest way. The range must not be empty.
 
-        With no `stop` it reads to the end, and a shard that it has read whole is compared with its manifest.
+        If `stop` is None, read to the end. A shard that is read in full is compared with its manifest.
         """
 
     @abstractmethod
     def seeker(self, file: ShardFile) -> Seeker:
-        """The shard needs an index, unless the container `can_enter` it."""
+        """Open a shard for random access. It needs an index, unless `can_enter` is true."""
 
     def count(self, file: ShardFile) -> int:
-        """The rows of a shard that no manifest lists."""
+        """Count the rows of a shard that is not in a manifest."""
         return sum(map(len, self.read(file, 0, None)))
 
     def tensorflow_compression(self, file: ShardFile) -> str | None:
@@ -217,8 +219,8 @@ class Container(ABC):
         return None
 
 
-def rows_of(reader: Reader, start: int, stop: int | None) -> Iterator[Frames]:
-    """Pass over a reader's rows before `start`, and read no further than `stop`."""
+def read_rows_between(reader: Reader, start: int, stop: int | None) -> Iterator[Frames]:
+    """Yield a reader's rows from `start` up to `stop`, and read no further."""
     for frames in reader.frames():
         before = frames.first - 1
         if before + len(frames) > start:

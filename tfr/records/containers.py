@@ -1,4 +1,4 @@
-"""The table of containers, and which of them holds a given file."""
+"""The table of containers, and detection of the container of a file."""
 
 import re
 from contextlib import AbstractContextManager
@@ -16,7 +16,10 @@ DEFAULT_FORMAT: Format = "tfrecord"
 
 
 def format_of(file: ShardFile) -> Format:
-    """Go by a shard's first bytes. A name decides too, so that an ArrayRecord that lost them is a fault."""
+    """Detect the format from a shard's first bytes.
+
+    The file name counts too, so that an ArrayRecord file with a corrupt start is reported as damaged.
+    """
     if re.search(r"\.array_?records?(-[^.]*)?$", basename(file.name), re.IGNORECASE):
         return "arrayrecord"
     with file.open(0, HEAD) as stream:
@@ -24,6 +27,7 @@ def format_of(file: ShardFile) -> Format:
 
 
 def open_unlisted(file: ShardFile) -> AbstractContextManager[Reader]:
+    """Open a shard whose format is not known from a manifest."""
     return CONTAINERS[format_of(file)].open(file)
 
 
@@ -36,7 +40,7 @@ def check_whole(container: Container, file: ShardFile) -> Checked:
 
 
 def starts_with_record(file: ShardFile, may_be_cut: bool = False) -> bool:
-    """Whether a file begins as a shard with records does. With `may_be_cut`, the first need not be whole."""
+    """Whether a file starts with a record. With `may_be_cut`, that record may be truncated."""
     if format_of(file) != DEFAULT_FORMAT:
         return True
     try:

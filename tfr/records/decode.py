@@ -13,8 +13,8 @@ Values = tuple[Dtype, list[Any]]
 Row = dict[str, Values]
 Steps = list[Values | None]  # of a feature list; None for a step with no dtype
 
-# The wire format of Example. Its map is declared as the list of entries that it is on the wire, which
-# Python walks faster; each list is named for its dtype; `feature_lists` is SequenceExample's.
+# The wire format of Example. Its map is declared as a list of entries: that is the same on the wire, and
+# faster to iterate in Python. Each list is named for its dtype. `feature_lists` comes from SequenceExample.
 # ExampleList is TF-Ranking's ExampleListWithContext, whose fields have the same numbers.
 _SCHEMA = """
 name: "example.proto" syntax: "proto3"
@@ -63,7 +63,7 @@ _ExampleList = message_factory.GetMessageClass(_pool.FindMessageTypeByName("Exam
 
 
 def decode(record: bytes, shard: str, number: int) -> Row:
-    """The features of an Example. One without a dtype is missing, as it is for TensorFlow."""
+    """Return the features of an Example. A feature without a dtype counts as missing, as in TensorFlow."""
     row, feature_lists = decode_sequence(record, shard, number)
     if feature_lists:
         raise InputError(
@@ -74,7 +74,7 @@ def decode(record: bytes, shard: str, number: int) -> Row:
 
 
 def decode_sequence(record: bytes, shard: str, number: int) -> tuple[Row, dict[str, Steps]]:
-    """The context and the feature lists of a SequenceExample. An Example is one with only a context."""
+    """Return the context and the feature lists of a SequenceExample. An Example has only a context."""
     try:
         example = _Example.FromString(record)
     except DecodeError:
@@ -97,7 +97,7 @@ def decode_sequence(record: bytes, shard: str, number: int) -> tuple[Row, dict[s
 
 
 def _feature_lists(record: bytes, example: Any) -> dict[str, Steps] | None:
-    """Parse a record's second field. Return None if that holds something else."""
+    """Parse a record's second field as feature lists. Return None if it holds something else."""
     try:
         found = _Lists.FromString(b"".join(example.feature_lists))
     except DecodeError:

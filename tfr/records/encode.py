@@ -1,4 +1,4 @@
-"""Serialise columns as tf.train.Example messages: in the kernel, or else as pieces.py does."""
+"""Serialise columns as tf.train.Example messages, with the kernel or else with pieces.py."""
 
 from collections.abc import Sequence
 from functools import lru_cache
@@ -26,13 +26,15 @@ def encode(groups: Sequence[Features], rows: int) -> pa.Array:
 
 
 def encode_unnamed(groups: Sequence[Features], rows: int) -> pa.Array:
-    """The same with numbers for names, so that a hash goes by the values alone."""
+    """Like `encode`, but with numbers as names, so that a hash of a record depends only on its values."""
     numbered = map(str, count())
-    return encode([Features(tuple(islice(numbered, len(own.names))), own.values) for own in groups], rows)
+    return encode(
+        [Features(tuple(islice(numbered, len(group.names))), group.values) for group in groups], rows
+    )
 
 
 def encode_framed(groups: Sequence[Features], kept: Mask) -> pa.Array:
-    """A framed Example for each row that is kept, and an empty value for each other."""
+    """Return a framed Example for each kept row, and an empty value for each other row."""
     if native.kernel and len(kept):
         return _encode_natively(groups, kept, framed=True)
     return blank_out(frame(encode_from_pieces(groups, len(kept))), kept)

@@ -20,7 +20,7 @@ _CRC_OF_ZERO = crc32c(bytes(8))
 
 @dataclass(frozen=True)
 class Frames:
-    """Neighbouring records of a shard, in their frames. Their checksums are right."""
+    """Consecutive records of a shard, with their framing. Their checksums have been verified."""
 
     data: bytes
     offsets: memoryview  # int64s: where each frame starts in `data`, and where the last ends
@@ -49,14 +49,14 @@ def unframed(frame: bytes) -> bytes:
 
 
 def records_in(frames: pa.Array) -> list[bytes]:
-    """The records of some frames. An empty value is no frame."""
-    own = Frames.of(frames, 1)
-    data = own.data
-    return [data[start + HEAD : end - FOOT] for start, end in pairwise(own.offsets.tolist()) if start < end]
+    """Return the records without their framing. Empty values are skipped."""
+    block = Frames.of(frames, 1)
+    data = block.data
+    return [data[start + HEAD : end - FOOT] for start, end in pairwise(block.offsets.tolist()) if start < end]
 
 
 def frame(records: pa.Array) -> pa.Array:
-    """Each record as it stands in an uncompressed TFRecord file."""
+    """Add the framing that each record has in an uncompressed TFRecord file."""
     if not len(records):
         return records
     if native.kernel:
@@ -66,12 +66,12 @@ def frame(records: pa.Array) -> pa.Array:
     headers["length"] = lengths
     headers["crc"] = masked(_crcs_of_lengths(lengths))
     footers = masked(np.fromiter(map(crc32c, arrays.each(records)), np.uint32, len(records))).astype("<u4")
-    # The last argument is what Arrow puts between the others.
+    # Arrow takes the last argument as the separator, so each record lands between its header and footer.
     return pc.binary_join_element_wise(arrays.fixed_width(headers), arrays.fixed_width(footers), records)
 
 
 def checksums(values: pa.Array) -> Numbers:
-    """The masked CRC32C of each value, which the kernel computes only for a frame."""
+    """Return the masked CRC32C of each value, by framing it: the kernel computes CRCs only for frames."""
     offsets, data = arrays.buffers_of(frame(values))
     at_each_byte: Numbers = np.ndarray(offsets[-1] - FOOT + 1, "<u4", data, strides=(1,))
     crcs: Numbers = at_each_byte[offsets[1:] - FOOT]
@@ -79,7 +79,7 @@ def checksums(values: pa.Array) -> Numbers:
 
 
 def blank_out(records: pa.Array, kept: Mask) -> pa.Array:
-    """Put an empty value in place of each record that is not kept."""
+    """Replace each record that is not kept with an empty value."""
     if kept.all():
         return records
     lengths = np.diff(arrays.offsets_of(records)) * kept
@@ -88,14 +88,14 @@ def blank_out(records: pa.Array, kept: Mask) -> pa.Array:
 
 
 def _crcs_of_lengths(lengths: Numbers) -> Numbers:
-    """The CRC of each length's eight bytes. A CRC is linear, so a table for each byte's place gives it."""
+    """Return the CRC of each length's eight bytes. CRCs are linear, so each byte is one table lookup."""
     crcs = np.full(len(lengths), _CRC_OF_ZERO, np.uint32)
-    for place in range((int(lengths.max()).bit_length() + 7) // 8):
-        crcs ^= _byte_table(place).take(lengths >> 8 * place & 0xFF)
+    for position in range((int(lengths.max()).bit_length() + 7) // 8):
+        crcs ^= _byte_table(position).take(lengths >> 8 * position & 0xFF)
     return crcs
 
 
 @cache
-def _byte_table(place: int) -> Numbers:
-    crcs = [crc32c((byte << 8 * place).to_bytes(8, "little")) for byte in range(256)]
+def _byte_table(position: int) -> Numbers:
+    crcs = [crc32c((byte << 8 * position).to_bytes(8, "little")) for byte in range(256)]
     return np.array(crcs, np.uint32) ^ np.uint32(_CRC_OF_ZERO)

@@ -1,1 +1,1 @@
-"""The container ArrayRecord: chunks of records, each compressed on its own, and an index at the end."""
+"""The ArrayRecord container: separately compressed chunks of records, and an index at the end."""

@@ -16,9 +16,9 @@ from tfr.records.arrayrecord.read import (
     ChunkReader,
     ChunkSeeker,
     OpenShard,
-    library,
+    import_library,
     scratch_errors,
-    stream_start,
+    start_offset,
 )
 from tfr.records.container import (
     LARGE_READ,
@@ -30,19 +30,19 @@ from tfr.records.container import (
     ShardFile,
     Write,
     Writer,
-    rows_of,
+    read_rows_between,
 )
 from tfr.records.frame import Frames, records_in
 
 
 class ChunkWriter(Writer):
-    """Writes a chunk for each record, as Grain needs for reading in any order."""
+    """Writes one chunk per record, which Grain needs for random access."""
 
     def __init__(self, path: str, layout: Layout) -> None:
         compression = "uncompressed" if layout.compression == "NONE" else f"zstd:{layout.level}"
         self._path, self.rows, self.stored = path, 0, Sum()
         with _as_os_error():
-            self._writer = library().ArrayRecordWriter(path, f"group_size:1,{compression}")
+            self._writer = import_library().ArrayRecordWriter(path, f"group_size:1,{compression}")
 
     def add(self, frames: pa.Array) -> None:
         records, write = records_in(frames), self._writer.write
@@ -67,7 +67,7 @@ class ArrayRecord(Container):
     has_builtin_index, padding = True, 3 * BLOCK // 2
 
     def check_installed(self) -> None:
-        library()
+        import_library()
 
     def writer(self, file: BinaryIO, layout: Layout, write_index: Write | None, is_first: bool) -> Writer:
         return ChunkWriter(file.name, layout)
@@ -84,7 +84,7 @@ class ArrayRecord(Container):
     @contextmanager
     def open(self, file: ShardFile, read_size: int | None = None, start: Cursor = START) -> Iterator[Reader]:
         shard = OpenShard(file)
-        with file.open(stream_start(shard, start.row), None) as stream:
+        with file.open(start_offset(shard, start.row), None) as stream:
             yield ChunkReader(shard, stream, start.row, read_size or RUN_BYTES)
 
     def can_enter(self, file: ShardFile) -> bool:
@@ -92,7 +92,7 @@ class ArrayRecord(Container):
 
     def read(self, file: ShardFile, start: int, stop: int | None) -> Iterator[Frames]:
         with self.open(file, LARGE_READ, Cursor(start, 0)) as reader:
-            yield from rows_of(reader, start, stop)
+            yield from read_rows_between(reader, start, stop)
         if not start and stop is None:
             file.confirm(reader.checked())
 
@@ -105,9 +105,9 @@ class ArrayRecord(Container):
 
 @contextmanager
 def _as_os_error() -> Iterator[None]:
-    """The library's errors have the system's message, but not its number."""
+    """Turn the library's errors into `OSError`. They have the system's message, but not its errno."""
     try:
         yield
     except RuntimeError as error:
-        code = next((own for own in errno.errorcode if f": {os.strerror(own)};" in str(error)), None)
+        code = next((n for n in errno.errorcode if f": {os.strerror(n)};" in str(error)), None)
         raise OSError(code, os.strerror(code) if code else str(error)) from None

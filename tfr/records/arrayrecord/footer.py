@@ -1,7 +1,8 @@
-"""Find where the records of an ArrayRecord file lie, which Google's library keeps to itself.
+"""Find the offsets of the records in an ArrayRecord file, which Google's library does not expose.
 
-The file is a Riegeli file: a series of chunks, cut by a small header every 64 KiB. The chunks of records come
-first, then the footer, which lists them. The last 64 KiB hold the postscript, which says where the footer is.
+The file is a Riegeli file: a series of chunks, interrupted by a small header every 64 KiB. The chunks of
+records come first, then the footer, which lists them. The last 64 KiB hold the postscript, which has the
+footer's offset.
 """
 
 import re
@@ -20,48 +21,51 @@ SIGNATURE = bytes.fromhex(
     "0000000000000000 e19f13c0e9b1c372 7300000000000000 0000000000000000"
 )
 BLOCK = 64 << 10
-RUN_BYTES = 32 << 10  # about the least that is fetched for a record
+RUN_BYTES = 32 << 10  # roughly the smallest fetch for one record
 
 _BLOCK_HEADER = 24
 _CHUNK_HEADER = struct.Struct("<8xQ24x")  # with the size of the data
-_PADDING_HEADER = 25  # the bytes of a padding chunk that are not zero lie within so many
+_PADDING_HEADER = 25  # the non-zero bytes of a padding chunk span at most this many bytes
 _POSTSCRIPT = re.compile(rb"\x08([\x80-\xff]{0,8}[\0-\x7f])\x10\xde\xc0\xeb\xfe\x84\xce\xc3\xc9\x71")
 _COMPRESSIONS: dict[bytes, FoundCompression] = {b"\0": "NONE", b"z": "ZSTD", b"b": "BROTLI", b"s": "SNAPPY"}
 _ENTRIES_AT_ONCE = 1 << 14
 
 
 class Footer(NamedTuple):
-    """A shard as runs of whole chunks. Each array has the start of each run, and then the end of the last."""
+    """The index of a shard, divided into runs: consecutive whole chunks that are fetched together.
+
+    Each array has the start of every run, and then the end of the last run.
+    """
 
     compression: FoundCompression
     group: int  # the records in a chunk, which can only be decoded together
     rows: Numbers
     offsets: Numbers  # in the file
-    sizes: Numbers  # the bytes of the frames before it
+    sizes: Numbers  # the total size of the frames before each run
 
     def run_of(self, row: int) -> int:
         return int(self.rows.searchsorted(row, "right")) - 1
 
 
 def footer_offset(last_block: bytes) -> int | None:
-    """What the postscript says, or None if there is none."""
+    """Return the footer's offset from the postscript, or None if there is no postscript."""
     found = _POSTSCRIPT.search(last_block, 0, 256)
     return _varint(found[1])[0] if found else None
 
 
 def parse_footer(tail: bytes, offset: int) -> Footer:
-    """Read a file's bytes from the footer on, which the library has accepted. Raises `ValueError`."""
+    """Parse a file's bytes from the footer on, after the library has accepted them. Raises `ValueError`."""
     _chunk_data(tail[-BLOCK:], 0)
     data = _chunk_data(tail[:-BLOCK], offset)
     compression, (length, rest) = _COMPRESSIONS[bytes(data[:1])], _varint(data[1:])
-    lengths, protos = _unpacked(rest[:length], compression), _unpacked(rest[length:], compression)
-    # The first proto describes the file. Each of the others has three numbers, and so a length of one byte.
+    lengths, protos = _decompress(rest[:length], compression), _decompress(rest[length:], compression)
+    # The first proto describes the file. Each other proto has three numbers, so its length takes one byte.
     skipped, lengths = _varint(lengths)
     bounds = np.cumsum(np.append(skipped, np.frombuffer(lengths, np.uint8)))
     runs, group, row, size = [], 1, 0, 0
     for first in range(0, len(lengths), _ENTRIES_AT_ONCE):
-        own = protos[bounds[first] : bounds[min(first + _ENTRIES_AT_ONCE, len(lengths))]]
-        offsets, sizes, counts = _varints(own).reshape(-1, 6)[:, 1::2].T
+        entries = protos[bounds[first] : bounds[min(first + _ENTRIES_AT_ONCE, len(lengths))]]
+        offsets, sizes, counts = _varints(entries).reshape(-1, 6)[:, 1::2].T
         group = group if first else int(counts[0])
         rows, sizes = (
             np.cumsum(np.append(row, counts)),
@@ -76,7 +80,10 @@ def parse_footer(tail: bytes, offset: int) -> Footer:
 
 
 def _chunk_data(stored: bytes, offset: int) -> memoryview:
-    """The data of the chunk that some bytes at an offset start with. Only padding may follow it."""
+    """Return the data of the chunk at the start of `stored`. Only padding may follow that chunk.
+
+    `offset` is the offset of `stored` in the file, which tells where the block headers are.
+    """
     first = -offset % BLOCK
     blocks = (stored[start + _BLOCK_HEADER : start + BLOCK] for start in range(first, len(stored), BLOCK))
     chunks = b"".join([stored[:first], *blocks])
@@ -86,7 +93,7 @@ def _chunk_data(stored: bytes, offset: int) -> memoryview:
     return memoryview(chunks)[_CHUNK_HEADER.size : end]
 
 
-def _unpacked(data: memoryview, compression: FoundCompression) -> memoryview:
+def _decompress(data: memoryview, compression: FoundCompression) -> memoryview:
     if compression == "NONE":
         return data
     size, rest = _varint(data)
@@ -94,8 +101,8 @@ def _unpacked(data: memoryview, compression: FoundCompression) -> memoryview:
 
 
 def _varint(data: bytes | memoryview) -> tuple[int, memoryview]:
-    """The first number, and the rest."""
-    length = 1 + next(place for place, byte in enumerate(data) if byte < 128)
+    """Return the first varint, and the bytes after it."""
+    length = 1 + next(index for index, byte in enumerate(data) if byte < 128)
     return int(_varints(data[:length])[0]), memoryview(data)[length:]
 
 

@@ -1,1 +1,1 @@
-"""The container TFRecord: framed records, one after another, in a plain, gzip or zlib file."""
+"""The TFRecord container: framed records, one after another, in a plain, gzip or zlib file."""

@@ -18,11 +18,11 @@ from tfr.records.container import (
     Reader,
     ShardFile,
     Write,
-    rows_of,
+    read_rows_between,
 )
 from tfr.records.frame import Frames
-from tfr.records.tfrecord.read import Entrance, QuickReader, RecordReader, opened
-from tfr.records.tfrecord.seek import PointSeeker, nearest, read_points
+from tfr.records.tfrecord.read import QuickReader, RecordReader, SeekPoint, open_reader
+from tfr.records.tfrecord.seek import PointSeeker, nearest_point, read_points
 from tfr.records.tfrecord.write import PartWriter
 
 
@@ -34,11 +34,11 @@ class TfRecord(Container):
         return PartWriter(file.write, layout, write_index, is_first)
 
     def can_share(self, layout: Layout) -> bool:
-        """Not with DALI's index, whose line for each record would hold back whoever joins the parts."""
+        """False with DALI's index: it has a line per record, which would make joining the parts slow."""
         return not (layout.index and layout.compression == "NONE")
 
     def stored_size(self, blocks: Iterable[pa.Array], layout: Layout) -> int:
-        writer = PartWriter(len, layout)  # `len` takes the output and keeps none
+        writer = PartWriter(len, layout)  # `len` discards the output
         for block in blocks:
             writer.add(block)
         writer.end_part()
@@ -47,26 +47,26 @@ class TfRecord(Container):
     def open(
         self, file: ShardFile, read_size: int | None = None, start: Cursor = START
     ) -> AbstractContextManager[Reader]:
-        return opened(RecordReader, file, read_size, Entrance(*start, "NONE") if start.row else None)
+        return open_reader(RecordReader, file, read_size, SeekPoint(*start, "NONE") if start.row else None)
 
     def can_enter(self, file: ShardFile) -> bool:
         return self._compression(file) == "NONE"
 
     def read(self, file: ShardFile, start: int, stop: int | None) -> Iterator[Frames]:
         """Without an index, the records before `start` are read too."""
-        entrance, end = None, stop
+        point, end = None, stop
         if start and file.read_index and file.listed:
             end = file.listed.rows if stop is None else stop
             if start >= end:
                 return
             with suppress(InputError):  # an index that is lost or damaged costs only time
-                entrance, _ = nearest(file, read_points(file), start)
+                point, _ = nearest_point(file, read_points(file), start)
         with suppress(BadShard):
-            for frames in _read(QuickReader, file, start, end, entrance):
+            for frames in _read(QuickReader, file, start, end, point):
                 start += len(frames)
                 yield frames
             return
-        # The slower reader gives the last sound records, and names the very one that is not.
+        # After a fault, the slower reader yields the remaining valid records and names the exact bad one.
         yield from _read(RecordReader, file, start, stop)
 
     def seeker(self, file: ShardFile) -> PointSeeker:
@@ -83,10 +83,14 @@ class TfRecord(Container):
 
 
 def _read(
-    kind: type[RecordReader], file: ShardFile, start: int, stop: int | None, entrance: Entrance | None = None
+    reader_class: type[RecordReader],
+    file: ShardFile,
+    start: int,
+    stop: int | None,
+    point: SeekPoint | None = None,
 ) -> Iterator[Frames]:
-    with opened(kind, file, LARGE_READ, entrance) as reader:
-        for frames in rows_of(reader, start, stop):
+    with open_reader(reader_class, file, LARGE_READ, point) as reader:
+        for frames in read_rows_between(reader, start, stop):
             start += len(frames)
             yield frames
     if start != stop:

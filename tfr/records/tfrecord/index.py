@@ -1,8 +1,8 @@
-"""The index of a shard: where reading can start.
+"""The index file of a shard, which lists seek points: rows and offsets at which reading can start.
 
-An uncompressed shard has DALI's index, a line `offset length` for each record. A compressed one has a
-heading, and then a line `row offset` for each seek point: a full flush, after which the data needs nothing
-before it.
+An uncompressed shard has DALI's index, with a line `offset length` for each record. The index of a compressed
+shard has a header, and then a line `row offset` for each seek point. The compressor is fully flushed at each
+seek point, so the data after it can be inflated without the data before it.
 """
 
 from typing import NamedTuple
@@ -12,8 +12,10 @@ import numpy as np
 from tfr.arrays import Numbers
 
 SPACING = 128 << 10  # bytes of records between seek points; at half this, real tables grew by up to 10%
-WIDE_SPACING = 512 << 10  # of an index that nobody asked for; real tables grew by under 1%
-HEADING = b"row offset\n"  # a reader that expects DALI's index fails on this, and so can't misread the rest
+WIDE_SPACING = 512 << 10  # for an index that is written by default; real tables grew by under 1%
+INDEX_HEADER = (
+    b"row offset\n"  # a reader that expects DALI's index fails on this, and so can't misread the rest
+)
 
 
 class SeekPoints(NamedTuple):
@@ -24,16 +26,16 @@ class SeekPoints(NamedTuple):
 
 
 class PointPicker:
-    """Picks the first record in each `spacing` bytes, however the records are divided."""
+    """Picks the first record in each `spacing` bytes, no matter how the records are split over calls."""
 
     def __init__(self, spacing: int = SPACING) -> None:
         self._spacing, self._last = spacing, -1
 
     def pick(self, starts: Numbers) -> Numbers:
-        """The places of the next seek points among the next records' uncompressed offsets."""
-        spaces = starts // self._spacing
-        picked = np.flatnonzero(np.diff(spaces, prepend=self._last))
-        self._last = spaces[-1] if len(spaces) else self._last
+        """Return the indices of the seek points in `starts`, the next records' uncompressed offsets."""
+        intervals = starts // self._spacing
+        picked = np.flatnonzero(np.diff(intervals, prepend=self._last))
+        self._last = intervals[-1] if len(intervals) else self._last
         return picked
 
 
@@ -42,13 +44,13 @@ def dali_lines(starts: Numbers, lengths: Numbers) -> bytes:
 
 
 def point_lines(points: list[tuple[int, int]]) -> bytes:
-    return HEADING + b"".join(b"%d %d\n" % point for point in points)
+    return INDEX_HEADER + b"".join(b"%d %d\n" % point for point in points)
 
 
 def parse_index(content: bytes, size: int) -> SeekPoints:
-    """Read the index of either kind for a shard of `size` bytes."""
-    first, second = np.fromstring(content.removeprefix(HEADING), np.int64, sep=" ").reshape(-1, 2).T
-    if content.startswith(HEADING):
+    """Parse either kind of index, for a shard of `size` bytes."""
+    first, second = np.fromstring(content.removeprefix(INDEX_HEADER), np.int64, sep=" ").reshape(-1, 2).T
+    if content.startswith(INDEX_HEADER):
         return SeekPoints(first.copy(), second.copy())
     rows = PointPicker().pick(first)
     return SeekPoints(np.append(rows, len(first)), np.append(first[rows], size))

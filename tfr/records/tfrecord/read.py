@@ -15,7 +15,16 @@ from isal import igzip_lib
 from tfr import native
 from tfr.checksum import crc32c, crc_text, masked
 from tfr.features import Compression, FoundCompression
-from tfr.records.container import AGAIN, LARGE_READ, BadShard, Checked, Fault, NotRecords, Reader, ShardFile
+from tfr.records.container import (
+    COPY_AGAIN,
+    LARGE_READ,
+    BadShard,
+    Checked,
+    Fault,
+    NotRecords,
+    Reader,
+    ShardFile,
+)
 from tfr.records.frame import FOOT, FRAME_BYTES, HEAD, Frames
 from tfr.signatures import kind_of
 
@@ -31,8 +40,8 @@ _INFLATE_SIZE = 1 << 20  # deflate can expand a thousandfold
 _MAX_RECORD = 2 << 30  # protobuf's own limit
 
 
-class Entrance(NamedTuple):
-    """A place in a shard at which reading can start."""
+class SeekPoint(NamedTuple):
+    """A row of a shard and its offset in the file, at which reading can start."""
 
     row: int  # counted from 0
     offset: int
@@ -41,17 +50,21 @@ class Entrance(NamedTuple):
 
 class RecordReader(Reader):
     def __init__(
-        self, stream: BinaryIO, name: str, read_size: int | None = None, entrance: Entrance | None = None
+        self, stream: BinaryIO, name: str, read_size: int | None = None, point: SeekPoint | None = None
     ) -> None:
-        """The stream stands at the shard's start, or at `entrance`. From there, stop at the last record."""
+        """The stream must be at the shard's start, or at `point`.
+
+        After starting at a `point`, the caller must stop at the last record: the file's trailer would be
+        reported as damage.
+        """
         self._stream, self._name, self._read_size = stream, name, max(read_size or _READ_SIZE, HEAD)
-        self._rows = entrance.row if entrance else 0
-        self._is_inside = bool(entrance and entrance.offset)
+        self._rows = point.row if point else 0
+        self._starts_mid_file = bool(point and point.offset)
         self._size = self._crc = self._expanded = self._unused = 0
         self._head = b""
         while len(self._head) < HEAD and (block := self._read()):
             self._head += block
-        self.compression = entrance.compression if entrance else _detect(self._head)
+        self.compression = point.compression if point else _detect_compression(self._head)
 
     def checked(self) -> Checked:
         return Checked(self.compression, self._rows, self._size, crc_text(self._crc))
@@ -64,36 +77,36 @@ class RecordReader(Reader):
         if self.compression != "NONE":
             blocks = self._inflate(blocks)
         pending: list[bytes] = []
-        held, needed = 0, HEAD
+        buffered, needed = 0, HEAD
         for block in blocks:
             pending.append(block)
-            held += len(block)
+            buffered += len(block)
             self._expanded += len(block)
-            if held < needed:  # joining only now keeps a huge record linear
+            if buffered < needed:  # joining after every block would be quadratic for a huge record
                 continue
             data = b"".join(pending)
             if frames := Frames(data, _find_frames(data), self._rows + 1):
                 self._rows += len(frames)
                 yield frames
             pending = [data[frames.offsets[-1] :]]
-            held, needed = len(pending[0]), self._needed(pending[0])
-        if held:
+            buffered, needed = len(pending[0]), self._bytes_needed(pending[0])
+        if buffered:
             rest = b"".join(pending)
             if not self._rows and _identify(rest) and not _starts_with_header(rest):
-                raise self._bad_header(rest)
-            raise self._bad("truncated", "the file ends inside it")
+                raise self._header_error(rest)
+            raise self._error("truncated", "the file ends inside it")
 
-    def _needed(self, rest: bytes) -> int:
-        """The bytes that the frame after the last sound one needs. Raise if it is damaged, not just short."""
+    def _bytes_needed(self, rest: bytes) -> int:
+        """Return the size of the incomplete frame in `rest`. Raise if it is damaged, and not just short."""
         if len(rest) < HEAD:
             return HEAD
         if not _starts_with_header(rest):
-            raise self._bad_header(rest)
+            raise self._header_error(rest)
         length: int = _HEADER.unpack_from(rest)[0]
         if length > _MAX_RECORD:
-            raise self._bad("damaged", f"it claims {length:,} bytes, and a record holds up to 2 GiB")
+            raise self._error("damaged", f"it claims {length:,} bytes, and a record holds up to 2 GiB")
         if len(rest) >= length + FRAME_BYTES:
-            raise self._bad("damaged", "its data does not match its checksum")
+            raise self._error("damaged", "its data does not match its checksum")
         return length + FRAME_BYTES
 
     def _read(self) -> bytes:
@@ -103,7 +116,9 @@ class RecordReader(Reader):
         return block
 
     def _inflate(self, blocks: Iterator[bytes]) -> Iterator[bytes]:
-        window_bits = -15 if self._is_inside else 31 if self.compression == "GZIP" else 15  # -15: no header
+        window_bits = (
+            -15 if self._starts_mid_file else 31 if self.compression == "GZIP" else 15
+        )  # -15: no header
         inflater = zlib.decompressobj(window_bits)
         for block in blocks:
             while block:
@@ -114,10 +129,10 @@ class RecordReader(Reader):
                 try:
                     inflated = inflater.decompress(block, _INFLATE_SIZE)
                 except zlib.error as error:
-                    # The failed call lost its output. Replaying it finds the very record.
+                    # The failed call lost its output. Replaying it byte by byte finds the exact record.
                     with suppress(zlib.error):
                         yield from (before.decompress(block[i : i + 1]) for i in range(len(block)))
-                    raise self._bad_data(error) from None
+                    raise self._inflate_error(error) from None
                 block = inflater.unused_data if inflater.eof else inflater.unconsumed_tail
                 self._unused = len(block)
                 yield inflated
@@ -126,52 +141,56 @@ class RecordReader(Reader):
         self._check_end(inflater.eof)
 
     def _check_member(self, rest: bytes) -> None:
-        """Raise unless what follows the compressed data may be another gzip member."""
+        """Raise unless the bytes after the compressed data could start another gzip member."""
         if self.compression != "GZIP" or not b"\x1f\x8b".startswith(rest[:2]):
-            raise self._bad("damaged", f"other bytes follow the {self.compression} data", "after")
+            raise self._error("damaged", f"other bytes follow the {self.compression} data", "after")
 
     def _check_end(self, has_end: bool) -> None:
         if not has_end:
-            raise self._bad("truncated", f"the {self.compression} data has no end", "after")
+            raise self._error("truncated", f"the {self.compression} data has no end", "after")
 
-    def _bad_data(self, error: Exception) -> BadShard:
-        return self._bad(
+    def _inflate_error(self, error: Exception) -> BadShard:
+        return self._error(
             "damaged", f"bad {self.compression} data ({str(error).rpartition(': ')[2]})", "after"
         )
 
-    def _bad(self, fault: Fault, cause: str, where: Literal["at", "after"] = "at") -> BadShard:
+    def _error(self, fault: Fault, cause: str, where: Literal["at", "after"] = "at") -> BadShard:
         if (
             self.compression == "ZLIB"
             and not self._rows
             and self._head[:2].isascii()
             and _is_text(self._head)
         ):
-            self.compression = "NONE"  # text can spell a zlib header, as "80,..." does
-            return self._bad_header(self._head)
+            self.compression = "NONE"  # text can look like a zlib header, as "80,..." does
+            return self._header_error(self._head)
         record = self._rows + 1
-        place = f"after record {self._rows:,}" if where == "after" and self._rows else f"at record {record:,}"
-        return BadShard(self._name, fault, record, f"is {fault} {place}: {cause}. {AGAIN}")
+        location = (
+            f"after record {self._rows:,}" if where == "after" and self._rows else f"at record {record:,}"
+        )
+        return BadShard(self._name, fault, record, f"is {fault} {location}: {cause}. {COPY_AGAIN}")
 
-    def _bad_header(self, data: bytes) -> BadShard:
+    def _header_error(self, data: bytes) -> BadShard:
         if self._rows:
-            return self._bad("damaged", "its length does not match its checksum")
+            return self._error("damaged", "its length does not match its checksum")
         if what := _identify(data):
             inside = "" if self.compression == "NONE" else f", compressed with {self.compression}"
             message = f"is not a TFRecord file: it looks like {what}{inside}."
             if what == "text":
                 message += " To convert a table, run `tfr FILE -o FOLDER`."
         else:
-            message = "is not a TFRecord file, or is damaged at record 1: it starts with no valid length."
+            message = (
+                "is not a TFRecord file, or is damaged at record 1: its first length field is not valid."
+            )
         return NotRecords(self._name, "damaged", 1, message)
 
 
 class QuickReader(RecordReader):
-    """Inflates with ISA-L, which is faster. It can raise some records before a fault, as it can't go back."""
+    """Inflates with ISA-L, which is faster. It can't rewind, so it may raise some records before a fault."""
 
     def _inflate(self, blocks: Iterator[bytes]) -> Iterator[bytes]:
-        # This class fills its output in one step. A `decompressobj` has to get the GIL back for each of many.
+        # `IgzipDecompressor` fills its output in one step. `decompressobj` retakes the GIL for many steps.
         wrapper = igzip_lib.DECOMP_GZIP if self.compression == "GZIP" else igzip_lib.DECOMP_ZLIB
-        inflater = igzip_lib.IgzipDecompressor(igzip_lib.DECOMP_DEFLATE if self._is_inside else wrapper)
+        inflater = igzip_lib.IgzipDecompressor(igzip_lib.DECOMP_DEFLATE if self._starts_mid_file else wrapper)
         for block in blocks:
             while block or not (inflater.needs_input or inflater.eof):
                 if inflater.eof:
@@ -180,27 +199,27 @@ class QuickReader(RecordReader):
                 try:
                     inflated = inflater.decompress(block, 8 * min(self._read_size, LARGE_READ))
                 except igzip_lib.IsalError as error:  # type: ignore[misc]
-                    raise self._bad_data(error) from None
+                    raise self._inflate_error(error) from None
                 block = inflater.unused_data if inflater.eof else b""
                 yield inflated
         self._check_end(inflater.eof)
 
 
 @contextmanager
-def opened(
-    kind: type[RecordReader],
+def open_reader(
+    reader_class: type[RecordReader],
     file: ShardFile,
     read_size: int | None = None,
-    entrance: Entrance | None = None,
+    point: SeekPoint | None = None,
     end: int | None = None,
 ) -> Iterator[RecordReader]:
-    """A reader of the shard, or of its bytes from `entrance` to `end`."""
-    with file.open(entrance.offset if entrance else 0, end) as stream:
-        yield kind(stream, file.name, read_size, entrance)
+    """Open a reader of the whole shard, or of its bytes from `point` to `end`."""
+    with file.open(point.offset if point else 0, end) as stream:
+        yield reader_class(stream, file.name, read_size, point)
 
 
 def _find_frames(data: bytes) -> memoryview:
-    """The offsets of the frames at the start of `data`, up to one that is cut short or damaged."""
+    """Return the offsets of the frames in `data`, up to the first that is truncated or damaged."""
     if native.kernel:
         return memoryview(*native.kernel.find_frames(data)).cast("q")
     offsets, start, view = array("q", [0]), 0, memoryview(data)
@@ -219,8 +238,8 @@ def _starts_with_header(data: bytes) -> bool:
     return len(data) >= HEAD and _HEADER.unpack_from(data)[1] == masked(crc32c(data[:8]))
 
 
-def _detect(head: bytes) -> Compression:
-    # First, because the length of a plain record can spell a gzip or zlib header.
+def _detect_compression(head: bytes) -> Compression:
+    # Test this first, because the length of a plain record can look like a gzip or zlib header.
     if _starts_with_header(head):
         return "NONE"
     if head.startswith(b"\x1f\x8b"):
@@ -231,7 +250,7 @@ def _detect(head: bytes) -> Compression:
 
 
 def _identify(data: bytes) -> str | None:
-    """What some other kind of file is, by its first bytes."""
+    """Name the kind of a file that is not a shard, from its first bytes."""
     return kind_of(data) or ("text" if len(data) > 1 and _is_text(data) else None)
 
 

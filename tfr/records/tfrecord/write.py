@@ -1,6 +1,7 @@
-"""Write framed records as a shard, and its index.
+"""Write framed records as a shard, and write its index.
 
-A shard is made of parts, each compressed on its own. So several writers can share it, with the same result.
+A shard is made of parts: runs of rows that are compressed separately. So several writers can share a shard,
+and produce the same bytes as one writer.
 """
 
 import msgspec
@@ -11,7 +12,7 @@ from tfr import arrays
 from tfr.checksum import Sum, SummedWriter
 from tfr.features import Compression
 from tfr.records.container import Layout, Write, Writer
-from tfr.records.tfrecord.compress import HEADERS, Deflater, checksum, combined, trailer
+from tfr.records.tfrecord.compress import HEADERS, Deflater, checksum, combine_checksums, trailer
 from tfr.records.tfrecord.index import PointPicker, dali_lines, point_lines
 
 
@@ -27,7 +28,7 @@ class WrittenParts(msgspec.Struct):
 
     def extend(self, later: "WrittenParts") -> None:
         self.points += ((self.rows + row, self.stored.size + offset) for row, offset in later.points)
-        self.check = combined(self.compression, self.check, later.check, later.record_bytes)
+        self.check = combine_checksums(self.compression, self.check, later.check, later.record_bytes)
         self.rows += later.rows
         self.record_bytes += later.record_bytes
         self.stored.extend(later.stored)
@@ -35,12 +36,12 @@ class WrittenParts(msgspec.Struct):
     def finish(self, write: Write, write_index: Write | None) -> None:
         SummedWriter(write, self.stored).write(trailer(self.compression, self.check, self.record_bytes))
         if write_index and self.compression != "NONE":
-            inner = (own for own in self.points if own[0])
+            inner = (point for point in self.points if point[0])
             write_index(point_lines([(0, 0), *inner, (self.rows, self.stored.size)]))
 
 
 class PartWriter(Writer):
-    """Writes neighbouring parts of one shard."""
+    """Writes consecutive parts of one shard."""
 
     def __init__(
         self, write: Write, layout: Layout, write_index: Write | None = None, is_first: bool = True
