@@ -8,45 +8,45 @@ import tfr
 from tests.support.run import snapshot
 from tests.support.shards import ID, ids, publish
 from tfr.dataset.find import find_and_warn
-from tfr.readers.buffers import Buffers, Weight, size_buffers, weigh
+from tfr.readers.buffers import Buffers, RecordSize, estimate_record_sizes, size_buffers
 
 LARGE = [{"id": 0, "x": bytes(400_000)}]
 
 
-def weights(path="out"):
+def record_sizes(path="out"):
     dataset = find_and_warn(path)
-    return weigh(dataset.access, dataset.parts)
+    return estimate_record_sizes(dataset.access, dataset.parts)
 
 
 def small_then_large():
-    chance = random.Random(0)
-    return [{"id": n, "x": chance.randbytes(1000)} for n in range(1500)] + LARGE * 100
+    rng = random.Random(0)
+    return [{"id": n, "x": rng.randbytes(1000)} for n in range(1500)] + LARGE * 100
 
 
 @pytest.mark.parametrize("listed", [True, False])
 @pytest.mark.parametrize("compression", ["GZIP", "ZLIB", "NONE"])
-def test_records_are_weighed_uncompressed(compression, listed):
+def test_record_sizes_are_uncompressed(compression, listed):
     publish([LARGE * 40, LARGE * 2], compression=compression)
     if not listed:
         Path("out/data.manifest.json").unlink()
-    assert weights() == [pytest.approx((400_000, 40), rel=0.1), pytest.approx((400_000, 2), rel=0.1)]
+    assert record_sizes() == [pytest.approx((400_000, 40), rel=0.1), pytest.approx((400_000, 2), rel=0.1)]
 
 
 def test_large_records_after_a_small_start_are_counted():
     publish([small_then_large()])
-    assert weights() == [pytest.approx((26_000, 1600), rel=0.01)]
+    assert record_sizes() == [pytest.approx((26_000, 1600), rel=0.01)]
 
 
-def test_shards_in_a_bucket_are_weighed_alike(cloud):
+def test_shards_in_a_bucket_give_the_same_sizes(cloud):
     publish([small_then_large()])
     for name, content in snapshot().items():
         cloud.put(name, content)
-    assert weights(cloud.url) == weights()
+    assert record_sizes(cloud.url) == record_sizes()
 
 
 def test_a_few_shards_stand_for_many():
     publish([ids(10)] * 96)
-    assert [weight.rows for weight in weights()] == [30] * 32
+    assert [size.rows for size in record_sizes()] == [30] * 32
 
 
 @pytest.mark.parametrize(
@@ -63,7 +63,7 @@ def test_a_few_shards_stand_for_many():
     ],
 )
 def test_buffers_follow_bytes(found, expected):
-    assert size_buffers([Weight(*weight) for weight in found], 32) == expected
+    assert size_buffers([RecordSize(*size) for size in found], 32) == expected
 
 
 @pytest.mark.parametrize(("shuffle", "rows"), [(True, 77), (500, 500)])

@@ -67,7 +67,7 @@ def test_each_epoch_is_another_permutation_and_the_seed_repeats_them(cache):
     assert sorted(first[:2000]) == sorted(first[2000:]) == list(range(2000))
 
 
-def test_the_cache_spares_the_files():
+def test_a_cached_epoch_needs_no_files():
     publish(UNEVEN)
     data = tfr.load("out", batch_size=500, cache=True)
     first = loaded(data)
@@ -166,7 +166,7 @@ def test_one_cache_path_serves_each_split_host_and_version_its_own_rows():
 
 
 @pytest.mark.parametrize("options", [{"label": ["id"]}, {"columns": [["id"]]}])
-def test_a_list_is_no_name(options):
+def test_a_list_is_not_a_name(options):
     publish([ids(2)])
     with pytest.raises(tfr.UsageError, match="feature"):
         tfr.load("out", **options)
@@ -196,14 +196,14 @@ def test_a_shuffled_cache_survives_a_peek_and_a_strategy(cache):
     publish(UNEVEN)
     strategy = tf.distribute.MirroredStrategy(["CPU:0"])
     for attempt in range(8):  # the peek races with the threads that fill the caches
-        own = cache if cache is True else f"{cache}{attempt}"
-        data = tfr.load("out", batch_size=100, shuffle=10, cache=own, repeat=2)
+        cache_option = cache if cache is True else f"{cache}{attempt}"
+        data = tfr.load("out", batch_size=100, shuffle=10, cache=cache_option, repeat=2)
         next(iter(data))
         assert sorted(loaded(strategy.experimental_distribute_dataset(data))) == sorted([*range(2000)] * 2)
 
 
 def test_many_shards_share_a_few_caches(monkeypatch):
-    monkeypatch.setattr("tfr.readers.loader._MOST_CACHES", 3)
+    monkeypatch.setattr("tfr.readers.loader._MAX_CACHES", 3)
     publish([ids(n, n + 1) for n in range(10)])
     data = tfr.load("out", shuffle=True, cache="cache")
     assert sorted(loaded(data)) == sorted(loaded(data)) == list(range(10))

@@ -40,10 +40,11 @@ def ids(batches):
 
 
 def worst_of_1000(owners, weights):
-    """The most rows by which any 1,000 neighbours miss a weight."""
+    """Return the largest deviation from a weight, in rows, over any 1,000 consecutive rows."""
     sums = (np.cumsum([0, *(owners == n)]) for n in range(len(weights)))
     return max(
-        np.abs(own[1000:] - own[:-1000] - 1000 * w).max() for own, w in zip(sums, weights, strict=True)
+        np.abs(running[1000:] - running[:-1000] - 1000 * w).max()
+        for running, w in zip(sums, weights, strict=True)
     )
 
 
@@ -63,9 +64,9 @@ def test_any_weights_are_met_closely_from_any_turn(weights, start):
 def test_any_1000_rows_of_a_host_are_within_2_percent_and_each_dataset_repeats_alone(read, shuffle):
     write(a=8000, b=1200, c=8)
     hosts = [ids(islice(read(WEIGHTS, 77, (host, 4), None, shuffle=shuffle), 70)) for host in range(4)]
-    assert max(worst_of_1000(own // 10**6, list(WEIGHTS.values())) for own in hosts) <= 2
+    assert max(worst_of_1000(host_ids // 10**6, list(WEIGHTS.values())) for host_ids in hosts) <= 2
     for number, rows in enumerate([8000, 1200, 8]):
-        first = np.concatenate([own[own // 10**6 == number][: rows // 4] for own in hosts])
+        first = np.concatenate([host_ids[host_ids // 10**6 == number][: rows // 4] for host_ids in hosts])
         assert sorted(first % 10**6) == list(range(rows))
 
 
@@ -92,7 +93,7 @@ def test_tensorflow_knows_the_length(options):
 def test_with_a_list_each_host_gets_its_part_of_every_dataset():
     write(a=70, b=30, c=5)
     hosts = [ids(with_batches(["a", "b", "c"], 8, (host, 4))) // 10**6 for host in range(4)]
-    counts = np.array([np.bincount(own, minlength=3) for own in hosts])
+    counts = np.array([np.bincount(host_ids, minlength=3) for host_ids in hosts])
     assert (counts.sum(axis=0).tolist(), np.ptp(counts, axis=0).max()) == ([70, 30, 5], 1)
     assert np.ptp(counts.sum(axis=1)) == 1
 
@@ -126,8 +127,8 @@ def test_the_rows_of_a_small_dataset_come_equally_often_also_after_a_restore(row
             batches = with_batches({"a": 1 - weight, "b": weight}, 32, (host, hosts), None, shuffle=True)
             if state:
                 batches.set_state(state)
-            own = ids(islice(batches, steps))
-            counts += np.bincount(own[own >= 10**6] - 10**6, minlength=rows)
+            host_ids = ids(islice(batches, steps))
+            counts += np.bincount(host_ids[host_ids >= 10**6] - 10**6, minlength=rows)
         state = batches.get_state()
         assert np.ptp(counts) <= 2 * max(hosts / rows, 1)
 

@@ -23,15 +23,15 @@ def outcome(records):
 
 @pytest.mark.parametrize("compression", ["GZIP", "ZLIB", "NONE"])
 def test_on_any_damage(compression):
-    chance = random.Random(0)
-    path = write("a.tfrec", [{"n": n, "s": "ab" * chance.randrange(50)} for n in range(300)], compression)
-    sound, faults = path.read_bytes(), set()
+    rng = random.Random(0)
+    path = write("a.tfrec", [{"n": n, "s": "ab" * rng.randrange(50)} for n in range(300)], compression)
+    intact, faults = path.read_bytes(), set()
     for _ in range(150):
-        place = chance.choice([chance.randrange(1, len(sound)), len(sound) - chance.randint(1, 9)])
-        tail = chance.choice(
-            [b"", chance.randbytes(1) + sound[place + 1 :], sound[place:] + sound, sound[place:] + b"x"]
+        offset = rng.choice([rng.randrange(1, len(intact)), len(intact) - rng.randint(1, 9)])
+        tail = rng.choice(
+            [b"", rng.randbytes(1) + intact[offset + 1 :], intact[offset:] + intact, intact[offset:] + b"x"]
         )
-        path.write_bytes(content := sound[:place] + tail)
+        path.write_bytes(content := intact[:offset] + tail)
         dataset = find_dataset(path)
         blocks = read_range(dataset.access, ShardRange(dataset.parts[0]))
         found = outcome(block.record(row) for block in blocks for row in range(len(block)))

@@ -33,7 +33,9 @@ def shard(late):
 
 def joined(batches):
     batches = list(batches)
-    return {name: np.concatenate([np.ravel(own[name]) for own in batches]).tolist() for name in batches[0]}
+    return {
+        name: np.concatenate([np.ravel(batch[name]) for batch in batches]).tolist() for name in batches[0]
+    }
 
 
 def pickled(reader):
@@ -74,7 +76,7 @@ def test_load_names_the_feature(name, options):
 def test_columns_leave_it_out_or_read_it(reader):
     shard({"id": 300, "rare": 1.5})
     assert READERS[reader](columns=iter(["id"])) == {"id": list(range(ROWS))}
-    with pytest.warns(UserWarning, match="lack 'rare', so tfr reads every row"):
+    with pytest.warns(UserWarning, match="lacks 'rare', so tfr reads every row"):
         rare = np.array(READERS[reader](columns=["id", "rare"])["rare"], float)
     np.testing.assert_equal(rare, [np.nan] * 300 + [1.5, np.nan, np.nan])
     with pytest.raises(tfr.UsageError, match="Did you mean 'rare'"):
@@ -89,7 +91,7 @@ def test_a_default_for_it_reads_it(reader):
 
 @pytest.mark.usefixtures("_each_decoder")
 @pytest.mark.parametrize("reader", READERS)
-def test_a_name_with_no_dtype_is_no_feature(reader):
+def test_a_name_without_a_dtype_is_not_a_feature(reader):
     shard(example({"id": 300}) + NO_DTYPE)
     assert READERS[reader]() == {"id": list(range(ROWS))}
 

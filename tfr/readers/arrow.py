@@ -13,7 +13,7 @@ from tfr.dataset.vocabularies import with_entries
 from tfr.errors import InputError
 from tfr.execution.threads import Ahead, map_ahead
 from tfr.features import Feature
-from tfr.readers.columns import all_utf8, as_stored, conforming, decode_chosen, holds_text
+from tfr.readers.columns import all_utf8, as_stored, checked_values, decode_chosen, holds_text
 from tfr.readers.raw import unpacked
 from tfr.readers.spec import chosen_schema, find_split, refuse_mixed
 from tfr.readers.windows import read_in_order, within_cells
@@ -25,12 +25,17 @@ from tfr.signatures import is_utf8
 def read_arrow(
     path: Locations, *, split: str | None = None, columns: Iterable[str] | None = None
 ) -> pa.RecordBatchReader:
-    """Stream the rows in order, as record batches of a few megabytes. A missing value is null.
+    """Stream the rows in order, as Arrow record batches of a few megabytes. A missing value is null.
 
     Args:
         path: A folder, a manifest, a shard or a glob, local or in a bucket, or a list of those.
         split: Read only this split. By default, all rows are read.
         columns: Read only these features.
+
+    Example:
+        >>> _ = tfr.write({"x": [1, 2, None]}, "out")
+        >>> tfr.read_arrow("out").read_all().to_pydict()
+        {'x': [1, 2, None]}
     """
     dataset = find_split(path, split)
     schema, _ = chosen_schema(dataset, columns)
@@ -41,8 +46,10 @@ def read_arrow(
         table = decode_chosen(records, schema.features, schema.refuses_others)
         return pa.RecordBatch.from_arrays([column.read(records, table) for column in chosen], schema=fields)
 
-    blocks = (own[rows] for own in read_in_order(dataset) for rows in within_cells(len(own), len(chosen)))
-    # `Ahead` repeats a failure, where a generator would seem to have ended.
+    blocks = (
+        block[rows] for block in read_in_order(dataset) for rows in within_cells(len(block), len(chosen))
+    )
+    # `Ahead` raises an error again on each call. After an error, a generator would look finished.
     return pa.RecordBatchReader.from_batches(fields, Ahead(map_ahead(convert, blocks)))
 
 
@@ -71,36 +78,38 @@ class _Column:
                 lists = pa.FixedSizeListArray.from_arrays(items, type=self.type.storage_type)
                 items = pa.ExtensionArray.from_storage(self.type, lists)
             return with_nulls(items, rows, table.size)
-        # A list is one of any length, so that another tool's later records fit too.
-        own = conforming(records, table, feature.name, feature.dtype, () if feature.shape == () else None)
-        if holds_text(feature) and not all_utf8(own.items):
-            raise _not_text(records, own, feature.name)
+        # Accept lists of any length: in another tool's shards, later records may differ from the sample.
+        lists = checked_values(
+            records, table, feature.name, feature.dtype, () if feature.shape == () else None
+        )
+        if holds_text(feature) and not all_utf8(lists.items):
+            raise _not_text_error(records, lists, feature.name)
         values: Any
         if self._vocabulary is None:
-            values = own.items.cast(self._item)
+            values = lists.items.cast(self._item)
         else:
-            indices = own.to_numpy()
-            # Only a list with `length` can have a `pad` that is no index.
+            indices = lists.to_numpy()
+            # Only a list with `length` can have a `pad` that is not an index.
             known = (indices >= 0) & (indices < len(self._vocabulary)) if feature.shape else None
             indices = arrays.to_arrow(indices, known).cast(pa.int32())
             values = pa.DictionaryArray.from_arrays(indices, self._vocabulary)
         if feature.shape != ():
-            values = arrays.lists(own.offsets, values).cast(self.type)
-        return with_nulls(values, own.rows, table.size)
+            values = arrays.lists(lists.offsets, values).cast(self.type)
+        return with_nulls(values, lists.rows, table.size)
 
 
 def with_nulls(values: pa.Array, rows: arrays.Numbers, size: int) -> pa.Array:
-    """Put values at their rows among `size`, and nulls at the others."""
+    """Return an array of `size` rows, with `values` at `rows` and nulls elsewhere."""
     if len(rows) == size:
         return values
-    places, valid = np.zeros(size, np.int64), np.zeros(size, bool)
-    places[rows], valid[rows] = np.arange(len(rows)), True
-    return values.take(arrays.to_arrow(places, valid))
+    indices, valid = np.zeros(size, np.int64), np.zeros(size, bool)
+    indices[rows], valid[rows] = np.arange(len(rows)), True
+    return values.take(arrays.to_arrow(indices, valid))
 
 
-def _not_text(records: RecordBlock, own: SparseLists, name: str) -> InputError:
-    item = next(item for item, value in enumerate(as_stored(own)) if not is_utf8(value))
-    url, number = records.origin(own.rows[own.offsets.searchsorted(item, "right") - 1])
+def _not_text_error(records: RecordBlock, lists: SparseLists, name: str) -> InputError:
+    item = next(item for item, value in enumerate(as_stored(lists)) if not is_utf8(value))
+    url, number = records.origin(lists.rows[lists.offsets.searchsorted(item, "right") - 1])
     return InputError(
         f"{url} has bytes that are not UTF-8 for {name!r} at record {number:,}, where the dataset's manifest "
         "or sample has text. Leave the feature out with columns=[...], or get bytes from tfr.batches()."

@@ -11,40 +11,40 @@ from tfr.storage import Access, store_for
 _PROBED_SHARDS = 32
 _PROBE_ROWS, _PROBE_BYTES = 1000, 1 << 20
 
-# Each limit has a count, which holds for small records, and bytes, which hold for large ones.
+# Each buffer has two limits: a count, which bounds small records, and bytes, which bound large ones.
 _CHUNK_ROWS, _CHUNK_BYTES = 256, 128 << 10
 _OPEN_SHARDS, _READ_BYTES = 16, 16 << 20
 _SHUFFLE_ROWS, _SHUFFLE_BYTES = 10_000, 80 << 20  # the heap fragments, so the process grows by twice that
 _BATCHES_AHEAD, _AHEAD_BYTES = 8, 16 << 20
-# For each shard that it mixes, TensorFlow opens two more, and keeps two chunks of all three.
+# For each shard that it mixes, TensorFlow opens two more, and keeps two chunks of each of the three.
 _CHUNKS_PER_SHARD = 6
 
 
-class Weight(NamedTuple):
-    """The records of a shard, or of several like it."""
+class RecordSize(NamedTuple):
+    """The size and number of the records in a shard, or in the several shards that it represents."""
 
     row_bytes: int  # on average, uncompressed
     rows: int
 
 
 class Buffers(NamedTuple):
-    chunk: int  # rows that pass between threads at once: for one, the hand-over costs more than the reading
+    chunk: int  # rows passed between threads at once; passing a single row costs more than reading it
     width: int  # shards that are mixed at once; without a shuffle, chunks that are read at once
     shuffle: int  # rows in the shuffle buffer
     ahead: int  # batches that are parsed at once, and that wait for the caller
 
 
-def size_buffers(weights: Sequence[Weight], batch_size: int | None) -> Buffers:
-    """Choose the sizes. Without a batch size, records are parsed a chunk at a time."""
+def size_buffers(sizes: Sequence[RecordSize], batch_size: int | None) -> Buffers:
+    """Choose the buffer sizes. Without a batch size, records are parsed a chunk at a time."""
 
-    def fit(budget: int, rows_each: int, most: int) -> int:
-        """How many groups of `rows_each` rows fit, from 1 to `most`, if the heaviest shards come first."""
+    def fit(budget: int, rows_each: int, limit: int) -> int:
+        """How many groups of `rows_each` rows fit, from 1 to `limit`, if the largest records come first."""
         fitting = 0
-        for row_bytes, rows in sorted(weights, reverse=True):
+        for row_bytes, rows in sorted(sizes, reverse=True):
             if rows * row_bytes > budget:
-                return max(1, min(most, (fitting + budget // row_bytes) // rows_each))
+                return max(1, min(limit, (fitting + budget // row_bytes) // rows_each))
             fitting, budget = fitting + rows, budget - rows * row_bytes
-        return most
+        return limit
 
     chunk = fit(_CHUNK_BYTES, 1, _CHUNK_ROWS)
     return Buffers(
@@ -55,15 +55,15 @@ def size_buffers(weights: Sequence[Weight], batch_size: int | None) -> Buffers:
     )
 
 
-def weigh(access: Access, parts: Sequence[Part]) -> list[Weight]:
-    """Estimate the records of some evenly spaced shards, each of which stands for its neighbours too."""
+def estimate_record_sizes(access: Access, parts: Sequence[Part]) -> list[RecordSize]:
+    """Estimate record sizes from evenly spaced shards. Each of them also represents its neighbours."""
     count = min(len(parts), _PROBED_SHARDS)
     probed = [parts[n * len(parts) // count] for n in range(count)]
-    weights = in_threads(lambda part: _weigh_shard(access, part), probed)
-    return [Weight(row_bytes, rows * len(parts) // count) for row_bytes, rows in weights]
+    sizes = in_threads(lambda part: _probe_shard(access, part), probed)
+    return [RecordSize(row_bytes, rows * len(parts) // count) for row_bytes, rows in sizes]
 
 
-def _weigh_shard(access: Access, part: Part) -> Weight:
+def _probe_shard(access: Access, part: Part) -> RecordSize:
     """Read the start of a shard to see how well it compresses, since a manifest has only stored sizes."""
     rows = size = 0
     container, file = shard_of(access, part)
@@ -73,13 +73,13 @@ def _weigh_shard(access: Access, part: Part) -> Weight:
             if rows == _PROBE_ROWS or size > _PROBE_BYTES:
                 break
         else:
-            return Weight(size // rows if rows else 1, rows)
+            return RecordSize(size // rows if rows else 1, rows)
     total = round(part.size * reader.expansion())
     if not part.listed:
-        return Weight(size // rows, total * rows // size)
+        return RecordSize(size // rows, total * rows // size)
     if reader.compression == "GZIP":
         total = max(total, _gzip_size(access, part))  # larger if the start is not typical
-    return Weight(max(1, total // part.listed.rows), part.listed.rows)
+    return RecordSize(max(1, total // part.listed.rows), part.listed.rows)
 
 
 def _gzip_size(access: Access, part: Part) -> int:

@@ -1,4 +1,4 @@
-"""Decoded columns against features: infer one from the other, check one by the other, and list by row."""
+"""Work with decoded columns: infer their features, check them against a feature, and list them by row."""
 
 import math
 import re
@@ -19,7 +19,7 @@ from tfr.signatures import is_utf8
 from tfr.words import count_of
 
 MIXED = "mixed"  # the type of a feature whose dtype differs between records
-UNSAMPLED = (
+UNSAMPLED_HINT = (
     "that the sample of the dataset lacks. Pass columns=[...] with all the features that you want, with or "
     "without this one. `tfr inspect --all` lists them."
 )
@@ -28,23 +28,25 @@ _CONTROL = re.compile(rb"[\x00-\x08\x0e-\x1a\x1c-\x1f]")  # text has tabs, line 
 
 
 class Traits:
-    """What the values of one name have in common, over any number of blocks."""
+    """Collects the dtypes and list lengths of one feature's values over many blocks, to infer its type."""
 
     def __init__(self, columns: Iterable[FeatureValues] = ()) -> None:
         self.dtypes: list[Dtype] = []  # in the order of their first rows
-        self.rows = 0  # that have the feature
-        self._lengths: set[int] = set()  # the least and the greatest of each block
+        self.rows = 0  # the number of rows that have the feature
+        self._lengths: set[int] = set()  # the minimum and maximum list length of each block
         self._is_text = True
         for column in columns:
             self.add(column)
 
     def add(self, column: FeatureValues) -> None:
-        for own in sorted(column.values(), key=lambda own: own.rows[0]):
-            if own.dtype not in self.dtypes:
-                self.dtypes.append(own.dtype)
-            self.rows += len(own.rows)
-            self._lengths |= {1} if own.known_single else {int(own.lengths.min()), int(own.lengths.max())}
-            self._is_text = self._is_text and own.dtype == "bytes" and all_text(own.items)
+        for lists in sorted(column.values(), key=lambda lists: lists.rows[0]):
+            if lists.dtype not in self.dtypes:
+                self.dtypes.append(lists.dtype)
+            self.rows += len(lists.rows)
+            self._lengths |= (
+                {1} if lists.known_single else {int(lists.lengths.min()), int(lists.lengths.max())}
+            )
+            self._is_text = self._is_text and lists.dtype == "bytes" and all_text(lists.items)
 
     def infer(self, name: str) -> Feature:
         dtype, lengths = self.dtypes[0] if self.dtypes else "bytes", self._lengths
@@ -55,37 +57,37 @@ class Traits:
 
 
 def decode_chosen(records: RecordBlock, names: Container[str], refuse_others: bool) -> DecodedRows:
-    """Decode these features. With `refuse_others`, raise at the first record that has another."""
+    """Decode the features in `names`. With `refuse_others`, raise at the first record that has another."""
     table = decode_columns(records, None if refuse_others else names)
     others = (name for name in table.columns if name not in names)
-    if firsts := [(own.rows[0], name) for name in others for own in table.columns[name].values()]:
+    if firsts := [(lists.rows[0], name) for name in others for lists in table.columns[name].values()]:
         row, name = min(firsts)
-        raise unsampled(*records.origin(row), name)
+        raise unsampled_error(*records.origin(row), name)
     return table
 
 
-def unsampled(url: str, number: int, name: str) -> InputError:
-    """The error for a record with a feature that would be left out, though all were asked for."""
-    return InputError(f"{url} has {name!r} at record {number:,}, a feature {UNSAMPLED}")
+def unsampled_error(url: str, number: int, name: str) -> InputError:
+    """The error for a feature that the sample lacks, when the caller asked for all features."""
+    return InputError(f"{url} has {name!r} at record {number:,}, a feature {UNSAMPLED_HINT}")
 
 
-def conforming(
+def checked_values(
     records: RecordBlock, table: DecodedRows, name: str, dtype: Dtype, shape: tuple[int, ...] | None
 ) -> SparseLists:
-    """A feature's values. Raise at a record that has another dtype, or another number of them."""
+    """Return a feature's values. Raise at a record whose dtype or number of values is wrong."""
     column = table.columns.get(name, {})
-    for own in column.values():
-        if own.dtype != dtype or not (shape is None or own.all_have(math.prod(shape))):
-            place = int(np.argmax(own.lengths != math.prod(shape or ()))) if own.dtype == dtype else 0
-            found = own.dtype, int(own.lengths[place])
-            raise misfit(*records.origin(own.rows[place]), name, found, dtype, shape)
+    for lists in column.values():
+        if lists.dtype != dtype or not (shape is None or lists.all_have(math.prod(shape))):
+            index = int(np.argmax(lists.lengths != math.prod(shape or ()))) if lists.dtype == dtype else 0
+            found = lists.dtype, int(lists.lengths[index])
+            raise mismatch_error(*records.origin(lists.rows[index]), name, found, dtype, shape)
     return column[dtype] if column else SparseLists.of(dtype, {})
 
 
-def misfit(
+def mismatch_error(
     url: str, number: int, name: str, found: tuple[Dtype, int], dtype: Dtype, shape: tuple[int, ...] | None
 ) -> InputError:
-    """The error for a record whose values, `found` by dtype and count, are unlike their feature."""
+    """The error for a record that does not match its feature. `found` is its dtype and number of values."""
     wanted = f"{dtype} values" if shape is None else count_of(math.prod(shape), f"{dtype} value")
     return InputError(
         f"{url} has {count_of(found[1], f'{found[0]} value')} for {name!r} at record {number:,}, where the "
@@ -97,28 +99,28 @@ def misfit(
 def by_row(
     column: FeatureValues, size: int, single: bool, convert: Callable[[SparseLists], list[Any]]
 ) -> list[Any]:
-    """What `by_list` gives for each row, or None."""
+    """Return each row's value, as `by_list` gives it, or None where the row lacks the feature."""
     cells: list[Any] = [None] * size
-    for own in column.values():
-        values = by_list(own, convert(own), single)
+    for lists in column.values():
+        values = by_list(lists, convert(lists), single)
         if len(values) == size:
             return values
-        for row, value in zip(own.rows.tolist(), values, strict=True):
+        for row, value in zip(lists.rows.tolist(), values, strict=True):
             cells[row] = value
     return cells
 
 
-def by_list(own: SparseLists, values: list[Any], single: bool) -> list[Any]:
-    """Group a value for each item into the lists. With `single`, one value stands for its list."""
-    if single and own.all_have(1):
+def by_list(lists: SparseLists, values: list[Any], single: bool) -> list[Any]:
+    """Split the flat `values` into one list per row. With `single`, a list of one value is unwrapped."""
+    if single and lists.all_have(1):
         return values
-    lists = [values[start:end] for start, end in pairwise(own.offsets.tolist())]
-    return [items[0] if len(items) == 1 else items for items in lists] if single else lists
+    groups = [values[start:end] for start, end in pairwise(lists.offsets.tolist())]
+    return [items[0] if len(items) == 1 else items for items in groups] if single else groups
 
 
-def as_stored(own: SparseLists) -> list[Any]:
+def as_stored(lists: SparseLists) -> list[Any]:
     """The items as Python's ints, floats or bytes."""
-    values: list[Any] = own.to_numpy().tolist()
+    values: list[Any] = lists.to_numpy().tolist()
     return values
 
 

@@ -1,4 +1,4 @@
-"""Read a dataset into pandas, with nullable dtypes, so that a gap changes no other value."""
+"""Read a dataset into pandas, with nullable dtypes, so that a missing value changes no other value."""
 
 from collections import defaultdict
 from collections.abc import Iterable
@@ -18,20 +18,34 @@ from tfr.errors import UsageError
 from tfr.execution.threads import map_ahead
 from tfr.features import Dtype, Feature
 from tfr.readers.arrow import with_nulls
-from tfr.readers.columns import MIXED, Traits, as_stored, by_row, conforming, holds_text
+from tfr.readers.columns import MIXED, Traits, as_stored, by_row, checked_values, holds_text
 from tfr.readers.raw import from_bytes, unpacked
 from tfr.readers.spec import check_known, declared_schema, listed_columns, schema_of
 from tfr.readers.windows import read_in_order
 from tfr.records.block import RecordBlock
-from tfr.records.columnar import DecodedRows, FeatureValues, SparseLists, decode_columns, concat_lists
+from tfr.records.columnar import DecodedRows, FeatureValues, SparseLists, concat_lists, decode_columns
 
-_Pieces = dict[Dtype, list[SparseLists]]  # a feature's values in each block, with rows counted over all
+_Pieces = dict[
+    Dtype, list[SparseLists]
+]  # a feature's values in each block, with rows numbered across all blocks
 
 
 def read_dataframe(
     path: Locations, split: str | None = None, columns: Iterable[str] | None = None, limit: int | None = None
 ) -> pd.DataFrame:
-    """Read rows in order: those of `split`, only the features in `columns`, and at most `limit`."""
+    """Read the rows in order into a pandas DataFrame. Columns get nullable dtypes, such as `Int64`.
+
+    Args:
+        path: A folder, a manifest, a shard or a glob, local or in a bucket, or a list of those.
+        split: Read only this split. By default, all rows are read.
+        columns: Read only these features.
+        limit: Read at most this many rows.
+
+    Example:
+        >>> _ = tfr.write({"x": [1, None, 3]}, "out")
+        >>> tfr.read_dataframe("out", limit=2)["x"].tolist()
+        [1, <NA>]
+    """
     if limit is not None and limit < 0:
         raise UsageError(f"limit must be 0 or more, not {limit}.")
     read = partial(_as_dataframe, names=(names := listed_columns(columns)), limit=limit)
@@ -45,14 +59,14 @@ def _as_dataframe(dataset: Dataset, names: list[str] | None, limit: int | None) 
     if schema:
         check_known(dataset, names or (), declared)
     elif dataset.members:
-        schema_of(dataset, names)  # raises unless they have equal features
+        schema_of(dataset, names)  # raises unless the datasets have equal features
     size, pieces = _read(dataset, declared, None if names is None else set(names), limit)
     if not schema and names and set(names) - pieces.keys():  # only the message needs the other names
         others = {name for block in read_in_order(dataset, limit) for name in decode_columns(block).columns}
         check_known(dataset, names, sorted(others))
     series = {}
     for name in dict.fromkeys((declared or sorted(pieces)) if names is None else names):
-        column = {dtype: concat_lists(own) for dtype, own in pieces.pop(name, {}).items()}
+        column = {dtype: concat_lists(blocks) for dtype, blocks in pieces.pop(name, {}).items()}
         feature = with_entries(dataset, declared[name]) if name in declared else Traits([column]).infer(name)
         series[name] = _to_pandas(feature, column, size)
     return pd.DataFrame(series, index=pd.RangeIndex(size), copy=False)
@@ -67,15 +81,17 @@ def _read(
             if feature.raw:
                 unpacked(records, table, feature.name, feature.dtype, feature.shape)
             else:
-                conforming(records, table, feature.name, feature.dtype, () if feature.shape == () else None)
+                checked_values(
+                    records, table, feature.name, feature.dtype, () if feature.shape == () else None
+                )
         return table
 
     size = 0
     pieces: dict[str, _Pieces] = defaultdict(lambda: defaultdict(list))
     for table in map_ahead(decode, read_in_order(dataset, limit)):
         for name, column in table.columns.items():
-            for dtype, own in column.items():
-                pieces[name][dtype].append(own._replace(rows=own.rows + size))
+            for dtype, lists in column.items():
+                pieces[name][dtype].append(lists._replace(rows=lists.rows + size))
         size += table.size
     return size, pieces
 
@@ -83,20 +99,22 @@ def _read(
 def _to_pandas(feature: Feature, column: FeatureValues, size: int) -> Any:
     kind = type_of(feature)
     dtype: Dtype = "bytes" if feature.raw else feature.dtype
-    own = column.get(dtype) or SparseLists.of(dtype, {})
+    lists = column.get(dtype) or SparseLists.of(dtype, {})
     if feature.raw:
-        numbers = from_bytes(arrays.bytes_of(own.items), feature.dtype).reshape(-1, *feature.shape or ())
+        numbers = from_bytes(arrays.bytes_of(lists.items), feature.dtype).reshape(-1, *feature.shape or ())
         if feature.shape or feature.dtype != "float64":
             return pd.Series(by_row(column, size, True, lambda _: list(numbers)), dtype=object)
     elif kind.holds == "text" and not kind.is_list:
-        return pd.StringDtype().__from_arrow__(with_nulls(own.items.cast(pa.large_string()), own.rows, size))
+        return pd.StringDtype().__from_arrow__(
+            with_nulls(lists.items.cast(pa.large_string()), lists.rows, size)
+        )
     elif kind.holds in ("names", "times") and kind.is_list:
-        return pd.Series(by_row(column, size, False, partial(_as_meant, feature)), dtype=object)
+        return pd.Series(by_row(column, size, False, partial(_as_logical_values, feature)), dtype=object)
     elif feature.shape != () or feature.dtype == "bytes" or feature.type == MIXED:
         convert = _as_text if holds_text(feature) else as_stored
         return pd.Series(by_row(column, size, feature.shape == (), convert), dtype=object)
     values, absent = np.zeros(size, feature.dtype), np.ones(size, bool)
-    values[own.rows], absent[own.rows] = numbers if feature.raw else own.to_numpy(), False
+    values[lists.rows], absent[lists.rows] = numbers if feature.raw else lists.to_numpy(), False
     if feature.is_real:
         return pd.arrays.FloatingArray(values, absent | np.isnan(values))
     if kind.arrow_type(feature) == pa.bool_():
@@ -109,13 +127,13 @@ def _to_pandas(feature: Feature, column: FeatureValues, size: int) -> Any:
     return pd.arrays.IntegerArray(values, absent)
 
 
-def _as_meant(feature: Feature, own: SparseLists) -> list[Any]:
-    """Each integer as its boolean, time or entry. A `pad` that is no entry's index gives None."""
+def _as_logical_values(feature: Feature, lists: SparseLists) -> list[Any]:
+    """Turn each integer into its boolean, time or category. A `pad` outside the vocabulary gives None."""
     if not pa.types.is_dictionary(wanted := type_of(feature).arrow_type(feature)):
-        return list(own.items.cast(wanted).to_pylist())
+        return list(lists.items.cast(wanted).to_pylist())
     entries = feature.values or ()
-    return [entries[index] if 0 <= index < len(entries) else None for index in as_stored(own)]
+    return [entries[index] if 0 <= index < len(entries) else None for index in as_stored(lists)]
 
 
-def _as_text(own: SparseLists) -> list[str]:
-    return list(map(bytes.decode, as_stored(own)))
+def _as_text(lists: SparseLists) -> list[str]:
+    return list(map(bytes.decode, as_stored(lists)))

@@ -1,4 +1,4 @@
-"""A `tf.data` input pipeline in one call, with its steps in the order that is right and fast."""
+"""Build a `tf.data` input pipeline in one call, with its steps in an order that is correct and fast."""
 
 import math
 import os
@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 from tfr.dataset.find import Location, Locations, find_and_warn
 from tfr.dataset.shards import Dataset, Part, as_one
 from tfr.errors import InputError, UsageError, import_extra
-from tfr.readers.buffers import Buffers, size_buffers, weigh
+from tfr.readers.buffers import Buffers, estimate_record_sizes, size_buffers
 from tfr.readers.mixture import Mixture, Weighted, find_mixture
 from tfr.readers.ranges import count_rows
 from tfr.readers.sample import Sample
@@ -33,16 +33,26 @@ from tfr.storage.urls import absolute
 if TYPE_CHECKING:
     import tensorflow
 
-_MOST_CACHES = 64  # each takes milliseconds to build, so beyond that neighbouring shards share one
+_MAX_CACHES = 64  # each takes milliseconds to build, so with more shards, neighbours share a cache
 _CAVEAT = ", and the shards were not checked for truncation; `tfr verify` does that"
 
 
 def feature_spec(path: Locations, *, columns: Iterable[str] | None = None) -> dict[str, Any]:
-    """The features of a dataset, for `tf.io.parse_example`.
+    """Return the features of a dataset as a spec for `tf.io.parse_example`.
 
-    A missing float parses as NaN. Lists of varying length, and other features with gaps, are ragged.
-    A `float64` or an `array` parses as its bytes, for `tf.io.decode_raw`.
-    With no manifest and no `columns`, every row is read, so that no feature is left out.
+    A missing float parses as NaN. Lists of varying length are ragged, and so are other features that some
+    rows lack. A `float64` or an `array` parses as its bytes, for `tf.io.decode_raw`.
+
+    Without a manifest and without `columns`, every row is read, so that no feature is left out.
+
+    Args:
+        path: A folder, a manifest, a shard or a glob, local or in a bucket, or a list of those.
+        columns: Include only these features.
+
+    Example:
+        >>> _ = tfr.write({"x": [1, 2, 3]}, "out")
+        >>> tfr.feature_spec("out")
+        {'x': FixedLenFeature(shape=[], dtype=tf.int64, default_value=None)}
     """
     tf = import_extra("tensorflow", "tensorflow", "tfr.feature_spec()")
     dataset = find_and_warn(path, None if columns is None else ())
@@ -51,7 +61,7 @@ def feature_spec(path: Locations, *, columns: Iterable[str] | None = None) -> di
         schema = schema if schema.certain else scanned_schema(dataset)
     else:
         schema, _ = chosen_schema(dataset, columns, caveat=_CAVEAT)
-    return {name: _parser(tf, rule_for(feature, schema)) for name, feature in schema.features.items()}
+    return {name: _feature_config(tf, rule_for(feature, schema)) for name, feature in schema.features.items()}
 
 
 def load(
@@ -70,23 +80,29 @@ def load(
     drop_remainder: bool = False,
     input_context: "tensorflow.distribute.InputContext | None" = None,
 ) -> "tensorflow.data.Dataset":
-    """Load a dataset as dicts of tensors, or as `(features, label)`.
+    """Load a dataset as a `tf.data.Dataset` of dicts of tensors, or of `(features, label)`.
 
     Args:
         path: A folder, a manifest, a shard or a glob, local or in GCS; a list of those;
             or a dict of weights.
         split: Read only this split. By default, all rows are read.
         batch_size: Rows per batch. Without it, the dataset yields single rows.
-        shuffle: Shuffle shards and rows anew each epoch. A number sets the rows in the buffer.
+        shuffle: Shuffle shards and rows, differently each epoch. A number sets the rows in the buffer.
         seed: Makes the shuffle repeatable.
         columns: Parse only these features.
-        label: The feature to yield apart from the others.
-        defaults: Feature name -> what to put where it is missing. A float needs none: it gets NaN.
+        label: The feature to yield separately, as the label.
+        defaults: Feature name -> the value for rows that lack it. Floats get NaN by default.
         map_fn: Applied in parallel to each element, after batching.
         cache: Keep the records in memory after the first epoch, or in files that start with this path.
         repeat: Repeat forever, or this many times. A mixture ends with the first dataset that runs out.
         drop_remainder: Drop a last, smaller batch, so that shapes are static.
-        input_context: From `distribute_datasets_from_function`; gives each host its own shards.
+        input_context: From `distribute_datasets_from_function`; gives each host different shards.
+
+    Example:
+        >>> _ = tfr.write({"x": [1, 2, 3], "y": [0, 1, 0]}, "out")
+        >>> features, label = next(iter(tfr.load("out", batch_size=2, label="y")))
+        >>> features["x"].numpy().tolist(), label.numpy().tolist()
+        ([1, 2], [0, 1])
     """
     tf = import_extra("tensorflow", "tensorflow", "tfr.load()")
     _check_options(batch_size, shuffle, repeat, drop_remainder)
@@ -95,45 +111,54 @@ def load(
     datasets, mixture = find_mixture(path, split)
     schema, sample = chosen_schema(dataset := as_one(datasets), columns, defaults, label, _CAVEAT)
     rules = rules_for(dataset, schema, defaults)
-    spec = {name: _parser(tf, rule) for name, rule in rules.items()}
+    spec = {name: _feature_config(tf, rule) for name, rule in rules.items()}
     weights = list(filter(None, mixture.weights))
-    shares = [_share(own, sample, input_context) for own in compress(datasets, mixture.weights)]
-    buffers = size_buffers(weigh(dataset.access, list(chain(*shares))), batch_size)
+    host_parts = [
+        _shards_of_host(member, sample, input_context) for member in compress(datasets, mixture.weights)
+    ]
+    buffers = size_buffers(estimate_record_sizes(dataset.access, list(chain(*host_parts))), batch_size)
     size, epochs = int(batch_size or buffers.chunk), None if repeat is True else int(repeat or 1)
 
     def records(parts: list[Part], weight: float, epochs: int | None, size: int, drop: bool) -> Any:
-        """Batches of serialized records. A dataset of a mixture has its part of the buffers."""
+        """Batches of serialized records. In a mixture, a dataset's buffers are scaled by its weight."""
         shards = tf_shards(tf, dataset.access, parts)
-        own = buffers._replace(width=math.ceil(buffers.width * weight))
+        scaled = buffers._replace(width=math.ceil(buffers.width * weight))
         cache_name = None if not cache else "" if cache is True else _cache_name(cache, parts)
         if shuffle:
-            data = _mixed_chunks(tf, shards, own, cache_name, seed).unbatch()
+            data = _mixed_chunks(tf, shards, scaled, cache_name, seed).unbatch()
             data = data.shuffle(math.ceil((buffers.shuffle if shuffle is True else shuffle) * weight), seed)
         else:
-            data = _ordered_chunks(tf, shards, own, cache_name)
+            data = _ordered_chunks(tf, shards, scaled, cache_name)
         data = data if epochs == 1 else data.repeat(epochs)
         return (data.batch if shuffle else data.rebatch)(size, drop)
 
     rows: int | None
     if mixture.is_mixed:
-        pattern, pairs = TfMixture(Mixture(weights), buffers.chunk), zip(shares, weights, strict=True)
-        chunks = pattern.chunks(tf, [records(*own, None, buffers.chunk, False) for own in pairs])
-        rows = epochs and pattern.length([epochs * sum(count_rows(dataset.access, own)) for own in shares])
+        pattern, pairs = TfMixture(Mixture(weights), buffers.chunk), zip(host_parts, weights, strict=True)
+        chunks = pattern.chunks(
+            tf, [records(parts, weight, None, buffers.chunk, False) for parts, weight in pairs]
+        )
+        rows = epochs and pattern.length(
+            [epochs * sum(count_rows(dataset.access, parts)) for parts in host_parts]
+        )
         data = _first_rows(tf, chunks, buffers.chunk, rows).rebatch(size, drop_remainder)
     else:
-        data, counts = records(shares[0], 1, epochs, size, drop_remainder), [p.listed for p in shares[0]]
-        rows = epochs * sum(own.rows for own in counts if own) if epochs and all(counts) else None
+        data, listed = (
+            records(host_parts[0], 1, epochs, size, drop_remainder),
+            [p.listed for p in host_parts[0]],
+        )
+        rows = epochs * sum(shard.rows for shard in listed if shard) if epochs and all(listed) else None
 
     def parse(records: Any) -> Any:
         guards = [refuse_others(tf, records, spec, dataset.path)] if schema.refuses_others else []
         with tf.control_dependencies(guards):
             features = tf.io.parse_example(records, spec)
-        features |= {name: _unpacked(tf, features[name], rule) for name, rule in rules.items() if rule.raw}
+        features |= {name: _decode_raw(tf, features[name], rule) for name, rule in rules.items() if rule.raw}
         if label is None:
             return features
         return {name: tensor for name, tensor in features.items() if name != label}, features[label]
 
-    # The source of `parse` is plain, and AutoGraph would only slow the call down.
+    # `parse` has no control flow on tensors, so AutoGraph would only slow the call down.
     data = data.map(tf.autograph.experimental.do_not_convert(parse), buffers.ahead)
     if batch_size is None:
         data = data.unbatch()
@@ -160,7 +185,7 @@ def _check_options(batch_size: int | None, shuffle: int, repeat: int, drop_remai
         raise UsageError("drop_remainder needs a batch_size.")
 
 
-def _parser(tf: Any, rule: Rule) -> Any:
+def _feature_config(tf: Any, rule: Rule) -> Any:
     rule = rule.stored
     dtype = getattr(tf, TF_DTYPES[rule.dtype])
     if rule.shape is None:
@@ -169,8 +194,8 @@ def _parser(tf: Any, rule: Rule) -> Any:
     return tf.io.FixedLenFeature(list(rule.shape), dtype, rule.default)
 
 
-def _unpacked(tf: Any, values: Any, rule: Rule) -> Any:
-    """The numbers of a batch of raw values."""
+def _decode_raw(tf: Any, values: Any, rule: Rule) -> Any:
+    """Decode a batch of raw values into numbers."""
     # `decode_raw` lacks two dtypes.
     decoded = {"uint32": "int32", "uint64": "int64"}.get(rule.dtype, rule.dtype)
     numbers = tf.io.decode_raw(values, getattr(tf, decoded))
@@ -179,8 +204,8 @@ def _unpacked(tf: Any, values: Any, rule: Rule) -> Any:
     return tf.ensure_shape(tf.reshape(numbers, [tf.shape(values)[0], *shape]), [values.shape[0], *shape])
 
 
-def _share(dataset: Dataset, sample: Sample | None, context: Any) -> list[Part]:
-    """This host's shards. Empty ones are left out, so that no host gets only those."""
+def _shards_of_host(dataset: Dataset, sample: Sample | None, context: Any) -> list[Part]:
+    """Return this host's shards. Empty shards are skipped, so that no host gets only empty shards."""
     empty = {start.part.url for start in sample.starts if not start.first_hash} if sample else set()
     parts = [p for p in dataset.parts if (p.listed.rows if p.listed else p.size) and p.url not in empty]
     if not parts:
@@ -197,7 +222,7 @@ def _share(dataset: Dataset, sample: Sample | None, context: Any) -> list[Part]:
 
 
 def _cache_name(prefix: Location, parts: list[Part]) -> str:
-    """Name a cache after its shards, since TensorFlow serves whatever it finds under a name."""
+    """Name a cache after its shards, since TensorFlow reuses any cache file with the same name."""
     shards = [
         (
             absolute(part.url),
@@ -228,10 +253,10 @@ def _mixed_chunks(tf: Any, shards: TfShards, buffers: Buffers, cache: str | None
     sources, read = tf.constant(shards.keys), _reader(tf, shards, buffers.chunk)
     if cache is not None:
         # One cache of all shards would replay the first epoch's order, so the caches are what is shuffled.
-        keys, count, sources = shards.keys, min(len(shards.keys), _MOST_CACHES), []
+        keys, count, sources = shards.keys, min(len(shards.keys), _MAX_CACHES), []
         for n in range(count):
-            own = keys[n * len(keys) // count : (n + 1) * len(keys) // count]
-            chunks = shards.to_cache(own, buffers.chunk)
+            group = keys[n * len(keys) // count : (n + 1) * len(keys) // count]
+            chunks = shards.to_cache(group, buffers.chunk)
             sources.append(chunks.cache(cache and f"{cache}-{n}-of-{count}"))
         # A dataset in a tensor doesn't keep its Python functions alive, so this function holds on to them.
         read = tf.autograph.experimental.do_not_convert(lambda cached, _alive=sources: cached)

@@ -1,4 +1,4 @@
-"""Read some of the rows of a shard, from the nearest place at which reading can start."""
+"""Read a row range of a shard, starting at the nearest seek point."""
 
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
@@ -17,8 +17,10 @@ class ShardRange(NamedTuple):
 
 
 def count_rows(access: Access, parts: Sequence[Part]) -> list[int]:
-    """The rows of each shard. One that no manifest lists may have to be read for that."""
-    return ask_each(access, parts, lambda own, file: file.listed.rows if file.listed else own.count(file))
+    """Count the rows of each shard. A shard that is not in a manifest may have to be read."""
+    return ask_each(
+        access, parts, lambda container, file: file.listed.rows if file.listed else container.count(file)
+    )
 
 
 def read_range(access: Access, wanted: ShardRange) -> Iterator[RecordBlock]:

@@ -16,23 +16,23 @@ from tfr.records.columnar import DecodedRows, decode_columns
 from tfr.records.decode import decode_sequence
 
 READ_BYTES = 128 << 20  # of records, over all shards; they are held in memory
-MOST_SHARDS = 1000
+MAX_SHARDS = 1000
 MOST_CELLS = 500_000  # about a second of decoding without the kernel
 
-_RECORD_OVERHEAD = 32  # its offset, origin and number, and room to copy them
-_VALUES_PER_CELL = 20  # a list decodes that much faster than as many features
+_RECORD_OVERHEAD = 32  # bytes for a record's offset, URL and number, and room to copy them
+_VALUES_PER_CELL = 20  # this many list items take as long to decode as one feature
 
 
 @dataclass(frozen=True)
 class ShardStart:
-    """The start of a shard."""
+    """What reading the first records of a shard showed."""
 
     part: Part
     first_hash: str | None  # of its first record, if it has one
     title: str  # of its container
     compression: FoundCompression
-    whole: bool
-    rows: int  # of the whole shard: an estimate, unless it is listed or was read to its end
+    whole: bool  # the shard was read to its end
+    rows: int  # of the whole shard: an estimate, unless a manifest lists it or `whole` is true
 
 
 @dataclass(frozen=True)
@@ -40,15 +40,18 @@ class Sample:
     records: RecordBlock  # in the dataset's order
     table: DecodedRows
     starts: list[ShardStart]
-    spans: list[range]  # the rows of the table that came from each start
+    spans: list[range]  # the rows of the table that came from each of `starts`
     all_read: bool  # every shard was read to its end
-    complete: bool  # and every row is in the table
+    complete: bool  # `all_read`, and every row is in the table
 
 
 def take_sample(dataset: Dataset, sequences: bool = False, halved: bool = False) -> Sample:
-    """Without `sequences`, a SequenceExample raises. With `halved`, half as many bytes are read."""
+    """Read the start of evenly spaced shards, and decode a random subset of those records.
+
+    Without `sequences`, a SequenceExample raises an error. With `halved`, half as many bytes are read.
+    """
     dataset.check_sizes()
-    count = min(len(dataset.parts), MOST_SHARDS)
+    count = min(len(dataset.parts), MAX_SHARDS)
     parts = [dataset.parts[i * len(dataset.parts) // count] for i in range(count)]
     size, budget = sum(part.size for part in parts) or 1, READ_BYTES // 2 if halved else READ_BYTES
     read = in_threads(lambda part: _read_start(dataset, part, budget * part.size // size), parts)
@@ -58,12 +61,12 @@ def take_sample(dataset: Dataset, sequences: bool = False, halved: bool = False)
     if not total:
         raise InputError(f"{dataset.path} holds no records.")
     share = min(1.0, MOST_CELLS / _cells_per_row(blocks) / total)
-    chance = random.Random(0)
-    for place, rows in enumerate(map(len, blocks)):
+    rng = random.Random(0)
+    for index, rows in enumerate(map(len, blocks)):
         # At random, since every nth row could fall in step with a pattern in the data.
-        picks = sorted(chance.sample(range(rows), max(1, round(share * rows)))) if rows else []
+        picks = sorted(rng.sample(range(rows), max(1, round(share * rows)))) if rows else []
         if len(picks) < rows:
-            blocks[place] = blocks[place].take(np.array(picks, np.int64))
+            blocks[index] = blocks[index].take(np.array(picks, np.int64))
     records, ends = RecordBlock.joined(blocks), list(accumulate(map(len, blocks)))
     del blocks
     table = decode_columns(records, sequences=sequences)

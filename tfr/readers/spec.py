@@ -1,4 +1,4 @@
-"""What features a dataset has, and the shape and the default with which a training loop gets each."""
+"""Find the features of a dataset, and the shape and default value that readers give each feature."""
 
 import math
 from collections import Counter, defaultdict
@@ -18,7 +18,7 @@ from tfr.errors import UsageError, warn_caller
 from tfr.execution.threads import map_ahead
 from tfr.features import Dtype, Feature
 from tfr.readers.columns import MIXED, Traits
-from tfr.readers.gaps import count_gaps
+from tfr.readers.missing_values import count_missing
 from tfr.readers.sample import Sample, take_sample
 from tfr.readers.windows import read_in_order
 from tfr.records.columnar import DecodedRows, decode_columns
@@ -29,7 +29,7 @@ TF_DTYPES = {"int64": "int64", "float32": "float32", "bytes": "string"}
 @dataclass(frozen=True)
 class Schema:
     features: dict[str, Feature]
-    missing: Mapping[str, int]  # rows without the feature
+    missing: Mapping[str, int]  # by feature, the number of rows that lack it
     inferred: bool
     certain: bool  # false if it was inferred from only some rows
     refuses_others: bool = False  # all features are wanted, and rows outside the sample may have more
@@ -37,6 +37,8 @@ class Schema:
 
 @dataclass(frozen=True)
 class Rule:
+    """How to parse one feature into a tensor or an array."""
+
     dtype: Dtype
     shape: tuple[int, ...] | None  # None for a ragged tensor
     default: Any = None  # one value, a list of the shape's length, or if `raw`, its bytes
@@ -44,19 +46,22 @@ class Rule:
 
     @property
     def stored(self) -> "Rule":
-        """The rule for what the records hold."""
+        """The rule for the value as it is stored in a record: a raw feature is one `bytes` value."""
         return Rule("bytes", (), self.default) if self.raw else self
 
 
 def find_split(path: Locations, split: str | None) -> Dataset:
-    """The shards that a reader was asked for, all there and of the right size."""
+    """Find the shards to read, and check that they exist and have the right size."""
     dataset = find_and_warn(path, ()).select(split)  # `chosen_schema` compares the features that are read
     dataset.check_sizes()
     return dataset
 
 
 def declared_schema(dataset: Dataset, names: Collection[str] | None = None) -> Schema | None:
-    """The features that manifests give, unless some shards have none. A list must agree on the `names`."""
+    """Return the features in the manifests, or None if a dataset has no manifest with features.
+
+    For a list of datasets, raise if the manifests disagree on a feature in `names` (by default, on any).
+    """
     missing: Counter[str] = Counter()
     members, found = dataset.members or [dataset], {}
     for member in members:
@@ -70,7 +75,7 @@ def declared_schema(dataset: Dataset, names: Collection[str] | None = None) -> S
 
 
 def inferred_schema(traits: Mapping[str, Traits], rows: int, certain: bool) -> Schema:
-    """The features of some rows, sorted by name, since writers put them in any order."""
+    """Infer features from their values. They are sorted by name, since writers store them in any order."""
     features = {name: traits[name].infer(name) for name in sorted(traits)}
     return Schema(features, {name: rows - traits[name].rows for name in features}, True, certain)
 
@@ -86,7 +91,7 @@ def schema_of_rows(tables: Iterable[DecodedRows], certain: bool) -> Schema:
 
 
 def schema_of(dataset: Dataset, names: Collection[str] | None = None) -> tuple[Schema, Sample | None]:
-    """The declared features, or else those of a sample."""
+    """Return the features in the manifest, or else infer them from a sample, which is returned too."""
     if schema := declared_schema(dataset, names):
         return schema, None
     members = {member.path: schema_of(member)[0].features for member in dataset.members}
@@ -103,7 +108,7 @@ def chosen_schema(
     label: str | None = None,
     caveat: str = "",
 ) -> tuple[Schema, Sample | None]:
-    """The features in `columns`, or all, and the label. Warn a reader's caller if they are from a sample.
+    """Return the features in `columns` (by default, all) and the label. Warn if they come from a sample.
 
     If the sample lacks a feature that the arguments name, every row is read to find it.
     """
@@ -118,7 +123,7 @@ def chosen_schema(
             f"{sample.table.size:,} rows."
         )
         if lacking := [name for name in named if isinstance(name, str) and name not in schema.features]:
-            warn_caller(f"{basis} Those lack {lacking[0]!r}, so tfr reads every row first.")
+            warn_caller(f"{basis} The sample lacks {lacking[0]!r}, so tfr reads every row first.")
             schema = scanned_schema(dataset)
         else:
             warn_caller(f"{basis} A record that doesn't fit them will raise an error{caveat}.")
@@ -131,7 +136,7 @@ def chosen_schema(
 
 
 def scanned_schema(dataset: Dataset) -> Schema:
-    """The features of every row."""
+    """Infer the features by reading every row."""
     return schema_of_rows(map_ahead(decode_columns, read_in_order(dataset)), certain=True)
 
 
@@ -141,40 +146,42 @@ def with_vocabularies(dataset: Dataset, schema: Schema) -> Schema:
 
 
 def listed_columns(columns: Iterable[str] | None) -> list[str] | None:
-    """The argument `columns`, which may be one name, as a list."""
+    """Turn the argument `columns`, which may be a single name, into a list."""
     return None if columns is None else [columns] if isinstance(columns, str) else list(columns)
 
 
 def rules_for(dataset: Dataset, schema: Schema, defaults: Mapping[str, Any] | None) -> dict[str, Rule]:
-    """The rule for each feature. Raise if the chosen rows have gaps that nothing fills."""
+    """Return the rule for each feature. Raise if chosen rows lack a feature that has no default."""
     defaults = defaults or {}
     rules = rules_with(dataset, schema, defaults)
-    # Without a manifest, a gap can't be told from a list of no values, so the feature loads as ragged.
-    doubtful = [
+    # Without a manifest, a missing value looks like an empty list, so the feature loads as ragged.
+    maybe_missing = [
         name for name in unfilled(rules, defaults) if schema.missing.get(name) and not schema.inferred
     ]
-    if gaps := count_gaps(dataset, doubtful):
-        counts = ", ".join(f"{name!r} in {rows:,}" for name, rows in gaps.items())
-        example = {name: example_default(schema.features[name]) for name in gaps}
+    if missing := count_missing(dataset, maybe_missing):
+        counts = ", ".join(f"{name!r} in {rows:,}" for name, rows in missing.items())
+        example = {name: example_default(schema.features[name]) for name in missing}
         raise UsageError(
             f"Rows of {dataset.path} lack a feature: {counts}. Say what to put there, as in "
             f"defaults={example}, or leave the feature out with columns=[...]."
         )
-    return rules | {name: rule_for(schema.features[name], replace(schema, missing={})) for name in doubtful}
+    return rules | {
+        name: rule_for(schema.features[name], replace(schema, missing={})) for name in maybe_missing
+    }
 
 
 def rules_with(dataset: Dataset, schema: Schema, defaults: Mapping[str, Any]) -> dict[str, Rule]:
-    """The rule for each feature, with its default. This looks for no gaps."""
+    """Return the rule for each feature, with its default, without checking for missing values."""
     rules = {}
     for name, feature in schema.features.items():
         default = defaults.get(name)
-        is_named = any(isinstance(item, str) for item in np.array(default, object).flat)
-        rules[name] = rule_for(with_entries(dataset, feature) if is_named else feature, schema, default)
+        has_text = any(isinstance(item, str) for item in np.array(default, object).flat)
+        rules[name] = rule_for(with_entries(dataset, feature) if has_text else feature, schema, default)
     return rules
 
 
 def unfilled(rules: Mapping[str, Rule], defaults: Mapping[str, Any]) -> list[str]:
-    """The features that get nothing where they are missing."""
+    """Return the names of the features that have no value to fill in where they are missing."""
     return [name for name, rule in rules.items() if rule.default is None and defaults.get(name) is None]
 
 
@@ -196,21 +203,21 @@ def refuse_mixed(feature: Feature) -> None:
 
 
 def rule_for(feature: Feature, schema: Schema, default: Any = None) -> Rule:
-    """A rule under which every record parses. Gaps that nothing fills make the feature ragged."""
+    """Return a rule that parses every record. A feature with missing values and no default is ragged."""
     refuse_mixed(feature)
     if feature.raw:
         return _raw_rule(feature, bool(schema.missing.get(feature.name)), default)
     if default is not None:
         return Rule(feature.dtype, feature.shape, _checked_default(feature, default))
-    has_gaps = bool(schema.missing.get(feature.name))
-    if feature.dtype == "float32" and feature.shape is not None and (has_gaps or not schema.certain):
+    has_missing = bool(schema.missing.get(feature.name))
+    if feature.dtype == "float32" and feature.shape is not None and (has_missing or not schema.certain):
         return Rule(feature.dtype, feature.shape, _checked_default(feature, math.nan))
-    return Rule(feature.dtype, None if has_gaps else feature.shape)
+    return Rule(feature.dtype, None if has_missing else feature.shape)
 
 
-def _raw_rule(feature: Feature, has_gaps: bool, default: Any) -> Rule:
+def _raw_rule(feature: Feature, has_missing: bool, default: Any) -> Rule:
     dtype = np.dtype(feature.dtype).newbyteorder("<")
-    if default is None and not (has_gaps and dtype.kind in "fc"):
+    if default is None and not (has_missing and dtype.kind in "fc"):
         return Rule(feature.dtype, feature.shape, raw=True)
     try:
         given = np.broadcast_to(math.nan if default is None else default, feature.shape or ())
@@ -231,7 +238,7 @@ def check_known(dataset: Dataset, names: Iterable[str], known: Collection[str]) 
 
 
 def _describe(feature: Feature) -> str:
-    """What one array needs to be equal. `check_compatible` has compared what the values stand for."""
+    """Describe what must be equal for values to fit in one array. `check_compatible` compares the rest."""
     if feature.raw:
         return f"{feature.type} ({feature.dtype} {list(feature.shape or ())})"
     return feature.type + (f" of length {feature.shape[0]}" if feature.shape else "")
@@ -242,14 +249,16 @@ def _check_equal(
     names: Collection[str] | None,
     describe: Callable[[Feature], str],
 ) -> None:
-    """Raise unless all datasets, by path, have the same description for each of `names`, or each feature."""
-    described = {path: {name: describe(f) for name, f in own.items()} for path, own in datasets.items()}
-    for (path, own), (other_path, other) in pairwise(described.items()):
-        for name in (*own, *other):
-            if own.get(name) != other.get(name) and (names is None or name in names):
+    """Raise unless `describe` gives the same in all datasets for each of `names` (by default, all)."""
+    described = {
+        path: {name: describe(f) for name, f in features.items()} for path, features in datasets.items()
+    }
+    for (path, first), (other_path, other) in pairwise(described.items()):
+        for name in (*first, *other):
+            if first.get(name) != other.get(name) and (names is None or name in names):
                 raise UsageError(
                     f"Datasets that are read together need equal features, but {name!r} is "
-                    f"{own.get(name, 'absent'):.200} in {path} and {other.get(name, 'absent'):.200} in "
+                    f"{first.get(name, 'absent'):.200} in {path} and {other.get(name, 'absent'):.200} in "
                     f"{other_path}. Convert them with the same columns, or leave it out with columns=[...]."
                 )
 

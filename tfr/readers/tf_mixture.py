@@ -7,14 +7,14 @@ import numpy as np
 
 from tfr.readers.mixture import Mixture
 
-_LEAST_TURNS, _MOST_TURNS = 1 << 16, 1 << 20
+_MIN_TURNS, _MAX_TURNS = 1 << 16, 1 << 20
 
 
 class TfMixture:
-    """The first turns of a mixture, as a pattern that repeats."""
+    """Repeats the first turns of a mixture as a fixed pattern."""
 
     def __init__(self, mixture: Mixture, chunk: int) -> None:
-        turns = min(max(100 / min(filter(None, mixture.weights)), _LEAST_TURNS), _MOST_TURNS)
+        turns = min(max(100 / min(filter(None, mixture.weights)), _MIN_TURNS), _MAX_TURNS)
         turns = int(turns) // chunk * chunk
         ends = np.cumsum(mixture.counts(0, turns))
         self._choices = ends.searchsorted(mixture.order(0, turns), "right").reshape(-1, chunk)
@@ -27,15 +27,15 @@ class TfMixture:
 
         orders = self._choices.argsort(kind="stable").argsort().astype(np.int32)
         sizes = ((self._choices == n).sum(axis=1) for n in range(len(datasets)))
-        cut = (data.rebatch(own) for data, own in zip(datasets, sizes, strict=True) if own.any())
+        cut = (data.rebatch(counts) for data, counts in zip(datasets, sizes, strict=True) if counts.any())
         zipped = tf.data.Dataset.zip((tf.data.Dataset.from_tensor_slices(orders).repeat(), *cut))
         return zipped.map(tf.autograph.experimental.do_not_convert(mixed))
 
     def length(self, rows: Sequence[int]) -> int:
-        """The turns before the first for which its dataset, with so many rows, has none."""
+        """Return how many rows the mixture gives before a dataset runs out. `rows` has the size of each."""
         ends = []
-        for n, own in enumerate(rows):
+        for n, count in enumerate(rows):
             if len(turns := np.flatnonzero(self._choices == n)):
-                patterns, rest = divmod(own, len(turns))
+                patterns, rest = divmod(count, len(turns))
                 ends.append(patterns * self._choices.size + int(turns[rest]))
         return min(ends)

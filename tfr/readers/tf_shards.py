@@ -16,13 +16,13 @@ from tfr.storage.urls import absolute, scheme_of
 
 
 class TfShards(Protocol):
-    keys: list[Any]  # what stands for each shard in a tensor
+    keys: list[Any]  # one per shard, in a form that a tensor can hold
 
     def chunks(self, key: Any, rows: int) -> Any:
-        """The records of the shard whose key is in a tensor, so many at a time."""
+        """Return a dataset of the records of one shard, `rows` at a time. `key` is a tensor."""
 
     def to_cache(self, keys: list[Any], rows: int) -> Any:
-        """The same for several shards, read in a way that is safe to cache inside `interleave`."""
+        """Like `chunks` for several shards, but read in a way that is safe to cache inside `interleave`."""
 
 
 def tf_shards(tf: Any, access: Access, parts: Sequence[Part]) -> TfShards:
@@ -32,7 +32,9 @@ def tf_shards(tf: Any, access: Access, parts: Sequence[Part]) -> TfShards:
     for url in {scheme_of(part.url): part.url for part in parts}.values():
         store_for(url, access).check_for_tensorflow(url)
     # Absolute, since the files are opened later, perhaps from another working directory.
-    return _ReadByTensorFlow(tf, [(absolute(p.url), own) for p, own in zip(parts, compressions, strict=True)])
+    return _ReadByTensorFlow(
+        tf, [(absolute(p.url), compression) for p, compression in zip(parts, compressions, strict=True)]
+    )
 
 
 class _ReadByTensorFlow:
@@ -48,15 +50,17 @@ class _ReadByTensorFlow:
         # `tf.data.TFRecordDataset` opens files through `flat_map`. When an iterator is dropped midway, that
         # can skip a file, and the cache then keeps the rest as if it were whole.
         tf, runs = self._tf, []
-        for kind, run in groupby(keys, lambda key: key[1]):
+        for compression, run in groupby(keys, lambda key: key[1]):
             urls = [url for url, _ in run]
-            raw = tf.raw_ops.TFRecordDataset(filenames=urls, compression_type=kind, buffer_size=256 << 10)
+            raw = tf.raw_ops.TFRecordDataset(
+                filenames=urls, compression_type=compression, buffer_size=256 << 10
+            )
             runs.append(tf.data.experimental.from_variant(raw, tf.TensorSpec([], tf.string)))
         return reduce(tf.data.Dataset.concatenate, runs).batch(rows)
 
 
 class _ReadByTfr:
-    """For shards that TensorFlow has no reader for. A key is a shard's place among them."""
+    """For shards that TensorFlow can't read. A key is the shard's index in `parts`."""
 
     def __init__(self, tf: Any, access: Access, parts: Sequence[Part]) -> None:
         self._tf, self._access, self._parts = tf, access, parts
@@ -74,7 +78,7 @@ class _ReadByTfr:
 
     def _chunks(self, keys: Numbers, rows: int) -> Iterator[Numbers]:
         ranges = (ShardRange(self._parts[key]) for key in np.ravel(keys))
-        blocks = (records_in(block.frames) for own in ranges for block in read_range(self._access, own))
+        blocks = (records_in(block.frames) for shard in ranges for block in read_range(self._access, shard))
         records = chain.from_iterable(blocks)
         while chunk := list(islice(records, rows)):
-            yield np.array(chunk, object)  # any other dtype drops a last zero byte
+            yield np.array(chunk, object)  # any other dtype drops trailing zero bytes

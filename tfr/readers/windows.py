@@ -1,7 +1,8 @@
-"""Read many shards ahead in threads, and gather their records into windows of a bounded size.
+"""Read many shards ahead in threads, and gather their records into windows.
 
-Each open shard is read a portion at a time. Where portions and windows end depends on the records alone, so
-a reader that starts at a `Bookmark` gets the same windows as the one that left it.
+Each open shard is read in blocks of about 1 MiB. A window is the blocks that a reader holds, and may shuffle,
+together. Where blocks and windows end depends only on the records, so a reader that starts at a `Bookmark`
+gets the same windows as the reader that saved it.
 """
 
 import math
@@ -29,52 +30,57 @@ MIXED_BYTES = 64 << 20
 MIXED_SHARDS = 16
 
 BLOCK_BYTES = 4 << 20
-_LEAST_ROWS, _MOST_BYTES = 256, 32 << 20  # a block of wide records grows until it reaches either
-_MOST_CELLS = 2 << 20
+_MIN_ROWS, _MAX_BYTES = 256, 32 << 20  # a block of wide records grows until it reaches either limit
+_MAX_CELLS = 2 << 20
 
 
 class Bookmark(msgspec.Struct, frozen=True):
     """How far a list of ranges has been read."""
 
-    begun: int = 0  # of the ranges
-    cursors: tuple[tuple[int, int], ...] = ()  # for each that is open, its place in the list and its next row
+    begun: int = 0  # how many ranges have been opened
+    cursors: tuple[tuple[int, int], ...] = ()  # the index and the next row of each open range
 
 
-class _Portion(NamedTuple):
-    blocks: list[RecordBlock]
+class _ReadBlock(NamedTuple):
+    """Consecutive records of one shard, of about `PORTION_BYTES` in total."""
+
+    pieces: list[RecordBlock]
     is_last: bool = False
-    fault: TfrError | None = None  # that came after these records
+    fault: TfrError | None = None  # raised after these records
 
 
 class _Cursor:
-    """An open range, whose next portion is read in the background."""
+    """An open range, whose next block is read in the background."""
 
-    def __init__(self, place: int, row: int, portions: Iterator[_Portion], pool: ThreadPoolExecutor) -> None:
-        self.place, self.row = place, row
-        self._read, self._pool = with_listeners(portions.__next__), pool
-        self._coming = pool.submit(self._read)
+    def __init__(self, index: int, row: int, blocks: Iterator[_ReadBlock], pool: ThreadPoolExecutor) -> None:
+        self.index, self.row = index, row
+        self._read, self._pool = with_listeners(blocks.__next__), pool
+        self._next = pool.submit(self._read)
 
-    def take(self) -> _Portion:
-        portion = self._coming.result()
-        self.row += sum(map(len, portion.blocks))
-        if not portion.is_last:
-            self._coming = self._pool.submit(self._read)
-        return portion
+    def take(self) -> _ReadBlock:
+        block = self._next.result()
+        self.row += sum(map(len, block.pieces))
+        if not block.is_last:
+            self._next = self._pool.submit(self._read)
+        return block
 
 
 def block_bytes(size: int, rows: int) -> int:
-    """How much to decode at once, for records like these. Each column of a block costs steps in Python."""
-    return min(max(BLOCK_BYTES, _LEAST_ROWS * size // max(rows, 1)), _MOST_BYTES)
+    """Return how many bytes to decode at once, for `rows` records of `size` bytes in total.
+
+    Wide records need larger blocks, since each column of a block has a fixed cost in Python.
+    """
+    return min(max(BLOCK_BYTES, _MIN_ROWS * size // max(rows, 1)), _MAX_BYTES)
 
 
 def within_cells(rows: int, width: int) -> Iterator[slice]:
-    """Cut a block's rows into runs to decode. Sparse records are small, but each fills `width` cells."""
-    step = max(_MOST_CELLS // max(width, 1), 1)
+    """Split a block's rows into slices to decode. A sparse record is small, but fills `width` cells."""
+    step = max(_MAX_CELLS // max(width, 1), 1)
     return (slice(start, start + step) for start in range(0, rows, step))
 
 
 def read_in_order(dataset: Dataset, limit: int | None = None) -> Iterator[RecordBlock]:
-    """A dataset's first `limit` records, or all. Those before a fault are still given."""
+    """Yield a dataset's first `limit` records, or all. Records before a fault are yielded first."""
     dataset.check_presence()
     ranges = [ShardRange(part) for part in dataset.parts]
     windows = read_windows(partial(read_range, dataset.access), ranges, Bookmark(), limit=limit)
@@ -89,27 +95,31 @@ def read_windows(
     limit: int | None = None,
     fraction: float = 1,
 ) -> Iterator[tuple[Bookmark, list[RecordBlock]]]:
-    """Each window, with the bookmark of its start. With `mix`, open ranges take turns to give a portion.
+    """Yield each window with the bookmark of its start. With `mix`, open ranges take turns to add a block.
 
-    A dataset of a mixture has a `fraction` of the memory. Only its windows may be left in several blocks,
-    since they are copied later anyway.
+    A dataset in a mixture gets a `fraction` of the memory. Its unshuffled windows are left as several blocks,
+    since they are copied later anyway. Any other window is one block.
     """
     expect_large_blocks()
-    # Threads that have no network to wait for would only wait for the GIL.
-    any_remote = any(is_remote(own.part.url) for own in ranges)
+    # For local files, more threads than cores would only wait for the GIL.
+    any_remote = any(is_remote(shard.part.url) for shard in ranges)
     threads = THREADS if any_remote else min(THREADS, math.ceil(usable_cores() * fraction))
     pool = ThreadPoolExecutor(threads, "tfr")
 
-    def cursor(place: int, row: int) -> _Cursor:
-        return _Cursor(place, row, _portions(read(ranges[place]._replace(start=row))), pool)
+    def cursor(index: int, row: int) -> _Cursor:
+        return _Cursor(index, row, _read_blocks(read(ranges[index]._replace(start=row))), pool)
 
     width = (
-        mixed_at_once(len(ranges), fraction) if mix else _at_once(THREADS, fraction) if limit is None else 1
+        shards_mixed_at_once(len(ranges), fraction)
+        if mix
+        else _at_once(THREADS, fraction)
+        if limit is None
+        else 1
     )
     begun, queue = start.begun, deque(cursor(*saved) for saved in start.cursors)
     while (queue or begun < len(ranges)) and limit != 0:
-        bookmark = Bookmark(begun, tuple((own.place, own.row) for own in queue))
-        held: list[RecordBlock] = []
+        bookmark = Bookmark(begun, tuple((active.index, active.row) for active in queue))
+        window: list[RecordBlock] = []
         rows, size, fault = 0, 0, None
         while (queue or begun < len(ranges)) and not fault:
             while len(queue) < width and begun < len(ranges):
@@ -120,42 +130,45 @@ def read_windows(
                 queue.popleft()
             elif mix:
                 queue.rotate(-1)
-            held += blocks
+            window += blocks
             rows, size = rows + sum(map(len, blocks)), size + sum(block.size for block in blocks)
             if limit is not None and rows >= limit:
-                yield bookmark, [RecordBlock.joined(held)[:limit]]
+                yield bookmark, [RecordBlock.joined(window)[:limit]]
                 return
             if size >= fraction * (MIXED_BYTES if mix else block_bytes(size, rows)):
                 break
-        if rows and not (fault and mix):  # a window that is cut short would be shuffled differently
-            held = [RecordBlock.joined(held)] if mix or fraction == 1 else list(filter(None, held))
-            yield bookmark, held
+        if rows and not (fault and mix):  # a truncated window would be shuffled differently
+            window = [RecordBlock.joined(window)] if mix or fraction == 1 else list(filter(None, window))
+            yield bookmark, window
         if fault:
             raise fault
         limit = limit and limit - rows
 
 
-def mixed_at_once(ranges: int, fraction: float) -> int:
-    """Up to `MIXED_SHARDS`, in even rounds: 17 shards mix as 9 and 8, so that the last is not read alone."""
-    rounds = max(1, -(-ranges // _at_once(MIXED_SHARDS, fraction)))
-    return -(-ranges // rounds)
+def shards_mixed_at_once(ranges: int, fraction: float) -> int:
+    """Return how many shards to mix at once, up to `MIXED_SHARDS`.
+
+    The groups are even: 17 shards mix as 9 and 8, so that the last shard is not read alone.
+    """
+    groups = max(1, -(-ranges // _at_once(MIXED_SHARDS, fraction)))
+    return -(-ranges // groups)
 
 
-def _at_once(most: int, fraction: float) -> int:
-    return max(int(most * fraction), 2)
+def _at_once(limit: int, fraction: float) -> int:
+    return max(int(limit * fraction), 2)
 
 
-def _portions(blocks: Iterator[RecordBlock]) -> Iterator[_Portion]:
-    held: list[RecordBlock] = []
+def _read_blocks(arriving: Iterator[RecordBlock]) -> Iterator[_ReadBlock]:
+    pending: list[RecordBlock] = []
     room = PORTION_BYTES
     try:
-        for block in blocks:
+        for block in arriving:
             while (rows := block.rows_to_fill(room)) <= len(block):
-                yield _Portion([*held, block[:rows]])
-                held, room, block = [], PORTION_BYTES, block[rows:]
-            held.append(block)
+                yield _ReadBlock([*pending, block[:rows]])
+                pending, room, block = [], PORTION_BYTES, block[rows:]
+            pending.append(block)
             room -= block.size
     except TfrError as fault:
-        yield _Portion(held, True, fault)
+        yield _ReadBlock(pending, True, fault)
     else:
-        yield _Portion(held, True)
+        yield _ReadBlock(pending, True)

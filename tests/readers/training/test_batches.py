@@ -75,7 +75,7 @@ def test_splits_columns_epochs_and_the_remainder():
     assert next(tfr.batches("out", 50, split="test", epochs=None))["id"].tolist() == [9] * 50
 
 
-def test_each_epoch_and_each_seed_has_its_own_order():
+def test_each_epoch_and_each_seed_has_a_different_order():
     publish([ids(start, start + 10) for start in range(0, 50, 10)])
     orders = [
         order
@@ -98,7 +98,7 @@ def test_the_order_that_saved_states_rely_on():
 def test_another_tools_files(compression):
     write("d/a.tfrec", ROWS, compression)
     (batch,) = tfr.batches("d", 3)
-    assert plain(batch["kind"]) == [[0], [], [1]]  # a gap can't be told from an empty list
+    assert plain(batch["kind"]) == [[0], [], [1]]  # a missing value looks like an empty list
     assert repr(plain(batch["x"])) == "[0.5, nan, -inf]"
 
 
@@ -167,7 +167,7 @@ def test_a_wrong_argument_fails_at_the_call(options, message):
         tfr.batches("out", **{"batch_size": 2, "defaults": DEFAULTS} | options)
 
 
-def test_threads_a_fork_and_a_pickle_go_on_from_the_same_place():
+def test_threads_a_fork_and_a_pickle_continue_from_the_same_position():
     publish([ids(50), ids(50, 100)])
     batches = tfr.batches("out", 1)
     next(batches)
@@ -179,7 +179,7 @@ def test_threads_a_fork_and_a_pickle_go_on_from_the_same_place():
             os._exit(numbers(batches) != rest)
     assert os.waitpid(child, 0)[1] == 0
     with ThreadPoolExecutor(4) as pool:
-        assert sorted(batch for own in pool.map(numbers, [batches] * 4) for batch in own) == rest
+        assert sorted(batch for taken in pool.map(numbers, [batches] * 4) for batch in taken) == rest
 
 
 def test_a_list_of_datasets():
@@ -211,12 +211,12 @@ def test_manifests_in_a_list_must_agree_even_beside_another_tools_file():
 
 
 def test_sparse_rows_are_decoded_a_bounded_number_of_cells_at_a_time(monkeypatch):
-    monkeypatch.setattr("tfr.readers.windows._MOST_CELLS", 100)
+    monkeypatch.setattr("tfr.readers.windows._MAX_CELLS", 100)
     publish([ids(45)], [ID, Feature("wide", "float_list", "float32", (9,))])
     batches = list(tfr.batches("out", 5))
     assert np.concatenate(numbers(batches)).tolist() == list(range(45))
     assert max(batch["wide"].base.size for batch in batches) == 90
-    monkeypatch.setattr("tfr.readers.windows._MOST_CELLS", 40)
+    monkeypatch.setattr("tfr.readers.windows._MAX_CELLS", 40)
     assert [len(batch) for batch in tfr.read_arrow("out")] == [20, 20, 5]
 
 

@@ -1,4 +1,4 @@
-"""Hosts share the rows out exactly, and a saved state continues exactly."""
+"""Hosts divide the rows exactly, and a saved state continues exactly."""
 
 import json
 import shutil
@@ -135,12 +135,12 @@ def test_a_state_of_another_dataset_is_refused(pattern):
         opened(ids(2, 6)).set_state(state)
 
 
-def test_what_is_no_state_is_refused():
+def test_an_invalid_state_is_refused():
     publish([ids(9)])
     batches = tfr.batches("out", 2)
     state = batches.get_state()
     wrong = {
-        "no state": json.dumps(state),
+        "not a saved state": json.dumps(state),
         "Upgrade tfr": state | {"version": 3},
         "changed or damaged": state | {"position": state["position"] | {"rows": 4}},
     }

@@ -105,9 +105,9 @@ for call in (loader.dataset.state_dict, lambda: ids(DataLoader(other, None, num_
 def test_ranks_take_equal_steps_and_mix_by_weight():
     script = """
 tfr.write({"id": list(range(1000, 1050))}, "small")
-even = [[len(batch["id"]) for batch in own] for own in loaders(3, 2, drop_remainder=True)]
-mixed = [ids(own, 250) for own in loaders(2, 2, path={"out": 0.7, "small": 0.3}, epochs=None)]
-result = even, [sum(row >= 1000 for row in own) for own in mixed]
+even = [[len(batch["id"]) for batch in loader] for loader in loaders(3, 2, drop_remainder=True)]
+mixed = [ids(loader, 250) for loader in loaders(2, 2, path={"out": 0.7, "small": 0.3}, epochs=None)]
+result = even, [sum(row >= 1000 for row in rows) for rows in mixed]
 """
     assert run(script) == ([[4] * 16] * 3, [pytest.approx(300, abs=2)] * 2)
 

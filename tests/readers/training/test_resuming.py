@@ -55,7 +55,7 @@ def in_step(readers, steps):
 def test_each_row_comes_once_in_each_epoch_through_any_chain_of_hosts(data):
     draw, form = data.draw, data.draw(st.sampled_from(["one", "list", "mixture"]))
     names = ["a", "b", "c"][: 1 if form == "one" else draw(st.integers(2, 3))]
-    appends = {}  # by dataset, the rows of each
+    appends = {}  # by dataset, the rows of each append
     for number, name in enumerate(names):
         shutil.rmtree(name, ignore_errors=True)
         rows = range(1000 * number, 1000 * number + draw(st.integers(1, 70)))
@@ -75,18 +75,21 @@ def test_each_row_comes_once_in_each_epoch_through_any_chain_of_hosts(data):
         state = draw(st.sampled_from(states))
         assert len(json.dumps(state)) < 300 + 800 * len(names)
         if draw(st.integers(0, 2)) == 0:
-            own = appends[name := draw(st.sampled_from(names))]
-            own.append(write(name, range(own[-1][-1] + 1, own[-1][-1] + 1 + draw(st.integers(1, 20)))))
+            written = appends[name := draw(st.sampled_from(names))]
+            start = written[-1][-1] + 1
+            written.append(write(name, range(start, start + draw(st.integers(1, 20)))))
 
     rest = taken(readers)
     if drops:  # all stop after as many full batches as the host with the fewest rows has
         state["settings"]["drop_remainder"], even = False, rest
         rest = taken(readers := opened(path, size, hosts, state, **options))
-        assert even == [own[: min(len(flat([own])) for own in rest) // size] for own in rest]
+        assert even == [host[: min(len(flat([other])) for other in rest) // size] for host in rest]
     seen.update(flat(rest))
     if form == "mixture":  # it has ended with the first dataset, and the others go on from there
-        assert any({seen[row] for row in own[0]} == {epochs} for own in appends.values())
-        state = max((reader.get_state() for reader in readers), key=lambda own: own["position"]["batches"])
+        assert any({seen[row] for row in written[0]} == {epochs} for written in appends.values())
+        state = max(
+            (reader.get_state() for reader in readers), key=lambda saved: saved["position"]["batches"]
+        )
         for name in names:
             seen.update(flat(taken(opened(dict.fromkeys(names, 0) | {name: 1}, 5, 2, state, **options))))
     assert seen.keys() <= set(flat(appends.values()))
@@ -158,7 +161,7 @@ def test_a_state_whose_rows_were_dropped_is_refused_and_no_other(path):
     assert sorted(row for row in rows + more + rest if row < 100) == list(range(30))
     cli("drop", "a", "2")
     reader = tfr.batches(path, 2)
-    with pytest.raises(tfr.UsageError, match=r"`tfr drop` took back append 2\. .* start without the state"):
+    with pytest.raises(tfr.UsageError, match=r"`tfr drop` removed append 2\. .* start without the state"):
         reader.set_state(state)
     assert next(reader)["id"][0] == 0
 
@@ -171,7 +174,7 @@ def test_a_refusal_names_the_dataset_that_lost_rows():
     with pytest.raises(tfr.UsageError, match="weight of 0"):
         opened({"x": 1}, 2, 1, state)
     cli("drop", "y", "2")
-    with pytest.raises(tfr.UsageError, match="that y doesn't have: `tfr drop` took back append 2"):
+    with pytest.raises(tfr.UsageError, match="that y doesn't have: `tfr drop` removed append 2"):
         opened({"x": 1, "y": 1}, 2, 1, state)
 
 
@@ -224,7 +227,7 @@ def test_a_released_state_restores_on_other_hosts_and_after_an_append(released):
     assert rest == Counter(flat(host["rest"] for host in hosts) + new * (1 - state["position"]["epoch"]))
 
 
-def test_the_order_of_rounds_and_mixtures_that_saved_states_rely_on():
+def test_the_order_of_shard_groups_and_mixtures_that_saved_states_rely_on():
     """Never change these numbers without a new version of the state."""
     shutil.copytree(RELEASED, ".", dirs_exist_ok=True)
     options = {"shuffle": True, "seed": 3, "epochs": 2}

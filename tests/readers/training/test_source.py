@@ -24,11 +24,9 @@ COUNT = 4000
 
 def convert(folder="out", **options):
     """Rows of many sizes, with one that spans several seek points, and some bad ones."""
-    chance = random.Random(0)
-    words = [chance.randbytes(chance.randint(1, 5)).hex() for _ in range(500)]
-    texts = [
-        " ".join(chance.choices(words, k=50_000 if n == 77 else chance.randint(1, 90))) for n in range(COUNT)
-    ]
+    rng = random.Random(0)
+    words = [rng.randbytes(rng.randint(1, 5)).hex() for _ in range(500)]
+    texts = [" ".join(rng.choices(words, k=50_000 if n == 77 else rng.randint(1, 90))) for n in range(COUNT)]
     content = "".join(f"{text},{n}\n" + "bad,bad\n" * (n % 100 == 0) for n, text in enumerate(texts))
     tfr.convert(metadata(content), to_path=folder, only_convert=True, num_shards=2, **options)
     return [{"t": text, "y": n} for n, text in enumerate(texts)]
@@ -53,8 +51,8 @@ def test_a_seekable_shard_is_one_ordinary_gzip_member(level):
             == gzip.decompress(plain.read_bytes())
         )
         assert len(content) <= 1.07 * plain.stat().st_size
-        heading, first, *points, last = Path(f"out/index/{seekable.name}.idx").read_text().splitlines()
-        assert (heading, first, int(last.split()[1])) == ("row offset", "0 0", len(content))
+        header, first, *points, last = Path(f"out/index/{seekable.name}.idx").read_text().splitlines()
+        assert (header, first, int(last.split()[1])) == ("row offset", "0 0", len(content))
         assert len(points) >= 4
         for point in points:
             assert records.endswith(zlib.decompressobj(-15).decompress(content[int(point.split()[1]) :]))

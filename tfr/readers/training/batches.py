@@ -5,7 +5,6 @@ import os
 import threading
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
-from functools import partial
 from numbers import Integral
 from typing import Any
 
@@ -16,11 +15,11 @@ from tfr.errors import UsageError
 from tfr.execution.threads import map_ahead
 from tfr.readers.mixture import Mixture, Weighted, find_mixture
 from tfr.readers.spec import Rule, check_count, chosen_schema, rules_for, schema_of
-from tfr.readers.training.dense import Arrays, decode_block, joined
+from tfr.readers.training.dense import Arrays, Slicer, decode_block, joined
 from tfr.readers.training.epochs import read_pieces
+from tfr.readers.training.host_slices import Corpus
 from tfr.readers.training.interleave import Marks, interleave
 from tfr.readers.training.progress import advanced, resumed, rows_left
-from tfr.readers.training.shares import Corpus
 from tfr.readers.training.state import (
     ALL_MEMORY,
     BEGINNING,
@@ -33,6 +32,7 @@ from tfr.readers.training.state import (
     save_state,
 )
 from tfr.readers.windows import within_cells
+from tfr.records.block import RecordBlock
 
 
 def batches(
@@ -50,22 +50,26 @@ def batches(
 ) -> "Batches":
     """Read a dataset as dicts of NumPy arrays. Bytes, and lists of varying length, are arrays of objects.
 
-        for batch in tfr.batches({"web": 0.7, "code": 0.3}, 8, shuffle=True, shard=(host, hosts)):
-            ...
+    To resume later, save the iterator's `get_state()`, and pass that to `set_state()` of a new iterator.
 
     Args:
         path: A folder, a manifest, a shard or a glob, local or in a bucket; a list of those;
-            or a dict of weights.
+            or a dict of weights to mix datasets by, as in `{"web": 0.7, "code": 0.3}`.
         batch_size: Rows per batch.
         split: Read only this split. By default, all rows are read.
         columns: Read only these features.
-        shuffle: Shuffle shards and rows anew each epoch.
+        shuffle: Shuffle shards and rows, differently each epoch.
         seed: Decides the shuffle.
-        shard: `(index, count)`: read only this host's even share of the rows.
-        epochs: How often to read the rows, or None for ever. A batch can hold rows of two epochs.
-            A mixture ends as soon as one of its datasets has been read that often.
+        shard: `(index, count)`: read only this host's slice of the rows. The slices are even.
+        epochs: How many times to read the rows, or None for no end. A batch can hold rows of two epochs.
+            A mixture ends as soon as one of its datasets has been read that many times.
         drop_remainder: Give only full batches, and the same number to every host.
-        defaults: Feature name -> what to put where it is missing. A float needs none: it gets NaN.
+        defaults: Feature name -> the value for rows that lack it. Floats get NaN by default.
+
+    Example:
+        >>> _ = tfr.write({"x": [1, 2, 3]}, "out")
+        >>> [batch["x"].tolist() for batch in tfr.batches("out", 2)]
+        [[1, 2], [3]]
     """
     plan = make_plan(path, batch_size, split, columns, shuffle, seed, shard, epochs, drop_remainder, defaults)
     return Batches(plan, plan.start())
@@ -84,11 +88,11 @@ class Plan:
     shard: tuple[int, int]
 
     def start(self, saved: Position = BEGINNING) -> Position:
-        """Where this host goes on from a position that any number of hosts had."""
+        """Return the position at which this host continues. `saved` may be from any number of hosts."""
         hosts, workers, layouts = self.shard[1], self.settings.worker[1], []
         for corpus, weight in zip(self.corpora, self.mixture.weights, strict=True):
-            most = ALL_MEMORY - self.mixture.is_mixed
-            layouts.append(layout := corpus.layout(hosts, min(max(int(weight * ALL_MEMORY), 1), most)))
+            limit = ALL_MEMORY - self.mixture.is_mixed  # less than ALL_MEMORY marks a layout as mixed
+            layouts.append(layout := corpus.layout(hosts, min(max(int(weight * ALL_MEMORY), 1), limit)))
             if hosts * workers > 1 or len(self.corpora) > 1:
                 corpus.count()
             if weight and corpus.is_counted and (layout.is_mixed or self.settings.epochs is None):
@@ -96,7 +100,7 @@ class Plan:
         return replace(saved, datasets=resumed(self.corpora, layouts, saved.datasets, self.settings))
 
     def _check_rows(self, corpus: Corpus, layout: Layout) -> None:
-        """Raise unless every reader gets rows of a dataset that it has to repeat."""
+        """Raise if a dataset has to be repeated, but some host or worker gets none of its rows."""
         if all(stream.rows for stream in corpus.streams(layout, self.settings.worker)):
             return
         if layout.is_mixed:
@@ -138,7 +142,7 @@ def make_plan(
     datasets, mixture = find_mixture(path, split)
     schema, sample = chosen_schema(whole := as_one(datasets), columns, defaults)
     rules = rules_for(whole, schema, defaults)
-    samples = (sample if own is whole else schema_of(own, ())[1] for own in datasets)
+    samples = (sample if dataset is whole else schema_of(dataset, ())[1] for dataset in datasets)
     corpora = list(map(Corpus, datasets, map(first_hashes, samples)))
     settings = Settings(
         split, bool(shuffle), int(seed), epochs and int(epochs), bool(drop_remainder), digest(sorted(rules))
@@ -147,37 +151,37 @@ def make_plan(
     return Plan(corpora, mixture, rules, schema.refuses_others, settings, int(batch_size), host)
 
 
-class _Course:
-    """All that a host reads from some position on.
+class _Schedule:
+    """Everything that a host reads from a given position on.
 
-    It takes the turns of the mixture for which every host has a row. Then it reads what it has left of the
-    dataset that ran out, so that all hosts together have read all of that.
+    First it takes the turns of the mixture for which every host has a row. Then it reads its remaining rows
+    of the dataset that ran out, so that the hosts together read all of that dataset.
     """
 
     def __init__(self, plan: Plan, start: Position) -> None:
         self._plan, self._start = plan, start
-        left = [rows_left(*own, plan.settings) for own in zip(plan.corpora, start.datasets, strict=True)]
-        least = [min(sum(map(len, pieces)) for pieces in hosts) for hosts in left]
-        stop, self._last = plan.mixture.runs_out(start.rows, least)
+        left = [rows_left(*pair, plan.settings) for pair in zip(plan.corpora, start.datasets, strict=True)]
+        common_rows = [min(sum(map(len, pieces)) for pieces in hosts) for hosts in left]
+        stop, self._last = plan.mixture.runs_out(start.rows, common_rows)
         self._turns, self._pieces = range(start.rows, stop), [hosts[plan.shard[0]] for hosts in left]
         self.marks: Marks = tuple(progress.mark for progress in start.datasets)
 
     def position(self, batches: int, marks: Marks) -> Position:
-        """After some batches. A short one counts as full, since it may be on another host."""
+        """Return the position after `batches`. A short batch counts as full: another host's may be full."""
         start, rows = self._start, batches * self._plan.batch_size
         turns = min(rows, len(self._turns))
         counts = self._plan.mixture.counts(start.rows, start.rows + turns)
         counts[self._last] += rows - turns
         datasets = zip(start.datasets, counts, marks, strict=True)
-        progress = tuple(replace(advanced(own, count), mark=mark) for own, count, mark in datasets)
+        progress = tuple(replace(advanced(before, count), mark=mark) for before, count, mark in datasets)
         return Position(start.batches + batches, start.rows + turns, progress)
 
     def read(self) -> Iterator[tuple[Arrays, int, Marks]]:
-        """Each batch, with its number and the marks before it."""
-        most = len(self._turns) // self._plan.batch_size if self._plan.settings.drop_remainder else math.inf
+        """Yield each batch, with its number and the marks before it."""
+        limit = len(self._turns) // self._plan.batch_size if self._plan.settings.drop_remainder else math.inf
         for number, (batch, marks) in enumerate(self._batches(), 1):
             # Dropped rows are read too, since a shard's checksum is compared at its end.
-            if number <= most:
+            if number <= limit:
                 yield batch, number, marks
 
     def _batches(self) -> Iterator[tuple[Arrays, Marks]]:
@@ -192,35 +196,39 @@ class _Course:
             for marks, records in interleave(plan.mixture, streams, self.marks, self._turns, self._last)
             for rows in within_cells(len(records), width)
         )
-        decode = partial(decode_block, rules=plan.rules, refuse_others=plan.refuse_others)
-        held: list[Arrays] = []
+
+        def decode(marked: tuple[Marks, RecordBlock]) -> tuple[Marks, int, dict[str, Slicer]]:
+            marks, records = marked
+            return marks, len(records), decode_block(records, plan.rules, plan.refuse_others)
+
+        pending: list[Arrays] = []
         room = plan.batch_size
-        for marks, size, block in map_ahead(lambda own: (own[0], len(own[1]), decode(own[1])), blocks):
+        for marks, size, block in map_ahead(decode, blocks):
             done = 0
             while done < size:
                 end = min(done + room, size)
-                held.append({name: cut(done, end) for name, cut in block.items()})
+                pending.append({name: cut(done, end) for name, cut in block.items()})
                 room, done = room - (end - done), end
                 if not room:
-                    yield joined(held), marks
-                    held, room = [], plan.batch_size
-        if held and not plan.settings.drop_remainder:
-            yield joined(held), marks
+                    yield joined(pending), marks
+                    pending, room = [], plan.batch_size
+        if pending and not plan.settings.drop_remainder:
+            yield joined(pending), marks
 
 
 class Batches(Iterator[Arrays]):
     """The iterator that `tfr.batches` returns.
 
     The same arguments give the same batches on any machine. Threads may share it, and a copy made by a fork
-    or by pickling goes on from the same position. After a failure, the next call tries that batch again.
+    or by pickling continues from the same position. After a failure, the next call tries that batch again.
     """
 
     def __init__(self, plan: Plan, position: Position) -> None:
         self._plan = plan
-        # By process: a fork has none of the threads, so a lock that one of them held would stay held.
+        # Keyed by process ID: threads don't survive a fork, so a lock that a thread held would stay locked.
         self._locks: dict[int, threading.Lock] = {}
         self._running: dict[int, Iterator[tuple[Arrays, int, Marks]]] = {}
-        self._go_to(position)
+        self._seek(position)
 
     @property
     def _lock(self) -> threading.Lock:
@@ -228,21 +236,21 @@ class Batches(Iterator[Arrays]):
 
     @property
     def _position(self) -> Position:
-        course, batches, marks = self._place
-        return course.position(batches, marks)
+        schedule, batches, marks = self._cursor
+        return schedule.position(batches, marks)
 
-    def _go_to(self, position: Position) -> _Course:
-        course = _Course(self._plan, position)
-        self._place = course, 0, course.marks
-        return course
+    def _seek(self, position: Position) -> _Schedule:
+        schedule = _Schedule(self._plan, position)
+        self._cursor = schedule, 0, schedule.marks
+        return schedule
 
     def __next__(self) -> Arrays:
         with self._lock:
             if not (running := self._running.pop(os.getpid(), None)):
-                course, number, _ = self._place
-                running = (self._go_to(self._position) if number else course).read()
-            batch, number, marks = next(running, (None, *self._place[1:]))
-            self._running[os.getpid()], self._place = running, (self._place[0], number, marks)
+                schedule, number, _ = self._cursor
+                running = (self._seek(self._position) if number else schedule).read()
+            batch, number, marks = next(running, (None, *self._cursor[1:]))
+            self._running[os.getpid()], self._cursor = running, (self._cursor[0], number, marks)
         if batch is None:
             raise StopIteration
         return batch
@@ -251,11 +259,11 @@ class Batches(Iterator[Arrays]):
         return Batches, (self._plan, self._position)
 
     def get_state(self) -> dict[str, Any]:
-        """Where it stands after the last batch that it gave, as a small dict that JSON can hold."""
+        """Return the position after the last batch, as a small dict that can be stored as JSON."""
         return save_state(self._plan.settings, self._position)
 
     def set_state(self, state: Mapping[str, Any]) -> None:
-        """Go on from the state of any host. Raise `UsageError` if that is of other rows or other settings."""
+        """Continue from any host's state. Raise `UsageError` if it is for other data or other settings."""
         with self._lock:
-            self._go_to(self._plan.start(load_state(state, self._plan.settings)))
+            self._seek(self._plan.start(load_state(state, self._plan.settings)))
             self._running.clear()

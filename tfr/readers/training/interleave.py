@@ -11,7 +11,7 @@ from tfr.records.block import RecordBlock
 
 Marks = tuple[Mark | None, ...]  # one for each dataset
 
-_MOST_BLOCKS = 32  # or a tiny dataset would be read for thousands of epochs before the first batch
+_MAX_BLOCKS = 32  # else a tiny dataset would be read for thousands of epochs before the first batch
 
 
 class _Buffer:
@@ -19,41 +19,41 @@ class _Buffer:
 
     def __init__(self, blocks: Iterator[Marked], mark: Mark | None, budget: float) -> None:
         self._blocks, self._budget = blocks, budget
-        self._held: deque[tuple[Mark | None, RecordBlock]] = deque()
+        self._queue: deque[tuple[Mark | None, RecordBlock]] = deque()
         self.mark = mark  # at or before its next record
 
     def fill(self) -> int:
-        """Read up to the budget, and return the rows that it holds."""
-        size = sum(block.size for _, block in self._held)
-        while size < self._budget and len(self._held) < _MOST_BLOCKS and (marked := next(self._blocks, None)):
+        """Read up to the budget, and return the number of buffered rows."""
+        size = sum(block.size for _, block in self._queue)
+        while size < self._budget and len(self._queue) < _MAX_BLOCKS and (marked := next(self._blocks, None)):
             mark, blocks = marked
-            self._held += ((mark, block) for block in blocks)
+            self._queue += ((mark, block) for block in blocks)
             size += sum(block.size for block in blocks)
-        return sum(len(block) for _, block in self._held)
+        return sum(len(block) for _, block in self._queue)
 
     def take(self, rows: int) -> Iterator[RecordBlock]:
         while rows:
-            self.mark, block = self._held.popleft()
+            self.mark, block = self._queue.popleft()
             if len(block) > rows:
-                self._held.appendleft((self.mark, block[rows:]))
+                self._queue.appendleft((self.mark, block[rows:]))
             yield (block := block[:rows])
             rows -= len(block)
 
     def rest(self) -> Iterator[Marked]:
-        yield from ((mark, [block]) for mark, block in self._held)
+        yield from ((mark, [block]) for mark, block in self._queue)
         yield from self._blocks
 
 
 def interleave(
     mixture: Mixture, streams: Sequence[Iterator[Marked]], marks: Marks, turns: range, last: int
 ) -> Iterator[tuple[Marks, RecordBlock]]:
-    """The records of some turns, and then all the rest of the `last` dataset, with the marks before them."""
+    """Yield the records of `turns`, then the rest of the dataset `last`, with the marks before each block."""
     budgets = (weight * windows.BLOCK_BYTES for weight in mixture.weights)
     buffers, start = list(map(_Buffer, streams, marks, budgets)), turns.start
     while start < turns.stop and mixture.is_mixed:
         stop = min(mixture.runs_out(start, [buffer.fill() for buffer in buffers])[0], turns.stop)
         marks, counts = tuple(buffer.mark for buffer in buffers), mixture.counts(start, stop)
-        blocks = [block for own, rows in zip(buffers, counts, strict=True) for block in own.take(rows)]
+        blocks = [block for buffer, rows in zip(buffers, counts, strict=True) for block in buffer.take(rows)]
         yield marks, RecordBlock.joined(blocks, mixture.order(start, stop))
         start = stop
     for mark, blocks in buffers[last].rest():

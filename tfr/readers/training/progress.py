@@ -1,8 +1,8 @@
-"""Work out from a state which rows each host has yet to read, with no reading.
+"""Work out from a saved state which rows each host has left, without reading any records.
 
-A host reads its shares in a fixed order, so the number of rows that each host took tells which are left.
-When the hosts or the dataset change, the rows that are left of the epochs under way are divided again, and
-only later epochs get new shares.
+A host reads its slices in a fixed order, so the number of rows that each host took tells which rows are left.
+When the hosts or the dataset change, a new `Run` starts. It divides the remaining rows of the unfinished
+epochs among its hosts, and only later epochs get new host slices.
 """
 
 from collections.abc import Iterator, Sequence
@@ -14,13 +14,13 @@ from msgspec.structs import replace
 
 from tfr.errors import UsageError
 from tfr.readers.mixture import ENDLESS
-from tfr.readers.training.shares import Corpus, Stream, divide
+from tfr.readers.training.host_slices import Corpus, Stream, divide
 from tfr.readers.training.state import Layout, Progress, Run, Settings
 
 
 @dataclass(slots=True)
 class Piece:
-    """Some rows of a stream."""
+    """A row range of a stream."""
 
     stream: Stream
     rows: range
@@ -35,18 +35,19 @@ class Piece:
 class _Start(NamedTuple):
     """Where a run starts."""
 
-    queues: list[list[Piece]]  # what each host has to finish first
-    lengths: list[int]  # of those
-    epoch: int  # the first that it reads from its own stream
+    queues: list[list[Piece]]  # by host, the rows left over from earlier runs, which it reads first
+    lengths: list[int]  # the rows in each queue
+    epoch: int  # the first epoch that hosts read from their streams, after the queues
 
 
 def rows_left(corpus: Corpus, progress: Progress, settings: Settings) -> list[list[Piece]]:
-    """For each host of the last run."""
+    """Return the pieces that each host of the last run has left to read."""
     *_, start = _starts(corpus, progress, settings)
     return _left(corpus, progress.runs[-1], start, settings.epochs, settings)
 
 
 def advanced(progress: Progress, rows: int) -> Progress:
+    """Return the progress after each host has taken `rows` more rows."""
     *earlier, last = progress.runs
     return replace(progress, runs=(*earlier, Run(last.layout, last.rows + rows)))
 
@@ -54,29 +55,34 @@ def advanced(progress: Progress, rows: int) -> Progress:
 def resumed(
     corpora: Sequence[Corpus], layouts: Sequence[Layout], saved: Sequence[Progress], settings: Settings
 ) -> tuple[Progress, ...]:
-    """Go on with other layouts. Datasets are known by their content, and a new one starts anew."""
+    """Continue saved progress with new layouts. Datasets are matched by content; a new one starts at 0."""
     found: dict[int, Progress] = {}
-    lost = []
+    unmatched = []
     for progress in saved:
         first = progress.runs[0].layout
         n = next((n for n, corpus in enumerate(corpora) if n not in found and corpus.has(first)), None)
         if n is None:
-            lost.append(first)
+            unmatched.append(first)
         else:
             found[n] = _with_layout(corpora[n], progress, layouts[n], settings)
-    if lost:
+    if unmatched:
         others = [corpus for n, corpus in enumerate(corpora) if n not in found]
-        if suspects := others if len(saved) == len(corpora) == 1 else [own for own in others if own.dropped]:
-            raise suspects[0].mismatch(lost[0])
+        if (
+            suspects := others
+            if len(saved) == len(corpora) == 1
+            else [other for other in others if other.dropped]
+        ):
+            raise suspects[0].mismatch(unmatched[0])
         raise UsageError(
-            "The state has a dataset that is not being read, or that was converted again. Give every dataset "
-            "that it was saved with, or start without it. To read no more of one, give it a weight of 0."
+            "The state includes a dataset that is not in `path`, or that was converted again. Pass every "
+            "dataset that the state was saved with, or start without the state. To stop reading a dataset, "
+            "give it a weight of 0."
         )
     return tuple(found.get(n) or Progress((Run(layout),)) for n, layout in enumerate(layouts))
 
 
 def _with_layout(corpus: Corpus, progress: Progress, layout: Layout, settings: Settings) -> Progress:
-    """Add a run if the layout is new, and leave out those that decide nothing any more."""
+    """Add a run if the layout is new, and drop the old runs that no longer affect which rows are left."""
     last = progress.runs[-1]
     is_same = replace(last.layout, appends=layout.appends, version=layout.version) == layout
     if not is_same or replace(progress, mark=None) != Progress((last,)):  # else the mark is enough
@@ -89,29 +95,29 @@ def _with_layout(corpus: Corpus, progress: Progress, layout: Layout, settings: S
         return Progress(runs[-1:], new.epoch)
     if last.layout.hosts == layout.hosts and last.rows < min(starts[-1].lengths):  # it began no epoch
         return replace(progress, runs=(*runs[:-2], Run(layout, last.rows)))
-    # A run whose hosts all finished their queues left nothing of the runs before it.
+    # Once all hosts of a run have finished their queues, the runs before it no longer matter.
     first = max((n for n, start in enumerate(starts) if runs[n].rows > max(start.lengths)), default=0)
     return Progress(runs[first:], starts[first].epoch, sum(starts[first].lengths), progress.mark)
 
 
 def _starts(corpus: Corpus, progress: Progress, settings: Settings) -> Iterator[_Start]:
-    """Replay the runs."""
-    # Of the rows that were behind, only the number is needed, since the first run read them all.
+    """Replay the runs, and yield where each run starts."""
+    # A placeholder for the `behind` rows: the first run read them all, so only their number matters.
     groups, epoch = [[Piece(Stream(progress.runs[0].layout, 0, 0), range(progress.behind))]], progress.epoch
     for number, run in enumerate(progress.runs, 1):
         queues = divide(groups, run.layout.hosts)
         yield (start := _Start(queues, [sum(map(len, queue)) for queue in queues], epoch))
         if number < len(progress.runs):
-            epoch, groups = _unbegun(corpus, run, start, settings), [[], []]
+            epoch, groups = _first_unstarted_epoch(corpus, run, start, settings), [[], []]
             for piece in chain(*_left(corpus, run, start, epoch, settings)):
-                # Hosts with a row less get ahead, so an earlier epoch may have rows left. Those come first.
+                # Hosts with one row fewer get ahead, so an earlier epoch may have rows left. Those go first.
                 if (cut := piece.stream.start_of(epoch - 1) - piece.rows.start) > 0:
                     groups[0].append(piece[:cut])
                 groups[1].append(piece[cut:] if cut > 0 else piece)
 
 
-def _unbegun(corpus: Corpus, run: Run, start: _Start, settings: Settings) -> int:
-    """The first epoch that no host began in a run."""
+def _first_unstarted_epoch(corpus: Corpus, run: Run, start: _Start, settings: Settings) -> int:
+    """Return the first epoch that no host started during `run`."""
     if run.rows <= min(start.lengths):
         return start.epoch
     streams = zip(corpus.streams(run.layout, settings.worker), start.lengths, strict=True)
@@ -124,17 +130,17 @@ def _unbegun(corpus: Corpus, run: Run, start: _Start, settings: Settings) -> int
 
 
 def _left(corpus: Corpus, run: Run, start: _Start, end: int | None, settings: Settings) -> list[list[Piece]]:
-    """What each host has left after a run, up to the epoch `end`."""
+    """Return what each host has left after `run`, up to the epoch `end`."""
     if end == start.epoch:  # a run that began no epoch needs no shards, so its appends may have been dropped
-        return [_after(queue, run.rows) for queue in start.queues]
+        return [_skip_rows(queue, run.rows) for queue in start.queues]
     left = []
     for queue, stream in zip(start.queues, corpus.streams(run.layout, settings.worker), strict=True):
         stop = stream.start_of(end) if end is not None and corpus.is_counted else ENDLESS
-        left.append(_after([*queue, Piece(stream, range(stream.start_of(start.epoch), stop))], run.rows))
+        left.append(_skip_rows([*queue, Piece(stream, range(stream.start_of(start.epoch), stop))], run.rows))
     return left
 
 
-def _after(pieces: list[Piece], rows: int) -> list[Piece]:
+def _skip_rows(pieces: list[Piece], rows: int) -> list[Piece]:
     for n, piece in enumerate(pieces):
         if rows < len(piece):
             return [piece[rows:], *pieces[n + 1 :]]

@@ -24,17 +24,21 @@ def torch_dataset(
     drop_remainder: bool = False,
     defaults: Mapping[str, Any] | None = None,
 ) -> "TorchBatches":
-    """An `IterableDataset` of the batches of `tfr.batches`, which divides the rows among ranks and workers.
+    """Return a PyTorch `IterableDataset` of batches, which divides the rows among ranks and workers.
 
-        dataset = tfr.torch_dataset("out/", 32, shuffle=True)
-        loader = DataLoader(dataset, batch_size=None, num_workers=2)
-        for epoch in range(3):
-            dataset.set_epoch(epoch)
-            for batch in loader:
-                ...
+    The arguments are the same as for `tfr.batches`. `epochs` is the number of epochs in one pass over the
+    loader. By default, `shard` is the rank and the world size of `torch.distributed`.
 
-    The arguments are those of `tfr.batches`, and `epochs` counts for one pass over the loader. By default,
-    `shard` is the rank and the world size of `torch.distributed`.
+    Give the `DataLoader` `batch_size=None`, since the rows are already batched. With `shuffle`, call
+    `set_epoch(n)` before each pass to get a new order.
+
+    Example:
+        >>> from torch.utils.data import DataLoader
+        >>> _ = tfr.write({"x": [1, 2, 3]}, "out")
+        >>> dataset = tfr.torch_dataset("out", 2)
+        >>> dataset.set_epoch(0)
+        >>> [batch["x"] for batch in DataLoader(dataset, batch_size=None)]
+        [tensor([1, 2]), tensor([3])]
     """
     import_extra("torch", "torch", "tfr.torch_dataset()")
     from tfr.readers.training.torch_batches import TorchBatches

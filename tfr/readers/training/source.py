@@ -26,13 +26,21 @@ def source(
     columns: Iterable[str] | None = None,
     defaults: Mapping[str, Any] | None = None,
 ) -> "RowSource":
-    """Open a dataset for `len()` and `[row]`, as Grain and PyTorch want it. GZIP shards need an index.
+    """Open a dataset for random access with `len()` and `[row]`, as Grain and PyTorch expect.
+
+    Compressed TFRecord shards need an index.
 
     Args:
         path: A folder, a manifest, a shard or a glob, local or in a bucket, or a list of those.
         split: Read only this split. By default, all rows are read.
         columns: Read only these features.
-        defaults: Feature name -> what to put where it is missing. A float needs none: it gets NaN.
+        defaults: Feature name -> the value for rows that lack it. Floats get NaN by default.
+
+    Example:
+        >>> _ = tfr.write({"x": [1, 2, 3]}, "out", index=True)
+        >>> rows = tfr.source("out")
+        >>> len(rows), int(rows[2]["x"])
+        (3, 3)
     """
     dataset = find_split(path, split)
     for member in dataset.members or [dataset]:
@@ -53,10 +61,10 @@ class RowSource:
     def __init__(self, dataset: Dataset, rules: dict[str, Rule], refuse_others: bool, digest: str) -> None:
         self._parts, self._rules, self._digest = dataset.parts, rules, digest
         self._refuse_others = refuse_others
-        # Made here, as some have to read their shard, which each worker would otherwise do again.
+        # Some seekers have to read their whole shard. Making them here saves each worker from repeating that.
         self._seekers = in_threads(lambda part: _seeker(dataset.access, part), self._parts)
         self._starts = list(accumulate((seeker.rows for seeker in self._seekers), initial=0))
-        self._last: tuple[int, Frames] | None = None  # a shard's place, and the records last read from it
+        self._last: tuple[int, Frames] | None = None  # a shard's index, and the records last read from it
 
     def __len__(self) -> int:
         return self._starts[-1]
@@ -66,12 +74,12 @@ class RowSource:
         if not -len(self) <= row < len(self):
             raise IndexError(f"There is no row {row:,} among {len(self):,}.")
         row %= len(self)
-        place = bisect_right(self._starts, row) - 1
-        number, last = row - self._starts[place] + 1, self._last
-        if not (last and last[0] == place and 0 <= number - last[1].first < len(last[1])):
-            last = self._last = place, self._seekers[place].frames_at(number - 1)
+        shard = bisect_right(self._starts, row) - 1
+        number, last = row - self._starts[shard] + 1, self._last
+        if not (last and last[0] == shard and 0 <= number - last[1].first < len(last[1])):
+            last = self._last = shard, self._seekers[shard].frames_at(number - 1)
         record = last[1].record(number - last[1].first)
-        return decode_record(record, self._parts[place].url, number, self._rules, self._refuse_others)
+        return decode_record(record, self._parts[shard].url, number, self._rules, self._refuse_others)
 
     def __repr__(self) -> str:
         # Grain stores this in a checkpoint, and compares it on restoring.
@@ -87,9 +95,10 @@ def _seeker(access: Access, part: Part) -> Seeker:
 
 
 def _check_seekable(dataset: Dataset) -> None:
-    bare = [part for part in dataset.parts if not part.index]
-    for part, can in zip(bare, ask_each(dataset.access, bare, lambda own, f: own.can_enter(f)), strict=True):
-        if not can:
+    unindexed = [part for part in dataset.parts if not part.index]
+    seekable = ask_each(dataset.access, unindexed, lambda container, file: container.can_enter(file))
+    for part, is_seekable in zip(unindexed, seekable, strict=True):
+        if not is_seekable:
             raise UsageError(
                 f"{part.url} is compressed and has no index, so it can be read only from its start. Write a "
                 f"seekable copy with `tfr {shlex.quote(dataset.path)} -o indexed --index`, or add --index to "

@@ -1,6 +1,6 @@
-"""Make a `tf.data` pipeline fail at a feature that it would pass over, as `parse_example` does.
+"""Make a `tf.data` pipeline fail at an unknown feature, which `parse_example` would silently skip.
 
-Only TensorFlow's own operations are used, so the pipeline can still be serialised, and needs no GIL.
+Only built-in TensorFlow operations are used, so the pipeline can still be serialised, and needs no GIL.
 """
 
 from collections.abc import Iterable
@@ -8,9 +8,9 @@ from typing import Any
 
 from google.protobuf import descriptor_pb2, text_format
 
-from tfr.readers.columns import UNSAMPLED
+from tfr.readers.columns import UNSAMPLED_HINT
 
-# An Example, its features and each entry of those all have what is needed here in their first two fields.
+# One message type parses an Example, its `Features` and their entries: only fields 1 and 2 are needed.
 _SCHEMA = """
 file {
   name: "tfr_fields.proto" package: "tfr"
@@ -28,26 +28,26 @@ def refuse_others(tf: Any, records: Any, names: Iterable[str], path: str) -> Any
     """A tensor whose evaluation fails if a batch of records has a feature that is not in `names`."""
 
     def fields(messages: Any, *wanted: str) -> Any:
-        """How often each message has each field, and the contents of those, padded with empty texts."""
+        """Return each field's count in each message, and its values, padded with empty strings."""
         types = [tf.string] * len(wanted)
         return tf.io.decode_proto(messages, "tfr.Fields", wanted, types, descriptor_source=_SOURCE)
 
     def without(texts: Any, known: list[str]) -> Any:
         return tf.raw_ops.ListDiff(x=tf.reshape(texts, [-1]), y=tf.constant(known, tf.string))[0]
 
-    def look_closely() -> Any:
+    def check_each_entry() -> Any:
         _, (keys, values) = fields(entries, "first", "second")
         # A name with no dtype is a missing feature.
         others = without(tf.boolean_mask(keys[..., 0], values[..., 0] != ""), known)
-        message = [f"A record of {path} has the feature", others[:1], UNSAMPLED]
+        message = [f"A record of {path} has the feature", others[:1], UNSAMPLED_HINT]
         with tf.control_dependencies([tf.debugging.Assert(tf.size(others) == 0, message)]):
             return tf.constant(True)
 
     known = list(names)
     _, [features] = fields(records, "first")
     _, [entries] = fields(features, "first")
-    # End to end, a record's entries are one message with many names, which parses about twice as fast.
+    # Concatenated, a record's entries are one message with many names, which parses about twice as fast.
     counts, [keys] = fields(tf.strings.reduce_join(entries, -1), "first")
     padding = tf.size(keys) - tf.reduce_sum(counts)
     are_known = tf.size(without(keys, [name for name in known if name])) == padding
-    return tf.cond(are_known, lambda: tf.constant(True), look_closely)
+    return tf.cond(are_known, lambda: tf.constant(True), check_each_entry)

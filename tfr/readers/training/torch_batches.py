@@ -15,17 +15,17 @@ from tfr.readers.training.state import BEGINNING, load_state, set_epoch_of
 
 
 class TorchBatches(IterableDataset):  # type: ignore[misc]
-    """Each worker has a part of the rows, and the ranks divide that part.
+    """Each worker index has a part of the rows, and the ranks divide that part.
 
-    Workers of one loader stand at different batches, but equal workers of all ranks at the same one. So a
-    state restores on another number of ranks.
+    The workers of one loader are at different batches, but workers with the same index are at the same batch
+    on all ranks. So a state can be restored on another number of ranks.
     """
 
     def __init__(self, plan: Plan, follows_ranks: bool) -> None:
         for corpus in plan.corpora:  # once, and not in each worker of each epoch
             corpus.count()
         self._plan, self._follows_ranks = plan, follows_ranks
-        # Shared, so that persistent workers see the epoch change, and this process sees who reads.
+        # Shared, so that persistent workers see the epoch change, and this process sees if workers read.
         self._epoch, self._is_in_workers = (
             torch.zeros((), dtype=torch.int64).share_memory_() for _ in range(2)
         )
@@ -39,16 +39,16 @@ class TorchBatches(IterableDataset):  # type: ignore[misc]
         self._epoch.fill_(int(epoch))
 
     def state_dict(self) -> dict[str, Any]:
-        """Where this process stands. `StatefulDataLoader` gathers that from each worker."""
+        """Return this process's position. `StatefulDataLoader` collects it from each worker."""
         if self._is_in_workers and not get_worker_info() and self._saved is None:
             raise UsageError(
-                "Only the workers know where they stand. Save the state of torchdata's StatefulDataLoader."
+                "Only the workers know their positions. Save the state of torchdata's StatefulDataLoader."
             )
         return (self._batches or self._next_pass()).get_state()
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
-        """Have the next pass go on from a state, unless `set_epoch` names a later epoch than the state's."""
-        set_epoch_of(state)  # raises if it is no state
+        """Make the next pass continue from `state`, unless `set_epoch` is given a later epoch."""
+        set_epoch_of(state)  # raises if it is not a state
         self._saved, self._batches = state, None
 
     def __iter__(self) -> Batches:
@@ -67,7 +67,7 @@ class TorchBatches(IterableDataset):  # type: ignore[misc]
 
     @property
     def _shard(self) -> tuple[int, int]:
-        """Asked late, as a trainer may start its process group after the dataset is made."""
+        """Looked up late, since a trainer may start its process group after the dataset is made."""
         if self._follows_ranks and torch.distributed.is_available() and torch.distributed.is_initialized():
             return torch.distributed.get_rank(), torch.distributed.get_world_size()
         return self._plan.shard

@@ -1,4 +1,7 @@
-"""Divide the rows of a dataset among hosts, as it is now or as it was before some appends."""
+"""Divide the rows of a dataset into host slices: the rows that each host reads in one epoch.
+
+To restore a state, this also works for the dataset as it was before later appends.
+"""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -17,16 +20,16 @@ from tfr.readers.ranges import ShardRange, count_rows
 from tfr.readers.training.state import Layout, shards_digest
 from tfr.words import some
 
-_MOST_TRIES = 1000  # at which appends a state of version 1 had
+_MAX_TRIES = 1000  # a state of version 1 doesn't list its appends, so combinations are tried
 
 
 @dataclass(slots=True)
 class ShardRows:
-    """Some rows of a shard."""
+    """A row range of a shard."""
 
     part: Part
     rows: range
-    total: int | None  # of the shard. If that is not counted, all are meant, and `rows` is empty
+    total: int | None  # the shard's rows; if None (not counted), `rows` is empty and means all rows
 
     def __len__(self) -> int:
         return len(self.rows)
@@ -41,21 +44,21 @@ class ShardRows:
 
 
 class Stream(NamedTuple):
-    """The rows that one host reads, numbered over all epochs.
+    """The rows that one host reads, numbered across all epochs.
 
-    A host keeps its share, but in a mixture it moves on to the next host's with each epoch. There a small
-    dataset repeats very often, and the rows of the shorter shares would otherwise come more often.
+    A host normally keeps its slice. In a mixture it moves to the next host's slice with each epoch: a small
+    dataset repeats very often there, and the rows of the shorter slices would otherwise be read more often.
     """
 
     layout: Layout
     host: int
-    rows: int  # of its share, or in a mixture of all shares; 0 if they are not counted
+    rows: int  # in the host's slice, or for a mixture in all slices; 0 if rows are not counted
 
-    def share_in(self, epoch: int) -> int:
+    def slice_in(self, epoch: int) -> int:
         return (self.host + epoch) % self.layout.hosts if self.layout.is_mixed else self.host
 
     def start_of(self, epoch: int) -> int:
-        """The number of its first row in an epoch."""
+        """Return the number of the stream's first row in `epoch`."""
         hosts, host = (self.layout.hosts, self.host) if self.layout.is_mixed else (1, 0)
         return min(self.rows * (host + epoch) // hosts, ENDLESS)
 
@@ -65,7 +68,7 @@ class Stream(NamedTuple):
 
 
 class Corpus:
-    """The shards of a dataset, or of a list that is read as one."""
+    """The shards of a dataset, or of a list of datasets that is read as one."""
 
     def __init__(self, dataset: Dataset, hashes: list[str]) -> None:
         self.path, self.access, self._hashes = dataset.path, dataset.access, hashes
@@ -75,10 +78,13 @@ class Corpus:
         self._rows: dict[str, int] = {}  # by URL
         self._appends = {part.url: append_of(part.final_url) for part in dataset.parts}
         self.dropped = {
-            f.append for own in dataset.manifests.values() if own.growth for f in own.growth.dropped
+            file.append
+            for manifest in dataset.manifests.values()
+            if manifest.growth
+            for file in manifest.growth.dropped
         }
-        self._shares: dict[tuple[Layout, tuple[int, int]], list[list[ShardRows]]] = {}
-        self._last = tuple(max(self._appends[part.url] for part in parts) for parts in self._members)
+        self._slices: dict[tuple[Layout, tuple[int, int]], list[list[ShardRows]]] = {}
+        self._last_appends = tuple(max(self._appends[part.url] for part in parts) for parts in self._members)
         self._digest = shards_digest(dataset.parts, hashes)
         if self._is_listed:
             self.count()
@@ -88,49 +94,52 @@ class Corpus:
         return bool(self._rows)
 
     def count(self) -> None:
-        """Without a manifest, this reads every shard."""
+        """Count the rows of each shard. Without a manifest, this reads every shard."""
         if not self._rows:
             parts = list(chain(*self._members))
             self._rows = dict(zip((part.url for part in parts), count_rows(self.access, parts), strict=True))
-            self._shares.clear()
+            self._slices.clear()
 
     def layout(self, hosts: int, memory: int) -> Layout:
-        return Layout(self._digest, self._last, hosts, memory)
+        return Layout(self._digest, self._last_appends, hosts, memory)
 
     def has(self, layout: Layout) -> bool:
-        """Whether it still has the shards that a layout divides."""
+        """Whether the dataset still has the shards that `layout` was made for."""
         return self._members_in(layout) is not None
 
-    def shares(self, layout: Layout, worker: tuple[int, int]) -> list[list[ShardRows]]:
-        """Each host's rows. They don't depend on the seed, so hosts with different seeds stay disjoint."""
-        if (layout, worker) not in self._shares:
+    def host_slices(self, layout: Layout, worker: tuple[int, int]) -> list[list[ShardRows]]:
+        """Each host's rows. They don't depend on the seed, so hosts with different seeds are disjoint."""
+        if (layout, worker) not in self._slices:
             if (members := self._members_in(layout)) is None:
                 raise self.mismatch(layout)
-            self._shares[layout, worker] = self._divided(members, layout, worker)
-        return self._shares[layout, worker]
+            self._slices[layout, worker] = self._divided(members, layout, worker)
+        return self._slices[layout, worker]
 
     def streams(self, layout: Layout, worker: tuple[int, int]) -> list[Stream]:
-        sizes = [sum(map(len, share)) for share in self.shares(layout, worker)]
+        sizes = [sum(map(len, host_slice)) for host_slice in self.host_slices(layout, worker)]
         rows = [sum(sizes)] * layout.hosts if layout.is_mixed else sizes
-        return [Stream(layout, host, own) for host, own in enumerate(rows)]
+        return [Stream(layout, host, count) for host, count in enumerate(rows)]
 
     def mismatch(self, layout: Layout) -> UsageError:
         if dropped := sorted(n for n in self.dropped if not layout.appends or n <= max(layout.appends)):
             return UsageError(
-                f"The state counts on rows that {self.path} doesn't have: `tfr drop` took back append "
-                f"{some(list(map(str, dropped)), 5)}. Restore it on a copy from before the drop, or start "
-                "without the state, with a new seed."
+                f"The state needs rows that {self.path} doesn't have: `tfr drop` removed append "
+                f"{some(list(map(str, dropped)), 5)}. Restore the state on a copy of the dataset from before "
+                "the drop, or start without the state and with a new seed."
             )
         return UsageError(
-            f"The state belongs to another dataset than {self.path}, or that was converted again. Read the "
-            "dataset that it was saved with, or start without the state."
+            f"The state belongs to another dataset, or {self.path} was converted again. Read the dataset "
+            "that the state was saved with, or start without the state."
         )
 
     def _members_in(self, layout: Layout) -> list[Sequence[Part]] | None:
+        """Return each member's shards as they were when `layout` was made, or None if they have changed."""
         if layout.digest == self._digest:
             return list(self._members)
-        numbers = (sorted({self._appends[part.url] for part in own}, reverse=True) for own in self._members)
-        for appends in [layout.appends] if layout.appends else islice(product(*numbers), _MOST_TRIES):
+        numbers = (
+            sorted({self._appends[part.url] for part in parts}, reverse=True) for parts in self._members
+        )
+        for appends in [layout.appends] if layout.appends else islice(product(*numbers), _MAX_TRIES):
             members: list[Sequence[Part]] = [
                 [part for part in parts if self._appends[part.url] <= last]
                 for parts, last in zip(self._members, appends, strict=False)
@@ -149,35 +158,38 @@ class Corpus:
         if layout.hosts == worker[1] == 1 and not self._is_listed:  # the same order, counted or not
             return [list(chain(*groups))]
         if worker[1] > 1:
-            groups = [self._of_worker(own, *worker) for own in groups]
+            groups = [self._of_worker(group, *worker) for group in groups]
         return divide([list(chain(*groups))] if layout.version == 1 else groups, layout.hosts)
 
     def _all_of(self, part: Part) -> ShardRows:
         return ShardRows(part, range(self._rows.get(part.url, 0)), self._rows.get(part.url))
 
     def _of_worker(self, shards: list[ShardRows], index: int, workers: int) -> list[ShardRows]:
-        """A part of each append, so that no append moves rows between workers, whose states are apart."""
+        """Return a worker's part of each append.
 
-        def append(own: ShardRows) -> int:
-            return self._appends[own.part.url]
+        Workers save separate states, so a later append must not move rows between them.
+        """
 
-        appends = [list(own) for _, own in groupby(sorted(shards, key=append), append)]
+        def append(shard: ShardRows) -> int:
+            return self._appends[shard.part.url]
+
+        appends = [list(group) for _, group in groupby(sorted(shards, key=append), append)]
         return divide(appends, workers, np.arange(workers))[index]
 
 
 def divide(groups: Sequence[Sequence[S]], hosts: int, ranks: Numbers | None = None) -> list[list[S]]:
-    """Give each host a run of neighbouring rows from each group. Their totals differ by at most one.
+    """Give each host a range of consecutive rows from each group. Host totals differ by at most one row.
 
-    Rows that don't divide evenly go round the hosts, in the order of their `ranks`.
+    Leftover rows are dealt to the hosts round-robin, in the order of their `ranks`.
     """
     totals = np.cumsum([0, *(sum(map(len, group)) for group in groups)])
     if ranks is None:
         even = np.diff([int(totals[-1]) * host // hosts for host in range(hosts + 1)])
         ranks = np.argsort(np.argsort(-even, kind="stable"))
     counts = np.diff((totals[:, None] + hosts - 1 - ranks) // hosts, axis=0).tolist()
-    shares: list[list[S]] = [[] for _ in range(hosts)]
-    for group, own in zip(groups, counts, strict=True):
+    slices: list[list[S]] = [[] for _ in range(hosts)]
+    for group, host_counts in zip(groups, counts, strict=True):
         cutter = Cutter(iter(group))
-        for share, count in zip(shares, own, strict=True):
-            share += cutter.take(count)
-    return shares
+        for host_slice, count in zip(slices, host_counts, strict=True):
+            host_slice += cutter.take(count)
+    return slices

@@ -1,4 +1,4 @@
-"""A reader asks for `defaults` only if the rows that it reads have gaps."""
+"""A reader asks for `defaults` only if the rows that it reads lack a feature."""
 
 import json
 import warnings
@@ -29,7 +29,7 @@ def convert(way):
 
 
 @pytest.mark.parametrize("way", WAYS)
-def test_the_gaps_of_another_split_need_no_defaults(way):
+def test_missing_values_in_another_split_need_no_defaults(way):
     convert(way)
     assert manifest()["missing_by_split"] == {"test/label": 1}
     for read in READERS.values():
