@@ -1,4 +1,21 @@
-"""Convert tables to TFRecord shards, upload them, and read them back."""
+"""Convert tables to TFRecord shards, upload them, and read them back.
+
+>>> import tfr
+>>> result = tfr.write({"text": ["good", "bad"], "stars": [5, 1]}, "reviews")
+>>> result.rows
+2
+>>> tfr.read_arrow("reviews").read_all().to_pydict()
+{'text': ['good', 'bad'], 'stars': [5, 1]}
+
+Write     `convert` takes files, as the `tfr` command does. `write` and `write_dataframe` take data in memory.
+Train     `load` is for TensorFlow, `torch_dataset` for PyTorch, `batches` for NumPy and JAX, and
+          `source` for reading rows by index.
+Analyse   `read_arrow` and `read_dataframe` read the rows. `feature_spec` and `vocabulary` describe them.
+Serve     `transform` gives a request the features that the conversion gave the training rows.
+Check     `verify` checks every checksum and count.
+
+A path can be local, or a `gs://` or `s3://` URL. Every expected failure raises a `TfrError`.
+"""
 
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
@@ -46,8 +63,8 @@ __all__ = [
     "write_dataframe",
 ]
 
-# Imported on first use, so that `tfr --help` does not pay for Arrow.
-_HOMES = {
+# Imported on first use, so that `tfr --help` does not have to load Arrow.
+_MODULES = {
     **dict.fromkeys(["convert", "write", "write_dataframe"], "tfr.pipeline.api"),
     **dict.fromkeys(["Advanced", "Began", "Note"], "tfr.events"),
     "Result": "tfr.pipeline.result",
@@ -66,6 +83,6 @@ _HOMES = {
 
 
 def __getattr__(name: str) -> Any:
-    if name not in _HOMES:
+    if name not in _MODULES:
         raise AttributeError(f"module 'tfr' has no attribute {name!r}")
-    return getattr(import_module(_HOMES[name]), name)
+    return getattr(import_module(_MODULES[name]), name)

@@ -17,31 +17,31 @@ from tfr import native
 Numbers = NDArray[Any]
 Mask = NDArray[np.bool_]
 
-_FEW = 1 << 14  # values; for more, Arrow's `take` is worth the import of its compute functions
+_FEW = 1 << 14  # values; above this, Arrow's `take` is worth the time to import pyarrow.compute
 
 
 class _Compute:
-    """`pyarrow.compute`, imported on first use. That takes 40 ms, and with the kernel many runs need none."""
+    """`pyarrow.compute`, imported on first use. It takes 40 ms, and many runs with the kernel skip it."""
 
     def __getattr__(self, name: str) -> Any:
         return getattr(import_module("pyarrow.compute"), name)
 
 
-# Without the kernel all runs need it, and workers that are forked later then share one import.
+# Without the kernel every run needs it. Importing it now saves each forked worker the import.
 pc: Any = _Compute() if native.kernel else import_module("pyarrow.compute")
 
 
 class CellsInText(NamedTuple):
-    """Some cells of each row, still in their text. These are the `Cells` of kernel.h, and need the kernel."""
+    """Cells as offsets into the input text, not yet copied. Matches `Cells` in kernel.h; needs the kernel."""
 
     text: Any
     bounds: Numbers
-    stride: int  # from one row's bounds to the next's
+    stride: int  # the distance in `bounds` from one row to the next
     columns: Numbers = np.zeros(1, np.int64)
-    parsed: dict[Any, Any] | None = None  # where the check of a guess leaves its numbers for the conversion
+    parsed: dict[Any, Any] | None = None  # numbers that the type check parsed, cached for the conversion
 
     def gather(self) -> pa.Array:
-        """Copy them, row by row, into a large_binary array."""
+        """Copy the cells, row by row, into a large_binary array."""
         assert native.kernel
         return from_buffers(native.kernel.gather_cells(self[:4]))
 
@@ -66,7 +66,7 @@ def to_arrow(values: Numbers, valid: Mask | None = None) -> pa.Array:
 
 
 def to_numpy(array: pa.Array, dtype: DTypeLike) -> Numbers:
-    """The values of an array of numbers or booleans. Those of nulls are arbitrary."""
+    """The values of an array of numbers or booleans. A null has an arbitrary value."""
     if not len(array):
         return np.empty(0, dtype)
     if dtype is bool:
@@ -75,20 +75,22 @@ def to_numpy(array: pa.Array, dtype: DTypeLike) -> Numbers:
 
 
 def arrow_type(dtype: DTypeLike) -> pa.DataType:
-    """Arrow has no complex numbers, so those are a struct of `real` and `imag`."""
-    if (own := np.dtype(dtype)).kind != "c":
-        return pa.from_numpy_dtype(own)
-    return pa.struct([(name, pa.from_numpy_dtype(np.zeros(0, own).real.dtype)) for name in ("real", "imag")])
+    """The Arrow type of a dtype. Arrow lacks complex numbers, so they are a struct of `real` and `imag`."""
+    if (numpy_type := np.dtype(dtype)).kind != "c":
+        return pa.from_numpy_dtype(numpy_type)
+    return pa.struct(
+        [(name, pa.from_numpy_dtype(np.zeros(0, numpy_type).real.dtype)) for name in ("real", "imag")]
+    )
 
 
 def holds_numbers(kind: pa.DataType) -> bool:
-    """Whether it is the `arrow_type` of a dtype."""
+    """Whether `kind` is the `arrow_type` of some NumPy dtype."""
     is_real = pa.types.is_integer(kind) or pa.types.is_floating(kind) or pa.types.is_boolean(kind)
     return is_real or kind in (arrow_type(np.complex64), arrow_type(np.complex128))
 
 
 def numbers_of(array: pa.Array) -> Numbers:
-    """As `to_numpy`, for an array that `holds_numbers`, in its own dtype."""
+    """Like `to_numpy`, but takes the dtype from the array. Its type must pass `holds_numbers`."""
     if pa.types.is_struct(kind := array.type):
         pairs = np.stack(list(map(numbers_of, array.flatten())), axis=-1)
         return pairs.view(f"c{2 * pairs.itemsize}").ravel()
@@ -121,7 +123,7 @@ def offsets_from(lengths: Numbers) -> Numbers:
 
 
 def slices_within(sizes: Numbers, budget: int) -> Iterator[slice]:
-    """Cut items into runs whose sizes add up to at most `budget`. A larger item stands alone."""
+    """Cut items into slices whose sizes add up to at most `budget`. A larger item gets a slice to itself."""
     before, start = offsets_from(sizes), 0
     while start < len(sizes):
         stop = max(int(before.searchsorted(before[start] + budget, "right")) - 1, start + 1)
@@ -164,7 +166,7 @@ def lists(offsets: Numbers, items: pa.Array, valid: Mask | None = None) -> pa.Ar
 
 
 def each(array: pa.Array) -> Iterator[bytes]:
-    """The values of a large_binary array, through a loop that runs in C."""
+    """Iterate over the values of a large_binary array. The loop runs in C."""
     return map(io.BytesIO(bytes_of(array)).read, np.diff(offsets_of(array)).tolist())
 
 
@@ -198,7 +200,7 @@ def take(array: pa.Array, indices: Numbers) -> pa.Array:
 
 
 def take_joined(parts: Sequence[pa.Array], order: Numbers) -> pa.Array:
-    """`take` from some large_binary arrays without nulls, as if they were one."""
+    """`take` from several large_binary arrays without nulls, as if they were concatenated."""
     if native.kernel:
         return from_buffers(native.kernel.take_strings(tuple(map(buffers_of, parts)), order))
     return take(pa.concat_arrays(parts), order)
@@ -210,10 +212,10 @@ def fixed_width(matrix: Numbers) -> pa.Array:
 
 
 def distinct(keys: Numbers) -> tuple[list[int], Numbers]:
-    """The distinct values among non-negative integers, and where each key stands in that list."""
+    """The sorted distinct values of non-negative integers, and the index of each key in that list."""
     if not keys.size or keys.max() > 4 * keys.size + 65_536:
-        values, places = np.unique(keys, return_inverse=True)
-        return values.tolist(), places
+        values, indices = np.unique(keys, return_inverse=True)
+        return values.tolist(), indices
     counts = np.bincount(keys.ravel())  # several times faster than sorting
     values = np.flatnonzero(counts)
     counts[values] = np.arange(len(values))
@@ -221,14 +223,14 @@ def distinct(keys: Numbers) -> tuple[list[int], Numbers]:
 
 
 def range_indices(starts: Numbers, lengths: Numbers) -> Numbers:
-    """The indices in some ranges, end to end."""
+    """All indices of the ranges, concatenated: starts [5, 0] and lengths [2, 1] give [5, 6, 0]."""
     offsets = offsets_from(lengths)
     indices: Numbers = np.repeat(starts - offsets[:-1], lengths) + np.arange(offsets[-1])
     return indices
 
 
 def join_ranges(values: Numbers, starts: Numbers, lengths: Numbers) -> Numbers:
-    """Some ranges of a flat array, end to end."""
+    """Concatenate ranges of a flat array."""
     starts, lengths = starts.ravel(), lengths.ravel()
     if not (native.kernel and len(starts)):
         joined: Numbers = values.take(range_indices(starts, lengths))

@@ -1,4 +1,4 @@
-"""Rows on their way from an input to a shard, and what is reported of them."""
+"""Rows on their way from an input to a shard, and the counts and rejects that go with them."""
 
 from collections.abc import Iterator, Sequence
 from typing import Any, Generic, Literal, NamedTuple, Protocol, Self, TypeVar, get_args
@@ -10,8 +10,8 @@ import pyarrow as pa
 from tfr.arrays import Mask, Numbers, valid_of
 from tfr.features import TokenCounts
 
-Change = Literal["truncated", "unknown", "reencoded", "rewritten"]  # what a column's keys may do to a value
-Fault = Literal["row", "missing", "value"]  # a bad row as a whole, a `required` value, or one that is wrong
+Change = Literal["truncated", "unknown", "reencoded", "rewritten"]  # how a column may alter a value
+Fault = Literal["row", "missing", "value"]  # a malformed row, a missing `required` value, a bad value
 
 
 class Features(NamedTuple):
@@ -19,9 +19,9 @@ class Features(NamedTuple):
 
     names: tuple[str, ...]
     # Row by row, len(names) values each: int64, float32, large_binary, or a large_list of one of
-    # them. A null leaves the feature out of its record.
+    # these types. A null leaves the feature out of its record.
     values: pa.Array
-    ranks: Numbers | None = None  # all of a record's features are sorted by these, if they have some
+    ranks: Numbers | None = None  # if set, sort keys that order the features within a record
 
 
 class Reject(msgspec.Struct, frozen=True, omit_defaults=True):
@@ -39,7 +39,7 @@ class Reject(msgspec.Struct, frozen=True, omit_defaults=True):
 
 
 class Tally(msgspec.Struct, omit_defaults=True):
-    """What is worth knowing of some rows, beyond their records."""
+    """Counts and warnings about some rows. The tallies of all tasks add up to the tally of the run."""
 
     rejected: dict[str, int] = {}  # by input file
     missing: dict[str, int] = {}  # by feature
@@ -49,12 +49,12 @@ class Tally(msgspec.Struct, omit_defaults=True):
     reencoded: dict[str, int] = {}
     rewritten: dict[str, int] = {}
     tokens: dict[str, TokenCounts] = {}  # by column
-    source_rows: int = 0  # that went into a stage
+    source_rows: int = 0  # the input rows that went into a stage
     duplicates: int = 0
-    doubtful: dict[str, int] = {}  # rows that are written but worth a warning, by its words
-    warnings: dict[str, str] = {}  # the first for each column
-    referenced: int = 0  # the sum of the hashes of all files that cells name
-    sightings: list[Any] = []  # for the check of a guess; see inputs/watch.py
+    doubtful: dict[str, int] = {}  # rows that are written but deserve a warning, by the warning's text
+    warnings: dict[str, str] = {}  # the first warning of each column
+    referenced: int = 0  # the sum of the hashes of all files that cells refer to
+    sightings: list[Any] = []  # what the rows showed about the guessed types; see inputs/watch.py
 
     def add(self, other: "Tally") -> None:
         for field in ("rejected", "missing", "missing_by_split", *get_args(Change), "tokens", "doubtful"):
@@ -68,18 +68,18 @@ class Tally(msgspec.Struct, omit_defaults=True):
         self.referenced = (self.referenced + other.referenced) % 2**63
 
     def note_split(self, split: str | None, missing: dict[str, int]) -> None:
-        """Say how many of the `missing` values are in one split."""
+        """Record the counts of missing values for one split."""
         if split is not None:
             self.missing_by_split |= {f"{split}/{name}": count for name, count in missing.items()}
 
 
 def count_missing(features: list[Features], kept: Mask) -> dict[str, int]:
-    """By feature, how many of some rows lack it."""
+    """For each feature, count the kept rows that lack it."""
     missing: dict[str, int] = {}
     for names, values, _ in features:
         if values.null_count:
-            rows, places = np.divmod(np.flatnonzero(~valid_of(values)), len(names))
-            counts = np.bincount(places[kept[rows]], minlength=len(names)).tolist()
+            rows, columns = np.divmod(np.flatnonzero(~valid_of(values)), len(names))
+            counts = np.bincount(columns[kept[rows]], minlength=len(names)).tolist()
             missing |= {name: count for name, count in zip(names, counts, strict=True) if count}
     return missing
 
@@ -91,7 +91,7 @@ class Batch(NamedTuple):
     rejects: list[Reject]
     split_keys: list[Features]  # the values that decide each row's split, or with `splits.column` its name
     records: pa.Array | None = None  # set if the rows are records already, which are kept as they are
-    # For `dedup`, the values that it names. For `record_per`, the group and the order.
+    # For `dedup`, the values to compare. For `record_per`, the values to group by and to sort by.
     keys: Sequence[Features] = ()
 
 

@@ -12,12 +12,12 @@ crc32c = crc32.iscsi  # crc32c(data), or crc32c(more, so_far)
 
 
 def crc_text(crc: int) -> str:
-    """Spell a CRC as GCS and the manifest do: big-endian, in base64."""
+    """Format a CRC as GCS and the manifest do: big-endian, in base64."""
     return base64.b64encode(crc.to_bytes(4, "big")).decode()
 
 
 class Sum:
-    """The size and the CRC of the bytes that it has seen."""
+    """The running size and CRC of a stream of bytes."""
 
     def __init__(self, chunks: Iterable[bytes] = ()) -> None:
         self.size = self.crc = 0
@@ -32,7 +32,7 @@ class Sum:
 
     @property
     def pair(self) -> tuple[int, str]:
-        """As a manifest has them."""
+        """The size and the CRC, in the manifest's format."""
         return self.size, crc_text(self.crc)
 
 
@@ -57,22 +57,22 @@ def file_crc(path: str | os.PathLike[str]) -> str:
 
 
 def combined_crc(crcs: Sequence[int], block: int, size: int) -> int:
-    """The CRC of `size` bytes, from those of their blocks. Only the last block may be short."""
+    """The CRC of `size` bytes, from the CRCs of their blocks. Only the last block may be short."""
     crc = 0
-    for own in crcs[:-1]:
+    for block_crc in crcs[:-1]:
         a, b, c, d = _shift_tables(block)
-        crc = a[crc & 255] ^ b[crc >> 8 & 255] ^ c[crc >> 16 & 255] ^ d[crc >> 24] ^ own
+        crc = a[crc & 255] ^ b[crc >> 8 & 255] ^ c[crc >> 16 & 255] ^ d[crc >> 24] ^ block_crc
     return _shifted(crc, size - block * (len(crcs) - 1)) ^ crcs[-1]
 
 
 def _shifted(crc: int, count: int) -> int:
-    """What the CRC of some bytes adds, by XOR, to that of `count` bytes that follow them."""
+    """Shift a CRC past `count` more bytes: crc(a + b) == _shifted(crc(a), len(b)) ^ crc(b)."""
     return crc and _times(crc, _power(count))
 
 
 @cache
 def _power(count: int) -> int:
-    """The polynomial x to the power of the bits in `count` bytes."""
+    """The polynomial x ** (8 * count), modulo the CRC32C polynomial."""
     if count < 2:
         return 1 << 31 - 8 * count
     half = _power(count // 2)
@@ -80,7 +80,7 @@ def _power(count: int) -> int:
 
 
 def _times(one: int, other: int) -> int:
-    """Multiply two polynomials modulo that of CRC32C. The highest bit is the constant term."""
+    """Multiply two polynomials modulo the CRC32C polynomial. The highest bit is the constant term."""
     product = 0
     for bit in reversed(range(32)):
         product ^= other * (one >> bit & 1)
@@ -90,10 +90,10 @@ def _times(one: int, other: int) -> int:
 
 @cache
 def _shift_tables(count: int) -> list[list[int]]:
-    """`_shifted` for each value of each of a CRC's four bytes. It is linear, so XOR gives the rest."""
+    """Lookup tables of `_shifted`, one for each of a CRC's four bytes. XOR the four results."""
     return [[_shifted(value << bits, count) for value in range(256)] for bits in (0, 8, 16, 24)]
 
 
 def masked(crc: Any) -> Any:
-    """Scramble a CRC, or an array of them, as TFRecord stores it."""
+    """Mask a CRC, or an array of CRCs, as TFRecord stores it."""
     return ((crc >> 15 | crc << 17) + 0xA282EAD8) & 0xFFFFFFFF

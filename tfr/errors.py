@@ -7,28 +7,32 @@ from typing import Any
 
 
 class TfrError(Exception):
-    """The run or the check failed."""
+    """A run or a check failed. This is the base class of all tfr's errors.
+
+    The message gives the cause and the remedy. `exit_code` is the command's exit code for the error.
+    After a failed conversion, `result` is a `Result` that says how far the run got. Otherwise it is None.
+    """
 
     exit_code = 1
-    result: Any = None  # from a conversion: a `Result` that says how far it got
+    result: Any = None
 
 
 class UsageError(TfrError):
-    """The arguments or the metadata are wrong."""
+    """The arguments or the metadata are wrong, or an optional package is not installed."""
 
     exit_code = 2
 
 
 class InputError(TfrError):
-    """An input file or a shard can't be read as it is."""
+    """An input file or a shard is malformed or damaged."""
 
 
 class StorageError(TfrError):
-    """A disk or a bucket refused or failed."""
+    """A disk or a bucket failed, or refused a request."""
 
 
 def warn_caller(text: str) -> None:
-    """Warn at the line of the program that called tfr."""
+    """Issue a Python warning that points at the line which called tfr."""
     frame, level = sys._getframe(), 1
     while frame.f_back and frame.f_globals.get("__name__", "").startswith("tfr."):
         frame, level = frame.f_back, level + 1

@@ -1,4 +1,4 @@
-"""What a run reports while it works, and how code with no listener at hand reaches one."""
+"""The notes and progress events of a run, and `warn`, for code that is not given a listener."""
 
 import threading
 import time
@@ -10,30 +10,40 @@ from typing import Literal, NamedTuple, ParamSpec, TypeVar
 P = ParamSpec("P")
 R = TypeVar("R")
 
-REMINDER = 60.0  # seconds until `warn` repeats a text, since many threads and workers meet the same trouble
+REMINDER = 60.0  # before `warn` repeats a text; many threads and workers hit the same problem
 
 
 class Note(NamedTuple):
-    """Something to tell the user."""
+    """A message for the user, as passed to `on_event`.
+
+    `level` is "warning" if the data may be affected or the user should act, "info" for ordinary
+    messages, and "detail" for debugging.
+    """
 
     text: str
     level: Literal["detail", "info", "warning"] = "info"
 
 
 class Began(NamedTuple):
-    """A stage has started."""
+    """A stage of a run has started, as passed to `on_event`.
+
+    `total` is the work ahead: bytes for "scan", files for "upload", and rows for the other stages.
+    """
 
     stage: Literal[
         "scan", "check", "dedup", "count", "shuffle", "split", "pack", "group", "join", "convert", "upload"
     ]
-    total: int  # bytes for "scan", files for "upload", else rows
+    total: int
 
 
 class Advanced(NamedTuple):
-    """A stage has done this much more."""
+    """A stage has made progress, as passed to `on_event`.
+
+    `amount` is in the unit of `Began.total`. Both `amount` and `bytes` are increments, not running totals.
+    """
 
     stage: str
-    amount: int = 0  # in the unit of the stage's total
+    amount: int = 0
     bytes: int = 0
 
 
@@ -43,13 +53,13 @@ Listener = Callable[[Event], None]
 
 def warn(text: str) -> None:
     """Pass a warning to the innermost listener of the calling code, or else to the logger `tfr`."""
-    next((own for own in _listeners.get() if own.is_listening), _LOGGER).hear(text)
+    next((listener for listener in _listeners.get() if listener.is_listening), _LOGGER).warn(text)
 
 
 def log(event: Event) -> None:
     """The default listener, which passes notes to the logger `tfr`."""
     if isinstance(event, Note):
-        import logging  # every command imports this module, and few need that one
+        import logging  # every command imports this module, and few need logging
 
         level = {"detail": logging.DEBUG, "info": logging.INFO, "warning": logging.WARNING}[event.level]
         logging.getLogger("tfr").log(level, "%s", event.text)
@@ -57,18 +67,18 @@ def log(event: Event) -> None:
 
 @contextmanager
 def listening(listener: Callable[[Note], None]) -> Iterator[None]:
-    """Send the warnings of this block to `listener`, which any of the block's threads may call."""
-    own = _Sparing(listener)
-    token = _listeners.set((own, *_listeners.get()))
+    """Send the warnings of this block to `listener`. It may be called from any thread of the block."""
+    throttled = _Throttled(listener)
+    token = _listeners.set((throttled, *_listeners.get()))
     try:
         yield
     finally:
-        own.is_listening = False  # for threads that were left behind
+        throttled.is_listening = False  # threads that outlive the block fall back to an outer listener
         _listeners.reset(token)
 
 
 def with_listeners(function: Callable[P, R]) -> Callable[P, R]:
-    """Wrap a function for another thread, so that it has the caller's listeners and other context."""
+    """Wrap a function so that another thread runs it with the caller's listeners and context variables."""
     context = copy_context()
 
     def call(*arguments: P.args, **options: P.kwargs) -> R:
@@ -77,8 +87,8 @@ def with_listeners(function: Callable[P, R]) -> Callable[P, R]:
     return call
 
 
-class _Sparing:
-    """Spares a listener the repeats of a warning."""
+class _Throttled:
+    """Passes warnings to a listener, and drops any that was already shown in the last minute."""
 
     def __init__(self, listener: Callable[[Note], None]) -> None:
         self.is_listening = True
@@ -86,7 +96,7 @@ class _Sparing:
         self._quiet_until: dict[str, float] = {}
         self._lock = threading.Lock()
 
-    def hear(self, text: str) -> None:
+    def warn(self, text: str) -> None:
         with self._lock:
             now = time.monotonic()
             if now < self._quiet_until.get(text, now):
@@ -95,6 +105,6 @@ class _Sparing:
         self._listener(Note(text, "warning"))
 
 
-_LOGGER = _Sparing(log)
-# The innermost first. Not one list for the process, in which several runs may go on at once.
-_listeners: ContextVar[tuple[_Sparing, ...]] = ContextVar("listeners", default=())
+_LOGGER = _Throttled(log)
+# The innermost listener first. Not a global list, since a process may have several runs at once.
+_listeners: ContextVar[tuple[_Throttled, ...]] = ContextVar("listeners", default=())

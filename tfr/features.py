@@ -4,7 +4,7 @@ from typing import Literal
 
 import msgspec
 
-# How rows are split and tokenised where the metadata doesn't say. A dataset keeps its rules as it grows.
+# Versions of the built-in rules for splitting and tokenising rows. An append uses its dataset's version.
 FIRST_RULES, RULES = 1, 2
 
 LABEL_MAP = "label_map.pbtxt"  # the classes of a detection dataset
@@ -23,7 +23,7 @@ class StoredVocabulary(msgspec.Struct, frozen=True):
     """A vocabulary that is too large for the manifest."""
 
     path: str  # of a JSON array, which is among the `extras`
-    size: int  # its entries
+    size: int  # the number of entries
     digest: str  # equal for equal vocabularies
 
 
@@ -33,23 +33,23 @@ class Feature(msgspec.Struct, frozen=True, omit_defaults=True):
     dtype: Dtype
     shape: tuple[int, ...] | None  # () for one value, (n,) for a fixed list, None if the length varies
     values: tuple[str, ...] | None = None  # a category's vocabulary
-    unknown: str | None = None  # its entry for all other values
-    vocabulary: StoredVocabulary | None = None  # in place of `values`
+    unknown: str | None = None  # the entry that stands for all values outside the vocabulary
+    vocabulary: StoredVocabulary | None = None  # instead of `values`
     raw: bool = False  # whether a record holds the numbers as one `bytes`, little-endian and in C order
 
     @property
     def is_real(self) -> bool:
-        """Whether reports measure its values as real numbers, and count none."""
+        """Whether reports treat the values as real numbers, and so don't count distinct values."""
         return self.raw or self.dtype == "float32"
 
 
 class TokenizerFacts(msgspec.Struct, frozen=True):
     name: str
     size: int
-    bos: int | None  # the ids that start and end each document, and that fill a record, if any do
+    bos: int | None  # the ids that start a document, end it, and pad a record; None if unused
     eos: int | None
     pad: int | None
-    hash: str | None = None  # of each token with its id, and of how a text is cut; None under `FIRST_RULES`
+    hash: str | None = None  # of the tokens, their ids and the splitting rules; None under `FIRST_RULES`
 
 
 class TokenCounts(msgspec.Struct, frozen=True):
@@ -67,6 +67,6 @@ class TokenCounts(msgspec.Struct, frozen=True):
 
 
 def pathless(feature: Feature) -> Feature:
-    """A feature as any dataset would list it, whatever its name."""
+    """The feature without its vocabulary's path, so that features of two datasets can be compared."""
     stored = feature.vocabulary and msgspec.structs.replace(feature.vocabulary, path="")
     return msgspec.structs.replace(feature, vocabulary=stored)

@@ -1,4 +1,4 @@
-"""Tell what some bytes are: text, or a known kind of file."""
+"""Recognise a file's type by its first bytes."""
 
 import re
 from typing import Literal
@@ -10,7 +10,7 @@ TABLES: dict[str, Literal["parquet", "arrow", "numpy"]] = {
     "a NumPy array": "numpy",
 }
 
-# Each is long enough that no table starts with it: PAR1 alone is also the name of a gene.
+# Each signature is long enough that no text table starts with it: PAR1 alone is also the name of a gene.
 _SIGNATURES = {
     "gzip data": rb"\x1f\x8b",
     "bzip2 data": rb"BZh[1-9](?:1AY&SY|\x17rE8P\x90)",

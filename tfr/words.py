@@ -1,4 +1,4 @@
-"""Counts, sizes and names as a person reads them."""
+"""Format counts, sizes and names for messages."""
 
 import re
 from bisect import bisect_left
@@ -19,17 +19,17 @@ def count_of(number: int, noun: str) -> str:
 
 
 def printable(text: str) -> str:
-    """Control codes, line breaks and direction marks, spelled out so that they do nothing."""
+    """Escape control codes, line breaks and direction marks, so that they can't affect a terminal."""
     return "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text)
 
 
 def some(items: Sequence[str], most: int) -> str:
-    """List the first few items, and count the rest."""
+    """List the first `most` items and count the rest: "a, b and 3 more"."""
     return ", ".join(items[:most]) + (f" and {len(items) - most:,} more" if len(items) > most else "")
 
 
 def closest(word: str, known: Iterable[str]) -> str | None:
-    """The known word that a mistyped one most likely means."""
+    """The known word that is most like a mistyped `word`, or None if no word is close."""
     from difflib import get_close_matches
 
     by_case = {option.lower(): option for option in known}
@@ -37,24 +37,24 @@ def closest(word: str, known: Iterable[str]) -> str | None:
 
 
 def nearest(word: str, known: Sequence[str], otherwise: str = "") -> str:
-    """A sentence that offers the likeliest meaning of a word, or else lists some that are known."""
+    """A hint for an unknown word: "Did you mean ...?", or else `otherwise`, or else a list of known words."""
     if (near := closest(word, known)) is not None:
         return f"Did you mean {near!r:.80}?"
     return otherwise or f"It has {some([f'{option!r:.80}' for option in known], 20) or 'none'}."
 
 
 def escaped_json(text: str) -> str:
-    """Escape the characters that JSON allows as they are, but that steer a terminal or end a line."""
+    """Escape the characters that JSON allows unescaped, but that control a terminal or end a line."""
     if text.isascii() and "\x7f" not in text:  # far quicker than the search
         return text
     return re.sub("[\x7f-\x9f\u2028-\u202e\u2066-\u2069]", lambda match: f"\\u{ord(match[0]):04x}", text)
 
 
 def repeated(names: Iterable[str]) -> str | None:
-    """The first name that comes more than once."""
+    """The first name that occurs more than once."""
     return next((name for name, count in Counter(names).items() if count > 1), None)
 
 
 def shared_start(one: str, other: str) -> int:
-    """How many characters two texts share at their start."""
+    """The length of the common prefix of two texts."""
     return bisect_left(range(min(len(one), len(other))), True, key=lambda n: one[: n + 1] != other[: n + 1])
