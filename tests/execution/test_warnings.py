@@ -1,4 +1,4 @@
-"""Each run hears its own warnings, from whichever thread or worker they come, and no other run's."""
+"""Each run gets its warnings, from whichever thread or worker they come, and never another run's."""
 
 import threading
 from concurrent.futures import ThreadPoolExecutor
@@ -65,7 +65,7 @@ def test_a_thread_that_outlives_its_listener_speaks_to_the_outer_one():
 
 @pytest.fixture
 def outage(cloud, monkeypatch):
-    """Fail all requests of a kind. Gives a listener that ends this, and what that has heard."""
+    """Fail all requests of a kind. Gives a listener that ends the outage, and the warnings it got."""
     monkeypatch.setattr(retries, "SILENCE", 0.3)
     monkeypatch.setattr(retries, "PATIENCE", 10)
     heard = []
@@ -83,7 +83,7 @@ def outage(cloud, monkeypatch):
 
 
 def test_a_conversion_does_not_get_the_warnings_of_another(cloud, outage):
-    """The second starts later, and waits in its midst until the first has ended."""
+    """The second starts later, and waits halfway until the first has ended."""
     path = metadata("a,1\n")
     first_began, second_began, first_ended = (threading.Event() for _ in range(3))
     hear, _ = outage("upload")
@@ -107,7 +107,7 @@ def test_a_conversion_does_not_get_the_warnings_of_another(cloud, outage):
             first = tfr.convert(path, destination=f"{cloud.url}/set", on_event=on_first)
         finally:
             first_ended.set()
-    assert [sum("Retrying" in note for note in own.notes) for own in (first, other.result())] == [1, 0]
+    assert [sum("Retrying" in note for note in result.notes) for result in (first, other.result())] == [1, 0]
 
 
 def test_the_threads_that_read_ahead_are_heard(cloud, outage):

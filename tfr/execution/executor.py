@@ -1,4 +1,4 @@
-"""What the pipeline needs of anything that runs tasks."""
+"""The interface of anything that runs tasks."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any, Protocol, TypeVar
@@ -7,7 +7,7 @@ C = TypeVar("C")
 T = TypeVar("T")
 R = TypeVar("R")
 
-_BUNDLE_BYTES = 16 << 20
+_TASK_BYTES = 16 << 20
 _FILE_COST = 100_000  # opening a file is about as much work as reading this many bytes
 
 
@@ -19,9 +19,9 @@ class Executor(Protocol):
         """How many tasks run at once."""
 
     def run(self, function: Callable[[C, T], Iterable[R]], context: C, tasks: Iterable[T]) -> Iterator[R]:
-        """All that `function(context, task)` yields for each task, in any order.
+        """Yield everything that `function(context, task)` yields for each task, in any order.
 
-        Work starts only as results are taken, so a slow consumer holds it back. A task may run twice.
+        New work starts only as results are taken, so a slow consumer slows the workers. A task may run twice.
         """
 
     def close(self) -> None:
@@ -36,25 +36,23 @@ def apply_all(
     sizes: Sequence[int],
     on_done: Callable[[int], None] = lambda size: None,
 ) -> list[R]:
-    """`function(context, item)` for each item, in order. Small items travel in bundles."""
-    limit = min(_BUNDLE_BYTES, (sum(sizes) + _FILE_COST * len(sizes)) // (4 * executor.workers))
-    bundles: list[list[tuple[int, T]]] = []
+    """`function(context, item)` for each item, in order. Small items share a task."""
+    limit = min(_TASK_BYTES, (sum(sizes) + _FILE_COST * len(sizes)) // (4 * executor.workers))
+    tasks: list[list[tuple[int, T]]] = []
     weight = limit
     for number, item in enumerate(items):
         if weight >= limit:
-            bundles.append([])
+            tasks.append([])
             weight = 0
-        bundles[-1].append((number, item))
+        tasks[-1].append((number, item))
         weight += sizes[number] + _FILE_COST
     results: dict[int, R] = {}
-    for done in executor.run(_apply, (function, context), bundles):
+    for done in executor.run(_apply, (function, context), tasks):
         results |= done
         on_done(sum(sizes[number] for number in done))
     return [results[number] for number in range(len(items))]
 
 
-def _apply(
-    call: tuple[Callable[[Any, Any], R], Any], bundle: list[tuple[int, Any]]
-) -> Iterator[dict[int, R]]:
+def _apply(call: tuple[Callable[[Any, Any], R], Any], task: list[tuple[int, Any]]) -> Iterator[dict[int, R]]:
     function, context = call
-    yield {number: function(context, item) for number, item in bundle}
+    yield {number: function(context, item) for number, item in task}

@@ -25,7 +25,7 @@ class Inline:
 
 
 def local_executor(work: int, max_pool_size: int | None) -> Executor:
-    """As many workers as `work`, in bytes of plain text, is worth and the machine has cores for."""
+    """An executor with as many workers as the cores allow and `work` (bytes of plain text) justifies."""
     workers = min(max_pool_size or usable_cores(), work // BYTES_PER_WORKER)
     if workers <= 1:
         return Inline()
@@ -37,10 +37,10 @@ def local_executor(work: int, max_pool_size: int | None) -> Executor:
 def usable_cores(cgroups: Path = Path("/sys/fs/cgroup")) -> int:
     """The cores that this process may use: a container often sees many more than its quota."""
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-    own = Path()
+    cgroup = Path()
     with suppress(OSError):
-        own = Path(Path("/proc/self/cgroup").read_text().rpartition("::/")[2].strip())
-    limits = [[cgroups / group / "cpu.max"] for group in (own, *own.parents)]
+        cgroup = Path(Path("/proc/self/cgroup").read_text().rpartition("::/")[2].strip())
+    limits = [[cgroups / group / "cpu.max"] for group in (cgroup, *cgroup.parents)]
     limits.append([cgroups / "cpu/cpu.cfs_quota_us", cgroups / "cpu/cpu.cfs_period_us"])
     for files in limits:
         with suppress(OSError, ValueError):

@@ -1,7 +1,7 @@
 """A pool of worker processes.
 
-The standard pools don't serve: `multiprocessing.Pool` hangs when a worker is killed, and neither it
-nor `ProcessPoolExecutor` can pass on a task's results as they come, or make it wait for the consumer.
+The standard pools don't fit. `multiprocessing.Pool` hangs when a worker is killed. Neither it nor
+`ProcessPoolExecutor` can stream a task's results, or make a task wait for a slow consumer.
 """
 
 import multiprocessing
@@ -23,10 +23,10 @@ from tfr.events import listening, warn
 from tfr.execution.executor import C, R, T
 from tfr.execution.process import reuse_memory, signals_held
 
-# These keep threads of their own, whose locks a forked child would inherit.
+# These libraries run background threads, whose locks a forked child would inherit.
 _UNSAFE_TO_FORK = {"tensorflow", "torch", "jax", "ray"}
 _START = "import sys; sys.path[:] = {path!r}; from tfr.execution.pool import serve; serve({pipe}, {lifeline})"
-_REPLYING = threading.Lock()  # in a worker, whose warnings come from other threads
+_REPLYING = threading.Lock()  # a worker's other threads send warnings on the same pipe
 
 
 class Pool:
@@ -34,11 +34,11 @@ class Pool:
         self.workers = workers
         self._processes: dict[Connection, Any] = {}
         # Nothing is ever sent on the lifeline. Workers see it close if this process is killed.
-        theirs, self._lifeline = Pipe(duplex=False)
+        worker_end, self._lifeline = Pipe(duplex=False)
         try:
-            with theirs, signals_held():
+            with worker_end, signals_held():
                 for _ in range(workers):
-                    self._start(theirs)
+                    self._start(worker_end)
         except OSError as error:
             self.close()
             raise TfrError(
@@ -58,7 +58,7 @@ class Pool:
             busy += 1
         del call
         while busy:
-            # "done" comes right after a task's last result. Looking twice finds it, so that the worker
+            # "done" comes right after a task's last result. A second poll finds it, so that the worker
             # gets its next task before the consumer gets the result.
             messages = self._messages(timeout=None) + self._messages(timeout=0)
             for pipe in (pipe for pipe, kind, _ in messages if kind == "done"):
@@ -86,27 +86,27 @@ class Pool:
             self._lifeline.close()
 
     def _start(self, lifeline: Connection) -> None:
-        ours, theirs = Pipe()
+        parent_end, worker_end = Pipe()
         process: Any
-        with theirs:
+        with worker_end:
             if _can_fork():
-                inherited = [ours, self._lifeline, *self._processes]
-                arguments = (theirs.fileno(), lifeline.fileno(), inherited)
+                inherited = [parent_end, self._lifeline, *self._processes]
+                arguments = (worker_end.fileno(), lifeline.fileno(), inherited)
                 process = multiprocessing.get_context("fork").Process(target=serve, args=arguments)
                 process.start()
             else:
                 # Not multiprocessing's "spawn", which would run the caller's script again.
                 path = [str(entry) for entry in sys.path]
-                code = _START.format(path=path, pipe=theirs.fileno(), lifeline=lifeline.fileno())
-                shared = [theirs.fileno(), lifeline.fileno()]
+                code = _START.format(path=path, pipe=worker_end.fileno(), lifeline=lifeline.fileno())
+                shared = [worker_end.fileno(), lifeline.fileno()]
                 process = subprocess.Popen([sys.executable, "-c", code], pass_fds=shared)
-        self._processes[ours] = process
+        self._processes[parent_end] = process
 
     def _send(self, pipe: Connection, kind: str, value: Any) -> None:
         self._send_pickled(pipe, pickle.dumps((kind, value)))
 
     def _send_pickled(self, pipe: Connection, message: bytes) -> None:
-        with suppress(OSError):  # the next receive tells why
+        with suppress(OSError):  # the worker died, and the next receive reports why
             pipe.send_bytes(message)
 
     def _messages(self, timeout: float | None) -> list[tuple[Connection, str, Any]]:
@@ -120,7 +120,7 @@ class Pool:
             code = _exit_code(self._processes[pipe])
         cause = f"was killed by {signal.Signals(-code).name}" if code < 0 else f"exited with code {code}"
         raise TfrError(
-            f"A worker process {cause}. If memory ran out, lower --max-pool-size. Running again resumes."
+            f"A worker process {cause}. If memory ran out, lower --max-pool-size. Run again to resume."
         )
 
 
@@ -133,35 +133,35 @@ def serve(pipe_number: int, lifeline: int, inherited: Iterable[Connection] = ())
     threading.Thread(target=_exit_with_parent, args=[lifeline], daemon=True).start()
     reuse_memory()
     pipe = Connection(pipe_number)
-    untaken = False  # whether the consumer has yet to take the last result
+    is_pending = False  # whether the last result still waits for the consumer
     with suppress(EOFError, OSError), listening(lambda note: _reply(pipe, "warning", note.text)):
         while True:
             kind, value = pipe.recv()
             if kind == "call":
                 function, context = value
             elif kind == "task":
-                untaken = _work(pipe, function, context, value, untaken)
+                is_pending = _work(pipe, function, context, value, is_pending)
             elif kind == "taken":
-                untaken = False
+                is_pending = False
     os._exit(0)
 
 
 def _work(
-    pipe: Connection, function: Callable[[Any, Any], Iterable[Any]], context: Any, task: Any, untaken: bool
+    pipe: Connection, function: Callable[[Any, Any], Iterable[Any]], context: Any, task: Any, is_pending: bool
 ) -> bool:
     try:
         for result in function(context, task):
-            if untaken:
+            if is_pending:
                 pipe.recv()  # "taken"
             _reply(pipe, "result", result)
-            untaken = True
+            is_pending = True
     except Exception as error:
-        known = error if isinstance(error, TfrError | MemoryError) else RuntimeError(repr(error))
-        known.add_note("In a worker:\n" + traceback.format_exc())
-        _reply(pipe, "error", known)
+        sendable = error if isinstance(error, TfrError | MemoryError) else RuntimeError(repr(error))
+        sendable.add_note("In a worker:\n" + traceback.format_exc())
+        _reply(pipe, "error", sendable)
     else:
         _reply(pipe, "done", None)
-    return untaken
+    return is_pending
 
 
 def _reply(pipe: Connection, kind: str, value: Any) -> None:

@@ -1,4 +1,4 @@
-"""Settings of the running process."""
+"""Signal handling and memory settings of the running process."""
 
 import ctypes
 import signal
@@ -11,7 +11,7 @@ _STOPS = (signal.SIGINT, signal.SIGTERM)
 
 @contextmanager
 def signals_held() -> Iterator[None]:
-    """Put off SIGINT and SIGTERM during a short step that must not stop halfway."""
+    """Defer SIGINT and SIGTERM during a short step that must not stop halfway."""
     mask = signal.pthread_sigmask(signal.SIG_BLOCK, [])
     with ExitStack() as stack:
         # New processes inherit the mask. It covers only this thread, so the handlers are swapped too.
@@ -24,19 +24,22 @@ def signals_held() -> Iterator[None]:
 
 
 def _send_to_this_thread(number: int, _: object) -> None:
-    """Pass a signal on to this thread, where it is blocked and so waits."""
+    """Resend a signal to this thread, where it is blocked and so stays pending."""
     signal.pthread_kill(threading.get_ident(), number)
 
 
 def expect_large_blocks() -> None:
-    """The gentle form of `reuse_memory`, for a user's process: glibc keeps blocks like the last it freed."""
+    """Make glibc reuse freed blocks of up to 8 MiB. A milder `reuse_memory`, for a user's process.
+
+    When glibc frees a mapped block, it raises its threshold for mapping to the size of that block.
+    """
     bytes(8 << 20)  # its pages are never touched
 
 
 def reuse_memory() -> None:
-    """Make glibc keep freed blocks. By default it maps each large array afresh, at a fault per page.
+    """Make glibc reuse freed blocks. By default it maps each large array anew, with a page fault per page.
 
-    The very largest are still mapped, since the holes that they would leave add up to hundreds of megabytes.
+    Blocks over 16 MiB are still mapped, since they would leave holes of hundreds of megabytes in the heap.
     """
     trim_threshold, mmap_threshold = -1, -3  # from malloc.h
     with suppress(AttributeError, OSError):  # another C library

@@ -16,37 +16,37 @@ _CALLS_AHEAD = 2
 
 
 def in_threads(function: Callable[[T], R], items: Sequence[T]) -> list[R]:
-    """`map` on a few threads. A failure or a signal waits for none of the later calls."""
+    """`map` on a few threads. After a failure or a signal, it doesn't wait for the remaining calls."""
     if len(items) <= 1:
         return list(map(function, items))
-    from multiprocessing.pool import ThreadPool  # unlike an executor's, its threads never hold up an exit
+    from multiprocessing.pool import ThreadPool  # unlike ThreadPoolExecutor, it never delays an exit
 
     with ThreadPool(min(len(items), THREADS)) as pool:
         return list(pool.imap(with_listeners(function), items))
 
 
 class Ahead(Iterator[T]):
-    """An iterator whose next `count` items are made in a thread. Items must not be None.
+    """An iterator that computes its next `count` items in a thread. Items must not be None.
 
-    The thread never waits for the caller, so this needs no closing. A failure is raised in its turn, and
-    again at each later call.
+    The thread never waits for the caller, so there is nothing to close. An exception is raised when its
+    item is due, and again at each later call.
     """
 
     def __init__(self, items: Iterator[T], count: int = 1) -> None:
         self._request = partial(ThreadPoolExecutor(1, "tfr").submit, with_listeners(next), items, None)
-        self._coming: deque[Future[Any]] = deque(self._request() for _ in range(count))
+        self._futures: deque[Future[Any]] = deque(self._request() for _ in range(count))
 
     def __next__(self) -> T:
-        item: T | None = self._coming[0].result()
+        item: T | None = self._futures[0].result()
         if item is None:
             raise StopIteration
-        self._coming.popleft()
-        self._coming.append(self._request())
+        self._futures.popleft()
+        self._futures.append(self._request())
         return item
 
 
 def map_ahead(function: Callable[[T], R], items: Iterator[T]) -> Iterator[R]:
-    """`map`, with the next few calls under way in threads. One may hold the GIL, and another not."""
+    """`map`, with the next few calls running in threads. They overlap where they release the GIL."""
     pool = ThreadPoolExecutor(_CALLS_AHEAD, "tfr")
     for future in Ahead((pool.submit(with_listeners(function), item) for item in items), _CALLS_AHEAD):
         yield future.result()

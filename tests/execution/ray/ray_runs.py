@@ -43,7 +43,7 @@ def to_bucket(cluster, cloud, **options):
     return tfr.convert("m.json", ray=cluster.address, destination=f"{cloud.url}/out", **options)
 
 
-def asked(cluster, *kinds, name=""):
+def node_requests(cluster, *kinds, name=""):
     return [request for node in cluster.nodes for request in node.proxy.requests(*kinds, name=name)]
 
 
@@ -96,7 +96,7 @@ def test_bucket_to_bucket(cluster, cloud, job):
     assert uploaded(cloud) == wanted  # and so no spill object is left
     assert result.uploaded == result.shards
     assert all(node.proxy.requests("upload", name="record-") for node in cluster.nodes)
-    assert bool(asked(cluster, "upload", name=".spill")) == bool(job.keys() & {"shuffle", "top"})
+    assert bool(node_requests(cluster, "upload", name=".spill")) == bool(job.keys() & {"shuffle", "top"})
 
     # No data through the driver: it moves only JSON, and keeps only the rejects.
     assert {os.path.splitext(name)[1] for name in moved(cloud.proxy)} == {".json", ".jsonl"}
@@ -120,8 +120,8 @@ def test_typed_input_from_a_bucket(cluster, cloud, kind, job):
 
 @pytest.mark.parametrize("store", ["s3", "hub", "site", "site with no ranges"])
 def test_input_from_other_stores(cluster, store):
-    place = cluster.stores[store.split()[0]]
-    place.ranges, source = store == "site", remote_of(place)
+    service = cluster.stores[store.split()[0]]
+    service.ranges, source = store == "site", remote_of(service)
     heavy = [os.urandom(1000) for _ in range(ROWS)]
     table = pa.table({"t": [f"{n:0100}" for n in range(ROWS)], "y": range(ROWS), "heavy": heavy})
     content = Path(write_table("part", "parquet", table, 1000)).read_bytes()
@@ -225,7 +225,7 @@ def test_a_regrouped_shuffle_that_spills_to_a_bucket(cluster, cloud, monkeypatch
     monkeypatch.setattr("tfr.stages.shuffle.spiller.REGROUP_FILES", 3)
     tfr.convert("m.json", ray=cluster.address, only_convert=True, temp_dir=f"{cloud.url}/temp")
     assert dataset() == wanted
-    assert asked(cluster, "delete", name="temp/")
+    assert node_requests(cluster, "delete", name="temp/")
     assert cloud.objects() == {}
 
 
@@ -288,7 +288,7 @@ def test_the_credentials_file_stays_with_the_driver(cluster, cloud, monkeypatch)
     assert to_bucket(cluster, cloud, google_application_credentials="drivers-key.json").status == "written"
     assert any(b"part2.csv" in message for message in sent)
     assert not any(b"drivers-" in message for message in sent)
-    assert {request.headers["Authorization"] for request in asked(cluster)} == {None}
+    assert {request.headers["Authorization"] for request in node_requests(cluster)} == {None}
 
 
 @pytest.mark.parametrize("shuffle", [False, True])
@@ -315,7 +315,7 @@ def test_a_failed_run_resumes_and_then_is_unchanged(cluster, cloud, shuffle):
     result = to_bucket(cluster, cloud)
     assert any(note.startswith("Resumed after") for note in result.notes)
     assert uploaded(cloud) == wanted
-    assert not any(asked(cluster, "upload", name=name) for name in arrived)
+    assert not any(node_requests(cluster, "upload", name=name) for name in arrived)
 
     for node in cluster.nodes:
         node.proxy.log.clear()

@@ -15,7 +15,7 @@ OWN_DISK = "/proc/self/cwd"
 own_disks = pytest.mark.skipif(not os.path.isdir(OWN_DISK), reason="needs /proc")
 
 
-def complaint(cluster, **options):
+def node_error(cluster, **options):
     events = []
     with pytest.raises(tfr.TfrError, match=r"^The Ray node 127\.0\.0\.1 ") as failure:
         tfr.convert("m.json", ray=cluster.address, on_event=events.append, **options)
@@ -46,22 +46,22 @@ def node_with_tfr(cluster, source):
 def test_a_node_with_the_wrong_tfr(cluster, source, problem):
     metadata("a,1\n")
     with node_with_tfr(cluster, source) as node:
-        message = complaint(cluster, only_convert=True)
+        message = node_error(cluster, only_convert=True)
     assert f"({node.id[:8]}) {problem}. Install tfr {tfr.__version__} on every node" in message
 
 
 @own_disks
 def test_input_that_only_the_driver_sees(cluster):
     metadata("a,1\n", from_path=f"{OWN_DISK}/input.csv")
-    assert f"can't see {OWN_DISK}/input.csv. Put the input in" in complaint(cluster, only_convert=True)
+    assert f"can't see {OWN_DISK}/input.csv. Put the input in" in node_error(cluster, only_convert=True)
 
 
 @own_disks
 def test_folders_that_the_nodes_do_not_share(cluster):
     metadata("a,1\n", to_path=f"{OWN_DISK}/out")
-    assert "Put to_path on a disk that all nodes mount" in complaint(cluster, only_convert=True)
+    assert "Put to_path on a disk that all nodes mount" in node_error(cluster, only_convert=True)
     metadata(shuffle=True)
-    message = complaint(cluster, only_convert=True, temp_dir=f"{OWN_DISK}/temp")
+    message = node_error(cluster, only_convert=True, temp_dir=f"{OWN_DISK}/temp")
     assert f"doesn't share {OWN_DISK}/temp with this machine. Give --temp-dir" in message
 
 
@@ -70,7 +70,7 @@ def test_a_bucket_that_one_node_may_not_use(cluster, cloud):
     node = cluster.nodes[1]
     node.proxy.forbidden.add(cloud.bucket)
     metadata(from_path=f"{cloud.url}/a.csv")
-    message = complaint(cluster, only_convert=True)
+    message = node_error(cluster, only_convert=True)
     assert f"({node.id[:8]}) can't read the input. Can't read {cloud.url}/a.csv: HTTP 403" in message
     assert "Each node uses its own" in message
 
@@ -79,7 +79,7 @@ def test_a_node_that_may_only_read(cluster, cloud, monkeypatch):
     node = cluster.nodes[1]
     monkeypatch.setattr(node.proxy, "read_only", True)
     metadata("a,1\n")
-    message = complaint(cluster, destination=f"{cloud.url}/out")
+    message = node_error(cluster, destination=f"{cloud.url}/out")
     assert f"({node.id[:8]}) can't write to {cloud.url}/out" in message
     assert "HTTP 403" in message
     assert cloud.objects() == {}

@@ -25,7 +25,7 @@ from tfr.execution.executor import C, R, T
 
 _RECOUNT_SECONDS = 5  # a cluster may grow during a run
 _HTTP2_GREETING = b"PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n\0\0\0\4\0\0\0\0\0"
-_unpacked: dict[bytes, Any] = {}  # in a worker: the latest call, by its key
+_unpickled: dict[bytes, Any] = {}  # in a worker: the latest function and context, by their key
 
 
 class Cluster:
@@ -33,13 +33,13 @@ class Cluster:
 
     def __init__(self, address: str) -> None:
         self._ray = ray = import_extra("ray", "ray", "--ray")
-        self._running: dict[Future[Any], Any] = {}  # each with Ray's reference to its task
+        self._running: dict[Future[Any], Any] = {}  # the value is Ray's reference to the task
         self._owns_connection = not ray.is_initialized()
         try:
             if self._owns_connection:
                 _connect(ray, address)
             self._count_cores()
-            if not ray.cluster_resources().get("CPU"):  # no failure, since an autoscaler may start from none
+            if not ray.cluster_resources().get("CPU"):  # not an error, since an autoscaler may add nodes
                 logging.getLogger("tfr").warning(
                     "The Ray cluster has no CPUs yet. Waiting for a node with some."
                 )
@@ -58,7 +58,7 @@ class Cluster:
         while True:
             if time.monotonic() - self._counted_at > _RECOUNT_SECONDS:
                 self._count_cores()
-            # Enough to keep all cores busy, and to show an autoscaler that there is more.
+            # Submit enough tasks to keep all cores busy, and to show an autoscaler that more work waits.
             for task in islice(waiting, max(2 * self.workers + 2 - len(self._running), 0)):
                 reference = remote.remote(key, shared, task)
                 future = reference.future()
@@ -74,25 +74,23 @@ class Cluster:
             yield from self._get(future)
 
     def check_nodes(self, check: Callable[[], str | None]) -> None:
-        """Run `check` on each node that takes tasks, and fail with the first complaint."""
+        """Run `check` on each node that takes tasks. Raise with the first problem that a node returns."""
         ray = self._ray
         from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
         nodes = [node for node in ray.nodes() if node["Alive"] and node["Resources"].get("CPU")]
         remote = ray.remote(num_cpus=0)(lambda: check())
-        places = [NodeAffinitySchedulingStrategy(node["NodeID"], soft=True) for node in nodes]
-        answers = [remote.options(scheduling_strategy=place).remote() for place in places]
+        strategies = [NodeAffinitySchedulingStrategy(node["NodeID"], soft=True) for node in nodes]
+        answers = [remote.options(scheduling_strategy=strategy).remote() for strategy in strategies]
         for node, answer in zip(nodes, answers, strict=True):
-            if complaint := self._get(answer.future()):
-                raise TfrError(
-                    f"The Ray node {node['NodeManagerAddress']} ({node['NodeID'][:8]}) {complaint}"
-                )
+            if problem := self._get(answer.future()):
+                raise TfrError(f"The Ray node {node['NodeManagerAddress']} ({node['NodeID'][:8]}) {problem}")
 
     def close(self) -> None:
         running, self._running = self._running, {}
         for reference in running.values():
             self._ray.cancel(reference, force=True)
-        wait(running, timeout=10)  # so that none writes after the clean-up
+        wait(running, timeout=10)  # so that no task writes after the clean-up
         if self._owns_connection:
             self._owns_connection = False
             self._ray.shutdown()
@@ -135,7 +133,7 @@ class Cluster:
 def _connect(ray: Any, address: str) -> None:
     on_sigterm = signal.getsignal(signal.SIGTERM)
     try:
-        _knock(address)
+        _probe(address)
         ray.init(address=address, log_to_driver=False, logging_level=logging.ERROR)
     except (OSError, ValueError, RuntimeError, ImportError, ray.exceptions.RayError) as error:
         reason = str(getattr(error, "strerror", None) or error).rstrip(".")
@@ -144,12 +142,12 @@ def _connect(ray: Any, address: str) -> None:
             "Run tfr on one of its nodes, with the HOST:PORT that `ray start --head` printed, or `auto`."
         ) from error
     finally:
-        if signal.getsignal(signal.SIGTERM) is not on_sigterm:  # Ray put in its own, which exits with 15
+        if signal.getsignal(signal.SIGTERM) is not on_sigterm:  # Ray's handler would exit with 15
             signal.signal(signal.SIGTERM, on_sigterm)
 
 
-def _knock(address: str) -> None:
-    """Raise if Ray is clearly not there. Ray itself would go on trying for many minutes."""
+def _probe(address: str) -> None:
+    """Raise if Ray clearly doesn't listen at `address`. Ray itself would retry for many minutes."""
     host, _, port = address.removeprefix("ray://").rpartition(":")
     if not port.isdigit():
         return
@@ -162,8 +160,8 @@ def _knock(address: str) -> None:
 
 
 def _collect(key: bytes, call: Numbers, task: Any) -> list[Any]:
-    if key not in _unpacked:  # once for each worker: it may hold a vocabulary, or list every spill file
-        _unpacked.clear()
-        _unpacked[key] = pickle.loads(call.data)
-    function, context = _unpacked[key]
+    if key not in _unpickled:  # once per worker: the context may hold a vocabulary, or list every spill file
+        _unpickled.clear()
+        _unpickled[key] = pickle.loads(call.data)
+    function, context = _unpickled[key]
     return list(function(context, task))

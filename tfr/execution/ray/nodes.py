@@ -8,32 +8,32 @@ from tfr.errors import TfrError
 from tfr.execution.ray.cluster import Cluster
 from tfr.storage import Access, Entry, LocalStore, is_remote, join, store_for
 
-Needs = Sequence[Callable[[], object]]  # each raises if an extra is missing
+Needs = Sequence[Callable[[], object]]  # each function raises if an optional package is missing
 
-_OWN_CREDENTIALS = "Each node uses its own credentials: -g applies only to this machine."
+_CREDENTIALS_HINT = "Each node uses its own credentials: -g applies only to this machine."
 
 
 def check_input(
     cluster: Cluster, entries: list[Entry], roots: list[str], needs: Needs, access: Access
 ) -> None:
-    """Raise unless each node sees the input, and has the extras that it needs. Tries a few of the files."""
+    """Raise unless each node sees the input and has the packages that it needs. Tries only a few files."""
     samples = list({os.path.dirname(entry.url): entry for entry in entries}.values())[:8]
-    cluster.check_nodes(partial(_input_complaint, samples, roots, needs, access))
+    cluster.check_nodes(partial(_input_problem, samples, roots, needs, access))
 
 
 def check_shared(cluster: Cluster, folder: str, remedy: str, access: Access) -> None:
-    """Raise unless each node reaches this very folder or prefix, and not one of its own with that name."""
+    """Raise unless each node reaches this same folder or prefix. A local folder of that name won't do."""
     if is_remote(folder):
-        cluster.check_nodes(partial(_bucket_complaint, folder, access))
+        cluster.check_nodes(partial(_bucket_problem, folder, access))
         return
     probe = LocalStore().write(join(folder, f".{os.urandom(8).hex()}.partial"), b"")
     try:
-        cluster.check_nodes(partial(_folder_complaint, probe.url, remedy))
+        cluster.check_nodes(partial(_folder_problem, probe.url, remedy))
     finally:
         LocalStore().delete(probe.url)
 
 
-def _input_complaint(samples: list[Entry], roots: list[str], needs: Needs, access: Access) -> str | None:
+def _input_problem(samples: list[Entry], roots: list[str], needs: Needs, access: Access) -> str | None:
     remedy = "Put the input in a bucket, or on a disk that all nodes mount at the same path."
     try:
         for need in needs:
@@ -47,7 +47,7 @@ def _input_complaint(samples: list[Entry], roots: list[str], needs: Needs, acces
                 continue
             found = store_for(entry.path, access).stat(entry.path)
         except TfrError as error:
-            return f"can't read the input. {error} {_OWN_CREDENTIALS if is_remote(entry.path) else remedy}"
+            return f"can't read the input. {error} {_CREDENTIALS_HINT if is_remote(entry.path) else remedy}"
         if found is None:
             return f"can't see {entry.path}. {remedy}"
         if found.version != entry.version:
@@ -55,15 +55,15 @@ def _input_complaint(samples: list[Entry], roots: list[str], needs: Needs, acces
     return next((f"can't see {root}. {remedy}" for root in roots if not os.path.isdir(root)), None)
 
 
-def _bucket_complaint(url: str, access: Access) -> str | None:
+def _bucket_problem(url: str, access: Access) -> str | None:
     try:
         store_for(url, access).check_writable(url)
     except TfrError as error:
-        return f"can't write to {url}. {error} {_OWN_CREDENTIALS}"
+        return f"can't write to {url}. {error} {_CREDENTIALS_HINT}"
     return None
 
 
-def _folder_complaint(probe: str, remedy: str) -> str | None:
+def _folder_problem(probe: str, remedy: str) -> str | None:
     return (
         None
         if os.path.exists(probe)
