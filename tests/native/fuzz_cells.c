@@ -33,19 +33,19 @@ static void parse(Cells cells, Strings nulls, uint8_t decimal) {
     }
 }
 
-// Each text has to be found at the first that equals it.
+// Each text has to be found at the first entry that equals it.
 static void look_up(Strings texts) {
     Buffer *slots = new_buffer(), *firsts = new_buffer(), *found = new_buffer();
     if (index_texts(texts, slots, firsts) != OK)
         return;
     assert(find_texts(texts, result(slots), texts, found) == OK);
-    for (size_t own = 0, first; own < string_count(texts); own++) {
+    for (size_t index = 0, first; index < string_count(texts); index++) {
         Bytes text, other;
-        assert(string_at(texts, own, &text) == OK);
+        assert(string_at(texts, index, &text) == OK);
         for (first = 0; string_at(texts, first, &other) == OK; first++)
             if (other.size == text.size && !memcmp(other.data, text.data, text.size))
                 break;
-        assert(int_at(contents(*firsts), own) == first && int_at(contents(*found), own) == first);
+        assert(int_at(contents(*firsts), index) == first && int_at(contents(*found), index) == first);
     }
 }
 

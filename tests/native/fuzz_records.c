@@ -23,7 +23,7 @@ static void check_round_trip(const Column *column) {
     if (!rows)
         return;
     Buffer lists = lists_of(column);
-    Buffer kept = {malloc(rows), rows, rows}, offsets = {0}, data = {0}, columns = {0}, odd = {0};
+    Buffer kept = {malloc(rows), rows, rows}, offsets = {0}, data = {0}, columns = {0}, fallback = {0};
     memset(kept.data, 1, rows);
     uint64_t name_offsets[] = {0, column->name.size};
     Strings items = {contents(column->item_offsets), contents(column->items)};
@@ -32,7 +32,8 @@ static void check_round_trip(const Column *column) {
     Group group = {.names = names, .dtype = column->dtype, .lists = contents(lists), .items = items};
     Batch batch = {&group, 1, {(const uint8_t *)name_offsets, 8}, contents(kept), true};
     assert(encode_records(batch, &offsets, &data) == OK);
-    assert(decode_records((Strings){contents(offsets), contents(data)}, &columns, &odd) == OK && !odd.size);
+    assert(decode_records((Strings){contents(offsets), contents(data)}, &columns, &fallback) == OK &&
+           !fallback.size);
     const Column *again = (const Column *)columns.data;
     Buffer lists_again = lists_of(again);
     assert(again->dtype == column->dtype && same(lists_again, lists));

@@ -66,8 +66,8 @@ def any_pools(chance):
     return {
         key: [
             value
-            for own in chance.sample(values, chance.choice([1, 1, 2, 3]))
-            for value in chance.choices(own, k=2)
+            for kind in chance.sample(values, chance.choice([1, 1, 2, 3]))
+            for value in chance.choices(kind, k=2)
         ]
         for key in chance.sample(KEYS, chance.randint(1, 5))
     }
@@ -87,8 +87,8 @@ def is_cut(lines):
     values = flat.columns(np.arange(len(flat.keys))).to_pylist()
     assert list(map(exactly, values)) == [exactly(row.get(key)) for row in block.rows for key in flat.keys]
     for key, column in flat.keys.items():
-        own = flat.columns(np.array([column])).to_pylist()
-        assert list(map(exactly, own)) == [exactly(row.get(key)) for row in block.rows]
+        cells = flat.columns(np.array([column])).to_pylist()
+        assert list(map(exactly, cells)) == [exactly(row.get(key)) for row in block.rows]
     assert blank.after(flat, None) == blank.after(block, None)
     return True
 

@@ -29,7 +29,7 @@ WRONG_CALLS = {
     "no such column": ("gather_cells", (b"ab", ints(0, 1), 2, ints(1))),
     "cell that ends first": ("gather_cells", (b"ab", ints(1, 0), 2, ints(0))),
     "no such string": ("take_strings", (NAME, NAME), ints(2)),
-    "negative place": ("take_strings", (NAME,), ints(-1)),
+    "negative index": ("take_strings", (NAME,), ints(-1)),
     "part past its data": ("take_strings", (NAME, (ints(0, 2), b"a")), ints(0)),
     "quote past the text": ("strip_quotes", b"ab", 34, ints(2, 3)),
     "dropped past the text": ("drop_bytes", b"ab", 0, ints(5), ints(0, 2)),

@@ -1,4 +1,4 @@
-"""The kernel gives exactly what the Python code does, and leaves that code only what is odd."""
+"""The kernel gives exactly what the Python code does, and falls back to that code only for unusual input."""
 
 import os
 import random
@@ -114,12 +114,12 @@ def test_numbers(feature_type, style):
 def test_floats_are_the_nearest_doubles_also_with_19_digits():
     chance = random.Random(1)
     texts = [*near_ties(chance, 20_000), *(repr(chance.gauss(0, 1000)) for _ in range(20_000))]
-    values, valid, odd = parse_plain(cells_of(texts), "float", Style())
-    assert (values.tolist(), valid.all(), len(odd)) == (list(map(float, texts)), True, 0)
+    values, valid, fallback = parse_plain(cells_of(texts), "float", Style())
+    assert (values.tolist(), valid.all(), len(fallback)) == (list(map(float, texts)), True, 0)
 
 
 @pytest.mark.parametrize(
-    ("feature_type", "plain", "odd"),
+    ("feature_type", "plain", "fallback"),
     [
         ("int", ["7", "-15", "+3", " 4", "12.0", str(-(2**63)), "", "NA"], ["1,000", "1.5", "x", str(2**63)]),
         ("float", ["1.5", "-.5", "8.692932128906250000e-01", "7", "null"], ["inf", "1e39", "1e-30", "1,5"]),
@@ -130,9 +130,9 @@ def test_floats_are_the_nearest_doubles_also_with_19_digits():
         ),
     ],
 )
-def test_only_odd_cells_are_left_to_python(feature_type, plain, odd):
-    left = parse_plain(cells_of(plain + odd), feature_type.removesuffix("stamp"), Style())[2]
-    assert [(plain + odd)[cell] for cell in left] == odd
+def test_only_unusual_cells_are_left_to_python(feature_type, plain, fallback):
+    left = parse_plain(cells_of(plain + fallback), feature_type.removesuffix("stamp"), Style())[2]
+    assert [(plain + fallback)[cell] for cell in left] == fallback
 
 
 @pytest.mark.parametrize("nulls", [NULL_VALUES, frozenset(["", "1900-01-01"])])
@@ -191,7 +191,7 @@ def test_records(table, data):
     if data.draw(st.booleans()):
         ranks = (data.draw(st.lists(st.integers(0, 5), min_size=6)) for _ in groups)
         groups = [
-            g._replace(ranks=np.array(own[: len(g.names)])) for g, own in zip(groups, ranks, strict=True)
+            g._replace(ranks=np.array(drawn[: len(g.names)])) for g, drawn in zip(groups, ranks, strict=True)
         ]
     kept = np.array([data.draw(st.booleans()) for _ in range(rows - skip)])
     same_both_ways(lambda: (encode(groups, len(kept)).to_pylist(), encode_framed(groups, kept).to_pylist()))
@@ -212,14 +212,20 @@ def any_feature(chance, dtype):
     return field(dtype, b"".join(items))
 
 
-def any_example(chance, odd_share):
+def any_example(chance, fallback_share):
     entries = []
     for name in chance.sample(range(40), chance.choice([0, 3, 40])):
         key = field(1, f"{'né' * (name % 7)}{name}".encode())
         value = field(2, any_feature(chance, name % 3 + 1) if chance.random() < 0.9 else b"")
         other = field(2, any_feature(chance, chance.randint(1, 3)))
-        odd = [[value + key], [key + other], [key + value, key + other], [key + value + b"\x18\x01"], [value]]
-        entries += chance.choice(odd) if chance.random() < odd_share else [key + value]
+        unusual = [
+            [value + key],
+            [key + other],
+            [key + value, key + other],
+            [key + value + b"\x18\x01"],
+            [value],
+        ]
+        entries += chance.choice(unusual) if chance.random() < fallback_share else [key + value]
     return field(1, b"".join(field(1, entry) for entry in entries))
 
 
@@ -227,22 +233,22 @@ def decoded(shard):
     blocks = RecordReader(pa.BufferReader(shard), "shard").frames()
     return [
         {
-            (name, dtype): (own.rows.tolist(), own.offsets.tolist(), repr(own.items.to_pylist()))
+            (name, dtype): (lists.rows.tolist(), lists.offsets.tolist(), repr(lists.items.to_pylist()))
             for name, column in decode_columns(RecordBlock.of(frames, "shard")).columns.items()
-            for dtype, own in column.items()
+            for dtype, lists in column.items()
         }
         for frames in blocks
     ]
 
 
-@pytest.mark.parametrize("odd_share", [0, 0.02, 0.5])
-def test_decoded_columns(odd_share):
+@pytest.mark.parametrize("fallback_share", [0, 0.02, 0.5])
+def test_decoded_columns(fallback_share):
     chance = random.Random(0)
-    records = [any_example(chance, odd_share) for _ in range(400)]
+    records = [any_example(chance, fallback_share) for _ in range(400)]
     shard = same_both_ways(lambda: framed(records))
     assert len(same_both_ways(lambda: decoded(shard))[0]) >= 40
-    odd = native.kernel.decode_records((*native.kernel.find_frames(shard), shard))[1]
-    assert bool(bytes(odd)) == bool(odd_share)
+    fallback = native.kernel.decode_records((*native.kernel.find_frames(shard), shard))[1]
+    assert bool(bytes(fallback)) == bool(fallback_share)
 
 
 def test_damaged_records_and_frames():

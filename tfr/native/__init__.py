@@ -1,7 +1,8 @@
-"""Load the C kernel, which speeds up the loops that NumPy does badly.
+"""Load the C kernel, which speeds up the loops that are slow in NumPy.
 
-The Python code beside each call defines the result, takes what the kernel finds odd, and does all the
-work where `kernel` is None. _kernel.pyi lists the functions.
+The Python code next to each call defines the correct result. It handles the fallback cases, which are the
+unusual cells, rows and records that the kernel leaves to it, and does all the work if `kernel` is None.
+_kernel.pyi lists the functions.
 """
 
 import os

@@ -4,15 +4,15 @@ from typing import Any, Protocol, TypeAlias
 Memory: TypeAlias = Any
 Strings: TypeAlias = tuple[Memory, Memory]  # offsets and data, as in a large_binary array
 Cells: TypeAlias = tuple[Memory, Memory, int, Memory]  # text, bounds, stride and columns
-# Names, the number of the dtype, a bitmap, its first bit, the offsets of lists, and items.
+# Names, dtype number, validity bitmap, its first bit, list offsets and items. See `Group` in kernel.h.
 Group: TypeAlias = tuple[Strings, int, Memory, int, Memory, Strings]
-# A name, the number of its dtype, its singles, and its rows, ends, the offsets of its items, and its items.
+# Name, dtype number, singles, and (rows, ends, item offsets, items). See `Column` in kernel.h.
 Column: TypeAlias = tuple[bytes, int, int, tuple[Memory, Memory, Memory, Memory]]
 
 class Kernel(Protocol):
     """The module's functions. kernel.h says what each does, and what it returns, in order.
 
-    They keep no state, and all but the last release the GIL. A wrong offset raises `ValueError`.
+    They keep no state, and all but `fill_with_bytes` release the GIL. A wrong offset raises `ValueError`.
     """
 
     def find_byte(self, text: Memory, byte: int, /) -> tuple[Memory]: ...
@@ -49,4 +49,4 @@ class Kernel(Protocol):
     ) -> Strings: ...
     def decode_records(self, frames: Strings, /) -> tuple[list[Column], Memory]: ...
     def fill_with_bytes(self, objects: Memory, strings: Strings, /) -> tuple[()]:
-        """Put a `bytes` for each string into a NumPy array of as many objects."""
+        """Put a `bytes` for each string into a NumPy object array of the same length."""

@@ -18,7 +18,7 @@ LIBRARY = "_kernel.abi3.so"
 
 
 def compile_kernel(target: Path, more_flags: list[str]) -> None:
-    """Python's own CFLAGS are not used, since they may name the processor that Python was built on."""
+    """Compile the C files into `target`. Ignores Python's CFLAGS, which may be for another processor."""
     compiler = shlex.split(os.environ.get("CC", "")) or [
         next(filter(shutil.which, ["cc", "gcc", "clang"]), "cc")
     ]
@@ -29,7 +29,7 @@ def compile_kernel(target: Path, more_flags: list[str]) -> None:
 
 
 class KernelHook(BuildHookInterface):  # type: ignore[type-arg]
-    """Puts the kernel into the wheel if it compiles, and else leaves a wheel of plain Python."""
+    """Puts the kernel into the wheel. If it doesn't compile, the wheel is pure Python."""
 
     def initialize(self, version: str, build_data: dict[str, Any]) -> None:
         self._scratch = tempfile.TemporaryDirectory()
@@ -39,7 +39,7 @@ class KernelHook(BuildHookInterface):  # type: ignore[type-arg]
             compile_kernel(target, [])
             ctypes.CDLL(str(target))  # a compiler for another machine gives a library that doesn't load
         except (OSError, subprocess.CalledProcessError) as error:
-            target.unlink(missing_ok=True)  # also one from older sources
+            target.unlink(missing_ok=True)  # also a library left from older sources
             self.app.display_warning(f"tfr is built without its native kernel, and will be slower: {error}")
             return
         if not editable:

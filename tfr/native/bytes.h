@@ -19,7 +19,7 @@ typedef enum {
     OK,
     NO_MEMORY,
     OUT_OF_BOUNDS, // an offset or a count among the arguments is wrong
-    ODD,           // the data is for the rules in Python; never the result of a whole call
+    FALLBACK,      // leave this row or record to Python; never the result of a whole call
 } Status;
 
 // Return from the calling function unless a step gives OK.
@@ -50,7 +50,7 @@ typedef struct {
     Bytes offsets, data;
 } Strings;
 
-// Memory that grows. It starts as zeros, and its owner frees `data`, also after a failure.
+// Memory that grows. It starts as {0}, and its owner frees `data`, also after a failure.
 typedef struct {
     uint8_t *data;
     size_t size, capacity;
@@ -79,7 +79,7 @@ static inline size_t count_of(Bytes array) {
     return array.size / 8;
 }
 
-// An int64 of an array, for an index below its count. A negative one comes out too large for any bound.
+// Read an int64. `index` is not checked. A negative value becomes huge, and so fails any bounds check.
 static inline size_t int_at(Bytes array, size_t index) {
     return load64(array.data + 8 * index);
 }
@@ -109,7 +109,7 @@ static inline size_t string_count(Strings strings) {
     return count_of(strings.offsets) ? count_of(strings.offsets) - 1 : 0;
 }
 
-// One of the strings, for an index below their count.
+// Get one string. Its offsets are checked, but `index` is not.
 static inline Status string_at(Strings strings, size_t index, Bytes *string) {
     return slice(strings.data, int_at(strings.offsets, index), int_at(strings.offsets, index + 1), string);
 }
@@ -155,7 +155,7 @@ INLINE Status append_int(Buffer *buffer, uint64_t value) {
     return append(buffer, &value, sizeof value);
 }
 
-// Copy a part of `whole` to a place that has room for SHORT_COPY bytes more. Return the end of the copy.
+// Copy a part of `whole` into memory with SHORT_COPY bytes to spare. Return the end of the copy.
 static inline uint8_t *copy_part(uint8_t *to, Bytes part, Bytes whole) {
     if (part.size <= SHORT_COPY && whole.data + whole.size - part.data >= SHORT_COPY)
         memcpy(to, part.data, SHORT_COPY);

@@ -26,7 +26,7 @@ static inline uint64_t compare(const uint8_t *text, uint8_t byte) {
     return bits;
 }
 
-// A bit for each of the next STEP bytes that is `byte`, and stands before `end`.
+// A bit for each of the next STEP bytes that is `byte`, and comes before `end`.
 static inline uint64_t matches(Bytes text, size_t at, size_t end, uint8_t byte) {
     uint64_t within = end - at < STEP ? (UINT64_C(1) << (end - at)) - 1 : UINT64_MAX;
     if (text.size - at >= STEP)
@@ -52,7 +52,7 @@ Status find_byte(Bytes text, uint8_t byte, Buffer *offsets) {
     return OK;
 }
 
-// Append the offsets of a row's delimiters outside quotes. `quote` counts the quotes that were passed.
+// Append the offsets of a row's delimiters outside quotes. `quote` is the index of the next quote.
 static Status find_cuts(const Rows *rows, size_t start, size_t end, size_t *quote, Buffer *cuts) {
     size_t quotes = count_of(rows->quotes), offset;
     while (*quote < quotes && int_at(rows->quotes, *quote) < start)
@@ -71,14 +71,14 @@ static Status find_cuts(const Rows *rows, size_t start, size_t end, size_t *quot
     return OK;
 }
 
-// Whether a row whose cells end at these offsets has all its columns, and at most some empty cells more.
+// Whether a row whose cells end at these offsets has all its columns, and after them only empty cells.
 static bool fits(const Rows *rows, Bytes ends) {
     size_t cells = count_of(ends), width = rows->width;
     return cells >= width && cells <= rows->most_cells &&
            int_at(ends, cells - 1) - int_at(ends, width - 1) == cells - width;
 }
 
-Status cut_cells(Rows rows, Buffer *bounds, Buffer *odd, Buffer *cuts) {
+Status cut_cells(Rows rows, Buffer *bounds, Buffer *fallback, Buffer *cuts) {
     size_t count = count_of(rows.starts), quote = 0;
     if (count != count_of(rows.ends) || !rows.width || rows.width > SIZE_MAX / 16 / (count + 1))
         return OUT_OF_BOUNDS;
@@ -101,8 +101,8 @@ Status cut_cells(Rows rows, Buffer *bounds, Buffer *odd, Buffer *cuts) {
             cuts->size = earlier;
         } else {
             memset(to, 0, 16 * rows.width);
-            cuts->size -= 8; // the row's end is no delimiter
-            TRY(append_int(odd, row));
+            cuts->size -= 8; // the row's end is not a delimiter
+            TRY(append_int(fallback, row));
         }
     }
     return OK;
@@ -113,8 +113,8 @@ Status count_rows(Cells cells, size_t *rows) {
     size_t row_bounds = cells.stride > 2 ? cells.stride : 2;
     if (!cells.stride)
         return OUT_OF_BOUNDS;
-    for (size_t place = 0; place < columns; place++)
-        if (int_at(cells.columns, place) >= row_bounds / 2)
+    for (size_t column = 0; column < columns; column++)
+        if (int_at(cells.columns, column) >= row_bounds / 2)
             return OUT_OF_BOUNDS;
     *rows = bounds < row_bounds ? 0 : (bounds - row_bounds) / cells.stride + 1;
     return columns > SIZE_MAX / 16 / (*rows + 1) ? NO_MEMORY : OK;
@@ -130,9 +130,9 @@ Status gather_cells(Cells cells, Buffer *offsets, Buffer *data) {
     TRY(reserve(data, 8 * rows * count));
     Buffer copied = *data; // the compiler keeps this in registers, since no write can reach it
     for (size_t row = 0; row < rows; row++) {
-        for (size_t place = 0; place < count; place++) {
+        for (size_t column = 0; column < count; column++) {
             Bytes cell;
-            TRY(cell_at(cells, row, place, &cell));
+            TRY(cell_at(cells, row, column, &cell));
             if (cell.size + SHORT_COPY > copied.capacity - copied.size) {
                 *data = copied;
                 TRY(reserve(data, cell.size + SHORT_COPY));
@@ -163,10 +163,10 @@ static Status take_listed(Buffer list, size_t size, Bytes order, Buffer *offsets
     TRY(append_int(offsets, 0));
     for (size_t row = 0; row < count_of(order); row++) {
         Bytes string;
-        size_t place = int_at(order, row);
-        if (place >= list.size / sizeof string)
+        size_t index = int_at(order, row);
+        if (index >= list.size / sizeof string)
             return OUT_OF_BOUNDS;
-        memcpy(&string, list.data + place * sizeof string, sizeof string);
+        memcpy(&string, list.data + index * sizeof string, sizeof string);
         TRY(append(data, string.data, string.size));
         TRY(append_int(offsets, data->size));
     }

@@ -1,6 +1,6 @@
-// CRC32C, by the processor's own instruction where it has one.
+// CRC32C, with the processor's CRC instruction if it has one.
 //
-// Only the one function is compiled for that instruction, so the library runs on any processor of its family.
+// Only one function is compiled for that instruction, so the library runs on any processor of its family.
 
 #include "kernel.h"
 
@@ -76,8 +76,8 @@ uint32_t crc32c_in_software(Bytes bytes) {
     for (; at + 8 <= bytes.size; at += 8) {
         uint64_t word = load64(bytes.data + at) ^ crc;
         crc = 0;
-        for (int place = 0; place < 8; place++)
-            crc ^= tables[7 - place][word >> 8 * place & 0xFF];
+        for (int byte = 0; byte < 8; byte++)
+            crc ^= tables[7 - byte][word >> 8 * byte & 0xFF];
     }
     for (; at < bytes.size; at++)
         crc = crc >> 8 ^ tables[0][(crc ^ bytes.data[at]) & 0xFF];

@@ -30,7 +30,7 @@ INLINE bool has_name(const Column *column, Bytes name) {
     return !((load32(column->name.data + at) ^ load32(name.data + at)) & ((1u << 8 * (size - at)) - 1));
 }
 
-// The slot that holds a name's column, or else the empty one that would.
+// The slot that holds a name's column, or else the empty slot where it belongs.
 static size_t *slot_of(const Decoder *decoder, Bytes name) {
     for (size_t slot = crc32c(name) * UINT64_C(0x9E3779B97F4A7C15) >> 32;; slot++) {
         size_t *found = decoder->slots + (slot & (decoder->slot_count - 1));
@@ -74,7 +74,7 @@ INLINE size_t last_int(Buffer array) {
     return load64(array.data + array.size - 8);
 }
 
-// The row after the last that a column has, or 0.
+// One past the column's last row, or 0 if it has no rows.
 INLINE size_t next_row(const Column *column) {
     return column->rows.size ? last_int(column->rows) + 1 : column->singles;
 }
@@ -87,7 +87,7 @@ INLINE size_t item_count(const Column *column) {
 
 INLINE Status read_int(Bytes *rest, Column *column) {
     uint64_t value;
-    return take_varint(rest, MOST_VARINT, &value) ? append_int(&column->items, value) : ODD;
+    return take_varint(rest, MOST_VARINT, &value) ? append_int(&column->items, value) : FALLBACK;
 }
 
 // Append the items of a list's next field. Numbers come packed, or one to a field.
@@ -97,14 +97,14 @@ INLINE Status read_items(Bytes *list, Bytes all, Column *column) {
         return read_int(list, column);
     bool is_single = column->dtype == FLOAT32 && take_byte(list, TAG(1, FIXED32));
     if (!(is_single ? take_bytes(list, 4, &field) : take_field(list, 1, &field)))
-        return ODD;
+        return FALLBACK;
     if (column->dtype == INT64) {
         while (field.size)
             TRY(read_int(&field, column));
         return OK;
     }
     if (column->dtype == FLOAT32 && field.size % 4)
-        return ODD;
+        return FALLBACK;
     TRY(reserve(&column->items, field.size + SHORT_COPY));
     set_end(&column->items, copy_part(end_of(&column->items), field, all));
     return column->dtype == BYTES ? append_int(&column->item_offsets, column->items.size) : OK;
@@ -113,16 +113,16 @@ INLINE Status read_items(Bytes *list, Bytes all, Column *column) {
 INLINE Status read_entry(Decoder *decoder, Bytes entry, size_t row) {
     Bytes name, feature, list;
     if (!take_field(&entry, 1, &name) || !take_field(&entry, 2, &feature) || entry.size)
-        return ODD;
+        return FALLBACK;
     TRY(find_column(decoder, name));
-    if (!feature.size) // one without a dtype is missing
+    if (!feature.size) // a feature without a dtype counts as missing
         return OK;
     Column *column = column_at(decoder->columns, decoder->last);
     unsigned dtype = *feature.data >> 3;
     if (dtype < BYTES || dtype > INT64 || !take_field(&feature, dtype, &list) || feature.size)
-        return ODD;
+        return FALLBACK;
     if (next_row(column) && (column->dtype != dtype || next_row(column) > row))
-        return ODD;
+        return FALLBACK;
     column->dtype = (Dtype)dtype;
     TRY(append_int(&decoder->touched, decoder->last));
     while (list.size)
@@ -135,17 +135,17 @@ INLINE Status read_entry(Decoder *decoder, Bytes entry, size_t row) {
     return append_int(&column->ends, item_count(column));
 }
 
-// Read what most entries are, in half the steps: the one short value of the column that is expected next,
-// which has had one in each row. Return ODD, and take nothing, for any other.
+// The fast path, with half the steps: an entry with one short value, for the column that is expected next,
+// if that column has had one value in every row. For any other entry, take nothing and return FALLBACK.
 INLINE Status read_single(Decoder *decoder, Bytes *features, size_t row) {
     if (!row || !decoder->columns->size || features->size < 2)
-        return ODD;
+        return FALLBACK;
     size_t number = column_at(decoder->columns, decoder->last)->next;
     Column *column = column_at(decoder->columns, number);
     const uint8_t *entry = features->data;
     size_t size = entry[1], name = column->name.size;
     if (column->singles != row || size > 127 || size + 2 > features->size || size < name + 8)
-        return ODD;
+        return FALLBACK;
     // Each length takes one byte. The two heads before the name and the three after it are compared at once.
     // That may read two bytes past the entry, where at least the frame's CRC follows.
     const uint8_t *after = entry + 4 + name;
@@ -154,12 +154,12 @@ INLINE Status read_single(Decoder *decoder, Bytes *features, size_t row) {
         TAG(2, DELIMITED) | (length + 4) << 8 | dtype << 16 | (length + 2) << 24 | tag << 32 | length << 40;
     if (load32(entry) != (tag | size << 8 | tag << 16 | name << 24) || (load64(after) << 16 >> 16) != heads ||
         !has_name(column, (Bytes){entry + 4, name}))
-        return ODD;
+        return FALLBACK;
     Bytes value = {after + 6, length};
     uint64_t integer = 0;
     if (column->dtype == INT64 ? !take_varint(&value, MOST_VARINT, &integer) || value.size
                                : column->dtype == FLOAT32 && length != 4)
-        return ODD;
+        return FALLBACK;
     TRY(append_int(&decoder->touched, decoder->last = number));
     *features = (Bytes){entry + 2 + size, features->size - 2 - size};
     column->singles++;
@@ -173,11 +173,11 @@ INLINE Status read_single(Decoder *decoder, Bytes *features, size_t row) {
 static Status read_record(Decoder *decoder, Bytes record, size_t row) {
     Bytes features, entry;
     if (!take_field(&record, 1, &features) || record.size)
-        return ODD;
+        return FALLBACK;
     while (features.size) {
         Status status = read_single(decoder, &features, row);
-        if (status == ODD)
-            status = take_field(&features, 1, &entry) ? read_entry(decoder, entry, row) : ODD;
+        if (status == FALLBACK)
+            status = take_field(&features, 1, &entry) ? read_entry(decoder, entry, row) : FALLBACK;
         TRY(status);
     }
     return OK;
@@ -198,27 +198,27 @@ static void drop_row(Column *column, size_t row) {
     }
 }
 
-static Status read_records(Decoder *decoder, Strings frames, Buffer *odd) {
+static Status read_records(Decoder *decoder, Strings frames, Buffer *fallback) {
     for (size_t row = 0; row < string_count(frames); row++) {
         Bytes frame, record;
         TRY(string_at(frames, row, &frame));
         TRY(slice(frame, FRAME_HEAD, frame.size - (FRAME_BYTES - FRAME_HEAD), &record));
         decoder->touched.size = 0;
         Status status = read_record(decoder, record, row);
-        if (status == ODD) {
+        if (status == FALLBACK) {
             Bytes touched = contents(decoder->touched);
-            for (size_t place = 0; place < count_of(touched); place++)
-                drop_row(column_at(decoder->columns, int_at(touched, place)), row);
-            status = append_int(odd, row);
+            for (size_t index = 0; index < count_of(touched); index++)
+                drop_row(column_at(decoder->columns, int_at(touched, index)), row);
+            status = append_int(fallback, row);
         }
         TRY(status);
     }
     return OK;
 }
 
-Status decode_records(Strings frames, Buffer *columns, Buffer *odd) {
+Status decode_records(Strings frames, Buffer *columns, Buffer *fallback) {
     Decoder decoder = {.data = frames.data, .columns = columns};
-    Status status = read_records(&decoder, frames, odd);
+    Status status = read_records(&decoder, frames, fallback);
     free(decoder.slots);
     free(decoder.touched.data);
     return status;

@@ -10,11 +10,11 @@ enum {
     SPARE = 5 * MOST_HEAD + SHORT_COPY, // room for an entry, besides its name and values
 };
 
-// One feature: its place in its group, and how its entries start.
+// One feature: its column in its group, and how its entries start.
 typedef struct {
     uint8_t heads[TEMPLATE]; // all that comes before an empty value
     size_t heads_size;       // 0 for lists, and for names too long for that
-    size_t place, width, items;
+    size_t column, width, items;
     Group group;
     Bytes name;
 } Feature;
@@ -107,7 +107,7 @@ static Status put_entry(Buffer *out, const Feature *feature, size_t cell) {
         return OUT_OF_BOUNDS;
     TRY(measure_items(group, first, stop, &length));
     TRY(reserve(out, feature->name.size + SPARE));
-    // Byte strings bring a head each, and protobuf writes no field for an empty list.
+    // Each byte string has its head, and protobuf writes no field for an empty list.
     bool is_packed = group->dtype != BYTES && length;
     set_end(out, (is_packed ? put_all_heads : put_heads)(end_of(out), feature, length));
     return put_items(out, group, first, stop);
@@ -118,7 +118,7 @@ static Status put_entries(Buffer *out, const Feature *features, size_t count, si
     TRY(reserve(out, room));
     uint8_t *to = end_of(out);
     for (const Feature *feature = features; feature < features + count; feature++) {
-        size_t cell = row * feature->width + feature->place, bit = feature->group.first_bit + cell;
+        size_t cell = row * feature->width + feature->column, bit = feature->group.first_bit + cell;
         if (feature->group.valid.size && !(feature->group.valid.data[bit / 8] >> bit % 8 & 1))
             continue;
         uint8_t *end = put_short(to, feature, cell);
@@ -135,8 +135,8 @@ static Status put_entries(Buffer *out, const Feature *features, size_t count, si
 }
 
 static Status put_records(Batch batch, const Feature *features, Buffer *offsets, Buffer *out) {
-    // A record's own head depends on its size. It gets the room that the one before needed, and if that
-    // was wrong, the entries move.
+    // The size of a record's head depends on the size of the record. Assume that it is the same as for the
+    // previous record, and move the entries if it is not.
     size_t head = 2, before = batch.framed ? FRAME_HEAD : 0;
     TRY(append_int(offsets, 0));
     for (size_t row = 0; row < batch.kept.size; row++) {
@@ -147,12 +147,12 @@ static Status put_records(Batch batch, const Feature *features, Buffer *offsets,
             TRY(put_entries(out, features, count_of(batch.order), row));
             TRY(reserve(out, MOST_HEAD + FRAME_BYTES));
 
-            uint8_t own_head[MOST_HEAD], *record = out->data + start + before;
+            uint8_t record_head[MOST_HEAD], *record = out->data + start + before;
             size_t length = out->size - entries;
-            head = (size_t)(put_head(own_head, 1, length) - own_head);
+            head = (size_t)(put_head(record_head, 1, length) - record_head);
             if (record + head != out->data + entries)
                 memmove(record + head, out->data + entries, length);
-            memcpy(record, own_head, head);
+            memcpy(record, record_head, head);
             if (batch.framed)
                 write_frame(out->data + start, head + length);
             out->size = start + head + length + (batch.framed ? FRAME_BYTES : 0);
@@ -162,7 +162,7 @@ static Status put_records(Batch batch, const Feature *features, Buffer *offsets,
     return OK;
 }
 
-// Append a `Feature` for each of a group's names, once its buffers are seen to have all rows.
+// Append a `Feature` for each of a group's names, after checking that its buffers hold all rows.
 static Status add_features(Group group, size_t rows, Buffer *features) {
     Feature feature = {.group = group, .width = string_count(group.names)};
     feature.items = group.dtype == BYTES ? string_count(group.items)
@@ -173,8 +173,8 @@ static Status add_features(Group group, size_t rows, Buffer *features) {
         return OUT_OF_BOUNDS;
     if (bits && (group.first_bit > bits || rows * feature.width > bits - group.first_bit))
         return OUT_OF_BOUNDS;
-    for (; feature.place < feature.width; feature.place++) {
-        TRY(string_at(group.names, feature.place, &feature.name));
+    for (; feature.column < feature.width; feature.column++) {
+        TRY(string_at(group.names, feature.column, &feature.name));
         feature.heads_size = 0;
         if (!group.lists.size && SHORT_HEADS + feature.name.size <= TEMPLATE) {
             uint8_t heads[TEMPLATE + SPARE];
@@ -186,13 +186,13 @@ static Status add_features(Group group, size_t rows, Buffer *features) {
     return OK;
 }
 
-// List the features as they stand in a record.
+// List the features in the order that they have in a record.
 static Status order_features(Batch batch, Buffer *all, Buffer *ordered) {
     for (size_t group = 0; group < batch.group_count; group++)
         TRY(add_features(batch.groups[group], batch.kept.size, all));
     TRY(reserve(ordered, all->size));
-    for (size_t place = 0; place < count_of(batch.order); place++) {
-        size_t number = int_at(batch.order, place);
+    for (size_t position = 0; position < count_of(batch.order); position++) {
+        size_t number = int_at(batch.order, position);
         if (number >= all->size / sizeof(Feature))
             return OUT_OF_BOUNDS;
         TRY(append(ordered, all->data + number * sizeof(Feature), sizeof(Feature)));

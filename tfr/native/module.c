@@ -42,7 +42,7 @@ static void memory_free(PyObject *self) {
     Py_DECREF(memory_type);
 }
 
-// Move a buffer into a Python object, and give back its spare room if that is much.
+// Move a buffer into a Python object, and shrink it if it has much spare room.
 static PyObject *to_memory(Buffer *buffer) {
     if (reserve(buffer, 0) != OK)
         return PyErr_NoMemory();
@@ -65,11 +65,11 @@ static PyObject *raise_for(Status status) {
 // Make a tuple of some buffers, or free them and raise.
 static PyObject *hand_over(Status status, Buffer *buffers, size_t count) {
     PyObject *tuple = status == OK ? PyTuple_New((Py_ssize_t)count) : raise_for(status);
-    for (size_t place = 0; place < count; place++) {
-        PyObject *memory = tuple ? to_memory(&buffers[place]) : NULL;
-        if (!memory || PyTuple_SetItem(tuple, (Py_ssize_t)place, memory))
+    for (size_t index = 0; index < count; index++) {
+        PyObject *memory = tuple ? to_memory(&buffers[index]) : NULL;
+        if (!memory || PyTuple_SetItem(tuple, (Py_ssize_t)index, memory))
             Py_CLEAR(tuple);
-        free(buffers[place].data);
+        free(buffers[index].data);
     }
     return tuple;
 }
@@ -91,8 +91,8 @@ static Cells cells(const Py_buffer *three, Py_ssize_t stride) {
 }
 
 static void release(Py_buffer *views, size_t count) {
-    for (size_t place = 0; place < count; place++)
-        PyBuffer_Release(&views[place]);
+    for (size_t index = 0; index < count; index++)
+        PyBuffer_Release(&views[index]);
 }
 
 static PyObject *py_find_byte(PyObject *Py_UNUSED(module), PyObject *arguments) {
@@ -280,18 +280,18 @@ static PyObject *py_encode_records(PyObject *Py_UNUSED(module), PyObject *argume
     return result;
 }
 
-// Make a list of some columns, whose buffers it takes.
+// Make a Python list of the columns. The list takes ownership of their buffers.
 static PyObject *to_list(Buffer columns) {
     size_t count = columns.size / sizeof(Column);
     PyObject *list = PyList_New((Py_ssize_t)count);
-    for (size_t place = 0; list && place < count; place++) {
-        Column *column = (Column *)columns.data + place;
+    for (size_t index = 0; list && index < count; index++) {
+        Column *column = (Column *)columns.data + index;
         Buffer buffers[] = {column->rows, column->ends, column->item_offsets, column->items};
         *column = (Column){.name = column->name, .dtype = column->dtype, .singles = column->singles};
         PyObject *item =
             Py_BuildValue("y#inN", column->name.data, (Py_ssize_t)column->name.size, (int)column->dtype,
                           (Py_ssize_t)column->singles, hand_over(OK, buffers, LENGTH(buffers)));
-        if (!item || PyList_SetItem(list, (Py_ssize_t)place, item))
+        if (!item || PyList_SetItem(list, (Py_ssize_t)index, item))
             Py_CLEAR(list);
     }
     return list;
@@ -299,20 +299,20 @@ static PyObject *to_list(Buffer columns) {
 
 static PyObject *py_decode_records(PyObject *Py_UNUSED(module), PyObject *arguments) {
     Py_buffer in[2];
-    Buffer columns = {0}, odd = {0};
+    Buffer columns = {0}, fallback = {0};
     if (!PyArg_ParseTuple(arguments, "(y*y*)", &in[0], &in[1]))
         return NULL;
     Status status;
-    WITHOUT_GIL(status = decode_records(strings(in), &columns, &odd));
+    WITHOUT_GIL(status = decode_records(strings(in), &columns, &fallback));
     PyObject *list = status == OK ? to_list(columns) : raise_for(status);
-    PyObject *result = list ? Py_BuildValue("NN", list, to_memory(&odd)) : NULL;
+    PyObject *result = list ? Py_BuildValue("NN", list, to_memory(&fallback)) : NULL;
     release(in, LENGTH(in));
     free_columns(&columns);
-    free(odd.data);
+    free(fallback.data);
     return result;
 }
 
-// The one function that keeps the GIL, since it makes Python's objects.
+// The only function that keeps the GIL, since it creates Python objects.
 static PyObject *py_fill_with_bytes(PyObject *Py_UNUSED(module), PyObject *arguments) {
     PyObject *array;
     Py_buffer in[2], out;
@@ -327,12 +327,12 @@ static PyObject *py_fill_with_bytes(PyObject *Py_UNUSED(module), PyObject *argum
         Bytes item;
         for (size_t at = 0; status == OK && at < count && !(status = string_at(items, at, &item)); at++) {
             PyObject *old = slots[at];
-            PyObject *made = PyBytes_FromStringAndSize((const char *)item.data, (Py_ssize_t)item.size);
-            if (!made) {
+            PyObject *value = PyBytes_FromStringAndSize((const char *)item.data, (Py_ssize_t)item.size);
+            if (!value) {
                 status = NO_MEMORY;
                 break;
             }
-            slots[at] = made;
+            slots[at] = value;
             Py_XDECREF(old);
         }
         if (status != OK)

@@ -9,8 +9,8 @@ _Static_assert(FLT_EVAL_METHOD == 0 || FLT_EVAL_METHOD == 16, "Each operation on
 __extension__ typedef unsigned __int128 uint128;
 
 enum {
-    MOST_DIGITS = 19, // that always fit uint64
-    MOST_POWER = 27,  // of 5 that fits uint64
+    MOST_DIGITS = 19, // so many digits always fit uint64
+    MOST_POWER = 27,  // the highest power of 5 that fits uint64
 };
 static const uint64_t ONES = 0x0101010101010101;
 static const double FLOAT32_LIMIT = 0x1p128 - 0x1p103; // from here on, a number rounds to infinity
@@ -36,14 +36,14 @@ INLINE uint64_t next_word(const Cursor *cell) {
     return word;
 }
 
-// Pass any sign, and return whether it is a minus.
+// Skip any sign, and return whether it is a minus.
 INLINE bool read_sign(Cursor *cell) {
     uint8_t sign = next_byte(cell);
     cell->at += (sign == '-') | (sign == '+');
     return sign == '-';
 }
 
-// Mark the first byte that is no digit, and perhaps later ones, in a word from which '0's were subtracted.
+// Mark the first byte that is not a digit, and perhaps later ones, in a word from which '0's were subtracted.
 INLINE uint64_t non_digits(uint64_t word) {
     return ((word + 0x76 * ONES) | word) & 0x80 * ONES;
 }
@@ -55,8 +55,8 @@ INLINE uint64_t value_of(uint64_t word) {
     return word * (1 + (UINT64_C(10000) << 32)) >> 32;
 }
 
-// Pass a run of digits, and append them to `number`. Return false if it might no longer fit.
-// Eight are read at once, since a branch for each would be guessed wrong at the end of most cells.
+// Read a run of digits, and append them to `number`. Return false if it might no longer fit.
+// Eight are read at once, since a branch per digit would be mispredicted at the end of most cells.
 INLINE bool read_digits(Cursor *cell, uint64_t *number) {
     size_t count;
     do {
@@ -71,7 +71,7 @@ INLINE bool read_digits(Cursor *cell, uint64_t *number) {
     return true;
 }
 
-// An integer may end in zeros after the mark, as it does when pandas writes a column with gaps.
+// An integer may end in zeros after the decimal mark, as it does when pandas writes a column with nulls.
 INLINE bool parse_int(Cursor cell, uint8_t decimal, uint64_t *bits) {
     bool negative = read_sign(&cell);
     const uint8_t *first = cell.at;
@@ -102,7 +102,8 @@ static double scale_exactly(uint64_t number, int64_t power) {
         fives *= left % 2 ? factor : 1;
     if (power >= 0 || !number)
         return (double)((uint128)number * fives) * power_of_two(power);
-    // This leaves a quotient of 62 or 63 bits. Its last one tells the cast of any remainder.
+    // This leaves a quotient of 62 or 63 bits. Its lowest bit is set for any remainder, so the cast rounds
+    // correctly.
     int shift = 62 + __builtin_clzll(number) - __builtin_clzll(fives);
     uint128 dividend = (uint128)number << shift;
     uint64_t quotient = (uint64_t)(dividend / fives);
@@ -171,7 +172,7 @@ static bool is_null(Cursor cell, Strings nulls) {
     return false;
 }
 
-// Parse what most cells hold, in a third of the steps: perhaps a minus, and then up to eight bytes of digits
+// The fast path, with a third of the steps: an optional minus, and then up to eight bytes of digits
 // and the decimal mark.
 INLINE bool parse_short(Cursor cell, NumberStyle style, uint64_t *bits) {
     if (cell.limit - cell.at <= 8)
@@ -185,16 +186,16 @@ INLINE bool parse_short(Cursor cell, NumberStyle style, uint64_t *bits) {
         *bits = (value_of(word) ^ -negative) + negative;
         return !others;
     }
-    size_t places = 0;
-    if (others) { // close the gap that the mark leaves
+    size_t decimals = 0;
+    if (others) { // close the gap that the decimal mark leaves
         size_t mark = (size_t)__builtin_ctzll(others) - 7;
         uint64_t before = (UINT64_C(1) << mark) - 1;
         if ((uint8_t)(word >> mark) != (style.decimal ^ '0') || size == 1)
             return false;
         word = (word & before) << 8 | (word & ~before << 8);
-        places = 7 - mark / 8;
+        decimals = 7 - mark / 8;
     }
-    *bits = signed_bits(scale(value_of(word), -(int64_t)places), negative);
+    *bits = signed_bits(scale(value_of(word), -(int64_t)decimals), negative);
     return !non_digits(word);
 }
 
@@ -218,9 +219,9 @@ INLINE bool starts_shortest(Cursor cell) {
     return ((first > '0') & (first <= '9')) | ((first == '0') & ((second < '0') | (second > '9')));
 }
 
-// `type` is a constant, so that each gets a loop of its own.
+// `type` is a constant, so that the compiler makes a separate loop for each type.
 INLINE Status parse_all(Cells cells, NumberStyle style, NumberType type, Buffer *values, Buffer *valid,
-                        Buffer *odd) {
+                        Buffer *fallback) {
     style.type = type;
     size_t rows, columns = count_of(cells.columns), index = 0;
     TRY(count_rows(cells, &rows));
@@ -230,9 +231,9 @@ INLINE Status parse_all(Cells cells, NumberStyle style, NumberType type, Buffer 
     valid->size = rows * columns;
     uint8_t *value = values->data, *is_valid = valid->data;
     for (size_t row = 0; row < rows; row++) {
-        for (size_t place = 0; place < columns; place++, index++) {
+        for (size_t column = 0; column < columns; column++, index++) {
             Bytes text;
-            TRY(cell_at(cells, row, place, &text));
+            TRY(cell_at(cells, row, column, &text));
             Cursor cell = {text.data, text.data + text.size, cells.text.data + cells.text.size};
             uint64_t bits = 0;
             bool parsed = style.type == TIMESTAMP
@@ -243,15 +244,15 @@ INLINE Status parse_all(Cells cells, NumberStyle style, NumberType type, Buffer 
             store64(value + 8 * index, parsed ? bits : 0);
             is_valid[index] = parsed;
             if (!parsed && text.size && !is_null(cell, style.nulls))
-                TRY(append_int(odd, index));
+                TRY(append_int(fallback, index));
         }
     }
     return OK;
 }
 
-Status parse_numbers(Cells cells, NumberStyle style, Buffer *values, Buffer *valid, Buffer *odd) {
+Status parse_numbers(Cells cells, NumberStyle style, Buffer *values, Buffer *valid, Buffer *fallback) {
     if (style.type == INT)
-        return parse_all(cells, style, INT, values, valid, odd);
-    return style.type == FLOAT ? parse_all(cells, style, FLOAT, values, valid, odd)
-                               : parse_all(cells, style, TIMESTAMP, values, valid, odd);
+        return parse_all(cells, style, INT, values, valid, fallback);
+    return style.type == FLOAT ? parse_all(cells, style, FLOAT, values, valid, fallback)
+                               : parse_all(cells, style, TIMESTAMP, values, valid, fallback);
 }

@@ -1,8 +1,8 @@
-// Cut flat JSON objects into cells. The rules are those of the decoders in inputs/objects/json_input.py.
+// Cut flat JSON objects into cells. The rules are in inputs/objects/json_input.py.
 
 #include "kernel.h"
 
-enum { MOST_ODD = 64, STEPS_PER_KEY = 16 };
+enum { MOST_FALLBACKS = 64, STEPS_PER_KEY = 16 };
 
 static const uint64_t ONES = 0x0101010101010101, NAN_BITS = 0x7FF8000000000000;
 
@@ -22,9 +22,9 @@ INLINE void skip_spaces(Bytes *rest) {
         skip(rest, 1);
 }
 
-INLINE bool take_mark(Bytes *rest, uint8_t mark) {
+INLINE bool take_symbol(Bytes *rest, uint8_t symbol) {
     skip_spaces(rest);
-    return take_byte(rest, mark);
+    return take_byte(rest, symbol);
 }
 
 INLINE bool take_word(Bytes *rest, const char *word, size_t size) {
@@ -60,7 +60,7 @@ static bool take_hex(Bytes *rest, uint32_t *code) {
     return true;
 }
 
-// Read what follows a backslash. Half a surrogate pair is odd.
+// Read what follows a backslash. Half a surrogate pair is left to Python.
 static bool take_escape(Bytes *rest, uint32_t *code) {
     static const char letters[] = "\"\\/bfnrt", meanings[] = "\"\\/\b\f\n\r\t";
     const char *letter = rest->size ? memchr(letters, *rest->data, sizeof letters - 1) : NULL;
@@ -88,7 +88,7 @@ static uint8_t *put_utf8(uint8_t *to, uint32_t code) {
     return to;
 }
 
-// Go on with a string from its first backslash, which is at the offset `end`. It can only shrink.
+// Unescape the rest of a string, from its first backslash at the offset `end`. The string can only shrink.
 static Status take_escaped(const Cutter *cutter, Bytes *rest, size_t *end) {
     if (!cutter->copy->size)
         TRY(append(cutter->copy, cutter->text.data, cutter->text.size));
@@ -96,7 +96,7 @@ static Status take_escaped(const Cutter *cutter, Bytes *rest, size_t *end) {
     while (!take_byte(rest, '"')) {
         uint32_t code;
         if (!take_byte(rest, '\\') || !take_escape(rest, &code))
-            return ODD;
+            return FALLBACK;
         size_t run = plain_run(*rest);
         to = put_utf8(to, code);
         memcpy(to, rest->data, run);
@@ -174,7 +174,7 @@ INLINE Status take_value(const Cutter *cutter, Bytes *rest, uint8_t *kind, uint8
     }
     store64(cell, bits);
     store64(cell + 8, end);
-    return *kind == ABSENT ? ODD : OK;
+    return *kind == ABSENT ? FALLBACK : OK;
 }
 
 INLINE bool are_equal(Bytes one, Bytes other) {
@@ -186,51 +186,52 @@ INLINE bool are_equal(Bytes one, Bytes other) {
     return at == one.size;
 }
 
-// Read a key and find its number. The search starts at `place`, since most rows keep one order.
-INLINE Status take_key(const Cutter *cutter, Bytes *rest, size_t *place, size_t *steps) {
+// Read a key and find its number. The search starts at `column`, since most rows keep one order.
+INLINE Status take_key(const Cutter *cutter, Bytes *rest, size_t *column, size_t *steps) {
     size_t start, end, count = string_count(cutter->keys);
-    TRY(take_mark(rest, '"') ? take_string(cutter, rest, &start, &end) : ODD);
+    TRY(take_symbol(rest, '"') ? take_string(cutter, rest, &start, &end) : FALLBACK);
     Bytes key = {(cutter->copy->size ? cutter->copy->data : cutter->text.data) + start, end - start}, other;
-    for (; *steps; --*steps, ++*place) {
-        *place = *place < count ? *place : 0;
-        TRY(string_at(cutter->keys, *place, &other));
+    for (; *steps; --*steps, ++*column) {
+        *column = *column < count ? *column : 0;
+        TRY(string_at(cutter->keys, *column, &other));
         if (are_equal(key, other))
-            return take_mark(rest, ':') ? OK : ODD;
+            return take_symbol(rest, ':') ? OK : FALLBACK;
     }
-    return ODD;
+    return FALLBACK;
 }
 
 static Status cut_object(const Cutter *cutter, Bytes rest, uint8_t *kinds, uint8_t *cells) {
-    size_t place = 0, steps = STEPS_PER_KEY * string_count(cutter->keys);
-    if (!take_mark(&rest, '{'))
-        return ODD;
+    size_t column = 0, steps = STEPS_PER_KEY * string_count(cutter->keys);
+    if (!take_symbol(&rest, '{'))
+        return FALLBACK;
     do {
-        TRY(take_key(cutter, &rest, &place, &steps));
-        TRY(kinds[place] == ABSENT ? take_value(cutter, &rest, kinds + place, cells + 16 * place) : ODD);
-        place++;
-    } while (take_mark(&rest, ','));
+        TRY(take_key(cutter, &rest, &column, &steps));
+        TRY(kinds[column] == ABSENT ? take_value(cutter, &rest, kinds + column, cells + 16 * column)
+                                    : FALLBACK);
+        column++;
+    } while (take_symbol(&rest, ','));
     bool is_closed = take_byte(&rest, '}');
     skip_spaces(&rest);
-    return is_closed && !rest.size ? OK : ODD;
+    return is_closed && !rest.size ? OK : FALLBACK;
 }
 
-Status cut_objects(Objects rows, Buffer *kinds, Buffer *cells, Buffer *copy, Buffer *odd) {
+Status cut_objects(Objects rows, Buffer *kinds, Buffer *cells, Buffer *copy, Buffer *fallback) {
     size_t count = count_of(rows.starts), width = string_count(rows.keys);
     if (count != count_of(rows.ends) || !width || width > SIZE_MAX / 16 / (count + 1))
         return OUT_OF_BOUNDS;
     TRY(reserve(kinds, width * count));
     TRY(reserve(cells, 16 * width * count));
     Cutter cutter = {rows.text, rows.keys, copy};
-    for (size_t row = 0; row < count && odd->size < 8 * MOST_ODD; row++) {
+    for (size_t row = 0; row < count && fallback->size < 8 * MOST_FALLBACKS; row++) {
         Bytes text;
         TRY(slice(rows.text, int_at(rows.starts, row), int_at(rows.ends, row), &text));
         memset(end_of(kinds), ABSENT, width);
         memset(end_of(cells), 0, 16 * width);
         Status status = cut_object(&cutter, text, end_of(kinds), end_of(cells));
-        if (status == ODD) {
+        if (status == FALLBACK) {
             memset(end_of(kinds), ABSENT, width);
             memset(end_of(cells), 0, 16 * width);
-            status = append_int(odd, row);
+            status = append_int(fallback, row);
         }
         TRY(status);
         kinds->size += width;

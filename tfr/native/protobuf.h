@@ -1,4 +1,4 @@
-// What tf.train.Example needs of protobuf's wire format.
+// The parts of protobuf's wire format that tf.train.Example needs.
 //
 //     Example   1: Features
 //     Features  1: an entry for each feature
@@ -40,7 +40,7 @@ INLINE uint8_t *put_varint(uint8_t *to, uint64_t value) {
     word = (word & 0x00003FFF00003FFF) | (word & 0x0FFFC0000FFFC000) << 2;
     word = (word & 0x007F007F007F007F) | (word & 0x3F803F803F803F80) << 1;
     store64(to, word | 0x8080808080808080);
-    to[8] = (uint8_t)(value >> 56); // its top bit is set just if a tenth byte follows
+    to[8] = (uint8_t)(value >> 56); // its top bit is set only if a tenth byte follows
     to[9] = 1;
     to[size - 1] = (uint8_t)(value >> 7 * (size - 1));
     return to + size;

@@ -2,7 +2,7 @@
 
 #include "kernel.h"
 
-// Lines end before and after the text.
+// A byte of the text. Offsets outside the text count as line ends.
 INLINE uint8_t byte_at(Bytes text, size_t at, uint8_t line_end) {
     return at < text.size ? text.data[at] : line_end;
 }
@@ -16,19 +16,19 @@ static bool ends_line(Bytes text, size_t at, Quoting quoting) {
     return false;
 }
 
-Status find_quotes(Bytes text, Quoting quoting, Buffer *offsets, Buffer *odd) {
-    bool may_touch[256] = {false}; // the outer side of a quote
-    for (size_t place = 0; place < quoting.borders.size; place++)
-        may_touch[quoting.borders.data[place]] = true;
+Status find_quotes(Bytes text, Quoting quoting, Buffer *offsets, Buffer *fallback) {
+    bool may_touch[256] = {false}; // the bytes that may be on the outer side of a quote
+    for (size_t index = 0; index < quoting.borders.size; index++)
+        may_touch[quoting.borders.data[index]] = true;
     may_touch[quoting.quote] = true;
     TRY(find_byte(text, quoting.quote, offsets));
     Bytes found = contents(*offsets);
-    for (size_t turn = 0; turn < count_of(found); turn++) {
-        bool closes = turn % 2;
-        size_t outside = closes ? int_at(found, turn) + 1 : int_at(found, turn) - 1;
+    for (size_t number = 0; number < count_of(found); number++) {
+        bool closes = number % 2;
+        size_t outside = closes ? int_at(found, number) + 1 : int_at(found, number) - 1;
         if (!may_touch[byte_at(text, outside, quoting.line_end)] &&
             !(closes && ends_line(text, outside, quoting)))
-            return append_int(odd, turn);
+            return append_int(fallback, number);
     }
     return OK;
 }
@@ -54,8 +54,8 @@ Status drop_bytes(Bytes text, size_t start, Bytes dropped, Writable bounds, Buff
         store64(bounds.data + at, bound - start - passed);
     }
     TRY(reserve(rest, start < text.size ? text.size - start : 0));
-    for (size_t place = 0; place <= count; place++) {
-        size_t end = place < count ? int_at(dropped, place) : text.size;
+    for (size_t index = 0; index <= count; index++) {
+        size_t end = index < count ? int_at(dropped, index) : text.size;
         Bytes kept;
         TRY(slice(text, start, end, &kept));
         TRY(append(rest, kept.data, kept.size));

@@ -3,7 +3,7 @@
 
 #include "kernel.h"
 
-// Take a number with exactly so many digits, which is at most `most`.
+// Take a number of exactly `digits` digits. Fail if it is above `most`.
 INLINE bool take_number(Bytes *rest, size_t digits, int64_t most, int64_t *number) {
     Bytes taken;
     if (!take_bytes(rest, digits, &taken))
