@@ -47,7 +47,7 @@ def test_a_closed_pipe_is_quiet():
         assert (process.stderr.read(), process.wait()) == (b"", 0)
 
 
-def test_the_records_before_one_that_is_no_example_are_printed():
+def test_the_records_before_one_that_is_not_an_example_are_printed():
     write("a.tfrec", [*ids(777), b"no protobuf", *ids(5)])
     assert cat("a.tfrec", code=1) == ids(777)
     assert cat("a.tfrec", "-n", 777) == ids(777)
@@ -127,7 +127,7 @@ def test_no_command_takes_a_url_for_a_local_path():
     assert [path.name for path in Path().iterdir()] == ["out"]
 
 
-def test_extract_to_a_folder_whose_name_is_no_utf8():
+def test_extract_to_a_folder_whose_name_is_not_utf8():
     publish([[{"f": b"\0"}]], [Feature("f", "bytes", "bytes", ())])
     (row,) = cat("out", "--extract", "x\udcff")
     assert Path(row["f"]["file"]).read_bytes() == b"\0"

@@ -1,1 +1,1 @@
-"""What `tfr inspect`, `diff`, `cat` and `verify` say of a dataset."""
+"""The reports of `tfr inspect`, `diff`, `cat` and `verify`."""

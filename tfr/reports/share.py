@@ -1,10 +1,10 @@
-"""A part of some rows or values."""
+"""A proportion that keeps its counts, since tests of significance need them."""
 
 from typing import NamedTuple
 
 
 class Share(NamedTuple):
-    """So many out of a total, of rows or values."""
+    """`part` out of `total` rows or values."""
 
     part: float
     total: float
@@ -14,11 +14,11 @@ class Share(NamedTuple):
         return self.part / self.total if self.total else 0.0
 
     def in_rows(self, longest: int) -> "Share":
-        """A share of values as one of rows, since up to `longest` values of one row may go together."""
+        """Scale counts of values down to rows, since the up to `longest` values of a row are correlated."""
         return Share(self.part / longest, self.total / longest)
 
     def __str__(self) -> str:
-        """A percentage, which reads as 0% or 100% only if it is."""
+        """A percentage. It is never rounded to 0% or 100%."""
         if self.part in (0, self.total):
             return f"{self.fraction:.0%}"
         if 0.001 <= self.fraction <= 0.999:

@@ -23,7 +23,7 @@ from tfr.words import count_of, some
 class Problem(msgspec.Struct, frozen=True):
     path: str
     kind: Literal["missing", "extra", "truncated", "damaged", "unreadable"]
-    record: int | None  # the first that can't be trusted, counted from 1, if the fault has a place
+    record: int | None  # the first record that can't be trusted, counted from 1, if that is known
     message: str
 
     def __str__(self) -> str:
@@ -31,11 +31,17 @@ class Problem(msgspec.Struct, frozen=True):
 
 
 class Report(msgspec.Struct, frozen=True):
+    """The result of `verify`. It is true if the dataset is intact, and `str()` gives a summary.
+
+    Each of the `problems` has a `path`, a `kind`, a `message`, and the number of the first bad `record` or
+    None. The kinds are "missing", "extra", "truncated", "damaged" and "unreadable".
+    """
+
     ok: bool
-    rows: int  # in the shards that are sound
+    rows: int  # in the intact shards
     shards: int
     bytes: int
-    manifest: bool  # whether there was one to compare with
+    manifest: bool  # whether there was a manifest to compare with
     problems: list[Problem]
     notes: list[str]  # what could not be checked
 
@@ -49,12 +55,22 @@ class Report(msgspec.Struct, frozen=True):
         return "\n".join([*map(str, self.problems), f"FAILED: {count_of(len(self.problems), 'problem')}."])
 
     def to_dict(self) -> dict[str, Any]:
+        """The report as plain Python values, which JSON can hold."""
         return dict(msgspec.to_builtins(self))
 
 
 def verify(path: Locations) -> Report:
-    """Read a dataset, local or in a bucket, and report each missing, extra, truncated or damaged shard."""
-    reports = [verify_path(own, Access()) for own in listed_paths(path)]
+    """Read a whole dataset, local or in a bucket, and check every checksum and count.
+
+    A missing, extra, truncated or damaged shard doesn't raise: it is listed in the report's `problems`.
+    A list of paths gives one report for all of them.
+
+    >>> _ = tfr.write({"x": [1, 2, 3]}, "out")
+    >>> report = tfr.verify("out")
+    >>> report.ok, report.rows, report.problems
+    (True, 3, [])
+    """
+    reports = [verify_path(location, Access()) for location in listed_paths(path)]
     return Report(
         all(reports),
         sum(report.rows for report in reports),
@@ -82,7 +98,10 @@ def _verify(dataset: Dataset, all_cores: bool) -> Report:
     problems += filter(None, in_threads(lambda extra: _check_extra(dataset.access, *extra), dataset.extras))
     problems += [
         Problem(
-            url, "extra", None, f"{url} is extra: the manifest doesn't list it, yet a glob would. Remove it."
+            url,
+            "extra",
+            None,
+            f"{url} is extra: it is not in the manifest, but a glob would read it. Remove it.",
         )
         for url in dataset.strays
     ]
@@ -93,7 +112,7 @@ def _verify(dataset: Dataset, all_cores: bool) -> Report:
 
 
 def _check_shards(dataset: Dataset, work: int) -> list[int | Problem]:
-    """Check each shard: in processes if `work` is worth them, as small records keep the interpreter busy."""
+    """Check each shard. Uses processes if `work` is large, since small records keep the interpreter busy."""
     access, parts = dataset.access, dataset.parts
     with closing(local_executor(work, min(len(parts), usable_cores()))) as executor:
         if executor.workers > 1:
@@ -132,5 +151,5 @@ def _notes(dataset: Dataset) -> list[str]:
     if empty := [part.url for part in dataset.parts if part.entry and not part.size and not part.listed]:
         notes.append(f"Empty: {some(empty, 3)}.")
     if dataset.others:
-        notes.append(f"Not taken as part of this dataset, and not checked: {some(dataset.others, 3)}.")
+        notes.append(f"Not part of this dataset, so not checked: {some(dataset.others, 3)}.")
     return notes

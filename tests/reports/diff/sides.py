@@ -43,7 +43,7 @@ def compared(old, new, old_options=None, new_options=None, **thresholds):
 
 
 def diff(*arguments, code=0):
-    """Run the command without a process of its own. An error is raised."""
+    """Run the command in this process. Errors are raised, not printed."""
     arguments = ["diff", *map(str, arguments)]
     done = CliRunner().invoke(main, arguments, catch_exceptions=False, standalone_mode=False)
     assert done.return_value == code, done.output

@@ -57,10 +57,10 @@ def test_the_worst_finding_comes_first_in_every_form():
     ranked = ["lost", "extra", "far", "many", "gaps", "slight", "few"]
 
     findings = json.loads(diff("old", "new", "--json").stdout)["findings"]
-    assert [own["feature"] for own in findings] == ranked
-    assert [own["size"] for own in findings] == [None, None, 0.9, 0.6, 0.4, 0.2, 0.05]
-    verdict, *lines = diff("old", "new", "--html", "diff.html").stdout.splitlines()[-8:]
-    assert verdict == "7 findings: 2 schema, 1 missing, 2 range, 2 values"
+    assert [finding["feature"] for finding in findings] == ranked
+    assert [finding["size"] for finding in findings] == [None, None, 0.9, 0.6, 0.4, 0.2, 0.05]
+    headline, *lines = diff("old", "new", "--html", "diff.html").stdout.splitlines()[-8:]
+    assert headline == "7 findings: 2 schema, 1 missing, 2 range, 2 values"
     assert [line.split()[1] for line in lines] == [f"{name}:" for name in ranked]
     page = Path("diff.html").read_text()
     assert re.findall(r'<a href="#feature-\d+">(\w+)', page) == ranked

@@ -29,7 +29,7 @@ def history(tmp_path_factory):
 def test_random_parts_of_one_table_give_no_finding(history):
     for seed, cut in enumerate([10, 10, 1, 19]):
         parts = [history.parts[n] for n in np.random.default_rng(seed).permutation(20)]
-        old, new = (replace(history, parts=tuple(own)) for own in (parts[:cut], parts[cut:]))
+        old, new = (replace(history, parts=tuple(side)) for side in (parts[:cut], parts[cut:]))
         comparison = compare(old, new, Thresholds(), ignore=["id"])  # a shard holds a run of ids
         assert (comparison.old.rows, comparison.new.rows) == (100 * cut, 2000 - 100 * cut)
         assert comparison.findings == []
@@ -104,7 +104,7 @@ def test_as_many_labels_as_max_labels_allows_are_all_counted(monkeypatch):
     assert found(comparison) == {("values", "new", "t")}
 
 
-def test_a_date_that_is_the_same_all_day_is_no_default():
+def test_a_date_that_is_the_same_all_day_is_not_a_default():
     dates = (19_700 + np.arange(400) // 100).astype("datetime64[D]")
     assert compared({"date": dates[:300]}, {"date": dates[300:]}).findings == []
 

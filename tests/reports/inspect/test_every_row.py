@@ -126,15 +126,15 @@ def test_counts_are_the_same_however_they_are_merged(as_text, blocks, most):
 
 
 @pytest.mark.parametrize("length", [None, 8, 2000], ids=["integers", "short texts", "long texts"])
-def test_distinct_values_are_held_within_their_budget(length):
-    budget, counts, held = 200_000, ValueCounts(), []
+def test_distinct_values_stay_within_their_budget(length):
+    budget, counts, sizes = 200_000, ValueCounts(), []
     for start in range(0, 30_000, 10):
         numbers = [*range(start, start + 10), 7]
         texts = length and pa.array([b"%*d" % (length, n) for n in numbers], pa.large_binary())
         counts.add(texts or pa.array(numbers), budget)
-        buffers = (own for piece in counts._pieces for own in piece if own is not None)
-        held.append(sum(own.nbytes for own in buffers))
-    assert budget / 8 < max(held) <= 1.5 * budget
+        buffers = (array for piece in counts._pieces for array in piece if array is not None)
+        sizes.append(sum(array.nbytes for array in buffers))
+    assert budget / 8 < max(sizes) <= 1.5 * budget
     distinct, [(_, commonest)] = counts.result(1)
     assert (counts.is_exact, distinct < 30_000, commonest) == (False, True, 3001)
 

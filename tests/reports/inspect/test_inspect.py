@@ -54,7 +54,7 @@ def test_statistics_of_another_tools_file():
     }
     numbers = features["n"]["range"]
     assert (numbers["min"], numbers["max"]) == (-(2**63), 2**63 - 1)
-    assert [place for place, count in enumerate(numbers["histogram"]) if count] == [0, 12, 23]
+    assert [index for index, count in enumerate(numbers["histogram"]) if count] == [0, 12, 23]
     assert (features["x"]["range"]["max"], features["x"]["not_finite"]) == (0.1, 1)
     assert (features["text"]["length"]["max"], features["text"]["top"][0]) == (
         2,

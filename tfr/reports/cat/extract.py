@@ -1,4 +1,4 @@
-"""Write binary values out as files. No part of a path comes from the data as it is."""
+"""Write binary values to files. Names are sanitised, so the data can't choose a path."""
 
 import re
 from itertools import count
@@ -19,10 +19,10 @@ class Extractor:
         check_writable_url(folder)
         self._folder, self._store = folder, store_for(folder, access)
         self._labels: dict[tuple[str, ...], str] = {}
-        self._last: dict[str, tuple[int, int]] = {}  # for each label, its last line and the files of that
+        self._last: dict[str, tuple[int, int]] = {}  # by label: the last line, and its number of files
 
     def save(self, content: bytes, line: int, key: tuple[str, ...]) -> str:
-        """Write a value of the feature that `key` names, and return its path. No other file is replaced."""
+        """Write a value of the feature that `key` names, and return its path. Never overwrites a file."""
         label = self._labels.get(key) or self._new_label(key)
         last_line, files = self._last.get(label, (0, 0))
         files = files + 1 if line == last_line else 1

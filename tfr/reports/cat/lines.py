@@ -29,14 +29,14 @@ from tfr.reports.cat.extract import Extractor
 from tfr.reports.cat.texts import texts_of
 from tfr.words import escaped_json
 
-_LOOK_AHEAD = 200  # rows that tell a list from a single value, without a manifest
+_LOOK_AHEAD = 200  # without a manifest, the rows that are read to tell lists from single values
 _LISTS = "feature_lists"
 
 
 def json_lines(
     dataset: Dataset, limit: int | None = None, decode: bool = False, extractor: Extractor | None = None
 ) -> Iterator[str]:
-    """The first `limit` records in order, or all. The rows before a fault are still given."""
+    """Yield the first `limit` records, or all, in order. Rows before a damaged record are still yielded."""
     schema = declared_schema(dataset) or schema_of_rows(_first_tables(dataset), certain=False)
     printer = _Printer(with_vocabularies(dataset, schema) if decode else schema, decode, extractor)
     texts = texts_of(dataset) if decode else []
@@ -60,7 +60,7 @@ def _tables(dataset: Dataset, limit: int | None) -> Iterator[tuple[RecordBlock, 
 
 
 def _decoded(records: RecordBlock) -> Iterator[tuple[RecordBlock, DecodedRows]]:
-    """Decode a block. If that fails, halve it until the records before the fault are given."""
+    """Decode a block. If that fails, bisect it, to yield the records before the bad record."""
     try:
         table = decode_columns(records, sequences=True)
     except InputError:
@@ -73,7 +73,7 @@ def _decoded(records: RecordBlock) -> Iterator[tuple[RecordBlock, DecodedRows]]:
 
 
 def _first_tables(dataset: Dataset) -> Iterator[DecodedRows]:
-    with suppress(InputError):  # it is raised again in its turn
+    with suppress(InputError):  # raised again when the output reaches that record
         yield from (table for _, table in _tables(dataset, _LOOK_AHEAD))
 
 
@@ -83,7 +83,7 @@ class _Printer:
     def __init__(self, schema: Schema, decode: bool, extractor: Extractor | None) -> None:
         self._features, self._inferred = schema.features, schema.inferred
         self._decode, self._extractor = decode, extractor
-        self._done = 0
+        self._rows_done = 0
 
     def rows(self, records: RecordBlock, table: DecodedRows) -> list[dict[str, Any]]:
         rows: list[dict[str, Any]] = [{} for _ in range(table.size)]
@@ -91,53 +91,53 @@ class _Printer:
         for name in names + sorted(table.columns.keys() - self._features.keys()):
             feature = self._features.get(name)
             if feature and feature.raw:
-                places, numbers = unpacked(records, table, name, feature.dtype, feature.shape)
-                for row, cell in zip(places.tolist(), _nested(numbers), strict=True):
+                indices, numbers = unpacked(records, table, name, feature.dtype, feature.shape)
+                for row, cell in zip(indices.tolist(), _nested(numbers), strict=True):
                     rows[row][name] = cell
                 continue
-            for own in table.columns[name].values():
-                values = self._values((name,), own, own.rows, None if self._inferred else feature)
-                cells = by_list(own, values, single=feature is None or feature.shape == ())
-                for row, cell in zip(own.rows.tolist(), cells, strict=True):
+            for lists in table.columns[name].values():
+                values = self._values((name,), lists, lists.rows, None if self._inferred else feature)
+                cells = by_list(lists, values, single=feature is None or feature.shape == ())
+                for row, cell in zip(lists.rows.tolist(), cells, strict=True):
                     rows[row][name] = cell
         key = _LISTS
         while key in table.columns or key in self._features:
             key += "_"
-        for name, lists in sorted(table.feature_lists.items()):
-            for row, steps in zip(lists.rows.tolist(), self._steps(name, lists), strict=True):
+        for name, sequences in sorted(table.feature_lists.items()):
+            for row, steps in zip(sequences.rows.tolist(), self._steps(name, sequences), strict=True):
                 rows[row].setdefault(key, {})[name] = steps
-        self._done += table.size
+        self._rows_done += table.size
         return rows
 
-    def _steps(self, name: str, lists: FeatureList) -> list[list[Any]]:
+    def _steps(self, name: str, sequences: FeatureList) -> list[list[Any]]:
         """For each row, a list of values for each step, or None for a step with no dtype."""
-        steps: list[Any] = [None] * int(lists.offsets[-1])
-        rows = np.repeat(lists.rows, np.diff(lists.offsets))
-        for own in lists.steps.values():
-            cells = by_list(own, self._values((name, _LISTS), own, rows[own.rows], None), single=False)
-            for step, cell in zip(own.rows.tolist(), cells, strict=True):
+        steps: list[Any] = [None] * int(sequences.offsets[-1])
+        rows = np.repeat(sequences.rows, np.diff(sequences.offsets))
+        for lists in sequences.steps.values():
+            cells = by_list(lists, self._values((name, _LISTS), lists, rows[lists.rows], None), single=False)
+            for step, cell in zip(lists.rows.tolist(), cells, strict=True):
                 steps[step] = cell
-        return [steps[start:end] for start, end in pairwise(lists.offsets.tolist())]
+        return [steps[start:end] for start, end in pairwise(sequences.offsets.tolist())]
 
     def _values(
-        self, key: tuple[str, ...], own: SparseLists, rows: Numbers, declared: Feature | None
+        self, key: tuple[str, ...], lists: SparseLists, rows: Numbers, declared: Feature | None
     ) -> list[Any]:
         """Each item as it is printed. `rows` has the row of each list."""
-        if own.dtype == "float32":
-            return _floats(own.to_numpy())
-        values = as_stored(own)
-        if declared and self._decode and own.dtype == declared.dtype:
+        if lists.dtype == "float32":
+            return _floats(lists.to_numpy())
+        values = as_stored(lists)
+        if declared and self._decode and lists.dtype == declared.dtype:
             decoded = list(map(partial(type_of(declared).decoded, declared), values))
             if not any(isinstance(value, bytes) for value in decoded):
                 return decoded
-        if own.dtype == "int64":
+        if lists.dtype == "int64":
             return values
-        if declared and holds_text(declared) and all_utf8(own.items):
+        if declared and holds_text(declared) and all_utf8(lists.items):
             return list(map(bytes.decode, values))
         if not self._extractor:
             return [value.decode() if is_text(value) else _base64(value) for value in values]
         is_file = declared is not None and issubclass(type_of(declared), NamesFiles)
-        lines = (np.repeat(rows, own.lengths) + self._done + 1).tolist()
+        lines = (np.repeat(rows, lists.lengths) + self._rows_done + 1).tolist()
         return [
             {"file": self._extractor.save(value, line, key)}
             if is_file or not is_text(value)
@@ -151,7 +151,7 @@ def _base64(value: bytes) -> dict[str, str]:
 
 
 def _nested(numbers: Numbers) -> list[Any]:
-    """An array as lists in lists."""
+    """An array as nested lists."""
     flat = numbers.ravel()
     if flat.dtype.kind == "c":
         items = [{"real": a, "imag": b} for a, b in zip(_floats(flat.real), _floats(flat.imag), strict=True)]
@@ -161,10 +161,10 @@ def _nested(numbers: Numbers) -> list[Any]:
 
 
 def _floats(numbers: Numbers) -> list[Any]:
-    # By way of the shortest text for each float32, so that 0.1 is not printed as 0.10000000149011612.
+    # Go through the shortest text for each float32, so that 0.1 is not printed as 0.10000000149011612.
     items = arrays.to_arrow(numbers.astype(np.result_type(numbers, np.float32), copy=False))
     values: list[Any] = arrays.numbers_of(items.cast(pa.string()).cast(pa.float64())).tolist()
     # JSON has no NaN or infinity. These are the strings that protobuf's JSON uses.
-    for place in np.flatnonzero(~np.isfinite(numbers)).tolist():
-        values[place] = json.dumps(values[place])
+    for index in np.flatnonzero(~np.isfinite(numbers)).tolist():
+        values[index] = json.dumps(values[index])
     return values

@@ -1,4 +1,4 @@
-"""The text of a record's token ids, with the learnt parts marked."""
+"""Decode token ids to text. The tokens that the loss mask covers are shown as ⟦text⟧."""
 
 from collections.abc import Iterator
 from itertools import groupby
@@ -18,18 +18,18 @@ from tfr.metadata.spelling import column_of
 from tfr.storage import join
 from tfr.words import shared_start
 
-_ESCAPES = str.maketrans({"⟦": "\\⟦", "⟧": "\\⟧"})  # so that no text can pass for a mark
+_ESCAPES = str.maketrans({"⟦": "\\⟦", "⟧": "\\⟧"})  # so that brackets in the data differ from ours
 
 
 class Text(NamedTuple):
-    """What makes the text of a `tokens` column, or of one side of its pairs."""
+    """Decodes a `tokens` column, or its chosen or rejected side."""
 
     key: str
     features: dict[str, str]  # by part
     tokenizer: Tokenizer
 
     def of(self, row: dict[str, Any]) -> str | list[str]:
-        """A packed record has a text for each document. Padding is left out."""
+        """The text of a row, without padding. A packed record gives a list, with a text per document."""
         ids = row.get(self.features["input_ids"], [])
 
         def part(name: str, default: int) -> list[int]:
@@ -38,21 +38,25 @@ class Text(NamedTuple):
         is_packed = "segment_ids" in self.features
         numbers = part("segment_ids" if is_packed else "attention_mask", 1)
         tokens = zip(numbers, part("loss_mask", 0), ids, strict=False)
-        texts = ["".join(self._pieces(own)) for n, own in groupby(tokens, lambda token: token[0]) if n]
+        texts = [
+            "".join(self._pieces(document))
+            for number, document in groupby(tokens, lambda token: token[0])
+            if number
+        ]
         return texts if is_packed else "".join(texts)
 
     def _pieces(self, tokens: Iterator[tuple[int, int, int]]) -> Iterator[str]:
         before: list[int] = []
         for is_learnt, same in groupby(tokens, lambda token: token[1]):
-            ids = [own for _, _, own in same]
-            text = self.tokenizer.decode(before + ids)  # alone, they might lose their first space
+            ids = [token_id for _, _, token_id in same]
+            text = self.tokenizer.decode(before + ids)  # alone, `ids` might lose a leading space
             text = text[shared_start(text, self.tokenizer.decode(before)) :].translate(_ESCAPES)
             yield f"⟦{text}⟧" if is_learnt else text
             before = ids
 
 
 def texts_of(dataset: Dataset) -> list[Text]:
-    """Warn if a dataset has ids that can't be decoded."""
+    """A decoder for each tokenised column. If the ids can't be decoded, warn and return no decoders."""
     try:
         return list(_texts(dataset))
     except TfrError as error:
@@ -61,19 +65,20 @@ def texts_of(dataset: Dataset) -> list[Text]:
 
 
 def _texts(dataset: Dataset) -> Iterator[Text]:
-    if not any(own.tokenizers for own in dataset.manifests.values()):
+    if not any(manifest.tokenizers for manifest in dataset.manifests.values()):
         return
     (url, manifest), *others = dataset.manifests.items()
-    held = manifest.growth.settings["columns"] if manifest.growth and not others else []
+    stored = manifest.growth.settings["columns"] if manifest.growth and not others else []
     files = {
-        own["name"]: manifest.extra(tokenizer_path(manifest.name, own.get("tokenizer", ""))) for own in held
+        keys["name"]: manifest.extra(tokenizer_path(manifest.name, keys.get("tokenizer", "")))
+        for keys in stored
     }
     if not all(map(files.get, manifest.tokenizers)) or others:
         raise UsageError(
-            "That needs one dataset which holds its tokenizer, as a conversion of the text does."
+            "It needs a single dataset that stores its tokenizer, as one converted from text does."
         )
     taken = {feature.name for feature in manifest.features}
-    for column in tokenised(column_of(own) for own in held if own["name"] in manifest.tokenizers):
+    for column in tokenised(column_of(keys) for keys in stored if keys["name"] in manifest.tokenizers):
         file = files[column.name]
         assert file
         read_extra(dataset.access, path := join(dirname(url), file.path), file)  # raises if it is damaged

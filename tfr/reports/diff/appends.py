@@ -18,11 +18,11 @@ _SHOWN = 10  # findings
 
 
 class NothingToCompare(Exception):
-    """One of the two sides has no rows. That is no failure: a nightly job meets it on its first night."""
+    """One of the two sides has no rows. This is not a failure: it happens on a nightly job's first run."""
 
 
 def around_last_append(dataset: Dataset, split: str | None = None) -> tuple[Dataset, Dataset]:
-    """The shards from before the last append, and those that it wrote."""
+    """Split a dataset in two: the shards from before the last append, and the shards of that append."""
     if not dataset.manifest:
         raise UsageError(
             f"{dataset.path} has no manifest, so it has no appends to compare. Give two datasets: "
@@ -34,7 +34,7 @@ def around_last_append(dataset: Dataset, split: str | None = None) -> tuple[Data
     after = tuple(part for part in parts if append_of(part.final_url) == last)
     where = "" if split is None else f" in the split {split!r}"
     if not before:
-        reason = f"has no rows{where} but those of its last append" if last else "has had no append"
+        reason = f"has no rows{where} before its last append" if last else "has had no append"
         raise NothingToCompare(f"Nothing to compare: {dataset.path} {reason}.")
     if not after:
         raise NothingToCompare(f"Nothing to compare: append {last} of {dataset.path} has no rows{where}.")
@@ -52,7 +52,7 @@ def check_append(
     ignored: Collection[str],
     files: Sequence[str],
 ) -> None:
-    """Raise if the last append of a manifest that is meant for `url` has findings of some kinds."""
+    """Raise if the last append in `manifest`, not yet published at `url`, has findings of these `kinds`."""
     try:
         comparison = compare(*around_last_append(listed_by(url, manifest, access)), Thresholds(), ignored)
     except NothingToCompare:

@@ -1,4 +1,4 @@
-"""A comparison in words, for the terminal and the page alike."""
+"""Format a comparison, for both the terminal and the HTML page."""
 
 from collections import Counter
 from dataclasses import asdict
@@ -12,7 +12,7 @@ from tfr.words import count_of, printable, some
 _VALUES_SHOWN = 5
 
 
-def verdict(comparison: Comparison) -> str:
+def headline(comparison: Comparison) -> str:
     kinds = Counter(finding.kind for finding in comparison.findings)
     if not kinds:
         return "No findings"
@@ -32,7 +32,7 @@ def thresholds_text(thresholds: Thresholds) -> list[str]:
 
 
 def row_counts(comparison: Comparison) -> list[tuple[str, str, str, str]]:
-    """For all rows and each split: a heading, the old and the new rows, and the change."""
+    """For all rows and each split: a name, the old and the new rows, and the change."""
     old, new = comparison.old, comparison.new
     counts = [("all", old.rows, new.rows)]
     counts += [(name, old.splits.get(name, 0), new.splits.get(name, 0)) for name in old.splits | new.splits]
@@ -51,7 +51,7 @@ def type_change(facts: FeatureFacts) -> str:
 
 
 def side_by_side(facts: FeatureFacts, comparison: Comparison) -> list[tuple[str, str, str]]:
-    """A heading, and a text for each side, for the figures that either side has."""
+    """For each statistic that either side has: its name, the old text and the new text."""
     sides: list[dict[str, str]] = []
     for stats, side in ((facts.old, comparison.old), (facts.new, comparison.new)):
         lines = dict(details(stats)) if stats else {}
@@ -62,7 +62,11 @@ def side_by_side(facts: FeatureFacts, comparison: Comparison) -> list[tuple[str,
     return [line for line in lines_of_both if line != ("missing", "0%", "0%")]
 
 
-def lone_values(facts: FeatureFacts) -> list[tuple[str, str]]:
-    """A heading and a text for the labels that only one side has."""
+def one_sided_values(facts: FeatureFacts) -> list[tuple[str, str]]:
+    """The labels that only one side has, as pairs such as ("only new", "'fox'")."""
     lists = [("only old", facts.gone_values), ("only new", facts.new_values)]
-    return [(name, some([f"{value!r:.80}" for value in own], _VALUES_SHOWN)) for name, own in lists if own]
+    return [
+        (name, some([f"{value!r:.80}" for value in values], _VALUES_SHOWN))
+        for name, values in lists
+        if values
+    ]

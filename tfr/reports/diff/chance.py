@@ -1,4 +1,4 @@
-"""How often two random parts of one table would differ as much as the two sides do."""
+"""P-values: how often two random parts of one table would differ as much as the two sides do."""
 
 import math
 
@@ -6,7 +6,7 @@ from tfr.reports.share import Share
 
 
 def log_chance_of_rise(old: Share, new: Share) -> float:
-    """The logarithm of the chance that the new side gets this many or more, by Fisher's exact test."""
+    """The logarithm of the chance that the new side has this count or more, by Fisher's exact test."""
     if new.fraction <= old.fraction:
         return 0.0
     # The terms of the tail shrink by this ratio or faster, so a geometric series bounds their sum.

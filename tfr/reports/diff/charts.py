@@ -1,4 +1,4 @@
-"""The figures that show both sides of a feature on one scale."""
+"""The data for charts that show both sides of a feature on one scale."""
 
 from itertools import pairwise
 
@@ -10,7 +10,7 @@ from tfr.reports.diff.profile import Measure, Profile
 from tfr.reports.inspect.distribution import Sketch
 
 _BINS = 32
-_TAIL = 0.01  # of each side at each end, which join the outer bins so that they don't squeeze the rest
+_TAIL = 0.01  # this share at each end goes into the outer bins, so that outliers don't stretch the axis
 _LABELS = 8
 
 
@@ -32,24 +32,26 @@ class LabelShares(msgspec.Struct, frozen=True):
 
 
 def histograms(old: Profile | None, new: Profile | None) -> Histograms | None:
-    sides = [own for own in (old, new) if own and own.numbers]
+    sides = [side for side in (old, new) if side and side.numbers]
     if not (sides and (measure := sides[0].measure) and measure == sides[-1].measure):
         return None
-    nonzero = all(own.numbers and own.nonzero and 2 * own.nonzero.count < own.numbers.count for own in sides)
-    sketches = [own and (own.nonzero if nonzero else own.numbers) for own in (old, new)]
+    nonzero = all(
+        side.numbers and side.nonzero and 2 * side.nonzero.count < side.numbers.count for side in sides
+    )
+    sketches = [side and (side.nonzero if nonzero else side.numbers) for side in (old, new)]
     low = min(sketch.quantile(_TAIL) for sketch in sketches if sketch)
     high = max(sketch.quantile(1 - _TAIL) for sketch in sketches if sketch)
-    if all(not own.feature.is_real for own in sides):
+    if all(not side.feature.is_real for side in sides):
         low, high = int(low), int(high)
-        width = (high - low) // _BINS + 1  # whole, so that each bin spans as many integers
+        width = (high - low) // _BINS + 1  # an integer, so that all bins span the same number of integers
         edges = np.array(range(low + width, high + 1, width))
         high = min(low + width * (len(edges) + 1) - 1, np.iinfo(np.int64).max)
     else:
         low, high = float(low), float(high)
         edges = np.arange(1.0, _BINS if high > low else 1) * ((high - low) / _BINS) + low
-    before, after = (_shares(own, edges) if own else [0.0] * (len(edges) + 1) for own in sketches)
-    has_lower = any(own.values[0] < low for own in sketches if own)
-    has_higher = any(own.values[-1] > high for own in sketches if own)
+    before, after = (_shares(sketch, edges) if sketch else [0.0] * (len(edges) + 1) for sketch in sketches)
+    has_lower = any(sketch.values[0] < low for sketch in sketches if sketch)
+    has_higher = any(sketch.values[-1] > high for sketch in sketches if sketch)
     return Histograms(measure, nonzero, low, high, has_lower, has_higher, before, after)
 
 
@@ -63,10 +65,10 @@ def label_shares(old: Profile | None, new: Profile | None, first: list[str]) -> 
     """The shares of a few labels: some of `first`, and the commonest of either side."""
 
     def shares(value: str) -> LabelShares:
-        before, after = (own.share_of(value).fraction if own else 0.0 for own in (old, new))
+        before, after = (side.share_of(value).fraction if side else 0.0 for side in (old, new))
         return LabelShares(value, before, after)
 
-    values = dict.fromkeys(value for own in (old, new) if own for value in list(own.counts)[:_LABELS])
-    commonest = sorted(map(shares, values), key=lambda own: -max(own.old, own.new))
-    chosen = dict.fromkeys([*first[: _LABELS // 2], *(own.value for own in commonest)])
+    values = dict.fromkeys(value for side in (old, new) if side for value in list(side.counts)[:_LABELS])
+    commonest = sorted(map(shares, values), key=lambda label: -max(label.old, label.new))
+    chosen = dict.fromkeys([*first[: _LABELS // 2], *(label.value for label in commonest)])
     return [shares(value) for value in list(chosen)[:_LABELS]]

@@ -14,7 +14,7 @@ from tfr.reports.diff.missing import missing_findings
 from tfr.reports.diff.profile import Profile, Side, read_side
 from tfr.reports.diff.ranges import range_findings
 from tfr.reports.diff.schema import (
-    lone_feature,
+    one_sided_feature,
     split_findings,
     tokenizer_findings,
     tokenizers_of,
@@ -63,7 +63,7 @@ def compare(old: Dataset, new: Dataset, thresholds: Thresholds, ignore: Collecti
     ignored = _ignored(names, ignore, old, new)
     left_out = set(ignored)
     names = [name for name in names if name not in left_out]
-    # Each feature gets its part of the chance, so that a wide table has no more false alarms.
+    # Divide `chance` among the features (Bonferroni), so that a wide table doesn't get more false alarms.
     strict = replace(
         thresholds, chance=thresholds.chance / max(len(names), 1) if thresholds.chance < 1 else 1
     )
@@ -71,9 +71,9 @@ def compare(old: Dataset, new: Dataset, thresholds: Thresholds, ignore: Collecti
     findings += (finding for finding in tokenizer_findings(old, new) if finding.feature not in ignore)
     features = []
     for name in names:
-        facts, own = _compare_feature(name, before, after, strict)
+        facts, feature_findings = _compare_feature(name, before, after, strict)
         features.append(facts)
-        findings += own
+        findings += feature_findings
     findings.sort(key=worst_first)
     was, now = (SideFacts(side.dataset.path, side.rows, side.splits) for side in (before, after))
     return Comparison(was, now, thresholds, ignored, findings, features)
@@ -96,8 +96,8 @@ def _compare_feature(
         Profile(name, side, thresholds.max_labels) if name in side.schema.features else None
         for side in (before, after)
     )
-    sides = [own for own in (old, new) if own]
-    filled = [own for own in sides if own.filled] or sides
+    sides = [side for side in (old, new) if side]
+    filled = [side for side in sides if side.filled] or sides
     has_labels = are_labels(filled[0], filled[-1], thresholds.max_labels)
     if old and new:
         findings = [
@@ -107,7 +107,7 @@ def _compare_feature(
             *label_findings(old, new, has_labels, thresholds),
         ]
     else:
-        findings = list(lone_feature(sides[0], bool(new), before if new else after, thresholds.chance))
+        findings = list(one_sided_feature(sides[0], bool(new), before if new else after, thresholds.chance))
     named = [value for finding in findings for value in finding.values[:2]]
     facts = FeatureFacts(
         name,

@@ -8,7 +8,7 @@ from tfr.errors import UsageError
 
 Kind = Literal["schema", "missing", "range", "values"]
 KINDS: tuple[Kind, ...] = get_args(Kind)
-# The checks that have no size, the worst first: what changes a meaning unseen, then what breaks a reader.
+# The checks that have no size, the worst first: silent changes of meaning, then changes that break a reader.
 _UNSIZED = ("indices", "tokenizer", "retyped", "reshaped", "removed", "split", "added", "emptied", "constant")
 
 
@@ -25,7 +25,7 @@ class Finding:
 
 @dataclass(frozen=True)
 class Thresholds:
-    """Each has a flag of the same name. docs/diff.md says what they mean."""
+    """Each field has a flag of the same name. docs/reference/diff.md explains them."""
 
     missing_change: float = 0.05
     distance: float = 0.1
@@ -55,7 +55,7 @@ def flag_of(threshold: str) -> str:
 
 
 def parse_kinds(lists: Iterable[str]) -> list[Kind]:
-    """The kinds that texts such as "schema,range" name."""
+    """Parse values of --fail-on, such as "schema,range"."""
     words = [word.strip() for text in lists for word in text.split(",")]
     for word in words:
         if word not in KINDS:

@@ -5,13 +5,13 @@ from collections.abc import Iterable
 from importlib.resources import files
 
 from tfr.reports.diff.captions import (
-    lone_values,
+    headline,
+    one_sided_values,
     reached_text,
     row_counts,
     side_by_side,
     thresholds_text,
     type_change,
-    verdict,
 )
 from tfr.reports.diff.charts import Histograms, LabelShares
 from tfr.reports.diff.comparison import Comparison, FeatureFacts
@@ -29,15 +29,17 @@ def as_page(comparison: Comparison) -> str:
     kinds: dict[str | None, dict[Kind, None]] = defaultdict(dict)
     for finding in comparison.findings:
         kinds[finding.feature][finding.kind] = None
-    ranks = {name: rank for rank, name in enumerate(kinds)}  # by each one's worst finding
+    ranks = {name: rank for rank, name in enumerate(kinds)}  # by each feature's worst finding
     features = sorted(comparison.features, key=lambda facts: ranks.get(facts.name, len(ranks)))
     anchors: dict[str | None, str] = {facts.name: f"feature-{n}" for n, facts in enumerate(features)}
     sides = (("old", comparison.old), ("new", comparison.new))
-    findings = [_finding(own, anchors.get(own.feature), comparison) for own in comparison.findings]
+    findings = [
+        _finding(finding, anchors.get(finding.feature), comparison) for finding in comparison.findings
+    ]
     rows = ([tag("td", cell) for cell in row] for row in row_counts(comparison))
     ignored = printable(", ".join(comparison.ignored))
     return _page(
-        verdict(comparison),
+        headline(comparison),
         (tag("p.side", tag(f"i.{name}"), tag("b", name), printable(side.path)) for name, side in sides),
         [tag("ul.panel.findings", findings)] if findings else [],
         tag("h2", "Rows"),
@@ -45,17 +47,17 @@ def as_page(comparison: Comparison) -> str:
         tag("h2", "Features"),
         tag(
             "div.cards",
-            (_card(own, kinds.get(own.name, ()), anchors[own.name], comparison) for own in features),
+            (_card(facts, kinds.get(facts.name, ()), anchors[facts.name], comparison) for facts in features),
         ),
         [tag("p.note", f"Ignored: {ignored}")] if ignored else [],
         tag("h2", "Thresholds"),
-        tag("p.note", "A change is a finding if it reaches its threshold, and chance would hardly give it."),
+        tag("p.note", "A change is a finding if it reaches its threshold and is unlikely to be chance."),
         tag("p.legend", (tag("code", flag) for flag in thresholds_text(comparison.thresholds))),
     )
 
 
 def empty_page(reason: str) -> str:
-    """The page of a run with nothing to compare, so that a job never keeps an older one in its place."""
+    """The page for a run with nothing to compare. It is written so that no stale page remains."""
     return _page("No comparison", tag("p.side", printable(reason)))
 
 
@@ -87,15 +89,15 @@ def _card(facts: FeatureFacts, kinds: Iterable[Kind], anchor: str, comparison: C
         tag("tr", tag("th", name), tag("td", old), tag("td", new))
         for name, old, new in side_by_side(facts, comparison)
     ]
-    heading = tag("tr", tag("th"), (tag("th", tag(f"i.{side}"), side) for side in ("old", "new")))
+    header = tag("tr", tag("th"), (tag("th", tag(f"i.{side}"), side) for side in ("old", "new")))
     badges = [tag("span.kind", kind) for kind in kinds]
     return tag(
         "section.panel.found" if badges else "section.panel",
         tag("h3", printable(facts.name), badges),
         tag("p.type", type_change(facts)),
         chart,
-        [tag("table.figures", heading, figures)] if figures else [],
-        definitions(lone_values(facts)),
+        [tag("table.figures", header, figures)] if figures else [],
+        definitions(one_sided_values(facts)),
         id=anchor,
     )
 
@@ -121,17 +123,17 @@ def _histograms(both: Histograms, stats: Statistics) -> Markup:
 
 
 def _bars(labels: list[LabelShares]) -> Markup:
-    widest = max(max(own.old, own.new) for own in labels)
+    widest = max(max(label.old, label.new) for label in labels)
     rows = (
         tag(
             "div",
             tag("span", text, title=text),
-            tag("span", f"{_percent(own.old)} → {_percent(own.new)}"),
-            tag("i.old", style=f"width:{own.old / widest:.1%}"),
-            tag("i.new", style=f"width:{own.new / widest:.1%}"),
+            tag("span", f"{_percent(label.old)} → {_percent(label.new)}"),
+            tag("i.old", style=f"width:{label.old / widest:.1%}"),
+            tag("i.new", style=f"width:{label.new / widest:.1%}"),
         )
-        for own in labels
-        for text in [value_text(own.value[:_LONGEST_LABEL])]
+        for label in labels
+        for text in [value_text(label.value[:_LONGEST_LABEL])]
     )
     return tag("figure.pairs", rows)
 

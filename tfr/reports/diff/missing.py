@@ -1,4 +1,4 @@
-"""Findings of the kind `missing`: rows without a value, also where a default hides that."""
+"""Findings of the kind `missing`: rows without a value, also if a default has filled them."""
 
 from collections.abc import Iterator
 
@@ -35,7 +35,9 @@ def _only_value(old: Profile, new: Profile) -> tuple[str, Share, Share] | None:
         is_next_day = new.measure == "time" and now.min >= was.max and 2 * old.distinct <= was.count
         if now.min != now.max or is_next_day:
             return None
-        before, after = (own.share_at(now.min).in_rows(max(old.longest, new.longest)) for own in (was, now))
+        before, after = (
+            sketch.share_at(now.min).in_rows(max(old.longest, new.longest)) for sketch in (was, now)
+        )
         return number_text(new.stats.range.min, new.stats), before, after
     if new.distinct == 1 and new.counts and old.is_counted:
         [text] = new.counts

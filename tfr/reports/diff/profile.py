@@ -24,38 +24,38 @@ from tfr.reports.share import Share
 
 _COUNTED_BYTES = 64 << 20  # of distinct values, over all features of a side
 _LEAST_COUNTED_BYTES = 256 << 10  # for each 1,000 labels that a feature may have, so that they always fit
-_COMMONEST = 100  # the values that are compared, of a feature that has too many for labels
-_LONGEST_BINARY = 100  # bytes that are spelled out
+_COMMONEST = 100  # how many values are compared if a feature has too many to be labels
+_LONGEST_BINARY = 100  # bytes; longer binary values are shown as a hash
 
 Measure = Literal["value", "time", "characters", "bytes"]
 
 
 class SideSummary(Summary):
-    """Inspect's summary, for which an empty text is no value, and a row counts once for each value in it."""
+    """A `Summary` in which an empty text is missing, and a value counts at most once per row."""
 
     def __init__(self) -> None:
         super().__init__(every_image=False)
         self.filled = 0  # rows with a value
         self.longest = 1  # the most values in one row
-        self.with_gaps = 0  # rows with a value, and with an item that is none
-        # Apart, since a sketch of all numbers would keep few of a sparse feature.
+        self.with_gaps = 0  # rows in which some items are missing, but not all
+        # Separate, since a sketch of all numbers would keep few of a sparse feature's nonzero values.
         self.nonzero = Distribution()
-        # For each list of numbers. Pooled items say little where most are padding, or from one long list.
+        # One number per list. Pooled items say little if most are padding, or come from one long list.
         self.means, self.runs = Distribution(), Distribution()
 
     def add(self, column: FeatureValues, origin: Origin, budget: int) -> None:
         super().add(column, origin, budget)
-        for own in column.values():
-            real = _is_real(own)
-            if own.all_have(1):
-                self.filled += int(np.count_nonzero(real))
+        for lists in column.values():
+            present = _is_present(lists)
+            if lists.all_have(1):
+                self.filled += int(np.count_nonzero(present))
                 continue
-            counts = np.diff(arrays.offsets_from(real)[own.offsets])
+            counts = np.diff(arrays.offsets_from(present)[lists.offsets])
             self.filled += int(np.count_nonzero(counts))
-            self.with_gaps += int(np.count_nonzero((counts > 0) & (counts < own.lengths)))
-            self.longest = max(self.longest, int(own.lengths.max()))
-            if own.dtype != "bytes" and len(self.traits.dtypes) == 1 and counts.any():
-                self._add_lists(own.to_numpy()[real], counts[counts > 0])
+            self.with_gaps += int(np.count_nonzero((counts > 0) & (counts < lists.lengths)))
+            self.longest = max(self.longest, int(lists.lengths.max()))
+            if lists.dtype != "bytes" and len(self.traits.dtypes) == 1 and counts.any():
+                self._add_lists(lists.to_numpy()[present], counts[counts > 0])
 
     def _add_numbers(self, finite: Numbers) -> None:
         super()._add_numbers(finite)
@@ -68,14 +68,14 @@ class SideSummary(Summary):
         differs[starts] = True
         self.runs.add(np.add.reduceat(differs, starts, dtype=np.int64))
 
-    def _add_images(self, own: SparseLists, origin: Origin) -> None:
+    def _add_images(self, lists: SparseLists, origin: Origin) -> None:
         """Leave images undecoded, since only their sizes in bytes are compared."""
 
-    def _count(self, own: SparseLists, budget: int) -> None:
-        items, wanted = own.items, _is_real(own)
-        if not own.all_have(1):
+    def _count(self, lists: SparseLists, budget: int) -> None:
+        items, wanted = lists.items, _is_present(lists)
+        if not lists.all_have(1):
             codes = arrays.to_numpy(items.dictionary_encode().indices, np.int32)
-            pairs = np.repeat(np.arange(len(own.rows)), own.lengths) * len(items) + codes
+            pairs = np.repeat(np.arange(len(lists.rows)), lists.lengths) * len(items) + codes
             is_first = np.zeros(len(items), bool)
             is_first[np.unique(pairs, return_index=True)[1]] = True
             wanted &= is_first
@@ -84,11 +84,11 @@ class SideSummary(Summary):
         self.counts.add(items, budget)
 
 
-def _is_real(own: SparseLists) -> Mask:
-    """Which items are not an empty text, NaN or infinite."""
-    if own.dtype != "bytes":
-        return np.isfinite(own.to_numpy())
-    offsets = arrays.offsets_of(own.items)
+def _is_present(lists: SparseLists) -> Mask:
+    """Which items are present: not an empty text, NaN or infinite."""
+    if lists.dtype != "bytes":
+        return np.isfinite(lists.to_numpy())
+    offsets = arrays.offsets_of(lists.items)
     return offsets[1:] > offsets[:-1]
 
 
@@ -121,13 +121,13 @@ def read_side(dataset: Dataset, max_labels: int) -> Side:
     if not shard_rows:
         raise InputError(f"{dataset.path} holds no records.")
     splits = rows_by_split(dataset, (shard_rows[part.url] for part in dataset.parts))
-    rows, traits = shard_rows.total(), {name: own.traits for name, own in summaries.items()}
+    rows, traits = shard_rows.total(), {name: summary.traits for name, summary in summaries.items()}
     schema = declared_schema(dataset) or inferred_schema(traits, rows, certain=True)
     return Side(dataset, rows, splits, dict(summaries), with_vocabularies(dataset, schema))
 
 
 class Profile:
-    """One feature on one side, in the terms of its type."""
+    """One feature on one side, interpreted by its type."""
 
     def __init__(self, name: str, side: Side, max_labels: int) -> None:
         self.feature = feature = side.schema.features[name]
@@ -147,19 +147,19 @@ class Profile:
 
     @property
     def is_integer(self) -> bool:
-        """Whether each row has one integer, which stands for itself."""
+        """Whether each row has one plain integer, as opposed to a time or a category's index."""
         return (
             self.stats.holds == "numbers" and not self.feature.is_real and not type_of(self.feature).is_list
         )
 
     @property
     def is_counted(self) -> bool:
-        """Whether it has values, of a type whose repeats mean something."""
+        """Whether it has values, and counting their repeats makes sense for its type."""
         return self.distinct > 0 and self.stats.holds not in ("times", "ids")
 
     @cached_property
     def counts(self) -> dict[str, int]:
-        """The rows that hold each value, by its text, the commonest first. Of many, it has only those."""
+        """The row count of each value by its text, the commonest first. With many values, only the top."""
         if not self.is_counted:
             return {}
         top = self._summary.counts.result(self._most_counted)[1]
@@ -174,7 +174,7 @@ class Profile:
         return self.stats.counts_exact and len(self.counts) == self.distinct > 0
 
     def share_of(self, value: str) -> Share:
-        """The rows that hold a value, of those that hold any."""
+        """The share of the non-missing rows that hold `value`."""
         return Share(self.counts.get(value, 0), self.filled)
 
     @property
@@ -215,5 +215,5 @@ class Profile:
         return self._summary.items.sketch(zeros=False)
 
     def _of_every_row(self, distribution: Distribution) -> Sketch | None:
-        """None if some rows were passed over, as those of a block with only single values are."""
+        """The sketch, or None if it skipped some rows, as it does in a block with only single values."""
         return distribution.sketch() if distribution.count == self.filled else None

@@ -12,12 +12,12 @@ from tfr.reports.inspect.captions import number_text
 from tfr.reports.inspect.distribution import Sketch, shortest
 from tfr.reports.share import Share, gain
 
-_TAIL = 0.001  # of the old values at each end, which are left out of its range so that one can't stretch it
-_FAR_FUTURE = 10 * 365 * 86_400e6  # microseconds; a time that moved less only moved forward
-_DIGIT = 1.5  # characters; ids that count up gain one now and then
-_UNIQUE = 0.9  # the least share of a counter's values that differ
+_TAIL = 0.001  # this share at each end is left out of the old range, so that one outlier can't widen it
+_FAR_FUTURE = 10 * 365 * 86_400e6  # microseconds; times that moved forward by less are not outliers
+_DIGIT = 1.5  # the least change in mean length; ids that count up gain a digit now and then
+_UNIQUE = 0.9  # the least share of distinct values in a counter
 _PACE = 2  # the factor by which the steps of a counter may change
-_PAUSE = 20  # the most steps between its old and its new values
+_PAUSE = 20  # the most steps between a counter's old and new values
 _PER_LIST = {
     "means": "the means of its lists shifted",
     "items": "its lists changed length",
@@ -29,7 +29,7 @@ def range_findings(old: Profile, new: Profile, has_labels: bool, thresholds: Thr
     checks = _Checks(old, new, thresholds)
     if (was := old.numbers) and (now := new.numbers) and old.measure == new.measure:
         if new.measure not in ("value", "time"):
-            if not has_labels:  # whose lengths say nothing that their shares don't
+            if not has_labels:  # the lengths of labels add nothing to their shares
                 yield from checks.lengths(was, now)
         elif not (old.is_integer and new.is_integer and _counts_up(was, now)):
             yield from list(checks.shift(was, now)) or checks.per_list("means", old.means, new.means)
@@ -77,9 +77,9 @@ class _Checks:
         if floor <= now.min and now.max <= ceiling:
             return
         before, after = was.share_outside(floor, ceiling), now.share_outside(floor, ceiling)
-        # The chance is that of the least rise that the sketches allow.
-        doubt = 0 if floor <= was.min and was.max <= ceiling else 2 * was.error
-        most = Share(min(before.part + doubt, was.count), was.count)
+        # Test the smallest rise that the error of the sketches allows.
+        margin = 0 if floor <= was.min and was.max <= ceiling else 2 * was.error
+        most = Share(min(before.part + margin, was.count), was.count)
         least = Share(max(after.part - 2 * now.error, 0), now.count)
         chance = chance_of_rise(most.in_rows(self._longest), least.in_rows(self._longest))
         rise = gain(before, after)
@@ -120,21 +120,21 @@ def distances(old: Sketch, new: Sketch) -> tuple[float, float]:
 def _counts_up(was: Sketch, now: Sketch) -> bool:
     """Whether integers are like row numbers, which hardly repeat and go on at their old pace."""
     if any(
-        1 + np.count_nonzero(own.values[1:] != own.values[:-1]) < _UNIQUE * len(own.values)
-        for own in (was, now)
+        1 + np.count_nonzero(sketch.values[1:] != sketch.values[:-1]) < _UNIQUE * len(sketch.values)
+        for sketch in (was, now)
     ):
         return False
-    steps = [(own.max - own.min + 1) / own.count for own in (was, now)]
+    steps = [(sketch.max - sketch.min + 1) / sketch.count for sketch in (was, now)]
     if all(_UNIQUE <= step <= 1 / _UNIQUE for step in steps):
-        return True  # nearly every number of a run, wherever that starts
-    # With gaps they must go on where the old ones end, or a new scale would pass for counting.
+        return True  # nearly consecutive numbers, wherever they start
+    # With gaps they must continue from the old values, or a new scale would look like counting.
     return 0 <= now.min - was.max <= _PAUSE * max(steps) and max(steps) < _PACE * min(steps)
 
 
-def _quartiles(sketch: Sketch, own: Profile | None) -> str:
-    return " / ".join(_text(sketch.quantile(share), own) for share in (0.25, 0.5, 0.75))
+def _quartiles(sketch: Sketch, profile: Profile | None) -> str:
+    return " / ".join(_text(sketch.quantile(share), profile) for share in (0.25, 0.5, 0.75))
 
 
-def _text(number: float, own: Profile | None) -> str:
-    """A number from a sketch as its feature has it, or else as a plain number."""
-    return number_text(shortest(number), own.stats if own else None)
+def _text(number: float, profile: Profile | None) -> str:
+    """Format a number as a value of the feature, such as a time, or without `profile` as a plain number."""
+    return number_text(shortest(number), profile.stats if profile else None)

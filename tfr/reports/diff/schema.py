@@ -23,22 +23,24 @@ def with_types_of(other: Side, side: Side) -> Side:
     if other.schema.inferred or not side.schema.inferred:
         return side
     features = dict(side.schema.features)
-    for name, own in side.schema.features.items():
+    for name, feature in side.schema.features.items():
         known = other.schema.features.get(name)
-        if known and not known.raw and known.dtype == own.dtype and own.type != MIXED:
-            features[name] = Feature(name, known.type, own.dtype, own.shape, known.values, known.unknown)
+        if known and not known.raw and known.dtype == feature.dtype and feature.type != MIXED:
+            features[name] = Feature(
+                name, known.type, feature.dtype, feature.shape, known.values, known.unknown
+            )
     return replace(side, schema=replace(side.schema, features=features))
 
 
-def lone_feature(own: Profile, is_new: bool, other: Side, chance: float) -> Iterator[Finding]:
-    """A feature that the other side lacks. Without a manifest, it may lack a rare one by chance."""
-    inferred, present = other.schema.inferred, Share(own.stored, own.missing.total)
+def one_sided_feature(profile: Profile, is_new: bool, other: Side, chance: float) -> Iterator[Finding]:
+    """Report a feature that the other side lacks. Without a manifest, a rare one may be absent by chance."""
+    inferred, present = other.schema.inferred, Share(profile.stored, profile.missing.total)
     if not inferred or present.fraction == 1 or chance_of_change(Share(0, other.rows), present) <= chance:
         check = "added" if is_new else "removed"
-        yield Finding("schema", check, own.feature.name, f"was {check}: {type_text(own.stats)}")
-        if inferred and not is_new and own.filled:
-            message = "was emptied or removed, which only a manifest tells apart"
-            yield Finding("missing", "emptied", own.feature.name, message)
+        yield Finding("schema", check, profile.feature.name, f"was {check}: {type_text(profile.stats)}")
+        if inferred and not is_new and profile.filled:
+            message = "was emptied or removed (without a manifest, these look the same)"
+            yield Finding("missing", "emptied", profile.feature.name, message)
 
 
 def type_findings(old: Profile, new: Profile, inferred: bool, chance: float) -> Iterator[Finding]:
@@ -63,24 +65,24 @@ def _chance_of_shapes(old: Profile, new: Profile) -> float:
     """The chance that the rows of only one side all have a certain number of values."""
     if not (old.items and new.items):
         return 1.0
-    length = math.prod(next(own.feature.shape for own in (old, new) if own.feature.shape is not None))
+    length = math.prod(next(side.feature.shape for side in (old, new) if side.feature.shape is not None))
     return chance_of_change(old.items.share_at(length), new.items.share_at(length))
 
 
 def _moved_indices(name: str, old: tuple[str, ...], new: tuple[str, ...]) -> Iterator[Finding]:
-    """Entries that are added or dropped at the end change the meaning of no index."""
+    """Report indices that now stand for another text. Entries added or dropped at the end don't count."""
     moved = [index for index, (was, now) in enumerate(zip(old, new, strict=False)) if was != now]
     if moved:
         shown = "; ".join(f"{i} was {old[i]!r:.80} and is {new[i]!r:.80}" for i in moved[:_MOVES_SHOWN])
         message = (
-            f"{count_of(len(moved), 'place')} in its vocabulary changed: {shown}"
+            f"{count_of(len(moved), 'position')} in its vocabulary changed: {shown}"
             f"{'; and more' * (len(moved) > _MOVES_SHOWN)}. `values_from` keeps the old indices"
         )
         yield Finding("schema", "indices", name, message)
 
 
 def tokenizers_of(dataset: Dataset) -> dict[str, TokenizerFacts]:
-    """By column."""
+    """The dataset's tokenizers, by column."""
     return dataset.manifest.tokenizers if dataset.manifest else {}
 
 

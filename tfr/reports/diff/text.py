@@ -3,13 +3,13 @@
 from collections.abc import Iterator
 
 from tfr.reports.diff.captions import (
-    lone_values,
+    headline,
+    one_sided_values,
     reached_text,
     row_counts,
     side_by_side,
     thresholds_text,
     type_change,
-    verdict,
 )
 from tfr.reports.diff.comparison import Comparison
 from tfr.reports.diff.findings import Finding, Thresholds
@@ -36,12 +36,12 @@ def _lines(comparison: Comparison) -> Iterator[str]:
         yield f"  {printable(facts.name)}: {type_change(facts)}"
         for name, old, new in side_by_side(facts, comparison):
             yield f"    {name:10}  {old}" if old == new else f"    {name:10}  {old}  ->  {new}"
-        yield from (f"    {name:10}  {text}" for name, text in lone_values(facts))
+        yield from (f"    {name:10}  {text}" for name, text in one_sided_values(facts))
     if comparison.ignored:
         yield f"  Ignored: {printable(', '.join(comparison.ignored))}"
 
     yield f"\nThresholds: {' '.join(thresholds_text(comparison.thresholds))}"
-    yield f"\n{verdict(comparison)}"
+    yield f"\n{headline(comparison)}"
     yield from (finding_text(finding, comparison.thresholds) for finding in comparison.findings)
 
 

@@ -14,7 +14,7 @@ from tfr.records.block import RecordBlock
 from tfr.records.columnar import DecodedRows, decode_columns
 from tfr.records.decode import decode_sequence
 
-_FEATURE_BYTES = 16 << 10  # of a block for each feature, which makes that feature's steps in Python worth it
+_FEATURE_BYTES = 16 << 10  # block size per feature, enough to outweigh the Python overhead per feature
 
 
 def decoded_blocks(
@@ -37,7 +37,7 @@ def rows_by_split(dataset: Dataset, shard_rows: Iterable[int]) -> dict[str, int]
 
 
 def _cut(window: RecordBlock) -> list[RecordBlock]:
-    """Large records come in large windows. Many features need those, but long lists would fill memory."""
+    """Split a large window into blocks. Many features need large blocks, but long lists would fill memory."""
     if window.size <= 2 * BLOCK_BYTES:
         return [window]
     features, feature_lists = decode_sequence(window.record(0), *window.origin(0))

@@ -1,4 +1,4 @@
-"""Statistics in words, for the terminal and the page alike."""
+"""Format statistics, for both the terminal and the HTML page."""
 
 from collections import defaultdict
 from typing import get_args
@@ -34,7 +34,7 @@ def missing_text(stats: Statistics, facts: Facts) -> str:
 
 
 def details(stats: Statistics) -> list[tuple[str, str]]:
-    """All but the top values, as a heading and a text each."""
+    """A label and a text for each statistic, except the top values."""
     lines = []
     if stats.range:
         lines.append(("range", _spread_text(stats.range, stats)))
@@ -59,13 +59,17 @@ def details(stats: Statistics) -> list[tuple[str, str]]:
 
 
 def column_details(facts: Facts) -> dict[str, list[tuple[str, str]]]:
-    """What the manifest counts of the columns whose keys changed their values, as for `details`."""
+    """Like `details`, for each column: its tokenizer, its tokens, and how many values it altered."""
     columns: dict[str, list[tuple[str, str]]] = defaultdict(list)
-    for name, own in facts.tokenizers.items():
+    for name, tokenizer in facts.tokenizers.items():
         ids = "".join(
-            f", {key} {getattr(own, key)}" for key in ("bos", "eos", "pad") if getattr(own, key) is not None
+            f", {key} {getattr(tokenizer, key)}"
+            for key in ("bos", "eos", "pad")
+            if getattr(tokenizer, key) is not None
         )
-        columns[name].append(("tokenizer", f"{printable(own.name)}, {count_of(own.size, 'id')}{ids}"))
+        columns[name].append(
+            ("tokenizer", f"{printable(tokenizer.name)}, {count_of(tokenizer.size, 'id')}{ids}")
+        )
     for name, counts in facts.tokens.items():
         columns[name].append(("tokens", str(counts)))
     for change in get_args(Change):

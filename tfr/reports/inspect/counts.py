@@ -13,12 +13,12 @@ import xxhash
 from tfr import arrays
 from tfr.arrays import Numbers
 
-_OVERHEAD = 48  # bytes for each value, beside its own: its count, key and offset, and some room to sort those
+_OVERHEAD = 48  # extra bytes per value: its count, key and offset, and room for sorting
 _ARRAY_OVERHEAD = 512  # bytes for the objects of a block or a piece, however few values it has
 # Arrow's hash table takes up to 240 bytes for each value, so it gets only this much at a time.
 _HASHED_BYTES = 4 << 20
-_GATHERED_BYTES = 16 << 10  # smaller blocks are counted together, since each call of Arrow has its price
-_FEW = 256  # values, which Python counts sooner than Arrow starts
+_GATHERED_BYTES = 16 << 10  # smaller blocks are counted together, since each Arrow call has an overhead
+_FEW = 256  # up to this many values, Python counts faster than Arrow
 
 
 class Count(msgspec.Struct, frozen=True):
@@ -27,7 +27,7 @@ class Count(msgspec.Struct, frozen=True):
 
 
 class _Piece(NamedTuple):
-    """Distinct values, in the order in which they first came."""
+    """Distinct values, in the order in which they first appeared."""
 
     values: pa.Array
     counts: Numbers
@@ -41,26 +41,26 @@ class _Piece(NamedTuple):
             return self.hashes
         return np.fromiter(map(xxhash.xxh3_64_intdigest, arrays.each(self.values)), np.uint64)
 
-    def take(self, places: Numbers) -> "_Piece":
-        hashes = None if self.hashes is None else self.hashes[places]
-        return _Piece(arrays.take(self.values, places), self.counts[places], hashes)
+    def take(self, indices: Numbers) -> "_Piece":
+        hashes = None if self.hashes is None else self.hashes[indices]
+        return _Piece(arrays.take(self.values, indices), self.counts[indices], hashes)
 
 
 class ValueCounts:
-    """Takes int64 or large_binary values, a block at a time. Past its budget, it forgets the rarest.
+    """Takes int64 or large_binary values, a block at a time. Over budget, it drops the rarest values.
 
-    Beside the latest blocks, it holds up to a quarter more than the budget, and twice that while it merges.
+    Besides the latest blocks, it uses up to 1.25 times the budget, and twice as much while it merges.
     """
 
     def __init__(self) -> None:
         self.is_exact = True  # if not, all counts are lower bounds
-        self._blocks: list[pa.Array] = []  # that are not yet counted
+        self._blocks: list[pa.Array] = []  # not yet counted
         self._pieces: list[_Piece] = []
         self._gathered = 0  # bytes in the blocks
         self._merged = self._waiting = 0  # bytes in the first piece, and in the others
-        self._few: list[tuple[Any, int]] = []  # the whole result, for so few values
+        self._few: list[tuple[Any, int]] = []  # the cached result, if there are at most `_FEW` values
         self._distinct = 0
-        self._doubt = 0  # the most that any count can lack
+        self._max_error = 0  # the most by which any count can be too low
 
     def add(self, values: pa.Array, budget: int) -> None:
         if not len(values):
@@ -82,7 +82,7 @@ class ValueCounts:
             return len(self._few), self._few[:most]
         values, counts, _ = self._merge()
         top = _commonest_first(counts)[:most]
-        top = top[counts[top] > self._doubt]
+        top = top[counts[top] > self._max_error]
         return self._distinct, list(zip(_listed(arrays.take(values, top)), counts[top].tolist(), strict=True))
 
     def close(self, most: int) -> None:
@@ -115,7 +115,7 @@ class ValueCounts:
         piece = self._merge()
         order = _commonest_first(piece.counts)
         kept = int(_sizes(piece.values)[order].cumsum().searchsorted(room, "right"))
-        self.is_exact, self._doubt = False, self._doubt + int(piece.counts[order[kept]])
+        self.is_exact, self._max_error = False, self._max_error + int(piece.counts[order[kept]])
         self._pieces = [piece.take(np.sort(order[:kept]))]
         self._merged = _size(self._pieces[0].values)
 
@@ -135,22 +135,22 @@ def _runs(values: pa.Array) -> Iterator[pa.Array]:
 
 
 def _merged(pieces: list[_Piece]) -> _Piece:
-    """Join pieces by sorting their keys. The list is emptied on the way, so no value is held three times."""
+    """Join pieces by sorting their keys. Empties the list as it goes, so no value is stored three times."""
     keys = np.concatenate([piece.keys() for piece in pieces])
     counts = _summed(keys, np.concatenate([piece.counts for piece in pieces]))
     values, start = [], 0
     while pieces:
-        own = pieces.pop(0).values
-        firsts = np.flatnonzero(counts[start : start + len(own)])
-        values.append(own if len(firsts) == len(own) else arrays.take(own, firsts))
-        start += len(own)
+        distinct = pieces.pop(0).values
+        firsts = np.flatnonzero(counts[start : start + len(distinct)])
+        values.append(distinct if len(firsts) == len(distinct) else arrays.take(distinct, firsts))
+        start += len(distinct)
     is_first = counts > 0
-    hashes = keys[is_first] if own.type == pa.large_binary() else None
+    hashes = keys[is_first] if distinct.type == pa.large_binary() else None
     return _Piece(pa.concat_arrays(values), counts[is_first], hashes)
 
 
 def _summed(keys: Numbers, counts: Numbers) -> Numbers:
-    """Move the counts of equal keys to the first of them, in place."""
+    """Add up the counts of equal keys at the first occurrence, and zero the others. Works in place."""
     order = keys.argsort()
     ranked = keys[order]
     is_repeat = np.append(False, ranked[1:] == ranked[:-1])

@@ -15,8 +15,8 @@ from tfr.reports.share import Share
 _BINS = 24
 _PERCENTS = (1, 5, 25, 50, 75, 95, 99)
 _KEYS = [str(percent) for percent in _PERCENTS]
-_LEVEL = 4096  # values; each level of the sketch can move a quantile by this part of all ranks
-_MOST_BLOCKS = 16  # that are kept apart; an array of a few values is mostly overhead
+_LEVEL = 4096  # values per level of the sketch; each level can move a quantile by 1/4096 of the ranks
+_MOST_BLOCKS = 16  # more blocks are concatenated, since a tiny array is mostly overhead
 
 
 class Spread(msgspec.Struct, frozen=True):
@@ -25,19 +25,19 @@ class Spread(msgspec.Struct, frozen=True):
     mean: float
     histogram: list[int]  # equal bins from min to max
     std: float  # of the population
-    quantiles: dict[str, float]  # by percent: the least value that so many are not above
-    quantiles_exact: bool  # and the histogram; the other figures always are
+    quantiles: dict[str, float]  # by percent: the smallest value with that percentage at or below it
+    quantiles_exact: bool  # also for the histogram; the other figures are always exact
 
 
 @dataclass(slots=True)
 class Sketch:
-    """All numbers if they are few, or else some that each stand for several."""
+    """A sorted summary of numbers: all of them if they are few, or else a weighted sample."""
 
-    values: Numbers  # rising
-    before: Numbers  # how many numbers come before each value, and last how many there are
+    values: Numbers  # ascending
+    before: Numbers  # how many numbers come before each value, followed by the total
     count: int
     error: int  # the most by which a count of the numbers below any bound is off
-    min: float  # exact, and with any zeros that were left out
+    min: float  # exact, and including any zeros that were left out
     max: float
 
     @property
@@ -57,18 +57,18 @@ class Sketch:
         return Share(self.count - int(self.up_to(high) - self.below(low)), self.count)
 
     def quantile(self, share: float) -> float:
-        """The least value that so large a share of the numbers is not above."""
+        """The smallest value with at least `share` of the numbers at or below it."""
         value: float = self.values.item(self.before[1:].searchsorted(math.ceil(share * self.count)))
         return value
 
 
 class _Moments(NamedTuple):
     size: int = 0
-    sum: float = 0  # of integers an int, so that those far from 0 keep the differences between them
+    sum: float = 0  # an int for integers, so that very large values lose no digits
     squares: float = 0  # of the distances from the mean
 
     def plus(self, values: Numbers, low: float) -> "_Moments":
-        """With some more values, of which `low` is the least."""
+        """The moments after adding `values`, whose minimum is `low`."""
         size, is_float = len(values), values.dtype.kind == "f"
         shifted = _above(values, 0 if is_float else low)
         above = float(shifted.sum())
@@ -87,11 +87,11 @@ class Distribution:
     # A wide table has very many of these, and most stay empty or small.
     count = 0
     _error = 0  # of its sketch
-    _moments = _Moments()  # these three are of the values that have gone into levels
+    _moments = _Moments()  # with `_min` and `_max`, covers only the values in the levels
     _min, _max = math.inf, -math.inf
 
     def __init__(self) -> None:
-        self._blocks: list[Numbers] = []  # that are in no level yet
+        self._blocks: list[Numbers] = []  # not yet in a level
         self._levels: list[Numbers] = []  # a value of level n stands for 2**n
 
     def add(self, values: Numbers) -> None:
@@ -107,12 +107,12 @@ class Distribution:
         """None if there are no numbers."""
         if not self.count:
             return None
-        own = self._sketch(self._latest())
-        if not zeros and own.min <= 0 <= own.max:
-            kept = own.values != 0
-            before = offsets_from(np.diff(own.before)[kept])
-            own = replace(own, values=own.values[kept], before=before, count=before.item(-1))
-        return own if own.count else None
+        sketch = self._sketch(self._latest())
+        if not zeros and sketch.min <= 0 <= sketch.max:
+            kept = sketch.values != 0
+            before = offsets_from(np.diff(sketch.before)[kept])
+            sketch = replace(sketch, values=sketch.values[kept], before=before, count=before.item(-1))
+        return sketch if sketch.count else None
 
     def spread(self) -> Spread | None:
         if not self.count:
@@ -138,7 +138,7 @@ class Distribution:
         )
 
     def _latest(self) -> Numbers:
-        """The values that are in no level yet, in order."""
+        """The values that are not yet in a level, sorted."""
         values = np.concatenate(self._blocks)
         values.sort()
         return values
@@ -173,26 +173,26 @@ class Distribution:
 
 
 def shortest(value: float) -> float:
-    """The shortest decimal that is the same float32: 0.1 rather than 0.10000000149011612. Others stay."""
+    """The shortest decimal for a float32: 0.1, not 0.10000000149011612. Other numbers are unchanged."""
     is_narrow = isinstance(value, float) and abs(value) < FLOAT32_LIMIT and float(np.float32(value)) == value
     return float(str(np.float32(value))) if is_narrow else value
 
 
 def _histogram(sketch: Sketch) -> list[int]:
-    places, span = _above(sketch.values, sketch.min), sketch.max - sketch.min
+    positions, span = _above(sketch.values, sketch.min), sketch.max - sketch.min
     if sketch.values.dtype.kind == "f":
-        places, bins = places / (span or 1), _BINS if span else 1
+        positions, bins = positions / (span or 1), _BINS if span else 1
     else:
-        places, bins = (places + 0.5) / float(span + 1), min(_BINS, int(span) + 1)
-    bounds = (places * bins).searchsorted(np.arange(bins + 1.0))
-    bounds[-1] = len(places)
+        positions, bins = (positions + 0.5) / float(span + 1), min(_BINS, int(span) + 1)
+    bounds = (positions * bins).searchsorted(np.arange(bins + 1.0))
+    bounds[-1] = len(positions)
     before = sketch.before[bounds]
     counts: list[int] = (before[1:] - before[:-1]).tolist()
     return counts
 
 
 def _sum_of(values: Numbers) -> int:
-    """The exact sum of integers, from their halves."""
+    """The exact sum of int64s. Their 32-bit halves are summed separately, to avoid overflow."""
     return (int((values >> 32).sum()) << 32) + int((values & 0xFFFF_FFFF).sum())
 
 

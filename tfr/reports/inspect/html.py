@@ -12,6 +12,7 @@ from tfr.readers.raw import as_reals
 from tfr.records.block import RecordBlock
 from tfr.records.columnar import FeatureValues, decode_columns
 from tfr.records.decode import decode_sequence
+from tfr.reports.inspect.boxes import box_frames, box_prefixes
 from tfr.reports.inspect.captions import (
     column_details,
     details,
@@ -22,7 +23,6 @@ from tfr.reports.inspect.captions import (
 )
 from tfr.reports.inspect.counts import Count
 from tfr.reports.inspect.distribution import Spread
-from tfr.reports.inspect.drawn import box_stems, drawn
 from tfr.reports.inspect.images import thumbnail
 from tfr.reports.inspect.inspection import Facts, Inspection
 from tfr.reports.inspect.markup import Markup, definitions, page, scrolling_table, tag
@@ -34,10 +34,10 @@ from tfr.words import printable, readable_size
 _RECORDS = 12
 _RECORD_COLUMNS = 50
 _LIST_ITEMS = 8
-_THUMBNAIL, _DRAWN = 96, 260
+_THUMBNAIL, _BOXED_IMAGE = 96, 260
 _MIXES = 3
 _MIX_SHARDS = 80
-_COLOURS = 10  # as page.css has
+_COLOURS = 10  # as in page.css
 _SHARDS = 500
 
 
@@ -72,7 +72,7 @@ def as_page(inspection: Inspection) -> str:
 
 def _with_code(message: str) -> Iterator[str]:
     parts = re.split(r"`(--[\w -]+)`", printable(message))
-    return (tag("code", part) if odd % 2 else part for odd, part in enumerate(parts))
+    return (tag("code", part) if index % 2 else part for index, part in enumerate(parts))
 
 
 def _tiles(facts: Facts) -> Iterator[Markup]:
@@ -136,7 +136,7 @@ def _bars(top: list[Count]) -> Markup:
 
 
 def _mix(labels: Labels, inspection: Inspection) -> Markup:
-    """A stacked column for each shard. Many labels share the colours in runs of neighbours."""
+    """A stacked column for each shard. With more labels than colours, neighbours share a colour."""
     sample = inspection.sample
     names = [value_text(display(labels.feature, value)) for value in labels.values]
     groups = np.array_split(np.arange(len(names)), min(len(names), _COLOURS))
@@ -164,7 +164,7 @@ def _mix(labels: Labels, inspection: Inspection) -> Markup:
     )
 
 
-def _shown(inspection: Inspection) -> RecordBlock:
+def _shown_records(inspection: Inspection) -> RecordBlock:
     sample = inspection.sample.records
     count = min(_RECORDS, len(sample))
     return sample.take(np.arange(count) * len(sample) // max(count, 1))
@@ -172,23 +172,21 @@ def _shown(inspection: Inspection) -> RecordBlock:
 
 def _boxes(inspection: Inspection) -> list[Markup]:
     """The sample's images with their boxes, if the records have one image."""
-    features, images = (
-        inspection.schema.features,
-        [own.name for own in inspection.facts.features if own.images],
-    )
-    if len(images) != 1 or not (stems := box_stems(features)):
+    features = inspection.schema.features
+    images = [stats.name for stats in inspection.facts.features if stats.images]
+    if len(images) != 1 or not (prefixes := box_prefixes(features)):
         return []
-    records, figures = _shown(inspection), []
+    records, figures = _shown_records(inspection), []
     for row in range(len(records)):
         found = decode_sequence(records.record(row), *records.origin(row))[0]
         values = {
             name: found[name][1]
-            for name, own in features.items()
-            if name in found and found[name][0] == own.dtype
+            for name, feature in features.items()
+            if name in found and found[name][0] == feature.dtype
         }
         for content in values.get(images[0], [])[:1]:
-            frames = (drawn(stem, features, values) for stem in stems)
-            figures.append(tag("div", _image(content, _DRAWN) or "", *frames))
+            frames = (box_frames(prefix, features, values) for prefix in prefixes)
+            figures.append(tag("div", _image(content, _BOXED_IMAGE) or "", *frames))
     return [tag("h2", "Boxes"), tag("div.boxes", figures)]
 
 
@@ -199,7 +197,10 @@ def _image(content: bytes, side: int) -> Markup | None:
 
 
 def _records(inspection: Inspection) -> Markup:
-    records, features = _shown(inspection), list(inspection.schema.features.values())[:_RECORD_COLUMNS]
+    records, features = (
+        _shown_records(inspection),
+        list(inspection.schema.features.values())[:_RECORD_COLUMNS],
+    )
     count = len(records)
     table = as_reals(records, decode_columns(records, sequences=True), features)
     cells = [list(_cells(feature, table.columns.get(feature.name, {}), range(count))) for feature in features]
@@ -208,12 +209,12 @@ def _records(inspection: Inspection) -> Markup:
 
 def _cells(feature: Feature, column: FeatureValues, rows: range) -> Iterator[Markup]:
     for row in rows:
-        own = next((own for own in column.values() if row in own.rows), None)
-        if own is None:
+        lists = next((lists for lists in column.values() if row in lists.rows), None)
+        if lists is None:
             yield tag("td.note", "missing")
             continue
-        place = own.rows.searchsorted(row)
-        values = own.items[own.offsets[place] : own.offsets[place + 1]]
+        index = lists.rows.searchsorted(row)
+        values = lists.items[lists.offsets[index] : lists.offsets[index + 1]]
         items = [_value(feature, value) for value in values[:_LIST_ITEMS].to_pylist()]
         if feature.shape == () and len(values) == 1:
             yield tag("td", items)

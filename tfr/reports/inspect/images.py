@@ -14,7 +14,7 @@ from tfr.reports.inspect.counts import Count
 from tfr.reports.inspect.distribution import Distribution, Spread
 from tfr.signatures import kind_of
 
-Origin = Callable[[int], tuple[str, int]]  # from a value's place to its shard, and its record's number there
+Origin = Callable[[int], tuple[str, int]]  # maps a value's index to its shard and its record number
 
 _MOST_IMAGES = 20_000  # of a sample
 _MOST_BROKEN = 100
@@ -36,18 +36,18 @@ class Images(msgspec.Struct, frozen=True):
     sizes: list[Count]  # as "640x480"
     width: Spread
     height: Spread
-    other: int  # values that are no image
-    broken: int  # those, and the images that don't decode in full, or not alike in TensorFlow
+    other: int  # values that are not images
+    broken: int  # `other`, plus images that don't decode in full, or that TensorFlow may misread
     first_broken: list[BrokenImage]
     sampled: bool
 
 
 class ImageCounts:
-    """Gets all values of a feature of bytes, since only the last may show that it holds images."""
+    """Counts the images of a bytes feature. It gets all values, since any of them may be the first image."""
 
     def __init__(self, every_image: bool) -> None:
         self._every_image = every_image
-        self._tried = self._skipped = self._sound = 0
+        self._tried = self._skipped = self._intact = 0
         self._formats: Counter[str] = Counter()
         self._sizes: Counter[str] = Counter()
         self._width, self._height = Distribution(), Distribution()
@@ -58,12 +58,12 @@ class ImageCounts:
         return bool(self._formats)
 
     def add(self, count: int, value: Callable[[int], bytes], origin: Origin, are_text: bool) -> None:
-        """Look at so many values. Of those that `are_text`, only the first need a look."""
-        places = range(0, count, 1 if self._every_image else -(-count // _MOST_IMAGES))
-        self._tried, self._skipped = self._tried + len(places), self._skipped + count - len(places)
+        """Check `count` values. If they `are_text`, none is an image, so stop when `_broken` is full."""
+        indices = range(0, count, 1 if self._every_image else -(-count // _MOST_IMAGES))
+        self._tried, self._skipped = self._tried + len(indices), self._skipped + count - len(indices)
         found = []
-        for place in places[: _MOST_BROKEN - len(self._broken)] if are_text else places:
-            content = value(place)
+        for index in indices[: _MOST_BROKEN - len(self._broken)] if are_text else indices:
+            content = value(index)
             # Pillow takes long to refuse other bytes.
             if len(self._broken) == _MOST_BROKEN and not (kind_of(content) or content[4:8] == b"ftyp"):
                 continue
@@ -72,10 +72,10 @@ class ImageCounts:
                     found.append((str(image.format), *image.size))
                     if oddity := check_image(image, content):
                         raise BadValueError(f"is {oddity}, which TensorFlow may refuse or misread")
-                self._sound += 1
+                self._intact += 1
             except BadValueError as error:
                 if len(self._broken) < _MOST_BROKEN:
-                    self._broken.append(BrokenImage(*origin(place), str(error)))
+                    self._broken.append(BrokenImage(*origin(index), str(error)))
         if found:
             formats, widths, heights = zip(*found, strict=True)
             self._formats.update(formats)
@@ -93,14 +93,14 @@ class ImageCounts:
             width,
             height,
             other=self._tried - self._formats.total(),
-            broken=self._tried - self._sound,
+            broken=self._tried - self._intact,
             first_broken=self._broken,
             sampled=sampled or bool(self._skipped),
         )
 
 
 def thumbnail(content: bytes, side: int) -> bytes | None:
-    """A small PNG, or None if the content is no sound image."""
+    """A small PNG, or None if the content is not an intact image."""
     with suppress(BadValueError), opened_image(content) as image:
         if image.width * image.height <= _THUMBNAIL_PIXELS:
             check_image(image, content, 2 * side)  # since `thumbnail` would scale any JPEG as it decodes

@@ -23,10 +23,10 @@ from tfr.reports.inspect.spec_source import spec_source
 from tfr.reports.inspect.statistics import Statistics, Summaries
 from tfr.words import count_of
 
-_FEW_SHARDS = 32  # so many are quick to open, whatever their size
-# How many records, and images of each feature, stand in several splits; and whether that count is exact.
+_FEW_SHARDS = 32  # this many shards are quick to open, whatever their size
+# How many records (key None), or images of a feature, are in several splits, and whether the count is exact.
 _Shared = dict[str | None, tuple[int, bool]]
-_LISTED = ("source_rows", "duplicates", *get_args(Change), "tokens", "tokenizers")
+_MANIFEST_KEYS = ("source_rows", "duplicates", *get_args(Change), "tokens", "tokenizers")
 _BROKEN_SHOWN = 5
 
 
@@ -58,7 +58,7 @@ class Facts(msgspec.Struct, frozen=True, kw_only=True):
     sampled: bool
     sample_rows: int
     sample_shards: int
-    basis: str  # the three above, in words
+    basis: str  # the three fields above, as a sentence
     missing_of: int  # the rows among which missing values were counted
     features: list[Statistics]
     feature_lists: list[Statistics]  # of SequenceExample records, whose context is in `features`
@@ -82,14 +82,14 @@ class Inspection(msgspec.Struct, frozen=True):
     facts: Facts
     schema: Schema
     sample: Sample
-    labels: list[Labels]  # the likeliest first
+    labels: list[Labels]  # the most likely label first
 
 
 def inspect(dataset: Dataset, every_row: bool = False) -> Inspection:
-    """With `every_row`, the sample serves only to show records and to tell whether they are sorted."""
-    found, manifest = Summaries(every_image=every_row), dataset.manifest
-    # Before the sample, and with a smaller one, since the process keeps part of the memory that this frees.
-    known, shared = _read_all(dataset, found) if every_row else ({}, {})
+    """Summarise a sample, or `every_row`. A sample is always taken, to show records and to detect sorting."""
+    summaries, manifest = Summaries(every_image=every_row), dataset.manifest
+    # Read all rows first and then take a smaller sample, since the process keeps some of the freed memory.
+    rows, shared = _read_all(dataset, summaries) if every_row else ({}, {})
     sample = take_sample(dataset, sequences=True, halved=every_row)
     declared = declared_schema(dataset)
     if not every_row:
@@ -98,29 +98,29 @@ def inspect(dataset: Dataset, every_row: bool = False) -> Inspection:
         for block in (
             decoded_blocks(dataset, True, sample.records) if has_raw else [(sample.records, sample.table)]
         ):
-            found.add(*block)
-        known = {start.part.url: start.rows for start in sample.starts}
+            summaries.add(*block)
+        rows = {start.part.url: start.rows for start in sample.starts}
     sampled = not (every_row or sample.complete)
-    traits = {name: summary.traits for name, summary in found.columns.items()}
-    schema = declared or inferred_schema(traits, found.rows, not sampled)
+    traits = {name: summary.traits for name, summary in summaries.columns.items()}
+    schema = declared or inferred_schema(traits, summaries.rows, not sampled)
     schema = with_vocabularies(dataset, schema)
-    features, lists = schema.features.values(), _lists_schema(found)
+    features, lists = schema.features.values(), _lists_schema(summaries)
     shards = [
-        ShardFacts(part.url, part.split, part.listed.rows if part.listed else known.get(part.url), part.size)
+        ShardFacts(part.url, part.split, part.listed.rows if part.listed else rows.get(part.url), part.size)
         for part in dataset.parts
     ]
     counts = _estimated_rows(shards, sample)
     # A manifest's counts are for the whole dataset, and don't hold for a part of it.
     if manifest and manifest.features and manifest.rows == sum(counts):
         missing, missing_of = manifest.missing, manifest.rows
-        listed = {key: getattr(manifest, key) for key in _LISTED}
+        from_manifest = {key: getattr(manifest, key) for key in _MANIFEST_KEYS}
     else:
-        missing = {f.name: found.rows - found.columns[f.name].traits.rows for f in features}
-        missing_of, listed = found.rows, {}
+        missing = {f.name: summaries.rows - summaries.columns[f.name].traits.rows for f in features}
+        missing_of, from_manifest = summaries.rows, {}
     labels = list(filter(None, (labels_of(feature, sample.table) for feature in features)))
-    disorder = list(_sorted_by(labels, sample, dataset.path))
-    clumped = {advice.feature for advice in disorder}
-    labels.sort(key=lambda own: (own.feature.name not in clumped, not _named_as_label(own)))
+    sorted_warnings = list(_sorted_advice(labels, sample, dataset.path))
+    sorted_features = {advice.feature for advice in sorted_warnings}
+    labels.sort(key=lambda label: (label.feature.name not in sorted_features, not _named_as_label(label)))
     facts = Facts(
         path=dataset.path,
         name=manifest.name if manifest else None,
@@ -132,21 +132,21 @@ def inspect(dataset: Dataset, every_row: bool = False) -> Inspection:
         rejected=manifest.rejected if manifest else None,
         splits=rows_by_split(dataset, counts),
         sampled=sampled,
-        sample_rows=found.rows,
-        sample_shards=len(known),
+        sample_rows=summaries.rows,
+        sample_shards=len(rows),
         basis=_basis(sample if sampled else None, schema, len(shards)),
         missing_of=missing_of,
-        features=[found.columns[f.name].statistics(f, missing.get(f.name, 0), sampled) for f in features],
+        features=[summaries.columns[f.name].statistics(f, missing.get(f.name, 0), sampled) for f in features],
         feature_lists=[
-            summary.statistics(lists.features[name], found.rows - summary.steps.count, sampled)
-            for name, summary in sorted(found.feature_lists.items())
+            summary.statistics(lists.features[name], summaries.rows - summary.steps.count, sampled)
+            for name, summary in sorted(summaries.feature_lists.items())
         ],
         feature_spec=spec_source(schema, lists),
-        warnings=[*disorder, *_other_advice(dataset, found), *_leaks(shared)],
+        warnings=[*sorted_warnings, *_other_advice(dataset, summaries), *_overlap_advice(shared)],
         shards=shards,
         appends=appends_of(manifest) if manifest else [],
         in_several_splits=shared[None][0] if shared else None,
-        **listed,
+        **from_manifest,
     )
     if not sampled and any(stats.images and stats.images.sampled for stats in facts.features):
         facts = replace(facts, basis=f"{facts.basis} Only some images were decoded, and --all decodes all.")
@@ -154,45 +154,45 @@ def inspect(dataset: Dataset, every_row: bool = False) -> Inspection:
     return Inspection(facts, schema, sample, labels)
 
 
-def _read_all(dataset: Dataset, found: Summaries) -> tuple[dict[str, int], _Shared]:
-    """Add every row to the summaries. Return the rows of each shard by its URL, and what splits share."""
+def _read_all(dataset: Dataset, summaries: Summaries) -> tuple[dict[str, int], _Shared]:
+    """Add every row to the summaries. Return the row count of each shard by URL, and the split overlaps."""
     dataset.check_sizes()
     splits = {part.url: part.split for part in dataset.parts if part.split is not None}
     overlaps = defaultdict[str | None, Overlap](lambda: Overlap(splits))
     rows = Counter(dict.fromkeys((part.url for part in dataset.parts), 0))
     for records, table in decoded_blocks(dataset, sequences=True):
         rows.update(records.urls.tolist())
-        found.add(records, table)
+        summaries.add(records, table)
         if len(dataset.splits) > 1:
             overlaps[None].add(records.frames, records.urls)
-            # The records of two copies of an image differ in its path.
+            # Compare images too: two copies of an image have different paths, so their records differ.
             for name, column in table.columns.items():
-                if found.columns[name].has_images and (own := column.get("bytes")):
-                    overlaps[name].add(own.items, records.urls.take(np.repeat(own.rows, own.lengths)))
-    found.close()
-    return rows, {name: (own.count(), own.is_exact) for name, own in overlaps.items()}
+                if summaries.columns[name].has_images and (lists := column.get("bytes")):
+                    overlaps[name].add(lists.items, records.urls.take(np.repeat(lists.rows, lists.lengths)))
+    summaries.close()
+    return rows, {name: (overlap.count(), overlap.is_exact) for name, overlap in overlaps.items()}
 
 
-def _leaks(shared: _Shared) -> Iterator[Advice]:
+def _overlap_advice(shared: _Shared) -> Iterator[Advice]:
     for name, (count, is_exact) in shared.items():
         if count and (name is None or count > shared[None][0]):
             what = f"{count_of(count, 'image')} of {name!r:.80}" if name else count_of(count, "record")
-            flags = "If each has one row, convert with `--dedup-by`" if name else "Convert with `--dedup`"
+            flags = "With one row per image, convert with `--dedup-by`" if name else "Convert with `--dedup`"
             found = f"More than one split has {'' if is_exact else 'about '}{what}"
-            yield Advice("split_overlap", name, f"{found}, which flatters a model's score. {flags}.")
+            yield Advice("split_overlap", name, f"{found}, which inflates a model's test score. {flags}.")
 
 
-def _lists_schema(found: Summaries) -> Schema:
-    """What each feature list holds in a step. One with a step that has no dtype has no fixed shape."""
+def _lists_schema(summaries: Summaries) -> Schema:
+    """The schema of one step of each feature list. If any step lacks a dtype, the shape is not fixed."""
     features = {}
-    for name, summary in sorted(found.feature_lists.items()):
+    for name, summary in sorted(summaries.feature_lists.items()):
         feature = summary.traits.infer(name)
         features[name] = feature if summary.traits.rows == summary.all_steps else replace(feature, shape=None)
     return Schema(features, {}, inferred=True, certain=True)
 
 
 def _estimated_rows(shards: list[ShardFacts], sample: Sample) -> list[int]:
-    """The rows of each shard. Those that were not sampled are taken to be as dense as those that were."""
+    """The row count of each shard. An unknown count is estimated from the sample's rows per byte."""
     density = sum(start.rows for start in sample.starts) / sum(start.part.size for start in sample.starts)
     return [round(shard.bytes * density) if shard.rows is None else shard.rows for shard in shards]
 
@@ -215,8 +215,8 @@ def _named_as_label(labels: Labels) -> bool:
     return name == "y" or any(word in name for word in ("label", "class", "target", "category"))
 
 
-def _sorted_by(labels: list[Labels], sample: Sample, path: str) -> Iterator[Advice]:
-    # Each split apart: splits may differ from one another, and are never read as one.
+def _sorted_advice(labels: list[Labels], sample: Sample, path: str) -> Iterator[Advice]:
+    # Check each split separately: splits may differ, and are never read together.
     splits: dict[str | None, list[range]] = {}
     for start, span in zip(sample.starts, sample.spans, strict=True):
         splits.setdefault(start.part.split, []).append(span)
@@ -227,7 +227,7 @@ def _sorted_by(labels: list[Labels], sample: Sample, path: str) -> Iterator[Advi
                 rows = "Rows" if split is None else f"Rows of split {split!r}"
                 message = (
                     f"{rows} look sorted by {name!r}: {evidence}. "
-                    "A reader's shuffle buffer is too small to undo that. To train on them, run "
+                    "A reader's shuffle buffer is too small to mix them. To train on them, run "
                     f"`tfr {shlex.quote(path)} -o shuffled --shuffle --shard-size 100MB`."
                 )
                 yield Advice("sorted", name, message)
@@ -238,28 +238,28 @@ def _broken_images(stats: Statistics) -> Advice | None:
     if not (stats.images and (count := stats.images.broken)):
         return None
     shown = stats.images.first_broken[:_BROKEN_SHOWN]
-    more = f"; and {count - len(shown):,} more, of which --json lists the first" if count > len(shown) else ""
-    rest = " Those are of a sample, and `--all` checks every one." if stats.images.sampled else ""
+    more = f"; and {count - len(shown):,} more (--json lists up to 100)" if count > len(shown) else ""
+    rest = " Only a sample was checked. `--all` checks every image." if stats.images.sampled else ""
     message = (
         f"{stats.name!r} has {count_of(count, 'broken image')}: {'; '.join(map(str, shown))}{more}.{rest}"
     )
     return Advice("broken_images", stats.name, message)
 
 
-def _other_advice(dataset: Dataset, found: Summaries) -> Iterator[Advice]:
+def _other_advice(dataset: Dataset, summaries: Summaries) -> Iterator[Advice]:
     many = _FEW_SHARDS * max(1, len(dataset.splits)) + 1
     if message := small_shards([part.size for part in dataset.parts], many):
         yield Advice("small_shards", None, message)
-    for name, summary in [*sorted(found.columns.items()), *sorted(found.feature_lists.items())]:
+    for name, summary in [*sorted(summaries.columns.items()), *sorted(summaries.feature_lists.items())]:
         if len(summary.traits.dtypes) > 1:
             dtypes = " and ".join(summary.traits.dtypes)
             message = (
                 f"{name!r} is stored as {dtypes}, so TensorFlow can't parse it. Write it with one dtype."
             )
             yield Advice("mixed_dtypes", name, message)
-    if beside := dataset.strays + dataset.others:
+    if skipped := dataset.strays + dataset.others:
         message = (
-            f"Left out, as no part of this dataset: {count_of(len(beside), 'file')}, such as {beside[0]}. "
+            f"Skipped, as not part of this dataset: {count_of(len(skipped), 'file')}, such as {skipped[0]}. "
             "To read such a file, give its path."
         )
         yield Advice("other_files", None, message)

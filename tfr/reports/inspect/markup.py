@@ -1,4 +1,4 @@
-"""The parts of a self-contained HTML page, in which users' text stays text."""
+"""Build a self-contained HTML page. All text from the data is escaped."""
 
 import html
 from collections.abc import Iterable

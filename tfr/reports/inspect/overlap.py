@@ -1,4 +1,4 @@
-"""Count the records that stand in more than one split, since a model is then tested on what it has seen."""
+"""Count the records that are in more than one split. They test a model on its training data."""
 
 from collections.abc import Mapping
 
@@ -13,13 +13,13 @@ MOST_HASHES = 1 << 22
 
 
 class Overlap:
-    """Holds a hash of each value, or past `MOST_HASHES` only those that start with some zero bits."""
+    """Keeps a hash of each value. Above `MOST_HASHES`, it samples the hashes with `_zeros` leading zeros."""
 
     def __init__(self, splits: Mapping[str, str]) -> None:
         """`splits` has the split of each shard, by URL."""
         self._splits = splits
         self._hashes: dict[str, list[Numbers]] = {split: [] for split in splits.values()}
-        self._held = self._zeros = 0
+        self._stored = self._zeros = 0
 
     @property
     def is_exact(self) -> bool:
@@ -29,26 +29,28 @@ class Overlap:
         """`urls` has the shard of each value."""
         hashes = np.fromiter(map(xxhash.xxh3_64_intdigest, arrays.each(values)), np.uint64)
         for url in self._splits.keys() & set(urls.tolist()):
-            self._hashes[self._splits[url]].append(own := self._sampled(hashes[urls == url]))
-            self._held += len(own)
-        if self._held > 2 * MOST_HASHES:
-            self._settle()
+            self._hashes[self._splits[url]].append(kept := self._sampled(hashes[urls == url]))
+            self._stored += len(kept)
+        if self._stored > 2 * MOST_HASHES:
+            self._compact()
 
     def count(self) -> int:
-        """The distinct values that several splits have."""
-        self._settle()
-        counts = np.unique(np.concatenate([own for [own] in self._hashes.values()]), return_counts=True)[1]
+        """The number of distinct values that are in more than one split."""
+        self._compact()
+        counts = np.unique(
+            np.concatenate([hashes for [hashes] in self._hashes.values()]), return_counts=True
+        )[1]
         return int(np.count_nonzero(counts > 1)) << self._zeros
 
     def _sampled(self, hashes: Numbers) -> Numbers:
         return hashes[hashes <= np.uint64(2**64 - 1 >> self._zeros)]
 
-    def _settle(self) -> None:
+    def _compact(self) -> None:
         while True:
-            for own in self._hashes.values():
-                own[:] = [_distinct(self._sampled(np.concatenate([np.empty(0, np.uint64), *own])))]
-            self._held = sum(len(own) for [own] in self._hashes.values())
-            if self._held <= MOST_HASHES:
+            for blocks in self._hashes.values():
+                blocks[:] = [_distinct(self._sampled(np.concatenate([np.empty(0, np.uint64), *blocks])))]
+            self._stored = sum(len(hashes) for [hashes] in self._hashes.values())
+            if self._stored <= MOST_HASHES:
                 return
             self._zeros += 1
 

@@ -28,12 +28,12 @@ class Labels:
 
 
 def labels_of(feature: Feature, table: DecodedRows) -> Labels | None:
-    """Number a feature's distinct values, or return None if it is unlike a label."""
-    own = table.columns.get(feature.name, {}).get(feature.dtype)
+    """Number a feature's distinct values, or return None if it doesn't look like a label."""
+    lists = table.columns.get(feature.name, {}).get(feature.dtype)
     is_unlike = feature.raw or feature.type == MIXED or type_of(feature).holds == "times"
-    if is_unlike or not (own and feature.shape == () and own.all_have(1)):
+    if is_unlike or not (lists and feature.shape == () and lists.all_have(1)):
         return None
-    values = as_stored(own)
+    values = as_stored(lists)
     distinct = set(values)
     if not 2 <= len(distinct) <= min(_MOST_LABELS, len(values) // _ROWS_PER_LABEL):
         return None
@@ -41,12 +41,12 @@ def labels_of(feature: Feature, table: DecodedRows) -> Labels | None:
         return None
     index = {value: code for code, value in enumerate(sorted(distinct))}
     codes = np.full(table.size, -1)
-    codes[own.rows] = [index[value] for value in values]
+    codes[lists.rows] = [index[value] for value in values]
     return Labels(feature, list(index), codes)
 
 
 def clumping(labels: Labels, spans: Sequence[range]) -> str | None:
-    """Say how little variety neighbouring rows have, if it is under half of what shuffled rows would."""
+    """Describe the evidence if neighbouring rows have under half the variety of labels of shuffled rows."""
     codes = np.concatenate([labels.codes[span.start : span.stop] for span in spans])
     codes = codes[codes >= 0]
     counts = np.bincount(codes, minlength=1)

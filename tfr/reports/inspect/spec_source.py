@@ -1,4 +1,4 @@
-"""The Python that tells TensorFlow how to parse a dataset."""
+"""Generate the Python code that tells TensorFlow how to parse a dataset."""
 
 from collections.abc import Callable, Iterator
 
@@ -19,7 +19,7 @@ def _definition(variable: str, schema: Schema, fixed: Callable[[str, Rule], str]
     yield f"{variable} = {{"
     for name, feature in schema.features.items():
         if feature.type == MIXED:
-            yield f"    # {name!r} has no one dtype"
+            yield f"    # {name!r} has mixed dtypes"
             continue
         rule = rule_for(feature, schema).stored
         dtype = f"tf.{TF_DTYPES[rule.dtype]}"
@@ -31,7 +31,7 @@ def _definition(variable: str, schema: Schema, fixed: Callable[[str, Rule], str]
 
 def _fixed(dtype: str, rule: Rule) -> str:
     nan = f"[float('nan')] * {rule.shape[0]}" if rule.shape else "float('nan')"
-    if isinstance(rule.default, bytes):  # a NaN, over and over
+    if isinstance(rule.default, bytes):  # the bytes of a NaN, repeated
         size = (rule.default * 2).index(rule.default, 1)
         nan = f"{rule.default[:size]!r} * {len(rule.default) // size}"
     default = "" if rule.default is None else f", default_value={nan}"

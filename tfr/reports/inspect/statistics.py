@@ -30,7 +30,7 @@ class Statistics(msgspec.Struct, kw_only=True):
     dtype: Dtype
     shape: tuple[int, ...] | None
     missing: int
-    sampled: bool  # the figures below
+    sampled: bool  # whether the figures below come from a sample
     not_finite: int = 0  # NaN and infinities, which `range` leaves out
     range: Spread | None = None
     length: Spread | None = None  # characters of text, or bytes
@@ -40,7 +40,7 @@ class Statistics(msgspec.Struct, kw_only=True):
     top: list[Count] = []
     counts_exact: bool = True  # if not, `distinct` and the counts of `top` are lower bounds
     images: Images | None = None
-    vocabulary: int | None = None  # a category's entries
+    vocabulary: int | None = None  # the size of a category's vocabulary
 
     @property
     def holds(self) -> str | None:
@@ -69,7 +69,7 @@ class Summaries:
             summary.add(column, origin, COUNTED_BYTES // (len(self.columns) + len(self.feature_lists)))
 
     def close(self) -> None:
-        """Free what only further blocks would need."""
+        """Free the memory that is only needed to add more blocks."""
         for summary in (*self.columns.values(), *self.feature_lists.values()):
             summary.counts.close(_TOP)
 
@@ -94,10 +94,10 @@ class Summary:
     def add(self, column: FeatureValues, origin: Origin, budget: int) -> None:
         """`origin` tells where each of the column's rows is."""
         self.traits.add(column)
-        for own in column.values():
-            self.items.add(own.lengths)
-            if len(self.traits.dtypes) == 1 and len(own.items):
-                self._add_values(own, origin, budget)
+        for lists in column.values():
+            self.items.add(lists.lengths)
+            if len(self.traits.dtypes) == 1 and len(lists.items):
+                self._add_values(lists, origin, budget)
 
     def statistics(self, feature: Feature, missing: int, sampled: bool) -> Statistics:
         stats = Statistics(
@@ -125,50 +125,50 @@ class Summary:
         stats.images = self._images.result(sampled) if self._images and not holds_text(feature) else None
         stats.distinct, top = self.counts.result(_TOP)
         stats.counts_exact = self.counts.is_exact
-        # The commonest of values that hardly repeat would say nothing.
+        # Top values mean nothing if values hardly repeat.
         if not stats.images and stats.holds != "times" and stats.distinct <= max(_TOP, self._values // 2):
             stats.top = [Count(display(feature, value), count) for value, count in top]
         return stats
 
-    def _add_values(self, own: SparseLists, origin: Origin, budget: int) -> None:
-        self._values += len(own.items)
-        if own.dtype == "bytes":
-            offsets = arrays.offsets_of(own.items)
+    def _add_values(self, lists: SparseLists, origin: Origin, budget: int) -> None:
+        self._values += len(lists.items)
+        if lists.dtype == "bytes":
+            offsets = arrays.offsets_of(lists.items)
             sizes = offsets[1:] - offsets[:-1]
             self.bytes.add(sizes)
-            self.characters.add(_characters(own.items, sizes))
-            self._add_images(own, origin)
+            self.characters.add(_characters(lists.items, sizes))
+            self._add_images(lists, origin)
         else:
-            numbers = own.to_numpy()
+            numbers = lists.to_numpy()
             self._add_numbers(numbers[np.isfinite(numbers)] if numbers.dtype.kind == "f" else numbers)
-        if own.dtype in ("bytes", "int64"):
-            self._count(own, budget)
+        if lists.dtype in ("bytes", "int64"):
+            self._count(lists, budget)
 
-    def _add_images(self, own: SparseLists, origin: Origin) -> None:
-        items, self._images = own.items, self._images or ImageCounts(self._every_image)
-        self._images.add(len(items), lambda n: items[n].as_py(), _of_items(origin, own), all_text(items))
+    def _add_images(self, lists: SparseLists, origin: Origin) -> None:
+        items, self._images = lists.items, self._images or ImageCounts(self._every_image)
+        self._images.add(len(items), lambda n: items[n].as_py(), _of_items(origin, lists), all_text(items))
 
     def _add_numbers(self, finite: Numbers) -> None:
         self.range.add(finite)
 
-    def _count(self, own: SparseLists, budget: int) -> None:
-        self.counts.add(own.items, budget)
+    def _count(self, lists: SparseLists, budget: int) -> None:
+        self.counts.add(lists.items, budget)
 
 
 def _characters(items: pa.Array, sizes: Numbers) -> Numbers:
-    """The length of each value as UTF-8, given its size in bytes."""
+    """The number of characters in each UTF-8 value. `sizes` has their sizes in bytes."""
     if np.frombuffer(arrays.bytes_of(items), np.uint8).max(initial=0) < 0x80:
         return sizes
     return arrays.to_numpy(arrays.pc.utf8_length(items.view(pa.large_string())), np.int64)
 
 
 def _of_items(origin: Origin, lists: SparseLists | FeatureList) -> Origin:
-    """Tell where each item or step is, given where each row is."""
+    """Turn the `Origin` of rows into the `Origin` of their items or steps."""
     return lambda item: origin(lists.rows[lists.offsets.searchsorted(item, "right") - 1])
 
 
 def display(feature: Feature, value: Any) -> Any:
-    """A stored value as a person knows it, cut to a length that fits a line."""
+    """A stored value in readable form, cut to fit on a line."""
     if isinstance(value, bytes):
         if not (holds_text(feature) or is_text(value)):
             return f"<{len(value):,} bytes: {value[:6].hex(' ')}{' ...' * (len(value) > 6)}>"

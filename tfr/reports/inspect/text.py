@@ -29,12 +29,12 @@ def _lines(facts: Facts) -> Iterator[str]:
     compression = "uncompressed" if facts.compression == "NONE" else facts.compression
     rejected = f", {count_of(facts.rejected, 'row')} rejected" if facts.rejected else ""
     how = "packed" if facts.tokens else "grouped"
-    made = "" if facts.source_rows is None else f", {how} from {facts.source_rows:,}"
+    source = "" if facts.source_rows is None else f", {how} from {facts.source_rows:,}"
     dropped = f", {count_of(facts.duplicates, 'duplicate')} dropped" if facts.duplicates else ""
     yield (
         f"{printable(facts.name or facts.path)}: {about}{count_of(facts.rows, 'row')} in "
         f"{count_of(len(facts.shards), 'shard')}, {readable_size(facts.bytes)}, {compression} {facts.format}"
-        f"{made}{rejected}{dropped}"
+        f"{source}{rejected}{dropped}"
     )
     yield facts.basis
     if facts.splits:
@@ -47,8 +47,8 @@ def _lines(facts: Facts) -> Iterator[str]:
         if features:
             yield f"\n{title}"
         for stats in features:
-            heading = [f"{printable(stats.name)}: {type_text(stats)}", missing_text(stats, facts)]
-            yield "  " + ", ".join(filter(None, heading))
+            header = [f"{printable(stats.name)}: {type_text(stats)}", missing_text(stats, facts)]
+            yield "  " + ", ".join(filter(None, header))
             top = [("top", top_text(stats, _TOP_SHOWN))] if stats.top else []
             yield from (f"    {name:10}  {text}" for name, text in details(stats) + top)
 
@@ -59,12 +59,12 @@ def _lines(facts: Facts) -> Iterator[str]:
         yield from (f"    {name:10}  {text}" for name, text in lines)
 
     if facts.appends:
-        yield "\nAppends, which `tfr drop` takes back"
+        yield "\nAppends, which `tfr drop` can undo"
     if earlier := facts.appends[:-_SHARDS_SHOWN]:
         yield f"  {len(earlier):,} earlier ones, which --json lists"
-    for own in facts.appends[-_SHARDS_SHOWN:]:
-        files = some([printable(path or "a pipe or a stream") for path in own.files], 3)
-        yield f"  {own.number:5}  {count_of(own.rows, 'row'):>16}  {files}"
+    for append in facts.appends[-_SHARDS_SHOWN:]:
+        files = some([printable(path or "a pipe or a stream") for path in append.files], 3)
+        yield f"  {append.number:5}  {count_of(append.rows, 'row'):>16}  {files}"
 
     yield "\nShards"
     shown = facts.shards[:_SHARDS_SHOWN]
