@@ -253,3 +253,24 @@ def test_ids_that_a_fitted_vocabulary_lacks_count_only_once_they_are_most(prefix
     tfr.write([{"x": prefix + user} for user in _USERS[3000:]], "out", append=True)
     findings = compare(*around_last_append(find_dataset("out")), Thresholds()).findings
     assert [finding.check for finding in findings] == expected
+
+
+@pytest.mark.parametrize(
+    ("fit", "changed", "expected"),
+    [(True, 900, ["mix"]), ({"max_values": 1100}, 0, [])],
+    ids=["known falls from 100% to 6%", "known falls from 73% to 37%"],
+)
+def test_unknown_is_judged_against_the_share_that_was_known_before(fit, changed, expected):
+    column = {"x": {"feature_type": "category", "fit": fit, "unknown": "?"}}
+    tfr.write([{"x": user} for user in _USERS[:3000]], "out", columns=column, append=True)
+    users = ["other" * (n < changed) + user for n, user in enumerate(_USERS[3000:])]
+    tfr.write([{"x": user} for user in users], "out", append=True)
+    findings = compare(*around_last_append(find_dataset("out")), Thresholds()).findings
+    assert [finding.check for finding in findings] == expected
+
+
+@pytest.mark.parametrize("step", [1, -1], ids=["right", "left"])
+def test_padding_of_any_value_and_side_is_found_by_the_changes_in_each_list(step):
+    old, new = ({"x": [row[::step]] * 50} for row in ([7, 3, 9, 5, 5, 5], [7, 5, 5, 5, 5, 5]))
+    [message] = [finding.message for finding in compared(old, new).findings if finding.check == "padding"]
+    assert message.endswith("the quartiles were 3 / 3 / 3, and are 1 / 1 / 1")

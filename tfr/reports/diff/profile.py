@@ -41,7 +41,7 @@ class SideSummary(Summary):
         # Separate, since a sketch of all numbers would keep few of a sparse feature's nonzero values.
         self.nonzero = Distribution()
         # One number per list. Pooled items say little if most are padding, or come from one long list.
-        self.means, self.runs = Distribution(), Distribution()
+        self.means, self.changes = Distribution(), Distribution()
 
     def add(self, column: FeatureValues, origin: Origin, budget: int) -> None:
         super().add(column, origin, budget)
@@ -64,9 +64,9 @@ class SideSummary(Summary):
     def _add_lists(self, numbers: Numbers, lengths: Numbers) -> None:
         starts = arrays.offsets_from(lengths)[:-1]
         self.means.add(np.add.reduceat(numbers, starts, dtype=np.float64) / lengths)
-        differs = np.append(True, numbers[1:] != numbers[:-1])
-        differs[starts] = True
-        self.runs.add(np.add.reduceat(differs, starts, dtype=np.int64))
+        differs = np.append(False, numbers[1:] != numbers[:-1])
+        differs[starts] = False
+        self.changes.add(np.add.reduceat(differs, starts, dtype=np.int64))
 
     def _add_images(self, lists: SparseLists, origin: Origin) -> None:
         """Leave images undecoded, since only their sizes in bytes are compared."""
@@ -205,9 +205,12 @@ class Profile:
         return self._of_every_row(self._summary.means)
 
     @cached_property
-    def runs(self) -> Sketch | None:
-        """The length of each list, where equal neighbours, such as its padding, count as one."""
-        return self._of_every_row(self._summary.runs)
+    def changes(self) -> Sketch | None:
+        """How often the value changes along each list: 3 times in [7, 3, 9, 0, 0, 0].
+
+        This follows the unpadded length, whatever the pad value is and on whichever side it is.
+        """
+        return self._of_every_row(self._summary.changes)
 
     @cached_property
     def items(self) -> Sketch | None:

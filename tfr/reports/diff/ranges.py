@@ -21,7 +21,7 @@ _PAUSE = 20  # the most steps between a counter's old and new values
 _PER_LIST = {
     "means": "the means of its lists shifted",
     "items": "its lists changed length",
-    "padding": "the length of its lists, less padding and other repeats, changed",
+    "padding": "its lists have more or less padding, judging by how often the value changes in a list",
 }
 
 
@@ -36,7 +36,7 @@ def range_findings(old: Profile, new: Profile, has_labels: bool, thresholds: Thr
             yield from checks.outliers(was, now)
     if old.feature.shape == new.feature.shape:
         items = list(checks.per_list("items", old.items, new.items)) if new.feature.shape is None else []
-        yield from items or checks.per_list("padding", old.runs, new.runs)
+        yield from items or checks.per_list("padding", old.changes, new.changes)
 
 
 class _Checks:
