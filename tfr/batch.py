@@ -54,7 +54,7 @@ class Tally(msgspec.Struct, omit_defaults=True):
     doubtful: dict[str, int] = {}  # rows that are written but deserve a warning, by the warning's text
     warnings: dict[str, str] = {}  # the first warning of each column
     referenced: int = 0  # the sum of the hashes of all files that cells refer to
-    sightings: list[Any] = []  # what the rows showed about the guessed types; see inputs/watch.py
+    checked_rows: list[Any] = []  # what the rows showed about the guessed types; see inputs/watch.py
 
     def add(self, other: "Tally") -> None:
         for field in ("rejected", "missing", "missing_by_split", *get_args(Change), "tokens", "doubtful"):
@@ -63,11 +63,11 @@ class Tally(msgspec.Struct, omit_defaults=True):
                 counts[key] = counts[key] + count if key in counts else count
         self.source_rows += other.source_rows
         self.duplicates += other.duplicates
-        self.sightings += other.sightings
+        self.checked_rows += other.checked_rows
         self.warnings = other.warnings | self.warnings
         self.referenced = (self.referenced + other.referenced) % 2**63
 
-    def note_split(self, split: str | None, missing: dict[str, int]) -> None:
+    def set_missing_of_split(self, split: str | None, missing: dict[str, int]) -> None:
         """Record the counts of missing values for one split."""
         if split is not None:
             self.missing_by_split |= {f"{split}/{name}": count for name, count in missing.items()}

@@ -10,7 +10,7 @@ from typing import Literal, NamedTuple, ParamSpec, TypeVar
 P = ParamSpec("P")
 R = TypeVar("R")
 
-REMINDER = 60.0  # before `warn` repeats a text; many threads and workers hit the same problem
+REPEAT_SECONDS = 60.0  # before `warn` repeats a text; many threads and workers hit the same problem
 
 
 class Note(NamedTuple):
@@ -101,7 +101,7 @@ class _Throttled:
             now = time.monotonic()
             if now < self._quiet_until.get(text, now):
                 return
-            self._quiet_until[text] = now + REMINDER
+            self._quiet_until[text] = now + REPEAT_SECONDS
         self._listener(Note(text, "warning"))
 
 

@@ -66,7 +66,7 @@ class TokenCounts(msgspec.Struct, frozen=True):
         return f"{self.real:,} real, {self.padding:,} padding ({padding:.1%}), {self.cut:,} cut ({cut:.1%})"
 
 
-def pathless(feature: Feature) -> Feature:
+def without_vocabulary_path(feature: Feature) -> Feature:
     """The feature without its vocabulary's path, so that features of two datasets can be compared."""
     stored = feature.vocabulary and msgspec.structs.replace(feature.vocabulary, path="")
     return msgspec.structs.replace(feature, vocabulary=stored)

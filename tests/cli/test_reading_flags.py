@@ -8,7 +8,7 @@ import pytest
 import tfr
 from tests.support.run import cli, manifest, metadata, read_rows
 from tests.support.tables import write_table
-from tfr.pipeline.direct import access_of
+from tfr.pipeline.no_metadata import access_of
 
 AB = [{"t": "a", "y": 1}, {"t": "b", "y": 2}]
 # A file that the guesses would read in another way or refuse, its options, and its records.

@@ -14,7 +14,7 @@ import pytest
 import tfr
 from tests.support.job import PATIENCE, clean, drive, finish, flags, job, remote, run, shard, started
 from tests.support.run import snapshot
-from tfr.execution.process import signals_held
+from tfr.execution.process import signals_deferred
 
 pytestmark = pytest.mark.slow
 
@@ -99,7 +99,7 @@ def test_held_signals_arrive_afterwards_whichever_thread_they_hit():
         signal.raise_signal(signal.SIGTERM)
 
     try:
-        with signals_held():
+        with signals_deferred():
             other = threading.Thread(target=hit)
             other.start()
             other.join()

@@ -12,7 +12,7 @@ from tests.support.run import metadata
 from tfr.dataset.find import find_dataset
 from tfr.events import Note, listening, warn
 from tfr.execution.pool import Pool
-from tfr.execution.threads import Ahead, in_threads, map_ahead
+from tfr.execution.threads import Prefetcher, in_threads, map_ahead
 from tfr.readers.windows import read_in_order
 from tfr.storage import Access, retries
 from tfr.storage.gcs.objects import GcsStore
@@ -31,7 +31,7 @@ def in_workers(texts):
 WAYS = {
     "directly": lambda texts: list(map(say, texts)),
     "in_threads": lambda texts: in_threads(say, texts),
-    "Ahead": lambda texts: list(Ahead(map(say, texts))),
+    "Prefetcher": lambda texts: list(Prefetcher(map(say, texts))),
     "map_ahead": lambda texts: list(map_ahead(say, iter(texts))),
     "in the threads of a worker": in_workers,
 }
@@ -57,7 +57,7 @@ def test_a_thread_that_outlives_its_listener_speaks_to_the_outer_one():
     outer, inner, ended = [], [], threading.Event()
     with listening(outer.append):
         with listening(inner.append):
-            late = Ahead(say(text) for text in ["late"] if ended.wait(PATIENCE))
+            late = Prefetcher(say(text) for text in ["late"] if ended.wait(PATIENCE))
         ended.set()
         list(late)
     assert (outer, inner) == ([Note("late", "warning")], [])
@@ -66,8 +66,8 @@ def test_a_thread_that_outlives_its_listener_speaks_to_the_outer_one():
 @pytest.fixture
 def outage(cloud, monkeypatch):
     """Fail all requests of a kind. Gives a listener that ends the outage, and the warnings it got."""
-    monkeypatch.setattr(retries, "SILENCE", 0.3)
-    monkeypatch.setattr(retries, "PATIENCE", 10)
+    monkeypatch.setattr(retries, "WARN_AFTER", 0.3)
+    monkeypatch.setattr(retries, "RETRY_LIMIT", 10)
     heard = []
 
     def hear(text):

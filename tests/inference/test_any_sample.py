@@ -284,7 +284,7 @@ def test_an_appended_cell_is_not_split_by_a_guess():
     Path("1.csv").write_text("n,v\n1,['a']\n")
     Path("2.csv").write_text("n,v\n2,b c\n")
     tfr.convert("1.csv", to_path="out")
-    with pytest.raises(tfr.InputError, match="the text is no list"):
+    with pytest.raises(tfr.InputError, match="the text is not a list"):
         tfr.convert("2.csv", to_path="out", append=True)
 
 

@@ -77,7 +77,7 @@ WRONG = [
     (document(column={"feature_type": "tokens", "tokenizer": "absent.json"}), "can't load the tokenizer"),
     (document(splits={"fractions": {"a": 0.5, "b": 0.4}}), "add up to 0.9"),
     (document(splits={"fractions": {"../a": 1}}), "'../a'"),
-    (document(splits={"column": "fold"}), "'fold', which is no column"),
+    (document(splits={"column": "fold"}), "'fold', which is not a column"),
     (document(splits={"files": {"a": "input.csv"}}), "replaces convert.from_path"),
     (document(splits={}), "exactly one"),
 ]

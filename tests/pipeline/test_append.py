@@ -274,7 +274,9 @@ def test_a_file_that_was_compressed_later_is_still_known_and_a_namesake_gets_a_w
     assert append("a/day1.csv.gz").status == "unchanged"
     Path(day(2, folder="b")).rename("b/day1.csv")
     assert (
-        append("b").notes[0].startswith("Added, though named like an earlier file: b/day1.csv (a/day1.csv).")
+        append("b")
+        .notes[0]
+        .startswith("Added, although an earlier file has the same name: b/day1.csv (a/day1.csv).")
     )
 
 
@@ -459,7 +461,7 @@ def test_a_changed_file_that_a_cell_names_is_noticed_and_one_that_is_gone_is_no_
     add(2)
     assert [row["f"] for row in read_rows()] == ["a1", "b1", "a2", "b2"]
     Path("day2/blobs/b.bin").write_text("fixed")
-    with pytest.raises(tfr.InputError, match=r"A file that day2/t.csv names has changed.*`tfr drop .* 2`"):
+    with pytest.raises(tfr.InputError, match=r"A file referenced by day2/t.csv has changed.*`tfr drop .* 2`"):
         add(2)
     cli("drop", "out", "2")
     assert add(2).added_rows == 2

@@ -103,8 +103,8 @@ def test_each_column_gets_its_own_default_and_keeps_its_place_in_the_record():
 
 
 def test_a_scan_that_starts_inside_a_long_cell_gives_up(monkeypatch):
-    monkeypatch.setattr("tfr.inputs.csv.row_index.survey.STRETCH_BYTES", 5000)
-    monkeypatch.setattr("tfr.inputs.csv.row_index.scan._RUN_UP", 200)
+    monkeypatch.setattr("tfr.inputs.csv.row_index.survey.SCAN_RANGE_BYTES", 5000)
+    monkeypatch.setattr("tfr.inputs.csv.row_index.scan._LOOKBACK_BYTES", 200)
     cell = '"a","b"\n' * 4000
     broken = watch(monkeypatch, quotes, "Quotes", lambda result, *_: len(result.broken))
     found = convert('x,1\n"{}",2\ny,3\n'.format(cell.replace('"', '""')))

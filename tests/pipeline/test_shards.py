@@ -47,7 +47,7 @@ def test_tensorflow_reads_each_compression(compression, suffix, level):
 )
 def test_pool_size_and_chunksize_do_not_change_a_byte(keys, monkeypatch):
     monkeypatch.setattr(local, "BYTES_PER_WORKER", 1)
-    monkeypatch.setattr("tfr.inputs.csv.row_index.survey.STRETCH_BYTES", 50_000)
+    monkeypatch.setattr("tfr.inputs.csv.row_index.survey.SCAN_RANGE_BYTES", 50_000)
     Path("b.csv").write_bytes(gzip.compress((numbered(12_000, 20_000) + "bad\n").encode()))
     outputs = []
     for size, chunksize in [(1, 10), (2, 3)]:

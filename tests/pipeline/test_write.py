@@ -111,7 +111,7 @@ def failing():
         ([], tfr.InputError, "no rows"),
         (TABLE[:0], tfr.InputError, "no rows"),
         ("data.csv", tfr.UsageError, "Files go to tfr.convert"),
-        ({"y": 1}, tfr.UsageError, "one value, and no column"),
+        ({"y": 1}, tfr.UsageError, "a single value, not a column"),
         ({"y": [1], "z": [1, 2]}, tfr.InputError, "'y' has 1 rows, and 'z' has 2"),
         (pd.Series([1]), tfr.UsageError, "one column"),
         ([{"y": 1}, (1,)], tfr.UsageError, "Row 2 is"),

@@ -191,7 +191,7 @@ def test_appending_a_row_moves_no_other(group_by, number):
     ("frame", "message"),
     [
         (pd.Series([1]), "to_frame"),
-        ({"a": 1}, "one value, and no column"),
+        ({"a": 1}, "a single value, not a column"),
         (pd.DataFrame([[1, 2]], columns=[1, "1"]), "DataFrame has 2 columns named '1'"),
         (pd.DataFrame(index=[0]), "DataFrame has no columns"),
     ],

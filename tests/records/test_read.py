@@ -12,7 +12,7 @@ import pytest
 import tensorflow as tf
 
 from tfr.checksum import file_crc
-from tfr.records.container import BadShard, Checked, NotRecords
+from tfr.records.container import BadShard, NotRecords, ShardSummary
 from tfr.records.tfrecord.read import RecordReader
 
 COMPRESSIONS = ["NONE", "GZIP", "ZLIB"]
@@ -47,7 +47,7 @@ def fault(content):
 def test_reads_what_tensorflow_writes(compression, records):
     content = written(records, compression)
     assert read(content) == records
-    assert check_stream(io.BytesIO(content)) == Checked(
+    assert check_stream(io.BytesIO(content)) == ShardSummary(
         compression, len(records), len(content), file_crc("shard")
     )
 

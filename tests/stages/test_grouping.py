@@ -244,7 +244,7 @@ def test_only_rows_of_one_group_are_duplicates_and_their_time_counts():
     content = "1,10,x\n1,20,y\n1,30,x\n1,30,x\n2,10,x\n"
     assert grouped(content, columns, order_by="time", dedup=True) == [{"item": [*"xyx"]}, {"item": ["x"]}]
     assert grouped(content, columns, order_by="time", dedup="item") == [{"item": [*"xy"]}, {"item": ["x"]}]
-    with pytest.raises(tfr.UsageError, match="would keep only the first of each"):
+    with pytest.raises(tfr.UsageError, match="would keep only the first row of each"):
         grouped(content, columns, dedup="user")
 
 

@@ -189,7 +189,7 @@ def test_class_names_of_lists_and_numbers_out_of_range(hub):
     hub.commit({"a.jsonl": '{"tags": [1, 0]}\n{"tags": [2]}\n', "README.md": card(tags)})
     result = tfr.convert(URL, to_path="out", max_error=1)
     assert json.loads(cli("cat", "out", "--decode").stdout) == {"tags": ["PER", "O"]}
-    assert "'2' is none of the column's 2 values, and no index" in result.first_rejects[0]
+    assert "'2' is not one of the column's 2 values, or the index" in result.first_rejects[0]
 
 
 @pytest.mark.parametrize(

@@ -12,9 +12,9 @@ def small_blocks(chunk=64, stretch=200, spacing=50, run_up=30):
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(streams.read_text, "__defaults__", (0, None, chunk))
         patch.setattr("tfr.inputs.csv.input.READ_BYTES", chunk)
-        patch.setattr("tfr.inputs.csv.row_index.survey.STRETCH_BYTES", stretch)
-        patch.setattr("tfr.inputs.csv.row_index.survey.WAYPOINT_SPACING", spacing)
-        patch.setattr("tfr.inputs.csv.row_index.scan._RUN_UP", run_up)
+        patch.setattr("tfr.inputs.csv.row_index.survey.SCAN_RANGE_BYTES", stretch)
+        patch.setattr("tfr.inputs.csv.row_index.survey.SEEK_POINT_SPACING", spacing)
+        patch.setattr("tfr.inputs.csv.row_index.scan._LOOKBACK_BYTES", run_up)
         patch.setattr("tfr.inputs.objects.packed._CHUNK_BYTES", stretch)
         patch.setattr("tfr.inputs.tfrecord.input._BLOCK_BYTES", stretch)
         yield

@@ -11,8 +11,8 @@ GROUPS = {
     "Adding and replacing": "--fail-on --ignore --restore --overwrite --force",
     "Cloud": "--only-upload --delete-after-upload -g --gcp-project-id --billing-project --bucket-location",
     "CSV and TSV (to correct a guess)": (
-        "--header --header-rows --skip-rows --footer --no-footer --delimiter --quoting --quote --escape --trim "
-        "--encoding --decimal"
+        "--header --header-rows --skip-rows --footer --no-footer --delimiter --quoting --quote --escape "
+        "--trim --encoding --decimal"
     ),
     "Workers and disk": "--max-pool-size --chunksize --ray --temp-dir",
     "Other options": "--dry-run --json -q -v -h",

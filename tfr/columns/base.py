@@ -27,8 +27,8 @@ class Style(NamedTuple):
     thousands: str | None = None  # None allows any separator that can't be the decimal mark
     nulls: frozenset[str] = NULL_VALUES  # in lower case
     declares_nulls: bool = False  # whether `nulls` are the user's `null_values`
-    only_checks: bool = False  # whether only the bad cells are needed, so that a parser may skip costly work
-    keeps_all: bool = False  # for a guessed type: a value that the type would change is bad
+    check_only: bool = False  # whether only the bad cells are needed, so that a parser may skip costly work
+    is_strict: bool = False  # for a guessed type: a value that the type would change is bad
 
     def is_null(self, text: str) -> bool:
         return text.strip().lower() in self.nulls
@@ -72,7 +72,7 @@ def parse_plain(
 ) -> tuple[Numbers, Mask, Numbers]:
     """Parse cells in the kernel. Return the values, a validity mask and the indices of the fallback cells.
 
-    Fallback cells are left to Python. With `keeps_all`, they include numbers that start with a space, a plus
+    Fallback cells are left to Python. With `is_strict`, they include numbers that start with a space, a plus
     or a leading zero. With `keep`, the result is cached for the next call on the same cells. The decimal mark
     "0" means "no decimal mark", and its cached result is valid for both real marks.
     """
@@ -85,7 +85,7 @@ def parse_plain(
     if decimal_mark not in ("0", style.decimal):
         code = ("int", "float", "time").index(kind)  # the order of `NumberType` in kernel.h
         found = native.kernel.parse_numbers(
-            cells[:4], code, ord(style.decimal), style.keeps_all, _nulls_of(style)
+            cells[:4], code, ord(style.decimal), style.is_strict, _nulls_of(style)
         )
     if keep:
         cached[key] = style.decimal, found

@@ -106,7 +106,7 @@ class Column(Section, frozen=True, kw_only=True, tag_field="feature_type"):
         return len(self.name) + 16
 
     @property
-    def stands_alone(self) -> bool:
+    def is_parsed_alone(self) -> bool:
         """Whether the column can't be parsed in one call with other columns that have the same keys."""
         return False
 

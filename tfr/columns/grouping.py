@@ -18,7 +18,7 @@ from tfr.columns.packing import packed_columns
 from tfr.columns.types import TYPES, tokenised
 from tfr.columns.types.boxes import Boxes
 from tfr.columns.types.category import Categorical
-from tfr.columns.types.file import NamesFiles
+from tfr.columns.types.file import FileColumn
 from tfr.columns.types.image import Image
 from tfr.columns.types.lists import ListColumn
 from tfr.columns.vocabulary import Vocabulary
@@ -33,7 +33,7 @@ class Grouping(NamedTuple):
     features: list[str]
     lists: list[ListColumn]
     boxes: list[Boxes]
-    files: list[NamesFiles]  # read once for each group
+    files: list[FileColumn]  # read once for each group
     collected: frozenset[str]  # the per-row columns whose values become list items
     agreeing: dict[str, str]  # the other columns, each with the advice to give if its rows differ
 
@@ -41,9 +41,9 @@ class Grouping(NamedTuple):
     def vocabularies(self) -> dict[str, Vocabulary]:
         return {c.name: c.vocabulary for c in self.lists if isinstance(c, Categorical) and c.vocabulary}
 
-    def knowing(self, known: Mapping[str, Vocabulary]) -> "Grouping":
+    def with_vocabularies(self, known: Mapping[str, Vocabulary]) -> "Grouping":
         lists = [
-            c.knowing(known[c.name]) if isinstance(c, Categorical) and c.name in known else c
+            c.with_vocabulary(known[c.name]) if isinstance(c, Categorical) and c.name in known else c
             for c in self.lists
         ]
         return self._replace(lists=[column for column in lists if isinstance(column, ListColumn)])
@@ -62,7 +62,7 @@ def grouping_of(
         if row_column.name not in collected and row_column.name != key
     }
     features = [feature.name for column in written for feature in column.features]
-    files = [column for column in ready if isinstance(column, NamesFiles)]
+    files = [column for column in ready if isinstance(column, FileColumn)]
     return Grouping(key, order, features, lists, boxes, files, collected, agreeing)
 
 
@@ -72,7 +72,7 @@ def _remedy(column: Column) -> str:
     return f"To collect the values, give it the type {kind}" if kind in TYPES else "Fix it, or `skip` it"
 
 
-def are_items(grouping: Grouping, features: Sequence[Features], rows: int) -> Mask:
+def rows_with_items(grouping: Grouping, features: Sequence[Features], rows: int) -> Mask:
     """Which rows have a value to collect."""
     found = np.zeros(rows, bool)
     for names, values, _ in features:
@@ -86,7 +86,7 @@ def gaps(grouping: Grouping, features: Sequence[Features], order: Mask) -> dict[
     if order.all() and not any(group.values.null_count for group in features):
         return {}
     found: dict[int, tuple[str, str]] = {}
-    is_item = are_items(grouping, features, len(order))
+    is_item = rows_with_items(grouping, features, len(order))
     lists = {column.name for column in grouping.lists}
     for names, values, _ in features:
         missing = ~arrays.valid_of(values).reshape(len(order), -1)
@@ -103,7 +103,7 @@ def gaps(grouping: Grouping, features: Sequence[Features], order: Mask) -> dict[
     return found | dict.fromkeys(np.flatnonzero(is_item & ~order).tolist(), unordered)
 
 
-def with_boxes_keys(columns: Sequence[Column]) -> tuple[list[Column], str | None]:
+def with_box_sizes(columns: Sequence[Column]) -> tuple[list[Column], str | None]:
     """Give boxes a `size` if the table has width and height columns. Also return their image column."""
     headers = {column.header.lower(): column.header for column in columns}
 
@@ -144,7 +144,7 @@ def check_grouping(
             "convert that dataset."
         )
     for files in (
-        column for column in written if isinstance(column, NamesFiles) and column.default is not None
+        column for column in written if isinstance(column, FileColumn) and column.default is not None
     ):
         raise UsageError(
             f"With --record-per, the column {files.name!r:.80} can't have a `default`. Remove it."

@@ -36,7 +36,7 @@ _JPEG_QUALITY = 95
 
 
 def stored_images(
-    files: Parsed, max_side: int | None, only_checks: bool, name: Callable[[int], str]
+    files: Parsed, max_side: int | None, check_only: bool, name: Callable[[int], str]
 ) -> Parsed:
     """Check the images in `files`, and re-encode them where needed.
 
@@ -46,7 +46,7 @@ def stored_images(
     bad, changed, images = dict(files.bad), [], {}
     for cell in np.flatnonzero(valid).tolist():
         try:
-            stored, facts = _stored(contents[cell], max_side, only_checks)
+            stored, facts = _stored(contents[cell], max_side, check_only)
         except BadValueError as error:
             what = f"{name(cell)!r:.200}" if name(cell) else "the value"
             bad[cell], valid[cell] = f"{what} {error}", False
@@ -94,7 +94,7 @@ def opened_image(content: bytes) -> Iterator[ImageFile]:
         raise BadValueError(f"is a damaged image ({error!s:.100})") from None
 
 
-def _stored(content: bytes, max_side: int | None, only_checks: bool) -> tuple[bytes, ImageFacts]:
+def _stored(content: bytes, max_side: int | None, check_only: bool) -> tuple[bytes, ImageFacts]:
     """Return the bytes to store for an image, and its facts.
 
     The bytes are unchanged if possible. Otherwise the image is turned upright and re-encoded: a normal JPEG
@@ -132,7 +132,7 @@ def _stored(content: bytes, max_side: int | None, only_checks: bool) -> tuple[by
             )
         if image.mode in ("I", "F"):
             raise BadValueError("has 32-bit pixels, which PNG can't store. The type `file` keeps its bytes")
-        if only_checks and 5 * size[0] * size[1] < MAX_ROW_BYTES:
+        if check_only and 5 * size[0] * size[1] < MAX_ROW_BYTES:
             return content, facts
         facts = facts._replace(format="JPEG" if is_jpeg and not oddity else "PNG")
         stored = _encoded(image, facts, None if tags else _TRANSPOSES.get(orientation))

@@ -61,7 +61,7 @@ def parse_numbers(cells: pa.Array | CellsInText, style: Style, dtype: type[np.nu
     mask = None if valid.all() else valid
     parsed = narrowed(values, mask) if dtype is np.float32 else Parsed(arrays.to_arrow(values, mask), {})
     if (
-        style.keeps_all
+        style.is_strict
         and not is_int
         and (huge := valid & np.isfinite(values) & (abs(values) >= 2**53)).any()
     ):
@@ -116,7 +116,7 @@ def _parse_fallback(
         for cell in errors.tolist():
             del bad[cell]
     code = CODE + (r"|^\d+[eE]\d+$" if is_int else "")
-    for cell in np.flatnonzero(valid & matching(cells, code)).tolist() if style.keeps_all else ():
+    for cell in np.flatnonzero(valid & matching(cells, code)).tolist() if style.is_strict else ():
         bad[cell], valid[cell] = (
             f"{cells[cell].as_py().decode()!r:.80} is a code, which a number would change",
             False,

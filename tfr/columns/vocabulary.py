@@ -64,7 +64,7 @@ class Vocabulary:
         return (entries := arrays.buffers_of(self.entries)), native.kernel.index_texts(entries)[0]
 
 
-def first_equals(texts: pa.Array) -> Numbers:
+def first_occurrences(texts: pa.Array) -> Numbers:
     """For each text, the index of the first text that equals it."""
     if native.kernel:
         return arrays.integers(native.kernel.index_texts(arrays.buffers_of(texts))[1])

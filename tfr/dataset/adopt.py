@@ -17,7 +17,7 @@ from tfr.events import Listener, Note
 from tfr.execution.executor import apply_all
 from tfr.execution.local import local_executor
 from tfr.features import Format
-from tfr.records.container import Checked, NotRecords
+from tfr.records.container import NotRecords, ShardSummary
 from tfr.records.containers import CONTAINERS, check_whole, format_of
 from tfr.storage import Access, Entry, LocalStore
 from tfr.storage.urls import natural_key
@@ -68,7 +68,7 @@ def adopt(folder: str, name: str, tell: Listener) -> Manifest:
     )
 
 
-def _check(_: None, entry: Entry) -> tuple[Format, Checked] | None:
+def _check(_: None, entry: Entry) -> tuple[Format, ShardSummary] | None:
     """Read a whole shard. Return None for a file that is not a shard and is not named like one."""
     named = is_shard_name(entry.url)
     if not named and not entry.size:

@@ -14,7 +14,7 @@ from tfr.dataset.task_report import TaskReport
 from tfr.dataset.transaction import Transaction
 from tfr.errors import StorageError
 from tfr.events import Advanced, Began, Listener, Note
-from tfr.execution.process import signals_held
+from tfr.execution.process import signals_deferred
 from tfr.storage import Access, LocalStore, is_remote
 from tfr.storage.local import SYNCFS_THRESHOLD, sync_files, sync_unless_moved
 
@@ -129,7 +129,7 @@ class Delivery(ExitStack):
             for future in self._syncs:
                 future.result()
             if not gate:  # the rest is quick, so delay Ctrl-C and leave no work for a later run
-                self.enter_context(signals_held())
+                self.enter_context(signals_deferred())
             self._folder.begin()
             for file in self._files:
                 self._folder.put(self._path(file), file)

@@ -41,13 +41,15 @@ def find_dataset(path: Location, access: Access | None = None) -> Dataset:
     raise changed(url)
 
 
-def listed_by(url: str, manifest: Manifest, access: Access) -> Dataset:
+def unpublished_dataset(url: str, manifest: Manifest, access: Access) -> Dataset:
     """Return the dataset that a manifest describes, before the manifest is published at `url`."""
     parts = _Finder(url, access).parts(dirname(url), manifest)
     return Dataset(dirname(url), access, parts, manifest, manifests={url: manifest})
 
 
-def read_whole(find: Callable[[], Dataset], read: Callable[[Dataset], T], is_ok: Callable[[T], bool]) -> T:
+def read_consistently(
+    find: Callable[[], Dataset], read: Callable[[Dataset], T], is_ok: Callable[[T], bool]
+) -> T:
     """Read a whole dataset. If that fails because a run has replaced the dataset meanwhile, retry."""
     dataset = find()
     for _ in range(_ATTEMPTS):

@@ -6,7 +6,7 @@ from tfr.dataset.manifest import Manifest
 from tfr.dataset.names import is_shard_of
 from tfr.dataset.outputs import Outputs
 from tfr.dataset.ownership import other_owners
-from tfr.dataset.rejects import place_rejects
+from tfr.dataset.rejects import commit_rejects
 from tfr.errors import StorageError
 from tfr.events import Listener, Note
 from tfr.storage import join
@@ -32,7 +32,7 @@ def dataset_to_grow(outputs: Outputs, dry_run: bool, tell: Listener) -> Manifest
     if local and local.growth and not found.growth:  # only the local manifest lists the input files
         outputs.upload(found := local)
     if not dry_run:
-        place_rejects(outputs.work, found)
+        commit_rejects(outputs.work, found)
     if outputs.keeps and (not local or local.finished != found.finished):
         outputs.keeps = _catch_up(outputs, found.finished)
     if local and not outputs.keeps:

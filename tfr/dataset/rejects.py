@@ -62,7 +62,7 @@ def stage_rejects(work: WorkFolder, manifest: Manifest, rejects: Iterable[bytes]
         )
 
 
-def place_rejects(work: WorkFolder, manifest: Manifest) -> None:
+def commit_rejects(work: WorkFolder, manifest: Manifest) -> None:
     """Move the staged rejects file of a published dataset to its final path, if there is such a file."""
     if entry := LocalStore().stat(work.file(f"rejects-{manifest.fingerprint}")):
         with disk_errors("write", work.rejects_path):
@@ -82,7 +82,7 @@ def keep_rejects_of_failure(work: WorkFolder, rejects: Iterable[bytes], has_data
 def forget_dropped(work: WorkFolder, manifest: Manifest) -> None:
     """Remove the rows of dropped appends from the rejects file."""
     stage_rejects(work, manifest, ())
-    place_rejects(work, manifest)
+    commit_rejects(work, manifest)
 
 
 def _lines_of_appends(path: str, appends: set[int]) -> Iterator[bytes]:

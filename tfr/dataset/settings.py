@@ -15,7 +15,7 @@ from tfr.dataset.compatible import gains_entries
 from tfr.dataset.fingerprint import shaping
 from tfr.dataset.manifest import Manifest
 from tfr.errors import UsageError
-from tfr.features import FIRST_RULES, Feature, pathless
+from tfr.features import FIRST_RULES, Feature, without_vocabulary_path
 from tfr.metadata.flags import Keys
 from tfr.metadata.model import ALL_COLUMNS, FirstRulesMetadata, Metadata
 from tfr.words import some
@@ -64,7 +64,7 @@ def settings_of(
     return settings
 
 
-def as_made(metadata: Metadata, found: Manifest | None) -> list[Metadata]:
+def under_dataset_rules(metadata: Metadata, found: Manifest | None) -> list[Metadata]:
     """Interpret a run's metadata under the rules that the dataset `found` was created with.
 
     If there are several candidates, the caller picks the one that gives the dataset's fingerprint.
@@ -105,7 +105,7 @@ def check_settings(stored: Keys, settings: Keys, rules: int, described: str) -> 
     raise UsageError(f"The dataset {described} was made with other settings: {change}. {REMEDY}")
 
 
-def continued(
+def features_after_append(
     existing: tuple[Feature, ...], features: tuple[Feature, ...], described: str
 ) -> tuple[Feature, ...]:
     """Return a dataset's features after an append. Raise if the meaning of its old records would change."""
@@ -121,7 +121,7 @@ def continued(
 
 
 def _feature_after_append(old: Feature, new: Feature, described: str) -> Feature:
-    if pathless(old) == pathless(new):
+    if without_vocabulary_path(old) == without_vocabulary_path(new):
         return old
     if gains_entries(new.values, old.values, old.unknown) and replace(new, values=old.values) == old:
         return new

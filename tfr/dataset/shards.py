@@ -12,7 +12,7 @@ from tfr.dataset.names import SUFFIX
 from tfr.errors import InputError, UsageError
 from tfr.execution.threads import in_threads
 from tfr.features import Format, FoundCompression
-from tfr.records.container import BadShard, Checked, Container, ShardFile
+from tfr.records.container import BadShard, Container, ShardFile, ShardSummary
 from tfr.records.containers import CONTAINERS, format_of
 from tfr.storage import Access, Entry, is_remote, store_for
 from tfr.words import nearest, some
@@ -154,12 +154,14 @@ def shard_of(access: Access, part: Part) -> tuple[Container, ShardFile]:
     file = stored(access, part.entry)._replace(name=part.url)
     if (shard := part.listed) and part.compression:
         read_index = partial(read_extra, access, *part.index) if part.index else None
-        listed = Checked(part.compression, shard.rows, shard.bytes, shard.crc32c)
+        listed = ShardSummary(part.compression, shard.rows, shard.bytes, shard.crc32c)
         file = file._replace(listed=listed, read_index=read_index)
     return CONTAINERS[part.format or format_of(file)], file
 
 
-def ask_each(access: Access, parts: Sequence[Part], function: Callable[[Container, ShardFile], T]) -> list[T]:
+def map_shards(
+    access: Access, parts: Sequence[Part], function: Callable[[Container, ShardFile], T]
+) -> list[T]:
     """Call `function` on each shard. Shards without a manifest must be opened, so those use threads."""
 
     def call(part: Part) -> T:

@@ -49,7 +49,7 @@ class TaskReport(msgspec.Struct, omit_defaults=True):
 
     def absorb(self, encoded: Encoded, split: str | None = None) -> pa.Array:
         """Add the counts and rejects of some rows, and return their records. `split` is theirs, if known."""
-        encoded.tally.note_split(split, encoded.tally.missing)
+        encoded.tally.set_missing_of_split(split, encoded.tally.missing)
         self.tally.add(encoded.tally)
         self.rejects += msgspec.json.Encoder().encode_lines(encoded.rejects)
         return encoded.records
@@ -63,6 +63,6 @@ class TaskReport(msgspec.Struct, omit_defaults=True):
             ahead = TaskReport(self.position, tally=self.tally, rejects=self.rejects, part=self.part)
             self.tally, self.rejects = Tally(), b""
             yield ahead
-        elif sightings := self.tally.sightings:
-            self.tally.sightings = []
-            yield TaskReport(self.position, tally=Tally(sightings=sightings), part=self.part)
+        elif checked_rows := self.tally.checked_rows:
+            self.tally.checked_rows = []
+            yield TaskReport(self.position, tally=Tally(checked_rows=checked_rows), part=self.part)

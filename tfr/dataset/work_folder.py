@@ -20,7 +20,7 @@ from contextlib import contextmanager, suppress
 from tfr.dataset.location import Location
 from tfr.dataset.names import REJECTS_SUFFIX
 from tfr.errors import StorageError
-from tfr.execution.process import signals_held
+from tfr.execution.process import signals_deferred
 from tfr.execution.threads import in_threads
 from tfr.storage import Access, LocalStore, join, store_for
 from tfr.storage.local import disk_errors
@@ -69,7 +69,7 @@ class WorkFolder:
                 with suppress(StorageError):  # the next run tries again
                     self.remove_spill()
             finally:
-                with signals_held():
+                with signals_deferred():
                     self._clear([self.path] if existed else [self.path, self._parent])
                     os.close(lock)
 

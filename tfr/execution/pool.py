@@ -21,7 +21,7 @@ from typing import Any, NoReturn
 from tfr.errors import TfrError
 from tfr.events import listening, warn
 from tfr.execution.executor import C, R, T
-from tfr.execution.process import reuse_memory, signals_held
+from tfr.execution.process import reuse_memory, signals_deferred
 
 # These libraries run background threads, whose locks a forked child would inherit.
 _UNSAFE_TO_FORK = {"tensorflow", "torch", "jax", "ray"}
@@ -36,7 +36,7 @@ class Pool:
         # Nothing is ever sent on the lifeline. Workers see it close if this process is killed.
         worker_end, self._lifeline = Pipe(duplex=False)
         try:
-            with worker_end, signals_held():
+            with worker_end, signals_deferred():
                 for _ in range(workers):
                     self._start(worker_end)
         except OSError as error:
@@ -76,7 +76,7 @@ class Pool:
                     self._send(pipe, "taken", None)
 
     def close(self) -> None:
-        with signals_held():
+        with signals_deferred():
             for process in self._processes.values():
                 process.kill()
             for pipe, process in self._processes.items():

@@ -10,7 +10,7 @@ _STOPS = (signal.SIGINT, signal.SIGTERM)
 
 
 @contextmanager
-def signals_held() -> Iterator[None]:
+def signals_deferred() -> Iterator[None]:
     """Defer SIGINT and SIGTERM during a short step that must not stop halfway."""
     mask = signal.pthread_sigmask(signal.SIG_BLOCK, [])
     with ExitStack() as stack:

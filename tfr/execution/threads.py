@@ -25,7 +25,7 @@ def in_threads(function: Callable[[T], R], items: Sequence[T]) -> list[R]:
         return list(pool.imap(with_listeners(function), items))
 
 
-class Ahead(Iterator[T]):
+class Prefetcher(Iterator[T]):
     """An iterator that computes its next `count` items in a thread. Items must not be None.
 
     The thread never waits for the caller, so there is nothing to close. An exception is raised when its
@@ -48,5 +48,5 @@ class Ahead(Iterator[T]):
 def map_ahead(function: Callable[[T], R], items: Iterator[T]) -> Iterator[R]:
     """`map`, with the next few calls running in threads. They overlap where they release the GIL."""
     pool = ThreadPoolExecutor(_CALLS_AHEAD, "tfr")
-    for future in Ahead((pool.submit(with_listeners(function), item) for item in items), _CALLS_AHEAD):
+    for future in Prefetcher((pool.submit(with_listeners(function), item) for item in items), _CALLS_AHEAD):
         yield future.result()

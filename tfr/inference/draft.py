@@ -57,7 +57,7 @@ class Draft(NamedTuple):
         return [note for note in remarks if not note.text.startswith(starts)]
 
 
-def drafted(
+def make_draft(
     complete: Callable[[Guess], tuple[Keys, list[Note]]],
     named: Collection[str],
     evidence: Evidence | None,

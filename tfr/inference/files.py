@@ -10,10 +10,10 @@ from tfr.inference.categories import with_values
 from tfr.inference.classes import check_classes, class_changes
 from tfr.inference.csv.delimited import checked_convert, sample_delimited
 from tfr.inference.csv.sample import Sampled
-from tfr.inference.draft import DEFAULTS, Draft, Guess, changed_guesses, drafted, is_packed
+from tfr.inference.draft import DEFAULTS, Draft, Guess, changed_guesses, is_packed, make_draft
 from tfr.inference.hints import Hints
 from tfr.inference.images import image_folder_columns, with_images_found
-from tfr.inference.like import model_of, with_roots
+from tfr.inference.like import read_like_settings, with_roots
 from tfr.inference.patterns import as_glob, split_files
 from tfr.inference.records import for_detection, split_column
 from tfr.inference.sources import find_sources, name_of_files, plain_name, stable_name
@@ -68,7 +68,7 @@ def draft_metadata(
     described = sources.descriptions(access)
     name = hints.name or (plain_name(described[0].name) if described and not patterns[1:] else None)
     name = name or (stable_name(sources) if to_path else name_of_files(entries))
-    like = model_of(hints.like, access) if hints.like else None
+    like = read_like_settings(hints.like, access) if hints.like else None
     check_classes(like.columns if like else [], described)
     if like and not hints.record_per:
         record_keys = like.grouping | record_keys
@@ -145,6 +145,6 @@ def draft_metadata(
 
     if like:  # the columns are known, so take only the decimal mark from the sample
         keys |= sampled.evidence.guess()[1] if sampled.evidence else {}
-        return drafted(complete, named, None, True)
+        return make_draft(complete, named, None, True)
     is_final = sampled.is_final or not hints.checks
-    return drafted(complete, named, sampled.evidence, is_final)._replace(decimal=hints.decimal)
+    return make_draft(complete, named, sampled.evidence, is_final)._replace(decimal=hints.decimal)

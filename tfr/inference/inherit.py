@@ -19,7 +19,7 @@ from tfr.inference.categories import VOCABULARY_KEYS, lacks_vocabulary
 from tfr.inference.classes import check_classes
 from tfr.inference.csv.delimited import checked_convert
 from tfr.inference.draft import DEFAULTS
-from tfr.inference.like import missing_key_error, model_of, stored_columns, with_roots
+from tfr.inference.like import missing_key_error, read_like_settings, stored_columns, with_roots
 from tfr.inference.sources import find_sources
 from tfr.inputs.discover import resolve
 from tfr.inputs.spool import Spool
@@ -66,14 +66,14 @@ def inherit(to_path: str, name: str | None, options: Options, access: Access) ->
     return Inherited(name, document, manifest.rules, growth.files if growth else ())
 
 
-def for_files(
+def metadata_for_append(
     dataset: Inherited, patterns: list[str], options: Options, access: Access, spool: Spool
 ) -> tuple[Keys, list[Note]]:
     """Complete a dataset's inherited metadata for the new files."""
     document = dataset.document or {}
     convert, stored = document["convert"], document.get("columns", [])
     if like := options.get("like"):  # the append fails if these columns differ from the dataset's
-        stored = model_of(like, access).columns
+        stored = read_like_settings(like, access).columns
     declared = checked_convert("data", file_type=options.get("mode")).file_type
     sources = find_sources(patterns, declared, convert.get("encoding"), convert["to_path"], access, spool)
     if sources.file_type in DELIMITED and convert.get("file_type") not in DELIMITED:

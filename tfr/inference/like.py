@@ -5,7 +5,7 @@ from posixpath import dirname
 from typing import NamedTuple
 
 from tfr.columns.types import TYPES
-from tfr.columns.types.file import NamesFiles
+from tfr.columns.types.file import FileColumn
 from tfr.dataset.find import find_dataset
 from tfr.dataset.manifest import Manifest
 from tfr.dataset.names import tokenizer_path
@@ -20,7 +20,7 @@ from tfr.metadata.flags import Keys
 from tfr.storage import Access, Entry, is_remote, join
 
 
-class Model(NamedTuple):
+class LikeSettings(NamedTuple):
     """The settings that --like takes from a dataset."""
 
     columns: list[Keys]
@@ -33,7 +33,7 @@ class Model(NamedTuple):
         return {key: self.convert[key] for key in keys if key in self.convert}
 
 
-def model_of(path: str | os.PathLike[str], access: Access) -> Model:
+def read_like_settings(path: str | os.PathLike[str], access: Access) -> LikeSettings:
     """Read a dataset's columns, with their vocabularies fixed, and its keys of `convert`."""
     url, manifest = recorded_manifest(dataset := find_dataset(path, access), "--like")
     assert manifest.growth
@@ -44,7 +44,7 @@ def model_of(path: str | os.PathLike[str], access: Access) -> Model:
             del column["fit"]
             is_listed = feature.values and feature.unknown == column.get("unknown")
             column |= {"values": feature.values} if is_listed else {"values_from": f"{url}#{feature.name}"}
-    return Model(columns, manifest.growth.settings["convert"])
+    return LikeSettings(columns, manifest.growth.settings["convert"])
 
 
 def recorded_manifest(dataset: Dataset, needed_by: str) -> tuple[str, Manifest]:
@@ -107,7 +107,7 @@ def with_roots(
     file_columns = {
         column["name"]: column
         for column in columns
-        if issubclass(TYPES[column["feature_type"]], NamesFiles) and column["name"] not in given
+        if issubclass(TYPES[column["feature_type"]], FileColumn) and column["name"] not in given
     }
     if not file_columns or is_listing(entries[0]):
         return columns

@@ -5,7 +5,7 @@ from collections.abc import Collection, Sequence
 
 from tfr.columns.column import Keys
 from tfr.columns.detection import DETECTION_FLAGS
-from tfr.columns.grouping import with_boxes_keys
+from tfr.columns.grouping import with_box_sizes
 from tfr.columns.types import TYPES
 from tfr.errors import UsageError
 from tfr.events import Note
@@ -77,7 +77,7 @@ def collect_into_lists(
     The `typed` columns, whose type the user gave, stay as they are.
     """
     has_boxes = any(column["feature_type"] == "boxes" for column in columns if column["name"] in typed)
-    parsed, image = with_boxes_keys(list(map(column_of, columns))) if has_boxes else ([], None)
+    parsed, image = with_box_sizes(list(map(column_of, columns))) if has_boxes else ([], None)
     if not (key := convert.get("record_per") or image):
         return columns
     names = [column["name"] for column in columns]

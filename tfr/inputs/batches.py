@@ -19,7 +19,7 @@ from tfr.columns.packing import documents_of
 from tfr.columns.positions import check_positions
 from tfr.columns.tokens.documents import bad_rows, tokenize
 from tfr.columns.typed.spell import spell
-from tfr.columns.types.file import NamesFiles
+from tfr.columns.types.file import FileColumn
 from tfr.columns.until import Until
 from tfr.inputs.base import Block, TextBlock, TypedBlock
 from tfr.inputs.columns import ColumnSet, Group
@@ -69,7 +69,7 @@ def _by_referenced_bytes(blocks: Iterable[Block], columns: ColumnSet) -> Iterato
         if not groups:
             yield block, 0
             continue
-        by_cell = [cast(NamesFiles, group.kind).sizes(_as_cells(block, group.fields)) for group in groups]
+        by_cell = [cast(FileColumn, group.kind).sizes(_as_cells(block, group.fields)) for group in groups]
         sizes = np.hstack([cell_sizes.reshape(len(block.lines), -1) for cell_sizes in by_cell]).sum(axis=1)
         for part in arrays.slices_within(sizes, REFERENCED_BYTES):
             yield block[part], int(sizes[part].sum())
@@ -104,7 +104,7 @@ class _Builder:
             return Batch([], np.ones(self.rows, bool), self.tally, [], [])
         if self.columns.purpose == "hash":
             for group in self.columns.file_groups:
-                self._values(group._replace(kind=cast(NamesFiles, group.kind).as_file(), defaults=None))
+                self._values(group._replace(kind=cast(FileColumn, group.kind).as_file(), defaults=None))
             self.tally.rejected[self.parts[0].url] = len(self.problems)
             return Batch([], np.ones(self.rows, bool), self.tally, [], [])
         # Fitted columns come last. `fit` didn't count the values of bad rows, so those values are unknown,
@@ -185,7 +185,7 @@ class _Builder:
         return self._key(group)
 
     def _key(self, group: Group) -> pa.Array:
-        is_parsed = group.kind.is_key or isinstance(group.kind, NamesFiles)
+        is_parsed = group.kind.is_key or isinstance(group.kind, FileColumn)
         return self._values(group) if is_parsed else self._cells(group.fields, as_text=True)
 
     def _splits_until(self, group: Group, until: Until) -> pa.Array:
@@ -196,7 +196,7 @@ class _Builder:
         return names.values
 
     def _features(self, group: Group) -> list[Features]:
-        if self.columns.grouping and isinstance(files := group.kind, NamesFiles):
+        if self.columns.grouping and isinstance(files := group.kind, FileColumn):
             return [Features(group.names, self._file_cells(group, files))]
         values, spec = self._values(group), group.tokenizer
         if not spec:
@@ -204,12 +204,12 @@ class _Builder:
             return [Features(group.names, values, group.ranks)]
         kind = spec.column
         sources = [values, *map(partial(self._linked_values, group), group.others, kind.others)]
-        if self.style.only_checks:
+        if self.style.check_only:
             self._mark_bad(group, bad_rows(sources, spec))
             return [Features(group.names, source) for source in sources]
         return self._document_features(group, tokenize(sources, spec), kind.token_features)
 
-    def _file_cells(self, group: Group, kind: NamesFiles) -> pa.Array:
+    def _file_cells(self, group: Group, kind: FileColumn) -> pa.Array:
         """Return the paths, so that a file is decoded once per record and not once per row.
 
         The fingerprint still hashes the file of every row.
@@ -262,7 +262,7 @@ class _Builder:
 
     def _parsed(self, group: Group) -> Parsed:
         (first, *others), kind = self.parts, group.kind
-        style = self.style._replace(keeps_all=True) if kind.name in self.columns.strict else self.style
+        style = self.style._replace(is_strict=True) if kind.name in self.columns.strict else self.style
         if first.typed:  # a typed block is always alone in its batch
             return cast(TypedBlock, first).parsed(group.fields, kind, style, self.columns.decodes(kind))
         in_place = native.kernel and kind.parses_in_place and not others

@@ -25,7 +25,7 @@ from tfr.columns.tokens.fetch import fetch_tokenizer
 from tfr.columns.tokens.spec import TokenizerSpec
 from tfr.columns.types import text_column, tokenised
 from tfr.columns.types.category import Categorical
-from tfr.columns.types.file import NamesFiles
+from tfr.columns.types.file import FileColumn
 from tfr.columns.types.tokens import Tokens
 from tfr.columns.until import Until
 from tfr.columns.vocabulary import Vocabulary
@@ -128,7 +128,7 @@ class ColumnSet:
             self,
             groups=updated(self.groups),
             limited_groups=updated(self.limited_groups),
-            grouping=self.grouping and self.grouping.knowing(vocabularies),
+            grouping=self.grouping and self.grouping.with_vocabularies(vocabularies),
         )
 
     def style(self, decimal: str | None) -> Style:
@@ -162,13 +162,13 @@ class ColumnSet:
     @property
     def file_groups(self) -> list[Group]:
         """The groups whose cells name files."""
-        return [group for group in self.groups if isinstance(group.kind, NamesFiles)]
+        return [group for group in self.groups if isinstance(group.kind, FileColumn)]
 
     @property
     def roots(self) -> dict[str, str]:
         """For each column of files, the folder at which its paths start."""
         kinds = ((name, group.kind) for group in self.groups for name in group.names)
-        return {name: str(kind.root) for name, kind in kinds if isinstance(kind, NamesFiles)}
+        return {name: str(kind.root) for name, kind in kinds if isinstance(kind, FileColumn)}
 
     @property
     def tokenizers(self) -> dict[str, TokenizerSpec]:
@@ -211,7 +211,7 @@ def arrange_columns(
         """Numbers and times compare by value, and other types by text. `default` is not applied."""
         column = referred(name, key)
         column = replace(column.per_row()[0] if convert.record_per else column, default=None, required=False)
-        if key == "dedup" and isinstance(column, NamesFiles) and not convert.record_per:
+        if key == "dedup" and isinstance(column, FileColumn) and not convert.record_per:
             return _group([column], fields, base)
         return _group([hashed_as(column)], fields, base)
 
@@ -323,7 +323,7 @@ def _similar_columns(columns: list[Column], by_default: bool) -> list[list[Colum
     """Group the columns that differ only in name. Unless `by_default`, their defaults may differ too."""
     found: dict[str, list[Column]] = {}
     for column in columns:
-        name = column.name if column.stands_alone else ""
+        name = column.name if column.is_parsed_alone else ""
         default = column.default if by_default else column.default is None
         # By repr, since a default of 0 equals one of false.
         kind = replace(column, name=name, source=None, default=default, max_missing=None)
@@ -340,7 +340,7 @@ def _group(columns: list[Column], fields: dict[str, int], base: str) -> Group:
 
 def _with_vocabulary(group: Group, vocabulary: Vocabulary) -> Group:
     assert isinstance(group.kind, Categorical)
-    kind = group.kind.knowing(vocabulary)
+    kind = group.kind.with_vocabulary(vocabulary)
     return group._replace(kind=kind, defaults=None if kind.default is None else _defaults([kind], kind))
 
 

@@ -84,5 +84,5 @@ class Watch:
         return found
 
     def add_report(self, batch: Batch) -> Batch:
-        batch.tally.sightings = self.report(len(batch.kept))
+        batch.tally.checked_rows = self.report(len(batch.kept))
         return batch

@@ -9,9 +9,9 @@ from msgspec import to_builtins
 from msgspec.structs import replace
 
 from tfr.columns.column import Text
-from tfr.columns.grouping import with_boxes_keys
+from tfr.columns.grouping import with_box_sizes
 from tfr.columns.types import text_column
-from tfr.columns.types.file import NamesFiles
+from tfr.columns.types.file import FileColumn
 from tfr.errors import UsageError
 from tfr.metadata.flags import Keys, parse_columns, with_columns, with_splits
 from tfr.metadata.model import (
@@ -64,7 +64,7 @@ def load(
             roots = {
                 column.name: {"root": column.root}
                 for column in metadata.columns
-                if isinstance(column, NamesFiles) and column.root
+                if isinstance(column, FileColumn) and column.root
             }
             metadata = replace(
                 metadata, columns=tuple(column_of(c | roots.get(c["name"], {})) for c in columns)
@@ -184,7 +184,7 @@ def _with_options(metadata: Metadata, options: Options) -> tuple[Metadata, Run]:
 
 def _with_implied_keys(metadata: Metadata) -> Metadata:
     """Set `record_per` to the image if there are boxes, and rename columns as the trainer needs."""
-    columns, image = with_boxes_keys(metadata.columns)
+    columns, image = with_box_sizes(metadata.columns)
     convert = replace(metadata.convert, record_per=metadata.convert.record_per or image)
     if convert.trainer and (
         renamed := convert.trainer.renamed([column for column in columns if not column.skip])

@@ -30,7 +30,7 @@ from tfr.storage.urls import absolute, url_of
 if TYPE_CHECKING:
     import pandas
 
-    from tfr.inference.like import Model
+    from tfr.inference.like import LikeSettings
     from tfr.pipeline.python_data import Columns
 
 
@@ -217,14 +217,14 @@ def _rename_for(options: Mapping[str, Any]) -> Options:
     return cast(Options, given)
 
 
-def _like_model(options: Options) -> "Model | None":
+def _like_model(options: Options) -> "LikeSettings | None":
     """Load the dataset that `like` names, if any."""
     if not (path := options.get("like")):
         return None
-    from tfr.inference.like import model_of
+    from tfr.inference.like import read_like_settings
 
     # Make the path absolute, because relative paths may later be resolved from the metadata's folder.
-    return model_of(absolute(url_of(os.fspath(path))), access_of(options))
+    return read_like_settings(absolute(url_of(os.fspath(path))), access_of(options))
 
 
 def _base(run: Run) -> str:

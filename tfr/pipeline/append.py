@@ -29,7 +29,7 @@ from tfr.dataset.location import OvertakenError
 from tfr.dataset.manifest import Growth, Manifest
 from tfr.dataset.mirror import dataset_to_grow, refuse_orphans
 from tfr.dataset.names import append_tag, index_path, tokenizer_path
-from tfr.dataset.settings import as_made, check_settings, continued
+from tfr.dataset.settings import check_settings, features_after_append, under_dataset_rules
 from tfr.dataset.vocabularies import entries_in
 from tfr.errors import InputError, StorageError
 from tfr.events import Note
@@ -119,7 +119,7 @@ def _adopt_dataset_rules(
         return adjusted, replace(existing.growth, settings=settings | {"convert": convert})
 
     # An old release may have read the same metadata in several ways. Only the right one has the fingerprint.
-    *candidates, last = as_made(given := conversion.metadata, existing)
+    *candidates, last = under_dataset_rules(given := conversion.metadata, existing)
     for metadata in candidates:
         with suppress(InputError):  # the fingerprint differs
             return adopt(metadata)
@@ -249,7 +249,7 @@ def _prepare(conversion: Conversion, source: FileInput, existing: Manifest | Non
     # Store only the tokenizers that the dataset lacks. Version 2 stored none.
     paths = (tokenizer_path(existing.name, spec.digest) for spec in source.columns.tokenizers.values())
     files = {path: prepared.files[path] for path in paths if not existing.extra(path)}
-    features = continued(existing.features, prepared.features, described)
+    features = features_after_append(existing.features, prepared.features, described)
     return prepared._replace(features=features, files=files), tag
 
 

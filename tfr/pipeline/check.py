@@ -20,7 +20,7 @@ from tfr.features import RULES
 from tfr.inference.draft import Draft, Guess
 from tfr.inputs.base import Evidence
 from tfr.inputs.spans import BatchReader, Opened, Spans
-from tfr.inputs.watch import Sighting
+from tfr.inputs.watch import CheckedRows
 from tfr.metadata.model import Metadata
 from tfr.words import some
 
@@ -54,9 +54,9 @@ class GuessCheck:
 
     def add(self, tally: Tally) -> None:
         """Move the evidence out of a tally. Raise `ContradictedError` if it changes the guess."""
-        sightings, tally.sightings, before = tally.sightings, [], self._evidence
-        for sighting in sightings:
-            self._add(sighting)
+        checked_rows, tally.checked_rows, before = tally.checked_rows, [], self._evidence
+        for checked in checked_rows:
+            self._add(checked)
         if self._evidence is not before and not self.holds:
             raise ContradictedError
 
@@ -65,9 +65,9 @@ class GuessCheck:
         if not (tasks := list(self._unseen(opened, executor.workers))):
             return
         tell(Began("check", sum(span.rows for spans in tasks for span in spans)))
-        for sighting in executor.run(_look, opened.reading("check", {}).reader, tasks):
-            self._add(sighting)
-            tell(Advanced("check", len(sighting.rows)))
+        for checked in executor.run(_look, opened.reading("check", {}).reader, tasks):
+            self._add(checked)
+            tell(Advanced("check", len(checked.rows)))
 
     def revised(self) -> tuple[Draft, Note]:
         """Return the draft that fits all rows, and a note that lists the changed types."""
@@ -85,15 +85,15 @@ class GuessCheck:
         listed = f": {some(changes, 5)}" if changes else ""
         return draft, Note(f"Later rows changed the first guess{listed}.")
 
-    def _add(self, sighting: Sighting) -> None:
-        seen, rows = self._seen[sighting.url], sighting.rows
+    def _add(self, checked: CheckedRows) -> None:
+        seen, rows = self._seen[checked.url], checked.rows
         for index in range(max(len(seen) - 64, 0), len(seen)):  # a worker usually extends a recent range
             if seen[index].stop == rows.start:
                 rows = range(seen.pop(index).start, rows.stop)
                 break
         seen.append(rows)
-        if sighting.evidence:
-            self._evidence = self._evidence.merged(sighting.evidence)
+        if checked.evidence:
+            self._evidence = self._evidence.merged(checked.evidence)
 
     def _comparable(self, guess: Guess) -> Guess:
         """The part of a guess to compare. For a column that the user declared, only its position counts."""
@@ -149,5 +149,5 @@ def _covers(bounds: Numbers | None, rows: range) -> bool:
     return bounds is not None and index % 2 == 1 and bool(bounds[index] >= rows.stop)
 
 
-def _look(reader: BatchReader, spans: Spans) -> list[Sighting]:
+def _look(reader: BatchReader, spans: Spans) -> list[CheckedRows]:
     return reader.look(spans)

@@ -14,7 +14,7 @@ from tfr.dataset.delivery import Delivery
 from tfr.dataset.manifest import Growth, Guessed, Manifest
 from tfr.dataset.names import bad_rows_path
 from tfr.dataset.outputs import Outputs
-from tfr.dataset.rejects import bad_rows, first_rejects, place_rejects, stage_rejects
+from tfr.dataset.rejects import bad_rows, commit_rejects, first_rejects, stage_rejects
 from tfr.dataset.settings import settings_of
 from tfr.dataset.task_report import TaskReport
 from tfr.dataset.tfds import check_tfds, tfds_files
@@ -86,8 +86,10 @@ class Conversion:
 
     def use_draft(self, draft: Draft) -> None:
         """Record that the metadata is a guess. Notes about its types wait until all rows confirm it."""
+        told = self.draft.notes if self.draft else []
+        notes = [note for note in draft.notes if note not in told]
         self.draft, self.check = draft, GuessCheck(draft, draft.evidence) if draft.evidence else None
-        for note in draft.notes + ([] if self.check else draft.remarks):
+        for note in notes + ([] if self.check else draft.remarks):
             self.tell(note)
 
     def confirm_guess(self, source: FileInput | None) -> None:
@@ -256,7 +258,7 @@ class Conversion:
         stage_rejects(self.outputs.work, manifest, self.outputs.log.rejects(), tag)
         delivery.publish(manifest, gate)
         if not self.run.delete_after_upload:  # otherwise `end` does this, after the local dataset is deleted
-            place_rejects(self.outputs.work, manifest)
+            commit_rejects(self.outputs.work, manifest)
             self.outputs.work.end()
 
     def end(self, status: Status, manifest: Manifest, tag: str | None = None, **more: Any) -> Result:
@@ -264,7 +266,7 @@ class Conversion:
         work = self.outputs.work
         self.outputs.finish()
         if not (self.run.dry_run or self.run.only_upload):  # these must leave a stopped run resumable
-            place_rejects(work, manifest)
+            commit_rejects(work, manifest)
             work.end()
         self.fingerprint = manifest.fingerprint
         more["trainer"] = trainer_lines(self.metadata, manifest, self.outputs.main.url, self._base)
@@ -307,7 +309,7 @@ class Conversion:
     def _collect_evidence(self, report: TaskReport) -> None:
         if self.check:
             self.check.add(report.tally)
-        report.tally.sightings = []
+        report.tally.checked_rows = []
 
     def _start_workers(self, work: int) -> Executor:
         if not self.run.ray:

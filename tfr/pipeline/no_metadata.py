@@ -11,7 +11,7 @@ from tfr.dataset.location import read_manifest
 from tfr.dataset.names import SUFFIX
 from tfr.dataset.ownership import datasets_in
 from tfr.errors import InputError, UsageError
-from tfr.inference.draft import Draft, drafted
+from tfr.inference.draft import Draft, make_draft
 from tfr.inputs.discover import file_type_of, refuse_unreadable, resolve
 from tfr.inputs.spool import STDIN, Spool
 from tfr.metadata.model import MAX_METADATA_BYTES, Options
@@ -100,12 +100,12 @@ def infer_metadata(
     if (piped := spool.of_pipe(paths[0], paths[0])) and _looks_like_metadata(piped.path):
         raise UsageError(f"{piped.url} holds metadata, and with -o a pipe has to be data. Save it as a file.")
     if options.get("append"):
-        from tfr.inference.inherit import for_files, inherit
+        from tfr.inference.inherit import inherit, metadata_for_append
 
         if (dataset := inherit(to_path, hints.name, options, access)).document:
-            document, notes = for_files(dataset, paths, options, access, spool)
+            document, notes = metadata_for_append(dataset, paths, options, access, spool)
             return (
-                drafted(lambda _: (document, notes), (), None, True),
+                make_draft(lambda _: (document, notes), (), None, True),
                 options | {"column": None, "category": None},
                 False,
             )

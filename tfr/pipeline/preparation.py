@@ -109,7 +109,7 @@ class Preparation:
             if (name := column.shares_with) is None:
                 continue
             if values := features[name].values:
-                shared[column.name] = column.sharing(Vocabulary.of(values, features[name].unknown))
+                shared[column.name] = column.extend_vocabulary(Vocabulary.of(values, features[name].unknown))
             elif name in known:
-                shared[column.name] = column.sharing(known[name])
+                shared[column.name] = column.extend_vocabulary(known[name])
         return known | shared

@@ -12,11 +12,11 @@ from tfr.events import Note
 from tfr.features import FIRST_RULES
 from tfr.inference import draft
 from tfr.inference.categories import MakeInput, with_values
-from tfr.inference.draft import Draft, Guess, changed_guesses, drafted, is_packed
+from tfr.inference.draft import Draft, Guess, changed_guesses, is_packed, make_draft
 from tfr.inference.inherit import with_vocabularies
 from tfr.inference.records import for_detection
-from tfr.inference.typed.arrow import evidence_of
-from tfr.inference.typed.frames import check_new_categories, refined
+from tfr.inference.typed.arrow import evidence_of_schemas
+from tfr.inference.typed.frames import check_new_categories, with_frame_types
 from tfr.inference.typed.sample import sample_objects
 from tfr.inputs.arrow.annotations import row_numbers_of
 from tfr.inputs.arrow.ipc import FrameInput, IpcInput
@@ -82,7 +82,7 @@ def spool_data(
         make_input = partial(input_class, found=FoundFiles({None: [entry]}, base))
         if not declared:
             kept = named if table is None else {*named, *row_numbers_of(schema)}
-            evidence = evidence_of([schema], kept, dates=not strict).narrowed(named)
+            evidence = evidence_of_schemas([schema], kept, dates=not strict).narrowed(named)
             evidence = evidence.sampled(partial(input_class.head, entry, Access()), named)
             is_final |= not evidence.sources
     elif isinstance(data, str | bytes) or not isinstance(data, Iterable):
@@ -105,13 +105,13 @@ def spool_data(
     def complete(guess: Guess) -> tuple[Keys, list[Note]]:
         found, notes = declared or guess[0], list(first_notes)
         if table is not None and not declared and rules > FIRST_RULES:
-            found = refined(found, table, strict)
+            found = with_frame_types(found, table, strict)
         convert = {} if declared else document["convert"]
         all_changes = for_detection(found, changes) if convert.get("for") == "detection" else changes
         found = with_vocabularies(changed_guesses(found, all_changes, convert, notes), stored)
         return with_values(document | {"columns": found}, make_input, Access(), notes), notes
 
-    return drafted(complete, named, evidence, is_final), make_input
+    return make_draft(complete, named, evidence, is_final), make_input
 
 
 def _with_chats_as_text(table: Any, columns: list[Keys]) -> Any:

@@ -10,7 +10,7 @@ from tfr.dataset.delivery import Delivery
 from tfr.dataset.growth import same_shards
 from tfr.dataset.location import Location
 from tfr.dataset.manifest import File, Shard
-from tfr.dataset.rejects import place_rejects, stage_rejects
+from tfr.dataset.rejects import commit_rejects, stage_rejects
 from tfr.dataset.shards import stored
 from tfr.errors import InputError, StorageError
 from tfr.events import Note
@@ -50,7 +50,7 @@ def recheck(conversion: Conversion, source: FileInput, preparation: Preparation,
             )
         return False
     stage_rejects(outputs.work, new, outputs.log.rejects())
-    place_rejects(outputs.work, new)
+    commit_rejects(outputs.work, new)
     for target in outputs.both:
         if (existing := target.manifest) and same_shards(existing, old):
             added = [file for file in new.extras if not existing.extra(file.name)]

@@ -13,7 +13,7 @@ from tfr.columns.column import Column
 from tfr.columns.typed.paths import follow_objects
 from tfr.columns.types import tokenised
 from tfr.columns.types.category import Categorical
-from tfr.columns.types.file import NamesFiles
+from tfr.columns.types.file import FileColumn
 from tfr.dataset.manifest import Manifest
 from tfr.inputs.arrow.annotations import ClassLabels
 from tfr.inputs.csv.detect.peek import fold
@@ -30,7 +30,7 @@ class Requests:
         self._is_csv, self._trims = bool(first.delimiter), metadata.convert.trim
         self._had_objects = first.objects or metadata.convert.file_type == "jsonl"
         # Each file column gets a separate key, because another column, such as an id, may read the same cell.
-        self._files = {f"\0{n}": column for n, column in enumerate(written) if isinstance(column, NamesFiles)}
+        self._files = {f"\0{n}": column for n, column in enumerate(written) if isinstance(column, FileColumn)}
         headers = {column.name: column.header for column in metadata.columns}
         sources = {
             column.name: [column.header, *(headers.get(name, name) for name in column.others.values())]

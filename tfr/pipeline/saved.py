@@ -15,7 +15,7 @@ from tfr.dataset.names import METADATA_SUFFIX, SUFFIX
 from tfr.errors import TfrError, UsageError
 from tfr.events import Note
 from tfr.features import RULES
-from tfr.inference.draft import Draft, drafted, to_json
+from tfr.inference.draft import Draft, make_draft, to_json
 from tfr.inputs.discover import find_files, resolve
 from tfr.metadata.model import Options, Run
 from tfr.pipeline.conversion import Conversion
@@ -51,7 +51,9 @@ def saved_guess(folder: str, asked: str | None) -> Draft | None:
         if entry.url.endswith(METADATA_SUFFIX) and (document := _unedited(LocalStore().read(entry.url))):
             was_asked, *guessed = document.pop(_CHECKED, [None])
             if was_asked == asked:
-                return drafted(lambda _: (document, []), (), None, True)._replace(guessed=frozenset(guessed))
+                return make_draft(lambda _: (document, []), (), None, True)._replace(
+                    guessed=frozenset(guessed)
+                )
     return None
 
 

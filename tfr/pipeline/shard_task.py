@@ -51,7 +51,7 @@ def write_file(folder: str, path: str, content: Iterable[bytes]) -> File:
 
 
 def part_file_name(shard: int, part: int) -> str:
-    return f".{shard}-{part}.part_file"
+    return f".{shard}-{part}.parts"
 
 
 def shard_entry(planned: PlannedShard, written: Written) -> Shard:

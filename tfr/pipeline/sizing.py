@@ -58,7 +58,7 @@ def estimate(
     rows, sizes = table.profile
     count = min(max(size_of(table) // (16 << 20), 8), 128, size_of(table) // _SAMPLE_BYTES + 1)
     spots = np.interp(np.arange(count) * (size_of(table) / count), sizes, rows).astype(np.int64)
-    starts = np.unique([table.entrance(min(row, table.rows - 1)) for row in spots.tolist()])
+    starts = np.unique([table.seek_point_before(min(row, table.rows - 1)) for row in spots.tolist()])
     stops = np.interp(bytes_before(table, starts) + _SAMPLE_BYTES, sizes, rows).astype(np.int64)
     ranges = zip(starts.tolist(), np.maximum(stops, starts + 1).tolist(), strict=True)
     tasks = [(table.locate(start, stop), stop - start) for start, stop in ranges]

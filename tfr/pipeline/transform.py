@@ -14,7 +14,7 @@ from tfr.columns.base import BadValueError
 from tfr.columns.column import Column
 from tfr.columns.packing import packed_columns
 from tfr.columns.positions import position_columns
-from tfr.columns.types.file import NamesFiles
+from tfr.columns.types.file import FileColumn
 from tfr.columns.vocabulary import Vocabulary
 from tfr.dataset.find import Location, find_and_warn
 from tfr.dataset.manifest import Manifest
@@ -28,8 +28,16 @@ from tfr.inputs.objects.packed import blocks_of
 from tfr.metadata.model import Metadata
 from tfr.metadata.spelling import validated
 from tfr.pipeline.requests import Requests
-from tfr.readers.spec import Rule, Schema, check_known, example_default, listed_columns, rules_with, unfilled
-from tfr.readers.training.dense import Arrays, arrays_of, joined
+from tfr.readers.spec import (
+    Rule,
+    Schema,
+    check_known,
+    example_default,
+    listed_columns,
+    rules_with_defaults,
+    without_default,
+)
+from tfr.readers.training.dense import Arrays, features_to_arrays, joined
 
 _NAME = "tfr.transform"
 
@@ -60,15 +68,15 @@ def transform(
     check_known(dataset, [*names, *(defaults or ())], features)
     metadata, defaults = _metadata(dataset, url, manifest, names), defaults or {}
     missing = {name: rows for name, rows in manifest.missing.items() if features[name].is_real}
-    rules = rules_with(
+    rules = rules_with_defaults(
         dataset, Schema({name: features[name] for name in names}, missing, False, True), defaults
     )
     keys = {
-        feature.name: column.name if isinstance(column, NamesFiles) else column.header
+        feature.name: column.name if isinstance(column, FileColumn) else column.header
         for column in metadata.written
         for feature in column.features
     }
-    required = {name: keys[name] for name in unfilled(rules, defaults) if name in keys}
+    required = {name: keys[name] for name in without_default(rules, defaults) if name in keys}
     requests = Requests(manifest, metadata)
     return Transform(requests, _column_set(dataset, manifest, metadata, requests), rules, required)
 
@@ -98,9 +106,9 @@ class Transform:
         pieces, first = [], 1
         for batch in self._parsed(rows):
             self._check(batch, first)
-            pieces.append(arrays_of(batch.features, len(batch.kept), self._rules))
+            pieces.append(features_to_arrays(batch.features, len(batch.kept), self._rules))
             first += len(batch.kept)
-        return joined(pieces or [arrays_of([], 0, self._rules)])
+        return joined(pieces or [features_to_arrays([], 0, self._rules)])
 
     def _parsed(self, rows: Iterable[Mapping[str, Any]]) -> Iterator[Batch]:
         columns, size = self._columns, self._columns.batch_rows

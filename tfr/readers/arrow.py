@@ -11,7 +11,7 @@ from tfr.columns.types import type_of
 from tfr.dataset.find import Locations
 from tfr.dataset.vocabularies import with_entries
 from tfr.errors import InputError
-from tfr.execution.threads import Ahead, map_ahead
+from tfr.execution.threads import Prefetcher, map_ahead
 from tfr.features import Feature
 from tfr.readers.columns import all_utf8, as_stored, checked_values, decode_chosen, holds_text
 from tfr.readers.raw import unpacked
@@ -49,8 +49,8 @@ def read_arrow(
     blocks = (
         block[rows] for block in read_in_order(dataset) for rows in within_cells(len(block), len(chosen))
     )
-    # `Ahead` raises an error again on each call. After an error, a generator would look finished.
-    return pa.RecordBatchReader.from_batches(fields, Ahead(map_ahead(convert, blocks)))
+    # `Prefetcher` raises an error again on each call. After an error, a generator would look finished.
+    return pa.RecordBatchReader.from_batches(fields, Prefetcher(map_ahead(convert, blocks)))
 
 
 class _Column:

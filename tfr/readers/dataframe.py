@@ -11,7 +11,7 @@ import pyarrow as pa
 
 from tfr import arrays
 from tfr.columns.types import type_of
-from tfr.dataset.find import Locations, find_and_warn, read_whole
+from tfr.dataset.find import Locations, find_and_warn, read_consistently
 from tfr.dataset.shards import Dataset
 from tfr.dataset.vocabularies import with_entries
 from tfr.errors import UsageError
@@ -49,7 +49,7 @@ def read_dataframe(
     if limit is not None and limit < 0:
         raise UsageError(f"limit must be 0 or more, not {limit}.")
     read = partial(_as_dataframe, names=(names := listed_columns(columns)), limit=limit)
-    return read_whole(lambda: find_and_warn(path, names).select(split), read, lambda _: True)
+    return read_consistently(lambda: find_and_warn(path, names).select(split), read, lambda _: True)
 
 
 def _as_dataframe(dataset: Dataset, names: list[str] | None, limit: int | None) -> pd.DataFrame:

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from tfr.dataset.shards import Part, ask_each, shard_of
+from tfr.dataset.shards import Part, map_shards, shard_of
 from tfr.records.block import RecordBlock
 from tfr.storage import Access
 
@@ -18,7 +18,7 @@ class ShardRange(NamedTuple):
 
 def count_rows(access: Access, parts: Sequence[Part]) -> list[int]:
     """Count the rows of each shard. A shard that is not in a manifest may have to be read."""
-    return ask_each(
+    return map_shards(
         access, parts, lambda container, file: file.listed.rows if file.listed else container.count(file)
     )
 

@@ -153,10 +153,10 @@ def listed_columns(columns: Iterable[str] | None) -> list[str] | None:
 def rules_for(dataset: Dataset, schema: Schema, defaults: Mapping[str, Any] | None) -> dict[str, Rule]:
     """Return the rule for each feature. Raise if chosen rows lack a feature that has no default."""
     defaults = defaults or {}
-    rules = rules_with(dataset, schema, defaults)
+    rules = rules_with_defaults(dataset, schema, defaults)
     # Without a manifest, a missing value looks like an empty list, so the feature loads as ragged.
     maybe_missing = [
-        name for name in unfilled(rules, defaults) if schema.missing.get(name) and not schema.inferred
+        name for name in without_default(rules, defaults) if schema.missing.get(name) and not schema.inferred
     ]
     if missing := count_missing(dataset, maybe_missing):
         counts = ", ".join(f"{name!r} in {rows:,}" for name, rows in missing.items())
@@ -170,7 +170,7 @@ def rules_for(dataset: Dataset, schema: Schema, defaults: Mapping[str, Any] | No
     }
 
 
-def rules_with(dataset: Dataset, schema: Schema, defaults: Mapping[str, Any]) -> dict[str, Rule]:
+def rules_with_defaults(dataset: Dataset, schema: Schema, defaults: Mapping[str, Any]) -> dict[str, Rule]:
     """Return the rule for each feature, with its default, without checking for missing values."""
     rules = {}
     for name, feature in schema.features.items():
@@ -180,7 +180,7 @@ def rules_with(dataset: Dataset, schema: Schema, defaults: Mapping[str, Any]) ->
     return rules
 
 
-def unfilled(rules: Mapping[str, Rule], defaults: Mapping[str, Any]) -> list[str]:
+def without_default(rules: Mapping[str, Rule], defaults: Mapping[str, Any]) -> list[str]:
     """Return the names of the features that have no value to fill in where they are missing."""
     return [name for name, rule in rules.items() if rule.default is None and defaults.get(name) is None]
 

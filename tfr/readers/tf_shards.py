@@ -8,7 +8,7 @@ from typing import Any, Protocol
 import numpy as np
 
 from tfr.arrays import Numbers
-from tfr.dataset.shards import Part, ask_each
+from tfr.dataset.shards import Part, map_shards
 from tfr.readers.ranges import ShardRange, count_rows, read_range
 from tfr.records.frame import records_in
 from tfr.storage import Access, store_for
@@ -26,7 +26,7 @@ class TfShards(Protocol):
 
 
 def tf_shards(tf: Any, access: Access, parts: Sequence[Part]) -> TfShards:
-    compressions = ask_each(access, parts, lambda container, file: container.tensorflow_compression(file))
+    compressions = map_shards(access, parts, lambda container, file: container.tensorflow_compression(file))
     if None in compressions:
         return _ReadByTfr(tf, access, parts)
     for url in {scheme_of(part.url): part.url for part in parts}.values():

@@ -25,7 +25,7 @@ from tfr.records.block import RecordBlock
 from tfr.storage import is_remote
 
 # These three decide the order of a shuffle, on which saved states rely.
-PORTION_BYTES = 1 << 20
+READ_BLOCK_BYTES = 1 << 20
 MIXED_BYTES = 64 << 20
 MIXED_SHARDS = 16
 
@@ -42,7 +42,7 @@ class Bookmark(msgspec.Struct, frozen=True):
 
 
 class _ReadBlock(NamedTuple):
-    """Consecutive records of one shard, of about `PORTION_BYTES` in total."""
+    """Consecutive records of one shard, of about `READ_BLOCK_BYTES` in total."""
 
     pieces: list[RecordBlock]
     is_last: bool = False
@@ -160,12 +160,12 @@ def _at_once(limit: int, fraction: float) -> int:
 
 def _read_blocks(arriving: Iterator[RecordBlock]) -> Iterator[_ReadBlock]:
     pending: list[RecordBlock] = []
-    room = PORTION_BYTES
+    room = READ_BLOCK_BYTES
     try:
         for block in arriving:
             while (rows := block.rows_to_fill(room)) <= len(block):
                 yield _ReadBlock([*pending, block[:rows]])
-                pending, room, block = [], PORTION_BYTES, block[rows:]
+                pending, room, block = [], READ_BLOCK_BYTES, block[rows:]
             pending.append(block)
             room -= block.size
     except TfrError as fault:

@@ -39,7 +39,7 @@ class NotRecords(BadShard):
     """A file does not start like a shard."""
 
 
-class Checked(msgspec.Struct, frozen=True):
+class ShardSummary(msgspec.Struct, frozen=True):
     """The compression, record count, size and checksum of a whole shard."""
 
     compression: FoundCompression
@@ -57,10 +57,10 @@ class ShardFile(NamedTuple):
     name: str
     size: int
     open: Callable[[int, int | None], BinaryIO]  # takes the start and end offsets
-    listed: Checked | None = None  # the shard's entry in a manifest
+    listed: ShardSummary | None = None  # the shard's entry in a manifest
     read_index: Callable[[], bytes] | None = None  # if the manifest lists an index too
 
-    def confirm(self, found: Checked) -> None:
+    def confirm(self, found: ShardSummary) -> None:
         """Raise if the fully read shard differs from its manifest, e.g. if it was cut between records."""
         listed = self.listed
         if listed is None:
@@ -102,7 +102,7 @@ class Reader(ABC):
         """Yield the records in blocks, as they arrive."""
 
     @abstractmethod
-    def checked(self) -> Checked:
+    def checked(self) -> ShardSummary:
         """Summarize the shard. Call this after reading it from start to end."""
 
     @abstractmethod
@@ -193,10 +193,10 @@ class Container(ABC):
     def open(
         self, file: ShardFile, read_size: int | None = None, start: Cursor = START
     ) -> AbstractContextManager[Reader]:
-        """Open a reader at the first record. Another `start` is allowed only if `can_enter` is true."""
+        """Open a reader at the first record. Another `start` is allowed only if `can_seek` is true."""
 
     @abstractmethod
-    def can_enter(self, file: ShardFile) -> bool:
+    def can_seek(self, file: ShardFile) -> bool:
         """Whether reading can start at any record without an index file."""
 
     @abstractmethod
@@ -208,7 +208,7 @@ class Container(ABC):
 
     @abstractmethod
     def seeker(self, file: ShardFile) -> Seeker:
-        """Open a shard for random access. It needs an index, unless `can_enter` is true."""
+        """Open a shard for random access. It needs an index, unless `can_seek` is true."""
 
     def count(self, file: ShardFile) -> int:
         """Count the rows of a shard that is not in a manifest."""

@@ -7,7 +7,7 @@ from posixpath import basename
 from tfr.features import Format
 from tfr.records.arrayrecord.container import ArrayRecord
 from tfr.records.arrayrecord.footer import SIGNATURE
-from tfr.records.container import LARGE_READ, BadShard, Checked, Container, Reader, ShardFile
+from tfr.records.container import LARGE_READ, BadShard, Container, Reader, ShardFile, ShardSummary
 from tfr.records.frame import HEAD
 from tfr.records.tfrecord.container import TfRecord
 
@@ -31,7 +31,7 @@ def open_unlisted(file: ShardFile) -> AbstractContextManager[Reader]:
     return CONTAINERS[format_of(file)].open(file)
 
 
-def check_whole(container: Container, file: ShardFile) -> Checked:
+def check_whole(container: Container, file: ShardFile) -> ShardSummary:
     """Read a shard in full. Raise `BadShard` at the first fault."""
     with container.open(file, LARGE_READ) as reader:
         for _ in reader.frames():

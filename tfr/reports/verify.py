@@ -7,7 +7,7 @@ from typing import Any, Literal
 
 import msgspec
 
-from tfr.dataset.find import Location, Locations, find_dataset, listed_paths, read_whole
+from tfr.dataset.find import Location, Locations, find_dataset, listed_paths, read_consistently
 from tfr.dataset.manifest import File
 from tfr.dataset.shards import Dataset, MissingExtra, Part, missing, read_extra, shard_of
 from tfr.errors import InputError, StorageError
@@ -85,7 +85,9 @@ def verify(path: Locations) -> Report:
 def verify_path(path: Location, access: Access, all_cores: bool = False) -> Report:
     """Do what `verify` does. With `all_cores`, a large local dataset is checked by worker processes."""
     try:
-        return read_whole(lambda: find_dataset(path, access), partial(_verify, all_cores=all_cores), bool)
+        return read_consistently(
+            lambda: find_dataset(path, access), partial(_verify, all_cores=all_cores), bool
+        )
     except (InputError, StorageError) as error:
         problem = Problem(os.fspath(path), "unreadable", None, str(error))
         return Report(False, 0, 0, 0, False, [problem], [])

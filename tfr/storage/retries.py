@@ -18,7 +18,7 @@ FIRST_DELAY = 0.25
 LONGEST_DELAY = 16.0
 RETRY_LIMIT = 120.0  # for one request and its retries
 FIRST_CONTACT = 5.0  # an endpoint that has never answered is more likely wrong than busy
-SILENCE = 8.0  # until the user is warned about a request that has not succeeded
+WARN_AFTER = 8.0  # until the user is warned about a request that has not succeeded
 LONGEST_RATE_LIMIT = 600.0  # a rate limit that ends later is not waited for
 
 BUSY = (408, 429, 500, 502, 503, 504)
@@ -81,12 +81,12 @@ def reporting_delay(service: str) -> Iterator[list[str]]:
             warn(f"A request to {service} failed: {reasons[-1]}. Retrying for up to {RETRY_LIMIT:g} s.")
         else:
             warn(
-                f"A request to {service} has taken {SILENCE:g} s: the connection is slow or hangs. Waiting, "
-                "and retrying if it times out."
+                f"A request to {service} has taken {WARN_AFTER:g} s: the connection is slow or hangs. "
+                "Waiting, and retrying if it times out."
             )
 
     reasons: list[str] = []
-    timer = threading.Timer(SILENCE, with_listeners(report))
+    timer = threading.Timer(WARN_AFTER, with_listeners(report))
     timer.daemon = True
     timer.start()
     try:

@@ -31,7 +31,7 @@ class Demands(NamedTuple):
     all_ones: tuple[str, ...] = ()  # masks that the trainer ignores, so they must be all ones
 
 
-class Made(NamedTuple):
+class GroupedRecords(NamedTuple):
     """The records that `record_per` built from some groups."""
 
     numbers: Numbers  # the input row number of each record's first row
@@ -66,7 +66,7 @@ class Trainer(ABC):
         """The written columns that the trainer needs under fixed names, by their old names."""
         return {}
 
-    def added(self, records: Made) -> list[Features]:
+    def added(self, records: GroupedRecords) -> list[Features]:
         """The values of `added_features`."""
         return []
 

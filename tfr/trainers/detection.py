@@ -15,7 +15,7 @@ from tfr.columns.column import Column
 from tfr.columns.detection import ADDED, BACKGROUND, IMAGE, LABEL, detection_columns
 from tfr.errors import UsageError
 from tfr.features import LABEL_MAP
-from tfr.trainers.base import Made, Target, Trainer
+from tfr.trainers.base import GroupedRecords, Target, Trainer
 
 
 class Detection(Trainer):
@@ -27,7 +27,7 @@ class Detection(Trainer):
     def renamed(self, columns: Sequence[Column]) -> Mapping[str, Column]:
         return detection_columns(columns)
 
-    def added(self, records: Made) -> list[Features]:
+    def added(self, records: GroupedRecords) -> list[Features]:
         images = [records.images[IMAGE].get(group, NO_IMAGE) for group in range(len(records.numbers))]
         widths, heights = np.array([image.written for image in images], np.int64).T
         labels, entries = records.values[LABEL], records.vocabularies[LABEL].entries

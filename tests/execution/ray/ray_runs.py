@@ -71,7 +71,7 @@ def test_the_command_in_the_guide(cluster, cloud):
     command = block_with("docs/guides/clusters.md", "--ray auto").replace(BUCKET, cloud.url)
     run_sh(command, RAY_ADDRESS=cluster.address)
     assert tfr.verify(f"{cloud.url}/corpus").rows == 2
-    assert asked(cluster, "upload", name=".tfrecord-")
+    assert node_requests(cluster, "upload", name=".tfrecord-")
 
 
 @each_job
@@ -231,7 +231,7 @@ def test_a_regrouped_shuffle_that_spills_to_a_bucket(cluster, cloud, monkeypatch
 
 @pytest.mark.parametrize("kind", KINDS)
 def test_stages_and_counting(cluster, cloud, monkeypatch, kind):
-    monkeypatch.setattr("tfr.stages.packing._LOT_BYTES", 0)
+    monkeypatch.setattr("tfr.stages.packing._BUNDLE_BYTES", 0)
     tfr.convert(prepared_job(kind), only_convert=True)
     to_bucket(cluster, cloud)
     assert uploaded(cloud) == dataset()

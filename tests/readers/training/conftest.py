@@ -5,7 +5,7 @@ import pytest
 def small_windows(monkeypatch):
     """Make a few rows cross every kind of boundary. The states in fixtures/v2-positions had these sizes."""
     for name, size in {
-        "readers.windows.PORTION_BYTES": 100,
+        "readers.windows.READ_BLOCK_BYTES": 100,
         "readers.windows.MIXED_BYTES": 700,
         "readers.windows.MIXED_SHARDS": 3,
         "readers.windows.BLOCK_BYTES": 250,

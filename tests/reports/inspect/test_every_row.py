@@ -38,7 +38,7 @@ def test_the_mean_of_integers_is_exact_where_they_cancel():
 def test_all_finds_what_the_sample_misses(monkeypatch):
     monkeypatch.setattr("tfr.readers.sample.READ_BYTES", 20_000)
     monkeypatch.setattr("tfr.readers.windows.BLOCK_BYTES", 1)
-    monkeypatch.setattr("tfr.readers.windows.PORTION_BYTES", 10_000)
+    monkeypatch.setattr("tfr.readers.windows.READ_BLOCK_BYTES", 10_000)
     numbers = [n % 100 for n in range(9999)] + [30_131]
     rows = [{"n": n, "s": f"é{n % 3}"} for n in numbers]
     write("d/train-0.tfrec", rows[:7000], "GZIP")

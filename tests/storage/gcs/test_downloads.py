@@ -16,7 +16,7 @@ from tfr.checksum import combined_crc, crc32c
 from tfr.events import Began
 from tfr.execution.checked import CheckedExecutor
 from tfr.execution.local import Inline
-from tfr.stages.shuffle.guarded import read_guarded, with_guards
+from tfr.stages.shuffle.checksummed import read_checked, with_checksums
 from tfr.storage import Access, LocalStore, downloads
 from tfr.storage.gcs.objects import GcsStore
 
@@ -29,9 +29,9 @@ store = GcsStore(Access())
 def tiny_blocks(monkeypatch):
     """Make a small file take many blocks and several tasks to scan. Workers inherit this only if forked."""
     monkeypatch.setattr(downloads, "BLOCK", 256)
-    monkeypatch.setattr("tfr.inputs.csv.row_index.survey.STRETCH_BYTES", 2000)
-    monkeypatch.setattr("tfr.inputs.csv.row_index.survey.WAYPOINT_SPACING", 100)
-    monkeypatch.setattr("tfr.inputs.csv.row_index.scan._RUN_UP", 100)
+    monkeypatch.setattr("tfr.inputs.csv.row_index.survey.SCAN_RANGE_BYTES", 2000)
+    monkeypatch.setattr("tfr.inputs.csv.row_index.survey.SEEK_POINT_SPACING", 100)
+    monkeypatch.setattr("tfr.inputs.csv.row_index.scan._LOOKBACK_BYTES", 100)
 
 
 def corrupt_each_download(cloud, wanted, **options):
@@ -94,7 +94,7 @@ def test_a_resumed_run_checks_the_little_that_it_converts(cloud):
 
 
 def test_checking_costs_no_further_download(cloud, monkeypatch):
-    monkeypatch.setattr("tfr.inputs.csv.row_index.survey.STRETCH_BYTES", 1 << 20)
+    monkeypatch.setattr("tfr.inputs.csv.row_index.survey.SCAN_RANGE_BYTES", 1 << 20)
     text = f"{'text ' * 200},1\n".encode() * 4000
     cloud.put("in/plain.csv", text)
     cloud.put("in/packed.csv", gzip.compress(text))
@@ -151,7 +151,7 @@ def test_the_checksums_of_blocks_give_that_of_the_whole(data, block):
 @pytest.mark.parametrize("size", [3 * 4096, 3 * 4096 + 1])
 def test_any_range_of_guarded_bytes_reads_back(size):
     data = random.Random(0).randbytes(size)
-    entry = LocalStore().write("a", with_guards([data[:10], b"", memoryview(data)[10:9000], data[9000:]]))
+    entry = LocalStore().write("a", with_checksums([data[:10], b"", memoryview(data)[10:9000], data[9000:]]))
     edges = [0, 1, 4095, 4096, 4097, 8192, size - 1, size]
     for start, end in ((start, end) for start in edges for end in edges if start <= end):
-        assert read_guarded(entry, Access(), start, end) == data[start:end]
+        assert read_checked(entry, Access(), start, end) == data[start:end]

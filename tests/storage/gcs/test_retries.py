@@ -14,12 +14,12 @@ from tfr.execution.pool import Pool
 from tfr.storage import Access, retries
 from tfr.storage.gcs.objects import GcsStore
 
-IMPATIENT = "from tfr.storage import retries; retries.SILENCE = 1; from tfr.cli.main import run; run()"
+IMPATIENT = "from tfr.storage import retries; retries.WARN_AFTER = 1; from tfr.cli.main import run; run()"
 
 
 @pytest.fixture
 def impatient(monkeypatch):
-    monkeypatch.setattr(retries, "SILENCE", 0.5)
+    monkeypatch.setattr(retries, "WARN_AFTER", 0.5)
 
 
 def until_warned(cloud, *arguments):
@@ -37,7 +37,7 @@ def until_warned(cloud, *arguments):
 
 
 def test_the_user_hears_within_ten_seconds():
-    assert retries.SILENCE < 10
+    assert retries.WARN_AFTER < 10
 
 
 @pytest.mark.usefixtures("impatient")
@@ -90,7 +90,7 @@ def test_with_no_listener_a_warning_goes_to_the_logger(caplog):
 
 @pytest.mark.parametrize(("reminder", "times"), [(60, 1), (0, 3)])
 def test_the_parent_hears_a_warning_of_its_workers_once_a_minute(monkeypatch, reminder, times):
-    monkeypatch.setattr("tfr.events.REMINDER", reminder)
+    monkeypatch.setattr("tfr.events.REPEAT_SECONDS", reminder)
     heard, pool = [], Pool(3)
     try:
         with listening(heard.append):

@@ -20,7 +20,7 @@ from tfr.columns.chat.messages import (
 )
 from tfr.columns.chat.sandbox import MARKER, Program, watchdog
 from tfr.columns.column import without
-from tfr.words import shared_start
+from tfr.words import common_prefix_length
 
 Span = tuple[int, int]
 
@@ -168,7 +168,7 @@ class Template:
         if token := eos if eos and eos in middle else found and found[0][2]:
             return tail, middle[: middle.index(token) + len(token)]
         plain = min((tail.partition(added)[0] for added in tokens), key=len, default=tail)
-        return tail, plain[: shared_start(plain, middle)]
+        return tail, plain[: common_prefix_length(plain, middle)]
 
 
 class _Chat(NamedTuple):
@@ -210,8 +210,8 @@ class _Chat(NamedTuple):
         content = parts if isinstance(self.messages[turn].get("content"), list) else _PROBE
         messages = [*self.messages[:turn], _ANSWER | {"content": content}, *self.messages[turn + 1 :]]
         other = self.program.render(messages, self.tools)
-        start = shared_start(self.text, other)
-        end = len(self.text) - shared_start(self.text[start:][::-1], other[start:][::-1])
+        start = common_prefix_length(self.text, other)
+        end = len(self.text) - common_prefix_length(self.text[start:][::-1], other[start:][::-1])
         return start, end + len(self.turn_end) * self.text.startswith(self.turn_end, end)
 
     def _render_prefix(self, count: int, prompts: bool = False) -> str:

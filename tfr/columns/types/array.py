@@ -130,7 +130,7 @@ class Array(Column, frozen=True, kw_only=True, tag="array"):
             )
         if numbers.dtype.kind not in "biufc":
             raise BadValueError(_NOT_NUMBERS)
-        is_exact = style.keeps_all or np.dtype(self.dtype).kind in "iu"
+        is_exact = style.is_strict or np.dtype(self.dtype).kind in "iu"
         if is_exact and numbers.dtype == np.float64 and 2**53 <= np.abs(numbers).max() < np.inf:
             return self._exactly(value)
         return numbers
@@ -153,7 +153,7 @@ class Array(Column, frozen=True, kw_only=True, tag="array"):
             stored = (numbers if dtype.kind == "c" else numbers.real).astype(dtype)
         fits = np.isfinite(stored) | ~np.isfinite(numbers) if dtype.kind in "fc" else stored == numbers
         # A guessed dtype may round only to float32, and only numbers that don't need float64.
-        if style.keeps_all and dtype.kind in "fc" and not (dtype == np.float32 and numbers.dtype.kind == "f"):
+        if style.is_strict and dtype.kind in "fc" and not (dtype == np.float32 and numbers.dtype.kind == "f"):
             with np.errstate(all="ignore"):
                 back = (stored if numbers.dtype.kind == "c" else stored.real).astype(numbers.dtype)
             fits &= (back == numbers) | (numbers != numbers)

@@ -18,7 +18,7 @@ CORNERS = ("xmin", "ymin", "xmax", "ymax")
 _SIDES = ("width", "height")
 
 
-class Members(NamedTuple):
+class GroupRows(NamedTuple):
     """The parsed rows of some `record_per` groups."""
 
     shared: Callable[[str], pa.Array]  # a column's value in each group
@@ -73,7 +73,7 @@ class Boxes(Column, frozen=True, kw_only=True, tag="boxes"):
             *(Int(name=f"{self.name}/{side}", source=source) for side, source in sides),
         ]
 
-    def placed(self, members: Members) -> tuple[dict[str, pa.Array], dict[int, str], dict[int, str]]:
+    def normalised(self, members: GroupRows) -> tuple[dict[str, pa.Array], dict[int, str], dict[int, str]]:
         """Scale the boxes to 0..1. Return the features, and the reasons of bad groups and of bad boxes."""
         known, counts = members.images[self.image or ""], np.diff(members.offsets)
         images = [known.get(group, NO_IMAGE) for group in range(len(counts))]
@@ -116,7 +116,7 @@ class Boxes(Column, frozen=True, kw_only=True, tag="boxes"):
         )
         return dict(zip((feature.name for feature in self.features), lists, strict=True)), bad, bad_boxes
 
-    def _check_sizes(self, members: Members, images: list[ImageFacts]) -> tuple[Mask, dict[int, str]]:
+    def _check_sizes(self, members: GroupRows, images: list[ImageFacts]) -> tuple[Mask, dict[int, str]]:
         """Compare each group's `size` with its image.
 
         Return which groups give their boxes for the image before its EXIF rotation, and the reasons of the

@@ -61,7 +61,7 @@ class Categorical(Column, frozen=True, kw_only=True):
         return [Feature(self.name, self.feature_type, self.stored, (), values, self.unknown)]
 
     @property
-    def stands_alone(self) -> bool:
+    def is_parsed_alone(self) -> bool:
         return bool(self.fit or self.values_from)
 
     @classmethod
@@ -91,13 +91,13 @@ class Categorical(Column, frozen=True, kw_only=True):
 
     def ready(self, resolve: Callable[[str], str]) -> Column:
         values = self.features[0].values
-        return self.knowing(Vocabulary.of(values, self.unknown)) if values else self
+        return self.with_vocabulary(Vocabulary.of(values, self.unknown)) if values else self
 
-    def knowing(self, vocabulary: Vocabulary) -> "Categorical":
+    def with_vocabulary(self, vocabulary: Vocabulary) -> "Categorical":
         """A copy of the column that stores indices into this vocabulary."""
         raise NotImplementedError
 
-    def sharing(self, vocabulary: Vocabulary) -> Vocabulary:
+    def extend_vocabulary(self, vocabulary: Vocabulary) -> Vocabulary:
         """Extend another column's vocabulary with this column's `unknown` and `pad`."""
         return vocabulary.with_entries(self.added_entries, self.unknown)
 
@@ -159,7 +159,7 @@ class Category(Categorical, frozen=True, kw_only=True, tag="category"):
 
     aliases = ("categorical",)
 
-    def knowing(self, vocabulary: Vocabulary) -> Categorical:
+    def with_vocabulary(self, vocabulary: Vocabulary) -> Categorical:
         return _KnownCategory(**asdict(replace(self, unknown=vocabulary.unknown)), known=vocabulary)
 
     def parse(self, cells: pa.Array, style: Style) -> Parsed:

@@ -26,7 +26,7 @@ from tfr.storage.urls import stays_inside
 _PLACEHOLDER = re.compile(r"\{(?::0(\d\d?)d?)?\}")  # {} or {:06}, in a `path`
 
 
-class NamesFiles(Column, frozen=True, kw_only=True):
+class FileColumn(Column, frozen=True, kw_only=True):
     """Any type whose cells name files."""
 
     root: Text | None = None
@@ -131,7 +131,7 @@ class NamesFiles(Column, frozen=True, kw_only=True):
         return Parsed(arrays.with_valid(arrays.binary_from(contents), valid), bad, referenced=digest)
 
 
-class File(NamesFiles, frozen=True, kw_only=True, tag="file"):
+class File(FileColumn, frozen=True, kw_only=True, tag="file"):
     """The path of a file, stored as that file's bytes."""
 
     def parse(self, cells: pa.Array, style: Style) -> Parsed:
@@ -139,7 +139,7 @@ class File(NamesFiles, frozen=True, kw_only=True, tag="file"):
 
 
 class _Contents(Bytes, frozen=True, kw_only=True):
-    files: NamesFiles
+    files: FileColumn
 
     def cast_objects(self, values: list[Any], style: Style) -> Parsed:
         # Hugging Face's `datasets` holds an image as a dict.

@@ -10,17 +10,17 @@ from tfr import arrays
 from tfr.columns.base import Parsed, Style
 from tfr.columns.column import Column, Positive
 from tfr.columns.typed.cast import are_utf8, merged
-from tfr.columns.types.file import NamesFiles
+from tfr.columns.types.file import FileColumn
 
 
-class Image(NamesFiles, frozen=True, kw_only=True, tag="image"):
+class Image(FileColumn, frozen=True, kw_only=True, tag="image"):
     """The path or the bytes of an image, stored in a form that TensorFlow decodes."""
 
     max_side: Positive | None = None
 
     def ready(self, resolve: Callable[[str], str]) -> Column:
         # A `path` drops the spaces around a cell, which a plain `file` keeps.
-        return NamesFiles.ready(replace(self, path=self.path or "{}"), resolve)
+        return FileColumn.ready(replace(self, path=self.path or "{}"), resolve)
 
     def parse(self, cells: pa.Array, style: Style) -> Parsed:
         def name(cell: int) -> str:
@@ -42,4 +42,4 @@ class Image(NamesFiles, frozen=True, kw_only=True, tag="image"):
     def _checked(self, files: Parsed, style: Style, name: Callable[[int], str]) -> Parsed:
         from tfr.columns.images import stored_images
 
-        return stored_images(files, self.max_side, style.only_checks, name)
+        return stored_images(files, self.max_side, style.check_only, name)

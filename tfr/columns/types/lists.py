@@ -76,13 +76,13 @@ class ListColumn(Column, frozen=True, kw_only=True):
             offsets, items = arrays.offsets_from(valid), arrays.take(cells, np.flatnonzero(valid))
         else:
             offsets, items, bad = split_items(texts, trimmed, valid, self.separator, not self.takes_codes)
-        if style.keeps_all and self.holds == "text" and self.separator is None:
+        if style.is_strict and self.holds == "text" and self.separator is None:
             plain = np.flatnonzero(valid & ~matching(trimmed, r"(?s)^\[.*\]$")).tolist()
             bad |= dict.fromkeys(plain, 'the text is not a list, such as ["a", "b"]')
         return self._gather(offsets, items, self.item.parse, style, valid, bad, "an item is empty")
 
     def cast(self, values: pa.Array, style: Style) -> Parsed:
-        is_whole = self.separator == "" or (style.keeps_all and self.separator is None)
+        is_whole = self.separator == "" or (style.is_strict and self.separator is None)
         if types.is_large_list(values.type):
             offsets, items = arrays.offsets_of(values), values.values
         elif types.is_boolean(values.type) or (is_whole and types.is_large_string(values.type)):
@@ -123,7 +123,7 @@ class ListColumn(Column, frozen=True, kw_only=True):
             starts = offsets[1:] - lengths if self.truncate == "start" else offsets[:-1]
             offsets = arrays.offsets_from(lengths)
             items = arrays.take(items, arrays.range_indices(starts, lengths))
-        parsed = parse(items, ITEM_STYLE._replace(keeps_all=style.keeps_all))
+        parsed = parse(items, ITEM_STYLE._replace(is_strict=style.is_strict))
         failed = np.flatnonzero(~arrays.valid_of(parsed.values))
         owners, inexact = (offsets.searchsorted(which, "right") - 1 for which in (failed, parsed.inexact))
         unseen: dict[int, str] = {}  # reported last: `fit` skips a bad list, so its items may be unknown
@@ -186,7 +186,7 @@ class NumberList(PlainList, frozen=True, kw_only=True):
         return super().cost - (8 * (self.length or 0) if self.pack else 0)
 
     @property
-    def stands_alone(self) -> bool:
+    def is_parsed_alone(self) -> bool:
         return bool(self.pack)
 
     def check(self) -> None:
@@ -272,7 +272,9 @@ class CategoryList(ListColumn, Categorical, frozen=True, kw_only=True, tag="cate
     @property
     def item(self) -> Column:
         item = Category(name=self.name, values=self.values, unknown=self.unknown, by_index=self.by_index)
-        return replace(item.knowing(self.vocabulary), unknown=self.unknown) if self.vocabulary else item
+        return (
+            replace(item.with_vocabulary(self.vocabulary), unknown=self.unknown) if self.vocabulary else item
+        )
 
     def per_row(self) -> list[Column]:
         return [Category(**{key: getattr(self, key) for key in Category.__struct_fields__})]
@@ -304,7 +306,7 @@ class CategoryList(ListColumn, Categorical, frozen=True, kw_only=True, tag="cate
                 "which gets an index of its own."
             )
 
-    def knowing(self, vocabulary: Vocabulary) -> Categorical:
+    def with_vocabulary(self, vocabulary: Vocabulary) -> Categorical:
         return _KnownCategoryList(**asdict(replace(self, unknown=vocabulary.unknown)), known=vocabulary)
 
     def _present_cells(self, trimmed: pa.Array, style: Style) -> Mask:

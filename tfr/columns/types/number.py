@@ -34,7 +34,7 @@ class Number(Column, frozen=True, kw_only=True):
         with np.errstate(invalid="ignore", over="ignore"):
             cast = numbers.astype(np.int64 if is_int else np.float64)
             if not is_int:
-                fits = np.abs(cast) < (2**53 if style.keeps_all and not is_float else FLOAT32_LIMIT)
+                fits = np.abs(cast) < (2**53 if style.is_strict and not is_float else FLOAT32_LIMIT)
             elif is_float:
                 fits = (numbers == np.trunc(numbers)) & (numbers >= -(2.0**63)) & (numbers < 2.0**63)
             else:
@@ -79,7 +79,7 @@ class Float(Number, frozen=True, kw_only=True, tag="float"):
     def loss(self, cells: pa.Array, style: Style) -> str:
         if not Int(name=self.name).parse(cells, style).bad:
             return f"{FLOAT32_LOSS}. The type `int` is exact for whole numbers"
-        if len(Float64(name=self.name).parse(cells, style._replace(keeps_all=True)).inexact):
+        if len(Float64(name=self.name).parse(cells, style._replace(is_strict=True)).inexact):
             return f"{FLOAT32_LOSS}. The type `str` keeps all digits"
         return f"{FLOAT32_LOSS}. The type `float64` has 53 bits"
 

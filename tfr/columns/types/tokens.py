@@ -86,7 +86,7 @@ class Tokens(Verbatim, frozen=True, kw_only=True, tag="tokens"):
         return (6 if self.rejected else 3) * (super().cost + (0 if self.pack else 8 * (self.length or 0)))
 
     @property
-    def stands_alone(self) -> bool:
+    def is_parsed_alone(self) -> bool:
         return True
 
     def shaping(self) -> Keys:

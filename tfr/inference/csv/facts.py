@@ -155,7 +155,7 @@ class Facts:
     ) -> tuple[pa.Array, Numbers]:
         """Set the facts of the cells that the kernel parses. Return the fallback cells and their columns."""
         cells, width = block.in_text(fields.take(columns)), len(columns)
-        values, valid, fallback = parse_plain(cells, kind, Style(mark, keeps_all=True), keep=True)
+        values, valid, fallback = parse_plain(cells, kind, Style(mark, is_strict=True), keep=True)
         gaps = ~valid
         gaps[fallback] = False
         self._set("gap", columns.take(np.flatnonzero(gaps) % width))

@@ -77,7 +77,9 @@ class ArrowEvidence:
         return columns, {}
 
 
-def evidence_of(schemas: Iterable[pa.Schema], named: Collection[str], dates: bool = True) -> ArrowEvidence:
+def evidence_of_schemas(
+    schemas: Iterable[pa.Schema], named: Collection[str], dates: bool = True
+) -> ArrowEvidence:
     """Build evidence from schemas. Columns that the user has `named` are never left out.
 
     If `dates` is false, text is never taken for dates.

@@ -11,7 +11,7 @@ from tfr.columns.types import TYPES
 from tfr.errors import InputError
 
 
-def refined(columns: list[Keys], table: pa.Table, strict: bool) -> list[Keys]:
+def with_frame_types(columns: list[Keys], table: pa.Table, strict: bool) -> list[Keys]:
     """Turn each `Categorical` of texts into a category.
 
     With `strict`, as in `write_dataframe`, also set the `length` of equally long lists, and reject

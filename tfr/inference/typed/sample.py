@@ -95,7 +95,7 @@ def sample_columnar(
     kind = columnar_input(file_type)
     schemas = in_threads(lambda entry: kind.schema_of(entry, access), entries)
     kind.check_schemas(entries, schemas)
-    from tfr.inference.typed.arrow import evidence_of
+    from tfr.inference.typed.arrow import evidence_of_schemas
 
-    evidence = evidence_of(schemas, named).sampled(partial(kind.head, entries[0], access), named)
+    evidence = evidence_of_schemas(schemas, named).sampled(partial(kind.head, entries[0], access), named)
     return Sampled({}, evidence, not evidence.sources, [])

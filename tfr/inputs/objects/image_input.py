@@ -5,7 +5,7 @@ from typing import Self
 
 from msgspec.structs import replace
 
-from tfr.columns.types.file import NamesFiles
+from tfr.columns.types.file import FileColumn
 from tfr.events import Listener
 from tfr.inputs.files import FoundFiles
 from tfr.inputs.objects.json_input import JsonInput
@@ -28,7 +28,7 @@ class ImageInput(JsonInput):
 def _rooted(metadata: Metadata, folder: str) -> Metadata:
     root = os.path.abspath(folder)
     columns = (
-        replace(column, root=root, follow_links=True) if isinstance(column, NamesFiles) else column
+        replace(column, root=root, follow_links=True) if isinstance(column, FileColumn) else column
         for column in metadata.columns
     )
     convert = replace(metadata.convert, encoding=None)

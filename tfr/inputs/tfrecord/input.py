@@ -180,7 +180,7 @@ def _survey(access: Access, part: Part) -> IndexedFile[ShardSource]:
     file.confirm(reader.checked())
     assert part.entry is not None
     file = file._replace(name=part.entry.url, listed=reader.checked())
-    source = ShardSource(container, file, container.can_enter(file))
+    source = ShardSource(container, file, container.can_seek(file))
     return IndexedFile(source, np.cumsum([(0, 0, 1), *sizes], axis=0))
 
 

@@ -15,7 +15,7 @@ from tfr.dataset.names import SUFFIX
 from tfr.dataset.shards import Dataset, Part, stored
 from tfr.errors import UsageError
 from tfr.events import Listener, Note
-from tfr.features import Feature, pathless
+from tfr.features import Feature, without_vocabulary_path
 from tfr.inputs.discover import identities, resolve
 from tfr.inputs.files import FoundFiles, patterns_by_split
 from tfr.inputs.folders.splits import mixing, refuse_mixing
@@ -62,7 +62,7 @@ class FoundShards(NamedTuple):
         # Readers rely on the counts of missing values, which are unknown for a subset of the shards.
         if not described or (known.missing and not whole):
             return (), Tally()
-        return tuple(map(pathless, features.values())), known if whole else Tally()
+        return tuple(map(without_vocabulary_path, features.values())), known if whole else Tally()
 
 
 def find_shards(metadata: Metadata, found: FoundFiles, tell: Listener) -> tuple[FoundFiles, FoundShards]:

@@ -37,7 +37,7 @@ def decode_block(records: RecordBlock, rules: Mapping[str, Rule], refuse_others:
     return {name: _slicer(records, table, name, rule) for name, rule in rules.items()}
 
 
-def arrays_of(features: list[Features], rows: int, rules: Mapping[str, Rule]) -> Arrays:
+def features_to_arrays(features: list[Features], rows: int, rules: Mapping[str, Rule]) -> Arrays:
     """Encode parsed rows as records and decode them again, to get the arrays that a reader would give."""
     records = RecordBlock(encode_framed(features, np.ones(rows, bool)), np.full(rows, ""), np.arange(rows))
     return {name: cut(0, rows) for name, cut in decode_block(records, rules, False).items()}

@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from tfr import arrays
 from tfr.arrays import Numbers
-from tfr.execution.threads import Ahead
+from tfr.execution.threads import Prefetcher
 from tfr.readers.mixture import ENDLESS
 from tfr.readers.ranges import ShardRange, read_range
 from tfr.readers.training.host_slices import Corpus, ShardRows
@@ -31,7 +31,7 @@ def read_pieces(
 ) -> Iterator[Marked]:
     """Yield the records of `pieces`, in blocks of about the size to decode at once."""
     readers = (_Reader(corpus, piece, settings) for piece in pieces)
-    for reader, start, blocks in Ahead(chain.from_iterable(reader.windows(mark) for reader in readers)):
+    for reader, start, blocks in Prefetcher(chain.from_iterable(reader.windows(mark) for reader in readers)):
         wanted = slice(max(reader.rows.start - start.row, 0), reader.rows.stop - start.row)
         if settings.shuffle:
             [window] = blocks

@@ -8,7 +8,7 @@ from itertools import accumulate
 from typing import Any, SupportsIndex
 
 from tfr.dataset.find import Locations
-from tfr.dataset.shards import Dataset, Part, ask_each, shard_of
+from tfr.dataset.shards import Dataset, Part, map_shards, shard_of
 from tfr.errors import UsageError
 from tfr.execution.threads import in_threads
 from tfr.readers.spec import Rule, chosen_schema, find_split, rules_for
@@ -96,7 +96,7 @@ def _seeker(access: Access, part: Part) -> Seeker:
 
 def _check_seekable(dataset: Dataset) -> None:
     unindexed = [part for part in dataset.parts if not part.index]
-    seekable = ask_each(dataset.access, unindexed, lambda container, file: container.can_enter(file))
+    seekable = map_shards(dataset.access, unindexed, lambda container, file: container.can_seek(file))
     for part, is_seekable in zip(unindexed, seekable, strict=True):
         if not is_seekable:
             raise UsageError(

@@ -87,7 +87,7 @@ class ArrayRecord(Container):
         with file.open(start_offset(shard, start.row), None) as stream:
             yield ChunkReader(shard, stream, start.row, read_size or RUN_BYTES)
 
-    def can_enter(self, file: ShardFile) -> bool:
+    def can_seek(self, file: ShardFile) -> bool:
         return True
 
     def read(self, file: ShardFile, start: int, stop: int | None) -> Iterator[Frames]:

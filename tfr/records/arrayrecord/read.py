@@ -19,7 +19,7 @@ from tfr import arrays
 from tfr.checksum import Sum
 from tfr.errors import StorageError, import_extra
 from tfr.records.arrayrecord.footer import BLOCK, SIGNATURE, footer_offset, parse_footer
-from tfr.records.container import COPY_AGAIN, BadShard, Checked, NotRecords, Reader, ShardFile
+from tfr.records.container import COPY_AGAIN, BadShard, NotRecords, Reader, ShardFile, ShardSummary
 from tfr.records.frame import Frames, frame
 
 # With these options the library does each read in one step, in the calling thread.
@@ -115,8 +115,8 @@ class ChunkReader(Reader):
         while not self._start and self._read(1 << 20):  # for the checksum
             pass
 
-    def checked(self) -> Checked:
-        return Checked(self.compression, self._shard.rows, *self._sum.pair)
+    def checked(self) -> ShardSummary:
+        return ShardSummary(self.compression, self._shard.rows, *self._sum.pair)
 
     def expansion(self) -> float:
         return int(self._shard.footer.sizes[-1]) / self._shard.size

@@ -49,7 +49,7 @@ class TfRecord(Container):
     ) -> AbstractContextManager[Reader]:
         return open_reader(RecordReader, file, read_size, SeekPoint(*start, "NONE") if start.row else None)
 
-    def can_enter(self, file: ShardFile) -> bool:
+    def can_seek(self, file: ShardFile) -> bool:
         return self._compression(file) == "NONE"
 
     def read(self, file: ShardFile, start: int, stop: int | None) -> Iterator[Frames]:

@@ -19,11 +19,11 @@ from tfr.records.container import (
     COPY_AGAIN,
     LARGE_READ,
     BadShard,
-    Checked,
     Fault,
     NotRecords,
     Reader,
     ShardFile,
+    ShardSummary,
 )
 from tfr.records.frame import FOOT, FRAME_BYTES, HEAD, Frames
 from tfr.signatures import kind_of
@@ -66,8 +66,8 @@ class RecordReader(Reader):
             self._head += block
         self.compression = point.compression if point else _detect_compression(self._head)
 
-    def checked(self) -> Checked:
-        return Checked(self.compression, self._rows, self._size, crc_text(self._crc))
+    def checked(self) -> ShardSummary:
+        return ShardSummary(self.compression, self._rows, self._size, crc_text(self._crc))
 
     def expansion(self) -> float:
         return self._expanded / max(1, self._size - self._unused)

@@ -15,7 +15,7 @@ import pyarrow as pa
 from tfr import arrays
 from tfr.arrays import Numbers
 from tfr.columns.types import type_of
-from tfr.columns.types.file import NamesFiles
+from tfr.columns.types.file import FileColumn
 from tfr.dataset.shards import Dataset
 from tfr.errors import InputError
 from tfr.features import Feature
@@ -136,7 +136,7 @@ class _Printer:
             return list(map(bytes.decode, values))
         if not self._extractor:
             return [value.decode() if is_text(value) else _base64(value) for value in values]
-        is_file = declared is not None and issubclass(type_of(declared), NamesFiles)
+        is_file = declared is not None and issubclass(type_of(declared), FileColumn)
         lines = (np.repeat(rows, lists.lengths) + self._rows_done + 1).tolist()
         return [
             {"file": self._extractor.save(value, line, key)}

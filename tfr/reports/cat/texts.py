@@ -16,7 +16,7 @@ from tfr.errors import TfrError, UsageError
 from tfr.events import warn
 from tfr.metadata.spelling import column_of
 from tfr.storage import join
-from tfr.words import shared_start
+from tfr.words import common_prefix_length
 
 _ESCAPES = str.maketrans({"⟦": "\\⟦", "⟧": "\\⟧"})  # so that brackets in the data differ from ours
 
@@ -50,7 +50,7 @@ class Text(NamedTuple):
         for is_learnt, same in groupby(tokens, lambda token: token[1]):
             ids = [token_id for _, _, token_id in same]
             text = self.tokenizer.decode(before + ids)  # alone, `ids` might lose a leading space
-            text = text[shared_start(text, self.tokenizer.decode(before)) :].translate(_ESCAPES)
+            text = text[common_prefix_length(text, self.tokenizer.decode(before)) :].translate(_ESCAPES)
             yield f"⟦{text}⟧" if is_learnt else text
             before = ids
 

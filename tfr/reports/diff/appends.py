@@ -3,7 +3,7 @@
 from collections.abc import Collection, Sequence
 from dataclasses import replace
 
-from tfr.dataset.find import listed_by
+from tfr.dataset.find import unpublished_dataset
 from tfr.dataset.manifest import Manifest
 from tfr.dataset.names import append_of
 from tfr.dataset.shards import Dataset
@@ -54,7 +54,9 @@ def check_append(
 ) -> None:
     """Raise if the last append in `manifest`, not yet published at `url`, has findings of these `kinds`."""
     try:
-        comparison = compare(*around_last_append(listed_by(url, manifest, access)), Thresholds(), ignored)
+        comparison = compare(
+            *around_last_append(unpublished_dataset(url, manifest, access)), Thresholds(), ignored
+        )
     except NothingToCompare:
         return
     if findings := [finding for finding in comparison.findings if finding.kind in kinds]:

@@ -9,7 +9,7 @@ import pyarrow as pa
 from tfr import arrays
 from tfr.arrays import Mask, Numbers, pc
 from tfr.columns.types.category import Categorical, Fit
-from tfr.columns.vocabulary import MAX_ENTRIES, MAX_ENTRY_BYTES, Vocabulary, first_equals
+from tfr.columns.vocabulary import MAX_ENTRIES, MAX_ENTRY_BYTES, Vocabulary, first_occurrences
 from tfr.errors import InputError
 from tfr.inputs.columns import default_entries
 
@@ -65,7 +65,7 @@ class Frequencies:
         """Return each distinct text with its count. Raise if there are too many texts."""
         if self._new:
             new, self._new = _joined(self._new), []
-            sums = np.bincount(first_equals(new.texts), new.counts, len(new.counts)).astype(np.int64)
+            sums = np.bincount(first_occurrences(new.texts), new.counts, len(new.counts)).astype(np.int64)
             self._set_known(_joined([self._known, Counts(new.texts, sums).where(sums > 0)]))
         return self._known
 

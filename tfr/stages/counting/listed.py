@@ -26,7 +26,7 @@ def listed_vocabulary(column: Categorical, base: str, access: Access) -> Vocabul
         entries, unknown = (_in_file(url, access), None) if entry else _in_dataset(url, column, access)
     except TfrError as error:
         raise type(error)(f"Column {column.name!r}, `values_from`: {error}") from None
-    return column.sharing(Vocabulary.of(entries, unknown))
+    return column.extend_vocabulary(Vocabulary.of(entries, unknown))
 
 
 def _in_dataset(url: str, column: Categorical, access: Access) -> tuple[list[str], str | None]:

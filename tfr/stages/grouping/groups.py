@@ -14,12 +14,12 @@ from tfr.arrays import Mask, Numbers
 from tfr.batch import Batch, Features, Tally, count_missing
 from tfr.columns.base import ImageFacts, Parsed
 from tfr.columns.positions import check_positions
-from tfr.columns.types.boxes import Members
-from tfr.columns.vocabulary import first_equals
+from tfr.columns.types.boxes import GroupRows
+from tfr.columns.vocabulary import first_occurrences
 from tfr.inputs.batches import REFERENCED_BYTES
 from tfr.inputs.columns import ColumnSet
 from tfr.stages.grouping.rows import Rows
-from tfr.trainers.base import Made
+from tfr.trainers.base import GroupedRecords
 
 # The first fields of a spilled row. The keys of the splits come next, and then the columns.
 NUMBER, KEY, ORDER = range(3)
@@ -49,7 +49,7 @@ class Groups:
         names = (name for group in columns.groups for name in group.names)
         self._fields = {name: field for field, name in enumerate(names, self._splits.stop)}
         self.numbers, self._states = rows.numbers(NUMBER) >> 2, rows.numbers(NUMBER) & 3
-        equals = first_equals(rows.values(KEY))
+        equals = first_occurrences(rows.values(KEY))
         self._group_of = (equals == np.arange(len(rows))).cumsum().take(equals) - 1  # the group of each row
         least = np.full(self._group_of.max() + 1, self.numbers.max())
         np.minimum.at(least, self._group_of, self.numbers)
@@ -96,7 +96,7 @@ class Groups:
 
         def differs(field: int) -> Mask:
             valid = rows.valid(field)
-            codes = first_equals(rows.values(field)) if rows.is_text(field) else rows.numbers(field)
+            codes = first_occurrences(rows.values(field)) if rows.is_text(field) else rows.numbers(field)
             codes = codes.view(np.int32) if codes.dtype == np.float32 else codes  # NaN equals NaN
             mask: Mask = (valid != valid.take(firsts)) | valid & (codes != codes[firsts])
             return mask
@@ -127,7 +127,7 @@ class Groups:
 
     def _batch(self, firsts: Numbers, items: Numbers, offsets: Numbers) -> Batch:
         rows, grouping, style = self._rows, self._grouping, self._columns.style(None)
-        members = Members(
+        members = GroupRows(
             lambda name: rows.values(self._fields[name], firsts),
             lambda name: rows.values(self._fields[name], items),
             offsets,
@@ -144,7 +144,7 @@ class Groups:
             self._reject({int(firsts[group]): RejectReason(name, why) for group, why in result.bad.items()})
         values = {name: result.values for name, result in parsed.items()}
         for boxes in grouping.boxes:
-            corners, bad_groups, bad_items = boxes.placed(members)
+            corners, bad_groups, bad_items = boxes.normalised(members)
             values |= corners
             for at_fault, bad in ((firsts, bad_groups), (items, bad_items)):
                 self._reject({int(at_fault[n]): RejectReason(boxes.name, why) for n, why in bad.items()})
@@ -153,7 +153,9 @@ class Groups:
         features = [Features((name,), values[name]) for name in grouping.features]
         check_positions(self._columns.positions, features, images)
         if trainer := self._columns.convert.trainer:
-            features += trainer.added(Made(self.numbers.take(firsts), values, images, grouping.vocabularies))
+            features += trainer.added(
+                GroupedRecords(self.numbers.take(firsts), values, images, grouping.vocabularies)
+            )
         tally = Tally(missing=count_missing(features, kept))
         for name, result in parsed.items():
             for change, groups in result.changed.items():

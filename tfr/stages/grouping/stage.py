@@ -17,7 +17,7 @@ from tfr import arrays
 from tfr.arrays import Numbers
 from tfr.batch import Fault, Tally
 from tfr.columns.base import MAX_ROW_BYTES, distinct_cells
-from tfr.columns.grouping import are_items
+from tfr.columns.grouping import rows_with_items
 from tfr.inputs.batches import reject_of
 from tfr.inputs.encoded import encode_batch
 from tfr.inputs.spans import BatchReader, Opened
@@ -85,7 +85,7 @@ def _spill_rows(reader: BatchReader, task: ScatterTask) -> Iterator[KeyedBatch]:
     assert grouping
     for batch in reader.read_all(task.row_range):
         count, (key, order) = len(batch.kept), (feature.values for feature in batch.keys)
-        states = np.where(batch.kept, are_items(grouping, batch.features, count), BAD)
+        states = np.where(batch.kept, rows_with_items(grouping, batch.features, count), BAD)
         numbers = arrays.to_arrow(np.arange(first, first + count) << 2 | states)
         others = (feature.values for feature in (*batch.split_keys, *batch.features))
         layout, rows = serialised([numbers, key, order, *others], count)

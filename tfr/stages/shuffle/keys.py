@@ -78,7 +78,7 @@ def by_split(
 ) -> KeyedBatch:
     """Give each record a key from its row number in `rows`, and divide the records by split."""
     for split, mask in masks.items() if batch.tally.missing and None not in masks else ():
-        batch.tally.note_split(split, count_missing(batch.features, mask))
+        batch.tally.set_missing_of_split(split, count_missing(batch.features, mask))
     keys = ordered_keys(rows, job.rows) if job.seed is None else row_hashes(rows.astype(np.uint64), job.seed)
     parts = [
         (split, keys, records) if mask.all() else (split, keys[mask], records.filter(arrays.to_arrow(mask)))

@@ -89,7 +89,7 @@ class SpillTable:
         cuts = np.unique([low, *inner, high]).tolist()
         return SpillRange(self._split, list(map(range, cuts, cuts[1:])), start - int(self._rows[low]))
 
-    def entrance(self, row: int) -> int:
+    def seek_point_before(self, row: int) -> int:
         return row
 
 

@@ -29,7 +29,7 @@ _AMBIGUOUS = "o"  # 1,234, which can't be read until the decimal mark is known
 _LIKELY_COMMA = "c"
 
 
-class Marks(NamedTuple):
+class DecimalEvidence(NamedTuple):
     """Evidence for the decimal mark: the first numbers of a file that contain a point or a comma."""
 
     kinds: str = ""  # one letter for each number
@@ -39,12 +39,12 @@ class Marks(NamedTuple):
     def enough(self) -> bool:
         return len(self.kinds) >= _ENOUGH
 
-    def followed_by(self, later: "Marks", lines: int = 0) -> "Marks":
+    def followed_by(self, later: "DecimalEvidence", lines: int = 0) -> "DecimalEvidence":
         """Append later numbers, adding `lines` to their line numbers."""
         if not later.kinds:
             return self
         moved = {kind: (line + lines, cell) for kind, (line, cell) in later.examples.items()}
-        return Marks((self.kinds + later.kinds)[:_ENOUGH], moved | self.examples)
+        return DecimalEvidence((self.kinds + later.kinds)[:_ENOUGH], moved | self.examples)
 
     @property
     def mark(self) -> str | None:
@@ -71,7 +71,7 @@ class Marks(NamedTuple):
         return f"{problem}, and {few}"
 
 
-def find_evidence(rows: Rows, columns: ColumnSet, found: Marks) -> Marks:
+def find_evidence(rows: Rows, columns: ColumnSet, found: DecimalEvidence) -> DecimalEvidence:
     """Add the numbers in the next `rows` to `found`, until there are enough."""
     delimiter, fields = rows.source.dialect.delimiter, columns.numeric_fields
     may_hold_commas = b"," in rows.data and (
@@ -88,7 +88,9 @@ def find_evidence(rows: Rows, columns: ColumnSet, found: Marks) -> Marks:
     return found
 
 
-def evidence_in(cells: pa.Array, lines: Numbers, whole: Mask, style: Style, delimiter: str) -> Marks:
+def evidence_in(
+    cells: pa.Array, lines: Numbers, whole: Mask, style: Style, delimiter: str
+) -> DecimalEvidence:
     """Classify the numbers in some rows. `whole` is a mask of the integer columns."""
     kinds, examples = "", dict[str, tuple[int, str]]()
     marked = np.flatnonzero(holding(cells, b",."))
@@ -104,7 +106,7 @@ def evidence_in(cells: pa.Array, lines: Numbers, whole: Mask, style: Style, deli
                 examples.setdefault(kind[0], (int(lines[row]), cell))
         if len(kinds) >= _ENOUGH:
             break
-    return Marks(kinds[:_ENOUGH], examples)
+    return DecimalEvidence(kinds[:_ENOUGH], examples)
 
 
 @lru_cache(maxsize=4096)

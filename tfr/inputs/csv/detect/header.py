@@ -12,7 +12,7 @@ from tfr.errors import InputError
 from tfr.inputs.csv.cells import too_wide
 from tfr.inputs.csv.detect.dialect import fitting_dialect
 from tfr.inputs.csv.detect.peek import NOT_TEXT, Head, PeekedRow, fold
-from tfr.inputs.csv.hints import key_for
+from tfr.inputs.csv.hints import dialect_hint
 from tfr.inputs.csv.source import ABSENT, Dialect, Source
 from tfr.inputs.encodings import not_utf8
 from tfr.metadata.model import MAX_COLUMNS, Convert
@@ -121,7 +121,7 @@ def has_row_names(head: Head, header: PeekedRow, body: Sequence[PeekedRow]) -> b
         later = below.rows(header.dialect, _LOOKAHEAD)[:-1]  # the last may be cut off
         if not any(count < row.filled <= len(row.raw) == usual for row in later):
             return False
-    hint = key_for(longer[0].text.rstrip(b"\r\n"), head.source(header.dialect, count))
+    hint = dialect_hint(longer[0].text.rstrip(b"\r\n"), head.source(header.dialect, count))
     raise head.error(
         header,
         f"the header has {count_of(count, 'cell')}, and the rows below have {usual}, so its names may be on "
@@ -169,7 +169,7 @@ def _below_titles(
             )
     titles = [row for row in rows[:found] if row.filled != source.width]  # the others may be rows
     note = f"the header is on line {head.line_at(rows[found].start)}, so the title lines above it are skipped"
-    source = replace(source, heading=source.heading + _preamble(titles))
+    source = replace(source, preamble=source.preamble + _preamble(titles))
     return source.noting(note, doubtful=len(titles) < found)
 
 
@@ -215,7 +215,7 @@ def _by_name(
     others = (name for index, name in enumerate(names) if name and index not in taken)
     unread = sys.intern("\0".join(others))  # thousands of files may share it
     return replace(
-        source, header="name", width=width, places=None if in_order else tuple(indexes), unread=unread
+        source, header="name", width=width, positions=None if in_order else tuple(indexes), unread=unread
     )
 
 
@@ -237,10 +237,10 @@ def _by_position(
         raise _missing_columns_error(head, closest, absent, head.source(dialect, len(fields)))
     source, all_names = _under_header(head, dialect, rows, convert)
     indexes = tuple(range(1, len(all_names))) if len(all_names) > len(names) else None
-    source = replace(source, header="position", header_text="\t".join(map(fold, names)), places=indexes)
+    source = replace(source, header="position", header_text="\t".join(map(fold, names)), positions=indexes)
     if any(re.fullmatch(r"[-+]?[\d.,]+", name) for name in names):  # it may be data, so keep its repeats
         note = f"the header has other names ({_quoted_names(names)}), so columns are taken by position"
-        return replace(source, heading=()).noting(note, doubtful=True)
+        return replace(source, preamble=()).noting(note, doubtful=True)
     if not _count_wanted(header, wanted):
         return source.noting(
             f"the header has other names ({_quoted_names(names)}), so columns are taken by position"
@@ -270,7 +270,7 @@ def _under_header(
     if len(names) == 1 and not all(NOT_TEXT.fullmatch(row.cells[0]) for row in rows[len(header) :][:1]):
         preamble = ()  # in a list of words, the column's name may be one of them
     subheadings = "\t".join(sorted(fold(name) for row in header[1:] for name in row.names if name))
-    source = replace(head.source(dialect, len(names), header), heading=preamble, subheadings=subheadings)
+    source = replace(head.source(dialect, len(names), header), preamble=preamble, subheadings=subheadings)
     if any(NOT_TEXT.fullmatch(cell) for row in header[1:] for cell in row.cells if cell[-1:].isdigit()):
         source = source.noting("convert.header_rows skips a row that holds numbers", doubtful=True)
     if not has_row_names(head, rows[0], [row for row in rows if row.start >= source.start]):
@@ -295,7 +295,7 @@ def _count_wanted(row: PeekedRow, wanted: set[str]) -> int:
 def _missing_columns_error(
     head: Head, header: PeekedRow, absent: Sequence[str], source: Source
 ) -> InputError:
-    hint = key_for(header.text.rstrip(), source)
+    hint = dialect_hint(header.text.rstrip(), source)
     return head.error(
         header,
         f"the header lacks {_quoted_names(absent)}; it has {_quoted_names(header.names)}{hint}. "

@@ -10,7 +10,7 @@ from tfr.arrays import Numbers
 from tfr.checksum import Sum
 from tfr.errors import InputError
 from tfr.inputs.columns import ColumnSet
-from tfr.inputs.csv.detect.decimal_mark import Marks, find_evidence
+from tfr.inputs.csv.detect.decimal_mark import DecimalEvidence, find_evidence
 from tfr.inputs.csv.detect.totals import may_be_totals
 from tfr.inputs.csv.detect.widths import Widths, count_widths
 from tfr.inputs.csv.repeats import without_repeats
@@ -52,7 +52,7 @@ class Scanned(msgspec.Struct):
     repeats: int = 0  # repeated rows of the preamble
     last: bytes = b""  # the start of the last row, or all of it if it may hold totals
     has_quote: bool = False
-    evidence: Marks = Marks()
+    evidence: DecimalEvidence = DecimalEvidence()
     widths: Widths = {}
     unpacked: tuple[int, str] | None = None  # as in `IngestedFile`; a compressed file is one scan range
 
@@ -106,7 +106,7 @@ def _scan(job: ScanJob, scan_range: ScanRange) -> Scanned | None:
     if first_line is None:
         return found if line else None
     found.seek_points = np.concatenate(seek_points) if seek_points else found.seek_points
-    found.evidence = Marks().followed_by(found.evidence, -first_line)
+    found.evidence = DecimalEvidence().followed_by(found.evidence, -first_line)
     return found
 
 

@@ -6,7 +6,7 @@ from msgspec.structs import replace
 from tfr.arrays import Numbers
 from tfr.errors import InputError
 from tfr.inputs.columns import ColumnSet
-from tfr.inputs.csv.detect.decimal_mark import Marks
+from tfr.inputs.csv.detect.decimal_mark import DecimalEvidence
 from tfr.inputs.csv.detect.totals import total_label
 from tfr.inputs.csv.detect.widths import most_cells
 from tfr.inputs.csv.row_index.scan import Scanned
@@ -30,7 +30,7 @@ def last_row(parts: list[Scanned]) -> bytes:
 
 
 def settle(source: Source, parts: list[Scanned], columns: ColumnSet, has_footer: bool) -> IndexedFile[Source]:
-    evidence, line = Marks(), source.line
+    evidence, line = DecimalEvidence(), source.line
     for part in parts:
         evidence, line = evidence.followed_by(part.evidence, line), line + part.lines
     seek_points = seek_points_of(source, parts)
@@ -53,7 +53,7 @@ def settle(source: Source, parts: list[Scanned], columns: ColumnSet, has_footer:
     return IndexedFile(source, seek_points, parts[-1].unpacked)
 
 
-def _with_decimal(source: Source, evidence: Marks, columns: ColumnSet) -> Source:
+def _with_decimal(source: Source, evidence: DecimalEvidence, columns: ColumnSet) -> Source:
     if not evidence.kinds:
         return replace(source, decimal=columns.declared_decimal)
     if doubt := evidence.doubt():
