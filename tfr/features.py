@@ -43,6 +43,11 @@ class Feature(msgspec.Struct, frozen=True, omit_defaults=True):
         return self.raw or self.dtype == "float32"
 
 
+def example_default(dtype: Dtype, shape: tuple[int, ...] | None, raw: bool) -> object:
+    """Return a value that a reader's `defaults` accepts for such a feature, to show in messages."""
+    return [] if shape is None else "" if dtype == "bytes" else 0 if raw else -1
+
+
 class TokenizerFacts(msgspec.Struct, frozen=True):
     name: str
     size: int

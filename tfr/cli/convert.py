@@ -150,6 +150,8 @@ def command(metadata: tuple[str, ...], as_json: bool, quiet: bool, verbose: bool
         show(_summary(result))
         if result.trainer:
             show("\n".join(["\nTo read it:", *result.trainer]))
+        elif result.load:
+            say(f"To read it in Python: {result.load}")
 
 
 def _show_failure(error: BaseException) -> None:

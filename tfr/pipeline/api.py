@@ -23,7 +23,7 @@ from tfr.pipeline.guessed import run_guessed
 from tfr.pipeline.no_metadata import Paths, access_of, data_paths, infer_metadata, uploading_if_asked
 from tfr.pipeline.replace import replace_dataset
 from tfr.pipeline.result import Result
-from tfr.pipeline.saved import asked_of, saving
+from tfr.pipeline.saved import guess_cache_key, reporting_guess
 from tfr.pipeline.upload import upload_dataset
 from tfr.storage.urls import absolute, url_of
 
@@ -71,13 +71,13 @@ def _convert_data(paths: list[str], options: Options) -> Result:
     """Run without a metadata file: infer the metadata from the data at `paths`, and convert."""
     with _spool(options["to_path"], options) as spool:
         paths = by_name(paths)
-        cache_key = asked_of(paths, options, access_of(options))
+        cache_key = guess_cache_key(paths, options, access_of(options))
         draft, remaining, is_guessed = infer_metadata(paths, options, spool, cache_key)
         pa.default_memory_pool().release_unused()  # sampling Parquet leaves every column's pages in memory
         conversion = Conversion(*load(draft.document, remaining), options.get("on_event") or log)
         conversion.use_draft(draft)
-        saves = is_guessed and not conversion.run.dry_run
-        with conversion.reporting_failure(), saving(conversion, draft, cache_key) if saves else nullcontext():
+        reporting = reporting_guess(conversion, options, cache_key) if is_guessed else nullcontext()
+        with conversion.reporting_failure(), reporting:
             return run_guessed(conversion, _open_input(conversion, options, spool), remaining, _run)
 
 

@@ -38,7 +38,7 @@ from tfr.pipeline.result import Result, Status
 from tfr.pipeline.shard_task import ShardJob, write_file, write_shards
 from tfr.pipeline.sizing import choose_cuts
 from tfr.pipeline.totals import Totals
-from tfr.pipeline.trainer import check_for_trainer, trainer_lines
+from tfr.pipeline.trainer import check_for_trainer, load_line, trainer_lines
 from tfr.pipeline.uneven import new_columns, uneven_columns
 from tfr.stages.choice import stage_of
 from tfr.stages.shuffle.spiller import Spiller
@@ -269,6 +269,7 @@ class Conversion:
             commit_rejects(work, manifest)
             work.end()
         self.fingerprint = manifest.fingerprint
+        more["load"] = None if self.run.dry_run else load_line(manifest, self.outputs.main.manifest_url)
         more["trainer"] = trainer_lines(self.metadata, manifest, self.outputs.main.url, self._base)
         return self.result(
             status, work.rejects_path if manifest.rejected else None, tag, **self.figures(manifest), **more

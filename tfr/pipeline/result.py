@@ -41,3 +41,4 @@ class Result:
     added: tuple[str, ...] = ()
     added_rows: int = 0
     added_rejected: int = 0
+    load: str | None = None  # a line of Python that reads the dataset, if its features are known

@@ -1,4 +1,4 @@
-"""The metadata that the direct form saves beside its dataset: to edit, and to spare a rerun the guess."""
+"""The metadata that `tfr DATA -o FOLDER` saves beside its dataset, for users to edit and reruns to reuse."""
 
 import json
 import os
@@ -20,84 +20,93 @@ from tfr.inputs.discover import find_files, resolve
 from tfr.metadata.model import Options, Run
 from tfr.pipeline.conversion import Conversion
 from tfr.storage import Access, LocalStore, is_remote
+from tfr.words import printable, some
 
-_DIGEST = "_as_inferred"  # a key whose hash of the rest shows any edit
-_CHECKED = "_checked"  # a key with what was `asked`, and the columns that were guessed
-_OF_A_RUN = ("on_event", *Run.__struct_fields__)
+_DIGEST = "_as_inferred"  # holds a hash of the other keys, so that any edit shows
+_CHECKED = "_checked"  # holds the cache key, then the names of the guessed columns
+_RUN_OPTIONS = ("on_event", *Run.__struct_fields__)  # these don't affect a guess
 
 
-def asked_of(paths: list[str], options: Options, access: Access) -> str | None:
-    """A hash of all that a guess depends on, if the input is remote and its store gives that away."""
+def guess_cache_key(paths: list[str], options: Options, access: Access) -> str | None:
+    """Hash all that a guess depends on. Return None unless the input is remote and has checksums."""
     if options.get("like") or options.get("append") or not all(map(is_remote, paths)):
         return None
-    # Only the direct form needs these, and they are slow to import.
+    # These are slow to import, and a run with a metadata file doesn't need them.
     from tfr.inference.csv.delimited import checked_convert
     from tfr.inference.sources import Sources
 
-    with suppress(UsageError):  # the guess will say so
+    with suppress(UsageError):  # guessing raises it again
         file_type = checked_convert("data", file_type=options.get("mode")).file_type
         entries = find_files(paths, access, file_type=file_type)[0]
         if all(entry.crc32c or entry.digest for entry in entries):
-            files = [(own.url, own.size, own.crc32c, own.digest) for own in entries]
+            files = [(entry.url, entry.size, entry.crc32c, entry.digest) for entry in entries]
             described = Sources(paths, file_type, entries, []).descriptions(access)
-            given = {k: own for k, own in options.items() if k not in _OF_A_RUN and own not in (None, ())}
+            given = {k: v for k, v in options.items() if k not in _RUN_OPTIONS and v not in (None, ())}
             return _digest([__version__, RULES, paths, given, files, described])
     return None
 
 
-def saved_guess(folder: str, asked: str | None) -> Draft | None:
-    """The guess of an earlier run that was asked the same, and that all rows have confirmed."""
-    for entry in LocalStore().list(folder) if asked else ():
+def saved_guess(folder: str, cache_key: str | None) -> Draft | None:
+    """Return the guess that an earlier run saved for the same input and options, after checking every row."""
+    for entry in LocalStore().list(folder) if cache_key else ():
         if entry.url.endswith(METADATA_SUFFIX) and (document := _unedited(LocalStore().read(entry.url))):
-            was_asked, *guessed = document.pop(_CHECKED, [None])
-            if was_asked == asked:
-                return make_draft(lambda _: (document, []), (), None, True)._replace(
-                    guessed=frozenset(guessed)
-                )
+            saved_key, *guessed = document.pop(_CHECKED, [None])
+            if saved_key == cache_key:
+                draft = make_draft(lambda _: (document, []), (), None, True)
+                return draft._replace(guessed=frozenset(guessed))
     return None
 
 
 @contextmanager
-def saving(conversion: Conversion, draft: Draft, asked: str | None) -> Iterator[None]:
-    """Save the metadata of a run, with the flags' values, unless that would replace someone's edits.
+def reporting_guess(conversion: Conversion, options: Options, cache_key: str | None) -> Iterator[None]:
+    """Around a run that guesses: list the guessed types, and save the metadata unless the user has edited it.
 
-    Where there is no dataset for it to describe yet, save it first, so that a failed run leaves it to edit.
+    If there is no dataset yet, the metadata is also saved first, so that a failed run leaves it to edit.
     """
-    first, store, tell = conversion.metadata, LocalStore(), conversion.tell
-    stem = os.path.join(resolve(first.convert.to_path, ""), first.name)
+    store, tell = LocalStore(), conversion.tell
+    stem = os.path.join(resolve(conversion.metadata.convert.to_path, ""), conversion.metadata.name)
     path, is_new = stem + METADATA_SUFFIX, not os.path.exists(stem + SUFFIX)
-    if (found := store.read(path)) is not None and not _unedited(found):
+    saves = not conversion.run.dry_run
+    if saves and (found := store.read(path)) is not None and not _unedited(found):
         remedy = "To use it, name it in place of the data"
         tell(Note(f"{path} has been edited, so it is kept, and this run ignores it. {remedy}.", "warning"))
-        yield
-        return
-
-    def save(is_checked: bool = False) -> None:
-        own, keys = conversion.draft or draft, json.loads(msgspec.json.encode(conversion.metadata))
-        held = _unedited(store.read(path)) or {}
-        notes = [note.text for note in own.notes + own.remarks]
-        # A run that finds its dataset in place has not seen the rows that the notes are about.
-        if not conversion.has_written and without(held, [_CHECKED, "_guesses"]) == keys:
-            notes = held["_guesses"]
-        checked = {_CHECKED: [asked, *sorted(own.guessed)]} if asked and is_checked else {}
-        if (document := checked | {"_guesses": notes} | keys) != held:
-            store.write(path, to_json({_DIGEST: _digest(document)} | document).encode())
-
-    if is_new:
-        save()
+        saves = False
+    if saves and is_new:
+        _save(conversion, path)
+    advice = Note(f"To change a guess, use --column, or edit the metadata and run: tfr {path} --only-convert")
     if conversion.run.append:
-        tell(Note(f"Later appends have to fit these guesses, so check the types in {path}.", "warning"))
-    else:
-        tell(
-            Note(f"To change a guess, use --column, or edit the metadata and run: tfr {path} --only-convert")
-        )
+        advice = Note(f"Later appends have to fit these guesses, so check the types in {path}.", "warning")
     try:
         yield
     except TfrError:
-        if is_new:
-            save()
+        if saves and is_new:
+            _save(conversion, path)
+            tell(advice)
         raise
-    save(is_checked=not conversion.check)
+    assert conversion.draft
+    written = () if options.get("like") else conversion.metadata.written  # --like gives all the types
+    columns = [column for column in written if column.name not in conversion.draft.named]
+    if columns:
+        tell(Note(f"Guessed: {some([f'{printable(c.name):.80}={c.feature_type}' for c in columns], 12)}"))
+    if saves:
+        _save(conversion, path, None if conversion.check else cache_key)
+        if columns:
+            tell(advice)
+
+
+def _save(conversion: Conversion, path: str, cache_key: str | None = None) -> None:
+    """Write the run's metadata, with the flags' values. Pass `cache_key` once all rows are checked."""
+    draft, store = conversion.draft, LocalStore()
+    assert draft
+    keys = json.loads(msgspec.json.encode(conversion.metadata))
+    existing = _unedited(store.read(path)) or {}
+    notes = [note.text for note in draft.notes + draft.remarks]
+    # A run that finds its dataset up to date has not seen the rows that the saved notes are about.
+    if not conversion.has_written and without(existing, [_CHECKED, "_guesses"]) == keys:
+        notes = existing["_guesses"]
+    checked = {_CHECKED: [cache_key, *sorted(draft.guessed)]} if cache_key else {}
+    if (document := checked | {"_guesses": notes} | keys) != existing:
+        store.write(path, to_json({_DIGEST: _digest(document)} | document).encode())
 
 
 def _digest(document: Any) -> str:
@@ -105,7 +114,7 @@ def _digest(document: Any) -> str:
 
 
 def _unedited(content: bytes | None) -> dict[str, Any] | None:
-    """Saved metadata, less its digest, if nobody has changed it."""
+    """Return saved metadata without its digest, or None if someone has changed it."""
     with suppress(ValueError, RecursionError, KeyError, TypeError, AttributeError):
         document: dict[str, Any] = json.loads(content or b"")
         return document if document.pop(_DIGEST) == _digest(document) else None

@@ -1,4 +1,4 @@
-"""What a run does for the trainer of `--for`: check the records, and say how to point it at them."""
+"""Check that the trainer of `--for` can read the records, and tell the user how to read a dataset."""
 
 import os
 from collections.abc import Mapping, Sequence
@@ -8,7 +8,7 @@ from tfr.dataset.foreign_names import split_of
 from tfr.dataset.manifest import Manifest
 from tfr.dataset.names import TFDS_FILES, index_path, shard_stem
 from tfr.errors import InputError, UsageError
-from tfr.features import Feature
+from tfr.features import Feature, example_default
 from tfr.inputs.discover import resolve
 from tfr.inputs.folders.splits import is_held_out
 from tfr.metadata.model import Metadata
@@ -80,6 +80,24 @@ def trainer_lines(metadata: Metadata, manifest: Manifest, folder: str, base: str
     target = Target(absolute(folder).rstrip("/"), _uses(splits), globs, contents, tokenizers)
     remark = f"# No rows are for training, so this reads the split {target.split!r}."
     return (*[remark] * ("train" not in target.splits), *trainer.lines(target))
+
+
+def load_line(manifest: Manifest, url: str) -> str | None:
+    """Return a call that reads the dataset's training rows, or None if its features are not known."""
+    if not manifest.features:
+        return None
+    split = _uses(list(manifest.splits)).get("train")
+    options = f", split={split!r}" if split else ""
+    defaults = {
+        feature.name: example_default(feature.dtype, feature.shape, feature.raw)
+        for feature in manifest.features
+        # Missing floats are read as NaN, unless they are lists of varying length.
+        if manifest.missing.get(feature.name) and (feature.shape is None or "float" not in feature.dtype)
+    }
+    if len(defaults) > 4:  # too many for a line, and Arrow has nulls
+        return f"tfr.read_arrow({url!r}{options})"
+    options += f", defaults={defaults}" if defaults else ""
+    return f"tfr.batches({url!r}, 32{options})"
 
 
 def _uses(splits: list[str | None]) -> dict[Use, str | None]:

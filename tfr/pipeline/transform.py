@@ -21,6 +21,7 @@ from tfr.dataset.manifest import Manifest
 from tfr.dataset.shards import Dataset
 from tfr.dataset.vocabularies import entries_of
 from tfr.errors import InputError, UsageError
+from tfr.features import example_default
 from tfr.inference.like import recorded_columns, recorded_manifest
 from tfr.inputs.batches import to_batches
 from tfr.inputs.columns import ColumnSet, arrange_columns
@@ -32,7 +33,6 @@ from tfr.readers.spec import (
     Rule,
     Schema,
     check_known,
-    example_default,
     listed_columns,
     rules_with_defaults,
     without_default,
@@ -133,9 +133,11 @@ class Transform:
             row = first + int(
                 np.argmin(arrays.valid_of(group.values)[group.names.index(name) :: len(group.names)])
             )
+            rule = self._rules[name]
+            example = {name: example_default(rule.dtype, rule.shape, rule.raw)}
             raise InputError(
                 f"Row {row:,} has no value for {self._required[name]!r}. Give one, say what to put there, as "
-                f"in defaults={ {name: example_default(self._rules[name])} }, or leave the feature out with "
+                f"in defaults={example}, or leave the feature out with "
                 "columns=[...]."
             )
 

@@ -16,7 +16,7 @@ from tfr.dataset.shards import Dataset, not_found
 from tfr.dataset.vocabularies import with_entries
 from tfr.errors import UsageError, warn_caller
 from tfr.execution.threads import map_ahead
-from tfr.features import Dtype, Feature
+from tfr.features import Dtype, Feature, example_default
 from tfr.readers.columns import MIXED, Traits
 from tfr.readers.missing_values import count_missing
 from tfr.readers.sample import Sample, take_sample
@@ -160,7 +160,11 @@ def rules_for(dataset: Dataset, schema: Schema, defaults: Mapping[str, Any] | No
     ]
     if missing := count_missing(dataset, maybe_missing):
         counts = ", ".join(f"{name!r} in {rows:,}" for name, rows in missing.items())
-        example = {name: example_default(schema.features[name]) for name in missing}
+        example = {
+            name: example_default(feature.dtype, feature.shape, feature.raw)
+            for name, feature in schema.features.items()
+            if name in missing
+        }
         raise UsageError(
             f"Rows of {dataset.path} lack a feature: {counts}. Say what to put there, as in "
             f"defaults={example}, or leave the feature out with columns=[...]."
@@ -183,10 +187,6 @@ def rules_with_defaults(dataset: Dataset, schema: Schema, defaults: Mapping[str,
 def without_default(rules: Mapping[str, Rule], defaults: Mapping[str, Any]) -> list[str]:
     """Return the names of the features that have no value to fill in where they are missing."""
     return [name for name, rule in rules.items() if rule.default is None and defaults.get(name) is None]
-
-
-def example_default(feature: Feature | Rule) -> object:
-    return [] if feature.shape is None else "" if feature.dtype == "bytes" else 0 if feature.raw else -1
 
 
 def check_count(name: str, value: object) -> None:

@@ -13,9 +13,10 @@ from tfr import arrays
 from tfr.arrays import Numbers
 from tfr.batch import Features
 from tfr.errors import InputError
+from tfr.features import example_default
 from tfr.readers.columns import checked_values, decode_chosen, mismatch_error, unsampled_error
 from tfr.readers.raw import from_bytes, unpacked, wrong_size_error
-from tfr.readers.spec import Rule, example_default
+from tfr.readers.spec import Rule
 from tfr.records.block import RecordBlock
 from tfr.records.columnar import DecodedRows, SparseLists
 from tfr.records.decode import decode
@@ -125,7 +126,7 @@ def _filler(name: str, rule: Rule, url: str, number: int) -> list[Any]:
     if rule.shape is None:
         return []
     if rule.default is None:
-        example = {name: example_default(rule)}
+        example = {name: example_default(rule.dtype, rule.shape, rule.raw)}
         raise InputError(
             f"{url} lacks {name!r} at record {number:,}. Say what to put there, as in defaults={example}, "
             "or leave the feature out with columns=[...]."

@@ -11,7 +11,7 @@ import pyarrow as pa
 import pytest
 
 import tfr
-from tests.support.run import TFR, cli, manifest, metadata, read_rows, rejects, snapshot
+from tests.support.run import ROOT, TFR, cli, manifest, metadata, read_rows, rejects, snapshot
 from tests.support.tables import FORMATS, write_table
 from tfr.cli.main import main
 from tfr.metadata.flags import parse_columns
@@ -262,3 +262,49 @@ def test_metadata_and_data_are_told_apart():
     Path("rows.json").write_text('{"columns": [{"y": 1}]}\n' * 2)
     assert "If it is data, add `-o FOLDER`" in cli("rows.json", "--only-convert", code=2).stderr
     assert "Wrote 2 rows" in cli("rows.json", "-o", "out").stdout
+
+
+def test_a_good_run_says_what_it_guessed_what_it_wrote_and_how_to_read_it():
+    Path("a.csv").write_text("text,stars\nfine,5\nbad,1\n")
+    done = cli("a.csv", "-o", "out", "--column", "stars=float")
+    assert done.stderr.splitlines() == [
+        "Guessed: text=str",
+        "To change a guess, use --column, or edit the metadata and run: "
+        "tfr out/a.metadata.json --only-convert",
+        "To read it in Python: tfr.batches('out/a.manifest.json', 32)",
+    ]
+    assert re.fullmatch(r"Wrote 2 rows in 1 shard \(\d+ B\): out/a.manifest.json\n", done.stdout)
+    assert cli("a.csv", "-o", "dry", "--dry-run").stderr == "Guessed: text=str, stars=int\n"
+    assert "Guessed" not in cli("a.csv", "-o", "alike", "--like", "out").stderr
+    assert cli("a.csv", "-o", "loud", "-v").stderr.count("There is a header") == 1
+
+
+def test_the_listed_types_are_those_of_all_rows():
+    Path("a.csv").write_text("x\n" + "1\n" * 600_000 + "0.5\n")
+    for _ in ("written", "unchanged"):
+        assert "Guessed: x=float\n" in cli("a.csv", "-o", "out").stderr
+
+
+@pytest.mark.parametrize(
+    "arguments",
+    [["reviews.csv"], ["orders.parquet"], ["shapes"], ["scenes/labels.csv", "--for", "detection"]],
+)
+def test_a_quiet_run_prints_no_guess_that_needs_no_action(arguments):
+    done = cli(ROOT / "metadata_examples/data" / arguments[0], *arguments[1:], "-o", "out", "-q")
+    assert done.stdout + done.stderr == ""
+
+
+@pytest.mark.parametrize(
+    ("row", "reader"),
+    [
+        ({"x": 1.5, "big": 1e60, "floats": [0.5], "yes": True}, "batches"),
+        ({"n": 1, "text": "a", "list": [1], "grid": [[1], [2]]}, "batches"),
+        (dict.fromkeys("abcde", 1), "read_arrow"),
+    ],
+)
+def test_the_line_to_read_a_dataset_works_although_values_are_missing(row, reader):
+    rows = [{"fold": "fit"} | row, {"fold": "fit"}, {"fold": "test"}]
+    line = tfr.write(rows, "it's", splits={"column": "fold"}).load
+    assert line.startswith(f"tfr.{reader}(")
+    [batch] = eval(line)
+    assert len(batch["fold"]) == 2
