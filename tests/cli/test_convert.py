@@ -42,7 +42,8 @@ def test_converts_and_uploads_in_one_command(cloud):
 def test_the_original_tools_commands(command):
     metadata("a,1\n", file="input.txt", file_type="tsv")
     done = cli(*command.split())
-    assert (done.stdout.startswith("Wrote 1 row in 1 shard"), done.stderr) == (True, "")
+    assert done.stdout.startswith("Wrote 1 row in 1 shard")
+    assert done.stderr == "To read it in Python: tfr.batches('out/data.manifest.json', 32)\n"
 
 
 @pytest.mark.parametrize(

@@ -61,7 +61,7 @@ def test_the_scatter_tasks_of_a_terabyte_do_not_depend_on_its_files():
         opened = Opened({None: synthetic_table(files)}, None, {})
         return sum(1 for _ in scatter.scatter_tasks(opened, spiller.spill_bytes_for(TERABYTE), 1000))
 
-    assert count(1) == count(10_000) == 7451  # the figure in docs/scaling.md
+    assert count(1) == count(10_000) == 7451  # the figure in docs/reference/scaling.md
 
 
 def test_many_workers_do_not_each_read_half_of_one_compressed_file():

@@ -3,6 +3,8 @@
 import os
 from collections.abc import Mapping, Sequence
 
+import numpy as np
+
 from tfr.columns.types import tokenised
 from tfr.dataset.foreign_names import split_of
 from tfr.dataset.manifest import Manifest
@@ -92,7 +94,8 @@ def load_line(manifest: Manifest, url: str) -> str | None:
         feature.name: example_default(feature.dtype, feature.shape, feature.raw)
         for feature in manifest.features
         # Missing floats are read as NaN, unless they are lists of varying length.
-        if manifest.missing.get(feature.name) and (feature.shape is None or "float" not in feature.dtype)
+        if manifest.missing.get(feature.name)
+        and (feature.shape is None or np.dtype(feature.dtype).kind != "f")
     }
     if len(defaults) > 4:  # too many for a line, and Arrow has nulls
         return f"tfr.read_arrow({url!r}{options})"

@@ -62,7 +62,7 @@ def test_folders_that_the_nodes_do_not_share(cluster):
     assert "Put to_path on a disk that all nodes mount" in node_error(cluster, only_convert=True)
     metadata(shuffle=True)
     message = node_error(cluster, only_convert=True, temp_dir=f"{OWN_DISK}/temp")
-    assert f"doesn't share {OWN_DISK}/temp with this machine. Give --temp-dir" in message
+    assert f"doesn't share {OWN_DISK}/temp with this machine. Set --temp-dir" in message
 
 
 def test_a_bucket_that_one_node_may_not_use(cluster, cloud):

@@ -227,7 +227,7 @@ def wide_object(cloud, kind):
 @pytest.mark.parametrize(("kind", "columns"), [("parquet", "y:int inner.z:int"), ("arrow", "y:int")])
 def test_only_the_needed_columns_are_downloaded(cloud, monkeypatch, kind, columns):
     url, size = wide_object(cloud, kind)
-    fetched = watch(monkeypatch, Download, "_at_least", lambda result, *_: len(result))
+    fetched = watch(monkeypatch, Download, "_fetch_at_least", lambda result, *_: len(result))
     assert len(convert(None, columns, file=url, options={"max_pool_size": 1})) == 3000
     assert 0 < sum(fetched) < size / 5
 
