@@ -1,4 +1,4 @@
-"""What planning a very large job costs the driver, and the per-core rates that docs/reference/scaling.md uses.
+"""What planning a very large job costs the driver, and the rates in docs/reference/scaling.md.
 
 python -m benchmarks.planning                   100,000 shards over 10,000 files
 python -m benchmarks.planning --rates m.json    MB of input a second, on one core

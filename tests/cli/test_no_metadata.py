@@ -308,3 +308,12 @@ def test_the_line_to_read_a_dataset_works_although_values_are_missing(row, reade
     assert line.startswith(f"tfr.{reader}(")
     [batch] = eval(line)
     assert len(batch["fold"]) == 2
+
+
+@pytest.mark.parametrize(
+    ("first_row", "is_sure"), [("text,label", True), ("thank you,label", False), ("text,", False)]
+)
+def test_a_header_above_text_gets_a_warning_unless_each_column_shows_it(first_row, is_sure):
+    rows = (f"why is my {thing} {'very ' * n}late,{thing}\n" for n, thing in enumerate(["card", "pay"] * 20))
+    Path("a.csv").write_text(f"{first_row}\n{''.join(rows)}")
+    assert ("header" not in cli("a.csv", "-o", "out", "-q").stderr) == is_sure

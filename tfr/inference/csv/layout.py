@@ -225,6 +225,8 @@ def _guess_header(table: _Table, number: int) -> HeaderGuess:
     votes = sum(
         _stands_out(name, cells) for name, cells in zip(names, columns, strict=True) if name and cells
     )
+    if votes > 0 and _are_names(names) and all(map(_is_plainly_a_name, names, columns)):
+        return HeaderGuess(True, "all columns are text, and no cell of the first row is like those below it")
     if votes > 0 or (not votes and any(names) and _are_names(table.rows[number].names)):
         reason = "all columns are text, and the first row looks like names; if it is data, pass --no-header"
         return HeaderGuess(True, reason, doubtful=True)
@@ -245,6 +247,14 @@ def _stands_out(name: str, cells: list[str]) -> int:
         return 1
     # If nearly all of the column's values repeat, a value that occurs nowhere else is likely its name.
     return int(len(cells) >= 10 and list(Counter(cells).values()).count(1) < len(cells) / 20)
+
+
+def _is_plainly_a_name(name: str, cells: list[str]) -> bool:
+    """Whether a cell stands out from its text column, or is one word above sentences."""
+    if len(cells) < 10 or not name or name in cells:
+        return False
+    is_above_sentences = " " not in name and _mostly([cell.count(" ") > 1 for cell in cells])
+    return is_above_sentences or _stands_out(name, cells) > 0
 
 
 def _shape(cell: str) -> str:
