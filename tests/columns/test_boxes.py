@@ -92,7 +92,7 @@ def test_what_would_give_nan_losses_rejects_the_image():
         assert "another row" in reasons[2 * number + 2]
         assert wanted in reasons[2 * number + 3]
     assert reasons[22].startswith("the image is 80x40, and the row has width 160, height 80")
-    assert "'gone.png' is not a file" in reasons[23]
+    assert "'gone.png' was not found" in reasons[23]
     assert (manifest()["source_rows"], manifest()["rejected"]) == (1, 22)
 
 

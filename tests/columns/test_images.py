@@ -236,7 +236,7 @@ def test_a_path_stays_below_its_root(kind):
     assert [reject["reason"] for reject in rejects()] == [
         "'train/../../secret.png' leads outside the column's `root`",
         "'train/out.png' is a link that leaves the column's `root` (`follow_links` would allow it)",
-        "'train/008.png' is not a file under the column's `root`",
+        "'train/008.png' was not found among the files in the column's `root` folder",
     ]
     assert len(convert(" 7\n../../secret\nout\n", [column | {"follow_links": True}])) == 2
     assert "leads outside" in rejects()[0]["reason"]

@@ -237,7 +237,7 @@ def test_a_spark_stream_goes_by_its_log():
     log("9.compact", 1, 2)
     log("10", 4)
     log("11")
-    assert tfr.convert("d", to_path="out").notes == ()
+    assert tfr.convert("d", to_path="out").notes[0].startswith("Guessed: ")
     assert by_split() == {None: [1, 2, 4]}
     log("12", 7)
     with pytest.raises(tfr.InputError, match=r"part-7.parquet is missing, though d/_spark_metadata lists"):

@@ -13,7 +13,7 @@ if TYPE_CHECKING:
     from tfr.storage import Access
 
 
-@click.command("cat")
+@click.command("cat", short_help="Print records as JSON Lines.")
 @click.argument("path", type=PATH)
 @click.option("-n", "--limit", type=click.IntRange(min=0), metavar="N", help="Stop after N records.")
 @click.option("--split", metavar="NAME", help="Print only this split.")

@@ -21,7 +21,7 @@ def _threshold(name: str, metavar: str, meaning: str) -> Callable[[Callable[...,
     )
 
 
-@click.command("diff")
+@click.command("diff", short_help="Compare two datasets, or an append with the rest.")
 @click.argument("old", type=PATH)
 @click.argument("new", type=PATH, required=False)
 @click.option(

@@ -19,10 +19,11 @@ if TYPE_CHECKING:
 @click.option("-o", "--output", type=PATH, help="Write to this file. [default: standard output]")
 @click.option("--overwrite", is_flag=True, help="Replace the file of -o if it exists.")
 @click.option("--all", "checks", is_flag=True, help="Check the types on every row, and not on a sample.")
+@click.option("--shuffle", is_flag=True, help="Shuffle all rows of all files.")
 @metadata_options
 @reading_options
 def command(
-    files: tuple[str, ...], output: str | None, overwrite: bool, access: "Access", **hints: Any
+    files: tuple[str, ...], output: str | None, overwrite: bool, shuffle: bool, access: "Access", **hints: Any
 ) -> None:
     """Guess the format and the column types of FILES, and write metadata for them.
 
@@ -49,7 +50,9 @@ def command(
 
             draft = checked_on_all_rows(draft, access, spool)
     notes = draft.notes + draft.remarks
-    metadata = {"_guesses": [note.text for note in notes]} | draft.document
+    metadata: dict[str, Any] = {"_guesses": [note.text for note in notes]} | draft.document
+    if shuffle:
+        metadata["convert"] = draft.document["convert"] | {"shuffle": True}
     for note in notes:
         say(f"Warning: {note.text}" if note.level == "warning" else note.text)
     if output:

@@ -99,6 +99,7 @@ def _append_numbers(growth: Growth, which: Sequence[str], path: str) -> set[int]
         if others := [f.path or "a pipe" for f in growth.files if f.append == number and f.path not in named]:
             raise UsageError(
                 f"Append {number} also added {some(others, 20)}, whose rows would go too. To drop all of it, "
-                f"run: tfr drop {shlex.quote(path)} {number}"
+                f"run: tfr drop {shlex.quote(path)} {number}\n"
+                "Then append the good files again, with --restore."
             )
     return (numbers | by_name) & growth.counts.keys()

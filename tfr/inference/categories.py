@@ -1,5 +1,6 @@
 """Fill in the `values` of categories. All rows are read, since a missed value would make bad rows."""
 
+import shlex
 from collections.abc import Container
 from typing import Protocol
 
@@ -42,6 +43,10 @@ def with_values(document: Keys, make_input: MakeInput, access: Access, notes: li
             source = make_input(as_texts(document, columns, {name}), tell=lambda _: None)
             if values := _all_values(source, name, access):
                 columns[number] = column | {"values": values}
+                if word := next(filter(Style().is_null, values), None):
+                    flag = shlex.quote(f"{name}={kind},values=...")
+                    remedy = f"If it means a missing value, list the other classes: --column {flag}"
+                    notes.append(Note(f"{word!r} is a class of {name!r:.80}. {remedy}.", "warning"))
                 continue
             notes.append(Note(f"The category {name} has over {MAX_CATEGORIES:,} values, so it has `fit`."))
         columns[number] = column | {"fit": True}
@@ -75,13 +80,20 @@ def _all_values(source: FileInput, name: str, access: Access) -> list[str] | Non
     """Return the column's distinct values, or None if there are too many to list."""
     opened = source.open(Inline(), access)
     values: set[bytes | None] = set()
+    first_reject = None
     for table in opened.tables.values():
         for batch in opened.reader.read_all(table.locate(0, table.rows)):
             values.update(batch.features[0].values.filter(arrays.to_arrow(batch.kept)).unique().to_pylist())
+            first_reject = first_reject or next(iter(batch.rejects), None)
             if len(values) > MAX_CATEGORIES:
                 return None
     # Words such as `None` and `NA` may well be labels, so only empty cells count as missing.
     texts = {value.decode().strip() for value in values if value} - {""}
+    if first_reject and not texts:
+        raise UsageError(
+            f"No row has a single value for the category {name}. If it holds lists, pass --column "
+            f"{shlex.quote(f'{name}=category_list')}.\n  {first_reject}"
+        )
     if all(map(Style().is_null, texts)):
         raise UsageError(f"The category {name} has no values. Leave it as text.")
     return sorted(texts, key=natural_key)

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from functools import partial
 
 from tfr.columns.column import Keys
+from tfr.errors import UsageError
 from tfr.events import Note
 from tfr.inference import draft
 from tfr.inference.categories import with_values
@@ -15,7 +16,7 @@ from tfr.inference.hints import Hints
 from tfr.inference.images import image_folder_columns, with_images_found
 from tfr.inference.like import read_like_settings, with_roots
 from tfr.inference.patterns import as_glob, split_files
-from tfr.inference.records import for_detection, split_column
+from tfr.inference.records import detection_hint, for_detection, split_column
 from tfr.inference.sources import find_sources, name_of_files, plain_name, stable_name
 from tfr.inference.typed.columns import partition_columns
 from tfr.inference.typed.sample import sample_columnar, sample_json
@@ -50,17 +51,23 @@ def draft_metadata(
     is_grouped = (
         hints.record_per or is_detection or any(change["feature_type"] == "boxes" for change in changes)
     )
+    for change in changes:
+        if change["name"] in listed(hints.category) and not change["feature_type"].startswith("category"):
+            raise UsageError(
+                f"--category and --column give {change['name']!r:.80} two types. Drop one of them."
+            )
     changes += [
         {
             "name": name,
             "feature_type": "category_list" if is_grouped and name != hints.record_per else "category",
         }
         for name in listed(hints.category)
+        if all(change["name"] != name for change in changes)  # --column may add keys, such as `unknown`
     ]
     named = {change["name"] for change in changes}
     splits = with_splits({}, hints.split, hints.group_by, hints.stratify)
     patterns, first_notes = as_glob(by_name(patterns))
-    declared = checked_convert("data", file_type=hints.mode).file_type
+    declared = checked_convert("data", file_type=hints.mode, encoding=hints.encoding).file_type
     sources = find_sources(patterns, declared, hints.encoding, to_path, access, spool)
     patterns, file_type, entries, skipped = sources
     check_format_flags(hints._asdict(), file_type)
@@ -130,6 +137,8 @@ def draft_metadata(
             if is_detection:
                 all_changes = for_detection(columns, all_changes, image_notes)
                 final_splits = splits or split_column(columns)
+            elif not is_grouped:
+                notes += detection_hint(columns)
         document |= {"splits": final_splits} if final_splits else {}
         if columns := changed_guesses(columns, all_changes, {} if like else convert, notes):
             document["columns"] = columns

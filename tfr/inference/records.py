@@ -24,13 +24,10 @@ def for_detection(columns: list[Keys], changes: list[Keys], image_notes: Sequenc
 
     `image_notes` come from the search for image files. They go into the error if no images were found.
     """
-    names = {re.sub("[^a-z0-9]", "", column["name"].lower()): column["name"] for column in columns}
+    names = _plain_names(columns)
     typed, found = {change["feature_type"]: change for change in changes if not change.get("skip")}, []
     images = [column for column in columns if column["feature_type"] == "image"]
-    corners = next(
-        ([names[corner] for corner in spelling] for spelling in _CORNERS if names.keys() >= set(spelling)),
-        None,
-    )
+    corners = _corner_columns(names)
     label = next((names[word] for word in _CLASSES if word in names), None)
     if "image" not in typed:
         if len(images) != 1:
@@ -45,7 +42,7 @@ def for_detection(columns: list[Keys], changes: list[Keys], image_notes: Sequenc
         found.append({"name": label, "feature_type": "category_list"})
     if "boxes" not in typed:
         if not corners:
-            raise _detection_error("the columns xmin, ymin, xmax and ymax.")
+            raise _detection_error("the columns xmin, ymin, xmax and ymax, or boxes with format=xywh.")
         image = (typed.get("image") or images[0])["name"]
         found.append({"name": "boxes", "feature_type": "boxes", "source": corners, "image": image})
     taken = {
@@ -58,6 +55,23 @@ def for_detection(columns: list[Keys], changes: list[Keys], image_notes: Sequenc
         kind = "bool_list" if kinds[names[word]] == "bool" else "int_list"
         found.append({"name": f"image/object/{_FLAGS[word]}", "feature_type": kind, "source": names[word]})
     return [*changes, *found]
+
+
+def detection_hint(columns: list[Keys]) -> list[Note]:
+    """Suggest --for detection if a table has images and corners. Otherwise each box would get a record."""
+    if _corner_columns(_plain_names(columns)) and any(c["feature_type"] == "image" for c in columns):
+        return [Note("This looks like a table of boxes. For one record per image, pass --for detection.")]
+    return []
+
+
+def _plain_names(columns: list[Keys]) -> dict[str, str]:
+    """Map each column's name in lower case, without punctuation, to its real name."""
+    return {re.sub("[^a-z0-9]", "", column["name"].lower()): column["name"] for column in columns}
+
+
+def _corner_columns(names: dict[str, str]) -> list[str] | None:
+    spellings = (spelling for spelling in _CORNERS if names.keys() >= set(spelling))
+    return next(([names[corner] for corner in spelling] for spelling in spellings), None)
 
 
 def split_column(columns: list[Keys]) -> Keys:

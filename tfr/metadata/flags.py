@@ -14,7 +14,7 @@ from tfr.metadata.model import listed
 from tfr.metadata.spelling import column_of, is_column_key, unknown
 
 _KEY = re.compile(r"(fit\.|outputs\.(\w+/)?)?(?!\d)\w+")
-# In `values=a,b,skip`, a word without = is another item of the list, unless it is one of `_SWITCHES`.
+# In `values=a,b,skip` or `default=a,b`, a word without = continues the value, unless it is in `_SWITCHES`.
 _LIST_KEYS, _SWITCHES = ("values", "default"), ("required", "skip")
 
 

@@ -1,5 +1,6 @@
 """`tfr.convert`, `tfr.write` and `tfr.write_dataframe`."""
 
+import dataclasses
 import os
 from collections.abc import Mapping
 from contextlib import nullcontext
@@ -78,7 +79,8 @@ def _convert_data(paths: list[str], options: Options) -> Result:
         conversion.use_draft(draft)
         reporting = reporting_guess(conversion, options, cache_key) if is_guessed else nullcontext()
         with conversion.reporting_failure(), reporting:
-            return run_guessed(conversion, _open_input(conversion, options, spool), remaining, _run)
+            result = run_guessed(conversion, _open_input(conversion, options, spool), remaining, _run)
+        return dataclasses.replace(result, notes=tuple(conversion.notes))  # with those about the guess
 
 
 def _open_input(

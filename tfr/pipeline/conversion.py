@@ -47,6 +47,7 @@ from tfr.storage.urls import absolute
 from tfr.words import count_of
 
 _LARGE_WORK = 50_000_000  # bytes of plain text; above this, the kernel saves noticeable time
+_LABEL_REMEDY = " To allow a new label, add it to the end of its column's `values`."
 _APPEND_REMEDY = (
     " An append keeps the dataset's columns and types. To change them, drop --append and convert all of the "
     "input with --overwrite."
@@ -73,15 +74,15 @@ class Conversion:
         self.check: GuessCheck | None = None  # until all rows have confirmed the guess
         self.guessed: Guessed | None = None
         self.has_written = False
-        self._notes: list[str] = []
+        self.notes: list[str] = []
         self._base = ""
 
     def tell(self, event: Event) -> None:
         """Pass an event to the listener. Each note is shown once, and kept for the result."""
         if isinstance(event, Note) and event.level != "detail":
-            if event.text in self._notes:  # guessing reads the files too, and a run may restart
+            if event.text in self.notes:  # guessing reads the files too, and a run may restart
                 return
-            self._notes.append(event.text)
+            self.notes.append(event.text)
         self._listener(event)
 
     def use_draft(self, draft: Draft) -> None:
@@ -194,7 +195,9 @@ class Conversion:
         if source.work >= _LARGE_WORK and not (native.kernel or native.turned_off):
             self.tell(Note(_NO_KERNEL))
         self.totals = Totals(self.metadata, self._tell_if_confirmed)
-        self.totals.remedy = _APPEND_REMEDY if source.is_addition else ""
+        if source.is_addition:
+            has_labels = any(feature.values and not feature.unknown for feature in prepared.features)
+            self.totals.remedy = (_LABEL_REMEDY if has_labels else "") + _APPEND_REMEDY
         self.totals.begin(prepared.opened, self.outputs.keep_rejects_of_failure)
         self.outputs.log.begin(self.fingerprint)
         tables, reader = arrange(self.metadata, prepared, self._add_spilled, self.tell)
@@ -297,7 +300,7 @@ class Conversion:
             uploaded=self.outputs.uploaded,
             rejects=rejects if rejects and os.path.exists(rejects) else None,
             first_rejects=examples,
-            notes=tuple(self._notes),
+            notes=tuple(self.notes),
             **figures,
         )
 

@@ -2,6 +2,7 @@
 
 import json
 import os
+import shlex
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from typing import Any
@@ -12,7 +13,7 @@ import xxhash
 from tfr import __version__
 from tfr.columns.column import without
 from tfr.dataset.names import METADATA_SUFFIX, SUFFIX
-from tfr.errors import TfrError, UsageError
+from tfr.errors import InputError, TfrError, UsageError
 from tfr.events import Note
 from tfr.features import RULES
 from tfr.inference.draft import Draft, make_draft, to_json
@@ -47,7 +48,7 @@ def guess_cache_key(paths: list[str], options: Options, access: Access) -> str |
 
 
 def saved_guess(folder: str, cache_key: str | None) -> Draft | None:
-    """Return the guess that an earlier run saved for the same input and options, after checking every row."""
+    """Return the guess that an earlier run confirmed on every row, for the same input and options."""
     for entry in LocalStore().list(folder) if cache_key else ():
         if entry.url.endswith(METADATA_SUFFIX) and (document := _unedited(LocalStore().read(entry.url))):
             saved_key, *guessed = document.pop(_CHECKED, [None])
@@ -73,24 +74,26 @@ def reporting_guess(conversion: Conversion, options: Options, cache_key: str | N
         saves = False
     if saves and is_new:
         _save(conversion, path)
-    advice = Note(f"To change a guess, use --column, or edit the metadata and run: tfr {path} --only-convert")
-    if conversion.run.append:
-        advice = Note(f"Later appends have to fit these guesses, so check the types in {path}.", "warning")
+    rerun = f"tfr {shlex.quote(path)} {'--only-convert' if conversion.run.only_convert else '--overwrite'}"
+    advice = Note(f"To change a guess, use --column, or edit the metadata and run: {rerun}")
     try:
         yield
-    except TfrError:
+    except TfrError as error:
         if saves and is_new:
             _save(conversion, path)
-            tell(advice)
+            if isinstance(error, InputError):
+                tell(advice)
         raise
     assert conversion.draft
-    written = () if options.get("like") else conversion.metadata.written  # --like gives all the types
-    columns = [column for column in written if column.name not in conversion.draft.named]
+    declared = () if options.get("like") else conversion.metadata.columns  # --like gives all the types
+    columns = [column for column in declared if not (column.skip or column.name in conversion.draft.named)]
     if columns:
         tell(Note(f"Guessed: {some([f'{printable(c.name):.80}={c.feature_type}' for c in columns], 12)}"))
     if saves:
         _save(conversion, path, None if conversion.check else cache_key)
-        if columns:
+        if columns and conversion.run.append:
+            tell(Note(f"Later appends have to fit these guesses, so check the types in {path}.", "warning"))
+        elif columns:
             tell(advice)
 
 

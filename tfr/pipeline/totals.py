@@ -113,8 +113,8 @@ class Totals:
         for column, rows in manifest.unknown.items():
             self._tell(Note(f"Column {column}: {count_of(rows, 'row')} with a value that became `unknown`."))
         for column, rows in manifest.reencoded.items():
-            text = f"Column {column}: {count_of(rows, 'image')} shrunk, turned upright or stored as PNG."
-            self._tell(Note(text))
+            why = "to fit `max_side`, to be upright, or for TensorFlow to read"
+            self._tell(Note(f"Column {column}: re-encoded {count_of(rows, 'image')} {why}."))
         for column, rows in manifest.rewritten.items():
             why = "because the chat template rewrites the earlier turns"
             text = f"Column {column}: in {count_of(rows, 'row')}, only the last turn is trained on, {why}."
@@ -147,5 +147,5 @@ def too_many(rejected: int, metadata: Metadata) -> str:
         )
     return (
         f"Found {count_of(rejected, 'bad row')}, and --max-error is {metadata.convert.max_error}. "
-        "Fix the input or the metadata, or raise the limit."
+        "Fix the input or the metadata, or raise the limit: -1 lists all bad rows, and writes the others."
     )

@@ -66,7 +66,7 @@ def trainer_lines(metadata: Metadata, manifest: Manifest, folder: str, base: str
     """
     if not (trainer := metadata.convert.trainer):
         return ()
-    splits = list(dict.fromkeys(shard.split for shard in manifest.shards if shard.rows)) or [None]
+    splits = _rows_by_split(manifest)
     globs = {split: shard_stem(manifest.name, manifest.container, split) + "*" for split in splits}
     # The manifest has the name of a tokenizer from the hub, but no path.
     tokenizers = {
@@ -88,7 +88,7 @@ def load_line(manifest: Manifest, url: str) -> str | None:
     """Return a call that reads the dataset's training rows, or None if its features are not known."""
     if not manifest.features:
         return None
-    split = _uses(list(manifest.splits)).get("train")
+    split = next(iter(_uses(_rows_by_split(manifest)).values()), None)
     options = f", split={split!r}" if split else ""
     defaults = {
         feature.name: example_default(feature.dtype, feature.shape, feature.raw)
@@ -103,13 +103,18 @@ def load_line(manifest: Manifest, url: str) -> str | None:
     return f"tfr.batches({url!r}, 32{options})"
 
 
-def _uses(splits: list[str | None]) -> dict[Use, str | None]:
-    """Choose the splits to train and evaluate on, by name. A held-out split is never trained on."""
+def _rows_by_split(manifest: Manifest) -> dict[str | None, int]:
+    """The splits that have rows. A dataset without splits has the split None."""
+    return {split: rows for split, rows in manifest.splits.items() if rows} or {None: manifest.rows}
+
+
+def _uses(splits: Mapping[str | None, int]) -> dict[Use, str | None]:
+    """Choose the splits to train and evaluate on, by name and then by size. Never train on a held-out one."""
     words = {split: split_of(split or "") for split in splits}
     others = [split for split in splits if not is_held_out(words[split])]
     held_out = [split for split in splits if split not in others]
     uses: dict[Use, list[str | None]] = {
-        "train": sorted(others, key=lambda split: (split != "train", not words[split])),
+        "train": sorted(others, key=lambda split: (split != "train", not words[split], -splits[split])),
         "eval": sorted(held_out, key=lambda split: "test" in (words[split] or "")),
     }
     return {use: found[0] for use, found in uses.items() if found}

@@ -55,7 +55,7 @@ def test_other_spellings(messages):
 
 def test_null_content_is_empty_and_never_the_word_none():
     adding = "{% for m in messages %}{{ m.role + ':' + m.content + eos_token }}{% endfor %}"
-    chat = said(None, "a", "b", None)
+    chat = said(None, "a", "b", "")
     assert shown(tokenised([chat], letters())[0]) == (
         "<user></s>\n<assistant>«a</s>»\n<user>b</s>\n<assistant>«</s>»\n"
     )
@@ -70,6 +70,7 @@ def test_each_bad_row_has_its_reason():
         "message 1 has the unknown role 'narrator'": [{"role": "narrator", "content": "a"}],
         "message 2 has no `role`": [*said("a"), {"content": "b"}],
         "message 2 has no `content`": [*said("a"), {"role": "assistant", "text": "b"}],
+        "message 4 has no `content`": said("a", "b", "c", None),
         "message 1 has a part that is not text: 'image_url'": said([image], "b"),
         "message 2 has the content 4, which is not text": said("2 + 2", 4),
         "message 1 is 'a', not an object": ["a", "b"],

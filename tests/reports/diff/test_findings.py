@@ -107,6 +107,8 @@ def test_as_many_labels_as_max_labels_allows_are_all_counted(monkeypatch):
 def test_a_date_that_is_the_same_all_day_is_not_a_default():
     dates = (19_700 + np.arange(400) // 100).astype("datetime64[D]")
     assert compared({"date": dates[:300]}, {"date": dates[300:]}).findings == []
+    late = compared({"date": np.delete(dates, np.s_[100:200])}, {"date": dates[100:200]})
+    assert [finding.check for finding in late.findings] == ["shift"]
 
 
 def test_integers_keep_all_their_digits():

@@ -29,9 +29,9 @@ def messages_of(value: Any, role: str) -> list[Message]:
     if isinstance(value, dict):
         value = _transposed(value) or [value]
     if not (value and isinstance(value, list)):
-        raise BadValueError(
-            "there is no message" if not value else f"{value!r:.80} is not a list of messages"
-        )
+        if value is None:
+            raise BadValueError("there is no message, as the column is empty or absent")
+        raise BadValueError(f"{value!r:.80} is not a list of messages" if value else "there is no message")
     if len(value) > MAX_MESSAGES:
         raise BadValueError(f"there are {len(value):,} messages, and the limit is {MAX_MESSAGES:,}")
     messages = []
@@ -104,7 +104,9 @@ def _message(given: Any) -> Message:
     message = {key: value for key, value in given.items() if value is not None} | {"role": role}
     if (reasoning := next((message[key] for key in _REASONING if key in message), None)) is not None:
         message = {"thinking": reasoning} | message | {"reasoning_content": reasoning}
-    if "content" not in given and not has_calls(message):
+    # An answer that is null would teach the model to say nothing.
+    is_absent = "content" not in given or (role == "assistant" and content is None and reasoning is None)
+    if is_absent and not has_calls(message):
         raise BadValueError("has no `content`")
     is_result = role in ("tool", "function", "ipython")  # a tool's result may be any JSON
     if isinstance(content, list) and not (is_result and not any(map(_is_part, content))):

@@ -55,7 +55,7 @@ def type_called(word: object) -> str | None:
 
 
 def plain_type(dtype: Dtype, is_list: bool, is_text: bool) -> str:
-    """The type of a feature that has no manifest, reference_output from its records."""
+    """The type of a feature that has no manifest, judged from its records."""
     if dtype == "bytes" and not is_text:
         return "bytes"
     return {"int64": "int", "float32": "float", "bytes": "str"}[dtype] + "_list" * is_list

@@ -1,5 +1,6 @@
 """The type `boxes`: a box from each row of an image, stored as fractions of the upright image's size."""
 
+import re
 from collections.abc import Callable, Mapping
 from typing import Literal, NamedTuple
 
@@ -16,6 +17,7 @@ from tfr.features import Feature
 
 CORNERS = ("xmin", "ymin", "xmax", "ymax")
 _SIDES = ("width", "height")
+_SIZE_NAME = re.compile("(^|[^a-z])(w|h|width|height)$", re.IGNORECASE)
 
 
 class GroupRows(NamedTuple):
@@ -55,6 +57,11 @@ class Boxes(Column, frozen=True, kw_only=True, tag="boxes"):
     def check(self) -> None:
         if len(set(self.source)) != 4 or len(self.source) != 4:
             raise UsageError("`source` needs four columns, as in source=xmin,ymin,xmax,ymax.")
+        if self.format == "xyxy" and all(map(_SIZE_NAME.search, self.source[2:])):
+            raise UsageError(
+                f"{self.source[2]!r:.80} and {self.source[3]!r:.80} look like a size, not a corner. Add "
+                "format=xywh."
+            )
         if len(self.size or _SIDES) != 2:
             raise UsageError("`size` must be empty, or name two columns: the image's width and height.")
         for key in ("default", "max_missing"):

@@ -179,7 +179,7 @@ def file_under(root: str, name: str, follow_links: bool = False) -> str:
         if not follow_links:
             raise BadValueError("is a link that leaves the column's `root` (`follow_links` would allow it)")
     if not os.path.isfile(path):  # opening a pipe would hang
-        raise BadValueError("is not a file under the column's `root`")
+        raise BadValueError("was not found among the files in the column's `root` folder")
     return path
 
 

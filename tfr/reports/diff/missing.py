@@ -32,8 +32,9 @@ def missing_findings(old: Profile, new: Profile, thresholds: Thresholds) -> Iter
 def _only_value(old: Profile, new: Profile) -> tuple[str, Share, Share] | None:
     """If the new side has only one value: its text, and its share on each side."""
     if old.stats.range and new.stats.range and (was := old.numbers) and (now := new.numbers):
-        is_next_day = new.measure == "time" and now.min >= was.max and 2 * old.distinct <= was.count
-        if now.min != now.max or is_next_day:
+        # Each file of a daily table has one date. A default, such as 1970, is before all of them.
+        is_a_day = new.measure == "time" and now.min >= was.min and 2 * old.distinct <= was.count
+        if now.min != now.max or is_a_day:
             return None
         before, after = (
             sketch.share_at(now.min).in_rows(max(old.longest, new.longest)) for sketch in (was, now)
