@@ -91,6 +91,14 @@ def test_a_cluster_without_cores_is_named(cluster, monkeypatch, caplog):
     assert "has no CPUs yet" in caplog.text
 
 
+def test_a_cluster_without_cores_is_named_to_the_listener(cluster, monkeypatch):
+    monkeypatch.setattr("ray.cluster_resources", dict)
+    events = []
+    tfr.convert(metadata("a,1\n"), ray=cluster.address, only_convert=True, on_event=events.append)
+    notes = [event for event in events if isinstance(event, tfr.Note)]
+    assert [note.level for note in notes if "has no CPUs yet" in note.text] == ["warning"]
+
+
 def test_a_wrong_address(cloud):
     metadata("a,1\n")
     with socket.socket() as unused:

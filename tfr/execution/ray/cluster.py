@@ -21,6 +21,7 @@ import numpy as np
 from tfr import __version__
 from tfr.arrays import Numbers
 from tfr.errors import TfrError, import_extra
+from tfr.events import warn
 from tfr.execution.executor import C, R, T
 
 _RECOUNT_SECONDS = 5  # a cluster may grow during a run
@@ -40,9 +41,7 @@ class Cluster:
                 _connect(ray, address)
             self._count_cores()
             if not ray.cluster_resources().get("CPU"):  # not an error, since an autoscaler may add nodes
-                logging.getLogger("tfr").warning(
-                    "The Ray cluster has no CPUs yet. Waiting for a node with some."
-                )
+                warn("The Ray cluster has no CPUs yet. Waiting for a node with some.")
             self._check_versions()
         except BaseException:
             self.close()
