@@ -362,6 +362,13 @@ def test_damaged_utf8_is_still_utf8():
     assert "line 4: the row is not valid utf-8" in " ".join(note.text for note in notes)
 
 
+@pytest.mark.parametrize("last", [b"x", b"\xff"])
+def test_a_column_of_bytes_need_not_be_utf8(last):
+    metadata, rows = infer(b"a,b\n1,\xff\xfe\n2,%s\n" % last, encoding="utf-8", column=["b=bytes"])
+    assert "won't convert" not in " ".join(metadata["_guesses"])
+    assert [row["a"] for row in rows] == [1, 2]
+
+
 def test_a_delimiter_at_the_end_of_some_rows_does_not_hide_it():
     Path("a.csv").write_text("t;y\na;1;\nb;2\nc;3;\nd;4\n")
     tfr.convert("a.csv", to_path="out", name="data")

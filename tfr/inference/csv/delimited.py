@@ -80,8 +80,9 @@ def sample_delimited(
     head_cells = read_cells(sources, len(names), convert.footer, _HEAD_BYTES, access)
     raw = {change["name"] for change in changes if TYPES[change["feature_type"]].takes_any_bytes}
     facts = Facts.of_no_rows([header in raw for header in names])
+    raw_fields = [field for field, header in enumerate(names) if header in raw]
     bad_rows, rows, bytes_read, is_whole = [], 0, 0, True
-    for cells in first_cells(sources, convert.footer, size, access):
+    for cells in first_cells(sources, raw_fields, convert.footer, size, access):
         if not cells:
             is_whole = False
             continue

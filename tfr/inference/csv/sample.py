@@ -1,6 +1,6 @@
 """Read the cells that guesses are made from."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import chain, filterfalse, islice, pairwise
@@ -15,7 +15,7 @@ from tfr.errors import InputError
 from tfr.events import Note
 from tfr.inference.cells import ColumnCells
 from tfr.inputs.base import Evidence
-from tfr.inputs.csv.cells import Cells, split_cells
+from tfr.inputs.csv.cells import Cells, checked_cells
 from tfr.inputs.csv.detect.totals import is_footer
 from tfr.inputs.csv.repeats import table_rows
 from tfr.inputs.csv.rows import Rows
@@ -112,7 +112,7 @@ def _non_ascii_lines(chunks: Iterator[bytes]) -> Iterator[bytes]:
 
 
 def first_cells(
-    sources: Sequence[Source], footer: str | None, size: int, access: Access
+    sources: Sequence[Source], raw_fields: Collection[int], footer: str | None, size: int, access: Access
 ) -> Iterator[Cells | None]:
     """Yield the first rows of each file, about `size` bytes in all. Yield None where a file has more rows."""
     per_file = size // len(sources) + 1
@@ -120,7 +120,7 @@ def first_cells(
         for rows in _blocks(source, access, footer, min(per_file, 1 << 18)):
             count = int(rows.starts.searchsorted(source.start + per_file - rows.offset))
             if count:
-                yield _validated_cells(rows[:count])
+                yield checked_cells(rows[:count], raw_fields, is_encoding_set=True)
             if count < len(rows):
                 yield None
                 break
@@ -129,9 +129,9 @@ def first_cells(
 def read_cells(
     sources: Sequence[Source], width: int, footer: str | None, size: int, access: Access
 ) -> CellSample:
-    """Read the cells of the good rows at the start of each file, about `size` bytes in all."""
+    """Read the cells of the good, all-text rows at the start of each file, about `size` bytes in all."""
     parts = [arrays.binary_from([])]
-    for cells in filter(None, first_cells(sources, footer, size, access)):
+    for cells in filter(None, first_cells(sources, (), footer, size, access)):
         is_good = np.ones(len(cells.lines), bool)
         is_good[list(cells.problems)] = False
         parts.append(cells.fields(np.arange(width)).filter(arrays.to_arrow(is_good.repeat(width))))
@@ -146,11 +146,3 @@ def _blocks(source: Source, access: Access, footer: str | None, size: int) -> It
         assert rows is not None
         has_footer = following is None and is_footer(rows.text(-1), source, footer, access)
         yield from filter(len, [rows[:-1] if has_footer else rows])
-
-
-def _validated_cells(rows: Rows) -> Cells:
-    cells = split_cells(rows)
-    for row in range(0 if is_utf8(rows.data) else len(rows)):
-        if not is_utf8(rows.text(row)):
-            cells.reject(row, f"the row is not valid {rows.source.file.encoding}")
-    return cells

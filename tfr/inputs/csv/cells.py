@@ -5,6 +5,7 @@ reader breaks our rules on quotes, lone CRs and ragged rows.
 """
 
 import re
+from collections.abc import Collection
 from typing import Any
 
 import numpy as np
@@ -15,7 +16,6 @@ from tfr.arrays import CellsInText, Numbers
 from tfr.columns.base import renumbered
 from tfr.columns.typed.cast import is_text
 from tfr.errors import InputError
-from tfr.inputs.columns import ColumnSet
 from tfr.inputs.csv.hints import dialect_hint
 from tfr.inputs.csv.rows import Rows
 from tfr.inputs.csv.source import ABSENT
@@ -98,12 +98,15 @@ def split_cells(rows: Rows) -> Cells:
     return Cells(rows, bounds, data, problems)
 
 
-def checked_cells(rows: Rows, columns: ColumnSet) -> Cells:
-    """Cut rows into cells, and reject or refuse the rows that are not valid text."""
+def checked_cells(rows: Rows, raw_fields: Collection[int], is_encoding_set: bool) -> Cells:
+    """Cut rows into cells, and reject the rows that are not valid text. `raw_fields` may hold any bytes.
+
+    If nothing states the encoding, such a row raises instead.
+    """
     cells, source = split_cells(rows), rows.source
     if is_text(rows.data, rows.starts[0], rows.ends[-1]):
         return cells
-    raw = columns.raw_fields if source.file.encoding == "utf-8" else ()
+    raw = raw_fields if source.file.encoding == "utf-8" else ()
     raw_positions = {source.positions[field] if source.positions else field for field in raw}
     for row in range(len(rows)):
         if is_utf8(rows.text(row)):
@@ -113,7 +116,7 @@ def checked_cells(rows: Rows, columns: ColumnSet) -> Cells:
             position in raw_positions or is_utf8(bytes(cells.data[a:b])) for position, (a, b) in bounds
         ):
             continue
-        if not (columns.convert.encoding or source.file.bom):
+        if not (is_encoding_set or source.file.bom):
             raise not_utf8(
                 source.url, rows.lines[row], rows.data[rows.starts[row] : rows.ends[: row + 200][-1]]
             )

@@ -28,7 +28,7 @@ class CsvReader(SpanReader[Source, Rows]):
         return map(data_rows, split_rows(chunks, span.source, span.start, span.line))
 
     def block_of(self, rows: Rows) -> Block:
-        return checked_cells(rows, self.columns)
+        return checked_cells(rows, self.columns.raw_fields, bool(self.columns.convert.encoding))
 
 
 class CsvInput(FileInput):
