@@ -116,6 +116,14 @@ def filled(array: pa.Array) -> Mask:
     return valid & (np.diff(offsets_of(array)) > 0) if array.type == pa.large_binary() else valid
 
 
+def all_utf8(items: pa.Array) -> bool:
+    try:
+        items.view(pa.large_string()).validate(full=True)
+    except pa.ArrowInvalid:
+        return False
+    return True
+
+
 def offsets_from(lengths: Numbers) -> Numbers:
     offsets = np.zeros(lengths.size + 1, np.int64)
     np.cumsum(lengths, out=offsets[1:])
@@ -163,6 +171,11 @@ def binary_from(items: Sequence[bytes]) -> pa.Array:
 def lists(offsets: Numbers, items: pa.Array, valid: Mask | None = None) -> pa.Array:
     buffers = [_bitmap(valid), pa.py_buffer(offsets)]
     return pa.Array.from_buffers(pa.large_list(items.type), len(offsets) - 1, buffers, children=[items])
+
+
+def with_items(array: pa.Array, items: pa.Array) -> pa.Array:
+    """The same large_list array, with `items` in place of its `values`."""
+    return lists(offsets_of(array), items, valid_of(array))
 
 
 def each(array: pa.Array) -> Iterator[bytes]:

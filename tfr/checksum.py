@@ -16,6 +16,10 @@ def crc_text(crc: int) -> str:
     return base64.b64encode(crc.to_bytes(4, "big")).decode()
 
 
+def crc_of(data: bytes) -> str:
+    return crc_text(crc32c(data))
+
+
 class Sum:
     """The running size and CRC of a stream of bytes."""
 

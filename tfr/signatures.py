@@ -4,6 +4,7 @@ import re
 from typing import Literal
 
 COMPRESSIONS = {f"{name} data": name for name in ("gzip", "bzip2", "xz", "zstd")}  # by kind
+COMPRESSION_SUFFIX = r"\.(?:gz|gzip|bz2|xz|zst|zstd)"  # a pattern
 TABLES: dict[str, Literal["parquet", "arrow", "numpy"]] = {
     "a Parquet file": "parquet",
     "an Arrow file": "arrow",

@@ -15,9 +15,11 @@ from tfr.columns.typed.objects import from_objects
 from tfr.errors import UsageError
 from tfr.features import Dtype, Feature
 
+MAX_LENGTH = 1 << 24  # of a list, or of an axis of an array
+
 Text = Annotated[str, Meta(min_length=1)]
 Positive = Annotated[int, Meta(ge=1, le=2**62)]
-Length = Annotated[int, Meta(ge=1, le=1 << 24)]
+Length = Annotated[int, Meta(ge=1, le=MAX_LENGTH)]
 Scalar = str | bool | int | float
 Keys = dict[str, Any]
 
@@ -104,6 +106,11 @@ class Column(Section, frozen=True, kw_only=True, tag_field="feature_type"):
     def cost(self) -> int:
         """Roughly the bytes of memory that a cell needs, besides its text."""
         return len(self.name) + 16
+
+    @property
+    def has_unlisted_vocabulary(self) -> bool:
+        """Whether the column's vocabulary is known, but not listed in `values`."""
+        return False
 
     @property
     def is_parsed_alone(self) -> bool:

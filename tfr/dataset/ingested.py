@@ -15,11 +15,12 @@ from msgspec.structs import replace
 from tfr.dataset.manifest import Growth, IngestedFile
 from tfr.errors import InputError
 from tfr.events import Listener, Note
+from tfr.signatures import COMPRESSION_SUFFIX
 from tfr.storage import Entry, is_remote
 from tfr.storage.urls import stable_path
 from tfr.words import some
 
-COMPRESSED = re.compile(r"\.(gz|gzip|bz2|xz|zst|zstd)$", re.IGNORECASE)
+COMPRESSED = re.compile(f"{COMPRESSION_SUFFIX}$", re.IGNORECASE)
 
 
 class ByContent:

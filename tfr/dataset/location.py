@@ -22,7 +22,7 @@ from functools import partial
 from posixpath import dirname
 from typing import TypeVar
 
-from tfr.checksum import Sum
+from tfr.checksum import crc_of
 from tfr.dataset.growth import extends
 from tfr.dataset.journal import (
     Journal,
@@ -284,7 +284,7 @@ def read_manifest(store: Store, url: str) -> tuple[Manifest | None, str]:
     while entry := store.stat(url):
         with suppress(ChangedError), store.open(entry) as stream:  # retry if a run has just published
             content = stream.read()
-            if entry.crc32c and Sum([content]).pair != (entry.size, entry.crc32c):
+            if entry.crc32c and (len(content), crc_of(content)) != (entry.size, entry.crc32c):
                 raise damaged_download(url)
             return parse_manifest(content, url), entry.version
     return None, ABSENT

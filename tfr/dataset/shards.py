@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import BinaryIO, TypeVar
 
-from tfr.checksum import crc32c, crc_text
+from tfr.checksum import crc_of
 from tfr.dataset.manifest import File, Manifest, Shard
 from tfr.dataset.names import SUFFIX
 from tfr.errors import InputError, UsageError
@@ -62,11 +62,15 @@ class Dataset:
 
     @classmethod
     def joined(cls, datasets: Sequence["Dataset"]) -> "Dataset":
-        members = [member for dataset in datasets for member in dataset.members or [dataset]]
+        members = [member for dataset in datasets for member in dataset.members_or_self]
         path = f"[{some([member.path for member in members], 3)}]"
         parts = tuple(part for member in members for part in member.parts)
         manifests = {url: manifest for member in members for url, manifest in member.manifests.items()}
         return cls(path, members[0].access, parts, members=tuple(members), manifests=manifests)
+
+    @property
+    def members_or_self(self) -> tuple["Dataset", ...]:
+        return self.members or (self,)
 
     @property
     def warning(self) -> str | None:
@@ -180,7 +184,7 @@ def read_extra(access: Access, url: str, listed: File) -> bytes:
     content = store_for(url, access).read(url)
     if content is None:
         raise MissingExtra(f"{url} is missing, though the manifest lists it. Convert again.")
-    if (len(content), crc_text(crc32c(content))) != (listed.bytes, listed.crc32c):
+    if (len(content), crc_of(content)) != (listed.bytes, listed.crc32c):
         raise InputError(f"{url} is damaged: it differs from the manifest. Convert again.")
     return content
 

@@ -12,9 +12,9 @@ from tfr.dataset.manifest import Manifest, Shard
 from tfr.dataset.names import TFDS_FILES, shard_stem
 from tfr.errors import UsageError
 from tfr.features import Feature
+from tfr.trainers.tfds import ONLY_SPLIT
 
 _CLASSES = "tensorflow_datasets.core.features"
-_ONLY_SPLIT = "train"  # TFDS has no dataset without splits
 
 
 def check_tfds(name: str, splits: Iterable[str], features: Iterable[Feature]) -> None:
@@ -57,7 +57,7 @@ def _identifier(name: str) -> str:
 def _split(manifest: Manifest, shards: list[Shard]) -> dict[str, Any]:
     split = shards[0].split
     return {
-        "name": split or _ONLY_SPLIT,
+        "name": split or ONLY_SPLIT,
         # Spelled out, since TFDS's own {DATASET} stands for the identifier.
         "filepathTemplate": shard_stem(manifest.name, manifest.container, split) + "{SHARD_X_OF_Y}",
         "numBytes": str(sum(shard.bytes for shard in shards)),

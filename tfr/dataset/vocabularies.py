@@ -25,7 +25,7 @@ def vocabulary(path: Locations, feature: str) -> list[str]:
     ['cat', 'dog']
     """
     dataset = find_and_warn(path, [feature])
-    for member in dataset.members or [dataset]:
+    for member in dataset.members_or_self:
         if not (known := categories_of(member)):
             raise UsageError(
                 f"{member.path} has no manifest that lists a category. `tfr inspect` shows its types."
@@ -45,7 +45,7 @@ def entries_of(dataset: Dataset, feature: Feature) -> tuple[str, ...]:
     """Return the vocabulary of one of the dataset's features, in index order."""
     if not feature.vocabulary:
         return feature.values or ()
-    dataset = (dataset.members or [dataset])[0]  # all have equal vocabularies
+    dataset = dataset.members_or_self[0]  # all have equal vocabularies
     assert dataset.manifest
     return entries_in(dataset.manifest, dataset.folder, dataset.access, feature)
 

@@ -84,3 +84,8 @@ class Evidence(Protocol):
 
     def guess(self, notes: list[Note] | None = None) -> tuple[list[Keys], Keys]:
         """The narrowest columns that fit all rows seen, and the keys of `convert` that they need."""
+
+
+def problems_in(problems: dict[int, str], rows: slice | range) -> dict[int, str]:
+    """The problems of some consecutive rows of a block, numbered from the first of these rows."""
+    return {row - rows.start: why for row, why in problems.items() if rows.start <= row < rows.stop}

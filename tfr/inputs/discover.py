@@ -17,13 +17,14 @@ from tfr.execution.threads import in_threads
 from tfr.inputs.folders.listed import DATASET_DICT, files_with_rows, is_marker
 from tfr.inputs.spool import Spool
 from tfr.metadata.model import FileType
+from tfr.signatures import COMPRESSION_SUFFIX
 from tfr.storage import Access, Entry, Store, is_remote, join, store_for
 from tfr.storage.snapshot import snapshot
 from tfr.storage.store import Description
 from tfr.storage.urls import absolute, check_url, has_folders, natural_key, without_secrets
 from tfr.words import some
 
-_EXTENSION = re.compile(r"\.(\w+)(\.(gz|gzip|bz2|xz|zst|zstd))?$", re.IGNORECASE)
+_EXTENSION = re.compile(rf"\.(\w+)({COMPRESSION_SUFFIX})?$", re.IGNORECASE)
 _JSON = re.compile(r"\.json(\.\w+)?$", re.IGNORECASE)
 _FILE_TYPES: dict[str, FileType] = {
     "csv": "csv",

@@ -17,6 +17,8 @@ from tfr.words import nearest
 
 T = TypeVar("T")
 
+FORBIDDEN_CHARACTER = "[\0\ud800-\udfff]"  # a pattern: NUL, or half a surrogate pair
+
 _ALIASES = {
     **dict.fromkeys(["json", "ndjson", "jsonlines"], "jsonl"),
     **dict.fromkeys(["feather", "ipc"], "arrow"),
@@ -160,7 +162,7 @@ def _normalise_scalar(value: Any, by_kind: dict[type, Any], key: str) -> Any:
 
 
 def _checked_text(value: Any, key: str) -> Any:
-    if isinstance(value, str) and re.search("[\0\ud800-\udfff]", value):
+    if isinstance(value, str) and re.search(FORBIDDEN_CHARACTER, value):
         raise UsageError(f"{key} holds a NUL or half a surrogate pair. Remove it.")
     return value
 

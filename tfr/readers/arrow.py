@@ -13,7 +13,7 @@ from tfr.dataset.vocabularies import with_entries
 from tfr.errors import InputError
 from tfr.execution.threads import Prefetcher, map_ahead
 from tfr.features import Feature
-from tfr.readers.columns import all_utf8, as_stored, checked_values, decode_chosen, holds_text
+from tfr.readers.columns import as_stored, checked_values, decode_chosen, holds_text
 from tfr.readers.raw import unpacked
 from tfr.readers.spec import chosen_schema, find_split, refuse_mixed
 from tfr.readers.windows import read_in_order, within_cells
@@ -82,7 +82,7 @@ class _Column:
         lists = checked_values(
             records, table, feature.name, feature.dtype, () if feature.shape == () else None
         )
-        if holds_text(feature) and not all_utf8(lists.items):
+        if holds_text(feature) and not arrays.all_utf8(lists.items):
             raise _not_text_error(records, lists, feature.name)
         values: Any
         if self._vocabulary is None:

@@ -130,15 +130,7 @@ def is_text(value: bytes) -> bool:
 
 def all_text(items: pa.Array) -> bool:
     """Whether `is_text` holds for each value of a large_binary array."""
-    return all_utf8(items) and not _CONTROL.search(arrays.bytes_of(items))
-
-
-def all_utf8(items: pa.Array) -> bool:
-    try:
-        items.view(pa.large_string()).validate(full=True)
-    except pa.ArrowInvalid:
-        return False
-    return True
+    return arrays.all_utf8(items) and not _CONTROL.search(arrays.bytes_of(items))
 
 
 def holds_text(feature: Feature) -> bool:

@@ -14,7 +14,7 @@ from tfr.records.columnar import decode_columns
 def count_missing(dataset: Dataset, names: Sequence[str]) -> Counter[str]:
     """Count the rows that lack each of `names`. The datasets must have manifests. Zeros are left out."""
     missing = Counter[str]()
-    for member in dataset.members or [dataset]:
+    for member in dataset.members_or_self:
         listed = {name: _count_in_manifest(member, name) for name in names}
         missing.update({name: rows for name, rows in listed.items() if rows})
         if (unknown := [name for name, rows in listed.items() if rows is None]) and not missing:

@@ -63,7 +63,7 @@ def declared_schema(dataset: Dataset, names: Collection[str] | None = None) -> S
     For a list of datasets, raise if the manifests disagree on a feature in `names` (by default, on any).
     """
     missing: Counter[str] = Counter()
-    members, found = dataset.members or [dataset], {}
+    members, found = dataset.members_or_self, {}
     for member in members:
         if member.manifest and member.manifest.features:
             found[member.path] = {feature.name: feature for feature in member.manifest.features}

@@ -13,7 +13,7 @@ import requests
 import urllib3
 import xxhash
 
-from tfr.checksum import Sum
+from tfr.checksum import crc_of
 from tfr.errors import InputError, StorageError, UsageError
 from tfr.storage import retries
 from tfr.storage.remote import RemoteStore
@@ -65,7 +65,7 @@ def _find(url: str, link: str) -> Entry:
         # A version is unique only within one URL, and URLs may differ only in the query, so hash the first
         # bytes too.
         digest = xxhash.xxh3_128_hexdigest(f"{stable_path(url)} {version} ".encode() + head)
-        crc = Sum([head]).pair[1] if size <= _HEAD else None
+        crc = crc_of(head) if size <= _HEAD else None
         return Entry(url, size, version, crc, f"etag:{digest}", link=link)
 
     found = retried(probe, _host(url), first_contact=True)

@@ -61,14 +61,10 @@ def _parsed_at(indices: Numbers, cells: pa.Array, column: Parser, style: Style) 
 
 def are_utf8(cells: pa.Array) -> Mask | None:
     """Which cells are valid UTF-8, or None if all are."""
-    try:
-        if (
-            np.frombuffer(arrays.bytes_of(cells), np.uint8).max(initial=0) > 127
-        ):  # much faster than validating
-            as_text(cells).validate(full=True)
-    except pa.ArrowInvalid:
-        return np.fromiter(map(is_utf8, cells.to_pylist()), bool, len(cells))
-    return None
+    is_ascii = np.frombuffer(arrays.bytes_of(cells), np.uint8).max(initial=0) < 128  # faster than validating
+    if is_ascii or arrays.all_utf8(as_text(cells)):
+        return None
+    return np.fromiter(map(is_utf8, cells.to_pylist()), bool, len(cells))
 
 
 def is_text(data: bytes, start: int, end: int) -> bool:

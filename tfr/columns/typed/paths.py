@@ -81,9 +81,7 @@ def follow_array(array: pa.Array, path: str | None) -> pa.Array | None:
     array = array if types.is_struct(array.type) else plain(array)  # `plain` would convert every field
     if types.is_large_list(array.type):
         items = follow_array(array.values, path)
-        return (
-            None if items is None else arrays.lists(arrays.offsets_of(array), items, arrays.valid_of(array))
-        )
+        return None if items is None else arrays.with_items(array, items)
     step = types.is_struct(array.type) and first_step(FieldNames(array.type), path)
     if not step:
         return None

@@ -61,6 +61,10 @@ class Categorical(Column, frozen=True, kw_only=True):
         return [Feature(self.name, self.feature_type, self.stored, (), values, self.unknown)]
 
     @property
+    def has_unlisted_vocabulary(self) -> bool:
+        return self.vocabulary is not None and not self.values
+
+    @property
     def is_parsed_alone(self) -> bool:
         return bool(self.fit or self.values_from)
 
@@ -104,12 +108,9 @@ class Categorical(Column, frozen=True, kw_only=True):
     def parse_defaults(self, cells: pa.Array) -> Parsed:
         # A default must be an entry: it never maps to `unknown`, and is never read as an index.
         parsed = Column.parse_defaults(replace(self, unknown=None, by_index=False), cells)
-        is_fitted = self.vocabulary is not None and not self.values
-        return (
-            parsed._replace(bad=dict.fromkeys(parsed.bad, "is not in the vocabulary"))
-            if is_fitted
-            else parsed
-        )
+        if self.has_unlisted_vocabulary:
+            return parsed._replace(bad=dict.fromkeys(parsed.bad, "is not in the vocabulary"))
+        return parsed
 
     def parse_entries(self, cells: pa.Array, style: Style) -> Parsed:
         """Parse each cell to its index. Without a vocabulary, return the texts for `fit` to count."""

@@ -2,6 +2,7 @@
 
 import base64
 import json
+import math
 from collections.abc import Callable
 from contextlib import suppress
 from datetime import date
@@ -52,7 +53,7 @@ class Json(Column, frozen=True, kw_only=True, tag="json"):
     @classmethod
     def decoded(cls, feature: Feature, value: Any) -> Any:
         with suppress(ValueError, RecursionError):
-            return json.loads(value, parse_constant=str, parse_float=_finite)  # JSON has no NaN
+            return json.loads(value, parse_constant=str, parse_float=float_or_text)  # JSON has no NaN
         return value
 
 
@@ -64,8 +65,9 @@ class _JsonCells(Json, frozen=True, kw_only=True):
         return super().cast_objects(cells, style)
 
 
-def _finite(number: str) -> float | str:
-    return value if np.isfinite(value := float(number)) else number
+def float_or_text(number: str) -> float | str:
+    """Parse a JSON number. If it overflows a float, keep its text, so that it never becomes infinity."""
+    return number if math.isinf(value := float(number)) else value
 
 
 def _each(values: list[Any], store: Callable[[Any], bytes | None]) -> Parsed:
@@ -84,7 +86,7 @@ def _compact(cell: bytes, style: Style) -> bytes | None:
     if style.is_null(text := cell.decode(errors="replace")):
         return None
     try:
-        return _encoded(json.loads(text, parse_float=_finite))
+        return _encoded(json.loads(text, parse_float=float_or_text))
     except (ValueError, RecursionError):
         raise BadValueError(f"{text!r:.80} is not JSON") from None
 

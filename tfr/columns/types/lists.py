@@ -101,10 +101,6 @@ class ListColumn(Column, frozen=True, kw_only=True):
     def _pad(self) -> Parsed:
         return self.item.parse(arrays.binary_from([str(self.pad).encode()]), ITEM_STYLE)
 
-    @property
-    def _is_fitted(self) -> bool:
-        return False
-
     def _gather(
         self,
         offsets: Numbers,
@@ -129,7 +125,7 @@ class ListColumn(Column, frozen=True, kw_only=True):
         unseen: dict[int, str] = {}  # reported last: `fit` skips a bad list, so its items may be unknown
         for item, owner in zip(failed.tolist(), owners.tolist(), strict=True):
             reason = f"in the list, {parsed.bad.get(item, missing_reason)}"
-            (unseen if self._is_fitted and item in parsed.bad else bad).setdefault(owner, reason)
+            (unseen if self.has_unlisted_vocabulary and item in parsed.bad else bad).setdefault(owner, reason)
         changed |= {
             change: offsets.searchsorted(changed_items, "right") - 1
             for change, changed_items in parsed.changed.items()
@@ -320,10 +316,6 @@ class CategoryList(ListColumn, Categorical, frozen=True, kw_only=True, tag="cate
             return Parsed(arrays.binary_from([b""]), {})  # `fit` never counts empty text
         index = self.pad if isinstance(self.pad, int) else self.vocabulary.index(str(self.pad))
         return Parsed(arrays.to_arrow(np.array([index])), {})
-
-    @property
-    def _is_fitted(self) -> bool:
-        return bool(self.vocabulary) and not self.values
 
 
 class _KnownCategoryList(CategoryList, frozen=True, kw_only=True):

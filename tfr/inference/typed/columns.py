@@ -10,7 +10,7 @@ from typing import get_args
 import numpy as np
 
 from tfr.columns.base import MAX_ROW_BYTES
-from tfr.columns.column import Keys
+from tfr.columns.column import MAX_LENGTH, Keys
 from tfr.columns.types.array import MAX_DIMENSIONS
 from tfr.errors import InputError
 from tfr.events import Note
@@ -20,11 +20,12 @@ from tfr.inference.typed.chats import chat_hints
 from tfr.inference.typed.summary import EMPTY, Fact, Summary
 from tfr.inputs.discover import partition_of
 from tfr.metadata.model import MAX_COLUMNS
+from tfr.metadata.spelling import FORBIDDEN_CHARACTER
 
 _NUMBERS: frozenset[Fact] = frozenset(["bool", "int", "float"])
 _SCALARS: frozenset[Fact] = _NUMBERS | {"text", "bytes", "time"}
 _JSON: Keys = {"feature_type": "json", "literal": True}
-_UNNAMEABLE = re.compile("[\0\ud800-\udfff]")
+_UNNAMEABLE = re.compile(FORBIDDEN_CHARACTER)
 
 
 def columns_of(summary: Summary, notes: list[Note]) -> list[Keys]:
@@ -228,7 +229,7 @@ def _array_keys(summary: Summary) -> Keys | None:
     if (
         may_round
         or not is_sized
-        or max(shape, default=0) > 1 << 24
+        or max(shape, default=0) > MAX_LENGTH
         or dtype.name not in get_args(NumberDtype)
     ):
         return None

@@ -35,8 +35,7 @@ class ClassLabels(NamedTuple):
 
     def decode(self, stored: pa.Array, column: Column) -> pa.Array:
         if types.is_large_list(stored.type):
-            items = self.decode(stored.values, column)
-            return arrays.lists(arrays.offsets_of(stored), items, arrays.valid_of(stored))
+            return arrays.with_items(stored, self.decode(stored.values, column))
         if not types.is_integer(stored.type) or self._values_are_indices(column):
             return stored
         indices = arrays.to_numpy(stored.cast(pa.int64()), np.int64)
@@ -93,7 +92,7 @@ class Tensor(NamedTuple):
             return stored
         if self.depth:
             inner = self._replace(depth=self.depth - 1).decode(stored.values, None)
-            return arrays.lists(arrays.offsets_of(stored), inner, arrays.valid_of(stored))
+            return arrays.with_items(stored, inner)
         valid, items = arrays.valid_of(stored), stored.flatten()
         if self.axes != tuple(sorted(self.axes)):
             order = np.arange(len(items)).reshape(-1, *self.stored_shape)

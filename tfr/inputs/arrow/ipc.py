@@ -127,7 +127,7 @@ def _with_nan(lists: pa.Array) -> pa.Array:
         return lists
     compact = plain(lists)  # without the items of other slices
     items = compact.values.fill_null(np.nan) if pa.types.is_floating(kind) else _with_nan(compact.values)
-    return arrays.lists(arrays.offsets_of(compact), items, arrays.valid_of(compact))
+    return arrays.with_items(compact, items)
 
 
 class FrameInput(IpcInput):

@@ -16,6 +16,7 @@ from tfr.arrays import CellsInText, Numbers
 from tfr.columns.base import renumbered
 from tfr.columns.typed.cast import is_text
 from tfr.errors import InputError
+from tfr.inputs.base import problems_in
 from tfr.inputs.csv.hints import dialect_hint
 from tfr.inputs.csv.rows import Rows
 from tfr.inputs.csv.source import ABSENT
@@ -39,10 +40,7 @@ class Cells:
         self._parsed: dict[Any, Any] = {}
 
     def __getitem__(self, rows: slice) -> "Cells":
-        problems = {
-            row - rows.start: why for row, why in self.problems.items() if rows.start <= row < rows.stop
-        }
-        return Cells(self.rows[rows], self.bounds[rows], self.data, problems)
+        return Cells(self.rows[rows], self.bounds[rows], self.data, problems_in(self.problems, rows))
 
     def text(self, row: int) -> bytes:
         return self.rows.text(row)

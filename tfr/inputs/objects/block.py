@@ -17,6 +17,7 @@ from tfr.columns.typed.objects import from_objects
 from tfr.columns.typed.paths import follow_objects
 from tfr.errors import InputError
 from tfr.events import Listener, Note
+from tfr.inputs.base import problems_in
 from tfr.inputs.columns import ColumnSet
 from tfr.words import nearest
 
@@ -55,7 +56,7 @@ class ObjectBlock:
             lines=self.lines[rows],
             rows=self.rows[rows],
             original=self.original and self.original[rows],
-            problems={row - picked.start: why for row, why in self.problems.items() if row in picked},
+            problems=problems_in(self.problems, picked),
             text=lambda row: self.text(picked[row]),
         )
 

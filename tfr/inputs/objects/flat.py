@@ -14,6 +14,7 @@ from tfr.columns.base import Parsed, Style, as_text, renumbered
 from tfr.columns.column import Column
 from tfr.columns.typed.cast import cast_values, is_text
 from tfr.columns.typed.layouts import mixed
+from tfr.inputs.base import problems_in
 from tfr.inputs.csv.rows import Rows
 from tfr.inputs.objects.block import Object, ObjectBlock
 from tfr.inputs.objects.elements import Elements
@@ -47,9 +48,7 @@ class FlatBlock:
         self.offset = self.rows.offset + int(self.rows.starts[0])
 
     def __getitem__(self, rows: slice) -> "FlatBlock":
-        problems = {
-            row - rows.start: why for row, why in self.problems.items() if rows.start <= row < rows.stop
-        }
+        problems = problems_in(self.problems, rows)
         return replace(
             self, rows=self.rows[rows], kinds=self.kinds[rows], cells=self.cells[rows], problems=problems
         )

@@ -1,7 +1,6 @@
 """JSON as the input of a run. JSON Lines is split into lines by the CSV code, with quoting turned off."""
 
 import json
-import math
 from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
@@ -12,6 +11,7 @@ import numpy as np
 from tfr.batch import Cutter
 from tfr.checksum import Sum
 from tfr.columns.base import BadValueError
+from tfr.columns.types.json import float_or_text
 from tfr.dataset.manifest import InputFile, Skipped
 from tfr.execution.executor import Executor, apply_all
 from tfr.inputs.base import Block
@@ -42,7 +42,7 @@ _BLOCK_BYTES = 1 << 19  # the Python objects of a larger block don't fit in the 
 def parse_line(line: bytes, what: str = "line") -> Object:
     """Decode a line with Python's `json`, which also accepts NaN and Infinity."""
     try:
-        row = json.loads(line.decode("utf-8-sig"), parse_float=_finite)
+        row = json.loads(line.decode("utf-8-sig"), parse_float=float_or_text)
     except json.JSONDecodeError as error:
         raise BadValueError(f"the {what} is not JSON: {error.msg.lower()} (column {error.colno})") from None
     except (ValueError, RecursionError):
@@ -51,11 +51,6 @@ def parse_line(line: bytes, what: str = "line") -> Object:
     if not isinstance(row, dict):
         raise BadValueError(f"the {what} is JSON, but not an object")
     return row
-
-
-def _finite(number: str) -> float | str:
-    """Keep a number that overflows a float as text, so that it makes a bad row and not infinity."""
-    return number if math.isinf(value := float(number)) else value
 
 
 def decode_rows(rows: Rows | Elements) -> ObjectBlock:

@@ -72,7 +72,7 @@ class Corpus:
 
     def __init__(self, dataset: Dataset, hashes: list[str]) -> None:
         self.path, self.access, self._hashes = dataset.path, dataset.access, hashes
-        self._members = [member.parts for member in dataset.members or [dataset]]
+        self._members = [member.parts for member in dataset.members_or_self]
         self.size = sum(part.size for part in dataset.parts)
         self._is_listed = dataset.rows is not None
         self._rows: dict[str, int] = {}  # by URL

@@ -43,7 +43,7 @@ def source(
         (3, 3)
     """
     dataset = find_split(path, split)
-    for member in dataset.members or [dataset]:
+    for member in dataset.members_or_self:
         _check_seekable(member)
     schema, sample = chosen_schema(dataset, columns, defaults)
     rules = rules_for(dataset, schema, defaults)

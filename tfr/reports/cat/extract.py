@@ -6,7 +6,7 @@ from itertools import count
 from tfr.errors import UsageError
 from tfr.readers.columns import is_text
 from tfr.signatures import extension_of
-from tfr.storage import Access, store_for
+from tfr.storage import Access, join, store_for
 from tfr.storage.urls import check_writable_url
 
 _LONGEST_LABEL = 40
@@ -29,7 +29,7 @@ class Extractor:
         self._last[label] = line, files
         extension = extension_of(content) or ("txt" if is_text(content) else "bin")
         name = f"{line:06}-{label}{f'-{files}' if files > 1 else ''}.{extension}"
-        url = f"{self._folder.rstrip('/')}/{name}"
+        url = join(self._folder, name)
         present = self._store.read(url)
         if present is None:
             self._store.write(url, content)

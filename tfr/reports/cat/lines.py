@@ -19,7 +19,7 @@ from tfr.columns.types.file import FileColumn
 from tfr.dataset.shards import Dataset
 from tfr.errors import InputError
 from tfr.features import Feature
-from tfr.readers.columns import all_utf8, as_stored, by_list, holds_text, is_text
+from tfr.readers.columns import as_stored, by_list, holds_text, is_text
 from tfr.readers.raw import unpacked
 from tfr.readers.spec import Schema, declared_schema, schema_of_rows, with_vocabularies
 from tfr.readers.windows import read_in_order
@@ -132,7 +132,7 @@ class _Printer:
                 return decoded
         if lists.dtype == "int64":
             return values
-        if declared and holds_text(declared) and all_utf8(lists.items):
+        if declared and holds_text(declared) and arrays.all_utf8(lists.items):
             return list(map(bytes.decode, values))
         if not self._extractor:
             return [value.decode() if is_text(value) else _base64(value) for value in values]

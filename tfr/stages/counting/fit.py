@@ -42,8 +42,7 @@ class Frequencies:
     def add_texts(self, values: pa.Array) -> None:
         """Count texts, or the items in lists of texts. Missing and empty texts are skipped."""
         texts = values.flatten() if pa.types.is_large_list(values.type) else values
-        filled = arrays.valid_of(texts) & (np.diff(arrays.offsets_of(texts)) > 0)
-        self._add(Counts(texts, np.ones(len(texts), np.int64)).where(filled))
+        self._add(Counts(texts, np.ones(len(texts), np.int64)).where(arrays.filled(texts)))
 
     def add_total(self, other: Counts) -> None:
         """Add the `total` of another `Frequencies`."""

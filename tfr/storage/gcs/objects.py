@@ -8,7 +8,7 @@ from contextlib import suppress
 from datetime import UTC, datetime
 from typing import Any, BinaryIO
 
-from tfr.checksum import crc32c, crc_text, file_crc
+from tfr.checksum import crc_of, file_crc
 from tfr.errors import StorageError
 from tfr.storage.gcs.buckets import prepare_bucket
 from tfr.storage.gcs.client import client_for
@@ -66,7 +66,7 @@ class GcsStore(RemoteStore):
 
     def write(self, url: str, content: Content, *, if_version: str | None = None) -> Entry:
         whole = content if isinstance(content, bytes) else b"".join(content)
-        return self._put(lambda: io.BytesIO(whole), url, len(whole), crc_text(crc32c(whole)), if_version)
+        return self._put(lambda: io.BytesIO(whole), url, len(whole), crc_of(whole), if_version)
 
     def copy(self, entry: Entry, url: str, *, if_version: str) -> Entry:
         source, blob, token = self._blob(entry.url, generation=int(entry.version)), self._blob(url), None
@@ -234,7 +234,7 @@ def _url(blob: Any) -> str:
 
 def _entry(blob: Any) -> Entry:
     # Treating any other object without a size as empty would silently drop its rows.
-    if blob.size is None and blob.crc32c != crc_text(crc32c(b"")):
+    if blob.size is None and blob.crc32c != crc_of(b""):
         raise StorageError(f"GCS gives no size for {_url(blob)}. Run again, or write that object again.")
     ends = (blob.retention_expiration_time, blob.retention.retain_until_time)
     locked = blob.temporary_hold or blob.event_based_hold or any(e and e > datetime.now(UTC) for e in ends)

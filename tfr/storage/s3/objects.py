@@ -8,7 +8,7 @@ from contextlib import suppress
 from threading import Event
 from typing import Any, BinaryIO
 
-from tfr.checksum import Sum
+from tfr.checksum import Sum, crc_of
 from tfr.errors import StorageError
 from tfr.storage.local import disk_errors
 from tfr.storage.remote import (
@@ -77,7 +77,7 @@ class S3Store(RemoteStore):
 
     def write(self, url: str, content: Content, *, if_version: str | None = None) -> Entry:
         whole = content if isinstance(content, bytes) else b"".join(content)
-        pair = Sum([whole]).pair
+        pair = len(whole), crc_of(whole)
         return self._put(
             url, pair, if_version, _Upload(io.BytesIO(whole), url, url, pair, Progress(url)).send
         )
@@ -149,7 +149,7 @@ class S3Store(RemoteStore):
                 _ask_if_version(version, "delete_object", "delete or replace objects at", url)
                 return
             _ask_if_version(
-                version, "put_object", "write", url, Body=b"probe", ChecksumCRC32C=Sum([b"probe"]).pair[1]
+                version, "put_object", "write", url, Body=b"probe", ChecksumCRC32C=crc_of(b"probe")
             )
             self.discard(url)
             raise StorageError(

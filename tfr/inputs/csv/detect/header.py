@@ -79,7 +79,7 @@ def check_headers_agree(sources: Sequence[Source]) -> None:
             f"those in {headed[0].url}, so they may be data. Give all files the same header."
         )
     first = next((source for source in headed if source.header == "position"), None)
-    for source in headed if first else ():
+    for source in headed:
         if first and source.header_text != first.header_text:
             raise InputError(
                 f"{first.url}, line {first.line - 1}: the header lacks the declared names, and differs "
@@ -238,13 +238,11 @@ def _by_position(
     source, all_names = _under_header(head, dialect, rows, convert)
     indexes = tuple(range(1, len(all_names))) if len(all_names) > len(names) else None
     source = replace(source, header="position", header_text="\t".join(map(fold, names)), positions=indexes)
+    note = f"the header has other names ({_quoted_names(names)}), so columns are taken by position"
     if any(re.fullmatch(r"[-+]?[\d.,]+", name) for name in names):  # it may be data, so keep its repeats
-        note = f"the header has other names ({_quoted_names(names)}), so columns are taken by position"
         return replace(source, preamble=()).noting(note, doubtful=True)
     if not _count_wanted(header, wanted):
-        return source.noting(
-            f"the header has other names ({_quoted_names(names)}), so columns are taken by position"
-        )
+        return source.noting(note)
     pairs = [f"{n!r:.60} as {f!r:.60}" for n, f in zip(names, fields, strict=True) if fold(n) != fold(f)]
     note = f"columns are taken by position, which stores {some(pairs, 8)}"
     return source.noting(f'{note} (convert.match_header "name" refuses that)', doubtful=True)
