@@ -25,9 +25,10 @@ class Note(NamedTuple):
 
 
 class Began(NamedTuple):
-    """A stage of a run has started, as passed to `on_event`.
+    """A phase of a run has started, as passed to `on_event`.
 
-    `total` is the work ahead: bytes for "scan", files for "upload", and rows for the other stages.
+    `stage` names the phase. `total` is the work ahead: bytes for "scan", files for "upload", and rows for the
+    other phases.
     """
 
     stage: Literal[
@@ -37,7 +38,7 @@ class Began(NamedTuple):
 
 
 class Advanced(NamedTuple):
-    """A stage has made progress, as passed to `on_event`.
+    """A phase has made progress, as passed to `on_event`.
 
     `amount` is in the unit of `Began.total`. Both `amount` and `bytes` are increments, not running totals.
     """

@@ -11,13 +11,14 @@ from tests.support.shards import image
 from tfr.inference.draft import to_json
 from tfr.inference.files import draft_metadata
 from tfr.inference.hints import Hints
+from tfr.inputs.spool import Spool
 from tfr.storage import Access
 
 
 def infer(content, file="data.csv", **hints):
     """Guess metadata, convert with it unedited, and return the metadata and the records."""
     Path(file).write_bytes(content.encode() if isinstance(content, str) else content)
-    draft = draft_metadata([file], Hints(**hints), Access())
+    draft = draft_metadata([file], Hints(**hints), Access(), Spool())
     metadata = {"_guesses": [note.text for note in draft.notes + draft.remarks]} | draft.document
     Path("m.json").write_text(to_json(metadata))
     assert tfr.convert("m.json", only_convert=True).rejected == 0
@@ -224,7 +225,7 @@ def test_files_whose_headers_differ_are_refused(first, second):
     Path("1.csv").write_text(f"{first}\n1,2,3\n")
     Path("2.csv").write_text(f"{second}\n1,2,3\n")
     with pytest.raises(tfr.InputError, match=r"2\.csv"):
-        draft_metadata(["*.csv"], Hints(), Access())
+        draft_metadata(["*.csv"], Hints(), Access(), Spool())
 
 
 @pytest.mark.parametrize("content", [";;\n;;\n", "\x0c\n"])
@@ -357,7 +358,7 @@ def test_binary_files_are_refused_by_name(content, kind):
 
 def test_damaged_utf8_is_still_utf8():
     Path("data.csv").write_bytes("t,y\ncafé,1\nüber,2\n".encode() + b"\xff,3\n")
-    metadata, notes, *_ = draft_metadata(["data.csv"], Hints(), Access())
+    metadata, notes, *_ = draft_metadata(["data.csv"], Hints(), Access(), Spool())
     assert metadata["convert"]["encoding"] == "utf-8"
     assert "line 4: the row is not valid utf-8" in " ".join(note.text for note in notes)
 

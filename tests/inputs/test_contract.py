@@ -46,7 +46,7 @@ def csv_input(rows, folder):
 
 def input_in(folder, **convert):
     loaded = metadata(from_path=folder, **convert)
-    return input_of(files_by_split(loaded, Access(), print), loaded, print)
+    return input_of(files_by_split(loaded, Access(), print, Spool()), loaded, print)
 
 
 def typed_input(kind, rows, folder):

@@ -119,7 +119,7 @@ class Location:
     def overtaken_error(self) -> OvertakenError:
         return OvertakenError(f"Another run has changed the dataset at {self.url} meanwhile. Run again.")
 
-    def check_replaceable(self, paths: Iterable[str] = ()) -> None:
+    def check_replaceable(self, paths: Iterable[str]) -> None:
         """Raise unless the manifest and the files at `paths` may be replaced."""
         for path in (self.name + SUFFIX, *paths):
             if path in self.entries and self.entries[path].locked:

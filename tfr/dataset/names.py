@@ -66,7 +66,7 @@ def index_path(shard: str) -> str:
     return f"{INDEX_FOLDER}/{shard}.idx"
 
 
-def vocabulary_path(name: str, number: int, tag: str = "") -> str:
+def vocabulary_path(name: str, number: int, tag: str) -> str:
     """The file for the vocabulary of a dataset's feature with this number."""
     return f"{name}.vocabulary-{tag and f'{tag}-'}{number}.json"
 
@@ -75,7 +75,7 @@ def tokenizer_path(name: str, digest: str) -> str:
     return f"{name}.tokenizer-{digest[:16]}.json"
 
 
-def bad_rows_path(name: str, tag: str = "") -> str:
+def bad_rows_path(name: str, tag: str) -> str:
     return f"{name}.bad-rows{tag and f'-{tag}'}.jsonl"
 
 

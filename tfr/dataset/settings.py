@@ -7,7 +7,7 @@ from typing import Any
 import msgspec
 from msgspec.structs import asdict, replace
 
-from tfr.columns.column import without
+from tfr.columns.column import Keys, without
 from tfr.columns.tokens.spec import TokenizerSpec
 from tfr.columns.types import tokenised
 from tfr.columns.types.category import Categorical
@@ -16,13 +16,12 @@ from tfr.dataset.fingerprint import shaping
 from tfr.dataset.manifest import Manifest
 from tfr.errors import UsageError
 from tfr.features import FIRST_RULES, Feature, without_vocabulary_path
-from tfr.metadata.flags import Keys
 from tfr.metadata.model import ALL_COLUMNS, FirstRulesMetadata, Metadata
 from tfr.words import some
 
 REMEDY = "Use the dataset's settings, or drop --append and convert all of the input with --overwrite."
-# These keys are stored only for runs without a metadata file. Vocabularies are compared through the features
-# instead, and `footer` may differ from file to file.
+# Stored so that a later run without a metadata file can inherit them, but not compared. Vocabularies are
+# compared through the features instead, and `footer` may differ from file to file.
 _NOT_COMPARED = (
     "file_type",
     "max_missing",

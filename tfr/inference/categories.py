@@ -6,14 +6,13 @@ from typing import Protocol
 
 from tfr import arrays
 from tfr.columns.base import Style
-from tfr.columns.column import without
+from tfr.columns.column import Keys, without
 from tfr.columns.types import TYPES
 from tfr.columns.types.category import Categorical
 from tfr.errors import UsageError
 from tfr.events import Listener, Note
 from tfr.execution.local import Inline
 from tfr.inputs.file_input import FileInput
-from tfr.metadata.flags import Keys
 from tfr.metadata.load import load
 from tfr.metadata.model import Metadata
 from tfr.storage import Access

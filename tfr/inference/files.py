@@ -38,7 +38,7 @@ def draft_metadata(
     patterns: Sequence[str],
     hints: Hints,
     access: Access,
-    spool: Spool | None = None,
+    spool: Spool,
     to_path: str | None = None,
 ) -> Draft:
     """Sample the files and guess their metadata. `to_path` is None for `tfr init`."""

@@ -8,6 +8,7 @@ from contextlib import suppress
 
 from tfr import arrays
 from tfr.columns.base import Style
+from tfr.columns.column import Keys
 from tfr.columns.types.file import file_under
 from tfr.errors import TfrError, UsageError
 from tfr.events import Note
@@ -17,7 +18,6 @@ from tfr.inputs.files import FoundFiles
 from tfr.inputs.folders.images import keys_in_listing
 from tfr.inputs.formats import input_of
 from tfr.inputs.streams import identify, read_text
-from tfr.metadata.flags import Keys
 from tfr.storage import Access, Entry, is_remote
 from tfr.words import some
 

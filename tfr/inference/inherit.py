@@ -7,6 +7,7 @@ import json
 from contextlib import suppress
 from typing import NamedTuple
 
+from tfr.columns.column import Keys
 from tfr.dataset.location import read_manifest
 from tfr.dataset.manifest import IngestedFile
 from tfr.dataset.names import METADATA_SUFFIX, SUFFIX
@@ -23,7 +24,7 @@ from tfr.inference.like import missing_key_error, read_like_settings, stored_col
 from tfr.inference.sources import find_sources
 from tfr.inputs.discover import resolve
 from tfr.inputs.spool import Spool
-from tfr.metadata.flags import Keys, parse_columns, with_columns
+from tfr.metadata.flags import parse_columns, with_columns
 from tfr.metadata.load import load
 from tfr.metadata.model import DELIMITED, Options, listed
 from tfr.storage import Access, LocalStore, join, store_for

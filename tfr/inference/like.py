@@ -4,6 +4,7 @@ import os
 from posixpath import dirname
 from typing import NamedTuple
 
+from tfr.columns.column import Keys
 from tfr.columns.types import TYPES
 from tfr.columns.types.file import FileColumn
 from tfr.dataset.find import find_dataset
@@ -16,7 +17,6 @@ from tfr.features import FIRST_RULES
 from tfr.inference.categories import lacks_vocabulary
 from tfr.inference.images import COLUMNAR, check_one_root, with_images
 from tfr.inputs.folders.images import is_listing
-from tfr.metadata.flags import Keys
 from tfr.storage import Access, Entry, is_remote, join
 
 

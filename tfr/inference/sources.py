@@ -40,7 +40,7 @@ def find_sources(
     encoding: str | None,
     output: str | None,
     access: Access,
-    spool: Spool | None,
+    spool: Spool,
 ) -> Sources:
     """Find tables, or else shards. Ignore an earlier run's files in `output` if there is other input."""
 
@@ -62,7 +62,7 @@ def find_sources(
         if file_type:
             raise
         entries, notes = [], []
-    if spool and (file_type == "images" or (not file_type and are_images(entries))):
+    if file_type == "images" or (not file_type and are_images(entries)):
         folders = list(map(os.path.expanduser, patterns))
         return Sources(patterns, "images", [listing(folders, entries, spool, notes)], notes)
     if not file_type and all(is_sidecar(entry.url) and not file_type_of(entry.url) for entry in entries):

@@ -1,1 +1,1 @@
-"""Read tables of any format as batches of features. To add a format, start at base.py."""
+"""Read tables of any format as batches of features. To add a format, see docs/architecture.md."""

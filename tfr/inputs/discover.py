@@ -45,9 +45,9 @@ _IMAGE = re.compile(r"\.(jpe?g|jpe|jfif|png|gif|bmp|webp|tiff?|avif|hei[cf]|jp2|
 def find_files(
     patterns: Iterable[str],
     access: Access,
+    file_type: FileType | None,
     base: str = "",
     ignore: str | None = None,
-    file_type: FileType | None = None,
     spool: Spool | None = None,
 ) -> tuple[list[Entry], list[str]]:
     """Return each pattern's files in natural order, without duplicates, and notes on skipped files.

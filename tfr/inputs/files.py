@@ -52,8 +52,8 @@ def files_by_split(
     metadata: Metadata,
     access: Access,
     tell: Listener,
+    spool: Spool,
     base: str = "",
-    spool: Spool | None = None,
     path: str | None = None,
     beside: str | None = None,
     every_split: bool = True,
@@ -69,7 +69,7 @@ def files_by_split(
         for split, patterns in patterns_by_split(metadata).items():
             try:
                 files[split], notes = find_files(
-                    patterns, access, base, path, metadata.convert.file_type, spool
+                    patterns, access, metadata.convert.file_type, base, path, spool
                 )
             except NoFilesError as error:
                 # With several patterns, another one may have matched files, which must not be lost.
@@ -83,7 +83,7 @@ def files_by_split(
                     "`tfr init` write splits.files. To mix all rows, pass --split train=1."
                 )
             kind = metadata.convert.file_type
-            if spool and (kind == "images" or (kind is None and are_images(files[split]))):
+            if kind == "images" or (kind is None and are_images(files[split])):
                 if split:
                     raise UsageError(
                         "splits.files doesn't work for images. Give their folder as the input, and set "

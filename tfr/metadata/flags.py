@@ -6,7 +6,7 @@ from typing import Any
 
 from msgspec import to_builtins
 
-from tfr.columns.column import Keys as Keys
+from tfr.columns.column import Keys
 from tfr.columns.types import TYPES, type_called
 from tfr.columns.types.category import Fit
 from tfr.errors import UsageError

@@ -8,12 +8,12 @@ from typing import Any, get_type_hints
 from msgspec import to_builtins
 from msgspec.structs import replace
 
-from tfr.columns.column import Text
+from tfr.columns.column import Keys, Text
 from tfr.columns.grouping import with_box_sizes
 from tfr.columns.types import text_column
 from tfr.columns.types.file import FileColumn
 from tfr.errors import UsageError
-from tfr.metadata.flags import Keys, parse_columns, with_columns, with_splits
+from tfr.metadata.flags import parse_columns, with_columns, with_splits
 from tfr.metadata.model import (
     MAX_COLUMNS,
     MAX_METADATA_BYTES,

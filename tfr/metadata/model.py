@@ -98,7 +98,7 @@ class Convert(Section, frozen=True, kw_only=True):
 
 
 class Upload(Section, frozen=True, kw_only=True):
-    """Where the dataset goes in Google Cloud Storage."""
+    """The bucket that the dataset is uploaded to."""
 
     destination: Text | None = None
     project: Text | None = None

@@ -51,7 +51,7 @@ def checked_on_all_rows(draft: Draft, access: Access, spool: Spool) -> Draft:
     """Return the draft that fits every row of the input, for `tfr init --all`."""
     assert draft.evidence
     metadata, check = load(draft.document, {})[0], GuessCheck(draft, draft.evidence)
-    source = input_of(files_by_split(metadata, access, _ignore, spool=spool), metadata, _ignore)
+    source = input_of(files_by_split(metadata, access, _ignore, spool), metadata, _ignore)
     source.columns = replace(source.columns.watching(draft.evidence, draft.guessed), is_guessed=True)
     with closing(local_executor(source.work, None)) as executor:
         check.read_unseen_rows(source.open(executor, access), executor, _ignore)

@@ -6,6 +6,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from functools import partial
 from typing import Any, NamedTuple
 
+from tfr.columns.column import Keys
 from tfr.columns.types import tokenised
 from tfr.errors import InputError, UsageError
 from tfr.events import Note
@@ -26,7 +27,7 @@ from tfr.inputs.files import FoundFiles
 from tfr.inputs.numpy.columns import stream_of
 from tfr.inputs.objects.packed import PackedInput, as_builtin, pack, unpack
 from tfr.inputs.spool import Spool
-from tfr.metadata.flags import Keys, checked_keys
+from tfr.metadata.flags import checked_keys
 from tfr.metadata.spelling import column_of
 from tfr.storage import Access
 

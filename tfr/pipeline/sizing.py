@@ -42,7 +42,7 @@ def choose_cuts(
     reader: EncodedReader[RowRange],
     convert: Convert,
     executor: Executor,
-    is_append: bool = False,
+    is_append: bool,
 ) -> Numbers:
     """Return the first row of each shard, followed by the number of rows."""
     if not convert.shard_size:

@@ -79,7 +79,7 @@ def trainer_lines(metadata: Metadata, manifest: Manifest, folder: str, base: str
         if os.path.isdir(path or "."):
             tokenizers[column.name] = os.path.abspath(path)
     contents = Contents(manifest.features, metadata.written)
-    target = Target(absolute(folder).rstrip("/"), _uses(splits), globs, contents, tokenizers)
+    target = Target(absolute(folder).rstrip("/"), _uses(splits), globs, index_path, contents, tokenizers)
     remark = f"# No rows are for training, so this reads the split {target.split!r}."
     return (*[remark] * ("train" not in target.splits), *trainer.lines(target))
 

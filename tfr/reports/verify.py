@@ -3,7 +3,7 @@
 import os
 from contextlib import closing
 from functools import partial
-from typing import Any, Literal
+from typing import Literal
 
 import msgspec
 
@@ -53,10 +53,6 @@ class Report(msgspec.Struct, frozen=True):
             against = ", as the manifest lists them" if self.manifest else ""
             return f"OK: {count_of(self.rows, 'row')} in {count_of(self.shards, 'shard')}{against}."
         return "\n".join([*map(str, self.problems), f"FAILED: {count_of(len(self.problems), 'problem')}."])
-
-    def to_dict(self) -> dict[str, Any]:
-        """The report as plain Python values, which JSON can hold."""
-        return dict(msgspec.to_builtins(self))
 
 
 def verify(path: Locations) -> Report:

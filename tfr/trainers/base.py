@@ -1,7 +1,7 @@
 """`Trainer`: a program that reads datasets. Each says what it needs, and how to point it at a dataset."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import ClassVar, Literal, NamedTuple
 
 import pyarrow as pa
@@ -46,6 +46,7 @@ class Target(NamedTuple):
     folder: str  # an absolute path, or a URL
     splits: Mapping[Use, str | None]  # at least one, and training comes first
     globs: Mapping[str | None, str]  # the shards' glob by split; the key is None without splits
+    index_path: Callable[[str], str]  # from a shard's name to the path of its index in `folder`
     contents: Contents
     tokenizers: Mapping[str, str]  # by column: a name on the hub or a folder, where one is known
 

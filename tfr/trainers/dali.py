@@ -5,7 +5,7 @@ from typing import ClassVar
 from tfr.features import Feature
 from tfr.trainers.base import Target, Trainer
 
-_MAX_FEATURES_SHOWN = 20  # features
+_MAX_FEATURES_SHOWN = 20
 _TYPES = {"int64": ("int64", "0"), "float32": ("float32", "0.0"), "bytes": ("string", '""')}
 
 
@@ -17,6 +17,7 @@ class Dali(Trainer):
         features = target.contents.features
         is_cut = not 0 < len(features) <= _MAX_FEATURES_SHOWN
         remark = "  # DALI needs a local copy or a mount of this" if "://" in target.folder else ""
+        index = target.index_path("{shard.name}")  # for an f-string in the printed code
         return [
             "from pathlib import Path",
             "from nvidia.dali import fn, tfrecord",
@@ -25,7 +26,7 @@ class Dali(Trainer):
             "def read_row():  # call this in a pipeline",
             "    return fn.readers.tfrecord(",
             "        path=[str(shard) for shard in shards],",
-            '        index_path=[f"{folder}/index/{shard.name}.idx" for shard in shards],',
+            f'        index_path=[f"{{folder}}/{index}" for shard in shards],',
             "        features={" + "  # add your own: `tfr inspect` lists them" * is_cut,
             *(
                 f"            {feature.name!r}: {_parser(feature)},"

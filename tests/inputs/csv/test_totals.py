@@ -10,6 +10,7 @@ from tests.support.run import bad_lines, cli, convert, manifest, metadata, read_
 from tests.support.small import small_blocks
 from tfr.inference.files import draft_metadata
 from tfr.inference.hints import Hints
+from tfr.inputs.spool import Spool
 from tfr.storage import Access
 
 TWO = "t,y,z\na,10,0.5\nb,25,0.25\n"
@@ -49,7 +50,7 @@ def run(form, content, **options):
     if form == "direct":
         tfr.convert("input.csv", to_path="out", name="data", **options)
     elif form == "init":
-        document, *_ = draft_metadata(["input.csv"], Hints(name="data", **options), Access())
+        document, *_ = draft_metadata(["input.csv"], Hints(name="data", **options), Access(), Spool())
         tfr.convert(document, only_convert=True)
     else:
         tfr.convert(path, only_convert=True, **options)

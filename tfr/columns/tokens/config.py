@@ -45,7 +45,7 @@ class Config(msgspec.Struct, frozen=True):
     tokenize_chinese_chars: bool | None = None
 
 
-def read_config(path: str, hub_name: str | None, only_roles: list[str] | None = None) -> Config:
+def read_config(path: str, hub_name: str | None, only_roles: list[str] | None) -> Config:
     """Read a tokenizer's config, which may be absent. With `only_roles`, read only those tokens."""
     keys = {} if only_roles == [] else read_beside(path, hub_name, _CONFIG_FILE, _keys) or {}
     if only_roles is not None:

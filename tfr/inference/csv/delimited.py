@@ -9,6 +9,7 @@ import numpy as np
 from msgspec.structs import replace
 
 from tfr import arrays
+from tfr.columns.column import Keys
 from tfr.columns.types import TYPES
 from tfr.errors import InputError
 from tfr.events import Note
@@ -33,7 +34,6 @@ from tfr.inputs.csv.detect.peek import Head, fold
 from tfr.inputs.csv.detect.sniff import open_head, sniff
 from tfr.inputs.csv.source import Dialect, Source
 from tfr.inputs.streams import identify, read_text
-from tfr.metadata.flags import Keys
 from tfr.metadata.load import load
 from tfr.metadata.model import Convert
 from tfr.storage import Access, Entry

@@ -47,7 +47,7 @@ def rows_in(
     file: TextFile,
     access: Access,
     rows_at: str | None,
-    names: Collection[str] = (),
+    names: Collection[str],
     size: int = _CHUNK_BYTES,
     unpacked: Sum | None = None,
 ) -> Iterator[Elements]:

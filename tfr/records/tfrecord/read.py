@@ -185,7 +185,7 @@ class RecordReader(Reader):
 
 
 class QuickReader(RecordReader):
-    """Inflates with ISA-L, which is faster. It can't rewind, so it may raise some records before a fault."""
+    """Inflates with ISA-L, which is faster. It can't rewind, so it may fail a few records early."""
 
     def _inflate(self, blocks: Iterator[bytes]) -> Iterator[bytes]:
         # `IgzipDecompressor` fills its output in one step. `decompressobj` retakes the GIL for many steps.

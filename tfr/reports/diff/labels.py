@@ -134,7 +134,7 @@ def _mix(
     """Report a change in the share of one value, or of all values that rose (total variation distance)."""
     values = [value for value in old.counts | new.counts if value not in skipped]
     are_single = old.longest == new.longest == 1
-    # Leave out the rows of new and lost values, so that they are not skipped twice.
+    # Leave out the rows of new and lost values, so that they are not reported twice.
     totals = [side.filled - are_single * sum(side.counts.get(v, 0) for v in skipped) for side in (old, new)]
     if not (values and all(totals)):
         return

@@ -16,7 +16,7 @@ from tfr.words import count_of, printable
 _PERCENTS_SHOWN = ("1", "25", "50", "75", "99")
 
 
-def number_text(number: float, stats: Statistics | None = None) -> str:
+def number_text(number: float, stats: Statistics | None) -> str:
     if stats and stats.holds == "times":
         return f"{np.datetime64(int(number), 'us').astype('datetime64[s]')}Z"
     return f"{number:,}" if isinstance(number, int) else f"{number:,.6g}"
