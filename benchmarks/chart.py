@@ -42,13 +42,13 @@ def svg(data: dict[str, dict[str, Any]], caption: str) -> str:
 
 
 def _bar(y: int, name: str, seconds: float | None, base: float, scale: float) -> list[str]:
-    own = name.startswith("tfr")
-    style, baseline = f'fill="{OWN}" font-weight="600"' if own else "", y + BAR - 2
+    is_tfr = name.startswith("tfr")
+    style, baseline = f'fill="{OWN}" font-weight="600"' if is_tfr else "", y + BAR - 2
     label = _text(LEFT - 8, baseline, LABELS[name], f'text-anchor="end" {style}')
     if seconds is None:
         return [label, _text(LEFT, baseline, "failed")]
-    width, fill = seconds * scale, OWN if own else OTHER
-    value = f"{seconds:.1f} s" if own else f"{seconds:.1f} s ({seconds / base:.1f}x)"
+    width, fill = seconds * scale, OWN if is_tfr else OTHER
+    value = f"{seconds:.1f} s" if is_tfr else f"{seconds:.1f} s ({seconds / base:.1f}x)"
     return [
         label,
         f'<rect x="{LEFT}" y="{y}" width="{width:.1f}" height="{BAR}" rx="2" fill="{fill}"/>',

@@ -22,10 +22,10 @@ def direct(name: str, work: Workload, runs: int, *flags: str) -> Job:
 
 
 def against_peers(
-    work: Workload, own: list[Job], peers: list[str], options: Options
+    work: Workload, tfr_jobs: list[Job], peers: list[str], options: Options
 ) -> tuple[list[Job], dict[str, Measurement]]:
     """Measure tfr's jobs in turn with the peers'. Returns the jobs that worked, and every result."""
-    jobs, absent = list(own), {}
+    jobs, absent = list(tfr_jobs), {}
     for peer in peers:
         python = environments.python_for(peer, options.peer_python)
         if python is None:

@@ -22,7 +22,7 @@ import numpy as np
 import tfr
 from benchmarks.workspace import WORK, stay_on_loopback
 from tfr.events import Began, Event
-from tfr.inputs.csv.source import Dialect, Source
+from tfr.inputs.csv.source import CsvSource, Dialect
 from tfr.inputs.ranges import size_of
 from tfr.inputs.spans import FileTable, IndexedFile, Opened
 from tfr.inputs.streams import TextFile
@@ -41,7 +41,7 @@ def synthetic_table(files: int, size: int = 10**12, compression: str | None = No
     """The index that a scan would make of files of equal size. The files don't exist."""
     rows = np.linspace(0, size // files // ROW_BYTES, WAYPOINTS // files + 1).astype(np.int64)
     entries = (Entry(f"gs://corpus/part-{n}.csv", size // files, "1") for n in range(files))
-    sources = (Source(TextFile(entry, compression), Dialect(",", True), 2) for entry in entries)
+    sources = (CsvSource(TextFile(entry, compression), Dialect(",", True), 2) for entry in entries)
     return FileTable([IndexedFile(s, np.stack([rows * ROW_BYTES, rows, rows + 1], axis=1)) for s in sources])
 
 

@@ -11,7 +11,7 @@ from tfr.arrays import Mask, Numbers, valid_of
 from tfr.features import TokenCounts
 
 Change = Literal["truncated", "unknown", "reencoded", "rewritten"]  # how a column may alter a value
-Fault = Literal["row", "missing", "value"]  # a malformed row, a missing `required` value, a bad value
+RejectKind = Literal["row", "missing", "value"]  # a malformed row, a missing `required` value, a bad value
 
 
 class Features(NamedTuple):
@@ -30,7 +30,7 @@ class Reject(msgspec.Struct, frozen=True, omit_defaults=True):
     column: str | None
     reason: str
     text: str
-    kind: Fault | None = None
+    kind: RejectKind | None = None
     append: str | None = None  # in the rejects file: the tag of the append that found it
 
     def __str__(self) -> str:

@@ -1,4 +1,4 @@
-"""Format counts, sizes and names for messages."""
+"""Format counts, sizes and names for messages, and compare names."""
 
 import re
 from bisect import bisect_left
@@ -41,6 +41,13 @@ def nearest(word: str, known: Sequence[str], otherwise: str = "") -> str:
     if (near := closest(word, known)) is not None:
         return f"Did you mean {near!r:.80}?"
     return otherwise or f"It has {some([f'{option!r:.80}' for option in known], 20) or 'none'}."
+
+
+def fold_name(name: str) -> str:
+    """Normalise a column's name for comparison: trimmed, case-folded and in Unicode NFC."""
+    import unicodedata  # every command imports this module, and few compare names
+
+    return unicodedata.normalize("NFC", name.strip().casefold())
 
 
 def escaped_json(text: str) -> str:

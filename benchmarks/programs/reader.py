@@ -86,7 +86,10 @@ def decompress(data: Dataset) -> Iterator[Any]:
 
 READERS: dict[str, Callable[[Dataset], Iterator[Any]]] = {
     "shuffled": partial(batches, shuffle=True),
-    **{own.__name__: own for own in (batches, read_arrow, read_dataframe, load, tfrecord, tfx, decompress)},
+    **{
+        function.__name__: function
+        for function in (batches, read_arrow, read_dataframe, load, tfrecord, tfx, decompress)
+    },
 }
 
 

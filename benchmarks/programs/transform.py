@@ -26,5 +26,7 @@ for row in rows:
 with ThreadPoolExecutor(8) as pool:
     found += pool.map(lambda row: prepare([row]), rows)
 stored = list(islice(tfr.batches(folder, 1, defaults=defaults), len(rows))) * 2
-got, expected = ([{name: own.tolist() for name, own in b.items()} for b in both] for both in (found, stored))
+got, expected = (
+    [{name: array.tolist() for name, array in b.items()} for b in both] for both in (found, stored)
+)
 print(json.dumps({"median": median(seconds), "most": max(seconds), "right": got == expected}))

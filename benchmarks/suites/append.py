@@ -50,8 +50,8 @@ def run(options: Options, report: Report) -> None:
 
         def job(name: str, bucket: str, path: Path, *more: str) -> Job:
             def reset(job: Job) -> None:
-                for own in names(bucket) - (earlier if bucket == "grown" else set()):
-                    proxy.direct("DELETE", f"/storage/v1/b/{bucket}/o/{own}")
+                for object_name in names(bucket) - (earlier if bucket == "grown" else set()):
+                    proxy.direct("DELETE", f"/storage/v1/b/{bucket}/o/{object_name}")
                 if bucket == "grown":
                     proxy.store(bucket, MANIFEST, earlier_manifest)
 

@@ -21,10 +21,10 @@ def run(options: Options, report: Report) -> None:
         work = real.any_table(name, options.mb)
         all_jobs = [jobs.direct("TFRecord", work, options.runs)]
         for kind, keys in WRITER_OPTIONS.items():
-            own = jobs.direct(kind, work, options.runs, "--format", "arrayrecord", "-c", kind)
-            arguments = PROGRAMS / "array_writer.py", own.out, keys, CORES, OUTPUTS / f"{kind}.seconds"
+            tfr_job = jobs.direct(kind, work, options.runs, "--format", "arrayrecord", "-c", kind)
+            arguments = PROGRAMS / "array_writer.py", tfr_job.out, keys, CORES, OUTPUTS / f"{kind}.seconds"
             all_jobs += [
-                own,
+                tfr_job,
                 Job(f"{kind}, writer alone", [sys.executable, *map(str, arguments)], options.runs),
             ]
         results = measure(all_jobs)

@@ -42,7 +42,7 @@ def run(options: Options, report: Report) -> None:
         results = measure(jobs + ([Job("datasets", peer, options.peer_runs)] if python else []))
         report.keep(size, results)
         counts = [checks.manifest(job.out)["tokens"]["messages"] for job in jobs]
-        if len({own["real"] + own["cut"] for own in counts}) > 1:
+        if len({count["real"] + count["cut"] for count in counts}) > 1:
             report.faults.append(f"{size}: the ways differ in their number of tokens")
         for name, result in results.items():
             row = {"messages": size, "way": name} | figures(result)
@@ -62,7 +62,8 @@ def _corpus(size: str, megabytes: float) -> Path:
 
 
 def chats(words: int) -> Iterator[list[dict[str, str]]]:
-    chance, contents = random.Random(0), cycle(" ".join(own.split()[:words]) for own in texts("paragraphs"))
+    chance = random.Random(0)
+    contents = cycle(" ".join(paragraph.split()[:words]) for paragraph in texts("paragraphs"))
     while True:
         roles = ["system"] * (chance.random() < 0.3) + ["user", "assistant"] * chance.randint(1, 5)
         yield [{"role": role, "content": next(contents)} for role in roles]

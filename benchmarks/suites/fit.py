@@ -30,7 +30,9 @@ def run(options: Options, report: Report) -> None:
         "for the processor's cache. Plain stores the users as text. Each split has 16 shards."
     )
     work = workloads.written("users", options.mb, Table(user_cells(users), "csv", TYPES))
-    runs = [jobs.convert(way, work, options.runs, "--num-shards", "16", *own) for way, own in WAYS.items()]
+    runs = [
+        jobs.convert(way, work, options.runs, "--num-shards", "16", *flags) for way, flags in WAYS.items()
+    ]
     results = measure(runs)
     report.keep("users", results)
     for job in runs:

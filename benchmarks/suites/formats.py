@@ -28,8 +28,8 @@ def _time(text: Workload, peers: list[str], options: Options, report: Report) ->
         "Parquet, small groups": typed.as_parquet(text, options.mb, 1, SMALL_GROUP),
         "JSON Lines": typed.as_jsonl(text, options.mb),
     }
-    own = [jobs.convert(name, work, options.runs) for name, work in works.items()]
-    worked, results = jobs.against_peers(works["Parquet"], own, peers, options)
+    tfr_jobs = [jobs.convert(name, work, options.runs) for name, work in works.items()]
+    worked, results = jobs.against_peers(works["Parquet"], tfr_jobs, peers, options)
     report.keep(text.name, results)
     verdicts, faults = checks.compare_records(text, worked)
     report.faults += faults

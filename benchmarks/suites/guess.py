@@ -30,21 +30,21 @@ def run(options: Options, report: Report) -> None:
 
 def _time(kind: str, work: Workload, shards: tuple[str, str], options: Options, report: Report) -> None:
     late = _contradicted(work, options.mb)
-    own = [
+    tfr_jobs = [
         jobs.convert("declared", work, options.runs, *shards),
         jobs.direct("guessed", work, options.runs, *shards),
         jobs.direct("contradicted", late, options.runs, *shards),
     ]
-    results = measure(own)
+    results = measure(tfr_jobs)
     name = work.name.partition("-")[0]
     report.keep(case := f"{name} as {kind}, {' '.join(shards)}", results)
-    for job, source in zip(own, (work, work, late), strict=True):
+    for job, source in zip(tfr_jobs, (work, work, late), strict=True):
         report.faults += checks.wrong_counts(source, job)
         row = {"workload": name, "input": kind, "shards": shards[1], "run": job.name} | figures(
             results[job.name]
         )
         report.rows.append(row | {"/ guessed": ratio(results[job.name], results["guessed"])})
-    if checks.manifest(own[2].out)["features"][0]["type"] == "int":
+    if checks.manifest(tfr_jobs[2].out)["features"][0]["type"] == "int":
         report.faults.append(f"{late.name}: the last row changed no type")
     slowdown = results["contradicted"].median / results["guessed"].median
     report.at_most(f"{case}: contradicted, time against guessed", slowdown, 2.2)
@@ -67,10 +67,10 @@ def _contradicted(source: Workload, megabytes: float) -> Workload:
 
 def _memory(text: Workload, options: Options, report: Report) -> None:
     works = {f"one JSON list, {times}x": typed.as_json_list(text, options.mb, times) for times in (1, 10)}
-    own = [jobs.direct(name, work, 1) for name, work in works.items()]
-    results = measure(own)
+    tfr_jobs = [jobs.direct(name, work, 1) for name, work in works.items()]
+    results = measure(tfr_jobs)
     report.keep("JSON list", results)
-    for job in own:
+    for job in tfr_jobs:
         report.faults += checks.wrong_counts(works[job.name], job)
         report.rows.append(
             {"workload": text.name, "input": job.name, "run": "guessed"} | figures(results[job.name])

@@ -38,17 +38,19 @@ def run(options: Options, report: Report) -> None:
             arguments = "reader.py", reader, folder, integer_column(work)
             runs = [[checks.ask(*arguments), checks.ask(*arguments, copy)] for _ in range(options.runs)]
             report.data[f"{name}, {title}"] = runs
-            alone, mixed = (median(r["rows"] / r["seconds"] for r in own) for own in zip(*runs, strict=True))
+            alone, mixed = (
+                median(r["rows"] / r["seconds"] for r in repeats) for repeats in zip(*runs, strict=True)
+            )
             if abs(runs[0][1]["rows"] * 0.7 / work.counts.rows - 1) > 1e-3:
                 report.faults.append(f"{name}: the mixture of {title} has {runs[0][1]['rows']:,} rows")
-            peaks = " and ".join(f"{own['peak_bytes'] / 1e6:,.0f}" for own in runs[0])
+            peaks = " and ".join(f"{result['peak_bytes'] / 1e6:,.0f}" for result in runs[0])
             speeds = {"alone": f"{alone:,.0f}", "mixed": f"{mixed:,.0f}", "peak MB": peaks}
             report.rows.append({"workload": name, "reader": title} | speeds)
             report.at_least(f"{name}: {title}, mixed against alone", mixed / alone, 0.85)
         found = checks.ask("reader.py", "resume", folder, integer_column(work))
         report.notes.append(f"{name}: the first batch after resuming takes {found['seconds']:.2f} s.")
         cells = (line.split(work.delimiter) for line in islice(work.lines(), REQUESTS))
-        rows = [dict(zip(work.table.types, own, strict=True)) for own in cells]
+        rows = [dict(zip(work.table.types, row, strict=True)) for row in cells]
         _transform(name, folder, rows, report)
         if name == "clicks":
             _categories(work, rows, report)
@@ -69,14 +71,14 @@ def _categories(work: workloads.Workload, rows: list[dict[str, Any]], report: Re
 
 def _requests(report: Report) -> None:
     """The types that cost most for one row."""
-    chats = [{"messages": own} for own in islice(chat.chats(chat.WORDS["long"]), REQUESTS)]
+    chats = [{"messages": messages} for messages in islice(chat.chats(chat.WORDS["long"]), REQUESTS)]
     chance = np.random.default_rng(0)
     for n in range(REQUESTS):
         pixels = Image.fromarray(chance.integers(0, 256, (28, 28, 3), np.uint8))
         pixels.resize((224, 224), Image.BICUBIC).save(OUTPUTS / f"{n}.jpg")
     tokens = f"tokens,tokenizer={chat.MODEL},length={chat.LENGTH}"
     for name, rows, column in [
-        ("a paragraph", [{"text": own["messages"][0]["content"]} for own in chats], f"text={tokens}"),
+        ("a paragraph", [{"text": request["messages"][0]["content"]} for request in chats], f"text={tokens}"),
         ("a chat", chats, f"messages={tokens},chat"),
         ("an image", [{"image": f"{n}.jpg"} for n in range(REQUESTS)], f"image=image,root={OUTPUTS}"),
     ]:

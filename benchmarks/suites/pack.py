@@ -38,7 +38,7 @@ def run(options: Options, report: Report) -> None:
     for unit in ("speeches", "paragraphs"):
         file = str(_corpus(unit, options.mb))
         column = f"text=tokens,tokenizer={tokenizer},eos"
-        own = [
+        tfr_jobs = [
             Job(way, [TFR, file, "-o", "out", "--column", column + keys], options.runs)
             for way, keys in WAYS.items()
         ]
@@ -47,9 +47,9 @@ def run(options: Options, report: Report) -> None:
             Job(way, [str(python), str(PROGRAMS / "tokens.py"), way, *arguments], runs, may_fail=True)
             for (way, python), runs in zip(peers.items(), (options.runs, options.peer_runs), strict=False)
         ]
-        results = measure(own + others)
+        results = measure(tfr_jobs + others)
         report.keep(unit, results)
-        tokens = {job.name: checks.manifest(job.out)["tokens"]["text"] for job in own}
+        tokens = {job.name: checks.manifest(job.out)["tokens"]["text"] for job in tfr_jobs}
         if len({counts["real"] + counts["cut"] for counts in tokens.values()}) > 1:
             report.faults.append(f"{unit}: the ways differ in their number of tokens")
         for name, result in results.items():

@@ -80,9 +80,13 @@ def _compare(
     medians = {}
     expected = work.counts.rows, runs[readers[0]][0]["sum"]
     for reader, results in runs.items():
-        if reader != "decompressing alone" and any((own["rows"], own["sum"]) != expected for own in results):
+        if reader != "decompressing alone" and any(
+            (result["rows"], result["sum"]) != expected for result in results
+        ):
             report.faults.append(f"{work.name}: {reader} gave other rows than the {work.counts.rows:,}")
-        medians[reader] = {key: median(own[key] for own in results) for key in ("seconds", "peak_bytes")}
+        medians[reader] = {
+            key: median(result[key] for result in results) for key in ("seconds", "peak_bytes")
+        }
         report.rows.append(
             {
                 "workload": work.name,

@@ -23,8 +23,10 @@ def run(options: Options, report: Report) -> None:
             results = measure([unsynced, synced])
             report.keep(f"{name}, {size}", results)
             report.faults += checks.wrong_counts(work, synced)
-            base, own = results[unsynced.name], results[synced.name]
+            base, with_sync = results[unsynced.name], results[synced.name]
             report.rows += [
                 {"job": job} | figures(r) | {"/ unsynced": ratio(r, base)} for job, r in results.items()
             ]
-            report.at_most(f"{name}, shards of {size}: time against unsynced", own.median / base.median, 1.1)
+            report.at_most(
+                f"{name}, shards of {size}: time against unsynced", with_sync.median / base.median, 1.1
+            )

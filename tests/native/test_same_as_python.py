@@ -22,7 +22,7 @@ from tfr.columns.types import TYPES
 from tfr.inputs.csv.cells import split_cells
 from tfr.inputs.csv.repeats import data_rows
 from tfr.inputs.csv.rows import split_rows
-from tfr.inputs.csv.source import Dialect, Source
+from tfr.inputs.csv.source import CsvSource, Dialect
 from tfr.inputs.streams import TextFile
 from tfr.records.block import RecordBlock
 from tfr.records.columnar import decode_columns
@@ -171,7 +171,7 @@ def test_cells(dialect, width, most_cells, chunk, data):
     for at, stray in data.draw(st.lists(st.tuples(st.integers(0, len(text)), STRAYS), max_size=2)):
         text = text[:at] + stray + text[at:]
     content = text.encode()
-    source = Source(TextFile(Entry("input.csv", len(content), "")), dialect, width, most_cells=most_cells)
+    source = CsvSource(TextFile(Entry("input.csv", len(content), "")), dialect, width, most_cells=most_cells)
 
     def cut():
         chunks = (content[at : at + chunk] for at in range(0, len(content), chunk))

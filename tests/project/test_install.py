@@ -37,11 +37,13 @@ def imported():
 
 
 def test_every_package_that_the_source_imports_is_declared_with_a_lower_bound():
-    extras = [own for name, own in PROJECT["project"]["optional-dependencies"].items() if name != "dev"]
-    declared = [Requirement(line) for own in (PROJECT["project"]["dependencies"], *extras) for line in own]
-    assert [own.name for own in declared if ">=" not in str(own.specifier)] == []
+    extras = [lines for name, lines in PROJECT["project"]["optional-dependencies"].items() if name != "dev"]
+    declared = [
+        Requirement(line) for lines in (PROJECT["project"]["dependencies"], *extras) for line in lines
+    ]
+    assert [requirement.name for requirement in declared if ">=" not in str(requirement.specifier)] == []
     # By their files, since several packages share the name `google`.
-    names = {canonicalize_name(own.name) for own in declared} | {"tensorflow-cpu"}
+    names = {canonicalize_name(requirement.name) for requirement in declared} | {"tensorflow-cpu"}
     modules = {
         ".".join(file.parts).removesuffix(".py").removesuffix(".__init__")
         for package in metadata.distributions(path=[*sys.path, str(ROOT / ".venv/torch-2.13")])

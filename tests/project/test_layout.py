@@ -81,10 +81,10 @@ def test_only_columns_and_inference_name_a_type():
         for node in ast.walk(MODULES[module]):
             assert not (isinstance(node, ast.Constant) and node.value in unmistakable), module
             if isinstance(node, ast.Compare):
-                words = {own.value for own in ast.walk(node) if isinstance(own, ast.Constant)}
+                words = {child.value for child in ast.walk(node) if isinstance(child, ast.Constant)}
                 assert not (
                     re.search(r"type\b", ast.unparse(node)) and words & TYPES.keys() - {"bytes", "float64"}
                 ), module
             if isinstance(node, ast.Call) and ast.unparse(node.func) in ("isinstance", "issubclass"):
-                asked = {own.id for own in ast.walk(node.args[1]) if isinstance(own, ast.Name)}
-                assert not asked & {own.__name__ for own in TYPES.values()} - {"File"}, module
+                asked = {child.id for child in ast.walk(node.args[1]) if isinstance(child, ast.Name)}
+                assert not asked & {kind.__name__ for kind in TYPES.values()} - {"File"}, module

@@ -15,7 +15,7 @@ LARGE = [{"id": 0, "x": bytes(400_000)}]
 
 def record_sizes(path="out"):
     dataset = find_and_warn(path)
-    return estimate_record_sizes(dataset.access, dataset.parts)
+    return estimate_record_sizes(dataset.access, dataset.shards)
 
 
 def small_then_large():

@@ -33,7 +33,7 @@ def test_on_any_damage(compression):
         )
         path.write_bytes(content := intact[:offset] + tail)
         dataset = find_dataset(path)
-        blocks = read_range(dataset.access, ShardRange(dataset.parts[0]))
+        blocks = read_range(dataset.access, ShardRange(dataset.shards[0]))
         found = outcome(block.record(row) for block in blocks for row in range(len(block)))
         assert found == outcome(RecordReader(io.BytesIO(content), "a"))
         faults.add(found[1])

@@ -11,7 +11,7 @@ from hypothesis import given, settings
 
 from tests.support.features import tables
 from tfr import arrays
-from tfr.records.container import Layout
+from tfr.records.container import WriteSettings
 from tfr.records.encode import encode
 from tfr.records.frame import frame
 from tfr.records.tfrecord.write import PartWriter
@@ -36,7 +36,7 @@ def test_framing_is_tensorflows(tmp_path):
 
 def compress(blocks, compression, level):
     pieces = []
-    writer = PartWriter(pieces.append, Layout(compression, level))
+    writer = PartWriter(pieces.append, WriteSettings(compression, level))
     for block in blocks:
         writer.add(arrays.binary_from([block]))
     writer.end_part()
@@ -65,7 +65,7 @@ def test_a_shard_is_one_gzip_member_with_no_time_stamp(level, size):
 
 def test_level_6_holds_no_more_than_16_mib():
     pieces, block = [], arrays.binary_from([np.random.default_rng(0).bytes(1 << 20)])
-    writer = PartWriter(pieces.append, Layout("GZIP", 6))
+    writer = PartWriter(pieces.append, WriteSettings("GZIP", 6))
     for added in range(1, 21):
         writer.add(block)
         assert added - sum(map(len, pieces)) / 2**20 < 16

@@ -9,7 +9,7 @@ import weakref
 
 import pytest
 
-from tfr.records.container import Layout
+from tfr.records.container import WriteSettings
 from tfr.records.tfrecord.write import PartWriter
 
 ADDRESSES = 30_000
@@ -44,7 +44,7 @@ def test_the_bytes_do_not_depend_on_where_the_compressor_is_in_memory():
 
 
 def test_a_writer_and_its_buffers_are_freed_without_the_garbage_collector():
-    writer = PartWriter(len, Layout("GZIP", 6, 128 << 10))
+    writer = PartWriter(len, WriteSettings("GZIP", 6, 128 << 10))
     writer.end_part()
     watched = weakref.ref(writer)
     del writer

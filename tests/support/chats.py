@@ -72,7 +72,7 @@ def marked(template):
 
 def said(*contents):
     """A chat in which the user and the assistant take turns."""
-    return [{"role": ("user", "assistant")[n % 2], "content": own} for n, own in enumerate(contents)]
+    return [{"role": ("user", "assistant")[n % 2], "content": content} for n, content in enumerate(contents)]
 
 
 def varied(count, calls=False, parts=False, thoughts=False):
@@ -118,7 +118,7 @@ def letters(template=PLAIN, folder="letters", **keys):
     flags = dict.fromkeys(["single_word", "lstrip", "rstrip", "normalized"], False) | {"special": True}
     tokenizer = {
         "version": "1.0",
-        "added_tokens": [{"id": own, "content": token, **flags} for own, token in _TOKENS.items()],
+        "added_tokens": [{"id": token_id, "content": token, **flags} for token_id, token in _TOKENS.items()],
         "model": {"type": "BPE", "vocab": _VOCABULARY, "merges": [], "unk_token": "<unk>"},
         "decoder": {"type": "Fuse"},
     }
@@ -133,7 +133,7 @@ def shown(record, name="messages"):
     """The text of a record from `letters`, with what is learnt between « and »."""
     tokens = zip(record[f"{name}/loss_mask"], record[f"{name}/input_ids"], strict=True)
     runs = (
-        (is_learnt, "".join(_TOKENS.get(own, chr(own)) for _, own in run))
+        (is_learnt, "".join(_TOKENS.get(token_id, chr(token_id)) for _, token_id in run))
         for is_learnt, run in groupby(tokens, lambda token: token[0])
     )
     return "".join(f"«{text}»" if is_learnt else text for is_learnt, text in runs)

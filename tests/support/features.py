@@ -23,7 +23,7 @@ def tables(draw):
     groups, examples = [], [tf.train.Example(features={}) for _ in range(rows)]
     while names:
         width = draw(st.integers(1, len(names)))
-        own, names = names[:width], names[width:]
+        group_names, names = names[:width], names[width:]
         kind, is_list = draw(st.sampled_from(list(SCALARS))), draw(st.booleans())
         arrow_type, value = SCALARS[kind]
         if kind == "bytes_list" and draw(st.booleans()):  # of one length, which has a path of its own
@@ -32,10 +32,12 @@ def tables(draw):
         cell = st.none() | cell if draw(st.booleans()) else cell
         cells = [draw(cell) for _ in range(rows * width)]
         groups.append(
-            Features(tuple(own), pa.array(cells, pa.large_list(arrow_type) if is_list else arrow_type))
+            Features(
+                tuple(group_names), pa.array(cells, pa.large_list(arrow_type) if is_list else arrow_type)
+            )
         )
         for index, found in enumerate(cells):
             if found is not None:
                 feature = tf.train.Feature(**{kind: {"value": found if is_list else [found]}})
-                examples[index // width].features.feature[own[index % width]].CopyFrom(feature)
+                examples[index // width].features.feature[group_names[index % width]].CopyFrom(feature)
     return groups, examples

@@ -35,9 +35,11 @@ class Hub(Service):
 
     def commit(self, files, name="owner/set", branch="main"):
         """Make these all files of a branch, and return the commit."""
-        files = {path: own.encode() if isinstance(own, str) else own for path, own in files.items()}
-        tree = {path: hashlib.sha1(own).hexdigest() for path, own in sorted(files.items())}
-        self._blobs |= {tree[path]: own for path, own in files.items()}
+        files = {
+            path: content.encode() if isinstance(content, str) else content for path, content in files.items()
+        }
+        tree = {path: hashlib.sha1(content).hexdigest() for path, content in sorted(files.items())}
+        self._blobs |= {tree[path]: content for path, content in files.items()}
         sha = hashlib.sha1(repr(tree).encode()).hexdigest()
         self._revisions.setdefault(name, {}).update(dict.fromkeys([branch, sha], (sha, tree)))
         return sha
@@ -89,9 +91,9 @@ class Hub(Service):
             return _error(404, "EntryNotFound")
         folders = {path[: slash.start()] for path in files for slash in re.finditer("/", path)}
         items = [
-            {"type": "directory", "oid": "0" * 40, "size": 0, "path": own}
-            for own in sorted(folders)
-            if own.startswith(start)
+            {"type": "directory", "oid": "0" * 40, "size": 0, "path": subfolder}
+            for subfolder in sorted(folders)
+            if subfolder.startswith(start)
         ]
         items += [
             {"type": "file", "oid": tree[p], "size": len(self._blobs[tree[p]]), "path": p} for p in files
@@ -106,26 +108,26 @@ class Hub(Service):
 
 @pytest.fixture
 def hub(monkeypatch, tmp_path, quick_retries):
-    with standing_in(monkeypatch, tmp_path) as own:
-        yield own
+    with standing_in(monkeypatch, tmp_path) as server:
+        yield server
 
 
 @contextmanager
 def standing_in(monkeypatch, tmp_path):
     from huggingface_hub import close_session, constants
 
-    with Hub() as own:
-        variables = {"HF_ENDPOINT": own.url, "HF_HOME": str(tmp_path / "hf"), "HF_TOKEN": ""}
+    with Hub() as server:
+        variables = {"HF_ENDPOINT": server.url, "HF_HOME": str(tmp_path / "hf"), "HF_TOKEN": ""}
         # A request to any other host gets the stand-in's refusal.
-        variables |= {"https_proxy": own.url, "no_proxy": "127.0.0.1"}
+        variables |= {"https_proxy": server.url, "no_proxy": "127.0.0.1"}
         for name, value in variables.items():
             monkeypatch.setenv(name, value)
         # In this process, the client has read the variables already.
-        template = constants.HUGGINGFACE_CO_URL_TEMPLATE.replace(constants.ENDPOINT, own.url)
+        template = constants.HUGGINGFACE_CO_URL_TEMPLATE.replace(constants.ENDPOINT, server.url)
         monkeypatch.setattr(constants, "HUGGINGFACE_CO_URL_TEMPLATE", template)
-        monkeypatch.setattr(constants, "ENDPOINT", own.url)
+        monkeypatch.setattr(constants, "ENDPOINT", server.url)
         monkeypatch.setattr(constants, "HF_TOKEN_PATH", str(tmp_path / "no-token"))
         close_session()
-        yield own
+        yield server
         close_session()
-        assert [request.target for request in own.log if request.method == "CONNECT"] == []
+        assert [request.target for request in server.log if request.method == "CONNECT"] == []

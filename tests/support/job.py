@@ -87,7 +87,9 @@ def unpublished(files):
 
 
 def remote(cloud, prefix="set/"):
-    return {name.removeprefix(prefix): without_nonce(own) for name, own in cloud.objects(prefix).items()}
+    return {
+        name.removeprefix(prefix): without_nonce(content) for name, content in cloud.objects(prefix).items()
+    }
 
 
 def without_nonce(content):

@@ -33,8 +33,8 @@ def is_loopback_only():
 
 
 def _is_up(interface):
-    with socket.socket() as own:
-        reply = fcntl.ioctl(own, 0x8913, struct.pack("16s24x", interface.encode()))  # SIOCGIFFLAGS
+    with socket.socket() as probe:
+        reply = fcntl.ioctl(probe, 0x8913, struct.pack("16s24x", interface.encode()))  # SIOCGIFFLAGS
     return struct.unpack_from("H", reply, 16)[0] & 1
 
 

@@ -82,10 +82,10 @@ class S3Proxy(Service):
             key = {} if WEED else {"Authorization": "AWS4-HMAC-SHA256 Credential=test/0/us-east-1/s3/"}
             connection.request(method, target, body, key | (headers or {}))
             reply = connection.getresponse()
-            own = {name.lower(): value for name, value in reply.getheaders()}
+            reply_headers = {name.lower(): value for name, value in reply.getheaders()}
             for name in ("connection", "transfer-encoding"):
-                own.pop(name, None)
-            return Reply(reply.status, reply.read(), own)
+                reply_headers.pop(name, None)
+            return Reply(reply.status, reply.read(), reply_headers)
 
     def names(self, bucket, prefix=""):
         reply = self.direct("GET", f"/{bucket}?list-type=2&prefix={quote(prefix)}")
@@ -124,7 +124,9 @@ class S3Proxy(Service):
 
     def _forward(self, request, dropped=()):
         dropped = ("authorization", "host", "expect", "x-amz-content-sha256", *dropped)
-        headers = {name: own for name, own in request.headers.items() if not name.lower().startswith(dropped)}
+        headers = {
+            name: value for name, value in request.headers.items() if not name.lower().startswith(dropped)
+        }
         target = request.target
         if request.kind == "list":
             query = urlencode({"max-keys": self.page_size} | request.query, quote_via=quote)

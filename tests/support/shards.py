@@ -29,7 +29,9 @@ def example(row):
 
 def sequence(context, lists):
     """A SequenceExample. A step that is None has no dtype."""
-    steps = {name: {"feature": [{} if s is None else feature(s) for s in own]} for name, own in lists.items()}
+    steps = {
+        name: {"feature": [{} if s is None else feature(s) for s in values]} for name, values in lists.items()
+    }
     return (
         example(context) + tf.train.SequenceExample(feature_lists={"feature_list": steps}).SerializeToString()
     )

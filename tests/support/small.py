@@ -15,7 +15,7 @@ def small_blocks(chunk=64, stretch=200, spacing=50, run_up=30):
         patch.setattr("tfr.inputs.csv.row_index.survey.SCAN_RANGE_BYTES", stretch)
         patch.setattr("tfr.inputs.csv.row_index.survey.SEEK_POINT_SPACING", spacing)
         patch.setattr("tfr.inputs.csv.row_index.scan._LOOKBACK_BYTES", run_up)
-        patch.setattr("tfr.inputs.objects.packed._CHUNK_BYTES", stretch)
+        patch.setattr("tfr.inputs.objects.dicts._CHUNK_BYTES", stretch)
         patch.setattr("tfr.inputs.tfrecord.input._BLOCK_BYTES", stretch)
         yield
 

@@ -73,15 +73,15 @@ def authority(tmp_path_factory):
 
     import trustme
 
-    own, path = trustme.CA(), tmp_path_factory.mktemp("ca") / "ca.pem"
-    own.cert_pem.write_to_path(path)
+    issuer, path = trustme.CA(), tmp_path_factory.mktemp("ca") / "ca.pem"
+    issuer.cert_pem.write_to_path(path)
     context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
-    own.issue_cert("127.0.0.1").configure_cert(context)
+    issuer.issue_cert("127.0.0.1").configure_cert(context)
     return str(path), context
 
 
 @pytest.fixture
 def site(authority, monkeypatch, quick_retries):
     monkeypatch.setenv("REQUESTS_CA_BUNDLE", authority[0])
-    with Site(authority[1]) as own:
-        yield own
+    with Site(authority[1]) as server:
+        yield server

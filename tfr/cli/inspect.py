@@ -18,7 +18,7 @@ def check_page_path(html: str | None, dataset: "Dataset") -> None:
     from tfr.storage.urls import check_writable_url
 
     check_writable_url(html or "")
-    if html and dataset.holds(html):
+    if html and dataset.owns(html):
         raise UsageError(f"--html {html} would overwrite a dataset's file. Give a name like report.html.")
 
 

@@ -29,7 +29,7 @@ _TITLES = {
 
 
 @dataclass
-class Stage:
+class Phase:
     name: str
     total: int
     count: int = 0
@@ -62,7 +62,7 @@ class Display:
         self._on_terminal = (
             sys.stderr.isatty() and os.environ.get("TERM") != "dumb" and not os.environ.get("CI")
         )
-        self._stages: dict[str, Stage] = {}
+        self._phases: dict[str, Phase] = {}
         self._shown = time.monotonic()
         self._bars: Any = None
         self._lock = threading.Lock()  # uploads report from a thread of their own
@@ -70,13 +70,13 @@ class Display:
     def on_event(self, event: Event) -> None:
         with self._lock:
             if isinstance(event, Began):
-                if (earlier := self._stages.get(event.stage)) and earlier.bar is not None:
+                if (earlier := self._phases.get(event.stage)) and earlier.bar is not None:
                     self._bars.remove_task(earlier.bar)
-                self._stages[event.stage] = Stage(event.stage, event.total, began=time.monotonic())
+                self._phases[event.stage] = Phase(event.stage, event.total, began=time.monotonic())
             elif isinstance(event, Advanced):
-                stage = self._stages[event.stage]
-                stage.count, stage.bytes = stage.count + event.amount, stage.bytes + event.bytes
-                stage.latest = time.monotonic()
+                phase = self._phases[event.stage]
+                phase.count, phase.bytes = phase.count + event.amount, phase.bytes + event.bytes
+                phase.latest = time.monotonic()
                 if not self._quiet:
                     self._draw() if self._on_terminal else self._log()
             elif event.level in self._levels:
@@ -96,9 +96,9 @@ class Display:
     def _log(self) -> None:
         if time.monotonic() - self._shown >= LINE_EVERY:
             self._shown = time.monotonic()
-            for stage in self._stages.values():
-                if stage.count < stage.total:
-                    say(f"{_TITLES[stage.name]}: {stage.figures}")
+            for phase in self._phases.values():
+                if phase.count < phase.total:
+                    say(f"{_TITLES[phase.name]}: {phase.figures}")
 
     def _draw(self) -> None:
         if not self._bars:
@@ -110,7 +110,7 @@ class Display:
             columns = "{task.description:<10}", BarColumn(20), "{task.fields[figures]}"
             self._bars = Progress(*columns, console=Console(stderr=True), refresh_per_second=5)
             self._bars.start()
-        for stage in self._stages.values():
-            if stage.bar is None:
-                stage.bar = self._bars.add_task(_TITLES[stage.name], total=stage.total, figures="")
-            self._bars.update(stage.bar, completed=stage.count, figures=stage.figures)
+        for phase in self._phases.values():
+            if phase.bar is None:
+                phase.bar = self._bars.add_task(_TITLES[phase.name], total=phase.total, figures="")
+            self._bars.update(phase.bar, completed=phase.count, figures=phase.figures)

@@ -52,7 +52,7 @@ def adopt(folder: str, name: str, tell: Listener) -> Manifest:
     compressions = {sums.compression for _, sums in chosen.values()}
     for kinds in (kinds for kinds in (formats, compressions) if len(kinds) > 1):
         raise InputError(f"The shards in {folder} mix {' and '.join(sorted(kinds))}. Keep one kind there.")
-    splits = {os.path.basename(part.url): part.split for part in dataset.parts}
+    splits = {os.path.basename(shard.url): shard.split for shard in dataset.shards}
     shards = tuple(
         Shard(path, sums.bytes, sums.crc32c, splits[path], sums.rows) for path, (_, sums) in chosen.items()
     )

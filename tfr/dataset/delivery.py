@@ -79,7 +79,7 @@ class Delivery(ExitStack):
             self._queue = self.enter_context(queue)
         return self
 
-    def holds(self, file: File) -> bool:
+    def has_intact(self, file: File) -> bool:
         """Whether a stopped run's file is intact in `source`, or has arrived in every location."""
         entry = LocalStore().stat(self._path(file))
         if entry and (entry.size, LocalStore().checksum(entry)) == file.content:

@@ -18,7 +18,7 @@ from tfr.dataset.journal import is_journal_of, read_journal, unfinished_in
 from tfr.dataset.location import read_manifest
 from tfr.dataset.manifest import Manifest
 from tfr.dataset.names import INDEX_FOLDER, SUFFIX, append_of, index_path, is_output, is_shard_of, shard_stem
-from tfr.dataset.shards import Dataset, Part, as_one, stored
+from tfr.dataset.shards import Dataset, FoundShard, as_one, stored
 from tfr.errors import InputError, StorageError, UsageError, warn_caller
 from tfr.execution.threads import in_threads
 from tfr.records.containers import starts_with_record
@@ -26,14 +26,14 @@ from tfr.storage import Access, Entry, join, store_for
 from tfr.storage.store import ChangedError, changed
 from tfr.storage.urls import absolute, natural_key, url_of
 
-Location = str | os.PathLike[str]
-Locations = Location | Sequence[Location]
+DatasetPath = str | os.PathLike[str]
+DatasetPaths = DatasetPath | Sequence[DatasetPath]
 T = TypeVar("T")
 
 _ATTEMPTS = 20
 
 
-def find_dataset(path: Location, access: Access | None = None) -> Dataset:
+def find_dataset(path: DatasetPath, access: Access | None = None) -> Dataset:
     url = url_of(os.fspath(path))
     for _ in range(_ATTEMPTS):
         with suppress(ChangedError):  # a run has just published
@@ -43,8 +43,8 @@ def find_dataset(path: Location, access: Access | None = None) -> Dataset:
 
 def unpublished_dataset(url: str, manifest: Manifest, access: Access) -> Dataset:
     """Return the dataset that a manifest describes, before the manifest is published at `url`."""
-    parts = _Finder(url, access).parts(dirname(url), manifest)
-    return Dataset(dirname(url), access, parts, manifest, manifests={url: manifest})
+    shards = _Finder(url, access).shards(dirname(url), manifest)
+    return Dataset(dirname(url), access, shards, manifest, manifests={url: manifest})
 
 
 def read_consistently(
@@ -86,7 +86,7 @@ def find_series(entries: list[Entry], access: Access) -> Dataset:
     return finder.from_files(entries, pattern)
 
 
-def find_and_warn(path: Locations, features: Collection[str] | None = None) -> Dataset:
+def find_and_warn(path: DatasetPaths, features: Collection[str] | None = None) -> Dataset:
     """Find a dataset, or a list of them, for a public function. Warn its caller about skipped files.
 
     Raise if the datasets are incompatible in any of `features`, which defaults to all features.
@@ -99,7 +99,7 @@ def find_and_warn(path: Locations, features: Collection[str] | None = None) -> D
     return dataset
 
 
-def listed_paths(path: Locations) -> list[Location]:
+def listed_paths(path: DatasetPaths) -> list[DatasetPath]:
     paths = list(path) if isinstance(path, Iterable) and not isinstance(path, str | bytes) else [path]
     if isinstance(path, set | frozenset | dict) or not all(
         isinstance(member, str | os.PathLike) for member in paths
@@ -114,11 +114,11 @@ def listed_paths(path: Locations) -> list[Location]:
 def _with_absolute_paths(dataset: Dataset) -> Dataset:
     """Make the paths absolute, since they may be opened later, from a different working directory."""
 
-    def absolute_part(part: Part) -> Part:
-        entry = part.entry and msgspec.structs.replace(part.entry, url=absolute(part.entry.url))
-        return replace(part, entry=entry, index=part.index and (absolute(part.index[0]), part.index[1]))
+    def absolute_shard(shard: FoundShard) -> FoundShard:
+        entry = shard.entry and msgspec.structs.replace(shard.entry, url=absolute(shard.entry.url))
+        return replace(shard, entry=entry, index=shard.index and (absolute(shard.index[0]), shard.index[1]))
 
-    return replace(dataset, parts=tuple(map(absolute_part, dataset.parts)))
+    return replace(dataset, shards=tuple(map(absolute_shard, dataset.shards)))
 
 
 class _Finder:
@@ -156,7 +156,7 @@ class _Finder:
         if len(manifests) == 1:
             return self.from_manifest(manifests[0])
         self._refuse_several(manifests)
-        shards = self._shards(entries)
+        shards = self._shard_files(entries)
         _refuse_appended(entry.url for entry in shards)
         taken = self._one_dataset(shards)
         urls = [entry.url for entry in taken]
@@ -170,24 +170,26 @@ class _Finder:
         if manifests and all(foreign.is_sidecar(entry.url) for entry in entries):
             self._refuse_several(manifests)
             return self.from_manifest(manifests[0])
-        shards = self._shards(entries)
+        shards = self._shard_files(entries)
         dataset = self.from_files(shards, basename(self.path))
-        _refuse_appended(part.url for part in dataset.parts if not part.listed)
-        return replace(dataset, others=_others(entries, (part.final_url for part in dataset.parts)))
+        _refuse_appended(shard.url for shard in dataset.shards if not shard.listed)
+        return replace(dataset, others=_others(entries, (shard.final_url for shard in dataset.shards)))
 
     def from_manifest(self, url: str) -> Dataset:
         """Return the dataset that the manifest at `url` lists."""
         folder, manifest = dirname(url), self._manifest(url)
         if manifest.rows != sum(shard.rows for shard in manifest.shards):
             raise InputError(f"{url} is damaged: its rows are not the sum of its shards'. Convert again.")
-        parts = self.parts(folder, manifest)
+        shards = self.shards(folder, manifest)
         entries = self.listing(folder).values()
         unlisted = _others(entries, (join(folder, shard.name) for shard in manifest.shards))
         if unlisted:
             # Dataset `a-b` has the same names as split `b` of dataset `a`.
-            theirs = {part.final_url for other in self._parts_by_manifest(folder).values() for part in other}
+            theirs = {
+                shard.final_url for other in self._shards_by_manifest(folder).values() for shard in other
+            }
             unlisted = tuple(url for url in unlisted if url not in theirs and foreign.is_shard(url))
-        our_series = {foreign.series(part.final_url) for part in parts}
+        our_series = {foreign.series(shard.final_url) for shard in shards}
         our_series.add(join(folder, shard_stem(manifest.name, manifest.container)))
         settled = set(unlisted) - self._pending(unlisted, folder, manifest.name) if unlisted else ()
         strays = tuple(
@@ -196,33 +198,33 @@ class _Finder:
         extras = tuple((join(folder, file.path), file) for file in manifest.extras)
         others = tuple(sorted(set(unlisted) - set(strays)))
         return Dataset(
-            self.path, self.access, parts, manifest, extras, strays, others, manifests={url: manifest}
+            self.path, self.access, shards, manifest, extras, strays, others, manifests={url: manifest}
         )
 
     def from_files(self, entries: list[Entry], pattern: str) -> Dataset:
         """Return a dataset of these files, plus any missing shards whose names would match `pattern`."""
         unlisted = {join(dirname(entry.url), basename(entry.url)): entry for entry in entries}
-        parts: list[Part] = []
+        shards: list[FoundShard] = []
         manifests: dict[str, Manifest] = {}
         for folder in sorted({dirname(url) for url in unlisted}, key=natural_key):
-            for url, listed in self._parts_by_manifest(folder, unlisted).items():
-                if matched := [part for part in listed if fnmatchcase(basename(part.final_url), pattern)]:
+            for url, listed in self._shards_by_manifest(folder, unlisted).items():
+                if matched := [shard for shard in listed if fnmatchcase(basename(shard.final_url), pattern)]:
                     manifests[url] = self._manifest(url)
-                    parts += matched
-        for part in parts:
-            unlisted.pop(part.final_url, None)
+                    shards += matched
+        for shard in shards:
+            unlisted.pop(shard.final_url, None)
         for url, manifest in manifests.items() if unlisted else ():
             for pending in self._pending(unlisted, dirname(url), manifest.name):
                 del unlisted[pending]
         if len(manifests) == 1 and not unlisted:
             [manifest] = manifests.values()
-            return Dataset(self.path, self.access, tuple(parts), manifest, manifests=manifests)
-        gaps = foreign.gaps([*unlisted, *(part.final_url for part in parts)]) if unlisted else ()
+            return Dataset(self.path, self.access, tuple(shards), manifest, manifests=manifests)
+        gaps = foreign.gaps([*unlisted, *(shard.final_url for shard in shards)]) if unlisted else ()
         urls = [*unlisted, *(url for url in gaps if fnmatchcase(basename(url), pattern))]
         splits = foreign.splits(urls)
         for url in sorted(urls, key=natural_key):
-            parts.append(Part(url, splits[url], unlisted.get(url), None))
-        return Dataset(self.path, self.access, tuple(parts), manifests=manifests)
+            shards.append(FoundShard(url, splits[url], unlisted.get(url), None))
+        return Dataset(self.path, self.access, tuple(shards), manifests=manifests)
 
     def _pending(self, unlisted: Collection[str], folder: str, name: str) -> set[str]:
         """Return the URLs that a run on the dataset `name` will publish or delete, or never published."""
@@ -248,7 +250,9 @@ class _Finder:
                 del self._listings[join(dirname(url), "")]
         return self._manifests[url]
 
-    def _parts_by_manifest(self, folder: str, wanted: Collection[str] = ()) -> dict[str, tuple[Part, ...]]:
+    def _shards_by_manifest(
+        self, folder: str, wanted: Collection[str] = ()
+    ) -> dict[str, tuple[FoundShard, ...]]:
         """Return the shards of each manifest in a folder, by the manifest's URL.
 
         A broken manifest is ignored, unless one of the `wanted` URLs may belong to it.
@@ -265,19 +269,21 @@ class _Finder:
                 if is_needed or (wanted and basename(self.path).startswith(name)):
                     raise
                 continue
-            found[url] = self.parts(folder, manifest)
+            found[url] = self.shards(folder, manifest)
         return found
 
-    def parts(self, folder: str, manifest: Manifest) -> tuple[Part, ...]:
+    def shards(self, folder: str, manifest: Manifest) -> tuple[FoundShard, ...]:
         extras = {file.name: (join(folder, file.path), file) for file in manifest.extras}
-        parts = []
+        shards = []
         for shard in manifest.shards:
             url = join(folder, shard.path)
             entry, index = self.listing(dirname(url)).get(basename(url)), extras.get(index_path(shard.name))
-            parts.append(Part(url, shard.split, entry, shard, manifest.format, manifest.compression, index))
-        return tuple(parts)
+            shards.append(
+                FoundShard(url, shard.split, entry, shard, manifest.format, manifest.compression, index)
+            )
+        return tuple(shards)
 
-    def _shards(self, entries: list[Entry]) -> list[Entry]:
+    def _shard_files(self, entries: list[Entry]) -> list[Entry]:
         """Pick the shards: files named like shards, and all files of a `kind` that has records."""
         unsure = [
             entry

@@ -31,8 +31,10 @@ def shaping(metadata: Metadata) -> Metadata:
         max_error=None,
         for_=convert.for_ if convert.trainer and convert.trainer.has_demands else None,
         format=None if convert.format == DEFAULT_FORMAT else convert.format,
-        compression_type=None if convert.layout.compression == "GZIP" else convert.layout.compression,
-        index=(convert.index is True and bool(convert.layout.index)) or None,
+        compression_type=None
+        if convert.write_settings.compression == "GZIP"
+        else convert.write_settings.compression,
+        index=(convert.index is True and bool(convert.write_settings.index)) or None,
         batch_size=convert.batch_size or DEFAULT_BATCH_SIZE if by_rows else None,
         shard_size=convert.shard_size and size_in_bytes(convert.shard_size),
         dedup=tuple(sorted(set(convert.dedup_by))) or convert.dedup,

@@ -81,7 +81,7 @@ class Location:
         ]
         self.entries = list_by_prefixes(self.store, self.url, [*stems, *others])
 
-    def holds(self, file: File) -> bool:
+    def has_intact(self, file: File) -> bool:
         """Whether a file is at its path, with the right size and checksum."""
         entry = self.entries.get(file.path)
         if entry is None or entry.size != file.bytes:
@@ -94,7 +94,7 @@ class Location:
         """Return the files that are missing or damaged."""
         return [
             file
-            for file, is_intact in zip(files, self.map_requests(self.holds, files), strict=True)
+            for file, is_intact in zip(files, self.map_requests(self.has_intact, files), strict=True)
             if not is_intact
         ]
 

@@ -61,7 +61,9 @@ def _catch_up(outputs: Outputs, remote: Manifest) -> bool:
     """
     known = {file.name for file in outputs.folder.files}
     files = [file for file in remote.files if file.name not in known]
-    if has_all := all(map(outputs.deliver([outputs.folder], remote.fingerprint, (), False).holds, files)):
+    if has_all := all(
+        map(outputs.deliver([outputs.folder], remote.fingerprint, (), False).has_intact, files)
+    ):
         outputs.send([outputs.folder], remote, files)
     return has_all
 

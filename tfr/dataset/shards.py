@@ -25,7 +25,7 @@ class MissingExtra(InputError):
 
 
 @dataclass(frozen=True)
-class Part:
+class FoundShard:
     """One shard of a dataset. Its file may be missing."""
 
     url: str
@@ -50,7 +50,7 @@ class Part:
 class Dataset:
     path: str
     access: Access
-    parts: tuple[Part, ...]
+    shards: tuple[FoundShard, ...]
     manifest: Manifest | None = None
     extras: tuple[tuple[str, File], ...] = ()  # with their URLs; only if the whole dataset was asked for
     strays: tuple[str, ...] = ()  # named like its shards, but not in its manifest
@@ -64,9 +64,9 @@ class Dataset:
     def joined(cls, datasets: Sequence["Dataset"]) -> "Dataset":
         members = [member for dataset in datasets for member in dataset.members_or_self]
         path = f"[{some([member.path for member in members], 3)}]"
-        parts = tuple(part for member in members for part in member.parts)
+        shards = tuple(shard for member in members for shard in member.shards)
         manifests = {url: manifest for member in members for url, manifest in member.manifests.items()}
-        return cls(path, members[0].access, parts, members=tuple(members), manifests=manifests)
+        return cls(path, members[0].access, shards, members=tuple(members), manifests=manifests)
 
     @property
     def members_or_self(self) -> tuple["Dataset", ...]:
@@ -85,19 +85,19 @@ class Dataset:
     @property
     def folder(self) -> str:
         """The folder of its manifest. Only valid for a dataset with a manifest."""
-        part = self.parts[0]
-        assert part.listed
-        return part.url.removesuffix(part.listed.path)
+        shard = self.shards[0]
+        assert shard.listed
+        return shard.url.removesuffix(shard.listed.path)
 
     @property
     def splits(self) -> list[str]:
-        return list(dict.fromkeys(part.split for part in self.parts if part.split is not None))
+        return list(dict.fromkeys(shard.split for shard in self.shards if shard.split is not None))
 
     @property
     def rows(self) -> int | None:
         """The number of rows, or None unless a manifest lists every shard."""
-        counts = [part.listed.rows for part in self.parts if part.listed]
-        return sum(counts) if len(counts) == len(self.parts) else None
+        counts = [shard.listed.rows for shard in self.shards if shard.listed]
+        return sum(counts) if len(counts) == len(self.shards) else None
 
     def select(self, split: str | None) -> "Dataset":
         if split is None:
@@ -108,11 +108,11 @@ class Dataset:
             raise UsageError(f"{self.path} has no splits. Leave the split out, or pick shards with a glob.")
         if split not in self.splits:
             raise not_found("split", split, self.splits, self.path)
-        return replace(self, parts=tuple(part for part in self.parts if part.split == split))
+        return replace(self, shards=tuple(shard for shard in self.shards if shard.split == split))
 
-    def holds(self, url: str) -> bool:
+    def owns(self, url: str) -> bool:
         """Whether a URL is any manifest, or one of the dataset's files. Local paths are resolved first."""
-        urls = [part.url for part in self.parts] + [extra for extra, _ in self.extras]
+        urls = [shard.url for shard in self.shards] + [extra for extra, _ in self.extras]
         if not is_remote(url):
             url, urls = (
                 os.path.realpath(url),
@@ -121,25 +121,25 @@ class Dataset:
         return url.endswith(SUFFIX) or url in urls
 
     def check_presence(self) -> None:
-        for part in self.parts:
-            if part.entry is None:
-                raise missing(part)
+        for shard in self.shards:
+            if shard.entry is None:
+                raise missing(shard)
 
     def check_sizes(self) -> None:
         """Raise if a shard is missing, or has another size than its manifest says."""
         self.check_presence()
-        for part in self.parts:
-            if part.listed and part.size != part.listed.bytes:
-                raise _wrong_size(part, part.listed)
+        for shard in self.shards:
+            if shard.listed and shard.size != shard.listed.bytes:
+                raise _wrong_size(shard, shard.listed)
 
 
 def as_one(datasets: Sequence[Dataset]) -> Dataset:
     return datasets[0] if len(datasets) == 1 else Dataset.joined(datasets)
 
 
-def missing(part: Part) -> InputError:
-    source = "the manifest lists it" if part.listed else "the names of the other shards imply it"
-    return InputError(f"{part.url} is missing, though {source}. Copy or write it again.")
+def missing(shard: FoundShard) -> InputError:
+    source = "the manifest lists it" if shard.listed else "the names of the other shards imply it"
+    return InputError(f"{shard.url} is missing, though {source}. Copy or write it again.")
 
 
 def not_found(what: str, name: str, known: Iterable[str], path: str) -> UsageError:
@@ -151,28 +151,28 @@ def stored(access: Access, entry: Entry) -> ShardFile:
     return ShardFile(entry.url, entry.size, partial(_open, access, entry))
 
 
-def shard_of(access: Access, part: Part) -> tuple[Container, ShardFile]:
+def shard_of(access: Access, shard: FoundShard) -> tuple[Container, ShardFile]:
     """Return a shard's container and file. The format comes from the manifest, or else the first bytes."""
-    if part.entry is None:
-        raise missing(part)
-    file = stored(access, part.entry)._replace(name=part.url)
-    if (shard := part.listed) and part.compression:
-        read_index = partial(read_extra, access, *part.index) if part.index else None
-        listed = ShardSummary(part.compression, shard.rows, shard.bytes, shard.crc32c)
-        file = file._replace(listed=listed, read_index=read_index)
-    return CONTAINERS[part.format or format_of(file)], file
+    if shard.entry is None:
+        raise missing(shard)
+    file = stored(access, shard.entry)._replace(name=shard.url)
+    if (listed := shard.listed) and shard.compression:
+        read_index = partial(read_extra, access, *shard.index) if shard.index else None
+        summary = ShardSummary(shard.compression, listed.rows, listed.bytes, listed.crc32c)
+        file = file._replace(listed=summary, read_index=read_index)
+    return CONTAINERS[shard.format or format_of(file)], file
 
 
 def map_shards(
-    access: Access, parts: Sequence[Part], function: Callable[[Container, ShardFile], T]
+    access: Access, shards: Sequence[FoundShard], function: Callable[[Container, ShardFile], T]
 ) -> list[T]:
     """Call `function` on each shard. Shards without a manifest must be opened, so those use threads."""
 
-    def call(part: Part) -> T:
-        return function(*shard_of(access, part))
+    def call(shard: FoundShard) -> T:
+        return function(*shard_of(access, shard))
 
-    found = iter(in_threads(call, [part for part in parts if not part.listed]))
-    return [call(part) if part.listed else next(found) for part in parts]
+    found = iter(in_threads(call, [shard for shard in shards if not shard.listed]))
+    return [call(shard) if shard.listed else next(found) for shard in shards]
 
 
 def _open(access: Access, entry: Entry, start: int, end: int | None) -> BinaryIO:
@@ -189,9 +189,9 @@ def read_extra(access: Access, url: str, listed: File) -> bytes:
     return content
 
 
-def _wrong_size(part: Part, listed: Shard) -> BadShard:
-    sizes = f"it has {part.size:,} bytes, and the manifest lists {listed.bytes:,}"
+def _wrong_size(shard: FoundShard, listed: Shard) -> BadShard:
+    sizes = f"it has {shard.size:,} bytes, and the manifest lists {listed.bytes:,}"
     advice = "Copy or write it again; `tfr verify` checks the other shards."
-    if part.size < listed.bytes:
-        return BadShard(part.url, "truncated", None, f"is truncated: {sizes}. {advice}")
-    return BadShard(part.url, "damaged", None, f"is damaged or was replaced: {sizes}. {advice}")
+    if shard.size < listed.bytes:
+        return BadShard(shard.url, "truncated", None, f"is truncated: {sizes}. {advice}")
+    return BadShard(shard.url, "damaged", None, f"is damaged or was replaced: {sizes}. {advice}")

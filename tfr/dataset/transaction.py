@@ -65,13 +65,13 @@ class Transaction:
         """Return the path where the store already has this file, from the old dataset or a stopped run."""
         old = self._old.get(file.name)
         paths = [old.path] if old and old.content == file.content else [] if self._hidden else [file.name]
-        if found := next((path for path in paths if self.location.holds(file.at(path))), None):
+        if found := next((path for path in paths if self.location.has_intact(file.at(path))), None):
             return found
         staged = (
             staged_path(self.location.name, self._version, file) + suffix for suffix in sorted(self._suffixes)
         )
         return next(
-            (p for p in staged if p in self.location.entries and self.location.holds(file.at(p))), None
+            (p for p in staged if p in self.location.entries and self.location.has_intact(file.at(p))), None
         )
 
     def put(

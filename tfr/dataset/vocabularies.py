@@ -6,7 +6,7 @@ from msgspec.structs import replace
 from tfr.columns.types import type_of
 from tfr.columns.types.category import Categorical
 from tfr.dataset.compatible import joined_features
-from tfr.dataset.find import Locations, find_and_warn
+from tfr.dataset.find import DatasetPaths, find_and_warn
 from tfr.dataset.manifest import Manifest
 from tfr.dataset.shards import Dataset, not_found, read_extra
 from tfr.errors import InputError, UsageError
@@ -14,7 +14,7 @@ from tfr.features import Feature
 from tfr.storage import Access, join
 
 
-def vocabulary(path: Locations, feature: str) -> list[str]:
+def vocabulary(path: DatasetPaths, feature: str) -> list[str]:
     """Return the vocabulary of a `category` or `category_list` feature.
 
     Records store a category as its index in this list. `path` is a dataset, or a list of datasets.

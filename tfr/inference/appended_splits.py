@@ -7,7 +7,7 @@ from tfr.dataset.ingested import recorded_path
 from tfr.dataset.manifest import IngestedFile
 from tfr.errors import UsageError
 from tfr.inference.patterns import split_files
-from tfr.inference.sources import Sources
+from tfr.inference.sources import MatchedFiles
 from tfr.inputs.folders.splits import is_held_out, named_splits
 from tfr.storage import Access
 from tfr.storage.urls import absolute
@@ -15,7 +15,11 @@ from tfr.words import some
 
 
 def by_split(
-    name: str, splits: Collection[str], ingested: Sequence[IngestedFile], sources: Sources, access: Access
+    name: str,
+    splits: Collection[str],
+    ingested: Sequence[IngestedFile],
+    sources: MatchedFiles,
+    access: Access,
 ) -> dict[str, list[str]]:
     """Assign each new file to one of the dataset's splits.
 
@@ -43,7 +47,7 @@ def _folder_splits(path: str, splits: Collection[str]) -> list[str]:
     return [name for name in names if name and name in splits]
 
 
-def refuse_splits(name: str, ingested: Sequence[IngestedFile], sources: Sources, access: Access) -> None:
+def refuse_splits(name: str, ingested: Sequence[IngestedFile], sources: MatchedFiles, access: Access) -> None:
     """Raise if an append would mix held-out rows with other rows in a dataset that has no splits."""
     splits = list(split_files(sources, False, access, []))
     old = {split_of(file.path) for file in ingested if file.path}

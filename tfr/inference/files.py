@@ -10,17 +10,17 @@ from tfr.inference import draft
 from tfr.inference.categories import with_values
 from tfr.inference.classes import check_classes, class_changes
 from tfr.inference.csv.delimited import checked_convert, sample_delimited
-from tfr.inference.csv.sample import Sampled
 from tfr.inference.draft import DEFAULTS, Draft, Guess, changed_guesses, is_packed, make_draft
 from tfr.inference.hints import Hints
 from tfr.inference.images import image_folder_columns, with_images_found
 from tfr.inference.like import read_like_settings, with_roots
 from tfr.inference.patterns import as_glob, split_files
 from tfr.inference.records import detection_hint, for_detection, split_column
+from tfr.inference.sample import Sampled
 from tfr.inference.sources import find_sources, name_of_files, plain_name, stable_name
 from tfr.inference.typed.columns import partition_columns
 from tfr.inference.typed.sample import sample_columnar, sample_json
-from tfr.inputs.files import FoundFiles, by_name
+from tfr.inputs.files import FoundFiles, public_patterns
 from tfr.inputs.formats import input_of
 from tfr.inputs.spool import Spool
 from tfr.metadata.flags import parse_columns, with_splits
@@ -66,7 +66,7 @@ def draft_metadata(
     ]
     named = {change["name"] for change in changes}
     splits = with_splits({}, hints.split, hints.group_by, hints.stratify)
-    patterns, first_notes = as_glob(by_name(patterns))
+    patterns, first_notes = as_glob(public_patterns(patterns))
     declared = checked_convert("data", file_type=hints.mode, encoding=hints.encoding).file_type
     sources = find_sources(patterns, declared, hints.encoding, to_path, access, spool)
     patterns, file_type, entries, skipped = sources

@@ -84,7 +84,7 @@ def with_images(
     others = [table for folder, table in by_folder.items() if folder != os.path.dirname(entry.url)][:3]
     for name, cells in _first_cells(document, columns, names, entry, access).items():
         paths = [cell for cell in cells if not Style().is_null(cell)]
-        if not _mostly([bool(re.search(f"{_EXTENSION}$", path)) and "://" not in path for path in paths]):
+        if not _majority([bool(re.search(f"{_EXTENSION}$", path)) and "://" not in path for path in paths]):
             continue
         roots = _roots_of(paths, entry)
         if len(roots) == 1:
@@ -191,7 +191,7 @@ def _roots_of(paths: list[str], entry: Entry) -> list[str]:
     roots: dict[str, str] = {}  # by real path, since one folder may have two names
     for folder in folders[:1000]:
         real = os.path.realpath(folder)
-        if _mostly([_has_file(real, path) for path in paths[:10]]):
+        if _majority([_has_file(real, path) for path in paths[:10]]):
             roots.setdefault(real, folder)
     return list(roots.values())[: 1 if os.path.isabs(paths[0]) else None]
 
@@ -203,5 +203,5 @@ def _has_file(root: str, path: str) -> bool:
         return False
 
 
-def _mostly(answers: list[bool]) -> bool:
+def _majority(answers: list[bool]) -> bool:
     return 2 * sum(answers) > len(answers)

@@ -8,7 +8,7 @@ from contextlib import suppress
 
 from tfr.errors import TfrError
 from tfr.events import Note
-from tfr.inference.sources import Sources
+from tfr.inference.sources import MatchedFiles
 from tfr.inputs.discover import find_files
 from tfr.inputs.folders.splits import Named, mixing, named_splits, refuse_mixing
 from tfr.metadata.model import TRAIN
@@ -37,7 +37,7 @@ def as_glob(patterns: Sequence[str]) -> tuple[list[str], list[Note]]:
 
 
 def split_files(
-    sources: Sources, is_resplit: bool, access: Access, notes: list[Note]
+    sources: MatchedFiles, is_resplit: bool, access: Access, notes: list[Note]
 ) -> dict[str, list[str]]:
     """Return `splits.files` if the files' names state several splits, and otherwise {}.
 
@@ -60,7 +60,7 @@ def split_files(
     return files
 
 
-def _patterns_of(split: str, named: Named, sources: Sources, access: Access) -> list[str]:
+def _patterns_of(split: str, named: Named, sources: MatchedFiles, access: Access) -> list[str]:
     """Return patterns that match exactly the files of a split.
 
     Try the globs in the store's description, then the split's folder, then a new glob. Else list the files.

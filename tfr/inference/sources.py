@@ -19,7 +19,7 @@ from tfr.storage.store import Description
 from tfr.storage.urls import absolute
 
 
-class Sources(NamedTuple):
+class MatchedFiles(NamedTuple):
     patterns: list[str]
     file_type: FileType | None  # None for CSV and TSV
     entries: list[Entry]
@@ -41,7 +41,7 @@ def find_sources(
     output: str | None,
     access: Access,
     spool: Spool,
-) -> Sources:
+) -> MatchedFiles:
     """Find tables, or else shards. Ignore an earlier run's files in `output` if there is other input."""
 
     def everything(patterns: list[str]) -> list[Entry]:
@@ -64,15 +64,15 @@ def find_sources(
         entries, notes = [], []
     if file_type == "images" or (not file_type and are_images(entries)):
         folders = list(map(os.path.expanduser, patterns))
-        return Sources(patterns, "images", [listing(folders, entries, spool, notes)], notes)
+        return MatchedFiles(patterns, "images", [listing(folders, entries, spool, notes)], notes)
     if not file_type and all(is_sidecar(entry.url) and not file_type_of(entry.url) for entry in entries):
         found = everything(patterns)  # a dataset, perhaps with a report or a README beside it
         shards = [entry for entry in found if is_shard(entry.url) or entry.url.endswith(SUFFIX)]
         if not entries or not all(map(is_earlier_output, shards)):
             _refuse_tables(found, (shards or found)[0])
-            return Sources(patterns, "tfrecord", shards or found, [])
+            return MatchedFiles(patterns, "tfrecord", shards or found, [])
     file_type = file_type or file_type_among(entries, access, encoding or "utf-8")
-    return Sources(
+    return MatchedFiles(
         patterns, file_type, entries if file_type in DELIMITED else without_markers(entries), notes
     )
 
@@ -100,7 +100,7 @@ def name_of_files(entries: Sequence[Entry]) -> str:
     return plain_name(stem if len(stems) == 1 else _stem_or_folder(stem, entries[0].url))
 
 
-def stable_name(sources: Sources) -> str:
+def stable_name(sources: MatchedFiles) -> str:
     """Choose a name that doesn't change when a folder or glob gains files, so reruns replace the dataset."""
     pattern, *others = sources.patterns
     manifests = [entry for entry in sources.entries if entry.url.endswith(SUFFIX)]

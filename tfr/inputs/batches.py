@@ -11,7 +11,7 @@ import pyarrow as pa
 
 from tfr import arrays, native
 from tfr.arrays import Mask, Numbers
-from tfr.batch import Batch, Change, Cutter, Fault, Features, Reject, Tally, count_missing
+from tfr.batch import Batch, Change, Cutter, Features, Reject, RejectKind, Tally, count_missing
 from tfr.columns.base import REQUIRED, BadValueError, ImageFacts, Parsed, Style, parse_distinct
 from tfr.columns.documents import Documents
 from tfr.columns.grouping import gaps
@@ -22,7 +22,7 @@ from tfr.columns.typed.spell import spell
 from tfr.columns.types.file import FileColumn
 from tfr.columns.until import Until
 from tfr.inputs.base import Block, TextBlock, TypedBlock
-from tfr.inputs.columns import ColumnSet, Group
+from tfr.inputs.columns import ColumnGroup, ColumnSet
 from tfr.metadata.rules import NAME_RULE, is_safe_name
 
 _MERGE_BELOW = 1 << 19  # bytes of input; a batch per small file would be mostly overhead
@@ -53,7 +53,7 @@ def to_batches(
         yield _Builder(pending, columns).build(dropped)
 
 
-def reject_of(block: Block, row: int, column: str | None, reason: str, fault: Fault) -> Reject:
+def reject_of(block: Block, row: int, column: str | None, reason: str, fault: RejectKind) -> Reject:
     text = block.text(row).decode(errors="backslashreplace")
     return Reject(block.url, int(block.lines[row]), column, reason, text, fault)
 
@@ -91,7 +91,7 @@ class _Builder:
         self.documents: dict[str, Documents] = {}
         self.images: dict[str, Mapping[int, ImageFacts]] = {}
         # The first problem of each bad row: the column at fault (if any), the reason and the kind of fault.
-        self.problems: dict[int, tuple[str | None, str, Fault]] = {
+        self.problems: dict[int, tuple[str | None, str, RejectKind]] = {
             first + row: (None, reason, "row")
             for first, part in zip(self.firsts, parts, strict=True)
             for row, reason in part.problems.items()
@@ -166,7 +166,7 @@ class _Builder:
             self.problems.setdefault(row, (column, reason, "missing"))
         return [Features(("",), values) for values in (arrays.with_valid(key, has_key & is_new), order)]
 
-    def _count_missing(self, group: Group) -> None:
+    def _count_missing(self, group: ColumnGroup) -> None:
         """Count the cells that have no value. Bad cells and rows that are bad as a whole don't count."""
         parsed = self._parsed(group)
         missing = ~arrays.valid_of(parsed.values)
@@ -179,23 +179,23 @@ class _Builder:
         cells = [_as_cells(part, fields) if as_text else part.fields(fields) for part in self.parts]
         return cells[0] if len(cells) == 1 else pa.concat_arrays(cells)
 
-    def _split_keys(self, group: Group) -> pa.Array:
+    def _split_keys(self, group: ColumnGroup) -> pa.Array:
         if self.columns.until:
             return self._splits_until(group, self.columns.until)
         return self._key(group)
 
-    def _key(self, group: Group) -> pa.Array:
+    def _key(self, group: ColumnGroup) -> pa.Array:
         is_parsed = group.kind.is_key or isinstance(group.kind, FileColumn)
         return self._values(group) if is_parsed else self._cells(group.fields, as_text=True)
 
-    def _splits_until(self, group: Group, until: Until) -> pa.Array:
+    def _splits_until(self, group: ColumnGroup, until: Until) -> pa.Array:
         parsed = self._parsed(group)
         self._mark_bad(group, parsed.bad)
         names = until.splits(self._with_defaults(group, parsed.values))
         self._mark_bad(group, names.bad)
         return names.values
 
-    def _features(self, group: Group) -> list[Features]:
+    def _features(self, group: ColumnGroup) -> list[Features]:
         if self.columns.grouping and isinstance(files := group.kind, FileColumn):
             return [Features(group.names, self._file_cells(group, files))]
         values, spec = self._values(group), group.tokenizer
@@ -209,7 +209,7 @@ class _Builder:
             return [Features(group.names, source) for source in sources]
         return self._document_features(group, tokenize(sources, spec), kind.token_features)
 
-    def _file_cells(self, group: Group, kind: FileColumn) -> pa.Array:
+    def _file_cells(self, group: ColumnGroup, kind: FileColumn) -> pa.Array:
         """Return the paths, so that a file is decoded once per record and not once per row.
 
         The fingerprint still hashes the file of every row.
@@ -218,7 +218,9 @@ class _Builder:
             self.tally.referenced += self._parsed(group._replace(kind=kind.as_file())).referenced
         return self._values(group._replace(kind=kind.as_cells(), defaults=None))
 
-    def _document_features(self, group: Group, documents: Documents, names: dict[str, str]) -> list[Features]:
+    def _document_features(
+        self, group: ColumnGroup, documents: Documents, names: dict[str, str]
+    ) -> list[Features]:
         """Record a column's bad and changed documents, and return the parts in `names` as features."""
         self.documents[group.kind.name] = documents
         self._mark_bad(group, documents.bad)
@@ -230,7 +232,7 @@ class _Builder:
             self._check_demands(group, (name,), documents.parts[part])
         return [Features((name,), documents.parts[part], group.ranks) for part, name in names.items()]
 
-    def _check_demands(self, group: Group, names: tuple[str, ...], values: pa.Array) -> None:
+    def _check_demands(self, group: ColumnGroup, names: tuple[str, ...], values: pa.Array) -> None:
         """Mark as bad the rows that the trainer would fail on, or misread."""
         demands, trainer = self.columns.demands, self.columns.convert.trainer
         if not (demands and trainer):
@@ -252,7 +254,7 @@ class _Builder:
                 continue
             self._mark_bad(group, dict.fromkeys(cells[cells % len(names) == column].tolist(), reason))
 
-    def _linked_values(self, group: Group, other: Group, key: str) -> pa.Array:
+    def _linked_values(self, group: ColumnGroup, other: ColumnGroup, key: str) -> pa.Array:
         earlier = set(self.problems)
         texts = self._values(other)
         for row in self.problems.keys() - earlier:
@@ -260,7 +262,7 @@ class _Builder:
             self.problems[row] = group.kind.name, f"in its {key}, {reason}", fault
         return texts
 
-    def _parsed(self, group: Group) -> Parsed:
+    def _parsed(self, group: ColumnGroup) -> Parsed:
         (first, *others), kind = self.parts, group.kind
         style = self.style._replace(is_strict=True) if kind.name in self.columns.strict else self.style
         if first.typed:  # a typed block is always alone in its batch
@@ -270,7 +272,7 @@ class _Builder:
             cast(TextBlock, first).in_text(group.fields) if in_place else self._cells(group.fields), style
         )
 
-    def _values(self, group: Group) -> pa.Array:
+    def _values(self, group: ColumnGroup) -> pa.Array:
         values, bad, inexact, referenced, changed, errors, images = self._parsed(group)
         self.images |= {group.names[0]: images} if images else {}
         self.tally.referenced += referenced
@@ -289,7 +291,7 @@ class _Builder:
             }
         return self._with_defaults(group, values)
 
-    def _with_defaults(self, group: Group, values: pa.Array) -> pa.Array:
+    def _with_defaults(self, group: ColumnGroup, values: pa.Array) -> pa.Array:
         """Apply `required` and `default`."""
         if values.null_count and group.kind.required:
             missing = np.flatnonzero(~arrays.valid_of(values)).tolist()
@@ -300,12 +302,12 @@ class _Builder:
             return arrays.take(pa.concat_arrays([values, group.defaults]), indices)
         return values
 
-    def _mark_bad(self, group: Group, reasons: dict[int, str], fault: Fault = "value") -> None:
+    def _mark_bad(self, group: ColumnGroup, reasons: dict[int, str], fault: RejectKind = "value") -> None:
         for cell in sorted(reasons):
             row, column = divmod(cell, len(group.names))
             self.problems.setdefault(row, (group.names[column], reasons[cell], fault))
 
-    def _warn(self, group: Group, which: Numbers, problem: Callable[[pa.Array, Style], str]) -> None:
+    def _warn(self, group: ColumnGroup, which: Numbers, problem: Callable[[pa.Array, Style], str]) -> None:
         """Warn about the first cell of `which` in each column. `problem` gets up to 20 cells from there."""
         if not len(which):
             return

@@ -51,7 +51,7 @@ _MOST_ROWS = 1 << 15  # every row may be bad, and a reject takes about a kilobyt
 Purpose = Literal["write", "count", "dedup", "hash", "missing", "check"]
 
 
-class Group(NamedTuple):
+class ColumnGroup(NamedTuple):
     """Columns that differ only in name and in the value of their `default`, and are parsed together."""
 
     kind: Column  # the first column, which stands for all
@@ -59,7 +59,7 @@ class Group(NamedTuple):
     fields: Numbers
     defaults: pa.Array | None  # one for each column
     ranks: Numbers | None = None  # as in `Features`
-    others: tuple["Group", ...] = ()  # for tokens: the other columns that it reads
+    others: tuple["ColumnGroup", ...] = ()  # for tokens: the other columns that it reads
     tokenizer: TokenizerSpec | None = None
 
     @property
@@ -73,21 +73,21 @@ class ColumnSet:
 
     convert: Convert
     fields: tuple[str, ...]  # the header names that are needed; a "field" is an index into this tuple
-    groups: list[Group]
-    split_groups: list[Group]  # the `hashed_sources`, and then the columns that `splits` names
+    groups: list[ColumnGroup]
+    split_groups: list[ColumnGroup]  # the `hashed_sources`, and then the columns that `splits` names
     names_splits: bool  # whether `splits.column` holds the name of each row's split
     until: Until | None
     raw_fields: frozenset[int]  # the fields that may hold any bytes, not only UTF-8
     numeric_fields: Numbers
     whole: Numbers  # for each of `numeric_fields`, whether it holds integers
     batch_rows: int  # the maximum per batch
-    limited_groups: list[Group]  # the columns with `max_missing`, as `required` ones
+    limited_groups: list[ColumnGroup]  # the columns with `max_missing`, as `required` ones
     rules: int
     demands: Demands | None = None  # the trainer's
     packing: Packing | None = None
     grouping: Grouping | None = None  # if set, `groups` give what each row adds to its record
-    record_keys: tuple[Group, ...] = ()  # for grouping: `record_per`, and any `order_by`
-    dedup_keys: tuple[Group, ...] = ()
+    record_keys: tuple[ColumnGroup, ...] = ()  # for grouping: `record_per`, and any `order_by`
+    dedup_keys: tuple[ColumnGroup, ...] = ()
     positions: tuple[str, ...] = ()  # columns of pixel positions; resizing or rotating would make them wrong
     duplicates: Callable[[Any], Iterator[Mask]] | None = None  # which rows of some spans are dropped
     purpose: Purpose = "write"
@@ -118,7 +118,7 @@ class ColumnSet:
     def with_vocabularies(self, vocabularies: Mapping[str, Vocabulary]) -> "ColumnSet":
         """Return a copy in which some categories have their vocabulary. The keys are column names."""
 
-        def updated(groups: list[Group]) -> list[Group]:
+        def updated(groups: list[ColumnGroup]) -> list[ColumnGroup]:
             return [
                 _with_vocabulary(g, vocabularies[g.names[0]]) if g.names[0] in vocabularies else g
                 for g in groups
@@ -147,7 +147,7 @@ class ColumnSet:
         return self.convert.decimal or {",": ".", ".": ","}.get(self.convert.thousands or "")
 
     @property
-    def all_groups(self) -> list[Group]:
+    def all_groups(self) -> list[ColumnGroup]:
         return [*self.groups, *self.split_groups, *self.limited_groups, *self.record_keys, *self.dedup_keys]
 
     @cached_property
@@ -160,7 +160,7 @@ class ColumnSet:
         return {field: self.fields[field] for field in sorted(set(map(int, read)))}
 
     @property
-    def file_groups(self) -> list[Group]:
+    def file_groups(self) -> list[ColumnGroup]:
         """The groups whose cells name files."""
         return [group for group in self.groups if isinstance(group.kind, FileColumn)]
 
@@ -207,7 +207,7 @@ def arrange_columns(
             return replace(files.as_cells(), name=column.name, source=column.header, required=False)
         return column.as_key(metadata.rules) if column.is_key else text_column(column)
 
-    def as_key(name: str, key: str) -> Group:
+    def as_key(name: str, key: str) -> ColumnGroup:
         """Numbers and times compare by value, and other types by text. `default` is not applied."""
         column = referred(name, key)
         column = replace(column.per_row()[0] if convert.record_per else column, default=None, required=False)
@@ -331,14 +331,14 @@ def _similar_columns(columns: list[Column], by_default: bool) -> list[list[Colum
     return list(found.values())
 
 
-def _group(columns: list[Column], fields: dict[str, int], base: str) -> Group:
+def _group(columns: list[Column], fields: dict[str, int], base: str) -> ColumnGroup:
     kind = columns[0].ready(lambda path: resolve(path, base))
     names = tuple(column.name for column in columns)
     column_fields = np.array([fields[column.header] for column in columns])
-    return Group(kind, names, column_fields, None if kind.default is None else _defaults(columns, kind))
+    return ColumnGroup(kind, names, column_fields, None if kind.default is None else _defaults(columns, kind))
 
 
-def _with_vocabulary(group: Group, vocabulary: Vocabulary) -> Group:
+def _with_vocabulary(group: ColumnGroup, vocabulary: Vocabulary) -> ColumnGroup:
     assert isinstance(group.kind, Categorical)
     kind = group.kind.with_vocabulary(vocabulary)
     return group._replace(kind=kind, defaults=None if kind.default is None else _defaults([kind], kind))
@@ -364,7 +364,7 @@ def _defaults(columns: list[Column], kind: Column) -> pa.Array:
     return parsed.values
 
 
-def _batch_rows(columns: list[Column], groups: list[Group]) -> int:
+def _batch_rows(columns: list[Column], groups: list[ColumnGroup]) -> int:
     cost = sum(column.cost for column in columns) + sum(
         g.defaults.nbytes for g in groups if g.defaults is not None
     )

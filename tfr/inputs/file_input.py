@@ -23,7 +23,7 @@ from tfr.inputs.discover import partition_of
 from tfr.inputs.files import FoundFiles, confirm_files, file_digests, read_digests
 from tfr.inputs.folders.images import is_listing
 from tfr.inputs.spans import BatchReader, F, FileTable, IndexedFile, Opened
-from tfr.inputs.streams import unpacked_sum
+from tfr.inputs.streams import decompressed_sum
 from tfr.metadata.model import Metadata
 from tfr.storage import Access, Entry, is_remote
 from tfr.storage.store import changed
@@ -198,9 +198,9 @@ class FileInput(ABC):
         for entry, (_, crc) in zip(unsummed, read_digests(unsummed, access, executor), strict=True):
             self._digests[entry.url] = self._digests[entry.url][0], crc
 
-    def unpack(self, entries: list[Entry], executor: Executor, access: Access) -> None:
+    def add_decompressed_checksums(self, entries: list[Entry], executor: Executor, access: Access) -> None:
         """Checksum the decompressed content of the files that are compressed, for `ingested_files`."""
-        sums = apply_all(executor, unpacked_sum, access, entries, [entry.size for entry in entries])
+        sums = apply_all(executor, decompressed_sum, access, entries, [entry.size for entry in entries])
         self._unpacked.update(zip((entry.url for entry in entries), sums, strict=True))
 
     def confirm_unchanged(self, tally: Tally) -> None:

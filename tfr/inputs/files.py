@@ -37,13 +37,13 @@ def patterns_by_split(metadata: Metadata) -> dict[str | None, list[str]]:
     if metadata.splits and metadata.splits.files:
         if not any(metadata.splits.files.values()):
             raise UsageError("splits.files names no file. Give each split a path or a glob.")
-        return {split: by_name(paths) for split, paths in metadata.splits.files.items() if paths}
+        return {split: public_patterns(paths) for split, paths in metadata.splits.files.items() if paths}
     if not metadata.convert.from_path:
         raise UsageError("convert needs the key from_path.")
-    return {None: by_name(metadata.convert.from_path)}
+    return {None: public_patterns(metadata.convert.from_path)}
 
 
-def by_name(patterns: str | Sequence[str]) -> list[str]:
+def public_patterns(patterns: str | Sequence[str]) -> list[str]:
     """Remove the secrets from URLs, and keep them in the run's snapshot. All input must pass here."""
     return list(map(snapshot().name_of, listed(patterns)))
 

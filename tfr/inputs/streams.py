@@ -109,7 +109,7 @@ def _between(chunks: Iterator[bytes], start: int, end: int | None) -> Iterator[b
             return
 
 
-def unpacked_sum(access: Access, entry: Entry) -> tuple[int, str] | None:
+def decompressed_sum(access: Access, entry: Entry) -> tuple[int, str] | None:
     """The size and CRC32C of a file's content, if it is compressed."""
     compression = COMPRESSIONS.get(kind_of(next(read_stored(entry, access, 0, 512), b"")) or "")
     return Sum(_decompressed(entry, compression, access, CHUNK_BYTES)).pair if compression else None

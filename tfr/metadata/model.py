@@ -12,7 +12,7 @@ from tfr.columns.packing import added_features, packed_columns
 from tfr.columns.types import TYPES, AnyColumn, tokenised
 from tfr.columns.types.category import Categorical
 from tfr.features import FIRST_RULES, RULES, Compression, Feature, Format
-from tfr.records.container import Container, Layout
+from tfr.records.container import Container, WriteSettings
 from tfr.records.containers import CONTAINERS, DEFAULT_FORMAT
 from tfr.records.tfrecord.index import SPACING, WIDE_SPACING
 from tfr.trainers import TRAINERS, TrainerName
@@ -83,13 +83,15 @@ class Convert(Section, frozen=True, kw_only=True):
         return CONTAINERS[self.format or DEFAULT_FORMAT]
 
     @property
-    def layout(self) -> Layout:
+    def write_settings(self) -> WriteSettings:
         compression = self.compression_type or ("NONE" if self.tfds else next(iter(self.container.suffixes)))
         # `auto` skips costly indexes: DALI's for uncompressed shards, and indexes for many small shards.
         is_cheap = compression != "NONE" and bool(self.shard_size or self.num_shards)
         if self.container.has_builtin_index or not (self.index is True or (self.index and is_cheap)):
-            return Layout(compression, self.compression_level)
-        return Layout(compression, self.compression_level, SPACING if self.index is True else WIDE_SPACING)
+            return WriteSettings(compression, self.compression_level)
+        return WriteSettings(
+            compression, self.compression_level, SPACING if self.index is True else WIDE_SPACING
+        )
 
     @property
     def by_name(self) -> bool:

@@ -164,7 +164,7 @@ def _check_convert(convert: Convert) -> None:
     allowed_errors(convert.max_error, 0)
     if "://" in convert.to_path:
         raise UsageError("convert.to_path is a local folder. Give a bucket as --destination instead.")
-    container, compression = convert.container, convert.layout.compression
+    container, compression = convert.container, convert.write_settings.compression
     if compression not in container.suffixes:
         other = next(name for name, candidate in CONTAINERS.items() if compression in candidate.suffixes)
         choices = " or ".join(f"`-c {choice}`" for choice in container.suffixes)

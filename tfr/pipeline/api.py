@@ -13,7 +13,7 @@ from tfr.errors import UsageError
 from tfr.events import log
 from tfr.inference.draft import DEFAULTS
 from tfr.inputs.file_input import FileInput
-from tfr.inputs.files import by_name, files_by_split
+from tfr.inputs.files import files_by_split, public_patterns
 from tfr.inputs.formats import input_of
 from tfr.inputs.spool import Spool
 from tfr.metadata.load import load
@@ -71,7 +71,7 @@ def convert(metadata: Paths | Mapping[str, Any], **options: Unpack[Options]) -> 
 def _convert_data(paths: list[str], options: Options) -> Result:
     """Run without a metadata file: infer the metadata from the data at `paths`, and convert."""
     with _spool(options["to_path"], options) as spool:
-        paths = by_name(paths)
+        paths = public_patterns(paths)
         cache_key = guess_cache_key(paths, options, access_of(options))
         draft, remaining, is_guessed = infer_metadata(paths, options, spool, cache_key)
         pa.default_memory_pool().release_unused()  # sampling Parquet leaves every column's pages in memory

@@ -142,7 +142,7 @@ def _find_new_files(conversion: Conversion, source: FileInput, growth: Growth) -
         e for e, f in candidates.items() if ingested.find(f) and not f.unpacked and COMPRESSED.search(e.url)
     ]
     source.add_checksums(unknown, executor, access)
-    source.unpack(unknown + compressed, executor, access)
+    source.add_decompressed_checksums(unknown + compressed, executor, access)
     # If cells name other files, such as images, hash those again to notice a change in them.
     with_references = [
         entry for entry, file in candidates.items() if any(match.referenced for match in ingested.find(file))

@@ -44,7 +44,7 @@ class GuessCheck:
         self.pending_notes: list[Note] = []  # shown only once the guess is confirmed
 
     @property
-    def holds(self) -> bool:
+    def is_unchanged(self) -> bool:
         return self._comparable(self._evidence.guess()) == self._first
 
     @property
@@ -57,7 +57,7 @@ class GuessCheck:
         checked_rows, tally.checked_rows, before = tally.checked_rows, [], self._evidence
         for checked in checked_rows:
             self._add(checked)
-        if self._evidence is not before and not self.holds:
+        if self._evidence is not before and not self.is_unchanged:
             raise ContradictedError
 
     def read_unseen_rows(self, opened: Opened, executor: Executor, tell: Listener) -> None:

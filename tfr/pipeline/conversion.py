@@ -102,7 +102,7 @@ class Conversion:
             return
         if source:
             check.read_unseen_rows(source.open(self.executor, self.worker_access), self.executor, self.tell)
-            if not check.holds:
+            if not check.is_unchanged:
                 raise ContradictedError
         self.check = None
         self.use_draft(check.draft._replace(evidence=None, remarks=check.remarks if source else []))
@@ -364,16 +364,16 @@ class Conversion:
                 self.tell(Note(f"Converted {shard.path}", "detail"))
             delivery.accept(report)
 
-        for report in log.resume(self.fingerprint, plan.digest, delivery.holds):
+        for report in log.resume(self.fingerprint, plan.digest, delivery.has_intact):
             done.update(report.numbers)
             accept(report)
         if done:
             self.tell(Note(f"Resumed after {count_of(len(done), 'finished shard')}."))
         folder = None if sink and self.run.ray else os.path.abspath(self.outputs.work.staging)
-        container, layout = self.metadata.convert.container, self.metadata.convert.layout
-        job = ShardJob(plan.reader, container, layout, folder, sink, self.totals.allowed)
+        container, write_settings = self.metadata.convert.container, self.metadata.convert.write_settings
+        job = ShardJob(plan.reader, container, write_settings, folder, sink, self.totals.allowed)
         # Part files are joined in this process, which would be a bottleneck for a cluster.
-        divide = container.can_share(layout) and not (sink or self.run.ray)
+        divide = container.can_share(write_settings) and not (sink or self.run.ray)
         tasks = plan.tasks(done, self.run.chunksize, self.executor.workers, divide)
         joiner = Joiner(plan.shards, job, delivery.grown)
         for report in self.executor.run(write_shards, job, tasks):

@@ -85,17 +85,24 @@ class Plan:
         self._tables, self._cuts = tables, cuts
         self.reader, self.tag = reader, tag
         self.shards: list[PlannedShard] = []
-        container, layout = convert.container, convert.layout
+        container, write_settings = convert.container, convert.write_settings
         for split, split_cuts in cuts.items():
             counts = np.diff(bytes_before(tables[split], split_cuts)) * slowness // PART_BYTES
             parts = np.clip(counts, 1, np.diff(split_cuts)).astype(np.int64)
             for n, (rows, count) in enumerate(zip(np.diff(split_cuts).tolist(), parts.tolist(), strict=True)):
                 path = shard_path(
-                    name, split, n, len(split_cuts) - 1, container, layout.compression, convert.tfds, tag
+                    name,
+                    split,
+                    n,
+                    len(split_cuts) - 1,
+                    container,
+                    write_settings.compression,
+                    convert.tfds,
+                    tag,
                 )
                 self.shards.append(PlannedShard(len(self.shards), path, split, rows, count, range(count)))
         self.paths = [shard.path for shard in self.shards]  # of all files but the manifest
-        if layout.index:
+        if write_settings.index:
             self.paths += [index_path(path) for path in self.paths]
         if convert.tfds:
             self.paths += TFDS_FILES

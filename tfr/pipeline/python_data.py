@@ -25,7 +25,7 @@ from tfr.inputs.arrow.stream import spool_stream
 from tfr.inputs.base import Evidence
 from tfr.inputs.files import FoundFiles
 from tfr.inputs.numpy.columns import stream_of
-from tfr.inputs.objects.packed import PackedInput, as_builtin, pack, unpack
+from tfr.inputs.objects.dicts import DictInput, as_builtin, read_dicts, spool_dicts
 from tfr.inputs.spool import Spool
 from tfr.metadata.flags import checked_keys
 from tfr.metadata.spelling import column_of
@@ -92,14 +92,14 @@ def spool_data(
             f"{type(data).__name__}. Files go to tfr.convert()."
         )
     else:
-        file = pack(data, name, spool)
+        file = spool_dicts(data, name, spool)
         if not (file.rows or stored):
             raise InputError(f"{name} has no rows. There is nothing to write.")
-        make_input = partial(PackedInput, file=file, base=base)
+        make_input = partial(DictInput, file=file, base=base)
         if not declared:
             size = _PACKED_SAMPLE_BYTES if is_final else draft.SAMPLE_BYTES
             evidence, _, is_whole = sample_objects(
-                {name: lambda _: unpack(file.source)}, [name], changes, size
+                {name: lambda _: read_dicts(file.source)}, [name], changes, size
             )
             is_final |= is_whole
 

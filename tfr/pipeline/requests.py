@@ -16,10 +16,9 @@ from tfr.columns.types.category import Categorical
 from tfr.columns.types.file import FileColumn
 from tfr.dataset.manifest import Manifest
 from tfr.inputs.arrow.annotations import ClassLabels
-from tfr.inputs.csv.detect.peek import fold
 from tfr.inputs.objects.block import Object, parents_of
 from tfr.metadata.model import Metadata
-from tfr.words import some
+from tfr.words import fold_name, some
 
 _TIMES = datetime, time, timedelta, np.datetime64, np.timedelta64
 
@@ -41,7 +40,7 @@ class Requests:
         )
         self._read_keys = paths | parents_of(paths)
         self._known_keys = self._read_keys | parents_of(headers.values()) | set(headers.values())
-        self._folded = {} if self._had_objects else {fold(key): key for key in sorted(self._known_keys)}
+        self._folded = {} if self._had_objects else {fold_name(key): key for key in sorted(self._known_keys)}
         self._chats = {key for column in tokenised(written) if column.chat for key in sources[column.name]}
         self._non_time_keys = {
             column.header for column in written if column.holds in ("numbers", "names", "text")
@@ -65,7 +64,7 @@ class Requests:
         row = {key: value for key, value in given.items() if key in self._known_keys}
         if self._folded and len(row) < len(given):  # as in a header, case and outer spaces don't count
             for key in given.keys() - row.keys():
-                if name := self._folded.get(fold(str(key).lstrip("\ufeff"))):
+                if name := self._folded.get(fold_name(str(key).lstrip("\ufeff"))):
                     row.setdefault(name, given[key])
         if given and not row:
             raise BadValueError(f"it has none of the keys {some(sorted(map(repr, self._known_keys)), 5)}")

@@ -34,14 +34,14 @@ def guess_cache_key(paths: list[str], options: Options, access: Access) -> str |
         return None
     # These are slow to import, and a run with a metadata file doesn't need them.
     from tfr.inference.csv.delimited import checked_convert
-    from tfr.inference.sources import Sources
+    from tfr.inference.sources import MatchedFiles
 
     with suppress(UsageError):  # guessing raises it again
         file_type = checked_convert("data", file_type=options.get("mode")).file_type
         entries = find_files(paths, access, file_type=file_type)[0]
         if all(entry.crc32c or entry.digest for entry in entries):
             files = [(entry.url, entry.size, entry.crc32c, entry.digest) for entry in entries]
-            described = Sources(paths, file_type, entries, []).descriptions(access)
+            described = MatchedFiles(paths, file_type, entries, []).descriptions(access)
             given = {k: v for k, v in options.items() if k not in _RUN_OPTIONS and v not in (None, ())}
             return _digest([__version__, RULES, paths, given, files, described])
     return None

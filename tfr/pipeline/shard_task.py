@@ -18,14 +18,14 @@ from tfr.dataset.task_report import PartFile, TaskReport
 from tfr.execution.threads import in_threads
 from tfr.inputs.encoded import EncodedReader
 from tfr.pipeline.plan import PlannedShard, Task
-from tfr.records.container import Container, Layout, Write, Written
+from tfr.records.container import Container, Write, WriteSettings, Written
 from tfr.storage.local import disk_errors, replacing
 
 
 class ShardJob(NamedTuple):
     reader: EncodedReader[Any]
     container: Container
-    layout: Layout
+    write_settings: WriteSettings
     folder: str | None  # to write to; with a `sink`, None means each machine's temporary folder
     sink: Sink | None  # uploads each shard; no local copy is kept
     allowed: int  # bad rows, in the whole run
@@ -61,7 +61,7 @@ def shard_entry(planned: PlannedShard, written: Written) -> Shard:
 @contextmanager
 def indexing(planned: PlannedShard, job: ShardJob, folder: str, report: TaskReport) -> Iterator[Write | None]:
     """Yield a function that writes the shard's index, or None if it has none. Add the index to `report`."""
-    if not (job.layout.index and planned.is_whole):
+    if not (job.write_settings.index and planned.is_whole):
         yield None
         return
     path = index_path(planned.path)
@@ -99,7 +99,7 @@ def _write_shard(
     parts = planned.to_write
     name = planned.path if planned.is_whole else part_file_name(planned.number, parts.start)
     with indexing(planned, job, folder, report) as write_index, replacing(os.path.join(folder, name)) as file:
-        writer = job.container.writer(file, job.layout, write_index, not parts.start)
+        writer = job.container.writer(file, job.write_settings, write_index, not parts.start)
         for part in parts:
             for block in records.take(planned.first_row(part + 1) - planned.first_row(part)):
                 yield from report.send_ahead()

@@ -93,5 +93,5 @@ def _sample(context: tuple[EncodedReader[RowRange], Convert], task: tuple[RowRan
             if size > _SAMPLE_OUTPUT and rows >= _MIN_SAMPLE_ROWS:
                 break
 
-    stored = convert.container.stored_size(blocks(), convert.layout)
+    stored = convert.container.stored_size(blocks(), convert.write_settings)
     return _Sample(rows, stored, rejects, tokens, records)

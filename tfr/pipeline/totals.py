@@ -82,7 +82,7 @@ class Totals:
             name=self._metadata.name,
             fingerprint=fingerprint,
             format=convert.format or DEFAULT_FORMAT,
-            compression=convert.layout.compression,
+            compression=convert.write_settings.compression,
             rows=rows,
             source_rows=source_rows,
             rejected=self.rejected,

@@ -16,7 +16,7 @@ from tfr.columns.packing import packed_columns
 from tfr.columns.positions import position_columns
 from tfr.columns.types.file import FileColumn
 from tfr.columns.vocabulary import Vocabulary
-from tfr.dataset.find import Location, find_and_warn
+from tfr.dataset.find import DatasetPath, find_and_warn
 from tfr.dataset.manifest import Manifest
 from tfr.dataset.shards import Dataset
 from tfr.dataset.vocabularies import entries_of
@@ -25,7 +25,7 @@ from tfr.features import example_default
 from tfr.inference.like import recorded_columns, recorded_manifest
 from tfr.inputs.batches import to_batches
 from tfr.inputs.columns import ColumnSet, arrange_columns
-from tfr.inputs.objects.packed import blocks_of
+from tfr.inputs.objects.dicts import blocks_of
 from tfr.metadata.model import Metadata
 from tfr.metadata.spelling import validated
 from tfr.pipeline.requests import Requests
@@ -43,7 +43,7 @@ _NAME = "tfr.transform"
 
 
 def transform(
-    path: Location, *, columns: Iterable[str] | None = None, defaults: Mapping[str, Any] | None = None
+    path: DatasetPath, *, columns: Iterable[str] | None = None, defaults: Mapping[str, Any] | None = None
 ) -> "Transform":
     """Return a function that turns a list of raw rows into one batch, as `tfr.batches` would give it.
 

@@ -5,8 +5,7 @@ from collections.abc import Collection, Mapping
 
 from tfr.errors import InputError
 from tfr.events import Note
-from tfr.inputs.csv.detect.peek import fold
-from tfr.words import some
+from tfr.words import fold_name, some
 
 Unread = Mapping[str, Collection[str]]  # by URL: the file's columns that nothing reads
 
@@ -17,7 +16,7 @@ def uneven_columns(unread: Unread) -> Note | None:
     """Return a warning if only some files of this run have a column."""
     counts: Counter[str] = Counter()
     for header, files in Counter(map(tuple, unread.values())).items():
-        counts.update(dict.fromkeys(map(fold, header), files))
+        counts.update(dict.fromkeys(map(fold_name, header), files))
     found = [
         f"{name!r:.80} ({counts[key]:,} of {len(unread):,}, such as {url})"
         for key, (name, url) in _first_occurrences(unread).items()
@@ -34,7 +33,7 @@ def new_columns(
     `earlier` is None if the earlier files' columns are not known. If the dataset's columns were guessed,
     nobody chose to leave any out, so a new column is an error.
     """
-    known = set(map(fold, earlier or ()))
+    known = set(map(fold_name, earlier or ()))
     new = [first for key, first in _first_occurrences(unread).items() if key not in known]
     names = (*(earlier or ()), *(name for name, _ in new))
     if earlier is None or not new:
@@ -57,5 +56,5 @@ def _first_occurrences(unread: Unread) -> dict[str, tuple[str, str]]:
     firsts: dict[str, tuple[str, str]] = {}
     for header, url in headers.items():
         for name in header:
-            firsts.setdefault(fold(name), (name, url))
+            firsts.setdefault(fold_name(name), (name, url))
     return firsts

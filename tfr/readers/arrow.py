@@ -8,13 +8,13 @@ import pyarrow as pa
 
 from tfr import arrays
 from tfr.columns.types import type_of
-from tfr.dataset.find import Locations
+from tfr.dataset.find import DatasetPaths
 from tfr.dataset.vocabularies import with_entries
 from tfr.errors import InputError
 from tfr.execution.threads import Prefetcher, map_ahead
 from tfr.features import Feature
 from tfr.readers.columns import as_stored, checked_values, decode_chosen, holds_text
-from tfr.readers.raw import unpacked
+from tfr.readers.raw import raw_arrays
 from tfr.readers.spec import chosen_schema, find_split, refuse_mixed
 from tfr.readers.windows import read_in_order, within_cells
 from tfr.records.block import RecordBlock
@@ -23,7 +23,7 @@ from tfr.signatures import is_utf8
 
 
 def read_arrow(
-    path: Locations, *, split: str | None = None, columns: Iterable[str] | None = None
+    path: DatasetPaths, *, split: str | None = None, columns: Iterable[str] | None = None
 ) -> pa.RecordBatchReader:
     """Stream the rows in order, as Arrow record batches of a few megabytes. A missing value is null.
 
@@ -72,7 +72,7 @@ class _Column:
     def read(self, records: RecordBlock, table: DecodedRows) -> pa.Array:
         feature = self.feature
         if feature.raw:
-            rows, numbers = unpacked(records, table, feature.name, feature.dtype, feature.shape)
+            rows, numbers = raw_arrays(records, table, feature.name, feature.dtype, feature.shape)
             items = arrays.from_numbers(numbers)
             if feature.shape:
                 lists = pa.FixedSizeListArray.from_arrays(items, type=self.type.storage_type)

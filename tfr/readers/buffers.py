@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from tfr.dataset.shards import Part, shard_of
+from tfr.dataset.shards import FoundShard, shard_of
 from tfr.execution.threads import in_threads
 from tfr.records.frame import FRAME_BYTES
 from tfr.storage import Access, store_for
@@ -55,18 +55,18 @@ def size_buffers(sizes: Sequence[RecordSize], batch_size: int | None) -> Buffers
     )
 
 
-def estimate_record_sizes(access: Access, parts: Sequence[Part]) -> list[RecordSize]:
+def estimate_record_sizes(access: Access, shards: Sequence[FoundShard]) -> list[RecordSize]:
     """Estimate record sizes from evenly spaced shards. Each of them also represents its neighbours."""
-    count = min(len(parts), _PROBED_SHARDS)
-    probed = [parts[n * len(parts) // count] for n in range(count)]
-    sizes = in_threads(lambda part: _probe_shard(access, part), probed)
-    return [RecordSize(row_bytes, rows * len(parts) // count) for row_bytes, rows in sizes]
+    count = min(len(shards), _PROBED_SHARDS)
+    probed = [shards[n * len(shards) // count] for n in range(count)]
+    sizes = in_threads(lambda shard: _probe_shard(access, shard), probed)
+    return [RecordSize(row_bytes, rows * len(shards) // count) for row_bytes, rows in sizes]
 
 
-def _probe_shard(access: Access, part: Part) -> RecordSize:
+def _probe_shard(access: Access, shard: FoundShard) -> RecordSize:
     """Read the start of a shard to see how well it compresses, since a manifest has only stored sizes."""
     rows = size = 0
-    container, file = shard_of(access, part)
+    container, file = shard_of(access, shard)
     with container.open(file) as reader:
         for record in reader:
             rows, size = rows + 1, size + len(record) + FRAME_BYTES
@@ -74,16 +74,16 @@ def _probe_shard(access: Access, part: Part) -> RecordSize:
                 break
         else:
             return RecordSize(size // rows if rows else 1, rows)
-    total = round(part.size * reader.expansion())
-    if not part.listed:
+    total = round(shard.size * reader.expansion())
+    if not shard.listed:
         return RecordSize(size // rows, total * rows // size)
     if reader.compression == "GZIP":
-        total = max(total, _gzip_size(access, part))  # larger if the start is not typical
-    return RecordSize(max(1, total // part.listed.rows), part.listed.rows)
+        total = max(total, _gzip_size(access, shard))  # larger if the start is not typical
+    return RecordSize(max(1, total // shard.listed.rows), shard.listed.rows)
 
 
-def _gzip_size(access: Access, part: Part) -> int:
+def _gzip_size(access: Access, shard: FoundShard) -> int:
     """The uncompressed size in a gzip trailer. It is too low past 4 GiB, or with several members."""
-    assert part.entry
-    with store_for(part.url, access).open(part.entry, part.size - 4) as stream:
+    assert shard.entry
+    with store_for(shard.url, access).open(shard.entry, shard.size - 4) as stream:
         return int.from_bytes(stream.read(4), "little")

@@ -11,7 +11,7 @@ import pyarrow as pa
 
 from tfr import arrays
 from tfr.columns.types import type_of
-from tfr.dataset.find import Locations, find_and_warn, read_consistently
+from tfr.dataset.find import DatasetPaths, find_and_warn, read_consistently
 from tfr.dataset.shards import Dataset
 from tfr.dataset.vocabularies import with_entries
 from tfr.errors import UsageError
@@ -19,7 +19,7 @@ from tfr.execution.threads import map_ahead
 from tfr.features import Dtype, Feature
 from tfr.readers.arrow import with_nulls
 from tfr.readers.columns import MIXED, Traits, as_stored, by_row, checked_values, holds_text
-from tfr.readers.raw import from_bytes, unpacked
+from tfr.readers.raw import from_bytes, raw_arrays
 from tfr.readers.spec import check_known, declared_schema, listed_columns, schema_of
 from tfr.readers.windows import read_in_order
 from tfr.records.block import RecordBlock
@@ -31,7 +31,10 @@ _Pieces = dict[
 
 
 def read_dataframe(
-    path: Locations, split: str | None = None, columns: Iterable[str] | None = None, limit: int | None = None
+    path: DatasetPaths,
+    split: str | None = None,
+    columns: Iterable[str] | None = None,
+    limit: int | None = None,
 ) -> pd.DataFrame:
     """Read the rows in order into a pandas DataFrame. Columns get nullable dtypes, such as `Int64`.
 
@@ -79,7 +82,7 @@ def _read(
         table = decode_columns(records, keep)
         for feature in filter(None, map(declared.get, table.columns)):
             if feature.raw:
-                unpacked(records, table, feature.name, feature.dtype, feature.shape)
+                raw_arrays(records, table, feature.name, feature.dtype, feature.shape)
             else:
                 checked_values(
                     records, table, feature.name, feature.dtype, () if feature.shape == () else None

@@ -7,8 +7,8 @@ from itertools import chain, compress
 from numbers import Integral
 from typing import TYPE_CHECKING, Any
 
-from tfr.dataset.find import Location, Locations, find_and_warn
-from tfr.dataset.shards import Dataset, Part, as_one
+from tfr.dataset.find import DatasetPath, DatasetPaths, find_and_warn
+from tfr.dataset.shards import Dataset, FoundShard, as_one
 from tfr.errors import InputError, UsageError, import_extra
 from tfr.readers.buffers import Buffers, estimate_record_sizes, size_buffers
 from tfr.readers.mixture import Mixture, Weighted, find_mixture
@@ -37,7 +37,7 @@ _MAX_CACHES = 64  # each takes milliseconds to build, so with more shards, neigh
 _CAVEAT = ", and the shards were not checked for truncation; `tfr verify` does that"
 
 
-def feature_spec(path: Locations, *, columns: Iterable[str] | None = None) -> dict[str, Any]:
+def feature_spec(path: DatasetPaths, *, columns: Iterable[str] | None = None) -> dict[str, Any]:
     """Return the features of a dataset as a spec for `tf.io.parse_example`.
 
     A missing float parses as NaN. Lists of varying length are ragged, and so are other features that some
@@ -75,7 +75,7 @@ def load(
     label: str | None = None,
     defaults: Mapping[str, Any] | None = None,
     map_fn: Callable[..., Any] | None = None,
-    cache: bool | Location = False,
+    cache: bool | DatasetPath = False,
     repeat: bool | int = False,
     drop_remainder: bool = False,
     input_context: "tensorflow.distribute.InputContext | None" = None,
@@ -113,39 +113,39 @@ def load(
     rules = rules_for(dataset, schema, defaults)
     spec = {name: _feature_config(tf, rule) for name, rule in rules.items()}
     weights = list(filter(None, mixture.weights))
-    host_parts = [
+    host_shards = [
         _shards_of_host(member, sample, input_context) for member in compress(datasets, mixture.weights)
     ]
-    buffers = size_buffers(estimate_record_sizes(dataset.access, list(chain(*host_parts))), batch_size)
+    buffers = size_buffers(estimate_record_sizes(dataset.access, list(chain(*host_shards))), batch_size)
     size, epochs = int(batch_size or buffers.chunk), None if repeat is True else int(repeat or 1)
 
-    def records(parts: list[Part], weight: float, epochs: int | None, size: int, drop: bool) -> Any:
+    def records(shards: list[FoundShard], weight: float, epochs: int | None, size: int, drop: bool) -> Any:
         """Batches of serialized records. In a mixture, a dataset's buffers are scaled by its weight."""
-        shards = tf_shards(tf, dataset.access, parts)
+        readable = tf_shards(tf, dataset.access, shards)
         scaled = buffers._replace(width=math.ceil(buffers.width * weight))
-        cache_name = None if not cache else "" if cache is True else _cache_name(cache, parts)
+        cache_name = None if not cache else "" if cache is True else _cache_name(cache, shards)
         if shuffle:
-            data = _mixed_chunks(tf, shards, scaled, cache_name, seed).unbatch()
+            data = _mixed_chunks(tf, readable, scaled, cache_name, seed).unbatch()
             data = data.shuffle(math.ceil((buffers.shuffle if shuffle is True else shuffle) * weight), seed)
         else:
-            data = _ordered_chunks(tf, shards, scaled, cache_name)
+            data = _ordered_chunks(tf, readable, scaled, cache_name)
         data = data if epochs == 1 else data.repeat(epochs)
         return (data.batch if shuffle else data.rebatch)(size, drop)
 
     rows: int | None
     if mixture.is_mixed:
-        pattern, pairs = TfMixture(Mixture(weights), buffers.chunk), zip(host_parts, weights, strict=True)
+        pattern, pairs = TfMixture(Mixture(weights), buffers.chunk), zip(host_shards, weights, strict=True)
         chunks = pattern.chunks(
-            tf, [records(parts, weight, None, buffers.chunk, False) for parts, weight in pairs]
+            tf, [records(shards, weight, None, buffers.chunk, False) for shards, weight in pairs]
         )
         rows = epochs and pattern.length(
-            [epochs * sum(count_rows(dataset.access, parts)) for parts in host_parts]
+            [epochs * sum(count_rows(dataset.access, shards)) for shards in host_shards]
         )
         data = _first_rows(tf, chunks, buffers.chunk, rows).rebatch(size, drop_remainder)
     else:
         data, listed = (
-            records(host_parts[0], 1, epochs, size, drop_remainder),
-            [p.listed for p in host_parts[0]],
+            records(host_shards[0], 1, epochs, size, drop_remainder),
+            [shard.listed for shard in host_shards[0]],
         )
         rows = epochs * sum(shard.rows for shard in listed if shard) if epochs and all(listed) else None
 
@@ -204,34 +204,34 @@ def _decode_raw(tf: Any, values: Any, rule: Rule) -> Any:
     return tf.ensure_shape(tf.reshape(numbers, [tf.shape(values)[0], *shape]), [values.shape[0], *shape])
 
 
-def _shards_of_host(dataset: Dataset, sample: Sample | None, context: Any) -> list[Part]:
+def _shards_of_host(dataset: Dataset, sample: Sample | None, context: Any) -> list[FoundShard]:
     """Return this host's shards. Empty shards are skipped, so that no host gets only empty shards."""
-    empty = {start.part.url for start in sample.starts if not start.first_hash} if sample else set()
-    parts = [p for p in dataset.parts if (p.listed.rows if p.listed else p.size) and p.url not in empty]
-    if not parts:
+    empty = {start.shard.url for start in sample.starts if not start.first_hash} if sample else set()
+    shards = [s for s in dataset.shards if (s.listed.rows if s.listed else s.size) and s.url not in empty]
+    if not shards:
         raise InputError(f"The chosen shards of {dataset.path} hold no records.")
     if context is None:
-        return parts
+        return shards
     hosts = context.num_input_pipelines
-    if len(parts) < hosts:
+    if len(shards) < hosts:
         raise UsageError(
-            f"{dataset.path} has fewer shards with rows ({len(parts)}) than there are hosts ({hosts}), so "
+            f"{dataset.path} has fewer shards with rows ({len(shards)}) than there are hosts ({hosts}), so "
             f"some would read nothing. Convert again with `--num-shards {10 * hosts}`."
         )
-    return parts[context.input_pipeline_id :: hosts]
+    return shards[context.input_pipeline_id :: hosts]
 
 
-def _cache_name(prefix: Location, parts: list[Part]) -> str:
+def _cache_name(prefix: DatasetPath, shards: list[FoundShard]) -> str:
     """Name a cache after its shards, since TensorFlow reuses any cache file with the same name."""
-    shards = [
+    versions = [
         (
-            absolute(part.url),
-            part.size,
-            part.listed.crc32c if part.listed else part.entry and part.entry.version,
+            absolute(shard.url),
+            shard.size,
+            shard.listed.crc32c if shard.listed else shard.entry and shard.entry.version,
         )
-        for part in parts
+        for shard in shards
     ]
-    return f"{os.fspath(prefix)}-{digest(shards)}"
+    return f"{os.fspath(prefix)}-{digest(versions)}"
 
 
 def _reader(tf: Any, shards: TfShards, chunk: int) -> Any:

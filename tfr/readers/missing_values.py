@@ -34,7 +34,7 @@ def _count_in_manifest(dataset: Dataset, name: str) -> int | None:
     manifest = dataset.manifest
     assert manifest
     total = manifest.missing.get(name, 0)
-    if not total or len(dataset.parts) == len(manifest.shards):
+    if not total or len(dataset.shards) == len(manifest.shards):
         return total
     splits = manifest.splits
     by_split = {split: manifest.missing_by_split.get(f"{split}/{name}", 0) for split in splits}

@@ -10,12 +10,12 @@ from typing import Any
 import numpy as np
 
 from tfr.arrays import Numbers
-from tfr.dataset.find import Locations
+from tfr.dataset.find import DatasetPaths
 from tfr.dataset.shards import Dataset
 from tfr.errors import UsageError
 from tfr.readers.spec import find_split
 
-Weighted = Locations | Mapping[Any, float]
+Weighted = DatasetPaths | Mapping[Any, float]
 
 ENDLESS = 1 << 48  # a row count that stands for no limit
 _ONE = 1 << 32  # ratios are integers, so that every machine gets the same turns

@@ -17,7 +17,7 @@ from tfr.records.columnar import DecodedRows, SparseLists
 _HUGE = 1e150  # the square of a larger number would overflow
 
 
-def unpacked(
+def raw_arrays(
     records: RecordBlock, table: DecodedRows, name: str, dtype: Dtype, shape: tuple[int, ...] | None
 ) -> tuple[Numbers, Numbers]:
     """Return the rows that have a raw feature, and its array in each. Raise at a value of the wrong size."""
@@ -45,7 +45,7 @@ def as_reals(records: RecordBlock, table: DecodedRows, features: Iterable[Featur
     """Turn each raw feature into lists of floats, for statistics. A complex number gives its magnitude."""
     columns = dict(table.columns)
     for feature in (feature for feature in features if feature.raw and feature.name in columns):
-        rows, numbers = unpacked(records, table, feature.name, feature.dtype, feature.shape)
+        rows, numbers = raw_arrays(records, table, feature.name, feature.dtype, feature.shape)
         numbers = np.abs(numbers) if numbers.dtype.kind == "c" else numbers
         reals = numbers.astype(np.result_type(numbers, np.float32), copy=False).ravel()
         if reals.dtype == np.float64:

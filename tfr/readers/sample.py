@@ -7,7 +7,7 @@ from itertools import accumulate
 import numpy as np
 import xxhash
 
-from tfr.dataset.shards import Dataset, Part, shard_of
+from tfr.dataset.shards import Dataset, FoundShard, shard_of
 from tfr.errors import InputError
 from tfr.execution.threads import in_threads
 from tfr.features import FoundCompression
@@ -27,7 +27,7 @@ _VALUES_PER_CELL = 20  # this many list items take as long to decode as one feat
 class ShardStart:
     """What reading the first records of a shard showed."""
 
-    part: Part
+    shard: FoundShard
     first_hash: str | None  # of its first record, if it has one
     title: str  # of its container
     compression: FoundCompression
@@ -51,10 +51,10 @@ def take_sample(dataset: Dataset, sequences: bool = False, halved: bool = False)
     Without `sequences`, a SequenceExample raises an error. With `halved`, half as many bytes are read.
     """
     dataset.check_sizes()
-    count = min(len(dataset.parts), MAX_SHARDS)
-    parts = [dataset.parts[i * len(dataset.parts) // count] for i in range(count)]
-    size, budget = sum(part.size for part in parts) or 1, READ_BYTES // 2 if halved else READ_BYTES
-    read = in_threads(lambda part: _read_start(dataset, part, budget * part.size // size), parts)
+    count = min(len(dataset.shards), MAX_SHARDS)
+    shards = [dataset.shards[i * len(dataset.shards) // count] for i in range(count)]
+    size, budget = sum(shard.size for shard in shards) or 1, READ_BYTES // 2 if halved else READ_BYTES
+    read = in_threads(lambda shard: _read_start(dataset, shard, budget * shard.size // size), shards)
     starts, blocks = [start for start, _ in read], [block for _, block in read]
     del read  # so that each block is freed once its rows are picked
     total = sum(map(len, blocks))
@@ -71,31 +71,31 @@ def take_sample(dataset: Dataset, sequences: bool = False, halved: bool = False)
     del blocks
     table = decode_columns(records, sequences=sequences)
     spans = list(map(range, [0, *ends], ends))
-    all_read = count == len(dataset.parts) and all(start.whole for start in starts)
+    all_read = count == len(dataset.shards) and all(start.whole for start in starts)
     return Sample(records, table, starts, spans, all_read, all_read and table.size == total)
 
 
-def _read_start(dataset: Dataset, part: Part, budget: int) -> tuple[ShardStart, RecordBlock]:
+def _read_start(dataset: Dataset, shard: FoundShard, budget: int) -> tuple[ShardStart, RecordBlock]:
     blocks: list[RecordBlock] = []
-    container, file = shard_of(dataset.access, part)
+    container, file = shard_of(dataset.access, shard)
     with container.open(file) as reader:
         for frames in reader.frames():
-            block = RecordBlock.of(frames, part.url)
+            block = RecordBlock.of(frames, shard.url)
             before = block.offsets + _RECORD_OVERHEAD * np.arange(len(block) + 1)
             fitting = int(before.searchsorted(budget, "right"))
             blocks.append(block[:fitting])
             if fitting < len(block):
                 records = RecordBlock.joined(blocks)
-                estimate = round(part.size * reader.expansion() * len(records) / records.size)
-                rows = part.listed.rows if part.listed else estimate
+                estimate = round(shard.size * reader.expansion() * len(records) / records.size)
+                rows = shard.listed.rows if shard.listed else estimate
                 return ShardStart(
-                    part, _first_hash(records), container.title, reader.compression, False, rows
+                    shard, _first_hash(records), container.title, reader.compression, False, rows
                 ), records
             budget -= before[-1]
     file.confirm(reader.checked())
     records = RecordBlock.joined(blocks)
     return ShardStart(
-        part, _first_hash(records), container.title, reader.compression, True, len(records)
+        shard, _first_hash(records), container.title, reader.compression, True, len(records)
     ), records
 
 

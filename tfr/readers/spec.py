@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from tfr.dataset.compatible import check_compatible, joined_features
-from tfr.dataset.find import Locations, find_and_warn
+from tfr.dataset.find import DatasetPaths, find_and_warn
 from tfr.dataset.shards import Dataset, not_found
 from tfr.dataset.vocabularies import with_entries
 from tfr.errors import UsageError, warn_caller
@@ -50,7 +50,7 @@ class Rule:
         return Rule("bytes", (), self.default) if self.raw else self
 
 
-def find_split(path: Locations, split: str | None) -> Dataset:
+def find_split(path: DatasetPaths, split: str | None) -> Dataset:
     """Find the shards to read, and check that they exist and have the right size."""
     dataset = find_and_warn(path, ()).select(split)  # `chosen_schema` compares the features that are read
     dataset.check_sizes()

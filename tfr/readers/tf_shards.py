@@ -8,7 +8,7 @@ from typing import Any, Protocol
 import numpy as np
 
 from tfr.arrays import Numbers
-from tfr.dataset.shards import Part, map_shards
+from tfr.dataset.shards import FoundShard, map_shards
 from tfr.readers.ranges import ShardRange, count_rows, read_range
 from tfr.records.frame import records_in
 from tfr.storage import Access, store_for
@@ -25,15 +25,15 @@ class TfShards(Protocol):
         """Like `chunks` for several shards, but read in a way that is safe to cache inside `interleave`."""
 
 
-def tf_shards(tf: Any, access: Access, parts: Sequence[Part]) -> TfShards:
-    compressions = map_shards(access, parts, lambda container, file: container.tensorflow_compression(file))
+def tf_shards(tf: Any, access: Access, shards: Sequence[FoundShard]) -> TfShards:
+    compressions = map_shards(access, shards, lambda container, file: container.tensorflow_compression(file))
     if None in compressions:
-        return _ReadByTfr(tf, access, parts)
-    for url in {scheme_of(part.url): part.url for part in parts}.values():
+        return _ReadByTfr(tf, access, shards)
+    for url in {scheme_of(shard.url): shard.url for shard in shards}.values():
         store_for(url, access).check_for_tensorflow(url)
     # Absolute, since the files are opened later, perhaps from another working directory.
     return _ReadByTensorFlow(
-        tf, [(absolute(p.url), compression) for p, compression in zip(parts, compressions, strict=True)]
+        tf, [(absolute(s.url), compression) for s, compression in zip(shards, compressions, strict=True)]
     )
 
 
@@ -60,11 +60,11 @@ class _ReadByTensorFlow:
 
 
 class _ReadByTfr:
-    """For shards that TensorFlow can't read. A key is the shard's index in `parts`."""
+    """For shards that TensorFlow can't read. A key is the shard's index in `shards`."""
 
-    def __init__(self, tf: Any, access: Access, parts: Sequence[Part]) -> None:
-        self._tf, self._access, self._parts = tf, access, parts
-        self.keys: list[Any] = list(range(len(parts)))
+    def __init__(self, tf: Any, access: Access, shards: Sequence[FoundShard]) -> None:
+        self._tf, self._access, self._shards = tf, access, shards
+        self.keys: list[Any] = list(range(len(shards)))
 
     def chunks(self, key: Any, rows: int) -> Any:
         records = self._tf.TensorSpec([None], self._tf.string)
@@ -72,12 +72,12 @@ class _ReadByTfr:
 
     def to_cache(self, keys: list[Any], rows: int) -> Any:
         # An iterator that is dropped midway can skip chunks. The cache must then see an error, not an end.
-        counts = count_rows(self._access, [self._parts[key] for key in keys])
+        counts = count_rows(self._access, [self._shards[key] for key in keys])
         whole = self._tf.data.experimental.assert_cardinality(-(-sum(counts) // rows))
         return self.chunks(keys, rows).apply(whole)
 
     def _chunks(self, keys: Numbers, rows: int) -> Iterator[Numbers]:
-        ranges = (ShardRange(self._parts[key]) for key in np.ravel(keys))
+        ranges = (ShardRange(self._shards[key]) for key in np.ravel(keys))
         blocks = (records_in(block.frames) for shard in ranges for block in read_range(self._access, shard))
         records = chain.from_iterable(blocks)
         while chunk := list(islice(records, rows)):

@@ -82,7 +82,7 @@ def within_cells(rows: int, width: int) -> Iterator[slice]:
 def read_in_order(dataset: Dataset, limit: int | None = None) -> Iterator[RecordBlock]:
     """Yield a dataset's first `limit` records, or all. Records before a fault are yielded first."""
     dataset.check_presence()
-    ranges = [ShardRange(part) for part in dataset.parts]
+    ranges = [ShardRange(shard) for shard in dataset.shards]
     windows = read_windows(partial(read_range, dataset.access), ranges, Bookmark(), limit=limit)
     return (window for _, [window] in windows)
 
@@ -102,7 +102,7 @@ def read_windows(
     """
     expect_large_blocks()
     # For local files, more threads than cores would only wait for the GIL.
-    any_remote = any(is_remote(shard.part.url) for shard in ranges)
+    any_remote = any(is_remote(wanted.shard.url) for wanted in ranges)
     threads = THREADS if any_remote else min(THREADS, math.ceil(usable_cores() * fraction))
     pool = ThreadPoolExecutor(threads, "tfr")
 

@@ -18,7 +18,7 @@ from tfr.features import Compression, FoundCompression
 from tfr.records.frame import Frames
 
 Write = Callable[[Any], object]
-Fault = Literal["truncated", "damaged"]
+Damage = Literal["truncated", "damaged"]
 
 LARGE_READ = 1 << 18  # for whole shards: each read releases the GIL and has to wait to get it back
 COPY_AGAIN = "Copy or write it again."
@@ -27,7 +27,7 @@ COPY_AGAIN = "Copy or write it again."
 class BadShard(InputError):
     """A shard is truncated or corrupt. `record` is counted from 1."""
 
-    def __init__(self, name: str, fault: Fault, record: int | None, message: str) -> None:
+    def __init__(self, name: str, fault: Damage, record: int | None, message: str) -> None:
         super().__init__(name, fault, record, message)  # pickling needs all the arguments
         self.name, self.fault, self.record, self.message = name, fault, record, message
 
@@ -119,7 +119,7 @@ class Seeker(Protocol):
         """Return a run of consecutive records that includes `row`."""
 
 
-class Layout(msgspec.Struct, frozen=True):
+class WriteSettings(msgspec.Struct, frozen=True):
     """How a run writes its shards."""
 
     compression: Compression
@@ -176,15 +176,17 @@ class Container(ABC):
     # Writing
 
     @abstractmethod
-    def writer(self, file: BinaryIO, layout: Layout, write_index: Write | None, is_first: bool) -> Writer:
+    def writer(
+        self, file: BinaryIO, settings: WriteSettings, write_index: Write | None, is_first: bool
+    ) -> Writer:
         """Write to an empty local file. `is_first` is false for the later parts of a shared shard."""
 
-    def can_share(self, layout: Layout) -> bool:
+    def can_share(self, settings: WriteSettings) -> bool:
         """Whether several writers can share a shard."""
         return False
 
     @abstractmethod
-    def stored_size(self, blocks: Iterable[pa.Array], layout: Layout) -> int:
+    def stored_size(self, blocks: Iterable[pa.Array], settings: WriteSettings) -> int:
         """Return the bytes that these frames would take in a shard."""
 
     # Reading

@@ -7,9 +7,9 @@ from typing import Literal
 
 import msgspec
 
-from tfr.dataset.find import Location, Locations, find_dataset, listed_paths, read_consistently
+from tfr.dataset.find import DatasetPath, DatasetPaths, find_dataset, listed_paths, read_consistently
 from tfr.dataset.manifest import File
-from tfr.dataset.shards import Dataset, MissingExtra, Part, missing, read_extra, shard_of
+from tfr.dataset.shards import Dataset, FoundShard, MissingExtra, missing, read_extra, shard_of
 from tfr.errors import InputError, StorageError
 from tfr.execution.executor import apply_all
 from tfr.execution.local import local_executor, usable_cores
@@ -55,7 +55,7 @@ class Report(msgspec.Struct, frozen=True):
         return "\n".join([*map(str, self.problems), f"FAILED: {count_of(len(self.problems), 'problem')}."])
 
 
-def verify(path: Locations) -> Report:
+def verify(path: DatasetPaths) -> Report:
     """Read a whole dataset, local or in a bucket, and check every checksum and count.
 
     A missing, extra, truncated or damaged shard doesn't raise: it is listed in the report's `problems`.
@@ -78,7 +78,7 @@ def verify(path: Locations) -> Report:
     )
 
 
-def verify_path(path: Location, access: Access, all_cores: bool = False) -> Report:
+def verify_path(path: DatasetPath, access: Access, all_cores: bool = False) -> Report:
     """Do what `verify` does. With `all_cores`, a large local dataset is checked by worker processes."""
     try:
         return read_consistently(
@@ -90,7 +90,7 @@ def verify_path(path: Location, access: Access, all_cores: bool = False) -> Repo
 
 
 def _verify(dataset: Dataset, all_cores: bool) -> Report:
-    size = sum(part.size for part in dataset.parts)
+    size = sum(shard.size for shard in dataset.shards)
     outcomes = _check_shards(dataset, size if all_cores and not is_remote(dataset.path) else 0)
     problems = [outcome for outcome in outcomes if isinstance(outcome, Problem)]
     problems += filter(None, in_threads(lambda extra: _check_extra(dataset.access, *extra), dataset.extras))
@@ -105,30 +105,30 @@ def _verify(dataset: Dataset, all_cores: bool) -> Report:
     ]
     rows = sum(outcome for outcome in outcomes if isinstance(outcome, int))
     return Report(
-        not problems, rows, len(dataset.parts), size, dataset.rows is not None, problems, _notes(dataset)
+        not problems, rows, len(dataset.shards), size, dataset.rows is not None, problems, _notes(dataset)
     )
 
 
 def _check_shards(dataset: Dataset, work: int) -> list[int | Problem]:
     """Check each shard. Uses processes if `work` is large, since small records keep the interpreter busy."""
-    access, parts = dataset.access, dataset.parts
-    with closing(local_executor(work, min(len(parts), usable_cores()))) as executor:
+    access, shards = dataset.access, dataset.shards
+    with closing(local_executor(work, min(len(shards), usable_cores()))) as executor:
         if executor.workers > 1:
-            return apply_all(executor, _check_shard, access, parts, [part.size for part in parts])
-    return in_threads(partial(_check_shard, access), parts)
+            return apply_all(executor, _check_shard, access, shards, [shard.size for shard in shards])
+    return in_threads(partial(_check_shard, access), shards)
 
 
-def _check_shard(access: Access, part: Part) -> int | Problem:
+def _check_shard(access: Access, shard: FoundShard) -> int | Problem:
     """Read a shard in full. Return its number of rows, or what is wrong."""
-    if part.entry is None:
-        return Problem(part.url, "missing", None, str(missing(part)))
+    if shard.entry is None:
+        return Problem(shard.url, "missing", None, str(missing(shard)))
     try:
-        container, file = shard_of(access, part)
+        container, file = shard_of(access, shard)
         file.confirm(found := check_whole(container, file))
     except BadShard as error:
-        return Problem(part.url, error.fault, error.record, str(error))
+        return Problem(shard.url, error.fault, error.record, str(error))
     except StorageError as error:
-        return Problem(part.url, "unreadable", None, str(error))
+        return Problem(shard.url, "unreadable", None, str(error))
     return found.rows
 
 
@@ -146,7 +146,9 @@ def _notes(dataset: Dataset) -> list[str]:
     notes = []
     if dataset.rows is None:
         notes.append("There is no manifest, so the number of rows could not be checked.")
-    if empty := [part.url for part in dataset.parts if part.entry and not part.size and not part.listed]:
+    if empty := [
+        shard.url for shard in dataset.shards if shard.entry and not shard.size and not shard.listed
+    ]:
         notes.append(f"Empty: {some(empty, 3)}.")
     if dataset.others:
         notes.append(f"Not part of this dataset, so not checked: {some(dataset.others, 3)}.")

@@ -14,11 +14,11 @@ from tfr.storage.urls import HIDDEN, has_folders, has_lost_secrets, without_secr
 
 T = TypeVar("T")
 # Creates a spool file for a URL, which the function fills.
-Spool = Callable[[str, Callable[[BinaryIO], object]], Entry]
+SpoolFile = Callable[[str, Callable[[BinaryIO], object]], Entry]
 
 
 class Snapshot:
-    def __init__(self, spool: Spool | None = None) -> None:
+    def __init__(self, spool: SpoolFile | None = None) -> None:
         self.spool = spool
         self.links: dict[str, str] = {}  # full URLs, by their names without secrets
         self._known: dict[Hashable, Any] = {}
@@ -44,7 +44,7 @@ def snapshot() -> Snapshot:
 
 
 @contextmanager
-def new_snapshot(spool: Spool) -> Iterator[None]:
+def new_snapshot(spool: SpoolFile) -> Iterator[None]:
     token = _current.set(Snapshot(spool))
     try:
         yield

@@ -91,14 +91,14 @@ except (ValueError, MemoryError, OverflowError):
 def test_the_pytorch_examples_give_each_row_once_with_any_workers():
     convert_flowers()
     examples = [
-        block_with(GUIDE, own) for own in ("for epoch in", "StatefulDataLoader", "DataLoader(tfr.source")
+        block_with(GUIDE, text) for text in ("for epoch in", "StatefulDataLoader", "DataLoader(tfr.source")
     ]
     script = f"""
 stream, resuming, source = {examples}
 pairs = lambda batch: zip(batch["length"].tolist(), batch["species"].tolist())
 result = []
 for workers in ("num_workers=0", "num_workers=2", "num_workers=2, persistent_workers=True"):
-    assert all("num_workers=2" in own for own in (stream, resuming, source))
+    assert all("num_workers=2" in code for code in (stream, resuming, source))
     rows = []
     page = {{"train": lambda batch: rows.extend(pairs(batch))}}
     for example in (stream, resuming, source):

@@ -122,7 +122,7 @@ def test_bad_flags(pair, flags, message):
 
 
 def test_a_damaged_side_is_an_error(pair):
-    shard = Path(write("cut", day(1, 50)).parts[0].url)
+    shard = Path(write("cut", day(1, 50)).shards[0].url)
     shard.write_bytes(shard.read_bytes()[:-9])
     with pytest.raises(InputError, match="truncated"):
         diff(pair[0], "cut")

@@ -28,8 +28,8 @@ def history(tmp_path_factory):
 
 def test_random_parts_of_one_table_give_no_finding(history):
     for seed, cut in enumerate([10, 10, 1, 19]):
-        parts = [history.parts[n] for n in np.random.default_rng(seed).permutation(20)]
-        old, new = (replace(history, parts=tuple(side)) for side in (parts[:cut], parts[cut:]))
+        shards = [history.shards[n] for n in np.random.default_rng(seed).permutation(20)]
+        old, new = (replace(history, shards=tuple(side)) for side in (shards[:cut], shards[cut:]))
         comparison = compare(old, new, Thresholds(), ignore=["id"])  # a shard holds a run of ids
         assert (comparison.old.rows, comparison.new.rows) == (100 * cut, 2000 - 100 * cut)
         assert comparison.findings == []

@@ -67,7 +67,7 @@ def are_utf8(cells: pa.Array) -> Mask | None:
     return np.fromiter(map(is_utf8, cells.to_pylist()), bool, len(cells))
 
 
-def is_text(data: bytes, start: int, end: int) -> bool:
+def is_utf8_between(data: bytes, start: int, end: int) -> bool:
     """Whether `data[start:end]` is valid UTF-8. Valid text is not copied."""
     return are_utf8(arrays.binary(np.array([start, end]), data)) is None
 

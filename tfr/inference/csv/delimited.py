@@ -18,26 +18,19 @@ from tfr.inference.csv.columns import CsvEvidence
 from tfr.inference.csv.dialect import guess_dialect
 from tfr.inference.csv.facts import Facts
 from tfr.inference.csv.layout import Layout, guess_layout
-from tfr.inference.csv.sample import (
-    LAYOUT_BYTES,
-    Sampled,
-    files_to_sample,
-    first_cells,
-    read_cells,
-    sample_note,
-    shared_encoding,
-)
+from tfr.inference.csv.sample import LAYOUT_BYTES, first_cells, read_cells, shared_encoding
 from tfr.inference.hints import Hints
+from tfr.inference.sample import Sampled, files_to_sample, sample_note
 from tfr.inputs.csv.detect.dialect import DELIMITERS
 from tfr.inputs.csv.detect.header import ROW_NAMES, check_headers_agree, has_row_names, unique_names
-from tfr.inputs.csv.detect.peek import Head, fold
+from tfr.inputs.csv.detect.peek import Head
 from tfr.inputs.csv.detect.sniff import open_head, sniff
-from tfr.inputs.csv.source import Dialect, Source
+from tfr.inputs.csv.source import CsvSource, Dialect
 from tfr.inputs.streams import identify, read_text
 from tfr.metadata.load import load
 from tfr.metadata.model import Convert
 from tfr.storage import Access, Entry
-from tfr.words import count_of, readable_size
+from tfr.words import count_of, fold_name, readable_size
 
 _READING_FLAGS = ("delimiter", "quoting", "quote", "escape", "trim", "skip_rows", "footer", "decimal")
 _KEPT_AS_GIVEN = ("encoding", "quoting", "quote")
@@ -183,8 +176,8 @@ def _added_names(
     found: dict[str, tuple[str, str]] = {}
     for entry, other_names in zip(entries, in_threads(others, entries), strict=True):
         for name in filter(None, other_names):
-            found.setdefault(fold(name), (name, entry.url))
-    known = set(map(fold, names))
+            found.setdefault(fold_name(name), (name, entry.url))
+    known = set(map(fold_name, names))
     return dict(name_and_url for key, name_and_url in found.items() if key not in known)
 
 
@@ -205,7 +198,7 @@ def _check_same_start(first: Head, end: int, heads: Iterable[Head]) -> None:
             )
 
 
-def _dialect_keys(sources: list[Source], convert: Convert) -> dict[str, Any]:
+def _dialect_keys(sources: list[CsvSource], convert: Convert) -> dict[str, Any]:
     """Return the dialect keys that all files agree on. The other keys are guessed for each file."""
     delimiters = {source.dialect.delimiter for source in sources}
     quoting = {source.dialect.quoting for source in sources} - {None}

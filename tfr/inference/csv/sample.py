@@ -4,39 +4,24 @@ from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import chain, filterfalse, islice, pairwise
-from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
 
 from tfr import arrays
-from tfr.columns.column import Keys
 from tfr.errors import InputError
-from tfr.events import Note
 from tfr.inference.cells import ColumnCells
-from tfr.inputs.base import Evidence
 from tfr.inputs.csv.cells import Cells, checked_cells
 from tfr.inputs.csv.detect.totals import is_footer
 from tfr.inputs.csv.repeats import table_rows
 from tfr.inputs.csv.rows import Rows
-from tfr.inputs.csv.source import Source
+from tfr.inputs.csv.source import CsvSource
 from tfr.inputs.encodings import guess_encoding, wide_encoding
 from tfr.inputs.streams import identify, read_text
 from tfr.signatures import is_utf8
 from tfr.storage import Access, Entry
-from tfr.words import count_of
 
-SAMPLE_FILES = 100
 LAYOUT_BYTES = 32 << 20  # searched for the encoding and for unnamed columns
-
-
-class Sampled(NamedTuple):
-    """The result of sampling the start of some files."""
-
-    keys: Keys  # of `convert`
-    evidence: Evidence | None
-    is_final: bool  # whether no other row could change the guess
-    notes: list[Note]
 
 
 @dataclass(frozen=True)
@@ -54,23 +39,6 @@ class CellSample:
 
     def column(self, field: int) -> pa.Array:
         return arrays.take(self.cells, np.arange(field, len(self.cells), self.width))
-
-
-def files_to_sample(entries: Sequence[Entry]) -> list[Entry]:
-    """Pick up to `SAMPLE_FILES` files, evenly spaced."""
-    picks = np.unique(np.linspace(0, len(entries) - 1, SAMPLE_FILES).round().astype(int))
-    return [entries[pick] for pick in picks]
-
-
-def sample_note(amount: str, is_whole: bool, sampled: int, files: int, later: str) -> Note:
-    """Say how much of the input was sampled. `later` says what happens to a later row that doesn't fit."""
-    if is_whole and sampled == files:
-        return Note(f"Sampled all {amount} of {count_of(files, 'file')}.", "detail")
-    return Note(
-        f"Sampled {amount} from the start of {sampled:,} of {count_of(files, 'file')}. {later}. `tfr init "
-        "--all` reads all rows.",
-        "detail",
-    )
 
 
 def shared_encoding(entries: Sequence[Entry], access: Access) -> str:
@@ -112,7 +80,7 @@ def _non_ascii_lines(chunks: Iterator[bytes]) -> Iterator[bytes]:
 
 
 def first_cells(
-    sources: Sequence[Source], raw_fields: Collection[int], footer: str | None, size: int, access: Access
+    sources: Sequence[CsvSource], raw_fields: Collection[int], footer: str | None, size: int, access: Access
 ) -> Iterator[Cells | None]:
     """Yield the first rows of each file, about `size` bytes in all. Yield None where a file has more rows."""
     per_file = size // len(sources) + 1
@@ -127,7 +95,7 @@ def first_cells(
 
 
 def read_cells(
-    sources: Sequence[Source], width: int, footer: str | None, size: int, access: Access
+    sources: Sequence[CsvSource], width: int, footer: str | None, size: int, access: Access
 ) -> CellSample:
     """Read the cells of the good, all-text rows at the start of each file, about `size` bytes in all."""
     parts = [arrays.binary_from([])]
@@ -138,7 +106,7 @@ def read_cells(
     return CellSample(pa.concat_arrays(parts), width)
 
 
-def _blocks(source: Source, access: Access, footer: str | None, size: int) -> Iterator[Rows]:
+def _blocks(source: CsvSource, access: Access, footer: str | None, size: int) -> Iterator[Rows]:
     """Yield the rows of a file that a conversion would read, in blocks."""
     chunks = read_text(source.file, access, source.start, size=max(size, 1 << 12))
     blocks = table_rows(source, chunks)

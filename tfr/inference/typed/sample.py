@@ -9,8 +9,8 @@ from tfr.columns.column import Keys
 from tfr.errors import InputError
 from tfr.events import Note
 from tfr.execution.threads import in_threads
-from tfr.inference.csv.sample import Sampled, files_to_sample, sample_note
 from tfr.inference.hints import Hints
+from tfr.inference.sample import Sampled, files_to_sample, sample_note
 from tfr.inference.typed.objects import ObjectEvidence
 from tfr.inputs.base import Evidence
 from tfr.inputs.formats import columnar_input

@@ -15,13 +15,12 @@ from tfr.events import Note
 from tfr.execution.executor import Executor, apply_all
 from tfr.inputs.arrow.annotations import ClassLabels, codings_of, row_numbers_of
 from tfr.inputs.arrow.selection import ArrowBlock
-from tfr.inputs.csv.detect.peek import fold
 from tfr.inputs.file_input import FileInput
 from tfr.inputs.objects.block import parents_of
 from tfr.inputs.spans import IndexedFile, Opened, Span, SpanReader, StoredSource
 from tfr.inputs.streams import read_stored
 from tfr.storage import Access, Entry
-from tfr.words import count_of, nearest
+from tfr.words import count_of, fold_name, nearest
 
 HEAD_ROWS = 1024  # about how many rows a first guess reads
 _BATCH_BYTES = 5 << 20
@@ -103,19 +102,19 @@ class ColumnarInput(FileInput):
                     f"{problem}. {nearest(name, first.schema.names)} Check its `name` or `source`."
                 )
             self.tell(Note(f"{problem}, so its value is missing there.", "warning"))
-        read = set(map(fold, self.columns.fields))
+        read = set(map(fold_name, self.columns.fields))
         parents = parents_of(read) - read
         unread = {
             s.file.source.url: list(_unread(s.schema, read | row_numbers_of(s.schema), parents))
             for s in surveys
         }
         schemas = {s.file.source.url: s.schema for s in surveys}
-        sources = {fold(name): name for name in self.columns.fields}
+        sources = {fold_name(name): name for name in self.columns.fields}
 
         def describe(file: IndexedFile[StoredSource], path: str) -> InputFile:
             codings = codings_of(schemas[file.source.url]).items()
             labels = {
-                sources.get(fold(n)): coding.digest
+                sources.get(fold_name(n)): coding.digest
                 for n, coding in codings
                 if isinstance(coding, ClassLabels)
             }
@@ -138,9 +137,9 @@ def _unread(fields: Iterable[pa.Field], read: set[str], parents: set[str], prefi
         path, kind = prefix + field.name, field.type
         while is_list(kind):
             kind = kind.value_type
-        if fold(path) in parents:
+        if fold_name(path) in parents:
             yield from _unread(kind, read, parents, f"{path}.") if pa.types.is_struct(kind) else ()
-        elif fold(path) not in read and path not in read:
+        elif fold_name(path) not in read and path not in read:
             yield path
 
 

@@ -19,9 +19,8 @@ from tfr.columns.typed.paths import Step, first_step, follow_array
 from tfr.columns.typed.spell import spell
 from tfr.errors import InputError
 from tfr.inputs.arrow.annotations import Coding, codings_of, file_or_path, range_index_of
-from tfr.inputs.csv.detect.peek import fold
 from tfr.inputs.discover import partition_of
-from tfr.words import nearest
+from tfr.words import fold_name, nearest
 
 _LEAST_ROWS, _LEAST_BYTES = 1024, 1 << 18  # a batch below both is joined with the next
 
@@ -34,10 +33,10 @@ class Selection:
         self.steps: dict[int, Step] = {}
         self._partition = partition_of(url)
         counts, exact = Counter(schema.names), set(names.values())
-        by_fold = {fold(name): name for name in schema.names if name not in exact}
+        by_fold = {fold_name(name): name for name in schema.names if name not in exact}
         empty = cache(lambda name: pa.nulls(0, schema.field(name).type))
         for number, name in names.items():
-            column, rest = first_step(counts, name) or (by_fold.get(fold(name), name), None)
+            column, rest = first_step(counts, name) or (by_fold.get(fold_name(name), name), None)
             if counts[column] > 1:
                 raise InputError(f"{url} has {counts[column]} columns named {column!r:.80}. Rename some.")
             if column in counts and follow_array(empty(column), rest) is not None:

@@ -14,7 +14,7 @@ import pyarrow as pa
 from tfr import arrays, native
 from tfr.arrays import CellsInText, Numbers
 from tfr.columns.base import renumbered
-from tfr.columns.typed.cast import is_text
+from tfr.columns.typed.cast import is_utf8_between
 from tfr.errors import InputError
 from tfr.inputs.base import problems_in
 from tfr.inputs.csv.hints import dialect_hint
@@ -102,7 +102,7 @@ def checked_cells(rows: Rows, raw_fields: Collection[int], is_encoding_set: bool
     If nothing states the encoding, such a row raises instead.
     """
     cells, source = split_cells(rows), rows.source
-    if is_text(rows.data, rows.starts[0], rows.ends[-1]):
+    if is_utf8_between(rows.data, rows.starts[0], rows.ends[-1]):
         return cells
     raw = raw_fields if source.file.encoding == "utf-8" else ()
     raw_positions = {source.positions[field] if source.positions else field for field in raw}

@@ -4,14 +4,14 @@ import json
 import re
 from collections import Counter
 
-from tfr.inputs.csv.source import Source
+from tfr.inputs.csv.source import CsvSource
 from tfr.metadata.model import WHITESPACE
 
 RARE_DELIMITER = re.compile(rb"::+|[|;~^\x01\x1f]+")
 _SAMPLE_BYTES = 1 << 14  # only the start of a row is searched
 
 
-def dialect_hint(row: bytes, source: Source) -> str:
+def dialect_hint(row: bytes, source: CsvSource) -> str:
     """A hint to append to the row's problem, such as ` (try setting convert.trim to true)`, or ""."""
     dialect, row = source.dialect, row[:_SAMPLE_BYTES]
     delimiter = dialect.delimiter_bytes

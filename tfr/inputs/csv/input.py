@@ -13,7 +13,7 @@ from tfr.inputs.csv.detect.sniff import default_delimiter
 from tfr.inputs.csv.repeats import data_rows
 from tfr.inputs.csv.row_index.survey import notes_of, survey
 from tfr.inputs.csv.rows import Rows, split_rows
-from tfr.inputs.csv.source import Source
+from tfr.inputs.csv.source import CsvSource
 from tfr.inputs.file_input import FileInput
 from tfr.inputs.spans import IndexedFile, Opened, Span, SpanReader
 from tfr.inputs.streams import read_text
@@ -22,8 +22,8 @@ from tfr.storage import Access
 READ_BYTES = 4 << 20  # most tasks need one read, so no row has to be joined from two chunks
 
 
-class CsvReader(SpanReader[Source, Rows]):
-    def rows_from(self, span: Span[Source]) -> Iterator[Rows]:
+class CsvReader(SpanReader[CsvSource, Rows]):
+    def rows_from(self, span: Span[CsvSource]) -> Iterator[Rows]:
         chunks = read_text(span.source.file, self.access, span.start, span.end, READ_BYTES)
         return map(data_rows, split_rows(chunks, span.source, span.start, span.line))
 
@@ -57,7 +57,7 @@ class CsvInput(FileInput):
         return [{} for _ in self.entries]
 
 
-def _describe(file: IndexedFile[Source], path: str) -> InputFile:
+def _describe(file: IndexedFile[CsvSource], path: str) -> InputFile:
     source, dialect = file.source, file.source.dialect
     return InputFile(
         path,

@@ -9,16 +9,17 @@ import numpy as np
 from tfr import arrays
 from tfr.arrays import Mask, Numbers
 from tfr.errors import InputError
-from tfr.inputs.csv.detect.peek import PeekedRow, fold, peek_block, peek_rows
+from tfr.inputs.csv.detect.peek import PeekedRow, peek_block, peek_rows
 from tfr.inputs.csv.rows import Rows, split_rows
-from tfr.inputs.csv.source import Source
+from tfr.inputs.csv.source import CsvSource
+from tfr.words import fold_name
 
 # A row's weight is the sum of the weights of its ASCII letters and digits. It is the same in any letter
 # case, with any quotes, and in any order of columns, and few other rows share it.
 _WEIGHTS = np.array([pow(7, b | 32, 2**31 - 1) * bytes([b]).isalnum() for b in range(256)], np.int64)
 
 
-def table_rows(source: Source, chunks: Iterator[bytes]) -> Iterator[Rows]:
+def table_rows(source: CsvSource, chunks: Iterator[bytes]) -> Iterator[Rows]:
     """The `data_rows` of a file, given its text from `source.start` on. No block is empty."""
     return filter(len, map(data_rows, split_rows(chunks, source, source.start, source.line)))
 
@@ -48,16 +49,16 @@ def without_repeats(rows: Rows) -> Rows:
 
 
 @lru_cache(maxsize=64)
-def _preamble_names(text: bytes, source: Source) -> tuple[str, ...]:
+def _preamble_names(text: bytes, source: CsvSource) -> tuple[str, ...]:
     return _names(next(peek_rows([text], source.file, source.dialect)), source)
 
 
-def _names(row: PeekedRow, source: Source) -> tuple[str, ...]:
+def _names(row: PeekedRow, source: CsvSource) -> tuple[str, ...]:
     """A row's cells, ready to compare.
 
     Case is ignored, unless the file has one column: there, the same word in another case is likely data.
     """
-    return tuple(row.names if source.width == 1 else map(fold, row.names))
+    return tuple(row.names if source.width == 1 else map(fold_name, row.names))
 
 
 def _candidates(rows: Rows, text: bytes, names: tuple[str, ...]) -> Numbers:

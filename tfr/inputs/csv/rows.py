@@ -12,12 +12,12 @@ from tfr.errors import InputError
 from tfr.inputs.csv.hints import dialect_hint
 from tfr.inputs.csv.quotes import Quotes, find_quotes
 from tfr.inputs.csv.skeleton import Skeleton, one_of, skeleton_of
-from tfr.inputs.csv.source import Source
+from tfr.inputs.csv.source import CsvSource
 
 
 @dataclass(frozen=True, slots=True)
 class Rows:
-    source: Source
+    source: CsvSource
     data: bytes
     offset: int  # of `data` in the file
     skeleton: Skeleton
@@ -74,7 +74,7 @@ class Rows:
 
 
 def split_rows(
-    chunks: Iterator[bytes], source: Source, offset: int, line: int, lenient: bool = False
+    chunks: Iterator[bytes], source: CsvSource, offset: int, line: int, lenient: bool = False
 ) -> Iterator[Rows]:
     """All rows, blank ones too, of text that starts with a row at `offset` and `line`.
 
@@ -111,7 +111,7 @@ def too_long(url: str, line: int) -> InputError:
     )
 
 
-def _split(data: bytes, source: Source, offset: int, line: int, final: bool) -> tuple[Rows, int, int]:
+def _split(data: bytes, source: CsvSource, offset: int, line: int, final: bool) -> tuple[Rows, int, int]:
     """The whole rows of `data`, and the bytes and lines they take."""
     dialect = source.dialect
     if final and dialect.newline == "\r":  # editors and `echo` end any file with LF

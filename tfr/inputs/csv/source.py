@@ -48,7 +48,7 @@ class Remark(NamedTuple):
     rows: int = 0
 
 
-class Source(msgspec.Struct, frozen=True):
+class CsvSource(msgspec.Struct, frozen=True):
     file: TextFile
     dialect: Dialect
     width: int  # columns
@@ -73,5 +73,5 @@ class Source(msgspec.Struct, frozen=True):
     def seekable(self) -> bool:
         return self.file.seekable
 
-    def noting(self, text: str, doubtful: bool = False, rows: int = 0) -> "Source":
+    def noting(self, text: str, doubtful: bool = False, rows: int = 0) -> "CsvSource":
         return msgspec.structs.replace(self, remarks=(*self.remarks, Remark(text, doubtful, rows)))

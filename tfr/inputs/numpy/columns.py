@@ -17,7 +17,7 @@ from tfr.inputs.arrow.columnar import batch_rows
 T = TypeVar("T")
 
 
-def by_name(columns: Iterable[tuple[str, T]], what: str) -> dict[str, T]:
+def unique_columns(columns: Iterable[tuple[str, T]], what: str) -> dict[str, T]:
     found: dict[str, T] = {}
     for name, column in columns:
         if name in found:
@@ -82,7 +82,7 @@ def stream_of(columns: Mapping[Any, Any]) -> pa.RecordBatchReader:
     for name, values in columns.items():
         array = _array_of(name, values)
         named += named_arrays(name, array) if isinstance(array, np.ndarray) else [(name, array)]
-    found = by_name(named, "The dict")
+    found = unique_columns(named, "The dict")
     shapes = {name: getattr(array, "shape", None) or (len(array),) for name, array in found.items()}
     rows = check_lengths("The dict", shapes, "Give all the same length.")
     step = batch_rows(rows, sum(array.nbytes for array in found.values()), len(found))

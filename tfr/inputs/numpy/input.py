@@ -16,7 +16,7 @@ from tfr.arrays import Numbers
 from tfr.errors import InputError
 from tfr.inputs.arrow.columnar import ColumnarInput, ColumnarReader, StoredFile, Surveyed, batch_rows, damaged
 from tfr.inputs.arrow.selection import ArrowBlock, Selection
-from tfr.inputs.numpy.columns import by_name, check_lengths, column_of, named_arrays
+from tfr.inputs.numpy.columns import check_lengths, column_of, named_arrays, unique_columns
 from tfr.inputs.spans import IndexedFile, Span, StoredSource
 from tfr.storage import Access, Entry, is_remote
 
@@ -54,7 +54,7 @@ class _StoredArray:
             found = self._whole[rows.start : rows.stop]
         else:
             found = self._read(rows.start, len(rows)).reshape(shape)
-        return by_name(named_arrays(self.name, found), self._entry.url)
+        return unique_columns(named_arrays(self.name, found), self._entry.url)
 
     def _read(self, first: int, rows: int) -> Numbers:
         self._stream.seek(self._first + first * self.row_bytes)
@@ -80,7 +80,7 @@ class _Arrays:
             stored = [_StoredArray(entry, "", file, entry.size, is_compressed=False)]
         else:
             stored = [self._member(entry, access, member) for member in self.archive.infolist()]
-        self.by_column = by_name(
+        self.by_column = unique_columns(
             ((name, array) for array in stored for name in array.columns(range(0))), self.url
         )
         if not self.by_column:

@@ -12,7 +12,7 @@ from tfr import arrays, native
 from tfr.arrays import CellsInText, Numbers
 from tfr.columns.base import Parsed, Style, as_text, renumbered
 from tfr.columns.column import Column
-from tfr.columns.typed.cast import cast_values, is_text
+from tfr.columns.typed.cast import cast_values, is_utf8_between
 from tfr.columns.typed.layouts import mixed
 from tfr.inputs.base import problems_in
 from tfr.inputs.csv.rows import Rows
@@ -102,7 +102,7 @@ def cut_flat(rows: Rows | Elements, decode: Decode, wanted: list[str]) -> FlatBl
     """
     low, high = int(rows.starts[0]), int(rows.ends[-1])
     text, bounds = memoryview(rows.data)[low:high], (rows.starts - low, rows.ends - low)
-    if not native.kernel or len(text) > _LONG_ROW * len(rows) or not is_text(rows.data, low, high):
+    if not native.kernel or len(text) > _LONG_ROW * len(rows) or not is_utf8_between(rows.data, low, high):
         return None
     keys: Object = {}
     fallback = decode(rows[:1])

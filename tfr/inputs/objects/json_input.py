@@ -20,7 +20,7 @@ from tfr.inputs.csv.input import CsvReader
 from tfr.inputs.csv.row_index.settle import seek_points_of
 from tfr.inputs.csv.row_index.survey import scan_files
 from tfr.inputs.csv.rows import Rows, split_rows
-from tfr.inputs.csv.source import Dialect, Source
+from tfr.inputs.csv.source import CsvSource, Dialect
 from tfr.inputs.discover import partition_of
 from tfr.inputs.file_input import FileInput
 from tfr.inputs.objects.block import Object, ObjectBlock, check_keys, needs_objects, unread_in
@@ -72,7 +72,7 @@ def decode_rows(rows: Rows | Elements) -> ObjectBlock:
     return ObjectBlock(url, rows.lines, rows.size, objects, problems, lines.__getitem__, offset=offset)
 
 
-class Document(NamedTuple):
+class JsonFile(NamedTuple):
     """A file that is one JSON value."""
 
     file: TextFile
@@ -96,18 +96,18 @@ def first_blocks(
 ) -> Iterator[ObjectBlock]:
     """The rows of a file from its start, in blocks of at most about `size` bytes. This needs no survey."""
     source, size = _source_of((access, encoding, rows_at), entry), min(size, _BLOCK_BYTES)
-    if isinstance(source, Document):
+    if isinstance(source, JsonFile):
         return map(decode_rows, rows_in(source.file, access, rows_at, names, size))
     blocks = split_rows(read_text(source.file, access, size=size), source, 0, 1)
     return map(decode_rows, filter(len, (rows.without(rows.blank()) for rows in blocks)))
 
 
 @dataclass(frozen=True)
-class JsonReader(SpanReader[Source | Document, Any]):
+class JsonReader(SpanReader[CsvSource | JsonFile, Any]):
     known: frozenset[str]  # the keys of the first rows
 
     def rows_from(self, span: Span[Any]) -> Iterator[Rows | Elements]:
-        if not isinstance(span.source, Document):
+        if not isinstance(span.source, JsonFile):
             return filter(len, CsvReader(self.columns, self.access).rows_from(span))
         chunks = read_text(span.source.file, self.access, span.start, span.end, _BLOCK_BYTES)
         return filter(len, Cursor(span.source.url, chunks, _BLOCK_BYTES, span.start, span.line).elements())
@@ -138,10 +138,10 @@ class JsonInput(FileInput):
         convert, columns = self.columns.convert, self.columns
         context = access, convert.encoding, convert.rows_at
         sources = apply_all(executor, _source_of, context, self.entries, [0] * len(self.entries))
-        line_files = [source for source in sources if isinstance(source, Source)]
+        line_files = [source for source in sources if isinstance(source, CsvSource)]
         unparsed = replace(columns, numeric_fields=columns.numeric_fields[:0])
         scans = scan_files(line_files, unparsed, access, executor, self.scanned)
-        documents = [source for source in sources if isinstance(source, Document)]
+        documents = [source for source in sources if isinstance(source, JsonFile)]
         sizes = [source.file.entry.size for source in documents]
         found: list[IndexedFile[Any]] = [
             *apply_all(executor, _index, (access, columns), documents, sizes, self.scanned),
@@ -163,18 +163,18 @@ class JsonInput(FileInput):
         )
 
 
-def _describe(file: IndexedFile[Source], path: str) -> InputFile:
+def _describe(file: IndexedFile[CsvSource], path: str) -> InputFile:
     return InputFile(path, file.rows, file.source.file.compression, file.source.file.encoding)
 
 
-def _source_of(context: tuple[Access, str | None, str | None], entry: Entry) -> Source | Document:
+def _source_of(context: tuple[Access, str | None, str | None], entry: Entry) -> CsvSource | JsonFile:
     access, encoding, rows_at = context
     if is_document(file := identify(entry, access, encoding), access, rows_at):
-        return Document(file)
-    return Source(file, _DIALECT, width=2)  # so that a line of spaces is blank
+        return JsonFile(file)
+    return CsvSource(file, _DIALECT, width=2)  # so that a line of spaces is blank
 
 
-def _index(context: tuple[Access, ColumnSet], source: Document) -> IndexedFile[Document]:
+def _index(context: tuple[Access, ColumnSet], source: JsonFile) -> IndexedFile[JsonFile]:
     """Count the rows of a document, and find its seek points."""
     (access, columns), unpacked = context, Sum()
     names = () if columns.is_guessed else columns.read_fields.values()

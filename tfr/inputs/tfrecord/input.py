@@ -12,7 +12,7 @@ from tfr import arrays
 from tfr.arrays import Mask
 from tfr.batch import Batch, Cutter, Tally
 from tfr.dataset.compatible import check_compatible, joined_features
-from tfr.dataset.shards import Part, shard_of
+from tfr.dataset.shards import FoundShard, shard_of
 from tfr.dataset.vocabularies import entries_in
 from tfr.events import Listener
 from tfr.execution.executor import Executor, apply_all
@@ -160,8 +160,8 @@ class RecordInput(FileInput):
         return super().how_read() | {"splits": list(self._files), "kept": kept}
 
     def survey(self, executor: Executor, access: Access) -> Opened:
-        parts = [self._shards.parts[entry.url] for entry in self.entries]
-        files = apply_all(executor, _survey, access, parts, [part.size for part in parts], self.scanned)
+        shards = [self._shards.shards[entry.url] for entry in self.entries]
+        files = apply_all(executor, _survey, access, shards, [shard.size for shard in shards], self.scanned)
         first = next((file.source for file in files if file.rows), None)
         if first and self.columns.read_fields:
             check_keys(first.url, apply_all(executor, _head, None, [first], [0])[0], self.columns, self.tell)
@@ -172,14 +172,14 @@ class RecordInput(FileInput):
         return found if self.columns.groups else found._replace(known=self._kept[1])
 
 
-def _survey(access: Access, part: Part) -> IndexedFile[ShardSource]:
+def _survey(access: Access, shard: FoundShard) -> IndexedFile[ShardSource]:
     """Read a whole shard, which checks every checksum, and compare it with its manifest."""
-    container, file = shard_of(access, part)
+    container, file = shard_of(access, shard)
     with container.open(file) as reader:
-        sizes = [(size, len(block), len(block)) for block, size in _in_blocks(reader, part.url, 1)]
+        sizes = [(size, len(block), len(block)) for block, size in _in_blocks(reader, shard.url, 1)]
     file.confirm(reader.checked())
-    assert part.entry is not None
-    file = file._replace(name=part.entry.url, listed=reader.checked())
+    assert shard.entry is not None
+    file = file._replace(name=shard.entry.url, listed=reader.checked())
     source = ShardSource(container, file, container.can_seek(file))
     return IndexedFile(source, np.cumsum([(0, 0, 1), *sizes], axis=0))
 

@@ -12,7 +12,7 @@ from tfr.dataset.compatible import joined_features
 from tfr.dataset.find import find_dataset, find_series
 from tfr.dataset.manifest import Manifest
 from tfr.dataset.names import SUFFIX
-from tfr.dataset.shards import Dataset, Part, stored
+from tfr.dataset.shards import Dataset, FoundShard, stored
 from tfr.errors import UsageError
 from tfr.events import Listener, Note
 from tfr.features import Feature, without_vocabulary_path
@@ -29,7 +29,7 @@ from tfr.words import some
 
 
 class FoundShards(NamedTuple):
-    parts: dict[str, Part]  # by URL
+    shards: dict[str, FoundShard]  # by URL
     datasets: list[Dataset]
 
     @property
@@ -39,13 +39,13 @@ class FoundShards(NamedTuple):
 
     def only(self, entries: list[Entry]) -> "FoundShards":
         """A copy with only the shards in `entries`."""
-        parts = {entry.url: self.parts[entry.url] for entry in entries}
+        shards = {entry.url: self.shards[entry.url] for entry in entries}
         datasets = [
             dataset
             for dataset in self.datasets
-            if any(p.entry and p.entry.url in parts for p in dataset.parts)
+            if any(shard.entry and shard.entry.url in shards for shard in dataset.shards)
         ]
-        return FoundShards(parts, datasets)
+        return FoundShards(shards, datasets)
 
     def features(self) -> tuple[tuple[Feature, ...], Tally]:
         """The records' features and the manifests' counts. Empty unless manifests list all shards."""
@@ -57,8 +57,8 @@ class FoundShards(NamedTuple):
             known.add(Tally(**changes))
             absent = features.keys() - {feature.name for feature in manifest.features}
             known.add(Tally(missing=dict.fromkeys(sorted(absent), manifest.rows)))
-        whole = len(self.parts) == sum(len(manifest.shards) for manifest in manifests)
-        described = all(part.listed for part in self.parts.values()) and all(m.features for m in manifests)
+        whole = len(self.shards) == sum(len(manifest.shards) for manifest in manifests)
+        described = all(shard.listed for shard in self.shards.values()) and all(m.features for m in manifests)
         # Readers rely on the counts of missing values, which are unknown for a subset of the shards.
         if not described or (known.missing and not whole):
             return (), Tally()
@@ -69,25 +69,25 @@ def find_shards(metadata: Metadata, found: FoundFiles, tell: Listener) -> tuple[
     """Resolve each pattern as `tfr inspect` would. Shards keep their splits, unless the metadata has some."""
     datasets: list[Dataset] = []
     by_split: dict[str | None, list[Entry]] = {}
-    parts: dict[str, Part] = {}  # by identity, so that a file with several names is read once
+    shards: dict[str, FoundShard] = {}  # by identity, so that a file with several names is read once
     identity = identities()
     for declared, patterns in patterns_by_split(metadata).items():
         if declared not in found.by_split:  # as in an append
             continue
         matched = list(_datasets(patterns, found, tell))
-        new = [part for dataset in matched for part in dataset.parts]
-        splits = {part.url: part.split or foreign_names.split_of(part.url) for part in new}
+        new = [shard for dataset in matched for shard in dataset.shards]
+        splits = {shard.url: shard.split or foreign_names.split_of(shard.url) for shard in new}
         is_named = all(splits.values()) and len(set(splits.values())) > 1  # as datasets in train/ and test/
-        kept = not metadata.splits and (is_named or all(part.split for part in new))
+        kept = not metadata.splits and (is_named or all(shard.split for shard in new))
         if not (kept or metadata.splits):
             refuse_mixing(splits)
         if not (kept or declared) and len(set(splits.values())) > 1:
             tell(mixing(splits))
-        for part in new:
-            if part.entry and parts.setdefault(identity(part.url), part) is part:
-                by_split.setdefault(splits[part.url] if kept else declared, []).append(part.entry)
+        for shard in new:
+            if shard.entry and shards.setdefault(identity(shard.url), shard) is shard:
+                by_split.setdefault(splits[shard.url] if kept else declared, []).append(shard.entry)
         datasets += matched
-    others = [entry for entry in found.entries if identity(entry.url) not in parts]
+    others = [entry for entry in found.entries if identity(entry.url) not in shards]
     if left := [entry.url for entry in others if not _is_sidecar(entry, found.access)]:
         tell(
             Note(
@@ -96,7 +96,7 @@ def find_shards(metadata: Metadata, found: FoundFiles, tell: Listener) -> tuple[
                 "warning",
             )
         )
-    by_url = {part.entry.url: part for part in parts.values() if part.entry}
+    by_url = {shard.entry.url: shard for shard in shards.values() if shard.entry}
     _refuse_overwriting_input(metadata, found.base, by_url)
     return found._replace(by_split=by_split), FoundShards(by_url, datasets)
 
@@ -109,7 +109,7 @@ def _datasets(patterns: list[str], found: FoundFiles, tell: Listener) -> Iterato
         url = resolve(pattern, found.base)
         entry = entries.get(STDIN_NAME if pattern == STDIN else url)
         if entry and (entry.spooled or not has_folders(url)):
-            yield Dataset(entry.url, access, (Part(entry.url, None, entry, None),))
+            yield Dataset(entry.url, access, (FoundShard(entry.url, None, entry, None),))
         elif not entry or len(patterns) == 1 or url.endswith(SUFFIX):
             yield _checked(find_dataset(url, access))
         elif not _is_sidecar(entry, access):
@@ -117,9 +117,9 @@ def _datasets(patterns: list[str], found: FoundFiles, tell: Listener) -> Iterato
     for scheme in sorted({scheme_of(entry.url) for entry in named}, key=lambda scheme: scheme or ()):
         shards = [entry for entry in named if scheme_of(entry.url) == scheme]
         series, urls = find_series(shards, access), {absolute(entry.url) for entry in shards}
-        if absent := [part.url for part in series.parts if absolute(part.url) not in urls]:
+        if absent := [shard.url for shard in series.shards if absolute(shard.url) not in urls]:
             tell(Note(f"Shards of the same series are not among the input: {some(absent, 3)}.", "warning"))
-        yield _checked(replace(series, parts=tuple(p for p in series.parts if absolute(p.url) in urls)))
+        yield _checked(replace(series, shards=tuple(s for s in series.shards if absolute(s.url) in urls)))
 
 
 def _checked(dataset: Dataset) -> Dataset:
@@ -132,7 +132,7 @@ def _is_sidecar(entry: Entry, access: Access) -> bool:
     return foreign_names.is_sidecar(entry.url) and not starts_with_record(stored(access, entry))
 
 
-def _refuse_overwriting_input(metadata: Metadata, base: str, parts: dict[str, Part]) -> None:
+def _refuse_overwriting_input(metadata: Metadata, base: str, shards: dict[str, FoundShard]) -> None:
     def real(folder: str) -> str:
         return folder.rstrip("/") if is_remote(folder) else os.path.realpath(folder)
 
@@ -140,7 +140,7 @@ def _refuse_overwriting_input(metadata: Metadata, base: str, parts: dict[str, Pa
         resolve(metadata.convert.to_path, base),
         metadata.upload.destination or named_bucket(metadata.name),
     ]
-    folders = {dirname(url) for url, part in parts.items() if part.entry and not part.entry.spooled}
+    folders = {dirname(url) for url, shard in shards.items() if shard.entry and not shard.entry.spooled}
     for folder in set(map(real, folders)).intersection(map(real, outputs)):
         raise UsageError(
             f"{folder} holds the input's shards, and the output could replace them. Write elsewhere."

@@ -76,7 +76,7 @@ def batches(
 
 
 @dataclass(frozen=True)
-class Plan:
+class ReadPlan:
     """What one host reads, and how."""
 
     corpora: list[Corpus]
@@ -127,7 +127,7 @@ def make_plan(
     epochs: int | None,
     drop_remainder: bool,
     defaults: Mapping[str, Any] | None,
-) -> Plan:
+) -> ReadPlan:
     """Check the arguments of `batches`, and find the datasets."""
     check_count("batch_size", batch_size)
     if epochs is not None:
@@ -148,7 +148,7 @@ def make_plan(
         split, bool(shuffle), int(seed), epochs and int(epochs), bool(drop_remainder), digest(sorted(rules))
     )
     host = int(shard[0]), int(shard[1])
-    return Plan(corpora, mixture, rules, schema.refuses_others, settings, int(batch_size), host)
+    return ReadPlan(corpora, mixture, rules, schema.refuses_others, settings, int(batch_size), host)
 
 
 class _Schedule:
@@ -158,7 +158,7 @@ class _Schedule:
     of the dataset that ran out, so that the hosts together read all of that dataset.
     """
 
-    def __init__(self, plan: Plan, start: Position) -> None:
+    def __init__(self, plan: ReadPlan, start: Position) -> None:
         self._plan, self._start = plan, start
         left = [rows_left(*pair, plan.settings) for pair in zip(plan.corpora, start.datasets, strict=True)]
         common_rows = [min(sum(map(len, pieces)) for pieces in hosts) for hosts in left]
@@ -223,7 +223,7 @@ class Batches(Iterator[Arrays]):
     or by pickling continues from the same position. After a failure, the next call tries that batch again.
     """
 
-    def __init__(self, plan: Plan, position: Position) -> None:
+    def __init__(self, plan: ReadPlan, position: Position) -> None:
         self._plan = plan
         # Keyed by process ID: threads don't survive a fork, so a lock that a thread held would stay locked.
         self._locks: dict[int, threading.Lock] = {}

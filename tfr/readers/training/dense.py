@@ -15,7 +15,7 @@ from tfr.batch import Features
 from tfr.errors import InputError
 from tfr.features import example_default
 from tfr.readers.columns import checked_values, decode_chosen, mismatch_error, unsampled_error
-from tfr.readers.raw import from_bytes, unpacked, wrong_size_error
+from tfr.readers.raw import from_bytes, raw_arrays, wrong_size_error
 from tfr.readers.spec import Rule
 from tfr.records.block import RecordBlock
 from tfr.records.columnar import DecodedRows, SparseLists
@@ -98,7 +98,7 @@ def _slicer(records: RecordBlock, table: DecodedRows, name: str, rule: Rule) -> 
 
 
 def _raw_slicer(records: RecordBlock, table: DecodedRows, name: str, rule: Rule) -> Slicer:
-    rows, numbers = unpacked(records, table, name, rule.dtype, rule.shape)
+    rows, numbers = raw_arrays(records, table, name, rule.dtype, rule.shape)
     if len(rows) < table.size:
         first_missing = int(np.count_nonzero(rows == np.arange(len(rows))))
         [filler] = _filler(name, rule.stored, *records.origin(first_missing))

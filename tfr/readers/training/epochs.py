@@ -97,7 +97,7 @@ class _Reader:
             return [shards]
         shards = [shards[n] for n in self.permutation(len(shards), epoch)]
         limit = -(-len(shards) // shards_mixed_at_once(len(shards), self.fraction))
-        count = min(limit, sum(shard.part.size for shard in shards) // SHARD_GROUP_BYTES)
+        count = min(limit, sum(rows.shard.size for rows in shards) // SHARD_GROUP_BYTES)
         count = 1 if self._layout.version == 1 else max(count, 1)
         return [shards[a:b] for a, b in pairwise(len(shards) * n // count for n in range(count + 1))]
 
@@ -116,13 +116,13 @@ class _Reader:
         return mark if mark and mark.stream == start.stream and start.row <= mark.row <= row else start
 
     def _read(self, wanted: ShardRange) -> Iterator[RecordBlock]:
-        part, start, stop = wanted
+        shard, start, stop = wanted
         if not self._is_cached:
             yield from read_range(self._access, wanted)
             return
-        if part.url not in self._cache:
-            self._cache[part.url] = RecordBlock.joined(list(read_range(self._access, ShardRange(part))))
-        yield self._cache[part.url][start:stop]
+        if shard.url not in self._cache:
+            self._cache[shard.url] = RecordBlock.joined(list(read_range(self._access, ShardRange(shard))))
+        yield self._cache[shard.url][start:stop]
 
 
 def _locate(sizes: list[int], row: int) -> tuple[int, int]:

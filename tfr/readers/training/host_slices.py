@@ -13,7 +13,7 @@ import numpy as np
 from tfr.arrays import Numbers
 from tfr.batch import Cutter, S
 from tfr.dataset.names import append_of
-from tfr.dataset.shards import Dataset, Part
+from tfr.dataset.shards import Dataset, FoundShard
 from tfr.errors import UsageError
 from tfr.readers.mixture import ENDLESS
 from tfr.readers.ranges import ShardRange, count_rows
@@ -27,7 +27,7 @@ _MAX_TRIES = 1000  # a state of version 1 doesn't list its appends, so combinati
 class ShardRows:
     """A row range of a shard."""
 
-    part: Part
+    shard: FoundShard
     rows: range
     total: int | None  # the shard's rows; if None (not counted), `rows` is empty and means all rows
 
@@ -35,12 +35,12 @@ class ShardRows:
         return len(self.rows)
 
     def __getitem__(self, rows: slice) -> "ShardRows":
-        return ShardRows(self.part, self.rows[rows], self.total)
+        return ShardRows(self.shard, self.rows[rows], self.total)
 
     @property
     def to_read(self) -> ShardRange:
         start, stop = self.rows.start, self.rows.stop
-        return ShardRange(self.part, start, stop if stop < (self.total or 0) else None)
+        return ShardRange(self.shard, start, stop if stop < (self.total or 0) else None)
 
 
 class Stream(NamedTuple):
@@ -72,11 +72,11 @@ class Corpus:
 
     def __init__(self, dataset: Dataset, hashes: list[str]) -> None:
         self.path, self.access, self._hashes = dataset.path, dataset.access, hashes
-        self._members = [member.parts for member in dataset.members_or_self]
-        self.size = sum(part.size for part in dataset.parts)
+        self._members = [member.shards for member in dataset.members_or_self]
+        self.size = sum(shard.size for shard in dataset.shards)
         self._is_listed = dataset.rows is not None
         self._rows: dict[str, int] = {}  # by URL
-        self._appends = {part.url: append_of(part.final_url) for part in dataset.parts}
+        self._appends = {shard.url: append_of(shard.final_url) for shard in dataset.shards}
         self.dropped = {
             file.append
             for manifest in dataset.manifests.values()
@@ -84,8 +84,10 @@ class Corpus:
             for file in manifest.growth.dropped
         }
         self._slices: dict[tuple[Layout, tuple[int, int]], list[list[ShardRows]]] = {}
-        self._last_appends = tuple(max(self._appends[part.url] for part in parts) for parts in self._members)
-        self._digest = shards_digest(dataset.parts, hashes)
+        self._last_appends = tuple(
+            max(self._appends[shard.url] for shard in shards) for shards in self._members
+        )
+        self._digest = shards_digest(dataset.shards, hashes)
         if self._is_listed:
             self.count()
 
@@ -96,8 +98,10 @@ class Corpus:
     def count(self) -> None:
         """Count the rows of each shard. Without a manifest, this reads every shard."""
         if not self._rows:
-            parts = list(chain(*self._members))
-            self._rows = dict(zip((part.url for part in parts), count_rows(self.access, parts), strict=True))
+            shards = list(chain(*self._members))
+            self._rows = dict(
+                zip((shard.url for shard in shards), count_rows(self.access, shards), strict=True)
+            )
             self._slices.clear()
 
     def layout(self, hosts: int, memory: int) -> Layout:
@@ -132,17 +136,17 @@ class Corpus:
             "that the state was saved with, or start without the state."
         )
 
-    def _members_in(self, layout: Layout) -> list[Sequence[Part]] | None:
+    def _members_in(self, layout: Layout) -> list[Sequence[FoundShard]] | None:
         """Return each member's shards as they were when `layout` was made, or None if they have changed."""
         if layout.digest == self._digest:
             return list(self._members)
         numbers = (
-            sorted({self._appends[part.url] for part in parts}, reverse=True) for parts in self._members
+            sorted({self._appends[shard.url] for shard in shards}, reverse=True) for shards in self._members
         )
         for appends in [layout.appends] if layout.appends else islice(product(*numbers), _MAX_TRIES):
-            members: list[Sequence[Part]] = [
-                [part for part in parts if self._appends[part.url] <= last]
-                for parts, last in zip(self._members, appends, strict=False)
+            members: list[Sequence[FoundShard]] = [
+                [shard for shard in shards if self._appends[shard.url] <= last]
+                for shards, last in zip(self._members, appends, strict=False)
             ]
             if (
                 len(appends) == len(self._members)
@@ -152,26 +156,26 @@ class Corpus:
         return None
 
     def _divided(
-        self, members: list[Sequence[Part]], layout: Layout, worker: tuple[int, int]
+        self, members: list[Sequence[FoundShard]], layout: Layout, worker: tuple[int, int]
     ) -> list[list[ShardRows]]:
-        groups = [[self._all_of(part) for part in parts] for parts in members]
+        groups = [[self._all_of(shard) for shard in shards] for shards in members]
         if layout.hosts == worker[1] == 1 and not self._is_listed:  # the same order, counted or not
             return [list(chain(*groups))]
         if worker[1] > 1:
             groups = [self._of_worker(group, *worker) for group in groups]
         return divide([list(chain(*groups))] if layout.version == 1 else groups, layout.hosts)
 
-    def _all_of(self, part: Part) -> ShardRows:
-        return ShardRows(part, range(self._rows.get(part.url, 0)), self._rows.get(part.url))
+    def _all_of(self, shard: FoundShard) -> ShardRows:
+        return ShardRows(shard, range(self._rows.get(shard.url, 0)), self._rows.get(shard.url))
 
     def _of_worker(self, shards: list[ShardRows], index: int, workers: int) -> list[ShardRows]:
-        """Return a worker's part of each append.
+        """Return a worker's rows of each append.
 
         Workers save separate states, so a later append must not move rows between them.
         """
 
-        def append(shard: ShardRows) -> int:
-            return self._appends[shard.part.url]
+        def append(rows: ShardRows) -> int:
+            return self._appends[rows.shard.url]
 
         appends = [list(group) for _, group in groupby(sorted(shards, key=append), append)]
         return divide(appends, workers, np.arange(workers))[index]

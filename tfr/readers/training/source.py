@@ -7,8 +7,8 @@ from collections.abc import Iterable, Mapping
 from itertools import accumulate
 from typing import Any, SupportsIndex
 
-from tfr.dataset.find import Locations
-from tfr.dataset.shards import Dataset, Part, map_shards, shard_of
+from tfr.dataset.find import DatasetPaths
+from tfr.dataset.shards import Dataset, FoundShard, map_shards, shard_of
 from tfr.errors import UsageError
 from tfr.execution.threads import in_threads
 from tfr.readers.spec import Rule, chosen_schema, find_split, rules_for
@@ -20,7 +20,7 @@ from tfr.storage import Access
 
 
 def source(
-    path: Locations,
+    path: DatasetPaths,
     *,
     split: str | None = None,
     columns: Iterable[str] | None = None,
@@ -48,7 +48,7 @@ def source(
     schema, sample = chosen_schema(dataset, columns, defaults)
     rules = rules_for(dataset, schema, defaults)
     return RowSource(
-        dataset, rules, schema.refuses_others, shards_digest(dataset.parts, first_hashes(sample))
+        dataset, rules, schema.refuses_others, shards_digest(dataset.shards, first_hashes(sample))
     )
 
 
@@ -59,10 +59,10 @@ class RowSource:
     """
 
     def __init__(self, dataset: Dataset, rules: dict[str, Rule], refuse_others: bool, digest: str) -> None:
-        self._parts, self._rules, self._digest = dataset.parts, rules, digest
+        self._shards, self._rules, self._digest = dataset.shards, rules, digest
         self._refuse_others = refuse_others
         # Some seekers have to read their whole shard. Making them here saves each worker from repeating that.
-        self._seekers = in_threads(lambda part: _seeker(dataset.access, part), self._parts)
+        self._seekers = in_threads(lambda shard: _seeker(dataset.access, shard), self._shards)
         self._starts = list(accumulate((seeker.rows for seeker in self._seekers), initial=0))
         self._last: tuple[int, Frames] | None = None  # a shard's index, and the records last read from it
 
@@ -79,7 +79,7 @@ class RowSource:
         if not (last and last[0] == shard and 0 <= number - last[1].first < len(last[1])):
             last = self._last = shard, self._seekers[shard].frames_at(number - 1)
         record = last[1].record(number - last[1].first)
-        return decode_record(record, self._parts[shard].url, number, self._rules, self._refuse_others)
+        return decode_record(record, self._shards[shard].url, number, self._rules, self._refuse_others)
 
     def __repr__(self) -> str:
         # Grain stores this in a checkpoint, and compares it on restoring.
@@ -89,18 +89,18 @@ class RowSource:
         return vars(self) | {"_last": None}
 
 
-def _seeker(access: Access, part: Part) -> Seeker:
-    container, file = shard_of(access, part)
+def _seeker(access: Access, shard: FoundShard) -> Seeker:
+    container, file = shard_of(access, shard)
     return container.seeker(file)
 
 
 def _check_seekable(dataset: Dataset) -> None:
-    unindexed = [part for part in dataset.parts if not part.index]
+    unindexed = [shard for shard in dataset.shards if not shard.index]
     seekable = map_shards(dataset.access, unindexed, lambda container, file: container.can_seek(file))
-    for part, is_seekable in zip(unindexed, seekable, strict=True):
+    for shard, is_seekable in zip(unindexed, seekable, strict=True):
         if not is_seekable:
             raise UsageError(
-                f"{part.url} is compressed and has no index, so it can be read only from its start. Write a "
+                f"{shard.url} is compressed and has no index, so it can be read only from its start. Write a "
                 f"seekable copy with `tfr {shlex.quote(dataset.path)} -o indexed --index`, or add --index to "
                 "the command that wrote it. tfr.batches() needs no index."
             )

@@ -10,7 +10,7 @@ import msgspec
 import xxhash
 from msgspec.structs import asdict
 
-from tfr.dataset.shards import Part
+from tfr.dataset.shards import FoundShard
 from tfr.errors import UsageError
 from tfr.readers.sample import Sample
 from tfr.readers.windows import Bookmark
@@ -137,9 +137,9 @@ def first_hashes(sample: Sample | None) -> list[str]:
     return [start.first_hash for start in sample.starts if start.first_hash] if sample else []
 
 
-def shards_digest(parts: Iterable[Part], hashes: list[str]) -> str:
+def shards_digest(shards: Iterable[FoundShard], hashes: list[str]) -> str:
     """Identify a dataset by its content, so that a copy at another path counts as the same dataset."""
-    return digest([[(part.size, part.listed and part.listed.crc32c) for part in parts], hashes])
+    return digest([[(shard.size, shard.listed and shard.listed.crc32c) for shard in shards], hashes])
 
 
 def save_state(settings: Settings, position: Position) -> dict[str, Any]:

@@ -10,7 +10,7 @@ import torch
 from torch.utils.data import IterableDataset, get_worker_info
 
 from tfr.errors import UsageError
-from tfr.readers.training.batches import Batches, Plan
+from tfr.readers.training.batches import Batches, ReadPlan
 from tfr.readers.training.state import BEGINNING, load_state, set_epoch_of
 
 
@@ -21,7 +21,7 @@ class TorchBatches(IterableDataset):  # type: ignore[misc]
     on all ranks. So a state can be restored on another number of ranks.
     """
 
-    def __init__(self, plan: Plan, follows_ranks: bool) -> None:
+    def __init__(self, plan: ReadPlan, follows_ranks: bool) -> None:
         for corpus in plan.corpora:  # once, and not in each worker of each epoch
             corpus.count()
         self._plan, self._follows_ranks = plan, follows_ranks

@@ -25,11 +25,11 @@ from tfr.records.container import (
     START,
     Container,
     Cursor,
-    Layout,
     Reader,
     ShardFile,
     Write,
     Writer,
+    WriteSettings,
     read_rows_between,
 )
 from tfr.records.frame import Frames, records_in
@@ -38,8 +38,8 @@ from tfr.records.frame import Frames, records_in
 class ChunkWriter(Writer):
     """Writes one chunk per record, which Grain needs for random access."""
 
-    def __init__(self, path: str, layout: Layout) -> None:
-        compression = "uncompressed" if layout.compression == "NONE" else f"zstd:{layout.level}"
+    def __init__(self, path: str, settings: WriteSettings) -> None:
+        compression = "uncompressed" if settings.compression == "NONE" else f"zstd:{settings.level}"
         self._path, self.rows, self.stored = path, 0, Sum()
         with _as_os_error():
             self._writer = import_library().ArrayRecordWriter(path, f"group_size:1,{compression}")
@@ -69,12 +69,14 @@ class ArrayRecord(Container):
     def check_installed(self) -> None:
         import_library()
 
-    def writer(self, file: BinaryIO, layout: Layout, write_index: Write | None, is_first: bool) -> Writer:
-        return ChunkWriter(file.name, layout)
+    def writer(
+        self, file: BinaryIO, settings: WriteSettings, write_index: Write | None, is_first: bool
+    ) -> Writer:
+        return ChunkWriter(file.name, settings)
 
-    def stored_size(self, blocks: Iterable[pa.Array], layout: Layout) -> int:
+    def stored_size(self, blocks: Iterable[pa.Array], settings: WriteSettings) -> int:
         with scratch_errors(), tempfile.TemporaryFile() as file:
-            writer = ChunkWriter(f"/dev/fd/{file.fileno()}", layout)
+            writer = ChunkWriter(f"/dev/fd/{file.fileno()}", settings)
             for block in blocks:
                 writer.add(block)
             writer.close()

@@ -14,10 +14,10 @@ from tfr.records.container import (
     BadShard,
     Container,
     Cursor,
-    Layout,
     Reader,
     ShardFile,
     Write,
+    WriteSettings,
     read_rows_between,
 )
 from tfr.records.frame import Frames
@@ -30,15 +30,17 @@ class TfRecord(Container):
     title, extension = "TFRecord", "tfrecord"
     suffixes: ClassVar[dict[Compression, str]] = {"GZIP": ".gz", "ZLIB": ".zlib", "NONE": ""}
 
-    def writer(self, file: BinaryIO, layout: Layout, write_index: Write | None, is_first: bool) -> PartWriter:
-        return PartWriter(file.write, layout, write_index, is_first)
+    def writer(
+        self, file: BinaryIO, settings: WriteSettings, write_index: Write | None, is_first: bool
+    ) -> PartWriter:
+        return PartWriter(file.write, settings, write_index, is_first)
 
-    def can_share(self, layout: Layout) -> bool:
+    def can_share(self, settings: WriteSettings) -> bool:
         """False with DALI's index: it has a line per record, which would make joining the parts slow."""
-        return not (layout.index and layout.compression == "NONE")
+        return not (settings.index and settings.compression == "NONE")
 
-    def stored_size(self, blocks: Iterable[pa.Array], layout: Layout) -> int:
-        writer = PartWriter(len, layout)  # `len` discards the output
+    def stored_size(self, blocks: Iterable[pa.Array], settings: WriteSettings) -> int:
+        writer = PartWriter(len, settings)  # `len` discards the output
         for block in blocks:
             writer.add(block)
         writer.end_part()

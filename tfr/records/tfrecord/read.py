@@ -19,7 +19,7 @@ from tfr.records.container import (
     COPY_AGAIN,
     LARGE_READ,
     BadShard,
-    Fault,
+    Damage,
     NotRecords,
     Reader,
     ShardFile,
@@ -154,7 +154,7 @@ class RecordReader(Reader):
             "damaged", f"bad {self.compression} data ({str(error).rpartition(': ')[2]})", "after"
         )
 
-    def _error(self, fault: Fault, cause: str, where: Literal["at", "after"] = "at") -> BadShard:
+    def _error(self, fault: Damage, cause: str, where: Literal["at", "after"] = "at") -> BadShard:
         if (
             self.compression == "ZLIB"
             and not self._rows

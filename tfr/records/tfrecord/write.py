@@ -11,7 +11,7 @@ import pyarrow as pa
 from tfr import arrays
 from tfr.checksum import Sum, SummedWriter
 from tfr.features import Compression
-from tfr.records.container import Layout, Write, Writer
+from tfr.records.container import Write, Writer, WriteSettings
 from tfr.records.tfrecord.compress import HEADERS, Deflater, checksum, combine_checksums, trailer
 from tfr.records.tfrecord.index import PointPicker, dali_lines, point_lines
 
@@ -44,14 +44,14 @@ class PartWriter(Writer):
     """Writes consecutive parts of one shard."""
 
     def __init__(
-        self, write: Write, layout: Layout, write_index: Write | None = None, is_first: bool = True
+        self, write: Write, settings: WriteSettings, write_index: Write | None = None, is_first: bool = True
     ) -> None:
-        compression, is_plain = layout.compression, layout.compression == "NONE"
+        compression, is_plain = settings.compression, settings.compression == "NONE"
         self._written = WrittenParts(compression, checksum(compression))
         self._write, self._write_index = write, write_index
         self._store = SummedWriter(write, self._written.stored).write
-        self._deflater = None if is_plain else Deflater(self._store, layout.level)
-        self._spacing = 0 if is_plain else layout.index
+        self._deflater = None if is_plain else Deflater(self._store, settings.level)
+        self._spacing = 0 if is_plain else settings.index
         self._write_dali = write_index if is_plain else None
         self._store(HEADERS[compression] if is_first else b"")
         self.end_part()

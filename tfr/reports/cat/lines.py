@@ -20,7 +20,7 @@ from tfr.dataset.shards import Dataset
 from tfr.errors import InputError
 from tfr.features import Feature
 from tfr.readers.columns import as_stored, by_list, holds_text, is_text
-from tfr.readers.raw import unpacked
+from tfr.readers.raw import raw_arrays
 from tfr.readers.spec import Schema, declared_schema, schema_of_rows, with_vocabularies
 from tfr.readers.windows import read_in_order
 from tfr.records.block import RecordBlock
@@ -91,7 +91,7 @@ class _Printer:
         for name in names + sorted(table.columns.keys() - self._features.keys()):
             feature = self._features.get(name)
             if feature and feature.raw:
-                indices, numbers = unpacked(records, table, name, feature.dtype, feature.shape)
+                indices, numbers = raw_arrays(records, table, name, feature.dtype, feature.shape)
                 for row, cell in zip(indices.tolist(), _nested(numbers), strict=True):
                     rows[row][name] = cell
                 continue

@@ -29,9 +29,9 @@ def around_last_append(dataset: Dataset, split: str | None = None) -> tuple[Data
             "tfr diff OLD NEW."
         )
     last = max(append_of(shard.name) for shard in dataset.manifest.shards)
-    parts = [part for part in dataset.select(split).parts if part.listed and part.listed.rows]
-    before = tuple(part for part in parts if append_of(part.final_url) < last)
-    after = tuple(part for part in parts if append_of(part.final_url) == last)
+    shards = [shard for shard in dataset.select(split).shards if shard.listed and shard.listed.rows]
+    before = tuple(shard for shard in shards if append_of(shard.final_url) < last)
+    after = tuple(shard for shard in shards if append_of(shard.final_url) == last)
     where = "" if split is None else f" in the split {split!r}"
     if not before:
         reason = f"has no rows{where} before its last append" if last else "has had no append"
@@ -39,8 +39,8 @@ def around_last_append(dataset: Dataset, split: str | None = None) -> tuple[Data
     if not after:
         raise NothingToCompare(f"Nothing to compare: append {last} of {dataset.path} has no rows{where}.")
     return (
-        replace(dataset, path=f"{dataset.path} before append {last}", parts=before),
-        replace(dataset, path=f"{dataset.path} append {last}", parts=after),
+        replace(dataset, path=f"{dataset.path} before append {last}", shards=before),
+        replace(dataset, path=f"{dataset.path} append {last}", shards=after),
     )
 
 

@@ -120,7 +120,7 @@ def read_side(dataset: Dataset, max_labels: int) -> Side:
         summary.counts.close(max(2 * max_labels, _COMMONEST))
     if not shard_rows:
         raise InputError(f"{dataset.path} holds no records.")
-    splits = rows_by_split(dataset, (shard_rows[part.url] for part in dataset.parts))
+    splits = rows_by_split(dataset, (shard_rows[shard.url] for shard in dataset.shards))
     rows, traits = shard_rows.total(), {name: summary.traits for name, summary in summaries.items()}
     schema = declared_schema(dataset) or inferred_schema(traits, rows, certain=True)
     return Side(dataset, rows, splits, dict(summaries), with_vocabularies(dataset, schema))

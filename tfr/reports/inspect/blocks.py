@@ -30,9 +30,9 @@ def decoded_blocks(
 
 def rows_by_split(dataset: Dataset, shard_rows: Iterable[int]) -> dict[str, int]:
     splits = dict.fromkeys(dataset.splits, 0)
-    for part, rows in zip(dataset.parts, shard_rows, strict=True):
-        if part.split is not None:
-            splits[part.split] += rows
+    for shard, rows in zip(dataset.shards, shard_rows, strict=True):
+        if shard.split is not None:
+            splits[shard.split] += rows
     return splits
 
 

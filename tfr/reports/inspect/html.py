@@ -71,8 +71,8 @@ def as_page(inspection: Inspection) -> str:
 
 
 def _with_code(message: str) -> Iterator[str]:
-    parts = re.split(r"`(--[\w -]+)`", printable(message))
-    return (tag("code", part) if index % 2 else part for index, part in enumerate(parts))
+    shards = re.split(r"`(--[\w -]+)`", printable(message))
+    return (tag("code", shard) if index % 2 else shard for index, shard in enumerate(shards))
 
 
 def _tiles(facts: Facts) -> Iterator[Markup]:
@@ -152,7 +152,7 @@ def _mix(labels: Labels, inspection: Inspection) -> Markup:
             for colour, group in enumerate(groups)
             if (count := counts[group].sum())
         )
-        title = f"{printable(start.part.url)}: {np.count_nonzero(counts)} of {len(names)} values"
+        title = f"{printable(start.shard.url)}: {np.count_nonzero(counts)} of {len(names)} values"
         columns.append(tag("div", blocks, title=title))
     which = "each shard" if len(shown) == len(inspection.facts.shards) else f"{len(shown)} of the shards"
     return tag(
@@ -220,7 +220,7 @@ def _cells(feature: Feature, column: FeatureValues, rows: range) -> Iterator[Mar
             yield tag("td", items)
         else:
             more = f", ... {len(values):,} in all" if len(values) > len(items) else ""
-            yield tag("td", "[", [part for item in items for part in (", ", item)][1:], more, "]")
+            yield tag("td", "[", [shard for item in items for shard in (", ", item)][1:], more, "]")
 
 
 def _value(feature: Feature, value: Any) -> str:

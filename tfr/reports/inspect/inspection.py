@@ -99,15 +99,17 @@ def inspect(dataset: Dataset, every_row: bool = False) -> Inspection:
             decoded_blocks(dataset, True, sample.records) if has_raw else [(sample.records, sample.table)]
         ):
             summaries.add(*block)
-        rows = {start.part.url: start.rows for start in sample.starts}
+        rows = {start.shard.url: start.rows for start in sample.starts}
     sampled = not (every_row or sample.complete)
     traits = {name: summary.traits for name, summary in summaries.columns.items()}
     schema = declared or inferred_schema(traits, summaries.rows, not sampled)
     schema = with_vocabularies(dataset, schema)
     features, lists = schema.features.values(), _lists_schema(summaries)
     shards = [
-        ShardFacts(part.url, part.split, part.listed.rows if part.listed else rows.get(part.url), part.size)
-        for part in dataset.parts
+        ShardFacts(
+            shard.url, shard.split, shard.listed.rows if shard.listed else rows.get(shard.url), shard.size
+        )
+        for shard in dataset.shards
     ]
     counts = _estimated_rows(shards, sample)
     # A manifest's counts are for the whole dataset, and don't hold for a part of it.
@@ -124,8 +126,8 @@ def inspect(dataset: Dataset, every_row: bool = False) -> Inspection:
     facts = Facts(
         path=dataset.path,
         name=manifest.name if manifest else None,
-        format=", ".join(sorted({start.title for start in sample.starts if start.part.size})),
-        compression=", ".join(sorted({start.compression for start in sample.starts if start.part.size})),
+        format=", ".join(sorted({start.title for start in sample.starts if start.shard.size})),
+        compression=", ".join(sorted({start.compression for start in sample.starts if start.shard.size})),
         rows=sum(counts),
         rows_exact=dataset.rows is not None or sample.all_read or every_row,
         bytes=sum(shard.bytes for shard in shards),
@@ -157,9 +159,9 @@ def inspect(dataset: Dataset, every_row: bool = False) -> Inspection:
 def _read_all(dataset: Dataset, summaries: Summaries) -> tuple[dict[str, int], _Shared]:
     """Add every row to the summaries. Return the row count of each shard by URL, and the split overlaps."""
     dataset.check_sizes()
-    splits = {part.url: part.split for part in dataset.parts if part.split is not None}
+    splits = {shard.url: shard.split for shard in dataset.shards if shard.split is not None}
     overlaps = defaultdict[str | None, Overlap](lambda: Overlap(splits))
-    rows = Counter(dict.fromkeys((part.url for part in dataset.parts), 0))
+    rows = Counter(dict.fromkeys((shard.url for shard in dataset.shards), 0))
     for records, table in decoded_blocks(dataset, sequences=True):
         rows.update(records.urls.tolist())
         summaries.add(records, table)
@@ -193,7 +195,7 @@ def _lists_schema(summaries: Summaries) -> Schema:
 
 def _estimated_rows(shards: list[ShardFacts], sample: Sample) -> list[int]:
     """The row count of each shard. An unknown count is estimated from the sample's rows per byte."""
-    density = sum(start.rows for start in sample.starts) / sum(start.part.size for start in sample.starts)
+    density = sum(start.rows for start in sample.starts) / sum(start.shard.size for start in sample.starts)
     return [round(shard.bytes * density) if shard.rows is None else shard.rows for shard in shards]
 
 
@@ -219,7 +221,7 @@ def _sorted_advice(labels: list[Labels], sample: Sample, path: str) -> Iterator[
     # Check each split separately: splits may differ, and are never read together.
     splits: dict[str | None, list[range]] = {}
     for start, span in zip(sample.starts, sample.spans, strict=True):
-        splits.setdefault(start.part.split, []).append(span)
+        splits.setdefault(start.shard.split, []).append(span)
     for candidate in labels:
         for split, spans in splits.items():
             if evidence := clumping(candidate, spans):
@@ -248,7 +250,7 @@ def _broken_images(stats: Statistics) -> Advice | None:
 
 def _other_advice(dataset: Dataset, summaries: Summaries) -> Iterator[Advice]:
     many = _FEW_SHARDS * max(1, len(dataset.splits)) + 1
-    if message := small_shards([part.size for part in dataset.parts], many):
+    if message := small_shards([shard.size for shard in dataset.shards], many):
         yield Advice("small_shards", None, message)
     for name, summary in [*sorted(summaries.columns.items()), *sorted(summaries.feature_lists.items())]:
         if len(summary.traits.dtypes) > 1:

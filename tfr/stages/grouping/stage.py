@@ -15,7 +15,7 @@ import pyarrow as pa
 
 from tfr import arrays
 from tfr.arrays import Numbers
-from tfr.batch import Fault, Tally
+from tfr.batch import RejectKind, Tally
 from tfr.columns.base import MAX_ROW_BYTES, distinct_cells
 from tfr.columns.grouping import rows_with_items
 from tfr.inputs.batches import reject_of
@@ -171,7 +171,7 @@ def _rejects(context: tuple[BatchReader, RowFlags], task: ScatterTask) -> Iterat
         start, end, rejects = end, end + len((block := next(blocks)).lines), []
         while entry and entry[0] < end:
             row, why = entry[0] - start, decode(entry[1])
-            kind: Fault = "value" if why.column else "row"
+            kind: RejectKind = "value" if why.column else "row"
             rejects.append(reject_of(block, row, why.column, why.reason, kind))
             entry = next(found, None)
         if rejects:

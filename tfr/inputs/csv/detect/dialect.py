@@ -9,7 +9,7 @@ from msgspec.structs import replace
 from tfr.errors import InputError
 from tfr.inputs.csv.detect.peek import NOT_TEXT, Head, PeekedRow, peek_block, peek_rows
 from tfr.inputs.csv.rows import split_rows
-from tfr.inputs.csv.source import Dialect, Source
+from tfr.inputs.csv.source import CsvSource, Dialect
 from tfr.inputs.streams import read_text
 from tfr.storage import Access
 
@@ -88,7 +88,7 @@ def text_in_single_quotes(rows: list[PeekedRow]) -> bool:
     return False
 
 
-def written_with_quoting(source: Source, access: Access) -> bool:
+def written_with_quoting(source: CsvSource, access: Access) -> bool:
     """Whether a TSV file's quotes delimit cells, judged by the first cells with quotes in the whole file."""
     quoting, bare = replace(source.dialect, quoting=True), replace(source.dialect, quoting=False)
     escaped_quote = source.dialect.escape.encode() + b'"'
@@ -114,7 +114,7 @@ def written_with_quoting(source: Source, access: Access) -> bool:
     return seen > 0 and (needed or all_text_quoted)
 
 
-def _rows_to_judge(source: Source, access: Access) -> Iterator[PeekedRow]:
+def _rows_to_judge(source: CsvSource, access: Access) -> Iterator[PeekedRow]:
     """Yield the first rows, and after them each row that contains a quote."""
     chunks = read_text(source.file, access, source.start, size=1 << 18)
     for rows in split_rows(chunks, source, source.start, source.line, lenient=True):

@@ -11,23 +11,23 @@ from msgspec.structs import replace
 from tfr.errors import InputError
 from tfr.inputs.csv.cells import too_wide
 from tfr.inputs.csv.detect.dialect import fitting_dialect
-from tfr.inputs.csv.detect.peek import NOT_TEXT, Head, PeekedRow, fold
+from tfr.inputs.csv.detect.peek import NOT_TEXT, Head, PeekedRow
 from tfr.inputs.csv.hints import dialect_hint
-from tfr.inputs.csv.source import ABSENT, Dialect, Source
+from tfr.inputs.csv.source import ABSENT, CsvSource, Dialect
 from tfr.inputs.encodings import not_utf8
 from tfr.metadata.model import MAX_COLUMNS, Convert
 from tfr.signatures import is_utf8
-from tfr.words import count_of, some
+from tfr.words import count_of, fold_name, some
 
 MAX_TITLE_LINES = 20
 _LOOKAHEAD = 1 << 14  # bytes
 ROW_NAMES = "row.names"  # R's name for the column that its headers leave out
 
 
-def with_header(head: Head, fields: Sequence[str], convert: Convert) -> Source:
+def with_header(head: Head, fields: Sequence[str], convert: Convert) -> CsvSource:
     """Find the header row that has all `fields`. Failing that, take the columns by position."""
-    wanted, by_name = set(map(fold, fields)), convert.match_header == "name"
-    wanted = wanted.difference(map(fold, convert.optional_columns)) or wanted
+    wanted, by_name = set(map(fold_name, fields)), convert.match_header == "name"
+    wanted = wanted.difference(map(fold_name, convert.optional_columns)) or wanted
     matches = []
     for dialect in head.dialects:
         rows = head.rows(dialect, MAX_TITLE_LINES + 10 + convert.header_rows)
@@ -52,15 +52,15 @@ def with_header(head: Head, fields: Sequence[str], convert: Convert) -> Source:
     return _by_position(head, dialect, rows, fields, convert)
 
 
-def without_header(head: Head, fields: Sequence[str], convert: Convert) -> Source:
+def without_header(head: Head, fields: Sequence[str], convert: Convert) -> CsvSource:
     """Read a file by position, unless its first row turns out to hold the declared names."""
     dialect = fitting_dialect(head, len(fields))
     line = head.data[head.start :].lstrip(b"\r\n\t ,;|").partition(dialect.line_end)[0]
     # Most first lines clearly lack a name and need not be split, which matters with thousands of files.
-    folded = fold(line.decode(errors="replace"))
-    likely = not dialect.plain or dialect.quote in folded or all(fold(name) in folded for name in fields)
+    folded = fold_name(line.decode(errors="replace"))
+    likely = not dialect.plain or dialect.quote in folded or all(fold_name(name) in folded for name in fields)
     for row in head.rows(dialect, 1) if likely or not line.strip(dialect.delimiter.encode() + b"\r") else ():
-        if row.filled == len(fields) and _has_names(row, set(map(fold, fields)), False):
+        if row.filled == len(fields) and _has_names(row, set(map(fold_name, fields)), False):
             note = (
                 "the first row holds the declared names, so it is read as a header; set convert.skip_header"
             )
@@ -70,7 +70,7 @@ def without_header(head: Head, fields: Sequence[str], convert: Convert) -> Sourc
     return head.source(dialect, len(fields))
 
 
-def check_headers_agree(sources: Sequence[Source]) -> None:
+def check_headers_agree(sources: Sequence[CsvSource]) -> None:
     """Raise if the files' extra header rows differ, or if their names differ and columns go by position."""
     headed = [source for source in sources if source.header]
     for source in (source for source in headed if source.subheadings != headed[0].subheadings):
@@ -93,9 +93,9 @@ def unique_names(names: Sequence[str], width: int) -> list[str]:
     found: dict[str, str] = {}
     for number, name in enumerate([*names, *[""] * (width - len(names))], 1):
         name = name.replace("\0", "") or f"column_{number}"
-        while fold(name) in found:
+        while fold_name(name) in found:
             name = f"{name}_{number}"
-        found[fold(name)] = name
+        found[fold_name(name)] = name
     return list(found.values())
 
 
@@ -146,15 +146,15 @@ def _has_names(row: PeekedRow, wanted: set[str], numbered: bool) -> bool:
     """Whether a row has all wanted names. With `numbered`, names from `unique_names` count too."""
     if len(row.raw) + 1 < len(wanted):
         return False
-    absent = wanted - {ROW_NAMES, *map(fold, row.names)}
+    absent = wanted - {ROW_NAMES, *map(fold_name, row.names)}
     if absent and numbered:
-        absent -= set(map(fold, unique_names(row.names, len(row.raw))))
-    return not absent and bool(wanted - {ROW_NAMES} or ROW_NAMES in map(fold, row.names))
+        absent -= set(map(fold_name, unique_names(row.names, len(row.raw))))
+    return not absent and bool(wanted - {ROW_NAMES} or ROW_NAMES in map(fold_name, row.names))
 
 
 def _below_titles(
     head: Head, dialect: Dialect, rows: list[PeekedRow], found: int, fields: Sequence[str], convert: Convert
-) -> Source:
+) -> CsvSource:
     source = _by_name(head, dialect, rows[found:], fields, convert)
     if not found:
         return source
@@ -181,27 +181,27 @@ def _cell_kinds(row: PeekedRow) -> tuple[tuple[bool, bool], ...]:
 
 def _by_name(
     head: Head, dialect: Dialect, rows: list[PeekedRow], fields: Sequence[str], convert: Convert
-) -> Source:
+) -> CsvSource:
     """Match `fields` to the header's columns by name. `rows` start with the header."""
     header = rows[0]
     source, names = _under_header(head, dialect, rows, convert)
     found: dict[str, list[int]] = {}
-    declared = Counter(map(fold, fields))
+    declared = Counter(map(fold_name, fields))
     unique = unique_names(names, len(names) + len(header.raw) - header.filled)
     for index, (name, unique_name) in enumerate(
-        zip_longest(map(fold, names), map(fold, unique), fillvalue="")
+        zip_longest(map(fold_name, names), map(fold_name, unique), fillvalue="")
     ):
         numbered = convert.match_header == "name" and unique_name in declared
         found.setdefault(unique_name if numbered else name, []).append(index)
     indexes = []
     for field in fields:
-        if fold(field) not in found and field in convert.optional_columns:
+        if fold_name(field) not in found and field in convert.optional_columns:
             indexes.append(ABSENT)
             continue
-        if fold(field) not in found:
+        if fold_name(field) not in found:
             raise _missing_columns_error(head, header, [field], source)
-        candidates = found[fold(field)]
-        if declared[fold(field)] > 1:  # both `a` and `A` are declared, so case tells them apart
+        candidates = found[fold_name(field)]
+        if declared[fold_name(field)] > 1:  # both `a` and `A` are declared, so case tells them apart
             candidates = [index for index in candidates if names[index : index + 1] == [field.strip()]]
         if len(candidates) != 1:
             problem = (
@@ -221,36 +221,42 @@ def _by_name(
 
 def _by_position(
     head: Head, dialect: Dialect, rows: list[PeekedRow], fields: Sequence[str], convert: Convert
-) -> Source:
-    header, wanted = rows[0], set(map(fold, fields))
+) -> CsvSource:
+    header, wanted = rows[0], set(map(fold_name, fields))
     names = header.names
-    misplaced = (fold(name) in wanted - {fold(field)} for name, field in zip(names, fields, strict=False))
+    misplaced = (
+        fold_name(name) in wanted - {fold_name(field)} for name, field in zip(names, fields, strict=False)
+    )
     # If a later row has most of the declared names, it is the real header, and it lacks a column.
     closest = max(rows, key=lambda row: _count_wanted(row, wanted))
     later = closest is not header and _count_wanted(closest, wanted) > max(len(wanted) / 2, 1)
     if len(header.raw) > MAX_COLUMNS + 1:
         raise too_wide(head.file.url, head.line_at(header.start))
     if convert.match_header == "name" or len(names) != len(fields) or later or any(misplaced):
-        present = set(map(fold, closest.names + unique_names(closest.names, len(closest.raw))))
-        present |= set(map(fold, convert.optional_columns))
-        absent = [field for field in fields if fold(field) not in present] or fields
+        present = set(map(fold_name, closest.names + unique_names(closest.names, len(closest.raw))))
+        present |= set(map(fold_name, convert.optional_columns))
+        absent = [field for field in fields if fold_name(field) not in present] or fields
         raise _missing_columns_error(head, closest, absent, head.source(dialect, len(fields)))
     source, all_names = _under_header(head, dialect, rows, convert)
     indexes = tuple(range(1, len(all_names))) if len(all_names) > len(names) else None
-    source = replace(source, header="position", header_text="\t".join(map(fold, names)), positions=indexes)
+    source = replace(
+        source, header="position", header_text="\t".join(map(fold_name, names)), positions=indexes
+    )
     note = f"the header has other names ({_quoted_names(names)}), so columns are taken by position"
     if any(re.fullmatch(r"[-+]?[\d.,]+", name) for name in names):  # it may be data, so keep its repeats
         return replace(source, preamble=()).noting(note, doubtful=True)
     if not _count_wanted(header, wanted):
         return source.noting(note)
-    pairs = [f"{n!r:.60} as {f!r:.60}" for n, f in zip(names, fields, strict=True) if fold(n) != fold(f)]
+    pairs = [
+        f"{n!r:.60} as {f!r:.60}" for n, f in zip(names, fields, strict=True) if fold_name(n) != fold_name(f)
+    ]
     note = f"columns are taken by position, which stores {some(pairs, 8)}"
     return source.noting(f'{note} (convert.match_header "name" refuses that)', doubtful=True)
 
 
 def _under_header(
     head: Head, dialect: Dialect, rows: list[PeekedRow], convert: Convert
-) -> tuple[Source, list[str]]:
+) -> tuple[CsvSource, list[str]]:
     """Return the source and the column names for a header that starts at the first of `rows`."""
     names = rows[0].names
     if len(names) > MAX_COLUMNS:
@@ -267,7 +273,7 @@ def _under_header(
     preamble = _preamble([*header, *(row for row in skipped if row.filled != len(names))])
     if len(names) == 1 and not all(NOT_TEXT.fullmatch(row.cells[0]) for row in rows[len(header) :][:1]):
         preamble = ()  # in a list of words, the column's name may be one of them
-    subheadings = "\t".join(sorted(fold(name) for row in header[1:] for name in row.names if name))
+    subheadings = "\t".join(sorted(fold_name(name) for row in header[1:] for name in row.names if name))
     source = replace(head.source(dialect, len(names), header), preamble=preamble, subheadings=subheadings)
     if any(NOT_TEXT.fullmatch(cell) for row in header[1:] for cell in row.cells if cell[-1:].isdigit()):
         source = source.noting("convert.header_rows skips a row that holds numbers", doubtful=True)
@@ -287,11 +293,11 @@ def _preamble(rows: Sequence[PeekedRow]) -> tuple[bytes, ...]:
 
 
 def _count_wanted(row: PeekedRow, wanted: set[str]) -> int:
-    return len(wanted & set(map(fold, row.names)))
+    return len(wanted & set(map(fold_name, row.names)))
 
 
 def _missing_columns_error(
-    head: Head, header: PeekedRow, absent: Sequence[str], source: Source
+    head: Head, header: PeekedRow, absent: Sequence[str], source: CsvSource
 ) -> InputError:
     hint = dialect_hint(header.text.rstrip(), source)
     return head.error(

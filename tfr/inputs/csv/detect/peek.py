@@ -1,7 +1,6 @@
 """Read the first few rows of a file one by one, for guessing. The rows may have any number of cells."""
 
 import re
-import unicodedata
 from collections.abc import Iterable, Iterator, Sequence
 from functools import cache
 from itertools import islice
@@ -14,7 +13,7 @@ from tfr.columns.base import MAX_ROW_BYTES
 from tfr.dataset.manifest import Skipped
 from tfr.errors import InputError
 from tfr.inputs.csv.rows import Rows, split_rows, too_long
-from tfr.inputs.csv.source import Dialect, Source
+from tfr.inputs.csv.source import CsvSource, Dialect
 from tfr.inputs.streams import TextFile, read_text
 from tfr.metadata.model import MAX_COLUMNS
 from tfr.storage import Access
@@ -70,11 +69,6 @@ class PeekedRow(NamedTuple):
         return bool(_patterns(self.dialect)[0].fullmatch(cell))
 
 
-def fold(name: str) -> str:
-    """Normalise a header name for comparison: trimmed, case-folded and in Unicode NFC."""
-    return unicodedata.normalize("NFC", name.strip().casefold())
-
-
 @cache
 def _patterns(dialect: Dialect) -> tuple[re.Pattern[bytes], ...]:
     """Return patterns for a quoted cell, an escaped character in quotes, and one outside quotes."""
@@ -110,13 +104,13 @@ class Head(NamedTuple):
     def error(self, row: PeekedRow, message: str) -> InputError:
         return InputError(f"{self.file.url}, line {self.line_at(row.start)}: {message}")
 
-    def source(self, dialect: Dialect, width: int, header: Sequence[PeekedRow] = ()) -> Source:
-        """Describe the file as a `Source` whose data starts after the `header` rows."""
+    def source(self, dialect: Dialect, width: int, header: Sequence[PeekedRow] = ()) -> CsvSource:
+        """Describe the file as a `CsvSource` whose data starts after the `header` rows."""
         above = self.data[: header[0].start if header else self.start].split(dialect.line_end)[:-1]
         blank = sum(not line.strip(dialect.delimiter.encode() + b" \r") for line in above)
         start = header[-1].end if header else self.start
         skipped = Skipped(blank=blank, title=len(above) - blank, header=len(header))
-        return Source(self.file, dialect, width, start, self.line_at(start), skipped=skipped)
+        return CsvSource(self.file, dialect, width, start, self.line_at(start), skipped=skipped)
 
     def rows(self, dialect: Dialect, count: int = 100) -> list[PeekedRow]:
         """The first rows that are not blank."""
@@ -156,11 +150,11 @@ def peek_rows(
     chunks: Iterable[bytes], file: TextFile, dialect: Dialect, start: int = 0
 ) -> Iterator[PeekedRow]:
     """Yield all rows, including blank rows, of text that begins at the offset `start`."""
-    for rows in split_rows(filter(None, chunks), Source(file, dialect, 0), start, 1, lenient=True):
+    for rows in split_rows(filter(None, chunks), CsvSource(file, dialect, 0), start, 1, lenient=True):
         yield from peek_block(rows)
 
 
-def first_word(row: bytes, source: Source) -> str:
+def first_word(row: bytes, source: CsvSource) -> str:
     """Return a row's first non-empty cell."""
     names = (name for peeked in peek_rows([row], source.file, source.dialect) for name in peeked.names)
     return next(filter(None, names), "")

@@ -14,7 +14,7 @@ from tfr.inputs.csv.detect.dialect import (
 )
 from tfr.inputs.csv.detect.header import with_header, without_header
 from tfr.inputs.csv.detect.peek import Head, read_head
-from tfr.inputs.csv.source import Dialect, Source
+from tfr.inputs.csv.source import CsvSource, Dialect
 from tfr.inputs.discover import file_type_of
 from tfr.inputs.streams import identify
 from tfr.metadata.model import Convert
@@ -47,7 +47,7 @@ def open_head(entry: Entry, convert: Convert, access: Access, least: int = 0) ->
     return Head(file, data, start, dialects)
 
 
-def sniff(entry: Entry, fields: Sequence[str], convert: Convert, access: Access) -> Source:
+def sniff(entry: Entry, fields: Sequence[str], convert: Convert, access: Access) -> CsvSource:
     """Work out how to read a file. `fields` are the header names that the metadata needs, in its order."""
     head = open_head(entry, convert, access)
     source = (
@@ -63,7 +63,7 @@ def sniff(entry: Entry, fields: Sequence[str], convert: Convert, access: Access)
     return settle_quoting(access, source) if b'"' in head.data else source
 
 
-def _warn_of_kept_syntax(source: Source, head: Head, convert: Convert) -> Source:
+def _warn_of_kept_syntax(source: CsvSource, head: Head, convert: Convert) -> CsvSource:
     """Warn if padding or single quotes stay in the text because `trim` or `quote` is not set.
 
     The rows may all convert, so nothing else would show it.
@@ -78,7 +78,7 @@ def _warn_of_kept_syntax(source: Source, head: Head, convert: Convert) -> Source
     return source
 
 
-def settle_quoting(access: Access, source: Source) -> Source:
+def settle_quoting(access: Access, source: CsvSource) -> CsvSource:
     """Decide whether the quotes of a TSV file delimit cells, unless that is known."""
     if source.dialect.quoting is not None:
         return source

@@ -13,11 +13,12 @@ from tfr.columns.base import Style, as_text, matching
 from tfr.columns.numbers import parse_numbers
 from tfr.errors import InputError
 from tfr.inputs.csv.cells import split_cells
-from tfr.inputs.csv.detect.peek import PeekedRow, first_word, fold, peek_rows
+from tfr.inputs.csv.detect.peek import PeekedRow, first_word, peek_rows
 from tfr.inputs.csv.repeats import table_rows
-from tfr.inputs.csv.source import Source
+from tfr.inputs.csv.source import CsvSource
 from tfr.inputs.streams import read_text
 from tfr.storage import Access
+from tfr.words import fold_name
 
 _WORD = (
     r"(?:(?:grand|overall) )?totals?|totale|totaal|sum|(?:gesamt)?summe|(?:ins)?gesamt|итого"
@@ -47,26 +48,26 @@ def may_be_totals(row: bytes) -> bool:
     return bool(_STARTS.match(row.lstrip(b",;|\t ")[:200].decode(errors="replace")))
 
 
-def total_label(row: bytes, source: Source) -> str:
+def total_label(row: bytes, source: CsvSource) -> str:
     """Return a row's first non-empty cell if it starts with a word such as Total, and otherwise ""."""
     label = first_word(row, source) if may_be_totals(row) else ""
     return label if _STARTS.match(label) and len(label) <= 60 else ""
 
 
-def is_footer(last: bytes, source: Source, footer: str | None, access: Access) -> bool:
+def is_footer(last: bytes, source: CsvSource, footer: str | None, access: Access) -> bool:
     """Whether to skip a file's last row: as `footer` says, or else if it has the sums of the other rows.
 
     Raises for a row that looks like totals and doesn't add up.
     """
     if footer is not None:
-        return bool(footer) and fold(first_word(last, source)) == fold(footer)
+        return bool(footer) and fold_name(first_word(last, source)) == fold_name(footer)
     if not (label := total_label(last, source)):
         return False
     row = next(peek_rows([last], source.file, source.dialect))
     return row.fits(source.width) and _holds_totals(row, label, source, access)
 
 
-def _holds_totals(row: PeekedRow, label: str, source: Source, access: Access) -> bool:
+def _holds_totals(row: PeekedRow, label: str, source: CsvSource, access: Access) -> bool:
     first = row.names.index(label)
     others = dict(enumerate(row.names[first + 1 :], first + 1))
     figures = {index: cell for index, cell in others.items() if re.search(r"\d", cell)}
@@ -95,7 +96,7 @@ def _holds_totals(row: PeekedRow, label: str, source: Source, access: Access) ->
     )
 
 
-def _add_up(source: Source, indexes: Numbers, label: str, access: Access) -> _Sums:
+def _add_up(source: CsvSource, indexes: Numbers, label: str, access: Access) -> _Sums:
     """Sum some columns over all rows, including the last. The first of `indexes` is the label's column."""
     found = np.zeros((4, 2, len(indexes)))
     labels = count = line = 0

@@ -15,7 +15,7 @@ from tfr.inputs.csv.detect.totals import may_be_totals
 from tfr.inputs.csv.detect.widths import Widths, count_widths
 from tfr.inputs.csv.repeats import without_repeats
 from tfr.inputs.csv.rows import Rows, split_rows
-from tfr.inputs.csv.source import Source
+from tfr.inputs.csv.source import CsvSource
 from tfr.inputs.streams import read_text
 from tfr.storage import Access
 
@@ -33,7 +33,7 @@ class ScanJob(NamedTuple):
 class ScanRange(NamedTuple):
     """The part of a file that one task scans: the rows that start at or after `start`, and before `end`."""
 
-    source: Source
+    source: CsvSource
     start: int
     end: int | None
     line: int | None  # the line of `start`, if a row is known to start there
@@ -110,7 +110,7 @@ def _scan(job: ScanJob, scan_range: ScanRange) -> Scanned | None:
     return found
 
 
-def _is_inside_a_cell(text: bytes, source: Source) -> bool:
+def _is_inside_a_cell(text: bytes, source: CsvSource) -> bool:
     """Whether the text seems to be inside a quoted cell: all quotes are doubled, and they break rows.
 
     Scanning such text would take a slow step in Python for each quote.

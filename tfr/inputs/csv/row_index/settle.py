@@ -10,13 +10,13 @@ from tfr.inputs.csv.detect.decimal_mark import DecimalEvidence
 from tfr.inputs.csv.detect.totals import total_label
 from tfr.inputs.csv.detect.widths import most_cells
 from tfr.inputs.csv.row_index.scan import Scanned
-from tfr.inputs.csv.source import Source
+from tfr.inputs.csv.source import CsvSource
 from tfr.inputs.spans import IndexedFile
 
 _SKIPPED_TOTALS = "skipped {} at the end with the totals of the others (--no-footer keeps such rows)"
 
 
-def seek_points_of(source: Source, parts: list[Scanned]) -> Numbers:
+def seek_points_of(source: CsvSource, parts: list[Scanned]) -> Numbers:
     """The seek points of a whole file. The last one is the file's end."""
     found, row, line = [], 0, source.line
     for part in parts:
@@ -29,7 +29,9 @@ def last_row(parts: list[Scanned]) -> bytes:
     return next((part.last for part in reversed(parts) if part.last), b"")
 
 
-def settle(source: Source, parts: list[Scanned], columns: ColumnSet, has_footer: bool) -> IndexedFile[Source]:
+def settle(
+    source: CsvSource, parts: list[Scanned], columns: ColumnSet, has_footer: bool
+) -> IndexedFile[CsvSource]:
     evidence, line = DecimalEvidence(), source.line
     for part in parts:
         evidence, line = evidence.followed_by(part.evidence, line), line + part.lines
@@ -53,7 +55,7 @@ def settle(source: Source, parts: list[Scanned], columns: ColumnSet, has_footer:
     return IndexedFile(source, seek_points, parts[-1].unpacked)
 
 
-def _with_decimal(source: Source, evidence: DecimalEvidence, columns: ColumnSet) -> Source:
+def _with_decimal(source: CsvSource, evidence: DecimalEvidence, columns: ColumnSet) -> CsvSource:
     if not evidence.kinds:
         return replace(source, decimal=columns.declared_decimal)
     if doubt := evidence.doubt():
@@ -66,7 +68,7 @@ def _with_decimal(source: Source, evidence: DecimalEvidence, columns: ColumnSet)
     return replace(source, decimal=evidence.mark)
 
 
-def _with_skipped(source: Source, parts: list[Scanned]) -> Source:
+def _with_skipped(source: CsvSource, parts: list[Scanned]) -> CsvSource:
     """Count the skipped lines, and warn about those that could be data."""
     if empty := sum(part.empty for part in parts):
         source = source.noting("skipped {} whose cells are all empty", doubtful=True, rows=empty)

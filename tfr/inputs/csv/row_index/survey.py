@@ -12,7 +12,7 @@ from tfr.inputs.csv.detect.sniff import settle_quoting, sniff
 from tfr.inputs.csv.detect.totals import is_footer, may_be_totals
 from tfr.inputs.csv.row_index.scan import ScanJob, Scanned, ScanRange, scan
 from tfr.inputs.csv.row_index.settle import last_row, settle
-from tfr.inputs.csv.source import Source
+from tfr.inputs.csv.source import CsvSource
 from tfr.inputs.spans import IndexedFile
 from tfr.storage import Access, Entry
 from tfr.words import count_of
@@ -30,7 +30,7 @@ def survey(
     access: Access,
     executor: Executor,
     on_bytes: Callable[[int], None],
-) -> list[IndexedFile[Source]]:
+) -> list[IndexedFile[CsvSource]]:
     sources = apply_all(executor, _sniff, (columns, access), entries, [0] * len(entries))
     check_headers_agree(sources)
     scans = scan_files(sources, columns, access, executor, on_bytes)
@@ -52,7 +52,11 @@ def survey(
 
 
 def _with_footers(
-    sources: list[Source], scans: list[list[Scanned]], footer: str | None, access: Access, executor: Executor
+    sources: list[CsvSource],
+    scans: list[list[Scanned]],
+    footer: str | None,
+    access: Access,
+    executor: Executor,
 ) -> set[int]:
     """The indices of the files whose last row is a footer. Finding out may take a pass over a file."""
     lasts = enumerate(map(last_row, scans))
@@ -62,7 +66,7 @@ def _with_footers(
     return set(compress(ends, answers))
 
 
-def notes_of(sources: Sequence[Source]) -> Iterator[Note]:
+def notes_of(sources: Sequence[CsvSource]) -> Iterator[Note]:
     """Turn the files' remarks into notes, with one note for all files that have the same remark."""
     urls, rows = defaultdict(list), Counter[str]()
     for source in sources:
@@ -75,16 +79,16 @@ def notes_of(sources: Sequence[Source]) -> Iterator[Note]:
         yield Note(f"{files}: {text}.", "warning" if doubtful else "info")
 
 
-def _sniff(context: tuple[ColumnSet, Access], entry: Entry) -> Source:
+def _sniff(context: tuple[ColumnSet, Access], entry: Entry) -> CsvSource:
     columns, access = context
     return sniff(entry, columns.fields, columns.convert, access)
 
 
-def _is_footer(context: tuple[str | None, Access], end: tuple[bytes, Source]) -> bool:
+def _is_footer(context: tuple[str | None, Access], end: tuple[bytes, CsvSource]) -> bool:
     return is_footer(*end, *context)
 
 
-def _scan_ranges(source: Source, size: int) -> list[ScanRange]:
+def _scan_ranges(source: CsvSource, size: int) -> list[ScanRange]:
     later = range(source.start + size, source.file.entry.size - size // 4, size) if source.seekable else ()
     return [
         ScanRange(source, start, end, source.line if start == source.start else None)
@@ -93,7 +97,7 @@ def _scan_ranges(source: Source, size: int) -> list[ScanRange]:
 
 
 def scan_files(
-    sources: Sequence[Source],
+    sources: Sequence[CsvSource],
     columns: ColumnSet,
     access: Access,
     executor: Executor,

@@ -25,7 +25,7 @@ from tfr.storage import Access, LocalStore
 _CHUNK_BYTES = 1 << 19
 
 
-def pack(rows: Iterable[Any], name: str, spool: Spool) -> IndexedFile[StoredSource]:
+def spool_dicts(rows: Iterable[Any], name: str, spool: Spool) -> IndexedFile[StoredSource]:
     """Spool rows in chunks. A chunk is its size in 8 bytes, followed by a MessagePack array of rows."""
     seek_points = [(0, 0, 1)]
 
@@ -37,7 +37,7 @@ def pack(rows: Iterable[Any], name: str, spool: Spool) -> IndexedFile[StoredSour
     return IndexedFile(StoredSource(spool.write(name, fill)), np.array(seek_points))
 
 
-def unpack(source: StoredSource, start: int = 0, line: int = 1) -> Iterator[ObjectBlock]:
+def read_dicts(source: StoredSource, start: int = 0, line: int = 1) -> Iterator[ObjectBlock]:
     """Yield a block for each chunk, from the offset `start` on."""
     with LocalStore().open(source.entry, start) as stream:
         while size := int.from_bytes(stream.read(8)):
@@ -46,7 +46,7 @@ def unpack(source: StoredSource, start: int = 0, line: int = 1) -> Iterator[Obje
 
 
 def blocks_of(rows: Iterable[Any], name: str) -> Iterator[ObjectBlock]:
-    """The blocks that `pack` and `unpack` would give, without writing a file."""
+    """The blocks that `spool_dicts` and `read_dicts` would give, without writing a file."""
     line = 1
     for count, chunk in _chunks(rows):
         yield _block(name, line, _array_head(count) + chunk)
@@ -117,17 +117,17 @@ _DECODER = msgspec.msgpack.Decoder(list[Object], ext_hook=_tensor)
 
 
 @dataclass(frozen=True)
-class PackedReader(SpanReader[StoredSource, ObjectBlock]):
+class DictReader(SpanReader[StoredSource, ObjectBlock]):
     known: frozenset[str]  # the keys of the first rows
 
     def rows_from(self, span: Span[StoredSource]) -> Iterator[ObjectBlock]:
-        return unpack(span.source, span.start, span.line)
+        return read_dicts(span.source, span.start, span.line)
 
     def block_of(self, rows: ObjectBlock) -> Block:
         return rows.reading(self.columns, self.known)
 
 
-class PackedInput(FileInput):
+class DictInput(FileInput):
     has_objects = True
 
     def __init__(
@@ -138,7 +138,7 @@ class PackedInput(FileInput):
 
     def survey(self, executor: Executor, access: Access) -> Opened:
         source = self._file.source
-        rows = next((block.rows for block in unpack(source)), [])
+        rows = next((block.rows for block in read_dicts(source)), [])
         known = check_keys(source.url, rows, self.columns, self.tell)
-        opened = self.indexed([self._file], PackedReader(self.columns, access, known))
+        opened = self.indexed([self._file], DictReader(self.columns, access, known))
         return opened._replace(unread={source.url: unread_in(known, self.columns)})
