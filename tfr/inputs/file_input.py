@@ -12,7 +12,7 @@ import pyarrow as pa
 from msgspec.structs import replace
 
 from tfr.batch import Tally
-from tfr.dataset.ingested import recorded_path
+from tfr.dataset.ingested import COMPRESSED, recorded_path
 from tfr.dataset.manifest import IngestedFile, InputFile
 from tfr.errors import InputError
 from tfr.events import Advanced, Began, Listener
@@ -70,7 +70,7 @@ class FileInput(ABC):
 
     def expansion(self, entry: Entry) -> int:
         """About how many times larger a file would be as plain text."""
-        return 4 if entry.url.endswith((".gz", ".bz2", ".xz", ".zst")) else 1
+        return 4 if COMPRESSED.search(entry.url) else 1
 
     def how_read(self) -> dict[str, object]:
         """For the fingerprint: what else the rows depend on, besides the files' bytes and the metadata."""
