@@ -74,7 +74,7 @@ def test_each_other_block_has_a_test_or_a_reason():
 @pytest.mark.slow
 def test_the_readmes_set_up_commands_run(readme):
     """In a copy whose set-up is done. `make test` is what is running."""
-    shutil.copytree(ROOT / "metadata_examples", "metadata_examples", ignore=shutil.ignore_patterns("out"))
+    copy_examples("metadata_examples")
     for name in ("Makefile", "pyproject.toml"):
         shutil.copy(ROOT / name, name)
     Path(".venv").mkdir()
@@ -154,7 +154,7 @@ def test_the_docstring_of_torch_dataset_has_one_too():
 @pytest.mark.parametrize("name", EXAMPLES)
 @pytest.mark.slow
 def test_an_example_fits_the_schema_and_converts(name):
-    shutil.copytree(ROOT / "metadata_examples", "examples", ignore=shutil.ignore_patterns("out"))
+    copy_examples("examples")
     jsonschema.validate(json.loads(Path(f"examples/{name}.json").read_text()), model.json_schema())
     result = tfr.convert(f"examples/{name}.json", only_convert=True, max_error=0)
     assert len(read_rows("examples/out", name)) == result.rows > 0

@@ -48,9 +48,11 @@ def block_with(page, text):
     return code
 
 
-def copy_examples():
-    """Make the working directory a copy of metadata_examples/, where the docs' examples run."""
-    shutil.copytree(ROOT / "metadata_examples", ".", ignore=shutil.ignore_patterns("out"), dirs_exist_ok=True)
+def copy_examples(folder="."):
+    """Copy metadata_examples/, where the docs' examples run. By default the copy is the working directory."""
+    shutil.copytree(
+        ROOT / "metadata_examples", folder, ignore=shutil.ignore_patterns("out"), dirs_exist_ok=True
+    )
 
 
 def shell(script, programs=Path(sys.executable).parent, **variables):

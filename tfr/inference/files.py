@@ -4,6 +4,8 @@ from collections.abc import Sequence
 from functools import partial
 
 from tfr.columns.column import Keys
+from tfr.columns.types import TYPES
+from tfr.columns.types.category import Categorical
 from tfr.errors import UsageError
 from tfr.events import Note
 from tfr.inference import draft
@@ -51,19 +53,14 @@ def draft_metadata(
     is_grouped = (
         hints.record_per or is_detection or any(change["feature_type"] == "boxes" for change in changes)
     )
-    for change in changes:
-        if change["name"] in listed(hints.category) and not change["feature_type"].startswith("category"):
-            raise UsageError(
-                f"--category and --column give {change['name']!r:.80} two types. Drop one of them."
-            )
-    changes += [
-        {
-            "name": name,
-            "feature_type": "category_list" if is_grouped and name != hints.record_per else "category",
-        }
-        for name in listed(hints.category)
-        if all(change["name"] != name for change in changes)  # --column may add keys, such as `unknown`
-    ]
+    for category in listed(hints.category):
+        # --column may give the same column more keys, such as `unknown`.
+        types = [TYPES[change["feature_type"]] for change in changes if change["name"] == category]
+        if not all(issubclass(kind, Categorical) for kind in types):
+            raise UsageError(f"--category and --column give {category!r:.80} two types. Drop one of them.")
+        if not types:
+            is_list = is_grouped and category != hints.record_per
+            changes.append({"name": category, "feature_type": "category_list" if is_list else "category"})
     named = {change["name"] for change in changes}
     splits = with_splits({}, hints.split, hints.group_by, hints.stratify)
     patterns, first_notes = as_glob(public_patterns(patterns))
